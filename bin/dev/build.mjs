@@ -35,7 +35,7 @@ function buildLibrary() {
     index: "src/index.ts",
     contract: "src/contract/index.ts",
     "module-host": "src/tasks/module/hosted/main.ts",
-    "import-file": "src/queue/import-file.ts",
+    "import-file": "src/util/import-file.ts",
   };
   return build({ ...COMMON, entryPoints, external: packages });
 }

@@ -1,8 +1,8 @@
 // What every command's definition shares.
 import { type Command, InvalidArgumentError } from "commander";
-import { readDuration } from "../model/duration.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import { QueueManager } from "../queue/queue-manager.js";
+import { readDuration } from "../util/duration.js";
 
 export interface QueueFlags {
   home?: string;

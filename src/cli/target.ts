@@ -2,7 +2,7 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { homeOf } from "../config/settings.js";
-import { shellWord } from "../model/text.js";
+import { shellWord } from "../util/text.js";
 import type { QueueFlags } from "./command.js";
 
 /** Paths are absolute. What the home's own files choose is left out, so that a change there takes effect. */

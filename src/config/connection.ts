@@ -1,9 +1,9 @@
 import type { ConnectionConfig } from "../model/driver.js";
-import { MINUTE } from "../model/duration.js";
 import { InputError, SettingsError } from "../model/errors.js";
 import { DEFAULT_QUEUE } from "../model/job.js";
-import { nearest } from "../model/nearest.js";
 import type { Variables } from "../model/task.js";
+import { MINUTE } from "../util/duration.js";
+import { nearest } from "../util/nearest.js";
 import { checkConnection } from "./schema.js";
 import { inSettings, type Settings, userPath } from "./settings.js";
 

@@ -1,11 +1,11 @@
 import * as v from "valibot";
-import { readDuration } from "../model/duration.js";
+import { isName, isQueueName } from "../codec/fields.js";
 import { InputError } from "../model/errors.js";
-import { isName, isQueueName } from "../model/fields.js";
 import { taskKey } from "../model/job.js";
-import { isObject } from "../model/json/values.js";
-import { nearest } from "../model/nearest.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
+import { readDuration } from "../util/duration.js";
+import { nearest } from "../util/nearest.js";
+import { isObject } from "../util/objects.js";
 
 export interface TaskSettings {
   readonly command?: readonly string[];

@@ -1,11 +1,11 @@
 import { closeSync, fstatSync, openSync, readFileSync, type Stats, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
-import { DAY } from "../model/duration.js";
+import { parseJson } from "../codec/json/syntax.js";
 import { isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../model/errors.js";
-import { parseJson } from "../model/json/syntax.js";
 import type { Variables } from "../model/task.js";
-import { decodeText } from "../model/text.js";
+import { DAY } from "../util/duration.js";
+import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
 import { type Config, checkConfig } from "./schema.js";
 
@@ -31,7 +31,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly file: string | undefined;
   readonly keepHistory: number;
   /** Set when config.json may not make this user run anything, and says why. */
-  readonly distrust: SettingsError | undefined;
+  readonly untrustedConfigError: SettingsError | undefined;
 }
 
 const DEFAULT_HISTORY = 30 * DAY;
@@ -90,7 +90,7 @@ export function loadSettings(overrides: Overrides): Settings {
     connections: new Map([...(config?.connections ?? []), ...(given ?? [])]),
     connectors: config?.connectors ?? new Map(),
     tasks: config?.tasks ?? new Map(),
-    distrust: configFile && distrustOf(configPath, configFile.stats),
+    untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };
 }
 
@@ -130,7 +130,7 @@ function readSettingsFile<T>(path: string, parse: (text: string) => T): { conten
   }
 }
 
-function distrustOf(path: string, { uid, mode }: Stats): SettingsError | undefined {
+function checkTrust(path: string, { uid, mode }: Stats): SettingsError | undefined {
   if (uid !== 0 && uid !== (process.getuid?.() ?? uid)) {
     return new SettingsError(
       `${path} belongs to another user, so the programs that it names are not run`,

@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type { Claim, Driver, JobFilter, ListedJob, SettleAction } from "../model/driver.js";
-import { DAY, MINUTE, SECOND } from "../model/duration.js";
 import type { HistoryEntry, Receipt } from "../model/history.js";
 import { asFailed, type JobRecord, type JobState, newJobId } from "../model/job.js";
+import { DAY, MINUTE, SECOND } from "../util/duration.js";
 import type { Ability, ContractSubject } from "./subject.js";
 
 export interface Case {

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
 import { basename, dirname } from "node:path";
 import { SettingsError } from "../model/errors.js";
-import { shellWord } from "../model/text.js";
+import { shellWord } from "../util/text.js";
 
 const requireHere = createRequire(import.meta.filename);
 

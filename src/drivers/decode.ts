@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
+import { decodePayload, type JobDefaults } from "../codec/payload.js";
 import { asFailed, type JobRecord } from "../model/job.js";
-import { decodePayload, type JobDefaults } from "../model/payload.js";
 
 /** For a server that stores any bytes: a job never runs on data that was altered to make it text. */
 export function decodeBytes(payload: Buffer, defaults: JobDefaults): JobRecord {

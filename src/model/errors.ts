@@ -80,7 +80,7 @@ export function systemCode(error: unknown): string | undefined {
 }
 
 /** Runs `read`, and puts `place` (such as "jobs.jsonl, line 7") in front of any complaint about the input. */
-export function located<T>(place: () => string, read: () => T): T {
+export function withErrorLocation<T>(place: () => string, read: () => T): T {
   try {
     return read();
   } catch (error) {

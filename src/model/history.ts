@@ -1,11 +1,11 @@
-import { DAY } from "./duration.js";
+import { DAY } from "../util/duration.js";
 import type { JobError } from "./job.js";
 
 /** How long a job's key stays taken after the job is done. */
 export const KEY_LIFETIME = 7 * DAY;
 
 /** What a task tells about its work. It is logged and kept in history, so it never holds a message body. */
-export interface Facts {
+export interface DeliveryInfo {
   /** Bare addresses. */
   readonly recipients?: readonly string[];
   /** Who has the mail, of a job that is not done. */
@@ -16,7 +16,7 @@ export interface Facts {
 }
 
 /** A job that ended, without its data. It survives `JSON.stringify`. */
-export interface HistoryEntry extends Facts {
+export interface HistoryEntry extends DeliveryInfo {
   readonly id: string;
   readonly taskName: string;
   readonly queue: string;

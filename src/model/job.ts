@@ -1,6 +1,5 @@
-import { SECOND } from "./duration.js";
-import type { Json } from "./json/values.js";
-import { shorten } from "./text.js";
+import { SECOND } from "../util/duration.js";
+import { shorten } from "../util/text.js";
 
 export const DEFAULT_QUEUE = "default";
 /** Where every queue is taken, this one comes last. */
@@ -8,6 +7,8 @@ export const BULK_QUEUE = "bulk";
 
 export const JOB_STATES = ["pending", "delayed", "running", "failed"] as const;
 export type JobState = (typeof JOB_STATES)[number];
+
+export type Json = string | number | boolean | null | Json[] | { [key: string]: Json };
 
 export interface JobError {
   readonly at: number;

@@ -1,4 +1,4 @@
-import { HOUR, MINUTE, readDuration } from "./duration.js";
+import { HOUR, MINUTE, readDuration } from "../util/duration.js";
 import type { JobRecord } from "./job.js";
 
 /** A wait that doubles, with jitter; or exact waits, of which the last repeats. In milliseconds. */

@@ -1,8 +1,7 @@
-import type { Duration } from "./duration.js";
+import type { Duration } from "../util/duration.js";
 import type { JobqError } from "./errors.js";
-import type { Facts } from "./history.js";
-import type { JobRecord } from "./job.js";
-import type { Json } from "./json/values.js";
+import type { DeliveryInfo } from "./history.js";
+import type { JobRecord, Json } from "./job.js";
 import type { Policy } from "./policy.js";
 
 /** One kind of work. Making one is cheap: whatever is slow to load waits for the first `run`. */
@@ -41,7 +40,7 @@ export interface Attempt {
 }
 
 interface Report {
-  readonly facts?: Facts;
+  readonly delivery?: DeliveryInfo;
   /** Replaces the job's progress. */
   readonly progress?: Json;
   /** A bounded tail of what the attempt printed. */

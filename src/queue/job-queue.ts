@@ -1,15 +1,14 @@
+import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
 import type { ListedJob, PushOptions, PushResult, QueueCount } from "../model/driver.js";
-import { type Duration, parseDuration } from "../model/duration.js";
 import { UsageError } from "../model/errors.js";
 import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
-import { parseJson } from "../model/json/syntax.js";
-import { checkOptions } from "../model/options.js";
+import { type Duration, parseDuration } from "../util/duration.js";
+import { checkOptions } from "../util/objects.js";
 import type { RunResult } from "../worker/worker.js";
-import { type Conditions, pause, readConditions, resume, type Scope } from "./conditions.js";
-import { Connection } from "./connection.js";
-import { ADD_OPTIONS, type AddOptions, draftJob, draftPayload } from "./draft.js";
+import { ADD_OPTIONS, type AddOptions, draftJob, draftPayload } from "./add/draft.js";
+import type { Job } from "./job.js";
 import {
   type EditResult,
   findJobs,
@@ -19,12 +18,13 @@ import {
   removeJobs,
   retryAll,
   retryJobs,
-} from "./edit.js";
-import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./events.js";
-import { execute, type RunOptions } from "./execute.js";
-import type { Job } from "./job.js";
-import { type StoredJob, storedJob } from "./stored-job.js";
-import { type Handlers, Tasks } from "./tasks.js";
+} from "./jobs/edit.js";
+import { type StoredJob, storedJob } from "./jobs/stored-job.js";
+import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
+import { execute, type RunOptions } from "./run/execute.js";
+import { type Conditions, pause, readConditions, resume, type Scope } from "./status/conditions.js";
+import { Connection } from "./wiring/connection.js";
+import { type Handlers, Tasks } from "./wiring/tasks.js";
 
 /** Task names and the types of their data. The default takes a handler of any data type, and checks no job. */
 // biome-ignore lint/suspicious/noExplicitAny: a handler must be free to declare the type of its own data

@@ -1,11 +1,11 @@
+import { compact } from "../codec/json/scan.js";
+import { parseJson } from "../codec/json/syntax.js";
+import { parseData, stringifyData } from "../codec/json/values.js";
 import { loadSettings } from "../config/settings.js";
-import { compact } from "../model/json/scan.js";
-import { parseJson } from "../model/json/syntax.js";
-import { parseData, stringifyData } from "../model/json/values.js";
-import { checkOptions } from "../model/options.js";
+import { checkOptions } from "../util/objects.js";
 import { runOnce } from "../worker/run-once.js";
-import { draftJob } from "./draft.js";
-import { Tasks } from "./tasks.js";
+import { draftJob } from "./add/draft.js";
+import { Tasks } from "./wiring/tasks.js";
 
 /** A task's name, and the data to run it with. */
 export class Job<Name extends string = string, Data = unknown> {

@@ -1,11 +1,11 @@
 import { loadSettings } from "../config/settings.js";
-import type { Duration } from "../model/duration.js";
-import { checkOptions } from "../model/options.js";
-import { Connection, type ConnectorFactory, type Surroundings } from "./connection.js";
-import type { AddOptions } from "./draft.js";
+import type { Duration } from "../util/duration.js";
+import { checkOptions } from "../util/objects.js";
+import type { AddOptions } from "./add/draft.js";
 import { type JobFor, JobQueue, type JobQueueOptions, type TaskData } from "./job-queue.js";
 import type { MoveOptions, MoveResult } from "./move/move.js";
-import { Tasks } from "./tasks.js";
+import { Connection, type ConnectorFactory, type ManagerContext } from "./wiring/connection.js";
+import { Tasks } from "./wiring/tasks.js";
 
 export interface ConnectionOptions {
   driver: string;
@@ -25,17 +25,17 @@ export interface QueueManagerOptions<Data = TaskData> extends Omit<JobQueueOptio
 export class QueueManager<Data = TaskData> {
   readonly #connectors = new Map<string, ConnectorFactory>();
   readonly #queues = new Map<string, JobQueue<Data>>();
-  readonly #surroundings: Surroundings;
+  readonly #context: ManagerContext;
 
   constructor(options: QueueManagerOptions<Data> = {}) {
     checkOptions(options, ["home", "file", "default", "connections", "tasks"], "QueueManager");
     const settings = loadSettings({ ...options, connection: options.default });
-    this.#surroundings = { settings, tasks: new Tasks(settings, options.tasks), connectors: this.#connectors };
+    this.#context = { settings, tasks: new Tasks(settings, options.tasks), connectors: this.#connectors };
   }
 
   /** With no name, the default connection. */
-  connection(name: string = this.#surroundings.settings.defaultConnection): JobQueue<Data> {
-    const queue = this.#queues.get(name) ?? new JobQueue<Data>(new Connection(this.#surroundings, name));
+  connection(name: string = this.#context.settings.defaultConnection): JobQueue<Data> {
+    const queue = this.#queues.get(name) ?? new JobQueue<Data>(new Connection(this.#context, name));
     this.#queues.set(name, queue);
     return queue;
   }

@@ -1,9 +1,9 @@
-import { type Duration, formatDuration, parseDuration } from "../model/duration.js";
+import { parseData } from "../codec/json/values.js";
 import { messageOf } from "../model/errors.js";
 import { splitTaskName } from "../model/job.js";
-import { parseData } from "../model/json/values.js";
 import { DEFAULT_POLICY } from "../model/policy.js";
 import type { Attempt, Failed, Handler, Outcome, Retry, Task, TaskContext, TaskSetup } from "../model/task.js";
+import { type Duration, formatDuration, parseDuration } from "../util/duration.js";
 
 /** A task that is a function in this process. */
 export function handlerTask({ name, policy }: Pick<TaskSetup, "name" | "policy">, handler: Handler): Task {

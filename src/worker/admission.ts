@@ -1,13 +1,13 @@
+import { isSerializedPhp } from "../codec/payload.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
 import { hasExpired, taskKey } from "../model/job.js";
-import { EVERY_QUEUE, type HoldNote, type Notes } from "../model/notes.js";
-import { isSerializedPhp } from "../model/payload.js";
 import { attemptsAllowed, type RateLimit } from "../model/policy.js";
 import type { Outcome, Task } from "../model/task.js";
-import { isoTime } from "../model/time.js";
+import { isoTime } from "../util/time.js";
 import { Holds, RESTART_TO_RELOAD } from "./holds.js";
-import { Pace } from "./pace.js";
+import { RateLimiter } from "./rate-limiter.js";
 import type { RunPlan } from "./run.js";
+import { EVERY_QUEUE, type HoldNote, type SharedState } from "./shared-state.js";
 import { handBack, judge, postpone, refuse, type Verdict } from "./verdict.js";
 
 /** A claimed job that may run. */
@@ -23,14 +23,14 @@ let runsStarted = 0;
 /** Decides what to ask the driver for, and which of the jobs that come may run: pauses, holds and rate limits. */
 export class Admission {
   readonly #plan: RunPlan;
-  readonly #notes: Notes;
+  readonly #notes: SharedState;
   readonly #holds: Holds;
   readonly #run = ++runsStarted;
-  readonly #paces = new Map<Task, Pace>();
+  readonly #paces = new Map<Task, RateLimiter>();
   /** Queues in which a job was found that only Laravel can run. */
   readonly #laravelQueues = new Map<string, HoldNote>();
 
-  constructor(plan: RunPlan, notes: Notes) {
+  constructor(plan: RunPlan, notes: SharedState) {
     this.#plan = plan;
     this.#notes = notes;
     this.#holds = new Holds(notes, plan);
@@ -150,7 +150,7 @@ export class Admission {
 
   /** Gives a slot to each of the task's tickets that can have one, and returns the verdicts of the rest. */
   async #pace(task: Task, limit: RateLimit, all: readonly Ticket[]): Promise<Verdict[]> {
-    const pace = this.#paces.get(task) ?? new Pace(this.#notes, taskKey(task.name), limit, this.#plan.queues);
+    const pace = this.#paces.get(task) ?? new RateLimiter(this.#notes, taskKey(task.name), limit, this.#plan.queues);
     this.#paces.set(task, pace);
     const tickets = all.filter((ticket) => ticket.task === task);
     const { granted, at } = await pace.take(

@@ -1,8 +1,8 @@
 import type { Claim, Settlement } from "../model/driver.js";
-import { LONGEST_TIMER, MINUTE } from "../model/duration.js";
-import { type Notes, queueSubjects } from "../model/notes.js";
+import { LONGEST_TIMER, MINUTE } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
 import type { RunningJob } from "./running-job.js";
+import { queueSubjects, type SharedState } from "./shared-state.js";
 
 /** A lease outlives two renewals that fail. */
 const BEATS_PER_LEASE = 3;
@@ -10,14 +10,19 @@ const BEATS_PER_LEASE = 3;
 /** Shows that the run is alive: renews the leases of its jobs, and keeps its "last run" note fresh. */
 export class Heartbeat {
   readonly #plan: RunPlan;
-  readonly #notes: Notes;
+  readonly #notes: SharedState;
   readonly #running: ReadonlyMap<Claim, RunningJob>;
   readonly #stranded: () => Settlement[];
   readonly #timers: NodeJS.Timeout[] = [];
   readonly #underWay = new Map<() => Promise<void>, Promise<unknown>>();
 
   /** `stranded` gives the jobs that have ended, but that an outage keeps from being settled. */
-  constructor(plan: RunPlan, notes: Notes, running: ReadonlyMap<Claim, RunningJob>, stranded: () => Settlement[]) {
+  constructor(
+    plan: RunPlan,
+    notes: SharedState,
+    running: ReadonlyMap<Claim, RunningJob>,
+    stranded: () => Settlement[],
+  ) {
     this.#stranded = stranded;
     this.#plan = plan;
     this.#notes = notes;

@@ -1,8 +1,8 @@
-import { formatDuration, MINUTE, SECOND } from "../model/duration.js";
 import { taskKey } from "../model/job.js";
-import type { HoldNote, Notes } from "../model/notes.js";
 import type { Hold, Task } from "../model/task.js";
+import { formatDuration, MINUTE, SECOND } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
+import type { HoldNote, SharedState } from "./shared-state.js";
 
 /** A watching run tries a held task again after this long, doubling to a minute. Any other waits the whole minute. */
 const FIRST_PROBE = 2 * SECOND;
@@ -25,14 +25,14 @@ interface Held {
 export class Holds {
   /** Replaced, never shrunk: see `Skip.jobs`. */
   skippedJobs = new Set<string>();
-  readonly #notes: Notes;
+  readonly #notes: SharedState;
   readonly #plan: RunPlan;
   readonly #held = new Map<string, Held>();
   /** Tasks with a note that a later job has shown to be out of date. */
   readonly #recovered = new Set<string>();
   readonly #unwritten = new Map<string, Task>();
 
-  constructor(notes: Notes, plan: RunPlan) {
+  constructor(notes: SharedState, plan: RunPlan) {
     this.#notes = notes;
     this.#plan = plan;
   }

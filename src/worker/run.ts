@@ -1,7 +1,7 @@
 import type { Driver, Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
-import type { HoldNote } from "../model/notes.js";
 import type { Task } from "../model/task.js";
+import type { HoldNote } from "./shared-state.js";
 import type { Verdict } from "./verdict.js";
 
 /** The tasks that a run knows. */

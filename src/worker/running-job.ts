@@ -1,7 +1,7 @@
-import { formatDuration, LONGEST_TIMER } from "../model/duration.js";
 import { messageOf } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Attempt, Outcome, Task } from "../model/task.js";
+import { formatDuration, LONGEST_TIMER } from "../util/duration.js";
 
 /** One attempt at a job, under its timeout. */
 export class RunningJob implements Attempt {

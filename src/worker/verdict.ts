@@ -1,31 +1,31 @@
 // Turns what happened to a job into what the driver stores and what the run reports.
 import type { Claim, Settlement } from "../model/driver.js";
-import { SECOND } from "../model/duration.js";
-import { type Facts, type HistoryEntry, KEY_LIFETIME } from "../model/history.js";
+import { type DeliveryInfo, type HistoryEntry, KEY_LIFETIME } from "../model/history.js";
 import { asFailed, type JobRecord, lastError, withError } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, type Policy } from "../model/policy.js";
 import type { Hold, Outcome, Task } from "../model/task.js";
+import { SECOND } from "../util/duration.js";
 
 export interface Verdict extends Settlement {
-  readonly facts?: Facts;
+  readonly delivery?: DeliveryInfo;
 }
 
 export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Policy): Verdict {
   const now = Date.now();
-  const { facts } = outcome;
+  const { delivery } = outcome;
   if (outcome.kind === "done") {
     const { job } = claim;
     const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + KEY_LIFETIME };
-    return { claim, action: "finish", job, facts, receipt: { history: historyOf(job, "done", now, facts), key } };
+    return { claim, action: "finish", job, delivery, receipt: { history: historyOf(job, "done", now, delivery), key } };
   }
   const job = withReport(claim.job, outcome);
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {
-    return failed(claim, asFailed(job, outcome.reason, now), facts);
+    return failed(claim, asFailed(job, outcome.reason, now), delivery);
   }
   const wait = outcome.after ?? backoffAfter(job.attempts, job.backoff ?? policy.backoff);
   // With no limit on its attempts and no wait, a job would keep its run from ever ending.
   const retryAt = now + (job.maxAttempts === 0 ? Math.max(wait, SECOND) : wait);
-  return { claim, action: "retry", job: { ...withError(job, outcome.reason, now), retryAt }, facts };
+  return { claim, action: "retry", job: { ...withError(job, outcome.reason, now), retryAt }, delivery };
 }
 
 /** Fails a job without running it, so the attempt is not counted. With no reason, the job brings its own. */
@@ -48,8 +48,8 @@ export function handBack(claim: Claim): Verdict {
   return { claim, action: "return", job: withAttemptGivenBack(claim.job) };
 }
 
-function failed(claim: Claim, job: JobRecord, facts?: Facts): Verdict {
-  return { claim, action: "fail", job, facts, receipt: { history: historyOf(job, "failed", Date.now(), facts) } };
+function failed(claim: Claim, job: JobRecord, delivery?: DeliveryInfo): Verdict {
+  return { claim, action: "fail", job, delivery, receipt: { history: historyOf(job, "failed", Date.now(), delivery) } };
 }
 
 function withAttemptGivenBack(job: JobRecord): JobRecord {
@@ -60,7 +60,12 @@ function withReport(job: JobRecord, { progress = job.progress, output }: Outcome
   return { ...job, progress, output };
 }
 
-function historyOf(job: JobRecord, state: HistoryEntry["state"], finishedAt: number, facts?: Facts): HistoryEntry {
+function historyOf(
+  job: JobRecord,
+  state: HistoryEntry["state"],
+  finishedAt: number,
+  delivery?: DeliveryInfo,
+): HistoryEntry {
   const { id, taskName, queue, attempts, createdAt, errors } = job;
-  return { id, taskName, queue, state, attempts, createdAt, finishedAt, errors, ...facts };
+  return { id, taskName, queue, state, attempts, createdAt, finishedAt, errors, ...delivery };
 }

@@ -1,12 +1,12 @@
 import type { Claim, SettleAction } from "../model/driver.js";
-import { SECOND } from "../model/duration.js";
 import { isJobqError } from "../model/errors.js";
-import { type HoldNote, Notes } from "../model/notes.js";
+import { SECOND } from "../util/duration.js";
 import { Admission, type Ticket } from "./admission.js";
 import { Heartbeat } from "./heartbeat.js";
+import { HeldJobScan } from "./held-job-scan.js";
 import type { RunCounts, RunPlan } from "./run.js";
 import { RunningJob } from "./running-job.js";
-import { Sweep } from "./sweep.js";
+import { type HoldNote, SharedState } from "./shared-state.js";
 import { handBack, type Verdict } from "./verdict.js";
 
 /** How often a run with room looks for new jobs. */
@@ -28,13 +28,13 @@ export interface RunResult extends RunCounts {
  */
 export class Worker {
   readonly #plan: RunPlan;
-  readonly #notes: Notes;
+  readonly #notes: SharedState;
   readonly #admission: Admission;
   readonly #running = new Map<Claim, RunningJob>();
   readonly #counts: RunCounts = { done: 0, retried: 0, failed: 0 };
   /** A verdict stays here until the driver has stored it. */
   readonly #unsettled: Verdict[] = [];
-  readonly #sweep: Sweep | undefined;
+  readonly #heldJobScan: HeldJobScan | undefined;
   #jobsLeft: number;
   #isCircling = false;
   #exchangedAt = 0;
@@ -46,9 +46,9 @@ export class Worker {
 
   constructor(plan: RunPlan) {
     this.#plan = plan;
-    this.#notes = new Notes(plan.driver);
+    this.#notes = new SharedState(plan.driver);
     this.#admission = new Admission(plan, this.#notes);
-    this.#sweep = plan.driver.spansQueues ? undefined : new Sweep();
+    this.#heldJobScan = plan.driver.spansQueues ? undefined : new HeldJobScan();
     this.#jobsLeft = plan.maxJobs;
   }
 
@@ -86,9 +86,9 @@ export class Worker {
     const room = this.#room;
     if (room > 0 && Math.abs(Date.now() - this.#notesReadAt) > NOTES_MAX_AGE) await this.#readNotes();
     const hadVerdicts = this.#unsettled.length > 0;
-    const claims = await this.#exchange(room > 0 ? Math.max(room, this.#sweep?.takeBatch() ?? 0) : 0);
-    this.#sweep?.claimed(claims);
-    if (this.#sweep?.hasComeRound && !this.#isWaiting) this.#isCircling = true;
+    const claims = await this.#exchange(room > 0 ? Math.max(room, this.#heldJobScan?.takeBatch() ?? 0) : 0);
+    this.#heldJobScan?.claimed(claims);
+    if (this.#heldJobScan?.hasComeRound && !this.#isWaiting) this.#isCircling = true;
     if (claims.length > 0) await this.#admit(claims, room);
     if (this.#admission.hasNews) await this.#admission.publish(false);
     if (this.#inOutage) this.#reportOutage(undefined);
@@ -156,7 +156,7 @@ export class Worker {
       throw error;
     });
     for (const verdict of verdicts) this.#unsettled.push(verdict);
-    this.#sweep?.admitted(claims, verdicts);
+    this.#heldJobScan?.admitted(claims, verdicts);
     this.#jobsLeft -= tickets.length + verdicts.filter(({ action }) => action === "fail").length;
     for (const ticket of tickets) this.#start(ticket);
     for (const { claim } of tickets) this.#plan.observer.started(claim.job);
@@ -174,7 +174,7 @@ export class Worker {
   }
 
   #report(verdict: Verdict, stillLeased: boolean): void {
-    this.#sweep?.settled(verdict);
+    this.#heldJobScan?.settled(verdict);
     const count = COUNTED_AS[verdict.action];
     if (count === undefined) return;
     if (stillLeased) {

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { Notes, queueSubjects } from "../../src/model/notes.js";
 import { Job } from "../../src/queue/job.js";
 import { QueueManager } from "../../src/queue/queue-manager.js";
-import { readActivity, readStatus } from "../../src/queue/status.js";
+import { readActivity, readStatus } from "../../src/queue/status/status.js";
+import { queueSubjects, SharedState } from "../../src/worker/shared-state.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startBeanstalkd } from "../support/servers/beanstalkd.js";
@@ -56,7 +56,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
         problems: async (maxAge: number) => (await status(maxAge)).problems,
         alarm: () => until(async () => (await status(1)).problems.join("; ")),
         async stopRuns() {
-          const notes = await new Notes(driver).refresh();
+          const notes = await new SharedState(driver).refresh();
           await notes.update("lastRun", queueSubjects(queues)[0], () => ({ at: Date.now() - HOUR }));
         },
       };
@@ -153,7 +153,7 @@ test("the check is quiet while the last batch of a rate-limited backlog goes out
   const problems = async () => (await readStatus(queue.connection, { maxAge: HOUR / 4 })).problems;
   expect(await problems()).toEqual([]);
   vi.setSystemTime(Date.now() + HOUR / 2);
-  const notes = await new Notes(await queue.connection.driver()).refresh();
+  const notes = await new SharedState(await queue.connection.driver()).refresh();
   await notes.update("lastRun", "*", () => ({ at: Date.now() }));
   expect(await problems()).toEqual([expect.stringContaining("runs are behind")]);
 });

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { shellWord } from "../../src/model/text.js";
+import { shellWord } from "../../src/util/text.js";
 import { BIN, ROOT, start } from "./command.js";
 import { makeHome } from "./home.js";
 

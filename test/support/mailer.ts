@@ -1,6 +1,6 @@
 import { onTestFinished, vi } from "vitest";
+import { EMAIL_TASK, emailTask } from "../../src/mail/task.js";
 import { newJobId } from "../../src/model/job.js";
-import { EMAIL_TASK, emailTask } from "../../src/tasks/email/task.js";
 import { startRelay } from "./relay.js";
 
 export const MAIL = { email: "ada@example.com", subject: "Hello", message: "<p>Hello</p>" };

@@ -4,7 +4,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { onTestFinished } from "vitest";
-import { shellWord } from "../../src/model/text.js";
+import { shellWord } from "../../src/util/text.js";
 import { BIN, type StartOptions, start } from "./command.js";
 import { temporaryFolder } from "./home.js";
 import { lacks } from "./programs.js";

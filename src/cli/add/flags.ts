@@ -1,4 +1,4 @@
-import type { AddOptions } from "../../queue/draft.js";
+import type { AddOptions } from "../../queue/add/draft.js";
 
 export interface MailFlags {
   to?: string[];

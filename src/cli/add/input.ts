@@ -1,8 +1,8 @@
 // The files that `add` is pointed at. `-` is standard input, which is never read unless it is named.
 import { createReadStream, readFileSync, statSync } from "node:fs";
-import { InputError, located, messageOf, systemCode, UsageError } from "../../model/errors.js";
+import { InputError, messageOf, systemCode, UsageError, withErrorLocation } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
-import { decodeText } from "../../model/text.js";
+import { decodeText } from "../../util/text.js";
 
 const REASONS: Record<string, string> = {
   ENOENT: "there is no such file",
@@ -42,7 +42,7 @@ export async function readBytes(source: string, limit: number = MAX_JOB_BYTES): 
 
 export async function readText(source: string): Promise<string> {
   const bytes = await readBytes(source);
-  return located(
+  return withErrorLocation(
     () => nameOf(source),
     () => decodeText(bytes),
   );

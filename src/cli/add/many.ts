@@ -1,12 +1,12 @@
-import { isRawPayload } from "../../model/entry.js";
-import { InputError, located, UsageError } from "../../model/errors.js";
+import { isRawPayload } from "../../codec/entry.js";
+import { documentsIn } from "../../codec/json/documents.js";
+import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { BULK_QUEUE, formatJobId, type JobRecord } from "../../model/job.js";
-import { documentsIn } from "../../model/json/documents.js";
-import { isObject } from "../../model/json/values.js";
 import { MAX_FILE_QUEUE_BYTES, MEGABYTE, megabytes } from "../../model/limits.js";
-import type { Connection } from "../../queue/connection.js";
-import { draftEntry, draftJob, isFromBackup } from "../../queue/draft.js";
+import { draftEntry, draftJob, isFromBackup } from "../../queue/add/draft.js";
 import { Job } from "../../queue/job.js";
+import type { Connection } from "../../queue/wiring/connection.js";
+import { isObject } from "../../util/objects.js";
 import { Progress } from "../output/progress.js";
 import { complain } from "../output/streams.js";
 import type { AddFlags } from "./flags.js";
@@ -28,7 +28,7 @@ export async function draftBatch(source: string, flags: AddFlags, connection: Co
   const bytes = await readBytes(source, MAX_BATCH_BYTES);
   const documents = documentsIn(bytes, { lines: true });
   const next = (): ReturnType<typeof documents.next> =>
-    located(
+    withErrorLocation(
       () => nameOf(source),
       () => documents.next(),
     );
@@ -37,7 +37,7 @@ export async function draftBatch(source: string, flags: AddFlags, connection: Co
   const ignoredFields = new Set<string>();
   for (let item = next(); !item.done; item = next()) {
     const { text, value, line } = item.value;
-    let job = located(
+    let job = withErrorLocation(
       () => `${nameOf(source)}, line ${line()}`,
       () => draftEntry(text, value, flags, connection),
     );
@@ -75,7 +75,7 @@ export async function draftMerge(
       "For any other task, each row is the data.",
     );
   }
-  const { mergeRows } = await import("../merge/merge.js");
+  const { mergeRows } = await import("../../mail/merge/merge.js");
   const csv = await readBytes(source, MAX_FILE_QUEUE_BYTES);
   const rows = mergeRows({ csv, fileName: nameOf(source), encoding: flags.encoding, mail, key: flags.key });
   const onFile = connection.config.driver === "file";
@@ -87,7 +87,7 @@ export async function draftMerge(
   let size = 0;
   try {
     for (const { data, key, place } of rows.jobs) {
-      const job = located(
+      const job = withErrorLocation(
         () => place,
         () => draftJob(new Job(task, data), { queue, delay, at, expires, attempts, key }, connection),
       );

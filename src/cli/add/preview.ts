@@ -1,8 +1,8 @@
-import { formatEntry } from "../../model/entry.js";
+import { formatEntry } from "../../codec/entry.js";
 import { type JobRecord, restingState } from "../../model/job.js";
-import { isObject } from "../../model/json/values.js";
-import { plural, printable } from "../../model/text.js";
-import { isoTime } from "../../model/time.js";
+import { isObject } from "../../util/objects.js";
+import { plural, printable } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
 import { print, terminalSafeJson } from "../output/streams.js";
 import { isMail } from "./single.js";
 

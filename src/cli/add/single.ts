@@ -1,11 +1,11 @@
-import { isJobqError, located, UsageError } from "../../model/errors.js";
+import { membersOf } from "../../codec/json/scan.js";
+import { parseJson } from "../../codec/json/syntax.js";
+import { isJobqError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
-import { membersOf } from "../../model/json/scan.js";
-import { parseJson } from "../../model/json/syntax.js";
-import type { Connection } from "../../queue/connection.js";
-import { draftJob, draftPayload } from "../../queue/draft.js";
+import { draftJob, draftPayload } from "../../queue/add/draft.js";
 import { Job } from "../../queue/job.js";
-import { EMAIL_TASK } from "../../queue/tasks.js";
+import type { Connection } from "../../queue/wiring/connection.js";
+import { EMAIL_TASK } from "../../queue/wiring/tasks.js";
 import { complain, isTerminal } from "../output/streams.js";
 import type { AddFlags } from "./flags.js";
 import { readJsonFlag } from "./input.js";
@@ -29,7 +29,7 @@ export async function draftFromFlags(task: string, flags: AddFlags, connection: 
     return draftJob(new Job(task, fields), flags, connection);
   }
   const { text, place } = await readJsonFlag("--data", flags.data);
-  const job = located(place, () => Job.fromJson(task, text));
+  const job = withErrorLocation(place, () => Job.fromJson(task, text));
   return draftJob(Object.keys(fields).length > 0 ? withFields(job, fields) : job, flags, connection);
 }
 
@@ -37,7 +37,7 @@ export async function draftFromRaw(raw: string, flags: AddFlags, connection: Con
   const { text, place } = await readJsonFlag("--raw", raw);
   return draftPayload(
     text,
-    located(place, () => parseJson(text)),
+    withErrorLocation(place, () => parseJson(text)),
     flags,
     connection,
   );

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
+import { formatEntry } from "../../codec/entry.js";
 import type { ListedJob } from "../../model/driver.js";
-import { formatDuration } from "../../model/duration.js";
-import { formatEntry } from "../../model/entry.js";
 import { dueAt, JOB_STATES, type JobState, lastError, taskKey } from "../../model/job.js";
-import { plural } from "../../model/text.js";
-import type { JobQuery } from "../../queue/edit.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { JobQuery } from "../../queue/jobs/edit.js";
+import { formatDuration } from "../../util/duration.js";
+import { plural } from "../../util/text.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
 import { explainHold, explainPause } from "../output/conditions.js";

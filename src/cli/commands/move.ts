@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
 import { UsageError } from "../../model/errors.js";
-import { plural, printable, shellWord } from "../../model/text.js";
-import { isoTime } from "../../model/time.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { MoveResult, StayReason } from "../../queue/move/move.js";
+import { plural, printable, shellWord } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
 import { defineCommand, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { explainPause } from "../output/conditions.js";

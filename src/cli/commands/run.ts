@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { RunOptions } from "../../queue/execute.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { RunOptions } from "../../queue/run/execute.js";
 import type { RunResult } from "../../worker/worker.js";
 import { countFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { shellWord } from "../../model/text.js";
+import { shellWord } from "../../util/text.js";
 import { type Flag, type Outline, outlineOf, type Values } from "./outline.js";
 
 /** Works both when it is sourced and when it is saved as `_jobq` in a folder on the fpath. */

@@ -1,7 +1,7 @@
 import { loadSettings } from "../../config/settings.js";
 import { isJobqError } from "../../model/errors.js";
-import { printable } from "../../model/text.js";
 import { JobQueue } from "../../queue/job-queue.js";
+import { printable } from "../../util/text.js";
 import type { QueueFlags } from "../command.js";
 import { checkEnvironment } from "../doctor/settings.js";
 import { createPrivately } from "../init/files.js";

@@ -1,7 +1,7 @@
 // The user's crontab, through the `crontab` program. Lines are bytes, so the user's own go back exactly as they came.
 import { type SpawnSyncReturns, spawnSync } from "node:child_process";
-import { MINUTE } from "../../model/duration.js";
 import { StorageError, systemCode, UnavailableError } from "../../model/errors.js";
+import { MINUTE } from "../../util/duration.js";
 
 /** In the words of Vixie cron's descendants, and of BusyBox. */
 const NO_CRONTAB = /no crontab for |can't open '[^'/]+': No such file/;

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { UsageError } from "../../model/errors.js";
-import { shellWord } from "../../model/text.js";
+import { shellWord } from "../../util/text.js";
 import { flagWords, type Target } from "../target.js";
 
 /** Vixie cron keeps no more of a command than this many bytes. */

@@ -1,5 +1,5 @@
-import { DAY, HOUR, MINUTE, parseDuration } from "../../model/duration.js";
 import { UsageError } from "../../model/errors.js";
+import { DAY, HOUR, MINUTE, parseDuration } from "../../util/duration.js";
 
 const MINUTES = [2, 3, 4, 5, 6, 10, 12, 15, 20, 30];
 const HOURS = [2, 3, 4, 6, 8, 12];

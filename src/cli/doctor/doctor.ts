@@ -1,6 +1,6 @@
 import { isJobqError } from "../../model/errors.js";
-import { plural, printable } from "../../model/text.js";
 import { JobQueue } from "../../queue/job-queue.js";
+import { plural, printable } from "../../util/text.js";
 import type { QueueFlags } from "../command.js";
 import { EXIT } from "../exit.js";
 import { type Colour, type Paint, painter } from "../output/colour.js";

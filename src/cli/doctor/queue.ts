@@ -1,12 +1,12 @@
 import { accessSync, constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { MINUTE } from "../../model/duration.js";
 import { JOB_STATES } from "../../model/job.js";
-import { EVERY_QUEUE } from "../../model/notes.js";
-import { plural, shellWord } from "../../model/text.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { finishCommand } from "../../queue/move/note.js";
-import { type Retries, readRetries, readStatus, type Status } from "../../queue/status.js";
+import { type Retries, readRetries, readStatus, type Status } from "../../queue/status/status.js";
+import { MINUTE } from "../../util/duration.js";
+import { plural, shellWord } from "../../util/text.js";
+import { EVERY_QUEUE } from "../../worker/shared-state.js";
 import { pausedQueue } from "../output/conditions.js";
 import { age } from "../reports/format.js";
 import { describeRetries } from "../reports/status.js";

@@ -1,7 +1,7 @@
 // Whether anything runs the queue: a line in the crontab, or a worker that keeps the last run fresh.
 import { statSync } from "node:fs";
-import { DAY, formatDuration, MINUTE } from "../../model/duration.js";
-import type { Status } from "../../queue/status.js";
+import type { Status } from "../../queue/status/status.js";
+import { DAY, formatDuration, MINUTE } from "../../util/duration.js";
 import { readCrontab } from "../cron/crontab.js";
 import { isLineOf, launcher, logOf } from "../cron/line.js";
 import { intervalOf } from "../cron/schedule.js";

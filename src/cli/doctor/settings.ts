@@ -2,18 +2,21 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { parseEnvFile } from "../../config/env-file.js";
 import type { Settings } from "../../config/settings.js";
+import { MAIL_SETTINGS } from "../../mail/settings.js";
 import type { Variables } from "../../model/task.js";
-import { decodeText, shellWord } from "../../model/text.js";
-import { MAIL_SETTINGS } from "../../tasks/email/settings.js";
+import { decodeText, shellWord } from "../../util/text.js";
 import { suggest, type Target } from "../target.js";
 import { type Finding, failure } from "./finding.js";
 
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
 
 /** For settings that could be loaded. */
-export function checkSettings({ home, envPath, configPath, saved, distrust }: Settings, target: Target): Finding {
+export function checkSettings(
+  { home, envPath, configPath, saved, untrustedConfigError }: Settings,
+  target: Target,
+): Finding {
   const check = "settings";
-  if (distrust) return failure(check, distrust);
+  if (untrustedConfigError) return failure(check, untrustedConfigError);
   if (!existsSync(home))
     return { check, state: "warning", detail: `${home} does not exist yet`, cure: `Run: ${suggest("init", target)}` };
   if (Object.keys(saved).length > 0 && isOpenToAll(envPath)) {

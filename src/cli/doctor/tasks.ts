@@ -1,10 +1,10 @@
 import { join } from "node:path";
+import { MAIL_SETTINGS } from "../../mail/settings.js";
+import { EMAIL_TASK, emailTask } from "../../mail/task.js";
 import { isJobqError } from "../../model/errors.js";
 import type { Task, Variables } from "../../model/task.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { Status } from "../../queue/status.js";
-import { MAIL_SETTINGS } from "../../tasks/email/settings.js";
-import { EMAIL_TASK, emailTask } from "../../tasks/email/task.js";
+import type { Status } from "../../queue/status/status.js";
 import { attempt, type Finding } from "./finding.js";
 import { readEnvAlone } from "./settings.js";
 

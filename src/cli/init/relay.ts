@@ -1,6 +1,7 @@
 // The mail settings for a new .env: from flags, or from a conversation.
+
+import { type MailSetting, readMailSettings } from "../../mail/settings.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
-import { type MailSetting, readMailSettings } from "../../tasks/email/settings.js";
 import { readText } from "../add/input.js";
 import { complain, isTerminal } from "../output/streams.js";
 import { type Ask, withPrompt } from "../prompt.js";

@@ -1,8 +1,8 @@
-import { formatDuration } from "../../model/duration.js";
-import { EVERY_QUEUE, type HoldNote } from "../../model/notes.js";
-import { isoTime } from "../../model/time.js";
-import type { Pause } from "../../queue/conditions.js";
 import { finishCommand, type Route } from "../../queue/move/note.js";
+import type { Pause } from "../../queue/status/conditions.js";
+import { formatDuration } from "../../util/duration.js";
+import { isoTime } from "../../util/time.js";
+import { EVERY_QUEUE, type HoldNote } from "../../worker/shared-state.js";
 import { complain } from "./streams.js";
 
 export function explainHold({ task, scope, reason, advice, until }: HoldNote): void {

@@ -1,5 +1,5 @@
-import { plural } from "../../model/text.js";
-import type { EditResult } from "../../queue/edit.js";
+import type { EditResult } from "../../queue/jobs/edit.js";
+import { plural } from "../../util/text.js";
 import { EXIT } from "../exit.js";
 import { complain, print, printJson } from "./streams.js";
 

@@ -1,8 +1,8 @@
-import { formatDuration } from "../../model/duration.js";
-import { plural, printable, shorten } from "../../model/text.js";
-import { isoTime } from "../../model/time.js";
-import type { JobEvent } from "../../queue/events.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { JobEvent } from "../../queue/run/events.js";
+import { formatDuration } from "../../util/duration.js";
+import { plural, printable, shorten } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
 import type { RunResult } from "../../worker/worker.js";
 import { COLOUR_OF, type Paint } from "./colour.js";
 import { explainHold } from "./conditions.js";

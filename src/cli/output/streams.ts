@@ -2,7 +2,7 @@
 // setting up Node's own streams.
 import { fstatSync, writeSync } from "node:fs";
 import { messageOf, StorageError, systemCode } from "../../model/errors.js";
-import { printable } from "../../model/text.js";
+import { printable } from "../../util/text.js";
 
 export type StreamName = "stdin" | "stdout" | "stderr";
 

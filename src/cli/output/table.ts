@@ -1,5 +1,5 @@
 import stringWidth from "string-width";
-import { printable } from "../../model/text.js";
+import { printable } from "../../util/text.js";
 import type { Colour, Paint } from "./colour.js";
 
 export interface Column<Row> {

@@ -1,6 +1,6 @@
-import { formatDuration } from "../../model/duration.js";
-import { printable } from "../../model/text.js";
-import { isoTime } from "../../model/time.js";
+import { formatDuration } from "../../util/duration.js";
+import { printable } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
 import type { Colour, Paint } from "../output/colour.js";
 
 /** One without a value is left out. One without a label goes on from the one before. */

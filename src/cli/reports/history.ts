@@ -1,7 +1,7 @@
 import type { HistoryEntry } from "../../model/history.js";
 import { lastError } from "../../model/job.js";
-import { isoTime } from "../../model/time.js";
 import type { HistoryQuery, JobQueue } from "../../queue/job-queue.js";
+import { isoTime } from "../../util/time.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
 import { print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tableLines } from "../output/table.js";

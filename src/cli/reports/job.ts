@@ -1,12 +1,12 @@
+import { formatEntry } from "../../codec/entry.js";
+import { standingOf } from "../../mail/delivery/progress.js";
 import type { ListedJob } from "../../model/driver.js";
-import { formatDuration } from "../../model/duration.js";
-import { formatEntry } from "../../model/entry.js";
 import { isJobqError } from "../../model/errors.js";
-import type { Facts, HistoryEntry } from "../../model/history.js";
+import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import { shorten } from "../../model/text.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { standingOf } from "../../tasks/email/outcome/progress.js";
+import { formatDuration } from "../../util/duration.js";
+import { shorten } from "../../util/text.js";
 import { EXIT } from "../exit.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
 import { complain, isTerminal, print, printJson, printLines, terminalSafeJson } from "../output/streams.js";
@@ -43,10 +43,10 @@ export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): 
   process.exitCode = EXIT.failed;
 }
 
-async function reportStored({ job, state }: ListedJob, facts: Facts, { json }: ShowFlags): Promise<void> {
+async function reportStored({ job, state }: ListedJob, delivery: DeliveryInfo, { json }: ShowFlags): Promise<void> {
   if (json) {
     // The entry is written as text, so that its data comes out exactly as it went in.
-    const told = Object.entries(facts).flatMap(([name, value]) =>
+    const told = Object.entries(delivery).flatMap(([name, value]) =>
       value ? [[name, JSON.stringify(value)] as const] : [],
     );
     const extra = [...new Map([...told, ...(job.extra ?? [])])];
@@ -60,7 +60,7 @@ async function reportStored({ job, state }: ListedJob, facts: Facts, { json }: S
     ["Due", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
     ["Expires", time(job.expiresAt)],
     ["Failed", time(job.failedAt)],
-    ...outcome({ ...job, ...facts }),
+    ...outcome({ ...job, ...delivery }),
     ...progress(job),
     ...labelOnce("Output", job.output?.trimEnd().split("\n")),
     ["Original", job.original],
@@ -90,7 +90,7 @@ function identity({ id, taskName, queue, createdAt }: JobRecord | HistoryEntry, 
   ];
 }
 
-function outcome(job: Facts & Pick<JobRecord, "attempts" | "errors">): Field[] {
+function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors">): Field[] {
   const errors = job.errors?.map(({ at, message }) => `${localTime(at)}  ${message}`);
   return [
     ["Attempts", String(job.attempts)],

@@ -1,9 +1,9 @@
 import { UnsupportedError } from "../../model/errors.js";
-import { queueSubjects } from "../../model/notes.js";
-import { printable } from "../../model/text.js";
-import { isoTime } from "../../model/time.js";
-import type { Pause } from "../../queue/conditions.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { Pause } from "../../queue/status/conditions.js";
+import { printable } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
+import { queueSubjects } from "../../worker/shared-state.js";
 import { explainPause, pausedQueue } from "../output/conditions.js";
 import { complain, print, printJson } from "../output/streams.js";
 

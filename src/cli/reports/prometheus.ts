@@ -1,8 +1,8 @@
-import { SECOND } from "../../model/duration.js";
 import { JOB_STATES } from "../../model/job.js";
-import { EVERY_QUEUE } from "../../model/notes.js";
-import { printable } from "../../model/text.js";
-import type { Hour, Status } from "../../queue/status.js";
+import type { Hour, Status } from "../../queue/status/status.js";
+import { SECOND } from "../../util/duration.js";
+import { printable } from "../../util/text.js";
+import { EVERY_QUEUE } from "../../worker/shared-state.js";
 
 type Sample = [labels: Record<string, string>, value: number];
 

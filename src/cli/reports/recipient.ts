@@ -1,9 +1,9 @@
+import { standingOf } from "../../mail/delivery/progress.js";
 import { isJobqError } from "../../model/errors.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
-import { plural } from "../../model/text.js";
 import type { HistoryQuery, JobQueue } from "../../queue/job-queue.js";
-import { standingOf } from "../../tasks/email/outcome/progress.js";
+import { plural } from "../../util/text.js";
 import { complain } from "../output/streams.js";
 
 /** What the state of a job does not tell about one of its recipients. */

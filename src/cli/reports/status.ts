@@ -1,10 +1,17 @@
 import type { QueueCount } from "../../model/driver.js";
-import { parseDuration } from "../../model/duration.js";
 import { JOB_STATES } from "../../model/job.js";
-import { plural, printable } from "../../model/text.js";
-import { isoTime } from "../../model/time.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { type Hour, type Retries, readActivity, readRetries, readStatus, type Status } from "../../queue/status.js";
+import {
+  type Hour,
+  type Retries,
+  readActivity,
+  readRetries,
+  readStatus,
+  type Status,
+} from "../../queue/status/status.js";
+import { parseDuration } from "../../util/duration.js";
+import { plural, printable } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
 import { EXIT } from "../exit.js";
 import { COLOUR_OF, type Paint, painter } from "../output/colour.js";
 import { describeMove, holdJson, pausedQueue } from "../output/conditions.js";

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { Driver } from "../../model/driver.js";
-import { HOUR, SECOND } from "../../model/duration.js";
+import { HOUR, SECOND } from "../../util/duration.js";
 import { assertReached, assertSame, type Case, idsOf, SHORT_WAIT, settle } from "../trial.js";
 
 const AWKWARD_DATA = [

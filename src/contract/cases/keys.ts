@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import type { Driver } from "../../model/driver.js";
-import { HOUR, MINUTE } from "../../model/duration.js";
 import { asFailed } from "../../model/job.js";
+import { HOUR, MINUTE } from "../../util/duration.js";
 import { assertSame, type Case, idsOf, settle, type Trial } from "../trial.js";
 
 export const keyCases: Case[] = [

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { setTimeout as pause } from "node:timers/promises";
-import { SECOND } from "../../model/duration.js";
 import { asFailed } from "../../model/job.js";
+import { SECOND } from "../../util/duration.js";
 import { assertReached, type Case, collect, historyOf, idsOf, SHORT_LEASE, settle } from "../trial.js";
 
 /** How far a backend that counts in whole seconds may be off. */

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import type { Driver, HistoryFilter } from "../../model/driver.js";
-import { HOUR, MINUTE } from "../../model/duration.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { asFailed } from "../../model/job.js";
+import { HOUR, MINUTE } from "../../util/duration.js";
 import { assertSame, type Case, collect, historyOf, KEEP_HISTORY, settle, type Trial } from "../trial.js";
 import { assertTaken } from "./keys.js";
 
@@ -11,8 +11,8 @@ export const ledgerCases: Case[] = [
     name: "keeps history newest first, and filters it by queue, time and id",
     async check(trial): Promise<void> {
       const driver = await trial.open();
-      const facts = { recipients: ["ada@example.com"], messageId: "<1@example.com>", reply: "250 OK" };
-      const oldest = await finish(trial, driver, { finishedAt: Date.now() - 2 * MINUTE, ...facts });
+      const delivery = { recipients: ["ada@example.com"], messageId: "<1@example.com>", reply: "250 OK" };
+      const oldest = await finish(trial, driver, { finishedAt: Date.now() - 2 * MINUTE, ...delivery });
       const middle = await finish(trial, driver, { finishedAt: Date.now() - MINUTE });
       const claim = await trial.start(driver);
       const failed = asFailed(claim.job, "it broke", Date.now());

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import type { Claim } from "../../model/driver.js";
-import { HOUR, SECOND } from "../../model/duration.js";
 import { asFailed, lastError, withError } from "../../model/job.js";
+import { HOUR, SECOND } from "../../util/duration.js";
 import { assertReached, assertSame, type Case, idsOf, SHORT_WAIT, settle } from "../trial.js";
 
 export const settleCases: Case[] = [

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import type { Driver, JobFilter } from "../../model/driver.js";
-import { HOUR } from "../../model/duration.js";
 import { isJobqError } from "../../model/errors.js";
 import type { JobRecord, JobState } from "../../model/job.js";
+import { HOUR } from "../../util/duration.js";
 import { assertSame, type Case, idsOf, settle, type Trial } from "../trial.js";
 
 export const storedCases: Case[] = [

@@ -1,9 +1,9 @@
 // jackd mixes up replies that arrive together, and never answers a command whose connection was lost. So a session
 // sends one command at a time, gives each a deadline, and is thrown away at the first sign of trouble.
 import type { JackdClient } from "jackd";
-import { SECOND } from "../../model/duration.js";
 import { messageOf, systemCode, UnavailableError } from "../../model/errors.js";
-import { printable, shorten } from "../../model/text.js";
+import { SECOND } from "../../util/duration.js";
+import { printable, shorten } from "../../util/text.js";
 import { within } from "../broker/broker.js";
 
 export interface Address {

@@ -1,7 +1,7 @@
 import type { JackdClient } from "jackd";
 import type { QueueCount } from "../../model/driver.js";
-import { LONGEST_TIMER, SECOND } from "../../model/duration.js";
 import { UsageError } from "../../model/errors.js";
+import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
 import type { Broker, Delivery, Outgoing } from "../broker/broker.js";
 import { loadClient } from "../client.js";
 import { type Address, Session, type Stats } from "./session.js";

@@ -1,8 +1,8 @@
 // A broker only moves messages. Everything else that a driver must do is built on this, and on a borrowed ledger.
 
 import type { QueueCount } from "../../model/driver.js";
-import { groupBy } from "../../model/group.js";
 import type { JobRecord } from "../../model/job.js";
+import { groupBy } from "../../util/group.js";
 
 export interface Broker<Message extends Delivery = Delivery> {
   /** As messages name it. */

@@ -5,8 +5,8 @@ import type * as contract from "../../model/driver.js";
 import { DamagedQueueError, SettingsError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, revived } from "../../model/job.js";
-import { isObject } from "../../model/json/values.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
+import { isObject } from "../../util/objects.js";
 import { type Located, locate, removeLocated } from "../movable.js";
 
 const FORMAT = 1;

@@ -1,9 +1,10 @@
 // A message cannot be changed, so a job is updated by sending a copy and then deleting the message. A message is only
 // ever deleted after its job is safe elsewhere: a crash in between repeats a job, and never loses one.
+
+import { isSerializedPhp } from "../../codec/payload.js";
 import type { Claim, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import { isSerializedPhp } from "../../model/payload.js";
 import { decodeBytes } from "../decode.js";
 import type { Drained } from "../movable.js";
 import { type Broker, byQueue, type Delivery, type Outgoing } from "./broker.js";

@@ -1,12 +1,13 @@
 // A broker cannot take a batch whole, or a job together with its key. The ledger can, so such jobs go there first and
 // are sent on from there. A job leaves the ledger only once the broker has it; whoever comes next sends what was left.
+
+import { encodePayload } from "../../codec/payload.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
-import { DAY } from "../../model/duration.js";
 import { InputError } from "../../model/errors.js";
 import type { KeptKey } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import { encodePayload } from "../../model/payload.js";
-import { plural } from "../../model/text.js";
+import { DAY } from "../../util/duration.js";
+import { plural } from "../../util/text.js";
 import { type Broker, byQueue, type Outgoing } from "./broker.js";
 import type { Ledger, LedgerClaim } from "./ledger.js";
 

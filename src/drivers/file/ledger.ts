@@ -13,11 +13,11 @@ import {
   unlinkSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { DAY } from "../../model/duration.js";
 import { DamagedQueueError } from "../../model/errors.js";
-import { groupBy } from "../../model/group.js";
 import type { HistoryEntry, KeptKey } from "../../model/history.js";
-import { isoTime } from "../../model/time.js";
+import { DAY } from "../../util/duration.js";
+import { groupBy } from "../../util/group.js";
+import { isoTime } from "../../util/time.js";
 import { type Access, grant, provideFolder, using } from "./access.js";
 import { inPieces, readAt, replaceFile, syncFolder, unlessMissing, writeAt } from "./disk.js";
 

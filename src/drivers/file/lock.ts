@@ -16,8 +16,8 @@ import {
   unlinkSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { SECOND } from "../../model/duration.js";
 import { StorageError, systemCode } from "../../model/errors.js";
+import { SECOND } from "../../util/duration.js";
 import { type Access, provideFolder } from "./access.js";
 import { unlessMissing } from "./disk.js";
 import { describeOwner, liveness, newOwner, type Owner } from "./owner.js";

@@ -1,9 +1,9 @@
 import { fstatSync, openSync, readFileSync, type Stats, statSync } from "node:fs";
 import { crc32 } from "node:zlib";
-import { decodeEntry, formatEntry } from "../../model/entry.js";
+import { decodeEntry, formatEntry } from "../../codec/entry.js";
+import { documentsIn } from "../../codec/json/documents.js";
 import { DamagedQueueError, isJobqError } from "../../model/errors.js";
 import { DEFAULT_QUEUE, formatJobId } from "../../model/job.js";
-import { documentsIn } from "../../model/json/documents.js";
 import { type Access, using } from "./access.js";
 import { inPieces, replaceFile, unlessMissing } from "./disk.js";
 import { QueueState } from "./state.js";

@@ -1,10 +1,10 @@
 // What the `change` script is told: take a member from its place and, only if it was there, take these steps.
 
+import { encodePayload } from "../../codec/payload.js";
 import type { Settlement } from "../../model/driver.js";
-import { groupBy } from "../../model/group.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import { encodePayload } from "../../model/payload.js";
+import { groupBy } from "../../util/group.js";
 import type { Argument } from "./link.js";
 import { beforeClaim } from "./mark.js";
 import type { Server } from "./server.js";

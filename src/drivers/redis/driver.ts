@@ -1,4 +1,6 @@
 // Jobs lie where Laravel's Redis queue keeps them, so that either can produce for the other.
+
+import { isSerializedPhp } from "../../codec/payload.js";
 import type {
   Claim,
   ClaimRequest,
@@ -13,10 +15,9 @@ import type {
   Queues,
   Settlement,
 } from "../../model/driver.js";
-import { MINUTE } from "../../model/duration.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "../../model/job.js";
-import { isSerializedPhp } from "../../model/payload.js";
+import { MINUTE } from "../../util/duration.js";
 import type { Located, Movable } from "../movable.js";
 import { applyChanges, byQueue, freeSteps, receiptSteps, type Step, settlementChange, storeStep } from "./changes.js";
 import { readHistory } from "./history.js";

@@ -2,8 +2,8 @@
 // when its reply is lost the call rejects, since only the caller knows whether it is safe to repeat.
 import { isIP } from "node:net";
 import type { Redis } from "ioredis";
-import { SECOND } from "../../model/duration.js";
 import { MEGABYTE } from "../../model/limits.js";
+import { SECOND } from "../../util/duration.js";
 import type { Address } from "./address.js";
 import { SCRIPTS, type ScriptName } from "./scripts.js";
 

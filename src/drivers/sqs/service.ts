@@ -1,8 +1,8 @@
 import type * as sdk from "@aws-sdk/client-sqs";
 import type { ConnectionConfig } from "../../model/driver.js";
-import { SECOND } from "../../model/duration.js";
 import { type JobqError, SettingsError, UnavailableError, UsageError } from "../../model/errors.js";
-import { printable, shorten } from "../../model/text.js";
+import { SECOND } from "../../util/duration.js";
+import { printable, shorten } from "../../util/text.js";
 import { within } from "../broker/broker.js";
 import { loadClient } from "../client.js";
 

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
+import { isSerializedPhp } from "../../codec/payload.js";
 import type { Movable } from "../../drivers/movable.js";
 import type { PushResult } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import { type JobRecord, newJobId } from "../../model/job.js";
-import { isSerializedPhp } from "../../model/payload.js";
 import type { MoveMark } from "./mark.js";
 
 export interface MoveTarget {

@@ -1,10 +1,10 @@
 import { hostname } from "node:os";
 import { pidExists } from "../../drivers/file/owner.js";
 import type { Driver } from "../../model/driver.js";
-import { MINUTE } from "../../model/duration.js";
 import { UnavailableError, UsageError } from "../../model/errors.js";
 import { newJobId } from "../../model/job.js";
-import { Notes } from "../../model/notes.js";
+import { MINUTE } from "../../util/duration.js";
+import { SharedState } from "../../worker/shared-state.js";
 import { MOVE_NOTE, type MoveNote, parseMoveNote, type Route, waysOut } from "./note.js";
 
 /** A move that has been silent for this long is taken for dead. */
@@ -62,7 +62,7 @@ export class MoveMark {
   }
 
   async pause(): Promise<void> {
-    const notes = await new Notes(this.#source).refresh();
+    const notes = await new SharedState(this.#source).refresh();
     const running = this.#note.queues.filter((subject) => !notes.get("pause", subject));
     await this.write({ paused: [...new Set([...this.#note.paused, ...running])] });
     for (const subject of running) await notes.update("pause", subject, (note) => note ?? { since: Date.now() });
@@ -70,7 +70,7 @@ export class MoveMark {
 
   async lift(): Promise<void> {
     await this.write({ inDoubt: [] });
-    const notes = await new Notes(this.#source).refresh();
+    const notes = await new SharedState(this.#source).refresh();
     for (const subject of this.#note.paused) await notes.update("pause", subject, () => undefined);
     await this.#source.swapNote(MOVE_NOTE, this.#text, undefined);
   }

@@ -2,12 +2,12 @@
 // is on both: it is written down first, and the source stays paused until some move has settled every such job.
 import { setTimeout as wait } from "node:timers/promises";
 import type { QueueCount } from "../../model/driver.js";
-import { SECOND } from "../../model/duration.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
-import { EVERY_QUEUE, queueSubjects } from "../../model/notes.js";
-import { pause, readConditions } from "../conditions.js";
-import type { Connection } from "../connection.js";
+import { SECOND } from "../../util/duration.js";
+import { EVERY_QUEUE, queueSubjects } from "../../worker/shared-state.js";
+import { pause, readConditions } from "../status/conditions.js";
+import type { Connection } from "../wiring/connection.js";
 import { Carrier, type MoveTarget, type StayReason } from "./carrier.js";
 import { MoveMark } from "./mark.js";
 import { finishCommand } from "./note.js";

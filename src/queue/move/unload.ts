@@ -2,8 +2,8 @@
 import { setTimeout as wait } from "node:timers/promises";
 import { type Drained, type Located, locate, type Movable, removeLocated } from "../../drivers/movable.js";
 import type { Queues } from "../../model/driver.js";
-import { SECOND } from "../../model/duration.js";
 import { MEGABYTE } from "../../model/limits.js";
+import { SECOND } from "../../util/duration.js";
 import { type Carrier, listable, type MoveTarget } from "./carrier.js";
 
 export interface MoveSource {

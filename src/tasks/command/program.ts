@@ -1,7 +1,7 @@
 import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, resolve } from "node:path";
 import { SettingsError } from "../../model/errors.js";
-import { shellWord } from "../../model/text.js";
+import { shellWord } from "../../util/text.js";
 import { USUAL_FOLDERS } from "../process/environment.js";
 
 /** Linux reads no more of a `#!` line than this. */

@@ -2,6 +2,7 @@ import { isJobqError, messageOf } from "../../model/errors.js";
 import { splitTaskName } from "../../model/job.js";
 import type { Attempt, Outcome, TaskSetup, Variables } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
+import { unlessAborted, within } from "../../util/promises.js";
 import { Child, describeExit, type Exit, GRACE, LAUNCHER } from "../process/child.js";
 import { taskEnvironment } from "../process/environment.js";
 import { Guard } from "../process/guard.js";
@@ -9,7 +10,6 @@ import { machineHold } from "../process/holds.js";
 import type { Runner } from "../process/lazy.js";
 import { withLastLine } from "../process/output.js";
 import { Pool } from "../process/pool.js";
-import { unlessAborted, within } from "../process/waiting.js";
 import { Program } from "./program.js";
 
 /** EX_DATAERR in sysexits.h. */

@@ -1,11 +1,11 @@
 import { createRequire } from "node:module";
 import { messageOf } from "../../model/errors.js";
 import type { TaskSetup } from "../../model/task.js";
+import { unlessAborted, within } from "../../util/promises.js";
 import { Child, type Exit, GRACE } from "../process/child.js";
 import { taskEnvironment } from "../process/environment.js";
 import { Guard } from "../process/guard.js";
 import type { Reusable } from "../process/pool.js";
-import { unlessAborted, within } from "../process/waiting.js";
 import type { Reply, Request } from "./messages.js";
 
 type Ending = Reply | ({ readonly kind: "exited" } & Exit);

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { SECOND } from "../../model/duration.js";
 import { messageOf, SettingsError } from "../../model/errors.js";
 import type { Attempt, Outcome, TaskSetup } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
+import { SECOND } from "../../util/duration.js";
 import { describeExit } from "../process/child.js";
 import { machineHold } from "../process/holds.js";
 import type { Runner } from "../process/lazy.js";

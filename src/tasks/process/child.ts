@@ -1,11 +1,11 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
-import { SECOND } from "../../model/duration.js";
 import type { Variables } from "../../model/task.js";
+import { SECOND } from "../../util/duration.js";
+import { within } from "../../util/promises.js";
 import type { Guard } from "./guard.js";
 import { Output } from "./output.js";
-import { within } from "./waiting.js";
 
 /** How long a program that is told to stop has to clean up. */
 export const GRACE = 2 * SECOND;

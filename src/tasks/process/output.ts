@@ -1,6 +1,6 @@
 import { constants, openSync, readSync } from "node:fs";
 import { Socket } from "node:net";
-import { printable, shorten } from "../../model/text.js";
+import { printable, shorten } from "../../util/text.js";
 
 const TAIL_BYTES = 4096;
 const LONGEST_LINE = 300;

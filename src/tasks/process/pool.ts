@@ -1,4 +1,4 @@
-import { LONGEST_TIMER, SECOND } from "../../model/duration.js";
+import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
 
 const IDLE_LIFETIME = 10 * SECOND;
 

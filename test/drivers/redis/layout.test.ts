@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { DAY, HOUR } from "../../../src/model/duration.js";
+import { DAY, HOUR } from "../../../src/util/duration.js";
 import { freePort } from "../../support/ports.js";
 import { lacks } from "../../support/programs.js";
 import { until } from "../../support/wait.js";

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { connectRedis } from "../../../src/drivers/redis/driver.js";
-import { DAY, MINUTE } from "../../../src/model/duration.js";
 import { newJobId } from "../../../src/model/job.js";
+import { DAY, MINUTE } from "../../../src/util/duration.js";
 import { type RedisOptions, startRedis } from "../../support/servers/redis.js";
 
 export { collect, idsOf, settle } from "../../../src/contract/trial.js";

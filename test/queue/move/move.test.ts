@@ -1,6 +1,6 @@
 import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
-import { HOUR } from "../../../src/model/duration.js";
+import { HOUR } from "../../../src/util/duration.js";
 import { freePort } from "../../support/ports.js";
 import { askBeanstalkd } from "../../support/servers/beanstalkd.js";
 import { until } from "../../support/wait.js";

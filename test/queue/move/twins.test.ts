@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { HOUR } from "../../../src/model/duration.js";
+import { HOUR } from "../../../src/util/duration.js";
 import { breakAt, dataOf, essence, noBeanstalkd, noRedis, setUp, varied } from "./support.js";
 
 test("renames a job whose id is taken on the target, leaves one whose key is, and says so", async () => {

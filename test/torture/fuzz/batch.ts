@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { isUtf8 } from "node:buffer";
 import fc from "fast-check";
-import { formatEntry, readEntry } from "../../../src/model/entry.js";
+import { formatEntry, readEntry } from "../../../src/codec/entry.js";
+import { documentsIn } from "../../../src/codec/json/documents.js";
 import { isJobqError } from "../../../src/model/errors.js";
-import { documentsIn } from "../../../src/model/json/documents.js";
 import { jsonText, mangling, objectOf, someFields } from "./inputs.js";
 import { DEFAULTS, payload, stored } from "./payload.js";
 

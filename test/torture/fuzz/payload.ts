@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { formatEntry, readEntry } from "../../../src/model/entry.js";
-import { decodePayload, encodePayload } from "../../../src/model/payload.js";
+import { formatEntry, readEntry } from "../../../src/codec/entry.js";
+import { decodePayload, encodePayload } from "../../../src/codec/payload.js";
 import { jsonText, mangling, objectOf, someFields } from "./inputs.js";
 
 export const DEFAULTS = { id: "given", queue: "default", createdAt: 1_800_000_000_000 };

@@ -1,6 +1,6 @@
 // Tells a server that hangs from one that is busy with a long statement. These timers are also what keeps the process
 // alive while it waits, since the sockets do not.
-import { formatDuration, MINUTE, SECOND } from "../../../model/duration.js";
+import { formatDuration, MINUTE, SECOND } from "../../../util/duration.js";
 import type { Connection, Dialect } from "../dialects/dialect.js";
 
 const OPENING_LIMIT = 5 * SECOND;

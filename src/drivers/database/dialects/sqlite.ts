@@ -1,8 +1,8 @@
 import { closeSync, openSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as pause } from "node:timers/promises";
 import type Libsql from "libsql";
-import { SECOND } from "../../../model/duration.js";
 import { messageOf, systemCode } from "../../../model/errors.js";
+import { SECOND } from "../../../util/duration.js";
 import { loadClient } from "../../client.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { Connection, Dialect, Fault, Names, Session, Survey } from "./dialect.js";

@@ -1,6 +1,6 @@
 import type { JobFilter, ListedJob, QueueCount } from "../../../model/driver.js";
-import { SECOND } from "../../../model/duration.js";
 import type { JobState } from "../../../model/job.js";
+import { SECOND } from "../../../util/duration.js";
 import { sql } from "../sql.js";
 import type { Store } from "../store.js";
 import { isOwnFailure } from "./failed.js";

@@ -1,5 +1,5 @@
+import { isSerializedPhp } from "../../../codec/payload.js";
 import type { Claim } from "../../../model/driver.js";
-import { isSerializedPhp } from "../../../model/payload.js";
 import type { Session } from "../dialects/dialect.js";
 import { BATCH, joined, type Sql, sql, verbatim } from "../sql.js";
 import type { Store } from "../store.js";

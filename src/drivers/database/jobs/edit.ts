@@ -1,6 +1,6 @@
+import { isSerializedPhp } from "../../../codec/payload.js";
 import type { JobFilter } from "../../../model/driver.js";
 import { dueAt, JOB_STATES, type JobRecord, type JobState, revived } from "../../../model/job.js";
-import { isSerializedPhp } from "../../../model/payload.js";
 import { runAll } from "../connection/database.js";
 import type { Session } from "../dialects/dialect.js";
 import { freeKeys } from "../ledger/keys.js";

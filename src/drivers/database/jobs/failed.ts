@@ -1,9 +1,9 @@
 // A failed job is a row of Laravel's failed_jobs table. The `connection` column tells jobq's rows from Laravel's.
 import { randomUUID } from "node:crypto";
+import { decodePayload } from "../../../codec/payload.js";
 import { formatJobId, type JobRecord, lastError } from "../../../model/job.js";
-import { isObject } from "../../../model/json/values.js";
-import { decodePayload } from "../../../model/payload.js";
-import { isoTime } from "../../../model/time.js";
+import { isObject } from "../../../util/objects.js";
+import { isoTime } from "../../../util/time.js";
 import { type Sql, sql } from "../sql.js";
 import type { Store } from "../store.js";
 import { payloadOf } from "./rows.js";

@@ -1,7 +1,8 @@
 // A job that waits or runs is a row of the jobs table.
-import { SECOND } from "../../../model/duration.js";
+
+import { decodePayload, encodePayload } from "../../../codec/payload.js";
 import { dueAt, formatJobId, type JobRecord, type JobState } from "../../../model/job.js";
-import { decodePayload, encodePayload } from "../../../model/payload.js";
+import { SECOND } from "../../../util/duration.js";
 import { type Sql, sql } from "../sql.js";
 import type { Store } from "../store.js";
 

@@ -4,7 +4,7 @@ import { inspect } from "node:util";
 import { messageOf } from "../../../model/errors.js";
 import { type JobRecord, splitTaskName } from "../../../model/job.js";
 import type { Handler, Outcome } from "../../../model/task.js";
-import { shorten } from "../../../model/text.js";
+import { shorten } from "../../../util/text.js";
 import { callHandler } from "../../handler.js";
 import type { Reply, Request } from "../messages.js";
 import { countPendingWork, waitForLeftovers } from "./leftovers.js";

@@ -1,0 +1,161 @@
+// The form of a job in jobs.json, in `list --json` and in `add --batch`.
+
+import { InputError, isJobqError } from "../model/errors.js";
+import type { Json } from "../model/job.js";
+import { asFailed, type JobRecord, type JobState, lastError } from "../model/job.js";
+import { SECOND } from "../util/duration.js";
+import { isObject } from "../util/objects.js";
+import { isoTime } from "../util/time.js";
+import * as read from "./fields.js";
+import { compact, membersOf } from "./json/scan.js";
+import { type JobDefaults, readPayload } from "./payload.js";
+
+/** A job without its data, as users see it. Times are ISO 8601; `backoff` and `timeout` are seconds. */
+export interface EntryFields {
+  queue: string;
+  /** Used so far. */
+  attempts: number;
+  createdAt: string;
+  availableAt?: string;
+  retryAt?: string;
+  expiresAt?: string;
+  failedAt?: string;
+  key?: string;
+  maxAttempts?: number;
+  backoff?: number[];
+  timeout?: number;
+  lastError?: string;
+  errors?: { at: string; message: string }[];
+  output?: string;
+  progress?: Json;
+  original?: string;
+}
+
+/** A command gets the id in its environment, and could not start with an enormous one. */
+const LONGEST_ID = 4096;
+
+const KNOWN_KEYS = new Set<string>([
+  ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
+  ...["failedAt", "key", "maxAttempts", "backoff", "timeout", "lastError", "errors", "output", "progress", "original"],
+]);
+
+export function entryFields(job: JobRecord): EntryFields {
+  const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : isoTime(at));
+  return {
+    queue: job.queue,
+    attempts: job.attempts,
+    createdAt: isoTime(job.createdAt),
+    availableAt: time(job.availableAt),
+    retryAt: time(job.retryAt),
+    expiresAt: time(job.expiresAt),
+    failedAt: time(job.failedAt),
+    key: job.key,
+    maxAttempts: job.maxAttempts,
+    backoff: job.backoff?.map((wait) => wait / SECOND),
+    timeout: job.timeout === undefined ? undefined : job.timeout / SECOND,
+    lastError: lastError(job),
+    errors: job.errors?.map(({ at, message }) => ({ at: isoTime(at), message })),
+    output: job.output,
+    progress: job.progress,
+    original: job.original,
+  };
+}
+
+/** One element of the array, with a field on each line. In jobs.json, the only state that is written is `failed`. */
+export function formatEntry(job: JobRecord, state: JobState | undefined): string {
+  let text = `  {\n    "id": ${JSON.stringify(job.id)},\n    "taskName": ${JSON.stringify(job.taskName)},\n    "taskData": ${job.data}`;
+  if (state !== undefined) text += `,\n    "state": "${state}"`;
+  const fields = entryFields(job);
+  for (const name in fields) {
+    const value = fields[name as keyof EntryFields];
+    if (value !== undefined) text += `,\n    "${name}": ${JSON.stringify(value)}`;
+  }
+  for (const [name, json] of job.extra ?? [])
+    if (!KNOWN_KEYS.has(name)) text += `,\n    ${JSON.stringify(name)}: ${json}`;
+  return `${text}\n  }`;
+}
+
+export function isRawPayload(fields: unknown): boolean {
+  return isObject(fields) && fields.job !== undefined && fields.taskName === undefined;
+}
+
+/** Reads an entry of either shape. `fields` is `text`, parsed. Throws an InputError that says what is wrong. */
+export function readEntry(text: string, fields: unknown, defaults: JobDefaults): JobRecord {
+  if (!isObject(fields)) throw new InputError('a job must be an object with "taskName" and "taskData"');
+  if (isRawPayload(fields)) return readRawEntry(text, fields, defaults);
+  const original = read.textField(fields, "original");
+  const taskName = fields.taskName === "" ? undefined : read.nameField(fields, "taskName");
+  const keptAsUnusable = taskName === undefined && original !== undefined;
+  const failed = keptAsUnusable || read.stateField(fields, "state") === "failed";
+  if (taskName === undefined && !keptAsUnusable) throw new InputError('the entry has no task name ("taskName")');
+  const members = membersOf(text);
+  const data = members.get("taskData");
+  if (data === undefined) throw new InputError('the entry has no "taskData"');
+  read.checkLimits(data);
+  const createdAt = read.timeField(fields, "createdAt") ?? defaults.createdAt;
+  const message = read.textField(fields, "lastError");
+  return {
+    id: idOf(fields, members) ?? defaults.id,
+    taskName: taskName ?? "",
+    data: compact(data),
+    queue: read.queueField(fields, "queue") ?? defaults.queue,
+    attempts: read.countField(fields, "attempts") ?? 0,
+    createdAt,
+    availableAt: read.timeField(fields, "availableAt"),
+    retryAt: read.timeField(fields, "retryAt"),
+    expiresAt: read.timeField(fields, "expiresAt"),
+    failedAt: failed ? (read.timeField(fields, "failedAt") ?? createdAt) : undefined,
+    key: read.nameField(fields, "key"),
+    maxAttempts: read.countField(fields, "maxAttempts"),
+    backoff: read.backoffField(fields, "backoff"),
+    timeout: read.durationField(fields, "timeout") || undefined,
+    errors: read.errorsField(fields, "errors") ?? (message === undefined ? undefined : [{ at: createdAt, message }]),
+    output: read.textField(fields, "output"),
+    progress: fields.progress as Json | undefined,
+    extra: read.unknownFields(members, KNOWN_KEYS),
+    original: keptAsUnusable ? original : undefined,
+  };
+}
+
+/** Never throws: an unusable entry comes back as a failed job that keeps its id, its data and its original text. */
+export function decodeEntry(text: string, fields: unknown, defaults: JobDefaults): JobRecord {
+  try {
+    return readEntry(text, fields, defaults);
+  } catch (error) {
+    if (!isJobqError(error)) throw error;
+    const members = isObject(fields) ? membersOf(text) : new Map<string, string>();
+    const id = (isObject(fields) && idOf(fields, members)) || defaults.id;
+    const data = compact(members.get("taskData") ?? "null");
+    const job = {
+      ...defaults,
+      id,
+      taskName: "",
+      data: withinLimits(data) ? data : "null",
+      attempts: 0,
+      original: text,
+    };
+    return asFailed(job, error.message, defaults.createdAt);
+  }
+}
+
+/** In a file, a payload can carry a queue and a key beside its own fields. */
+function readRawEntry(text: string, fields: read.Fields, defaults: JobDefaults): JobRecord {
+  const job = readPayload(text, fields, { ...defaults, queue: read.queueField(fields, "queue") ?? defaults.queue });
+  const extra = job.extra?.filter(([name]) => name !== "queue" && name !== "key");
+  return { ...job, key: read.nameField(fields, "key") ?? job.key, extra: extra?.length ? extra : undefined };
+}
+
+/** A numeric id is taken from the text, since parsing may have rounded it. */
+function idOf(fields: read.Fields, members: Map<string, string>): string | undefined {
+  if (typeof fields.id === "number") return members.get("id");
+  return typeof fields.id === "string" && fields.id !== "" && fields.id.length <= LONGEST_ID ? fields.id : undefined;
+}
+
+function withinLimits(data: string): boolean {
+  try {
+    read.checkLimits(data);
+    return true;
+  } catch {
+    return false;
+  }
+}

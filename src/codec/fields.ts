@@ -1,0 +1,108 @@
+// Readers for the fields of entries and payloads, which people and other programs write.
+// Each gives undefined for a field that is absent or null, and names a field that is wrong.
+
+import { InputError } from "../model/errors.js";
+import { JOB_STATES, type JobError, type JobRecord } from "../model/job.js";
+import { MAX_JOB_BYTES, MAX_NAME_LENGTH, MAX_NESTING, megabytes } from "../model/limits.js";
+import { readDuration, SECOND } from "../util/duration.js";
+import { isObject } from "../util/objects.js";
+import { isoTime, readTime } from "../util/time.js";
+import { compact, nestingOf } from "./json/scan.js";
+
+export type Fields = Record<string, unknown>;
+type FieldReader<T> = (fields: Fields, name: string) => T | undefined;
+
+/** The end of the year 9999. */
+export const LAST_UNIX_SECOND = 253_402_300_799;
+
+function reader<T>(expected: string, read: (value: unknown) => T | undefined): FieldReader<T> {
+  return (fields, name) => {
+    const value = fields[name];
+    if (value === undefined || value === null) return undefined;
+    const result = read(value);
+    if (result === undefined) throw new InputError(`"${name}" must be ${expected}`);
+    return result;
+  };
+}
+
+export function isName(value: unknown): value is string {
+  return typeof value === "string" && value.trim() !== "" && value.length <= MAX_NAME_LENGTH;
+}
+
+/** Commas separate the names in `--queue`, and `*` stands for every queue. */
+export function isQueueName(value: unknown): value is string {
+  return isName(value) && /^[^\s,*\p{Cc}]+$/u.test(value);
+}
+
+export function asTime(value: unknown): number | undefined {
+  if (typeof value === "string") return readTime(value);
+  if (typeof value !== "number" || value < 0 || value > LAST_UNIX_SECOND * SECOND) return undefined;
+  // As seconds, a greater number would be after the year 9999.
+  return Math.round(value > LAST_UNIX_SECOND ? value : value * SECOND);
+}
+
+/** A time as `timeField` reads it back: milliseconds, unless they are so few that they would pass for seconds. */
+export function writeTime(at: number | undefined): number | string | undefined {
+  return at === undefined || at > LAST_UNIX_SECOND ? at : isoTime(at);
+}
+
+function allOrNone<T>(items: (T | undefined)[]): T[] | undefined {
+  return items.includes(undefined) ? undefined : (items as T[]);
+}
+
+export const textField = reader("text", (value) => (typeof value === "string" ? value : undefined));
+
+export const nameField = reader(`text of 1 to ${MAX_NAME_LENGTH} characters`, (value) => {
+  const name = Number.isSafeInteger(value) ? String(value) : value;
+  return isName(name) ? name : undefined;
+});
+
+export const queueField = reader("a name with no spaces, commas or asterisks", (value) =>
+  isQueueName(value) ? value : undefined,
+);
+
+export const countField = reader("a whole number", (value) => {
+  const count = typeof value === "string" && /^\d+$/.test(value) ? Number(value) : value;
+  return Number.isSafeInteger(count) && (count as number) >= 0 ? (count as number) : undefined;
+});
+
+export const stateField = reader(`one of ${JOB_STATES.join(", ")}`, (value) =>
+  JOB_STATES.find((state) => state === value),
+);
+
+export const timeField = reader("an ISO 8601 time such as 2027-04-03T09:00:00Z", asTime);
+
+export const durationField = reader("a duration such as 90 or 10m", readDuration);
+
+/** Laravel writes its list as one string: "1,5,10". */
+export const backoffField = reader("a duration or a list of them", (value) => {
+  const waits: unknown[] = typeof value === "string" ? value.split(",") : [value].flat();
+  return waits.length > 0 ? allOrNone(waits.map(readDuration)) : undefined;
+});
+
+export const errorsField = reader('a list of { "at", "message" }', (value) => {
+  const asError = (item: unknown): JobError | undefined => {
+    if (!isObject(item) || typeof item.message !== "string") return undefined;
+    const at = asTime(item.at);
+    return at === undefined ? undefined : { at, message: item.message };
+  };
+  return Array.isArray(value) ? allOrNone(value.map(asError)) : undefined;
+});
+
+export function unknownFields(members: Map<string, string>, known: ReadonlySet<string>): JobRecord["extra"] {
+  const extra: [string, string][] = [];
+  for (const [name, json] of members) if (!known.has(name)) extra.push([name, compact(json)]);
+  return extra.length > 0 ? extra : undefined;
+}
+
+/** Refuses data that is past the limits on one job. */
+export function checkLimits(json: string): void {
+  // A UTF-16 unit is at most three bytes, which spares most jobs the count.
+  if (json.length * 3 > MAX_JOB_BYTES && Buffer.byteLength(json) > MAX_JOB_BYTES) {
+    throw new InputError(
+      `the job is ${megabytes(Buffer.byteLength(json))}, and the limit is ${megabytes(MAX_JOB_BYTES)}`,
+      "Keep large content in a file, and queue its path or a link.",
+    );
+  }
+  if (nestingOf(json) > MAX_NESTING) throw new InputError(`the data is nested more than ${MAX_NESTING} levels deep`);
+}

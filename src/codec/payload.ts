@@ -1,0 +1,108 @@
+// The form of a job on a server: Laravel's `{"job", "data"}`, with jobq's own fields under one more key.
+
+import { InputError, isJobqError } from "../model/errors.js";
+import type { Json } from "../model/job.js";
+import { asFailed, type JobRecord } from "../model/job.js";
+import { SECOND } from "../util/duration.js";
+import { isObject } from "../util/objects.js";
+import * as read from "./fields.js";
+import { compact, membersOf } from "./json/scan.js";
+import { parseJson } from "./json/syntax.js";
+
+/** What a job gets where its entry or payload is silent. */
+export interface JobDefaults {
+  id: string;
+  queue: string;
+  createdAt: number;
+}
+
+const SERIALIZED_PHP = "Illuminate\\Queue\\CallQueuedHandler";
+const KNOWN_KEYS = new Set(["job", "data", "id", "attempts", "maxTries", "backoff", "timeout", "jobq"]);
+
+/** Laravel's class jobs. Their data is a serialized PHP object, which only Laravel can run. */
+export function isSerializedPhp(job: JobRecord): boolean {
+  return job.taskName.startsWith(SERIALIZED_PHP);
+}
+
+/**
+ * The payload holds everything but `queue` and `failedAt`, which the place where it is stored says.
+ * A malformed payload is given back as it was found.
+ */
+export function encodePayload(job: JobRecord): string {
+  if (job.original !== undefined) return job.original;
+  const { id, createdAt, availableAt, retryAt, expiresAt, key, errors, output, progress } = job;
+  const given = (name: string): boolean => job.extra?.some(([extraName]) => extraName === name) ?? false;
+  const head = JSON.stringify({
+    uuid: given("uuid") ? undefined : id,
+    displayName: given("displayName") ? undefined : job.taskName,
+    job: job.taskName,
+    maxTries: job.maxAttempts ?? null,
+    backoff: job.backoff?.map((wait) => wait / SECOND).join(",") ?? null,
+    timeout: job.timeout === undefined ? null : job.timeout / SECOND,
+    id,
+    attempts: job.attempts,
+    jobq: {
+      id,
+      createdAt: read.writeTime(createdAt),
+      availableAt: read.writeTime(availableAt),
+      retryAt: read.writeTime(retryAt),
+      expiresAt: read.writeTime(expiresAt),
+      key,
+      errors: errors?.map(({ at, message }) => ({ at: read.writeTime(at), message })),
+      output,
+      progress,
+    },
+  });
+  let extra = "";
+  for (const [name, json] of job.extra ?? []) if (!KNOWN_KEYS.has(name)) extra += `,${JSON.stringify(name)}:${json}`;
+  return `${head.slice(0, -1)}${extra},"data":${job.data}}`;
+}
+
+/** Never throws: a malformed payload comes back as a failed job that keeps its original text. */
+export function decodePayload(text: string, defaults: JobDefaults): JobRecord {
+  let fields: unknown;
+  try {
+    fields = parseJson(text);
+    return readPayload(text, fields, defaults);
+  } catch (error) {
+    if (!isJobqError(error)) throw error;
+    const job = { ...defaults, taskName: "", data: "null", attempts: 0, original: text };
+    // Whether one of Laravel's own jobs is well formed is for Laravel to say.
+    const named = { ...job, taskName: isObject(fields) && typeof fields.job === "string" ? fields.job : "" };
+    return isSerializedPhp(named) ? named : asFailed(job, `malformed payload: ${error.message}`, defaults.createdAt);
+  }
+}
+
+/** `fields` is `text`, parsed. Throws an InputError that says what is wrong. */
+export function readPayload(text: string, fields: unknown, defaults: JobDefaults): JobRecord {
+  if (!isObject(fields)) throw new InputError('a payload must be an object with "job" and "data"');
+  const taskName = read.nameField(fields, "job");
+  if (taskName === undefined) throw new InputError('the payload has no "job" to name its task');
+  const members = membersOf(text);
+  const data = members.get("data");
+  if (data === undefined) throw new InputError('the payload has no "data"');
+  read.checkLimits(data);
+  const own = isObject(fields.jobq) ? fields.jobq : {};
+  const id = read.nameField(own, "id") ?? [fields.uuid, fields.id].find(read.isName) ?? defaults.id;
+  if (fields.uuid === id) members.delete("uuid");
+  if (fields.displayName === taskName) members.delete("displayName");
+  return {
+    id,
+    taskName,
+    data: compact(data),
+    queue: defaults.queue,
+    attempts: read.countField(fields, "attempts") ?? 0,
+    createdAt: read.timeField(own, "createdAt") ?? read.asTime(fields.createdAt) ?? defaults.createdAt,
+    availableAt: read.timeField(own, "availableAt"),
+    retryAt: read.timeField(own, "retryAt"),
+    expiresAt: read.timeField(own, "expiresAt"),
+    key: read.nameField(own, "key"),
+    maxAttempts: read.countField(fields, "maxTries"),
+    backoff: fields.backoff === "" ? undefined : read.backoffField(fields, "backoff"),
+    timeout: read.durationField(fields, "timeout") || undefined,
+    errors: read.errorsField(own, "errors"),
+    output: read.textField(own, "output"),
+    progress: own.progress as Json | undefined,
+    extra: read.unknownFields(members, KNOWN_KEYS),
+  };
+}

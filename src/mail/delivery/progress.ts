@@ -1,0 +1,42 @@
+// What a mail job remembers between attempts.
+import * as v from "valibot";
+import { InputError } from "../../model/errors.js";
+import type { JobRecord } from "../../model/job.js";
+import { mailboxKey, readMailboxes } from "../message/address.js";
+import { recipientsIn } from "../message/mail.js";
+
+const Progress = v.object({
+  format: v.literal(1),
+  messageId: v.string(),
+  date: v.string(),
+  delivered: v.array(v.string()),
+  refused: v.array(v.object({ address: v.string(), reason: v.string() })),
+  /** A job on an earlier attempt than this has been through `jobq retry`, which asks the refused again. */
+  nextAttempt: v.number(),
+  /** When the job was last held by a reply that it may itself have caused. */
+  suspectedAt: v.optional(v.number()),
+});
+export type Progress = v.InferOutput<typeof Progress>;
+
+/** Addresses are as the user wrote them. */
+export interface Standing {
+  readonly delivered: string[];
+  readonly refused: Progress["refused"];
+}
+
+export function readProgress({ progress }: JobRecord): Progress | undefined {
+  if (progress === undefined || progress === null) return undefined;
+  if (v.is(Progress, progress)) return progress;
+  throw new InputError('the job\'s "progress" cannot be read, so it is not known who has the mail already');
+}
+
+/** Undefined for a job that has no mail's progress. */
+export function standingOf({ progress, data }: JobRecord): Standing | undefined {
+  if (!v.is(Progress, progress)) return undefined;
+  const written = new Map(readMailboxes(recipientsIn(data), "").map((to) => [mailboxKey(to), to.address]));
+  const asWritten = (key: string): string => written.get(key) ?? key;
+  return {
+    delivered: progress.delivered.map(asWritten),
+    refused: progress.refused.map(({ address, reason }) => ({ address: asWritten(address), reason })),
+  };
+}

@@ -1,0 +1,47 @@
+import { printable, shorten } from "../../util/text.js";
+import { oneLine } from "./replies.js";
+
+const LONGEST_QUOTE = 400;
+/** Text that shares a run of this many characters with a secret is quoting it. */
+const RUN = 12;
+const REPLY_CODES = /^\d{3}( \d\.\d+\.\d+)?/;
+
+/**
+ * A server's words, made fit for a log. Servers quote what they refuse, whole or in part, so whatever is also in
+ * `secrets` (passwords, tokens, the message's body) is hidden. `known` is shown whole, whatever it shares with them.
+ */
+export function redact(words: string, secrets: readonly string[], known = ""): string {
+  const line = shorten(oneLine(words), LONGEST_QUOTE);
+  const codes = REPLY_CODES.exec(line)?.[0] ?? "";
+  const text = line.slice(codes.length);
+  const hidden = new Uint8Array(text.length);
+  const isSecret = (part: string): boolean => secrets.some((secret) => secret.includes(part));
+
+  for (let at = 0; at + RUN <= text.length; at++) {
+    if (isSecret(text.slice(at, at + RUN))) hidden.fill(1, at, at + RUN);
+  }
+  // Such as a one-time code, which is too short to make a run.
+  for (const { 0: word, index } of text.matchAll(/[a-z\d]{4,}/gi)) {
+    if (/\d/.test(word) && isSecret(word)) hidden.fill(1, index, index + word.length);
+  }
+  for (const secret of secrets) {
+    if (secret.length < RUN) for (const at of placesOf(secret, text)) hidden.fill(1, at, at + secret.length);
+  }
+  for (const at of placesOf(known, text)) hidden.fill(0, at, at + known.length);
+
+  let shown = codes;
+  for (let at = 0; at < text.length; at++) {
+    if (!hidden[at]) shown += text[at];
+    else if (!hidden[at - 1]) shown += "[hidden]";
+  }
+  return printable(shown);
+}
+
+/** Only where it stands alone: to hide the "pass" of "password" would tell what the secret is. */
+function placesOf(secret: string, text: string): number[] {
+  const places: number[] = [];
+  for (let at = secret ? text.indexOf(secret) : -1; at !== -1; at = text.indexOf(secret, at + 1)) {
+    if (!/[a-z]/i.test(text.charAt(at - 1) + text.charAt(at + secret.length))) places.push(at);
+  }
+  return places;
+}

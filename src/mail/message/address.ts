@@ -1,0 +1,111 @@
+// Stricter than a mail reader's parser, which makes what it can of `a b@example.com` and drops the `bob` of
+// `ada@example.com, bob`. Here every character is accounted for, or the text is refused.
+import { domainToASCII } from "node:url";
+import { InputError } from "../../model/errors.js";
+import { printable, shorten } from "../../util/text.js";
+
+export interface Mailbox {
+  readonly name: string;
+  /** As the user wrote it. */
+  readonly address: string;
+  /** As the relay is given it: the domain is in lower-case ASCII. */
+  readonly route: string;
+}
+
+const LONGEST_ADDRESS = 254;
+const LONGEST_MAILBOX = 900;
+
+const ATOM = String.raw`[^\s\p{C}"(),.:;<>@[\\\]]+`;
+const LOCAL_PART = new RegExp(String.raw`^(?:${ATOM}(?:\.${ATOM})*|"[ !#-;=?-[\]-~]+")$`, "u");
+const LABEL = String.raw`[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?`;
+const DOMAIN = new RegExp(String.raw`^(?:${LABEL}(?:\.${LABEL})*|\[(?:[\d.]+|ipv6:[\da-f:.]+)\])$`);
+const QUOTED = /^"((?:[^"\\]|\\.)*)"$/;
+
+/** Reads a field that holds text such as `Ada <ada@example.com>, bob@example.com`, or a list of such texts. */
+export function readMailboxes(value: unknown, field: string): Mailbox[] {
+  const mailboxes: Mailbox[] = [];
+  for (const text of Array.isArray(value) ? value : [value ?? ""]) {
+    if (typeof text !== "string") throw new InputError(`${field} must be an address or a list of addresses, as text`);
+    for (const item of splitList(text)) mailboxes.push(parseMailbox(item) ?? refuse(item, field));
+  }
+  return mailboxes;
+}
+
+export function readMailbox(value: unknown, field: string): Mailbox | undefined {
+  const [mailbox, another] = readMailboxes(value, field);
+  if (another) throw new InputError(`${field} must be a single address`);
+  return mailbox;
+}
+
+/** What two spellings of one mailbox have in common. */
+export function mailboxKey({ route }: Mailbox): string {
+  return route.toLowerCase();
+}
+
+export function domainOf({ route }: Mailbox): string {
+  return route.slice(route.lastIndexOf("@") + 1);
+}
+
+/** Whether only a relay with the SMTPUTF8 extension can carry it. */
+export function needsUtf8({ route }: Mailbox): boolean {
+  return !isAscii(route);
+}
+
+function splitList(text: string): string[] {
+  const items: string[] = [];
+  let start = 0;
+  let quoted = false;
+  for (let at = 0; at < text.length; at++) {
+    const character = text[at];
+    if (character === '"') quoted = !quoted;
+    else if (quoted && character === "\\") at++;
+    else if (!quoted && (character === "," || character === ";")) {
+      items.push(text.slice(start, at).trim());
+      start = at + 1;
+    }
+  }
+  items.push(text.slice(start).trim());
+  return items.filter((item) => item !== "");
+}
+
+function parseMailbox(text: string): Mailbox | undefined {
+  if (text.length > LONGEST_MAILBOX || /\p{Cc}/u.test(text)) return undefined;
+  const open = text.endsWith(">") ? text.lastIndexOf("<") : -1;
+  const address = open === -1 ? text : text.slice(open + 1, -1).trim();
+  const name = open === -1 ? "" : parseName(text.slice(0, open).trim(), address);
+  const route = routeOf(address);
+  return name === undefined || route === undefined ? undefined : { name, address, route };
+}
+
+function parseName(text: string, address: string): string | undefined {
+  const quoted = QUOTED.exec(text)?.[1];
+  if (quoted !== undefined) return quoted.replace(/\\(.)/g, "$1");
+  // Another address in front of this one is a recipient whose comma was forgotten.
+  return text === address || !/[<>@]/.test(text) ? text : undefined;
+}
+
+function routeOf(address: string): string | undefined {
+  const at = address.lastIndexOf("@");
+  if (at === -1) return undefined;
+  const local = address.slice(0, at);
+  const domain = asciiDomain(address.slice(at + 1));
+  const route = `${local}@${domain}`;
+  return route.length <= LONGEST_ADDRESS && LOCAL_PART.test(local) && DOMAIN.test(domain) ? route : undefined;
+}
+
+function asciiDomain(domain: string): string {
+  if (isAscii(domain)) return domain.toLowerCase();
+  // domainToASCII reads the host of a URL, so it would cut the text at these, or decode them.
+  return /[/\\?#%]/.test(domain) ? "" : domainToASCII(domain);
+}
+
+function isAscii(text: string): boolean {
+  return !/\P{ASCII}/u.test(text);
+}
+
+function refuse(item: string, field: string): never {
+  throw new InputError(
+    `${field} has a bad address: "${printable(shorten(item, 100))}"`,
+    `Write ada@example.com or Ada <ada@example.com>, with commas between addresses. Quote a name that has a comma: "Lovelace, Ada" <ada@example.com>`,
+  );
+}

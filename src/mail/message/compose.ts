@@ -1,0 +1,87 @@
+import * as base64 from "nodemailer/lib/base64";
+import MailComposer, { type MailComposerAttachment } from "nodemailer/lib/mail-composer";
+import { detectMimeType, encodeWord } from "nodemailer/lib/mime-funcs";
+import type MimeNode from "nodemailer/lib/mime-node";
+import type { MimeNodeAddress } from "nodemailer/lib/mime-node";
+import * as quotedPrintable from "nodemailer/lib/qp";
+import { type Mailbox, needsUtf8 } from "./address.js";
+import type { Attachment } from "./attachments.js";
+import { bodyOf } from "./body.js";
+import type { Mail } from "./mail.js";
+import type { Stamp } from "./stamp.js";
+
+const LINE_LENGTH = 76;
+
+/** The message as it is sent. `utf8` says whether the relay takes addresses that are not ASCII. */
+export async function compose(mail: Mail, from: Mailbox, stamp: Stamp, utf8: boolean): Promise<Buffer> {
+  const { html, text } = await bodyOf(mail);
+  const inHeader = (mailbox: Mailbox): MimeNodeAddress =>
+    // An address that the relay cannot carry is shown as the name of an empty group, as in RFC 6857.
+    utf8 || !needsUtf8(mailbox) ? { name: mailbox.name, address: mailbox.route } : { name: mailbox.address, group: [] };
+  const root = new MailComposer({
+    from: inHeader(from),
+    to: mail.to.map(inHeader),
+    cc: mail.cc.map(inHeader),
+    replyTo: mail.replyTo.map(inHeader),
+    // Left as it is, text that looks like an encoded word would be decoded by the reader.
+    subject: mail.subject.includes("=?") ? encodeWord(mail.subject, "B", 52) : mail.subject,
+    messageId: stamp.messageId,
+    date: stamp.date,
+    headers: [...mail.headers],
+    html: html && withContentIds(html, mail.attachments),
+    text,
+    attachments: mail.attachments.map(attachmentPart),
+    disableFileAccess: true,
+    disableUrlAccess: true,
+  }).compile();
+  const message = serialize(root);
+  return Buffer.from(message.endsWith("\r\n") ? message : `${message}\r\n`);
+}
+
+function attachmentPart({ filename, content, contentType, cid }: Attachment): MailComposerAttachment {
+  const type = contentType ?? detectMimeType(filename);
+  return {
+    filename,
+    content: Buffer.from(content, "base64"),
+    // MIME forbids base64 for these two types, and without it the file would not arrive byte for byte.
+    contentType: /^(message|multipart)\//i.test(type) ? "application/octet-stream" : type,
+    contentDisposition: cid ? "inline" : "attachment",
+    cid: cid && contentId(cid),
+  };
+}
+
+/** A `cid` is often a file's name, and a Content-ID has no room for its spaces or accents. */
+function contentId(cid: string): string {
+  return /^[\w.@+=$-]+$/.test(cid) ? cid : Buffer.from(cid).toString("base64url");
+}
+
+function withContentIds(html: string, attachments: readonly Attachment[]): string {
+  const renamed = attachments.flatMap(({ cid }) => (cid && contentId(cid) !== cid ? [cid] : []));
+  // Longest first, as one name may be the start of another.
+  renamed.sort((a, b) => b.length - a.length);
+  return renamed.reduce((text, cid) => {
+    const link = `cid:${contentId(cid)}`;
+    return text.replaceAll(`cid:${cid}`, link).replaceAll(`cid:${encodeURI(Buffer.from(cid).toString())}`, link);
+  }, html);
+}
+
+/** Every part is already in memory, and nodemailer's own chain of streams costs more than the rest of a send. */
+function serialize(node: MimeNode): string {
+  const head = `${node.buildHeaders()}\r\n\r\n`;
+  if (!node.multipart) return head + encodedContent(node);
+  const parts = node.childNodes.map((child) => `--${node.boundary}\r\n${serialize(child)}\r\n`);
+  return `${head}${parts.join("")}--${node.boundary}--\r\n`;
+}
+
+function encodedContent(node: MimeNode): string {
+  if (Buffer.isBuffer(node.content)) return base64.wrap(base64.encode(node.content), LINE_LENGTH);
+  const text = String(node.content).replace(/\r\n?|\n/g, "\r\n");
+  switch (node.getTransferEncoding()) {
+    case "base64":
+      return base64.wrap(base64.encode(text), LINE_LENGTH);
+    case "quoted-printable":
+      return quotedPrintable.wrap(quotedPrintable.encode(text), LINE_LENGTH);
+    default:
+      return text;
+  }
+}

@@ -1,0 +1,76 @@
+import { type Fields, textField } from "../../codec/fields.js";
+import { InputError } from "../../model/errors.js";
+import { isObject } from "../../util/objects.js";
+import { type Mailbox, mailboxKey, readMailbox, readMailboxes } from "./address.js";
+import { type Attachment, readAttachments } from "./attachments.js";
+import { type Header, readHeaders } from "./headers.js";
+import { refuseNearMisses } from "./near-misses.js";
+
+/** A job's data, checked. It holds nothing but text, so it cannot point the sender at a file or a URL. */
+export interface Mail {
+  readonly from?: Mailbox;
+  readonly to: readonly Mailbox[];
+  readonly cc: readonly Mailbox[];
+  readonly bcc: readonly Mailbox[];
+  readonly replyTo: readonly Mailbox[];
+  readonly subject: string;
+  /** At least one of these two is set. */
+  readonly message?: string;
+  readonly text?: string;
+  readonly headers: readonly Header[];
+  readonly attachments: readonly Attachment[];
+}
+
+const FIELDS = ["email", "cc", "bcc", "replyTo", "from", "subject", "message", "text", "headers", "attachments"];
+const OTHER_NAMES = { to: "email", html: "message", body: "message", attach: "attachments" };
+const REQUIRED = 'A mail needs "email", "subject", and "message" (HTML) or "text".';
+
+/** Throws an InputError that names the field or address at fault. */
+export function readMail(data: string): Mail {
+  const fields: unknown = JSON.parse(data);
+  if (!isObject(fields)) throw new InputError("a mail's data must be a JSON object", REQUIRED);
+  refuseNearMisses(fields, FIELDS, OTHER_NAMES);
+  const mail: Mail = {
+    from: readMailbox(fields.from, '"from"'),
+    to: readMailboxes(fields.email, '"email"'),
+    cc: readMailboxes(fields.cc, '"cc"'),
+    bcc: readMailboxes(fields.bcc, '"bcc"'),
+    replyTo: readMailboxes(fields.replyTo, '"replyTo"'),
+    subject: (textField(fields, "subject") ?? "").replace(/[\r\n]+/g, " ").trim(),
+    message: textField(fields, "message") || undefined,
+    text: textField(fields, "text") || undefined,
+    headers: readHeaders(fields.headers),
+    attachments: readAttachments(fields.attachments),
+  };
+  const missing = [
+    mail.to.length === 0 && '"email"',
+    !mail.subject && '"subject"',
+    !mail.message && !mail.text && '"message" or "text"',
+  ].filter(Boolean);
+  if (missing.length > 0) throw new InputError(`the mail has no ${missing.join(", no ")}`, REQUIRED);
+  return mail;
+}
+
+/** Everyone who is to get the mail, once each. */
+export function recipientsOf({ to, cc, bcc }: Pick<Mail, "to" | "cc" | "bcc">): Mailbox[] {
+  const byKey = new Map<string, Mailbox>();
+  for (const mailbox of [...to, ...cc, ...bcc]) {
+    if (!byKey.has(mailboxKey(mailbox))) byKey.set(mailboxKey(mailbox), mailbox);
+  }
+  return [...byKey.values()];
+}
+
+/** The bare addresses in a job's data, leaving out any field that cannot be read. */
+export function recipientsIn(data: string): string[] {
+  const fields = unlessBad<Fields | null>(() => JSON.parse(data));
+  const read = (name: string): Mailbox[] => unlessBad(() => readMailboxes(fields?.[name], name)) ?? [];
+  return recipientsOf({ to: read("email"), cc: read("cc"), bcc: read("bcc") }).map(({ address }) => address);
+}
+
+function unlessBad<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}

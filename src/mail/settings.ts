@@ -1,0 +1,207 @@
+import { join, resolve } from "node:path";
+import { messageOf, SettingsError } from "../model/errors.js";
+import type { TaskSetup } from "../model/task.js";
+import { type Mailbox, readMailbox } from "./message/address.js";
+
+export const MAIL_SETTINGS = [
+  "SMTP_HOST",
+  "SMTP_PORT",
+  "SMTP_USER",
+  "SMTP_PASS",
+  "SMTP_FROM",
+  "SMTP_TLS",
+  "SMTP_CA_FILE",
+  "SMTP_HELO",
+  "SMTP_OAUTH_TOKEN_URL",
+  "SMTP_OAUTH_CLIENT_ID",
+  "SMTP_OAUTH_CLIENT_SECRET",
+  "SMTP_OAUTH_REFRESH_TOKEN",
+  "SMTP_OAUTH_SCOPE",
+  "SMTP_DKIM_DOMAIN",
+  "SMTP_DKIM_SELECTOR",
+  "SMTP_DKIM_KEY_FILE",
+] as const;
+export type MailSetting = (typeof MAIL_SETTINGS)[number];
+
+const TLS_MODES = ["implicit", "starttls", "none"] as const;
+export type TlsMode = (typeof TLS_MODES)[number];
+
+export interface MailSettings {
+  /** Where the user should go to change them. */
+  readonly envFile: string;
+  readonly host: string;
+  readonly port: number;
+  readonly tls: TlsMode;
+  readonly caFile?: string;
+  readonly helo?: string;
+  /** Without it, only jobs with a `from` of their own can go. */
+  readonly from?: Mailbox;
+  readonly login?: PasswordLogin | OAuthLogin;
+  readonly dkim?: DkimSettings;
+}
+
+export interface PasswordLogin {
+  readonly user: string;
+  readonly password: string;
+}
+
+export interface OAuthLogin {
+  readonly user: string;
+  readonly tokenUrl: string;
+  readonly clientId: string;
+  readonly clientSecret?: string;
+  /** Without it, the application logs in as itself. */
+  readonly refreshToken?: string;
+  readonly scope?: string;
+}
+
+export interface DkimSettings {
+  readonly domain: string;
+  readonly selector: string;
+  readonly keyFile: string;
+}
+
+type Source = Pick<TaskSetup, "home" | "variables">;
+
+const HOST_NAME = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*$/u;
+const IPV6 = /^\[?([\da-f]*:[\da-f]*:[\da-f:.]*)\]?$/i;
+
+/** Throws a SettingsError that names the setting at fault. Reads no file and opens no connection. */
+export function readMailSettings(source: Source): MailSettings {
+  const values = new Values(source);
+  const host = readHost(values);
+  const port = readPort(values);
+  const caFile = values.get("SMTP_CA_FILE");
+  return {
+    envFile: values.envFile,
+    host,
+    port,
+    tls: readTls(values, host, port),
+    caFile: caFile && resolve(source.home, caFile),
+    helo: values.get("SMTP_HELO") && values.hostName("SMTP_HELO"),
+    from: readFrom(values),
+    login: readLogin(values),
+    dkim: readDkim(values, source.home),
+  };
+}
+
+/** The relay as messages name it. */
+export function relayName({ host, port }: MailSettings): string {
+  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
+}
+
+export function missingSender({ envFile }: MailSettings): SettingsError {
+  return new SettingsError("SMTP_FROM is not set, so mail has no sender", `Set SMTP_FROM in ${envFile}`);
+}
+
+function readHost(values: Values): string {
+  const host = values.require("SMTP_HOST", "so there is no relay to send mail through");
+  return IPV6.exec(host)?.[1] ?? values.hostName("SMTP_HOST");
+}
+
+function readPort(values: Values): number {
+  const text = values.get("SMTP_PORT") ?? "587";
+  const port = /^\d+$/.test(text) ? Number(text) : 0;
+  if (port < 1 || port > 65_535) throw values.wrong("SMTP_PORT", `a number from 1 to 65535, not "${text}"`);
+  return port;
+}
+
+function readTls(values: Values, host: string, port: number): TlsMode {
+  const text = values.get("SMTP_TLS");
+  if (text === undefined) {
+    if (port === 465) return "implicit";
+    return isLoopback(host) ? "none" : "starttls";
+  }
+  const mode = TLS_MODES.find((known) => known === text.toLowerCase());
+  if (mode === undefined) throw values.wrong("SMTP_TLS", `implicit, starttls or none, not "${text}"`);
+  return mode;
+}
+
+function readFrom(values: Values): Mailbox | undefined {
+  try {
+    return readMailbox(values.get("SMTP_FROM"), "SMTP_FROM");
+  } catch (error) {
+    throw new SettingsError(messageOf(error), `Correct SMTP_FROM in ${values.envFile}`);
+  }
+}
+
+function readLogin(values: Values): MailSettings["login"] {
+  if (values.hasAny("SMTP_OAUTH_")) return readOAuth(values);
+  if (!values.get("SMTP_USER") && !values.get("SMTP_PASS")) return undefined;
+  return {
+    user: values.require("SMTP_USER", "though SMTP_PASS is"),
+    password: values.require("SMTP_PASS", "though SMTP_USER is"),
+  };
+}
+
+function readOAuth(values: Values): OAuthLogin {
+  const why = "and an OAuth login needs it";
+  const tokenUrl = values.require("SMTP_OAUTH_TOKEN_URL", why);
+  const url = URL.canParse(tokenUrl) ? new URL(tokenUrl) : undefined;
+  const isPrivate = url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname));
+  if (!isPrivate || url.username || url.password) {
+    throw values.wrong("SMTP_OAUTH_TOKEN_URL", "an https:// address with no login in it");
+  }
+  const refreshToken = values.get("SMTP_OAUTH_REFRESH_TOKEN");
+  return {
+    user: values.require("SMTP_USER", why),
+    tokenUrl,
+    clientId: values.require("SMTP_OAUTH_CLIENT_ID", why),
+    clientSecret: refreshToken
+      ? values.get("SMTP_OAUTH_CLIENT_SECRET")
+      : values.require("SMTP_OAUTH_CLIENT_SECRET", "and neither is SMTP_OAUTH_REFRESH_TOKEN"),
+    refreshToken,
+    scope: values.get("SMTP_OAUTH_SCOPE"),
+  };
+}
+
+function readDkim(values: Values, home: string): DkimSettings | undefined {
+  if (!values.hasAny("SMTP_DKIM_")) return undefined;
+  const why = "and a DKIM signature needs it";
+  return {
+    domain: values.require("SMTP_DKIM_DOMAIN", why) && values.hostName("SMTP_DKIM_DOMAIN"),
+    selector: values.require("SMTP_DKIM_SELECTOR", why) && values.hostName("SMTP_DKIM_SELECTOR"),
+    keyFile: resolve(home, values.require("SMTP_DKIM_KEY_FILE", why)),
+  };
+}
+
+function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d{1,3}){3}|\[?::1\]?)$/i.test(host);
+}
+
+class Values {
+  readonly envFile: string;
+  readonly #variables: Source["variables"];
+
+  constructor({ home, variables }: Source) {
+    this.envFile = join(home, ".env");
+    this.#variables = variables;
+  }
+
+  /** An empty setting is an absent one. Spaces count only in a password. */
+  get(name: MailSetting): string | undefined {
+    const value = this.#variables[name];
+    return (name === "SMTP_PASS" ? value : value?.trim()) || undefined;
+  }
+
+  hasAny(prefix: string): boolean {
+    return MAIL_SETTINGS.some((name) => name.startsWith(prefix) && this.get(name));
+  }
+
+  require(name: MailSetting, why: string): string {
+    const value = this.get(name);
+    if (value === undefined) throw new SettingsError(`${name} is not set, ${why}`, `Set ${name} in ${this.envFile}`);
+    return value;
+  }
+
+  /** The value is not quoted back: a URL put here by mistake may hold a password. */
+  hostName(name: MailSetting): string {
+    const value = this.get(name) ?? "";
+    if (!HOST_NAME.test(value)) throw this.wrong(name, "a bare name, with no scheme, port or spaces");
+    return value;
+  }
+
+  wrong(name: MailSetting, expected: string): SettingsError {
+    return new SettingsError(`${name} must be ${expected}`, `Correct ${name} in ${this.envFile}`);
+  }
+}

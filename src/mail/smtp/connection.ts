@@ -1,0 +1,201 @@
+import { connect, type Socket } from "node:net";
+import { Readable } from "node:stream";
+import SMTPConnection, {
+  type SMTPConnectionCustomAuthContext,
+  type SMTPConnectionEnvelope,
+} from "nodemailer/lib/smtp-connection";
+import { MINUTE, SECOND } from "../../util/duration.js";
+import type { MailSettings } from "../settings.js";
+
+/** The relay's reply to one step of a mail, other than yes. */
+export interface Refusal {
+  readonly stage: "sender" | "recipient" | "message";
+  readonly reply: string;
+}
+
+/** The connection ended with no reply to go by. */
+export interface Break {
+  readonly stage: "broken";
+  readonly cause: string;
+  readonly bodySent: boolean;
+}
+
+export type Setback = Refusal | Break;
+
+/** What became of one message. */
+export interface Exchange {
+  /** By recipient. Whoever is not in it has the mail. */
+  readonly setbacks: ReadonlyMap<string, Setback>;
+  /** The reply to the final dot, if that was a yes. */
+  readonly receipt?: string;
+  /** The fault may lie in the connection's age, so the message should go again on a new one. Nobody has it. */
+  readonly stale?: boolean;
+}
+
+export type Credentials = { user: string; pass: string } | { bearer: string };
+
+/** RFC 5321, 4.5.3.2.6. A client that gives up sooner on the reply to the final dot sends duplicates. */
+const LONGEST_SILENCE = 10 * MINUTE;
+const LONGEST_GOODBYE = SECOND;
+const SLICE_BYTES = 64 * 1024;
+const STAGES: Record<string, Refusal["stage"]> = { "MAIL FROM": "sender", "RCPT TO": "recipient" };
+
+/** One SMTP session. It turns nodemailer's mix of callbacks and events into promises that always settle. */
+export class Connection {
+  readonly #socket: Socket;
+  readonly #smtp: SMTPConnection;
+  readonly closed: Promise<void>;
+  /** Whether the relay takes addresses that are not ASCII. */
+  utf8 = false;
+  largestMessage = Number.POSITIVE_INFINITY;
+  #interrupt: ((error: unknown) => void) | undefined;
+  #used = false;
+  #carriedMail = false;
+  #needsReset = false;
+
+  constructor({ host, port, tls, helo }: MailSettings, ca: string | undefined) {
+    // Our own socket: the host is looked up as by any other program, /etc/hosts first, and we can see it close.
+    this.#socket = connect({ host, port, noDelay: true, autoSelectFamilyAttemptTimeout: 2 * SECOND });
+    this.#smtp = new SMTPConnection({
+      connection: this.#socket,
+      host,
+      port,
+      name: helo,
+      secure: tls === "implicit",
+      requireTLS: tls === "starttls",
+      ignoreTLS: tls === "none",
+      tls: { ca, rejectUnauthorized: true },
+      socketTimeout: LONGEST_SILENCE,
+      socketCloseTimeout: LONGEST_GOODBYE,
+      customAuth: { BEARER: sendBearer },
+    });
+    this.closed = new Promise((resolve) => this.#socket.once("close", () => resolve()));
+    const interrupt = (error: unknown): void => this.#interrupt?.(error);
+    this.#socket.on("error", interrupt);
+    this.#smtp.on("error", interrupt);
+    // Deferred, as a callback with the relay's last words may follow in the same tick.
+    this.#smtp.on("end", () => queueMicrotask(() => interrupt(new Error("Connection closed unexpectedly"))));
+  }
+
+  get isOpen(): boolean {
+    return !this.#smtp.destroyed && !this.#socket.destroyed;
+  }
+
+  /** Waits for the connection, the greeting and TLS. */
+  async greet(signal: AbortSignal): Promise<void> {
+    await this.#step(signal, (done) => this.#socket.once("connect", done));
+    await this.#step(signal, (done) => this.#smtp.connect(done));
+    const extensions = this.#smtp.lastServerResponse || "";
+    this.utf8 = /^250[ -]SMTPUTF8\b/im.test(extensions);
+    this.largestMessage = Number(/^250[ -]SIZE +(\d+)/im.exec(extensions)?.[1]) || Number.POSITIVE_INFINITY;
+  }
+
+  async logIn(credentials: Credentials, signal: AbortSignal): Promise<void> {
+    const auth = "bearer" in credentials ? { method: "BEARER", pass: credentials.bearer } : { ...credentials };
+    await this.#step(signal, (done) => this.#smtp.login(auth, done));
+  }
+
+  async send(from: string, to: readonly string[], message: Buffer, signal: AbortSignal): Promise<Exchange> {
+    // nodemailer notes each recipient's fate on the envelope, and leaves it there when the send fails.
+    const envelope: Partial<SMTPConnectionEnvelope> = { from, to: [...to] };
+    const body = streamOf(message);
+    const reused = this.#used;
+    this.#used = true;
+    try {
+      if (this.#needsReset) await this.#step(signal, (done) => this.#smtp.reset(done));
+      this.#needsReset = false;
+      await this.#step(signal, (done) => this.#smtp.send(envelope, body, done));
+      this.#carriedMail = true;
+      return { setbacks: refusedRecipients(envelope), receipt: this.#smtp.lastServerResponse || "" };
+    } catch (error) {
+      const resetFailed = this.#needsReset;
+      this.#needsReset = true;
+      const setback = setbackOf(error, body.readableEnded);
+      if (setback.stage === "broken" || body.readableDidRead !== body.readableEnded) this.destroy();
+      // After a refused sender, what the relay says to the recipients is only that they are out of turn.
+      const setbacks = setback.stage === "sender" ? new Map<string, Setback>() : refusedRecipients(envelope);
+      for (const recipient of to) if (!setbacks.has(recipient)) setbacks.set(recipient, setback);
+      const stale = reused && !signal.aborted && (resetFailed || this.#showsAge(setback, envelope));
+      return { setbacks, stale };
+    }
+  }
+
+  /** Resolves once the relay has let go too, so that it no longer counts this connection against its limit. */
+  async quit(): Promise<void> {
+    if (this.isOpen) this.#smtp.quit();
+    const deadline = setTimeout(() => this.destroy(), LONGEST_GOODBYE);
+    await this.closed;
+    clearTimeout(deadline);
+  }
+
+  destroy(): void {
+    this.#smtp.close();
+    this.#socket.destroy();
+  }
+
+  #showsAge(setback: Setback, { accepted = [] }: Partial<SMTPConnectionEnvelope>): boolean {
+    if (setback.stage === "broken") return accepted.length === 0;
+    if (/^421|too many (messages|mails).* (connection|session)/i.test(setback.reply)) return true;
+    return setback.stage === "sender" && this.#carriedMail;
+  }
+
+  async #step(signal: AbortSignal, start: (done: (error?: unknown) => void) => void): Promise<void> {
+    const abort = (): void => {
+      this.#interrupt?.(signal.reason);
+      this.destroy();
+    };
+    signal.addEventListener("abort", abort);
+    try {
+      await new Promise<void>((resolve, reject) => {
+        this.#interrupt = reject;
+        if (signal.aborted) abort();
+        else start((error) => (error ? reject(error) : resolve()));
+      });
+    } finally {
+      signal.removeEventListener("abort", abort);
+    }
+  }
+}
+
+/** The 4xx or 5xx reply behind one of nodemailer's errors. */
+export function replyIn(error: unknown): string | undefined {
+  const { response } = Object(error);
+  return typeof response === "string" && /^[45]\d\d\b/.test(response) ? response : undefined;
+}
+
+/** In words, even for a host with several addresses, where Node's error has no message of its own. */
+export function causeOf(error: unknown): string {
+  if (error instanceof AggregateError) return causeOf(error.errors[0]);
+  // The message of an OpenSSL error is a line of its source code's whereabouts; `reason` is the readable part.
+  const { library, reason, message } = Object(error);
+  return library ? `TLS failed: ${reason}` : String(message ?? error);
+}
+
+function setbackOf(error: unknown, bodySent: boolean): Setback {
+  const reply = replyIn(error);
+  if (reply === undefined) return { stage: "broken", cause: causeOf(error), bodySent };
+  return { stage: STAGES[Object(error).command] ?? "message", reply };
+}
+
+function refusedRecipients({ rejectedErrors = [] }: Partial<SMTPConnectionEnvelope>): Map<string, Setback> {
+  return new Map(rejectedErrors.map((error) => [error.recipient ?? "", setbackOf(error, false)]));
+}
+
+/** The final dot is written only when this stream has ended. Until then, the relay cannot have the mail. */
+function streamOf(message: Buffer): Readable {
+  let sent = 0;
+  return new Readable({
+    read(): void {
+      const start = sent;
+      sent += SLICE_BYTES;
+      this.push(start < message.length ? message.subarray(start, sent) : null);
+    },
+  });
+}
+
+async function sendBearer({ auth, sendCommand }: SMTPConnectionCustomAuthContext): Promise<void> {
+  let reply = await sendCommand(`AUTH XOAUTH2 ${auth.credentials.pass}`);
+  // A refusal comes as a challenge, and the real reply follows an empty line.
+  if (reply.status === 334) reply = await sendCommand("");
+  if (reply.status !== 235) throw new Error("The token was refused");
+}

@@ -1,0 +1,142 @@
+import { setTimeout as pause } from "node:timers/promises";
+import { MINUTE } from "../../util/duration.js";
+import type { Connection } from "./connection.js";
+
+/** Longer than a run waits for a rate slot: Gmail blocks an account that logs in for each message. */
+const LONGEST_IDLE = 2 * MINUTE;
+/** How long to believe that the relay allows no more connections. */
+const LIMIT_LIFETIME = MINUTE;
+/** A relay may count a connection for a moment after it has closed. */
+const RECONNECT_PAUSE = 500;
+
+interface Waiter {
+  resolve(connection: Connection): void;
+  reject(error: unknown): void;
+}
+
+/**
+ * Lends connections, first come first served. It opens one only for a caller that finds none free, and one at a time:
+ * so a wrong password is tried once however many callers there are, and the relay's limit is found by a single refusal.
+ */
+export class Pool {
+  readonly #connect: (signal: AbortSignal) => Promise<Connection>;
+  readonly #worthRetrying: (error: unknown) => boolean;
+  readonly #closing = new AbortController();
+  /** Idle, lent out or saying goodbye. */
+  readonly #all = new Set<Connection>();
+  readonly #idle: { connection: Connection; expiry: NodeJS.Timeout }[] = [];
+  readonly #waiters = new Set<Waiter>();
+  #opening: Promise<void> | undefined;
+  #replacing = false;
+  #limit = { connections: 1, until: 0 };
+
+  constructor(connect: (signal: AbortSignal) => Promise<Connection>, worthRetrying: (error: unknown) => boolean) {
+    this.#connect = connect;
+    this.#worthRetrying = worthRetrying;
+  }
+
+  get size(): number {
+    return this.#all.size;
+  }
+
+  /** Rejects when the relay gives no connection at all, or with the signal's reason. */
+  async borrow(signal: AbortSignal): Promise<Connection> {
+    signal.throwIfAborted();
+    const free = this.#takeIdle();
+    if (free) return free;
+    let abort = (): void => {};
+    return new Promise<Connection>((resolve, reject) => {
+      const waiter = { resolve, reject };
+      abort = (): void => {
+        this.#waiters.delete(waiter);
+        reject(signal.reason);
+      };
+      signal.addEventListener("abort", abort);
+      this.#waiters.add(waiter);
+      this.#serve();
+    }).finally(() => signal.removeEventListener("abort", abort));
+  }
+
+  giveBack(connection: Connection): void {
+    const expiry = setTimeout(() => this.#expire(connection), LONGEST_IDLE).unref();
+    this.#idle.push({ connection, expiry });
+    this.#serve();
+  }
+
+  /** In place of `giveBack`, for a connection that is of no more use. */
+  async retire(connection: Connection): Promise<void> {
+    await connection.quit();
+    this.#all.delete(connection);
+    this.#replacing = true;
+    this.#serve();
+  }
+
+  /** The relay says that there are too many connections: keep to one fewer than now. */
+  shrink(): void {
+    this.#limitTo(Math.max(1, Math.min(this.size, this.#allowed()) - 1));
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort(new Error("the run ended"));
+    await this.#opening;
+    for (const { expiry } of this.#idle.splice(0)) clearTimeout(expiry);
+    await Promise.all([...this.#all].map((connection) => connection.quit()));
+  }
+
+  #serve(): void {
+    for (const waiter of this.#waiters) {
+      const connection = this.#takeIdle();
+      if (!connection) break;
+      this.#waiters.delete(waiter);
+      waiter.resolve(connection);
+    }
+    if (this.#waiters.size === 0 || this.#opening || this.size >= this.#allowed()) return;
+    this.#opening = this.#open().finally(() => {
+      this.#opening = undefined;
+      this.#serve();
+    });
+  }
+
+  #takeIdle(): Connection | undefined {
+    for (let idle = this.#idle.pop(); idle; idle = this.#idle.pop()) {
+      clearTimeout(idle.expiry);
+      if (idle.connection.isOpen) return idle.connection;
+      idle.connection.destroy();
+      this.#all.delete(idle.connection);
+      this.#replacing = true;
+    }
+    return undefined;
+  }
+
+  async #open(): Promise<void> {
+    const { signal } = this.#closing;
+    const others = this.size;
+    const replacing = this.#replacing;
+    this.#replacing = false;
+    try {
+      signal.throwIfAborted();
+      const connection = await this.#connect(signal);
+      this.#all.add(connection);
+      this.giveBack(connection);
+    } catch (error) {
+      if (others > 0 && !signal.aborted) return this.#limitTo(others);
+      if (replacing && this.#worthRetrying(error)) return pause(RECONNECT_PAUSE);
+      for (const waiter of this.#waiters) waiter.reject(error);
+      this.#waiters.clear();
+    }
+  }
+
+  #expire(connection: Connection): void {
+    const index = this.#idle.findIndex((idle) => idle.connection === connection);
+    this.#idle.splice(index, 1);
+    void this.retire(connection);
+  }
+
+  #allowed(): number {
+    return performance.now() < this.#limit.until ? this.#limit.connections : Number.POSITIVE_INFINITY;
+  }
+
+  #limitTo(connections: number): void {
+    this.#limit = { connections, until: performance.now() + LIMIT_LIFETIME };
+  }
+}

@@ -1,0 +1,35 @@
+import { doubling, type Policy } from "../model/policy.js";
+import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
+import { MINUTE } from "../util/duration.js";
+import type { Sender } from "./delivery/sender.js";
+import { readMail, recipientsIn } from "./message/mail.js";
+
+export const EMAIL_TASK = "Send Email";
+
+const MAIL_POLICY: Policy = {
+  // The waits between this many attempts add up to five days.
+  attempts: 38,
+  backoff: doubling(MINUTE),
+  // Time to upload a large message, and then to wait ten minutes for the relay's reply.
+  timeout: 20 * MINUTE,
+};
+
+/** Sends mail through an SMTP relay. Nothing heavy is loaded until there is mail to send. */
+export function emailTask(setup: TaskSetup): Task {
+  let sender: Promise<Sender> | undefined;
+  let digest: Promise<string> | undefined;
+  const loadSender = (): Promise<Sender> =>
+    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(setup)));
+
+  return {
+    name: setup.name,
+    policy: { ...MAIL_POLICY, ...setup.policy },
+    run: async (attempt: Attempt): Promise<Outcome> => (await loadSender()).send(attempt),
+    check: (data: string): void => void readMail(data),
+    recipients: recipientsIn,
+    settingsDigest: (): Promise<string> =>
+      (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(setup.variables))),
+    diagnose: async (): Promise<string> => (await loadSender()).diagnose(),
+    close: async (): Promise<void> => (await sender)?.close(),
+  };
+}

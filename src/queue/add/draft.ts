@@ -1,0 +1,107 @@
+// Turns what a user gives into a job that is checked and ready to store.
+
+import { isRawPayload, readEntry } from "../../codec/entry.js";
+import { checkLimits, isName, isQueueName, LAST_UNIX_SECOND } from "../../codec/fields.js";
+import { isSerializedPhp, type JobDefaults, readPayload } from "../../codec/payload.js";
+import { InputError, UsageError } from "../../model/errors.js";
+import { BULK_QUEUE, DEFAULT_QUEUE, type JobRecord, newJobId } from "../../model/job.js";
+import { MAX_NAME_LENGTH } from "../../model/limits.js";
+import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
+import { isObject } from "../../util/objects.js";
+import { parseTime } from "../../util/time.js";
+import type { TaskSource } from "../../worker/run.js";
+
+export interface AddOptions {
+  queue?: string;
+  delay?: Duration;
+  /** A Date, or ISO 8601: local time unless it has a zone. */
+  at?: Date | string;
+  /** Counted from when the job is due. After that it is failed, never run late. */
+  expires?: Duration;
+  attempts?: number;
+  /** While a job with this key is stored, and for 7 days after it is done, adding it again gives that job's id. */
+  key?: string;
+}
+
+export const ADD_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "key"] satisfies (keyof AddOptions)[];
+
+interface Destination {
+  readonly tasks: TaskSource;
+  readonly config?: { readonly driver: string; readonly queue: string };
+}
+
+export function draftJob(
+  job: { getTaskName(): string; getTaskJson(): string },
+  options: AddOptions,
+  to: Destination,
+): JobRecord {
+  if (typeof job?.getTaskJson !== "function")
+    throw new UsageError("expected a Job, such as new Job(taskName, taskData)");
+  const taskName = job.getTaskName();
+  if (!isName(taskName)) throw new UsageError(`a task's name must be text of 1 to ${MAX_NAME_LENGTH} characters`);
+  const data = job.getTaskJson();
+  checkLimits(data);
+  const { id, queue, createdAt } = defaultsFor(to);
+  return withOptions(checked({ id, taskName, data, queue, attempts: 0, createdAt }, to), options);
+}
+
+/** `fields` is `text`, parsed. Each payload is a new job, whatever id it carries. */
+export function draftPayload(text: string, fields: unknown, options: AddOptions, to: Destination): JobRecord {
+  const defaults = defaultsFor(to);
+  return withOptions(checked({ ...readPayload(text, fields, defaults), id: defaults.id }, to), options);
+}
+
+/** An element of a batch, of either shape. One from a backup is restored as it was, even if it could never run. */
+export function draftEntry(text: string, fields: unknown, options: AddOptions, to: Destination): JobRecord {
+  const defaults = defaultsFor(to);
+  const job = readEntry(text, fields, defaults);
+  if (isRawPayload(fields)) return withOptions(checked({ ...job, id: defaults.id }, to), options);
+  if (!isFromBackup(fields)) return withOptions(checked(job, to), options);
+  // On a server nothing would look in the file store's two queues, and `default` may be Laravel's.
+  const isStray = to.config?.driver !== "file" && [DEFAULT_QUEUE, BULK_QUEUE].includes(job.queue);
+  return withOptions(isStray ? { ...job, queue: defaults.queue } : job, options);
+}
+
+export function isFromBackup(fields: unknown): boolean {
+  return isObject(fields) && [fields.id, fields.state, fields.createdAt].every((field) => field !== undefined);
+}
+
+function defaultsFor({ config }: Destination): JobDefaults {
+  return { id: newJobId(), queue: config?.queue ?? DEFAULT_QUEUE, createdAt: Date.now() };
+}
+
+function checked(job: JobRecord, { tasks }: Destination): JobRecord {
+  if (isSerializedPhp(job)) {
+    throw new InputError(
+      "this is one of Laravel's class jobs: its data is serialized PHP, which only Laravel can run",
+      "Nothing was queued. Have Laravel push the job by name instead: Queue::push('Task Name', $data).",
+    );
+  }
+  tasks.find(job.taskName)?.check?.(job.data);
+  return job;
+}
+
+function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key }: AddOptions): JobRecord {
+  if ((queue ?? delay ?? at ?? expires ?? attempts ?? key) === undefined) return job;
+  if (delay !== undefined && at !== undefined)
+    throw new UsageError("a job takes either a delay or a time to run at, not both");
+  if (queue !== undefined && !isQueueName(queue))
+    throw new UsageError("a queue's name must have no spaces, commas or asterisks");
+  if (key !== undefined && !isName(key))
+    throw new UsageError(`a key must be text of 1 to ${MAX_NAME_LENGTH} characters`);
+  if (attempts !== undefined && !(Number.isSafeInteger(attempts) && attempts > 0)) {
+    throw new UsageError("attempts must be a whole number, 1 or more");
+  }
+  const now = Date.now();
+  const delayedTo = delay === undefined ? job.availableAt : now + parseDuration(delay, "the delay");
+  const availableAt = at === undefined ? delayedTo : parseTime(at, "the time");
+  const expiresAt = expires === undefined ? job.expiresAt : (availableAt ?? now) + parseDuration(expires, "the expiry");
+  return {
+    ...job,
+    queue: queue ?? job.queue,
+    availableAt,
+    expiresAt: expiresAt === undefined ? undefined : Math.min(expiresAt, LAST_UNIX_SECOND * SECOND),
+    maxAttempts: attempts ?? job.maxAttempts,
+    key: key ?? job.key,
+  };
+}

@@ -1,0 +1,108 @@
+// Finding, removing and retrying stored jobs.
+import type { ListedJob } from "../../model/driver.js";
+import { isJobqError, UsageError } from "../../model/errors.js";
+import { hasExpired, JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
+import { type Duration, parseDuration } from "../../util/duration.js";
+import { liftHolds, type Scope } from "../status/conditions.js";
+
+export interface JobQuery {
+  /** Names, as a list or separated by commas. */
+  queue?: string | readonly string[];
+  state?: JobState | readonly JobState[];
+  task?: string;
+  ids?: readonly string[];
+  /** Only jobs that were added longer ago than this. */
+  olderThan?: Duration;
+  limit?: number;
+}
+
+export const QUERY_OPTIONS = ["queue", "state", "task", "ids", "olderThan", "limit"] satisfies (keyof JobQuery)[];
+
+export interface EditResult {
+  /** The ids of the jobs that were removed or retried. */
+  changed: string[];
+  /** If there is any unknown id, nothing is changed. */
+  unknown: string[];
+  /** Left alone, because they are running, or have just left the state that was asked for. */
+  running: string[];
+}
+
+export interface RetryResult extends EditResult {
+  /** Left alone, because they have expired or could not be read, and would only fail again. */
+  hopeless: string[];
+}
+
+export async function* findJobs({ driver, queues }: Scope, query: JobQuery): AsyncGenerator<ListedJob> {
+  const states = statesOf(query);
+  const bad = states?.find((state) => !JOB_STATES.includes(state));
+  if (bad !== undefined) throw new UsageError(`"${bad}" is not a state; the states are ${JOB_STATES.join(", ")}`);
+  if (query.ids !== undefined && !Array.isArray(query.ids)) throw new UsageError("the ids must be a list");
+  const task = query.task === undefined ? undefined : taskKey(query.task);
+  const addedBy =
+    query.olderThan === undefined ? Number.POSITIVE_INFINITY : Date.now() - parseDuration(query.olderThan, "the age");
+  let left = query.limit ?? Number.POSITIVE_INFINITY;
+  if (left <= 0) return;
+  for await (const listed of driver.list({ queues, states, ids: query.ids })) {
+    if ((task !== undefined && taskKey(listed.job.taskName) !== task) || listed.job.createdAt > addedBy) continue;
+    yield listed;
+    if (--left <= 0) return;
+  }
+}
+
+export async function removeJobs(scope: Scope, { all, ...query }: JobQuery & { all?: boolean }): Promise<EditResult> {
+  if (!all && (query.ids ?? query.state ?? query.task ?? query.olderThan) === undefined) {
+    throw new UsageError("removeJobs needs ids, state, task or olderThan, or else all: true", "Nothing was removed.");
+  }
+  const found = new Set<string>();
+  for await (const { job } of findJobs(scope, query)) found.add(job.id);
+  const unknown = query.ids?.filter((id) => !found.has(id)) ?? [];
+  return edit([...found], unknown, (ids) => scope.driver.remove(ids, scope.queues, statesOf(query)));
+}
+
+export async function retryJobs(scope: Scope, ids: readonly string[]): Promise<RetryResult> {
+  const found = new Map<string, JobRecord>();
+  for await (const { job } of findJobs(scope, { ids })) found.set(job.id, job);
+  return retry(
+    scope,
+    [...found.values()],
+    ids.filter((id) => !found.has(id)),
+  );
+}
+
+/** `reachedWaiting` is false on a backend that cannot list the jobs that are waiting out a backoff. */
+export async function retryAll(scope: Scope): Promise<RetryResult & { reachedWaiting: boolean }> {
+  const jobs: JobRecord[] = [];
+  let reachedWaiting = true;
+  for await (const { job } of findJobs(scope, { state: "failed" })) jobs.push(job);
+  try {
+    for await (const { job } of findJobs(scope, { state: "delayed" })) {
+      if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) jobs.push(job);
+    }
+  } catch (error) {
+    if (!isJobqError(error, "UNSUPPORTED")) throw error;
+    reachedWaiting = false;
+  }
+  return { ...(await retry(scope, jobs, [])), reachedWaiting };
+}
+
+function statesOf({ state }: JobQuery): JobState[] | undefined {
+  return state === undefined ? undefined : [state].flat();
+}
+
+async function retry({ driver, queues }: Scope, jobs: JobRecord[], unknown: string[]): Promise<RetryResult> {
+  const hopeless: string[] = [];
+  const hopeful: string[] = [];
+  for (const job of jobs) (job.taskName === "" || hasExpired(job, Date.now()) ? hopeless : hopeful).push(job.id);
+  if (unknown.length === 0) await liftHolds(driver);
+  return { ...(await edit(hopeful, unknown, (ids) => driver.requeue(ids, queues))), hopeless };
+}
+
+async function edit(
+  ids: string[],
+  unknown: string[],
+  change: (ids: string[]) => Promise<string[]>,
+): Promise<EditResult> {
+  if (unknown.length > 0 || ids.length === 0) return { changed: [], unknown, running: [] };
+  const changed = new Set(await change(ids));
+  return { changed: [...changed], unknown, running: ids.filter((id) => !changed.has(id)) };
+}

@@ -1,0 +1,120 @@
+import { parseData } from "../../codec/json/values.js";
+import type { SettleAction } from "../../model/driver.js";
+import type { DeliveryInfo } from "../../model/history.js";
+import { type JobRecord, lastError } from "../../model/job.js";
+import type { Observer } from "../../worker/run.js";
+import type { HoldNote } from "../../worker/shared-state.js";
+import type { Verdict } from "../../worker/verdict.js";
+
+export interface JobEvent extends DeliveryInfo {
+  readonly id: string;
+  readonly taskName: string;
+  readonly taskData: unknown;
+  readonly queue: string;
+  /** Used so far, this one included. */
+  readonly attempts: number;
+  /** Why it was retried or failed. */
+  readonly error?: string;
+  /** When a retried job is due again. */
+  readonly retryAt?: Date;
+}
+
+export interface QueueEvents {
+  started: JobEvent;
+  /** These three are sent once the result is stored. */
+  done: JobEvent;
+  retried: JobEvent;
+  failed: JobEvent;
+  /** The job's lease was lost, so another run decides its fate. */
+  lost: JobEvent;
+  held: HoldNote;
+  /** A watching run cannot reach its server, and keeps trying. */
+  disconnected: Error;
+  reconnected: undefined;
+}
+
+export const EVENT_NAMES = [
+  "started",
+  "done",
+  "retried",
+  "failed",
+  "lost",
+  "held",
+  "disconnected",
+  "reconnected",
+] satisfies (keyof QueueEvents)[];
+
+export type Listener<Name extends keyof QueueEvents> = (event: QueueEvents[Name]) => void;
+
+const EVENT_OF: Partial<Record<SettleAction, "done" | "retried" | "failed">> = {
+  finish: "done",
+  retry: "retried",
+  fail: "failed",
+};
+
+export type Listeners = { [Name in keyof QueueEvents]?: Listener<Name>[] };
+
+/** Passes what a run does on to a queue's listeners. An event is built only if someone listens. */
+export class EventDispatcher implements Observer {
+  readonly #listeners: Listeners;
+  readonly #onError: (error: unknown) => void;
+
+  /** What a listener throws goes to `onError`, since it must not unwind through a run that has jobs in flight. */
+  constructor(listeners: Listeners, onError: (error: unknown) => void) {
+    this.#listeners = listeners;
+    this.#onError = onError;
+  }
+
+  started(job: JobRecord): void {
+    this.#emit("started", () => jobEvent(job));
+  }
+
+  settled({ action, job, delivery }: Verdict): void {
+    const name = EVENT_OF[action];
+    const retryAt = action === "retry" ? new Date(job.retryAt ?? 0) : undefined;
+    if (name)
+      this.#emit(name, () =>
+        jobEvent(job, { ...delivery, retryAt, error: name === "done" ? undefined : lastError(job) }),
+      );
+  }
+
+  lost(job: JobRecord): void {
+    this.#emit("lost", () => jobEvent(job));
+  }
+
+  held(hold: HoldNote): void {
+    this.#emit("held", () => hold);
+  }
+
+  outage(error: Error | undefined): void {
+    if (error) this.#emit("disconnected", () => error);
+    else this.#emit("reconnected", () => undefined);
+  }
+
+  #emit<Name extends keyof QueueEvents>(name: Name, build: () => QueueEvents[Name]): void {
+    const listeners = this.#listeners[name];
+    if (!listeners?.length) return;
+    const event = build();
+    for (const listener of listeners) {
+      try {
+        const result: unknown = listener(event);
+        if (result instanceof Promise) result.catch(this.#onError);
+      } catch (error) {
+        this.#onError(error);
+      }
+    }
+  }
+}
+
+function jobEvent({ id, taskName, queue, attempts, data }: JobRecord, details?: Partial<JobEvent>): JobEvent {
+  return {
+    id,
+    taskName,
+    queue,
+    attempts,
+    ...details,
+    get taskData(): unknown {
+      return parseData(data);
+    },
+  };
+}

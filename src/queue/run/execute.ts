@@ -1,0 +1,74 @@
+import { RunGate } from "../../drivers/file/run-gate.js";
+import { UsageError } from "../../model/errors.js";
+import { type Duration, parseDuration } from "../../util/duration.js";
+import { checkOptions } from "../../util/objects.js";
+import { type RunResult, Worker } from "../../worker/worker.js";
+import type { Connection } from "../wiring/connection.js";
+import { EventDispatcher, type Listeners } from "./events.js";
+
+export interface RunOptions {
+  /** Names in order of priority, as a list or separated by commas. */
+  queue?: string | readonly string[];
+  /** Jobs at a time. Default 1. */
+  concurrency?: number;
+  maxJobs?: number;
+  /** Claim nothing more after this long. */
+  maxTime?: Duration;
+  /** Keep running when nothing is due, until `signal` is aborted or the queue is closed. */
+  watch?: boolean;
+  /** Also take work that another run is on. */
+  allowOverlap?: boolean;
+  /** Stops the claiming. Jobs in flight are finished first. */
+  signal?: AbortSignal;
+}
+
+const RUN_OPTIONS = ["queue", "concurrency", "maxJobs", "maxTime", "watch", "allowOverlap", "signal"];
+
+/** Wires one run together. Aborting `stop` ends it as `options.signal` does. */
+export async function execute(
+  connection: Connection,
+  options: RunOptions,
+  listeners: Listeners,
+  stop: AbortController,
+): Promise<RunResult> {
+  checkOptions(options, RUN_OPTIONS, "executeJobs");
+  const { concurrency = 1, maxJobs, maxTime, watch = false, allowOverlap = false, signal } = options;
+  for (const [name, count] of Object.entries({ concurrency, maxJobs })) {
+    if (count !== undefined && !(Number.isSafeInteger(count) && count > 0))
+      throw new UsageError(`${name} must be a whole number, 1 or more`);
+  }
+  const deadline = maxTime === undefined ? Number.POSITIVE_INFINITY : Date.now() + parseDuration(maxTime, "maxTime");
+  const { config, tasks } = connection;
+  const { driver, queues } = await connection.scope(options.queue);
+  const gate = allowOverlap || driver.spansQueues ? undefined : new RunGate(config.home, config.name);
+  const listenerErrors: unknown[] = [];
+  const abort = (): void => stop.abort();
+  const worker = new Worker({
+    driver,
+    tasks,
+    queues,
+    observer: new EventDispatcher(listeners, (error) => {
+      listenerErrors.push(error);
+      abort();
+    }),
+    enter: gate && ((open) => gate.enter(open)),
+    allowOverlap,
+    concurrency,
+    maxJobs: maxJobs ?? Number.POSITIVE_INFINITY,
+    deadline,
+    watch,
+    leaseLength: config.retryAfter,
+    signal: stop.signal,
+  });
+
+  if (signal?.aborted) abort();
+  signal?.addEventListener("abort", abort);
+  try {
+    const result = await tasks.use(() => worker.run());
+    if (listenerErrors.length > 0) throw listenerErrors[0];
+    return result;
+  } finally {
+    signal?.removeEventListener("abort", abort);
+    gate?.leave();
+  }
+}

@@ -1,0 +1,54 @@
+// What waits in one queue, and since when.
+import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
+import { isJobqError } from "../../model/errors.js";
+import { dueAt, taskKey } from "../../model/job.js";
+import { MINUTE } from "../../util/duration.js";
+
+/** The jobs of one task that could be running by now. A time is infinite when there is no such job. */
+export interface Backlog {
+  jobs: number;
+  /** Since when the longest-waiting pending job has been due. */
+  dueSince: number;
+  /** The same for jobs that a server stores as delayed only because a run put them back. */
+  putBackSince: number;
+  /** Since when any of them has been free to run, going by its own delay alone. */
+  readySince: number;
+}
+
+/** A job with errors that is due sooner than this may be a held one that was put back, so it counts as ready. */
+const NEARLY_DUE = MINUTE;
+
+/** By `taskKey`. Undefined on a broker, which cannot list what waits. */
+export async function readBacklogs(driver: Driver, { queue }: QueueCount): Promise<Map<string, Backlog> | undefined> {
+  const backlogs = new Map<string, Backlog>();
+  const now = Date.now();
+  try {
+    for await (const listed of driver.list({ queues: [queue], states: ["pending", "delayed", "running"] })) {
+      if (!isReady(listed, now)) continue;
+      const { job, state } = listed;
+      const task = taskKey(job.taskName);
+      const backlog = backlogs.get(task) ?? {
+        jobs: 0,
+        dueSince: Infinity,
+        putBackSince: Infinity,
+        readySince: Infinity,
+      };
+      backlogs.set(task, backlog);
+      const readyAt = Math.max(job.createdAt, job.availableAt ?? 0);
+      backlog.jobs++;
+      backlog.readySince = Math.min(backlog.readySince, readyAt);
+      if (state === "pending") backlog.dueSince = Math.min(backlog.dueSince, Math.max(readyAt, dueAt(job)));
+      if (state === "delayed" && !job.errors?.length) backlog.putBackSince = Math.min(backlog.putBackSince, readyAt);
+    }
+  } catch (error) {
+    if (isJobqError(error, "UNSUPPORTED")) return undefined;
+    throw error;
+  }
+  return backlogs;
+}
+
+/** False for a job that waits out its own delay or a backoff. Only a job with errors can be in a backoff. */
+function isReady({ job, state }: ListedJob, now: number): boolean {
+  if (state !== "delayed") return true;
+  return (job.availableAt ?? 0) <= now && (!job.errors?.length || dueAt(job) <= now + NEARLY_DUE);
+}

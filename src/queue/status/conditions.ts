@@ -1,0 +1,67 @@
+// Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
+import type { Driver, Queues } from "../../model/driver.js";
+import { EVERY_QUEUE, type HoldNote, queueSubjects, SharedState } from "../../worker/shared-state.js";
+import { MOVE_NOTE, parseMoveNote, type Route } from "../move/note.js";
+
+export interface Scope {
+  readonly driver: Driver;
+  readonly queues: Queues;
+}
+
+export interface Pause {
+  /** `*` is every queue. */
+  queue: string;
+  since: number;
+  /** A move away from this queue that has not reached its end. */
+  move?: Route;
+}
+
+/** Times are Unix milliseconds. */
+export interface Conditions {
+  pauses: Pause[];
+  /** As the last run that tried each task found it. */
+  holds: HoldNote[];
+  lastRunAt: number | undefined;
+}
+
+export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
+  const texts = await driver.readNotes();
+  const notes = await new SharedState({ readNotes: async () => texts, swapNote: async () => false }).refresh();
+  const move = parseMoveNote(texts.get(MOVE_NOTE));
+  const moveOf = (queue: string): Pick<Pause, "move"> =>
+    move && overlap(move.queues, [queue]) ? { move: { from: move.from, to: move.to, queues: move.queues } } : {};
+  const applies = ([queue]: [string, unknown]): boolean => queue === EVERY_QUEUE || (queues?.includes(queue) ?? true);
+  const runs = [...notes.all("lastRun")].filter(applies).map(([, { at }]) => at);
+  return {
+    pauses: [...notes.all("pause")].filter(applies).map(([queue, { since }]) => ({ queue, since, ...moveOf(queue) })),
+    holds: [...notes.all("hold").values()].map(({ settingsDigest: _, ...hold }) => hold),
+    lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
+  };
+}
+
+export async function pause({ driver, queues }: Scope): Promise<void> {
+  const notes = await new SharedState(driver).refresh();
+  for (const queue of queueSubjects(queues))
+    await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
+}
+
+/** Refuses while a move is at work on these queues, or has left jobs on both of its connections. */
+export async function resume({ driver, queues }: Scope): Promise<void> {
+  const move = parseMoveNote((await driver.readNotes()).get(MOVE_NOTE));
+  if (move && overlap(move.queues, queueSubjects(queues))) {
+    const mark = await (await import("../move/mark.js")).MoveMark.find(driver);
+    mark?.refuseIfInDoubt();
+    if (!queues || move.paused.every((queue) => queues.includes(queue))) await mark?.lift();
+  }
+  const notes = await new SharedState(driver).refresh();
+  for (const queue of queues ?? notes.all("pause").keys()) await notes.update("pause", queue, () => undefined);
+}
+
+export async function liftHolds(driver: Driver): Promise<void> {
+  const notes = await new SharedState(driver).refresh();
+  for (const task of notes.all("hold").keys()) await notes.update("hold", task, () => undefined);
+}
+
+function overlap(some: readonly string[], others: readonly string[]): boolean {
+  return [...some, ...others].includes(EVERY_QUEUE) || some.some((queue) => others.includes(queue));
+}

@@ -1,0 +1,121 @@
+// The state of a queue, and whether it needs attention, as plain data. It is read from the store alone, so it needs
+// neither a worker nor a relay. Times are Unix milliseconds.
+import type { QueueCount } from "../../model/driver.js";
+import { isJobqError } from "../../model/errors.js";
+import type { HistoryEntry } from "../../model/history.js";
+import { type JobError, lastError } from "../../model/job.js";
+import { formatDuration, HOUR } from "../../util/duration.js";
+import { plural } from "../../util/text.js";
+import type { HoldNote } from "../../worker/shared-state.js";
+import type { Connection } from "../wiring/connection.js";
+import { type Conditions, readConditions, type Scope } from "./conditions.js";
+import { readWaiting, type Wait } from "./waiting.js";
+
+export interface StatusQuery {
+  readonly queue?: string | readonly string[];
+  /** In milliseconds: how recent a failure, and how long a wait, is a problem. */
+  readonly maxAge: number;
+}
+
+export interface Status extends Conditions {
+  /** A queue that was asked about is here even when it is empty. */
+  counts: QueueCount[];
+  /** One sentence each. None means that all is well. */
+  problems: string[];
+}
+
+export interface Hour {
+  startsAt: number;
+  done: number;
+  failed: number;
+}
+
+export interface Retries {
+  jobs: number;
+  lastError: string;
+}
+
+type Ending = Pick<HistoryEntry, "id" | "state" | "finishedAt" | "errors">;
+
+export async function readStatus(connection: Connection, { queue, maxAge }: StatusQuery): Promise<Status> {
+  const scope = await connection.scope(queue);
+  const conditions = await readConditions(scope);
+  const counts = await scope.driver.count(scope.queues);
+  const problems = await describeFailures(scope, maxAge);
+  const holds = new Map<string, HoldNote>();
+  for (const count of counts) {
+    const waiting = await readWaiting(connection, count, maxAge);
+    for (const hold of waiting.holds) holds.set(hold.task, hold);
+    for (const wait of waiting.overdue) problems.push(describeWait(wait));
+  }
+  const empty = (scope.queues ?? [connection.config.queue])
+    .filter((name) => !counts.some((count) => count.queue === name))
+    .map((name) => ({ queue: name, pending: 0, delayed: 0, running: 0, failed: 0 }));
+  return { ...conditions, holds: [...holds.values()], counts: [...empty, ...counts], problems };
+}
+
+/** The jobs that ended in each of the last 24 hours, oldest first. The last hour ends now. */
+export async function readActivity(connection: Connection, queue: StatusQuery["queue"]): Promise<Hour[]> {
+  const start = Date.now() - 24 * HOUR;
+  const hours = Array.from({ length: 24 }, (_, index) => ({ startsAt: start + index * HOUR, done: 0, failed: 0 }));
+  for await (const { state, finishedAt } of endingsSince(await connection.scope(queue), start)) {
+    const hour = hours.findLast(({ startsAt }) => startsAt <= finishedAt);
+    if (hour) hour[state]++;
+  }
+  return hours;
+}
+
+/** The jobs that wait out a backoff. Undefined when there are none, and on a broker, which cannot list them. */
+export async function readRetries(connection: Connection, queue?: StatusQuery["queue"]): Promise<Retries | undefined> {
+  const { driver, queues } = await connection.scope(queue);
+  let jobs = 0;
+  let latest: JobError | undefined;
+  try {
+    for await (const { job } of driver.list({ queues, states: ["delayed"] })) {
+      const error = job.errors?.at(-1);
+      if (!error || job.attempts === 0) continue;
+      jobs++;
+      if (!latest || error.at > latest.at) latest = error;
+    }
+  } catch (error) {
+    if (!isJobqError(error, "UNSUPPORTED")) throw error;
+  }
+  return latest && { jobs, lastError: latest.message };
+}
+
+async function* endingsSince({ driver, queues }: Scope, since: number): AsyncGenerator<Ending> {
+  const failed = new Set<string>();
+  for await (const entry of driver.history({ queues, since })) {
+    if (entry.state === "failed") failed.add(entry.id);
+    yield entry;
+  }
+  // A job that was failed as it was read, or restored as failed, has no line of history.
+  for await (const { job } of driver.list({ queues, states: ["failed"] })) {
+    const { id, failedAt = 0, errors } = job;
+    if (failedAt >= since && !failed.has(id)) yield { id, state: "failed", finishedAt: failedAt, errors };
+  }
+}
+
+async function describeFailures(scope: Scope, maxAge: number): Promise<string[]> {
+  const ids = new Set<string>();
+  let latest: Ending | undefined;
+  for await (const ending of endingsSince(scope, Date.now() - maxAge)) {
+    if (ending.state !== "failed") continue;
+    ids.add(ending.id);
+    if (!latest || ending.finishedAt > latest.finishedAt) latest = ending;
+  }
+  if (!latest) return [];
+  const example = `${latest.id}: ${lastError(latest) ?? "no reason was kept"}`;
+  return [`${plural(ids.size, "job")} failed in the last ${formatDuration(maxAge)} (${example})`];
+}
+
+function describeWait({ queue, since, cause }: Wait): string {
+  const waited = since === undefined ? "is waiting" : `has waited ${formatDuration(Date.now() - since)}`;
+  const reasons = {
+    pause: "the queue is paused",
+    "no runs": "nothing is running the queue",
+    backlog: "runs are behind",
+  };
+  const reason = typeof cause === "string" ? reasons[cause] : `${cause.task} is held: ${cause.reason}`;
+  return `a job in "${queue}" ${waited} (${reason})`;
+}

@@ -1,0 +1,132 @@
+import { createRequire } from "node:module";
+import { join, resolve } from "node:path";
+import { isQueueName } from "../../codec/fields.js";
+import { connectionConfig } from "../../config/connection.js";
+import type { Settings } from "../../config/settings.js";
+import { FileDriver } from "../../drivers/file/driver.js";
+import { nullDriver, syncDriver } from "../../drivers/unstored.js";
+import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
+import { messageOf, SettingsError, UsageError } from "../../model/errors.js";
+import { nearest } from "../../util/nearest.js";
+import { isObject } from "../../util/objects.js";
+import { runOnce } from "../../worker/run-once.js";
+import type { Tasks } from "./tasks.js";
+
+export type ConnectorFactory = () => Connector | Promise<Connector>;
+
+/** What the connections of one manager share. */
+export interface ManagerContext {
+  readonly settings: Settings;
+  readonly tasks: Tasks;
+  readonly connectors: ReadonlyMap<string, ConnectorFactory>;
+}
+
+type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | Promise<Driver>;
+
+/** Server drivers are loaded on use, so that they cost nothing at start-up. */
+const BUILT_IN = new Map<string, Connect>(
+  Object.entries({
+    file: (config) => new FileDriver(config.path as string, config),
+    null: nullDriver,
+    sync: (_, { tasks }) =>
+      syncDriver((jobs) =>
+        tasks.use(async () => {
+          for (const job of jobs) await runOnce(job, tasks);
+        }),
+      ),
+    database: async (config) => (await import("../../drivers/database/driver.js")).connectDatabase(config),
+    redis: async (config) => (await import("../../drivers/redis/driver.js")).connectRedis(config),
+    beanstalkd: async (config, context) =>
+      (await import("../../drivers/beanstalkd/driver.js")).connectBeanstalkd(
+        config,
+        await borrowLedger(config, context),
+      ),
+    sqs: async (config, context) =>
+      (await import("../../drivers/sqs/driver.js")).connectSqs(config, await borrowLedger(config, context)),
+  } satisfies Record<string, Connect>),
+);
+
+/** A named connection. Its driver is made on first use, and again after a `close`. */
+export class Connection {
+  readonly config: ConnectionConfig;
+  readonly settings: Settings;
+  readonly tasks: Tasks;
+  readonly #context: ManagerContext;
+  #driver: Promise<Driver> | undefined;
+
+  constructor(context: ManagerContext, name: string = context.settings.defaultConnection) {
+    this.#context = context;
+    this.settings = context.settings;
+    this.tasks = context.tasks;
+    this.config = connectionConfig(this.settings, name);
+  }
+
+  driver(): Promise<Driver> {
+    this.#driver ??= connect(this.config, this.#context).catch((error: unknown) => {
+      this.#driver = undefined;
+      throw error;
+    });
+    return this.#driver;
+  }
+
+  /** The driver, and the queues that a command touches: those it names, or else the connection's own. */
+  async scope(named?: string | readonly string[]): Promise<{ driver: Driver; queues: Queues }> {
+    const names = typeof named === "string" ? named.split(",").map((name) => name.trim()) : named;
+    const bad = names?.length === 0 ? "" : names?.find((name) => !isQueueName(name));
+    if (bad !== undefined) throw new UsageError(`${JSON.stringify(bad)} is not the name of a queue`);
+    const driver = await this.driver();
+    return { driver, queues: names ? [...new Set(names)] : driver.spansQueues ? undefined : [this.config.queue] };
+  }
+
+  async close(): Promise<void> {
+    const opening = this.#driver;
+    this.#driver = undefined;
+    await (await opening?.catch(() => undefined))?.close();
+  }
+}
+
+async function connect(config: ConnectionConfig, context: ManagerContext): Promise<Driver> {
+  const { settings, connectors } = context;
+  const path = settings.connectors.get(config.driver);
+  const factory =
+    connectors.get(config.driver) ?? (path === undefined ? undefined : await loadConnector(path, settings));
+  if (factory) return (await factory()).connect(config);
+  const builtIn = BUILT_IN.get(config.driver);
+  if (builtIn) return builtIn(config, context);
+  const known = [...BUILT_IN.keys(), ...connectors.keys(), ...settings.connectors.keys()];
+  throw new SettingsError(
+    `the connection "${config.name}" has the unknown driver "${config.driver}"; the nearest is "${nearest(config.driver, known)}"`,
+    `No job was touched. A driver of your own goes under "connectors" in ${settings.configPath}`,
+  );
+}
+
+async function loadConnector(path: string, { home, untrustedConfigError }: Settings): Promise<ConnectorFactory> {
+  if (untrustedConfigError) throw untrustedConfigError;
+  const file = resolve(home, path);
+  const advice = "No job was touched. Its default export must be () => ({ connect: (config) => driver }).";
+  const { importFile }: typeof import("../../util/import-file.js") = createRequire(import.meta.filename)(
+    "#dist/import-file",
+  );
+  const loaded = await importFile(file).catch((error: unknown) => {
+    throw new SettingsError(`cannot load the connector ${file}: ${messageOf(error)}`, advice, { cause: error });
+  });
+  // A module that was compiled from ESM to CommonJS has its default export one level down.
+  const exported = (isObject(loaded.default) && loaded.default.default) || loaded.default || loaded;
+  if (typeof exported === "function") return exported as ConnectorFactory;
+  if (isObject(exported) && typeof exported.connect === "function") return () => exported as object as Connector;
+  throw new SettingsError(`${file} exports no connector`, advice);
+}
+
+/** Where a broker keeps what it has no place for. A ledger on file gets a file of its own, since runs there take every queue. */
+async function borrowLedger(broker: ConnectionConfig, context: ManagerContext): Promise<Driver> {
+  const lender = connectionConfig(context.settings, (broker.ledger as string | undefined) ?? "file");
+  if (lender.driver === "file")
+    return new FileDriver(join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`), lender);
+  const driver = ["beanstalkd", "sqs"].includes(lender.driver) ? undefined : await connect(lender, context);
+  if (driver?.record) return driver;
+  await driver?.close();
+  throw new SettingsError(
+    `the connection "${lender.name}" cannot keep the ledger of "${broker.name}"`,
+    'No job was touched. Set "ledger" to a database or redis connection, or leave it out to use a file in the home.',
+  );
+}

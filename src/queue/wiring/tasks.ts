@@ -1,0 +1,114 @@
+import { checkTask, type TaskSettings } from "../../config/schema.js";
+import { inSettings, type Settings } from "../../config/settings.js";
+import { EMAIL_TASK, emailTask } from "../../mail/task.js";
+import { SettingsError, UsageError } from "../../model/errors.js";
+import { splitTaskName, taskKey } from "../../model/job.js";
+import { DEFAULT_POLICY } from "../../model/policy.js";
+import type { Handler, Task, TaskSetup } from "../../model/task.js";
+import { settingsHold } from "../../model/task.js";
+import { commandTask } from "../../tasks/command/task.js";
+import { handlerTask } from "../../tasks/handler.js";
+import { moduleTask } from "../../tasks/module/task.js";
+import type { Duration } from "../../util/duration.js";
+import { nearest } from "../../util/nearest.js";
+import type { TaskSource } from "../../worker/run.js";
+
+export { EMAIL_TASK };
+
+/** An in-process handler with the settings that a task in config.json can have. */
+export interface HandlerOptions<Data = unknown> {
+  handler: Handler<Data>;
+  attempts?: number;
+  backoff?: Duration | Duration[];
+  timeout?: Duration;
+  /** Such as `30/1m`. */
+  rateLimit?: string;
+}
+
+/** In-process handlers by task name. `Data` maps each name to the type of its data. */
+export type Handlers<Data> = { [Name in keyof Data]?: Handler<Data[Name]> | HandlerOptions<Data[Name]> };
+
+/** Every task that can run here: mail, those of config.json, and in-process handlers, each overriding the one before. */
+export class Tasks implements TaskSource {
+  readonly #tasks = new Map<string, Task>();
+  readonly #configPath: string;
+  #users = 0;
+
+  constructor(settings: Settings, handlers: Handlers<Record<string, never>> = {}) {
+    const { home, variables, untrustedConfigError } = settings;
+    this.#configPath = settings.configPath;
+    const configured = new Map([...settings.tasks].map(([name, task]) => [taskKey(name), task]));
+    const setup = (name: string, policy: TaskSettings["policy"] = {}): TaskSetup => ({
+      name,
+      policy: { ...configured.get(taskKey(name))?.policy, ...policy },
+      home,
+      variables,
+    });
+
+    this.#add(emailTask(setup(EMAIL_TASK)));
+    for (const [name, { command, module }] of settings.tasks) {
+      if (untrustedConfigError && (command || module)) this.#add(withheldTask(name, untrustedConfigError));
+      else if (command) this.#add(commandTask(setup(name), command));
+      else if (module) this.#add(moduleTask(setup(name), module));
+    }
+    for (const [name, given] of Object.entries(handlers)) {
+      const { handler, ...options } = typeof given === "function" ? { handler: given } : { ...given };
+      if (typeof handler !== "function")
+        throw new UsageError(`the task "${name}" must be a function, or have one as its "handler"`);
+      this.#add(
+        handlerTask(setup(name, inSettings("the options", () => checkTask(options, name)).policy), handler as Handler),
+      );
+    }
+    for (const name of settings.tasks.keys()) this.#checkSpelling(name);
+  }
+
+  all(): Task[] {
+    return [...this.#tasks.values()];
+  }
+
+  find(taskName: string): Task | undefined {
+    return this.#tasks.get(taskKey(taskName));
+  }
+
+  whyUnknown(taskName: string): string {
+    const { task } = splitTaskName(taskName);
+    const suggestion = nearest(
+      task,
+      this.all().map(({ name }) => name),
+    );
+    return `unknown task "${task}": it has no handler in ${this.#configPath} (the nearest name is "${suggestion}")`;
+  }
+
+  /** Runs `work`, then closes the tasks' connections and processes unless other work still needs them. */
+  async use<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.#users++;
+    try {
+      return await work();
+    } finally {
+      if (--this.#users === 0) await Promise.all(this.all().map((task) => task.close?.()));
+    }
+  }
+
+  /** An entry with only a policy is for mail, or for a handler in some program. Misspelt, it would never apply. */
+  #checkSpelling(name: string): void {
+    if (this.find(name) || !nearest(name, [EMAIL_TASK], 2)) return;
+    throw new SettingsError(
+      `${this.#configPath}: tasks.${name} has no command or module; the nearest known task is "${EMAIL_TASK}"`,
+      "No job was touched. Correct it, then try again.",
+    );
+  }
+
+  #add(task: Task): void {
+    this.#tasks.set(taskKey(task.name), task);
+  }
+}
+
+/** Stands in for a task that this user may not run, so that its jobs are held and not failed as unknown. */
+function withheldTask(name: string, error: SettingsError): Task {
+  return {
+    name,
+    policy: { ...DEFAULT_POLICY, attempts: Number.POSITIVE_INFINITY },
+    run: async () => settingsHold(error),
+    diagnose: () => Promise.reject(error),
+  };
+}

@@ -1,0 +1,38 @@
+import { UsageError } from "../model/errors.js";
+
+/** `90s`, `10m`, `2h`, `7d` or `250ms`. A bare number is seconds. */
+export type Duration = string | number;
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+/** Timers fire at once when given more than this. */
+export const LONGEST_TIMER = 2 ** 31 - 1;
+
+const LONGEST = 36_500 * DAY;
+const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY };
+
+/** Milliseconds, or undefined for anything that is not a duration. */
+export function readDuration(duration: unknown): number | undefined {
+  if (typeof duration !== "string" && typeof duration !== "number") return undefined;
+  const [, amount, unit = "s"] = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)?$/.exec(String(duration).trim()) ?? [];
+  const milliseconds = Math.round(Number(amount) * (UNITS[unit] ?? Number.NaN));
+  return milliseconds <= LONGEST ? milliseconds : undefined;
+}
+
+/** Milliseconds. `name` is the flag or option to blame. */
+export function parseDuration(duration: Duration, name: string): number {
+  const milliseconds = readDuration(duration);
+  if (milliseconds !== undefined) return milliseconds;
+  throw new UsageError(`${name} must be a duration such as 90s, 10m, 2h or 7d, not ${JSON.stringify(duration)}`);
+}
+
+/** For people: rounded to a single unit. */
+export function formatDuration(milliseconds: number): string {
+  if (milliseconds < SECOND) return `${Math.round(milliseconds)}ms`;
+  if (milliseconds < MINUTE) return `${Math.round(milliseconds / SECOND)}s`;
+  if (milliseconds < HOUR) return `${Math.round(milliseconds / MINUTE)}m`;
+  return milliseconds < 2 * DAY ? `${Math.round(milliseconds / HOUR)}h` : `${Math.round(milliseconds / DAY)}d`;
+}

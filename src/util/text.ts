@@ -1,0 +1,45 @@
+import { InputError } from "../model/errors.js";
+
+const BYTE_ORDER_MARKS: [encoding: string, mark: number[]][] = [
+  ["utf-8", [0xef, 0xbb, 0xbf]],
+  ["utf-16le", [0xff, 0xfe]],
+  ["utf-16be", [0xfe, 0xff]],
+];
+
+/** The encoding that a file declares with a byte-order mark. */
+export function markedEncoding(bytes: Uint8Array): string | undefined {
+  return BYTE_ORDER_MARKS.find(([, mark]) => mark.every((byte, index) => bytes[index] === byte))?.[0];
+}
+
+/** The text of a user's file. Nothing is guessed: bytes that do not fit the encoding are an error, never garbled. */
+export function decodeText(bytes: Uint8Array, encoding = "utf-8"): string {
+  const decoder = new TextDecoder(markedEncoding(bytes) ?? encoding, { fatal: true });
+  try {
+    // In a single call, Node 20.19 decodes windows-1252 as Latin-1, and loses the euro sign and curly quotes.
+    const text = decoder.decode(bytes, { stream: true }) + decoder.decode();
+    // UTF-16 without its mark is valid UTF-8, full of NULs.
+    if (!text.includes("\0")) return text;
+  } catch {}
+  throw new InputError(`not valid text in the ${decoder.encoding.toUpperCase()} encoding`, "Save the file as UTF-8.");
+}
+
+/** Makes text safe for one line of a terminal or a log: controls and direction overrides become visible escapes. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu, (character) =>
+    character === "\n" ? "\\n" : `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+export function shorten(text: string, length: number): string {
+  return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, "")}…`;
+}
+
+/** `plural(1, "job")` is "1 job"; `plural(1200, "job")` is "1,200 jobs". */
+export function plural(count: number, noun: string): string {
+  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Quotes `word`, where it needs it, so that a POSIX shell reads it back unchanged. */
+export function shellWord(word: string): string {
+  return /^[\w@+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
