@@ -7,10 +7,13 @@ const BRAND = Symbol.for("jobq.error");
 export abstract class JobqError extends Error {
   abstract readonly code: ErrorCode;
   readonly advice: string | undefined;
+  /** The fault may pass with no change on the caller's side, so a watching run waits and tries again. */
+  readonly transient: boolean;
 
-  constructor(message: string, advice?: string, options?: { cause?: unknown }) {
+  constructor(message: string, advice?: string, options?: { cause?: unknown; transient?: boolean }) {
     super(message, options);
     this.advice = advice;
+    this.transient = options?.transient ?? false;
     Object.defineProperty(this, BRAND, { value: true });
   }
 }
