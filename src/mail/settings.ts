@@ -1,6 +1,6 @@
-import { join, resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { messageOf, SettingsError } from "../model/errors.js";
-import type { TaskSetup } from "../model/task.js";
+import type { Variables } from "../model/task.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
 
 export const MAIL_SETTINGS = [
@@ -61,27 +61,30 @@ export interface DkimSettings {
   readonly keyFile: string;
 }
 
-type Source = Pick<TaskSetup, "home" | "variables">;
+/** One account's SMTP_* values, and the file that holds them. Relative paths start from that file's folder. */
+export interface MailSource {
+  readonly variables: Variables;
+  readonly envFile: string;
+}
 
 const HOST_NAME = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*$/u;
 const IPV6 = /^\[?([\da-f]*:[\da-f]*:[\da-f:.]*)\]?$/i;
 
 /** Throws a SettingsError that names the setting at fault. Reads no file and opens no connection. */
-export function readMailSettings(source: Source): MailSettings {
-  const values = new Values(source);
-  const host = readHost(values);
-  const port = readPort(values);
-  const caFile = values.get("SMTP_CA_FILE");
+export function readMailSettings(source: MailSource): MailSettings {
+  const reader = new SettingsReader(source);
+  const host = readHost(reader);
+  const port = readPort(reader);
   return {
-    envFile: values.envFile,
+    envFile: reader.envFile,
     host,
     port,
-    tls: readTls(values, host, port),
-    caFile: caFile && resolve(source.home, caFile),
-    helo: values.get("SMTP_HELO") && values.hostName("SMTP_HELO"),
-    from: readFrom(values),
-    login: readLogin(values),
-    dkim: readDkim(values, source.home),
+    tls: readTls(reader, host, port),
+    caFile: reader.get("SMTP_CA_FILE") && reader.path("SMTP_CA_FILE"),
+    helo: reader.get("SMTP_HELO") && reader.hostName("SMTP_HELO"),
+    from: readFrom(reader),
+    login: readLogin(reader),
+    dkim: readDkim(reader),
   };
 }
 
@@ -94,74 +97,74 @@ export function missingSender({ envFile }: MailSettings): SettingsError {
   return new SettingsError("SMTP_FROM is not set, so mail has no sender", `Set SMTP_FROM in ${envFile}`);
 }
 
-function readHost(values: Values): string {
-  const host = values.require("SMTP_HOST", "so there is no relay to send mail through");
-  return IPV6.exec(host)?.[1] ?? values.hostName("SMTP_HOST");
+function readHost(reader: SettingsReader): string {
+  const host = reader.require("SMTP_HOST", "so there is no relay to send mail through");
+  return IPV6.exec(host)?.[1] ?? reader.hostName("SMTP_HOST");
 }
 
-function readPort(values: Values): number {
-  const text = values.get("SMTP_PORT") ?? "587";
+function readPort(reader: SettingsReader): number {
+  const text = reader.get("SMTP_PORT") ?? "587";
   const port = /^\d+$/.test(text) ? Number(text) : 0;
-  if (port < 1 || port > 65_535) throw values.wrong("SMTP_PORT", `a number from 1 to 65535, not "${text}"`);
+  if (port < 1 || port > 65_535) throw reader.wrong("SMTP_PORT", `a number from 1 to 65535, not "${text}"`);
   return port;
 }
 
-function readTls(values: Values, host: string, port: number): TlsMode {
-  const text = values.get("SMTP_TLS");
+function readTls(reader: SettingsReader, host: string, port: number): TlsMode {
+  const text = reader.get("SMTP_TLS");
   if (text === undefined) {
     if (port === 465) return "implicit";
     return isLoopback(host) ? "none" : "starttls";
   }
   const mode = TLS_MODES.find((known) => known === text.toLowerCase());
-  if (mode === undefined) throw values.wrong("SMTP_TLS", `implicit, starttls or none, not "${text}"`);
+  if (mode === undefined) throw reader.wrong("SMTP_TLS", `implicit, starttls or none, not "${text}"`);
   return mode;
 }
 
-function readFrom(values: Values): Mailbox | undefined {
+function readFrom(reader: SettingsReader): Mailbox | undefined {
   try {
-    return readMailbox(values.get("SMTP_FROM"), "SMTP_FROM");
+    return readMailbox(reader.get("SMTP_FROM"), "SMTP_FROM");
   } catch (error) {
-    throw new SettingsError(messageOf(error), `Correct SMTP_FROM in ${values.envFile}`);
+    throw new SettingsError(messageOf(error), `Correct SMTP_FROM in ${reader.envFile}`);
   }
 }
 
-function readLogin(values: Values): MailSettings["login"] {
-  if (values.hasAny("SMTP_OAUTH_")) return readOAuth(values);
-  if (!values.get("SMTP_USER") && !values.get("SMTP_PASS")) return undefined;
+function readLogin(reader: SettingsReader): MailSettings["login"] {
+  if (reader.hasAny("SMTP_OAUTH_")) return readOAuth(reader);
+  if (!reader.get("SMTP_USER") && !reader.get("SMTP_PASS")) return undefined;
   return {
-    user: values.require("SMTP_USER", "though SMTP_PASS is"),
-    password: values.require("SMTP_PASS", "though SMTP_USER is"),
+    user: reader.require("SMTP_USER", "though SMTP_PASS is"),
+    password: reader.require("SMTP_PASS", "though SMTP_USER is"),
   };
 }
 
-function readOAuth(values: Values): OAuthLogin {
+function readOAuth(reader: SettingsReader): OAuthLogin {
   const why = "and an OAuth login needs it";
-  const tokenUrl = values.require("SMTP_OAUTH_TOKEN_URL", why);
+  const tokenUrl = reader.require("SMTP_OAUTH_TOKEN_URL", why);
   const url = URL.canParse(tokenUrl) ? new URL(tokenUrl) : undefined;
   const isPrivate = url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname));
   if (!isPrivate || url.username || url.password) {
-    throw values.wrong("SMTP_OAUTH_TOKEN_URL", "an https:// address with no login in it");
+    throw reader.wrong("SMTP_OAUTH_TOKEN_URL", "an https:// address with no login in it");
   }
-  const refreshToken = values.get("SMTP_OAUTH_REFRESH_TOKEN");
+  const refreshToken = reader.get("SMTP_OAUTH_REFRESH_TOKEN");
   return {
-    user: values.require("SMTP_USER", why),
+    user: reader.require("SMTP_USER", why),
     tokenUrl,
-    clientId: values.require("SMTP_OAUTH_CLIENT_ID", why),
+    clientId: reader.require("SMTP_OAUTH_CLIENT_ID", why),
     clientSecret: refreshToken
-      ? values.get("SMTP_OAUTH_CLIENT_SECRET")
-      : values.require("SMTP_OAUTH_CLIENT_SECRET", "and neither is SMTP_OAUTH_REFRESH_TOKEN"),
+      ? reader.get("SMTP_OAUTH_CLIENT_SECRET")
+      : reader.require("SMTP_OAUTH_CLIENT_SECRET", "and neither is SMTP_OAUTH_REFRESH_TOKEN"),
     refreshToken,
-    scope: values.get("SMTP_OAUTH_SCOPE"),
+    scope: reader.get("SMTP_OAUTH_SCOPE"),
   };
 }
 
-function readDkim(values: Values, home: string): DkimSettings | undefined {
-  if (!values.hasAny("SMTP_DKIM_")) return undefined;
+function readDkim(reader: SettingsReader): DkimSettings | undefined {
+  if (!reader.hasAny("SMTP_DKIM_")) return undefined;
   const why = "and a DKIM signature needs it";
   return {
-    domain: values.require("SMTP_DKIM_DOMAIN", why) && values.hostName("SMTP_DKIM_DOMAIN"),
-    selector: values.require("SMTP_DKIM_SELECTOR", why) && values.hostName("SMTP_DKIM_SELECTOR"),
-    keyFile: resolve(home, values.require("SMTP_DKIM_KEY_FILE", why)),
+    domain: reader.require("SMTP_DKIM_DOMAIN", why) && reader.hostName("SMTP_DKIM_DOMAIN"),
+    selector: reader.require("SMTP_DKIM_SELECTOR", why) && reader.hostName("SMTP_DKIM_SELECTOR"),
+    keyFile: reader.require("SMTP_DKIM_KEY_FILE", why) && reader.path("SMTP_DKIM_KEY_FILE"),
   };
 }
 
@@ -169,12 +172,12 @@ function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d{1,3}){3}|\[?::1\]?)$/i.test(host);
 }
 
-class Values {
+class SettingsReader {
   readonly envFile: string;
-  readonly #variables: Source["variables"];
+  readonly #variables: Variables;
 
-  constructor({ home, variables }: Source) {
-    this.envFile = join(home, ".env");
+  constructor({ envFile, variables }: MailSource) {
+    this.envFile = envFile;
     this.#variables = variables;
   }
 
@@ -199,6 +202,10 @@ class Values {
     const value = this.get(name) ?? "";
     if (!HOST_NAME.test(value)) throw this.wrong(name, "a bare name, with no scheme, port or spaces");
     return value;
+  }
+
+  path(name: MailSetting): string {
+    return resolve(dirname(this.envFile), this.get(name) ?? "");
   }
 
   wrong(name: MailSetting, expected: string): SettingsError {

@@ -1,8 +1,10 @@
+import { join } from "node:path";
 import { doubling, type Policy } from "../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
 import type { Sender } from "./delivery/sender.js";
 import { readMail, recipientsIn } from "./message/mail.js";
+import type { MailSource } from "./settings.js";
 
 export const EMAIL_TASK = "Send Email";
 
@@ -15,11 +17,14 @@ const MAIL_POLICY: Policy = {
 };
 
 /** Sends mail through an SMTP relay. Nothing heavy is loaded until there is mail to send. */
-export function emailTask(setup: TaskSetup): Task {
+export function emailTask(
+  setup: TaskSetup,
+  source: MailSource = { variables: setup.variables, envFile: join(setup.home, ".env") },
+): Task {
   let sender: Promise<Sender> | undefined;
   let digest: Promise<string> | undefined;
   const loadSender = (): Promise<Sender> =>
-    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(setup)));
+    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source)));
 
   return {
     name: setup.name,
@@ -28,7 +33,7 @@ export function emailTask(setup: TaskSetup): Task {
     check: (data: string): void => void readMail(data),
     recipients: recipientsIn,
     settingsDigest: (): Promise<string> =>
-      (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(setup.variables))),
+      (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables))),
     diagnose: async (): Promise<string> => (await loadSender()).diagnose(),
     close: async (): Promise<void> => (await sender)?.close(),
   };

@@ -1,5 +1,6 @@
 import { isRawPayload } from "../../codec/entry.js";
 import { documentsIn } from "../../codec/json/documents.js";
+import { loadMerge } from "../../mail/index.js";
 import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { BULK_QUEUE, formatJobId, type JobRecord } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, MEGABYTE, megabytes } from "../../model/limits.js";
@@ -75,7 +76,7 @@ export async function draftMerge(
       "For any other task, each row is the data.",
     );
   }
-  const { mergeRows } = await import("../../mail/merge/merge.js");
+  const { mergeRows } = await loadMerge();
   const csv = await readBytes(source, MAX_FILE_QUEUE_BYTES);
   const rows = mergeRows({ csv, fileName: nameOf(source), encoding: flags.encoding, mail, key: flags.key });
   const onFile = connection.config.driver === "file";

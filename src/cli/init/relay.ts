@@ -1,6 +1,6 @@
 // The mail settings for a new .env: from flags, or from a conversation.
 
-import { type MailSetting, readMailSettings } from "../../mail/settings.js";
+import { type MailSetting, readMailSettings } from "../../mail/index.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
 import { readText } from "../add/input.js";
 import { complain, isTerminal } from "../output/streams.js";
@@ -62,7 +62,7 @@ async function passwordOf({ smtpUser, smtpPass }: RelayFlags): Promise<string | 
 
 function faultIn(variables: Relay): string | undefined {
   try {
-    readMailSettings({ home: "", variables });
+    readMailSettings({ envFile: "", variables });
     return undefined;
   } catch (error) {
     if (!isJobqError(error)) throw error;

@@ -6,7 +6,7 @@ import { MINUTE } from "../../util/duration.js";
 import { domainOf, type Mailbox, mailboxKey } from "../message/address.js";
 import { type MailSettings, relayName } from "../settings.js";
 import { LoginError } from "../smtp/account.js";
-import { type Break, causeOf, replyIn, type Setback } from "../smtp/connection.js";
+import { causeOf, type Disconnection, replyIn, type SmtpFailure } from "../smtp/connection.js";
 import { TokenError } from "../smtp/oauth.js";
 import { isPermanent, type Subject, subjectOf } from "./replies.js";
 
@@ -26,22 +26,22 @@ export interface Circumstances {
 /** Providers lock an account that keeps failing to log in, or keeps pushing at its quota. */
 const COOL_OFF = 15 * MINUTE;
 
-/** What a setback means for one recipient. */
-export function judgeSetback(
-  setback: Setback,
+/** What a failure means for one recipient. */
+export function judgeFailure(
+  failure: SmtpFailure,
   from: Mailbox,
   to: Mailbox,
   { settings, quote }: Circumstances,
 ): Verdict {
   const relay = relayName(settings);
-  if (setback.stage === "broken") return judgeBreak(setback, relay, quote);
-  const words = quote(setback.reply);
+  if (failure.stage === "broken") return judgeBreak(failure, relay, quote);
+  const words = quote(failure.reply);
   const ownFault = (what: string): Verdict =>
-    isPermanent(setback.reply)
+    isPermanent(failure.reply)
       ? { kind: "failed", reason: `${relay} refused ${what} (${words})` }
       : { kind: "retry", reason: `${relay} deferred ${what} (${words})` };
 
-  const subject = subjectOf(setback, from.route);
+  const subject = subjectOf(failure, from.smtpAddress);
   if (subject === "sender") {
     return isDefaultSender(from, settings) ? senderHold(words, from, settings) : ownFault(`the sender ${from.address}`);
   }
@@ -49,9 +49,9 @@ export function judgeSetback(
   const held = isDenied
     ? jobHold(`${relay} will not relay to ${domainOf(to)} (${words})`, relayingAdvice(settings))
     : holdForAll(subject, words, settings);
-  if (!held) return ownFault(setback.stage === "recipient" ? to.address : "the message");
+  if (!held) return ownFault(failure.stage === "recipient" ? to.address : "the message");
   const isLimit = subject === "quota" || subject === "connections";
-  return { ...held, suspect: isDenied || (setback.stage !== "sender" && !isLimit) };
+  return { ...held, suspect: isDenied || (failure.stage !== "sender" && !isLimit) };
 }
 
 function holdForAll(subject: Subject | undefined, words: string, settings: MailSettings): Hold | undefined {
@@ -115,7 +115,7 @@ export function unreachable({ address }: Mailbox, settings: MailSettings): Faile
   return { kind: "failed", reason: `${relayName(settings)} cannot carry the address ${address} (${NO_UTF8})` };
 }
 
-function judgeBreak({ cause, bodySent }: Break, relay: string, quote: Circumstances["quote"]): Retry {
+function judgeBreak({ cause, bodySent }: Disconnection, relay: string, quote: Circumstances["quote"]): Retry {
   const what = bodySent
     ? `may have been delivered: ${relay} was sent the whole message and did not reply`
     : `the connection to ${relay} broke before the message was sent`;

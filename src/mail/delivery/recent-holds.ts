@@ -50,5 +50,5 @@ export class RecentHolds {
 }
 
 function keyOf(from: Mailbox, to?: Mailbox): string {
-  return to ? `${from.route} ${domainOf(to)}` : from.route;
+  return to ? `${from.smtpAddress} ${domainOf(to)}` : from.smtpAddress;
 }

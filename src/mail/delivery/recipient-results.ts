@@ -2,7 +2,7 @@ import type { JobRecord } from "../../model/job.js";
 import type { Outcome } from "../../model/task.js";
 import { plural } from "../../util/text.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
-import type { Stamp } from "../message/stamp.js";
+import type { MessageIdentity } from "../message/identity.js";
 import type { Verdict } from "./judge.js";
 import { type Progress, readProgress } from "./progress.js";
 
@@ -10,7 +10,7 @@ const REASONS_SHOWN = 3;
 
 /** Where each recipient of one job stands, over all its attempts. Whoever has the mail never gets it again. */
 export class RecipientResults {
-  readonly stamp: Stamp;
+  readonly identity: MessageIdentity;
   /** When the last attempt was held by a reply that this mail may have caused, if it was. */
   readonly suspectedAt: number | undefined;
   readonly #attempt: number;
@@ -22,9 +22,9 @@ export class RecipientResults {
   /** Whether anyone got the mail in this attempt. */
   wentOut = false;
 
-  constructor(job: JobRecord, recipients: readonly Mailbox[], firstStamp: Stamp) {
+  constructor(job: JobRecord, recipients: readonly Mailbox[], firstIdentity: MessageIdentity) {
     const progress = readProgress(job);
-    this.stamp = progress ? { messageId: progress.messageId, date: progress.date } : firstStamp;
+    this.identity = progress ? { messageId: progress.messageId, date: progress.date } : firstIdentity;
     this.suspectedAt = progress?.suspectedAt;
     this.#attempt = job.attempts;
     this.#recipients = recipients;
@@ -67,7 +67,7 @@ export class RecipientResults {
 
   outcome(): Outcome {
     const recipients = this.#recipients.map(({ address }) => address);
-    const delivery = { recipients, messageId: this.stamp.messageId, reply: this.reply };
+    const delivery = { recipients, messageId: this.identity.messageId, reply: this.reply };
     const verdicts = this.#ranked();
     const [decisive] = verdicts;
     if (!decisive) return { kind: "done", delivery };
@@ -98,7 +98,7 @@ export class RecipientResults {
     // A plain hold changes nothing, which spares the store a write for each waiting job.
     if (kind === "hold" && !suspectedAt && this.#delivered.size === 0 && refused.length === 0) return undefined;
     const nextAttempt = this.#attempt + (kind === "hold" ? 0 : 1);
-    return { format: 1, ...this.stamp, delivered: [...this.#delivered], refused, nextAttempt, suspectedAt };
+    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, nextAttempt, suspectedAt };
   }
 }
 

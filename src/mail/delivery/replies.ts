@@ -23,7 +23,7 @@ export type Subject =
 const KNOWN_REPLIES: readonly (readonly [Subject, RegExp])[] = [
   // Microsoft 365. It comes first because it shares the code 5.2.252 with a quota.
   ["sender", /SendAsDenied|^5\d\d 5\.7\.60\b/i],
-  // Exchange: the recipient, often a group, takes mail only from insiders. No login would help.
+  // SendResult: the recipient, often a group, takes mail only from insiders. No login would help.
   ["recipient", /RESOLVER\.RST\.|^5\d\d 5\.7\.13[3-6]\b/i],
   ["connections", /^432 4\.3\.2\b/], // Microsoft 365
   ["quota", /^5\d\d 5\.4\.5\b|daily .{0,30}(limit|quota) exceeded/i], // Gmail
@@ -35,7 +35,7 @@ const KNOWN_REPLIES: readonly (readonly [Subject, RegExp])[] = [
   ["encryption", /must issue a STARTTLS|STARTTLS is required|^538/i],
   ["login", /^53[045]/],
   ["relaying", /relay(ing)? (access )?(is )?(denied|prohibited|not (permitted|allowed))/i], // Postfix, Exim, Sendmail
-  ["relaying", /(unable to|not (permitted|allowed) to|do not|don't) relay|allowed rcpthosts/i], // Exchange, qmail
+  ["relaying", /(unable to|not (permitted|allowed) to|do not|don't) relay|allowed rcpthosts/i], // SendResult, qmail
   ["relaying", /client host rejected: access denied|invalid credentials for relay/i], // Postfix, Google's relay
   ["access", /^5\d\d 5\.7\.1 .*recipient address rejected: access denied/i], // Postfix
   ["login", /auth(entication)? (is )?required|not authenticated|turn on SMTP auth|^5\d\d 5\.7\.57\b/i],

@@ -1,10 +1,10 @@
 import { isJobqError, UnavailableError } from "../../model/errors.js";
-import type { Attempt, Outcome, TaskSetup } from "../../model/task.js";
+import type { Attempt, Outcome } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
+import { identityOf } from "../message/identity.js";
 import { readMail, recipientsIn, recipientsOf } from "../message/mail.js";
-import { stampOf } from "../message/stamp.js";
-import { type MailSettings, missingSender, readMailSettings, relayName } from "../settings.js";
-import { Account } from "../smtp/account.js";
+import { type MailSettings, type MailSource, missingSender, readMailSettings, relayName } from "../settings.js";
+import { SmtpAccount } from "../smtp/account.js";
 import { SmtpClient } from "../smtp/client.js";
 import { judgeNoConnection } from "./judge.js";
 import { RecipientResults } from "./recipient-results.js";
@@ -14,12 +14,12 @@ const TLS_WORDS = { implicit: "over TLS", starttls: "with STARTTLS", none: "with
 
 /** The half of the mail task that needs nodemailer. */
 export class Sender {
-  readonly #setup: TaskSetup;
+  readonly #source: MailSource;
   #courier: SmtpClient | undefined;
   #suspects = new Suspects();
 
-  constructor(setup: TaskSetup) {
-    this.#setup = setup;
+  constructor(source: MailSource) {
+    this.#source = source;
   }
 
   async send(attempt: Attempt): Promise<Outcome> {
@@ -31,7 +31,7 @@ export class Sender {
       const { settings } = this.#courier.account;
       const from = mail.from ?? settings.from;
       if (!from) return unsent(settingsHold(missingSender(settings), "job"));
-      const tally = new RecipientResults(job, recipientsOf(mail), stampOf(job, mail, from));
+      const tally = new RecipientResults(job, recipientsOf(mail), identityOf(job, mail, from));
       const passedOver = this.#suspects.passOver(job, tally);
       if (passedOver) return unsent(passedOver);
       await this.#courier.deliver({ mail, from, tally, signal });
@@ -65,7 +65,7 @@ export class Sender {
   }
 
   #newCourier(): SmtpClient {
-    return new SmtpClient(new Account(readMailSettings(this.#setup)));
+    return new SmtpClient(new SmtpAccount(readMailSettings(this.#source)));
   }
 }
 

@@ -9,7 +9,7 @@ export interface Mailbox {
   /** As the user wrote it. */
   readonly address: string;
   /** As the relay is given it: the domain is in lower-case ASCII. */
-  readonly route: string;
+  readonly smtpAddress: string;
 }
 
 const LONGEST_ADDRESS = 254;
@@ -38,17 +38,17 @@ export function readMailbox(value: unknown, field: string): Mailbox | undefined 
 }
 
 /** What two spellings of one mailbox have in common. */
-export function mailboxKey({ route }: Mailbox): string {
-  return route.toLowerCase();
+export function mailboxKey({ smtpAddress }: Mailbox): string {
+  return smtpAddress.toLowerCase();
 }
 
-export function domainOf({ route }: Mailbox): string {
-  return route.slice(route.lastIndexOf("@") + 1);
+export function domainOf({ smtpAddress }: Mailbox): string {
+  return smtpAddress.slice(smtpAddress.lastIndexOf("@") + 1);
 }
 
 /** Whether only a relay with the SMTPUTF8 extension can carry it. */
-export function needsUtf8({ route }: Mailbox): boolean {
-  return !isAscii(route);
+export function needsUtf8({ smtpAddress }: Mailbox): boolean {
+  return !isAscii(smtpAddress);
 }
 
 function splitList(text: string): string[] {
@@ -73,8 +73,8 @@ function parseMailbox(text: string): Mailbox | undefined {
   const open = text.endsWith(">") ? text.lastIndexOf("<") : -1;
   const address = open === -1 ? text : text.slice(open + 1, -1).trim();
   const name = open === -1 ? "" : parseName(text.slice(0, open).trim(), address);
-  const route = routeOf(address);
-  return name === undefined || route === undefined ? undefined : { name, address, route };
+  const smtpAddress = smtpAddressOf(address);
+  return name === undefined || smtpAddress === undefined ? undefined : { name, address, smtpAddress };
 }
 
 function parseName(text: string, address: string): string | undefined {
@@ -84,13 +84,15 @@ function parseName(text: string, address: string): string | undefined {
   return text === address || !/[<>@]/.test(text) ? text : undefined;
 }
 
-function routeOf(address: string): string | undefined {
+function smtpAddressOf(address: string): string | undefined {
   const at = address.lastIndexOf("@");
   if (at === -1) return undefined;
   const local = address.slice(0, at);
   const domain = asciiDomain(address.slice(at + 1));
-  const route = `${local}@${domain}`;
-  return route.length <= LONGEST_ADDRESS && LOCAL_PART.test(local) && DOMAIN.test(domain) ? route : undefined;
+  const smtpAddress = `${local}@${domain}`;
+  return smtpAddress.length <= LONGEST_ADDRESS && LOCAL_PART.test(local) && DOMAIN.test(domain)
+    ? smtpAddress
+    : undefined;
 }
 
 function asciiDomain(domain: string): string {

@@ -7,17 +7,19 @@ import * as quotedPrintable from "nodemailer/lib/qp";
 import { type Mailbox, needsUtf8 } from "./address.js";
 import type { Attachment } from "./attachments.js";
 import { bodyOf } from "./body.js";
+import type { MessageIdentity } from "./identity.js";
 import type { Mail } from "./mail.js";
-import type { Stamp } from "./stamp.js";
 
 const LINE_LENGTH = 76;
 
 /** The message as it is sent. `utf8` says whether the relay takes addresses that are not ASCII. */
-export async function compose(mail: Mail, from: Mailbox, stamp: Stamp, utf8: boolean): Promise<Buffer> {
+export async function compose(mail: Mail, from: Mailbox, identity: MessageIdentity, utf8: boolean): Promise<Buffer> {
   const { html, text } = await bodyOf(mail);
   const inHeader = (mailbox: Mailbox): MimeNodeAddress =>
     // An address that the relay cannot carry is shown as the name of an empty group, as in RFC 6857.
-    utf8 || !needsUtf8(mailbox) ? { name: mailbox.name, address: mailbox.route } : { name: mailbox.address, group: [] };
+    utf8 || !needsUtf8(mailbox)
+      ? { name: mailbox.name, address: mailbox.smtpAddress }
+      : { name: mailbox.address, group: [] };
   const root = new MailComposer({
     from: inHeader(from),
     to: mail.to.map(inHeader),
@@ -25,8 +27,8 @@ export async function compose(mail: Mail, from: Mailbox, stamp: Stamp, utf8: boo
     replyTo: mail.replyTo.map(inHeader),
     // Left as it is, text that looks like an encoded word would be decoded by the reader.
     subject: mail.subject.includes("=?") ? encodeWord(mail.subject, "B", 52) : mail.subject,
-    messageId: stamp.messageId,
-    date: stamp.date,
+    messageId: identity.messageId,
+    date: identity.date,
     headers: [...mail.headers],
     html: html && withContentIds(html, mail.attachments),
     text,

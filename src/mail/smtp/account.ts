@@ -5,8 +5,8 @@ import { MINUTE } from "../../util/duration.js";
 import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
 import type { MailSetting, MailSettings } from "../settings.js";
-import { Connection, replyIn } from "./connection.js";
-import { Tokens } from "./oauth.js";
+import { replyIn, SmtpConnection } from "./connection.js";
+import { OAuthTokens } from "./oauth.js";
 
 const LONGEST_SET_UP = MINUTE;
 
@@ -14,12 +14,12 @@ const LONGEST_SET_UP = MINUTE;
 export class LoginError extends Error {}
 
 /** The settings put to use: their files read, and their secrets kept. Throws a SettingsError for an unusable file. */
-export class Account {
+export class SmtpAccount {
   readonly settings: MailSettings;
   readonly sign: Signer | undefined;
   readonly #ca: string | undefined;
   readonly #password: { user: string; pass: string } | undefined;
-  readonly #tokens: Tokens | undefined;
+  readonly #tokens: OAuthTokens | undefined;
 
   constructor(settings: MailSettings) {
     const { caFile, dkim, login } = settings;
@@ -27,7 +27,7 @@ export class Account {
     this.#ca = caFile && this.#load("SMTP_CA_FILE", caFile, certificatesIn);
     this.sign = dkim && this.#load("SMTP_DKIM_KEY_FILE", dkim.keyFile, (pem) => dkimSigner(dkim, pem));
     if (login && "password" in login) this.#password = { user: login.user, pass: login.password };
-    else if (login) this.#tokens = new Tokens(login);
+    else if (login) this.#tokens = new OAuthTokens(login);
   }
 
   /** In every form in which a server has seen them, and so could say them back. */
@@ -38,13 +38,13 @@ export class Account {
   }
 
   /** A connection that is ready for mail. */
-  async connect(cancel?: AbortSignal): Promise<Connection> {
+  async connect(cancel?: AbortSignal): Promise<SmtpConnection> {
     // One deadline for it all: a relay that trickles bytes never trips a timeout on silence.
     const setUp = new AbortController();
     const deadline = setTimeout(() => setUp.abort(new Error("no answer within a minute")), LONGEST_SET_UP);
     const abort = (): void => setUp.abort(cancel?.reason);
     cancel?.addEventListener("abort", abort);
-    const connection = new Connection(this.settings, this.#ca);
+    const connection = new SmtpConnection(this.settings, this.#ca);
     try {
       await connection.greet(setUp.signal);
       await this.#logIn(connection, setUp.signal);
@@ -58,7 +58,7 @@ export class Account {
     }
   }
 
-  async #logIn(connection: Connection, signal: AbortSignal): Promise<void> {
+  async #logIn(connection: SmtpConnection, signal: AbortSignal): Promise<void> {
     try {
       if (this.#password) await connection.logIn(this.#password, signal);
       if (this.#tokens) await logInWithToken(connection, this.#tokens, signal);
@@ -85,7 +85,7 @@ export class Account {
   }
 }
 
-async function logInWithToken(connection: Connection, tokens: Tokens, signal: AbortSignal): Promise<void> {
+async function logInWithToken(connection: SmtpConnection, tokens: OAuthTokens, signal: AbortSignal): Promise<void> {
   const kept = tokens.keptBearer;
   try {
     if (kept) return await connection.logIn({ bearer: kept }, signal);

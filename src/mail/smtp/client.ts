@@ -2,8 +2,8 @@ import { messageOf } from "../../model/errors.js";
 import { megabytes } from "../../model/limits.js";
 import {
   type Circumstances,
+  judgeFailure,
   judgeNoConnection,
-  judgeSetback,
   judgeUnsendable,
   unreachable,
   type Verdict,
@@ -16,8 +16,8 @@ import { type Mailbox, needsUtf8 } from "../message/address.js";
 import { compose } from "../message/compose.js";
 import type { Mail } from "../message/mail.js";
 import { relayName } from "../settings.js";
-import { type Account, LoginError } from "./account.js";
-import type { Connection, Exchange, Setback } from "./connection.js";
+import { LoginError, type SmtpAccount } from "./account.js";
+import type { SendResult, SmtpConnection, SmtpFailure } from "./connection.js";
 import { TokenError } from "./oauth.js";
 import { Pool } from "./pool.js";
 
@@ -34,11 +34,11 @@ const QUOTABLE_BYTES = 64 * 1024;
 
 /** Carries mail to one relay, over connections that it keeps until it is closed. */
 export class SmtpClient {
-  readonly account: Account;
+  readonly account: SmtpAccount;
   readonly #pool: Pool;
   readonly #recentHolds = new RecentHolds();
 
-  constructor(account: Account) {
+  constructor(account: SmtpAccount) {
     this.account = account;
     this.#pool = new Pool(
       (signal) => account.connect(signal),
@@ -54,7 +54,7 @@ export class SmtpClient {
       if (hold) tally.rule(recipient, hold);
     }
     while (tally.open.length > 0) {
-      let connection: Connection;
+      let connection: SmtpConnection;
       try {
         connection = await this.#pool.borrow(signal);
       } catch (error) {
@@ -94,13 +94,13 @@ export class SmtpClient {
   }
 
   /** Sends the message once. False means that the connection was at fault, and the message must go on another. */
-  async #transact(connection: Connection, delivery: Delivery): Promise<boolean> {
+  async #transact(connection: SmtpConnection, delivery: Delivery): Promise<boolean> {
     const { from, tally, signal } = delivery;
     const message = await this.#prepare(connection, delivery);
     if (!message) return true;
     const hadCompany = this.#pool.size > 1;
-    const routes = tally.open.map(({ route }) => route);
-    const exchange = await connection.send(from.route, routes, message, signal);
+    const addresses = tally.open.map(({ smtpAddress }) => smtpAddress);
+    const exchange = await connection.send(from.smtpAddress, addresses, message, signal);
     if (exchange.stale) return false;
     if ((hadCompany || this.#pool.size > 1) && saysTooManyConnections(exchange, from)) {
       this.#pool.shrink();
@@ -111,14 +111,17 @@ export class SmtpClient {
   }
 
   /** The message for this relay, or nothing if it can take it for nobody. */
-  async #prepare({ utf8, largestMessage }: Connection, { mail, from, tally }: Delivery): Promise<Buffer | undefined> {
+  async #prepare(
+    { utf8, largestMessage }: SmtpConnection,
+    { mail, from, tally }: Delivery,
+  ): Promise<Buffer | undefined> {
     const { settings, sign } = this.account;
     if (!utf8) {
       if (needsUtf8(from)) tally.ruleOpen(judgeUnsendable(from, settings));
       for (const recipient of tally.open.filter(needsUtf8)) tally.rule(recipient, unreachable(recipient, settings));
       if (tally.open.length === 0) return undefined;
     }
-    const unsigned = await compose(mail, from, tally.stamp, utf8);
+    const unsigned = await compose(mail, from, tally.identity, utf8);
     const message = sign ? await sign(unsigned) : unsigned;
     if (message.length <= largestMessage) return message;
     const sizes = `${megabytes(message.length)} once encoded, and ${relayName(settings)} takes ${megabytes(largestMessage)}`;
@@ -126,30 +129,30 @@ export class SmtpClient {
     return undefined;
   }
 
-  #record({ setbacks, receipt }: Exchange, { mail, from, tally }: Delivery, message: Buffer): void {
+  #record({ failures, receipt }: SendResult, { mail, from, tally }: Delivery, message: Buffer): void {
     const encodedBody = message.toString("latin1", message.indexOf("\r\n\r\n"), QUOTABLE_BYTES);
     const beforeBody = this.circumstances();
-    const afterBody = this.circumstances([mail.message ?? "", mail.text ?? "", encodedBody], tally.stamp.messageId);
-    const cutOff = cutOffAfterRefusals(setbacks, from);
+    const afterBody = this.circumstances([mail.message ?? "", mail.text ?? "", encodedBody], tally.identity.messageId);
+    const cutOff = cutOffAfterRefusals(failures, from);
     for (const recipient of tally.open) {
-      const setback = setbacks.get(recipient.route);
-      if (!setback) {
+      const failure = failures.get(recipient.smtpAddress);
+      if (!failure) {
         tally.deliver(recipient);
         this.#recentHolds.noteDelivery(from, recipient);
         continue;
       }
-      if (cutOff.has(setback)) continue;
-      const subject = subjectIn(setback, from);
+      if (cutOff.has(failure)) continue;
+      const subject = subjectIn(failure, from);
       // The relay takes only so many recipients at a time. The rest stay open, and go in the next message.
       if (subject === "batch" && receipt !== undefined) continue;
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
-      const circumstances = setback.stage === "sender" || setback.stage === "recipient" ? beforeBody : afterBody;
-      const verdict = judgeSetback(setback, from, recipient, circumstances);
+      const circumstances = failure.stage === "sender" || failure.stage === "recipient" ? beforeBody : afterBody;
+      const verdict = judgeFailure(failure, from, recipient, circumstances);
       tally.rule(recipient, verdict);
-      if (setback.stage !== "broken") tally.reply = circumstances.quote(setback.reply);
+      if (failure.stage !== "broken") tally.reply = circumstances.quote(failure.reply);
       // Mail that was refused before comes first on every run, so counting it would keep the rest from being asked.
       if (verdict.kind === "hold" && verdict.scope === "job" && subject !== "access" && !tally.wasSuspect) {
-        this.#recentHolds.note(verdict, tally.stamp.messageId, from, subject === "sender" ? undefined : recipient);
+        this.#recentHolds.note(verdict, tally.identity.messageId, from, subject === "sender" ? undefined : recipient);
       }
     }
     if (receipt !== undefined) tally.reply = afterBody.quote(receipt);
@@ -157,23 +160,23 @@ export class SmtpClient {
 }
 
 /** Some relays let a connection in, and object to it only when it brings a message. */
-function saysTooManyConnections({ setbacks, receipt }: Exchange, from: Mailbox): boolean {
+function saysTooManyConnections({ failures, receipt }: SendResult, from: Mailbox): boolean {
   if (receipt !== undefined) return false;
-  return [...setbacks.values()].every((setback) => ["connections", "service"].includes(subjectIn(setback, from) ?? ""));
+  return [...failures.values()].every((failure) => ["connections", "service"].includes(subjectIn(failure, from) ?? ""));
 }
 
 /**
  * Relays hang up on a client after too many refused recipients. Those whom that cut off go on a new connection, without
  * the refused, so each round is shorter than the last.
  */
-function cutOffAfterRefusals(setbacks: Exchange["setbacks"], from: Mailbox): Set<Setback> {
-  const all = [...setbacks.values()];
-  const isHangUp = (setback: Setback): boolean => subjectIn(setback, from) === "service";
-  const cutOff = all.filter((setback) => (setback.stage === "broken" ? !setback.bodySent : isHangUp(setback)));
-  const wereRefusals = all.some((setback) => setback.stage === "recipient" && !isHangUp(setback));
+function cutOffAfterRefusals(failures: SendResult["failures"], from: Mailbox): Set<SmtpFailure> {
+  const all = [...failures.values()];
+  const isHangUp = (failure: SmtpFailure): boolean => subjectIn(failure, from) === "service";
+  const cutOff = all.filter((failure) => (failure.stage === "broken" ? !failure.bodySent : isHangUp(failure)));
+  const wereRefusals = all.some((failure) => failure.stage === "recipient" && !isHangUp(failure));
   return new Set(wereRefusals && all.some(isHangUp) ? cutOff : []);
 }
 
-function subjectIn(setback: Setback, from: Mailbox): Subject | undefined {
-  return setback.stage === "broken" ? undefined : subjectOf(setback, from.route);
+function subjectIn(failure: SmtpFailure, from: Mailbox): Subject | undefined {
+  return failure.stage === "broken" ? undefined : subjectOf(failure, from.smtpAddress);
 }

@@ -14,18 +14,18 @@ export interface Refusal {
 }
 
 /** The connection ended with no reply to go by. */
-export interface Break {
+export interface Disconnection {
   readonly stage: "broken";
   readonly cause: string;
   readonly bodySent: boolean;
 }
 
-export type Setback = Refusal | Break;
+export type SmtpFailure = Refusal | Disconnection;
 
 /** What became of one message. */
-export interface Exchange {
+export interface SendResult {
   /** By recipient. Whoever is not in it has the mail. */
-  readonly setbacks: ReadonlyMap<string, Setback>;
+  readonly failures: ReadonlyMap<string, SmtpFailure>;
   /** The reply to the final dot, if that was a yes. */
   readonly receipt?: string;
   /** The fault may lie in the connection's age, so the message should go again on a new one. Nobody has it. */
@@ -41,7 +41,7 @@ const SLICE_BYTES = 64 * 1024;
 const STAGES: Record<string, Refusal["stage"]> = { "MAIL FROM": "sender", "RCPT TO": "recipient" };
 
 /** One SMTP session. It turns nodemailer's mix of callbacks and events into promises that always settle. */
-export class Connection {
+export class SmtpConnection {
   readonly #socket: Socket;
   readonly #smtp: SMTPConnection;
   readonly closed: Promise<void>;
@@ -95,7 +95,7 @@ export class Connection {
     await this.#step(signal, (done) => this.#smtp.login(auth, done));
   }
 
-  async send(from: string, to: readonly string[], message: Buffer, signal: AbortSignal): Promise<Exchange> {
+  async send(from: string, to: readonly string[], message: Buffer, signal: AbortSignal): Promise<SendResult> {
     // nodemailer notes each recipient's fate on the envelope, and leaves it there when the send fails.
     const envelope: Partial<SMTPConnectionEnvelope> = { from, to: [...to] };
     const body = streamOf(message);
@@ -106,17 +106,17 @@ export class Connection {
       this.#needsReset = false;
       await this.#step(signal, (done) => this.#smtp.send(envelope, body, done));
       this.#carriedMail = true;
-      return { setbacks: refusedRecipients(envelope), receipt: this.#smtp.lastServerResponse || "" };
+      return { failures: refusedRecipients(envelope), receipt: this.#smtp.lastServerResponse || "" };
     } catch (error) {
       const resetFailed = this.#needsReset;
       this.#needsReset = true;
-      const setback = setbackOf(error, body.readableEnded);
-      if (setback.stage === "broken" || body.readableDidRead !== body.readableEnded) this.destroy();
+      const failure = failureOf(error, body.readableEnded);
+      if (failure.stage === "broken" || body.readableDidRead !== body.readableEnded) this.destroy();
       // After a refused sender, what the relay says to the recipients is only that they are out of turn.
-      const setbacks = setback.stage === "sender" ? new Map<string, Setback>() : refusedRecipients(envelope);
-      for (const recipient of to) if (!setbacks.has(recipient)) setbacks.set(recipient, setback);
-      const stale = reused && !signal.aborted && (resetFailed || this.#showsAge(setback, envelope));
-      return { setbacks, stale };
+      const failures = failure.stage === "sender" ? new Map<string, SmtpFailure>() : refusedRecipients(envelope);
+      for (const recipient of to) if (!failures.has(recipient)) failures.set(recipient, failure);
+      const stale = reused && !signal.aborted && (resetFailed || this.#showsAge(failure, envelope));
+      return { failures, stale };
     }
   }
 
@@ -133,10 +133,10 @@ export class Connection {
     this.#socket.destroy();
   }
 
-  #showsAge(setback: Setback, { accepted = [] }: Partial<SMTPConnectionEnvelope>): boolean {
-    if (setback.stage === "broken") return accepted.length === 0;
-    if (/^421|too many (messages|mails).* (connection|session)/i.test(setback.reply)) return true;
-    return setback.stage === "sender" && this.#carriedMail;
+  #showsAge(failure: SmtpFailure, { accepted = [] }: Partial<SMTPConnectionEnvelope>): boolean {
+    if (failure.stage === "broken") return accepted.length === 0;
+    if (/^421|too many (messages|mails).* (connection|session)/i.test(failure.reply)) return true;
+    return failure.stage === "sender" && this.#carriedMail;
   }
 
   async #step(signal: AbortSignal, start: (done: (error?: unknown) => void) => void): Promise<void> {
@@ -171,14 +171,14 @@ export function causeOf(error: unknown): string {
   return library ? `TLS failed: ${reason}` : String(message ?? error);
 }
 
-function setbackOf(error: unknown, bodySent: boolean): Setback {
+function failureOf(error: unknown, bodySent: boolean): SmtpFailure {
   const reply = replyIn(error);
   if (reply === undefined) return { stage: "broken", cause: causeOf(error), bodySent };
   return { stage: STAGES[Object(error).command] ?? "message", reply };
 }
 
-function refusedRecipients({ rejectedErrors = [] }: Partial<SMTPConnectionEnvelope>): Map<string, Setback> {
-  return new Map(rejectedErrors.map((error) => [error.recipient ?? "", setbackOf(error, false)]));
+function refusedRecipients({ rejectedErrors = [] }: Partial<SMTPConnectionEnvelope>): Map<string, SmtpFailure> {
+  return new Map(rejectedErrors.map((error) => [error.recipient ?? "", failureOf(error, false)]));
 }
 
 /** The final dot is written only when this stream has ended. Until then, the relay cannot have the mail. */

@@ -13,7 +13,7 @@ export class TokenError extends Error {
 }
 
 /** Gets access tokens (RFC 6749) and keeps each until shortly before it expires. */
-export class Tokens {
+export class OAuthTokens {
   readonly #login: OAuthLogin;
   #refreshToken: string | undefined;
   #access: { token: string; until: number } | undefined;

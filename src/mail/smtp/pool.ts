@@ -1,6 +1,6 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { MINUTE } from "../../util/duration.js";
-import type { Connection } from "./connection.js";
+import type { SmtpConnection } from "./connection.js";
 
 /** Longer than a run waits for a rate slot: Gmail blocks an account that logs in for each message. */
 const LONGEST_IDLE = 2 * MINUTE;
@@ -10,7 +10,7 @@ const LIMIT_LIFETIME = MINUTE;
 const RECONNECT_PAUSE = 500;
 
 interface Waiter {
-  resolve(connection: Connection): void;
+  resolve(connection: SmtpConnection): void;
   reject(error: unknown): void;
 }
 
@@ -19,18 +19,18 @@ interface Waiter {
  * so a wrong password is tried once however many callers there are, and the relay's limit is found by a single refusal.
  */
 export class Pool {
-  readonly #connect: (signal: AbortSignal) => Promise<Connection>;
+  readonly #connect: (signal: AbortSignal) => Promise<SmtpConnection>;
   readonly #worthRetrying: (error: unknown) => boolean;
   readonly #closing = new AbortController();
   /** Idle, lent out or saying goodbye. */
-  readonly #all = new Set<Connection>();
-  readonly #idle: { connection: Connection; expiry: NodeJS.Timeout }[] = [];
+  readonly #all = new Set<SmtpConnection>();
+  readonly #idle: { connection: SmtpConnection; expiry: NodeJS.Timeout }[] = [];
   readonly #waiters = new Set<Waiter>();
   #opening: Promise<void> | undefined;
   #replacing = false;
   #limit = { connections: 1, until: 0 };
 
-  constructor(connect: (signal: AbortSignal) => Promise<Connection>, worthRetrying: (error: unknown) => boolean) {
+  constructor(connect: (signal: AbortSignal) => Promise<SmtpConnection>, worthRetrying: (error: unknown) => boolean) {
     this.#connect = connect;
     this.#worthRetrying = worthRetrying;
   }
@@ -40,12 +40,12 @@ export class Pool {
   }
 
   /** Rejects when the relay gives no connection at all, or with the signal's reason. */
-  async borrow(signal: AbortSignal): Promise<Connection> {
+  async borrow(signal: AbortSignal): Promise<SmtpConnection> {
     signal.throwIfAborted();
     const free = this.#takeIdle();
     if (free) return free;
     let abort = (): void => {};
-    return new Promise<Connection>((resolve, reject) => {
+    return new Promise<SmtpConnection>((resolve, reject) => {
       const waiter = { resolve, reject };
       abort = (): void => {
         this.#waiters.delete(waiter);
@@ -57,14 +57,14 @@ export class Pool {
     }).finally(() => signal.removeEventListener("abort", abort));
   }
 
-  giveBack(connection: Connection): void {
+  giveBack(connection: SmtpConnection): void {
     const expiry = setTimeout(() => this.#expire(connection), LONGEST_IDLE).unref();
     this.#idle.push({ connection, expiry });
     this.#serve();
   }
 
   /** In place of `giveBack`, for a connection that is of no more use. */
-  async retire(connection: Connection): Promise<void> {
+  async retire(connection: SmtpConnection): Promise<void> {
     await connection.quit();
     this.#all.delete(connection);
     this.#replacing = true;
@@ -97,7 +97,7 @@ export class Pool {
     });
   }
 
-  #takeIdle(): Connection | undefined {
+  #takeIdle(): SmtpConnection | undefined {
     for (let idle = this.#idle.pop(); idle; idle = this.#idle.pop()) {
       clearTimeout(idle.expiry);
       if (idle.connection.isOpen) return idle.connection;
@@ -126,7 +126,7 @@ export class Pool {
     }
   }
 
-  #expire(connection: Connection): void {
+  #expire(connection: SmtpConnection): void {
     const index = this.#idle.findIndex((idle) => idle.connection === connection);
     this.#idle.splice(index, 1);
     void this.retire(connection);

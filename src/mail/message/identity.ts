@@ -4,17 +4,17 @@ import { domainOf, type Mailbox } from "./address.js";
 import type { Mail } from "./mail.js";
 
 /** The headers by which a reader knows a repeat for the same mail. */
-export interface Stamp {
+export interface MessageIdentity {
   readonly messageId: string;
   readonly date: string;
 }
 
 /** Made from the job alone, so that it is the same after a crash that recorded nothing. */
-export function stampOf(job: JobRecord, mail: Mail, from: Mailbox): Stamp {
+export function identityOf(job: JobRecord, mail: Mail, from: Mailbox): MessageIdentity {
   const given = (name: string): string | undefined => mail.headers.find(({ key }) => key.toLowerCase() === name)?.value;
   // An id may be as plain as "1". The body is left out: the hash is logged, and would give away a short code in it.
-  const identity = JSON.stringify([job.id, job.createdAt, mail.to, mail.subject]);
-  const hash = createHash("sha256").update(identity).digest("hex").slice(0, 32);
+  const seed = JSON.stringify([job.id, job.createdAt, mail.to, mail.subject]);
+  const hash = createHash("sha256").update(seed).digest("hex").slice(0, 32);
   const id = given("message-id")?.replace(/^<|>$/g, "") || `${hash}@${domainOf(from)}`;
   const due = new Date(Math.max(job.createdAt, job.availableAt ?? 0));
   return { messageId: `<${id}>`, date: given("date") || due.toUTCString().replace("GMT", "+0000") };

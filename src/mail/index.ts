@@ -1,0 +1,6 @@
+// The one entry point of mail. Every `jobq add` loads it, so nodemailer, Liquid and csv-parse stay behind `import()`.
+export { standingOf } from "./delivery/progress.js";
+export { MAIL_SETTINGS, type MailSetting, type MailSource, readMailSettings } from "./settings.js";
+export { EMAIL_TASK, emailTask } from "./task.js";
+
+export const loadMerge = (): Promise<typeof import("./merge/merge.js")> => import("./merge/merge.js");
