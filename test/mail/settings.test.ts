@@ -6,7 +6,7 @@ import { startScriptedRelay } from "../support/scripted-relay.js";
 
 const BASE = { SMTP_HOST: "127.0.0.1", SMTP_FROM: "app@example.com" };
 const OAUTH = { SMTP_USER: "app", SMTP_OAUTH_CLIENT_ID: "id", SMTP_OAUTH_TOKEN_URL: "https://127.0.0.1/token" };
-const read = (variables) => readMailSettings({ home: "/home/app/.jobq", variables: { ...BASE, ...variables } });
+const read = (variables) => readMailSettings({ envFile: "/home/app/.jobq/.env", variables: { ...BASE, ...variables } });
 
 test.each([
   [{ SMTP_HOST: "smtp.example.com" }, { port: 587, tls: "starttls" }],
