@@ -13,7 +13,7 @@ export function parseJson(text: string, start: () => Position = () => ({ line: 1
   } catch {
     const { problem, offset } = findFault(text);
     const before = text.slice(0, offset);
-    throw syntaxError(usualSlip(before, text.slice(offset)) ?? problem, positionAfter(before, start()));
+    throw syntaxError(commonMistake(before, text.slice(offset)) ?? problem, positionAfter(before, start()));
   }
 }
 
@@ -44,8 +44,8 @@ function findFault(text: string): { problem: string; offset: number } {
   return { problem: "the value that starts here is malformed", offset: 0 };
 }
 
-/** Names the slips of JSON that was typed by hand, from the text on either side of the fault. */
-function usualSlip(before: string, after: string): string | undefined {
+/** Names the common mistakes in JSON that was typed by hand, from the text on either side of the fault. */
+function commonMistake(before: string, after: string): string | undefined {
   if (/^(\/[/*]|#)/.test(after)) return "JSON allows no comments";
   if (/^[\]}]/.test(after) && before.trimEnd().endsWith(",")) return "JSON allows no comma after the last item";
   return /^['“”‘’]/.test(after) ? 'JSON needs straight double quotes (")' : undefined;

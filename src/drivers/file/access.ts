@@ -41,7 +41,7 @@ export function grant(descriptor: number, { mode, uid, gid }: Access): void {
   try {
     if ((now.mode & 0o777) !== granted) fchmodSync(descriptor, granted | (now.mode & 0o2000));
   } catch (error) {
-    // It is another user's file, and theirs to keep in step.
+    // The file is another user's, and only its owner can change its mode.
     if (!mayNot(error)) throw error;
   }
 }

@@ -1,18 +1,18 @@
 import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord, taskKey, withError } from "../../model/job.js";
-import { Agenda, type Choice } from "./agenda.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
-import { type Lease, type QueueState, type Slot, standingOf } from "./state.js";
-import type { Transaction } from "./store.js";
+import { ReadyIndex, type Selection } from "./ready-index.js";
+import { type FileLease, type QueueState, runStateOf, type Slot } from "./state.js";
+import type { Transaction } from "./transactor.js";
 
-type LeasedSlot = Slot & { readonly lease: Lease };
+type LeasedSlot = Slot & { readonly lease: FileLease };
 
 /** One owner's claims on the queue. A claim's `lease` is its serial number. */
 export class Claims {
   readonly #owner: Owner;
   readonly #leaseLength: number;
-  readonly #agendas = new WeakMap<QueueState, Agenda>();
+  readonly #readyIndexes = new WeakMap<QueueState, ReadyIndex>();
   /** The claims that this owner is still working on. Any other lease in its name was given up. */
   readonly #held = new Set<number>();
   #serial = 0;
@@ -30,14 +30,14 @@ export class Claims {
     const { queues, limit, run } = request;
     const now = Date.now();
     const running = this.recover(transaction, now);
-    const choice = choiceOf(
+    const selection = selectionOf(
       request,
       running.filter(({ lease }) => lease.owner !== this.#owner || lease.run !== run),
     );
-    const agenda = this.#agendaOf(transaction.state);
+    const readyIndex = this.#readyIndexOf(transaction.state);
     const claims: Claim<number>[] = [];
     while (claims.length < limit) {
-      const job = agenda.next(choice, now)?.job;
+      const job = readyIndex.next(selection, now)?.job;
       if (job === undefined) break;
       const serial = ++this.#serial;
       transaction.change([
@@ -53,7 +53,9 @@ export class Claims {
 
   /** Whether `take` would certainly change nothing. */
   nothingToTake(state: QueueState, request: ClaimRequest): boolean {
-    return state.leased.size === 0 && this.#agendaOf(state).next(choiceOf(request, []), Date.now()) === undefined;
+    return (
+      state.leased.size === 0 && this.#readyIndexOf(state).next(selectionOf(request, []), Date.now()) === undefined
+    );
   }
 
   extend({ state, change }: Transaction, claim: Claim<number>): boolean {
@@ -70,10 +72,10 @@ export class Claims {
     if (action === "finish") {
       change(["drop", job.id]);
     } else {
-      const standing = standingOf(action === "hold" ? { ...job, retryAt: stored.retryAt } : job);
-      const isSame = action === "return" || JSON.stringify(standing) === JSON.stringify(standingOf(stored));
+      const runState = runStateOf(action === "hold" ? { ...job, retryAt: stored.retryAt } : job);
+      const isSame = action === "return" || JSON.stringify(runState) === JSON.stringify(runStateOf(stored));
       // A job that was failed as the file was read has yet to be written so.
-      if (!isSame || action === "fail") change(["update", job.id, standing]);
+      if (!isSame || action === "fail") change(["update", job.id, runState]);
       // A job that fails over and over with no backoff must not starve the rest.
       if (action === "retry" && dueAt(job) <= Date.now()) change(["toBack", job.id]);
       change(["lease", job.id, null]);
@@ -91,13 +93,13 @@ export class Claims {
   /** Sends abandoned jobs to the back, with their attempt used. Returns the jobs that are really running. */
   recover({ state, change }: Transaction, now: number): LeasedSlot[] {
     const running: LeasedSlot[] = [];
-    const isLive = this.judge(now);
+    const isLive = this.leaseChecker(now);
     for (const id of state.leased) {
       const slot = state.slots.get(id) as LeasedSlot;
       const { job, lease } = slot;
       if (!isLive(lease)) {
         const reason = `the worker (${describeOwner(lease.owner)}) stopped while running this job`;
-        change(["update", id, standingOf(withError(withAttemptCounted(job), reason, now))]);
+        change(["update", id, runStateOf(withError(withAttemptCounted(job), reason, now))]);
         change(["toBack", id]);
         change(["lease", id, null]);
       } else {
@@ -107,8 +109,8 @@ export class Claims {
     return running;
   }
 
-  /** Gives a test of whether someone is still working under a lease. It looks each owner up once. */
-  judge(now: number): (lease: Lease) => boolean {
+  /** Gives a test of whether someone is still working under a lease. Each owner is looked up once. */
+  leaseChecker(now: number): (lease: FileLease) => boolean {
     const owners = new Map<Owner, Liveness>();
     return ({ owner, serial, until }) => {
       if (owner === this.#owner) return this.#held.has(serial);
@@ -123,18 +125,18 @@ export class Claims {
     return slot?.lease?.owner === this.#owner && slot.lease.serial === claim.lease ? slot : undefined;
   }
 
-  #agendaOf(state: QueueState): Agenda {
-    let agenda = this.#agendas.get(state);
-    if (agenda === undefined) {
-      agenda = new Agenda(state);
-      this.#agendas.set(state, agenda);
+  #readyIndexOf(state: QueueState): ReadyIndex {
+    let readyIndex = this.#readyIndexes.get(state);
+    if (readyIndex === undefined) {
+      readyIndex = new ReadyIndex(state);
+      this.#readyIndexes.set(state, readyIndex);
     }
-    return agenda;
+    return readyIndex;
   }
 }
 
 /** `rivals` are the jobs that other runs are on. Each keeps its task busy, but only in the queues that its run takes. */
-function choiceOf({ queues, skip }: ClaimRequest, rivals: LeasedSlot[]): Choice {
+function selectionOf({ queues, skip }: ClaimRequest, rivals: LeasedSlot[]): Selection {
   const busy = skip?.busyTasks
     ? rivals.map(({ job, lease }) => ({ task: taskKey(job.taskName), queues: lease.queues }))
     : [];

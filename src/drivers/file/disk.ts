@@ -99,14 +99,14 @@ export function unlessMissing<T>(act: () => T): T | undefined {
   }
 }
 
-const NO_ROOM = "Free some space, then try again.";
-const NO_RIGHT = "This user needs to read and write the file, its folder and the files named after it.";
+const FREE_SPACE = "Free some space, then try again.";
+const GRANT_ACCESS = "This user needs to read and write the file, its folder and the files named after it.";
 const FAULTS: Record<string, [what: string, cure: string]> = {
-  ENOSPC: ["the disk is full", NO_ROOM],
-  EDQUOT: ["the disk quota is used up", NO_ROOM],
+  ENOSPC: ["the disk is full", FREE_SPACE],
+  EDQUOT: ["the disk quota is used up", FREE_SPACE],
   EFBIG: ["a file size limit was reached", "Raise the limit (ulimit -f), then try again."],
-  EACCES: ["permission denied", NO_RIGHT],
-  EPERM: ["permission denied", NO_RIGHT],
+  EACCES: ["permission denied", GRANT_ACCESS],
+  EPERM: ["permission denied", GRANT_ACCESS],
   EROFS: ["the file system is read-only", "Mount it for writing, then try again."],
 };
 

@@ -16,32 +16,32 @@ import { InputError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, restingState, revived } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
-import { priorityOf } from "./agenda.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError } from "./disk.js";
-import { type Change, type QueueState, standingOf } from "./state.js";
-import { Store, type Transaction } from "./store.js";
+import { priorityOf } from "./ready-index.js";
+import { type Change, type QueueState, runStateOf } from "./state.js";
+import { type Transaction, Transactor } from "./transactor.js";
 import { countJobs, filterHistory, listJobs } from "./views.js";
 
 /** About what an entry takes in jobs.json beside its data. */
 const ENTRY_OVERHEAD = 200;
-/** A watching worker spends at most one part in this many on folding a large queue. */
-const FOLD_SHARE = 20;
-const QUICK_FOLD_SECONDS = 0.1;
+/** A watching worker spends at most one part in this many on checkpoints of a large queue. */
+const CHECKPOINT_SHARE = 20;
+const QUICK_SECONDS = 0.1;
 
 /** The queue in a jobs.json. */
 export class FileDriver implements Driver<number> {
   readonly spansQueues = true;
   readonly #path: string;
   readonly #keepHistory: number;
-  readonly #store: Store;
+  readonly #store: Transactor;
   readonly #claims: Claims;
 
   constructor(path: string, { retryAfter, keepHistory }: Pick<ConnectionConfig, "retryAfter" | "keepHistory">) {
     this.#path = path;
     this.#keepHistory = keepHistory;
     try {
-      this.#store = new Store(path);
+      this.#store = new Transactor(path);
     } catch (error) {
       throw asStorageError(error, path);
     }
@@ -61,7 +61,7 @@ export class FileDriver implements Driver<number> {
         return { id: holder, added: holder === id };
       });
       const isAdded = (_: unknown, index: number): boolean => results[index]?.added === true;
-      this.#checkRoomFor(total(sizes.filter(isAdded)));
+      this.#checkSizeLimit(total(sizes.filter(isAdded)));
       for (const job of jobs.filter(isAdded)) change(["add", job]);
       return results;
     };
@@ -98,26 +98,26 @@ export class FileDriver implements Driver<number> {
   }
 
   count(queues: Queues): Promise<QueueCount[]> {
-    return this.#store.read((state) => countJobs(state, queues, this.#claims.judge(Date.now())));
+    return this.#store.read((state) => countJobs(state, queues, this.#claims.leaseChecker(Date.now())));
   }
 
   async *list(filter: JobFilter): AsyncIterable<ListedJob> {
-    yield* await this.#store.read((state) => listJobs(state, filter, this.#claims.judge(Date.now())));
+    yield* await this.#store.read((state) => listJobs(state, filter, this.#claims.leaseChecker(Date.now())));
   }
 
   requeue(ids: readonly string[], queues: Queues): Promise<string[]> {
-    return this.#editResting({ ids, queues }, (job) => ["update", job.id, standingOf(revived(job))]);
+    return this.#editUnleased({ ids, queues }, (job) => ["update", job.id, runStateOf(revived(job))]);
   }
 
   remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
-    return this.#editResting({ ids, queues, states }, (job) => ["drop", job.id]);
+    return this.#editUnleased({ ids, queues, states }, (job) => ["drop", job.id]);
   }
 
   async *history(filter: HistoryFilter): AsyncIterable<HistoryEntry> {
     const since = Math.max(filter.since ?? 0, Date.now() - this.#keepHistory);
-    const unfolded = await this.#store.read((state) => state.history.toReversed());
+    const inJournal = await this.#store.read((state) => state.history.toReversed());
     try {
-      yield* filterHistory([unfolded, this.#store.ledger.history(since)], { ...filter, since });
+      yield* filterHistory([inJournal, this.#store.ledger.history(since)], { ...filter, since });
     } catch (error) {
       throw asStorageError(error, this.#path);
     }
@@ -142,8 +142,8 @@ export class FileDriver implements Driver<number> {
   }
 
   async tidy(): Promise<void> {
-    const { seconds, endedAt } = this.#store.lastFold;
-    if (seconds < QUICK_FOLD_SECONDS || process.uptime() > endedAt + seconds * FOLD_SHARE) await this.#fold();
+    const { seconds, endedAt } = this.#store.lastCheckpoint;
+    if (seconds < QUICK_SECONDS || process.uptime() > endedAt + seconds * CHECKPOINT_SHARE) await this.#checkpoint();
     try {
       this.#store.ledger.trim(Date.now() - this.#keepHistory);
     } catch {
@@ -158,18 +158,18 @@ export class FileDriver implements Driver<number> {
       this.#store.busy = false;
       if (abandons) await this.#store.step("work", (transaction) => this.#claims.recover(transaction, Date.now()));
       await this.#store.idle();
-      await this.#fold();
+      await this.#checkpoint();
     } finally {
       this.#store.close();
     }
   }
 
-  /** Everything is safe in the journal by now, so a fold that fails is no failure of the command. */
-  async #fold(): Promise<void> {
-    if (this.#store.isWorthFolding) await this.#store.step("fold", () => undefined).catch(() => undefined);
+  /** Everything is safe in the journal by now, so a checkpoint that fails is no failure of the command. */
+  async #checkpoint(): Promise<void> {
+    if (this.#store.needsCheckpoint) await this.#store.step("checkpoint", () => undefined).catch(() => undefined);
   }
 
-  #editResting({ ids, queues, states }: JobFilter, edit: (job: JobRecord) => Change): Promise<string[]> {
+  #editUnleased({ ids, queues, states }: JobFilter, edit: (job: JobRecord) => Change): Promise<string[]> {
     return this.#store.step("edit", (transaction) => {
       this.#claims.recover(transaction, Date.now());
       return [...new Set(ids)].filter((id) => {
@@ -189,7 +189,7 @@ export class FileDriver implements Driver<number> {
     return kept !== undefined && kept.until > Date.now() ? kept.id : undefined;
   }
 
-  #checkRoomFor(bytes: number): void {
+  #checkSizeLimit(bytes: number): void {
     const size = this.#store.size + bytes;
     if (bytes === 0 || size <= MAX_FILE_QUEUE_BYTES) return;
     throw new InputError(

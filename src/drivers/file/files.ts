@@ -1,34 +1,34 @@
 // The files of one queue, in the shape of SQLite's write-ahead log. Rewriting jobs.json for each change would make
-// a drain quadratic, so a change is appended to the journal, and a fold moves many of them into jobs.json at once.
+// a drain quadratic, so a change is appended to the journal, and a checkpoint moves many of them into jobs.json at once.
 //
 // - jobs.json with the journal replayed over it is the queue, at every instant and after any crash.
-// - A fold writes the ledger, then jobs.json, then a new journal, each synced before the next.
+// - A checkpoint writes the ledger, then jobs.json, then a new journal, each synced before the next.
 // - Whoever changes anything holds the lock.
 import { accessSync, constants } from "node:fs";
 import { MEGABYTE } from "../../model/limits.js";
 import { type Access, accessOf } from "./access.js";
 import { unlessMissing } from "./disk.js";
 import { Journal } from "./journal.js";
-import { Ledger } from "./ledger.js";
+import { FileLedger } from "./ledger.js";
 import { Snapshot } from "./snapshot.js";
 import type { Change, QueueState } from "./state.js";
 
 /** Above this size, adding to a queue does not read it. */
 const LARGE_QUEUE = MEGABYTE;
 
-class EditedDuringFold extends Error {}
+class EditedDuringCheckpoint extends Error {}
 
 export class QueueFiles {
   readonly snapshot: Snapshot;
   readonly journal: Journal;
-  readonly ledger: Ledger;
+  readonly ledger: FileLedger;
   /** Undefined until the queue is read, and again once it may differ from the disk. */
   state: QueueState | undefined;
 
   constructor(path: string) {
     this.snapshot = new Snapshot(path);
     this.journal = new Journal(`${path}.journal`);
-    this.ledger = new Ledger(`${path}.ledger`);
+    this.ledger = new FileLedger(`${path}.ledger`);
   }
 
   readonly access = (): Access => accessOf(this.snapshot.path);
@@ -61,7 +61,7 @@ export class QueueFiles {
     this.#load("write");
   }
 
-  /** For a user who cannot take the lock, or a disk too full for it: reads again until no fold came in between. */
+  /** For a user who cannot take the lock, or a disk too full for it: reads again until no checkpoint came in between. */
   readWithoutLock(): QueueState {
     try {
       for (;;) {
@@ -77,7 +77,7 @@ export class QueueFiles {
     this.journal.append(changes, this.access, moreToCome);
   }
 
-  /** Commits added jobs by writing jobs.json. The journal must be freshly folded, so that its replay undoes none. */
+  /** Commits added jobs by writing jobs.json. The journal must be fresh from a checkpoint, so that its replay undoes none. */
   rewrite(changes: readonly Change[], confirmLock: () => void): void {
     try {
       this.#writeSnapshot(this.state as QueueState, this.access(), confirmLock);
@@ -91,14 +91,14 @@ export class QueueFiles {
   }
 
   /** `confirmLock` throws if the lock was lost. */
-  fold(confirmLock: () => void): void {
+  checkpoint(confirmLock: () => void): void {
     for (;;) {
       try {
-        this.#fold(this.state as QueueState, confirmLock);
+        this.#checkpoint(this.state as QueueState, confirmLock);
         return;
       } catch (error) {
         this.forget();
-        if (!(error instanceof EditedDuringFold)) throw error;
+        if (!(error instanceof EditedDuringCheckpoint)) throw error;
         this.#load("write");
       }
     }
@@ -118,14 +118,14 @@ export class QueueFiles {
     return state;
   }
 
-  #fold(state: QueueState, confirmLock: () => void): void {
+  #checkpoint(state: QueueState, confirmLock: () => void): void {
     const access = this.access();
     confirmLock();
     // First, since on a disk that is nearly full the rest may need the space.
-    this.journal.dropRoom();
+    this.journal.dropPreallocation();
     this.ledger.append(state.history, [...state.keptKeys.values()], access);
     if (state.jobsChanged || this.snapshot.hasUnwrittenIds) this.#writeSnapshot(state, access, confirmLock);
-    this.journal.restart(state.carried(), access, confirmLock);
+    this.journal.restart(state.carriedOver(), access, confirmLock);
     state.jobsChanged = false;
     state.history.length = 0;
     state.keptKeys.clear();
@@ -134,7 +134,7 @@ export class QueueFiles {
   #writeSnapshot(state: QueueState, access: Access, confirmLock: () => void): void {
     this.snapshot.write(state, access, () => {
       confirmLock();
-      if (this.snapshot.changedSinceRead()) throw new EditedDuringFold();
+      if (this.snapshot.changedSinceRead()) throw new EditedDuringCheckpoint();
     });
   }
 }

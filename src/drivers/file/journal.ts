@@ -19,9 +19,9 @@ import {
   HEADER,
   JOURNAL_VERSION,
   LONGEST_CLOSING_RECORD,
-  MOST_ROOM,
+  MAX_PREALLOCATION,
   replayRecords,
-  withoutRoom,
+  withoutPreallocation,
 } from "./records.js";
 import type { Change } from "./state.js";
 
@@ -31,21 +31,21 @@ const STAT_SECONDS = 0.01;
 const nextByte = Buffer.alloc(1);
 
 /**
- * The changes made since jobs.json was last written. A fold puts a new file in its place, so the file's identity
+ * The changes made since jobs.json was last written. A checkpoint puts a new file in its place, so the file's identity
  * is the generation mark; holding it open keeps its inode number from being used again.
  *
- * A worker keeps zeros after the last commit as room for the next ones, since a sync is much quicker when the file has
- * not grown. A fold first cuts the room off. So a zero where the next commit would go shows that nothing has happened.
+ * A worker keeps zeros after the last commit (preallocated space), since a sync is much quicker when the file has not
+ * grown. A checkpoint first cuts them off. So a zero where the next commit would go shows that nothing has happened.
  */
 export class Journal {
   readonly #path: string;
   #file: number | undefined;
   #inode: number | undefined;
-  /** The file's length when last looked at, which is beyond `#end` if there is room or a write was cut off. */
+  /** The file's length when last looked at, which is beyond `#end` if space is preallocated or a write was cut off. */
   #length = 0;
   #end = 0;
   /** Whether there are bytes beyond `#end`, and all are zero. */
-  #hasRoom = false;
+  #isPreallocated = false;
   #statAt = 0;
   #nameIsDurable = false;
 
@@ -54,7 +54,7 @@ export class Journal {
   }
 
   get size(): number {
-    return this.#hasRoom ? this.#end : this.#length;
+    return this.#isPreallocated ? this.#end : this.#length;
   }
 
   /** Commits by others or, once those are read, a write that was cut off. */
@@ -64,8 +64,8 @@ export class Journal {
 
   /** What other processes did to the file since this one last read it. */
   check(): "unchanged" | "grown" | "replaced" {
-    this.#hasRoom &&= readSync(this.#file as number, nextByte, 0, 1, this.#end) === 1 && nextByte[0] === 0;
-    if (this.#hasRoom && process.uptime() - this.#statAt < STAT_SECONDS) return "unchanged";
+    this.#isPreallocated &&= readSync(this.#file as number, nextByte, 0, 1, this.#end) === 1 && nextByte[0] === 0;
+    if (this.#isPreallocated && process.uptime() - this.#statAt < STAT_SECONDS) return "unchanged";
     const now = statSync(this.#path, { throwIfNoEntry: false });
     if (now?.ino !== this.#inode || (now?.size ?? 0) < this.#end) return "replaced";
     this.#statAt = process.uptime();
@@ -82,7 +82,7 @@ export class Journal {
     ({ ino: this.#inode, size: this.#length } = fstatSync(this.#file));
     if (this.#length === 0) return;
     const start = readAt(this.#file, 0, 32).toString("latin1");
-    if (!start.startsWith(HEADER)) throw this.#foreignHeader(start);
+    if (!start.startsWith(HEADER)) throw this.#unknownHeader(start);
     this.#end = HEADER.length;
   }
 
@@ -90,27 +90,27 @@ export class Journal {
   replay(apply: (change: Change) => void): void {
     if (this.#file === undefined) return;
     // Without the lock, a writer can overtake the read, which then has a gap. So damage has to be seen twice.
-    for (let doubtedAt: number | undefined; ; ) {
+    for (let suspectAt: number | undefined; ; ) {
       const start = this.#end;
       const bytes = readAt(this.#file, start, this.#length - start);
-      const written = withoutRoom(bytes);
+      const written = withoutPreallocation(bytes);
       const { end, damagedAt } = replayRecords(written, apply);
       this.#end += end;
-      this.#hasRoom = end === written.length && end < bytes.length;
+      this.#isPreallocated = end === written.length && end < bytes.length;
       if (damagedAt === undefined) return;
-      if (start + damagedAt === doubtedAt) throw this.#damaged(`it is damaged at byte ${doubtedAt}`);
-      doubtedAt = start + damagedAt;
+      if (start + damagedAt === suspectAt) throw this.#damaged(`it is damaged at byte ${suspectAt}`);
+      suspectAt = start + damagedAt;
     }
   }
 
   /** Moves to the end without reading the commits. False if the last one is not whole: then only `replay` can. */
   skipToEnd(): boolean {
     if (this.#file === undefined || !this.#hasUnreadTail) return true;
-    const start = Math.max(this.#end, this.#length - MOST_ROOM - LONGEST_CLOSING_RECORD - 1);
-    const written = withoutRoom(readAt(this.#file, start, this.#length - start));
+    const start = Math.max(this.#end, this.#length - MAX_PREALLOCATION - LONGEST_CLOSING_RECORD - 1);
+    const written = withoutPreallocation(readAt(this.#file, start, this.#length - start));
     if (!endsWithCommit(written)) return false;
     this.#end = start + written.length;
-    this.#hasRoom = this.#end < this.#length;
+    this.#isPreallocated = this.#end < this.#length;
     return true;
   }
 
@@ -125,28 +125,28 @@ export class Journal {
       this.#nameIsDurable = true;
     }
     try {
-      if (this.#hasUnreadTail) this.#cutBack(file);
+      if (this.#hasUnreadTail) this.#rollBack(file);
       let end = this.#end;
       for (const records of encodeCommit(changes)) {
         for (const record of records) end += writeAt(file, end, record);
-        if (moreToCome && end >= this.#length) this.#makeRoom(file, end);
+        if (moreToCome && end >= this.#length) this.#preallocate(file, end);
         fdatasyncSync(file);
       }
       this.#end = end;
       this.#length = Math.max(this.#length, end);
-      this.#hasRoom = end < this.#length;
+      this.#isPreallocated = end < this.#length;
     } catch (error) {
-      this.#cutBack(file);
+      this.#rollBack(file);
       throw error;
     }
   }
 
   /** Needs no sync: other processes see it at once, and zeros that a power cut brings back do no harm. */
-  dropRoom(): void {
-    if (this.#hasRoom) this.#truncate(this.#file as number);
+  dropPreallocation(): void {
+    if (this.#isPreallocated) this.#truncate(this.#file as number);
   }
 
-  /** Starts the next generation, with `carried` as its first commit. The room must have been dropped. */
+  /** Starts the next generation, with `carried` as its first commit. Preallocated space must have been dropped. */
   restart(carried: readonly Change[], access: Access, beforeRename?: () => void): void {
     // Whoever made the queue's folder may not have synced its name. That a journal exists shows that somebody has.
     if (this.#file === undefined) syncFoldersAbove(dirname(this.#path));
@@ -167,21 +167,21 @@ export class Journal {
     if (this.#file !== undefined) closeSync(this.#file);
     this.#file = this.#inode = undefined;
     this.#length = this.#end = 0;
-    this.#hasRoom = this.#nameIsDurable = false;
+    this.#isPreallocated = this.#nameIsDurable = false;
   }
 
-  /** It grows with the journal, so that a short run writes little. */
-  #makeRoom(file: number, end: number): void {
-    const room = Buffer.alloc(Math.min(end, MOST_ROOM));
+  /** The space grows with the journal, so that a short run writes little. */
+  #preallocate(file: number, end: number): void {
+    const zeros = Buffer.alloc(Math.min(end, MAX_PREALLOCATION));
     try {
-      this.#length = end + writeSync(file, room, 0, room.length, end);
+      this.#length = end + writeSync(file, zeros, 0, zeros.length, end);
     } catch {
-      // A commit that fits on the disk must not fail for want of room after it.
+      // A commit that fits on the disk must not fail for want of space after it.
     }
   }
 
   /** Synced, or a power cut could bring back a commit that was refused, or leave its end behind a later one. */
-  #cutBack(file: number): void {
+  #rollBack(file: number): void {
     this.#truncate(file);
     fdatasyncSync(file);
   }
@@ -189,10 +189,10 @@ export class Journal {
   #truncate(file: number): void {
     ftruncateSync(file, this.#end);
     this.#length = this.#end;
-    this.#hasRoom = false;
+    this.#isPreallocated = false;
   }
 
-  #foreignHeader(start: string): DamagedQueueError {
+  #unknownHeader(start: string): DamagedQueueError {
     const version = Number(/^jobq journal (\d+)\n/.exec(start)?.[1]);
     if (!(version > JOURNAL_VERSION)) return this.#damaged("it is damaged at byte 0");
     return new DamagedQueueError(

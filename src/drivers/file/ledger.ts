@@ -1,5 +1,5 @@
 // History and kept keys, as JSON Lines in a folder of their own, so that neither `add` nor an idle run reads them.
-// A fold appends here before it resets the journal. After a crash between the two it appends the same lines again,
+// A checkpoint appends here before it resets the journal. After a crash between the two it appends the same lines again,
 // so readers pass over repeats, and over the torn line that the crash may have left.
 
 import {
@@ -26,7 +26,7 @@ const KEYS = "keys.jsonl";
 const HISTORY = /^history-(\d{4}-\d\d-\d\d)\.jsonl$/;
 const NEWLINE = 0x0a;
 
-export class Ledger {
+export class FileLedger {
   readonly #folder: string;
   #keys: Map<string, KeptKey> | undefined;
 

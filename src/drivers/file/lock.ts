@@ -22,10 +22,10 @@ import { type Access, provideFolder } from "./access.js";
 import { unlessMissing } from "./disk.js";
 import { describeOwner, liveness, newOwner, type Owner } from "./owner.js";
 
-const PATIENCE = 30 * SECOND;
+const TIMEOUT = 30 * SECOND;
 /** How long an owner that cannot be checked may keep the lock. */
 const LEASE = 20 * SECOND;
-const LONGEST_NAP = 8;
+const LONGEST_DELAY = 8;
 
 const monotonic = (): number => process.uptime() * SECOND;
 
@@ -58,7 +58,7 @@ export class Lock {
       const code = systemCode(error);
       if (code === "ENOTEMPTY" || code === "EEXIST") return false;
       this.discardStandby();
-      // The standby folder was swept away while it was idle.
+      // The standby folder was removed while it was idle.
       if (code === "ENOENT") return this.tryTake();
       throw error;
     }
@@ -71,7 +71,7 @@ export class Lock {
   async take(): Promise<void> {
     const started = monotonic();
     let watched = { hold: "", since: started };
-    for (let nap = 1; !this.tryTake(); nap = Math.min(nap * 1.5, LONGEST_NAP)) {
+    for (let delay = 1; !this.tryTake(); delay = Math.min(delay * 1.5, LONGEST_DELAY)) {
       const holder = this.holder();
       if (holder === undefined) continue;
       // Each rename stamps the folder, so this tells one long hold from many short ones without trusting the clock.
@@ -81,8 +81,8 @@ export class Lock {
       const isGone = state === "dead" || (state === "unknown" && monotonic() - watched.since > LEASE);
       // A lock in this owner's own name is left over from a release that failed.
       if (isGone || holder === this.owner) this.evict(holder);
-      else if (monotonic() - started > PATIENCE) this.#giveUp(holder);
-      else await new Promise((wake) => setTimeout(wake, nap * (0.5 + Math.random())));
+      else if (monotonic() - started > TIMEOUT) this.#giveUp(holder);
+      else await new Promise((wake) => setTimeout(wake, delay * (0.5 + Math.random())));
     }
   }
 
@@ -131,7 +131,7 @@ export class Lock {
   }
 
   /** Removes the standby folders that killed processes left behind. */
-  sweep(): void {
+  removeLeftovers(): void {
     const prefix = `${basename(this.#path)}.`;
     for (const name of readdirSync(dirname(this.#path))) {
       if (!name.startsWith(prefix) || liveness(name.slice(prefix.length)) !== "dead") continue;
@@ -139,7 +139,7 @@ export class Lock {
         unlessMissing(() => unlinkSync(join(dirname(this.#path), name, name.slice(prefix.length))));
         rmdirSync(join(dirname(this.#path), name));
       } catch {
-        // It is only litter, and may be another user's.
+        // A leftover folder does no harm, and may be another user's.
       }
     }
   }
@@ -162,7 +162,7 @@ export class Lock {
   #giveUp(holder: Owner): never {
     this.discardStandby();
     throw new StorageError(
-      `gave up after ${PATIENCE / SECOND}s of waiting for ${this.#path}, which ${describeOwner(holder)} holds`,
+      `gave up after ${TIMEOUT / SECOND}s of waiting for ${this.#path}, which ${describeOwner(holder)} holds`,
       "Nothing was changed. If that process is stopped or stuck, continue it or end it, then try again.",
     );
   }

@@ -4,7 +4,7 @@
 // A commit is either one short record, or `+` records that are synced before their closing `.` is written.
 // So a valid `.` proves that everything before it was once whole: an invalid record before one is damage, and
 // an invalid record with none after it is a write that was cut off before it was acknowledged.
-// Zeros may follow the last record, as room for more.
+// Zeros may follow the last record, as preallocated space.
 import { crc32 } from "node:zlib";
 import { inPieces } from "./disk.js";
 import type { Change } from "./state.js";
@@ -14,8 +14,7 @@ export const HEADER = `jobq journal ${JOURNAL_VERSION}\n`;
 
 /** No `.` record is longer, so the end of a journal can be checked without reading the rest. */
 export const LONGEST_CLOSING_RECORD = 128 * 1024;
-
-export const MOST_ROOM = 256 * 1024;
+export const MAX_PREALLOCATION = 256 * 1024;
 
 /** Up to this many changes are tried as a single record. */
 const FEW_CHANGES = 512;
@@ -68,11 +67,10 @@ export function replayRecords(bytes: Buffer, apply: (change: Change) => void): R
 
 /** Whether the last line of `tail` is a valid `.` record. */
 export function endsWithCommit(tail: Buffer): boolean {
-  const record = recordAt(tail, tail.lastIndexOf(NEWLINE, -2) + 1);
-  return record?.[MARK_AT] === CLOSES;
+  return recordAt(tail, tail.lastIndexOf(NEWLINE, -2) + 1)?.[MARK_AT] === CLOSES;
 }
 
-export function withoutRoom(bytes: Buffer): Buffer {
+export function withoutPreallocation(bytes: Buffer): Buffer {
   let end = bytes.length;
   while (end >= ZEROS.length && ZEROS.compare(bytes, end - ZEROS.length, end) === 0) end -= ZEROS.length;
   while (bytes[end - 1] === 0) end--;

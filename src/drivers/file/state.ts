@@ -3,13 +3,13 @@ import type { JobRecord } from "../../model/job.js";
 import type { Owner } from "./owner.js";
 
 /** The fields that change after a job is added. An update leaves the rest alone, so a hand edit of them survives. */
-export type Standing = Pick<
+export type RunState = Pick<
   JobRecord,
   "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "progress"
 >;
 
 /** A claim. Its attempt is written into the job only when it ends, so a claim that is given back leaves no trace. */
-export interface Lease {
+export interface FileLease {
   readonly owner: Owner;
   /** Tells one claim of an owner from the next. */
   readonly serial: number;
@@ -20,31 +20,31 @@ export interface Lease {
   readonly queues?: readonly string[];
 }
 
-/** Each names its target and gives absolute values, so replaying a journal that was already folded changes nothing. */
+/** Each names its target and gives absolute values, so replaying a journal again after its checkpoint changes nothing. */
 export type Change =
   | readonly [kind: "add", job: JobRecord]
-  | readonly [kind: "update", id: string, standing: Standing]
+  | readonly [kind: "update", id: string, runState: RunState]
   | readonly [kind: "toBack", id: string]
   | readonly [kind: "drop", id: string]
-  | readonly [kind: "lease", id: string, lease: Lease | null]
+  | readonly [kind: "lease", id: string, lease: FileLease | null]
   | readonly [kind: "note", name: string, text: string | null]
   | readonly [kind: "history", entry: HistoryEntry]
   | readonly [kind: "key", key: KeptKey];
 
-/** A job and its place in line. Every change makes a new one, so an index can spot stale ones by identity. */
+/** A job and its position in line. Every change makes a new one, so an index can spot stale ones by identity. */
 export interface Slot {
   readonly job: JobRecord;
-  readonly place: number;
-  readonly lease: Lease | undefined;
+  readonly position: number;
+  readonly lease: FileLease | undefined;
 }
 
-export function standingOf({ attempts, availableAt, retryAt, failedAt, errors, output, progress }: Standing): Standing {
+export function runStateOf({ attempts, availableAt, retryAt, failedAt, errors, output, progress }: RunState): RunState {
   return { attempts, availableAt, retryAt, failedAt, errors, output, progress };
 }
 
 /** The queue in memory: jobs.json with the journal replayed over it. */
 export class QueueState {
-  /** In order of place. */
+  /** In order of position. */
   readonly slots = new Map<string, Slot>();
   readonly leased = new Set<string>();
   /** The key of each stored job that has one, and that job's id. */
@@ -52,20 +52,20 @@ export class QueueState {
   readonly notes = new Map<string, string>();
   /** Unusable entries that were failed as the file was read, and that no run has reported yet. */
   readonly unreported = new Set<string>();
-  /** These two wait for a fold to move them to the ledger. */
+  /** These two wait for a checkpoint to move them to the ledger. */
   readonly history: HistoryEntry[] = [];
   readonly keptKeys = new Map<string, KeptKey>();
   /** Whether jobs.json is out of date. */
   jobsChanged = false;
   /** Told of each slot that is not leased. */
-  onResting: ((slot: Slot) => void) | undefined;
-  #nextPlace = 0;
+  onUnleased: ((slot: Slot) => void) | undefined;
+  #nextPosition = 0;
 
   /** Puts a job at the back. */
   insert(job: JobRecord): void {
     this.#delete(job.id);
     if (job.key !== undefined) this.keys.set(job.key, job.id);
-    this.#set({ job, place: this.#nextPlace++, lease: undefined });
+    this.#set({ job, position: this.#nextPosition++, lease: undefined });
   }
 
   readonly apply = (change: Change): void => {
@@ -75,19 +75,19 @@ export class QueueState {
         break;
       case "update":
         this.unreported.delete(change[1]);
-        this.#alter(change[1], (slot) => ({ ...slot, job: { ...slot.job, ...standingOf(change[2]) } }));
+        this.#alter(change[1], (slot) => ({ ...slot, job: { ...slot.job, ...runStateOf(change[2]) } }));
         break;
       case "toBack":
         this.#alter(change[1], (slot) => {
           this.slots.delete(change[1]);
-          return { ...slot, place: this.#nextPlace++ };
+          return { ...slot, position: this.#nextPosition++ };
         });
         break;
       case "drop":
         this.#delete(change[1]);
         break;
       case "lease":
-        this.#alter(change[1], ({ job, place }) => ({ job, place, lease: change[2] ?? undefined }));
+        this.#alter(change[1], ({ job, position }) => ({ job, position, lease: change[2] ?? undefined }));
         return;
       case "note":
         if (change[2] === null) this.notes.delete(change[1]);
@@ -103,8 +103,8 @@ export class QueueState {
     this.jobsChanged = true;
   };
 
-  /** What a fold must carry into the next journal, because neither jobs.json nor the ledger holds it. */
-  carried(): Change[] {
+  /** What a checkpoint must carry into the next journal, because neither jobs.json nor the ledger holds it. */
+  carriedOver(): Change[] {
     return [
       ...[...this.notes].map(([name, text]): Change => ["note", name, text]),
       ...[...this.leased].map((id): Change => ["lease", id, this.slots.get(id)?.lease ?? null]),
@@ -122,7 +122,7 @@ export class QueueState {
       this.leased.add(slot.job.id);
     } else {
       this.leased.delete(slot.job.id);
-      this.onResting?.(slot);
+      this.onUnleased?.(slot);
     }
   }
 

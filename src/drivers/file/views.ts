@@ -2,13 +2,13 @@
 import type { HistoryFilter, JobFilter, ListedJob, QueueCount, Queues } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { dueAt, JOB_STATES, type JobState, restingState } from "../../model/job.js";
-import { priorityOf } from "./agenda.js";
 import { withAttemptCounted } from "./claims.js";
-import type { Lease, QueueState } from "./state.js";
+import { priorityOf } from "./ready-index.js";
+import type { FileLease, QueueState } from "./state.js";
 
 const RUN_ORDER: readonly JobState[] = ["running", "pending", "delayed", "failed"];
 
-type IsLive = (lease: Lease) => boolean;
+type IsLive = (lease: FileLease) => boolean;
 
 /** In the order in which they would run. */
 export function listJobs(state: QueueState, filter: JobFilter, isLive: IsLive): ListedJob[] {
@@ -31,7 +31,7 @@ export function countJobs(state: QueueState, queues: Queues, isLive: IsLive): Qu
   return [...counts.values()].sort((a, b) => priorityOf(a.queue, queues) - priorityOf(b.queue, queues));
 }
 
-/** `sources` overlap after a fold that was cut short, or one that happened while they were being read. */
+/** `sources` overlap after a checkpoint that was cut short, or one that happened while they were being read. */
 export function* filterHistory(
   sources: Iterable<HistoryEntry>[],
   { queues, since = 0, id }: HistoryFilter,
@@ -55,7 +55,7 @@ function* matching(
 ): Generator<ListedJob> {
   const now = Date.now();
   const slots = ids
-    ? [...new Set(ids)].flatMap((id) => state.slots.get(id) ?? []).sort((a, b) => a.place - b.place)
+    ? [...new Set(ids)].flatMap((id) => state.slots.get(id) ?? []).sort((a, b) => a.position - b.position)
     : state.slots.values();
   for (const { job, lease } of slots) {
     const jobState = lease && isLive(lease) ? "running" : restingState(job, now);

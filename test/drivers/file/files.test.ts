@@ -180,7 +180,7 @@ describe("jobs.json", () => {
 });
 
 describe("the journal", () => {
-  test("adding to a large queue only appends, and the next command folds it in", async () => {
+  test("adding to a large queue only appends, and the next command moves it into jobs.json", async () => {
     const home = largeHome();
     const before = home.read("jobs.json");
     const id = await home.add("--task", "Quick");
@@ -228,7 +228,7 @@ describe("the journal", () => {
   });
 });
 
-describe("no room to write", () => {
+describe("no space to write", () => {
   const withFileLimit = (home, blocks, ...args) =>
     start("/bin/sh", ["-c", `ulimit -f ${blocks}; exec "$@"`, "sh", process.execPath, BIN, "--home", home.dir, ...args])
       .ended;

@@ -132,7 +132,7 @@ class Trial {
 const summary = (jobs) =>
   jobs.map(({ id, queue, state, attempts, data }) => `${id} ${queue} ${state} ${attempts} ${data.length}`).sort();
 
-test("two drivers on one file behave as one array, through folds, reopening and hand edits", async () => {
+test("two drivers on one file behave as one array, through checkpoints, reopening and hand edits", async () => {
   const folder = temporaryFolder();
   await fc.assert(
     fc.asyncProperty(fc.array(step, { minLength: 10, maxLength: 50 }), async (steps) => {

@@ -1,6 +1,11 @@
 import assert from "node:assert/strict";
 import fc from "fast-check";
-import { encodeRecord, endsWithCommit, replayRecords, withoutRoom } from "../../../src/drivers/file/records.js";
+import {
+  encodeRecord,
+  endsWithCommit,
+  replayRecords,
+  withoutPreallocation,
+} from "../../../src/drivers/file/records.js";
 import { awkwardText, mangling } from "./inputs.js";
 
 /** A text may hold a whole record of its own, as a mail that quotes a journal would. */
@@ -32,9 +37,13 @@ export const JOURNAL_PROPERTIES = {
     assert.equal(endsWithCommit(bytes), end > 0 && end === bytes.length);
   }),
 
-  "room of any length is told from the commits before it": fc.property(commits, fc.nat(5000), (all, room) => {
-    assert.deepEqual(withoutRoom(Buffer.concat([bytesOf(all), Buffer.alloc(room)])), bytesOf(all));
-  }),
+  "preallocated space of any length is told from the commits before it": fc.property(
+    commits,
+    fc.nat(5000),
+    (all, room) => {
+      assert.deepEqual(withoutPreallocation(Buffer.concat([bytesOf(all), Buffer.alloc(room)])), bytesOf(all));
+    },
+  ),
 
   "a last write with zeros anywhere in it is dropped, and is not taken for damage": fc.property(
     fc.tuple(commits, commit, fc.boolean(), fc.nat(), fc.nat()),

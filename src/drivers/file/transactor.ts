@@ -4,15 +4,15 @@ import { systemCode } from "../../model/errors.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { asStorageError } from "./disk.js";
 import { QueueFiles } from "./files.js";
-import type { Ledger } from "./ledger.js";
+import type { FileLedger } from "./ledger.js";
 import { locateQueue } from "./location.js";
 import { Lock } from "./lock.js";
 import type { Owner } from "./owner.js";
 import type { Change, QueueState } from "./state.js";
 
-/** Folding a queue this small costs about as much as the append, so jobs.json is kept up to date as it changes. */
+/** A checkpoint of a queue this small costs about as much as the append, so jobs.json is kept up to date as it changes. */
 const TINY_QUEUE = 64 * 1024;
-/** Below this, a journal that has outgrown jobs.json is still not worth a fold in mid-run. */
+/** Below this, a journal that has outgrown jobs.json is still not worth a checkpoint in mid-run. */
 const SMALL_JOURNAL = 4 * MEGABYTE;
 const CANNOT_LOCK = new Set(["EACCES", "EPERM", "EROFS", "ENOSPC", "EDQUOT"]);
 
@@ -28,9 +28,9 @@ export interface Transaction {
  * - `work` is a worker's step, of which more will follow soon.
  * - `edit` is a user's change.
  * - `append` is an edit that does not look at the queue.
- * - `fold` leaves jobs.json up to date.
+ * - `checkpoint` leaves jobs.json up to date.
  */
-export type StepKind = "read" | "work" | "edit" | "append" | "fold";
+export type StepKind = "read" | "work" | "edit" | "append" | "checkpoint";
 
 interface Step {
   readonly kind: StepKind;
@@ -41,11 +41,11 @@ interface Step {
 }
 
 /** Group commit: steps that are asked for together share one lock and one sync. */
-export class Store {
-  /** While set, more commits will follow: the lock's folder is kept at hand, and the journal has room made for them. */
+export class Transactor {
+  /** While set, more commits will follow: the lock's folder is kept at hand, and the journal preallocates space. */
   busy = false;
-  /** How long the last fold took and when it ended, by `process.uptime`. */
-  lastFold = { seconds: 0, endedAt: 0 };
+  /** How long the last checkpoint took and when it ended, by `process.uptime`. */
+  lastCheckpoint = { seconds: 0, endedAt: 0 };
   readonly #path: string;
   readonly #files: QueueFiles;
   readonly #lock: Lock;
@@ -65,7 +65,7 @@ export class Store {
     return this.#lock.owner;
   }
 
-  get ledger(): Ledger {
+  get ledger(): FileLedger {
     return this.#files.ledger;
   }
 
@@ -79,13 +79,11 @@ export class Store {
     return this.#committing ? undefined : this.#files.current;
   }
 
-  /** Whether this process knows of anything that a fold would move. */
-  get isWorthFolding(): boolean {
+  /** Whether this process knows of anything that a checkpoint would move. */
+  get needsCheckpoint(): boolean {
     const { state, journal } = this.#files;
-    return (
-      state !== undefined &&
-      (state.jobsChanged || state.history.length + state.keptKeys.size > 0 || journal.size > TINY_QUEUE)
-    );
+    if (state === undefined) return false;
+    return state.jobsChanged || state.history.length + state.keptKeys.size > 0 || journal.size > TINY_QUEUE;
   }
 
   /** Resolves once the step's changes are on disk. Only a step that does nothing but add jobs gives `addedBytes`. */
@@ -153,7 +151,7 @@ export class Store {
       files.state !== undefined && steps.every(({ addedBytes }) => addedBytes > Math.max(files.size, SMALL_JOURNAL));
     const needsIds =
       files.state !== undefined && files.snapshot.hasUnwrittenIds && steps.some(({ kind }) => kind !== "read");
-    if (isBulk || needsIds) this.#fold();
+    if (isBulk || needsIds) this.#checkpoint();
 
     const changes: Change[] = [];
     const { state } = files;
@@ -181,18 +179,18 @@ export class Store {
     const outgrown = changes.length > 0 && files.journal.size > Math.max(files.snapshot.size, SMALL_JOURNAL);
     const tinyAndEdited = files.size <= TINY_QUEUE && (has("edit") || has("append"));
     try {
-      if ((outgrown || tinyAndEdited || has("fold")) && this.isWorthFolding) this.#fold();
+      if ((outgrown || tinyAndEdited || has("checkpoint")) && this.needsCheckpoint) this.#checkpoint();
     } catch {
-      // The changes are safe in the journal, and a later fold will move them.
+      // The changes are safe in the journal, and a later checkpoint will move them.
     }
     return replies;
   }
 
-  #fold(): void {
+  #checkpoint(): void {
     const started = process.uptime();
-    this.#files.fold(() => this.#lock.confirm());
-    this.#lock.sweep();
-    this.lastFold = { seconds: process.uptime() - started, endedAt: process.uptime() };
+    this.#files.checkpoint(() => this.#lock.confirm());
+    this.#lock.removeLeftovers();
+    this.lastCheckpoint = { seconds: process.uptime() - started, endedAt: process.uptime() };
   }
 }
 

@@ -8,7 +8,7 @@ interface Lane {
   readonly queue: string;
   readonly task: string;
   readonly slots: Heap<Slot>;
-  /** Its place among all the lanes. Undefined while it has nothing due. */
+  /** Its position among all the lanes. Undefined while it has nothing due. */
   turn: Turn | undefined;
 }
 
@@ -18,13 +18,13 @@ interface Turn {
   readonly rank: number;
 }
 
-export interface Choice {
+export interface Selection {
   readonly queues: Queues;
   skips(queue: string, task: string): boolean;
   readonly skippedJobs: ReadonlySet<string> | undefined;
 }
 
-const AFTER_EVERY_PLACE = 2 ** 45;
+const AFTER_EVERY_POSITION = 2 ** 45;
 
 /** A queue's turn: lower goes first, and equals go by age. -1 is a queue that was not asked for. */
 export function priorityOf(queue: string, queues: Queues): number {
@@ -35,7 +35,7 @@ export function priorityOf(queue: string, queues: Queues): number {
  * Finds the next job without a scan. Each task of each queue has its own lane, so skipping a task with
  * 100,000 jobs costs nothing. Slots are never searched for: a stale one is dropped when it reaches the front.
  */
-export class Agenda {
+export class ReadyIndex {
   readonly #state: QueueState;
   readonly #lanes = new Map<string, Map<string, Lane>>();
   readonly #turns = new Heap<Turn>(({ rank }) => rank);
@@ -45,26 +45,26 @@ export class Agenda {
 
   constructor(state: QueueState) {
     this.#state = state;
-    state.onResting = (slot) => this.#offer(slot);
+    state.onUnleased = (slot) => this.#offer(slot);
     for (const slot of state.slots.values()) if (slot.lease === undefined) this.#offer(slot);
   }
 
   /** The job to run next. It stays next until it is leased. */
-  next({ queues, skips, skippedJobs }: Choice, now: number): Slot | undefined {
+  next({ queues, skips, skippedJobs }: Selection, now: number): Slot | undefined {
     this.#recall(skippedJobs, now);
     if (queues === undefined) return this.#nextOfAll(skips, now);
     for (const queue of queues) {
       let oldest: Slot | undefined;
       for (const lane of this.#lanes.get(queue)?.values() ?? []) {
         const front = skips(queue, lane.task) ? undefined : this.#front(lane, now);
-        if (front && front.place < (oldest?.place ?? Infinity)) oldest = front;
+        if (front && front.position < (oldest?.position ?? Infinity)) oldest = front;
       }
       if (oldest) return oldest;
     }
     return undefined;
   }
 
-  #nextOfAll(skips: Choice["skips"], now: number): Slot | undefined {
+  #nextOfAll(skips: Selection["skips"], now: number): Slot | undefined {
     const skipped: Turn[] = [];
     let next: Slot | undefined;
     for (let turn = this.#turns.first; turn !== undefined; turn = this.#turns.first) {
@@ -95,7 +95,7 @@ export class Agenda {
     const lanes = this.#lanes.get(queue) ?? new Map<string, Lane>();
     let lane = lanes.get(task);
     if (lane === undefined) {
-      lane = { queue, task, slots: new Heap<Slot>(({ place }) => place), turn: undefined };
+      lane = { queue, task, slots: new Heap<Slot>(({ position }) => position), turn: undefined };
       this.#lanes.set(queue, lanes.set(task, lane));
     }
     return lane;
@@ -129,6 +129,6 @@ export class Agenda {
   }
 }
 
-function rankOf({ job, place }: Slot): number {
-  return priorityOf(job.queue, undefined) * AFTER_EVERY_PLACE + place;
+function rankOf({ job, position }: Slot): number {
+  return priorityOf(job.queue, undefined) * AFTER_EVERY_POSITION + position;
 }

@@ -6,7 +6,6 @@ import { FileDriver } from "../../../src/drivers/file/driver.js";
 import { QueueFiles } from "../../../src/drivers/file/files.js";
 import { Journal } from "../../../src/drivers/file/journal.js";
 import { makeHome } from "../../support/home.js";
-import { until } from "../../support/wait.js";
 
 const job = (id) => ({ id, taskName: "Task", data: "{}", queue: "default", attempts: 0, createdAt: 0 });
 const claimed = async (driver) => (await driver.claim({ queues: undefined, limit: 9 })).map(({ job }) => job.id);
@@ -28,27 +27,27 @@ async function busyWorker() {
 }
 
 /** So that a worker's last stat of the journal never grows old. */
-function stopTheClock() {
-  const uptime = vi.spyOn(process, "uptime").mockReturnValue(process.uptime());
+function stopTheClock(secondsAhead = 0) {
+  const uptime = vi.spyOn(process, "uptime").mockReturnValue(process.uptime() + secondsAhead);
   onTestFinished(() => uptime.mockRestore());
 }
 
-test("a worker sees at once what another process adds, and a fold by it", async () => {
+test("a worker sees at once what another process adds, and a checkpoint by it", async () => {
   const { worker, open } = await busyWorker();
   stopTheClock();
   const other = open();
   await other.push([job("appended")]);
   expect(await claimed(worker)).toEqual(["appended"]);
 
-  // Once the first has written jobs.json, a fold of a key alone replaces nothing but the journal.
+  // Once the first has written jobs.json, a checkpoint of a key alone replaces nothing but the journal.
   await other.count(undefined);
   await other.tidy();
   await other.record([{ key: { name: "key", id: "done", until: Date.now() + 60_000 } }]);
   await worker.swapNote("note", undefined, "text");
   await other.count(undefined);
   await other.tidy();
-  await other.push([job("after the fold")]);
-  expect(await claimed(worker)).toEqual(["after the fold"]);
+  await other.push([job("after the checkpoint")]);
+  expect(await claimed(worker)).toEqual(["after the checkpoint"]);
 });
 
 test("add finds the end of the journal without reading jobs.json", async () => {
@@ -63,7 +62,7 @@ test("add finds the end of the journal without reading jobs.json", async () => {
 test.each([
   ["its start", '0badc0de . [["add",{"id":"to'],
   ["its end", '\0\0\0\0\0\0\0\0\0\0\0\0rn"}]]\n'],
-])("a commit of which only %s reached the room is dropped", async (_, torn) => {
+])("a commit of which only %s reached the preallocated space is dropped", async (_, torn) => {
   const { home, open, journal, end } = await busyWorker();
   const bytes = readFileSync(journal);
   bytes.write(torn, end);
@@ -77,10 +76,12 @@ test("a worker notices a journal that was deleted by hand", async () => {
   const { worker, open, journal } = await busyWorker();
   rmSync(journal);
   await open().push([job("added")]);
-  await until(async () => (await claimed(worker)).includes("added"));
+  // A worker trusts its last stat of the journal for a few milliseconds.
+  stopTheClock(1);
+  expect(await claimed(worker)).toContain("added");
 });
 
-test("a fold that has lost the lock does not cut off what another process has added since", async () => {
+test("a checkpoint that has lost the lock does not cut off what another process has added since", async () => {
   const { home, open } = await busyWorker();
   const stalled = new QueueFiles(home.path("jobs.json"));
   onTestFinished(() => stalled.forget());
@@ -89,15 +90,15 @@ test("a fold that has lost the lock does not cut off what another process has ad
   const confirmLock = () => {
     throw new Error("lost");
   };
-  expect(() => stalled.fold(confirmLock)).toThrow("lost");
+  expect(() => stalled.checkpoint(confirmLock)).toThrow("lost");
   expect((await home.list()).map(({ id }) => id)).toEqual(["large", "added"]);
 });
 
-test("a fold gives the room back to the disk before it writes anything", async () => {
+test("a checkpoint gives preallocated space back to the disk before it writes anything", async () => {
   const { home, worker, journal } = await busyWorker();
   await worker.record([{ key: { name: "key", id: "done", until: Date.now() + 60_000 } }]);
   expect(readFileSync(journal).at(-1)).toBe(0);
-  home.write("jobs.json.ledger", "a file in the way of the fold's first write");
+  home.write("jobs.json.ledger", "a file in the way of the checkpoint's first write");
   await worker.tidy();
   expect(readFileSync(journal).toString()).toMatch(/"done".*\n$/);
 });
