@@ -18,6 +18,7 @@ export type { HistoryEntry, KeptKey, Receipt } from "./model/history.js";
 export { dueAt, type JobRecord, type JobState, restingState, revived, taskKey } from "./model/job.js";
 export type { Handler, TaskContext } from "./model/task.js";
 export type { AddOptions } from "./queue/add/draft.js";
+export type { Finding } from "./queue/doctor/finding.js";
 export { Job } from "./queue/job.js";
 export { type HistoryQuery, JobQueue, type JobQueueOptions } from "./queue/job-queue.js";
 export type { EditResult, JobQuery, RetryResult } from "./queue/jobs/edit.js";

@@ -1,14 +1,11 @@
 // What every command's definition shares.
 import { type Command, InvalidArgumentError } from "commander";
+import type { QueueChoice } from "../config/target.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import { QueueManager } from "../queue/queue-manager.js";
 import { readDuration } from "../util/duration.js";
 
-export interface QueueFlags {
-  home?: string;
-  file?: string;
-  connection?: string;
-}
+export type QueueFlags = QueueChoice;
 
 /** Adds a command that takes the flags which choose a queue. Its `--help` ends with the examples. */
 export function defineCommand(program: Command, name: string, description: string, examples: string[]): Command {

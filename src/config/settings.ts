@@ -19,6 +19,7 @@ export interface Overrides {
 }
 
 export interface Settings extends Omit<Config, "default" | "keepHistory"> {
+  readonly overrides: Overrides;
   readonly home: string;
   readonly configPath: string;
   readonly envPath: string;
@@ -74,6 +75,7 @@ export function loadSettings(overrides: Overrides): Settings {
   const file = named?.file && userPath(named.base, named.file);
   const chosen = choice && (choice.connection || "file");
   return {
+    overrides,
     home,
     configPath,
     envPath,

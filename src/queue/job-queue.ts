@@ -8,6 +8,7 @@ import { type Duration, parseDuration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
 import type { RunResult } from "../worker/worker.js";
 import { ADD_OPTIONS, type AddOptions, draftJob, draftPayload } from "./add/draft.js";
+import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import {
   type EditResult,
@@ -203,6 +204,16 @@ export class JobQueue<Data = TaskData> {
 
   async resume(options: InQueue = {}): Promise<void> {
     return resume(await this.#scope(options, "resume"));
+  }
+
+  /** The findings of `jobq doctor`, one at a time. It logs in to the relay, but sends no mail. */
+  async *diagnose(): AsyncGenerator<Finding> {
+    yield* (await import("./doctor/doctor.js")).diagnose(this.connection);
+  }
+
+  /** The same where the constructor might throw: settings that cannot be loaded are a finding. */
+  static async *diagnose(options: JobQueueOptions = {}): AsyncGenerator<Finding> {
+    yield* (await import("./doctor/doctor.js")).openAndDiagnose(options, () => new JobQueue(options).connection);
   }
 
   /** Ends this queue's runs, brings jobs.json up to date, and closes the connection. Using the queue opens it again. */

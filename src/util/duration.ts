@@ -36,3 +36,8 @@ export function formatDuration(milliseconds: number): string {
   if (milliseconds < HOUR) return `${Math.round(milliseconds / MINUTE)}m`;
   return milliseconds < 2 * DAY ? `${Math.round(milliseconds / HOUR)}h` : `${Math.round(milliseconds / DAY)}d`;
 }
+
+/** How long ago a time was, for people. */
+export function age(at: number): string {
+  return formatDuration(Math.max(0, Date.now() - at));
+}

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { defineCommand, durationFlag, queueFlags } from "../command.js";
-import type { CronFlags } from "../cron/cron.js";
+import type { CronFlags } from "../cron.js";
 
 export function cronCommand(program: Command): void {
   defineCommand(program, "cron", "print, install or remove the crontab line that runs the queue", [
@@ -13,7 +13,7 @@ export function cronCommand(program: Command): void {
     .option("--every <duration>", "how often: minutes that divide an hour, or hours a day", durationFlag, "1m")
     .option("--json", "print the result as JSON")
     .action(async (flags: CronFlags, command: Command) => {
-      const { cron } = await import("../cron/cron.js");
+      const { cron } = await import("../cron.js");
       await cron(queueFlags(command), flags);
     });
 }

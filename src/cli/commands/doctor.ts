@@ -5,7 +5,7 @@ export function doctorCommand(program: Command): void {
   defineCommand(program, "doctor", "check the whole set-up, and say how to mend it; sends no mail", ["jobq doctor"])
     .option("--json", "print the findings as JSON")
     .action(async (flags: { json?: boolean }, command: Command) => {
-      const { doctor } = await import("../doctor/doctor.js");
-      await doctor(queueFlags(command), flags);
+      const { reportFindings } = await import("../reports/doctor.js");
+      await reportFindings(queueFlags(command), flags);
     });
 }

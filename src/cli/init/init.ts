@@ -1,12 +1,12 @@
 import fs from "fs-extra";
 import { formatEnvLine } from "../../config/env-file.js";
 import type { Settings } from "../../config/settings.js";
+import { suggest, type Target, targetOf } from "../../config/target.js";
 import { SettingsError } from "../../model/errors.js";
 import { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
 import type { QueueFlags } from "../command.js";
 import { isTerminal, printJson, printLines } from "../output/streams.js";
-import { suggest, type Target, targetOf } from "../target.js";
 import { createPrivately } from "./files.js";
 import { askForRelay, type Relay, type RelayFlags, relayFromFlags } from "./relay.js";
 

@@ -1,6 +1,6 @@
 import { finishCommand, type Route } from "../../queue/move/note.js";
-import type { Pause } from "../../queue/status/conditions.js";
-import { formatDuration } from "../../util/duration.js";
+import { type Pause, pausedQueue } from "../../queue/status/conditions.js";
+import { age, formatDuration } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE, type HoldNote } from "../../worker/shared-state.js";
 import { complain } from "./streams.js";
@@ -19,14 +19,10 @@ export function holdJson(hold: HoldNote): object {
   return { ...hold, since: isoTime(hold.since), until: hold.until === undefined ? null : isoTime(hold.until) };
 }
 
-export function pausedQueue({ queue }: Pick<Pause, "queue">): string {
-  return queue === EVERY_QUEUE ? "every queue" : `the queue "${queue}"`;
-}
-
 export function explainPause({ queue, since, move }: Pause): void {
   const flag = queue === EVERY_QUEUE ? "" : ` --queue ${queue}`;
   complain(
-    `${pausedQueue({ queue })} has been paused for ${formatDuration(Math.max(0, Date.now() - since))}`,
+    `${pausedQueue({ queue })} has been paused for ${age(since)}`,
     `Its jobs are kept. ${move ? describeMove(move) : `To run them: jobq resume${flag}`}`,
   );
 }

@@ -1,4 +1,4 @@
-import { formatDuration } from "../../util/duration.js";
+import { age, formatDuration } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { Colour, Paint } from "../output/colour.js";
@@ -19,10 +19,6 @@ export function fieldLines(fields: readonly Field[], paint: Paint): string[] {
 export function localTime(at: number): string {
   const shifted = at - new Date(at).getTimezoneOffset() * 60_000;
   return isoTime(shifted).slice(0, 19).replace("T", " ");
-}
-
-export function age(at: number): string {
-  return formatDuration(Math.max(0, Date.now() - at));
 }
 
 export function timeAndAge(at: number): string {

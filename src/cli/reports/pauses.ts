@@ -1,10 +1,10 @@
 import { UnsupportedError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { Pause } from "../../queue/status/conditions.js";
+import { type Pause, pausedQueue } from "../../queue/status/conditions.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { queueSubjects } from "../../worker/shared-state.js";
-import { explainPause, pausedQueue } from "../output/conditions.js";
+import { explainPause } from "../output/conditions.js";
 import { complain, print, printJson } from "../output/streams.js";
 
 export interface PauseFlags {

@@ -1,7 +1,9 @@
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import { pausedQueue } from "../../queue/status/conditions.js";
 import {
+  describeRetries,
   type Hour,
   type Retries,
   readActivity,
@@ -9,15 +11,15 @@ import {
   readStatus,
   type Status,
 } from "../../queue/status/status.js";
-import { parseDuration } from "../../util/duration.js";
-import { plural, printable } from "../../util/text.js";
+import { age, parseDuration } from "../../util/duration.js";
+import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { EXIT } from "../exit.js";
 import { COLOUR_OF, type Paint, painter } from "../output/colour.js";
-import { describeMove, holdJson, pausedQueue } from "../output/conditions.js";
+import { describeMove, holdJson } from "../output/conditions.js";
 import { print, printJson, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tableLines } from "../output/table.js";
-import { age, type Field, fieldLines, isoOrNull, timeAndAge } from "./format.js";
+import { type Field, fieldLines, isoOrNull, timeAndAge } from "./format.js";
 import { pauseJson } from "./pauses.js";
 import { metricLines } from "./prometheus.js";
 
@@ -61,10 +63,6 @@ export async function reportStatus({ connection }: JobQueue, flags: StatusFlags)
     "",
     ...chartLines(hours, paint),
   ]);
-}
-
-export function describeRetries({ jobs, lastError }: Retries): string {
-  return `${plural(jobs, "job")} ${jobs === 1 ? "is" : "are"} being retried; last error: ${lastError}`;
 }
 
 /** Silent when all is well, so that under cron it mails only trouble. */

@@ -62,6 +62,10 @@ export async function liftHolds(driver: Driver): Promise<void> {
   for (const task of notes.all("hold").keys()) await notes.update("hold", task, () => undefined);
 }
 
+export function pausedQueue({ queue }: Pick<Pause, "queue">): string {
+  return queue === EVERY_QUEUE ? "every queue" : `the queue "${queue}"`;
+}
+
 function overlap(some: readonly string[], others: readonly string[]): boolean {
   return [...some, ...others].includes(EVERY_QUEUE) || some.some((queue) => others.includes(queue));
 }

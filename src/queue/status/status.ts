@@ -83,6 +83,10 @@ export async function readRetries(connection: Connection, queue?: StatusQuery["q
   return latest && { jobs, lastError: latest.message };
 }
 
+export function describeRetries({ jobs, lastError }: Retries): string {
+  return `${plural(jobs, "job")} ${jobs === 1 ? "is" : "are"} being retried; last error: ${lastError}`;
+}
+
 async function* endingsSince({ driver, queues }: Scope, since: number): AsyncGenerator<Ending> {
   const failed = new Set<string>();
   for await (const entry of driver.history({ queues, since })) {

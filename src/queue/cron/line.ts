@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { createRequire } from "node:module";
 import { join } from "node:path";
+import { flagWords, type Target } from "../../config/target.js";
 import { UsageError } from "../../model/errors.js";
 import { shellWord } from "../../util/text.js";
-import { flagWords, type Target } from "../target.js";
 
 /** Vixie cron keeps no more of a command than this many bytes. */
 const LONGEST_COMMAND = 998;

@@ -2,10 +2,10 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { parseEnvFile } from "../../config/env-file.js";
 import type { Settings } from "../../config/settings.js";
+import { suggest, type Target } from "../../config/target.js";
 import { MAIL_SETTINGS } from "../../mail/settings.js";
 import type { Variables } from "../../model/task.js";
 import { decodeText, shellWord } from "../../util/text.js";
-import { suggest, type Target } from "../target.js";
 import { type Finding, failure } from "./finding.js";
 
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];

@@ -1,15 +1,15 @@
-import { loadSettings } from "../../config/settings.js";
-import { isJobqError } from "../../model/errors.js";
-import { JobQueue } from "../../queue/job-queue.js";
-import { printable } from "../../util/text.js";
-import type { QueueFlags } from "../command.js";
-import { checkEnvironment } from "../doctor/settings.js";
-import { createPrivately } from "../init/files.js";
-import { complain, print, printJson } from "../output/streams.js";
-import { suggest, type Target, targetOf } from "../target.js";
-import { readCrontab, writeCrontab } from "./crontab.js";
-import { cronLine, isLineOf, logOf } from "./line.js";
-import { scheduleFor } from "./schedule.js";
+import { loadSettings } from "../config/settings.js";
+import { suggest, type Target, targetOf } from "../config/target.js";
+import { isJobqError } from "../model/errors.js";
+import { readCrontab, writeCrontab } from "../queue/cron/crontab.js";
+import { cronLine, isLineOf, logOf } from "../queue/cron/line.js";
+import { scheduleFor } from "../queue/cron/schedule.js";
+import { checkEnvironment } from "../queue/doctor/settings.js";
+import { JobQueue } from "../queue/job-queue.js";
+import { printable } from "../util/text.js";
+import type { QueueFlags } from "./command.js";
+import { createPrivately } from "./init/files.js";
+import { complain, print, printJson } from "./output/streams.js";
 
 export interface CronFlags {
   install?: boolean;

@@ -3,17 +3,18 @@ import { MAIL_SETTINGS } from "../../mail/settings.js";
 import { EMAIL_TASK, emailTask } from "../../mail/task.js";
 import { isJobqError } from "../../model/errors.js";
 import type { Task, Variables } from "../../model/task.js";
-import type { JobQueue } from "../../queue/job-queue.js";
-import type { Status } from "../../queue/status/status.js";
+import { findJobs } from "../jobs/edit.js";
+import type { Status } from "../status/status.js";
+import type { Connection } from "../wiring/connection.js";
 import { attempt, type Finding } from "./finding.js";
 import { readEnvAlone } from "./settings.js";
 
-export async function* checkTasks(queue: JobQueue, status: Status | undefined): AsyncGenerator<Finding> {
-  const { tasks, settings } = queue.connection;
+export async function* checkTasks(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
+  const { tasks, settings } = connection;
   for (const task of tasks.all()) {
     const isRelay = task.name === EMAIL_TASK && task.recipients !== undefined;
     if (!isRelay) yield await diagnose(`task ${task.name}`, task);
-    else if (hasMailSettings(settings.variables) || (status && (await hasMail(queue, status))))
+    else if (hasMailSettings(settings.variables) || (status && (await hasMail(connection, status))))
       yield await diagnose("relay", task);
     else yield noRelay(settings.envPath);
   }
@@ -42,9 +43,11 @@ function hasMailSettings(variables: Variables): boolean {
 }
 
 /** A broker cannot list what waits, but there a run that met mail has left a hold. */
-async function hasMail(queue: JobQueue, { holds }: Status): Promise<boolean> {
+async function hasMail(connection: Connection, { holds }: Status): Promise<boolean> {
   try {
-    return (await queue.getJobs({ task: EMAIL_TASK, state: ["pending", "delayed"], limit: 1 })).length > 0;
+    const query = { task: EMAIL_TASK, state: ["pending", "delayed"] } as const;
+    for await (const _ of findJobs(await connection.scope(), query)) return true;
+    return false;
   } catch (error) {
     if (!isJobqError(error)) throw error;
     return holds.some(({ task }) => task === EMAIL_TASK);

@@ -1,30 +1,31 @@
 import { accessSync, constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { suggest, type Target } from "../../config/target.js";
 import { JOB_STATES } from "../../model/job.js";
-import type { JobQueue } from "../../queue/job-queue.js";
-import { finishCommand } from "../../queue/move/note.js";
-import { type Retries, readRetries, readStatus, type Status } from "../../queue/status/status.js";
-import { MINUTE } from "../../util/duration.js";
+import { age, MINUTE } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
 import { EVERY_QUEUE } from "../../worker/shared-state.js";
-import { pausedQueue } from "../output/conditions.js";
-import { age } from "../reports/format.js";
-import { describeRetries } from "../reports/status.js";
-import { suggest, type Target } from "../target.js";
+import { finishCommand } from "../move/note.js";
+import { pausedQueue } from "../status/conditions.js";
+import { describeRetries, type Retries, readRetries, readStatus, type Status } from "../status/status.js";
+import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
 import { isOpenToAll } from "./settings.js";
 
 const { R_OK, W_OK, X_OK } = constants;
 
 /** There is no status if the queue could not be read. */
-export async function checkQueue(queue: JobQueue, target: Target): Promise<{ findings: Finding[]; status?: Status }> {
-  const { name, driver, path } = queue.connection.config;
+export async function checkQueue(
+  connection: Connection,
+  target: Target,
+): Promise<{ findings: Finding[]; status?: Status }> {
+  const { name, driver, path } = connection.config;
   const permissions = driver === "file" ? [checkPermissions(path as string)] : [];
   try {
-    const status = await readStatus(queue.connection, { maxAge: 15 * MINUTE });
+    const status = await readStatus(connection, { maxAge: 15 * MINUTE });
     const jobs = status.counts.flatMap((count) => JOB_STATES.map((state) => count[state])).reduce((a, b) => a + b);
     const detail = `${plural(jobs, "job")} in ${driver === "file" ? path : `the connection "${name}" (${driver})`}`;
-    const troubles = warnings(status, await readRetries(queue.connection), target);
+    const troubles = warnings(status, await readRetries(connection), target);
     return { status, findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...troubles] };
   } catch (error) {
     return { findings: [failure("queue", error), ...permissions] };

@@ -1,12 +1,11 @@
 // Whether anything runs the queue: a line in the crontab, or a worker that keeps the last run fresh.
 import { statSync } from "node:fs";
-import type { Status } from "../../queue/status/status.js";
-import { DAY, formatDuration, MINUTE } from "../../util/duration.js";
+import { suggest, type Target } from "../../config/target.js";
+import { age, DAY, formatDuration, MINUTE } from "../../util/duration.js";
 import { readCrontab } from "../cron/crontab.js";
 import { isLineOf, launcher, logOf } from "../cron/line.js";
 import { intervalOf } from "../cron/schedule.js";
-import { age } from "../reports/format.js";
-import { suggest, type Target } from "../target.js";
+import type { Status } from "../status/status.js";
 import { type Finding, failure } from "./finding.js";
 
 /** With no line to go by, this allows for a system crontab or a timer that runs every five minutes. */

@@ -1,0 +1,42 @@
+// The checks of `jobq doctor`, in the order in which they are reported. None of them sends mail or runs a job.
+import { type QueueChoice, targetOf } from "../../config/target.js";
+import { isJobqError } from "../../model/errors.js";
+import type { Connection } from "../wiring/connection.js";
+import { type Finding, failure } from "./finding.js";
+import { checkQueue } from "./queue.js";
+import { checkRuns } from "./runs.js";
+import { checkEnvironment, checkSettings } from "./settings.js";
+import { checkRelayAlone, checkTasks } from "./tasks.js";
+
+export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
+  const { settings, config } = connection;
+  const { overrides, defaultConnection } = settings;
+  const target = targetOf(config.name === defaultConnection ? overrides : { ...overrides, connection: config.name });
+  yield checkSettings(settings, target);
+  yield checkEnvironment(settings, config.name);
+  const { findings, status } = await checkQueue(connection, target);
+  yield* findings;
+  yield* checkTasks(connection, status);
+  if (config.driver !== "sync" && config.driver !== "null") yield* checkRuns(target, status);
+  else yield { check: "cron", state: "skipped", detail: `the connection "${config.name}" stores no jobs to run` };
+}
+
+/** Diagnoses the connection that `open` makes. If the settings are too broken for that, checks what it still can. */
+export async function* openAndDiagnose(choice: QueueChoice, open: () => Connection): AsyncGenerator<Finding> {
+  let connection: Connection;
+  try {
+    connection = open();
+  } catch (error) {
+    if (!isJobqError(error) || error.code === "USAGE") throw error;
+    const target = targetOf(choice);
+    yield failure("settings", error);
+    yield { check: "queue and tasks", state: "skipped", detail: "they depend on the settings" };
+    yield await checkRelayAlone(target.home);
+    return yield* checkRuns(target, undefined);
+  }
+  try {
+    yield* diagnose(connection);
+  } finally {
+    await connection.close();
+  }
+}
