@@ -1,5 +1,5 @@
 import { formatEntry } from "../../codec/entry.js";
-import { standingOf } from "../../mail/delivery/progress.js";
+import { standingOf } from "../../mail/index.js";
 import type { ListedJob } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";

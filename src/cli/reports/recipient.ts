@@ -1,4 +1,4 @@
-import { standingOf } from "../../mail/delivery/progress.js";
+import { standingOf } from "../../mail/index.js";
 import { isJobqError } from "../../model/errors.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { parseEnvFile } from "../../config/env-file.js";
 import type { Settings } from "../../config/settings.js";
 import { suggest, type Target } from "../../config/target.js";
-import { MAIL_SETTINGS } from "../../mail/settings.js";
+import { MAIL_SETTINGS } from "../../mail/index.js";
 import type { Variables } from "../../model/task.js";
 import { decodeText, shellWord } from "../../util/text.js";
 import { type Finding, failure } from "./finding.js";

@@ -1,6 +1,5 @@
 import { join } from "node:path";
-import { MAIL_SETTINGS } from "../../mail/settings.js";
-import { EMAIL_TASK, emailTask } from "../../mail/task.js";
+import { EMAIL_TASK, emailTask, MAIL_SETTINGS } from "../../mail/index.js";
 import { isJobqError } from "../../model/errors.js";
 import type { Task, Variables } from "../../model/task.js";
 import { findJobs } from "../jobs/edit.js";

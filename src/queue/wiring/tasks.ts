@@ -1,6 +1,6 @@
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
-import { EMAIL_TASK, emailTask } from "../../mail/task.js";
+import { EMAIL_TASK, emailTask } from "../../mail/index.js";
 import { SettingsError, UsageError } from "../../model/errors.js";
 import { splitTaskName, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
