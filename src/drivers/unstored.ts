@@ -1,11 +1,13 @@
 // The two drivers that store nothing.
 import type { Driver } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
+import { NULL, SYNC } from "./capabilities.js";
 
 /** Runs each job as it is added. `execute` rejects if the job does not succeed, and that reaches the caller. */
 export function syncDriver(execute: (jobs: readonly JobRecord[]) => Promise<void>): Driver {
   const notes = new Map<string, string>();
   return {
+    capabilities: SYNC,
     async push(jobs) {
       await execute(jobs);
       return jobs.map(({ id }) => ({ id, added: true }));
@@ -31,5 +33,5 @@ export function syncDriver(execute: (jobs: readonly JobRecord[]) => Promise<void
 
 /** Discards every job. */
 export function nullDriver(): Driver {
-  return syncDriver(async () => undefined);
+  return { ...syncDriver(async () => undefined), capabilities: NULL };
 }

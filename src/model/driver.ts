@@ -1,11 +1,14 @@
 // A driver owns storage and atomicity. The worker owns backoff, timeouts, rate limits and concurrency.
 // A method resolves only once its change is as durable as the backend can make it, and rejects with a JobqError:
 // UnavailableError for a server that is down, UnsupportedError for what the backend cannot do.
+import type { Capabilities } from "./capabilities.js";
 import type { HistoryEntry, Receipt } from "./history.js";
 import type { JobRecord, JobState } from "./job.js";
 
 export interface Driver<Lease = unknown> {
-  /** Set when commands cover every queue unless told otherwise. Only then is `queues` ever undefined. */
+  /** What the driver can do, where that differs from the defaults. Read it through `capabilitiesOf`. */
+  readonly capabilities?: Partial<Capabilities>;
+  /** Short for `coversEveryQueue`, `honoursSkip`, `separatesRuns`, `hasUniqueIds` and not `sharesWithLaravel`. */
   readonly spansQueues?: boolean;
 
   /**

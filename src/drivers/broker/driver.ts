@@ -4,6 +4,7 @@ import type * as contract from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError } from "../../model/job.js";
+import { BROKER } from "../capabilities.js";
 import type { Drained, Located, Movable } from "../movable.js";
 import type { Broker } from "./broker.js";
 import { Ledger, type LedgerClaim, type LedgerPlace } from "./ledger.js";
@@ -27,6 +28,7 @@ export async function brokerDriver(
 }
 
 class BrokerDriver implements Movable<Lease> {
+  readonly capabilities = BROKER;
   readonly #config: contract.ConnectionConfig;
   readonly #broker: Broker;
   readonly #ledger: Ledger;

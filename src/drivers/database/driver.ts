@@ -14,6 +14,7 @@ import type {
 } from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
+import { SERVER } from "../capabilities.js";
 import type { Located, Movable } from "../movable.js";
 import { Database } from "./connection/database.js";
 import type { Dialect, Names } from "./dialects/dialect.js";
@@ -38,6 +39,7 @@ export async function connectDatabase(config: ConnectionConfig): Promise<Driver>
 }
 
 class DatabaseDriver implements Movable<Lease> {
+  readonly capabilities = SERVER;
   readonly #config: ConnectionConfig;
   readonly #database: Database;
   readonly #openStore: () => Promise<Store>;

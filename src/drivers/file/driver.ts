@@ -16,6 +16,7 @@ import { InputError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, restingState, revived } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
+import { fileCapabilities } from "../capabilities.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError } from "./disk.js";
 import { priorityOf } from "./ready-index.js";
@@ -32,12 +33,14 @@ const QUICK_SECONDS = 0.1;
 /** The queue in a jobs.json. */
 export class FileDriver implements Driver<number> {
   readonly spansQueues = true;
+  readonly capabilities: Driver["capabilities"];
   readonly #path: string;
   readonly #keepHistory: number;
   readonly #store: Transactor;
   readonly #claims: Claims;
 
   constructor(path: string, { retryAfter, keepHistory }: Pick<ConnectionConfig, "retryAfter" | "keepHistory">) {
+    this.capabilities = fileCapabilities(path);
     this.#path = path;
     this.#keepHistory = keepHistory;
     try {

@@ -18,6 +18,7 @@ import type {
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
+import { SERVER } from "../capabilities.js";
 import type { Located, Movable } from "../movable.js";
 import { applyChanges, byQueue, freeSteps, receiptSteps, type Step, settlementChange, storeStep } from "./changes.js";
 import { readHistory } from "./history.js";
@@ -33,6 +34,7 @@ export async function connectRedis(config: ConnectionConfig): Promise<Driver> {
 
 /** A lease is the job's member of the reserved set. */
 class RedisDriver implements Movable<Buffer> {
+  readonly capabilities = SERVER;
   readonly record: Driver["record"];
   readonly #config: ConnectionConfig;
   readonly #server: Server;

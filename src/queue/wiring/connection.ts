@@ -3,10 +3,13 @@ import { join, resolve } from "node:path";
 import { isQueueName } from "../../codec/fields.js";
 import { connectionConfig } from "../../config/connection.js";
 import type { Settings } from "../../config/settings.js";
+import { BROKER, fileCapabilities, NULL, SERVER, SYNC } from "../../drivers/capabilities.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { nullDriver, syncDriver } from "../../drivers/unstored.js";
+import { type Capabilities, capabilitiesOf } from "../../model/capabilities.js";
 import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
 import { messageOf, SettingsError, UsageError } from "../../model/errors.js";
+import type { JobRecord } from "../../model/job.js";
 import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { runOnce } from "../../worker/run-once.js";
@@ -21,29 +24,42 @@ export interface ManagerContext {
   readonly connectors: ReadonlyMap<string, ConnectorFactory>;
 }
 
-type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | Promise<Driver>;
+interface BuiltIn {
+  declares(config: ConnectionConfig): Partial<Capabilities>;
+  connect(config: ConnectionConfig, context: ManagerContext): Driver | Promise<Driver>;
+}
 
 /** Server drivers are loaded on use, so that they cost nothing at start-up. */
-const BUILT_IN = new Map<string, Connect>(
+const BUILT_IN = new Map<string, BuiltIn>(
   Object.entries({
-    file: (config) => new FileDriver(config.path as string, config),
-    null: nullDriver,
-    sync: (_, { tasks }) =>
-      syncDriver((jobs) =>
-        tasks.use(async () => {
-          for (const job of jobs) await runOnce(job, tasks);
-        }),
-      ),
-    database: async (config) => (await import("../../drivers/database/driver.js")).connectDatabase(config),
-    redis: async (config) => (await import("../../drivers/redis/driver.js")).connectRedis(config),
-    beanstalkd: async (config, context) =>
-      (await import("../../drivers/beanstalkd/driver.js")).connectBeanstalkd(
-        config,
-        await borrowLedger(config, context),
-      ),
-    sqs: async (config, context) =>
-      (await import("../../drivers/sqs/driver.js")).connectSqs(config, await borrowLedger(config, context)),
-  } satisfies Record<string, Connect>),
+    file: {
+      declares: (config) => fileCapabilities(config.path as string),
+      connect: (config) => new FileDriver(config.path as string, config),
+    },
+    null: { declares: () => NULL, connect: nullDriver },
+    sync: { declares: () => SYNC, connect: (_, { tasks }) => syncDriver((jobs) => runAtOnce(jobs, tasks)) },
+    database: {
+      declares: () => SERVER,
+      connect: async (config) => (await import("../../drivers/database/driver.js")).connectDatabase(config),
+    },
+    redis: {
+      declares: () => SERVER,
+      connect: async (config) => (await import("../../drivers/redis/driver.js")).connectRedis(config),
+    },
+    beanstalkd: {
+      declares: () => BROKER,
+      connect: async (config, context) =>
+        (await import("../../drivers/beanstalkd/driver.js")).connectBeanstalkd(
+          config,
+          await openLedger(config, context),
+        ),
+    },
+    sqs: {
+      declares: () => BROKER,
+      connect: async (config, context) =>
+        (await import("../../drivers/sqs/driver.js")).connectSqs(config, await openLedger(config, context)),
+    },
+  } satisfies Record<string, BuiltIn>),
 );
 
 /** A named connection. Its driver is made on first use, and again after a `close`. */
@@ -53,19 +69,32 @@ export class Connection {
   readonly tasks: Tasks;
   readonly #context: ManagerContext;
   #driver: Promise<Driver> | undefined;
+  #capabilities: Capabilities;
 
   constructor(context: ManagerContext, name: string = context.settings.defaultConnection) {
     this.#context = context;
     this.settings = context.settings;
     this.tasks = context.tasks;
     this.config = connectionConfig(this.settings, name);
+    this.#capabilities = capabilitiesOf({ capabilities: BUILT_IN.get(this.config.driver)?.declares(this.config) });
+  }
+
+  /** Known without opening anything. For a driver of the user's own, these are the defaults until `driver()` resolves. */
+  get capabilities(): Capabilities {
+    return this.#capabilities;
   }
 
   driver(): Promise<Driver> {
-    this.#driver ??= connect(this.config, this.#context).catch((error: unknown) => {
-      this.#driver = undefined;
-      throw error;
-    });
+    this.#driver ??= connect(this.config, this.#context).then(
+      (driver) => {
+        this.#capabilities = capabilitiesOf(driver);
+        return driver;
+      },
+      (error: unknown) => {
+        this.#driver = undefined;
+        throw error;
+      },
+    );
     return this.#driver;
   }
 
@@ -75,7 +104,8 @@ export class Connection {
     const bad = names?.length === 0 ? "" : names?.find((name) => !isQueueName(name));
     if (bad !== undefined) throw new UsageError(`${JSON.stringify(bad)} is not the name of a queue`);
     const driver = await this.driver();
-    return { driver, queues: names ? [...new Set(names)] : driver.spansQueues ? undefined : [this.config.queue] };
+    if (names) return { driver, queues: [...new Set(names)] };
+    return { driver, queues: this.capabilities.coversEveryQueue ? undefined : [this.config.queue] };
   }
 
   async close(): Promise<void> {
@@ -92,7 +122,7 @@ async function connect(config: ConnectionConfig, context: ManagerContext): Promi
     connectors.get(config.driver) ?? (path === undefined ? undefined : await loadConnector(path, settings));
   if (factory) return (await factory()).connect(config);
   const builtIn = BUILT_IN.get(config.driver);
-  if (builtIn) return builtIn(config, context);
+  if (builtIn) return builtIn.connect(config, context);
   const known = [...BUILT_IN.keys(), ...connectors.keys(), ...settings.connectors.keys()];
   throw new SettingsError(
     `the connection "${config.name}" has the unknown driver "${config.driver}"; the nearest is "${nearest(config.driver, known)}"`,
@@ -117,16 +147,26 @@ async function loadConnector(path: string, { home, untrustedConfigError }: Setti
   throw new SettingsError(`${file} exports no connector`, advice);
 }
 
-/** Where a broker keeps what it has no place for. A ledger on file gets a file of its own, since runs there take every queue. */
-async function borrowLedger(broker: ConnectionConfig, context: ManagerContext): Promise<Driver> {
-  const lender = connectionConfig(context.settings, (broker.ledger as string | undefined) ?? "file");
-  if (lender.driver === "file")
-    return new FileDriver(join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`), lender);
-  const driver = ["beanstalkd", "sqs"].includes(lender.driver) ? undefined : await connect(lender, context);
+function runAtOnce(jobs: readonly JobRecord[], tasks: Tasks): Promise<void> {
+  return tasks.use(async () => {
+    for (const job of jobs) await runOnce(job, tasks);
+  });
+}
+
+/**
+ * Opens the driver in which a broker keeps its failed jobs, keys, history and notes.
+ * A ledger on file gets a file of its own, since a run on jobs.json takes every queue.
+ */
+async function openLedger(broker: ConnectionConfig, context: ManagerContext): Promise<Driver> {
+  const config = connectionConfig(context.settings, (broker.ledger as string | undefined) ?? "file");
+  if (config.driver === "file")
+    return new FileDriver(join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`), config);
+  const isBroker = BUILT_IN.get(config.driver)?.declares(config).listsWaitingJobs === false;
+  const driver = isBroker ? undefined : await connect(config, context);
   if (driver?.record) return driver;
   await driver?.close();
   throw new SettingsError(
-    `the connection "${lender.name}" cannot keep the ledger of "${broker.name}"`,
+    `the connection "${config.name}" cannot keep the ledger of "${broker.name}"`,
     'No job was touched. Set "ledger" to a database or redis connection, or leave it out to use a file in the home.',
   );
 }

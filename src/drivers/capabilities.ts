@@ -1,0 +1,27 @@
+// What the built-in drivers declare. It stands apart from them, so that a command can ask without loading a driver.
+import type { Capabilities } from "../model/capabilities.js";
+import { isJobqError } from "../model/errors.js";
+import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
+
+export const SERVER: Partial<Capabilities> = { listsWaitingJobs: true, sharesWithLaravel: true };
+export const BROKER: Partial<Capabilities> = { listsWaitingJobs: false, sharesWithLaravel: true };
+export const SYNC: Partial<Capabilities> = { storesJobs: false, sharesWithLaravel: false };
+export const NULL: Partial<Capabilities> = { ...SYNC, discardsJobs: true };
+
+export function fileCapabilities(file: string): Partial<Capabilities> {
+  const flags = { coversEveryQueue: true, honoursSkip: true, separatesRuns: true, hasUniqueIds: true };
+  return { ...flags, sharesWithLaravel: false, file, maxBytes: MAX_FILE_QUEUE_BYTES };
+}
+
+/**
+ * As much of a listing as the driver can give; `onGap` is called if that was not all. A broker lists the few waiting
+ * jobs in its ledger before it refuses, and a driver that declares nothing shows its limit only by refusing.
+ */
+export async function* reachable<Item>(listing: AsyncIterable<Item>, onGap?: () => void): AsyncIterable<Item> {
+  try {
+    yield* listing;
+  } catch (error) {
+    if (!isJobqError(error, "UNSUPPORTED")) throw error;
+    onGap?.();
+  }
+}

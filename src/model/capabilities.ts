@@ -1,0 +1,41 @@
+import type { Driver } from "./driver.js";
+
+/** What a driver can do. Code outside the drivers asks these, and never a driver's name. */
+export interface Capabilities {
+  /** Jobs are kept until a worker takes them. Default: true. */
+  readonly storesJobs: boolean;
+  /** Jobs are neither stored nor run. */
+  readonly discardsJobs: boolean;
+  /** Commands cover every queue unless told otherwise. Only then is `queues` ever undefined. */
+  readonly coversEveryQueue: boolean;
+  /** `claim` passes over everything in `skip`, so a held job keeps its place in the queue. */
+  readonly honoursSkip: boolean;
+  /** The driver keeps overlapping runs apart by itself, so a run needs no lock of its own. */
+  readonly separatesRuns: boolean;
+  /** An id names one stored job, so `push` with `skipStored` costs no scan. */
+  readonly hasUniqueIds: boolean;
+  /** `list`, `requeue` and `remove` reach jobs that have not failed. Default: true, unless the driver has `drain`. */
+  readonly listsWaitingJobs: boolean;
+  /** Laravel's workers may take jobs from the same queues. Default: true. */
+  readonly sharesWithLaravel: boolean;
+  /** The absolute path of the queue file, if the jobs are in one. */
+  readonly file?: string;
+  /** The most bytes that all stored jobs together may take, if there is a limit. */
+  readonly maxBytes?: number;
+}
+
+/** The driver's declaration, completed with the defaults. */
+export function capabilitiesOf(driver: Pick<Driver, "capabilities" | "spansQueues" | "drain">): Capabilities {
+  const { spansQueues = false } = driver;
+  return {
+    storesJobs: true,
+    discardsJobs: false,
+    coversEveryQueue: spansQueues,
+    honoursSkip: spansQueues,
+    separatesRuns: spansQueues,
+    hasUniqueIds: spansQueues,
+    listsWaitingJobs: !driver.drain,
+    sharesWithLaravel: !spansQueues,
+    ...driver.capabilities,
+  };
+}
