@@ -1,4 +1,4 @@
-// The steps in docs/operations.md, run as they are written.
+// The steps in docs/backup.md and docs/sharing.md, run as they are written.
 import { chmodSync, chownSync, cpSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -9,14 +9,13 @@ import { canSwitchUser } from "../../support/other-user.js";
 import { lacks } from "../../support/programs.js";
 import { makeShell } from "../../support/shell.js";
 
-const step = (name: string) => example("docs/operations.md", name);
-
 test("a backup is private, and restores the same jobs once", async () => {
   const [home, fresh] = [makeHome(), makeHome()];
   await home.add("--task", "Unknown");
   await home.jobq("run");
   await home.addMail("ada@example.com", "--delay", "1h", "--key", "k");
-  const run = (name, { dir }) => makeShell().run("sh", ["-c", step(name)], { cwd: home.dir, env: { JOBQ_HOME: dir } });
+  const run = (name, { dir }) =>
+    makeShell().run("sh", ["-c", example("docs/backup.md", name)], { cwd: home.dir, env: { JOBQ_HOME: dir } });
   await run("backup.sh", home);
   await run("restore.sh", fresh);
   expect((await run("restore.sh", fresh)).code).toBe(0);
@@ -38,7 +37,10 @@ describe.skipIf(lacks("root, to act as other users", canSwitchUser))("two users"
       (...args: string[]) =>
         shell.run(process.execPath, [join(root, "bin/jobq.js"), ...args], { uid, gid: 3000, env });
     const asRoot = (name: string) =>
-      shell.run("sh", ["-ec", step(name).replaceAll("/var/lib/jobq", folder).replaceAll(" jobq ", " 3000 ")]);
+      shell.run("sh", [
+        "-ec",
+        example("docs/sharing.md", name).replaceAll("/var/lib/jobq", folder).replaceAll(" jobq ", " 3000 "),
+      ]);
     return { web: user(2001), app: user(2002), folder, asRoot };
   }
 
