@@ -66,7 +66,10 @@ const CONNECTION = {
   retryAfter: duration,
 };
 
-const DRIVER_OPTIONS = new Map<string, { options: Record<string, Schema<unknown>>; required?: string[] }>([
+const DRIVER_OPTIONS = new Map<
+  string,
+  { options: Record<string, Schema<unknown>>; required?: string[]; findsAwsCredentials?: boolean }
+>([
   ["file", { options: { path: text } }],
   ["sync", { options: {} }],
   ["null", { options: {} }],
@@ -90,6 +93,7 @@ const DRIVER_OPTIONS = new Map<string, { options: Record<string, Schema<unknown>
         ledger: text,
       },
       required: ["prefix"],
+      findsAwsCredentials: true,
     },
   ],
 ]);
@@ -133,6 +137,11 @@ export function checkConnection(
   if (missing) throw new InputError(`${path} needs "${missing}"`);
   const passedThrough = Object.fromEntries(Object.keys(value).map((key) => [key, v.unknown()]));
   return { ...checkFields(value, { ...(options ?? passedThrough), ...CONNECTION }, path), driver };
+}
+
+/** Whether the connection leaves it to the AWS client to find credentials, as it does in the environment. */
+export function usesAwsCredentials({ driver, key }: Record<string, unknown>): boolean {
+  return Boolean(DRIVER_OPTIONS.get(String(driver))?.findsAwsCredentials) && !key;
 }
 
 function checkConnectionKeys(value: unknown, name: string): Record<string, unknown> {

@@ -1,10 +1,9 @@
 import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
-import type { ListedJob, PushOptions, PushResult, QueueCount } from "../model/driver.js";
+import type { PushOptions, PushResult } from "../model/driver.js";
 import { UsageError } from "../model/errors.js";
-import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
-import { type Duration, parseDuration } from "../util/duration.js";
+import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
 import type { RunResult } from "../worker/worker.js";
 import { ADD_OPTIONS, type AddOptions, draftJob, draftPayload } from "./add/draft.js";
@@ -12,7 +11,6 @@ import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import {
   type EditResult,
-  findJobs,
   type JobQuery,
   QUERY_OPTIONS,
   type RetryResult,
@@ -20,10 +18,10 @@ import {
   retryAll,
   retryJobs,
 } from "./jobs/edit.js";
-import { type StoredJob, storedJob } from "./jobs/stored-job.js";
+import { type InQueue, QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
 import { execute, type RunOptions } from "./run/execute.js";
-import { type Conditions, pause, readConditions, resume, type Scope } from "./status/conditions.js";
+import { type PauseResult, pause, resume } from "./status/conditions.js";
 import { Connection } from "./wiring/connection.js";
 import { type Handlers, Tasks } from "./wiring/tasks.js";
 
@@ -45,30 +43,18 @@ export interface JobQueueOptions<Data = TaskData> {
 /** A job whose data has the type that `Data` gives its task, if it gives one. */
 export type JobFor<Data, Name extends string> = Job<Name, Name extends keyof Data ? Data[Name] : unknown>;
 
-type InQueue = Pick<JobQuery, "queue">;
-
-export interface HistoryQuery extends Pick<JobQuery, "queue" | "limit"> {
-  id?: string;
-  /** A recipient's address, in any letter case. */
-  to?: string;
-  since?: Duration;
-}
-
-/** One queue. With no options it is the one that the `jobq` command uses. */
-export class JobQueue<Data = TaskData> {
-  /** The settings, tasks and driver behind this queue. */
-  readonly connection: Connection;
+/** One queue, with the calls that change it. With no options it is the queue that the `jobq` command uses. */
+export class JobQueue<Data = TaskData> extends QueueReader {
   readonly #listeners: Listeners = {};
   readonly #runs = new Map<AbortController, Promise<unknown>>();
 
   constructor(options: JobQueueOptions<Data> | Connection = {}) {
-    if (options instanceof Connection) {
-      this.connection = options;
-    } else {
-      checkOptions(options, ["home", "file", "connection", "tasks"], "JobQueue");
-      const settings = loadSettings(options);
-      this.connection = new Connection({ settings, tasks: new Tasks(settings, options.tasks), connectors: new Map() });
-    }
+    super(options instanceof Connection ? options : connectionFor(options));
+  }
+
+  /** As `new JobQueue(options).diagnose()`, but settings that cannot be loaded are a finding and not an error. */
+  static async *diagnose<Data = TaskData>(options: JobQueueOptions<Data> = {}): AsyncGenerator<Finding> {
+    yield* (await import("./doctor/doctor.js")).openAndDiagnose(options, () => connectionFor(options));
   }
 
   /** Resolves to the job's id once the job is safely stored. */
@@ -112,19 +98,6 @@ export class JobQueue<Data = TaskData> {
     return records.length === 0 ? [] : (await this.connection.driver()).push(records, options);
   }
 
-  /** In the order in which they would run. */
-  async getJobs(query: JobQuery = {}): Promise<StoredJob[]> {
-    checkOptions(query, QUERY_OPTIONS, "getJobs");
-    const jobs: StoredJob[] = [];
-    for await (const listed of this.records(query)) jobs.push(storedJob(listed));
-    return jobs;
-  }
-
-  /** As `getJobs`, but one at a time, and with the data still as JSON text. */
-  async *records(query: JobQuery = {}): AsyncGenerator<ListedJob> {
-    yield* findJobs(await this.connection.scope(query.queue), query);
-  }
-
   /** False, and no change, for an id that is unknown or a job that is running. */
   async removeJobById(id: string): Promise<boolean> {
     return (await this.removeJobs({ ids: [id] })).changed.length > 0;
@@ -139,12 +112,12 @@ export class JobQueue<Data = TaskData> {
   /** Makes these jobs due now, with fresh attempts if they had failed, and lifts any hold. */
   async retryJobs(ids: readonly string[], options: InQueue = {}): Promise<RetryResult> {
     if (!Array.isArray(ids)) throw new UsageError("retryJobs takes a list of ids");
-    return retryJobs(await this.#scope(options, "retryJobs"), ids);
+    return retryJobs(await this.scope(options, "retryJobs"), ids);
   }
 
   /** The same for every job that failed or is waiting out a backoff. A job's own delay stands. */
   async retryAll(options: InQueue = {}): ReturnType<typeof retryAll> {
-    return retryAll(await this.#scope(options, "retryAll"));
+    return retryAll(await this.scope(options, "retryAll"));
   }
 
   /** Runs what is due. A job's failure is counted, not thrown. */
@@ -168,52 +141,13 @@ export class JobQueue<Data = TaskData> {
     return this;
   }
 
-  async counts(options: InQueue = {}): Promise<QueueCount[]> {
-    const { driver, queues } = await this.#scope(options, "counts");
-    return driver.count(queues);
-  }
-
-  /** Any pause or hold, and the time of the last run. */
-  async conditions(options: InQueue = {}): Promise<Conditions> {
-    return readConditions(await this.#scope(options, "conditions"));
-  }
-
-  /** Finished jobs, newest first. */
-  async *history(query: HistoryQuery = {}): AsyncGenerator<HistoryEntry> {
-    checkOptions(query, ["queue", "id", "to", "since", "limit"], "history");
-    const { queue, id, to, since, limit = Number.POSITIVE_INFINITY } = query;
-    const { driver, queues } = await this.connection.scope(queue);
-    const address = to?.trim().toLowerCase();
-    let left = limit;
-    for await (const entry of driver.history({
-      queues,
-      id,
-      since: since === undefined ? undefined : Date.now() - parseDuration(since, "since"),
-    })) {
-      if (address !== undefined && !entry.recipients?.some((recipient) => recipient.toLowerCase() === address))
-        continue;
-      if (left-- <= 0) return;
-      yield entry;
-    }
-  }
-
   /** Stops jobs from being claimed, in every process. Adding still works. */
-  async pause(options: InQueue = {}): Promise<void> {
-    return pause(await this.#scope(options, "pause"));
+  async pause(options: InQueue = {}): Promise<PauseResult> {
+    return pause(await this.scope(options, "pause"));
   }
 
-  async resume(options: InQueue = {}): Promise<void> {
-    return resume(await this.#scope(options, "resume"));
-  }
-
-  /** The findings of `jobq doctor`, one at a time. It logs in to the relay, but sends no mail. */
-  async *diagnose(): AsyncGenerator<Finding> {
-    yield* (await import("./doctor/doctor.js")).diagnose(this.connection);
-  }
-
-  /** The same where the constructor might throw: settings that cannot be loaded are a finding. */
-  static async *diagnose(options: JobQueueOptions = {}): AsyncGenerator<Finding> {
-    yield* (await import("./doctor/doctor.js")).openAndDiagnose(options, () => new JobQueue(options).connection);
+  async resume(options: InQueue = {}): Promise<PauseResult> {
+    return resume(await this.scope(options, "resume"));
   }
 
   /** Ends this queue's runs, brings jobs.json up to date, and closes the connection. Using the queue opens it again. */
@@ -223,13 +157,14 @@ export class JobQueue<Data = TaskData> {
     await this.connection.close();
   }
 
-  #scope(options: InQueue, method: string): Promise<Scope> {
-    checkOptions(options, ["queue"], method);
-    return this.connection.scope(options.queue);
-  }
-
   async #storeOne(record: JobRecord): Promise<string> {
     const [result] = await this.store([record]);
     return (result as PushResult).id;
   }
+}
+
+function connectionFor<Data>(options: JobQueueOptions<Data>): Connection {
+  checkOptions(options, ["home", "file", "connection", "tasks"], "JobQueue");
+  const settings = loadSettings(options);
+  return new Connection({ settings, tasks: new Tasks(settings, options.tasks), connectors: new Map() });
 }

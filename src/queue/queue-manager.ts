@@ -65,6 +65,12 @@ export class QueueManager<Data = TaskData> {
     return moveJobs(this.connection(options.from).connection, this.connection(to).connection, options);
   }
 
+  /** Gives up an interrupted move and lifts its pause. `inDoubt` has the ids of jobs that may be on both connections. */
+  async abandonMove(options: Pick<MoveOptions, "from"> = {}): Promise<{ to: string; inDoubt: string[] } | undefined> {
+    checkOptions(options, ["from"], "abandonMove");
+    return (await import("./move/move.js")).abandonMove(this.connection(options.from).connection);
+  }
+
   async close(): Promise<void> {
     await Promise.all([...this.#queues.values()].map((queue) => queue.close()));
   }

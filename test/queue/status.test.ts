@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job } from "../../src/queue/job.js";
 import { QueueManager } from "../../src/queue/queue-manager.js";
-import { readActivity, readStatus } from "../../src/queue/status/status.js";
 import { queueSubjects, SharedState } from "../../src/worker/shared-state.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
@@ -45,7 +44,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
       const manager = new QueueManager({ home: makeHome().dir, connections: { connection }, tasks: TASKS });
       onTestFinished(() => manager.close());
       const queue = manager.connection("connection");
-      const status = (maxAge: number) => readStatus(queue.connection, { maxAge });
+      const status = (maxAge: number) => queue.status({ maxAge: `${maxAge}ms` });
       const { driver, queues } = await queue.connection.scope();
       // A server's holds and rates are by task, so the tests that share it would see each other's.
       for (const [note, text] of await driver.readNotes()) await driver.swapNote(note, text, undefined);
@@ -69,7 +68,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
       await queue.executeJobs();
       expect(await problems(HOUR)).toEqual([`1 job failed in the last 1h (${id}: no such account)`]);
       await until(async () => (await problems(1)).length === 0);
-      expect((await readActivity(queue.connection, undefined)).at(-1)).toMatchObject({ done: 1, failed: 1 });
+      expect((await queue.activity()).at(-1)).toMatchObject({ done: 1, failed: 1 });
     });
 
     test("reports a due job that nothing runs, but not a delay or a backoff", async () => {
@@ -150,7 +149,7 @@ test("the check is quiet while the last batch of a rate-limited backlog goes out
   expect((await queue.executeJobs()).done).toBe(4);
   vi.setSystemTime(Date.now() + HOUR + 5000);
   expect((await queue.executeJobs({ maxJobs: 1 })).done).toBe(1);
-  const problems = async () => (await readStatus(queue.connection, { maxAge: HOUR / 4 })).problems;
+  const problems = async () => (await queue.check()).problems;
   expect(await problems()).toEqual([]);
   vi.setSystemTime(Date.now() + HOUR / 2);
   const notes = await new SharedState(await queue.connection.driver()).refresh();

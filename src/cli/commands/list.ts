@@ -66,18 +66,18 @@ async function printTable(queue: JobQueue, jobs: AsyncIterable<ListedJob>, flags
   for await (const listed of jobs) if (++total <= (flags.limit ?? total)) rows.push(rowOf(listed, queue));
   if (total === 0) return print(flags.state || flags.task || flags.queue ? "No jobs match" : "No jobs in the queue");
   const { tableLines } = await import("../output/table.js");
-  const inOneQueue = rows.every((row) => row.queue === queue.connection.config.queue);
+  const inOneQueue = rows.every((row) => row.queue === queue.info.queue);
   const columns = COLUMNS.filter(({ title }) => !(inOneQueue && title === "QUEUE"));
   await printLines(tableLines(columns, rows, await painter(), terminalWidth("stdout")));
   print(`Total: ${plural(total, "job")}${rows.length < total ? ` (the first ${rows.length} shown)` : ""}`);
 }
 
-function rowOf({ job, state }: ListedJob, { connection }: JobQueue): Row {
+function rowOf({ job, state }: ListedJob, queue: JobQueue): Row {
   const wait = Math.max(0, dueAt(job) - Date.now());
   return {
     id: job.id,
     task: job.taskName || "-",
-    to: connection.tasks.find(job.taskName)?.recipients?.(job.data).join(", ") ?? "",
+    to: queue.recipientsOf(job)?.join(", ") ?? "",
     queue: job.queue,
     state,
     attempts: String(job.attempts),

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { UsageError } from "../../model/errors.js";
-import type { JobQueue } from "../../queue/job-queue.js";
 import type { MoveResult, StayReason } from "../../queue/move/move.js";
+import type { QueueManager } from "../../queue/queue-manager.js";
 import { plural, printable, shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand, withQueue } from "../command.js";
@@ -34,14 +34,14 @@ export function moveCommand(program: Command): void {
     .addOption(abandonOption.conflicts(["to", "queue"]))
     .option("--json", "print the counts as JSON")
     .action((flags: MoveFlags, command: Command) =>
-      flags.abandon ? withQueue(command, (queue) => abandon(queue, flags)) : move(flags, command),
+      flags.abandon ? withQueue(command, (_, manager) => abandon(manager, flags)) : move(flags, command),
     );
 }
 
 async function move({ to, queue, json }: MoveFlags, command: Command): Promise<void> {
   if (to === undefined) throw new UsageError("move needs --to", "Name where the jobs go, as in: jobq move --to pg");
   await withQueue(command, async (source, manager) => {
-    const from = source.connection.config.name;
+    const from = source.info.name;
     const result = await manager.move(to, { queue, signal: stopOnSignals() });
     if (json) printJson(result);
     else print(printable(`Moved ${plural(result.moved, "job")} from ${from} to ${to}`));
@@ -52,9 +52,8 @@ async function move({ to, queue, json }: MoveFlags, command: Command): Promise<v
   });
 }
 
-async function abandon({ connection }: JobQueue, { json }: MoveFlags): Promise<void> {
-  const { abandonMove } = await import("../../queue/move/move.js");
-  const move = await abandonMove(connection);
+async function abandon(manager: QueueManager, { json }: MoveFlags): Promise<void> {
+  const move = await manager.abandonMove();
   if (json) return printJson({ to: move?.to ?? null, inDoubt: move?.inDoubt ?? [] });
   if (!move) return print("No move was interrupted");
   print(printable(`Gave up the move to ${move.to}. The jobs that it carried stay there.`));

@@ -31,7 +31,7 @@ async function retry(ids: string[], flags: RetryFlags, command: Command): Promis
     reportEdit("retried", result, { ...flags, named });
     if (!reachedWaiting)
       complain(
-        `${queue.connection.config.driver} cannot bring forward jobs that are waiting out a backoff`,
+        `${queue.info.driver} cannot bring forward jobs that are waiting out a backoff`,
         "They run when it ends.",
       );
   });

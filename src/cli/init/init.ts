@@ -23,7 +23,7 @@ const BLANK_ENV = `${HEADING}# SMTP_HOST=smtp.example.com
 `;
 
 export async function init(queueFlags: QueueFlags, flags: InitFlags): Promise<void> {
-  const { settings, config } = new JobQueue(queueFlags).connection;
+  const { settings, capabilities } = new JobQueue(queueFlags).connection;
   const { home, envPath, configPath } = settings;
   const hasEnv = fs.existsSync(envPath) && fs.readFileSync(envPath, "utf8") !== BLANK_ENV;
   let relay = await relayFromFlags(flags);
@@ -36,7 +36,7 @@ export async function init(queueFlags: QueueFlags, flags: InitFlags): Promise<vo
     [envPath, relay.SMTP_HOST ? envText(relay) : BLANK_ENV],
     [configPath, '{\n  "tasks": {}\n}\n'],
   ]);
-  if (config.driver === "file") files.set(config.path as string, "[]\n");
+  if (capabilities.file) files.set(capabilities.file, "[]\n");
   const created: string[] = [];
   const kept: string[] = [];
   for (const [path, text] of files) ((await createPrivately(path, text)) ? created : kept).push(path);

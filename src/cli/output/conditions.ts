@@ -1,5 +1,5 @@
 import { finishCommand, type Route } from "../../queue/move/note.js";
-import { type Pause, pausedQueue } from "../../queue/status/conditions.js";
+import { type Pause, queueInWords } from "../../queue/status/conditions.js";
 import { age, formatDuration } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE, type HoldNote } from "../../worker/shared-state.js";
@@ -22,7 +22,7 @@ export function holdJson(hold: HoldNote): object {
 export function explainPause({ queue, since, move }: Pause): void {
   const flag = queue === EVERY_QUEUE ? "" : ` --queue ${queue}`;
   complain(
-    `${pausedQueue({ queue })} has been paused for ${age(since)}`,
+    `${queueInWords(queue)} has been paused for ${age(since)}`,
     `Its jobs are kept. ${move ? describeMove(move) : `To run them: jobq resume${flag}`}`,
   );
 }

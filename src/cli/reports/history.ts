@@ -1,12 +1,14 @@
 import type { HistoryEntry } from "../../model/history.js";
 import { lastError } from "../../model/job.js";
-import type { HistoryQuery, JobQueue } from "../../queue/job-queue.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import type { HistoryQuery } from "../../queue/jobs/history.js";
+import type { RecipientMail } from "../../queue/jobs/look-up.js";
+import { plural } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
-import { print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
+import { complain, print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tableLines } from "../output/table.js";
 import { localTime } from "./format.js";
-import { Recipient } from "./recipient.js";
 
 export interface HistoryFlags extends HistoryQuery {
   json?: boolean;
@@ -14,15 +16,14 @@ export interface HistoryFlags extends HistoryQuery {
 
 const SHOWN_ON_TERMINAL = 50;
 
-/** `reached` says that the job failed, but not for the recipient who was asked about. */
-type Line = HistoryEntry & { reached?: boolean };
+type Line = HistoryEntry & { deliveredAnyway?: boolean };
 
 const COLUMNS: Column<Line>[] = [
   { title: "FINISHED", cell: (entry) => localTime(entry.finishedAt).slice(0, -3), whole: true },
   {
     title: "STATE",
-    cell: (entry) => (entry.reached ? "delivered" : entry.state),
-    colour: (entry) => COLOUR_OF[entry.reached ? "done" : entry.state],
+    cell: (entry) => (entry.deliveredAnyway ? "delivered" : entry.state),
+    colour: (entry) => COLOUR_OF[entry.deliveredAnyway ? "done" : entry.state],
     whole: true,
   },
   { title: "RECIPIENT", cell: (entry) => entry.recipients?.join(", ") ?? "" },
@@ -32,27 +33,37 @@ const COLUMNS: Column<Line>[] = [
   { title: "MESSAGE-ID", cell: (entry) => entry.messageId ?? "", below: true },
 ];
 
-export async function reportHistory(queue: JobQueue, { json, ...given }: HistoryFlags): Promise<void> {
-  const flags = { queue: given.queue, to: given.to, since: given.since, limit: given.limit };
-  const recipient = flags.to ? await Recipient.lookUp(queue, flags.to, flags.queue) : undefined;
-  if (json) await printJsonArray(queue.history(flags), (entry) => `  ${JSON.stringify(historyJson(entry))}`);
-  else await printTable(queue, flags, recipient);
-  recipient?.tellOfUnfinished();
+export async function reportHistory(queue: JobQueue, flags: HistoryFlags): Promise<void> {
+  const width = terminalWidth("stdout");
+  const isCapped = !flags.json && flags.limit === undefined && width !== undefined;
+  // One entry more than is shown tells whether there are more.
+  const query = { queue: flags.queue, since: flags.since, limit: isCapped ? SHOWN_ON_TERMINAL + 1 : flags.limit };
+  const mail = flags.to ? await queue.mailTo(flags.to, query) : undefined;
+  const entries = mail?.finished ?? queue.history({ ...query, to: flags.to });
+  if (flags.json) await printJsonArray(entries, (entry) => `  ${JSON.stringify(historyJson(entry))}`);
+  else await printTable(entries, flags, isCapped ? SHOWN_ON_TERMINAL : Infinity);
+  if (mail) reportUnfinished(mail);
 }
 
-async function printTable(queue: JobQueue, flags: HistoryFlags, recipient: Recipient | undefined): Promise<void> {
-  const width = terminalWidth("stdout");
-  const limit = flags.limit ?? (width === undefined ? Infinity : SHOWN_ON_TERMINAL);
+async function printTable(history: AsyncIterable<Line>, flags: HistoryFlags, limit: number): Promise<void> {
   const entries: Line[] = [];
-  for await (const entry of queue.history({ ...flags, limit: limit + 1 }))
-    entries.push({ ...entry, reached: recipient?.wasReachedBy(entry) });
+  for await (const entry of history) entries.push(entry);
   if (entries.length === 0)
     return print(flags.to || flags.since || flags.queue ? "No finished jobs match" : "No finished jobs");
-  await printLines(tableLines(COLUMNS, entries.slice(0, limit), await painter(), width));
-  if (entries.length > limit && flags.limit === undefined) print(`The newest ${limit}; --limit shows more`);
+  await printLines(tableLines(COLUMNS, entries.slice(0, limit), await painter(), terminalWidth("stdout")));
+  if (entries.length > limit) print(`The newest ${limit}; --limit shows more`);
 }
 
-export function historyJson(entry: HistoryEntry): object {
+function reportUnfinished({ address, unfinished }: RecipientMail): void {
+  const tell = (ids: string[], what: string): void => {
+    if (ids.length > 0) complain(`${plural(ids.length, "stored job")} ${what}`, `See: jobq show ${ids[0]}`);
+  };
+  tell(unfinished.waiting, `yet to be delivered to ${address}`);
+  tell(unfinished.delivered, `delivered to ${address}, and still waiting for other recipients`);
+  tell(unfinished.refused, `refused for ${address} so far, and not yet finished`);
+}
+
+export function historyJson({ deliveredAnyway: _, ...entry }: Line): object {
   return {
     ...entry,
     createdAt: isoTime(entry.createdAt),

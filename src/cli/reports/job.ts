@@ -1,10 +1,8 @@
 import { formatEntry } from "../../codec/entry.js";
-import { standingOf } from "../../mail/index.js";
-import type { ListedJob } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { JobDetails } from "../../queue/jobs/look-up.js";
 import { formatDuration } from "../../util/duration.js";
 import { shorten } from "../../util/text.js";
 import { EXIT } from "../exit.js";
@@ -22,34 +20,22 @@ export interface ShowFlags {
 const LONGEST_DATA = 1000;
 
 export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
-  // In this order, a job that finishes meanwhile is found in one place or the other.
-  const listing = first(queue.records({ ids: [id], queue: flags.queue }));
-  await Promise.allSettled([listing]);
-  const finished = await first(queue.history({ id, queue: flags.queue }));
-  const stored = await listing.catch((error: unknown) => {
-    if (finished && isJobqError(error, "UNSUPPORTED")) return undefined;
-    throw error;
-  });
-
-  if (stored) {
-    const { messageId, reply } = (stored.state === "failed" && finished) || {};
-    const recipients = queue.connection.tasks.find(stored.job.taskName)?.recipients?.(stored.job.data);
-    return reportStored(stored, { recipients, messageId, reply }, flags);
-  }
+  const { stored, finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
+  if (stored) return reportStored(stored, flags);
   if (finished) return reportFinished(finished, flags);
-  const { keepHistory, driver } = queue.connection.config;
-  const elsewhere = driver === "file" || flags.queue ? "" : " For a job in another queue, give --queue.";
+  const { keepHistory, coversEveryQueue } = queue.info;
+  const elsewhere = coversEveryQueue || flags.queue ? "" : " For a job in another queue, give --queue.";
   complain(`there is no job ${id}`, `Finished jobs are remembered for ${formatDuration(keepHistory)}.${elsewhere}`);
   process.exitCode = EXIT.failed;
 }
 
-async function reportStored({ job, state }: ListedJob, delivery: DeliveryInfo, { json }: ShowFlags): Promise<void> {
+async function reportStored({ job, state, delivery, results }: JobDetails, { json }: ShowFlags): Promise<void> {
   if (json) {
     // The entry is written as text, so that its data comes out exactly as it went in.
-    const told = Object.entries(delivery).flatMap(([name, value]) =>
+    const deliveryFields = Object.entries(delivery).flatMap(([name, value]) =>
       value ? [[name, JSON.stringify(value)] as const] : [],
     );
-    const extra = [...new Map([...told, ...(job.extra ?? [])])];
+    const extra = [...new Map([...deliveryFields, ...(job.extra ?? [])])];
     return print(terminalSafeJson(formatEntry({ ...job, extra }, state).replace(/^ {2}/gm, "")));
   }
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at));
@@ -61,7 +47,7 @@ async function reportStored({ job, state }: ListedJob, delivery: DeliveryInfo, {
     ["Expires", time(job.expiresAt)],
     ["Failed", time(job.failedAt)],
     ...outcome({ ...job, ...delivery }),
-    ...progress(job),
+    ...progress(job, results),
     ...labelOnce("Output", job.output?.trimEnd().split("\n")),
     ["Original", job.original],
     ["Data", isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data],
@@ -101,18 +87,12 @@ function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors">): Fi
   ];
 }
 
-function progress(job: JobRecord): Field[] {
-  const standing = standingOf(job);
-  if (!standing) return [["Progress", JSON.stringify(job.progress)]];
-  const refusals = standing.refused.map(({ address, reason }) => `${address}: ${reason}`);
-  return [["Delivered to", standing.delivered.join(", ") || undefined], ...labelOnce("Refused", refusals)];
+function progress(job: JobRecord, results: JobDetails["results"]): Field[] {
+  if (!results) return [["Progress", JSON.stringify(job.progress)]];
+  const refusals = results.refused.map(({ address, reason }) => `${address}: ${reason}`);
+  return [["Delivered to", results.delivered.join(", ") || undefined], ...labelOnce("Refused", refusals)];
 }
 
 function labelOnce(label: string, lines: string[] = []): Field[] {
   return lines.map((line, index) => [index === 0 ? label : "", line]);
-}
-
-async function first<Item>(items: AsyncIterable<Item>): Promise<Item | undefined> {
-  for await (const item of items) return item;
-  return undefined;
 }

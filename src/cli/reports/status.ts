@@ -1,17 +1,9 @@
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { pausedQueue } from "../../queue/status/conditions.js";
-import {
-  describeRetries,
-  type Hour,
-  type Retries,
-  readActivity,
-  readRetries,
-  readStatus,
-  type Status,
-} from "../../queue/status/status.js";
-import { age, parseDuration } from "../../util/duration.js";
+import { queueInWords } from "../../queue/status/conditions.js";
+import { describeRetries, type Health, type Hour, type Retries, type Status } from "../../queue/status/status.js";
+import { age } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { EXIT } from "../exit.js";
@@ -46,15 +38,16 @@ const COLUMNS: Column<QueueCount>[] = [
   ),
 ];
 
-export async function reportStatus({ connection }: JobQueue, flags: StatusFlags): Promise<void> {
-  const status = await readStatus(connection, { ...flags, maxAge: parseDuration(flags.maxAge, "--max-age") });
-  if (flags.check) return reportCheck(status, flags);
-  const hours = await readActivity(connection, flags.queue);
-  const { name, driver, path } = connection.config;
+export async function reportStatus(queue: JobQueue, flags: StatusFlags): Promise<void> {
+  const query = { queue: flags.queue, maxAge: flags.maxAge };
+  if (flags.check) return reportCheck(await queue.check(query), flags);
+  const status = await queue.status(query);
+  const hours = await queue.activity({ queue: flags.queue });
+  const { name, driver, file } = queue.info;
   if (flags.prometheus) return printLines(metricLines(name, status, hours));
-  const retries = await readRetries(connection, flags.queue);
+  const retries = await queue.retries({ queue: flags.queue });
   if (flags.json) return printJson({ connection: name, ...statusJson(status, hours), retries: retries ?? null });
-  const store: Field = ["Store", driver === "file" ? String(path) : `${name} (${driver})`];
+  const store: Field = ["Store", file ?? `${name} (${driver})`];
   const paint = await painter();
   await printLines([
     ...tableLines(COLUMNS, status.counts, paint, terminalWidth("stdout")),
@@ -65,11 +58,11 @@ export async function reportStatus({ connection }: JobQueue, flags: StatusFlags)
   ]);
 }
 
-/** Silent when all is well, so that under cron it mails only trouble. */
-function reportCheck({ problems }: Status, { json }: StatusFlags): void {
-  if (problems.length > 0) process.exitCode = EXIT.failed;
-  if (json) printJson({ ok: problems.length === 0, problems });
-  else if (problems.length > 0) print(printable(problems.join("; ")));
+/** Prints nothing when all is well, so that cron sends a mail only when there is a problem. */
+function reportCheck(health: Health, { json }: StatusFlags): void {
+  if (!health.ok) process.exitCode = EXIT.failed;
+  if (json) printJson(health);
+  else if (!health.ok) print(printable(health.problems.join("; ")));
 }
 
 function statusJson({ counts, lastRunAt, pauses, holds, problems }: Status, hours: Hour[]): object {
@@ -91,7 +84,7 @@ function fieldsOf({ counts, lastRunAt, pauses, holds, problems }: Status, retrie
     ["Oldest due", oldest === Infinity ? otherwise : `has waited ${age(oldest)}`],
     ["Last run", lastRunAt === undefined ? "never" : timeAndAge(lastRunAt)],
     ...pauses.flatMap((pause): Field[] => [
-      ["Paused", `${pausedQueue(pause)}, for ${age(pause.since)} so far`, "yellow"],
+      ["Paused", `${queueInWords(pause.queue)}, for ${age(pause.since)} so far`, "yellow"],
       ["", pause.move && describeMove(pause.move)],
     ]),
     ...holds.flatMap(({ task, since, reason, advice, until = 0 }): Field[] => [

@@ -17,7 +17,7 @@ export async function* diagnose(connection: Connection): AsyncGenerator<Finding>
   const { findings, status } = await checkQueue(connection, target);
   yield* findings;
   yield* checkTasks(connection, status);
-  if (config.driver !== "sync" && config.driver !== "null") yield* checkRuns(target, status);
+  if (connection.capabilities.storesJobs) yield* checkRuns(target, status);
   else yield { check: "cron", state: "skipped", detail: `the connection "${config.name}" stores no jobs to run` };
 }
 

@@ -2,11 +2,11 @@ import { accessSync, constants, existsSync, readdirSync, realpathSync } from "no
 import { dirname, join } from "node:path";
 import { suggest, type Target } from "../../config/target.js";
 import { JOB_STATES } from "../../model/job.js";
-import { age, MINUTE } from "../../util/duration.js";
+import { age } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
 import { EVERY_QUEUE } from "../../worker/shared-state.js";
 import { finishCommand } from "../move/note.js";
-import { pausedQueue } from "../status/conditions.js";
+import { queueInWords } from "../status/conditions.js";
 import { describeRetries, type Retries, readRetries, readStatus, type Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
@@ -19,13 +19,14 @@ export async function checkQueue(
   connection: Connection,
   target: Target,
 ): Promise<{ findings: Finding[]; status?: Status }> {
-  const { name, driver, path } = connection.config;
-  const permissions = driver === "file" ? [checkPermissions(path as string)] : [];
+  const { name, driver } = connection.config;
+  const { file } = connection.capabilities;
+  const permissions = file ? [checkPermissions(file)] : [];
   try {
-    const status = await readStatus(connection, { maxAge: 15 * MINUTE });
+    const status = await readStatus(connection);
     const jobs = status.counts.flatMap((count) => JOB_STATES.map((state) => count[state])).reduce((a, b) => a + b);
-    const detail = `${plural(jobs, "job")} in ${driver === "file" ? path : `the connection "${name}" (${driver})`}`;
-    const troubles = warnings(status, await readRetries(connection), target);
+    const detail = `${plural(jobs, "job")} in ${file ?? `the connection "${name}" (${driver})`}`;
+    const troubles = warnings(status, await readRetries(await connection.scope()), target);
     return { status, findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...troubles] };
   } catch (error) {
     return { findings: [failure("queue", error), ...permissions] };
@@ -37,7 +38,7 @@ function warnings({ counts, pauses, holds }: Status, retries: Retries | undefine
   const failed = counts.reduce((sum, count) => sum + count.failed, 0);
   return [
     ...pauses.map((pause) => {
-      const paused = `${pausedQueue(pause)} has been paused for ${age(pause.since)}`;
+      const paused = `${queueInWords(pause.queue)} has been paused for ${age(pause.since)}`;
       if (pause.move) {
         const finish = suggest(finishCommand(pause.move), { ...target, connection: undefined });
         return warning(`${paused}: a move to "${pause.move.to}" has not ended`, `If it was interrupted: ${finish}`);

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { parseEnvFile } from "../../config/env-file.js";
+import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
 import { suggest, type Target } from "../../config/target.js";
 import { MAIL_SETTINGS } from "../../mail/index.js";
@@ -42,7 +43,7 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
     return { check, state: "failed", detail, cure: `Put the same in ${envPath}, or unset it here.` };
   }
   const credentials = AWS_CREDENTIALS.filter((name) => process.env[name]);
-  if (written?.driver === "sqs" && !written.key && credentials.length > 0) {
+  if (written && usesAwsCredentials(written) && credentials.length > 0) {
     const cure = 'Give the connection a "key" and a "secret", or use ~/.aws/credentials or an instance role.';
     return { check, state: "warning", detail: `cron will not see this shell's ${credentials.join(", ")}`, cure };
   }

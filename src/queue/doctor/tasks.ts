@@ -1,6 +1,6 @@
 import { join } from "node:path";
+import { reachable } from "../../drivers/capabilities.js";
 import { EMAIL_TASK, emailTask, MAIL_SETTINGS } from "../../mail/index.js";
-import { isJobqError } from "../../model/errors.js";
 import type { Task, Variables } from "../../model/task.js";
 import { findJobs } from "../jobs/edit.js";
 import type { Status } from "../status/status.js";
@@ -43,12 +43,8 @@ function hasMailSettings(variables: Variables): boolean {
 
 /** A broker cannot list what waits, but there a run that met mail has left a hold. */
 async function hasMail(connection: Connection, { holds }: Status): Promise<boolean> {
-  try {
-    const query = { task: EMAIL_TASK, state: ["pending", "delayed"] } as const;
-    for await (const _ of findJobs(await connection.scope(), query)) return true;
-    return false;
-  } catch (error) {
-    if (!isJobqError(error)) throw error;
-    return holds.some(({ task }) => task === EMAIL_TASK);
-  }
+  let isComplete = true;
+  const listing = findJobs(await connection.scope(), { task: EMAIL_TASK, state: ["pending", "delayed"] });
+  for await (const _ of reachable(listing, () => (isComplete = false))) return true;
+  return !isComplete && holds.some(({ task }) => task === EMAIL_TASK);
 }

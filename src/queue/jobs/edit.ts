@@ -1,6 +1,7 @@
 // Finding, removing and retrying stored jobs.
+import { reachable } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
-import { isJobqError, UsageError } from "../../model/errors.js";
+import { UsageError } from "../../model/errors.js";
 import { hasExpired, JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
@@ -74,13 +75,8 @@ export async function retryAll(scope: Scope): Promise<RetryResult & { reachedWai
   const jobs: JobRecord[] = [];
   let reachedWaiting = true;
   for await (const { job } of findJobs(scope, { state: "failed" })) jobs.push(job);
-  try {
-    for await (const { job } of findJobs(scope, { state: "delayed" })) {
-      if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) jobs.push(job);
-    }
-  } catch (error) {
-    if (!isJobqError(error, "UNSUPPORTED")) throw error;
-    reachedWaiting = false;
+  for await (const { job } of reachable(findJobs(scope, { state: "delayed" }), () => (reachedWaiting = false))) {
+    if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) jobs.push(job);
   }
   return { ...(await retry(scope, jobs, [])), reachedWaiting };
 }
@@ -91,10 +87,10 @@ function statesOf({ state }: JobQuery): JobState[] | undefined {
 
 async function retry({ driver, queues }: Scope, jobs: JobRecord[], unknown: string[]): Promise<RetryResult> {
   const hopeless: string[] = [];
-  const hopeful: string[] = [];
-  for (const job of jobs) (job.taskName === "" || hasExpired(job, Date.now()) ? hopeless : hopeful).push(job.id);
+  const retryable: string[] = [];
+  for (const job of jobs) (job.taskName === "" || hasExpired(job, Date.now()) ? hopeless : retryable).push(job.id);
   if (unknown.length === 0) await liftHolds(driver);
-  return { ...(await edit(hopeful, unknown, (ids) => driver.requeue(ids, queues))), hopeless };
+  return { ...(await edit(retryable, unknown, (ids) => driver.requeue(ids, queues))), hopeless };
 }
 
 async function edit(

@@ -40,7 +40,8 @@ export async function execute(
   const deadline = maxTime === undefined ? Number.POSITIVE_INFINITY : Date.now() + parseDuration(maxTime, "maxTime");
   const { config, tasks } = connection;
   const { driver, queues } = await connection.scope(options.queue);
-  const gate = allowOverlap || driver.spansQueues ? undefined : new RunGate(config.home, config.name);
+  const gate =
+    allowOverlap || connection.capabilities.separatesRuns ? undefined : new RunGate(config.home, config.name);
   const listenerErrors: unknown[] = [];
   const abort = (): void => stop.abort();
   const worker = new Worker({

@@ -1,6 +1,7 @@
 // What waits in one queue, and since when.
+
+import { reachable } from "../../drivers/capabilities.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
 import { dueAt, taskKey } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 
@@ -22,29 +23,26 @@ const NEARLY_DUE = MINUTE;
 export async function readBacklogs(driver: Driver, { queue }: QueueCount): Promise<Map<string, Backlog> | undefined> {
   const backlogs = new Map<string, Backlog>();
   const now = Date.now();
-  try {
-    for await (const listed of driver.list({ queues: [queue], states: ["pending", "delayed", "running"] })) {
-      if (!isReady(listed, now)) continue;
-      const { job, state } = listed;
-      const task = taskKey(job.taskName);
-      const backlog = backlogs.get(task) ?? {
-        jobs: 0,
-        dueSince: Infinity,
-        putBackSince: Infinity,
-        readySince: Infinity,
-      };
-      backlogs.set(task, backlog);
-      const readyAt = Math.max(job.createdAt, job.availableAt ?? 0);
-      backlog.jobs++;
-      backlog.readySince = Math.min(backlog.readySince, readyAt);
-      if (state === "pending") backlog.dueSince = Math.min(backlog.dueSince, Math.max(readyAt, dueAt(job)));
-      if (state === "delayed" && !job.errors?.length) backlog.putBackSince = Math.min(backlog.putBackSince, readyAt);
-    }
-  } catch (error) {
-    if (isJobqError(error, "UNSUPPORTED")) return undefined;
-    throw error;
+  let isComplete = true;
+  const listing = driver.list({ queues: [queue], states: ["pending", "delayed", "running"] });
+  for await (const listed of reachable(listing, () => (isComplete = false))) {
+    if (!isReady(listed, now)) continue;
+    const { job, state } = listed;
+    const task = taskKey(job.taskName);
+    const backlog = backlogs.get(task) ?? {
+      jobs: 0,
+      dueSince: Infinity,
+      putBackSince: Infinity,
+      readySince: Infinity,
+    };
+    backlogs.set(task, backlog);
+    const readyAt = Math.max(job.createdAt, job.availableAt ?? 0);
+    backlog.jobs++;
+    backlog.readySince = Math.min(backlog.readySince, readyAt);
+    if (state === "pending") backlog.dueSince = Math.min(backlog.dueSince, Math.max(readyAt, dueAt(job)));
+    if (state === "delayed" && !job.errors?.length) backlog.putBackSince = Math.min(backlog.putBackSince, readyAt);
   }
-  return backlogs;
+  return isComplete ? backlogs : undefined;
 }
 
 /** False for a job that waits out its own delay or a backoff. Only a job with errors can be in a backoff. */

@@ -24,6 +24,13 @@ export interface Conditions {
   lastRunAt: number | undefined;
 }
 
+export interface PauseResult {
+  /** The queues that were paused, or that were resumed. `*` is every queue. */
+  queues: readonly string[];
+  /** The pauses that now apply to the queues that were named. Resuming one queue leaves a pause of `*`. */
+  pauses: Pause[];
+}
+
 export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
   const texts = await driver.readNotes();
   const notes = await new SharedState({ readNotes: async () => texts, swapNote: async () => false }).refresh();
@@ -39,14 +46,16 @@ export async function readConditions({ driver, queues }: Scope): Promise<Conditi
   };
 }
 
-export async function pause({ driver, queues }: Scope): Promise<void> {
+export async function pause({ driver, queues }: Scope): Promise<PauseResult> {
   const notes = await new SharedState(driver).refresh();
   for (const queue of queueSubjects(queues))
     await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
+  return { queues: queueSubjects(queues), pauses: (await readConditions({ driver, queues })).pauses };
 }
 
 /** Refuses while a move is at work on these queues, or has left jobs on both of its connections. */
-export async function resume({ driver, queues }: Scope): Promise<void> {
+export async function resume({ driver, queues }: Scope): Promise<PauseResult> {
+  const before = (await readConditions({ driver, queues })).pauses.map(({ queue }) => queue);
   const move = parseMoveNote((await driver.readNotes()).get(MOVE_NOTE));
   if (move && overlap(move.queues, queueSubjects(queues))) {
     const mark = await (await import("../move/mark.js")).MoveMark.find(driver);
@@ -55,6 +64,8 @@ export async function resume({ driver, queues }: Scope): Promise<void> {
   }
   const notes = await new SharedState(driver).refresh();
   for (const queue of queues ?? notes.all("pause").keys()) await notes.update("pause", queue, () => undefined);
+  const { pauses } = await readConditions({ driver, queues });
+  return { queues: before.filter((queue) => !pauses.some((pause) => pause.queue === queue)), pauses };
 }
 
 export async function liftHolds(driver: Driver): Promise<void> {
@@ -62,7 +73,7 @@ export async function liftHolds(driver: Driver): Promise<void> {
   for (const task of notes.all("hold").keys()) await notes.update("hold", task, () => undefined);
 }
 
-export function pausedQueue({ queue }: Pick<Pause, "queue">): string {
+export function queueInWords(queue: string): string {
   return queue === EVERY_QUEUE ? "every queue" : `the queue "${queue}"`;
 }
 

@@ -1,10 +1,11 @@
 // The state of a queue, and whether it needs attention, as plain data. It is read from the store alone, so it needs
 // neither a worker nor a relay. Times are Unix milliseconds.
+
+import { reachable } from "../../drivers/capabilities.js";
 import type { QueueCount } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
-import { formatDuration, HOUR } from "../../util/duration.js";
+import { type Duration, formatDuration, HOUR, parseDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import type { HoldNote } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
@@ -13,8 +14,8 @@ import { readWaiting, type Wait } from "./waiting.js";
 
 export interface StatusQuery {
   readonly queue?: string | readonly string[];
-  /** In milliseconds: how recent a failure, and how long a wait, is a problem. */
-  readonly maxAge: number;
+  /** A failure within this time, or a wait that is longer, is a problem. Default `15m`. */
+  readonly maxAge?: Duration;
 }
 
 export interface Status extends Conditions {
@@ -22,6 +23,10 @@ export interface Status extends Conditions {
   counts: QueueCount[];
   /** One sentence each. None means that all is well. */
   problems: string[];
+}
+
+export interface Health extends Pick<Status, "problems"> {
+  ok: boolean;
 }
 
 export interface Hour {
@@ -35,10 +40,11 @@ export interface Retries {
   lastError: string;
 }
 
-type Ending = Pick<HistoryEntry, "id" | "state" | "finishedAt" | "errors">;
+type Finished = Pick<HistoryEntry, "id" | "state" | "finishedAt" | "errors">;
 
-export async function readStatus(connection: Connection, { queue, maxAge }: StatusQuery): Promise<Status> {
-  const scope = await connection.scope(queue);
+export async function readStatus(connection: Connection, query: StatusQuery = {}): Promise<Status> {
+  const maxAge = parseDuration(query.maxAge ?? "15m", "maxAge");
+  const scope = await connection.scope(query.queue);
   const conditions = await readConditions(scope);
   const counts = await scope.driver.count(scope.queues);
   const problems = await describeFailures(scope, maxAge);
@@ -54,31 +60,24 @@ export async function readStatus(connection: Connection, { queue, maxAge }: Stat
   return { ...conditions, holds: [...holds.values()], counts: [...empty, ...counts], problems };
 }
 
-/** The jobs that ended in each of the last 24 hours, oldest first. The last hour ends now. */
-export async function readActivity(connection: Connection, queue: StatusQuery["queue"]): Promise<Hour[]> {
+export async function readActivity(scope: Scope): Promise<Hour[]> {
   const start = Date.now() - 24 * HOUR;
   const hours = Array.from({ length: 24 }, (_, index) => ({ startsAt: start + index * HOUR, done: 0, failed: 0 }));
-  for await (const { state, finishedAt } of endingsSince(await connection.scope(queue), start)) {
+  for await (const { state, finishedAt } of finishedSince(scope, start)) {
     const hour = hours.findLast(({ startsAt }) => startsAt <= finishedAt);
     if (hour) hour[state]++;
   }
   return hours;
 }
 
-/** The jobs that wait out a backoff. Undefined when there are none, and on a broker, which cannot list them. */
-export async function readRetries(connection: Connection, queue?: StatusQuery["queue"]): Promise<Retries | undefined> {
-  const { driver, queues } = await connection.scope(queue);
+export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {
   let jobs = 0;
   let latest: JobError | undefined;
-  try {
-    for await (const { job } of driver.list({ queues, states: ["delayed"] })) {
-      const error = job.errors?.at(-1);
-      if (!error || job.attempts === 0) continue;
-      jobs++;
-      if (!latest || error.at > latest.at) latest = error;
-    }
-  } catch (error) {
-    if (!isJobqError(error, "UNSUPPORTED")) throw error;
+  for await (const { job } of reachable(driver.list({ queues, states: ["delayed"] }))) {
+    const error = job.errors?.at(-1);
+    if (!error || job.attempts === 0) continue;
+    jobs++;
+    if (!latest || error.at > latest.at) latest = error;
   }
   return latest && { jobs, lastError: latest.message };
 }
@@ -87,7 +86,7 @@ export function describeRetries({ jobs, lastError }: Retries): string {
   return `${plural(jobs, "job")} ${jobs === 1 ? "is" : "are"} being retried; last error: ${lastError}`;
 }
 
-async function* endingsSince({ driver, queues }: Scope, since: number): AsyncGenerator<Ending> {
+async function* finishedSince({ driver, queues }: Scope, since: number): AsyncGenerator<Finished> {
   const failed = new Set<string>();
   for await (const entry of driver.history({ queues, since })) {
     if (entry.state === "failed") failed.add(entry.id);
@@ -102,11 +101,11 @@ async function* endingsSince({ driver, queues }: Scope, since: number): AsyncGen
 
 async function describeFailures(scope: Scope, maxAge: number): Promise<string[]> {
   const ids = new Set<string>();
-  let latest: Ending | undefined;
-  for await (const ending of endingsSince(scope, Date.now() - maxAge)) {
-    if (ending.state !== "failed") continue;
-    ids.add(ending.id);
-    if (!latest || ending.finishedAt > latest.finishedAt) latest = ending;
+  let latest: Finished | undefined;
+  for await (const job of finishedSince(scope, Date.now() - maxAge)) {
+    if (job.state !== "failed") continue;
+    ids.add(job.id);
+    if (!latest || job.finishedAt > latest.finishedAt) latest = job;
   }
   if (!latest) return [];
   const example = `${latest.id}: ${lastError(latest) ?? "no reason was kept"}`;

@@ -1,0 +1,66 @@
+// Questions that need both the stored jobs and the history.
+import { reachable } from "../../drivers/capabilities.js";
+import { standingOf } from "../../mail/index.js";
+import type { ListedJob } from "../../model/driver.js";
+import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
+import type { InQueue, QueueReader } from "../queue-reader.js";
+import { type HistoryQuery, hasAddress } from "./history.js";
+
+export interface JobDetails extends ListedJob {
+  readonly delivery: DeliveryInfo;
+  /** Who has the mail so far, and who was refused. Undefined unless the job is a mail that has been tried. */
+  readonly results: ReturnType<typeof standingOf>;
+}
+
+/** A failed job is stored until it is removed, and only then is it found as `finished`. */
+export type FoundJob = { stored: JobDetails; finished?: undefined } | { stored?: undefined; finished: HistoryEntry };
+
+export interface RecipientMail {
+  /** In lower case. */
+  address: string;
+  /** The ids of the jobs that have not finished, by where they stand with this recipient. */
+  unfinished: Record<"waiting" | "delivered" | "refused", string[]>;
+  /** Newest first. `deliveredAnyway` marks a job that failed for other recipients only. */
+  finished: AsyncIterable<HistoryEntry & { deliveredAnyway: boolean }>;
+}
+
+export async function findJob(reader: QueueReader, id: string, { queue }: InQueue): Promise<FoundJob | undefined> {
+  const listing = (): AsyncIterable<ListedJob> => reader.records({ ids: [id], queue });
+  // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
+  let listed = await first(reachable(listing()));
+  const finished = await first(reader.history({ id, queue }));
+  if (!listed && finished) return { finished };
+  // A driver that cannot look up waiting jobs says so here, since "not found" could be wrong.
+  listed ??= await first(listing());
+  if (!listed) return undefined;
+  const { messageId, reply } = (listed.state === "failed" && finished) || {};
+  const delivery = { recipients: reader.recipientsOf(listed.job), messageId, reply };
+  return { stored: { ...listed, delivery, results: standingOf(listed.job) } };
+}
+
+export async function findMailTo(reader: QueueReader, to: string, query: HistoryQuery): Promise<RecipientMail> {
+  const address = to.trim().toLowerCase();
+  const unfinished: RecipientMail["unfinished"] = { waiting: [], delivered: [], refused: [] };
+  const deliveredByFailed = new Set<string>();
+  for await (const { job, state } of reachable(reader.records({ queue: query.queue }))) {
+    if (!hasAddress(reader.recipientsOf(job), address)) continue;
+    const results = standingOf(job);
+    const refused = results?.refused.map((refusal) => refusal.address);
+    const isDelivered = hasAddress(results?.delivered, address);
+    if (state !== "failed")
+      unfinished[isDelivered ? "delivered" : hasAddress(refused, address) ? "refused" : "waiting"].push(job.id);
+    else if (isDelivered) deliveredByFailed.add(job.id);
+  }
+  async function* finished(): RecipientMail["finished"] {
+    for await (const entry of reader.history({ ...query, to })) {
+      const isDelivered = hasAddress(entry.delivered, address) || deliveredByFailed.has(entry.id);
+      yield { ...entry, deliveredAnyway: entry.state === "failed" && isDelivered };
+    }
+  }
+  return { address, unfinished, finished: finished() };
+}
+
+async function first<Item>(items: AsyncIterable<Item>): Promise<Item | undefined> {
+  for await (const item of items) return item;
+  return undefined;
+}

@@ -1,0 +1,114 @@
+import type { Capabilities } from "../model/capabilities.js";
+import type { ConnectionConfig, ListedJob, QueueCount } from "../model/driver.js";
+import type { HistoryEntry } from "../model/history.js";
+import type { JobRecord } from "../model/job.js";
+import { checkOptions } from "../util/objects.js";
+import type { Finding } from "./doctor/finding.js";
+import { findJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
+import { type HistoryQuery, readHistory } from "./jobs/history.js";
+import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
+import { type StoredJob, storedJob } from "./jobs/stored-job.js";
+import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
+import type { Health, Hour, Retries, Status, StatusQuery } from "./status/status.js";
+import type { Connection } from "./wiring/connection.js";
+
+export type InQueue = Pick<JobQuery, "queue">;
+export type QueueInfo = Pick<ConnectionConfig, "name" | "driver" | "queue" | "keepHistory"> & Capabilities;
+
+// Loaded on use, so that `add` and `run` do not pay for them.
+const lookUp = () => import("./jobs/look-up.js");
+const status = () => import("./status/status.js");
+
+/** The calls of a `JobQueue` that change nothing. */
+export class QueueReader {
+  /** The settings, tasks and driver behind this queue. */
+  readonly connection: Connection;
+
+  constructor(connection: Connection) {
+    this.connection = connection;
+  }
+
+  /** Which connection this is and what its driver can do. It holds no secret. */
+  get info(): QueueInfo {
+    const { name, driver, queue, keepHistory } = this.connection.config;
+    return { name, driver, queue, keepHistory, ...this.connection.capabilities };
+  }
+
+  /** In the order in which they would run. */
+  async getJobs(query: JobQuery = {}): Promise<StoredJob[]> {
+    checkOptions(query, QUERY_OPTIONS, "getJobs");
+    const jobs: StoredJob[] = [];
+    for await (const listed of this.records(query)) jobs.push(storedJob(listed));
+    return jobs;
+  }
+
+  /** As `getJobs`, but one at a time, and with the data still as JSON text. */
+  async *records(query: JobQuery = {}): AsyncGenerator<ListedJob> {
+    yield* findJobs(await this.connection.scope(query.queue), query);
+  }
+
+  /** The addresses that a stored job is for. Undefined unless its task sends mail. */
+  recipientsOf(job: JobRecord): readonly string[] | undefined {
+    return this.connection.tasks.find(job.taskName)?.recipients?.(job.data);
+  }
+
+  /** One job, whether it is stored or has finished. */
+  async findJob(id: string, options: InQueue = {}): Promise<FoundJob | undefined> {
+    checkOptions(options, ["queue"], "findJob");
+    return (await lookUp()).findJob(this, id, options);
+  }
+
+  /** Finished jobs, newest first. */
+  async *history(query: HistoryQuery = {}): AsyncGenerator<HistoryEntry> {
+    checkOptions(query, ["queue", "id", "to", "since", "limit"], "history");
+    yield* readHistory(await this.connection.scope(query.queue), query);
+  }
+
+  /** What became of the mail to one address, which can differ from what became of the jobs that carry it. */
+  async mailTo(address: string, query: Omit<HistoryQuery, "id" | "to"> = {}): Promise<RecipientMail> {
+    checkOptions(query, ["queue", "since", "limit"], "mailTo");
+    return (await lookUp()).findMailTo(this, address, query);
+  }
+
+  async counts(options: InQueue = {}): Promise<QueueCount[]> {
+    const { driver, queues } = await this.scope(options, "counts");
+    return driver.count(queues);
+  }
+
+  /** Any pause or hold, and the time of the last run. */
+  async conditions(options: InQueue = {}): Promise<Conditions> {
+    return readConditions(await this.scope(options, "conditions"));
+  }
+
+  /** The counts and the conditions together, with the problems that they show. */
+  async status(query: StatusQuery = {}): Promise<Status> {
+    checkOptions(query, ["queue", "maxAge"], "status");
+    return (await status()).readStatus(this.connection, query);
+  }
+
+  /** The health check: fails if a job failed within `maxAge`, or has waited for longer. */
+  async check(query: StatusQuery = {}): Promise<Health> {
+    const { problems } = await this.status(query);
+    return { ok: problems.length === 0, problems };
+  }
+
+  /** How many jobs finished in each of the last 24 hours, oldest first. The last hour ends now. */
+  async activity(options: InQueue = {}): Promise<Hour[]> {
+    return (await status()).readActivity(await this.scope(options, "activity"));
+  }
+
+  /** The jobs that wait out a backoff. Undefined when there are none, or the driver cannot list them. */
+  async retries(options: InQueue = {}): Promise<Retries | undefined> {
+    return (await status()).readRetries(await this.scope(options, "retries"));
+  }
+
+  /** The findings of `jobq doctor`, one at a time. It logs in to the relay, but sends no mail. */
+  async *diagnose(): AsyncGenerator<Finding> {
+    yield* (await import("./doctor/doctor.js")).diagnose(this.connection);
+  }
+
+  protected scope(options: InQueue, method: string): Promise<Scope> {
+    checkOptions(options, ["queue"], method);
+    return this.connection.scope(options.queue);
+  }
+}
