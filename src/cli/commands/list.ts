@@ -61,15 +61,16 @@ async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
 }
 
 async function printTable(queue: JobQueue, jobs: AsyncIterable<ListedJob>, flags: ListFlags): Promise<void> {
-  const rows: Row[] = [];
+  let shown = 0;
   let total = 0;
-  for await (const listed of jobs) if (++total <= (flags.limit ?? total)) rows.push(rowOf(listed, queue));
-  if (total === 0) return print(flags.state || flags.task || flags.queue ? "No jobs match" : "No jobs in the queue");
-  const { tableLines } = await import("../output/table.js");
-  const inOneQueue = rows.every((row) => row.queue === queue.info.queue);
-  const columns = COLUMNS.filter(({ title }) => !(inOneQueue && title === "QUEUE"));
-  await printLines(tableLines(columns, rows, await painter(), terminalWidth("stdout")));
-  print(`Total: ${plural(total, "job")}${rows.length < total ? ` (the first ${rows.length} shown)` : ""}`);
+  async function* rows(): AsyncGenerator<Row> {
+    for await (const listed of jobs) if (++total <= (flags.limit ?? total) && ++shown) yield rowOf(listed, queue);
+  }
+  const { tablePages } = await import("../output/table.js");
+  const columns = COLUMNS.map((column) => (column.title === "QUEUE" ? { ...column, usual: queue.info.queue } : column));
+  await printLines(tablePages(columns, rows(), await painter(), terminalWidth("stdout")));
+  if (total === 0) print(flags.state || flags.task || flags.queue ? "No jobs match" : "No jobs in the queue");
+  else print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
 }
 
 function rowOf({ job, state }: ListedJob, queue: JobQueue): Row {

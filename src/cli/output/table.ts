@@ -10,6 +10,8 @@ export interface Column<Row> {
   readonly whole?: boolean;
   /** Moves to a line under its row when the table does not fit. */
   readonly below?: boolean;
+  /** The column is left out when every cell is this. Default: empty. */
+  readonly usual?: string;
 }
 
 interface Sized<Row> extends Column<Row> {
@@ -22,16 +24,41 @@ const NARROWEST = 6;
 /** In a pipe nothing is cut, but one long cell does not pad every other row. */
 const WIDEST_PADDING = 60;
 
-/** The lines of a table, cut to `width` if there is one. Cells are made printable; an empty column is left out. */
-export function* tableLines<Row>(
+/** Rows are measured and printed this many at a time, so a table of any length takes the same memory. */
+const PAGE = 5000;
+
+/** The text of a table, a page at a time, cut to `width` if there is one. Cells are made printable. No rows, no text. */
+export async function* tablePages<Row>(
   columns: readonly Column<Row>[],
-  rows: readonly Row[],
+  rows: Iterable<Row> | AsyncIterable<Row>,
   paint: Paint,
   width?: number,
-): Generator<string> {
-  const sized = columns
-    .map((column) => measure(column, rows, width ?? WIDEST_PADDING))
-    .filter(({ cells }) => cells.some((cell) => cell !== ""));
+): AsyncGenerator<string> {
+  let earlier: Sized<Row>[] | undefined;
+  for await (const page of pagesOf(rows)) {
+    const sized = columns.map((column, index) =>
+      measure(column, page, width ?? WIDEST_PADDING, earlier?.[index]?.width),
+    );
+    // On a terminal, each page is laid out afresh under its own titles. A pipe gets one row of titles, so a table
+    // that may go on keeps every column: a later row could need it.
+    const keepsColumns = width === undefined && (earlier !== undefined || page.length === PAGE);
+    const needed = sized.filter(({ cells, usual = "" }) => keepsColumns || cells.some((cell) => cell !== usual));
+    yield [...pageLines(needed, page, paint, width)].slice(earlier ? 1 : 0).join("\n");
+    if (keepsColumns) earlier = sized;
+  }
+}
+
+async function* pagesOf<Row>(rows: Iterable<Row> | AsyncIterable<Row>): AsyncGenerator<Row[]> {
+  let page: Row[] = [];
+  for await (const row of rows) {
+    if (page.push(row) < PAGE) continue;
+    yield page;
+    page = [];
+  }
+  if (page.length > 0) yield page;
+}
+
+function* pageLines<Row>(sized: Sized<Row>[], rows: readonly Row[], paint: Paint, width?: number): Generator<string> {
   const isTooWide = width !== undefined && totalWidth(sized.map((column) => column.width)) > width;
   const below = sized.filter((column) => isTooWide && column.below);
   const shown = isTooWide
@@ -54,9 +81,14 @@ export function* tableLines<Row>(
   }
 }
 
-function measure<Row>(column: Column<Row>, rows: readonly Row[], limit: number): Sized<Row> {
+function measure<Row>(
+  column: Column<Row>,
+  rows: readonly Row[],
+  limit: number,
+  least = column.title.length,
+): Sized<Row> {
   const cells = rows.map((row) => printable(column.cell(row)));
-  const widest = cells.reduce((most, cell) => Math.max(most, stringWidth(cell)), column.title.length);
+  const widest = cells.reduce((most, cell) => Math.max(most, stringWidth(cell)), least);
   return { ...column, cells, width: Math.min(widest, limit) };
 }
 

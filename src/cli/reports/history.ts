@@ -7,7 +7,7 @@ import { plural } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
 import { complain, print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
-import { type Column, tableLines } from "../output/table.js";
+import { type Column, tablePages } from "../output/table.js";
 import { localTime } from "./format.js";
 
 export interface HistoryFlags extends HistoryQuery {
@@ -46,12 +46,13 @@ export async function reportHistory(queue: JobQueue, flags: HistoryFlags): Promi
 }
 
 async function printTable(history: AsyncIterable<Line>, flags: HistoryFlags, limit: number): Promise<void> {
-  const entries: Line[] = [];
-  for await (const entry of history) entries.push(entry);
-  if (entries.length === 0)
-    return print(flags.to || flags.since || flags.queue ? "No finished jobs match" : "No finished jobs");
-  await printLines(tableLines(COLUMNS, entries.slice(0, limit), await painter(), terminalWidth("stdout")));
-  if (entries.length > limit) print(`The newest ${limit}; --limit shows more`);
+  let found = 0;
+  async function* shown(): AsyncGenerator<Line> {
+    for await (const entry of history) if (++found <= limit) yield entry;
+  }
+  await printLines(tablePages(COLUMNS, shown(), await painter(), terminalWidth("stdout")));
+  if (found === 0) print(flags.to || flags.since || flags.queue ? "No finished jobs match" : "No finished jobs");
+  if (found > limit) print(`The newest ${limit}; --limit shows more`);
 }
 
 function reportUnfinished({ address, unfinished }: RecipientMail): void {

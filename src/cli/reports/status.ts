@@ -10,7 +10,7 @@ import { EXIT } from "../exit.js";
 import { COLOUR_OF, type Paint, painter } from "../output/colour.js";
 import { describeMove, holdJson } from "../output/conditions.js";
 import { print, printJson, printLines, terminalWidth } from "../output/streams.js";
-import { type Column, tableLines } from "../output/table.js";
+import { type Column, tablePages } from "../output/table.js";
 import { type Field, fieldLines, isoOrNull, timeAndAge } from "./format.js";
 import { pauseJson } from "./pauses.js";
 import { metricLines } from "./prometheus.js";
@@ -49,13 +49,8 @@ export async function reportStatus(queue: JobQueue, flags: StatusFlags): Promise
   if (flags.json) return printJson({ connection: name, ...statusJson(status, hours), retries: retries ?? null });
   const store: Field = ["Store", file ?? `${name} (${driver})`];
   const paint = await painter();
-  await printLines([
-    ...tableLines(COLUMNS, status.counts, paint, terminalWidth("stdout")),
-    "",
-    ...fieldLines([store, ...fieldsOf(status, retries)], paint),
-    "",
-    ...chartLines(hours, paint),
-  ]);
+  await printLines(tablePages(COLUMNS, status.counts, paint, terminalWidth("stdout")));
+  await printLines(["", ...fieldLines([store, ...fieldsOf(status, retries)], paint), "", ...chartLines(hours, paint)]);
 }
 
 /** Prints nothing when all is well, so that cron sends a mail only when there is a problem. */

@@ -61,34 +61,36 @@ export async function removeJobs(scope: Scope, { all, ...query }: JobQuery & { a
 }
 
 export async function retryJobs(scope: Scope, ids: readonly string[]): Promise<RetryResult> {
-  const found = new Map<string, JobRecord>();
-  for await (const { job } of findJobs(scope, { ids })) found.set(job.id, job);
-  return retry(
-    scope,
-    [...found.values()],
-    ids.filter((id) => !found.has(id)),
-  );
+  const found = new Map<string, boolean>();
+  for await (const { job } of findJobs(scope, { ids })) found.set(job.id, isHopeless(job));
+  const unknown = ids.filter((id) => !found.has(id));
+  return retry(scope, found, unknown);
 }
 
 /** `reachedWaiting` is false on a backend that cannot list the jobs that are waiting out a backoff. */
 export async function retryAll(scope: Scope): Promise<RetryResult & { reachedWaiting: boolean }> {
-  const jobs: JobRecord[] = [];
+  const found = new Map<string, boolean>();
   let reachedWaiting = true;
-  for await (const { job } of findJobs(scope, { state: "failed" })) jobs.push(job);
+  for await (const { job } of findJobs(scope, { state: "failed" })) found.set(job.id, isHopeless(job));
   for await (const { job } of reachable(findJobs(scope, { state: "delayed" }), () => (reachedWaiting = false))) {
-    if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) jobs.push(job);
+    if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) found.set(job.id, isHopeless(job));
   }
-  return { ...(await retry(scope, jobs, [])), reachedWaiting };
+  return { ...(await retry(scope, found, [])), reachedWaiting };
+}
+
+function isHopeless(job: JobRecord): boolean {
+  return job.taskName === "" || hasExpired(job, Date.now());
 }
 
 function statesOf({ state }: JobQuery): JobState[] | undefined {
   return state === undefined ? undefined : [state].flat();
 }
 
-async function retry({ driver, queues }: Scope, jobs: JobRecord[], unknown: string[]): Promise<RetryResult> {
+/** `found` says of each id whether its job is hopeless. It holds no job, so that their data need not fit in memory. */
+async function retry({ driver, queues }: Scope, found: Map<string, boolean>, unknown: string[]): Promise<RetryResult> {
   const hopeless: string[] = [];
   const retryable: string[] = [];
-  for (const job of jobs) (job.taskName === "" || hasExpired(job, Date.now()) ? hopeless : retryable).push(job.id);
+  for (const [id, cannotRun] of found) (cannotRun ? hopeless : retryable).push(id);
   if (unknown.length === 0) await liftHolds(driver);
   return { ...(await edit(retryable, unknown, (ids) => driver.requeue(ids, queues))), hopeless };
 }
