@@ -4,7 +4,7 @@ import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { checkOptions } from "../util/objects.js";
 import type { Finding } from "./doctor/finding.js";
-import { findJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
+import { countJobs, findJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
 import { type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
@@ -45,6 +45,13 @@ export class QueueReader {
   /** As `getJobs`, but one at a time, and with the data still as JSON text. */
   async *records(query: JobQuery = {}): AsyncGenerator<ListedJob> {
     yield* findJobs(await this.connection.scope(query.queue), query);
+  }
+
+  /** How many jobs `getJobs` would give with no limit. A query by queue and state alone reads no job. */
+  async countJobs(query: JobQuery = {}): Promise<number> {
+    checkOptions(query, QUERY_OPTIONS, "countJobs");
+    const { limit: _, ...filter } = query;
+    return countJobs(await this.connection.scope(query.queue), filter);
   }
 
   /** The addresses that a stored job is for. Undefined unless its task sends mail. */

@@ -46,13 +46,13 @@ export function listCommand(program: Command): void {
 
 async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
   const waitingTasks = new Set<string>();
-  async function* jobs(limit?: number): AsyncGenerator<ListedJob> {
-    for await (const listed of queue.records({ ...flags, limit })) {
+  async function* jobs(): AsyncGenerator<ListedJob> {
+    for await (const listed of queue.records(flags)) {
       if (listed.state !== "failed") waitingTasks.add(taskKey(listed.job.taskName));
       yield listed;
     }
   }
-  if (flags.json) await printJsonArray(jobs(flags.limit), ({ job, state }) => formatEntry(job, state));
+  if (flags.json) await printJsonArray(jobs(), ({ job, state }) => formatEntry(job, state));
   else await printTable(queue, jobs(), flags);
 
   const { holds, pauses } = await queue.conditions({ queue: flags.queue });
@@ -62,15 +62,19 @@ async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
 
 async function printTable(queue: JobQueue, jobs: AsyncIterable<ListedJob>, flags: ListFlags): Promise<void> {
   let shown = 0;
-  let total = 0;
   async function* rows(): AsyncGenerator<Row> {
-    for await (const listed of jobs) if (++total <= (flags.limit ?? total) && ++shown) yield rowOf(listed, queue);
+    for await (const listed of jobs) {
+      shown++;
+      yield rowOf(listed, queue);
+    }
   }
   const { tablePages } = await import("../output/table.js");
   const columns = COLUMNS.map((column) => (column.title === "QUEUE" ? { ...column, usual: queue.info.queue } : column));
   await printLines(tablePages(columns, rows(), await painter(), terminalWidth("stdout")));
-  if (total === 0) print(flags.state || flags.task || flags.queue ? "No jobs match" : "No jobs in the queue");
-  else print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
+  const { state, task, queue: queues } = flags;
+  if (shown === 0) return print(state || task || queues ? "No jobs match" : "No jobs in the queue");
+  const total = shown === flags.limit ? Math.max(shown, await queue.countJobs({ state, task, queue: queues })) : shown;
+  print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
 }
 
 function rowOf({ job, state }: ListedJob, queue: JobQueue): Row {

@@ -1,5 +1,6 @@
 // Finding, removing and retrying stored jobs.
 import { reachable } from "../../drivers/capabilities.js";
+import { capabilitiesOf } from "../../model/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { hasExpired, JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
@@ -35,8 +36,6 @@ export interface RetryResult extends EditResult {
 
 export async function* findJobs({ driver, queues }: Scope, query: JobQuery): AsyncGenerator<ListedJob> {
   const states = statesOf(query);
-  const bad = states?.find((state) => !JOB_STATES.includes(state));
-  if (bad !== undefined) throw new UsageError(`"${bad}" is not a state; the states are ${JOB_STATES.join(", ")}`);
   if (query.ids !== undefined && !Array.isArray(query.ids)) throw new UsageError("the ids must be a list");
   const task = query.task === undefined ? undefined : taskKey(query.task);
   const addedBy =
@@ -48,6 +47,19 @@ export async function* findJobs({ driver, queues }: Scope, query: JobQuery): Asy
     yield listed;
     if (--left <= 0) return;
   }
+}
+
+/** Takes the driver's counts where they answer the query, and otherwise reads the jobs. */
+export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">): Promise<number> {
+  const states = new Set(statesOf(query) ?? JOB_STATES);
+  let total = 0;
+  // A broker's counts include jobs that it cannot list, and may be estimates.
+  if ((query.task ?? query.ids ?? query.olderThan) === undefined && capabilitiesOf(scope.driver).listsWaitingJobs) {
+    for (const count of await scope.driver.count(scope.queues)) for (const state of states) total += count[state];
+  } else {
+    for await (const _ of findJobs(scope, query)) total++;
+  }
+  return total;
 }
 
 export async function removeJobs(scope: Scope, { all, ...query }: JobQuery & { all?: boolean }): Promise<EditResult> {
@@ -83,7 +95,10 @@ function isHopeless(job: JobRecord): boolean {
 }
 
 function statesOf({ state }: JobQuery): JobState[] | undefined {
-  return state === undefined ? undefined : [state].flat();
+  const states = state === undefined ? undefined : [state].flat();
+  const bad = states?.find((name) => !JOB_STATES.includes(name));
+  if (bad !== undefined) throw new UsageError(`"${bad}" is not a state; the states are ${JOB_STATES.join(", ")}`);
+  return states;
 }
 
 /** `found` says of each id whether its job is hopeless. It holds no job, so that their data need not fit in memory. */

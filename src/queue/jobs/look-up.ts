@@ -28,12 +28,12 @@ export async function findJob(reader: QueueReader, id: string, { queue }: InQueu
   const listing = (): AsyncIterable<ListedJob> => reader.records({ ids: [id], queue });
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   let listed = await first(reachable(listing()));
-  const finished = await first(reader.history({ id, queue }));
+  const finished = listed && listed.state !== "failed" ? undefined : await first(reader.history({ id, queue }));
   if (!listed && finished) return { finished };
   // A driver that cannot look up waiting jobs says so here, since "not found" could be wrong.
   listed ??= await first(listing());
   if (!listed) return undefined;
-  const { messageId, reply } = (listed.state === "failed" && finished) || {};
+  const { messageId, reply } = finished ?? {};
   const delivery = { recipients: reader.recipientsOf(listed.job), messageId, reply };
   return { stored: { ...listed, delivery, results: standingOf(listed.job) } };
 }

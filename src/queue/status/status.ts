@@ -47,7 +47,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   const scope = await connection.scope(query.queue);
   const conditions = await readConditions(scope);
   const counts = await scope.driver.count(scope.queues);
-  const problems = await describeFailures(scope, maxAge);
+  const problems = await describeFailures(scope, maxAge, counts);
   const holds = new Map<string, HoldNote>();
   for (const count of counts) {
     const waiting = await readWaiting(connection, count, maxAge);
@@ -86,23 +86,25 @@ export function describeRetries({ jobs, lastError }: Retries): string {
   return `${plural(jobs, "job")} ${jobs === 1 ? "is" : "are"} being retried; last error: ${lastError}`;
 }
 
-async function* finishedSince({ driver, queues }: Scope, since: number): AsyncGenerator<Finished> {
+async function* finishedSince({ driver, queues }: Scope, since: number, storesFailed = true): AsyncGenerator<Finished> {
   const failed = new Set<string>();
   for await (const entry of driver.history({ queues, since })) {
     if (entry.state === "failed") failed.add(entry.id);
     yield entry;
   }
-  // A job that was failed as it was read, or restored as failed, has no line of history.
+  if (!storesFailed) return;
+  // A job that could not be read, or that was restored as failed, has no entry in the history.
   for await (const { job } of driver.list({ queues, states: ["failed"] })) {
     const { id, failedAt = 0, errors } = job;
     if (failedAt >= since && !failed.has(id)) yield { id, state: "failed", finishedAt: failedAt, errors };
   }
 }
 
-async function describeFailures(scope: Scope, maxAge: number): Promise<string[]> {
+async function describeFailures(scope: Scope, maxAge: number, counts: QueueCount[]): Promise<string[]> {
+  const storesFailed = counts.some(({ failed }) => failed > 0);
   const ids = new Set<string>();
   let latest: Finished | undefined;
-  for await (const job of finishedSince(scope, Date.now() - maxAge)) {
+  for await (const job of finishedSince(scope, Date.now() - maxAge, storesFailed)) {
     if (job.state !== "failed") continue;
     ids.add(job.id);
     if (!latest || job.finishedAt > latest.finishedAt) latest = job;
