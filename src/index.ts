@@ -18,7 +18,9 @@ export {
 export type { HistoryEntry, KeptKey, Receipt } from "./model/history.js";
 export { dueAt, type JobRecord, type JobState, restingState, revived, taskKey } from "./model/job.js";
 export type { Handler, TaskContext } from "./model/task.js";
-export type { AddOptions } from "./queue/add/draft.js";
+export type { BatchOptions } from "./queue/add/batch.js";
+export type { AddOptions, AddResult } from "./queue/add/draft.js";
+export type { MergeOptions } from "./queue/add/merge.js";
 export type { Finding } from "./queue/doctor/finding.js";
 export { Job } from "./queue/job.js";
 export { JobQueue, type JobQueueOptions } from "./queue/job-queue.js";

@@ -6,7 +6,9 @@ import type { JobRecord } from "../model/job.js";
 import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
 import type { RunResult } from "../worker/worker.js";
-import { ADD_OPTIONS, type AddOptions, draftJob, draftPayload } from "./add/draft.js";
+import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
+import { ADD_OPTIONS, type AddOptions, type AddResult, type Drafts, draftJob, draftPayload } from "./add/draft.js";
+import { draftMerge, type MergeOptions } from "./add/merge.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import {
@@ -86,6 +88,18 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     return (await this.store(records)).map(({ id }) => id);
   }
 
+  /** Adds the jobs of a JSON array or JSON Lines file, such as a backup: all of them, or none. */
+  async addBatch(file: Uint8Array | string, options: BatchOptions = {}): Promise<AddResult> {
+    checkOptions(options, BATCH_OPTIONS, "addBatch");
+    return this.#storeAll(draftBatch(bytesOf(file), options, this.connection), options);
+  }
+
+  /** Adds one job for each row of a CSV file: all of them, or none. */
+  async addMerge(taskName: string, csv: Uint8Array | string, options: MergeOptions = {}): Promise<AddResult> {
+    checkOptions(options, [...BATCH_OPTIONS, "mail", "key", "encoding", "onProgress"], "addMerge");
+    return this.#storeAll(await draftMerge(taskName, bytesOf(csv), options, this.connection), options);
+  }
+
   /** Adds a `{"job", "data"}` payload, given as JSON text. */
   async pushRaw(payload: string, options: AddOptions = {}): Promise<string> {
     checkOptions(options, ADD_OPTIONS, "pushRaw");
@@ -155,6 +169,10 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     for (const stop of this.#runs.keys()) stop.abort();
     await Promise.allSettled(this.#runs.values());
     await this.connection.close();
+  }
+
+  async #storeAll({ skipStored, ...drafts }: Drafts, { dryRun }: BatchOptions): Promise<AddResult> {
+    return { ...drafts, results: dryRun ? [] : await this.store(drafts.jobs, { skipStored }) };
   }
 
   async #storeOne(record: JobRecord): Promise<string> {

@@ -1,21 +1,12 @@
 import type { AddOptions } from "../../queue/add/draft.js";
 
-export interface MailFlags {
-  to?: string[];
-  email?: string[];
-  cc?: string[];
-  bcc?: string[];
-  replyTo?: string[];
-  from?: string;
-  subject?: string;
-  message?: string;
-  messageFile?: string;
-  text?: string;
-  textFile?: string;
-  header?: string[];
-  attach?: string[];
-  inline?: string[];
-}
+/** These can be repeated. */
+export const MAIL_LIST_FLAGS = ["to", "email", "cc", "bcc", "replyTo", "header", "attach", "inline"] as const;
+export const MAIL_TEXT_FLAGS = ["from", "subject", "message", "messageFile", "text", "textFile"] as const;
+
+export type MailFlags = Partial<
+  Record<(typeof MAIL_LIST_FLAGS)[number], string[]> & Record<(typeof MAIL_TEXT_FLAGS)[number], string>
+>;
 
 export interface AddFlags extends AddOptions, MailFlags {
   task?: string;

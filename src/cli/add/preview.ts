@@ -1,10 +1,10 @@
 import { formatEntry } from "../../codec/entry.js";
+import { isMailTask } from "../../mail/index.js";
 import { type JobRecord, restingState } from "../../model/job.js";
 import { isObject } from "../../util/objects.js";
 import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { print, terminalSafeJson } from "../output/streams.js";
-import { isMail } from "./single.js";
 
 const MAIL_LABELS = { from: "From", email: "To", cc: "Cc", bcc: "Bcc", replyTo: "Reply-To", subject: "Subject" };
 
@@ -26,7 +26,7 @@ function describe(job: JobRecord): string[] {
   if (job.availableAt !== undefined) lines.push(`Due: ${isoTime(job.availableAt)}`);
   if (job.expiresAt !== undefined) lines.push(`Expires: ${isoTime(job.expiresAt)}`);
   if (job.key !== undefined) lines.push(`Key: ${job.key}`);
-  const mail: unknown = isMail(job.taskName) && JSON.parse(job.data);
+  const mail: unknown = isMailTask(job.taskName) && JSON.parse(job.data);
   return [...lines, ...(isObject(mail) ? describeMail(mail) : [`Data: ${job.data}`]), ""];
 }
 

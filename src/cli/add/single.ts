@@ -1,11 +1,11 @@
 import { membersOf } from "../../codec/json/scan.js";
 import { parseJson } from "../../codec/json/syntax.js";
+import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
 import { isJobqError, UsageError, withErrorLocation } from "../../model/errors.js";
-import { type JobRecord, taskKey } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
 import { draftJob, draftPayload } from "../../queue/add/draft.js";
 import { Job } from "../../queue/job.js";
 import type { Connection } from "../../queue/wiring/connection.js";
-import { EMAIL_TASK } from "../../queue/wiring/tasks.js";
 import { complain, isTerminal } from "../output/streams.js";
 import type { AddFlags } from "./flags.js";
 import { readJsonFlag } from "./input.js";
@@ -17,15 +17,11 @@ const REQUIRED = [
   { field: "message", flag: "--message", question: "Message (HTML or plain text): " },
 ];
 
-export function isMail(taskName: string): boolean {
-  return taskKey(taskName) === taskKey(EMAIL_TASK);
-}
-
 /** `add --task`, with `--data`, the mail flags, or both: then the flags win. */
 export async function draftFromFlags(task: string, flags: AddFlags, connection: Connection): Promise<JobRecord> {
   const fields = await mailFields(flags);
   if (flags.data === undefined) {
-    if (isMail(task)) await completeMail(fields, connection);
+    if (isMailTask(task)) await completeMail(fields, connection);
     return draftJob(new Job(task, fields), flags, connection);
   }
   const { text, place } = await readJsonFlag("--data", flags.data);

@@ -2,34 +2,23 @@ import { type Command, Option } from "commander";
 import type { PushResult } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { type JobRecord, splitTaskName } from "../../model/job.js";
+import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
+import { MAX_BATCH_BYTES } from "../../queue/add/batch.js";
+import type { AddResult } from "../../queue/add/draft.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Connection } from "../../queue/wiring/connection.js";
 import { plural, printable } from "../../util/text.js";
 import { parseTime } from "../../util/time.js";
-import type { AddFlags } from "../add/flags.js";
-import { type Drafts, draftBatch, draftMerge } from "../add/many.js";
+import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS } from "../add/flags.js";
+import { nameOf, readBytes } from "../add/input.js";
+import { mailFields } from "../add/mail.js";
 import { preview } from "../add/preview.js";
 import { draftFromFlags, draftFromRaw } from "../add/single.js";
 import { countFlag, defineCommand, durationFlag, repeatedFlag, withQueue } from "../command.js";
+import { Progress } from "../output/progress.js";
 import { complain, printJson, printLines } from "../output/streams.js";
 
-const MAIL_FLAGS = [
-  "to",
-  "email",
-  "cc",
-  "bcc",
-  "replyTo",
-  "from",
-  "subject",
-  "message",
-  "messageFile",
-  "text",
-  "textFile",
-  "header",
-  "attach",
-  "inline",
-];
-const WHOLE_JOB = ["task", "data", "csv", ...MAIL_FLAGS];
+const WHOLE_JOB = ["task", "data", "csv", ...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
 const MOST_WARNINGS = 5;
 
 export function addCommand(program: Command): void {
@@ -92,31 +81,45 @@ export function addCommand(program: Command): void {
 }
 
 async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
-  const { jobs, skipStored } = await draft(flags, queue.connection);
+  const { jobs, results, ignoredFields = [] } = await queueJobs(queue, flags);
+  if (ignoredFields.length > 0)
+    complain(`these fields are kept, but mean nothing to jobq: ${ignoredFields.slice(0, 10).join(", ")}`);
   warnAbout(jobs, flags, queue.connection);
   if (flags.dryRun) return preview(jobs, flags.json === true);
-  const results = await queue.store(jobs, { skipStored });
   explainSkipped(results);
   if (!flags.json) return printLines(results.map(({ id }) => printable(id)));
   printJson(flags.batch === undefined && flags.csv === undefined ? results[0] : results);
 }
 
-async function draft(flags: AddFlags, connection: Connection): Promise<Drafts> {
-  const { task, raw, batch, csv } = flags;
-  if (flags.encoding !== undefined && csv === undefined) throw new UsageError("--encoding goes with --csv");
-  if (batch !== undefined) return draftBatch(batch, flags, connection);
-  if (raw !== undefined) return { jobs: [await draftFromRaw(raw, flags, connection)] };
+async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult> {
+  const { task, raw, batch, csv, encoding, key, dryRun, delay, at, expires, attempts } = flags;
+  const options = { queue: flags.queue, delay, at, expires, attempts, dryRun };
+  const addOne = async (job: JobRecord): Promise<AddResult> => ({
+    jobs: [job],
+    results: dryRun ? [] : await queue.store([job]),
+  });
+  if (encoding !== undefined && csv === undefined) throw new UsageError("--encoding goes with --csv");
+  if (batch !== undefined)
+    return queue.addBatch(await readBytes(batch, MAX_BATCH_BYTES), { ...options, fileName: nameOf(batch) });
+  if (raw !== undefined) return addOne(await draftFromRaw(raw, flags, queue.connection));
   if (task === undefined)
     throw new UsageError("add needs --task, --raw or --batch", "Add --help to see the flags and examples.");
-  return csv === undefined
-    ? { jobs: [await draftFromFlags(task, flags, connection)] }
-    : draftMerge(task, csv, flags, connection);
+  if (csv === undefined) return addOne(await draftFromFlags(task, flags, queue.connection));
+
+  const merge = { ...options, fileName: nameOf(csv), encoding, key, mail: await mailFields(flags) };
+  const rows = await readBytes(csv, MAX_FILE_QUEUE_BYTES);
+  let bar: Progress | undefined;
+  const onProgress = (_done: number, total: number): void => {
+    bar ??= new Progress("Merging", total);
+    bar.advance();
+  };
+  return queue.addMerge(task, rows, { ...merge, onProgress }).finally(() => bar?.finish());
 }
 
-function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, { tasks, config }: Connection): void {
-  if (config.driver === "null")
+function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, { tasks, config, capabilities }: Connection): void {
+  if (capabilities.discardsJobs)
     complain(`the connection "${config.name}" discards every job: nothing is stored or run`);
-  if (config.driver === "null" || config.driver === "sync") return;
+  if (!capabilities.storesJobs) return;
   const names = new Set(
     jobs.filter((job) => job.failedAt === undefined).map((job) => splitTaskName(job.taskName).task),
   );
@@ -126,7 +129,7 @@ function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, { tasks, config 
   const elsewhere = [...new Set(jobs.map(({ queue }) => queue))].filter(
     (queue) => queue !== (flags.queue ?? config.queue),
   );
-  if (elsewhere.length > 0 && config.driver !== "file") {
+  if (elsewhere.length > 0 && !capabilities.coversEveryQueue) {
     complain(
       "warning: some jobs are not in this connection's queue",
       `Commands see them only with --queue ${elsewhere.join(",")}`,

@@ -3,6 +3,7 @@
 import { isRawPayload, readEntry } from "../../codec/entry.js";
 import { checkLimits, isName, isQueueName, LAST_UNIX_SECOND } from "../../codec/fields.js";
 import { isSerializedPhp, type JobDefaults, readPayload } from "../../codec/payload.js";
+import type { PushResult } from "../../model/driver.js";
 import { InputError, UsageError } from "../../model/errors.js";
 import { BULK_QUEUE, DEFAULT_QUEUE, type JobRecord, newJobId } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
@@ -25,9 +26,22 @@ export interface AddOptions {
 
 export const ADD_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "key"] satisfies (keyof AddOptions)[];
 
+/** Checked jobs that are not stored yet. */
+export interface Drafts {
+  readonly jobs: JobRecord[];
+  /** Whether some jobs brought their own id, and so may be stored already. */
+  readonly skipStored?: boolean;
+  /** Fields of the input that are kept, but mean nothing to jobq. */
+  readonly ignoredFields?: string[];
+}
+
+/** `results` has one entry for each job, or none after a dry run. */
+export type AddResult = Omit<Drafts, "skipStored"> & { readonly results: PushResult[] };
+
 interface Destination {
   readonly tasks: TaskSource;
-  readonly config?: { readonly driver: string; readonly queue: string };
+  readonly config?: { readonly queue: string };
+  readonly capabilities?: { readonly coversEveryQueue: boolean };
 }
 
 export function draftJob(
@@ -58,7 +72,7 @@ export function draftEntry(text: string, fields: unknown, options: AddOptions, t
   if (isRawPayload(fields)) return withOptions(checked({ ...job, id: defaults.id }, to), options);
   if (!isFromBackup(fields)) return withOptions(checked(job, to), options);
   // On a server nothing would look in the file store's two queues, and `default` may be Laravel's.
-  const isStray = to.config?.driver !== "file" && [DEFAULT_QUEUE, BULK_QUEUE].includes(job.queue);
+  const isStray = !to.capabilities?.coversEveryQueue && [DEFAULT_QUEUE, BULK_QUEUE].includes(job.queue);
   return withOptions(isStray ? { ...job, queue: defaults.queue } : job, options);
 }
 
