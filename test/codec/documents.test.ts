@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { documentsIn } from "../../src/codec/json/documents.js";
+import { BatchMeter } from "../../src/codec/json/limits.js";
 
 test("finds the end of a string of any length, wherever its quotes and backslashes fall", () => {
   const values = [];
@@ -11,4 +12,21 @@ test("finds the end of a string of any length, wherever its quotes and backslash
   }
   const file = Buffer.from(JSON.stringify(values));
   expect(Array.from(documentsIn(file, { lines: false }), ({ value }) => value)).toEqual(values);
+});
+
+test("refuses endless nesting without parsing it", () => {
+  const file = Buffer.alloc(1_000_000, "[");
+  for (const lines of [true, false]) expect(() => [...documentsIn(file, { lines })]).toThrow("100 levels deep");
+});
+
+test("refuses an oversized job while it arrives, but not as many bytes of small jobs on one line", () => {
+  const feed = (start: string, piece: string) => () => {
+    const meter = new BatchMeter();
+    const chunk = Buffer.from(piece);
+    meter.add(Buffer.from(start));
+    for (let count = 0; count < 60; count++) meter.add(chunk);
+  };
+  const megabyte = "x".repeat(2 ** 20);
+  expect(feed('{}\n{"a":"\\"}', megabyte)).toThrow("the job on line 2 is larger than the limit of 50 MB");
+  expect(feed("[", `{"a":"${megabyte}"},`)).not.toThrow();
 });

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { InputError, messageOf } from "../../model/errors.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
+import { refuseLongEntry } from "./limits.js";
 import { BACKSLASH, COMMA, closes, opens, QUOTE } from "./scan.js";
 import { type Position, parseJson, syntaxError } from "./syntax.js";
 
@@ -31,8 +32,10 @@ export function* documentsIn(file: Uint8Array, { lines }: { lines: boolean }): G
     const end = endOfValue(bytes, start);
     if (end === start)
       throw fault(at < bytes.length ? "a value is missing, or a comma is left over" : "the file ends too early");
-    const text = bytes.toString("utf8", start, end);
     const position = (): Position => positionOf(bytes, start);
+    // In jobs.json, an oversized entry becomes a failed job, and does not stop the others.
+    if (lines) refuseLongEntry(end - start, () => position().line);
+    const text = bytes.toString("utf8", start, end);
     at = skipSpace(bytes, end);
     return { text, value: parseValue(text, position), line: () => position().line };
   };

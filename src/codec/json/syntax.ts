@@ -1,5 +1,10 @@
 import { parse as parseSlowly } from "lossless-json";
 import { InputError } from "../../model/errors.js";
+import { MEGABYTE } from "../../model/limits.js";
+import { refuseDeepNesting } from "./limits.js";
+
+/** The parser that explains a fault takes many times the text's size in memory. */
+const LONGEST_EXPLAINED = 4 * MEGABYTE;
 
 export interface Position {
   line: number;
@@ -8,10 +13,11 @@ export interface Position {
 
 /** `JSON.parse`, with an InputError that gives the line and column. `start` is where `text` begins in its file. */
 export function parseJson(text: string, start: () => Position = () => ({ line: 1, column: 1 })): unknown {
+  refuseDeepNesting(text);
   try {
     return JSON.parse(text);
-  } catch {
-    const { problem, offset } = findFault(text);
+  } catch (error) {
+    const { problem, offset } = text.length > LONGEST_EXPLAINED ? faultIn(error as Error) : findFault(text);
     const before = text.slice(0, offset);
     throw syntaxError(commonMistake(before, text.slice(offset)) ?? problem, positionAfter(before, start()));
   }
@@ -49,4 +55,12 @@ function commonMistake(before: string, after: string): string | undefined {
   if (/^(\/[/*]|#)/.test(after)) return "JSON allows no comments";
   if (/^[\]}]/.test(after) && before.trimEnd().endsWith(",")) return "JSON allows no comma after the last item";
   return /^['“”‘’]/.test(after) ? 'JSON needs straight double quotes (")' : undefined;
+}
+
+function faultIn({ message }: Error): { problem: string; offset: number } {
+  const offset = /in JSON at position (\d+)/.exec(message)?.[1];
+  return {
+    problem: `the ${offset ? "text here" : "value that starts here"} is malformed`,
+    offset: Number(offset ?? 0),
+  };
 }
