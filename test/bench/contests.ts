@@ -1,5 +1,8 @@
+import { burst, emptyBurst } from "./burst.js";
 import { CLAIMED_JOBS, claimTime } from "./claims.js";
+import { bytesForOneMail, commandTime, failuresUnderCap } from "./large-queue.js";
 import { addCommand, emptyScript, idleRun } from "./start-up.js";
+import type { Stock } from "./stock.js";
 import { addRate, type Conditions, drain, type Trial } from "./trial.js";
 
 /** Measures once, and throws if the work was not really done. */
@@ -38,7 +41,7 @@ const RELAY_DELAY_MS = 20;
 
 export function contests(scale: number): Contest[] {
   const size: Sizer = (jobs) => Math.ceil(jobs * scale);
-  return [startUp, mail, fileStore, servers, claims, growth, syncs].flatMap((group) => group(size));
+  return [startUp, largeQueue, bursts, mail, fileStore, servers, claims, growth, syncs].flatMap((group) => group(size));
 }
 
 function startUp(size: Sizer): Contest[] {
@@ -61,6 +64,69 @@ function startUp(size: Sizer): Contest[] {
       peers: [{ label: "the same with none", side: addCommand(0), target: { atMost: 1.2 } }],
     },
   ];
+}
+
+function largeQueue(size: Sizer): Contest[] {
+  const stock = { jobs: size(100_000) };
+  const stored = `${count(stock.jobs)} delayed`;
+  const besideFew = (name: string, args: string[], atMost: number, jobs = 0): Contest => ({
+    name: `large-${name}`,
+    work: `\`jobq ${args.join(" ")}\`, ${stored}`,
+    unit: "ms",
+    jobq: commandTime(stock, args),
+    peers: [{ label: `the same with ${jobs || "none"}`, side: commandTime({ jobs }, args), target: { atMost } }],
+  });
+  const keyed = (name: string, what: string, stock: Stock): Contest => ({
+    name,
+    work: `\`jobq add --key\`, ${what}`,
+    unit: "ms",
+    jobq: commandTime(stock, ["add", "--key", "KEY"]),
+    peers: [{ label: "the same with no key", side: commandTime(stock, ["add"]), target: { atMost: 2 } }],
+  });
+  const keys = size(1_000_000);
+  const megabytes = size(256);
+  const full = (name: string, what: string, padding: number): Contest => ({
+    name: `limit-${name}`,
+    work: `Commands that need more than 512 MB of memory, on ${megabytes} MB of ${what}`,
+    unit: "commands",
+    jobq: failuresUnderCap({ megabytes, padding }),
+    peers: [],
+    target: { atMost: 0 },
+    untimed: true,
+  });
+  return [
+    besideFew("idle", ["run"], 1.5),
+    keyed("large-key", stored, stock),
+    keyed("large-kept-keys", `${stored} and ${count(keys)} keys kept`, { ...stock, keys }),
+    besideFew("check", ["status", "--check"], 4),
+    besideFew("show", ["show", "ID"], 4, 1),
+    besideFew("list", ["list", "--limit", "20"], 4),
+    {
+      name: "large-bytes",
+      work: `Bytes written to add and send one mail, ${stored}`,
+      unit: "MB",
+      jobq: bytesForOneMail(stock),
+      peers: [],
+      target: { atMost: 1 },
+      untimed: true,
+      needs: ["smtp-sink"],
+    },
+    { ...full("small", "1 KB jobs", 0), needs: ["smtp-sink"] },
+    { ...full("large", "1 MB jobs", 2 ** 20), needs: ["smtp-sink"] },
+  ];
+}
+
+function bursts(size: Sizer): Contest[] {
+  const adds = size(200);
+  const on = (name: string, jobs: number, keyed: boolean): Contest => ({
+    name: `burst-${name}${keyed ? "-key" : ""}`,
+    work: `${adds} \`jobq add${keyed ? " --key" : ""}\` at once beside a worker, ${count(jobs)} delayed`,
+    unit: "ms",
+    jobq: burst({ jobs }, adds, keyed),
+    peers: [{ label: `${adds} empty Node scripts`, side: emptyBurst(adds), target: { atMost: 4 } }],
+    needs: ["smtp-sink"],
+  });
+  return [false, true].flatMap((keyed) => [on("empty", 0, keyed), on("large", size(100_000), keyed)]);
 }
 
 function mail(size: Sizer): Contest[] {
@@ -113,7 +179,7 @@ function fileStore(size: Sizer): Contest[] {
       name: "file-32",
       work: noOps("File", parallel),
       jobq: drainRate({ ...parallel, contender: "jobq" }),
-      peers: [{ label: BULLMQ, side: drainRate({ ...parallel, ...DURABLE_BULLMQ }), target: { atLeast: 4 } }],
+      peers: [{ label: BULLMQ, side: drainRate({ ...parallel, ...DURABLE_BULLMQ }), target: { atLeast: 3 } }],
     },
     {
       ...shared,

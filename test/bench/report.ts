@@ -15,6 +15,10 @@ export const METHOD = `Figures are medians over the rounds. A ratio is jobq's fi
 - The jobs of a drain are added beforehand, by another process. The bare pool has them in memory and stores nothing.
 - Each job must be seen exactly once, smtp-sink's counter must agree, and a new process must find the queue empty
   (or, after adding, full). Otherwise the benchmark fails.
+- A large queue is a plain \`jobs.json\` that jobq has changed once and run once. The rounds of a row share it.
+- Bytes written are Linux's count of all that the two commands wrote, to files, sockets and pipes.
+- At the limit, a command counts if it fails with its heap capped at 512 MB, or its resident memory peaks above that.
+- A burst is timed from the first spawn to the last exit. The worker must then send every mail, and still be alive.
 - BullMQ deletes finished jobs and trims its events. nodemailer has \`TCP_NODELAY\` and never renews a connection.
 - Graphile Worker is shown twice. With its defaults a crash repeats only the jobs in flight, as with jobq. With the
   batching from its performance page it locks 500 jobs ahead, and starts a job before the last result is stored.`;

@@ -7,9 +7,9 @@ import { homeOf } from "./contenders/home.js";
 import { payloads } from "./contenders/payloads.js";
 import type { Side } from "./contests.js";
 import { median } from "./report.js";
+import { COMMAND } from "./stock.js";
 import { bareEnvironment, type Conditions, confirmStored, type Plan, staged, step } from "./trial.js";
 
-const COMMAND = join(__dirname, "../../bin/jobq.js");
 /** One run is too short to time well, so a round's figure is the median of this many. */
 const RUNS = 11;
 

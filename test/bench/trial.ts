@@ -96,7 +96,7 @@ export async function staged<T>(trial: Trial, work: (plan: Plan, defer: Defer) =
 }
 
 export async function step<Result>(
-  name: "fill" | "add" | "drain" | "claim" | "count",
+  name: "fill" | "keepKeys" | "add" | "drain" | "claim" | "count",
   plan: Plan,
   { signal, nodeFlags = [] }: Conditions,
 ): Promise<Result> {

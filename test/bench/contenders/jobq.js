@@ -25,6 +25,18 @@ exports.claim = (plan) =>
     return times;
   });
 
+/** Leaves `jobs` keys kept, as that many finished jobs would have. */
+exports.keepKeys = (plan) =>
+  withQueue(plan, async (queue) => {
+    const { driver } = await queue.connection.scope();
+    const until = Date.now() + 7 * 24 * 3600 * 1000;
+    const receipts = Array.from({ length: plan.jobs }, (_, n) => ({
+      key: { name: `kept-${n}`, id: `job_${n}`, until },
+    }));
+    while (receipts.length > 0) await driver.record(receipts.splice(-50_000));
+    return plan.jobs;
+  });
+
 exports.count = (plan) =>
   withQueue(plan, async (queue) => {
     const counts = await queue.counts();

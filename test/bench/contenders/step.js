@@ -27,6 +27,7 @@ const steps = {
     confirmEachRanOnce(plan.mail && contender.mailed ? await contender.mailed(plan) : seen);
     return measures;
   },
+  keepKeys: () => contender.keepKeys(plan),
   claim: () => contender.claim(plan),
   count: () => contender.count(plan),
 };

@@ -1,6 +1,6 @@
 import { fuzzing } from "../fuzz/scenario.js";
 import { clockJumps, stops } from "./leases.js";
-import { handEdits, rivals } from "./meddling.js";
+import { handEdits, inPlaceWriters, rivals } from "./meddling.js";
 import { mutants } from "./mutants.js";
 import { badRelay, restarts } from "./outages.js";
 import { crashes, fullDisk, ioErrors } from "./steps.js";
@@ -16,6 +16,7 @@ export const SCENARIOS = [
   badDisk,
   rivals,
   handEdits,
+  inPlaceWriters,
   stops,
   clockJumps,
   badRelay,

@@ -1,5 +1,6 @@
 // A command is made to stand still at each of its steps in turn, while somebody else gets at the queue.
-import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { closeSync, openSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "../../support/wait.js";
 import { type Actor, acknowledge, acknowledgeRemoval, add, nameOf, newMails } from "../rig/actors.js";
 import type { Random } from "../rig/random.js";
@@ -7,6 +8,8 @@ import { recover } from "../rig/recovery.js";
 import type { Site } from "../rig/site.js";
 import { inParallel, type Scenario, type Settings, type Tally } from "../rig/tally.js";
 import { BLIND_ADD, FIRST_ADD, FIRST_RUN, type Point, pointsOf, REMOVAL, SMALL_ADD } from "./acts.js";
+
+const WRITER_DELAY_MS = 20;
 
 export const rivals: Scenario = {
   name: "rivals",
@@ -30,6 +33,18 @@ export const handEdits: Scenario = {
       "hand edits",
       editByHand,
     );
+  },
+};
+
+export const inPlaceWriters: Scenario = {
+  name: "in-place",
+  promise: "loses nothing when another program empties jobs.json and writes it back a moment later",
+  async run(tally, settings) {
+    const points = await pointsOf([SMALL_ADD, REMOVAL, FIRST_RUN]);
+    // A writer that opens the file at this step is left writing into a file that jobq has replaced.
+    const renames = points.filter(({ call }) => call === "rename jobs.json");
+    const chosen = settings.short ? [...new Set([...renames, ...settings.random.sample(points, 4)])] : points;
+    await meddle(tally, chosen, settings, "writes in place", writeInPlace);
   },
 };
 
@@ -74,6 +89,21 @@ async function editByHand({ queueFile, evidence }: Site, { act }: Point, random:
   const saved = random.oneIn(2) ? queueFile : `${queueFile}~`;
   writeFileSync(saved, JSON.stringify(entries, null, 2));
   renameSync(saved, queueFile);
+  acknowledge(evidence, mails, []);
+}
+
+/** As PHP's `file_put_contents` does: the open empties the file, and jobq goes on before the text is back. */
+async function writeInPlace(site: Site, _point: Point, random: Random) {
+  const { queueFile, evidence } = site;
+  const mails = newMails(evidence, 1);
+  const text = JSON.stringify([...JSON.parse(readFileSync(queueFile, "utf8")), ...mails], null, 2);
+  const written = random.oneIn(2) ? 0 : text.length >> 1;
+  const file = openSync(queueFile, "w");
+  writeFileSync(file, text.slice(0, written));
+  site.resume();
+  await sleep(WRITER_DELAY_MS);
+  writeFileSync(file, text.slice(written));
+  closeSync(file);
   acknowledge(evidence, mails, []);
 }
 
