@@ -1,10 +1,11 @@
-import { closeSync, fstatSync, openSync, readFileSync, type Stats, statSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readFileSync, type Stats } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseJson } from "../codec/json/syntax.js";
 import { isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../model/errors.js";
 import type { Variables } from "../model/task.js";
 import { DAY } from "../util/duration.js";
+import { onPossiblePipe } from "../util/pipes.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
 import { type Config, checkConfig } from "./schema.js";
@@ -59,7 +60,7 @@ export function loadSettings(overrides: Overrides): Settings {
   const home = homeOf(overrides);
   const configPath = join(home, "config.json");
   const envPath = join(home, ".env");
-  const saved = readSettingsFile(envPath, parseEnvFile)?.content ?? {};
+  const saved = readEnvFile(envPath);
   const configFile = readSettingsFile(configPath, (text) => checkConfig(text.trim() === "" ? {} : parseJson(text)));
   const config = configFile?.content;
   const { connections } = overrides;
@@ -96,6 +97,10 @@ export function loadSettings(overrides: Overrides): Settings {
   };
 }
 
+export function readEnvFile(path: string): Variables {
+  return readSettingsFile(path, parseEnvFile)?.content ?? {};
+}
+
 /** Runs `read`, and reports what it finds wrong as a fault in the settings at `place`. */
 export function inSettings<T>(place: string, read: () => T): T {
   try {
@@ -110,14 +115,9 @@ export function inSettings<T>(place: string, read: () => T): T {
 }
 
 function readSettingsFile<T>(path: string, parse: (text: string) => T): { content: T; stats: Stats } | undefined {
-  let file: number | undefined;
   try {
-    file = openSync(path, "r");
-    const bytes = readFileSync(file);
-    const stats = fstatSync(file);
-    // Secret managers serve settings through a pipe. Until Node stats something else, its module loader then stops
-    // following symbolic links (nodejs/node#51142).
-    if (stats.isFIFO()) statSync("/");
+    // Secret managers serve settings through a pipe.
+    const { bytes, stats } = onPossiblePipe(() => readWithStats(path));
     return { content: inSettings(path, () => parse(decodeText(bytes))), stats };
   } catch (error) {
     const code = systemCode(error);
@@ -127,8 +127,16 @@ function readSettingsFile<T>(path: string, parse: (text: string) => T): { conten
       `cannot read ${path}: ${code === "EACCES" ? "permission denied" : code}`,
       "No job was touched. Check that the home is a folder of this user's.",
     );
+  }
+}
+
+/** Both come from one descriptor, so the owner and mode are those of the file that was read. */
+function readWithStats(path: string): { bytes: Buffer; stats: Stats } {
+  const file = openSync(path, "r");
+  try {
+    return { bytes: readFileSync(file), stats: fstatSync(file) };
   } finally {
-    if (file !== undefined) closeSync(file);
+    closeSync(file);
   }
 }
 

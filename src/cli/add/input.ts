@@ -2,6 +2,7 @@
 import { createReadStream, readFileSync, statSync } from "node:fs";
 import { InputError, messageOf, systemCode, UsageError, withErrorLocation } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { onPossiblePipe } from "../../util/pipes.js";
 import { decodeText } from "../../util/text.js";
 
 const REASONS: Record<string, string> = {
@@ -21,8 +22,7 @@ export async function readBytes(source: string, limit: number = MAX_JOB_BYTES): 
   const tooLarge = (): InputError =>
     new InputError(`${nameOf(source)} is larger than the limit of ${megabytes(limit)}`, "Nothing was queued.");
   try {
-    // `bigint` because it may be a pipe: see `isTerminal`.
-    const stats = source === "-" ? undefined : statSync(source, { bigint: true });
+    const stats = source === "-" ? undefined : onPossiblePipe(() => statSync(source));
     if (stats && stats.size > limit) throw tooLarge();
     if (stats?.isFile()) return readFileSync(source);
     const chunks: Buffer[] = [];

@@ -2,6 +2,7 @@
 // setting up Node's own streams.
 import { fstatSync, writeSync } from "node:fs";
 import { messageOf, StorageError, systemCode } from "../../model/errors.js";
+import { onPossiblePipe } from "../../util/pipes.js";
 import { printable } from "../../util/text.js";
 
 export type StreamName = "stdin" | "stdout" | "stderr";
@@ -73,8 +74,7 @@ export function complain(problem: string, advice?: string): void {
 }
 
 export function isTerminal(stream: StreamName): boolean {
-  // After a stat of a pipe without `bigint`, Node's module loader stops following symbolic links (nodejs/node#51142).
-  return fstatSync(DESCRIPTORS[stream], { bigint: true }).isCharacterDevice() && process[stream].isTTY === true;
+  return onPossiblePipe(() => fstatSync(DESCRIPTORS[stream])).isCharacterDevice() && process[stream].isTTY === true;
 }
 
 /** Undefined unless the stream is a terminal. */

@@ -1,5 +1,6 @@
 import type { Fields } from "../../codec/fields.js";
 import { InputError } from "../../model/errors.js";
+import { nearest } from "../../util/nearest.js";
 import { printable, shorten } from "../../util/text.js";
 
 /**
@@ -11,19 +12,7 @@ export function refuseNearMisses(fields: Fields, known: readonly string[], other
     const couldBeContent = typeof value === "string" || (typeof value === "object" && value !== null);
     if (!couldBeContent || known.includes(name)) continue;
     const typed = name.toLowerCase().replace(/[\s_-]/g, "");
-    const meant = Object.hasOwn(otherNames, typed)
-      ? otherNames[typed]
-      : known.find((field) => withinOneSlip(typed, field.toLowerCase()));
+    const meant = Object.hasOwn(otherNames, typed) ? otherNames[typed] : nearest(typed, known, 1);
     if (meant) throw new InputError(`unknown field "${printable(shorten(name, 40))}"; did you mean "${meant}"?`);
   }
-}
-
-/** One letter added, dropped or changed, or two neighbours swapped. */
-function withinOneSlip(typed: string, word: string): boolean {
-  let at = 0;
-  while (at < word.length && typed[at] === word[at]) at++;
-  const restsMatch = (inTyped: number, inWord: number): boolean =>
-    typed.slice(at + inTyped) === word.slice(at + inWord);
-  const swapped = typed[at] === word[at + 1] && typed[at + 1] === word[at];
-  return restsMatch(1, 0) || restsMatch(0, 1) || restsMatch(1, 1) || (swapped && restsMatch(2, 2));
 }

@@ -1,7 +1,8 @@
 import { X509Certificate } from "node:crypto";
-import { readFileSync, statSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { messageOf, SettingsError } from "../../model/errors.js";
 import { MINUTE } from "../../util/duration.js";
+import { onPossiblePipe } from "../../util/pipes.js";
 import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
 import type { MailSetting, MailSettings } from "../settings.js";
@@ -70,10 +71,7 @@ export class SmtpAccount {
 
   #load<T>(name: MailSetting, path: string, use: (text: string) => T): T {
     try {
-      const bytes = readFileSync(path);
-      // It may have been a pipe, and packages are still to be loaded: see `readSettingsFile`.
-      statSync("/");
-      return use(decodeText(bytes));
+      return use(decodeText(onPossiblePipe(() => readFileSync(path))));
     } catch (error) {
       // A key pasted in place of its path must not be quoted back.
       const fault = path.includes("-----") ? "it must be the path of a file" : messageOf(error);

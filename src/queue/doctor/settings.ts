@@ -1,12 +1,12 @@
-import { existsSync, readFileSync, statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { parseEnvFile } from "../../config/env-file.js";
+
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
 import { suggest, type Target } from "../../config/target.js";
 import { MAIL_SETTINGS } from "../../mail/index.js";
-import type { Variables } from "../../model/task.js";
-import { decodeText, shellWord } from "../../util/text.js";
+
+import { shellWord } from "../../util/text.js";
 import { type Finding, failure } from "./finding.js";
 
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
@@ -48,15 +48,6 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
     return { check, state: "warning", detail: `cron will not see this shell's ${credentials.join(", ")}`, cure };
   }
   return { check, state: "ok", detail: "no setting is in this shell alone" };
-}
-
-/** What .env says, for when the rest of the settings are broken. Undefined if it is the broken one. */
-export function readEnvAlone(path: string): Variables | undefined {
-  try {
-    return existsSync(path) ? parseEnvFile(decodeText(readFileSync(path))) : {};
-  } catch {
-    return undefined;
-  }
 }
 
 /** Whether any user can reach the file and read or write it. */

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
 import { EMAIL_TASK, emailTask, MAIL_SETTINGS } from "../../mail/index.js";
 import type { Task, Variables } from "../../model/task.js";
@@ -6,7 +7,6 @@ import { findJobs } from "../jobs/edit.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { attempt, type Finding } from "./finding.js";
-import { readEnvAlone } from "./settings.js";
 
 export async function* checkTasks(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
   const { tasks, settings } = connection;
@@ -22,9 +22,12 @@ export async function* checkTasks(connection: Connection, status: Status | undef
 /** For when the settings as a whole cannot be loaded: the relay needs only .env. */
 export async function checkRelayAlone(home: string): Promise<Finding> {
   const envPath = join(home, ".env");
-  const saved = readEnvAlone(envPath);
-  if (!saved) return { check: "relay", state: "skipped", detail: `${envPath} could not be read` };
-  const variables = { ...saved, ...process.env };
+  let variables: Variables;
+  try {
+    variables = { ...readEnvFile(envPath), ...process.env };
+  } catch {
+    return { check: "relay", state: "skipped", detail: `${envPath} could not be read` };
+  }
   if (!hasMailSettings(variables)) return noRelay(envPath);
   return diagnose("relay", emailTask({ name: EMAIL_TASK, policy: {}, home, variables }));
 }
