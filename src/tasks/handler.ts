@@ -18,22 +18,22 @@ export function handlerTask({ name, policy }: Pick<TaskSetup, "name" | "policy">
 const DONE: Outcome = { kind: "done" };
 
 export async function callHandler(handler: Handler, attempt: Attempt): Promise<Outcome> {
-  const context = new Context(attempt);
+  const context = new HandlerContext(attempt);
   try {
     await handler(parseData(attempt.job.data), context);
-    return context.verdict ?? DONE;
+    return context.requestedOutcome ?? DONE;
   } catch (error) {
-    return context.verdict ?? { kind: "retry", reason: messageOf(error) };
+    return context.requestedOutcome ?? { kind: "retry", reason: messageOf(error) };
   }
 }
 
-class Context implements TaskContext {
+class HandlerContext implements TaskContext {
   readonly id: string;
   readonly task: string;
   readonly method: string;
   readonly attempt: number;
-  /** Kept here and not in the thrown error, so that it stands even if the handler catches that. */
-  verdict: Failed | Retry | undefined;
+  /** Set by `fail` or `retryLater`. Kept here so that it applies even if the handler catches the error they throw. */
+  requestedOutcome: Failed | Retry | undefined;
   readonly #source: Attempt;
 
   constructor(source: Attempt) {
@@ -43,7 +43,7 @@ class Context implements TaskContext {
     this.#source = source;
   }
 
-  /** Read on demand: making a signal takes longer than all the rest of a small job. */
+  /** A getter, because creating an AbortSignal takes longer than all the rest of a small job. */
   get signal(): AbortSignal {
     return this.#source.signal;
   }
@@ -55,8 +55,8 @@ class Context implements TaskContext {
     return this.#end({ kind: "retry", after, reason: reason ?? `asked to run again in ${formatDuration(after)}` });
   };
 
-  #end(verdict: Failed | Retry): never {
-    this.verdict = verdict;
-    throw new Error(verdict.reason);
+  #end(outcome: Failed | Retry): never {
+    this.requestedOutcome = outcome;
+    throw new Error(outcome.reason);
   }
 }

@@ -3,34 +3,34 @@ import { splitTaskName } from "../../model/job.js";
 import type { Attempt, Outcome, TaskSetup, Variables } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
 import { unlessAborted, within } from "../../util/promises.js";
-import { Child, describeExit, type Exit, GRACE, LAUNCHER } from "../process/child.js";
 import { taskEnvironment } from "../process/environment.js";
-import { Guard } from "../process/guard.js";
-import { machineHold } from "../process/holds.js";
+import { spawnFailureHold } from "../process/holds.js";
 import type { Runner } from "../process/lazy.js";
-import { withLastLine } from "../process/output.js";
-import { Pool } from "../process/pool.js";
-import { Program } from "./program.js";
+import { withLastLine } from "../process/output-tail.js";
+import { ProcessPool } from "../process/process-pool.js";
+import { Reaper } from "../process/reaper.js";
+import { describeExit, type ExitStatus, KILL_GRACE, LAUNCHER, TaskProcess } from "../process/task-process.js";
+import { Executable } from "./executable.js";
 
-/** EX_DATAERR in sysexits.h. */
-const BAD_DATA = 65;
-/** What a shell or `env` exits with when it cannot run a program. A script may use them too. */
-const NOT_RUN = [126, 127];
+/** The exit code that fails a job with no retry: EX_DATAERR in sysexits.h. */
+const EXIT_BAD_DATA = 65;
+/** What a shell or `env` exits with when it cannot run a program. A script may also exit with these codes. */
+const EXITS_CANNOT_RUN = [126, 127];
 /** How long, in milliseconds, a filter such as `tee` may go on printing after the command has exited. */
-const LINGER = 250;
+const OUTPUT_WAIT = 250;
 
 export class CommandRunner implements Runner {
-  readonly #guards = new Pool(Guard.start);
+  readonly #reapers = new ProcessPool(Reaper.start);
   readonly #setup: TaskSetup;
   readonly #command: readonly string[];
   readonly #env: Variables;
-  readonly #program: Program;
+  readonly #executable: Executable;
 
   constructor(setup: TaskSetup, command: readonly string[]) {
     this.#setup = setup;
     this.#command = command;
     this.#env = taskEnvironment(setup);
-    this.#program = new Program(command[0] ?? "", setup.home, this.#env.PATH ?? "");
+    this.#executable = new Executable(command[0] ?? "", setup.home, this.#env.PATH ?? "");
   }
 
   async run(attempt: Attempt): Promise<Outcome> {
@@ -38,19 +38,19 @@ export class CommandRunner implements Runner {
     if (`${id}${taskName}`.includes("\0")) {
       return { kind: "failed", reason: "the job's id or method holds a NUL, which cannot be passed to a command" };
     }
-    return this.#guards.use((guard) => this.#runUnder(guard, attempt)).catch(machineHold);
+    return this.#reapers.use((reaper) => this.#runWith(reaper, attempt)).catch(spawnFailureHold);
   }
 
   async diagnose(): Promise<string> {
-    return this.#program.describe();
+    return this.#executable.describe();
   }
 
   close(): Promise<void> {
-    return this.#guards.close();
+    return this.#reapers.close();
   }
 
-  async #runUnder(guard: Guard, { job, signal }: Attempt): Promise<Outcome> {
-    const child = await Child.start(guard, {
+  async #runWith(reaper: Reaper, { job, signal }: Attempt): Promise<Outcome> {
+    const child = await TaskProcess.start(reaper, {
       command: this.#command,
       cwd: this.#setup.home,
       input: job.data,
@@ -64,31 +64,31 @@ export class CommandRunner implements Runner {
     });
     const exit = await unlessAborted(signal, child.exited);
     if (!exit) child.signal("SIGTERM");
-    const silent = await within(exit ? LINGER : GRACE, Promise.all([child.exited, child.output.ended]));
+    const pipeClosed = await within(exit ? OUTPUT_WAIT : KILL_GRACE, Promise.all([child.exited, child.output.ended]));
 
-    // What a success leaves in the background is its own business. What a failure leaves would run beside the retry.
-    if (exit?.code === 0) guard.release();
+    // Background processes may outlive a command that succeeded. After a failure they would run beside the retry.
+    if (exit?.code === 0) reaper.release();
     else await child.kill();
     const output = child.output.take();
     child.output.close();
-    // Something still has this guard's pipe open, and would print into the next job's output.
-    if (!silent) await guard.close();
+    // A background process still has this reaper's pipe open, and would print into the next job's output.
+    if (!pipeClosed) await reaper.close();
 
     if (!exit) return { kind: "retry", reason: withLastLine(messageOf(signal.reason), output), output };
-    return this.#judge(exit, output);
+    return this.#outcomeOf(exit, output);
   }
 
-  #judge(exit: Exit, output: string | undefined): Outcome {
+  #outcomeOf(exit: ExitStatus, output: string | undefined): Outcome {
     if (exit.code === 0) return { kind: "done", output };
-    if (NOT_RUN.includes(exit.code ?? 0)) {
+    if (EXITS_CANNOT_RUN.includes(exit.code ?? 0)) {
       try {
-        this.#program.locate();
-        if (output?.startsWith(`${LAUNCHER}:`)) throw this.#program.refused(output);
+        this.#executable.locate();
+        if (output?.startsWith(`${LAUNCHER}:`)) throw this.#executable.startError(output);
       } catch (error) {
         if (isJobqError(error)) return settingsHold(error);
       }
     }
     const reason = withLastLine(describeExit(exit), output);
-    return { kind: exit.code === BAD_DATA ? "failed" : "retry", reason, output };
+    return { kind: exit.code === EXIT_BAD_DATA ? "failed" : "retry", reason, output };
   }
 }

@@ -2,49 +2,49 @@ import { createRequire } from "node:module";
 import { messageOf } from "../../model/errors.js";
 import type { TaskSetup } from "../../model/task.js";
 import { unlessAborted, within } from "../../util/promises.js";
-import { Child, type Exit, GRACE } from "../process/child.js";
 import { taskEnvironment } from "../process/environment.js";
-import { Guard } from "../process/guard.js";
-import type { Reusable } from "../process/pool.js";
-import type { Reply, Request } from "./messages.js";
+import type { Poolable } from "../process/process-pool.js";
+import { Reaper } from "../process/reaper.js";
+import { type ExitStatus, KILL_GRACE, TaskProcess } from "../process/task-process.js";
+import type { HostReply, HostRequest } from "./messages.js";
 
-type Ending = Reply | ({ readonly kind: "exited" } & Exit);
+type ReplyOrExit = HostReply | ({ readonly kind: "exited" } & ExitStatus);
 
-export interface Answer {
-  readonly reply: Ending | { readonly kind: "aborted" };
+export interface HostResult {
+  readonly reply: ReplyOrExit | { readonly kind: "aborted" };
   readonly output: string | undefined;
 }
 
 /**
- * The worker's handle on a Node process that has one module loaded. A thread would be cheaper, but it cannot be
- * stopped inside `execSync` or native code, and it takes the worker with it when it crashes.
+ * The worker's handle on a Node process that has one module loaded. A thread would be cheaper, but a thread cannot be
+ * stopped inside `execSync` or native code, and its crash can bring down the worker.
  */
-export class Host implements Reusable {
-  readonly #child: Child;
+export class ModuleHost implements Poolable {
+  readonly #child: TaskProcess;
   #usable = true;
   #closed: Promise<void> | undefined;
-  #answer: (ending: Ending) => void = () => {};
+  #onReply: (reply: ReplyOrExit) => void = () => {};
 
-  static async start(setup: TaskSetup, path: string): Promise<Host> {
+  static async start(setup: TaskSetup, path: string): Promise<ModuleHost> {
     const command = [process.execPath, createRequire(import.meta.filename).resolve("#dist/module-host"), path];
-    const guard = await Guard.start();
+    const reaper = await Reaper.start();
     try {
-      return new Host(
-        await Child.start(guard, { command, cwd: setup.home, env: taskEnvironment(setup), messages: true }),
+      return new ModuleHost(
+        await TaskProcess.start(reaper, { command, cwd: setup.home, env: taskEnvironment(setup), ipc: true }),
       );
     } catch (error) {
-      await guard.close();
+      await reaper.close();
       throw error;
     }
   }
 
-  private constructor(child: Child) {
+  private constructor(child: TaskProcess) {
     this.#child = child;
-    child.process.on("message", (reply: Reply) => this.#answer(reply));
+    child.process.on("message", (reply: HostReply) => this.#onReply(reply));
     child.process.channel?.unref();
     child.exited.then((exit) => {
       this.#usable = false;
-      this.#answer({ kind: "exited", ...exit });
+      this.#onReply({ kind: "exited", ...exit });
     });
   }
 
@@ -52,37 +52,37 @@ export class Host implements Reusable {
     return this.#usable;
   }
 
-  async ask(request: Request, signal: AbortSignal): Promise<Answer> {
-    // Whatever it printed while idle belongs to no job.
+  async request(request: HostRequest, signal: AbortSignal): Promise<HostResult> {
+    // Whatever the module printed while idle belongs to no job.
     this.#child.output.take();
-    const ending = new Promise<Ending>((resolve) => {
-      this.#answer = resolve;
+    const replied = new Promise<ReplyOrExit>((resolve) => {
+      this.#onReply = resolve;
     });
     this.#send(request);
-    const reply = await unlessAborted(signal, ending);
+    const reply = await unlessAborted(signal, replied);
     if (!reply) {
       this.#send({ kind: "abort", reason: messageOf(signal.reason) });
-      if (!(await within(GRACE, ending))) this.#child.signal("SIGKILL");
+      if (!(await within(KILL_GRACE, replied))) this.#child.signal("SIGKILL");
     }
-    this.#usable &&= reply?.kind === "loaded" || (reply?.kind === "ran" && !reply.spoiled);
+    this.#usable &&= reply?.kind === "loaded" || (reply?.kind === "ran" && !reply.tainted);
     return { reply: reply ?? { kind: "aborted" }, output: this.#child.output.take() };
   }
 
   close(): Promise<void> {
-    this.#closed ??= this.#end();
+    this.#closed ??= this.#shutDown();
     return this.#closed;
   }
 
-  async #end(): Promise<void> {
+  async #shutDown(): Promise<void> {
     this.#usable = false;
-    // On this it exits by itself, which lets the module's "exit" listeners flush their logs.
+    // The process exits by itself when disconnected, which lets the module's "exit" listeners flush their logs.
     if (this.#child.process.connected) this.#child.process.disconnect();
-    await within(GRACE, this.#child.exited);
+    await within(KILL_GRACE, this.#child.exited);
     await this.#child.kill();
     this.#child.output.close();
   }
 
-  #send(request: Request): void {
+  #send(request: HostRequest): void {
     // Sending fails only if the process is gone, which its exit reports.
     this.#child.process.send(request, () => {});
   }

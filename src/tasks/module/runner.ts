@@ -4,53 +4,53 @@ import { messageOf, SettingsError } from "../../model/errors.js";
 import type { Attempt, Outcome, TaskSetup } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
-import { describeExit } from "../process/child.js";
-import { machineHold } from "../process/holds.js";
+import { spawnFailureHold } from "../process/holds.js";
 import type { Runner } from "../process/lazy.js";
-import { withLastLine } from "../process/output.js";
-import { Pool } from "../process/pool.js";
-import { Host } from "./host.js";
+import { withLastLine } from "../process/output-tail.js";
+import { ProcessPool } from "../process/process-pool.js";
+import { describeExit } from "../process/task-process.js";
+import { ModuleHost } from "./host.js";
 
-const LONGEST_LOAD = 20 * SECOND;
+const LOAD_TIMEOUT = 20 * SECOND;
 
 export class ModuleRunner implements Runner {
   readonly #path: string;
-  readonly #hosts: Pool<Host>;
+  readonly #hosts: ProcessPool<ModuleHost>;
 
   constructor(setup: TaskSetup, path: string) {
     this.#path = resolve(setup.home, path);
-    this.#hosts = new Pool(() => Host.start(setup, this.#path));
+    this.#hosts = new ProcessPool(() => ModuleHost.start(setup, this.#path));
   }
 
   async run(attempt: Attempt): Promise<Outcome> {
-    const outcome = await this.#hosts.use((host) => this.#runOn(host, attempt)).catch(machineHold);
+    const outcome = await this.#hosts.use((host) => this.#runOn(host, attempt)).catch(spawnFailureHold);
     return outcome ?? this.run(attempt);
   }
 
   async diagnose(): Promise<string> {
     const { reply, output } = await this.#hosts.use((host) =>
-      host.ask({ kind: "inspect" }, AbortSignal.timeout(LONGEST_LOAD)),
+      host.request({ kind: "inspect" }, AbortSignal.timeout(LOAD_TIMEOUT)),
     );
     await this.close();
     if (reply.kind === "loaded") return `loads ${this.#path}, which has ${reply.methods.join(", ")}`;
-    if (reply.kind === "unloadable") throw this.#unloadable(reply.reason);
-    if (reply.kind === "ran" && reply.outcome.kind === "retry") throw this.#unloadable(reply.outcome.reason);
+    if (reply.kind === "unloadable") throw this.#loadError(reply.reason);
+    if (reply.kind === "ran" && reply.outcome.kind === "retry") throw this.#loadError(reply.outcome.reason);
     const why = reply.kind === "exited" ? `its process ${describeExit(reply)}` : "it never finishes loading";
-    throw this.#unloadable(withLastLine(why, output));
+    throw this.#loadError(withLastLine(why, output));
   }
 
   close(): Promise<void> {
     return this.#hosts.close();
   }
 
-  /** Undefined if the job was not started, and needs another host. */
-  async #runOn(host: Host, { job, signal }: Attempt): Promise<Outcome | undefined> {
-    const { reply, output } = await host.ask({ kind: "run", job }, signal);
+  /** Resolves to undefined if this host declined the job, which must then be given to another host. */
+  async #runOn(host: ModuleHost, { job, signal }: Attempt): Promise<Outcome | undefined> {
+    const { reply, output } = await host.request({ kind: "run", job }, signal);
     switch (reply.kind) {
       case "ran":
         return { ...reply.outcome, output };
       case "unloadable":
-        return { ...settingsHold(this.#unloadable(reply.reason)), output };
+        return { ...settingsHold(this.#loadError(reply.reason)), output };
       case "exited":
         return { kind: "retry", reason: withLastLine(`the module's process ${describeExit(reply)}`, output), output };
       case "aborted":
@@ -60,7 +60,7 @@ export class ModuleRunner implements Runner {
     }
   }
 
-  #unloadable(why: string): SettingsError {
+  #loadError(why: string): SettingsError {
     return existsSync(this.#path)
       ? new SettingsError(`cannot load ${this.#path}: ${why}`, "Correct the module; `jobq doctor` tries it again.")
       : new SettingsError(

@@ -1,12 +1,12 @@
 import { delimiter, dirname } from "node:path";
 import type { TaskSetup, Variables } from "../../model/task.js";
 
-/** Searched after the PATH: cron's lacks the first two, and there may be no PATH at all. */
-export const USUAL_FOLDERS = [dirname(process.execPath), "/usr/local/bin", "/usr/bin", "/bin"];
+/** Searched after the PATH, because cron's PATH lacks the first two, and there may be no PATH at all. */
+export const FALLBACK_PATH = [dirname(process.execPath), "/usr/local/bin", "/usr/bin", "/bin"];
 
-/** What a task's programs see. `JOBQ_HOME` lets them queue further jobs in the same home. */
+/** The environment of a task's programs. `JOBQ_HOME` lets them queue further jobs in the same home. */
 export function taskEnvironment({ variables, home }: TaskSetup): Variables {
   const inherited = Object.entries(variables).filter(([name]) => !name.startsWith("SMTP_"));
-  const folders = new Set([...(variables.PATH ? variables.PATH.split(delimiter) : []), ...USUAL_FOLDERS]);
+  const folders = new Set([...(variables.PATH ? variables.PATH.split(delimiter) : []), ...FALLBACK_PATH]);
   return { ...Object.fromEntries(inherited), PATH: [...folders].join(delimiter), JOBQ_HOME: home };
 }

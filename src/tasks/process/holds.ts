@@ -1,8 +1,8 @@
 import { messageOf } from "../../model/errors.js";
 import type { Hold } from "../../model/task.js";
 
-/** For when the machine can start no program at all. */
-export function machineHold(error: unknown): Hold {
+/** Holds the task's jobs when no process at all can be started, which is not the fault of any job. */
+export function spawnFailureHold(error: unknown): Hold {
   return {
     kind: "hold",
     cause: "unavailable",

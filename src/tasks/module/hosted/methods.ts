@@ -9,7 +9,7 @@ export type Methods = ReadonlyMap<string, Handler>;
  */
 export async function loadMethods(path: string): Promise<Methods> {
   const namespace: { default?: unknown } = await import(pathToFileURL(path).href);
-  // CommonJS arrives as the default export, and an ES module that was compiled to it has its own default inside that.
+  // CommonJS arrives as the default export, and an ES module compiled to CommonJS nests its default inside that.
   const exported = namespace.default;
   const methods = new Map([...functionsOf(exported), ...functionsOf(namespace)]);
   const main = methods.get("fire") ?? methods.get("default");
@@ -20,8 +20,8 @@ export async function loadMethods(path: string): Promise<Methods> {
   return methods;
 }
 
-function functionsOf(holder: unknown): [string, Handler][] {
-  return Object.entries(holder ?? {}).flatMap(([name, value]) =>
-    typeof value === "function" ? [[name, value.bind(holder)]] : [],
+function functionsOf(source: unknown): [string, Handler][] {
+  return Object.entries(source ?? {}).flatMap(([name, value]) =>
+    typeof value === "function" ? [[name, value.bind(source)]] : [],
   );
 }

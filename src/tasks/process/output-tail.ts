@@ -8,18 +8,18 @@ const LONGEST_LINE = 300;
 const scratch = Buffer.allocUnsafe(1024 * 1024);
 
 /**
- * The tail of what a program prints. It comes through a named pipe because Node's own "pipes" are sockets,
+ * The tail of what a program prints. The output comes through a named pipe because Node's own "pipes" are sockets,
  * on which a script's `echo >/dev/stderr` fails.
  */
-export class Output {
+export class OutputTail {
   /** Resolves once no process has the pipe open for writing. */
   readonly ended: Promise<void>;
-  /** For the program. Whoever hands it over closes it. */
+  /** The descriptor that the program writes to. The caller closes it after spawning the program. */
   readonly writeEnd: number;
   readonly #readEnd: number;
   readonly #reader: Socket;
   #tail = Buffer.alloc(0);
-  #cut = false;
+  #truncated = false;
 
   constructor(pipePath: string) {
     this.#readEnd = openSync(pipePath, constants.O_RDONLY | constants.O_NONBLOCK);
@@ -31,11 +31,11 @@ export class Output {
 
   /** What was printed since the last call, if anything. */
   take(): string | undefined {
-    this.#readWaiting();
+    this.#readBuffered();
     const text = this.#tail.toString();
-    const tail = this.#cut ? text.replace(/^\ufffd{0,3}/, "…") : text;
+    const tail = this.#truncated ? text.replace(/^\ufffd{0,3}/, "…") : text;
     this.#tail = Buffer.alloc(0);
-    this.#cut = false;
+    this.#truncated = false;
     return tail || undefined;
   }
 
@@ -43,22 +43,22 @@ export class Output {
     this.#reader.destroy();
   }
 
-  #readWaiting(): void {
+  #readBuffered(): void {
     if (this.#reader.destroyed) return;
     try {
       this.#keep(scratch.subarray(0, readSync(this.#readEnd, scratch)));
     } catch {
-      // EAGAIN: nothing is waiting.
+      // EAGAIN: the pipe is empty.
     }
   }
 
   #keep(bytes: Buffer): void {
-    this.#cut ||= this.#tail.length + bytes.length > TAIL_BYTES;
+    this.#truncated ||= this.#tail.length + bytes.length > TAIL_BYTES;
     this.#tail = Buffer.concat([this.#tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
   }
 }
 
-/** A program's last words usually say why it failed. */
+/** Appends the last line of a program's output, which usually says why the program failed. */
 export function withLastLine(reason: string, output = ""): string {
   const lines = output.trim().split(/[\r\n]/);
   const line = lines.at(-1)?.trim();

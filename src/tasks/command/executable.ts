@@ -2,27 +2,27 @@ import { accessSync, closeSync, constants, existsSync, openSync, readSync, statS
 import { basename, delimiter, dirname, resolve } from "node:path";
 import { SettingsError } from "../../model/errors.js";
 import { shellWord } from "../../util/text.js";
-import { USUAL_FOLDERS } from "../process/environment.js";
+import { FALLBACK_PATH } from "../process/environment.js";
 
 /** Linux reads no more of a `#!` line than this. */
 const LONGEST_SHEBANG = 256;
 
-/** The first word of a command. The system says only "not found" for most of its faults; this finds the real one. */
-export class Program {
+/** The file that a command runs. Most failures to start are reported as "not found"; this finds the real cause. */
+export class Executable {
   constructor(
     private readonly name: string,
     private readonly home: string,
     private readonly searchPath: string,
   ) {}
 
-  /** Throws as `locate` does. */
+  /** For the doctor: which file would run. Throws a SettingsError if none could. */
   describe(): string {
     const path = this.locate();
-    const anywhere = this.name.includes("/") || USUAL_FOLDERS.includes(dirname(path));
-    return anywhere ? `runs ${path}` : `runs ${path}, found on this shell's PATH; for cron, give the full path`;
+    const cronFindsIt = this.name.includes("/") || FALLBACK_PATH.includes(dirname(path));
+    return cronFindsIt ? `runs ${path}` : `runs ${path}, found on this shell's PATH; for cron, give the full path`;
   }
 
-  /** Its full path. Throws a SettingsError if it could not run. */
+  /** The executable's full path. Throws a SettingsError if the file could not be run. */
   locate(): string {
     const path = this.#find(this.name);
     if (path === undefined) throw this.#notFound();
@@ -30,10 +30,10 @@ export class Program {
     return path;
   }
 
-  /** For a refusal that `locate` cannot explain, given the shell's words. */
-  refused(complaint: string): SettingsError {
-    const why = complaint.trim().split(": ").at(-1);
-    return this.#fault(`the system refused it (${why})`, "Check that it is a program built for this machine.");
+  /** The error for a failed start that `locate` cannot explain, made from what the shell printed. */
+  startError(shellOutput: string): SettingsError {
+    const why = shellOutput.trim().split(": ").at(-1);
+    return this.#error(`the system refused it (${why})`, "Check that it is a program built for this machine.");
   }
 
   #find(name: string): string | undefined {
@@ -45,30 +45,30 @@ export class Program {
     const path = resolve(this.home, this.name);
     const isPath = this.name.includes("/");
     if (existsSync(path)) {
-      if (!isPath) return this.#fault("it is not on the PATH", `Write it as "./${this.name}" in config.json.`);
-      if (statSync(path).isDirectory()) return this.#fault(`${path} is a folder`, "Name a program in config.json.");
-      return this.#fault(`${path} is not executable`, `Run: chmod +x ${shellWord(path)}`);
+      if (!isPath) return this.#error("it is not on the PATH", `Write it as "./${this.name}" in config.json.`);
+      if (statSync(path).isDirectory()) return this.#error(`${path} is a folder`, "Name a program in config.json.");
+      return this.#error(`${path} is not executable`, `Run: chmod +x ${shellWord(path)}`);
     }
     const advice = /\s/.test(this.name)
       ? 'No shell splits the command: give each argument on its own, as in ["./report.sh", "--pdf"].'
       : "Correct the command in config.json. A relative path starts from the home.";
-    return this.#fault(isPath ? `${path} does not exist` : `it is not on the PATH (${this.searchPath})`, advice);
+    return this.#error(isPath ? `${path} does not exist` : `it is not on the PATH (${this.searchPath})`, advice);
   }
 
   #checkInterpreter(path: string): void {
-    const line = /^#!([^\n]*)/.exec(headOf(path))?.[1];
+    const line = /^#!([^\n]*)/.exec(readFirstBytes(path))?.[1];
     if (line === undefined) return;
     if (line.endsWith("\r")) {
-      throw this.#fault("it has Windows line endings", `Save ${path} with Unix (LF) line endings.`);
+      throw this.#error("it has Windows line endings", `Save ${path} with Unix (LF) line endings.`);
     }
     const [first = "", second = ""] = line.trim().split(/\s+/);
     const interpreter = basename(first) === "env" && /^\w[^=]*$/.test(second) ? second : first;
     if (this.#find(interpreter) === undefined) {
-      throw this.#fault(`its interpreter, ${interpreter}, was not found`, `Install it, or correct line 1 of ${path}.`);
+      throw this.#error(`its interpreter, ${interpreter}, was not found`, `Install it, or correct line 1 of ${path}.`);
     }
   }
 
-  #fault(why: string, advice: string): SettingsError {
+  #error(why: string, advice: string): SettingsError {
     return new SettingsError(`cannot start ${this.name}: ${why}`, advice);
   }
 }
@@ -82,8 +82,8 @@ function isExecutable(path: string): boolean {
   }
 }
 
-/** Empty for a program that may be run but not read. */
-function headOf(path: string): string {
+/** Returns "" for a file that has execute permission but not read permission. */
+function readFirstBytes(path: string): string {
   const head = Buffer.alloc(LONGEST_SHEBANG);
   let descriptor: number | undefined;
   try {

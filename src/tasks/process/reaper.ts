@@ -1,4 +1,4 @@
-// A worker that is killed outright cannot end its programs, so a small shell does it. The shell reads from a socket
+// A worker that is killed outright cannot kill its programs, so a small shell does that. The shell reads from a socket
 // whose other end the worker holds, and the system closes that end however the worker dies.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -7,9 +7,9 @@ import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-// The last line it read is the id of the session to end, or empty. `timeout` and `set -m` make process groups of their
-// own inside that session, which are found through /proc where there is one. The 20 characters that the pattern
-// demands are more than a process's name can hold, so no name can pose as a line.
+// When the socket closes, the last line read is the id of the Unix session to kill, or empty for none. `timeout` and
+// `set -m` make further process groups in that session, which are found through /proc if it exists. The pattern needs
+// 20 characters after the session id, more than a process's name can hold, so a name cannot imitate those fields.
 const SCRIPT = String.raw`
 trap '' HUP INT TERM PIPE
 mkfifo output || exit
@@ -23,11 +23,11 @@ rm -f input output
 rmdir "$PWD"
 `;
 
-/** Watches over one program at a time, and lends it a private folder. */
-export class Guard {
-  /** A named pipe. */
+/** Kills a program if the worker dies. It serves one program at a time, and owns a private folder for its I/O. */
+export class Reaper {
+  /** The named pipe that carries the program's stdout and stderr. */
   readonly outputPath: string;
-  /** Free for a file. */
+  /** Where the file with the program's stdin may be written. */
   readonly inputPath: string;
   /** A program writes its process id here before it starts. */
   readonly socket: Socket;
@@ -35,10 +35,10 @@ export class Guard {
   readonly #ended: Promise<void>;
   #open = true;
 
-  static async start(): Promise<Guard> {
-    const guard = new Guard(mkdtempSync(join(tmpdir(), "jobq-")));
-    await guard.#ready();
-    return guard;
+  static async start(): Promise<Reaper> {
+    const reaper = new Reaper(mkdtempSync(join(tmpdir(), "jobq-")));
+    await reaper.#ready();
+    return reaper;
   }
 
   private constructor(folder: string) {
@@ -48,7 +48,7 @@ export class Guard {
       cwd: folder,
       env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? "/usr/local/bin"}` },
       stdio: ["pipe", "pipe", "ignore"],
-      // A signal to the worker's whole process group must leave the guard standing.
+      // A signal to the worker's whole process group must not kill the reaper.
       detached: true,
     });
     this.socket = this.#shell.stdin as Socket;
@@ -62,7 +62,7 @@ export class Guard {
     return this.#open;
   }
 
-  /** Leaves whatever remains of the program alone from now on. */
+  /** Forgets the current program, so that its background processes are not killed. */
   release(): void {
     this.socket.write("\n");
   }
@@ -78,9 +78,9 @@ export class Guard {
     await once(this.#shell, "spawn");
     // Writing fails only if the shell is gone, which its exit reports.
     this.socket.on("error", () => {}).unref();
-    const answer = this.#shell.stdout as Socket;
-    await Promise.race([once(answer, "data"), this.#ended]);
-    answer.destroy();
+    const stdout = this.#shell.stdout as Socket;
+    await Promise.race([once(stdout, "data"), this.#ended]);
+    stdout.destroy();
     this.#shell.unref();
     if (!this.#open) throw new Error(`mkfifo could not make ${this.outputPath}`);
   }

@@ -1,16 +1,16 @@
 import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
 
-const IDLE_LIFETIME = 10 * SECOND;
+const IDLE_TIMEOUT = 10 * SECOND;
 
-/** A process that serves one job at a time, and does not by itself keep this one from exiting. */
-export interface Reusable {
+/** A process that serves one job at a time, and does not by itself keep the worker from exiting. */
+export interface Poolable {
   readonly usable: boolean;
   /** Never rejects, and may be called again. */
   close(): Promise<void>;
 }
 
-/** Keeps processes between jobs. It grows to the number of jobs that run at once. */
-export class Pool<Member extends Reusable> {
+/** Keeps processes between jobs. The pool grows to the number of jobs that run at once. */
+export class ProcessPool<Member extends Poolable> {
   readonly #idle = new Map<Member, NodeJS.Timeout>();
   readonly #start: () => Promise<Member>;
 
@@ -19,11 +19,11 @@ export class Pool<Member extends Reusable> {
   }
 
   use<T>(work: (member: Member) => Promise<T>): Promise<T> {
-    return stayingAlive(async () => {
+    return keepNodeAlive(async () => {
       const member = (await this.#takeIdle()) ?? (await this.#start());
       try {
         const result = await work(member);
-        if (member.usable) this.#idle.set(member, setTimeout(() => this.#dismiss(member), IDLE_LIFETIME).unref());
+        if (member.usable) this.#idle.set(member, setTimeout(() => this.#closeIdle(member), IDLE_TIMEOUT).unref());
         else await member.close();
         return result;
       } catch (error) {
@@ -34,7 +34,7 @@ export class Pool<Member extends Reusable> {
   }
 
   async close(): Promise<void> {
-    await stayingAlive(() => Promise.all([...this.#idle.keys()].map((member) => this.#dismiss(member))));
+    await keepNodeAlive(() => Promise.all([...this.#idle.keys()].map((member) => this.#closeIdle(member))));
   }
 
   async #takeIdle(): Promise<Member | undefined> {
@@ -46,7 +46,7 @@ export class Pool<Member extends Reusable> {
     return undefined;
   }
 
-  #dismiss(member: Member): Promise<void> {
+  #closeIdle(member: Member): Promise<void> {
     this.#remove(member);
     return member.close();
   }
@@ -57,7 +57,7 @@ export class Pool<Member extends Reusable> {
   }
 }
 
-async function stayingAlive<T>(work: () => Promise<T>): Promise<T> {
+async function keepNodeAlive<T>(work: () => Promise<T>): Promise<T> {
   const timer = setInterval(() => {}, LONGEST_TIMER);
   try {
     return await work();
