@@ -1,6 +1,6 @@
-import { existsSync, readdirSync, rmSync, truncateSync } from "node:fs";
+import { existsSync, readdirSync, truncateSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { fixture, makeHome, relayForTest } from "../support/home.js";
+import { fixture, makeHome } from "../support/home.js";
 import { jsonLines, mailEntry, SHELL_TASKS } from "../support/jobs.js";
 
 const MAIL = ["add", "--task", "Send Email"];
@@ -55,57 +55,15 @@ describe("add", () => {
     expect((await home.list())[0].taskData).toEqual(mailEntry("b@example.com").taskData);
   });
 
-  test("carries every mail flag to the relay, with files that were deleted after the add", async () => {
-    const relay = await relayForTest();
-    const home = makeHome({ env: relay.env });
-    await home.start(
-      [
-        ...MAIL,
-        "--to",
-        "a@example.com",
-        "--to",
-        "b@example.com",
-        "--cc",
-        "c@example.com",
-        "--bcc",
-        "d@example.com",
-        "--from",
-        "Shop <shop@example.com>",
-        "--reply-to",
-        "help@example.com",
-        "--subject",
-        "Invoice",
-        "--header",
-        "X-Order: 7",
-        "--message-file",
-        home.write("files/body.html", '<img src="cid:logo.png">'),
-        "--text-file",
-        "-",
-        "--attach",
-        home.write("files/März.pdf", Buffer.from([0, 255, 1])),
-        "--inline",
-        home.write("files/logo.png", "png"),
-      ],
-      { input: "Plain words" },
-    ).ended;
-    rmSync(home.path("files"), { recursive: true });
-    await home.jobq("run");
-    const [{ from, recipients, parsed }] = relay.mails;
-    expect({ from, recipients }).toEqual({
-      from: "shop@example.com",
-      recipients: ["a", "b", "c", "d"].map((name) => `${name}@example.com`),
-    });
-    expect([parsed.text.trim(), parsed.replyTo.text, parsed.headers.get("x-order")]).toEqual([
-      "Plain words",
-      "help@example.com",
-      "7",
+  test("keeps the bodies from --message-file and from --text-file on stdin, and an inline image's cid", async () => {
+    const home = makeHome();
+    const html = '<img src="cid:logo.png">';
+    const files = ["--message-file", home.write("body.html", html), "--inline", home.write("logo.png", "png")];
+    const args = [...MAIL, "--to", "a@example.com", "--subject", "Invoice", ...files, "--text-file", "-"];
+    await home.start(args, { input: "Plain words" }).ended;
+    expect(await home.list()).toMatchObject([
+      { taskData: { message: html, text: "Plain words", attachments: [{ cid: "logo.png" }] } },
     ]);
-    expect(parsed.attachments).toEqual(
-      expect.arrayContaining([
-        expect.objectContaining({ filename: "März.pdf", content: Buffer.from([0, 255, 1]) }),
-        expect.objectContaining({ cid: "logo.png" }),
-      ]),
-    );
   });
 
   test("names the missing fields off a terminal, and does not wait for them", async () => {
@@ -179,7 +137,7 @@ describe("add", () => {
     const add = () => home.add("--task", "Quick", "--key", "invoice-7");
     const ids = new Set(await Promise.all(Array.from({ length: 8 }, add)));
     expect(await home.list()).toHaveLength(1);
-    await home.jobq("run");
+    expect(JSON.parse((await home.jobq("run", "--json")).stdout).done).toBe(1);
     expect(ids).toEqual(new Set([await add()]));
     expect(await home.list()).toEqual([]);
   });

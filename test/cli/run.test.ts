@@ -104,7 +104,7 @@ describe("run from cron", () => {
     ).toMatchObject({ done: 2 });
     await home.jobq("run", "--max-time", "0s");
     expect(received()).toHaveLength(2);
-    expect((await home.jobq("run", "--watch", "--max-time", "1s")).code).toBe(0);
+    expect((await home.jobq("run", "--watch", "--max-time", "200ms")).code).toBe(0);
   });
 
   test("a job past --expires is failed and never sent, even after a retry", async () => {
@@ -140,12 +140,13 @@ describe("runs that overlap", () => {
 
   test("a run on one queue does not keep the same task in another queue from running", async () => {
     const { home, ran } = await setUp();
-    await home.add("--task", "Gated", "--queue", "bulk");
+    const bulk = await home.add("--task", "Gated", "--queue", "bulk");
     home.start(["run", "--queue", "bulk"]);
     await until(() => ran().length);
     const urgent = await home.add("--task", "Gated");
-    home.start(["run"]);
-    await until(() => ran().includes(urgent));
+    const second = home.start(["run"]);
+    await until(() => ran().length === 2 || second.child.exitCode !== null);
+    expect(ran()).toEqual([bulk, urgent]);
   });
 
   test("a slow task does not hold up mail, and runs do not pile up on it unless allowed to", async () => {
@@ -182,7 +183,7 @@ describe("stopping", () => {
     expect(await home.list()).toMatchObject([{ id: ids[2], state: "pending", attempts: 0 }]);
   });
 
-  test("--watch takes new jobs as they come, and folds when it is idle", async () => {
+  test("--watch takes new jobs as they come, and writes a checkpoint when it is idle", async () => {
     const { home, received } = await setUp();
     const run = home.start(["run", "--watch"]);
     for (const to of addresses(3)) {
@@ -255,7 +256,11 @@ describe("holds", () => {
     const run = home.start(["run", "--watch"]);
     await until(() => run.output.stderr.includes("is held"));
     const relay = await relayForTest({ port });
-    await until(() => relay.mails.length === 1);
+    await until(() => relay.mails.length > 0 || run.child.exitCode !== null);
+    run.child.kill("SIGTERM");
+    expect((await run.ended).code).toBe(0);
+    expect(relay.mails).toMatchObject([{ recipients: ["a@example.com"] }]);
+    expect(await home.list()).toEqual([]);
   });
 });
 
@@ -272,7 +277,7 @@ describe("rate limits", () => {
   });
 
   test("a run waits for a slot that frees soon, and keeps the order", async () => {
-    const { home, queueMail, received } = await setUp({}, { "Send Email": { rateLimit: "3/1s" } });
+    const { home, queueMail, received } = await setUp({}, { "Send Email": { rateLimit: "3/500ms" } });
     await queueMail(addresses(8));
     expect((await home.jobq("run")).code).toBe(0);
     expect(received()).toEqual(addresses(8));

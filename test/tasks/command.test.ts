@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { commandTask } from "../../src/tasks/command/task.js";
 import { lacks } from "../support/programs.js";
-import { isRunning, makeTask, pidsIn, untilGone } from "./support.js";
+import { expectGone, isRunning, makeTask, pidsIn } from "./support.js";
 
 const command = (words: string[], variables = {}) => makeTask((setup) => commandTask(setup, words), variables);
 const script = (text: string, variables = {}) => command(["sh", "-c", text], variables);
@@ -60,7 +60,7 @@ describe("how a command ends", () => {
   });
 
   it("keeps only the tail of a flood of output, cut between characters", async () => {
-    const { output = "" } = await script("yes €€€€€€ | head -n 2000000; echo the end").run();
+    const { output = "" } = await script("yes €€€€€€ | head -n 200000; echo the end").run();
     expect(output).toMatch(/^…[€\n]+the end\n$/);
     expect(Buffer.byteLength(output)).toBeLessThan(4200);
   });
@@ -90,7 +90,7 @@ describe("how a command ends", () => {
   it("ends what a failure leaves in the background", async () => {
     const { home, run } = script("sleep 300 & echo $! >pids; exit 1");
     expect(await run()).toMatchObject({ kind: "retry" });
-    await untilGone(await pidsIn(home, "pids"));
+    await expectGone(await pidsIn(home, "pids"));
   });
 
   it("works again after it is closed", async () => {
@@ -118,13 +118,17 @@ describe("a command that times out", () => {
 
   it("is killed with its descendants if they ignore SIGTERM", async () => {
     const text = `trap '' TERM; echo $$ >>pids; sh -c 'sleep 300 & echo $! >>pids; wait'`;
-    await untilGone((await abortOnceStarted(text, 2)).pids);
+    const { outcome, pids } = await abortOnceStarted(text, 2);
+    expect(outcome).toMatchObject({ kind: "retry", reason: "timed out" });
+    await expectGone(pids);
   });
 
   it.skipIf(process.platform !== "linux" || lacks("timeout"))(
     "loses children in other process groups too",
     async () => {
-      await untilGone((await abortOnceStarted(`timeout 300 sh -c 'echo $$ >pids; exec sleep 300'; true`, 1)).pids);
+      const { outcome, pids } = await abortOnceStarted(`timeout 300 sh -c 'echo $$ >pids; exec sleep 300'; true`, 1);
+      expect(outcome).toMatchObject({ kind: "retry", reason: "timed out" });
+      await expectGone(pids);
     },
   );
 

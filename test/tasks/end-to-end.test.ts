@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { BIN, start } from "../support/command.js";
 import { fixture, makeHome } from "../support/home.js";
-import { pidsIn, untilGone } from "./support.js";
+import { expectGone, pidsIn } from "./support.js";
 
 /** The same script as a command, and as something a module starts and blocks on. */
 const KINDS = [
@@ -53,7 +53,7 @@ describe.each(KINDS)("a %s under the worker", (_, task) => {
     const home = await homeWithJob({ ...task, timeout: "3s", attempts: 1 }, "echo $$ >pids; exec sleep 300");
     expect((await home.jobq("run")).code).toBe(1);
     expect(await home.list()).toMatchObject([{ state: "failed", lastError: expect.stringContaining("timed out") }]);
-    await untilGone(await pidsIn(home, "pids"));
+    await expectGone(await pidsIn(home, "pids"));
   });
 
   it("works with an empty environment, and is not given the SMTP password", async () => {
@@ -69,7 +69,7 @@ describe.each(KINDS)("a %s under the worker", (_, task) => {
 it("ends a command that kills its worker in its first instant", async () => {
   const home = await homeWithJob(KINDS[0][1], "echo $$ >pids; kill -KILL $PPID; sleep 300");
   expect((await home.jobq("run")).signal).toBe("SIGKILL");
-  await untilGone(await pidsIn(home, "pids"));
+  await expectGone(await pidsIn(home, "pids"));
 });
 
 it("keeps the job, with no attempt used, while its command cannot start", async () => {

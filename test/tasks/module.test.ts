@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { moduleTask } from "../../src/tasks/module/task.js";
 import { until } from "../support/wait.js";
-import { isRunning, makeTask, pidsIn, untilGone } from "./support.js";
+import { expectGone, isRunning, makeTask, pidsIn } from "./support.js";
 
 function moduleOf(source: string, name = "job.mjs", variables = {}) {
   const made = makeTask((setup) => moduleTask(setup, `./${name}`), variables);
@@ -129,7 +129,7 @@ describe("a module that misbehaves", () => {
     const pids = await pidsIn(home, "pids");
     timeout.abort(new Error("timed out"));
     expect(await outcome).toMatchObject({ kind: "retry", reason });
-    await untilGone(pids);
+    await expectGone(pids);
     expect(await call("fine")).toEqual({ kind: "done" });
   });
 });

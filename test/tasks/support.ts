@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import type { Task, TaskSetup } from "../../src/model/task.js";
 import { makeHome } from "../support/home.js";
 import { until } from "../support/wait.js";
@@ -38,4 +38,6 @@ export function isRunning(pid: number) {
   }
 }
 
-export const untilGone = (pids: number[]) => until(() => !pids.some(isRunning), 10_000);
+/** A process takes a moment to die after its signal, so this polls. A failure lists the survivors. */
+export const expectGone = (pids: number[]) =>
+  expect.poll(() => pids.filter(isRunning), { timeout: 10_000 }).toEqual([]);

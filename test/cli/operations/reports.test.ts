@@ -121,15 +121,6 @@ test("pause and resume work on one queue or on all, and adding goes on", async (
   expect((await json(home, "run")).done).toBe(1);
 });
 
-test("a key queues one job, when adds race and after the job is done", async () => {
-  const home = makeHome({ config: NOTHING });
-  const add = () => home.add("--task", "Nothing", "--key", "invoice-7");
-  const ids = await Promise.all(Array.from({ length: 6 }, add));
-  expect((await json(home, "run")).done).toBe(1);
-  expect(new Set([...ids, await add()]).size).toBe(1);
-  expect(await home.list()).toEqual([]);
-});
-
 test("a merge with a key mails nobody twice, and refuses a key that is the same for every row", async () => {
   const home = makeHome();
   const csv = home.write("people.csv", "email\nada@example.com\nbob@example.com\n");

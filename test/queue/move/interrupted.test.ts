@@ -1,3 +1,4 @@
+import "./no-claim-wait.js";
 import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { UnavailableError } from "../../../src/model/errors.js";

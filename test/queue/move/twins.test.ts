@@ -1,3 +1,4 @@
+import "./no-claim-wait.js";
 import { describe, expect, test } from "vitest";
 import { HOUR } from "../../../src/util/duration.js";
 import { breakAt, dataOf, essence, noBeanstalkd, noRedis, setUp, varied } from "./support.js";
