@@ -9,3 +9,7 @@ export function groupBy<Item, Key>(items: readonly Item[], keyOf: (item: Item) =
   }
   return groups;
 }
+
+export function byQueue<Item extends { readonly queue: string }>(items: readonly Item[]): Map<string, Item[]> {
+  return groupBy(items, ({ queue }) => queue);
+}

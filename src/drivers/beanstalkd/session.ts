@@ -3,8 +3,8 @@
 import type { JackdClient } from "jackd";
 import { messageOf, systemCode, UnavailableError } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { within } from "../../util/promises.js";
 import { printable, shorten } from "../../util/text.js";
-import { within } from "../broker/broker.js";
 
 export interface Address {
   readonly host: string;

@@ -2,6 +2,7 @@ import type { JackdClient } from "jackd";
 import type { QueueCount } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
+import { mutex } from "../../util/promises.js";
 import type { Broker, Delivery, Outgoing } from "../broker/broker.js";
 import { loadClient } from "../client.js";
 import { type Address, Session, type Stats } from "./session.js";
@@ -34,7 +35,7 @@ export class Tubes implements Broker<Reservation> {
   #session: Session | undefined;
   /** Job numbers start over when a server without a log restarts. This differs each time. */
   #serverId = "";
-  #turn: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = mutex();
 
   constructor(address: Address, lease: number) {
     this.#address = address;
@@ -132,7 +133,7 @@ export class Tubes implements Broker<Reservation> {
   }
 
   async close(): Promise<void> {
-    await this.#turn;
+    await this.#oneAtATime(async () => {});
     for (const message of this.#held.values()) this.#forget(message);
     this.#session?.end("the connection was closed");
   }
@@ -204,9 +205,7 @@ export class Tubes implements Broker<Reservation> {
   #inTurn<T>(work: (session: Session) => Promise<T>): Promise<T> {
     const awaited = this.#session?.isOpen ? this.#session : undefined;
     // Calls that queued behind a hung one fail with it, instead of each waiting out a deadline of its own.
-    const done = this.#turn.then(async () => work(awaited ?? (await this.#connect())));
-    this.#turn = done.catch(() => {});
-    return done;
+    return this.#oneAtATime(async () => work(awaited ?? (await this.#connect())));
   }
 
   async #connect(): Promise<Session> {

@@ -1,8 +1,6 @@
 // A broker only moves messages. Everything else that a driver must do is built on this, and on a borrowed ledger.
 
 import type { QueueCount } from "../../model/driver.js";
-import type { JobRecord } from "../../model/job.js";
-import { groupBy } from "../../util/group.js";
 
 export interface Broker<Message extends Delivery = Delivery> {
   /** As messages name it. */
@@ -69,17 +67,4 @@ export interface Outgoing<Message extends Delivery = Delivery> {
 
 export function chunks<T>(items: readonly T[], size: number): T[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
-}
-
-export function byQueue<T extends Pick<JobRecord, "queue">>(items: readonly T[]): Map<string, T[]> {
-  return groupBy(items, ({ queue }) => queue);
-}
-
-/** Rejects with `late()` unless `work` ends in time. Until then, the timer is what keeps the process alive. */
-export function within<T>(limit: number, work: Promise<T>, late: () => Error): Promise<T> {
-  return new Promise((resolve, reject) => {
-    // After a task has blocked the event loop, timers run first. A reply that came meanwhile must get its turn.
-    const timer = setTimeout(() => setImmediate(() => reject(late())), limit);
-    work.then(resolve, reject).finally(() => clearTimeout(timer));
-  });
 }

@@ -5,9 +5,10 @@ import { isSerializedPhp } from "../../codec/payload.js";
 import type { Claim, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
+import { byQueue } from "../../util/group.js";
 import { decodeBytes } from "../decode.js";
 import type { Drained } from "../movable.js";
-import { type Broker, byQueue, type Delivery, type Outgoing } from "./broker.js";
+import type { Broker, Delivery, Outgoing } from "./broker.js";
 import type { Ledger } from "./ledger.js";
 import { freedKey, keptKey, type Outbox } from "./outbox.js";
 

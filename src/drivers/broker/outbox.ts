@@ -7,8 +7,10 @@ import { InputError } from "../../model/errors.js";
 import type { KeptKey } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
+import { byQueue } from "../../util/group.js";
+import { mutex } from "../../util/promises.js";
 import { plural } from "../../util/text.js";
-import { type Broker, byQueue, type Outgoing } from "./broker.js";
+import type { Broker, Outgoing } from "./broker.js";
 import type { Ledger, LedgerClaim } from "./ledger.js";
 
 /** The most jobs that a crash between sending and noting it can send twice. */
@@ -20,7 +22,7 @@ const LONGEST_STAY = 14 * DAY;
 export class Outbox {
   readonly #broker: Broker;
   readonly #ledger: Ledger;
-  #flushing: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = mutex();
 
   constructor(broker: Broker, ledger: Ledger) {
     this.#broker = broker;
@@ -52,9 +54,7 @@ export class Outbox {
 
   /** Sends what waits in the ledger. Jobs that the broker cannot carry stay; up to `take` of them are returned, claimed. */
   flush(queues: readonly string[], options: FlushOptions = {}): Promise<LedgerClaim[]> {
-    const flushed = this.#flushing.then(() => this.#flush(queues, options));
-    this.#flushing = flushed.catch(() => {});
-    return flushed;
+    return this.#oneAtATime(() => this.#flush(queues, options));
   }
 
   /** The message for a job, unless the job has outgrown `limit` or has no payload that could be read. */

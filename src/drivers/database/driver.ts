@@ -14,6 +14,7 @@ import type {
 } from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
+import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
 import type { Located, Movable } from "../movable.js";
 import { Database } from "./connection/database.js";
@@ -44,7 +45,8 @@ class DatabaseDriver implements Movable<Lease> {
   readonly #database: Database;
   readonly #openStore: () => Promise<Store>;
   #store: Promise<Store> | undefined;
-  #leaseTurn: Promise<unknown> = Promise.resolve();
+  /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
+  readonly #oneAtATime = mutex();
 
   constructor(config: ConnectionConfig, dialect: Dialect, names: Names) {
     const database = new Database(dialect);
@@ -64,11 +66,11 @@ class DatabaseDriver implements Movable<Lease> {
 
   extend(claims: readonly Claim<Lease>[]): Promise<boolean[]> {
     const leases = claims.map(({ lease }) => lease);
-    return this.#inTurn((store) => extend(store, leases));
+    return this.#oneAtATime(() => this.#using((store) => extend(store, leases)));
   }
 
   settle(settlements: readonly Settlement<Lease>[]): Promise<boolean[]> {
-    return this.#inTurn((store) => settle(store, settlements));
+    return this.#oneAtATime(() => this.#using((store) => settle(store, settlements)));
   }
 
   count(queues: Queues): Promise<QueueCount[]> {
@@ -142,12 +144,5 @@ class DatabaseDriver implements Movable<Lease> {
       this.#store = undefined;
       throw error;
     }
-  }
-
-  /** A renewal changes the `reserved_at` that a settlement is fenced by, so the two never overlap. */
-  #inTurn<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
-    const result = this.#leaseTurn.then(() => this.#using(work));
-    this.#leaseTurn = result.catch(() => {});
-    return result;
   }
 }

@@ -4,7 +4,7 @@ import { encodePayload } from "../../codec/payload.js";
 import type { Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import { groupBy } from "../../util/group.js";
+import { byQueue } from "../../util/group.js";
 import type { Argument } from "./link.js";
 import { beforeClaim } from "./mark.js";
 import type { Server } from "./server.js";
@@ -22,7 +22,7 @@ export interface Change {
 
 /** Returns, for each change, whether its member was still there. */
 export function applyChanges(server: Server, changes: readonly Change[]): Promise<boolean[]> {
-  return byQueue(changes, (queue, group) => {
+  return sendToEachQueue(changes, (queue, group) => {
     const args: Argument[] = [];
     for (const { place, member, steps } of group) {
       args.push(place, member, steps.length);
@@ -33,11 +33,11 @@ export function applyChanges(server: Server, changes: readonly Change[]): Promis
 }
 
 /** Sends each queue's items at the same time, and puts the answers back in the order of the items. */
-export async function byQueue<Item extends { queue: string }>(
+export async function sendToEachQueue<Item extends { queue: string }>(
   items: readonly Item[],
   send: (queue: string, group: Item[]) => Promise<number[]>,
 ): Promise<boolean[]> {
-  const groups = [...groupBy(items, ({ queue }) => queue)];
+  const groups = [...byQueue(items)];
   const replies = await Promise.all(groups.map(([queue, group]) => send(queue, group)));
   const answers = new Map(groups.map(([queue], at) => [queue, replies[at]?.values()]));
   return items.map(({ queue }) => answers.get(queue)?.next().value === 1);

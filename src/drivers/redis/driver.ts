@@ -20,7 +20,15 @@ import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "..
 import { MINUTE } from "../../util/duration.js";
 import { SERVER } from "../capabilities.js";
 import type { Located, Movable } from "../movable.js";
-import { applyChanges, byQueue, freeSteps, receiptSteps, type Step, settlementChange, storeStep } from "./changes.js";
+import {
+  applyChanges,
+  freeSteps,
+  receiptSteps,
+  type Step,
+  sendToEachQueue,
+  settlementChange,
+  storeStep,
+} from "./changes.js";
 import { readHistory } from "./history.js";
 import { decodeMember } from "./member.js";
 import { pushJobs } from "./push.js";
@@ -69,7 +77,7 @@ class RedisDriver implements Movable<Buffer> {
   }
 
   extend(claims: readonly Claim<Buffer>[]): Promise<boolean[]> {
-    return byQueue(
+    return sendToEachQueue(
       claims.map(({ job, lease }) => ({ queue: job.queue, lease })),
       (queue, group) =>
         this.#server.onQueues("extend", [queue], [this.#config.retryAfter, ...group.map(({ lease }) => lease)]),

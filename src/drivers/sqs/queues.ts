@@ -4,7 +4,8 @@ import type * as sdk from "@aws-sdk/client-sqs";
 import type { QueueCount } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { HOUR, MINUTE, SECOND } from "../../util/duration.js";
-import { type Broker, byQueue, chunks, type Delivery, type Outgoing } from "../broker/broker.js";
+import { byQueue } from "../../util/group.js";
+import { type Broker, chunks, type Delivery, type Outgoing } from "../broker/broker.js";
 import { escapeRefused, restoreRefused } from "./characters.js";
 import { isFifo, type Service } from "./service.js";
 

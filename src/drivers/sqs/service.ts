@@ -2,8 +2,8 @@ import type * as sdk from "@aws-sdk/client-sqs";
 import type { ConnectionConfig } from "../../model/driver.js";
 import { type JobqError, SettingsError, UnavailableError, UsageError } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { within } from "../../util/promises.js";
 import { printable, shorten } from "../../util/text.js";
-import { within } from "../broker/broker.js";
 import { loadClient } from "../client.js";
 
 /** For one call, with the client's own retries and its search for credentials. */

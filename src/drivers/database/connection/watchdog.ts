@@ -1,6 +1,7 @@
 // Tells a server that hangs from one that is busy with a long statement. These timers are also what keeps the process
 // alive while it waits, since the sockets do not.
 import { formatDuration, MINUTE, SECOND } from "../../../util/duration.js";
+import { within } from "../../../util/promises.js";
 import type { Connection, Dialect } from "../dialects/dialect.js";
 
 const OPENING_LIMIT = 5 * SECOND;
@@ -17,7 +18,7 @@ export async function awaitOpening(dialect: Dialect): Promise<Connection> {
   const connection = dialect.connect();
   try {
     if (dialect.singleWriter) await connection.opened;
-    else if (!(await settlesWithin(connection.opened, OPENING_LIMIT))) throw new Silence(OPENING_LIMIT);
+    else await within(OPENING_LIMIT, connection.opened, () => new Silence(OPENING_LIMIT));
     return connection;
   } catch (error) {
     connection.destroy();
@@ -29,7 +30,8 @@ export async function awaitOpening(dialect: Dialect): Promise<Connection> {
 export async function awaitAnswer<Result>(dialect: Dialect, answer: Promise<Result>): Promise<Result> {
   if (dialect.singleWriter) return answer;
   const began = performance.now();
-  for (let wait = CHECK_EVERY; !(await settlesWithin(answer, wait)); wait *= 1.5) {
+  const answered = answer.then(() => true);
+  for (let wait = CHECK_EVERY; !(await within(wait, answered)); wait *= 1.5) {
     const hung = await Promise.race([answer.then(() => false), isHung(dialect)]);
     const waited = performance.now() - began;
     if (hung || waited > STATEMENT_LIMIT) throw new Silence(waited);
@@ -46,13 +48,4 @@ function isHung(dialect: Dialect): Promise<boolean> {
     },
     (error) => error instanceof Silence,
   );
-}
-
-/** Rejects if `promise` does. */
-function settlesWithin(promise: Promise<unknown>, limit: number): Promise<boolean> {
-  return new Promise((resolve, reject) => {
-    // If it was this process that stalled, the answer is already in the socket, and is read before an immediate runs.
-    const timer = setTimeout(() => setImmediate(resolve, false), limit);
-    promise.then(() => resolve(true), reject).finally(() => clearTimeout(timer));
-  });
 }
