@@ -39,7 +39,7 @@ export interface Driver<Lease = unknown> {
   /** Stored jobs, queue by queue. Those that are due come in the order in which they would run. */
   list(filter: JobFilter): AsyncIterable<ListedJob>;
 
-  /** Replaces each of these jobs with `revived(job)`, unless it is running. Returns the ids that it found at rest. */
+  /** Replaces each of these jobs with `revived(job)`, unless it is running. Returns the ids of those that were not. */
   requeue(ids: readonly string[], queues: Queues): Promise<string[]>;
 
   /**
@@ -57,14 +57,23 @@ export interface Driver<Lease = unknown> {
   /** Atomically replaces a note, if it still is `expected`. Undefined stands for no note. Returns whether it did. */
   swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean>;
 
-  /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can lend its ledger to another. */
+  /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can be a broker's ledger. */
   record?(receipts: readonly Receipt[]): Promise<void>;
+
+  /** For a move, where two stored jobs can share an id: as `list`, with a `spot` that tells them apart. */
+  locate?(filter: JobFilter): AsyncIterable<Located>;
+
+  /** Deletes exactly these jobs, as `locate` gave them, and frees their keys. Returns those that were not running. */
+  removeLocated?(jobs: readonly Located[]): Promise<Located[]>;
 
   /**
    * For a move, where `list` cannot reach waiting jobs: leases up to `limit` of them, due or not, and counts no attempt.
    * Each is settled with `finish` or `return`.
    */
-  drain?(queue: string, limit: number): Promise<Claim<Lease>[]>;
+  drain?(queue: string, limit: number): Promise<Drained<Lease>[]>;
+
+  /** The server's own name for a queue, however the server is reached. A move uses it to refuse to move a queue onto itself. */
+  identify?(queue: string): Promise<string>;
 
   /** Called when a run ends, and often while a watching one is idle: the time to trim history and lapsed keys. */
   tidy?(): Promise<void>;
@@ -148,6 +157,17 @@ export interface JobFilter {
 export interface ListedJob {
   readonly job: JobRecord;
   readonly state: JobState;
+}
+
+export interface Located extends ListedJob {
+  /** Tells this job from any other with its id, in every process, until the job is claimed or changed. */
+  readonly spot: string;
+}
+
+export interface Drained<Lease = unknown> extends Claim<Lease> {
+  readonly spot?: string;
+  /** Set for a delayed job that hides the later ones until it is due. */
+  readonly blocksUntil?: number;
 }
 
 export interface HistoryFilter {

@@ -5,7 +5,6 @@ import { UnsupportedError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError } from "../../model/job.js";
 import { BROKER } from "../capabilities.js";
-import type { Drained, Located, Movable } from "../movable.js";
 import type { Broker } from "./broker.js";
 import { Ledger, type LedgerClaim, type LedgerPlace } from "./ledger.js";
 import { type MessageLease, Messages } from "./messages.js";
@@ -27,7 +26,7 @@ export async function brokerDriver(
   }
 }
 
-class BrokerDriver implements Movable<Lease> {
+class BrokerDriver implements contract.Driver<Lease> {
   readonly capabilities = BROKER;
   readonly #config: contract.ConnectionConfig;
   readonly #broker: Broker;
@@ -126,7 +125,7 @@ class BrokerDriver implements Movable<Lease> {
     return this.#ledger.locate(this.#named(queues), states);
   }
 
-  async removeLocated(jobs: readonly LedgerPlace[]): Promise<Located[]> {
+  async removeLocated(jobs: readonly LedgerPlace[]): Promise<contract.Located[]> {
     const removed = await this.#ledger.removeLocated(jobs);
     await this.#ledger.record(removed.flatMap(({ job }) => (job.key === undefined ? [] : { key: freedKey(job) })));
     return removed;
@@ -136,7 +135,7 @@ class BrokerDriver implements Movable<Lease> {
     return this.#broker.identify(queue);
   }
 
-  drain(queue: string, limit: number): Promise<Drained<Lease>[]> {
+  drain(queue: string, limit: number): Promise<contract.Drained<Lease>[]> {
     return this.#messages.drain(queue, limit);
   }
 

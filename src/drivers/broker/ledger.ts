@@ -1,13 +1,14 @@
 // The part of another driver that a broker borrows. The lender has jobs of its own and may lend to several, so every
 // id, queue, key and note there starts with the borrower's name, and a job travels whole inside an envelope.
 import { createHash } from "node:crypto";
+import { capabilitiesOf } from "../../model/capabilities.js";
 import type * as contract from "../../model/driver.js";
 import { DamagedQueueError, SettingsError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, revived } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { isObject } from "../../util/objects.js";
-import { type Located, locate, removeLocated } from "../movable.js";
+import { locate, removeLocated } from "../movable.js";
 
 const FORMAT = 1;
 
@@ -27,8 +28,8 @@ export interface LedgerSettlement extends Omit<contract.Settlement, "claim"> {
   readonly claim: LedgerClaim;
 }
 
-export interface LedgerPlace extends Located {
-  readonly envelope: Located;
+export interface LedgerPlace extends contract.Located {
+  readonly envelope: contract.Located;
 }
 
 export class Ledger {
@@ -59,7 +60,7 @@ export class Ledger {
   async adopt(job: JobRecord): Promise<void> {
     const envelope = this.#wrap({ job, kept: true });
     // The file store keeps one job for each id. A server keeps both, and looking there would cost a scan.
-    const [result] = await this.#lender.push([envelope], { skipStored: this.#lender.spansQueues });
+    const [result] = await this.#lender.push([envelope], { skipStored: capabilitiesOf(this.#lender).hasUniqueIds });
     if (result?.added) return;
     if (result?.id === envelope.id) await this.adopt({ ...job, id: newJobId() });
     else await this.#lender.push([{ ...envelope, key: undefined }]);

@@ -2,12 +2,11 @@
 // ever deleted after its job is safe elsewhere: a crash in between repeats a job, and never loses one.
 
 import { isSerializedPhp } from "../../codec/payload.js";
-import type { Claim, Settlement } from "../../model/driver.js";
+import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { byQueue } from "../../util/group.js";
 import { decodeBytes } from "../decode.js";
-import type { Drained } from "../movable.js";
 import type { Broker, Delivery, Outgoing } from "./broker.js";
 import type { Ledger } from "./ledger.js";
 import { freedKey, keptKey, type Outbox } from "./outbox.js";

@@ -6,6 +6,7 @@ import type {
   HistoryFilter,
   JobFilter,
   ListedJob,
+  Located,
   PushOptions,
   PushResult,
   QueueCount,
@@ -16,7 +17,6 @@ import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
-import type { Located, Movable } from "../movable.js";
 import { Database } from "./connection/database.js";
 import type { Dialect, Names } from "./dialects/dialect.js";
 import { countQueue, listQueue } from "./jobs/browse.js";
@@ -39,7 +39,7 @@ export async function connectDatabase(config: ConnectionConfig): Promise<Driver>
   return new DatabaseDriver(config, chooseDialect(config), tableNames(config));
 }
 
-class DatabaseDriver implements Movable<Lease> {
+class DatabaseDriver implements Driver<Lease> {
   readonly capabilities = SERVER;
   readonly #config: ConnectionConfig;
   readonly #database: Database;

@@ -9,6 +9,7 @@ import type {
   HistoryFilter,
   JobFilter,
   ListedJob,
+  Located,
   PushOptions,
   PushResult,
   QueueCount,
@@ -19,7 +20,6 @@ import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { SERVER } from "../capabilities.js";
-import type { Located, Movable } from "../movable.js";
 import {
   applyChanges,
   freeSteps,
@@ -41,7 +41,7 @@ export async function connectRedis(config: ConnectionConfig): Promise<Driver> {
 }
 
 /** A lease is the job's member of the reserved set. */
-class RedisDriver implements Movable<Buffer> {
+class RedisDriver implements Driver<Buffer> {
   readonly capabilities = SERVER;
   readonly record: Driver["record"];
   readonly #config: ConnectionConfig;

@@ -1,9 +1,8 @@
 // Redis has no index of jobs by id, so everything here reads through a queue, a page at a time.
 import { createHash } from "node:crypto";
-import type { JobFilter, QueueCount } from "../../model/driver.js";
+import type { JobFilter, Located, QueueCount } from "../../model/driver.js";
 import { dueAt, type JobRecord, type JobState, newJobId } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
-import type { Located } from "../movable.js";
 import type { Place } from "./changes.js";
 import type { Argument } from "./link.js";
 import { readMark } from "./mark.js";

@@ -1,14 +1,16 @@
 import { createHash } from "node:crypto";
 import { isSerializedPhp } from "../../codec/payload.js";
-import type { Movable } from "../../drivers/movable.js";
-import type { PushResult } from "../../model/driver.js";
+import { reachable } from "../../drivers/capabilities.js";
+import type { Capabilities } from "../../model/capabilities.js";
+import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import { type JobRecord, newJobId } from "../../model/job.js";
 import type { MoveMark } from "./mark.js";
 
 export interface MoveTarget {
   readonly name: string;
-  readonly driver: Movable;
+  readonly driver: Driver;
+  readonly capabilities: Capabilities;
   /** Where every job lands, unless the target's commands cover all queues. */
   readonly queue: string;
 }
@@ -57,17 +59,18 @@ export class Carrier {
 
   /** Learns what the target has. A restore may have put jobs there under the names of the source's queues. */
   async survey(sourceQueues: readonly string[]): Promise<void> {
-    const { driver, queue } = this.#target;
+    const { driver, capabilities, queue } = this.#target;
     const { isAdding, since } = this.#mark.note;
-    const queues = driver.spansQueues ? undefined : [...new Set([queue, ...sourceQueues])];
-    for await (const { job } of listable(driver.list({ queues }))) {
+    const queues = capabilities.coversEveryQueue ? undefined : [...new Set([queue, ...sourceQueues])];
+    for await (const { job } of reachable(driver.list({ queues }))) {
       this.#taken.add(job.id);
       if (!isAdding) this.#copies.set(job.id, contentOf(job));
     }
     for (const id of this.inDoubt.values()) this.#copies.delete(id);
     // A worker on the target may have run an interrupted batch by now. Then only history knows that it arrived.
     // On a broker that proves nothing: what ran may be a twin, which could not be seen while it waited.
-    if (isAdding && !driver.drain) for await (const { id } of driver.history({ queues, since })) this.#taken.add(id);
+    if (isAdding && capabilities.listsWaitingJobs)
+      for await (const { id } of driver.history({ queues, since })) this.#taken.add(id);
   }
 
   get expectsCopies(): boolean {
@@ -118,10 +121,10 @@ export class Carrier {
   /** Removes the target's copies of jobs that a worker or a command took from the source first. */
   async takeBack(crossings: readonly Crossing[]): Promise<void> {
     if (crossings.length === 0) return;
-    const { driver } = this.#target;
+    const { driver, capabilities } = this.#target;
     const ids = crossings.map(({ copy }) => copy.id);
     const queues = [...new Set(crossings.map(({ copy }) => copy.queue))];
-    const removed = new Set(driver.drain ? [] : await driver.remove(ids, queues));
+    const removed = new Set(capabilities.listsWaitingJobs ? await driver.remove(ids, queues) : []);
     for (const { tag, copy } of crossings) {
       if (removed.has(copy.id)) this.#forget(tag);
       else this.doubled.push(copy.id);
@@ -129,7 +132,7 @@ export class Carrier {
   }
 
   queueFor(queue: string): string {
-    return this.#target.driver.spansQueues ? queue : this.#target.queue;
+    return this.#target.capabilities.coversEveryQueue ? queue : this.#target.queue;
   }
 
   /** A job keeps its id unless another job has it on the target. */
@@ -146,12 +149,12 @@ export class Carrier {
   async #store(crossings: readonly Crossing[]): Promise<void> {
     const [first] = crossings;
     if (!first) return;
-    const { driver } = this.#target;
+    const { driver, capabilities } = this.#target;
     const copies = crossings.map(({ copy }) => copy);
     let results: PushResult[];
     try {
       // The file store would replace a job that has been added under the same id since the survey.
-      results = await driver.push(copies, { skipStored: driver.spansQueues });
+      results = await driver.push(copies, { skipStored: capabilities.hasUniqueIds });
     } catch (error) {
       if (!isJobqError(error, "BAD_INPUT")) throw error;
       if (crossings.length > 1) {
@@ -184,15 +187,6 @@ interface Crossing<Item extends Cargo = Cargo> {
   readonly copy: JobRecord;
   /** The target had it before this batch. */
   readonly isThere: boolean;
-}
-
-/** As much as the driver can list. */
-export async function* listable<Item>(items: AsyncIterable<Item>): AsyncIterable<Item> {
-  try {
-    yield* items;
-  } catch (error) {
-    if (!isJobqError(error, "UNSUPPORTED")) throw error;
-  }
 }
 
 /** Names one stored job of the source, briefly, since a batch's tags have to fit in a note. */

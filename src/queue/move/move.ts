@@ -50,12 +50,17 @@ const LAST_CLAIM = SECOND;
 
 export async function moveJobs(from: Connection, to: Connection, { queue, signal }: MoveOptions): Promise<MoveResult> {
   if (from === to) throw new UsageError(`the jobs are on "${to.config.name}" already`, "Name another connection.");
-  for (const { name, driver } of [from.config, to.config]) {
-    if (driver !== "sync" && driver !== "null") continue;
-    throw new UsageError(`the connection "${name}" stores no jobs`, "Nothing was moved. Name one that does.");
-  }
   const source = { name: from.config.name, retryAfter: from.config.retryAfter, signal, ...(await from.scope(queue)) };
-  const target = { name: to.config.name, queue: to.config.queue, driver: await to.driver() };
+  const target = {
+    name: to.config.name,
+    queue: to.config.queue,
+    driver: await to.driver(),
+    capabilities: to.capabilities,
+  };
+  for (const { config, capabilities } of [from, to]) {
+    if (capabilities.storesJobs) continue;
+    throw new UsageError(`the connection "${config.name}" stores no jobs`, "Nothing was moved. Name one that does.");
+  }
   const result = await moveBetween(source, target);
   const isEmptied = queue === undefined && JOB_STATES.every((state) => result.left[state] === 0);
   if (isEmptied) await endOppositeMove(source, target);

@@ -1,14 +1,16 @@
 // The two ways to get jobs out of a source: from its list, and as a broker hands them out.
 import { setTimeout as wait } from "node:timers/promises";
-import { type Drained, type Located, locate, type Movable, removeLocated } from "../../drivers/movable.js";
-import type { Queues } from "../../model/driver.js";
+import { reachable } from "../../drivers/capabilities.js";
+import { locate, removeLocated } from "../../drivers/movable.js";
+import { capabilitiesOf } from "../../model/capabilities.js";
+import type { Drained, Driver, Located, Queues } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
-import { type Carrier, listable, type MoveTarget } from "./carrier.js";
+import type { Carrier, MoveTarget } from "./carrier.js";
 
 export interface MoveSource {
   readonly name: string;
-  readonly driver: Movable;
+  readonly driver: Driver;
   readonly queues: Queues;
   /** The length of a lease there, in milliseconds. */
   readonly retryAfter: number;
@@ -29,14 +31,15 @@ export async function moveListed(source: MoveSource, target: MoveTarget, carrier
   const remove = (jobs: readonly Located[]): Promise<Located[]> => removeLocated(driver, jobs, queues);
   const goRound = async (isWanted: (job: Located) => boolean): Promise<void> => {
     for (const state of ["failed", "pending", "delayed"] as const) {
-      const size = target.driver.drain && state !== "failed" ? BROKER_BATCH_JOBS : BATCH_JOBS;
-      for await (const batch of batches(listable(locate(driver, { queues, states: [state] })), isWanted, size)) {
+      const size = target.capabilities.listsWaitingJobs || state === "failed" ? BATCH_JOBS : BROKER_BATCH_JOBS;
+      for await (const batch of batches(reachable(locate(driver, { queues, states: [state] })), isWanted, size)) {
         if (signal?.aborted) return;
         await carrier.takeBack(await carrier.carry(batch, remove));
       }
     }
   };
-  if (carrier.inDoubt.size > 0 && !driver.drain) await carrier.dropDoubts(locate(driver, { queues }));
+  if (carrier.inDoubt.size > 0 && capabilitiesOf(driver).listsWaitingJobs)
+    await carrier.dropDoubts(locate(driver, { queues }));
   // These go first, because a move that is killed later can no longer tell a copy from a twin that it brought.
   if (carrier.expectsCopies) await goRound((job) => carrier.matchCopy(job));
   // Jobs are added, come due and come back from workers meanwhile, so go round until nothing is new.
