@@ -13,7 +13,7 @@ export interface Authority {
 
 /** Node's and OpenSSL's codes for a bad certificate or handshake, and those of mysql2. */
 const TLS_CODE = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^ERR_(SSL|TLS)_|^HANDSHAKE_(NO_)?SSL_/;
-/** pg gives this one no code. */
+/** pg gives this error no code, so it is known by its message. */
 const NO_TLS = "The server does not support SSL connections";
 
 /** Reads the file that the URL's `sslrootcert` names, if it has one. No message quotes a part of the URL. */
@@ -39,7 +39,7 @@ export function readAuthority({ name, home }: ConnectionConfig, url: URL): Autho
 export function tlsFailure(server: string, error: unknown): UnavailableError | undefined {
   const { code, library, reason } = Object(error);
   if (!TLS_CODE.test(String(code)) && messageOf(error) !== NO_TLS) return undefined;
-  // The message of an OpenSSL error is a line of its source code's whereabouts; `reason` is the readable part.
+  // The message of an OpenSSL error is a file name and line number in OpenSSL's source; `reason` is the readable part.
   return new UnavailableError(
     `TLS to ${server} failed (${library ? reason : messageOf(error)})`,
     "Stored jobs are kept, and nothing was sent in plain text. Check that the server has TLS on, and a certificate " +

@@ -5,19 +5,19 @@ import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
 import { mutex } from "../../util/promises.js";
 import type { Broker, Delivery, Outgoing } from "../broker/broker.js";
 import { loadClient } from "../client.js";
-import { type Address, Session, type Stats } from "./session.js";
+import { type Address, BeanstalkdConnection, type Stats } from "./connection.js";
 
 interface Reservation extends Delivery {
   readonly number: string;
   readonly priority: number;
   /** In seconds. The producer chose it, and it cannot be changed. */
   readonly timeToRun: number;
-  readonly session: Session;
+  readonly connection: BeanstalkdConnection;
   renewedAt: number;
-  keeper?: NodeJS.Timeout;
+  renewalTimer?: NodeJS.Timeout;
 }
 
-/** Laravel's. A lower number runs sooner. */
+/** Laravel's default priority. A lower number runs sooner. */
 const PRIORITY = 1024;
 const LONGEST_WAIT = 2 ** 31 - 1;
 /** beanstalkd 1.12 counts this against the limit when it reads its log, and then drops that job and all after it. */
@@ -32,8 +32,8 @@ export class Tubes implements Broker<Reservation> {
   readonly #lease: number;
   /** The server knows a reservation only by its connection, so it cannot tell a lapsed one from the next. */
   readonly #held = new Map<string, Reservation>();
-  #session: Session | undefined;
-  /** Job numbers start over when a server without a log restarts. This differs each time. */
+  #connection: BeanstalkdConnection | undefined;
+  /** Job numbers start over when a server without a log restarts. The server's id differs at each start. */
   #serverId = "";
   readonly #oneAtATime = mutex();
 
@@ -43,10 +43,10 @@ export class Tubes implements Broker<Reservation> {
   }
 
   sizeLimit(queue: string): Promise<number> {
-    return this.#inTube(queue, async (session) => {
-      const stats = await session.stats((client) => client.stats(""));
-      if (stats?.get("draining") === "true") throw session.refusal("DRAINING");
-      return figure(stats, "max-job-size") - LINE_END;
+    return this.#inTube(queue, async (connection) => {
+      const stats = await connection.stats((client) => client.stats(""));
+      if (stats?.get("draining") === "true") throw connection.refusal("DRAINING");
+      return statOf(stats, "max-job-size") - LINE_END;
     });
   }
 
@@ -65,29 +65,29 @@ export class Tubes implements Broker<Reservation> {
         delay: Math.min(Math.ceil(wait / SECOND), LONGEST_WAIT),
         ttr: inPlace ? replaces?.timeToRun : Math.min(Math.ceil(this.#lease / SECOND), LONGEST_WAIT),
       };
-      await this.#inTube(queue, async (session) => {
-        await session.use(queue);
-        await session.ask((client) => client.put(body, options));
+      await this.#inTube(queue, async (connection) => {
+        await connection.use(queue);
+        await connection.ask((client) => client.put(body, options));
       });
       onSent(index);
     }
   }
 
   async receive(queue: string, _limit: number, thorough: boolean): Promise<Reservation[]> {
-    // A quick look misses nothing here, and one has just been taken.
+    // A thorough call follows a quick one, and on beanstalkd the quick one misses nothing.
     if (thorough) return [];
-    return this.#inTube(queue, async (session) => {
-      await session.watch(queue);
-      return this.#hold(session, queue, await session.ask((client) => client.reserveWithTimeout(0)));
+    return this.#inTube(queue, async (connection) => {
+      await connection.watch(queue);
+      return this.#hold(connection, queue, await connection.ask((client) => client.reserveWithTimeout(0)));
     });
   }
 
   peekDelayed(queue: string): Promise<Reservation[]> {
     // Reserving would make the job due at once if this process died.
-    return this.#inTube(queue, async (session) => {
-      await session.use(queue);
-      const job = await session.ask((client) => client.peekDelayed());
-      return job && this.#held.get(job.id)?.session !== session ? this.#hold(session, queue, job) : [];
+    return this.#inTube(queue, async (connection) => {
+      await connection.use(queue);
+      const job = await connection.ask((client) => client.peekDelayed());
+      return job && this.#held.get(job.id)?.connection !== connection ? this.#hold(connection, queue, job) : [];
     });
   }
 
@@ -118,16 +118,16 @@ export class Tubes implements Broker<Reservation> {
   }
 
   count(queue: string): Promise<Omit<QueueCount, "queue" | "failed">> {
-    return this.#inTube(queue, async (session) => {
-      await session.use(queue);
-      const tube = await session.stats((client) => client.statsTube(queue));
-      const next = await session.ask((client) => client.peekReady());
-      const job = next && (await session.stats((client) => client.statsJob(next.id)));
+    return this.#inTube(queue, async (connection) => {
+      await connection.use(queue);
+      const tube = await connection.stats((client) => client.statsTube(queue));
+      const next = await connection.ask((client) => client.peekReady());
+      const job = next && (await connection.stats((client) => client.statsJob(next.id)));
       return {
-        pending: figure(tube, "current-jobs-ready"),
-        delayed: figure(tube, "current-jobs-delayed"),
-        running: figure(tube, "current-jobs-reserved"),
-        oldestDueAt: job && Date.now() - Math.max(0, figure(job, "age") - figure(job, "delay")) * SECOND,
+        pending: statOf(tube, "current-jobs-ready"),
+        delayed: statOf(tube, "current-jobs-delayed"),
+        running: statOf(tube, "current-jobs-reserved"),
+        oldestDueAt: job && Date.now() - Math.max(0, statOf(job, "age") - statOf(job, "delay")) * SECOND,
       };
     });
   }
@@ -135,24 +135,28 @@ export class Tubes implements Broker<Reservation> {
   async close(): Promise<void> {
     await this.#oneAtATime(async () => {});
     for (const message of this.#held.values()) this.#forget(message);
-    this.#session?.end("the connection was closed");
+    this.#connection?.end("the connection was closed");
   }
 
-  async #hold(session: Session, queue: string, job?: { id: string; payload: Buffer | string }): Promise<Reservation[]> {
-    const stats = job && (await session.stats((client) => client.statsJob(job.id)));
+  async #hold(
+    connection: BeanstalkdConnection,
+    queue: string,
+    job?: { id: string; payload: Buffer | string },
+  ): Promise<Reservation[]> {
+    const stats = job && (await connection.stats((client) => client.statsJob(job.id)));
     if (!job || !stats) return [];
     const isReserved = stats.get("state") === "reserved";
     const message: Reservation = {
       id: `${this.#serverId}-${job.id}`,
       queue,
       body: Buffer.from(job.payload),
-      sentAt: Date.now() - figure(stats, "age") * SECOND,
-      deliveries: Math.max(1, figure(stats, "reserves") - figure(stats, "releases")),
-      dueAt: isReserved ? undefined : Date.now() + (figure(stats, "time-left") + 1) * SECOND,
+      sentAt: Date.now() - statOf(stats, "age") * SECOND,
+      deliveries: Math.max(1, statOf(stats, "reserves") - statOf(stats, "releases")),
+      dueAt: isReserved ? undefined : Date.now() + (statOf(stats, "time-left") + 1) * SECOND,
       number: job.id,
-      priority: figure(stats, "pri"),
-      timeToRun: figure(stats, "ttr"),
-      session,
+      priority: statOf(stats, "pri"),
+      timeToRun: statOf(stats, "ttr"),
+      connection,
       renewedAt: performance.now(),
     };
     this.#held.set(job.id, message);
@@ -170,7 +174,7 @@ export class Tubes implements Broker<Reservation> {
       else if (idle > timeToRun) await this.#whileHeld(message, (client) => client.listTubeUsed());
     };
     const interval = Math.min(timeToRun / 3, LONGEST_TIMER);
-    message.keeper = setInterval(() => check().catch(() => this.#forget(message)), interval).unref();
+    message.renewalTimer = setInterval(() => check().catch(() => this.#forget(message)), interval).unref();
   }
 
   async #touch(message: Reservation): Promise<boolean> {
@@ -183,41 +187,41 @@ export class Tubes implements Broker<Reservation> {
   }
 
   #whileHeld(message: Reservation, command: (client: JackdClient) => Promise<unknown>): Promise<boolean> {
-    return this.#inTurn(async (session) => {
-      if (session !== message.session || this.#held.get(message.number) !== message) return false;
-      return (await session.ask((client) => command(client).then(() => true))) ?? false;
+    return this.#onConnection(async (connection) => {
+      if (connection !== message.connection || this.#held.get(message.number) !== message) return false;
+      return (await connection.ask((client) => command(client).then(() => true))) ?? false;
     });
   }
 
   #forget(message: Reservation): void {
-    clearInterval(message.keeper);
+    clearInterval(message.renewalTimer);
     if (this.#held.get(message.number) === message) this.#held.delete(message.number);
   }
 
-  async #inTube<T>(queue: string, work: (session: Session) => Promise<T>): Promise<T> {
-    if (TUBE_NAME.test(queue)) return this.#inTurn(work);
+  async #inTube<T>(queue: string, work: (connection: BeanstalkdConnection) => Promise<T>): Promise<T> {
+    if (TUBE_NAME.test(queue)) return this.#onConnection(work);
     throw new UsageError(
       `beanstalkd cannot have a queue named ${JSON.stringify(queue)}`,
       "Nothing was changed. Use up to 200 ASCII letters, digits and _ + / ; . $ ( ) -, with no hyphen first.",
     );
   }
 
-  #inTurn<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    const awaited = this.#session?.isOpen ? this.#session : undefined;
+  #onConnection<T>(work: (connection: BeanstalkdConnection) => Promise<T>): Promise<T> {
+    const awaited = this.#connection?.isOpen ? this.#connection : undefined;
     // Calls that queued behind a hung one fail with it, instead of each waiting out a deadline of its own.
     return this.#oneAtATime(async () => work(awaited ?? (await this.#connect())));
   }
 
-  async #connect(): Promise<Session> {
-    if (this.#session?.isOpen) return this.#session;
-    const session = new Session(new this.#Client(), this.#address);
-    this.#session = session;
-    await session.open();
-    this.#serverId = (await session.stats((client) => client.stats("")))?.get("id") ?? "";
-    return session;
+  async #connect(): Promise<BeanstalkdConnection> {
+    if (this.#connection?.isOpen) return this.#connection;
+    const connection = new BeanstalkdConnection(new this.#Client(), this.#address);
+    this.#connection = connection;
+    await connection.open();
+    this.#serverId = (await connection.stats((client) => client.stats("")))?.get("id") ?? "";
+    return connection;
   }
 }
 
-function figure(stats: Stats | undefined, name: string): number {
+function statOf(stats: Stats | undefined, name: string): number {
   return Number(stats?.get(name) ?? 0);
 }

@@ -1,9 +1,9 @@
-// A broker only moves messages. Everything else that a driver must do is built on this, and on a borrowed ledger.
+// A broker only moves messages. Everything else that a driver must do is built on this, and on a ledger in another driver.
 
 import type { QueueCount } from "../../model/driver.js";
 
 export interface Broker<Message extends Delivery = Delivery> {
-  /** As messages name it. */
+  /** The broker's name in error messages. */
   readonly name: string;
   /** What a user can do to have larger jobs accepted. */
   readonly sizeAdvice: string;

@@ -6,35 +6,35 @@ import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError } from "../../model/job.js";
 import { BROKER } from "../capabilities.js";
 import type { Broker } from "./broker.js";
-import { Ledger, type LedgerClaim, type LedgerPlace } from "./ledger.js";
+import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";
 import { type MessageLease, Messages } from "./messages.js";
 import { freedKey, Outbox } from "./outbox.js";
 
-type Lease = MessageLease | LedgerClaim;
+type BrokerLease = MessageLease | LedgerClaim;
 
-/** Takes over `lender`, and closes it even if the driver cannot be made. */
+/** Owns `ledgerDriver`, and closes it even if the driver cannot be made. */
 export async function brokerDriver(
   config: contract.ConnectionConfig,
-  lender: contract.Driver,
+  ledgerDriver: contract.Driver,
   makeBroker: () => Broker,
 ): Promise<contract.Driver> {
   try {
-    return new BrokerDriver(config, makeBroker(), new Ledger(lender, config.name));
+    return new BrokerDriver(config, makeBroker(), new BrokerLedger(ledgerDriver, config.name));
   } catch (error) {
-    await lender.close();
+    await ledgerDriver.close();
     throw error;
   }
 }
 
-class BrokerDriver implements contract.Driver<Lease> {
+class BrokerDriver implements contract.Driver<BrokerLease> {
   readonly capabilities = BROKER;
   readonly #config: contract.ConnectionConfig;
   readonly #broker: Broker;
-  readonly #ledger: Ledger;
+  readonly #ledger: BrokerLedger;
   readonly #outbox: Outbox;
   readonly #messages: Messages;
 
-  constructor(config: contract.ConnectionConfig, broker: Broker, ledger: Ledger) {
+  constructor(config: contract.ConnectionConfig, broker: Broker, ledger: BrokerLedger) {
     this.#config = config;
     this.#broker = broker;
     this.#ledger = ledger;
@@ -46,9 +46,11 @@ class BrokerDriver implements contract.Driver<Lease> {
     return this.#outbox.push(jobs, options);
   }
 
-  async claim({ queues, limit, skip }: contract.ClaimRequest): Promise<contract.Claim<Lease>[]> {
+  async claim({ queues, limit, skip }: contract.ClaimRequest): Promise<contract.Claim<BrokerLease>[]> {
     const wanted = this.#named(queues).filter((queue) => !skip?.queues.has(queue));
-    const claims: contract.Claim<Lease>[] = (await this.#outbox.flush(wanted, { take: limit })).map(claimFromLedger);
+    const claims: contract.Claim<BrokerLease>[] = (await this.#outbox.flush(wanted, { take: limit })).map(
+      claimFromLedger,
+    );
     try {
       await this.#gather(claims, wanted, limit, false);
       if (claims.length === 0) await this.#gather(claims, wanted, limit, true);
@@ -59,14 +61,14 @@ class BrokerDriver implements contract.Driver<Lease> {
     return claims;
   }
 
-  async extend(claims: readonly contract.Claim<Lease>[]): Promise<boolean[]> {
+  async extend(claims: readonly contract.Claim<BrokerLease>[]): Promise<boolean[]> {
     const leases = claims.map(({ lease }) => lease);
     const inBroker = await this.#messages.extend(leases.filter((lease) => "message" in lease));
     const inLedger = await this.#ledger.extend(leases.filter((lease) => "envelope" in lease));
     return leases.map((lease) => ("message" in lease ? inBroker : inLedger).shift() ?? false);
   }
 
-  async settle(settlements: readonly contract.Settlement<Lease>[]): Promise<boolean[]> {
+  async settle(settlements: readonly contract.Settlement<BrokerLease>[]): Promise<boolean[]> {
     const inBroker = await this.#messages.settle(settlements.filter(isOfMessage));
     const inLedger = await this.#ledger.settle(
       settlements.flatMap(({ claim: { lease }, action, job, receipt }) => {
@@ -81,10 +83,10 @@ class BrokerDriver implements contract.Driver<Lease> {
     const counts: contract.QueueCount[] = [];
     for (const queue of this.#named(queues)) {
       const count = { queue, failed: 0, ...(await this.#broker.count(queue)) };
-      const lent = await this.#ledger.count(queue);
-      for (const state of JOB_STATES) count[state] += lent?.[state] ?? 0;
-      if (lent?.oldestDueAt !== undefined)
-        count.oldestDueAt = Math.min(lent.oldestDueAt, count.oldestDueAt ?? Infinity);
+      const inLedger = await this.#ledger.count(queue);
+      for (const state of JOB_STATES) count[state] += inLedger?.[state] ?? 0;
+      if (inLedger?.oldestDueAt !== undefined)
+        count.oldestDueAt = Math.min(inLedger.oldestDueAt, count.oldestDueAt ?? Infinity);
       if (JOB_STATES.some((state) => count[state] > 0)) counts.push(count);
     }
     return counts;
@@ -121,11 +123,11 @@ class BrokerDriver implements contract.Driver<Lease> {
     return removed;
   }
 
-  locate({ queues, states }: contract.JobFilter): AsyncIterable<LedgerPlace> {
+  locate({ queues, states }: contract.JobFilter): AsyncIterable<LocatedInLedger> {
     return this.#ledger.locate(this.#named(queues), states);
   }
 
-  async removeLocated(jobs: readonly LedgerPlace[]): Promise<contract.Located[]> {
+  async removeLocated(jobs: readonly LocatedInLedger[]): Promise<contract.Located[]> {
     const removed = await this.#ledger.removeLocated(jobs);
     await this.#ledger.record(removed.flatMap(({ job }) => (job.key === undefined ? [] : { key: freedKey(job) })));
     return removed;
@@ -135,7 +137,7 @@ class BrokerDriver implements contract.Driver<Lease> {
     return this.#broker.identify(queue);
   }
 
-  drain(queue: string, limit: number): Promise<contract.Drained<Lease>[]> {
+  drain(queue: string, limit: number): Promise<contract.Drained<BrokerLease>[]> {
     return this.#messages.drain(queue, limit);
   }
 
@@ -165,7 +167,7 @@ class BrokerDriver implements contract.Driver<Lease> {
   }
 
   async #gather(
-    claims: contract.Claim<Lease>[],
+    claims: contract.Claim<BrokerLease>[],
     queues: readonly string[],
     limit: number,
     thorough: boolean,
@@ -200,11 +202,11 @@ class BrokerDriver implements contract.Driver<Lease> {
   }
 }
 
-function isOfMessage(settlement: contract.Settlement<Lease>): settlement is contract.Settlement<MessageLease> {
+function isOfMessage(settlement: contract.Settlement<BrokerLease>): settlement is contract.Settlement<MessageLease> {
   return "message" in settlement.claim.lease;
 }
 
-function claimFromLedger(lease: LedgerClaim): contract.Claim<Lease> {
+function claimFromLedger(lease: LedgerClaim): contract.Claim<BrokerLease> {
   const job = { ...lease.job, attempts: lease.job.attempts + lease.envelope.job.attempts };
   const isMalformed = job.original !== undefined;
   return { lease, job: isMalformed ? asFailed(job, lastError(job) ?? "malformed payload", Date.now()) : job };

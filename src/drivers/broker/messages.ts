@@ -8,7 +8,7 @@ import { dueAt, type JobRecord } from "../../model/job.js";
 import { byQueue } from "../../util/group.js";
 import { decodeBytes } from "../decode.js";
 import type { Broker, Delivery, Outgoing } from "./broker.js";
-import type { Ledger } from "./ledger.js";
+import type { BrokerLedger } from "./ledger.js";
 import { freedKey, keptKey, type Outbox } from "./outbox.js";
 
 export interface MessageLease {
@@ -22,16 +22,16 @@ type MessageSettlement = Settlement<MessageLease>;
 /** The jobs that the broker itself holds. */
 export class Messages {
   readonly #broker: Broker;
-  readonly #ledger: Ledger;
+  readonly #ledger: BrokerLedger;
   readonly #outbox: Outbox;
 
-  constructor(broker: Broker, ledger: Ledger, outbox: Outbox) {
+  constructor(broker: Broker, ledger: BrokerLedger, outbox: Outbox) {
     this.#broker = broker;
     this.#ledger = ledger;
     this.#outbox = outbox;
   }
 
-  /** Claims those of the messages that are to run now, and sends the others round again. */
+  /** Claims those of the messages that are to run now, and puts the others back in the queue. */
   async admit(messages: readonly Delivery[]): Promise<Claim<MessageLease>[]> {
     const admitted: Claim<MessageLease>[] = [];
     const resent: MessageSettlement[] = [];
@@ -41,7 +41,7 @@ export class Messages {
       const wait = dueAt(job) - Date.now();
       const isRepeat = message.deliveries > 1;
       if (job.failedAt !== undefined || isSerializedPhp(job) || (!isRepeat && wait <= 0)) admitted.push(claim);
-      // The copy of a repeat carries the attempts that were lost, and goes behind the jobs already due.
+      // The copy of a redelivered message carries the attempts that were lost, and goes behind the jobs already due.
       else if (isRepeat || !(await this.#broker.hide?.(message, wait))) resent.push({ claim, action: "retry", job });
     }
     await this.settle(resent);

@@ -1,5 +1,5 @@
 // A broker cannot take a batch whole, or a job together with its key. The ledger can, so such jobs go there first and
-// are sent on from there. A job leaves the ledger only once the broker has it; whoever comes next sends what was left.
+// are sent on from there. A job leaves the ledger only once the broker has it; the next process sends what a crash left.
 
 import { encodePayload } from "../../codec/payload.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
@@ -11,20 +11,20 @@ import { byQueue } from "../../util/group.js";
 import { mutex } from "../../util/promises.js";
 import { plural } from "../../util/text.js";
 import type { Broker, Outgoing } from "./broker.js";
-import type { Ledger, LedgerClaim } from "./ledger.js";
+import type { BrokerLedger, LedgerClaim } from "./ledger.js";
 
 /** The most jobs that a crash between sending and noting it can send twice. */
 const SENT_AT_ONCE = 10;
 
-/** Nobody reports a message that expired or that Laravel ran, so its key has to lapse. This is SQS's longest memory. */
+/** jobq never hears of a message that expired or that Laravel ran, so its key must lapse. SQS keeps none for longer. */
 const LONGEST_STAY = 14 * DAY;
 
 export class Outbox {
   readonly #broker: Broker;
-  readonly #ledger: Ledger;
+  readonly #ledger: BrokerLedger;
   readonly #oneAtATime = mutex();
 
-  constructor(broker: Broker, ledger: Ledger) {
+  constructor(broker: Broker, ledger: BrokerLedger) {
     this.#broker = broker;
     this.#ledger = ledger;
   }
@@ -39,8 +39,8 @@ export class Outbox {
       await this.#broker.send(only.queue, [outgoing(only)], () => {});
       return [{ id: only.id, added: true }];
     }
-    const deposits = jobs.map((job) => ({ job, kept: job.failedAt !== undefined }));
-    const results = await this.#ledger.push(deposits, options);
+    const entries = jobs.map((job) => ({ job, staysInLedger: job.failedAt !== undefined }));
+    const results = await this.#ledger.push(entries, options);
     const sent = new Set<string>();
     try {
       await this.flush(queues, { onSent: (job) => sent.add(job.id) });
@@ -131,7 +131,7 @@ export class Outbox {
     const removed = new Set(await this.#ledger.change("remove", ids, [...byQueue(jobs).keys()]));
     if (ids.every((id) => removed.has(id))) return true;
     const restored = jobs.filter((job) => removed.has(job.id));
-    await this.#ledger.push(restored.map((job) => ({ job, kept: job.failedAt !== undefined })));
+    await this.#ledger.push(restored.map((job) => ({ job, staysInLedger: job.failedAt !== undefined })));
     return false;
   }
 }

@@ -18,13 +18,13 @@ import type { JobRecord, JobState } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
 import { Database } from "./connection/database.js";
-import type { Dialect, Names } from "./dialects/dialect.js";
+import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { countQueue, listQueue } from "./jobs/browse.js";
 import { claim } from "./jobs/claim.js";
-import { remove, removeFound, requeue } from "./jobs/edit.js";
-import { extend, type Lease } from "./jobs/lease.js";
+import { remove, removeRows, requeue } from "./jobs/edit.js";
+import { extend, type RowLease } from "./jobs/lease.js";
 import { push } from "./jobs/push.js";
-import { type Found, scan } from "./jobs/scan.js";
+import { type FoundRow, scan } from "./jobs/scan.js";
 import { settle } from "./jobs/settle.js";
 import { readHistory, trimHistory } from "./ledger/history.js";
 import { trimKeys } from "./ledger/keys.js";
@@ -32,44 +32,44 @@ import { readNotes, swapNote } from "./ledger/notes.js";
 import { keepReceipts } from "./ledger/receipts.js";
 import { ensureTables } from "./schema.js";
 import { chooseDialect, tableNames } from "./settings.js";
-import { Store } from "./store.js";
+import { SqlStore } from "./store.js";
 
 /** Only checks the settings. The database is first reached by the first call, so a worker can start while it is down. */
 export async function connectDatabase(config: ConnectionConfig): Promise<Driver> {
   return new DatabaseDriver(config, chooseDialect(config), tableNames(config));
 }
 
-class DatabaseDriver implements Driver<Lease> {
+class DatabaseDriver implements Driver<RowLease> {
   readonly capabilities = SERVER;
   readonly #config: ConnectionConfig;
   readonly #database: Database;
-  readonly #openStore: () => Promise<Store>;
-  #store: Promise<Store> | undefined;
+  readonly #openStore: () => Promise<SqlStore>;
+  #store: Promise<SqlStore> | undefined;
   /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
   readonly #oneAtATime = mutex();
 
-  constructor(config: ConnectionConfig, dialect: Dialect, names: Names) {
+  constructor(config: ConnectionConfig, dialect: Dialect, names: TableNames) {
     const database = new Database(dialect);
     this.#config = config;
     this.#database = database;
     this.#openStore = async () =>
-      new Store(config, database, dialect, names, await ensureTables(database, dialect, names));
+      new SqlStore(config, database, dialect, names, await ensureTables(database, dialect, names));
   }
 
   push(jobs: readonly JobRecord[], options?: PushOptions): Promise<PushResult[]> {
     return this.#using((store) => push(store, jobs, options));
   }
 
-  claim({ queues, limit }: ClaimRequest): Promise<Claim<Lease>[]> {
+  claim({ queues, limit }: ClaimRequest): Promise<Claim<RowLease>[]> {
     return this.#using((store) => claim(store, this.#named(queues), limit));
   }
 
-  extend(claims: readonly Claim<Lease>[]): Promise<boolean[]> {
+  extend(claims: readonly Claim<RowLease>[]): Promise<boolean[]> {
     const leases = claims.map(({ lease }) => lease);
     return this.#oneAtATime(() => this.#using((store) => extend(store, leases)));
   }
 
-  settle(settlements: readonly Settlement<Lease>[]): Promise<boolean[]> {
+  settle(settlements: readonly Settlement<RowLease>[]): Promise<boolean[]> {
     return this.#oneAtATime(() => this.#using((store) => settle(store, settlements)));
   }
 
@@ -85,7 +85,7 @@ class DatabaseDriver implements Driver<Lease> {
     for (const queue of this.#named(filter.queues)) yield* listQueue(store, queue, filter);
   }
 
-  async *locate({ queues, states }: JobFilter): AsyncGenerator<Found & Located> {
+  async *locate({ queues, states }: JobFilter): AsyncGenerator<FoundRow & Located> {
     const store = await this.#using(async (opened) => opened);
     for (const queue of this.#named(queues)) {
       for await (const found of scan(store, store.database, { queue, states })) {
@@ -94,8 +94,8 @@ class DatabaseDriver implements Driver<Lease> {
     }
   }
 
-  removeLocated(jobs: readonly (Found & Located)[]): Promise<Located[]> {
-    return this.#using((store) => removeFound(store, jobs));
+  removeLocated(jobs: readonly (FoundRow & Located)[]): Promise<Located[]> {
+    return this.#using((store) => removeRows(store, jobs));
   }
 
   requeue(ids: readonly string[], queues: Queues): Promise<string[]> {
@@ -136,7 +136,7 @@ class DatabaseDriver implements Driver<Lease> {
   }
 
   /** After a failure the tables are looked at afresh: the server may have come back with other limits, or empty. */
-  async #using<Result>(work: (store: Store) => Promise<Result>): Promise<Result> {
+  async #using<Result>(work: (store: SqlStore) => Promise<Result>): Promise<Result> {
     try {
       this.#store ??= this.#openStore();
       return await work(await this.#store);

@@ -1,5 +1,5 @@
 import { MEGABYTE } from "../../model/limits.js";
-import type { Session } from "./dialects/dialect.js";
+import type { SqlSession } from "./dialects/dialect.js";
 import { BATCH, type Sql, sql, verbatim } from "./sql.js";
 
 export const ALWAYS = sql`1 = 1`;
@@ -12,7 +12,7 @@ const PAGE_WEIGHT = 16 * MEGABYTE;
  * An order on two columns takes two, because no one condition for it uses the index in every dialect.
  */
 export async function* pages<Row extends object>(
-  session: Session,
+  session: SqlSession,
   select: (range: Sql) => Sql,
   after: (row: Row) => Sql[],
 ): AsyncGenerator<Row> {

@@ -1,21 +1,21 @@
 import { isJobqError, SettingsError } from "../../model/errors.js";
 import { type Database, runAll } from "./connection/database.js";
-import type { Dialect, Names, Survey, TableShape } from "./dialects/dialect.js";
+import type { Dialect, SchemaInfo, TableNames, TableShape } from "./dialects/dialect.js";
 import { verbatim } from "./sql.js";
 
 /** Creates the tables that are missing. When none is, it only reads, so the account needs no right to create any. */
-export async function ensureTables(database: Database, dialect: Dialect, names: Names): Promise<Survey> {
-  const missingFrom = ({ present }: Survey): TableShape[] =>
+export async function ensureTables(database: Database, dialect: Dialect, names: TableNames): Promise<SchemaInfo> {
+  const missingFrom = ({ present }: SchemaInfo): TableShape[] =>
     tableShapes(dialect, names).filter(({ name }) => !present.has(name));
-  const survey = await database.session((session) => dialect.survey(session, names));
-  const missing = missingFrom(survey).map(({ name }) => name);
-  if (missing.length === 0) return survey;
+  const schema = await database.session((session) => dialect.inspectSchema(session, names));
+  const missing = missingFrom(schema).map(({ name }) => name);
+  if (missing.length === 0) return schema;
   try {
     return await database.transaction(async (session) => {
       if (dialect.creationLock) await session.run(dialect.creationLock);
-      const stillMissing = missingFrom(await dialect.survey(session, names));
+      const stillMissing = missingFrom(await dialect.inspectSchema(session, names));
       await runAll(session, stillMissing.flatMap(dialect.createTable).map(verbatim));
-      return dialect.survey(session, names);
+      return dialect.inspectSchema(session, names);
     });
   } catch (error) {
     if (!isJobqError(error, "SETTINGS")) throw error;
@@ -27,7 +27,7 @@ export async function ensureTables(database: Database, dialect: Dialect, names: 
 }
 
 /** The first two are Laravel's, with wider numbers. */
-function tableShapes({ types }: Dialect, names: Names): TableShape[] {
+function tableShapes({ types }: Dialect, names: TableNames): TableShape[] {
   const text = `${types.longText} NOT NULL`;
   return [
     {

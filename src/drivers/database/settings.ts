@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import type { ConnectionConfig } from "../../model/driver.js";
 import { SettingsError } from "../../model/errors.js";
-import type { Dialect, Names } from "./dialects/dialect.js";
+import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { mysql } from "./dialects/mysql.js";
 import { postgres } from "./dialects/postgres.js";
 import { sqlite } from "./dialects/sqlite.js";
@@ -54,7 +54,7 @@ function parseUrl(text: string): URL | undefined {
   }
 }
 
-export function tableNames(config: ConnectionConfig): Names {
+export function tableNames(config: ConnectionConfig): TableNames {
   const jobs = tableName(config, "table", "jobs");
   const prefix = jobs === "jobs" ? "jobq" : `jobq_${jobs}`;
   return {

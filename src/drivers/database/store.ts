@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import type { ConnectionConfig } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import type { Database } from "./connection/database.js";
-import type { Dialect, Names, Survey, TableRole } from "./dialects/dialect.js";
+import type { Dialect, SchemaInfo, TableNames, TableRole } from "./dialects/dialect.js";
 import { batches, joined, type Sql, sql, verbatim } from "./sql.js";
 
 /** A database whose tables are known to exist, and the pieces of SQL that depend on how they were made. */
-export class Store {
+export class SqlStore {
   readonly tables: Readonly<Record<TableRole, Sql>>;
   /** The server's clock, in whole seconds. */
   readonly now: Sql;
@@ -19,8 +19,8 @@ export class Store {
     readonly config: ConnectionConfig,
     readonly database: Database,
     readonly dialect: Dialect,
-    readonly names: Names,
-    readonly survey: Survey,
+    readonly names: TableNames,
+    readonly schema: SchemaInfo,
   ) {
     const { quote, seconds, clock } = dialect;
     this.tables = {
@@ -32,7 +32,7 @@ export class Store {
     };
     this.now = seconds(clock);
     this.lapsedAt = sql`(${seconds(sql`${clock} - ${verbatim(Math.ceil(config.retryAfter))}`)} - 1)`;
-    this.hasDueIndex = survey.present.has(names.dueIndex);
+    this.hasDueIndex = schema.present.has(names.dueIndex);
   }
 
   /** The order in which due jobs run: whichever the table can give without sorting. */
@@ -61,14 +61,14 @@ export class Store {
     // A UTF-16 unit is at most three bytes.
     const weigh = ({ values }: Sql): number =>
       values.reduce<number>((sum, value) => sum + 3 * `${value}`.length + 16, 0);
-    return batches(rows, weigh, Math.min(4 * MEGABYTE, this.survey.largestStatement / 2)).map(
+    return batches(rows, weigh, Math.min(4 * MEGABYTE, this.schema.largestStatement / 2)).map(
       (batch) => sql`INSERT INTO ${this.tables[role]} (${verbatim(columns)}) VALUES ${joined(batch)} ${ending}`,
     );
   }
 
   /** JSON text that the tables can hold: for an older character set, the same value written in ASCII. */
   storable(json: string): string {
-    if (this.survey.unicode) return json;
+    if (this.schema.unicode) return json;
     return json.replace(/[\u0080-\uffff]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
   }
 

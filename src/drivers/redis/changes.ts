@@ -5,9 +5,9 @@ import type { Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { byQueue } from "../../util/group.js";
-import type { Argument } from "./link.js";
+import type { Argument } from "./connection.js";
 import { beforeClaim } from "./mark.js";
-import type { Server } from "./server.js";
+import type { RedisServer } from "./server.js";
 
 /** `lapsed` is the part of `reserved` whose leases have run out. */
 export type Place = "ready" | "delayed" | "reserved" | "lapsed" | "failed";
@@ -21,7 +21,7 @@ export interface Change {
 }
 
 /** Returns, for each change, whether its member was still there. */
-export function applyChanges(server: Server, changes: readonly Change[]): Promise<boolean[]> {
+export function applyChanges(server: RedisServer, changes: readonly Change[]): Promise<boolean[]> {
   return sendToEachQueue(changes, (queue, group) => {
     const args: Argument[] = [];
     for (const { place, member, steps } of group) {

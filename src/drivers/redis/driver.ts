@@ -32,8 +32,8 @@ import {
 import { readHistory } from "./history.js";
 import { decodeMember } from "./member.js";
 import { pushJobs } from "./push.js";
-import { Server } from "./server.js";
-import { countQueue, type StoredJob, storedJobs } from "./stored.js";
+import { RedisServer } from "./server.js";
+import { countQueue, type LocatedMember, locateMembers } from "./stored.js";
 
 /** The server is first contacted when it is first needed. */
 export async function connectRedis(config: ConnectionConfig): Promise<Driver> {
@@ -45,14 +45,14 @@ class RedisDriver implements Driver<Buffer> {
   readonly capabilities = SERVER;
   readonly record: Driver["record"];
   readonly #config: ConnectionConfig;
-  readonly #server: Server;
+  readonly #server: RedisServer;
   /** The queues whose history this driver has added to, and so has to trim. */
   readonly #logged: Set<string>;
   #tidiedAt = Date.now();
 
   constructor(config: ConnectionConfig) {
     this.#config = config;
-    this.#server = new Server(config);
+    this.#server = new RedisServer(config);
     this.#logged = new Set([config.queue]);
     // On a cluster a key belongs to a queue, and a receipt does not say which.
     this.record = this.#server.isCluster ? undefined : (receipts) => this.#record(receipts);
@@ -98,16 +98,16 @@ class RedisDriver implements Driver<Buffer> {
   }
 
   async *list(filter: JobFilter): AsyncIterable<ListedJob> {
-    for await (const page of storedJobs(this.#server, filter)) {
+    for await (const page of locateMembers(this.#server, filter)) {
       for (const { job, state } of page) yield { job, state };
     }
   }
 
-  async *locate(filter: JobFilter): AsyncIterable<StoredJob> {
-    for await (const page of storedJobs(this.#server, filter, true)) yield* page;
+  async *locate(filter: JobFilter): AsyncIterable<LocatedMember> {
+    for await (const page of locateMembers(this.#server, filter, true)) yield* page;
   }
 
-  async removeLocated(jobs: readonly StoredJob[]): Promise<Located[]> {
+  async removeLocated(jobs: readonly LocatedMember[]): Promise<Located[]> {
     const changes = jobs.map((stored) => ({ ...stored, steps: freeSteps(stored.job) }));
     const made = await applyChanges(this.#server, changes);
     return jobs.filter((_, at) => made[at]);
@@ -160,16 +160,16 @@ class RedisDriver implements Driver<Buffer> {
     await applyChanges(this.#server, changes);
   }
 
-  /** Swaps each of these jobs that is at rest for its steps. With none, the job stays where it is. */
+  /** Swaps each of these jobs that is not running for its steps. A job that gets no steps stays where it is. */
   async #replace(
     { ids = [], queues, states }: JobFilter,
-    stepsFor: (stored: StoredJob) => Step[] | undefined,
+    stepsFor: (stored: LocatedMember) => Step[] | undefined,
   ): Promise<string[]> {
     const missing = new Set(ids);
     // Failed jobs are the usual target, and finding them first spares a read of the whole queue.
     for (const state of ["failed", "pending", "delayed"] as const) {
       if (states && !states.includes(state)) continue;
-      for await (const page of storedJobs(this.#server, { queues, states: [state], ids })) {
+      for await (const page of locateMembers(this.#server, { queues, states: [state], ids })) {
         const changes = page.map((stored) => {
           const steps = stepsFor(stored);
           return steps ? { ...stored, steps } : ({ ...stored, place: "nowhere", member: "", steps: [] } as const);

@@ -1,11 +1,11 @@
 import type { HistoryFilter } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
-import type { Server } from "./server.js";
+import type { RedisServer } from "./server.js";
 
 const PAGE_SIZE = 1000;
 
 /** Merges the queues' own histories, newest first. */
-export async function* readHistory(server: Server, filter: HistoryFilter): AsyncIterable<HistoryEntry> {
+export async function* readHistory(server: RedisServer, filter: HistoryFilter): AsyncIterable<HistoryEntry> {
   const sources = (filter.queues ?? []).map((queue) => historyOf(server, queue, filter.since ?? 0));
   const heads = await Promise.all(sources.map(async (source) => (await source.next()).value));
   for (;;) {
@@ -18,7 +18,7 @@ export async function* readHistory(server: Server, filter: HistoryFilter): Async
   }
 }
 
-async function* historyOf(server: Server, queue: string, since: number): AsyncGenerator<HistoryEntry, undefined> {
+async function* historyOf(server: RedisServer, queue: string, since: number): AsyncGenerator<HistoryEntry, undefined> {
   let until = Number.MAX_SAFE_INTEGER;
   let seenAtThatTime = 0;
   for (;;) {

@@ -1,5 +1,5 @@
 // A payload gets a mark when it is claimed: {"jobqMark":"ID/CLAIMS/TOKEN", in place of its opening brace.
-//  - TOKEN makes each claim a different member of the reserved set, which is what fences a lost lease.
+//  - TOKEN makes each claim a different member of the reserved set, so a worker that lost its lease finds nothing.
 //  - CLAIMS counts attempts on top of the payload's own, so that no script has to rewrite JSON.
 //  - ID names a payload that has no id, and keeps two identical ones apart.
 // A marked payload is still JSON that Laravel can run. Text that has no opening brace follows a "!" in place of the comma.

@@ -3,14 +3,14 @@ import { InputError, UnsupportedError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { storeStep } from "./changes.js";
-import type { Server } from "./server.js";
-import { storedJobs } from "./stored.js";
+import type { RedisServer } from "./server.js";
+import { locateMembers } from "./stored.js";
 
 /** A batch is one command, which has to fit in a string here and in the server's query buffer. */
 const MAX_BATCH_BYTES = 400 * MEGABYTE;
 
 export async function pushJobs(
-  server: Server,
+  server: RedisServer,
   jobs: readonly JobRecord[],
   options?: PushOptions,
 ): Promise<PushResult[]> {
@@ -37,7 +37,7 @@ export async function pushJobs(
 }
 
 /** Redis hangs up on a command that is too large, which would pass for a server that is down. */
-async function checkSizes(server: Server, sizes: readonly number[]): Promise<void> {
+async function checkSizes(server: RedisServer, sizes: readonly number[]): Promise<void> {
   if (sizes.reduce((sum, size) => sum + size, 0) > MAX_BATCH_BYTES) {
     throw new InputError(
       `the jobs come to more than ${megabytes(MAX_BATCH_BYTES)}, the most that can be added to Redis in one step`,
@@ -56,9 +56,9 @@ async function checkSizes(server: Server, sizes: readonly number[]): Promise<voi
 }
 
 /** For each job, whether its id is stored already, or comes earlier in the batch. */
-async function findStored(server: Server, jobs: readonly JobRecord[], queues: string[]): Promise<boolean[]> {
+async function findStored(server: RedisServer, jobs: readonly JobRecord[], queues: string[]): Promise<boolean[]> {
   const known = new Set<string>();
-  for await (const page of storedJobs(server, { queues, ids: jobs.map(({ id }) => id) })) {
+  for await (const page of locateMembers(server, { queues, ids: jobs.map(({ id }) => id) })) {
     for (const { job } of page) known.add(job.id);
   }
   return jobs.map(({ id }) => {

@@ -3,27 +3,27 @@ import type { ConnectionConfig } from "../../model/driver.js";
 import { messageOf, UsageError } from "../../model/errors.js";
 import { loadClient } from "../client.js";
 import { readAddress } from "./address.js";
+import { type Argument, RedisConnection } from "./connection.js";
 import { explain } from "./failure.js";
-import { type Argument, Link } from "./link.js";
 import type { ScriptName } from "./scripts.js";
 
 /** Begins the name of each key that is jobq's own, and gives the version of their format. */
 const OWN = "jobq:v1";
 
 /** Knows the names of the keys, and on a cluster which node has them. */
-export class Server {
+export class RedisServer {
   readonly isCluster: boolean;
   readonly #prefix: string;
   readonly #Client: typeof Redis;
-  readonly #first: Link;
-  readonly #nodes = new Map<string, Link>();
-  readonly #routes = new Map<string | undefined, Link>();
+  readonly #first: RedisConnection;
+  readonly #nodes = new Map<string, RedisConnection>();
+  readonly #routes = new Map<string | undefined, RedisConnection>();
 
   constructor(config: ConnectionConfig) {
     this.isCluster = config.cluster === true;
     this.#prefix = String(config.prefix ?? "");
     this.#Client = loadClient<{ Redis: typeof Redis }>("ioredis", "redis").Redis;
-    this.#first = new Link(this.#Client, readAddress(config));
+    this.#first = new RedisConnection(this.#Client, readAddress(config));
   }
 
   /** On a cluster, one script can reach only one queue. */
@@ -41,7 +41,7 @@ export class Server {
   }
 
   close(): void {
-    for (const link of [this.#first, ...this.#nodes.values()]) link.close();
+    for (const connection of [this.#first, ...this.#nodes.values()]) connection.close();
   }
 
   /** In the order in which `queue_at` in the scripts reads them. */
@@ -59,23 +59,24 @@ export class Server {
   }
 
   async #run<Reply>(script: ScriptName, keys: string[], args: Argument[], redirects = 2): Promise<Reply> {
-    const link = this.#routes.get(keys[0]) ?? this.#first;
+    const connection = this.#routes.get(keys[0]) ?? this.#first;
     try {
-      return (await link.run(script, keys, args)) as Reply;
+      return (await connection.run(script, keys, args)) as Reply;
     } catch (error) {
       this.#routes.delete(keys[0]);
       const [, host, port] = /^MOVED \d+ (.*):(\d+)$/.exec(messageOf(error)) ?? [];
-      if (!this.isCluster || !port || redirects === 0) throw explain(error, link.address);
+      if (!this.isCluster || !port || redirects === 0) throw explain(error, connection.address);
       // A node that answers MOVED has not run the script.
-      this.#routes.set(keys[0], this.#node(host || link.address.host, Number(port)));
+      this.#routes.set(keys[0], this.#node(host || connection.address.host, Number(port)));
       return this.#run(script, keys, args, redirects - 1);
     }
   }
 
-  #node(host: string, port: number): Link {
+  #node(host: string, port: number): RedisConnection {
     const name = `${host}:${port}`;
-    const link = this.#nodes.get(name) ?? new Link(this.#Client, { ...this.#first.address, host, port });
-    this.#nodes.set(name, link);
-    return link;
+    const connection =
+      this.#nodes.get(name) ?? new RedisConnection(this.#Client, { ...this.#first.address, host, port });
+    this.#nodes.set(name, connection);
+    return connection;
   }
 }

@@ -4,12 +4,12 @@ import type { JobFilter, Located, QueueCount } from "../../model/driver.js";
 import { dueAt, type JobRecord, type JobState, newJobId } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import type { Place } from "./changes.js";
-import type { Argument } from "./link.js";
+import type { Argument } from "./connection.js";
 import { readMark } from "./mark.js";
 import { decodeMember } from "./member.js";
-import type { Server } from "./server.js";
+import type { RedisServer } from "./server.js";
 
-export interface StoredJob extends Located {
+export interface LocatedMember extends Located {
   readonly queue: string;
   readonly place: Place;
   readonly member: Buffer;
@@ -31,11 +31,11 @@ const PLACES: [Place, JobState][] = [
 ];
 
 /** Only with `marksAll` do waiting jobs that share an id each get a spot of their own. */
-export async function* storedJobs(
-  server: Server,
+export async function* locateMembers(
+  server: RedisServer,
   { queues = [], states, ids }: JobFilter,
   marksAll = false,
-): AsyncIterable<StoredJob[]> {
+): AsyncIterable<LocatedMember[]> {
   const wanted = ids && new Set(ids);
   for (const queue of queues) {
     for (const [place, state] of PLACES) {
@@ -49,7 +49,7 @@ export async function* storedJobs(
   }
 }
 
-export async function countQueue(server: Server, queue: string): Promise<QueueCount> {
+export async function countQueue(server: RedisServer, queue: string): Promise<QueueCount> {
   const [pending, delayed, running, failed, next, firstDue] = await server.onQueues<Counts>("count", [queue]);
   // Only jobq's own payloads say when they were made.
   const head = next && decodeMember(next, queue, 0);
@@ -57,11 +57,16 @@ export async function countQueue(server: Server, queue: string): Promise<QueueCo
   return { queue, pending, delayed, running, failed, oldestDueAt: times.length > 0 ? Math.min(...times) : undefined };
 }
 
-async function* pagesOf(server: Server, queue: string, place: Place, marksAll: boolean): AsyncIterable<StoredJob[]> {
+async function* pagesOf(
+  server: RedisServer,
+  queue: string,
+  place: Place,
+  marksAll: boolean,
+): AsyncIterable<LocatedMember[]> {
   const source = place === "lapsed" ? "reserved" : place;
   // When the member to go on from has gone, the next page starts early rather than late.
   const seen = new Set<string>();
-  let previous: StoredJob[] = [];
+  let previous: LocatedMember[] = [];
   for (let after: Argument[] = []; ; ) {
     const args = [source, PAGE_SIZE, newJobId(), Number(marksAll), ...after];
     const [now, members, positions, bookmark = ""] = await server.onQueues<Page>("page", [queue], args);
@@ -79,7 +84,7 @@ async function* pagesOf(server: Server, queue: string, place: Place, marksAll: b
   if (previous.length > 0) yield previous;
 }
 
-function describe(where: Omit<StoredJob, keyof Located>, score: number, now: number): StoredJob {
+function describe(where: Omit<LocatedMember, keyof Located>, score: number, now: number): LocatedMember {
   const { queue, place, member } = where;
   if (place === "failed")
     return { ...where, spot: digest(member), job: JSON.parse(member.toString()), state: "failed" };

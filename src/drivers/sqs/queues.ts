@@ -7,7 +7,7 @@ import { HOUR, MINUTE, SECOND } from "../../util/duration.js";
 import { byQueue } from "../../util/group.js";
 import { type Broker, chunks, type Delivery, type Outgoing } from "../broker/broker.js";
 import { escapeRefused, restoreRefused } from "./characters.js";
-import { isFifo, type Service } from "./service.js";
+import { isFifo, type SqsService } from "./service.js";
 
 interface Received extends Delivery {
   readonly raw: sdk.Message;
@@ -31,10 +31,10 @@ const LOST_LEASE = /ReceiptHandleIsInvalid|MessageNotInflight|InvalidParameterVa
 export class SqsQueues implements Broker<Received> {
   readonly name = "SQS";
   readonly sizeAdvice = "raise the queue's MaximumMessageSize, up to 1 MiB";
-  readonly #service: Service;
+  readonly #service: SqsService;
   readonly #leaseSeconds: number;
 
-  constructor(service: Service, lease: number) {
+  constructor(service: SqsService, lease: number) {
     this.#service = service;
     this.#leaseSeconds = seconds(lease, LONGEST_HIDING);
   }

@@ -7,14 +7,14 @@ import { printable, shorten } from "../../util/text.js";
 import { loadClient } from "../client.js";
 
 /** For one call, with the client's own retries and its search for credentials. */
-const PATIENCE = 8 * SECOND;
+const CALL_TIMEOUT = 8 * SECOND;
 const FIFO = ".fifo";
 const NO_VERSION_WARNING = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
 
 type Request<T> = (client: sdk.SQS, QueueUrl: string, options: { abortSignal: AbortSignal }) => Promise<T>;
 
 /** The AWS client, with queue names for addresses, a deadline on every call, and jobq's errors. */
-export class Service {
+export class SqsService {
   readonly #client: sdk.SQS;
   readonly #prefix: string;
   readonly #suffix: string;
@@ -49,9 +49,9 @@ export class Service {
   async call<T>(queue: string, request: Request<T>): Promise<T> {
     const url = this.#urlOf(queue);
     const abort = new AbortController();
-    const late = (): Error => Object.assign(new Error(), { code: `no answer in ${PATIENCE / SECOND}s` });
+    const late = (): Error => Object.assign(new Error(), { code: `no answer in ${CALL_TIMEOUT / SECOND}s` });
     try {
-      return await within(PATIENCE, request(this.#client, url, { abortSignal: abort.signal }), late);
+      return await within(CALL_TIMEOUT, request(this.#client, url, { abortSignal: abort.signal }), late);
     } catch (error) {
       abort.abort();
       throw this.#explain(error as Error, queue);

@@ -8,7 +8,7 @@ import { SharedState } from "../../worker/shared-state.js";
 import { MOVE_NOTE, type MoveNote, parseMoveNote, type Route, waysOut } from "./note.js";
 
 /** A move that has been silent for this long is taken for dead. */
-const SILENCE = 2 * MINUTE;
+const STALE_AFTER = 2 * MINUTE;
 
 /** One process's hold on the move note of a source. */
 export class MoveMark {
@@ -40,7 +40,7 @@ export class MoveMark {
   static async find(source: Driver): Promise<MoveMark | undefined> {
     const text = (await source.readNotes()).get(MOVE_NOTE);
     const note = parseMoveNote(text);
-    if (note && isAlive(note)) throw rivalError();
+    if (note && isAlive(note)) throw otherMoveError();
     return note && new MoveMark(source, note, text);
   }
 
@@ -78,18 +78,18 @@ export class MoveMark {
   async write(changes: Partial<MoveNote>): Promise<void> {
     const note = { ...this.#note, ...changes, writtenAt: Date.now() };
     const text = JSON.stringify(note);
-    if (!(await this.#source.swapNote(MOVE_NOTE, this.#text, text))) throw rivalError();
+    if (!(await this.#source.swapNote(MOVE_NOTE, this.#text, text))) throw otherMoveError();
     this.#note = note;
     this.#text = text;
   }
 }
 
 function isAlive({ owner, writtenAt }: MoveNote): boolean {
-  if (!owner || Date.now() - writtenAt > SILENCE) return false;
+  if (!owner || Date.now() - writtenAt > STALE_AFTER) return false;
   return owner.host !== hostname() || pidExists(owner.pid);
 }
 
-function rivalError(): UnavailableError {
+function otherMoveError(): UnavailableError {
   return new UnavailableError(
     "another move is at work on this connection",
     "Every job is kept. Wait for it to end, or for two minutes if it died on another machine.",

@@ -1,5 +1,5 @@
 // A job leaves the source only after the target has it, so a move that is killed loses nothing. For that moment the job
-// is on both: it is written down first, and the source stays paused until some move has settled every such job.
+// is on both: it is written down first, and the source stays paused until some move has dealt with every such job.
 import { setTimeout as wait } from "node:timers/promises";
 import type { QueueCount } from "../../model/driver.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
@@ -8,10 +8,10 @@ import { SECOND } from "../../util/duration.js";
 import { EVERY_QUEUE, queueSubjects } from "../../worker/shared-state.js";
 import { pause, readConditions } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
-import { Carrier, type MoveTarget, type StayReason } from "./carrier.js";
+import { BatchMover, type MoveTarget, type StayReason } from "./batch-mover.js";
 import { MoveMark } from "./mark.js";
 import { finishCommand } from "./note.js";
-import { type MoveSource, moveDrained, moveListed } from "./unload.js";
+import { type MoveSource, moveDrained, moveListed } from "./sources.js";
 
 export type { StayReason };
 
@@ -31,7 +31,7 @@ export interface MoveResult {
   readonly renamed: number;
   /** What the source still holds. */
   readonly left: Record<JobState, number>;
-  /** Of those, the jobs that the move saw and would not carry. */
+  /** Of those, the jobs that the move saw and would not take. */
   readonly refused: Partial<Record<StayReason, number>>;
   /** The target's reasons for the first few that it rejected. */
   readonly rejections: readonly string[];
@@ -82,27 +82,27 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Move
   const filled = (await source.driver.count(source.queues)).map(({ queue }) => queue);
   const route = { from: source.name, to: target.name, queues: queueSubjects(source.queues) };
   const mark = await MoveMark.place(source.driver, route);
-  const carrier = new Carrier(target, mark);
-  const leavePaused = (): Promise<void> => mark.write({ inDoubt: [...carrier.inDoubt], owner: undefined });
+  const mover = new BatchMover(target, mark);
+  const leavePaused = (): Promise<void> => mark.write({ inDoubt: [...mover.inDoubt], owner: undefined });
   try {
     await refuseSameStorage(source, target, mark);
     await mark.pause();
-    const paused = [...new Set((await pausedByUser(source, mark, filled)).map((queue) => carrier.queueFor(queue)))];
+    const paused = [...new Set((await pausedByUser(source, mark, filled)).map((queue) => mover.queueFor(queue)))];
     await pause({ driver: target.driver, queues: paused });
     await wait(LAST_CLAIM);
-    await carrier.survey(filled);
-    await moveListed(source, target, carrier);
-    const blockedUntil = await moveDrained(source, carrier, mark.interruptedAt);
+    await mover.readTarget(filled);
+    await moveListed(source, target, mover);
+    const blockedUntil = await moveDrained(source, mover, mark.interruptedAt);
     const left = total(await source.driver.count(source.queues));
     const stopped = source.signal?.aborted === true;
     await (stopped ? leavePaused() : mark.lift());
-    const { moved, renamed, refused, doubled } = carrier;
+    const { moved, renamed, refused, doubled } = mover;
     return {
       moved,
       renamed,
       left,
       refused,
-      rejections: [...carrier.rejections],
+      rejections: [...mover.rejections],
       blockedUntil,
       doubled,
       paused,
@@ -110,7 +110,7 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Move
     };
   } catch (error) {
     // If the source is down, the pause and the mark stay as a kill would leave them.
-    const isHalfway = carrier.inDoubt.size > 0 || mark.note.isAdding;
+    const isHalfway = mover.inDoubt.size > 0 || mark.note.isAdding;
     await (isHalfway ? leavePaused() : mark.lift()).catch(() => {});
     if (!isHalfway || !isJobqError(error)) throw error;
     const advice = `Every job is kept, and "${source.name}" stays paused. To finish: jobq ${finishCommand(route)}`;

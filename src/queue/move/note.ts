@@ -21,7 +21,7 @@ export interface MoveNote extends Route {
   writtenAt: number;
   /** The pauses that the move made, and so has to lift. */
   paused: string[];
-  /** Set once the move adds to the target. A job's like there may then be its twin, and no copy of it. */
+  /** Set once the move adds to the target. An identical job there may then be a second job with that id, and not a copy. */
   isAdding?: boolean;
   /** Jobs that may be on both connections: each one's tag on the source, and its id on the target. */
   inDoubt: [tag: string, id: string][];

@@ -12,7 +12,7 @@ import { startRedis } from "../../support/servers/redis.js";
 import { type SqsServer, startSqs } from "../../support/servers/sqs.js";
 import { connectBroker } from "./support.js";
 
-function passesContract(start, cannot, openLender = undefined) {
+function passesContract(start, cannot, openLedger = undefined) {
   let server: TestServer & Partial<SqsServer>;
   let home: string;
   beforeAll(async () => {
@@ -25,7 +25,7 @@ function passesContract(start, cannot, openLender = undefined) {
   });
   const subject = {
     open: async (settings) =>
-      connectBroker(server.connection, home, settings, await openLender?.({ ...settings, home })),
+      connectBroker(server.connection, home, settings, await openLedger?.({ ...settings, home })),
     createQueue: async (name) => server.createQueue?.(name),
     cannot,
   };
@@ -37,8 +37,8 @@ describe.skipIf(lacks("beanstalkd"))("the beanstalkd driver", () => {
 });
 
 describe.skipIf(lacks("beanstalkd"))("the beanstalkd driver, with its ledger in a database", () => {
-  const lender = { name: "lite", driver: "database", url: "sqlite:ledger.sqlite", queue: "default" };
-  passesContract(startBeanstalkd, ["reachWaitingJobs"], (settings) => connectDatabase({ ...settings, ...lender }));
+  const ledger = { name: "lite", driver: "database", url: "sqlite:ledger.sqlite", queue: "default" };
+  passesContract(startBeanstalkd, ["reachWaitingJobs"], (settings) => connectDatabase({ ...settings, ...ledger }));
 });
 
 describe.skipIf(lacks("redis-server"))("the sqs driver, with its ledger in Redis", () => {

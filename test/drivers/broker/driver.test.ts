@@ -9,15 +9,15 @@ import { startBeanstalkd } from "../../support/servers/beanstalkd.js";
 import type { TestServer } from "../../support/servers/process.js";
 import { startSqs } from "../../support/servers/sqs.js";
 import { until } from "../../support/wait.js";
-import { lenderIn, listed, settle, useQueue } from "./support.js";
+import { ledgerIn, listed, settle, useQueue } from "./support.js";
 
 const LIMIT = 65_533;
 const attributes = { MaximumMessageSize: String(LIMIT) };
 
-/** Makes the lender's next call of `method` fail, as a full disk would. */
-function failOnce(lender, method: string) {
-  lender[method] = async () => {
-    delete lender[method];
+/** Makes the ledger's next call of `method` fail, as a full disk would. */
+function failOnce(ledger, method: string) {
+  ledger[method] = async () => {
+    delete ledger[method];
     throw new StorageError("the disk is full");
   };
 }
@@ -70,12 +70,12 @@ for (const [name, start, isMissing] of [
 
     test("sends a keyed job that was acknowledged to the ledger only, once someone comes by", async () => {
       const { open, job, home, finishAll } = await useQueue(server);
-      const lender = lenderIn(home);
+      const ledger = ledgerIn(home);
       const [first, repeat] = [job({ key: "once" }), job({ key: "once" })];
       // Neither sending the job nor taking it back, which is where a kill would leave it.
-      failOnce(lender, "claim");
-      failOnce(lender, "remove");
-      await expect((await open({}, lender)).push([first])).rejects.toThrow("the disk is full");
+      failOnce(ledger, "claim");
+      failOnce(ledger, "remove");
+      await expect((await open({}, ledger)).push([first])).rejects.toThrow("the disk is full");
       expect(await (await open()).push([repeat])).toEqual([{ id: first.id, added: false }]);
       const elsewhere = await open({ name: "another-host" });
       expect(await finishAll(elsewhere)).toEqual([first.id]);
@@ -83,14 +83,14 @@ for (const [name, start, isMissing] of [
 
     test("keeps a job in the broker until its failure is in the ledger, and stores it once", async () => {
       const { open, job, home, take, queues } = await useQueue(server);
-      const lender = lenderIn(home);
-      const driver = await open({}, lender);
+      const ledger = ledgerIn(home);
+      const driver = await open({}, ledger);
       await driver.push([job()]);
       const claim = await take(driver);
       const history = { id: claim.job.id, queue: queues[0], state: "failed", finishedAt: Date.now() };
       const settlements = [{ claim, action: "fail", job: asFailed(claim.job, "no", Date.now()), receipt: { history } }];
       for (const step of ["push", "record"]) {
-        failOnce(lender, step);
+        failOnce(ledger, step);
         await expect(driver.settle(settlements)).rejects.toThrow("the disk is full");
         expect(await driver.extend([claim])).toEqual([true]);
       }
@@ -98,9 +98,9 @@ for (const [name, start, isMissing] of [
       expect(await driver.count(queues)).toMatchObject([{ pending: 0, running: 0, failed: 1 }]);
     });
 
-    test("shares a ledger with its owner and with other borrowers, and mixes nothing up", async () => {
+    test("shares a ledger with its owner and with other brokers, and mixes nothing up", async () => {
       const { open, job, home, queues } = await useQueue(server);
-      const owner = lenderIn(home);
+      const owner = ledgerIn(home);
       onTestFinished(() => owner.close());
       const drivers = [owner, await open({ name: "one" }), await open({ name: "two" })];
       const failed = asFailed(job({ id: "i".repeat(255), key: "k".repeat(255) }), "no", Date.now());

@@ -10,12 +10,12 @@ import { until } from "../../support/wait.js";
 
 const DEFAULTS = { name: "broker", queue: "default", retryAfter: 60_000, keepHistory: 86_400_000 };
 
-export const lenderIn = (home: string, settings = {}) =>
+export const ledgerIn = (home: string, settings = {}) =>
   new FileDriver(join(home, "ledger.json"), { ...DEFAULTS, ...settings });
 
-export function connectBroker(connection, home: string, settings = {}, lender = lenderIn(home, settings)) {
+export function connectBroker(connection, home: string, settings = {}, ledger = ledgerIn(home, settings)) {
   const connect = connection.driver === "sqs" ? connectSqs : connectBeanstalkd;
-  return connect({ ...DEFAULTS, home, ...connection, ...settings }, lender);
+  return connect({ ...DEFAULTS, home, ...connection, ...settings }, ledger);
 }
 
 /** A new queue and ledger on a server, for the current test. */
@@ -28,8 +28,8 @@ export async function useQueue(server, { suffix = "", attributes = undefined } =
     queue,
     queues,
     home,
-    async open(settings = {}, lender = undefined) {
-      const driver = await connectBroker(server.connection, home, { queue, ...settings }, lender);
+    async open(settings = {}, ledger = undefined) {
+      const driver = await connectBroker(server.connection, home, { queue, ...settings }, ledger);
       onTestFinished(() => driver.close());
       return driver;
     },

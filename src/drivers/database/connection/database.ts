@@ -10,27 +10,27 @@ import {
   UnavailableError,
 } from "../../../model/errors.js";
 import { tlsFailure } from "../../tls.js";
-import type { Dialect, Session } from "../dialects/dialect.js";
+import type { Dialect, SqlSession } from "../dialects/dialect.js";
 import { type Sql, sql } from "../sql.js";
-import { Pool } from "./pool.js";
+import { SqlPool } from "./pool.js";
 
 const DEADLOCK_RETRIES = 10;
 
 /** Runs statements and transactions, and rejects only with jobq's own errors. */
 export class Database {
   readonly #dialect: Dialect;
-  readonly #pool: Pool;
+  readonly #pool: SqlPool;
 
   constructor(dialect: Dialect) {
     this.#dialect = dialect;
-    this.#pool = new Pool(dialect);
+    this.#pool = new SqlPool(dialect);
   }
 
   /** `work` is run again if it loses a deadlock. */
-  async session<Result>(work: (session: Session) => Promise<Result>): Promise<Result> {
+  async session<Result>(work: (session: SqlSession) => Promise<Result>): Promise<Result> {
     for (let retries = 0; ; retries++) {
       try {
-        return await this.#pool.lend(work);
+        return await this.#pool.withConnection(work);
       } catch (error) {
         if (this.#dialect.classify(error) !== "conflict" || retries === DEADLOCK_RETRIES) throw this.#explain(error);
       }
@@ -39,7 +39,7 @@ export class Database {
   }
 
   /** When `work` throws, the pool drops the connection, which rolls the transaction back. */
-  transaction<Result>(work: (session: Session) => Promise<Result>): Promise<Result> {
+  transaction<Result>(work: (session: SqlSession) => Promise<Result>): Promise<Result> {
     return this.session(async (session) => {
       await session.run(this.#dialect.begin);
       const result = await work(session);
@@ -55,7 +55,7 @@ export class Database {
   /** Runs all of the statements or none, and returns how many rows they changed. */
   async write(statements: readonly Sql[]): Promise<number> {
     if (statements.length === 0) return 0;
-    const work = (session: Session): Promise<number> => runAll(session, statements);
+    const work = (session: SqlSession): Promise<number> => runAll(session, statements);
     return statements.length > 1 || this.#dialect.singleWriter ? this.transaction(work) : this.session(work);
   }
 
@@ -94,7 +94,7 @@ export class Database {
   }
 }
 
-export async function runAll(session: Session, statements: readonly Sql[]): Promise<number> {
+export async function runAll(session: SqlSession, statements: readonly Sql[]): Promise<number> {
   let changed = 0;
   for (const statement of statements) changed += (await session.run(statement)).changed;
   return changed;

@@ -1,31 +1,31 @@
-import type { Connection, Dialect, Session } from "../dialects/dialect.js";
+import type { Dialect, SqlConnection, SqlSession } from "../dialects/dialect.js";
 import { awaitAnswer, awaitOpening } from "./watchdog.js";
 
 /** A worker claims, settles and reads notes at the same time. */
 const SERVER_CONNECTIONS = 4;
 
-/** Lends connections, opening them as they are needed. One that saw an error is never lent again. */
-export class Pool {
+/** Opens connections as they are needed. A connection that saw an error is never used again. */
+export class SqlPool {
   readonly #dialect: Dialect;
-  readonly #idle: Connection[] = [];
+  readonly #idle: SqlConnection[] = [];
   readonly #waiting: { resolve(): void; reject(error: unknown): void }[] = [];
-  #vacancies: number;
+  #freeSlots: number;
   #closed = false;
 
   constructor(dialect: Dialect) {
     this.#dialect = dialect;
-    this.#vacancies = dialect.singleWriter ? 1 : SERVER_CONNECTIONS;
+    this.#freeSlots = dialect.singleWriter ? 1 : SERVER_CONNECTIONS;
   }
 
-  async lend<Result>(work: (session: Session) => Promise<Result>): Promise<Result> {
-    if (this.#vacancies > 0) this.#vacancies--;
+  async withConnection<Result>(work: (session: SqlSession) => Promise<Result>): Promise<Result> {
+    if (this.#freeSlots > 0) this.#freeSlots--;
     else await new Promise<void>((resolve, reject) => this.#waiting.push({ resolve, reject }));
     try {
       return await this.#use(this.#takeIdle() ?? (await this.#open()), work);
     } finally {
       const next = this.#waiting.shift();
       if (next) next.resolve();
-      else this.#vacancies++;
+      else this.#freeSlots++;
     }
   }
 
@@ -34,7 +34,7 @@ export class Pool {
     this.#closeIdle();
   }
 
-  async #use<Result>(connection: Connection, work: (session: Session) => Promise<Result>): Promise<Result> {
+  async #use<Result>(connection: SqlConnection, work: (session: SqlSession) => Promise<Result>): Promise<Result> {
     try {
       const result = await work({ run: (statement) => awaitAnswer(this.#dialect, connection.run(statement)) });
       if (this.#closed) connection.close();
@@ -48,7 +48,7 @@ export class Pool {
     }
   }
 
-  async #open(): Promise<Connection> {
+  async #open(): Promise<SqlConnection> {
     try {
       return await awaitOpening(this.#dialect);
     } catch (error) {
@@ -58,7 +58,7 @@ export class Pool {
     }
   }
 
-  #takeIdle(): Connection | undefined {
+  #takeIdle(): SqlConnection | undefined {
     for (;;) {
       const connection = this.#idle.pop();
       if (!connection || connection.alive) return connection;

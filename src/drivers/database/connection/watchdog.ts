@@ -2,23 +2,23 @@
 // alive while it waits, since the sockets do not.
 import { formatDuration, MINUTE, SECOND } from "../../../util/duration.js";
 import { within } from "../../../util/promises.js";
-import type { Connection, Dialect } from "../dialects/dialect.js";
+import type { Dialect, SqlConnection } from "../dialects/dialect.js";
 
 const OPENING_LIMIT = 5 * SECOND;
 const CHECK_EVERY = 2 * SECOND;
 const STATEMENT_LIMIT = 2 * MINUTE;
 
-class Silence extends Error {
+class NoAnswerError extends Error {
   constructor(length: number) {
     super(`no answer in ${formatDuration(length)}`);
   }
 }
 
-export async function awaitOpening(dialect: Dialect): Promise<Connection> {
+export async function awaitOpening(dialect: Dialect): Promise<SqlConnection> {
   const connection = dialect.connect();
   try {
     if (dialect.singleWriter) await connection.opened;
-    else await within(OPENING_LIMIT, connection.opened, () => new Silence(OPENING_LIMIT));
+    else await within(OPENING_LIMIT, connection.opened, () => new NoAnswerError(OPENING_LIMIT));
     return connection;
   } catch (error) {
     connection.destroy();
@@ -34,7 +34,7 @@ export async function awaitAnswer<Result>(dialect: Dialect, answer: Promise<Resu
   for (let wait = CHECK_EVERY; !(await within(wait, answered)); wait *= 1.5) {
     const hung = await Promise.race([answer.then(() => false), isHung(dialect)]);
     const waited = performance.now() - began;
-    if (hung || waited > STATEMENT_LIMIT) throw new Silence(waited);
+    if (hung || waited > STATEMENT_LIMIT) throw new NoAnswerError(waited);
   }
   return answer;
 }
@@ -46,6 +46,6 @@ function isHung(dialect: Dialect): Promise<boolean> {
       probe.close();
       return false;
     },
-    (error) => error instanceof Silence,
+    (error) => error instanceof NoAnswerError,
   );
 }

@@ -5,9 +5,9 @@ export interface Dialect {
   /** For messages, such as "PostgreSQL at 127.0.0.1:5432". Never holds a password. */
   readonly label: string;
   /** Starts to open a connection. */
-  connect(): Connection;
-  classify(error: unknown): Fault;
-  survey(session: Session, names: Names): Promise<Survey>;
+  connect(): SqlConnection;
+  classify(error: unknown): ErrorKind;
+  inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo>;
 
   /** The database has one lock for all writers, which only a transaction can wait for. */
   readonly singleWriter: boolean;
@@ -40,16 +40,16 @@ export interface Dialect {
   createTable(table: TableShape): string[];
 }
 
-export interface Session {
+export interface SqlSession {
   run<Row>(statement: Sql): Promise<{ rows: Row[]; changed: number }>;
 }
 
 /** An idle connection does not keep the process alive. */
-export interface Connection extends Session {
+export interface SqlConnection extends SqlSession {
   readonly opened: Promise<unknown>;
   /** False once the server has hung up. */
   readonly alive: boolean;
-  /** Takes leave of the server, without waiting for its answer. */
+  /** Disconnects politely, without waiting for its answer. */
   close(): void;
   /** Drops the connection, and with it any transaction. */
   destroy(): void;
@@ -60,12 +60,12 @@ export interface Connection extends Session {
  * - `input`: a value does not fit its column.
  * - `setup`: the account lacks a right, or a table lacks a column.
  */
-export type Fault = "conflict" | "input" | "setup" | "storage" | "unavailable";
+export type ErrorKind = "conflict" | "input" | "setup" | "storage" | "unavailable";
 
 export type TableRole = "jobs" | "failed" | "history" | "keys" | "notes";
-export type Names = Readonly<Record<TableRole | "dueIndex", string>>;
+export type TableNames = Readonly<Record<TableRole | "dueIndex", string>>;
 
-export interface Survey {
+export interface SchemaInfo {
   /** Those of the tables and indexes that exist. */
   readonly present: ReadonlySet<string>;
   /** In bytes. */

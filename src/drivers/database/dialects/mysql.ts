@@ -5,10 +5,10 @@ import { SettingsError } from "../../../model/errors.js";
 import { loadClient } from "../../client.js";
 import { readAuthority } from "../../tls.js";
 import { joined, type Sql, sql, verbatim } from "../sql.js";
-import type { Connection, Dialect, Fault, Names, Session, Survey, TableShape } from "./dialect.js";
+import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames, TableShape } from "./dialect.js";
 import { checkTlsParameters, unknownTlsParameter } from "./tls.js";
 
-const FAULTS: Record<string, Fault> = {
+const ERROR_KINDS: Record<string, ErrorKind> = {
   ER_LOCK_DEADLOCK: "conflict",
   ER_DATA_TOO_LONG: "input",
   ER_NET_PACKET_TOO_LARGE: "input",
@@ -40,8 +40,8 @@ export function mysql(url: URL, config: ConnectionConfig): Dialect {
   return {
     label: `${url.protocol === "mariadb:" ? "MariaDB" : "MySQL"} at ${url.searchParams.get("socketPath") ?? url.host}`,
     connect: () => connect(client, url, ssl),
-    classify: (error) => FAULTS[(error as Mysql.QueryError).code] ?? "unavailable",
-    survey,
+    classify: (error) => ERROR_KINDS[(error as Mysql.QueryError).code] ?? "unavailable",
+    inspectSchema,
     singleWriter: false,
     writableWith: false,
     begin: sql`BEGIN`,
@@ -82,7 +82,7 @@ function takeTlsOptions(url: URL, config: ConnectionConfig): Mysql.SslOptions | 
   }
 }
 
-function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefined): Connection {
+function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefined): SqlConnection {
   const link = client.createConnection({
     uri: url.href,
     ssl,
@@ -118,7 +118,7 @@ function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefin
   };
 }
 
-async function survey(session: Session, names: Names): Promise<Survey> {
+async function inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo> {
   const here = sql`table_schema = DATABASE() AND table_name`;
   const tables = await session.run<{ name: string; engine: string | null }>(sql`
     SELECT table_name AS name, engine AS engine FROM information_schema.tables

@@ -3,12 +3,12 @@ import type { ConnectionConfig } from "../../../model/driver.js";
 import { loadClient } from "../../client.js";
 import { readAuthority } from "../../tls.js";
 import { joined, type Sql, sql } from "../sql.js";
-import type { Connection, Dialect, Fault, Names, Session, Survey } from "./dialect.js";
+import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
 import { STANDARD } from "./standard.js";
 import { checkTlsParameters } from "./tls.js";
 
 /** By SQLSTATE, or by its first two characters. */
-const FAULTS: Record<string, Fault> = {
+const ERROR_KINDS: Record<string, ErrorKind> = {
   "22": "input",
   "23": "setup",
   "40": "conflict",
@@ -32,11 +32,11 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
     ...STANDARD,
     label: `PostgreSQL at ${url.searchParams.get("host") ?? (url.host || "localhost")}`,
     connect: () => connect(pg, url),
-    classify(error): Fault {
+    classify(error): ErrorKind {
       const code = (error instanceof pg.DatabaseError && error.code) || "";
-      return FAULTS[code] ?? FAULTS[code.slice(0, 2)] ?? "unavailable";
+      return ERROR_KINDS[code] ?? ERROR_KINDS[code.slice(0, 2)] ?? "unavailable";
     },
-    survey,
+    inspectSchema,
     singleWriter: false,
     writableWith: true,
     // A worker that is frozen or cut off in a transaction must not keep its rows locked for good.
@@ -56,7 +56,7 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
   };
 }
 
-function connect(pg: typeof Pg, url: URL): Connection {
+function connect(pg: typeof Pg, url: URL): SqlConnection {
   const client = new pg.Client({ connectionString: url.href, fallback_application_name: "jobq", keepAlive: true });
   client.setTypeParser(pg.types.builtins.INT8, Number);
   let alive = true;
@@ -78,7 +78,7 @@ function connect(pg: typeof Pg, url: URL): Connection {
   };
 }
 
-async function survey(session: Session, names: Names): Promise<Survey> {
+async function inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo> {
   const { rows } = await session.run<{ name: string; encoding: string }>(sql`
     SELECT relname AS name, current_setting('server_encoding') AS encoding FROM pg_class
     WHERE relname IN (${joined(Object.values(names))}) AND pg_table_is_visible(oid)`);

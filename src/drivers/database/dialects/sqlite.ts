@@ -5,14 +5,14 @@ import { messageOf, systemCode } from "../../../model/errors.js";
 import { SECOND } from "../../../util/duration.js";
 import { loadClient } from "../../client.js";
 import { joined, type Sql, sql } from "../sql.js";
-import type { Connection, Dialect, Fault, Names, Session, Survey } from "./dialect.js";
+import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
 import { STANDARD } from "./standard.js";
 
-const LOCK_PATIENCE = 30 * SECOND;
+const LOCK_TIMEOUT = 30 * SECOND;
 const KEPT_STATEMENTS = 100;
 
 /** By SQLite's primary result code. */
-const FAULTS: Record<number, Fault> = { 1: "setup", 5: "unavailable", 18: "input", 19: "setup" };
+const ERROR_KINDS: Record<number, ErrorKind> = { 1: "setup", 5: "unavailable", 18: "input", 19: "setup" };
 const BUSY = 5;
 
 export function sqlite(path: string): Dialect {
@@ -23,8 +23,8 @@ export function sqlite(path: string): Dialect {
     connect: () => new SqliteConnection(Database, path),
     // A table that has been dropped is created again by the next call.
     classify: (error) =>
-      /^no such table/.test(messageOf(error)) ? "unavailable" : (FAULTS[resultCode(error)] ?? "storage"),
-    survey,
+      /^no such table/.test(messageOf(error)) ? "unavailable" : (ERROR_KINDS[resultCode(error)] ?? "storage"),
+    inspectSchema,
     singleWriter: true,
     writableWith: false,
     begin: sql`BEGIN IMMEDIATE`,
@@ -34,7 +34,7 @@ export function sqlite(path: string): Dialect {
     payload: sql`CAST(payload AS BLOB) AS payload`,
     forUpdate: sql``,
     skipLocked: sql``,
-    // Without AUTOINCREMENT a row id can be used twice, and claims are fenced by it.
+    // Without AUTOINCREMENT a row id can be used twice, and a lease knows its job by the row id.
     types: {
       rowId: "integer PRIMARY KEY AUTOINCREMENT",
       longText: "text",
@@ -44,7 +44,7 @@ export function sqlite(path: string): Dialect {
   };
 }
 
-class SqliteConnection implements Connection {
+class SqliteConnection implements SqlConnection {
   readonly opened: Promise<unknown>;
   readonly alive = true;
   readonly #database: Libsql.Database;
@@ -94,7 +94,7 @@ class SqliteConnection implements Connection {
 
 /** SQLite's own busy timeout would block the event loop, and with it the jobs that are running. */
 async function whenUnlocked<Result>(attempt: () => Result): Promise<Result> {
-  const deadline = performance.now() + LOCK_PATIENCE;
+  const deadline = performance.now() + LOCK_TIMEOUT;
   for (;;) {
     try {
       return attempt();
@@ -123,7 +123,7 @@ function resultCode(error: unknown): number {
   return ((error as { rawCode?: number }).rawCode ?? 0) & 0xff;
 }
 
-async function survey(session: Session, names: Names): Promise<Survey> {
+async function inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo> {
   const wanted = joined(Object.values(names).map((name) => sql`(${name})`));
   const { rows } = await session.run<{ name: string }>(sql`
     SELECT column1 AS name FROM (VALUES ${wanted}) WHERE lower(column1) IN (SELECT lower(name) FROM sqlite_master)`);

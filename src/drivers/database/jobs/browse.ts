@@ -2,12 +2,16 @@ import type { JobFilter, ListedJob, QueueCount } from "../../../model/driver.js"
 import type { JobState } from "../../../model/job.js";
 import { SECOND } from "../../../util/duration.js";
 import { sql } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 import { isOwnFailure } from "./failed.js";
 import { rowState } from "./rows.js";
 import { scan } from "./scan.js";
 
-export async function* listQueue(store: Store, queue: string, { states, ids }: JobFilter): AsyncGenerator<ListedJob> {
+export async function* listQueue(
+  store: SqlStore,
+  queue: string,
+  { states, ids }: JobFilter,
+): AsyncGenerator<ListedJob> {
   const recovered: ListedJob[] = [];
   for await (const { job, state, lapsed } of scan(store, store.database, { queue, states, ids: ids && new Set(ids) })) {
     if (state === "failed") yield* recovered.splice(0);
@@ -18,7 +22,7 @@ export async function* listQueue(store: Store, queue: string, { states, ids }: J
 }
 
 /** Undefined for a queue that holds no job. */
-export async function countQueue(store: Store, queue: string): Promise<QueueCount | undefined> {
+export async function countQueue(store: SqlStore, queue: string): Promise<QueueCount | undefined> {
   const inQueue = store.dialect.isQueue(queue);
   // A row that was inserted with no times says nothing about how long it has waited.
   const dueSince = sql`NULLIF(CASE WHEN available_at > created_at THEN available_at ELSE created_at END, 0)`;

@@ -1,9 +1,9 @@
 import { isSerializedPhp } from "../../../codec/payload.js";
 import type { Claim } from "../../../model/driver.js";
-import type { Session } from "../dialects/dialect.js";
+import type { SqlSession } from "../dialects/dialect.js";
 import { BATCH, joined, type Sql, sql, verbatim } from "../sql.js";
-import type { Store } from "../store.js";
-import type { Lease } from "./lease.js";
+import type { SqlStore } from "../store.js";
+import type { RowLease } from "./lease.js";
 import { ATTEMPTS_CEILING, isAtRest, type JobRow, readRow, rowColumns } from "./rows.js";
 import { settle } from "./settle.js";
 
@@ -11,22 +11,22 @@ const COUNT_ATTEMPT = verbatim(
   `attempts = CASE WHEN attempts < ${ATTEMPTS_CEILING} THEN attempts + 1 ELSE attempts END`,
 );
 
-export async function claim(store: Store, queues: readonly string[], limit: number): Promise<Claim<Lease>[]> {
-  const claims: Claim<Lease>[] = [];
+export async function claim(store: SqlStore, queues: readonly string[], limit: number): Promise<Claim<RowLease>[]> {
+  const claims: Claim<RowLease>[] = [];
   try {
     for (const queue of queues) await fill(store, queue, claims, limit);
   } catch (error) {
-    // These are reserved already, and would otherwise wait out their lease.
+    // The jobs that were reserved before the error go to the worker, or they would wait out their lease.
     if (claims.length === 0) throw error;
   }
   return claims;
 }
 
-async function fill(store: Store, queue: string, claims: Claim<Lease>[], limit: number): Promise<void> {
+async function fill(store: SqlStore, queue: string, claims: Claim<RowLease>[], limit: number): Promise<void> {
   while (claims.length < limit) {
     const wanted = Math.min(limit - claims.length, BATCH);
     const rows = await (store.dialect.writableWith ? reserveAtOnce : reserve)(store, queue, wanted);
-    const lapsed: Claim<Lease>[] = [];
+    const lapsed: Claim<RowLease>[] = [];
     let metPhp = false;
     for (const row of rows) {
       const job = readRow(row, queue);
@@ -45,13 +45,13 @@ async function fill(store: Store, queue: string, claims: Claim<Lease>[], limit: 
 }
 
 /** For a lapsed row, which `reserve` leaves as it is, this is the lease of the worker that had it. */
-function leaseOn({ id, attempts, reserved_at, read_at }: JobRow): Lease {
+function leaseOn({ id, attempts, reserved_at, read_at }: JobRow): RowLease {
   const counted = reserved_at === null && attempts < ATTEMPTS_CEILING ? attempts + 1 : attempts;
   return { rowId: id, attempts: counted, reservedAt: reserved_at ?? read_at, before: { attempts, reserved_at } };
 }
 
 /** Reserves the first rows that are due, except those whose lease ran out. Returns all of them, as they were. */
-function reserve(store: Store, queue: string, limit: number): Promise<JobRow[]> {
+function reserve(store: SqlStore, queue: string, limit: number): Promise<JobRow[]> {
   return store.database.transaction(async (session) => {
     const rows = await lockDue(store, session, queue, limit);
     const free = rows.filter(({ reserved_at }) => reserved_at === null);
@@ -69,7 +69,7 @@ function reserve(store: Store, queue: string, limit: number): Promise<JobRow[]> 
  * Finds rows first and locks them by id. A locking search would also lock the row at which it stops, and another
  * queue's worker would then pass over its oldest job.
  */
-async function lockDue(store: Store, session: Session, queue: string, limit: number): Promise<JobRow[]> {
+async function lockDue(store: SqlStore, session: SqlSession, queue: string, limit: number): Promise<JobRow[]> {
   const locked: JobRow[] = [];
   const tried: number[] = [];
   for (;;) {
@@ -94,7 +94,7 @@ async function lockDue(store: Store, session: Session, queue: string, limit: num
  * What `reserve` does, in one statement. The subqueries hide the numbers of rows from the planner, which would otherwise sort
  * the whole queue whenever its statistics are from a time when the queue was short.
  */
-async function reserveAtOnce(store: Store, queue: string, limit: number): Promise<JobRow[]> {
+async function reserveAtOnce(store: SqlStore, queue: string, limit: number): Promise<JobRow[]> {
   const { rows } = await store.database.run<JobRow>(sql`
     WITH due AS (
       SELECT ${rowColumns(store)} FROM ${store.tables.jobs} WHERE ${isDue(store, queue)}
@@ -106,6 +106,6 @@ async function reserveAtOnce(store: Store, queue: string, limit: number): Promis
   return rows;
 }
 
-function isDue(store: Store, queue: string): Sql {
+function isDue(store: SqlStore, queue: string): Sql {
   return sql`${store.dialect.isQueue(queue)} AND available_at <= ${store.now} AND ${isAtRest(store)}`;
 }

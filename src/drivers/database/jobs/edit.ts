@@ -2,19 +2,19 @@ import { isSerializedPhp } from "../../../codec/payload.js";
 import type { JobFilter } from "../../../model/driver.js";
 import { dueAt, JOB_STATES, type JobRecord, type JobState, revived } from "../../../model/job.js";
 import { runAll } from "../connection/database.js";
-import type { Session } from "../dialects/dialect.js";
+import type { SqlSession } from "../dialects/dialect.js";
 import { freeKeys } from "../ledger/keys.js";
 import { batches, joined, type Sql, sql } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 import { insertJobs, isAtRest, payloadOf } from "./rows.js";
-import { type Found, scan } from "./scan.js";
+import { type FoundRow, scan } from "./scan.js";
 
 interface Resting {
-  readonly waiting: readonly Found[];
-  readonly failed: readonly Found[];
+  readonly waiting: readonly FoundRow[];
+  readonly failed: readonly FoundRow[];
 }
 
-export function requeue(store: Store, ids: readonly string[], queues: readonly string[]): Promise<string[]> {
+export function requeue(store: SqlStore, ids: readonly string[], queues: readonly string[]): Promise<string[]> {
   return editResting(store, { ids, queues }, ({ waiting, failed }) => [
     ...waiting.filter(({ job }) => dueAt(job) > 0).map((found) => makeDue(store, found)),
     ...store.deleteRows("failed", rowIds(failed)),
@@ -23,7 +23,7 @@ export function requeue(store: Store, ids: readonly string[], queues: readonly s
 }
 
 export function remove(
-  store: Store,
+  store: SqlStore,
   ids: readonly string[],
   queues: readonly string[],
   states?: readonly JobState[],
@@ -31,11 +31,11 @@ export function remove(
   return editResting(store, { ids, queues, states }, (resting) => deletion(store, resting));
 }
 
-export function removeFound<Row extends Found>(store: Store, found: readonly Row[]): Promise<Row[]> {
+export function removeRows<Row extends FoundRow>(store: SqlStore, found: readonly Row[]): Promise<Row[]> {
   return editFound(store, found, (resting) => deletion(store, resting));
 }
 
-function deletion(store: Store, { waiting, failed }: Resting): Sql[] {
+function deletion(store: SqlStore, { waiting, failed }: Resting): Sql[] {
   return [
     ...store.deleteRows("jobs", rowIds(waiting)),
     ...store.deleteRows("failed", rowIds(failed)),
@@ -45,12 +45,12 @@ function deletion(store: Store, { waiting, failed }: Resting): Sql[] {
 
 /** The scan takes no locks, so that workers go on meanwhile. Each row is then locked, and looked at again. */
 async function editResting(
-  store: Store,
+  store: SqlStore,
   { ids, queues = [], states: only = JOB_STATES }: JobFilter,
   edit: (resting: Resting) => Sql[],
 ): Promise<string[]> {
   const wanted = new Set(ids);
-  const found: Found[] = [];
+  const found: FoundRow[] = [];
   // Failed jobs are the usual target, and finding them first spares a read of the whole queue.
   for (const group of [["failed"], ["pending", "delayed", "running"]] as const) {
     const states = group.filter((state) => only.includes(state));
@@ -65,9 +65,9 @@ async function editResting(
   return [...new Set((await editFound(store, found, edit)).map(({ job }) => job.id))];
 }
 
-/** Returns those that were still at rest. */
-async function editFound<Row extends Found>(
-  store: Store,
+/** Returns the jobs that were still there, and not running. */
+async function editFound<Row extends FoundRow>(
+  store: SqlStore,
   found: readonly Row[],
   edit: (resting: Resting) => Sql[],
 ): Promise<Row[]> {
@@ -84,9 +84,9 @@ async function editFound<Row extends Found>(
   return edited;
 }
 
-async function lockResting<Row extends Found>(
-  store: Store,
-  session: Session,
+async function lockResting<Row extends FoundRow>(
+  store: SqlStore,
+  session: SqlSession,
   role: "jobs" | "failed",
   batch: Row[],
 ): Promise<Row[]> {
@@ -101,7 +101,7 @@ async function lockResting<Row extends Found>(
 }
 
 /** In place, so that a job that is already due keeps its turn. */
-function makeDue(store: Store, { job, rowId }: Found): Sql {
+function makeDue(store: SqlStore, { job, rowId }: FoundRow): Sql {
   const payload = isSerializedPhp(job) ? sql`payload` : payloadOf(store, revived(job));
   return sql`
     UPDATE ${store.tables.jobs}
@@ -109,10 +109,10 @@ function makeDue(store: Store, { job, rowId }: Found): Sql {
     WHERE id = ${rowId}`;
 }
 
-function rowIds(found: readonly Found[]): number[] {
+function rowIds(found: readonly FoundRow[]): number[] {
   return found.map(({ rowId }) => rowId);
 }
 
-function jobsOf(found: readonly Found[]): JobRecord[] {
+function jobsOf(found: readonly FoundRow[]): JobRecord[] {
   return found.map(({ job }) => job);
 }

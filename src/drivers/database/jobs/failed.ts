@@ -5,7 +5,7 @@ import { formatJobId, type JobRecord, lastError } from "../../../model/job.js";
 import { isObject } from "../../../util/objects.js";
 import { isoTime } from "../../../util/time.js";
 import { type Sql, sql } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 import { payloadOf } from "./rows.js";
 
 export interface FailedRow {
@@ -14,14 +14,14 @@ export interface FailedRow {
   exception: string;
 }
 
-export function isOwnFailure({ names }: Store): Sql {
+export function isOwnFailure({ names }: SqlStore): Sql {
   return sql`connection = ${connectionMark(names.jobs)}`;
 }
 
-export function insertFailed(store: Store, jobs: readonly JobRecord[]): Sql[] {
+export function insertFailed(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   const rows = jobs.map((job) => {
     const { id, createdAt, failedAt = Date.now(), attempts, errors } = job;
-    // What the payload leaves out. A malformed one is kept as it came, so it says nothing at all.
+    // The fields that the payload lacks. A malformed payload is kept as it came, so it lacks them all.
     const fields = job.taskName === "" ? { id, createdAt, failedAt, attempts, errors } : { id, failedAt };
     const exception = store.json({ error: lastError(job), format: 1, fields });
     const time = isoTime(failedAt).slice(0, 19).replace("T", " ");

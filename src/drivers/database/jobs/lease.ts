@@ -1,12 +1,12 @@
 // A claim is held while its row has the same id, attempts and `reserved_at`. Every settlement but `return`, and every
 // recovery, deletes the row, so a worker that lost its lease finds nothing to change.
 import { runAll } from "../connection/database.js";
-import type { Session } from "../dialects/dialect.js";
+import type { SqlSession } from "../dialects/dialect.js";
 import { batches, joined, sql } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 import type { JobRow } from "./rows.js";
 
-export interface Lease {
+export interface RowLease {
   readonly rowId: number;
   /** As the column has them. */
   readonly attempts: number;
@@ -18,9 +18,9 @@ export interface Lease {
   readonly before: Pick<JobRow, "attempts" | "reserved_at">;
 }
 
-type FenceRow = Pick<JobRow, "id" | "attempts" | "reserved_at" | "read_at">;
+type LeaseRow = Pick<JobRow, "id" | "attempts" | "reserved_at" | "read_at">;
 
-export async function extend(store: Store, leases: readonly Lease[]): Promise<boolean[]> {
+export async function extend(store: SqlStore, leases: readonly RowLease[]): Promise<boolean[]> {
   const { held, now } = await store.database.transaction(async (session) => {
     const locked = await lockHeld(store, session, leases);
     for (const lease of locked.held) lease.inDoubt = true;
@@ -36,14 +36,14 @@ export async function extend(store: Store, leases: readonly Lease[]): Promise<bo
 
 /** Locks the rows of these leases. Returns the leases that are still held, and the server's time. */
 export async function lockHeld(
-  store: Store,
-  session: Session,
-  leases: readonly Lease[],
-): Promise<{ held: Set<Lease>; now: number }> {
-  const held = new Set<Lease>();
+  store: SqlStore,
+  session: SqlSession,
+  leases: readonly RowLease[],
+): Promise<{ held: Set<RowLease>; now: number }> {
+  const held = new Set<RowLease>();
   let now = 0;
   for (const batch of batches(leases.filter(({ ended }) => !ended))) {
-    const { rows } = await session.run<FenceRow>(sql`
+    const { rows } = await session.run<LeaseRow>(sql`
       SELECT id, attempts, reserved_at, ${store.now} AS read_at FROM ${store.byKey("jobs")}
       WHERE id IN (${joined(batch.map(({ rowId }) => rowId))}) ORDER BY id ${store.dialect.forUpdate}`);
     const byId = new Map(rows.map((row) => [row.id, row]));
@@ -53,7 +53,7 @@ export async function lockHeld(
   return { held, now };
 }
 
-function holds(lease: Lease, row: FenceRow | undefined): boolean {
+function holds(lease: RowLease, row: LeaseRow | undefined): boolean {
   if (!row || row.reserved_at === null || row.attempts !== lease.attempts) return false;
   return lease.inDoubt ? row.reserved_at >= lease.reservedAt : row.reserved_at === lease.reservedAt;
 }

@@ -5,12 +5,12 @@ import { MEGABYTE, megabytes } from "../../../model/limits.js";
 import { runAll } from "../connection/database.js";
 import { lockKeys, takeKeys } from "../ledger/keys.js";
 import type { Sql } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 import { insertFailed } from "./failed.js";
 import { insertJobs, payloadOf } from "./rows.js";
 import { storedIds } from "./scan.js";
 
-export async function push(store: Store, jobs: readonly JobRecord[], options?: PushOptions): Promise<PushResult[]> {
+export async function push(store: SqlStore, jobs: readonly JobRecord[], options?: PushOptions): Promise<PushResult[]> {
   for (const job of jobs) checkSize(store, job);
   const keys = jobs.flatMap(({ key }) => key ?? []);
   if (keys.length === 0 && !options?.skipStored) {
@@ -27,7 +27,7 @@ export async function push(store: Store, jobs: readonly JobRecord[], options?: P
   });
 }
 
-/** Adds each job that it lets in to `holders` and `stored`, so that it keeps out its later twins. */
+/** Adds each job that it lets in to `holders` and `stored`, so that a later job with the same key or id is left out. */
 function admit(jobs: readonly JobRecord[], holders: Map<string, string>, stored?: Set<string>): PushResult[] {
   return jobs.map(({ id, key }) => {
     if (stored?.has(id)) return { id, added: false };
@@ -41,15 +41,15 @@ function admit(jobs: readonly JobRecord[], holders: Map<string, string>, stored?
   });
 }
 
-function insert(store: Store, jobs: readonly JobRecord[]): Sql[] {
+function insert(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   const waiting = jobs.filter(({ failedAt }) => failedAt === undefined);
   const failed = jobs.filter(({ failedAt }) => failedAt !== undefined);
   return [...insertJobs(store, waiting), ...insertFailed(store, failed)];
 }
 
 /** Leaves room for the errors and the output that the payload gains when the job fails. */
-function checkSize(store: Store, job: JobRecord): void {
-  const { largestStatement } = store.survey;
+function checkSize(store: SqlStore, job: JobRecord): void {
+  const { largestStatement } = store.schema;
   if (largestStatement === Number.POSITIVE_INFINITY) return;
   const limit = largestStatement - Math.min(MEGABYTE / 4, largestStatement / 2);
   const bytes = Buffer.byteLength(payloadOf(store, job));

@@ -4,9 +4,9 @@ import { decodePayload, encodePayload } from "../../../codec/payload.js";
 import { dueAt, formatJobId, type JobRecord, type JobState } from "../../../model/job.js";
 import { SECOND } from "../../../util/duration.js";
 import { type Sql, sql } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 
-/** Laravel's column may be one byte. It stops here, and the payload carries the count on. */
+/** Laravel's `attempts` column may be one byte. The column stops at this number, and the payload counts on. */
 export const ATTEMPTS_CEILING = 255;
 
 export interface JobRow {
@@ -20,18 +20,18 @@ export interface JobRow {
   read_at: number;
 }
 
-export function rowColumns({ dialect, now }: Store): Sql {
+export function rowColumns({ dialect, now }: SqlStore): Sql {
   return sql`id, ${dialect.payload}, attempts, reserved_at, available_at, created_at, ${now} AS read_at`;
 }
 
 export type RowState = Exclude<JobState, "failed">;
 
-export function rowState({ now, lapsedAt }: Store): Sql {
+export function rowState({ now, lapsedAt }: SqlStore): Sql {
   return sql`CASE WHEN reserved_at > ${lapsedAt} THEN 'running' WHEN available_at > ${now} THEN 'delayed' ELSE 'pending' END`;
 }
 
 /** No worker has the row, or its lease has run out. */
-export function isAtRest({ lapsedAt }: Store): Sql {
+export function isAtRest({ lapsedAt }: SqlStore): Sql {
   return sql`COALESCE(reserved_at, 0) <= ${lapsedAt}`;
 }
 
@@ -53,12 +53,12 @@ export function rowDigits(jobId: string): number | undefined {
   return digits === undefined ? undefined : Number(digits);
 }
 
-export function payloadOf(store: Store, job: JobRecord): string {
+export function payloadOf(store: SqlStore, job: JobRecord): string {
   return store.storable(encodePayload(job));
 }
 
 /** Adds the jobs behind those that are already due. */
-export function insertJobs(store: Store, jobs: readonly JobRecord[]): Sql[] {
+export function insertJobs(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   const rows = jobs.map((job) => {
     const attempts = Math.min(job.attempts, ATTEMPTS_CEILING);
     const createdAt = Math.floor(job.createdAt / SECOND);
@@ -68,7 +68,7 @@ export function insertJobs(store: Store, jobs: readonly JobRecord[]): Sql[] {
 }
 
 /** Rounded up, so that a job never runs early, and moved by as many whole seconds as the server's clock is ahead. */
-function availableAt({ dialect, now }: Store, job: JobRecord): Sql {
+function availableAt({ dialect, now }: SqlStore, job: JobRecord): Sql {
   const localNow = Date.now();
   if (dueAt(job) <= localNow) return now;
   return sql`${Math.ceil(dueAt(job) / SECOND)} + ${dialect.seconds(sql`${dialect.clock} - ${localNow}`)}`;

@@ -1,13 +1,13 @@
 // Reads stored jobs a page at a time. A job's id is inside its payload, so finding one by id is a scan too.
 import type { JobRecord, JobState } from "../../../model/job.js";
-import type { Session } from "../dialects/dialect.js";
+import type { SqlSession } from "../dialects/dialect.js";
 import { ALWAYS, pages } from "../pages.js";
 import { joined, type Sql, sql } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 import { type FailedRow, isOwnFailure, readFailedRow } from "./failed.js";
 import { type JobRow, type RowState, readRow, rowColumns, rowDigits, rowState } from "./rows.js";
 
-export interface Found {
+export interface FoundRow {
   readonly job: JobRecord;
   readonly state: JobState;
   readonly rowId: number;
@@ -15,7 +15,7 @@ export interface Found {
   readonly lapsed?: boolean;
 }
 
-export interface Wanted {
+export interface ScanFilter {
   /** Undefined is every queue in the table. The jobs then come without their queue's name. */
   readonly queue?: string;
   readonly states?: readonly JobState[];
@@ -28,7 +28,7 @@ const MOST_IDS_TO_SEARCH = 10;
  * A queue's jobs in the order of its table, and then its failed ones. A search for ids starts with the failed ones
  * and ends when it has met every id, so that taking a long queue away in batches reads it only once.
  */
-export async function* scan(store: Store, session: Session, wanted: Wanted): AsyncGenerator<Found> {
+export async function* scan(store: SqlStore, session: SqlSession, wanted: ScanFilter): AsyncGenerator<FoundRow> {
   const { ids } = wanted;
   if (!ids) {
     yield* scanJobs(store, session, wanted);
@@ -46,13 +46,17 @@ export async function* scan(store: Store, session: Session, wanted: Wanted): Asy
 }
 
 /** Those of `ids` that are stored, in any queue. */
-export async function storedIds(store: Store, session: Session, ids: readonly string[]): Promise<Set<string>> {
+export async function storedIds(store: SqlStore, session: SqlSession, ids: readonly string[]): Promise<Set<string>> {
   const stored = new Set<string>();
   for await (const { job } of scan(store, session, { ids: new Set(ids) })) stored.add(job.id);
   return stored;
 }
 
-async function* scanJobs(store: Store, session: Session, { queue, states, ids }: Wanted): AsyncGenerator<Found> {
+async function* scanJobs(
+  store: SqlStore,
+  session: SqlSession,
+  { queue, states, ids }: ScanFilter,
+): AsyncGenerator<FoundRow> {
   const rowStates = states?.filter((state) => state !== "failed");
   if (rowStates?.length === 0) return;
   const byTime = queue !== undefined && store.hasDueIndex;
@@ -60,7 +64,7 @@ async function* scanJobs(store: Store, session: Session, { queue, states, ids }:
     queue === undefined ? ALWAYS : store.dialect.isQueue(queue),
     rowStates ? sql`${rowState(store)} IN (${joined(rowStates)})` : ALWAYS,
   ];
-  const likely = mayBeAmong(ids, (id) => sql`payload LIKE ${`%${id}%`} OR id % 100000000 = ${rowDigits(id) ?? -1}`);
+  const likely = idPrefilter(ids, (id) => sql`payload LIKE ${`%${id}%`} OR id % 100000000 = ${rowDigits(id) ?? -1}`);
   const rows = pages<JobRow & { state: RowState }>(
     session,
     (range) => sql`
@@ -79,10 +83,14 @@ function rangesAfter({ id, available_at }: JobRow, byTime: boolean): Sql[] {
   return [sql`available_at = ${available_at} AND id > ${id}`, sql`available_at > ${available_at}`];
 }
 
-async function* scanFailed(store: Store, session: Session, { queue, states, ids }: Wanted): AsyncGenerator<Found> {
+async function* scanFailed(
+  store: SqlStore,
+  session: SqlSession,
+  { queue, states, ids }: ScanFilter,
+): AsyncGenerator<FoundRow> {
   if (states && !states.includes("failed")) return;
   const conditions = [isOwnFailure(store), queue === undefined ? ALWAYS : store.dialect.isQueue(queue)];
-  const likely = mayBeAmong(ids, (id) => sql`exception LIKE ${`%${id}%`} OR payload LIKE ${`%${id}%`}`);
+  const likely = idPrefilter(ids, (id) => sql`exception LIKE ${`%${id}%`} OR payload LIKE ${`%${id}%`}`);
   const rows = pages<FailedRow>(
     session,
     (range) => sql`
@@ -97,7 +105,7 @@ async function* scanFailed(store: Store, session: Session, { queue, states, ids 
  * Lets the server pass over most rows, when there are few ids and no JSON writer would have escaped them.
  * Not for the first page: to fill that with matches, the server would read on past ids that are at the front.
  */
-function mayBeAmong(ids: ReadonlySet<string> | undefined, mayBe: (id: string) => Sql): Sql {
+function idPrefilter(ids: ReadonlySet<string> | undefined, mayBe: (id: string) => Sql): Sql {
   if (!ids || ids.size > MOST_IDS_TO_SEARCH || ![...ids].every((id) => /^[\w.-]+$/.test(id))) return ALWAYS;
   return sql`(${joined([...ids].map(mayBe), " OR ")})`;
 }

@@ -5,14 +5,14 @@ import { HISTORY_COLUMNS, historyValues } from "../ledger/history.js";
 import { freeKeys } from "../ledger/keys.js";
 import { keepReceipts } from "../ledger/receipts.js";
 import { BATCH, joined, type Sql, sql, verbatim } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 import { insertFailed } from "./failed.js";
-import { type Lease, lockHeld } from "./lease.js";
+import { lockHeld, type RowLease } from "./lease.js";
 import { insertJobs } from "./rows.js";
 
-type Settlements = readonly Settlement<Lease>[];
+type Settlements = readonly Settlement<RowLease>[];
 
-export async function settle(store: Store, settlements: Settlements): Promise<boolean[]> {
+export async function settle(store: SqlStore, settlements: Settlements): Promise<boolean[]> {
   if (settlements.length === 0) return [];
   const atOnce = store.dialect.writableWith && settlements.length <= BATCH && settlements.every(isPlainFinish);
   const held = await (atOnce ? finishAtOnce : settleInSteps)(store, settlements);
@@ -22,7 +22,7 @@ export async function settle(store: Store, settlements: Settlements): Promise<bo
   });
 }
 
-function settleInSteps(store: Store, settlements: Settlements): Promise<Set<Lease>> {
+function settleInSteps(store: SqlStore, settlements: Settlements): Promise<Set<RowLease>> {
   return store.database.transaction(async (session) => {
     const leases = settlements.map(({ claim }) => claim.lease);
     const { held } = await lockHeld(store, session, leases);
@@ -32,7 +32,7 @@ function settleInSteps(store: Store, settlements: Settlements): Promise<Set<Leas
   });
 }
 
-function changes(store: Store, settlements: Settlements): Sql[] {
+function changes(store: SqlStore, settlements: Settlements): Sql[] {
   const jobsTo = (...actions: SettleAction[]): JobRecord[] =>
     settlements.filter(({ action }) => actions.includes(action)).map(({ job }) => job);
   const returned = settlements.filter(({ action }) => action === "return").map(({ claim }) => claim.lease);
@@ -52,12 +52,12 @@ function changes(store: Store, settlements: Settlements): Sql[] {
   ];
 }
 
-function isPlainFinish({ action, job, receipt, claim: { lease } }: Settlement<Lease>): boolean {
+function isPlainFinish({ action, job, receipt, claim: { lease } }: Settlement<RowLease>): boolean {
   return action === "finish" && job.key === undefined && !receipt?.key && !lease.inDoubt && !lease.ended;
 }
 
-/** What most batches are, in one statement: the fence, the deletion and the history. */
-async function finishAtOnce(store: Store, settlements: Settlements): Promise<Set<Lease>> {
+/** The usual batch, in one statement: checks the leases, deletes the rows and writes the history. */
+async function finishAtOnce(store: SqlStore, settlements: Settlements): Promise<Set<RowLease>> {
   const leases = settlements.map(({ claim }) => claim.lease);
   const given = settlements.map(({ claim: { lease }, receipt }, position) => {
     const [queue = null, jobId = null, at = null, entry = null] = receipt?.history

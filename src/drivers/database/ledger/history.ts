@@ -2,21 +2,21 @@ import type { HistoryFilter } from "../../../model/driver.js";
 import type { HistoryEntry } from "../../../model/history.js";
 import { pages } from "../pages.js";
 import { BATCH, joined, type Sql, sql, type Value, verbatim } from "../sql.js";
-import type { Store } from "../store.js";
+import type { SqlStore } from "../store.js";
 
 export const HISTORY_COLUMNS = "queue, job_id, finished_at, entry";
 
-export function historyValues(store: Store, entry: HistoryEntry): Value[] {
+export function historyValues(store: SqlStore, entry: HistoryEntry): Value[] {
   return [entry.queue, store.json(entry.id), Math.floor(entry.finishedAt), store.json(entry)];
 }
 
-export function insertHistory(store: Store, entries: readonly HistoryEntry[]): Sql[] {
+export function insertHistory(store: SqlStore, entries: readonly HistoryEntry[]): Sql[] {
   const rows = entries.map((entry) => sql`(${joined(historyValues(store, entry))})`);
   return store.insertRows("history", HISTORY_COLUMNS, rows);
 }
 
 export async function* readHistory(
-  store: Store,
+  store: SqlStore,
   queues: readonly string[],
   { since = 0, id }: HistoryFilter,
 ): AsyncGenerator<HistoryEntry> {
@@ -33,7 +33,7 @@ export async function* readHistory(
   for await (const { entry } of rows) yield JSON.parse(entry);
 }
 
-export async function trimHistory(store: Store): Promise<void> {
+export async function trimHistory(store: SqlStore): Promise<void> {
   for (;;) {
     const { rows } = await store.database.run<{ id: number }>(sql`
       SELECT id FROM ${store.tables.history} WHERE finished_at < ${Math.floor(Date.now() - store.config.keepHistory)}

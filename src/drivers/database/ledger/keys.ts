@@ -3,10 +3,10 @@
 import { KEY_LIFETIME, type KeptKey } from "../../../model/history.js";
 import type { JobRecord } from "../../../model/job.js";
 import { runAll } from "../connection/database.js";
-import type { Session } from "../dialects/dialect.js";
+import type { SqlSession } from "../dialects/dialect.js";
 import { storedIds } from "../jobs/scan.js";
 import { batches, joined, type Sql, sql } from "../sql.js";
-import { digest, type Store } from "../store.js";
+import { digest, type SqlStore } from "../store.js";
 
 interface KeyRow {
   name: string;
@@ -17,7 +17,11 @@ interface KeyRow {
 }
 
 /** Locks these keys for the rest of the transaction. Returns the id that holds each one that is taken. */
-export async function lockKeys(store: Store, session: Session, keys: readonly string[]): Promise<Map<string, string>> {
+export async function lockKeys(
+  store: SqlStore,
+  session: SqlSession,
+  keys: readonly string[],
+): Promise<Map<string, string>> {
   const byDigest = new Map(keys.map((key) => [digest(key), key]));
   const names = [...byDigest.keys()];
   // Only a row can be locked, so a key that has none gets one that has already lapsed.
@@ -33,13 +37,13 @@ export async function lockKeys(store: Store, session: Session, keys: readonly st
 }
 
 /** For keys that `lockKeys` has locked. */
-export function takeKeys(store: Store, jobs: readonly JobRecord[]): Sql[] {
+export function takeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   const kept_until = Date.now() + KEY_LIFETIME;
   const rows = keyed(store, jobs).map((row) => ({ ...row, has_job: 1, kept_until }));
   return upsert(store, rows, ["job_id", "has_job", "kept_until"]);
 }
 
-export function keepKeys(store: Store, keys: readonly KeptKey[]): Sql[] {
+export function keepKeys(store: SqlStore, keys: readonly KeptKey[]): Sql[] {
   const rows = keys.map(({ name, id, until }) => ({
     name: digest(name),
     job_id: store.json(id),
@@ -49,7 +53,7 @@ export function keepKeys(store: Store, keys: readonly KeptKey[]): Sql[] {
   return upsert(store, rows, ["job_id", "kept_until"]);
 }
 
-export function freeKeys(store: Store, jobs: readonly JobRecord[]): Sql[] {
+export function freeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   return batches(keyed(store, jobs)).map(
     (batch) => sql`
       ${store.dialect.deleteFrom(store.tables.keys)} WHERE name IN (${joined(batch.map(({ name }) => name))})
@@ -58,7 +62,7 @@ export function freeKeys(store: Store, jobs: readonly JobRecord[]): Sql[] {
 }
 
 /** Deletes the keys that have lapsed, and gives more time to those whose job is still stored. */
-export async function trimKeys(store: Store): Promise<void> {
+export async function trimKeys(store: SqlStore): Promise<void> {
   const now = Date.now();
   const { rows } = await store.database.run<KeyRow>(sql`SELECT * FROM ${store.tables.keys} WHERE kept_until <= ${now}`);
   const taken = new Set(await stillTaken(store, store.database, rows));
@@ -75,7 +79,7 @@ export async function trimKeys(store: Store): Promise<void> {
   }
 }
 
-async function stillTaken(store: Store, session: Session, rows: readonly KeyRow[]): Promise<KeyRow[]> {
+async function stillTaken(store: SqlStore, session: SqlSession, rows: readonly KeyRow[]): Promise<KeyRow[]> {
   const now = Date.now();
   const idOf = (row: KeyRow): string => JSON.parse(row.job_id);
   const doubtful = rows.filter((row) => row.has_job && row.kept_until <= now);
@@ -83,12 +87,12 @@ async function stillTaken(store: Store, session: Session, rows: readonly KeyRow[
   return rows.filter((row) => row.kept_until > now || stored.has(idOf(row)));
 }
 
-function keyed(store: Store, jobs: readonly JobRecord[]): Pick<KeyRow, "name" | "job_id">[] {
+function keyed(store: SqlStore, jobs: readonly JobRecord[]): Pick<KeyRow, "name" | "job_id">[] {
   return jobs.flatMap(({ id, key }) => (key === undefined ? [] : { name: digest(key), job_id: store.json(id) }));
 }
 
 /** In order of name, so that two transactions cannot each wait for the other. Of two rows with one name, the last. */
-function upsert(store: Store, rows: readonly KeyRow[], overwritten: (keyof KeyRow)[]): Sql[] {
+function upsert(store: SqlStore, rows: readonly KeyRow[], overwritten: (keyof KeyRow)[]): Sql[] {
   const values = [...new Map(rows.map((row) => [row.name, row])).values()]
     .sort((one, other) => (one.name < other.name ? -1 : 1))
     .map(({ name, job_id, has_job, kept_until }) => sql`(${name}, ${job_id}, ${has_job}, ${kept_until})`);

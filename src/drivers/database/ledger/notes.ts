@@ -1,13 +1,13 @@
 // A row's `note` is the JSON pair of the note's name and its text.
 import { sql } from "../sql.js";
-import { digest, type Store } from "../store.js";
+import { digest, type SqlStore } from "../store.js";
 
-export async function readNotes({ database, tables }: Store): Promise<Map<string, string>> {
+export async function readNotes({ database, tables }: SqlStore): Promise<Map<string, string>> {
   const { rows } = await database.run<{ note: string }>(sql`SELECT note FROM ${tables.notes}`);
   return new Map(rows.map(({ note }) => JSON.parse(note)));
 }
 
-export async function swapNote(store: Store, name: string, expected?: string, next?: string): Promise<boolean> {
+export async function swapNote(store: SqlStore, name: string, expected?: string, next?: string): Promise<boolean> {
   const { database, dialect, tables } = store;
   const key = digest(name);
   const note = (text: string): string => store.json([name, text]);

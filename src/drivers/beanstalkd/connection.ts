@@ -1,4 +1,4 @@
-// jackd mixes up replies that arrive together, and never answers a command whose connection was lost. So a session
+// jackd mixes up replies that arrive together, and never answers a command whose connection was lost. So a connection
 // sends one command at a time, gives each a deadline, and is thrown away at the first sign of trouble.
 import type { JackdClient } from "jackd";
 import { messageOf, systemCode, UnavailableError } from "../../model/errors.js";
@@ -13,12 +13,12 @@ export interface Address {
 
 export type Stats = ReadonlyMap<string, string>;
 
-const PATIENCE = 5 * SECOND;
+const REPLY_TIMEOUT = 5 * SECOND;
 const NOTHING_THERE = new Set(["NOT_FOUND", "TIMED_OUT", "DEADLINE_SOON"]);
 const REFUSALS = new Set(["DRAINING", "OUT_OF_MEMORY", "JOB_TOO_BIG"]);
 
 /** One connection. The jobs that it has reserved go back to their tubes when it ends. */
-export class Session {
+export class BeanstalkdConnection {
   readonly #client: JackdClient;
   readonly #address: Address;
   #ended: UnavailableError | undefined;
@@ -53,7 +53,7 @@ export class Session {
       command(this.#client).then(resolve, reject);
     });
     try {
-      return await within(PATIENCE, reply, () => new Error(`no answer in ${PATIENCE / SECOND}s`));
+      return await within(REPLY_TIMEOUT, reply, () => new Error(`no answer in ${REPLY_TIMEOUT / SECOND}s`));
     } catch (error) {
       const reason = systemCode(error) ?? messageOf(error);
       if (NOTHING_THERE.has(reason)) return undefined;
@@ -83,14 +83,14 @@ export class Session {
 
   refusal(reply: string): UnavailableError {
     return new UnavailableError(
-      `beanstalkd at ${this.#place()} takes no jobs now (${reply})`,
+      `beanstalkd at ${this.#hostAndPort()} takes no jobs now (${reply})`,
       "Queued jobs are kept. Check the server's memory and disk, and that it is not draining.",
     );
   }
 
   end(reason: string): UnavailableError {
     this.#ended ??= new UnavailableError(
-      `cannot reach beanstalkd at ${this.#place()} (${printable(shorten(reason, 100))})`,
+      `cannot reach beanstalkd at ${this.#hostAndPort()} (${printable(shorten(reason, 100))})`,
       'Jobs that it has stored are kept. Check that it is running, and the connection\'s "host" and "port".',
     );
     this.#client.socket.destroy();
@@ -98,7 +98,7 @@ export class Session {
     return this.#ended;
   }
 
-  #place(): string {
+  #hostAndPort(): string {
     return `${this.#address.host}:${this.#address.port}`;
   }
 }

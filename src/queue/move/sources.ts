@@ -6,7 +6,7 @@ import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Drained, Driver, Located, Queues } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
-import type { Carrier, MoveTarget } from "./carrier.js";
+import type { BatchMover, MoveTarget } from "./batch-mover.js";
 
 export interface MoveSource {
   readonly name: string;
@@ -18,7 +18,7 @@ export interface MoveSource {
 }
 
 const BATCH_JOBS = 500;
-/** A broker cannot tell that it has a job already, so this is how many a killed move can double there. */
+/** A broker cannot tell that it has a job already, so this is how many a killed move can duplicate there. */
 const BROKER_BATCH_JOBS = 10;
 const BATCH_DATA = 8 * MEGABYTE;
 /** A batch's ids have to fit in a note. */
@@ -26,33 +26,33 @@ const BATCH_ID_LENGTH = 16_000;
 /** A broker shows the jobs behind a refused one only while that one is held. */
 const MOST_HELD = 100;
 
-export async function moveListed(source: MoveSource, target: MoveTarget, carrier: Carrier): Promise<void> {
+export async function moveListed(source: MoveSource, target: MoveTarget, mover: BatchMover): Promise<void> {
   const { driver, queues, signal } = source;
   const remove = (jobs: readonly Located[]): Promise<Located[]> => removeLocated(driver, jobs, queues);
-  const goRound = async (isWanted: (job: Located) => boolean): Promise<void> => {
+  const onePass = async (isWanted: (job: Located) => boolean): Promise<void> => {
     for (const state of ["failed", "pending", "delayed"] as const) {
       const size = target.capabilities.listsWaitingJobs || state === "failed" ? BATCH_JOBS : BROKER_BATCH_JOBS;
       for await (const batch of batches(reachable(locate(driver, { queues, states: [state] })), isWanted, size)) {
         if (signal?.aborted) return;
-        await carrier.takeBack(await carrier.carry(batch, remove));
+        await mover.takeBack(await mover.moveBatch(batch, remove));
       }
     }
   };
-  if (carrier.inDoubt.size > 0 && capabilitiesOf(driver).listsWaitingJobs)
-    await carrier.dropDoubts(locate(driver, { queues }));
-  // These go first, because a move that is killed later can no longer tell a copy from a twin that it brought.
-  if (carrier.expectsCopies) await goRound((job) => carrier.matchCopy(job));
-  // Jobs are added, come due and come back from workers meanwhile, so go round until nothing is new.
-  for (let before = -1; carrier.moved > before; ) {
-    before = carrier.moved;
-    await goRound(() => true);
+  if (mover.inDoubt.size > 0 && capabilitiesOf(driver).listsWaitingJobs)
+    await mover.forgetDoubtsExcept(locate(driver, { queues }));
+  // These go first, because a move that is killed later cannot tell an earlier copy from a duplicate id that it moved.
+  if (mover.expectsCopies) await onePass((job) => mover.matchCopy(job));
+  // Jobs are added, come due and come back from workers meanwhile, so repeat until a pass moves nothing.
+  for (let before = -1; mover.moved > before; ) {
+    before = mover.moved;
+    await onePass(() => true);
   }
 }
 
 /** Moves what a broker cannot list. Returns until when a job that stays hides other delayed ones, if one does. */
 export async function moveDrained(
   { driver, queues = [], retryAfter, signal }: MoveSource,
-  carrier: Carrier,
+  mover: BatchMover,
   interruptedAt = 0,
 ): Promise<number | undefined> {
   if (!driver.drain) return undefined;
@@ -76,9 +76,9 @@ export async function moveDrained(
         if (claims.length === 0) await wait(SECOND / 4);
         for (const claim of claims) {
           held.add(claim);
-          carrier.matchCopy(claim);
+          mover.matchCopy(claim);
         }
-        await carrier.carry(claims, finish);
+        await mover.moveBatch(claims, finish);
       }
     }
     const counts = await driver.count(queues);

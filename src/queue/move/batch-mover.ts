@@ -23,26 +23,27 @@ export interface MoveTarget {
 export type StayReason = "rejected" | "keyTaken" | "serializedPhp";
 
 /** A job on the source. */
-export interface Cargo {
+export interface SourceJob {
   readonly job: JobRecord;
   readonly spot?: string;
 }
 
 const KEPT_REJECTIONS = 3;
 
-/** Takes one batch at a time across, and keeps the tally. */
-export class Carrier {
+/** Copies one batch at a time to the target, deletes it from the source, and counts the outcomes. */
+export class BatchMover {
   readonly #target: MoveTarget;
   readonly #mark: MoveMark;
   /** The ids in use on the target. */
   readonly #taken = new Set<string>();
-  /** Ids that an interrupted batch chose. They may not have arrived, and no other job must pass for one that did. */
-  readonly #promised: ReadonlySet<string>;
-  /** By id, the content of the jobs that the target had before the move. Each can stand for one job of the source. */
+  /** Ids that an interrupted batch chose. No other job may take one, or it would be mistaken for a job of that batch. */
+  readonly #reservedIds: ReadonlySet<string>;
+  /** By id, the content of the jobs that the target had before the move. Each may be the copy of one source job. */
   readonly #copies = new Map<string, string>();
-  /** By tag, the id on the target of each job for which such a copy stands. */
+  /** By tag, the id on the target of each source job that has such a copy. */
   readonly #matched = new Map<string, string>();
   readonly #staying = new Set<string>();
+  /** By tag, the id on the target of each job that may be on both connections. */
   readonly inDoubt: Map<string, string>;
   readonly refused: Partial<Record<StayReason, number>> = {};
   readonly rejections = new Set<string>();
@@ -54,11 +55,11 @@ export class Carrier {
     this.#target = target;
     this.#mark = mark;
     this.inDoubt = new Map(mark.note.inDoubt);
-    this.#promised = new Set(this.inDoubt.values());
+    this.#reservedIds = new Set(this.inDoubt.values());
   }
 
   /** Learns what the target has. A restore may have put jobs there under the names of the source's queues. */
-  async survey(sourceQueues: readonly string[]): Promise<void> {
+  async readTarget(sourceQueues: readonly string[]): Promise<void> {
     const { driver, capabilities, queue } = this.#target;
     const { isAdding, since } = this.#mark.note;
     const queues = capabilities.coversEveryQueue ? undefined : [...new Set([queue, ...sourceQueues])];
@@ -68,7 +69,7 @@ export class Carrier {
     }
     for (const id of this.inDoubt.values()) this.#copies.delete(id);
     // A worker on the target may have run an interrupted batch by now. Then only history knows that it arrived.
-    // On a broker that proves nothing: what ran may be a twin, which could not be seen while it waited.
+    // On a broker that proves nothing: what ran may be another job with the same id, unseen while it waited.
     if (isAdding && capabilities.listsWaitingJobs)
       for await (const { id } of driver.history({ queues, since })) this.#taken.add(id);
   }
@@ -77,55 +78,55 @@ export class Carrier {
     return this.#copies.size > 0;
   }
 
-  /** True if the target had this job before the move, and its copy stands for no other. */
-  matchCopy(cargo: Cargo): boolean {
-    const { id } = cargo.job;
-    if (!this.#copies.has(id) || this.#copies.get(id) !== contentOf(cargo.job)) return false;
+  /** True if the target had this job before the move, and that copy is not matched to another job. */
+  matchCopy(sourceJob: SourceJob): boolean {
+    const { id } = sourceJob.job;
+    if (!this.#copies.has(id) || this.#copies.get(id) !== contentOf(sourceJob.job)) return false;
     this.#copies.delete(id);
-    this.#matched.set(tagOf(cargo), id);
+    this.#matched.set(tagOf(sourceJob), id);
     return true;
   }
 
-  /** Keeps in doubt only jobs that the source still has. */
-  async dropDoubts(stillThere: AsyncIterable<Cargo>): Promise<void> {
+  /** A job that has left the source cannot be on both connections, so it is no longer in doubt. */
+  async forgetDoubtsExcept(stillThere: AsyncIterable<SourceJob>): Promise<void> {
     const gone = new Set(this.inDoubt.keys());
-    for await (const cargo of stillThere) if (gone.delete(tagOf(cargo)) && gone.size === 0) break;
+    for await (const sourceJob of stillThere) if (gone.delete(tagOf(sourceJob)) && gone.size === 0) break;
     for (const tag of gone) this.inDoubt.delete(tag);
   }
 
   /**
-   * Stores the jobs on the target, then has `letGo` delete them from the source and return those that it did.
-   * Returns the target's new jobs that the source did not let go.
+   * Stores the jobs on the target, then has `removeFromSource` delete them from the source and return those that it did.
+   * Returns the target's new jobs that the source did not delete.
    */
-  async carry<Item extends Cargo>(
+  async moveBatch<Item extends SourceJob>(
     batch: readonly Item[],
-    letGo: (items: readonly Item[]) => Promise<readonly Cargo[]>,
-  ): Promise<Crossing<Item>[]> {
-    const crossings = batch.map((item) => ({ item, tag: tagOf(item) }));
-    for (const { item, tag } of crossings) if (isSerializedPhp(item.job)) this.#refuse(tag, "serializedPhp");
-    const going = crossings.filter(({ tag }) => !this.#staying.has(tag)).map(({ item, tag }) => this.#plan(item, tag));
+    removeFromSource: (items: readonly Item[]) => Promise<readonly SourceJob[]>,
+  ): Promise<Transfer<Item>[]> {
+    const transfers = batch.map((item) => ({ item, tag: tagOf(item) }));
+    for (const { item, tag } of transfers) if (isSerializedPhp(item.job)) this.#refuse(tag, "serializedPhp");
+    const going = transfers.filter(({ tag }) => !this.#staying.has(tag)).map(({ item, tag }) => this.#plan(item, tag));
     if (going.length === 0) return [];
-    const fresh = going.filter(({ isThere }) => !isThere);
+    const fresh = going.filter(({ wasOnTarget }) => !wasOnTarget);
     await this.#mark.write({ inDoubt: [...this.inDoubt], isAdding: this.#mark.note.isAdding || fresh.length > 0 });
     await this.#store(fresh);
     const arrived = going.filter(({ tag }) => !this.#staying.has(tag));
-    const gone = new Set(arrived.length > 0 ? await letGo(arrived.map(({ item }) => item)) : []);
+    const gone = new Set(arrived.length > 0 ? await removeFromSource(arrived.map(({ item }) => item)) : []);
     for (const { item, tag, copy } of arrived.filter(({ item }) => gone.has(item))) {
       this.inDoubt.delete(tag);
       this.moved++;
       if (copy.id !== item.job.id) this.renamed++;
     }
-    return arrived.filter(({ item, isThere }) => !isThere && !gone.has(item));
+    return arrived.filter(({ item, wasOnTarget }) => !wasOnTarget && !gone.has(item));
   }
 
   /** Removes the target's copies of jobs that a worker or a command took from the source first. */
-  async takeBack(crossings: readonly Crossing[]): Promise<void> {
-    if (crossings.length === 0) return;
+  async takeBack(transfers: readonly Transfer[]): Promise<void> {
+    if (transfers.length === 0) return;
     const { driver, capabilities } = this.#target;
-    const ids = crossings.map(({ copy }) => copy.id);
-    const queues = [...new Set(crossings.map(({ copy }) => copy.queue))];
+    const ids = transfers.map(({ copy }) => copy.id);
+    const queues = [...new Set(transfers.map(({ copy }) => copy.queue))];
     const removed = new Set(capabilities.listsWaitingJobs ? await driver.remove(ids, queues) : []);
-    for (const { tag, copy } of crossings) {
+    for (const { tag, copy } of transfers) {
       if (removed.has(copy.id)) this.#forget(tag);
       else this.doubled.push(copy.id);
     }
@@ -136,35 +137,35 @@ export class Carrier {
   }
 
   /** A job keeps its id unless another job has it on the target. */
-  #plan<Item extends Cargo>(item: Item, tag: string): Crossing<Item> {
+  #plan<Item extends SourceJob>(item: Item, tag: string): Transfer<Item> {
     const { job } = item;
-    const isFree = !this.#taken.has(job.id) && !this.#promised.has(job.id);
+    const isFree = !this.#taken.has(job.id) && !this.#reservedIds.has(job.id);
     const id = this.inDoubt.get(tag) ?? this.#matched.get(tag) ?? (isFree ? job.id : newJobId());
-    const isThere = this.#taken.has(id);
+    const wasOnTarget = this.#taken.has(id);
     this.#taken.add(id);
     this.inDoubt.set(tag, id);
-    return { item, tag, isThere, copy: { ...job, id, queue: this.queueFor(job.queue) } };
+    return { item, tag, wasOnTarget, copy: { ...job, id, queue: this.queueFor(job.queue) } };
   }
 
-  async #store(crossings: readonly Crossing[]): Promise<void> {
-    const [first] = crossings;
+  async #store(transfers: readonly Transfer[]): Promise<void> {
+    const [first] = transfers;
     if (!first) return;
     const { driver, capabilities } = this.#target;
-    const copies = crossings.map(({ copy }) => copy);
+    const copies = transfers.map(({ copy }) => copy);
     let results: PushResult[];
     try {
       // The file store would replace a job that has been added under the same id since the survey.
       results = await driver.push(copies, { skipStored: capabilities.hasUniqueIds });
     } catch (error) {
       if (!isJobqError(error, "BAD_INPUT")) throw error;
-      if (crossings.length > 1) {
-        for (const crossing of crossings) await this.#store([crossing]);
+      if (transfers.length > 1) {
+        for (const transfer of transfers) await this.#store([transfer]);
         return;
       }
       if (this.rejections.size < KEPT_REJECTIONS) this.rejections.add(error.message);
       return this.#refuse(first.tag, "rejected");
     }
-    for (const [index, { tag }] of crossings.entries()) if (!results[index]?.added) this.#refuse(tag, "keyTaken");
+    for (const [index, { tag }] of transfers.entries()) if (!results[index]?.added) this.#refuse(tag, "keyTaken");
   }
 
   #refuse(tag: string, reason: StayReason): void {
@@ -180,17 +181,17 @@ export class Carrier {
   }
 }
 
-interface Crossing<Item extends Cargo = Cargo> {
+interface Transfer<Item extends SourceJob = SourceJob> {
   readonly item: Item;
   readonly tag: string;
   /** The job as the target stores it. */
   readonly copy: JobRecord;
   /** The target had it before this batch. */
-  readonly isThere: boolean;
+  readonly wasOnTarget: boolean;
 }
 
-/** Names one stored job of the source, briefly, since a batch's tags have to fit in a note. */
-function tagOf({ job, spot }: Cargo): string {
+/** A short name for one stored job of the source, since a batch's tags have to fit in a note. */
+function tagOf({ job, spot }: SourceJob): string {
   return digest(`${spot}\n${job.id}`);
 }
 

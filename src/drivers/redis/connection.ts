@@ -11,20 +11,20 @@ export type Argument = string | number | Buffer;
 type ScriptCalls = Record<`${ScriptName}Buffer`, (keyCount: number, keys: string[], args: Argument[]) => unknown>;
 
 const SILENT_SECONDS = 5;
-/** A large batch earns the server more time to take it in. */
+/** The time limit grows by a second for this many bytes sent. */
 const BYTES_PER_SECOND = 2 * MEGABYTE;
 
-interface Session {
+interface OpenClient {
   readonly client: Redis;
   readonly ready: Promise<void>;
   /** Why it broke. The client itself only says that the connection is closed. */
-  fault?: unknown;
+  failure?: unknown;
 }
 
-export class Link {
+export class RedisConnection {
   readonly address: Address;
   readonly #Client: typeof Redis;
-  #session: Session | undefined;
+  #current: OpenClient | undefined;
   #bytesUnanswered = 0;
 
   constructor(Client: typeof Redis, address: Address) {
@@ -46,27 +46,27 @@ export class Link {
   }
 
   close(): void {
-    if (this.#session) end(this.#session, new Error("the connection was closed"));
+    if (this.#current) end(this.#current, new Error("the connection was closed"));
   }
 
   async #send(bytes: number, command: (client: Redis) => unknown): Promise<unknown> {
-    if (!this.#session || this.#session.fault || this.#session.client.stream?.writable === false)
-      this.#session = this.#open();
-    const session = this.#session;
+    if (!this.#current || this.#current.failure || this.#current.client.stream?.writable === false)
+      this.#current = this.#connect();
+    const open = this.#current;
     this.#bytesUnanswered += bytes;
-    const watchdog = this.#watch(session);
+    const watchdog = this.#watch(open);
     try {
-      await session.ready;
-      return await command(session.client);
+      await open.ready;
+      return await command(open.client);
     } catch (error) {
-      throw session.fault ?? error;
+      throw open.failure ?? error;
     } finally {
       clearInterval(watchdog);
       this.#bytesUnanswered -= bytes;
     }
   }
 
-  #open(): Session {
+  #connect(): OpenClient {
     const { secure, ca, ...address } = this.address;
     // Node names the host to the server only when told to. A proxy in front of several servers needs the name.
     const servername = isIP(address.host) ? undefined : address.host;
@@ -82,28 +82,28 @@ export class Link {
       maintNotifications: "disabled",
     });
     // While a call waits, its watchdog keeps the process alive. At other times nothing should.
-    const session: Session = { client, ready: client.connect().then(() => void client.stream.unref()) };
+    const open: OpenClient = { client, ready: client.connect().then(() => void client.stream.unref()) };
     // After a refused SELECT, the client would carry on in database 0.
-    client.on("error", (error) => end(session, error));
-    return session;
+    client.on("error", (error) => end(open, error));
+    return open;
   }
 
   /** Counts ticks and not time, so that a handler which blocks this process is not taken for a silent server. */
-  #watch(session: Session): NodeJS.Timeout {
-    let heard = session.client.stream?.bytesRead;
+  #watch(open: OpenClient): NodeJS.Timeout {
+    let heard = open.client.stream?.bytesRead;
     let silent = 0;
     return setInterval(() => {
-      const { bytesRead } = session.client.stream ?? {};
+      const { bytesRead } = open.client.stream ?? {};
       silent = bytesRead && bytesRead !== heard ? 0 : silent + 1;
       heard = bytesRead;
       if (silent >= SILENT_SECONDS + Math.floor(this.#bytesUnanswered / BYTES_PER_SECOND)) {
-        end(session, new Error(`no answer for ${silent} seconds`));
+        end(open, new Error(`no answer for ${silent} seconds`));
       }
     }, SECOND);
   }
 }
 
-function end(session: Session, fault: unknown): void {
-  session.fault ??= fault;
-  session.client.stream?.destroy();
+function end(open: OpenClient, failure: unknown): void {
+  open.failure ??= failure;
+  open.client.stream?.destroy();
 }
