@@ -1,5 +1,4 @@
 export { decodePayload, encodePayload } from "./codec/payload.js";
-export type { Located, Movable } from "./drivers/movable.js";
 export type { Capabilities } from "./model/capabilities.js";
 export type * from "./model/driver.js";
 export {

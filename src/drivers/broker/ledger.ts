@@ -8,7 +8,7 @@ import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, revived } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { isObject } from "../../util/objects.js";
-import { locate, removeLocated } from "../movable.js";
+import { locate, removeLocated } from "../locate.js";
 
 const FORMAT = 1;
 

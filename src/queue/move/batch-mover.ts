@@ -5,7 +5,7 @@ import type { Capabilities } from "../../model/capabilities.js";
 import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import { type JobRecord, newJobId } from "../../model/job.js";
-import type { MoveMark } from "./mark.js";
+import type { MoveLock } from "./lock.js";
 
 export interface MoveTarget {
   readonly name: string;
@@ -33,7 +33,7 @@ const KEPT_REJECTIONS = 3;
 /** Copies one batch at a time to the target, deletes it from the source, and counts the outcomes. */
 export class BatchMover {
   readonly #target: MoveTarget;
-  readonly #mark: MoveMark;
+  readonly #lock: MoveLock;
   /** The ids in use on the target. */
   readonly #taken = new Set<string>();
   /** Ids that an interrupted batch chose. No other job may take one, or it would be mistaken for a job of that batch. */
@@ -51,17 +51,17 @@ export class BatchMover {
   moved = 0;
   renamed = 0;
 
-  constructor(target: MoveTarget, mark: MoveMark) {
+  constructor(target: MoveTarget, lock: MoveLock) {
     this.#target = target;
-    this.#mark = mark;
-    this.inDoubt = new Map(mark.note.inDoubt);
+    this.#lock = lock;
+    this.inDoubt = new Map(lock.note.inDoubt);
     this.#reservedIds = new Set(this.inDoubt.values());
   }
 
   /** Learns what the target has. A restore may have put jobs there under the names of the source's queues. */
   async readTarget(sourceQueues: readonly string[]): Promise<void> {
     const { driver, capabilities, queue } = this.#target;
-    const { isAdding, since } = this.#mark.note;
+    const { isAdding, since } = this.#lock.note;
     const queues = capabilities.coversEveryQueue ? undefined : [...new Set([queue, ...sourceQueues])];
     for await (const { job } of reachable(driver.list({ queues }))) {
       this.#taken.add(job.id);
@@ -107,7 +107,7 @@ export class BatchMover {
     const going = transfers.filter(({ tag }) => !this.#staying.has(tag)).map(({ item, tag }) => this.#plan(item, tag));
     if (going.length === 0) return [];
     const fresh = going.filter(({ wasOnTarget }) => !wasOnTarget);
-    await this.#mark.write({ inDoubt: [...this.inDoubt], isAdding: this.#mark.note.isAdding || fresh.length > 0 });
+    await this.#lock.write({ inDoubt: [...this.inDoubt], isAdding: this.#lock.note.isAdding || fresh.length > 0 });
     await this.#store(fresh);
     const arrived = going.filter(({ tag }) => !this.#staying.has(tag));
     const gone = new Set(arrived.length > 0 ? await removeFromSource(arrived.map(({ item }) => item)) : []);

@@ -9,7 +9,7 @@ import { EVERY_QUEUE, queueSubjects } from "../../worker/shared-state.js";
 import { pause, readConditions } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
 import { BatchMover, type MoveTarget, type StayReason } from "./batch-mover.js";
-import { MoveMark } from "./mark.js";
+import { MoveLock } from "./lock.js";
 import { finishCommand } from "./note.js";
 import { type MoveSource, moveDrained, moveListed } from "./sources.js";
 
@@ -69,10 +69,10 @@ export async function moveJobs(from: Connection, to: Connection, { queue, signal
 
 /** Gives up an interrupted move. Returns its target, and the ids there of the jobs that may be on both connections. */
 export async function abandonMove(from: Connection): Promise<{ to: string; inDoubt: string[] } | undefined> {
-  const mark = await MoveMark.find(await from.driver());
-  if (!mark) return undefined;
-  const { to, inDoubt } = mark.note;
-  await mark.lift();
+  const lock = await MoveLock.find(await from.driver());
+  if (!lock) return undefined;
+  const { to, inDoubt } = lock.note;
+  await lock.release();
   return { to, inDoubt: inDoubt.map(([, id]) => id) };
 }
 
@@ -81,21 +81,21 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Move
   await target.driver.count([target.queue]);
   const filled = (await source.driver.count(source.queues)).map(({ queue }) => queue);
   const route = { from: source.name, to: target.name, queues: queueSubjects(source.queues) };
-  const mark = await MoveMark.place(source.driver, route);
-  const mover = new BatchMover(target, mark);
-  const leavePaused = (): Promise<void> => mark.write({ inDoubt: [...mover.inDoubt], owner: undefined });
+  const lock = await MoveLock.acquire(source.driver, route);
+  const mover = new BatchMover(target, lock);
+  const leavePaused = (): Promise<void> => lock.write({ inDoubt: [...mover.inDoubt], owner: undefined });
   try {
-    await refuseSameStorage(source, target, mark);
-    await mark.pause();
-    const paused = [...new Set((await pausedByUser(source, mark, filled)).map((queue) => mover.queueFor(queue)))];
+    await refuseSameStorage(source, target, lock);
+    await lock.pause();
+    const paused = [...new Set((await pausedByUser(source, lock, filled)).map((queue) => mover.queueFor(queue)))];
     await pause({ driver: target.driver, queues: paused });
     await wait(LAST_CLAIM);
     await mover.readTarget(filled);
     await moveListed(source, target, mover);
-    const blockedUntil = await moveDrained(source, mover, mark.interruptedAt);
+    const blockedUntil = await moveDrained(source, mover, lock.interruptedAt);
     const left = total(await source.driver.count(source.queues));
     const stopped = source.signal?.aborted === true;
-    await (stopped ? leavePaused() : mark.lift());
+    await (stopped ? leavePaused() : lock.release());
     const { moved, renamed, refused, doubled } = mover;
     return {
       moved,
@@ -109,36 +109,36 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Move
       stopped,
     };
   } catch (error) {
-    // If the source is down, the pause and the mark stay as a kill would leave them.
-    const isHalfway = mover.inDoubt.size > 0 || mark.note.isAdding;
-    await (isHalfway ? leavePaused() : mark.lift()).catch(() => {});
+    // If the source is down, the pause and the lock stay as a kill would leave them.
+    const isHalfway = mover.inDoubt.size > 0 || lock.note.isAdding;
+    await (isHalfway ? leavePaused() : lock.release()).catch(() => {});
     if (!isHalfway || !isJobqError(error)) throw error;
     const advice = `Every job is kept, and "${source.name}" stays paused. To finish: jobq ${finishCommand(route)}`;
     throw Object.assign(error, { advice: [error.advice, advice].filter(Boolean).join(" ") });
   }
 }
 
-async function refuseSameStorage(source: MoveSource, target: MoveTarget, mark: MoveMark): Promise<void> {
+async function refuseSameStorage(source: MoveSource, target: MoveTarget, lock: MoveLock): Promise<void> {
   // Two connections to one broker can each have notes of their own.
   const places = await Promise.all(source.queues?.map((queue) => source.driver.identify?.(queue)) ?? []);
   const place = await target.driver.identify?.(target.queue);
-  if (!(place !== undefined && places.includes(place)) && !(await mark.isVisibleTo(target.driver))) return;
+  if (!(place !== undefined && places.includes(place)) && !(await lock.isVisibleTo(target.driver))) return;
   throw new UsageError(
     `the connections "${source.name}" and "${target.name}" keep their jobs in the same place`,
     "Every job is kept. Move to a connection with storage of its own.",
   );
 }
 
-async function pausedByUser(source: MoveSource, mark: MoveMark, queues: readonly string[]): Promise<string[]> {
-  const pauses = (await readConditions(source)).pauses.filter(({ queue }) => !mark.note.paused.includes(queue));
+async function pausedByUser(source: MoveSource, lock: MoveLock, queues: readonly string[]): Promise<string[]> {
+  const pauses = (await readConditions(source)).pauses.filter(({ queue }) => !lock.note.paused.includes(queue));
   return queues.filter((name) => pauses.some(({ queue }) => queue === name || queue === EVERY_QUEUE));
 }
 
 /** When every job has come back, none is on both connections any more. */
 async function endOppositeMove(source: MoveSource, target: MoveTarget): Promise<void> {
   // A move that is at work there, or a target that has just gone down, is left as it is.
-  const mark = await MoveMark.find(target.driver).catch(() => undefined);
-  if (mark?.note.to === source.name) await mark.lift();
+  const lock = await MoveLock.find(target.driver).catch(() => undefined);
+  if (lock?.note.to === source.name) await lock.release();
 }
 
 function total(counts: readonly QueueCount[]): Record<JobState, number> {

@@ -1,7 +1,7 @@
 // The two ways to get jobs out of a source: from its list, and as a broker hands them out.
 import { setTimeout as wait } from "node:timers/promises";
 import { reachable } from "../../drivers/capabilities.js";
-import { locate, removeLocated } from "../../drivers/movable.js";
+import { locate, removeLocated } from "../../drivers/locate.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Drained, Driver, Located, Queues } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";

@@ -58,9 +58,9 @@ export async function resume({ driver, queues }: Scope): Promise<PauseResult> {
   const before = (await readConditions({ driver, queues })).pauses.map(({ queue }) => queue);
   const move = parseMoveNote((await driver.readNotes()).get(MOVE_NOTE));
   if (move && overlap(move.queues, queueSubjects(queues))) {
-    const mark = await (await import("../move/mark.js")).MoveMark.find(driver);
-    mark?.refuseIfInDoubt();
-    if (!queues || move.paused.every((queue) => queues.includes(queue))) await mark?.lift();
+    const lock = await (await import("../move/lock.js")).MoveLock.find(driver);
+    lock?.refuseIfInDoubt();
+    if (!queues || move.paused.every((queue) => queues.includes(queue))) await lock?.release();
   }
   const notes = await new SharedState(driver).refresh();
   for (const queue of queues ?? notes.all("pause").keys()) await notes.update("pause", queue, () => undefined);

@@ -10,8 +10,8 @@ import { MOVE_NOTE, type MoveNote, parseMoveNote, type Route, waysOut } from "./
 /** A move that has been silent for this long is taken for dead. */
 const STALE_AFTER = 2 * MINUTE;
 
-/** One process's hold on the move note of a source. */
-export class MoveMark {
+/** Lets one move at a time work on a source. It is kept in the move note, along with the progress of the move. */
+export class MoveLock {
   readonly #source: Driver;
   #note: MoveNote;
   #text: string | undefined;
@@ -26,22 +26,22 @@ export class MoveMark {
   }
 
   /** Claims the source for one move, or for the rest of an interrupted one. */
-  static async place(source: Driver, route: Route): Promise<MoveMark> {
+  static async acquire(source: Driver, route: Route): Promise<MoveLock> {
     const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: [] };
-    const mark = (await MoveMark.find(source)) ?? new MoveMark(source, fresh, undefined);
-    const { to, queues, isAdding } = mark.note;
-    if (to !== route.to || queues.join() !== route.queues.join()) mark.refuseIfInDoubt();
+    const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, undefined);
+    const { to, queues, isAdding } = lock.note;
+    if (to !== route.to || queues.join() !== route.queues.join()) lock.refuseIfInDoubt();
     const owner = { host: hostname(), pid: process.pid };
-    await mark.write({ ...route, token: fresh.token, owner, isAdding: isAdding && to === route.to });
-    return mark;
+    await lock.write({ ...route, token: fresh.token, owner, isAdding: isAdding && to === route.to });
+    return lock;
   }
 
-  /** The mark of an interrupted move. Rejects if a move is still at work. */
-  static async find(source: Driver): Promise<MoveMark | undefined> {
+  /** The lock of an interrupted move. Rejects if a move is still at work. */
+  static async find(source: Driver): Promise<MoveLock | undefined> {
     const text = (await source.readNotes()).get(MOVE_NOTE);
     const note = parseMoveNote(text);
     if (note && isAlive(note)) throw otherMoveError();
-    return note && new MoveMark(source, note, text);
+    return note && new MoveLock(source, note, text);
   }
 
   get note(): Readonly<MoveNote> {
@@ -68,7 +68,7 @@ export class MoveMark {
     for (const subject of running) await notes.update("pause", subject, (note) => note ?? { since: Date.now() });
   }
 
-  async lift(): Promise<void> {
+  async release(): Promise<void> {
     await this.write({ inDoubt: [] });
     const notes = await new SharedState(this.#source).refresh();
     for (const subject of this.#note.paused) await notes.update("pause", subject, () => undefined);
