@@ -1,6 +1,6 @@
 // What every command's definition shares.
 import { type Command, InvalidArgumentError } from "commander";
-import type { QueueChoice } from "../config/target.js";
+import type { QueueChoice } from "../config/chosen-queue.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import { QueueManager } from "../queue/queue-manager.js";
 import { readDuration } from "../util/duration.js";

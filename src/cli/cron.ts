@@ -1,5 +1,5 @@
+import { type ChosenQueue, chosenQueue, suggest } from "../config/chosen-queue.js";
 import { loadSettings } from "../config/settings.js";
-import { suggest, type Target, targetOf } from "../config/target.js";
 import { isJobqError } from "../model/errors.js";
 import { readCrontab, writeCrontab } from "../queue/cron/crontab.js";
 import { cronLine, isLineOf, logOf } from "../queue/cron/line.js";
@@ -22,19 +22,19 @@ export async function cron(queueFlags: QueueFlags, flags: CronFlags): Promise<vo
   if (flags.remove) return remove(queueFlags, flags);
   const schedule = scheduleFor(flags.every);
   const { settings, config } = new JobQueue(queueFlags).connection;
-  const target = targetOf(queueFlags);
-  const line = cronLine(schedule, target);
-  const log = logOf(target);
-  const unseen = checkEnvironment(settings, config.name);
-  if (unseen.state === "failed") complain(`warning: ${unseen.detail}`, unseen.cure);
+  const chosen = chosenQueue(queueFlags);
+  const line = cronLine(schedule, chosen);
+  const log = logOf(chosen);
+  const environment = checkEnvironment(settings, config.name);
+  if (environment.state === "failed") complain(`warning: ${environment.detail}`, environment.cure);
   if (!flags.install) return flags.json ? printJson({ line, log }) : print(line);
 
-  // Its age tells the doctor how long cron has had to make a first run.
+  // The log's age tells the doctor how long cron has had to make a first run.
   await createPrivately(log, "");
-  const changed = replaceLine(target, line);
+  const changed = replaceLine(chosen, line);
   if (flags.json) return printJson({ line, log, changed });
   print(`${changed ? "Installed" : "Already installed"} in the crontab:\n${line}`);
-  print(printable(`The log is ${log}. To see that cron runs it: ${suggest("doctor", target)}`));
+  print(printable(`The log is ${log}. To see that cron runs it: ${suggest("doctor", chosen)}`));
 }
 
 function remove(queueFlags: QueueFlags, { json }: CronFlags): void {
@@ -44,16 +44,16 @@ function remove(queueFlags: QueueFlags, { json }: CronFlags): void {
     // Broken settings are no reason to keep the line, but flags that make no sense could pick the wrong one.
     if (!isJobqError(error) || error.code === "USAGE") throw error;
   }
-  const changed = replaceLine(targetOf(queueFlags), undefined);
+  const changed = replaceLine(chosenQueue(queueFlags), undefined);
   if (json) printJson({ changed });
   else
     print(changed ? "Removed this queue's line from the crontab" : "The crontab has no line of jobq's for this queue");
 }
 
-/** Leaves the queue with this one line, where its first one was, or with none. Returns whether that was a change. */
-function replaceLine(target: Target, line: string | undefined): boolean {
+/** Replaces this queue's crontab lines with `line`, or removes them. Returns whether the crontab changed. */
+function replaceLine(chosen: ChosenQueue, line: string | undefined): boolean {
   const before = readCrontab();
-  const isOwn = (other: Buffer): boolean => isLineOf(target, other.toString());
+  const isOwn = (other: Buffer): boolean => isLineOf(chosen, other.toString());
   const after = before.filter((other) => !isOwn(other));
   const place = before.findIndex(isOwn);
   if (line !== undefined) after.splice(place === -1 ? after.length : place, 0, Buffer.from(line));

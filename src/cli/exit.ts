@@ -1,8 +1,8 @@
 import { CommanderError } from "commander";
 import { type ErrorCode, isJobqError, messageOf } from "../model/errors.js";
-import { complain, ReaderGone } from "./output/streams.js";
+import { complain, OutputClosed } from "./output/streams.js";
 
-/** Those above 1 are from sysexits.h. */
+/** The codes above 1 are from sysexits.h. */
 export const EXIT = {
   ok: 0,
   failed: 1,
@@ -27,7 +27,7 @@ const EXIT_FOR: Record<ErrorCode, number> = {
 
 /** Tells the user of the error that ended the command, and sets the exit code. */
 export function reportError(error: unknown): void {
-  if (error instanceof ReaderGone) return;
+  if (error instanceof OutputClosed) return;
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   } else if (isJobqError(error)) {

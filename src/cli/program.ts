@@ -17,7 +17,7 @@ import { showCommand } from "./commands/show.js";
 import { statusCommand } from "./commands/status.js";
 import { complain, print, printToStderr } from "./output/streams.js";
 
-/** Every start defines all of these, so those that are seldom run load their workings only then. */
+/** Every start of jobq defines all of these, so a seldom-used command imports its code only when it runs. */
 const COMMANDS: ((program: Command) => void)[] = [
   addCommand,
   listCommand,

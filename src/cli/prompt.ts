@@ -5,8 +5,8 @@ import { printToStderr } from "./output/streams.js";
 
 export type Ask = (question: string, options?: { hidden?: boolean }) => Promise<string>;
 
-/** Holds a conversation on the terminal. The questions go to stderr, so that `id=$(jobq add ...)` still works. */
-export async function withPrompt<Result>(converse: (ask: Ask) => Promise<Result>): Promise<Result> {
+/** Asks questions on the terminal. The questions go to stderr, so that `id=$(jobq add ...)` still works. */
+export async function withPrompt<Result>(askQuestions: (ask: Ask) => Promise<Result>): Promise<Result> {
   let muted = false;
   const output = new Writable({
     write(text: Buffer, _encoding, written): void {
@@ -29,7 +29,7 @@ export async function withPrompt<Result>(converse: (ask: Ask) => Promise<Result>
       isOpen = false;
     });
   try {
-    return await converse(async (question, { hidden = false } = {}) => {
+    return await askQuestions(async (question, { hidden = false } = {}) => {
       terminal.setPrompt(question);
       if (isOpen) terminal.prompt();
       muted = hidden;

@@ -7,27 +7,31 @@ import { nearest } from "../util/nearest.js";
 import { checkConnection } from "./schema.js";
 import { inSettings, type Settings, userPath } from "./settings.js";
 
-const ALWAYS_THERE = ["file", "sync", "null"];
+const BUILT_IN_CONNECTIONS = ["file", "sync", "null"];
 
-/** A connection's settings, complete. That of a file queue has an absolute `path`. */
+/** A connection's settings, with variables and defaults filled in. A file connection gets an absolute `path`. */
 export function connectionConfig(settings: Settings, name: string): ConnectionConfig {
   const { home, keepHistory, configPath } = settings;
-  const written = settings.connections.get(name);
-  if (written === undefined && !ALWAYS_THERE.includes(name)) {
+  const declared = settings.connections.get(name);
+  if (declared === undefined && !BUILT_IN_CONNECTIONS.includes(name)) {
     throw new SettingsError(
-      `there is no connection "${name}"; the nearest is "${nearest(name, [...settings.connections.keys(), ...ALWAYS_THERE])}"`,
+      `there is no connection "${name}"; the nearest is "${nearest(name, [...settings.connections.keys(), ...BUILT_IN_CONNECTIONS])}"`,
       `No job was touched. Connections are declared in ${configPath}`,
     );
   }
-  const options: { driver: string; queue?: string; retryAfter?: number; path?: string } = written
-    ? inSettings(configPath, () => checkConnection(filledIn(written, settings.variables, name), name))
+  const options: { driver: string; queue?: string; retryAfter?: number; path?: string } = declared
+    ? inSettings(configPath, () => checkConnection(withVariables(declared, settings.variables, name), name))
     : { driver: name };
   const config = { queue: DEFAULT_QUEUE, retryAfter: MINUTE, ...options, name, home, keepHistory };
   if (options.driver !== "file") return config;
   return { ...config, path: (name === "file" && settings.file) || userPath(home, options.path ?? "jobs.json") };
 }
 
-function filledIn(connection: Record<string, unknown>, variables: Variables, name: string): Record<string, unknown> {
+function withVariables(
+  connection: Record<string, unknown>,
+  variables: Variables,
+  name: string,
+): Record<string, unknown> {
   const fill = (text: string): string =>
     text.replace(/\$\{(\w+)\}/g, (_, variable: string) => {
       const value = variables[variable];

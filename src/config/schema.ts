@@ -24,8 +24,8 @@ export interface Config {
 
 type Schema<Output> = v.GenericSchema<unknown, Output>;
 
-/** A value that `read` understands; `expected` completes "must be". */
-function readable<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
+/** A schema for any value that `read` can parse. `expected` follows "must be" in the error message. */
+function parsedBy<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
   return v.pipe(
     v.custom<unknown>((value) => read(value) !== undefined, expected),
     v.transform((value) => read(value) as Output),
@@ -33,10 +33,10 @@ function readable<Output>(expected: string, read: (value: unknown) => Output | u
 }
 
 const text = v.pipe(v.string("text"), v.nonEmpty("text that is not empty"));
-const duration = readable("a duration such as 90s, 10m or 7d", (value) => readDuration(value) || undefined);
+const duration = parsedBy("a duration such as 90s, 10m or 7d", (value) => readDuration(value) || undefined);
 const object = v.custom<Record<string, unknown>>(isObject, "an object");
 const count = (expected: string, most: number): Schema<number> =>
-  readable(expected, (value) =>
+  parsedBy(expected, (value) =>
     typeof value !== "object" && /^[1-9]\d*$/.test(String(value)) && Number(value) <= most ? Number(value) : undefined,
   );
 
@@ -50,19 +50,19 @@ const TASK = {
   module: text,
   attempts: count("a whole number, 1 or more", Number.MAX_SAFE_INTEGER),
   timeout: duration,
-  backoff: readable("a duration such as 30s, or a list of them", (value) => {
+  backoff: parsedBy("a duration such as 30s, or a list of them", (value) => {
     const waits = [value].flat().map(readDuration);
     if (waits.length === 0 || waits.includes(undefined)) return undefined;
     return Array.isArray(value) ? (waits as number[]) : doubling(waits[0] as number);
   }),
-  rateLimit: readable("a rate such as 30/1m or 2000/1d", (value) =>
+  rateLimit: parsedBy("a rate such as 30/1m or 2000/1d", (value) =>
     typeof value === "string" ? readRateLimit(value) : undefined,
   ),
 };
 
 const CONNECTION = {
   driver: text,
-  queue: readable("a name with no spaces, commas or asterisks", (value) => (isQueueName(value) ? value : undefined)),
+  queue: parsedBy("a name with no spaces, commas or asterisks", (value) => (isQueueName(value) ? value : undefined)),
   retryAfter: duration,
 };
 
@@ -106,8 +106,8 @@ export function checkConfig(value: unknown): Config {
   ): Map<string, Item> => new Map(Object.entries(top[key] ?? {}).map(([name, item]) => [name, check(item, name)]));
   const tasks = each("tasks", checkTask);
   const names = [...tasks.keys()];
-  const twin = names.find((name, index) => names.findIndex((other) => taskKey(other) === taskKey(name)) < index);
-  if (twin) throw new InputError(`tasks.${twin} is there twice; task names match whatever their letter case`);
+  const duplicate = names.find((name, index) => names.findIndex((other) => taskKey(other) === taskKey(name)) < index);
+  if (duplicate) throw new InputError(`tasks.${duplicate} is there twice; task names match whatever their letter case`);
   return {
     default: top.default,
     keepHistory: top.keepHistory,
@@ -125,7 +125,7 @@ export function checkTask(value: unknown, name: string): TaskSettings {
   return { command, module, policy };
 }
 
-/** The options of a custom driver are its own affair, and pass through unchecked. */
+/** A custom driver's own options pass through unchecked. */
 export function checkConnection(
   value: Record<string, unknown>,
   name: string,

@@ -10,7 +10,7 @@ import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
 import { type Config, checkConfig } from "./schema.js";
 
-/** What flags, or the library's options, say. They come before the environment. */
+/** The command's flags or the library's options. They take precedence over the environment. */
 export interface Overrides {
   readonly home?: string;
   readonly file?: string;
@@ -24,7 +24,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly home: string;
   readonly configPath: string;
   readonly envPath: string;
-  /** The environment, over `saved`. They name the chosen queue, so that a task which adds jobs reaches it too. */
+  /** `.env` overlaid with the environment. They also name the chosen queue, so a task that adds jobs uses it too. */
   readonly variables: Variables;
   /** Only what `.env` says, which is all that cron will see. */
   readonly saved: Variables;
@@ -32,7 +32,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   /** The queue file, when one was named. */
   readonly file: string | undefined;
   readonly keepHistory: number;
-  /** Set when config.json may not make this user run anything, and says why. */
+  /** Set when another user could have written config.json, so the programs that it names must not be run. */
   readonly untrustedConfigError: SettingsError | undefined;
 }
 

@@ -8,10 +8,10 @@ export const KEY_LIFETIME = 7 * DAY;
 export interface DeliveryInfo {
   /** Bare addresses. */
   readonly recipients?: readonly string[];
-  /** Who has the mail, of a job that is not done. */
+  /** For a job that is not done: the recipients who have the mail already. */
   readonly delivered?: readonly string[];
   readonly messageId?: string;
-  /** The relay's last words. */
+  /** The relay's last reply. */
   readonly reply?: string;
 }
 
@@ -27,7 +27,7 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly errors?: readonly JobError[];
 }
 
-/** Keeps a key taken until a time, whether or not its job is still stored. Replaces an earlier one of that name. */
+/** Keeps a key taken until a time, whether or not its job is still stored. Replaces any kept key of that name. */
 export interface KeptKey {
   readonly name: string;
   readonly id: string;

@@ -2,7 +2,7 @@ import { SECOND } from "../util/duration.js";
 import { shorten } from "../util/text.js";
 
 export const DEFAULT_QUEUE = "default";
-/** Where every queue is taken, this one comes last. */
+/** A run that takes every queue takes this one last. */
 export const BULK_QUEUE = "bulk";
 
 export const JOB_STATES = ["pending", "delayed", "running", "failed"] as const;
@@ -31,7 +31,7 @@ export interface JobRecord {
   /** The end of a backoff or a hold. */
   readonly retryAt?: number;
   readonly expiresAt?: number;
-  /** Set exactly while the job is failed. */
+  /** Set if and only if the job is failed. */
   readonly failedAt?: number;
   readonly key?: string;
   /** These three override the task's policy. A `maxAttempts` of 0 is no limit, as in Laravel. */
@@ -57,7 +57,7 @@ export function dueAt(job: JobRecord): number {
   return Math.max(job.availableAt ?? 0, job.retryAt ?? 0);
 }
 
-/** The state of a job that no worker holds. */
+/** The state of a job that is not running. */
 export function restingState(job: JobRecord, now: number): Exclude<JobState, "running"> {
   if (job.failedAt !== undefined) return "failed";
   return dueAt(job) > now ? "delayed" : "pending";
@@ -85,7 +85,7 @@ export function asFailed(job: JobRecord, reason: string, at: number): JobRecord 
 /** The job as `jobq retry` leaves it: due now, with fresh attempts if it had failed, and its progress kept. */
 export function revived(job: JobRecord): JobRecord {
   const attempts = job.failedAt === undefined ? job.attempts : 0;
-  // Its wait counts from here. A whole second that is past is due at once on every backend.
+  // The job's wait counts from `retryAt`. Some backends store whole seconds, so a past whole second is due on all.
   const retryAt = (Math.floor(Date.now() / SECOND) - 1) * SECOND;
   return { ...job, attempts, availableAt: undefined, retryAt, failedAt: undefined };
 }
@@ -98,7 +98,7 @@ export function splitTaskName(taskName: string): { task: string; method: string 
     : { task: taskName.slice(0, at), method: taskName.slice(at + 1) || "fire" };
 }
 
-/** What two names have in common when they mean the same task. */
+/** A task name in its normal form: two names mean the same task if their keys are equal. */
 export function taskKey(taskName: string): string {
   const key = splitTaskName(taskName).task.trim().toLowerCase();
   // A pasted name may have a no-break space, or accents that are stored apart from their letters.

@@ -38,7 +38,7 @@ export interface JobQueueOptions<Data = TaskData> {
   file?: string;
   /** A connection from config.json. */
   connection?: string;
-  /** These need a file or home of their own: cron's run would not know them. */
+  /** In-process handlers. Give their jobs a file or home of their own, since cron's `jobq run` lacks the handlers. */
   tasks?: Handlers<Data>;
 }
 

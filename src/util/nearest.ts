@@ -1,16 +1,23 @@
+// Mail calls this for each unknown field of each job, so a hopeless comparison ends early.
+
 /** The known name with the fewest edits from `name`, whatever the letter case, unless it takes more than `mostEdits`. */
 export function nearest(name: string, known: Iterable<string>, mostEdits = Infinity): string | undefined {
   const typed = name.slice(0, 100).toLowerCase();
-  const ranked = [...known]
-    .filter((candidate) => Math.abs(candidate.length - typed.length) <= mostEdits)
-    .map((candidate) => ({ candidate, edits: editDistance(typed, candidate.toLowerCase()) }));
-  return ranked.filter(({ edits }) => edits <= mostEdits).sort((a, b) => a.edits - b.edits)[0]?.candidate;
+  let best: string | undefined;
+  let limit = mostEdits;
+  for (const candidate of known) {
+    const edits = editDistance(typed, candidate.toLowerCase(), limit);
+    if (edits <= limit) [best, limit] = [candidate, edits - 1];
+  }
+  return best;
 }
 
-/** An edit adds, drops or changes one letter, or swaps two neighbours. */
-function editDistance(from: string, to: string): number {
+/** An edit adds, drops or changes one letter, or swaps two neighbours. Past `limit`, the answer is Infinity. */
+function editDistance(from: string, to: string, limit: number): number {
+  if (Math.abs(from.length - to.length) > limit) return Infinity;
   let twoAbove: number[] = [];
-  let above = Array.from({ length: to.length + 1 }, (_, column) => column);
+  let above = [0];
+  while (above.length <= to.length) above.push(above.length);
   for (let line = 0; line < from.length; line++) {
     const row = [line + 1];
     for (let column = 0; column < to.length; column++) {
@@ -19,6 +26,7 @@ function editDistance(from: string, to: string): number {
       const swapped = isSwap ? (twoAbove[column - 1] ?? 0) + 1 : Infinity;
       row.push(Math.min(replaced, swapped, (above[column + 1] ?? 0) + 1, (row[column] ?? 0) + 1));
     }
+    if (row.every((edits) => edits > limit)) return Infinity;
     [twoAbove, above] = [above, row];
   }
   return above[to.length] ?? 0;

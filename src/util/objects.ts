@@ -5,7 +5,7 @@ export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
-/** For callers whom no compiler checks: an option that was silently ignored could send a job to the wrong queue. */
+/** Refuses unknown options from plain JavaScript: if ignored, a misspelt one could send a job to the wrong queue. */
 export function checkOptions(options: unknown, known: readonly string[], method: string): void {
   if (!isObject(options)) throw new UsageError(`${method} takes an object with any of: ${known.join(", ")}`);
   const unknown = Object.keys(options).find((name) => !known.includes(name));

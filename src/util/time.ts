@@ -4,7 +4,7 @@ import { MINUTE } from "./duration.js";
 const ISO_TIME =
   /^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/i;
 
-/** As `isoTime` writes it. A full queue holds hundreds of thousands, so they take a short cut. */
+/** A time as `isoTime` writes it. A full queue holds hundreds of thousands of these, so they have a fast path. */
 const OWN_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
 
 /** Unix milliseconds of an ISO 8601 time, local unless it has a zone. Undefined if it is not one. */
@@ -25,7 +25,7 @@ export function readTime(text: string): number | undefined {
   return writable(asUtc.getTime() - (sign === "-" ? -1 : 1) * (Number(hours) * 60 + Number(minutes)) * MINUTE);
 }
 
-/** A zone can carry a time out of the four-digit years, and it could not be read back once it was written. */
+/** Undefined if a zone's offset pushed the time outside the four-digit years, where it could not be read back. */
 function writable(milliseconds: number): number | undefined {
   return OWN_TIME.test(isoTime(milliseconds)) ? milliseconds : undefined;
 }

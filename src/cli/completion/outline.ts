@@ -2,7 +2,7 @@
 import type { Command, Option } from "commander";
 import { JOB_STATES } from "../../model/job.js";
 
-/** What may be offered for a value. With no words in it, nothing is. */
+/** What completion offers as a flag's value. An empty list offers nothing. */
 export type Values = "files" | "folders" | readonly string[];
 
 export interface Flag {

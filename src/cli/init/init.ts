@@ -1,14 +1,14 @@
 import fs from "fs-extra";
+import { type ChosenQueue, chosenQueue, suggest } from "../../config/chosen-queue.js";
 import { formatEnvLine } from "../../config/env-file.js";
 import type { Settings } from "../../config/settings.js";
-import { suggest, type Target, targetOf } from "../../config/target.js";
 import { SettingsError } from "../../model/errors.js";
 import { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
 import type { QueueFlags } from "../command.js";
 import { isTerminal, printJson, printLines } from "../output/streams.js";
 import { createPrivately } from "./files.js";
-import { askForRelay, type Relay, type RelayFlags, relayFromFlags } from "./relay.js";
+import { askForRelay, type RelayFlags, type RelayVariables, relayFromFlags } from "./relay.js";
 
 export interface InitFlags extends RelayFlags {
   json?: boolean;
@@ -30,7 +30,7 @@ export async function init(queueFlags: QueueFlags, flags: InitFlags): Promise<vo
   if (hasEnv) refuseChanges(relay, settings);
   else if (!relay.SMTP_HOST && isTerminal("stdin") && isTerminal("stderr")) relay = await askForRelay();
 
-  // The blank form that an earlier init left holds nothing of the user's.
+  // The commented-out template that an earlier init left holds nothing of the user's.
   if (!hasEnv && relay.SMTP_HOST && fs.existsSync(envPath)) fs.removeSync(envPath);
   const files = new Map([
     [envPath, relay.SMTP_HOST ? envText(relay) : BLANK_ENV],
@@ -43,17 +43,17 @@ export async function init(queueFlags: QueueFlags, flags: InitFlags): Promise<vo
 
   if (flags.json) return printJson({ home, created, kept });
   const lines = [...created.map((path) => `Created ${path}`), ...kept.map((path) => `Kept    ${path}`)];
-  const steps = nextSteps({ ...settings.saved, ...relay }, envPath, targetOf(queueFlags));
+  const steps = nextSteps({ ...settings.saved, ...relay }, envPath, chosenQueue(queueFlags));
   await printLines([...lines, "", "Next:", ...steps.map((step, index) => `  ${index + 1}. ${step}`)].map(printable));
 }
 
-function envText(relay: Relay): string {
+function envText(relay: RelayVariables): string {
   const lines = Object.entries(relay).map(([name, value]) => formatEnvLine(name, value));
   return `${HEADING}${lines.join("\n")}\n`;
 }
 
-/** A script must not take settings that were passed over for saved ones. */
-function refuseChanges(relay: Relay, { saved, envPath }: Settings): void {
+/** Fails if a flag differs from the existing .env, so that a script does not believe its settings were saved. */
+function refuseChanges(relay: RelayVariables, { saved, envPath }: Settings): void {
   const changed = Object.entries(relay).flatMap(([name, value]) => (saved[name] === value ? [] : [name]));
   if (changed.length === 0) return;
   throw new SettingsError(
@@ -62,11 +62,11 @@ function refuseChanges(relay: Relay, { saved, envPath }: Settings): void {
   );
 }
 
-function nextSteps(relay: Relay, envPath: string, target: Target): string[] {
+function nextSteps(relay: RelayVariables, envPath: string, chosen: ChosenQueue): string[] {
   const missing = (["SMTP_HOST", "SMTP_FROM"] as const).filter((name) => !relay[name]);
   return [
     ...(missing.length > 0 ? [`To send mail, set ${missing.join(" and ")} in ${envPath}`] : []),
-    `Have cron run the queue:  ${suggest("cron --install", target)}`,
-    `Check the whole set-up:   ${suggest("doctor", target)}`,
+    `Have cron run the queue:  ${suggest("cron --install", chosen)}`,
+    `Check the whole set-up:   ${suggest("doctor", chosen)}`,
   ];
 }

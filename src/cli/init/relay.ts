@@ -1,4 +1,4 @@
-// The mail settings for a new .env: from flags, or from a conversation.
+// The mail settings for a new .env: from flags, or from prompts on the terminal.
 
 import { type MailSetting, readMailSettings } from "../../mail/index.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
@@ -7,12 +7,12 @@ import { complain, isTerminal } from "../output/streams.js";
 import { type Ask, withPrompt } from "../prompt.js";
 
 export type RelayFlags = Partial<Record<`smtp${"Host" | "Port" | "User" | "Pass" | "From" | "Tls"}`, string>>;
-export type Relay = Partial<Record<MailSetting, string>>;
+export type RelayVariables = Partial<Record<MailSetting, string>>;
 
 const PASSWORD = "Password (not shown): ";
 
-/** Checked, and without empty values. Has none at all if none was given. */
-export async function relayFromFlags(flags: RelayFlags): Promise<Relay> {
+/** The settings that the flags give, checked and without empty values. */
+export async function relayFromFlags(flags: RelayFlags): Promise<RelayVariables> {
   const relay = withoutEmpty({
     SMTP_HOST: flags.smtpHost,
     SMTP_PORT: flags.smtpPort,
@@ -23,34 +23,40 @@ export async function relayFromFlags(flags: RelayFlags): Promise<Relay> {
   });
   // Flags that are all empty come from unset shell variables, and must not pass for a choice of no mail.
   const isGiven = Object.keys(flags).some((name) => name.startsWith("smtp"));
-  const fault = isGiven ? faultIn(relay) : undefined;
-  if (fault === undefined) return relay;
+  const problem = isGiven ? problemWith(relay) : undefined;
+  if (problem === undefined) return relay;
   throw new UsageError(
-    fault.replace(/SMTP_([A-Z]+)/g, (_, name: string) => `--smtp-${name.toLowerCase()}`),
+    problem.replace(/SMTP_([A-Z]+)/g, (_, name: string) => `--smtp-${name.toLowerCase()}`),
     "Nothing was created.",
   );
 }
 
-export function askForRelay(): Promise<Relay> {
+export function askForRelay(): Promise<RelayVariables> {
   return withPrompt(async (ask) => {
-    const relay: Relay = {};
+    const relay: RelayVariables = {};
     if (!(await askUntilValid(ask, relay, "SMTP_HOST", "SMTP host (leave empty for no mail): "))) return {};
     await askUntilValid(ask, relay, "SMTP_PORT", "Port [587]: ", "587");
     relay.SMTP_USER = (await ask("User name (leave empty for no login): ")).trim();
     while (relay.SMTP_USER && !relay.SMTP_PASS) relay.SMTP_PASS = await ask(PASSWORD, { hidden: true });
-    const usual = relay.SMTP_USER.includes("@") ? relay.SMTP_USER : "";
-    await askUntilValid(ask, relay, "SMTP_FROM", `Sender's address${usual && ` [${usual}]`}: `, usual);
+    const fallback = relay.SMTP_USER.includes("@") ? relay.SMTP_USER : "";
+    await askUntilValid(ask, relay, "SMTP_FROM", `Sender's address${fallback && ` [${fallback}]`}: `, fallback);
     return withoutEmpty(relay);
   });
 }
 
-async function askUntilValid(ask: Ask, relay: Relay, name: MailSetting, question: string, usual = ""): Promise<string> {
+async function askUntilValid(
+  ask: Ask,
+  relay: RelayVariables,
+  name: MailSetting,
+  question: string,
+  fallback = "",
+): Promise<string> {
   for (;;) {
-    const answer = (await ask(question)).trim() || usual;
+    const answer = (await ask(question)).trim() || fallback;
     relay[name] = answer;
-    const fault = answer && faultIn(relay);
-    if (!fault) return answer;
-    complain(fault);
+    const problem = answer && problemWith(relay);
+    if (!problem) return answer;
+    complain(problem);
   }
 }
 
@@ -60,7 +66,7 @@ async function passwordOf({ smtpUser, smtpPass }: RelayFlags): Promise<string | 
   return smtpPass === "-" ? (await readText("-")).replace(/\r?\n$/, "") : smtpPass;
 }
 
-function faultIn(variables: Relay): string | undefined {
+function problemWith(variables: RelayVariables): string | undefined {
   try {
     readMailSettings({ envFile: "", variables });
     return undefined;
@@ -70,6 +76,6 @@ function faultIn(variables: Relay): string | undefined {
   }
 }
 
-function withoutEmpty(relay: Relay): Relay {
+function withoutEmpty(relay: RelayVariables): RelayVariables {
   return Object.fromEntries(Object.entries(relay).filter(([, value]) => value));
 }

@@ -3,7 +3,7 @@ import { isTerminal } from "./streams.js";
 export type Colour = "green" | "yellow" | "red" | "cyan" | "dim" | "bold";
 export type Paint = (colour: Colour | undefined, text: string) => string;
 
-/** Of the states of jobs and the outcomes of attempts. */
+/** The colour of each job state, and of each outcome of an attempt. */
 export const COLOUR_OF: Record<string, Colour | undefined> = {
   done: "green",
   running: "cyan",

@@ -11,7 +11,7 @@ import { complain, print, printToStderr } from "./streams.js";
 
 const LONGEST_RECIPIENTS = 200;
 
-/** One timestamped line for each job. When `quiet`, only those that failed, and on stderr. */
+/** One timestamped line for each job. When `quiet`, only failed jobs are logged, on stderr. */
 export class RunLog {
   readonly #paint: Paint;
   readonly #progress: Progress;

@@ -8,17 +8,17 @@ import { printable } from "../../util/text.js";
 export type StreamName = "stdin" | "stdout" | "stderr";
 
 const DESCRIPTORS = { stdin: 0, stdout: 1, stderr: 2 };
-const PIECE = 64 * 1024;
+const CHUNK_LENGTH = 64 * 1024;
 
-/** Whatever read the output, such as `head`, has had enough. The command ends quietly. */
-export class ReaderGone extends Error {}
+/** The program that read the output, such as `head`, has closed the pipe. The command ends quietly. */
+export class OutputClosed extends Error {}
 
 /** Prints a result. Text from jobs and relays must have been through `printable`. */
 export function print(line: string): void {
   try {
     writeAll(DESCRIPTORS.stdout, `${line}\n`);
   } catch (error) {
-    if (systemCode(error) === "EPIPE") throw new ReaderGone();
+    if (systemCode(error) === "EPIPE") throw new OutputClosed();
     throw new StorageError(
       `cannot write the output: ${messageOf(error)}`,
       "The output is incomplete, but what the command did stands.",
@@ -28,14 +28,14 @@ export function print(line: string): void {
 
 /** As `print` for each line, in far fewer writes. */
 export async function printLines(lines: Iterable<string> | AsyncIterable<string>): Promise<void> {
-  let piece: string | undefined;
+  let chunk: string | undefined;
   for await (const line of lines) {
-    piece = piece === undefined ? line : `${piece}\n${line}`;
-    if (piece.length < PIECE) continue;
-    print(piece);
-    piece = undefined;
+    chunk = chunk === undefined ? line : `${chunk}\n${line}`;
+    if (chunk.length < CHUNK_LENGTH) continue;
+    print(chunk);
+    chunk = undefined;
   }
-  if (piece !== undefined) print(piece);
+  if (chunk !== undefined) print(chunk);
 }
 
 export function printJson(value: unknown): void {
@@ -88,7 +88,7 @@ function writeAll(descriptor: number, text: string): void {
     try {
       written += writeSync(descriptor, bytes, written);
     } catch (error) {
-      // The pipe is full, and whoever made it chose not to block.
+      // The pipe is non-blocking and full, so wait 2 ms for the reader.
       if (systemCode(error) !== "EAGAIN") throw error;
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
     }

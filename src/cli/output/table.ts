@@ -6,7 +6,7 @@ export interface Column<Row> {
   readonly title: string;
   readonly cell: (row: Row) => string;
   readonly colour?: (row: Row) => Colour | undefined;
-  /** Shown in full or not at all, and the last to go: an id is no use in part. */
+  /** Never cut short, and dropped last when the table does not fit: part of an id is useless. */
   readonly whole?: boolean;
   /** Moves to a line under its row when the table does not fit. */
   readonly below?: boolean;
@@ -92,7 +92,7 @@ function measure<Row>(
   return { ...column, cells, width: Math.min(widest, limit) };
 }
 
-/** Drops columns from the right until the rest could fit, then takes from the widest until they do. */
+/** Drops columns from the right until the rest could fit, then narrows the widest until they do. */
 function narrow<Row>(columns: Sized<Row>[], width: number): Sized<Row>[] {
   const least = (column: Sized<Row>): number => (column.whole ? column.width : Math.min(column.width, NARROWEST));
   while (totalWidth(columns.map(least)) > width) {

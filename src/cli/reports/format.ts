@@ -3,7 +3,7 @@ import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { Colour, Paint } from "../output/colour.js";
 
-/** One without a value is left out. One without a label goes on from the one before. */
+/** A field with no value is left out. A field with an empty label continues the field before it. */
 export type Field = readonly [label: string, value: string | undefined, colour?: Colour];
 
 /** Labels and values in two columns. Values are made printable, and never cut. */

@@ -16,7 +16,7 @@ export interface ShowFlags {
   json?: boolean;
 }
 
-/** More than this, such as an attachment, would push the rest off the screen. */
+/** Longer data, such as an attachment, would push the rest off the screen. */
 const LONGEST_DATA = 1000;
 
 export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {

@@ -6,7 +6,7 @@ import { EVERY_QUEUE } from "../../worker/shared-state.js";
 
 type Sample = [labels: Record<string, string>, value: number];
 
-/** The text exposition format. All are gauges: history is trimmed, so no count of it only ever grows. */
+/** Prometheus's text format. Every metric is a gauge: history is trimmed, so no count can serve as a counter. */
 export function metricLines(connection: string, status: Status, hours: Hour[]): string[] {
   const { counts, pauses, holds, lastRunAt = 0, problems } = status;
   const now = Date.now();

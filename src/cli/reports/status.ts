@@ -32,7 +32,7 @@ const COLUMNS: Column<QueueCount>[] = [
       title: state.toUpperCase(),
       cell: (count) => `${count.approximate && state !== "failed" ? "~" : ""}${count[state]}`,
       colour: (count) => (count[state] > 0 ? COLOUR_OF[state] : undefined),
-      // Its count is small, so on a narrow terminal only its title is cut.
+      // The count of running jobs is small, so on a narrow terminal only its title is cut.
       whole: state !== "running",
     }),
   ),

@@ -3,10 +3,10 @@ import { type SpawnSyncReturns, spawnSync } from "node:child_process";
 import { StorageError, systemCode, UnavailableError } from "../../model/errors.js";
 import { MINUTE } from "../../util/duration.js";
 
-/** In the words of Vixie cron's descendants, and of BusyBox. */
+/** How Vixie cron's descendants, and BusyBox, say that the user has no crontab. */
 const NO_CRONTAB = /no crontab for |can't open '[^'/]+': No such file/;
 
-/** Throws unless the whole crontab was read or there is none: any other failure, taken for none, would erase it. */
+/** Throws unless the crontab was read whole or does not exist: a failed read, taken as empty, would erase it. */
 export function readCrontab(): Buffer[] {
   const result = crontab("-l");
   if (result.status === 1 && result.stdout.length === 0 && NO_CRONTAB.test(result.stderr.toString())) return [];

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { createRequire } from "node:module";
 import { join } from "node:path";
-import { flagWords, type Target } from "../../config/target.js";
+import { type ChosenQueue, flagWords } from "../../config/chosen-queue.js";
 import { UsageError } from "../../model/errors.js";
 import { shellWord } from "../../util/text.js";
 
@@ -9,12 +9,12 @@ import { shellWord } from "../../util/text.js";
 const LONGEST_COMMAND = 998;
 
 /** A crontab line that needs no PATH, and no home to exist. */
-export function cronLine(schedule: string, target: Target): string {
-  const log = cronWord(logOf(target));
+export function cronLine(schedule: string, chosen: ChosenQueue): string {
+  const log = cronWord(logOf(chosen));
   // In a subshell, so that the umask keeps the log private without reaching the files that tasks write.
-  const prepare = `(umask 077; /bin/mkdir -p ${cronWord(target.home)}; : >>${log})`;
-  const run = [launcher(), "run", ...flagWords(target).map(cronWord)].join(" ");
-  const command = `${prepare}; ${run} >>${log} 2>&1 ${markOf(target)}`;
+  const prepare = `(umask 077; /bin/mkdir -p ${cronWord(chosen.home)}; : >>${log})`;
+  const run = [launcher(), "run", ...flagWords(chosen).map(cronWord)].join(" ");
+  const command = `${prepare}; ${run} >>${log} 2>&1 ${tagOf(chosen)}`;
   if (/\p{Cc}/u.test(command))
     throw new UsageError("a crontab cannot hold a path with a line break or other control character", "Rename it.");
   if (Buffer.byteLength(command) > LONGEST_COMMAND) {
@@ -26,23 +26,23 @@ export function cronLine(schedule: string, target: Target): string {
   return `${schedule} ${command}`;
 }
 
-/** Whether `jobq cron` wrote this line for this queue. One that the user has commented out is theirs. */
-export function isLineOf(target: Target, line: string): boolean {
-  return line.trimEnd().endsWith(markOf(target)) && !line.trimStart().startsWith("#");
+/** Whether `jobq cron` wrote this line for this queue. A line that the user has commented out does not count. */
+export function isLineOf(chosen: ChosenQueue, line: string): boolean {
+  return line.trimEnd().endsWith(tagOf(chosen)) && !line.trimStart().startsWith("#");
 }
 
-/** This Node and this jobq, as a line names them. */
+/** The paths of this Node and this jobq, quoted for a crontab. */
 export function launcher(): string {
   return [process.execPath, createRequire(import.meta.filename).resolve("#bin")].map(cronWord).join(" ");
 }
 
-export function logOf({ home }: Target): string {
+export function logOf({ home }: ChosenQueue): string {
   return join(home, "jobq.log");
 }
 
-/** A comment to the shell. It outlasts a new Node, a new schedule, and flags that the user adds by hand. */
-function markOf(target: Target): string {
-  return `# jobq:${createHash("sha256").update(flagWords(target).join("\0")).digest("hex").slice(0, 8)}`;
+/** A shell comment that identifies this queue's line, even after its Node, schedule or flags have changed. */
+function tagOf(chosen: ChosenQueue): string {
+  return `# jobq:${createHash("sha256").update(flagWords(chosen).join("\0")).digest("hex").slice(0, 8)}`;
 }
 
 /**

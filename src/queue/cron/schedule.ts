@@ -4,7 +4,7 @@ import { DAY, HOUR, MINUTE, parseDuration } from "../../util/duration.js";
 const MINUTES = [2, 3, 4, 5, 6, 10, 12, 15, 20, 30];
 const HOURS = [2, 3, 4, 6, 8, 12];
 
-/** By interval. A step starts afresh each hour or day, so one that does not divide it would leave uneven gaps. */
+/** Cron schedules by interval. A step restarts each hour or day, so only a step that divides it runs evenly. */
 const SCHEDULES = new Map<number, string>([
   [MINUTE, "* * * * *"],
   ...MINUTES.map((step): [number, string] => [step * MINUTE, `*/${step} * * * *`]),

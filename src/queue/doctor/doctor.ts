@@ -1,5 +1,5 @@
 // The checks of `jobq doctor`, in the order in which they are reported. None of them sends mail or runs a job.
-import { type QueueChoice, targetOf } from "../../config/target.js";
+import { chosenQueue, type QueueChoice } from "../../config/chosen-queue.js";
 import { isJobqError } from "../../model/errors.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
@@ -11,13 +11,13 @@ import { checkRelayAlone, checkTasks } from "./tasks.js";
 export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
   const { settings, config } = connection;
   const { overrides, defaultConnection } = settings;
-  const target = targetOf(config.name === defaultConnection ? overrides : { ...overrides, connection: config.name });
-  yield checkSettings(settings, target);
+  const chosen = chosenQueue(config.name === defaultConnection ? overrides : { ...overrides, connection: config.name });
+  yield checkSettings(settings, chosen);
   yield checkEnvironment(settings, config.name);
-  const { findings, status } = await checkQueue(connection, target);
+  const { findings, status } = await checkQueue(connection, chosen);
   yield* findings;
   yield* checkTasks(connection, status);
-  if (connection.capabilities.storesJobs) yield* checkRuns(target, status);
+  if (connection.capabilities.storesJobs) yield* checkRuns(chosen, status);
   else yield { check: "cron", state: "skipped", detail: `the connection "${config.name}" stores no jobs to run` };
 }
 
@@ -28,11 +28,11 @@ export async function* openAndDiagnose(choice: QueueChoice, open: () => Connecti
     connection = open();
   } catch (error) {
     if (!isJobqError(error) || error.code === "USAGE") throw error;
-    const target = targetOf(choice);
+    const chosen = chosenQueue(choice);
     yield failure("settings", error);
     yield { check: "queue and tasks", state: "skipped", detail: "they depend on the settings" };
-    yield await checkRelayAlone(target.home);
-    return yield* checkRuns(target, undefined);
+    yield await checkRelayAlone(chosen.home);
+    return yield* checkRuns(chosen, undefined);
   }
   try {
     yield* diagnose(connection);

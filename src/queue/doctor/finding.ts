@@ -1,6 +1,6 @@
 import { isJobqError, messageOf } from "../../model/errors.js";
 
-/** Only `failed` fails the doctor. A `warning` may well be what the user means. */
+/** The result of one check. Only `failed` fails the doctor, since the user may intend what a `warning` describes. */
 export interface Finding {
   readonly check: string;
   readonly state: "ok" | "warning" | "failed" | "skipped";
@@ -8,10 +8,10 @@ export interface Finding {
   readonly cure?: string;
 }
 
-/** `look` says what it found, or throws what is wrong. */
-export async function attempt(check: string, look: () => string | Promise<string>): Promise<Finding> {
+/** `inspect` returns the detail of a check that passed, or throws the error that fails it. */
+export async function runCheck(check: string, inspect: () => string | Promise<string>): Promise<Finding> {
   try {
-    return { check, state: "ok", detail: await look() };
+    return { check, state: "ok", detail: await inspect() };
   } catch (error) {
     return failure(check, error);
   }

@@ -1,6 +1,6 @@
 import { accessSync, constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { suggest, type Target } from "../../config/target.js";
+import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { JOB_STATES } from "../../model/job.js";
 import { age } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
@@ -17,7 +17,7 @@ const { R_OK, W_OK, X_OK } = constants;
 /** There is no status if the queue could not be read. */
 export async function checkQueue(
   connection: Connection,
-  target: Target,
+  chosen: ChosenQueue,
 ): Promise<{ findings: Finding[]; status?: Status }> {
   const { name, driver } = connection.config;
   const { file } = connection.capabilities;
@@ -26,46 +26,46 @@ export async function checkQueue(
     const status = await readStatus(connection);
     const jobs = status.counts.flatMap((count) => JOB_STATES.map((state) => count[state])).reduce((a, b) => a + b);
     const detail = `${plural(jobs, "job")} in ${file ?? `the connection "${name}" (${driver})`}`;
-    const troubles = warnings(status, await readRetries(await connection.scope()), target);
-    return { status, findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...troubles] };
+    const jobWarnings = warnings(status, await readRetries(await connection.scope()), chosen);
+    return { status, findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...jobWarnings] };
   } catch (error) {
     return { findings: [failure("queue", error), ...permissions] };
   }
 }
 
-function warnings({ counts, pauses, holds }: Status, retries: Retries | undefined, target: Target): Finding[] {
+function warnings({ counts, pauses, holds }: Status, retries: Retries | undefined, chosen: ChosenQueue): Finding[] {
   const warning = (detail: string, cure: string): Finding => ({ check: "jobs", state: "warning", detail, cure });
   const failed = counts.reduce((sum, count) => sum + count.failed, 0);
   return [
     ...pauses.map((pause) => {
       const paused = `${queueInWords(pause.queue)} has been paused for ${age(pause.since)}`;
       if (pause.move) {
-        const finish = suggest(finishCommand(pause.move), { ...target, connection: undefined });
+        const finish = suggest(finishCommand(pause.move), { ...chosen, connection: undefined });
         return warning(`${paused}: a move to "${pause.move.to}" has not ended`, `If it was interrupted: ${finish}`);
       }
       const resume = pause.queue === EVERY_QUEUE ? "resume" : `resume --queue ${shellWord(pause.queue)}`;
-      return warning(paused, `Run: ${suggest(resume, target)}`);
+      return warning(paused, `Run: ${suggest(resume, chosen)}`);
     }),
     ...holds.map(({ task, since, reason, until = 0 }) => {
-      const goOn = suggest(until > Date.now() ? "retry --all" : "run", target);
-      return warning(`${task} has been held for ${age(since)}: ${reason}`, `Once it is mended: ${goOn}`);
+      const command = suggest(until > Date.now() ? "retry --all" : "run", chosen);
+      return warning(`${task} has been held for ${age(since)}: ${reason}`, `Once it is fixed: ${command}`);
     }),
-    ...(retries ? [warning(describeRetries(retries), `To see them: ${suggest("list --state delayed", target)}`)] : []),
+    ...(retries ? [warning(describeRetries(retries), `To see them: ${suggest("list --state delayed", chosen)}`)] : []),
     ...(failed > 0
-      ? [warning(`${plural(failed, "job")} failed`, `To see why: ${suggest("list --state failed", target)}`)]
+      ? [warning(`${plural(failed, "job")} failed`, `To see why: ${suggest("list --state failed", chosen)}`)]
       : []),
   ];
 }
 
-/** Reading a queue takes fewer rights than running it, so a queue that could be read proves little. */
+/** Running a queue takes more rights than reading it, so these are checked even when the read succeeded. */
 function checkPermissions(named: string): Finding {
   const check = "permissions";
   const path = existsSync(named) ? realpathSync(named) : named;
   let folder = dirname(path);
   while (!existsSync(folder)) folder = dirname(folder);
   const ledger = `${path}.ledger`;
-  const days = allows(ledger, R_OK | X_OK) ? readdirSync(ledger).map((name) => join(ledger, name)) : [];
-  const files = [path, `${path}.journal`, ...days].filter((file) => existsSync(file));
+  const historyFiles = allows(ledger, R_OK | X_OK) ? readdirSync(ledger).map((name) => join(ledger, name)) : [];
+  const files = [path, `${path}.journal`, ...historyFiles].filter((file) => existsSync(file));
   const denied = [
     ...[folder, ledger].filter((other) => existsSync(other) && !allows(other, R_OK | W_OK | X_OK)),
     ...files.filter((file) => !allows(file, R_OK | W_OK)),
@@ -76,7 +76,7 @@ function checkPermissions(named: string): Finding {
   }
   const exposed = files.filter(isOpenToAll);
   if (exposed.length === 0)
-    return { check, state: "ok", detail: "this user can write the queue; strangers cannot read it" };
+    return { check, state: "ok", detail: "this user can write the queue; it is not open to every user" };
   const cure = `Run: chmod o-rw ${exposed.map(shellWord).join(" ")}`;
   return { check, state: "warning", detail: "every user can read the queue, and the mail in it", cure };
 }

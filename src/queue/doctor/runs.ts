@@ -1,6 +1,6 @@
 // Whether anything runs the queue: a line in the crontab, or a worker that keeps the last run fresh.
 import { statSync } from "node:fs";
-import { suggest, type Target } from "../../config/target.js";
+import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { age, DAY, formatDuration, MINUTE } from "../../util/duration.js";
 import { readCrontab } from "../cron/crontab.js";
 import { isLineOf, launcher, logOf } from "../cron/line.js";
@@ -8,13 +8,13 @@ import { intervalOf } from "../cron/schedule.js";
 import type { Status } from "../status/status.js";
 import { type Finding, failure } from "./finding.js";
 
-/** With no line to go by, this allows for a system crontab or a timer that runs every five minutes. */
+/** Assumed when the crontab has no line, to allow for a system crontab or a timer that runs every five minutes. */
 const USUAL_INTERVAL = 5 * MINUTE;
 const GRACE = 2 * MINUTE;
 
-/** Without a status, only the line is checked. */
-export function checkRuns(target: Target, status: Status | undefined): Finding[] {
-  const install = `Run: ${suggest("cron --install", target)}`;
+/** `status` is undefined if the queue could not be read; then only the crontab line is checked. */
+export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Finding[] {
+  const install = `Run: ${suggest("cron --install", chosen)}`;
   let line: string | undefined;
   let cron: Finding = {
     check: "cron",
@@ -25,7 +25,7 @@ export function checkRuns(target: Target, status: Status | undefined): Finding[]
   try {
     line = readCrontab()
       .map(String)
-      .find((other) => isLineOf(target, other));
+      .find((other) => isLineOf(chosen, other));
   } catch (error) {
     cron = failure("cron", error);
   }
@@ -39,26 +39,26 @@ export function checkRuns(target: Target, status: Status | undefined): Finding[]
   }
   if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
 
-  const lastRun = checkLastRun(target, status, (interval ?? DAY) + GRACE, line !== undefined);
+  const lastRun = checkLastRun(chosen, status, (interval ?? DAY) + GRACE, line !== undefined);
   if (cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
   // The run may have been made by hand, so the cure is still worth giving.
   const cure = `That is fine if a service runs the queue. Otherwise: ${cron.cure?.replace(/^Run: /, "")}`;
   return [{ ...cron, state: "warning", cure }, lastRun];
 }
 
-function checkLastRun(target: Target, { lastRunAt }: Status, allowed: number, hasLine: boolean): Finding {
+function checkLastRun(chosen: ChosenQueue, { lastRunAt }: Status, allowed: number, hasLine: boolean): Finding {
   const check = "last run";
   const isRecent = (at: number): boolean => Date.now() - at <= allowed;
   const detail = lastRunAt === undefined ? "never" : `${age(lastRunAt)} ago`;
   if (isRecent(lastRunAt ?? 0)) return { check, state: "ok", detail };
   if (!hasLine) return { check, state: "failed", detail, cure: "Install the cron line, or start jobq run --watch." };
-  const log = statSync(logOf(target), { throwIfNoEntry: false });
+  const log = statSync(logOf(chosen), { throwIfNoEntry: false });
   if (lastRunAt === undefined && log?.size === 0 && isRecent(log.mtimeMs))
     return {
       check,
       state: "warning",
       detail: "none yet; the line is new",
-      cure: "Check again once cron has had its turn.",
+      cure: "Check again once cron has had time to run it.",
     };
-  return { check, state: "failed", detail, cure: `Check that the cron service is running, and read ${logOf(target)}` };
+  return { check, state: "failed", detail, cure: `Check that the cron service is running, and read ${logOf(chosen)}` };
 }

@@ -1,9 +1,8 @@
 import { existsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-
+import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
-import { suggest, type Target } from "../../config/target.js";
 import { MAIL_SETTINGS } from "../../mail/index.js";
 
 import { shellWord } from "../../util/text.js";
@@ -11,15 +10,15 @@ import { type Finding, failure } from "./finding.js";
 
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
 
-/** For settings that could be loaded. */
+/** Checks the files of settings that did load. */
 export function checkSettings(
   { home, envPath, configPath, saved, untrustedConfigError }: Settings,
-  target: Target,
+  chosen: ChosenQueue,
 ): Finding {
   const check = "settings";
   if (untrustedConfigError) return failure(check, untrustedConfigError);
   if (!existsSync(home))
-    return { check, state: "warning", detail: `${home} does not exist yet`, cure: `Run: ${suggest("init", target)}` };
+    return { check, state: "warning", detail: `${home} does not exist yet`, cure: `Run: ${suggest("init", chosen)}` };
   if (Object.keys(saved).length > 0 && isOpenToAll(envPath)) {
     const cure = `Run: chmod 600 ${shellWord(envPath)}`;
     return { check, state: "failed", detail: `every user can read ${envPath}`, cure };
@@ -31,19 +30,19 @@ export function checkSettings(
 /** Finds the settings that this shell has and cron will not. Their values are never shown. */
 export function checkEnvironment({ saved, variables, envPath, connections }: Settings, connection: string): Finding {
   const check = "environment";
-  const written = connections.get(connection);
-  const needed = [written, connections.get(String(written?.ledger))];
-  const filledIn = JSON.stringify(needed).match(/(?<=\$\{)\w+(?=\})/g) ?? [];
-  const unseen = [...new Set([...MAIL_SETTINGS, ...filledIn])].filter(
+  const declared = connections.get(connection);
+  const needed = [declared, connections.get(String(declared?.ledger))];
+  const referenced = JSON.stringify(needed).match(/(?<=\$\{)\w+(?=\})/g) ?? [];
+  const shellOnly = [...new Set([...MAIL_SETTINGS, ...referenced])].filter(
     // Cron sets these two itself.
     (name) => (variables[name] ?? "") !== (saved[name] ?? "") && name !== "HOME" && name !== "LOGNAME",
   );
-  if (unseen.length > 0) {
-    const detail = `cron will not see this shell's ${unseen.join(", ")}`;
+  if (shellOnly.length > 0) {
+    const detail = `cron will not see this shell's ${shellOnly.join(", ")}`;
     return { check, state: "failed", detail, cure: `Put the same in ${envPath}, or unset it here.` };
   }
   const credentials = AWS_CREDENTIALS.filter((name) => process.env[name]);
-  if (written && usesAwsCredentials(written) && credentials.length > 0) {
+  if (declared && usesAwsCredentials(declared) && credentials.length > 0) {
     const cure = 'Give the connection a "key" and a "secret", or use ~/.aws/credentials or an instance role.';
     return { check, state: "warning", detail: `cron will not see this shell's ${credentials.join(", ")}`, cure };
   }

@@ -6,7 +6,7 @@ import type { Task, Variables } from "../../model/task.js";
 import { findJobs } from "../jobs/edit.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
-import { attempt, type Finding } from "./finding.js";
+import { type Finding, runCheck } from "./finding.js";
 
 export async function* checkTasks(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
   const { tasks, settings } = connection;
@@ -33,7 +33,7 @@ export async function checkRelayAlone(home: string): Promise<Finding> {
 }
 
 function diagnose(check: string, task: Task): Promise<Finding> {
-  return attempt(check, async () => (await task.diagnose?.()) ?? "ready").finally(() => task.close?.());
+  return runCheck(check, async () => (await task.diagnose?.()) ?? "ready").finally(() => task.close?.());
 }
 
 function noRelay(envPath: string): Finding {
@@ -44,7 +44,7 @@ function hasMailSettings(variables: Variables): boolean {
   return MAIL_SETTINGS.some((name) => variables[name]);
 }
 
-/** A broker cannot list what waits, but there a run that met mail has left a hold. */
+/** Whether any mail waits. Where waiting jobs cannot be listed, the evidence is a hold that a run left on mail. */
 async function hasMail(connection: Connection, { holds }: Status): Promise<boolean> {
   let isComplete = true;
   const listing = findJobs(await connection.scope(), { task: EMAIL_TASK, state: ["pending", "delayed"] });

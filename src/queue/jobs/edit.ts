@@ -23,7 +23,7 @@ export const QUERY_OPTIONS = ["queue", "state", "task", "ids", "olderThan", "lim
 export interface EditResult {
   /** The ids of the jobs that were removed or retried. */
   changed: string[];
-  /** If there is any unknown id, nothing is changed. */
+  /** Ids that match no job. If there are any, nothing is changed. */
   unknown: string[];
   /** Left alone, because they are running, or have just left the state that was asked for. */
   running: string[];

@@ -11,7 +11,7 @@ export interface JobEvent extends DeliveryInfo {
   readonly taskName: string;
   readonly taskData: unknown;
   readonly queue: string;
-  /** Used so far, this one included. */
+  /** The attempts used so far, this one included. */
   readonly attempts: number;
   /** Why it was retried or failed. */
   readonly error?: string;
@@ -25,7 +25,7 @@ export interface QueueEvents {
   done: JobEvent;
   retried: JobEvent;
   failed: JobEvent;
-  /** The job's lease was lost, so another run decides its fate. */
+  /** The job's lease was lost, so this run's result was not stored. */
   lost: JobEvent;
   held: HoldNote;
   /** A watching run cannot reach its server, and keeps trying. */

@@ -16,7 +16,7 @@ export interface RunOptions {
   maxTime?: Duration;
   /** Keep running when nothing is due, until `signal` is aborted or the queue is closed. */
   watch?: boolean;
-  /** Also take work that another run is on. */
+  /** Also take jobs from queues and tasks that another run is working on. */
   allowOverlap?: boolean;
   /** Stops the claiming. Jobs in flight are finished first. */
   signal?: AbortSignal;

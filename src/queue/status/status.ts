@@ -21,7 +21,7 @@ export interface StatusQuery {
 export interface Status extends Conditions {
   /** A queue that was asked about is here even when it is empty. */
   counts: QueueCount[];
-  /** One sentence each. None means that all is well. */
+  /** One sentence for each problem. Empty when all is well. */
   problems: string[];
 }
 

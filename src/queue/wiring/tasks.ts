@@ -47,7 +47,7 @@ export class Tasks implements TaskSource {
 
     this.#add(emailTask(setup(EMAIL_TASK)));
     for (const [name, { command, module }] of settings.tasks) {
-      if (untrustedConfigError && (command || module)) this.#add(withheldTask(name, untrustedConfigError));
+      if (untrustedConfigError && (command || module)) this.#add(untrustedTask(name, untrustedConfigError));
       else if (command) this.#add(commandTask(setup(name), command));
       else if (module) this.#add(moduleTask(setup(name), module));
     }
@@ -89,7 +89,7 @@ export class Tasks implements TaskSource {
     }
   }
 
-  /** An entry with only a policy is for mail, or for a handler in some program. Misspelt, it would never apply. */
+  /** A task with no command or module sets the policy of mail or of a handler. Misspelt, it would never apply. */
   #checkSpelling(name: string): void {
     if (this.find(name) || !nearest(name, [EMAIL_TASK], 2)) return;
     throw new SettingsError(
@@ -104,7 +104,7 @@ export class Tasks implements TaskSource {
 }
 
 /** Stands in for a task that this user may not run, so that its jobs are held and not failed as unknown. */
-function withheldTask(name: string, error: SettingsError): Task {
+function untrustedTask(name: string, error: SettingsError): Task {
   return {
     name,
     policy: { ...DEFAULT_POLICY, attempts: Number.POSITIVE_INFINITY },

@@ -6,12 +6,12 @@ import { homeOf, type Overrides } from "./settings.js";
 
 export type QueueChoice = Pick<Overrides, "home" | "file" | "connection">;
 
-/** Paths are absolute. What the home's own files choose is left out, so that a change there takes effect. */
-export interface Target extends QueueChoice {
+/** Paths are absolute. A choice made in config.json or .env is left out, so that editing those files takes effect. */
+export interface ChosenQueue extends QueueChoice {
   home: string;
 }
 
-export function targetOf(flags: QueueChoice): Target {
+export function chosenQueue(flags: QueueChoice): ChosenQueue {
   const connection = flags.connection || (flags.file ? undefined : process.env.JOBQ_CONNECTION) || undefined;
   const file = (connection ?? "file") === "file" ? flags.file || process.env.JOBQ_FILE : undefined;
   return { home: homeOf(flags), file: file ? resolve(file) : undefined, connection: file ? undefined : connection };
@@ -22,8 +22,8 @@ export function flagWords({ home, file, connection }: QueueChoice): string[] {
 }
 
 /** A command on this queue, for the user to copy. */
-export function suggest(command: string, target: Target): string {
-  const isUsual = !process.env.JOBQ_HOME && target.home === join(homedir(), ".jobq");
-  const words = flagWords({ ...target, home: isUsual ? undefined : target.home });
+export function suggest(command: string, chosen: ChosenQueue): string {
+  const isUsual = !process.env.JOBQ_HOME && chosen.home === join(homedir(), ".jobq");
+  const words = flagWords({ ...chosen, home: isUsual ? undefined : chosen.home });
   return ["jobq", command, ...words.map(shellWord)].join(" ");
 }
