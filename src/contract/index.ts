@@ -3,14 +3,15 @@ import { claimCases } from "./cases/claims.js";
 import { keyCases } from "./cases/keys.js";
 import { leaseCases } from "./cases/leases.js";
 import { ledgerCases } from "./cases/ledger.js";
+import { moveCases } from "./cases/moving.js";
 import { settleCases } from "./cases/settling.js";
 import { storedCases } from "./cases/stored.js";
 import type { ContractCase, ContractSubject } from "./subject.js";
 import { Trial } from "./trial.js";
 
-export type { Ability, ContractCase, ContractSettings, ContractSubject } from "./subject.js";
+export type { Ability, ContractCase, ContractSettings, ContractSubject, OptionalMethod } from "./subject.js";
 
-const CASES = [...claimCases, ...settleCases, ...leaseCases, ...storedCases, ...keyCases, ...ledgerCases];
+const CASES = [...claimCases, ...settleCases, ...leaseCases, ...storedCases, ...keyCases, ...ledgerCases, ...moveCases];
 
 /**
  * The cases that the subject's driver must pass. Each has queues, keys and notes of its own, so they can run
@@ -21,12 +22,15 @@ export function driverContract(subject: ContractSubject): ContractCase[] {
   const applicable = CASES.filter(
     ({ needs, lacks }) => !(needs && cannot.has(needs)) && (lacks === undefined || cannot.has(lacks)),
   );
-  return applicable.map(({ name, check }) => ({
+  return applicable.map(({ name, method, check }) => ({
     name,
-    async run(): Promise<void> {
+    method,
+    // The default keeps `run.length` at 0. Otherwise Jest and Mocha would wait for a callback.
+    async run(context: { skip?(reason: string): void } = {}): Promise<void> {
       const trial = new Trial(subject);
       try {
-        await check(trial);
+        if (method && !(await trial.open())[method]) context.skip?.(`the driver has no ${method}()`);
+        else await check(trial);
       } finally {
         await trial.closeAll();
       }

@@ -19,8 +19,12 @@ export type ContractSettings = Pick<ConnectionConfig, "queue" | "retryAfter" | "
  */
 export type Ability = "keepOrder" | "placeJobs" | "reachWaitingJobs" | "expireLiveLeases";
 
+export type OptionalMethod = "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy";
+
 export interface ContractCase {
   readonly name: string;
+  /** The optional method that this case tests. If the driver lacks it, `run` calls the test context's `skip`. */
+  readonly method?: OptionalMethod;
   /** Rejects when the driver breaks the promise that `name` makes. */
-  run(): Promise<void>;
+  run(context?: { skip?(reason: string): void } | object): Promise<void>;
 }

@@ -5,7 +5,7 @@ import type { Claim, Driver, JobFilter, ListedJob, SettleAction } from "../model
 import type { HistoryEntry, Receipt } from "../model/history.js";
 import { asFailed, type JobRecord, type JobState, newJobId } from "../model/job.js";
 import { DAY, MINUTE, SECOND } from "../util/duration.js";
-import type { Ability, ContractSubject } from "./subject.js";
+import type { Ability, ContractSubject, OptionalMethod } from "./subject.js";
 
 export interface Case {
   readonly name: string;
@@ -13,6 +13,8 @@ export interface Case {
   readonly needs?: Ability;
   /** Only for a backend that does not. */
   readonly lacks?: Ability;
+  /** Only for a driver that has this method. */
+  readonly method?: OptionalMethod;
   check(trial: Trial): Promise<void>;
 }
 
@@ -21,7 +23,7 @@ export const SHORT_LEASE = 3 * SECOND;
 export const SHORT_WAIT = 1.5 * SECOND;
 export const KEEP_HISTORY = DAY;
 const LONG_LEASE = 5 * MINUTE;
-const PATIENCE = 30 * SECOND;
+const RETRY_LIMIT = 30 * SECOND;
 
 /** One run of one case: its names, its drivers, and the steps that cases have in common. */
 export class Trial {
@@ -162,8 +164,8 @@ export async function collect<Item>(items: AsyncIterable<Item>): Promise<Item[]>
 }
 
 /** Repeats `check` while an assertion in it fails. */
-async function eventually(check: () => Promise<void>): Promise<void> {
-  const deadline = performance.now() + PATIENCE;
+export async function eventually(check: () => Promise<void>): Promise<void> {
+  const deadline = performance.now() + RETRY_LIMIT;
   for (;;) {
     try {
       return await check();

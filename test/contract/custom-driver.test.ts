@@ -18,7 +18,9 @@ test("the documented driver passes the contract suite, run as the page says", as
   const args = ["--test", "--test-reporter", "tap", "shelf-driver.test.mjs"];
   const { code, stdout } = await start(process.execPath, args, { cwd: followThePage().dir }).ended;
   expect(code, stdout).toBe(0);
-  expect(stdout).toContain(`# pass ${driverContract({ open: undefined }).length}\n`);
+  const skipped = [...stdout.matchAll(/# SKIP the driver has no (\w+)/g)].map(([, method]) => method);
+  expect(skipped.sort()).toEqual(["drain", "identify", "locate", "record", "removeLocated"]);
+  expect(stdout).toContain(`# pass ${driverContract({ open: undefined }).length - skipped.length}\n`);
 });
 
 test("the command loads the documented driver through connectors", async () => {

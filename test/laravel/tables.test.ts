@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { driverContract } from "../../src/contract/index.js";
 import { asFailed } from "../../src/model/job.js";
+import { testContract } from "../drivers/contract.js";
 import {
   connect,
   DATABASES,
@@ -36,7 +36,7 @@ for (const database of DATABASES) {
 
     describe.concurrent("keep the driver contract", () => {
       const subject = { open: (settings) => connect(server.connection.url, settings) };
-      for (const { name, run } of driverContract(subject)) test(name, run);
+      testContract(subject, ["drain", "identify"]);
     });
 
     test("count attempts past what one byte holds, through retries and lost leases", async () => {

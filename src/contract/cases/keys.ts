@@ -71,7 +71,7 @@ export async function assertTaken(trial: Trial, driver: Driver, key: string, id:
   assertSame(await driver.push([trial.job({ key })]), [{ id, added: false }]);
 }
 
-async function assertFree(trial: Trial, driver: Driver, key: string): Promise<void> {
+export async function assertFree(trial: Trial, driver: Driver, key: string): Promise<void> {
   const job = trial.job({ key });
   assertSame(await driver.push([job]), [{ id: job.id, added: true }]);
 }

@@ -37,17 +37,30 @@ export const ledgerCases: Case[] = [
     },
   },
   {
-    name: "keeps receipts for jobs stored elsewhere, if it lends its ledger",
+    name: "tidies away no stored job, and no key that is still taken",
+    method: "tidy",
     async check(trial): Promise<void> {
       const driver = await trial.open();
-      if (!driver.record) return;
+      const key = trial.name("key");
+      const old = trial.failedJob({ key, createdAt: Date.now() - 10 * KEEP_HISTORY });
+      await driver.push([old, trial.job()]);
+      await driver.tidy?.();
+      await trial.assertCounts(driver, { pending: 1, failed: 1 });
+      await assertTaken(trial, driver, key, old.id);
+    },
+  },
+  {
+    name: "keeps receipts for jobs stored elsewhere, as a broker's ledger",
+    method: "record",
+    async check(trial): Promise<void> {
+      const driver = await trial.open();
       const name = trial.name("key");
       const [done, successor] = [trial.job(), trial.job({ key: name })];
       const entry = historyOf(done);
-      await driver.record([{ history: entry, key: { name, id: done.id, until: Date.now() + HOUR } }]);
+      await driver.record?.([{ history: entry, key: { name, id: done.id, until: Date.now() + HOUR } }]);
       assertSame(await history(trial, driver), [entry]);
       await assertTaken(trial, driver, name, done.id);
-      await driver.record([{ key: { name, id: successor.id, until: Date.now() + HOUR } }]);
+      await driver.record?.([{ key: { name, id: successor.id, until: Date.now() + HOUR } }]);
       await assertTaken(trial, driver, name, successor.id);
       assertSame(await driver.push([successor]), [{ id: successor.id, added: true }]);
     },

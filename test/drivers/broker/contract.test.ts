@@ -1,8 +1,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, test } from "vitest";
-import { driverContract } from "../../../src/contract/index.js";
+import { afterAll, beforeAll, describe } from "vitest";
 import { connectDatabase } from "../../../src/drivers/database/driver.js";
 import { connectRedis } from "../../../src/drivers/redis/driver.js";
 import { lacks } from "../../support/programs.js";
@@ -10,6 +9,7 @@ import { startBeanstalkd } from "../../support/servers/beanstalkd.js";
 import type { TestServer } from "../../support/servers/process.js";
 import { startRedis } from "../../support/servers/redis.js";
 import { type SqsServer, startSqs } from "../../support/servers/sqs.js";
+import { testContract } from "../contract.js";
 import { connectBroker } from "./support.js";
 
 function passesContract(start, cannot, openLedger = undefined) {
@@ -29,7 +29,7 @@ function passesContract(start, cannot, openLedger = undefined) {
     createQueue: async (name) => server.createQueue?.(name),
     cannot,
   };
-  for (const { name, run } of driverContract(subject)) test.concurrent(name, run);
+  testContract(subject, ["record"]);
 }
 
 describe.skipIf(lacks("beanstalkd"))("the beanstalkd driver", () => {

@@ -1,15 +1,17 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, test } from "vitest";
-import { driverContract } from "../../../src/contract/index.js";
+import { afterAll } from "vitest";
 import { FileDriver } from "../../../src/drivers/file/driver.js";
+import { testContract } from "../contract.js";
 
 const folder = mkdtempSync(join(tmpdir(), "jobq-test-"));
 afterAll(() => rmSync(folder, { recursive: true }));
 
-const cases = driverContract({
-  open: (settings) => new FileDriver(join(folder, "jobs.json"), settings),
-  cannot: ["expireLiveLeases"],
-});
-for (const { name, run } of cases) test.concurrent(name, run);
+testContract(
+  {
+    open: (settings) => new FileDriver(join(folder, "jobs.json"), settings),
+    cannot: ["expireLiveLeases"],
+  },
+  ["locate", "removeLocated", "drain", "identify"],
+);

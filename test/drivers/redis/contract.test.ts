@@ -1,8 +1,8 @@
-import { afterAll, beforeAll, describe, test } from "vitest";
-import { driverContract } from "../../../src/contract/index.js";
+import { afterAll, beforeAll, describe } from "vitest";
 import { connectRedis } from "../../../src/drivers/redis/driver.js";
 import { lacks } from "../../support/programs.js";
 import { type RedisServer, startRedis } from "../../support/servers/redis.js";
+import { testContract } from "../contract.js";
 
 describe.skipIf(lacks("redis-server"))("the redis driver", () => {
   let server: RedisServer;
@@ -12,5 +12,5 @@ describe.skipIf(lacks("redis-server"))("the redis driver", () => {
   afterAll(() => server.stop());
 
   const open = (settings) => connectRedis({ name: "cache", home: "/", ...server.connection, ...settings });
-  for (const { name, run } of driverContract({ open })) test.concurrent(name, run);
+  testContract({ open }, ["drain", "identify"]);
 });
