@@ -101,7 +101,10 @@ for (const { name, missing, start } of DATABASES) {
     test("stores all of a large batch or none of it", async () => {
       const { driver } = await fresh();
       const jobs = Array.from({ length: 1200 }, (_, index) => job({ key: `key-${index}` }));
-      await expect(driver.push([...jobs, job({ queue: null })])).rejects.toThrow();
+      await expect(driver.push([...jobs, job({ queue: null })])).rejects.toMatchObject({
+        code: "SETTINGS",
+        message: expect.stringMatching(/refused a statement .*(null.*queue|queue.*null)/i),
+      });
       expect(await list(driver)).toEqual([]);
       expect((await driver.push(jobs)).filter(({ added }) => added)).toHaveLength(1200);
     });

@@ -15,6 +15,7 @@ const ERROR_KINDS: Record<string, ErrorKind> = {
   ER_TRUNCATED_WRONG_VALUE_FOR_FIELD: "input",
   ER_WARN_DATA_OUT_OF_RANGE: "input",
   ER_BAD_FIELD_ERROR: "setup",
+  ER_BAD_NULL_ERROR: "setup",
   ER_COLUMNACCESS_DENIED_ERROR: "setup",
   ER_NO_DB_ERROR: "setup",
   ER_NO_DEFAULT_FOR_FIELD: "setup",
