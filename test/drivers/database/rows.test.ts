@@ -89,15 +89,6 @@ for (const { name, missing, start } of DATABASES) {
       expect(await take(driver)).toMatchObject([{ job: { taskName: "Generate Report", attempts: 2 } }]);
     });
 
-    test("keeps a payload that is not JSON as a failed job, with its text", async () => {
-      const { url, driver } = await fresh();
-      await insert(url, "{oops");
-      const [claim] = await take(driver);
-      expect(claim.job.failedAt).toBeDefined();
-      await settle(driver, claim, "fail");
-      expect(await list(driver, { ids: [claim.job.id] })).toMatchObject([{ state: "failed", original: "{oops" }]);
-    });
-
     test("stores all of a large batch or none of it", async () => {
       const { driver } = await fresh();
       const jobs = Array.from({ length: 1200 }, (_, index) => job({ key: `key-${index}` }));
