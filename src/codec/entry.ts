@@ -39,6 +39,10 @@ const KNOWN_KEYS = new Set<string>([
   ...["failedAt", "key", "maxAttempts", "backoff", "timeout", "lastError", "errors", "output", "progress", "original"],
 ]);
 
+const DATA_LINE = ',\n    "taskData": ';
+const FAILED_LINE = ',\n    "state": "failed"';
+const QUEUE_LINE = ',\n    "queue": ';
+
 export function entryFields(job: JobRecord): EntryFields {
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : isoTime(at));
   return {
@@ -63,7 +67,7 @@ export function entryFields(job: JobRecord): EntryFields {
 
 /** One element of the array, with a field on each line. In jobs.json, the only state that is written is `failed`. */
 export function formatEntry(job: JobRecord, state: JobState | undefined): string {
-  let text = `  {\n    "id": ${JSON.stringify(job.id)},\n    "taskName": ${JSON.stringify(job.taskName)},\n    "taskData": ${job.data}`;
+  let text = `  {\n    "id": ${JSON.stringify(job.id)},\n    "taskName": ${JSON.stringify(job.taskName)}${DATA_LINE}${job.data}`;
   if (state !== undefined) text += `,\n    "state": "${state}"`;
   const fields = entryFields(job);
   for (const name in fields) {
@@ -83,21 +87,52 @@ export function isRawPayload(fields: unknown): boolean {
 export function readEntry(text: string, fields: unknown, defaults: JobDefaults): JobRecord {
   if (!isObject(fields)) throw new InputError('a job must be an object with "taskName" and "taskData"');
   if (isRawPayload(fields)) return readRawEntry(text, fields, defaults);
+  const members = membersOf(text);
+  const data = members.get("taskData");
+  const id = idOf(fields, members) ?? defaults.id;
+  const job = jobOf(
+    fields,
+    { id, data: compact(data ?? ""), extra: read.unknownFields(members, KNOWN_KEYS) },
+    defaults,
+  );
+  if (data === undefined) throw new InputError('the entry has no "taskData"');
+  read.checkLimits(data);
+  return job;
+}
+
+/** A quicker `decodeEntry` for text that is known to come from `formatEntry`: the data is cut out, and never parsed. */
+export function decodeFormattedEntry(text: string, defaults: JobDefaults): JobRecord {
+  const start = text.indexOf(DATA_LINE);
+  const queueLine = text.lastIndexOf(QUEUE_LINE);
+  const end = text.endsWith(FAILED_LINE, queueLine) ? queueLine - FAILED_LINE.length : queueLine;
+  const rest = text.slice(0, start) + text.slice(end);
+  const fields = JSON.parse(rest);
+  const hasExtra = Object.keys(fields).some((name) => !KNOWN_KEYS.has(name));
+  const extra = hasExtra ? read.unknownFields(membersOf(rest), KNOWN_KEYS) : undefined;
+  try {
+    return jobOf(fields, { id: fields.id, data: text.slice(start + DATA_LINE.length, end), extra }, defaults);
+  } catch {
+    return decodeEntry(text, JSON.parse(text), defaults);
+  }
+}
+
+/** `id`, `data` and `extra` are taken from an entry's text, which parsing could change. */
+function jobOf(
+  fields: read.Fields,
+  { id, data, extra }: Pick<JobRecord, "id" | "data" | "extra">,
+  defaults: JobDefaults,
+): JobRecord {
   const original = read.textField(fields, "original");
   const taskName = fields.taskName === "" ? undefined : read.nameField(fields, "taskName");
   const keptAsUnusable = taskName === undefined && original !== undefined;
   const failed = keptAsUnusable || read.stateField(fields, "state") === "failed";
   if (taskName === undefined && !keptAsUnusable) throw new InputError('the entry has no task name ("taskName")');
-  const members = membersOf(text);
-  const data = members.get("taskData");
-  if (data === undefined) throw new InputError('the entry has no "taskData"');
-  read.checkLimits(data);
   const createdAt = read.timeField(fields, "createdAt") ?? defaults.createdAt;
   const message = read.textField(fields, "lastError");
   return {
-    id: idOf(fields, members) ?? defaults.id,
+    id,
     taskName: taskName ?? "",
-    data: compact(data),
+    data,
     queue: read.queueField(fields, "queue") ?? defaults.queue,
     attempts: read.countField(fields, "attempts") ?? 0,
     createdAt,
@@ -112,7 +147,7 @@ export function readEntry(text: string, fields: unknown, defaults: JobDefaults):
     errors: read.errorsField(fields, "errors") ?? (message === undefined ? undefined : [{ at: createdAt, message }]),
     output: read.textField(fields, "output"),
     progress: fields.progress as Json | undefined,
-    extra: read.unknownFields(members, KNOWN_KEYS),
+    extra,
     original: keptAsUnusable ? original : undefined,
   };
 }

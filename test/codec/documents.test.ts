@@ -30,3 +30,16 @@ test("refuses an oversized job while it arrives, but not as many bytes of small 
   expect(feed('{}\n{"a":"\\"}', megabyte)).toThrow("the job on line 2 is larger than the limit of 50 MB");
   expect(feed("[", `{"a":"${megabyte}"},`)).not.toThrow();
 });
+
+test("reads values that straddle its window, and places a fault far into the file", () => {
+  const values = [
+    ["é".repeat(524_280)],
+    1234567890,
+    ["x".repeat(3_000_000)],
+    ...Array(200).fill({ a: "b".repeat(9000) }),
+  ];
+  const text = `\ufeff[${values.map((value) => JSON.stringify(value)).join(",\n")},${" ".repeat(2_000_000)}\n  true`;
+  const read = (end) => Array.from(documentsIn(Buffer.from(text + end), { lines: false }), ({ value }) => value);
+  expect(read("]")).toEqual([...values, true]);
+  expect(() => read(" ?")).toThrow("line 204, column 8");
+});

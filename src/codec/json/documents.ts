@@ -1,19 +1,23 @@
 import { isUtf8 } from "node:buffer";
 import { InputError, messageOf } from "../../model/errors.js";
-import { decodeText, markedEncoding } from "../../util/text.js";
+import { MEGABYTE } from "../../model/limits.js";
+import { decodeText } from "../../util/text.js";
 import { refuseLongEntry } from "./limits.js";
 import { BACKSLASH, COMMA, closes, opens, QUOTE } from "./scan.js";
+import { asUtf8, type ByteSource, isSpace, positionOf, sourceOf } from "./source.js";
 import { type Position, parseJson, syntaxError } from "./syntax.js";
 
 /** One value out of a file of many. */
 export interface Document {
   readonly text: string;
   readonly value: unknown;
+  /** Where its bytes are, in the file as `asUtf8` gives it. */
+  readonly offset: number;
+  readonly length: number;
   /** The line on which it starts. */
   line(): number;
 }
 
-const NEWLINE = 0x0a;
 const OPEN_ARRAY = 0x5b;
 const CLOSE_ARRAY = 0x5d;
 /** Within this many bytes, a loop finds a quote sooner than a call of `indexOf`. */
@@ -23,38 +27,96 @@ const SHORT_STRETCH = 40;
  * The elements of a JSON array or, when `lines` allows it, the values of a JSON Lines file. A blank file has none.
  * It works on bytes and decodes one value at a time, because a full queue can outgrow the longest string.
  */
-export function* documentsIn(file: Uint8Array, { lines }: { lines: boolean }): Generator<Document> {
-  const bytes = asUtf8(file);
-  let at = skipSpace(bytes, 0);
-  const fault = (problem: string): Error => syntaxError(problem, positionOf(bytes, at));
-  const next = (): Document => {
-    const start = at;
-    const end = endOfValue(bytes, start);
-    if (end === start)
-      throw fault(at < bytes.length ? "a value is missing, or a comma is left over" : "the file ends too early");
-    const position = (): Position => positionOf(bytes, start);
-    // In jobs.json, an oversized entry becomes a failed job, and does not stop the others.
-    if (lines) refuseLongEntry(end - start, () => position().line);
-    const text = bytes.toString("utf8", start, end);
-    at = skipSpace(bytes, end);
-    return { text, value: parseValue(text, position), line: () => position().line };
-  };
-
-  if (bytes[at] !== OPEN_ARRAY) {
-    if (!lines && at < bytes.length) throw fault("an array of jobs must start with '['");
-    while (at < bytes.length) yield next();
+export function* documentsIn(file: Uint8Array | ByteSource, { lines }: { lines: boolean }): Generator<Document> {
+  const source = asUtf8(file instanceof Uint8Array ? sourceOf(file) : file);
+  // In jobs.json, an oversized entry becomes a failed job, and does not stop the others.
+  const cursor = new Cursor(source, lines);
+  if (!cursor.skip(OPEN_ARRAY)) {
+    if (!lines && !cursor.isAtEnd) throw cursor.fault("an array of jobs must start with '['");
+    while (!cursor.isAtEnd) yield cursor.document();
     return;
   }
-  at = skipSpace(bytes, at + 1);
-  if (bytes[at] !== CLOSE_ARRAY) yield next();
-  while (bytes[at] === COMMA) {
-    at = skipSpace(bytes, at + 1);
-    yield next();
+  if (!cursor.skip(CLOSE_ARRAY)) {
+    do yield cursor.document();
+    while (cursor.skip(COMMA));
+    if (!cursor.skip(CLOSE_ARRAY))
+      throw cursor.fault(cursor.isAtEnd ? "the file ends before its ']'" : "',' or ']' expected");
   }
-  if (bytes[at] !== CLOSE_ARRAY)
-    throw fault(at < bytes.length ? "',' or ']' expected" : "the file ends before its ']'");
-  at = skipSpace(bytes, at + 1);
-  if (at < bytes.length) throw fault("there is more text after the closing ']'");
+  if (!cursor.isAtEnd) throw cursor.fault("there is more text after the closing ']'");
+}
+
+/** Moves through a source from token to token, with a window of it in memory. */
+class Cursor {
+  readonly #source: ByteSource;
+  readonly #refusesLongValues: boolean;
+  #window: Buffer = Buffer.alloc(0);
+  #windowAt = 0;
+  /** Within the window. It rests on a token, or at the end of the source. */
+  #at = 0;
+
+  constructor(source: ByteSource, refusesLongValues: boolean) {
+    this.#source = source;
+    this.#refusesLongValues = refusesLongValues;
+    this.#advance(0);
+  }
+
+  get isAtEnd(): boolean {
+    return this.#at >= this.#window.length;
+  }
+
+  /** Passes the next token if it is `byte`, and returns whether it was. */
+  skip(byte: number): boolean {
+    if (this.#window[this.#at] !== byte) return false;
+    this.#advance(1);
+    return true;
+  }
+
+  document(): Document {
+    const offset = this.#windowAt + this.#at;
+    const bytes = this.#value();
+    if (bytes.length === 0)
+      throw this.fault(this.isAtEnd ? "the file ends too early" : "a value is missing, or a comma is left over");
+    // The strict decoder is the slower one, and is here to refuse.
+    const text = isUtf8(bytes) ? bytes.toString() : decodeText(bytes);
+    const position = (): Position => positionOf(this.#source, offset);
+    this.#advance(bytes.length);
+    return { text, value: parseValue(text, position), offset, length: bytes.length, line: () => position().line };
+  }
+
+  fault(problem: string): InputError {
+    return syntaxError(problem, this.#position());
+  }
+
+  #value(): Buffer {
+    for (;;) {
+      const end = endOfValue(this.#window, this.#at);
+      const length = end - this.#at;
+      if (this.#refusesLongValues) refuseLongEntry(length, () => this.#position().line);
+      if (end < this.#window.length || !this.#hasMore) return this.#window.subarray(this.#at, end);
+      this.#slide(Math.max(length * 4, MEGABYTE));
+    }
+  }
+
+  get #hasMore(): boolean {
+    return this.#windowAt + this.#window.length < this.#source.size;
+  }
+
+  #advance(bytes: number): void {
+    for (this.#at += bytes; ; this.#slide(MEGABYTE)) {
+      while (isSpace(this.#window[this.#at])) this.#at++;
+      if (!this.isAtEnd || !this.#hasMore) return;
+    }
+  }
+
+  #slide(length: number): void {
+    this.#windowAt += this.#at;
+    this.#window = this.#source.read(this.#windowAt, length);
+    this.#at = 0;
+  }
+
+  #position(): Position {
+    return positionOf(this.#source, this.#windowAt + this.#at);
+  }
 }
 
 /** A bracket that is never closed shows only further on, so the message also says where the value began. */
@@ -65,21 +127,6 @@ function parseValue(text: string, position: () => Position): unknown {
     if (!text.includes("\n")) throw error;
     throw new InputError(`${messageOf(error)}, in the job that starts on line ${position().line}`);
   }
-}
-
-function asUtf8(file: Uint8Array): Buffer {
-  const plain = markedEncoding(file) === undefined && isUtf8(file) && !file.subarray(0, 2).includes(0);
-  return plain ? Buffer.from(file.buffer, file.byteOffset, file.length) : Buffer.from(decodeText(file));
-}
-
-function isSpace(byte: number | undefined): boolean {
-  return byte === 0x20 || byte === NEWLINE || byte === 0x0d || byte === 0x09;
-}
-
-function skipSpace(bytes: Buffer, from: number): number {
-  let at = from;
-  while (isSpace(bytes[at])) at++;
-  return at;
 }
 
 /** Follows brackets and quotes only. Whether what lies between them is valid is for the parser to say. */
@@ -106,14 +153,4 @@ function closingQuote(bytes: Buffer, opening: number): number {
     while (bytes[at - 1 - backslashes] === BACKSLASH) backslashes++;
     if (backslashes % 2 === 0) return at;
   }
-}
-
-function positionOf(bytes: Buffer, offset: number): Position {
-  let line = 1;
-  let lineStart = 0;
-  for (let at = bytes.indexOf(NEWLINE); at !== -1 && at < offset; at = bytes.indexOf(NEWLINE, at + 1)) {
-    line++;
-    lineStart = at + 1;
-  }
-  return { line, column: bytes.toString("utf8", lineStart, offset).length + 1 };
 }
