@@ -14,6 +14,7 @@ import {
   rmSync,
   statSync,
   unlinkSync,
+  utimesSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { StorageError, systemCode } from "../../model/errors.js";
@@ -22,10 +23,12 @@ import { type Access, provideFolder } from "./access.js";
 import { unlessMissing } from "./disk.js";
 import { describeOwner, liveness, newOwner, type Owner } from "./owner.js";
 
+/** How long a live holder may make no progress before a waiter gives up. */
 const TIMEOUT = 30 * SECOND;
-/** How long an owner that cannot be checked may keep the lock. */
+/** How long an owner that cannot be checked may keep the lock with no progress. */
 const LEASE = 20 * SECOND;
-const LONGEST_DELAY = 8;
+/** Waiters back off to this many milliseconds between tries, so that a crowd of them leaves the holder its CPU. */
+const LONGEST_DELAY = 250;
 
 const monotonic = (): number => process.uptime() * SECOND;
 
@@ -42,6 +45,7 @@ export class Lock {
   readonly #options: LockOptions;
   #hasStandby = false;
   #takenAt = 0;
+  #progressAt = 0;
 
   constructor(path: string, options: LockOptions) {
     this.#path = path;
@@ -63,26 +67,36 @@ export class Lock {
       throw error;
     }
     this.#hasStandby = false;
-    this.#takenAt = monotonic();
+    this.#takenAt = this.#progressAt = monotonic();
     return true;
   }
 
-  /** Waits for the lock, breaking it if its owner is gone. */
+  /** Waits for as long as the lock changes hands or its holder makes progress. Breaks it if its owner is gone. */
   async take(): Promise<void> {
-    const started = monotonic();
-    let watched = { hold: "", since: started };
+    let watched = { hold: "", since: monotonic() };
     for (let delay = 1; !this.tryTake(); delay = Math.min(delay * 1.5, LONGEST_DELAY)) {
       const holder = this.holder();
       if (holder === undefined) continue;
-      // Each rename stamps the folder, so this tells one long hold from many short ones without trusting the clock.
+      // Each rename and each report of progress stamps the folder. Stamps are only compared, so the clock may be wrong.
       const hold = `${holder} ${statSync(this.#path, { throwIfNoEntry: false })?.ctimeMs}`;
       if (hold !== watched.hold) watched = { hold, since: monotonic() };
       const state = liveness(holder);
       const isGone = state === "dead" || (state === "unknown" && monotonic() - watched.since > LEASE);
       // A lock in this owner's own name is left over from a release that failed.
       if (isGone || holder === this.owner) this.evict(holder);
-      else if (monotonic() - started > TIMEOUT) this.#giveUp(holder);
+      else if (monotonic() - watched.since > TIMEOUT) this.#giveUp(holder);
       else await new Promise((wake) => setTimeout(wake, delay * (0.5 + Math.random())));
+    }
+  }
+
+  /** Call often during long work, so that waiters go on waiting. */
+  reportProgress(): void {
+    if (monotonic() - this.#progressAt < SECOND) return;
+    this.#progressAt = monotonic();
+    try {
+      utimesSync(this.#path, new Date(), new Date());
+    } catch {
+      // If the lock is lost, `confirm` says so before the next write.
     }
   }
 
@@ -102,6 +116,7 @@ export class Lock {
     throw new StorageError(
       `another process took ${this.#path} while this one was stalled`,
       "The change was not stored. Try again.",
+      { transient: true },
     );
   }
 
@@ -162,8 +177,9 @@ export class Lock {
   #giveUp(holder: Owner): never {
     this.discardStandby();
     throw new StorageError(
-      `gave up after ${TIMEOUT / SECOND}s of waiting for ${this.#path}, which ${describeOwner(holder)} holds`,
+      `gave up waiting for ${this.#path}: ${describeOwner(holder)} holds it, and has made no progress for ${TIMEOUT / SECOND}s`,
       "Nothing was changed. If that process is stopped or stuck, continue it or end it, then try again.",
+      { transient: true },
     );
   }
 }

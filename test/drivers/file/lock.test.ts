@@ -2,6 +2,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as pause } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Lock } from "../../../src/drivers/file/lock.js";
 import { liveness, newOwner } from "../../../src/drivers/file/owner.js";
@@ -66,10 +67,39 @@ test("gives up on a live owner, naming it, and leaves its lock alone", async () 
   hurry();
   await expect(new Lock(path, { access }).take()).rejects.toMatchObject({
     code: "STORAGE",
+    transient: true,
     message: expect.stringContaining(`process ${process.pid}`),
   });
   expect(readdirSync(path)).toEqual([holder.owner]);
   expect(readdirSync(folder)).toEqual(["lock"]);
+});
+
+test.each([
+  ["reports progress", (holder) => holder.reportProgress()],
+  [
+    "keeps letting go and taking it again",
+    (holder) => {
+      holder.release(true);
+      holder.tryTake();
+    },
+  ],
+])("waits far beyond its timeout while the holder %s", async (_, work) => {
+  const path = join(temporaryFolder(), "lock");
+  const holder = new Lock(path, { access });
+  await holder.take();
+  let seconds = process.uptime();
+  const clock = vi.spyOn(process, "uptime").mockImplementation(() => seconds);
+  onTestFinished(() => clock.mockRestore());
+  const waiter = new Lock(path, { access });
+  const outcome = waiter.take().catch((error) => error);
+  for (let round = 0; round < 20; round++) {
+    await pause(10);
+    seconds += 10;
+    work(holder);
+  }
+  holder.release();
+  expect(await outcome).toBeUndefined();
+  expect(readdirSync(path)).toEqual([waiter.owner]);
 });
 
 test("an owner on another host loses the lock after its lease", async () => {
