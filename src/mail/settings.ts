@@ -1,7 +1,8 @@
 import { dirname, resolve } from "node:path";
-import { messageOf, SettingsError } from "../model/errors.js";
+import { SettingsError } from "../model/errors.js";
 import type { Variables } from "../model/task.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
+import { HIDDEN, secretsIn } from "./secrets.js";
 
 export const MAIL_SETTINGS = [
   "SMTP_HOST",
@@ -9,6 +10,7 @@ export const MAIL_SETTINGS = [
   "SMTP_USER",
   "SMTP_PASS",
   "SMTP_FROM",
+  "SMTP_BOUNCE_TO",
   "SMTP_TLS",
   "SMTP_CA_FILE",
   "SMTP_HELO",
@@ -36,8 +38,11 @@ export interface MailSettings {
   readonly helo?: string;
   /** Without it, only jobs with a `from` of their own can go. */
   readonly from?: Mailbox;
+  readonly bounceTo?: Mailbox;
   readonly login?: PasswordLogin | OAuthLogin;
   readonly dkim?: DkimSettings;
+  /** The values that no output may show, even where another setting holds them too. */
+  readonly secrets: readonly string[];
 }
 
 export interface PasswordLogin {
@@ -82,15 +87,17 @@ export function readMailSettings(source: MailSource): MailSettings {
     tls: readTls(reader, host, port),
     caFile: reader.get("SMTP_CA_FILE") && reader.path("SMTP_CA_FILE"),
     helo: reader.get("SMTP_HELO") && reader.hostName("SMTP_HELO"),
-    from: readFrom(reader),
+    from: readAddress(reader, "SMTP_FROM"),
+    bounceTo: readAddress(reader, "SMTP_BOUNCE_TO"),
     login: readLogin(reader),
     dkim: readDkim(reader),
+    secrets: secretsIn(source.variables),
   };
 }
 
 /** The relay as messages name it. */
-export function relayName({ host, port }: MailSettings): string {
-  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
+export function relayName({ host, port, secrets }: MailSettings): string {
+  return `${host.includes(":") ? `[${host}]` : secrets.includes(host) ? HIDDEN : host}:${port}`;
 }
 
 export function missingSender({ envFile }: MailSettings): SettingsError {
@@ -105,7 +112,7 @@ function readHost(reader: SettingsReader): string {
 function readPort(reader: SettingsReader): number {
   const text = reader.get("SMTP_PORT") ?? "587";
   const port = /^\d+$/.test(text) ? Number(text) : 0;
-  if (port < 1 || port > 65_535) throw reader.wrong("SMTP_PORT", `a number from 1 to 65535, not "${text}"`);
+  if (port < 1 || port > 65_535) throw reader.wrong("SMTP_PORT", "a number from 1 to 65535");
   return port;
 }
 
@@ -116,15 +123,15 @@ function readTls(reader: SettingsReader, host: string, port: number): TlsMode {
     return isLoopback(host) ? "none" : "starttls";
   }
   const mode = TLS_MODES.find((known) => known === text.toLowerCase());
-  if (mode === undefined) throw reader.wrong("SMTP_TLS", `implicit, starttls or none, not "${text}"`);
+  if (mode === undefined) throw reader.wrong("SMTP_TLS", "implicit, starttls or none");
   return mode;
 }
 
-function readFrom(reader: SettingsReader): Mailbox | undefined {
+function readAddress(reader: SettingsReader, name: MailSetting): Mailbox | undefined {
   try {
-    return readMailbox(reader.get("SMTP_FROM"), "SMTP_FROM");
-  } catch (error) {
-    throw new SettingsError(messageOf(error), `Correct SMTP_FROM in ${reader.envFile}`);
+    return readMailbox(reader.get(name), name);
+  } catch {
+    throw reader.wrong(name, 'a single address, such as app@example.com or "Shop, Inc." <app@example.com>');
   }
 }
 
@@ -197,7 +204,6 @@ class SettingsReader {
     return value;
   }
 
-  /** The value is not quoted back: a URL put here by mistake may hold a password. */
   hostName(name: MailSetting): string {
     const value = this.get(name) ?? "";
     if (!HOST_NAME.test(value)) throw this.wrong(name, "a bare name, with no scheme, port or spaces");
@@ -208,6 +214,7 @@ class SettingsReader {
     return resolve(dirname(this.envFile), this.get(name) ?? "");
   }
 
+  /** The value is never quoted back: it may be a password, or a URL that holds one, put here by mistake. */
   wrong(name: MailSetting, expected: string): SettingsError {
     return new SettingsError(`${name} must be ${expected}`, `Correct ${name} in ${this.envFile}`);
   }

@@ -30,6 +30,14 @@ export function printable(text: string): string {
   );
 }
 
+/** As `printable`, for an error about a name or an address, whose cause may be a character that takes no space. */
+export function showInvisible(text: string): string {
+  return printable(text).replace(/(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu, (character) => {
+    const code = (character.codePointAt(0) as number).toString(16);
+    return code.length > 4 ? `\\u{${code}}` : `\\u${code.padStart(4, "0")}`;
+  });
+}
+
 export function shorten(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }

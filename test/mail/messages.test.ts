@@ -29,7 +29,7 @@ test("names, copies, reply-to and extra headers arrive, and a blind copy stays b
   ]);
   expect([parsed.from.text, parsed.cc.text]).toEqual(['"Shop" <shop@example.com>', '"Cy" <cy@example.com>']);
   expect(parsed.replyTo.text).toBe("help@example.com");
-  expect(raw).toContain("List-Unsubscribe: <https://example.com/u?id=1>\r\nKey: a\r\nValue: b\r\nX-Priority: 1\r\n");
+  expect(raw).toContain("List-Unsubscribe: <https://example.com/u?id=1>\r\nkey: a\r\nvalue: b\r\nX-Priority: 1\r\n");
   expect(raw).not.toMatch(/secret|bcc:/i);
 });
 

@@ -131,7 +131,9 @@ describe("XOAUTH2", () => {
     });
     const outcome = await (await setUp({ answer })).send();
     expect(outcome).toMatchObject({ kind: "hold", coolOff: 900_000 });
-    expect(outcome.reason).toContain("(HTTP 400: invalid_grant: [hidden] [hidden])");
+    expect(outcome.reason).toContain(
+      "(HTTP 400: invalid_grant: [hidden] [hidden]; new refresh tokens cannot be saved: ENOENT",
+    );
   });
 
   test("a token server that is down holds the mail until the next run", async () => {

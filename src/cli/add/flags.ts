@@ -2,7 +2,7 @@ import type { AddOptions } from "../../queue/add/draft.js";
 
 /** These can be repeated. */
 export const MAIL_LIST_FLAGS = ["to", "email", "cc", "bcc", "replyTo", "header", "attach", "inline"] as const;
-export const MAIL_TEXT_FLAGS = ["from", "subject", "message", "messageFile", "text", "textFile"] as const;
+export const MAIL_TEXT_FLAGS = ["from", "bounceTo", "subject", "message", "messageFile", "text", "textFile"] as const;
 
 export type MailFlags = Partial<
   Record<(typeof MAIL_LIST_FLAGS)[number], string[]> & Record<(typeof MAIL_TEXT_FLAGS)[number], string>

@@ -26,6 +26,7 @@ export async function mailFields(flags: MailFlags): Promise<Record<string, unkno
     cc: oneOrMany(flags.cc),
     bcc: oneOrMany(flags.bcc),
     from: flags.from,
+    bounceTo: flags.bounceTo,
     replyTo: oneOrMany(flags.replyTo),
     subject: flags.subject,
     message: flags.messageFile === undefined ? flags.message : await readText(flags.messageFile),

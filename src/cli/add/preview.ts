@@ -6,7 +6,15 @@ import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { print, terminalSafeJson } from "../output/streams.js";
 
-const MAIL_LABELS = { from: "From", email: "To", cc: "Cc", bcc: "Bcc", replyTo: "Reply-To", subject: "Subject" };
+const MAIL_LABELS = {
+  from: "From",
+  email: "To",
+  cc: "Cc",
+  bcc: "Bcc",
+  replyTo: "Reply-To",
+  bounceTo: "Bounces to",
+  subject: "Subject",
+};
 
 /** `--dry-run`: the first job and the count. */
 export function preview(jobs: readonly JobRecord[], asJson: boolean): void {

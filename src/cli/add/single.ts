@@ -11,10 +11,11 @@ import type { AddFlags } from "./flags.js";
 import { readJsonFlag } from "./input.js";
 import { mailFields } from "./mail.js";
 
+/** Any of `others` will do in place of `field`. */
 const REQUIRED = [
-  { field: "email", flag: "--to", question: "Recipient email: " },
-  { field: "subject", flag: "--subject", question: "Subject: " },
-  { field: "message", flag: "--message", question: "Message (HTML or plain text): " },
+  { field: "email", others: ["cc", "bcc"], flag: "--to", question: "Recipient email: " },
+  { field: "subject", others: [], flag: "--subject", question: "Subject: " },
+  { field: "message", others: ["text"], flag: "--message", question: "Message (HTML or plain text): " },
 ];
 
 /** `add --task`, with `--data`, the mail flags, or both: then the flags win. */
@@ -53,7 +54,7 @@ function withFields(job: Job, fields: Record<string, unknown>): Job {
 
 /** Asks for what is missing on a terminal. Anywhere else, waiting for an answer would hang a script. */
 async function completeMail(fields: Record<string, unknown>, connection: Connection): Promise<void> {
-  const missing = REQUIRED.filter(({ field }) => !(field in fields) && !(field === "message" && "text" in fields));
+  const missing = REQUIRED.filter(({ field, others }) => ![field, ...others].some((name) => name in fields));
   if (missing.length === 0) return;
   if (!isTerminal("stdin")) {
     throw new UsageError(

@@ -56,6 +56,7 @@ export function addCommand(program: Command): void {
     .option("--cc <address>", "a recipient of a copy", repeatedFlag)
     .option("--bcc <address>", "a recipient whom the others do not see", repeatedFlag)
     .option("--reply-to <address>", "where replies go", repeatedFlag)
+    .option("--bounce-to <address>", "where bounces go (default: SMTP_BOUNCE_TO, or the sender)")
     .option("--header <line>", 'an extra header: "Name: value"', repeatedFlag)
     .option("--attach <file>", "a file to attach; it is copied into the job", repeatedFlag)
     .option("--inline <file>", 'an image for <img src="cid:FILE-NAME">', repeatedFlag)

@@ -123,13 +123,13 @@ function judgeBreak({ cause, bodySent }: Disconnection, relay: string, quote: Ci
 }
 
 function isDefaultSender(from: Mailbox, settings: MailSettings): boolean {
-  return settings.from !== undefined && mailboxKey(from) === mailboxKey(settings.from);
+  return [settings.from, settings.bounceTo].some((usual) => usual && mailboxKey(from) === mailboxKey(usual));
 }
 
 function senderHold(words: string, from: Mailbox, settings: MailSettings): Hold {
   return jobHold(
     `${relayName(settings)} refused the sender ${from.address} (${words})`,
-    `Verify that address with the provider, or change SMTP_FROM in ${settings.envFile}`,
+    `Verify that address with the provider, or change ${from === settings.bounceTo ? "SMTP_BOUNCE_TO" : "SMTP_FROM"} in ${settings.envFile}`,
   );
 }
 

@@ -3,14 +3,12 @@ import type { Attempt, Outcome } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
 import { identityOf } from "../message/identity.js";
 import { readMail, recipientsIn, recipientsOf } from "../message/mail.js";
-import { type MailSettings, type MailSource, missingSender, readMailSettings, relayName } from "../settings.js";
+import { type MailSource, missingSender, readMailSettings } from "../settings.js";
 import { SmtpAccount } from "../smtp/account.js";
 import { SmtpClient } from "../smtp/client.js";
 import { judgeNoConnection } from "./judge.js";
 import { RecipientResults } from "./recipient-results.js";
 import { Suspects } from "./suspects.js";
-
-const TLS_WORDS = { implicit: "over TLS", starttls: "with STARTTLS", none: "without encryption" };
 
 /** The half of the mail task that needs nodemailer. */
 export class Sender {
@@ -34,7 +32,12 @@ export class Sender {
       const tally = new RecipientResults(job, recipientsOf(mail), identityOf(job, mail, from));
       const passedOver = this.#suspects.passOver(job, tally);
       if (passedOver) return unsent(passedOver);
-      await this.#courier.deliver({ mail, from, tally, signal });
+      await this.#courier.deliver({
+        mail: { ...mail, from },
+        from: mail.bounceTo ?? settings.bounceTo ?? from,
+        tally,
+        signal,
+      });
       return this.#suspects.conclude(tally);
     } catch (error) {
       if (isJobqError(error, "BAD_INPUT")) return unsent({ kind: "failed", reason: error.message });
@@ -49,12 +52,11 @@ export class Sender {
     const { settings } = courier.account;
     if (!settings.from) throw missingSender(settings);
     try {
-      await (await courier.account.connect()).quit();
+      return await courier.account.check();
     } catch (error) {
       const { reason, advice } = judgeNoConnection(error, courier.circumstances());
       throw new UnavailableError(reason, advice);
     }
-    return describe(settings);
   }
 
   async close(): Promise<void> {
@@ -67,15 +69,4 @@ export class Sender {
   #newCourier(): SmtpClient {
     return new SmtpClient(new SmtpAccount(readMailSettings(this.#source)));
   }
-}
-
-function describe(settings: MailSettings): string {
-  const { tls, login, from, dkim } = settings;
-  const findings = [
-    `connected to ${relayName(settings)} ${TLS_WORDS[tls]}`,
-    login && `logged in as ${login.user}`,
-    from && `sending as ${from.address}`,
-    dkim && `signing for ${dkim.domain}`,
-  ];
-  return findings.filter(Boolean).join(", ");
 }

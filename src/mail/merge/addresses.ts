@@ -1,7 +1,7 @@
 // The template alone decides how many addresses there are. While it is split into them, the punctuation that came
 // from cells is hidden behind a NUL, which no cell can hold.
 import { InputError } from "../../model/errors.js";
-import { printable, shorten } from "../../util/text.js";
+import { shorten, showInvisible } from "../../util/text.js";
 import type { Row, Sheet } from "./sheet.js";
 import { asText, compile, makeEngine } from "./template.js";
 
@@ -12,7 +12,7 @@ const NAME_AND_ADDRESS = /^([^<]*)<([^<>]*)>$/;
 /** Gives a row's addresses. One whose cell is empty is left out. */
 export function addressTemplate(source: string, label: string, sheet: Sheet): (row: Row) => string[] {
   const render = compile(makeEngine(hidePunctuation), source, label, sheet);
-  return (row) => itemsOf(render(row).replace(/\s+/g, " ")).flatMap((item) => mailboxOf(item, label));
+  return (row) => itemsOf(render(row).replace(/[^\S\ufeff]+/g, " ")).flatMap((item) => mailboxOf(item, label));
 }
 
 function mailboxOf(item: string, label: string): string[] {
@@ -21,7 +21,7 @@ function mailboxOf(item: string, label: string): string[] {
   const addresses = itemsOf(text);
   if (addresses.length > 1 || (bracketed !== undefined && /[<>"]/.test(text))) {
     throw new InputError(
-      `${label} is not a single address: "${printable(shorten(text, 100))}"`,
+      `${label} is not a single address: "${showInvisible(shorten(text, 100))}"`,
       "Give each address a row or a column of its own. To let a cell hold a list, write {{column | raw}}.",
     );
   }

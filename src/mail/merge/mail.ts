@@ -14,6 +14,7 @@ const ADDRESS_LABELS = new Map([
   ["bcc", "the bcc"],
   ["replyTo", "the reply-to"],
   ["from", "the sender"],
+  ["bounceTo", "the bounce address"],
 ]);
 
 /** Gives the data of a row's mail. What is not a template passes through, for the mail task to judge. */

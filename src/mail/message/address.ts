@@ -2,13 +2,13 @@
 // `ada@example.com, bob`. Here every character is accounted for, or the text is refused.
 import { domainToASCII } from "node:url";
 import { InputError } from "../../model/errors.js";
-import { printable, shorten } from "../../util/text.js";
+import { shorten, showInvisible } from "../../util/text.js";
 
 export interface Mailbox {
   readonly name: string;
-  /** As the user wrote it. */
+  /** As the user wrote it, less any invisible characters. */
   readonly address: string;
-  /** As the relay is given it: the domain is in lower-case ASCII. */
+  /** As the relay is given it: the domain is in lower-case ASCII, and the local part is quoted if it must be. */
   readonly smtpAddress: string;
 }
 
@@ -17,9 +17,16 @@ const LONGEST_MAILBOX = 900;
 
 const ATOM = String.raw`[^\s\p{C}"(),.:;<>@[\\\]]+`;
 const LOCAL_PART = new RegExp(String.raw`^(?:${ATOM}(?:\.${ATOM})*|"[ !#-;=?-[\]-~]+")$`, "u");
+/** Some mobile carriers gave out `kei..7` and `kei.`, which SMTP allows only in quotes. */
+const STRAY_DOTS = new RegExp(String.raw`^\.*${ATOM}(?:\.+${ATOM})*\.*$`, "u");
 const LABEL = String.raw`[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?`;
 const DOMAIN = new RegExp(String.raw`^(?:${LABEL}(?:\.${LABEL})*|\[(?:[\d.]+|ipv6:[\da-f:.]+)\])$`);
 const QUOTED = /^"((?:[^"\\]|\\.)*)"$/;
+/** What comes along when an address is copied from a page. A joiner inside a word of another script is spelling. */
+const INVISIBLE = /(?!(?<=[^\P{L}a-zA-Z]|\p{M})[\u200c\u200d][^\P{L}a-zA-Z])\p{Default_Ignorable_Code_Point}/gu;
+const BLANK = /^[\s\p{Default_Ignorable_Code_Point}]*$/u;
+/** Variation selectors are left at the end of a name, where they belong to its last character. */
+const NAME_PADDING = /^[\s\p{Cf}]+|[\s\p{Cf}]+$/gu;
 
 /** Reads a field that holds text such as `Ada <ada@example.com>, bob@example.com`, or a list of such texts. */
 export function readMailboxes(value: unknown, field: string): Mailbox[] {
@@ -65,14 +72,15 @@ function splitList(text: string): string[] {
     }
   }
   items.push(text.slice(start).trim());
-  return items.filter((item) => item !== "");
+  return items.filter((item) => !BLANK.test(item));
 }
 
 function parseMailbox(text: string): Mailbox | undefined {
   if (text.length > LONGEST_MAILBOX || /\p{Cc}/u.test(text)) return undefined;
-  const open = text.endsWith(">") ? text.lastIndexOf("<") : -1;
-  const address = open === -1 ? text : text.slice(open + 1, -1).trim();
-  const name = open === -1 ? "" : parseName(text.slice(0, open).trim(), address);
+  const visible = text.replace(INVISIBLE, "").trim();
+  const open = visible.endsWith(">") ? visible.lastIndexOf("<") : -1;
+  const address = open === -1 ? visible : visible.slice(open + 1, -1).trim();
+  const name = open === -1 ? "" : parseName(text.slice(0, text.lastIndexOf("<")).replace(NAME_PADDING, ""), address);
   const smtpAddress = smtpAddressOf(address);
   return name === undefined || smtpAddress === undefined ? undefined : { name, address, smtpAddress };
 }
@@ -81,7 +89,7 @@ function parseName(text: string, address: string): string | undefined {
   const quoted = QUOTED.exec(text)?.[1];
   if (quoted !== undefined) return quoted.replace(/\\(.)/g, "$1");
   // Another address in front of this one is a recipient whose comma was forgotten.
-  return text === address || !/[<>@]/.test(text) ? text : undefined;
+  return text.replace(INVISIBLE, "") === address || !/[<>@]/.test(text) ? text : undefined;
 }
 
 function smtpAddressOf(address: string): string | undefined {
@@ -89,10 +97,10 @@ function smtpAddressOf(address: string): string | undefined {
   if (at === -1) return undefined;
   const local = address.slice(0, at);
   const domain = asciiDomain(address.slice(at + 1));
-  const smtpAddress = `${local}@${domain}`;
-  return smtpAddress.length <= LONGEST_ADDRESS && LOCAL_PART.test(local) && DOMAIN.test(domain)
-    ? smtpAddress
-    : undefined;
+  const isValid = LOCAL_PART.test(local);
+  if (!(isValid || STRAY_DOTS.test(local)) || !DOMAIN.test(domain)) return undefined;
+  const smtpAddress = isValid ? `${local}@${domain}` : `"${local}"@${domain}`;
+  return smtpAddress.length <= LONGEST_ADDRESS ? smtpAddress : undefined;
 }
 
 function asciiDomain(domain: string): string {
@@ -101,13 +109,13 @@ function asciiDomain(domain: string): string {
   return /[/\\?#%]/.test(domain) ? "" : domainToASCII(domain);
 }
 
-function isAscii(text: string): boolean {
+export function isAscii(text: string): boolean {
   return !/\P{ASCII}/u.test(text);
 }
 
 function refuse(item: string, field: string): never {
   throw new InputError(
-    `${field} has a bad address: "${printable(shorten(item, 100))}"`,
+    `${field} has a bad address: "${showInvisible(shorten(item, 100))}"`,
     `Write ada@example.com or Ada <ada@example.com>, with commas between addresses. Quote a name that has a comma: "Lovelace, Ada" <ada@example.com>`,
   );
 }

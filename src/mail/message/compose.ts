@@ -1,25 +1,25 @@
 import * as base64 from "nodemailer/lib/base64";
 import MailComposer, { type MailComposerAttachment } from "nodemailer/lib/mail-composer";
-import { detectMimeType, encodeWord } from "nodemailer/lib/mime-funcs";
+import { encodeWord } from "nodemailer/lib/mime-funcs";
 import type MimeNode from "nodemailer/lib/mime-node";
 import type { MimeNodeAddress } from "nodemailer/lib/mime-node";
 import * as quotedPrintable from "nodemailer/lib/qp";
-import { type Mailbox, needsUtf8 } from "./address.js";
+import type { Mailbox } from "./address.js";
 import type { Attachment } from "./attachments.js";
 import { bodyOf } from "./body.js";
+import { encodeHeader, headerAddress } from "./encode-headers.js";
 import type { MessageIdentity } from "./identity.js";
 import type { Mail } from "./mail.js";
+import { mediaTypeOf } from "./media-type.js";
 
 const LINE_LENGTH = 76;
+/** Spam filters mark down a mail that has no To header. */
+const UNDISCLOSED = "To: undisclosed-recipients:;";
 
 /** The message as it is sent. `utf8` says whether the relay takes addresses that are not ASCII. */
 export async function compose(mail: Mail, from: Mailbox, identity: MessageIdentity, utf8: boolean): Promise<Buffer> {
   const { html, text } = await bodyOf(mail);
-  const inHeader = (mailbox: Mailbox): MimeNodeAddress =>
-    // An address that the relay cannot carry is shown as the name of an empty group, as in RFC 6857.
-    utf8 || !needsUtf8(mailbox)
-      ? { name: mailbox.name, address: mailbox.smtpAddress }
-      : { name: mailbox.address, group: [] };
+  const inHeader = (mailbox: Mailbox): MimeNodeAddress => headerAddress(mailbox, utf8);
   const root = new MailComposer({
     from: inHeader(from),
     to: mail.to.map(inHeader),
@@ -29,24 +29,27 @@ export async function compose(mail: Mail, from: Mailbox, identity: MessageIdenti
     subject: mail.subject.includes("=?") ? encodeWord(mail.subject, "B", 52) : mail.subject,
     messageId: identity.messageId,
     date: identity.date,
-    headers: [...mail.headers],
     html: html && withContentIds(html, mail.attachments),
     text,
     attachments: mail.attachments.map(attachmentPart),
     disableFileAccess: true,
     disableUrlAccess: true,
   }).compile();
-  const message = serialize(root);
+  // A user's Message-ID and Date are in `identity` already.
+  const extra = mail.headers.filter(({ key, value }) => value !== "" && !/^(message-id|date)$/i.test(key));
+  const lines = extra.map((header) => encodeHeader(header, utf8));
+  if (mail.to.length + mail.cc.length === 0) lines.push(UNDISCLOSED);
+  const message = [...lines, serialize(root)].join("\r\n");
   return Buffer.from(message.endsWith("\r\n") ? message : `${message}\r\n`);
 }
 
-function attachmentPart({ filename, content, contentType, cid }: Attachment): MailComposerAttachment {
-  const type = contentType ?? detectMimeType(filename);
+function attachmentPart(attachment: Attachment): MailComposerAttachment {
+  const { filename, cid } = attachment;
+  const content = Buffer.from(attachment.content, "base64");
   return {
     filename,
-    content: Buffer.from(content, "base64"),
-    // MIME forbids base64 for these two types, and without it the file would not arrive byte for byte.
-    contentType: /^(message|multipart)\//i.test(type) ? "application/octet-stream" : type,
+    content,
+    contentType: mediaTypeOf(attachment, content),
     contentDisposition: cid ? "inline" : "attachment",
     cid: cid && contentId(cid),
   };

@@ -1,6 +1,7 @@
 import { InputError } from "../../model/errors.js";
 import { isObject } from "../../util/objects.js";
-import { printable, shorten } from "../../util/text.js";
+import { shorten, showInvisible } from "../../util/text.js";
+import { isAscii } from "./address.js";
 
 export interface Header {
   readonly key: string;
@@ -15,10 +16,17 @@ const FIELD_FOR_HEADER = new Map([
   ["reply-to", "replyTo"],
   ["subject", "subject"],
 ]);
-const STRUCTURAL = /^(content-(type|transfer-encoding|disposition)|mime-version|return-path|resent-bcc)$/i;
+const STRUCTURAL = /^(content-(type|transfer-encoding|disposition)|mime-version|resent-bcc)$/i;
 
-/** A header is folded at its spaces, and a line may have 998 characters, the header's name included. */
-const LONGEST_WORD = 900;
+/** RFC 5322, 2.1.1. A header can be folded only at its spaces. */
+export const LONGEST_LINE = 998;
+/** A link in angle brackets, as in RFC 2369, or a bare one. */
+const LINK = /(?<=<)\s*(?:https?|ftp|mailto):[^<>]*(?=>)|\bhttps?:\/\/[^\s<>]+/gi;
+
+/** Whether programs read the value, so that to encode or fold it like prose would break it. */
+export function holdsLink({ key, value }: Header): boolean {
+  return /^list-/i.test(key) || value.search(LINK) !== -1;
+}
 
 export function readHeaders(headers: unknown): Header[] {
   // PHP writes an empty map as [].
@@ -28,16 +36,27 @@ export function readHeaders(headers: unknown): Header[] {
 }
 
 function readHeader(key: string, given: unknown): Header {
-  const fault = (what: string): InputError => new InputError(`the header "${printable(shorten(key, 80))}" ${what}`);
+  const fault = (what: string): InputError => new InputError(`the header "${showInvisible(shorten(key, 80))}" ${what}`);
   if (!/^[!-9;-~]{1,76}$/.test(key)) throw fault("needs a name of at most 76 ASCII characters, with no space or colon");
   const field = FIELD_FOR_HEADER.get(key.toLowerCase());
   if (field) throw fault(`comes from the "${field}" field, and cannot be set in "headers"`);
+  if (/^return-path$/i.test(key))
+    throw fault('is written on delivery; to choose where bounces go, use --bounce-to ("bounceTo")');
   if (STRUCTURAL.test(key)) throw fault('cannot be set in "headers"');
   if (typeof given !== "string" && !Number.isSafeInteger(given)) throw fault("must be text");
-  const value = String(given).trim();
-  if (/[^\P{Cc}\t]/u.test(value)) throw fault("has a line break or a control character in it");
-  if (value.split(" ").some((word) => word.length > LONGEST_WORD)) {
-    throw fault(`has more than ${LONGEST_WORD} characters with no space between them`);
+  const text = String(given).trim();
+  if (/[^\P{Cc}\t]/u.test(text)) throw fault("has a line break or a control character in it");
+  if (/^message-id$/i.test(key) && !isAscii(text)) throw fault("must be ASCII");
+  const value = text.replace(LINK, asciiLink);
+  const longestWord = LONGEST_LINE - `${key}: `.length;
+  if (value.split(" ").some((word) => word.length > longestWord)) {
+    throw fault(`has more than ${longestWord} characters with no space between them`);
   }
   return { key, value };
+}
+
+/** The same link as a URI (RFC 3987, 3.1). One that is a URI already is left exactly as it is, since it may be signed. */
+function asciiLink(link: string): string {
+  const uri = isAscii(link) || !URL.canParse(link) ? link.trim() : new URL(link).href;
+  return uri.replace(/[^!-~]+/g, (text) => encodeURIComponent(Buffer.from(text).toString()));
 }

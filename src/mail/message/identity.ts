@@ -13,7 +13,9 @@ export interface MessageIdentity {
 export function identityOf(job: JobRecord, mail: Mail, from: Mailbox): MessageIdentity {
   const given = (name: string): string | undefined => mail.headers.find(({ key }) => key.toLowerCase() === name)?.value;
   // An id may be as plain as "1". The body is left out: the hash is logged, and would give away a short code in it.
-  const seed = JSON.stringify([job.id, job.createdAt, mail.to, mail.subject]);
+  // The shape of the seed is fixed, so that a repeat keeps its Message-ID across an upgrade.
+  const to = mail.to.map(({ name, address, smtpAddress }) => ({ name, address, route: smtpAddress }));
+  const seed = JSON.stringify([job.id, job.createdAt, to, mail.subject]);
   const hash = createHash("sha256").update(seed).digest("hex").slice(0, 32);
   const id = given("message-id")?.replace(/^<|>$/g, "") || `${hash}@${domainOf(from)}`;
   const due = new Date(Math.max(job.createdAt, job.availableAt ?? 0));

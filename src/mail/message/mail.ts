@@ -1,6 +1,7 @@
 import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../model/errors.js";
 import { isObject } from "../../util/objects.js";
+import { plural } from "../../util/text.js";
 import { type Mailbox, mailboxKey, readMailbox, readMailboxes } from "./address.js";
 import { type Attachment, readAttachments } from "./attachments.js";
 import { type Header, readHeaders } from "./headers.js";
@@ -9,6 +10,8 @@ import { refuseNearMisses } from "./near-misses.js";
 /** A job's data, checked. It holds nothing but text, so it cannot point the sender at a file or a URL. */
 export interface Mail {
   readonly from?: Mailbox;
+  /** The envelope sender, if it is not the usual one. */
+  readonly bounceTo?: Mailbox;
   readonly to: readonly Mailbox[];
   readonly cc: readonly Mailbox[];
   readonly bcc: readonly Mailbox[];
@@ -21,9 +24,22 @@ export interface Mail {
   readonly attachments: readonly Attachment[];
 }
 
-const FIELDS = ["email", "cc", "bcc", "replyTo", "from", "subject", "message", "text", "headers", "attachments"];
+const FIELDS = [
+  "email",
+  "cc",
+  "bcc",
+  "replyTo",
+  "from",
+  "bounceTo",
+  "subject",
+  "message",
+  "text",
+  "headers",
+  "attachments",
+];
 const OTHER_NAMES = { to: "email", html: "message", body: "message", attach: "attachments" };
-const REQUIRED = 'A mail needs "email", "subject", and "message" (HTML) or "text".';
+const MAX_RECIPIENTS = 10_000;
+const REQUIRED = 'A mail needs "email" (or "cc" or "bcc"), "subject", and "message" (HTML) or "text".';
 
 /** Throws an InputError that names the field or address at fault. */
 export function readMail(data: string): Mail {
@@ -32,6 +48,7 @@ export function readMail(data: string): Mail {
   refuseNearMisses(fields, FIELDS, OTHER_NAMES);
   const mail: Mail = {
     from: readMailbox(fields.from, '"from"'),
+    bounceTo: readMailbox(fields.bounceTo, '"bounceTo"'),
     to: readMailboxes(fields.email, '"email"'),
     cc: readMailboxes(fields.cc, '"cc"'),
     bcc: readMailboxes(fields.bcc, '"bcc"'),
@@ -42,8 +59,15 @@ export function readMail(data: string): Mail {
     headers: readHeaders(fields.headers),
     attachments: readAttachments(fields.attachments),
   };
+  const recipients = mail.to.length + mail.cc.length + mail.bcc.length;
+  if (recipients > MAX_RECIPIENTS) {
+    throw new InputError(
+      `the mail has ${plural(recipients, "recipient")}, and the limit is ${plural(MAX_RECIPIENTS, "recipient")}`,
+      "Split the list, or give each recipient a mail of their own with --csv.",
+    );
+  }
   const missing = [
-    mail.to.length === 0 && '"email"',
+    recipients === 0 && '"email"',
     !mail.subject && '"subject"',
     !mail.message && !mail.text && '"message" or "text"',
   ].filter(Boolean);

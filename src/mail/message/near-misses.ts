@@ -1,7 +1,7 @@
 import type { Fields } from "../../codec/fields.js";
 import { InputError } from "../../model/errors.js";
 import { nearest } from "../../util/nearest.js";
-import { printable, shorten } from "../../util/text.js";
+import { shorten, showInvisible } from "../../util/text.js";
 
 /**
  * Applications keep fields of their own in a job's data, so an unknown one is left alone. But one that was surely
@@ -13,6 +13,6 @@ export function refuseNearMisses(fields: Fields, known: readonly string[], other
     if (!couldBeContent || known.includes(name)) continue;
     const typed = name.toLowerCase().replace(/[\s_-]/g, "");
     const meant = Object.hasOwn(otherNames, typed) ? otherNames[typed] : nearest(typed, known, 1);
-    if (meant) throw new InputError(`unknown field "${printable(shorten(name, 40))}"; did you mean "${meant}"?`);
+    if (meant) throw new InputError(`unknown field "${showInvisible(shorten(name, 40))}"; did you mean "${meant}"?`);
   }
 }

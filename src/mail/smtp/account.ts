@@ -1,20 +1,28 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { messageOf, SettingsError } from "../../model/errors.js";
-import { MINUTE } from "../../util/duration.js";
+import { MINUTE, SECOND } from "../../util/duration.js";
 import { onPossiblePipe } from "../../util/pipes.js";
 import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
-import type { MailSetting, MailSettings } from "../settings.js";
+import { hideSecrets, wireForms } from "../secrets.js";
+import { type MailSetting, type MailSettings, relayName } from "../settings.js";
 import { replyIn, SmtpConnection } from "./connection.js";
 import { OAuthTokens } from "./oauth.js";
+import { plainResponse } from "./sasl.js";
 
-const LONGEST_SET_UP = MINUTE;
+/** RFC 5321, 4.5.3.2.1: a busy relay may take this long to greet. */
+const LONGEST_GREETING = 5 * MINUTE;
+/** Someone is watching a check, so it gives up sooner than a run. */
+const LONGEST_GREETING_IN_CHECK = 45 * SECOND;
+/** A longer value is a key that was pasted in place of its path. */
+const LONGEST_QUOTED_PATH = 300;
+const TLS_WORDS = { implicit: "over TLS", starttls: "with STARTTLS", none: "without encryption" };
 
 /** The relay was reached, and said no to the login. */
 export class LoginError extends Error {}
 
-/** The settings put to use: their files read, and their secrets kept. Throws a SettingsError for an unusable file. */
+/** Opens logged-in connections for one account. Throws a SettingsError if a file in its settings is unusable. */
 export class SmtpAccount {
   readonly settings: MailSettings;
   readonly sign: Signer | undefined;
@@ -28,27 +36,54 @@ export class SmtpAccount {
     this.#ca = caFile && this.#load("SMTP_CA_FILE", caFile, certificatesIn);
     this.sign = dkim && this.#load("SMTP_DKIM_KEY_FILE", dkim.keyFile, (pem) => dkimSigner(dkim, pem));
     if (login && "password" in login) this.#password = { user: login.user, pass: login.password };
-    else if (login) this.#tokens = new OAuthTokens(login);
+    else if (login) this.#tokens = new OAuthTokens(login, settings.envFile);
   }
 
   /** In every form in which a server has seen them, and so could say them back. */
   get secrets(): string[] {
-    if (!this.#password) return this.#tokens?.secrets.filter((secret) => secret !== undefined) ?? [];
-    const { user, pass } = this.#password;
-    return [pass, ...[pass, `\0${user}\0${pass}`].map((text) => Buffer.from(text).toString("base64"))];
+    const login = this.#password ? [plainResponse(this.#password.user, this.#password.pass)] : [];
+    return [...this.settings.secrets, ...(this.#tokens?.secrets ?? [])].flatMap(wireForms).concat(login);
   }
 
   /** A connection that is ready for mail. */
-  async connect(cancel?: AbortSignal): Promise<SmtpConnection> {
-    // One deadline for it all: a relay that trickles bytes never trips a timeout on silence.
+  connect(cancel?: AbortSignal): Promise<SmtpConnection> {
+    return this.#connect(LONGEST_GREETING, "no greeting within 5 minutes", cancel);
+  }
+
+  /** Connects, logs in and says goodbye. Resolves to a description of the account that holds no secret. */
+  async check(): Promise<string> {
+    const connection = await this.#connect(
+      LONGEST_GREETING_IN_CHECK,
+      "no greeting within 45 seconds; a run waits 5 minutes",
+    );
+    await connection.quit();
+    const { tls, login, from, bounceTo, dkim, secrets } = this.settings;
+    const findings = [
+      `connected to ${relayName(this.settings)} ${TLS_WORDS[tls]}`,
+      login && `logged in as ${hideSecrets(login.user, secrets)}`,
+      from && `sending as ${hideSecrets(from.address, secrets)}`,
+      bounceTo && `bounces go to ${hideSecrets(bounceTo.address, secrets)}`,
+      dkim && `signing for ${hideSecrets(dkim.domain, secrets)}`,
+    ];
+    return findings.filter(Boolean).join(", ");
+  }
+
+  async #connect(greetingLimit: number, noGreeting: string, cancel?: AbortSignal): Promise<SmtpConnection> {
+    const connection = new SmtpConnection(this.settings, this.#ca);
+    // Each step has a deadline, since a relay that trickles bytes never trips a timeout on silence.
     const setUp = new AbortController();
-    const deadline = setTimeout(() => setUp.abort(new Error("no answer within a minute")), LONGEST_SET_UP);
+    let deadline: NodeJS.Timeout | undefined;
+    const within = (limit: number, complaint = "no answer within a minute"): AbortSignal => {
+      clearTimeout(deadline);
+      deadline = setTimeout(() => setUp.abort(new Error(complaint)), limit);
+      return setUp.signal;
+    };
     const abort = (): void => setUp.abort(cancel?.reason);
     cancel?.addEventListener("abort", abort);
-    const connection = new SmtpConnection(this.settings, this.#ca);
     try {
-      await connection.greet(setUp.signal);
-      await this.#logIn(connection, setUp.signal);
+      await connection.open(within(MINUTE));
+      await connection.greet(within(greetingLimit, noGreeting));
+      await this.#logIn(connection, within(MINUTE));
       return connection;
     } catch (error) {
       connection.destroy();
@@ -73,8 +108,8 @@ export class SmtpAccount {
     try {
       return use(decodeText(onPossiblePipe(() => readFileSync(path))));
     } catch (error) {
-      // A key pasted in place of its path must not be quoted back.
-      const fault = path.includes("-----") ? "it must be the path of a file" : messageOf(error);
+      const isKey = path.includes("-----") || path.length > LONGEST_QUOTED_PATH;
+      const fault = isKey ? "it must be the path of a file" : hideSecrets(messageOf(error), this.settings.secrets);
       throw new SettingsError(
         `${name} cannot be used: ${fault}`,
         `Correct the file, or ${name} in ${this.settings.envFile}`,

@@ -24,6 +24,7 @@ import { Pool } from "./pool.js";
 /** One attempt at one job. */
 export interface Delivery {
   readonly mail: Mail;
+  /** The envelope sender. The From header is `mail.from`. */
   readonly from: Mailbox;
   readonly tally: RecipientResults;
   readonly signal: AbortSignal;
@@ -117,11 +118,12 @@ export class SmtpClient {
   ): Promise<Buffer | undefined> {
     const { settings, sign } = this.account;
     if (!utf8) {
-      if (needsUtf8(from)) tally.ruleOpen(judgeUnsendable(from, settings));
+      for (const sender of [from, mail.from ?? from].filter(needsUtf8))
+        tally.ruleOpen(judgeUnsendable(sender, settings));
       for (const recipient of tally.open.filter(needsUtf8)) tally.rule(recipient, unreachable(recipient, settings));
       if (tally.open.length === 0) return undefined;
     }
-    const unsigned = await compose(mail, from, tally.identity, utf8);
+    const unsigned = await compose(mail, mail.from ?? from, tally.identity, utf8);
     const message = sign ? await sign(unsigned) : unsigned;
     if (message.length <= largestMessage) return message;
     const sizes = `${megabytes(message.length)} once encoded, and ${relayName(settings)} takes ${megabytes(largestMessage)}`;

@@ -1,11 +1,11 @@
+import { isAscii } from "node:buffer";
 import { connect, type Socket } from "node:net";
 import { Readable } from "node:stream";
-import SMTPConnection, {
-  type SMTPConnectionCustomAuthContext,
-  type SMTPConnectionEnvelope,
-} from "nodemailer/lib/smtp-connection";
+import SMTPConnection, { type SMTPConnectionEnvelope } from "nodemailer/lib/smtp-connection";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import type { MailSettings } from "../settings.js";
+import { heloName } from "./helo.js";
+import { sendBearer, sendPassword } from "./sasl.js";
 
 /** The relay's reply to one step of a mail, other than yes. */
 export interface Refusal {
@@ -49,41 +49,50 @@ export class SmtpConnection {
   utf8 = false;
   largestMessage = Number.POSITIVE_INFINITY;
   #interrupt: ((error: unknown) => void) | undefined;
+  #hasUtf8Headers = false;
   #used = false;
   #carriedMail = false;
   #needsReset = false;
 
-  constructor({ host, port, tls, helo }: MailSettings, ca: string | undefined) {
+  constructor(settings: MailSettings, ca: string | undefined) {
+    const { host, port, tls } = settings;
     // Our own socket: the host is looked up as by any other program, /etc/hosts first, and we can see it close.
     this.#socket = connect({ host, port, noDelay: true, autoSelectFamilyAttemptTimeout: 2 * SECOND });
     this.#smtp = new SMTPConnection({
       connection: this.#socket,
       host,
       port,
-      name: helo,
+      name: heloName(settings),
       secure: tls === "implicit",
       requireTLS: tls === "starttls",
       ignoreTLS: tls === "none",
       tls: { ca, rejectUnauthorized: true },
+      // The caller's signal sets the real limits on these two.
+      connectionTimeout: LONGEST_SILENCE,
+      greetingTimeout: LONGEST_SILENCE,
       socketTimeout: LONGEST_SILENCE,
       socketCloseTimeout: LONGEST_GOODBYE,
-      customAuth: { BEARER: sendBearer },
+      customAuth: { BEARER: sendBearer, PLAIN: sendPassword },
     });
+    declareUtf8(this.#smtp, () => this.#hasUtf8Headers);
     this.closed = new Promise((resolve) => this.#socket.once("close", () => resolve()));
     const interrupt = (error: unknown): void => this.#interrupt?.(error);
     this.#socket.on("error", interrupt);
     this.#smtp.on("error", interrupt);
-    // Deferred, as a callback with the relay's last words may follow in the same tick.
-    this.#smtp.on("end", () => queueMicrotask(() => interrupt(new Error("Connection closed unexpectedly"))));
+    // Deferred, as a callback with the relay's last words may follow, a few promises later.
+    this.#smtp.on("end", () => setImmediate(() => interrupt(new Error("Connection closed unexpectedly"))));
   }
 
   get isOpen(): boolean {
     return !this.#smtp.destroyed && !this.#socket.destroyed;
   }
 
-  /** Waits for the connection, the greeting and TLS. */
-  async greet(signal: AbortSignal): Promise<void> {
+  async open(signal: AbortSignal): Promise<void> {
     await this.#step(signal, (done) => this.#socket.once("connect", done));
+  }
+
+  /** Waits for the greeting and TLS. */
+  async greet(signal: AbortSignal): Promise<void> {
     await this.#step(signal, (done) => this.#smtp.connect(done));
     const extensions = this.#smtp.lastServerResponse || "";
     this.utf8 = /^250[ -]SMTPUTF8\b/im.test(extensions);
@@ -96,8 +105,9 @@ export class SmtpConnection {
   }
 
   async send(from: string, to: readonly string[], message: Buffer, signal: AbortSignal): Promise<SendResult> {
+    this.#hasUtf8Headers = this.utf8 && !isAscii(message.subarray(0, message.indexOf("\r\n\r\n")));
     // nodemailer notes each recipient's fate on the envelope, and leaves it there when the send fails.
-    const envelope: Partial<SMTPConnectionEnvelope> = { from, to: [...to] };
+    const envelope: Partial<SMTPConnectionEnvelope> = { from, to: [...to], use8BitMime: this.#hasUtf8Headers };
     const body = streamOf(message);
     const reused = this.#used;
     this.#used = true;
@@ -193,9 +203,13 @@ function streamOf(message: Buffer): Readable {
   });
 }
 
-async function sendBearer({ auth, sendCommand }: SMTPConnectionCustomAuthContext): Promise<void> {
-  let reply = await sendCommand(`AUTH XOAUTH2 ${auth.credentials.pass}`);
-  // A refusal comes as a challenge, and the real reply follows an empty line.
-  if (reply.status === 334) reply = await sendCommand("");
-  if (reply.status !== 235) throw new Error("The token was refused");
+/**
+ * RFC 6531, 3.4 asks for SMTPUTF8 whenever a header has UTF-8 in it. nodemailer looks only at the envelope and has no
+ * option for the parameter, so it is added to the command on its way out.
+ */
+function declareUtf8(smtp: SMTPConnection, isNeeded: () => boolean): void {
+  const internals = smtp as unknown as { _sendCommand(command: string, logged?: string): void };
+  const send = internals._sendCommand.bind(smtp);
+  internals._sendCommand = (command, logged): void =>
+    send(isNeeded() && /^MAIL FROM:<[^>]*>(?!.* SMTPUTF8)/.test(command) ? `${command} SMTPUTF8` : command, logged);
 }

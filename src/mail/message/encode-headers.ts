@@ -1,0 +1,53 @@
+// nodemailer treats every header that it does not know as prose. That breaks the links and addresses in them.
+import { encodeWord, foldLines } from "nodemailer/lib/mime-funcs";
+import MimeNode, { type MimeNodeAddress } from "nodemailer/lib/mime-node";
+import { isAscii, type Mailbox, needsUtf8, readMailboxes } from "./address.js";
+import { type Header, holdsLink, LONGEST_LINE } from "./headers.js";
+
+const ADDRESS_HEADER =
+  /^(sender|resent-(from|sender|to|cc)|(disposition-notification|return-receipt|errors|mail-followup|mail-reply)-to)$/i;
+const NON_ASCII_WORDS = /(?<![^ (),<>])[^ (),<>]*\P{ASCII}[^ (),<>]*(?: +[^ (),<>]*\P{ASCII}[^ (),<>]*)*/gu;
+
+/** An address that the relay cannot carry is shown as the name of an empty group, as in RFC 6857. */
+export function headerAddress(mailbox: Mailbox, utf8: boolean): MimeNodeAddress {
+  return utf8 || !needsUtf8(mailbox)
+    ? { name: mailbox.name, address: mailbox.smtpAddress }
+    : { name: mailbox.address, group: [] };
+}
+
+/** A user's header as it is sent, folded. It is ASCII unless `utf8` says that the relay takes more. */
+export function encodeHeader(header: Header, utf8: boolean): string {
+  const { key, value } = header;
+  if (holdsLink(header)) return foldBetweenLinks(key, value.replace(NON_ASCII_WORDS, encodeWords));
+  const mailboxes = ADDRESS_HEADER.test(key) && !isAscii(value) ? mailboxesIn(value) : undefined;
+  const encoded = mailboxes
+    ? MimeNode.encodeHeaderValue(
+        "To",
+        mailboxes.map((mailbox) => headerAddress(mailbox, utf8)),
+      )
+    : MimeNode.encodeHeaderValue(key, value);
+  const line = `${key}: ${utf8 ? encoded : encoded.replace(NON_ASCII_WORDS, encodeWords)}`;
+  return foldLines(line, 76);
+}
+
+function encodeWords(text: string): string {
+  return encodeWord(text, "B", 52);
+}
+
+/** Some mail clients miss a link that is not on the header's first line, so a line is broken only when it is full. */
+function foldBetweenLinks(key: string, value: string): string {
+  const lines = [`${key}:`];
+  for (const word of value.split(/ +/)) {
+    const line = lines.pop() as string;
+    lines.push(...(line.length + 1 + word.length > LONGEST_LINE ? [line, ` ${word}`] : [`${line} ${word}`]));
+  }
+  return lines.join("\r\n");
+}
+
+function mailboxesIn(value: string): Mailbox[] | undefined {
+  try {
+    return readMailboxes(value, "");
+  } catch {
+    return undefined;
+  }
+}
