@@ -7,8 +7,8 @@ const COST = { N: 2 ** 15, maxmem: 64 * MEGABYTE };
 const BYTES = 3;
 
 /**
- * Others can read the digest, and the password is the only part of it that they may not know. So each guess is made
- * slow, and the digest is so short that it cannot confirm one: it need only differ from the one before.
+ * Tells a run that the settings have changed. Other users can read the digest and could use it to guess the password,
+ * so it is slow to compute, and too short to confirm a guess.
  */
 export function settingsDigest(variables: Variables): Promise<string> {
   const values = JSON.stringify(MAIL_SETTINGS.map((name) => variables[name] ?? ""));

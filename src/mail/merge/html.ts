@@ -6,12 +6,12 @@ import { wrapFilters } from "./values.js";
 const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" };
 const MARKS = Object.keys(ENTITIES);
 const ESCAPES = Object.values(ENTITIES);
-/** Unicode's noncharacters begin here. While a filter edits HTML, one stands for each escape, which so stays whole. */
-const FIRST_STAND_IN = 0xfdd0;
+/** Unicode's noncharacters begin here. While a filter edits HTML, each entity is one of them, so it is not cut. */
+const FIRST_PLACEHOLDER = 0xfdd0;
 /** The filters that give markup when they are given markup. Any other works on the text, and gives text. */
 const EDITS =
   /^(default|[lr]?strip|squish|normalize|append|prepend|upcase|downcase|capitalize|replace|remove|truncate|slice|split|join)/;
-/** All but those that only pass values on, or pick them from a list. */
+/** Every filter except those that only pass values on, or pick them from a list. */
 const ALTERS = /^(?!raw|first|last|reverse|sort|uniq|compact|concat|push|pop|shift|unshift|sample)/;
 const SEARCHES = /^(replace|remove|split)/;
 
@@ -47,13 +47,13 @@ function editHtml(apply: (args: unknown[]) => unknown, args: unknown[], name: st
   const pack = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(pack);
     const isText = typeof value === "string" || value instanceof Html;
-    return isText ? replaceEscapes(toHtml(value), (index) => String.fromCharCode(FIRST_STAND_IN + index)) : value;
+    return isText ? replaceEscapes(toHtml(value), (index) => String.fromCharCode(FIRST_PLACEHOLDER + index)) : value;
   };
   const unpack = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(unpack);
     if (typeof value !== "string") return value;
     return new Html(
-      value.replace(/[\ufdd0-\ufdd4]/g, (mark) => ESCAPES[mark.charCodeAt(0) - FIRST_STAND_IN] as string),
+      value.replace(/[\ufdd0-\ufdd4]/g, (mark) => ESCAPES[mark.charCodeAt(0) - FIRST_PLACEHOLDER] as string),
     );
   };
   // As in `split: "<br>"`. What is searched for never reaches the result.

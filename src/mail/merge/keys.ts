@@ -26,7 +26,10 @@ export function keyMaker(source: string, sheet: Sheet, isMail: boolean): Templat
   const keyOfEmptyRow = render({ number: 0, cells: [], width: 0 });
   const mayBeAddress = sheet.columns.map((name) => isRecipientColumn(name) || (isMail && used.includes(name)));
   return (row) => {
-    const key = render({ ...row, cells: row.cells.map((cell, at) => (mayBeAddress[at] ? oneSpelling(cell) : cell)) });
+    const key = render({
+      ...row,
+      cells: row.cells.map((cell, at) => (mayBeAddress[at] ? normalizeAddress(cell) : cell)),
+    });
     if (key === keyOfEmptyRow) throw new InputError("the cells that --key uses are empty", ADVICE);
     if (key.length > MAX_NAME_LENGTH) throw new InputError(`--key comes to more than ${MAX_NAME_LENGTH} characters`);
     return key;
@@ -34,7 +37,7 @@ export function keyMaker(source: string, sheet: Sheet, isMail: boolean): Templat
 }
 
 /** The same text for every spelling of a mailbox. Any other cell stays as it is. */
-function oneSpelling(cell: string): string {
+function normalizeAddress(cell: string): string {
   try {
     const mailbox = hasAddress(cell) && readMailbox(cell, "--key");
     return mailbox ? mailboxKey(mailbox) : cell;

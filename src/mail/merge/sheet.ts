@@ -39,8 +39,8 @@ export function readSheet(file: CsvFile, expectation: Expectation): Sheet {
   if (!canBeHeader(header)) throw fault(header, "this is data, where the header should be", HEADER_ADVICE);
   const repeated = firstRepeat(sheet.columns);
   if (repeated) throw fault(header, `two columns are named ${shorten(repeated, 80)}`, "Rename one of them.");
-  const swallower = body.find((row) => holdsOtherRows(row, header, delimiter, expectation));
-  if (swallower) throw fault(swallower, "a stray quotation mark joins this row to those below it", QUOTE_ADVICE);
+  const joinedRow = body.find((row) => holdsOtherRows(row, header, delimiter, expectation));
+  if (joinedRow) throw fault(joinedRow, "a stray quotation mark joins this row to those below it", QUOTE_ADVICE);
   const isGuess = expectedNames(header, rows, expectation) === 0;
   if (isGuess && delimiter === "," && readsLikeTitle(text, header, body)) {
     throw fault(header, TITLE_OR_HEADER, "Remove the title, or the spaces after the header's commas.");

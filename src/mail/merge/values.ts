@@ -7,7 +7,7 @@ import { shorten } from "../../util/text.js";
 type Wrapper = (apply: (args: unknown[]) => unknown, args: unknown[], name: string) => unknown;
 
 const ARITHMETIC = /^(abs|at_least|at_most|ceil|divided_by|floor|minus|modulo|plus|round|times|to_integer)$/;
-/** A double holds this many digits. Those beyond are noise, as in 3.3000000000000003. */
+/** A double holds this many digits. Further digits are noise, as in 3.3000000000000003. */
 const DIGITS = 15;
 const PLAIN_NUMBER = /^[-+]?(\d+(\.\d+)?|\.\d+)$/;
 /** A number or a date in any notation: digits, and no letters. */
@@ -18,15 +18,15 @@ const WORDED_DATE = new RegExp(String.raw`^(?:(\d\d?)[ -]${MONTH}[ -]|${MONTH} (
 
 export const OPERATORS: Operators = {
   ...defaultOperators,
-  ...adapt(["==", "!="], (left, right) => [likeFor(left, right), likeFor(right, left)]),
-  ...adapt(["<", "<=", ">", ">="], inOrder),
+  ...adapt(["==", "!="], (left, right) => [coerceToMatch(left, right), coerceToMatch(right, left)]),
+  ...adapt(["<", "<=", ">", ">="], comparable),
 };
 
 export function readValuesStrictly(engine: Liquid): void {
   wrapFilters(engine, ARITHMETIC, (apply, args) =>
-    tidy(apply(args.map((arg) => (typeof arg === "boolean" ? arg : numberIn(arg))))),
+    roundResult(apply(args.map((arg) => (typeof arg === "boolean" ? arg : numberIn(arg))))),
   );
-  engine.registerFilter("sum", (items) => tidy([items].flat().reduce((sum, item) => sum + numberIn(item), 0)));
+  engine.registerFilter("sum", (items) => roundResult([items].flat().reduce((sum, item) => sum + numberIn(item), 0)));
   wrapFilters(engine, /^date/, (apply, [value, ...options], name) => {
     const text = toValue(value);
     if (typeof text !== "string" || /^(now|today|\d{10}|)$/.test(text)) return apply([value, ...options]);
@@ -56,7 +56,7 @@ function numberIn(value: unknown): number {
   throw new Error(`"${shorten(text, 40)}" is not a plain number of up to ${DIGITS} digits, such as 1234.5`);
 }
 
-function tidy(result: unknown): number {
+function roundResult(result: unknown): number {
   if (!Number.isFinite(result)) throw new Error("it divides by zero");
   return Number.isInteger(result) ? Number(result) : Number(Number(result).toPrecision(DIGITS));
 }
@@ -72,12 +72,12 @@ function dayIn(text: string): { text: string; midnight: Date } {
 }
 
 /** `value` as a number, if it is figures and is compared with a number. */
-function likeFor(value: unknown, other: unknown): unknown {
+function coerceToMatch(value: unknown, other: unknown): unknown {
   const text = toValue(value);
   return typeof toValue(other) === "number" && typeof text === "string" && FIGURES.test(text) ? numberIn(text) : value;
 }
 
-function inOrder(...pair: unknown[]): unknown[] {
+function comparable(...pair: unknown[]): unknown[] {
   const values = pair.map(toValue);
   // An empty cell is neither more nor less than anything.
   if (values.includes("")) return [Number.NaN, Number.NaN];
@@ -101,7 +101,7 @@ class NumericCaseTag extends CaseTag {
     this.value.value = function* (...how): Generator<unknown, unknown> {
       const value = yield evaluate(...how);
       const isNamedAsText = whens.some((token) => "content" in token && token.content === value);
-      return isNamedAsText ? value : likeFor(value, 0);
+      return isNamedAsText ? value : coerceToMatch(value, 0);
     };
   }
 }

@@ -7,7 +7,7 @@ export interface Body {
 
 const TAGS = [
   /<\/[a-z][a-z\d]*\s*>|<!--|<!doctype\s/,
-  // Those that are often left unclosed.
+  // Tags that are often left unclosed.
   /<(?:p|[bh]r|li|t[dhr]|table|center|body|html)\s*\/?>/,
   /<(?:[abipu]|[bh]r|h[1-6]|[ou]l|li|t[dhr]|img|div|span|pre|font|table|body|html)\s+[\w:-]+\s*=[^<>]*>/,
 ];
@@ -21,7 +21,7 @@ let converter: Promise<typeof import("./html-text.js")> | undefined;
 export async function bodyOf({ message, text }: Mail): Promise<Body> {
   if (message === undefined) return { text };
   if (MARKUP.test(message)) return { html: message, text: text ?? (await textOf(message)) };
-  // Entities stand, since the field is HTML: a mail merge writes them for the values it puts in.
+  // Entities are kept, since the field is HTML and a mail merge escapes the values that it puts in.
   const escaped = message
     .replace(/&(?!#?\w+;)/g, "&amp;")
     .replaceAll("<", "&lt;")

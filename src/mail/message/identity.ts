@@ -3,7 +3,7 @@ import type { JobRecord } from "../../model/job.js";
 import { domainOf, type Mailbox } from "./address.js";
 import type { Mail } from "./mail.js";
 
-/** The headers by which a reader knows a repeat for the same mail. */
+/** The headers by which a mail client recognises a duplicate. */
 export interface MessageIdentity {
   readonly messageId: string;
   readonly date: string;

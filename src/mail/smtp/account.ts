@@ -19,7 +19,7 @@ const LONGEST_GREETING_IN_CHECK = 45 * SECOND;
 const LONGEST_QUOTED_PATH = 300;
 const TLS_WORDS = { implicit: "over TLS", starttls: "with STARTTLS", none: "without encryption" };
 
-/** The relay was reached, and said no to the login. */
+/** The relay was reached, and refused the login. */
 export class LoginError extends Error {}
 
 /** Opens logged-in connections for one account. Throws a SettingsError if a file in its settings is unusable. */
@@ -50,7 +50,7 @@ export class SmtpAccount {
     return this.#connect(LONGEST_GREETING, "no greeting within 5 minutes", cancel);
   }
 
-  /** Connects, logs in and says goodbye. Resolves to a description of the account that holds no secret. */
+  /** Connects, logs in and quits. Resolves to a description of the account that holds no secret. */
   async check(): Promise<string> {
     const connection = await this.#connect(
       LONGEST_GREETING_IN_CHECK,

@@ -7,7 +7,7 @@ import type { MailSettings } from "../settings.js";
 import { heloName } from "./helo.js";
 import { sendBearer, sendPassword } from "./sasl.js";
 
-/** The relay's reply to one step of a mail, other than yes. */
+/** The relay's 4xx or 5xx reply to one step of a mail. */
 export interface Refusal {
   readonly stage: "sender" | "recipient" | "message";
   readonly reply: string;
@@ -22,13 +22,13 @@ export interface Disconnection {
 
 export type SmtpFailure = Refusal | Disconnection;
 
-/** What became of one message. */
+/** The result of sending one message. */
 export interface SendResult {
-  /** By recipient. Whoever is not in it has the mail. */
+  /** By recipient. The relay accepted the mail for everyone else. */
   readonly failures: ReadonlyMap<string, SmtpFailure>;
-  /** The reply to the final dot, if that was a yes. */
+  /** The reply to the final dot, if the relay accepted the message. */
   readonly receipt?: string;
-  /** The fault may lie in the connection's age, so the message should go again on a new one. Nobody has it. */
+  /** A reused connection may be at fault. Nobody has the message, so it should be sent again on a new connection. */
   readonly stale?: boolean;
 }
 
@@ -36,7 +36,7 @@ export type Credentials = { user: string; pass: string } | { bearer: string };
 
 /** RFC 5321, 4.5.3.2.6. A client that gives up sooner on the reply to the final dot sends duplicates. */
 const LONGEST_SILENCE = 10 * MINUTE;
-const LONGEST_GOODBYE = SECOND;
+const LONGEST_QUIT = SECOND;
 const SLICE_BYTES = 64 * 1024;
 const STAGES: Record<string, Refusal["stage"]> = { "MAIL FROM": "sender", "RCPT TO": "recipient" };
 
@@ -71,7 +71,7 @@ export class SmtpConnection {
       connectionTimeout: LONGEST_SILENCE,
       greetingTimeout: LONGEST_SILENCE,
       socketTimeout: LONGEST_SILENCE,
-      socketCloseTimeout: LONGEST_GOODBYE,
+      socketCloseTimeout: LONGEST_QUIT,
       customAuth: { BEARER: sendBearer, PLAIN: sendPassword },
     });
     declareUtf8(this.#smtp, () => this.#hasUtf8Headers);
@@ -125,15 +125,15 @@ export class SmtpConnection {
       // After a refused sender, what the relay says to the recipients is only that they are out of turn.
       const failures = failure.stage === "sender" ? new Map<string, SmtpFailure>() : refusedRecipients(envelope);
       for (const recipient of to) if (!failures.has(recipient)) failures.set(recipient, failure);
-      const stale = reused && !signal.aborted && (resetFailed || this.#showsAge(failure, envelope));
+      const stale = reused && !signal.aborted && (resetFailed || this.#looksStale(failure, envelope));
       return { failures, stale };
     }
   }
 
-  /** Resolves once the relay has let go too, so that it no longer counts this connection against its limit. */
+  /** Resolves once the relay has closed its side too, so that it no longer counts this connection against its limit. */
   async quit(): Promise<void> {
     if (this.isOpen) this.#smtp.quit();
-    const deadline = setTimeout(() => this.destroy(), LONGEST_GOODBYE);
+    const deadline = setTimeout(() => this.destroy(), LONGEST_QUIT);
     await this.closed;
     clearTimeout(deadline);
   }
@@ -143,7 +143,7 @@ export class SmtpConnection {
     this.#socket.destroy();
   }
 
-  #showsAge(failure: SmtpFailure, { accepted = [] }: Partial<SMTPConnectionEnvelope>): boolean {
+  #looksStale(failure: SmtpFailure, { accepted = [] }: Partial<SMTPConnectionEnvelope>): boolean {
     if (failure.stage === "broken") return accepted.length === 0;
     if (/^421|too many (messages|mails).* (connection|session)/i.test(failure.reply)) return true;
     return failure.stage === "sender" && this.#carriedMail;
@@ -176,7 +176,7 @@ export function replyIn(error: unknown): string | undefined {
 /** In words, even for a host with several addresses, where Node's error has no message of its own. */
 export function causeOf(error: unknown): string {
   if (error instanceof AggregateError) return causeOf(error.errors[0]);
-  // The message of an OpenSSL error is a line of its source code's whereabouts; `reason` is the readable part.
+  // The message of an OpenSSL error is a file name and line number in its source; `reason` is the readable part.
   const { library, reason, message } = Object(error);
   return library ? `TLS failed: ${reason}` : String(message ?? error);
 }

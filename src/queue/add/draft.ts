@@ -65,7 +65,7 @@ export function draftPayload(text: string, fields: unknown, options: AddOptions,
   return withOptions(checked({ ...readPayload(text, fields, defaults), id: defaults.id }, to), options);
 }
 
-/** An element of a batch, of either shape. One from a backup is restored as it was, even if it could never run. */
+/** An element of a batch, as a job or a raw payload. A job from a backup is restored as it was, even if it cannot run. */
 export function draftEntry(text: string, fields: unknown, options: AddOptions, to: Destination): JobRecord {
   const defaults = defaultsFor(to);
   const job = readEntry(text, fields, defaults);
