@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -26,6 +26,7 @@ const COMMON = {
 rmSync("dist", { recursive: true, force: true });
 await Promise.all([buildLibrary(), buildCommand()]);
 saveBytecode();
+writeCommandForTasks();
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "--emitDeclarationOnly", "--noCheck"], {
   stdio: "inherit",
 });
@@ -63,6 +64,13 @@ function buildCommand() {
     banner: { js: '(function (require, __filename) {"use strict";' },
     footer: { js: "})" },
   });
+}
+
+/** Tasks have this folder on their PATH, since cron's PATH may lead neither to jobq nor to a Node that can run it. */
+function writeCommandForTasks() {
+  mkdirSync("dist/commands");
+  const script = `#!/bin/sh\nexec "\${JOBQ_NODE:-node}" "\${0%/*}/../../bin/jobq.js" "$@"\n`;
+  writeFileSync("dist/commands/jobq", script, { mode: 0o755 });
 }
 
 /** V8 compiles a function when it is first called, so the usual commands are run once, each adding to the bytecode. */

@@ -1,8 +1,8 @@
-// Installs jobq outside the checkout, the two ways that users can, and uses each install. `.ci/run` runs this.
+// Installs jobq outside the checkout, each way that users can, and uses each install. `.ci/run` runs this.
 // It is no part of `npm test`, because installing needs a package registry.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -78,10 +78,37 @@ async function fromGit() {
   await sendsMail(join(prefix, "bin/jobq"));
 }
 
+/** The README's own line, in a fresh clone that is then deleted. Run twice, it is also the upgrade. */
+async function fromReadme() {
+  const line = /^npm .*--global.*$/m.exec(readFileSync(join(ROOT, "README.md"), "utf8"))?.[0];
+  assert.ok(line, "the README has no install line");
+  const [clone, prefix] = [join(scratch, "clone"), join(scratch, "readme")];
+  execFileSync("git", ["clone", "--quiet", ROOT, clone]);
+  const env = { ...process.env, npm_config_prefix: prefix, npm_config_loglevel: "error" };
+  const install = () => execFileSync("sh", ["-c", line], { cwd: clone, env, stdio: ["ignore", "ignore", "inherit"] });
+  install();
+  const manifest = JSON.parse(readFileSync(join(clone, "package.json"), "utf8"));
+  writeFileSync(join(clone, "CHANGELOG.md"), `A later commit of ${manifest.version}`);
+  install();
+  rmSync(clone, { recursive: true });
+  const installed = join(prefix, "lib/node_modules/jobq");
+  assert.match(
+    readFileSync(join(installed, "CHANGELOG.md"), "utf8"),
+    /^A later commit/,
+    "the upgrade kept the old copy",
+  );
+  await sendsMail(join(prefix, "bin/jobq"));
+  execFileSync(join(installed, "dist/commands/jobq"), ["--version"]);
+  npm(scratch, "uninstall", "--global", "--prefix", prefix, "jobq");
+  assert.ok(!existsSync(installed), "the uninstall left jobq in place");
+}
+
 async function main() {
   try {
     await fromTarball();
     console.log("The packed tarball installs, sends a mail, and loads through import and require.");
+    await fromReadme();
+    console.log("The README's install outlives its clone, upgrades and uninstalls.");
     await fromGit();
     console.log("The git URL installs globally and sends a mail.");
   } finally {

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
-import { createRequire } from "node:module";
-import { join } from "node:path";
+import { basename, isAbsolute, join } from "node:path";
 import { type ChosenQueue, flagWords } from "../../config/chosen-queue.js";
 import { UsageError } from "../../model/errors.js";
 import { shellWord } from "../../util/text.js";
+import { type Launcher, stableLauncher } from "./launcher.js";
 
 /** Vixie cron keeps no more of a command than this many bytes. */
 const LONGEST_COMMAND = 998;
@@ -13,7 +13,8 @@ export function cronLine(schedule: string, chosen: ChosenQueue): string {
   const log = cronWord(logOf(chosen));
   // In a subshell, so that the umask keeps the log private without reaching the files that tasks write.
   const prepare = `(umask 077; /bin/mkdir -p ${cronWord(chosen.home)}; : >>${log})`;
-  const run = [launcher(), "run", ...flagWords(chosen).map(cronWord)].join(" ");
+  const { node, jobq } = stableLauncher();
+  const run = [node, jobq, "run", ...flagWords(chosen)].map(cronWord).join(" ");
   const command = `${prepare}; ${run} >>${log} 2>&1 ${tagOf(chosen)}`;
   if (/\p{Cc}/u.test(command))
     throw new UsageError("a crontab cannot hold a path with a line break or other control character", "Rename it.");
@@ -31,9 +32,17 @@ export function isLineOf(chosen: ChosenQueue, line: string): boolean {
   return line.trimEnd().endsWith(tagOf(chosen)) && !line.trimStart().startsWith("#");
 }
 
-/** The paths of this Node and this jobq, quoted for a crontab. */
-export function launcher(): string {
-  return [process.execPath, createRequire(import.meta.filename).resolve("#bin")].map(cronWord).join(" ");
+/** The programs that a line starts and the log that it appends to, where it gives them as absolute paths. */
+export function partsOf(line: string): { launcher?: Launcher; log?: string } {
+  const words = (line.match(/>+|(?:'[^']*'|"[^"]*"|\\.|[^\s'"\\;()>])+/g) ?? []).map((word) =>
+    word.replace(/'([^']*)'|"([^"]*)"|\\(.)/g, "$1$2$3"),
+  );
+  const run = words.indexOf("run");
+  const [node = "", jobq = ""] = words.slice(Math.max(0, run - 2), Math.max(0, run));
+  const log = words.find((_, index) => index > run && words[index - 1]?.startsWith(">")) ?? "";
+  // The user may have changed the line to start jobq by its own name, or through a program such as flock.
+  const namesNode = isAbsolute(node) && isAbsolute(jobq) && basename(node).startsWith("node");
+  return { launcher: namesNode ? { node, jobq } : undefined, log: isAbsolute(log) ? log : undefined };
 }
 
 export function logOf({ home }: ChosenQueue): string {

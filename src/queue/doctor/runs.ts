@@ -3,9 +3,11 @@ import { statSync } from "node:fs";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { age, DAY, formatDuration, MINUTE } from "../../util/duration.js";
 import { readCrontab } from "../cron/crontab.js";
-import { isLineOf, launcher, logOf } from "../cron/line.js";
+import { isThisLauncher } from "../cron/launcher.js";
+import { isLineOf, logOf, partsOf } from "../cron/line.js";
 import { intervalOf } from "../cron/schedule.js";
 import type { Status } from "../status/status.js";
+import { whyLineCannotStart } from "./cron-line.js";
 import { type Finding, failure } from "./finding.js";
 
 /** Assumed when the crontab has no line, to allow for a system crontab or a timer that runs every five minutes. */
@@ -30,17 +32,25 @@ export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Find
     cron = failure("cron", error);
   }
   const interval = line === undefined ? USUAL_INTERVAL : intervalOf(line);
-  if (line?.includes(launcher())) {
+  const every = line !== undefined && interval && interval > MINUTE ? ` --every ${formatDuration(interval)}` : "";
+  const fault = line && whyLineCannotStart(line, chosen.home);
+  const launcher = line && partsOf(line).launcher;
+  if (fault) {
+    cron = {
+      ...cron,
+      detail: `the line cannot start: ${fault}`,
+      cure: `Mend that, or run: ${suggest("cron --install", chosen)}${every}`,
+    };
+  } else if (launcher && isThisLauncher(launcher)) {
     const detail = `installed, to run ${interval ? `every ${formatDuration(interval)}` : "on a schedule of your own"}`;
     cron = { check: "cron", state: "ok", detail };
   } else if (line !== undefined) {
-    const every = interval && interval > MINUTE ? ` --every ${formatDuration(interval)}` : "";
     cron = { ...cron, detail: "the line starts another Node or another copy of jobq", cure: install + every };
   }
   if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
 
   const lastRun = checkLastRun(chosen, status, (interval ?? DAY) + GRACE, line !== undefined);
-  if (cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
+  if (fault || cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
   // The run may have been made by hand, so the cure is still worth giving.
   const cure = `That is fine if a service runs the queue. Otherwise: ${cron.cure?.replace(/^Run: /, "")}`;
   return [{ ...cron, state: "warning", cure }, lastRun];

@@ -1,0 +1,43 @@
+// The paths by which a cron line names Node and jobq.
+import { realpathSync } from "node:fs";
+import { createRequire } from "node:module";
+import { delimiter, isAbsolute, join } from "node:path";
+
+export interface Launcher {
+  node: string;
+  jobq: string;
+}
+
+/** Links that last no longer than one shell, one login or one command of a package manager. */
+const TRANSIENT = /\/(fnm_multishells|node_modules\/\.bin|yarn--[^/]*|xfs-[^/]*)\/|^\/(run\/user|proc|dev)\//;
+const VERSIONED = /\d+\.\d+\.\d+/;
+
+/** This Node and this jobq, each by a link that will follow an upgrade where there is one. */
+export function stableLauncher(): Launcher {
+  const { node, jobq } = realLauncher();
+  return { node: stablePath(node, "node", process.argv0), jobq: stablePath(jobq, "jobq", process.argv[1]) };
+}
+
+export function isThisLauncher({ node, jobq }: Launcher): boolean {
+  const real = realLauncher();
+  return leadsTo(node, real.node) && leadsTo(jobq, real.jobq);
+}
+
+function realLauncher(): Launcher {
+  return { node: process.execPath, jobq: createRequire(import.meta.filename).resolve("#bin") };
+}
+
+function stablePath(real: string, name: string, startedAs = ""): string {
+  const folders = [...(process.env.PATH ?? "").split(delimiter), "/usr/local/bin", "/usr/bin"];
+  const candidates = [startedAs === real ? "" : startedAs, ...folders.map((folder) => join(folder, name))];
+  const lasts = (path: string): boolean => isAbsolute(path) && !TRANSIENT.test(path) && !VERSIONED.test(path);
+  return candidates.find((path) => lasts(path) && leadsTo(path, real)) ?? real;
+}
+
+function leadsTo(path: string, target: string): boolean {
+  try {
+    return realpathSync(path) === realpathSync(target);
+  } catch {
+    return false;
+  }
+}
