@@ -1,9 +1,10 @@
 // What every command's definition shares.
 import { type Command, InvalidArgumentError } from "commander";
-import type { QueueChoice } from "../config/chosen-queue.js";
+import { chosenQueue, type QueueChoice } from "../config/chosen-queue.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import { QueueManager } from "../queue/queue-manager.js";
 import { readDuration } from "../util/duration.js";
+import { watchForNewQueue } from "./new-queue.js";
 
 export type QueueFlags = QueueChoice;
 
@@ -36,7 +37,10 @@ export async function withQueue(
   const { home, file, connection } = queueFlags(command);
   const manager = new QueueManager({ home, file, default: connection });
   try {
-    await use(manager.connection(), manager);
+    const queue = manager.connection();
+    const announceNewQueue = watchForNewQueue(queue, () => chosenQueue({ home, file, connection }));
+    await use(queue, manager);
+    await announceNewQueue();
   } finally {
     await manager.close();
   }

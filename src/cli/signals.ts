@@ -1,11 +1,16 @@
 import { complain, isTerminal } from "./output/streams.js";
 
+/** Says why the process has not ended yet, after a first signal. */
+export function explainWait(what: string): void {
+  const again = isTerminal("stderr") ? "Press Ctrl-C again" : "Send the signal again";
+  complain(`stopping: waiting for ${what}`, `${again} to stop at once. No job is lost either way.`);
+}
+
 /** The first signal lets the jobs in flight finish. A second one gets the default treatment, and ends the process. */
 export function stopOnSignals(): AbortSignal {
   const stop = new AbortController();
   const onSignal = (): void => {
     process.off("SIGINT", onSignal).off("SIGTERM", onSignal);
-    if (isTerminal("stderr")) complain("finishing the jobs in flight", "Press Ctrl-C again to stop at once.");
     stop.abort();
   };
   process.on("SIGINT", onSignal).on("SIGTERM", onSignal);

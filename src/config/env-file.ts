@@ -3,7 +3,8 @@
 import { InputError } from "../model/errors.js";
 
 const ASSIGNMENT = /^(?:export\s+)?([A-Za-z_][\w.]*)\s*=(.*)$/s;
-const QUOTED = /^(?:'([^']*)'|"((?:[^"\\]|\\.)*)")\s*(?:#.*)?$/s;
+const QUOTED = /^(?:'([^']*)'|"((?:[^"\\]|\\.)*)")(\s+#.*)?$/s;
+const INNER_QUOTE_ADVICE = `Put a value that holds ' in double quotes, and write " as \\" there. A comment needs a space before its #.`;
 const SECRET = /PASS|SECRET|TOKEN|KEY|URL/;
 
 export function parseEnvFile(text: string): Record<string, string> {
@@ -31,13 +32,19 @@ export function formatEnvLine(name: string, value: string): string {
 
 function readValue(name: string, written: string, subject: string): string {
   const value = written.trim();
-  const [, single, double] = QUOTED.exec(value) ?? [];
+  const quoteIt = `Quote all of it, as in ${name}='the value'.`;
+  const [, single, double, comment] = QUOTED.exec(value) ?? [];
+  // In 'ab' #cd' the last quote may be the one that was meant to end the value.
+  const quote = value.charAt(0);
+  if (comment?.endsWith(quote) && comment.split(quote).length % 2 === 0)
+    throw new InputError(`${subject} has a quote inside its quotes`, INNER_QUOTE_ADVICE);
   if (single !== undefined) return single;
   if (double !== undefined)
     return double.replace(/\\(["\\nr])/g, (_, code: string) => ({ n: "\n", r: "\r" })[code] ?? code);
-  const quoteIt = `Quote all of it, as in ${name}='the value'.`;
   // A sender such as "Acme, Inc." <app@example.com> is a bare value that happens to start with a quote.
   if (/^["'].*["'].*>$/.test(value)) return value;
+  if (/^(["']).*\1./.test(value))
+    throw new InputError(`${subject} goes on after its closing quote`, INNER_QUOTE_ADVICE);
   if (/^["']/.test(value)) throw new InputError(`${subject} starts with a quote, and does not end with it`, quoteIt);
   if (/^[“‘].*[”’]$/.test(value)) throw new InputError(`${subject} is in curly quotes`, "Use straight ones: ' or \".");
   const hash = written.indexOf("#");

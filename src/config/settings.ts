@@ -1,8 +1,9 @@
-import { closeSync, fstatSync, openSync, readFileSync, type Stats } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync, type Stats } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseJson } from "../codec/json/syntax.js";
 import { isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../model/errors.js";
+import { MEGABYTE, megabytes } from "../model/limits.js";
 import type { Variables } from "../model/task.js";
 import { DAY } from "../util/duration.js";
 import { onPossiblePipe } from "../util/pipes.js";
@@ -36,6 +37,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly untrustedConfigError: SettingsError | undefined;
 }
 
+const MAX_SETTINGS_BYTES = 4 * MEGABYTE;
 const DEFAULT_HISTORY = 30 * DAY;
 
 export function homeOf({ home }: Pick<Overrides, "home">): string {
@@ -134,10 +136,26 @@ function readSettingsFile<T>(path: string, parse: (text: string) => T): { conten
 function readWithStats(path: string): { bytes: Buffer; stats: Stats } {
   const file = openSync(path, "r");
   try {
-    return { bytes: readFileSync(file), stats: fstatSync(file) };
+    return { bytes: readWithinLimit(file, path), stats: fstatSync(file) };
   } finally {
     closeSync(file);
   }
+}
+
+/** Counts as it reads, since a pipe or a device has no size to ask for. */
+function readWithinLimit(file: number, path: string): Buffer {
+  const chunks: Buffer[] = [];
+  for (let size = 0; size <= MAX_SETTINGS_BYTES; ) {
+    const chunk = Buffer.allocUnsafe(64 * 1024);
+    const length = readSync(file, chunk);
+    if (length === 0) return Buffer.concat(chunks);
+    chunks.push(chunk.subarray(0, length));
+    size += length;
+  }
+  throw new SettingsError(
+    `${path} is larger than the limit of ${megabytes(MAX_SETTINGS_BYTES)}`,
+    "No job was touched. Check that nothing else was saved under that name.",
+  );
 }
 
 function checkTrust(path: string, { uid, mode }: Stats): SettingsError | undefined {

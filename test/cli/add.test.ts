@@ -8,7 +8,7 @@ const MEGABYTE = 1024 * 1024;
 
 describe("add", () => {
   test("prints the id and nothing else, once the job is in jobs.json", async () => {
-    const home = makeHome();
+    const home = makeHome({ config: {} });
     const added = await home.jobq(
       ...MAIL,
       "--email",

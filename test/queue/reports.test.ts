@@ -23,7 +23,7 @@ async function all(items) {
 
 test("status, check, activity and retries tell what a run left behind", async () => {
   const { queue } = open();
-  expect(await queue.check()).toEqual({ ok: true, problems: [] });
+  expect(await queue.check()).toEqual({ ok: false, problems: [expect.stringContaining("there is no queue")] });
   const [, failed] = await queue.addJobs(["Work", "Fail", "Flaky"].map((task) => new Job(task)));
   await queue.executeJobs();
   const problems = [`1 job failed in the last 15m (${failed}: no such account)`];

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { BatchMeter } from "../../codec/json/limits.js";
 import type { PushResult } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { type JobRecord, splitTaskName } from "../../model/job.js";
@@ -11,6 +12,7 @@ import { plural, printable } from "../../util/text.js";
 import { parseTime } from "../../util/time.js";
 import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS } from "../add/flags.js";
 import { nameOf, readBytes } from "../add/input.js";
+import { LineMeter } from "../add/line-meter.js";
 import { mailFields } from "../add/mail.js";
 import { preview } from "../add/preview.js";
 import { draftFromFlags, draftFromRaw } from "../add/single.js";
@@ -101,14 +103,17 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult> {
   });
   if (encoding !== undefined && csv === undefined) throw new UsageError("--encoding goes with --csv");
   if (batch !== undefined)
-    return queue.addBatch(await readBytes(batch, MAX_BATCH_BYTES), { ...options, fileName: nameOf(batch) });
+    return queue.addBatch(await readBytes(batch, MAX_BATCH_BYTES, new BatchMeter()), {
+      ...options,
+      fileName: nameOf(batch),
+    });
   if (raw !== undefined) return addOne(await draftFromRaw(raw, flags, queue.connection));
   if (task === undefined)
     throw new UsageError("add needs --task, --raw or --batch", "Add --help to see the flags and examples.");
   if (csv === undefined) return addOne(await draftFromFlags(task, flags, queue.connection));
 
   const merge = { ...options, fileName: nameOf(csv), encoding, key, mail: await mailFields(flags) };
-  const rows = await readBytes(csv, MAX_FILE_QUEUE_BYTES);
+  const rows = await readBytes(csv, MAX_FILE_QUEUE_BYTES, new LineMeter());
   let bar: Progress | undefined;
   const onProgress = (_done: number, total: number): void => {
     bar ??= new Progress("Merging", total);

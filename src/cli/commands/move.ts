@@ -8,7 +8,7 @@ import { defineCommand, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { explainPause } from "../output/conditions.js";
 import { complain, print, printJson } from "../output/streams.js";
-import { stopOnSignals } from "../signals.js";
+import { explainWait, stopOnSignals } from "../signals.js";
 
 interface MoveFlags {
   to?: string;
@@ -42,7 +42,9 @@ async function move({ to, queue, json }: MoveFlags, command: Command): Promise<v
   if (to === undefined) throw new UsageError("move needs --to", "Name where the jobs go, as in: jobq move --to pg");
   await withQueue(command, async (source, manager) => {
     const from = source.info.name;
-    const result = await manager.move(to, { queue, signal: stopOnSignals() });
+    const signal = stopOnSignals();
+    signal.addEventListener("abort", () => explainWait("the jobs that are being moved"));
+    const result = await manager.move(to, { queue, signal });
     if (json) printJson(result);
     else print(printable(`Moved ${plural(result.moved, "job")} from ${from} to ${to}`));
     reportChanges(result, from, to);

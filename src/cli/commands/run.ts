@@ -1,6 +1,8 @@
 import type { Command } from "commander";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { JobEvent } from "../../queue/run/events.js";
 import type { RunOptions } from "../../queue/run/execute.js";
+import { plural } from "../../util/text.js";
 import type { RunResult } from "../../worker/worker.js";
 import { countFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
@@ -9,7 +11,9 @@ import { explainPause, holdJson } from "../output/conditions.js";
 import { Progress } from "../output/progress.js";
 import { RunLog } from "../output/run-log.js";
 import { complain, isTerminal, print, printJson } from "../output/streams.js";
-import { stopOnSignals } from "../signals.js";
+import { explainWait, stopOnSignals } from "../signals.js";
+
+const MOST_NAMED = 3;
 
 interface RunFlags extends RunOptions {
   quiet?: boolean;
@@ -43,6 +47,7 @@ async function run(queue: JobQueue, flags: RunFlags): Promise<void> {
       : 0;
   const progress = new Progress("Running", Math.min(due, flags.maxJobs ?? due));
   const log = new RunLog(queue, await painter(), progress, quiet);
+  queue.on("stopping", explainStopping);
   const { concurrency, maxJobs, maxTime, watch, allowOverlap } = flags;
   const result = await queue
     .executeJobs({ queue: flags.queue, concurrency, maxJobs, maxTime, watch, allowOverlap, signal })
@@ -53,6 +58,12 @@ async function run(queue: JobQueue, flags: RunFlags): Promise<void> {
   if (flags.json) printJson({ ...result, holds: result.holds.map(holdJson) });
   else if (result.done + result.retried + result.failed > 0) log.summary(result);
   else if (interactive && result.holds.length === 0) await explainIdleness(queue, flags, due);
+}
+
+function explainStopping(jobs: readonly JobEvent[]): void {
+  if (jobs.length === 0) return;
+  const names = jobs.slice(0, MOST_NAMED).map(({ id, taskName }) => `${id} ${taskName}`);
+  explainWait(`${plural(jobs.length, "job")} to finish (${names.join(", ")}${jobs.length > MOST_NAMED ? ", …" : ""})`);
 }
 
 function exitCodeOf({ holds, failed }: RunResult): number {

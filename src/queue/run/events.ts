@@ -31,6 +31,8 @@ export interface QueueEvents {
   /** A watching run cannot reach its server, and keeps trying. */
   disconnected: Error;
   reconnected: undefined;
+  /** The run was told to stop, and waits for these jobs. */
+  stopping: readonly JobEvent[];
 }
 
 export const EVENT_NAMES = [
@@ -42,6 +44,7 @@ export const EVENT_NAMES = [
   "held",
   "disconnected",
   "reconnected",
+  "stopping",
 ] satisfies (keyof QueueEvents)[];
 
 export type Listener<Name extends keyof QueueEvents> = (event: QueueEvents[Name]) => void;
@@ -58,6 +61,7 @@ export type Listeners = { [Name in keyof QueueEvents]?: Listener<Name>[] };
 export class EventDispatcher implements Observer {
   readonly #listeners: Listeners;
   readonly #onError: (error: unknown) => void;
+  readonly #inFlight = new Map<string, JobRecord>();
 
   /** What a listener throws goes to `onError`, since it must not unwind through a run that has jobs in flight. */
   constructor(listeners: Listeners, onError: (error: unknown) => void) {
@@ -66,10 +70,12 @@ export class EventDispatcher implements Observer {
   }
 
   started(job: JobRecord): void {
+    this.#inFlight.set(job.id, job);
     this.#emit("started", () => jobEvent(job));
   }
 
   settled({ action, job, delivery }: Verdict): void {
+    this.#inFlight.delete(job.id);
     const name = EVENT_OF[action];
     const retryAt = action === "retry" ? new Date(job.retryAt ?? 0) : undefined;
     if (name)
@@ -79,11 +85,16 @@ export class EventDispatcher implements Observer {
   }
 
   lost(job: JobRecord): void {
+    this.#inFlight.delete(job.id);
     this.#emit("lost", () => jobEvent(job));
   }
 
   held(hold: HoldNote): void {
     this.#emit("held", () => hold);
+  }
+
+  stopping(): void {
+    this.#emit("stopping", () => Array.from(this.#inFlight.values(), (job) => jobEvent(job)));
   }
 
   outage(error: Error | undefined): void {

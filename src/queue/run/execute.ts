@@ -44,14 +44,16 @@ export async function execute(
     allowOverlap || connection.capabilities.separatesRuns ? undefined : new RunGate(config.home, config.name);
   const listenerErrors: unknown[] = [];
   const abort = (): void => stop.abort();
+  const observer = new EventDispatcher(listeners, (error) => {
+    listenerErrors.push(error);
+    abort();
+  });
+  stop.signal.addEventListener("abort", () => observer.stopping());
   const worker = new Worker({
     driver,
     tasks,
     queues,
-    observer: new EventDispatcher(listeners, (error) => {
-      listenerErrors.push(error);
-      abort();
-    }),
+    observer,
     enter: gate && ((open) => gate.enter(open)),
     allowOverlap,
     concurrency,

@@ -1,6 +1,7 @@
 // The state of a queue, and whether it needs attention, as plain data. It is read from the store alone, so it needs
 // neither a worker nor a relay. Times are Unix milliseconds.
 
+import { existsSync } from "node:fs";
 import { reachable } from "../../drivers/capabilities.js";
 import type { QueueCount } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
@@ -48,6 +49,10 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   const conditions = await readConditions(scope);
   const counts = await scope.driver.count(scope.queues);
   const problems = await describeFailures(scope, maxAge, counts);
+  const { file } = connection.capabilities;
+  // A monitor that is pointed at a queue which was never made would otherwise pass for ever.
+  if (file !== undefined && conditions.lastRunAt === undefined && !existsSync(file))
+    problems.unshift(`there is no queue at ${file}`);
   const holds = new Map<string, HoldNote>();
   for (const count of counts) {
     const waiting = await readWaiting(connection, count, maxAge);
