@@ -7,15 +7,20 @@ import { asFailed, type JobRecord, type JobState, newJobId } from "../model/job.
 import { DAY, MINUTE, SECOND } from "../util/duration.js";
 import type { Ability, ContractSubject, OptionalMethod } from "./subject.js";
 
-export interface Case {
-  readonly name: string;
+interface Conditions {
   /** Only for a backend that has this ability. */
   readonly needs?: Ability;
-  /** Only for a backend that does not. */
+  /** Only for a backend that lacks this ability. */
   readonly lacks?: Ability;
   /** Only for a driver that has this method. */
   readonly method?: OptionalMethod;
-  check(trial: Trial): Promise<void>;
+}
+
+type Check = (trial: Trial) => Promise<void>;
+export type Case = Conditions & { readonly name: string; readonly check: Check };
+
+export function test(name: string, ...rest: [Check] | [Conditions, Check]): Case {
+  return rest.length === 1 ? { name, check: rest[0] } : { name, ...rest[0], check: rest[1] };
 }
 
 /** Long enough to renew on a backend that counts in whole seconds. */

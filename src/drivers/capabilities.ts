@@ -1,5 +1,6 @@
 // What the built-in drivers declare. It stands apart from them, so that a command can ask without loading a driver.
 import type { Capabilities } from "../model/capabilities.js";
+import type { ConnectionConfig } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
 
@@ -11,6 +12,15 @@ export const NULL: Partial<Capabilities> = { ...SYNC, discardsJobs: true };
 export function fileCapabilities(file: string): Partial<Capabilities> {
   const flags = { coversEveryQueue: true, honoursSkip: true, separatesRuns: true, hasUniqueIds: true };
   return { ...flags, sharesWithLaravel: false, file, maxBytes: MAX_FILE_QUEUE_BYTES };
+}
+
+const BY_DRIVER = new Map(
+  Object.entries({ sync: SYNC, null: NULL, database: SERVER, redis: SERVER, beanstalkd: BROKER, sqs: BROKER }),
+);
+
+/** Undefined for a driver that is not built in. */
+export function declaredFor({ driver, path }: ConnectionConfig): Partial<Capabilities> | undefined {
+  return driver === "file" ? fileCapabilities(path as string) : BY_DRIVER.get(driver);
 }
 
 /**

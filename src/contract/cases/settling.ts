@@ -2,115 +2,90 @@ import assert from "node:assert/strict";
 import type { Claim } from "../../model/driver.js";
 import { asFailed, lastError, withError } from "../../model/job.js";
 import { HOUR, SECOND } from "../../util/duration.js";
-import { assertReached, assertSame, type Case, idsOf, SHORT_WAIT, settle } from "../trial.js";
+import { assertReached, assertSame, type Case, idsOf, SHORT_WAIT, settle, test } from "../trial.js";
 
 export const settleCases: Case[] = [
-  {
-    name: "deletes a finished job",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      assert.equal(await settle(driver, await trial.start(driver), "finish"), true);
-      await trial.assertCounts(driver, {});
-      await trial.assertNoneDue(driver);
-    },
-  },
-  {
-    name: "brings a retried job back after its backoff, with its error and its progress",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      const claim = await trial.start(driver);
-      const retryAt = Date.now() + SHORT_WAIT;
-      const retried = { ...withError(claim.job, "try later", Date.now()), retryAt, progress: { served: [1] } };
-      assert.equal(await settle(driver, claim, "retry", retried), true);
-      const { job } = await trial.takeOne(driver);
-      assertReached(retryAt);
-      assertSame({ ...job, retryAt }, { ...retried, attempts: 2 });
-    },
-  },
-  {
-    name: "uses no attempt for a held job, and hands out others meanwhile",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      const claim = await trial.start(driver);
-      const other = trial.job();
-      await driver.push([other]);
-      const held = { ...claim.job, attempts: 0, retryAt: Date.now() + 2 * SHORT_WAIT, progress: "half" };
-      assert.equal(await settle(driver, claim, "hold", held), true);
-      const skip = { queues: new Set<string>(), tasks: new Set<string>(), jobs: new Set([held.id]), busyTasks: false };
-      assert.deepEqual(idsOf(await driver.claim({ queues: trial.queues, limit: 1, skip })), [other.id]);
-      const { job } = await trial.takeOne(driver);
-      assert.deepEqual([job.id, job.attempts, job.progress], [held.id, 1, "half"]);
-    },
-  },
-  {
-    name: "makes a returned job due at once, as it was before the claim",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      const claim = await trial.start(driver, { attempts: 1 });
-      assert.equal(await settle(driver, claim, "return", { ...claim.job, attempts: 1 }), true);
-      const [again] = await driver.claim({ queues: trial.queues, limit: 1 });
-      assertSame(again?.job, claim.job);
-    },
-  },
-  {
-    name: "puts returned jobs back at the front, in their order",
-    needs: "placeJobs",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      const jobs = trial.jobs(5);
-      await driver.push(jobs);
-      const claims = await trial.take(driver, 3);
-      await driver.settle(claims.map((claim) => ({ claim, action: "return", job: { ...claim.job, attempts: 0 } })));
-      assert.deepEqual(idsOf(await trial.take(driver, 5)), idsOf(jobs));
-    },
-  },
-  {
-    name: "keeps a failed job with its reason, and does not hand it out",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      const claim = await trial.start(driver);
-      const failedAt = Date.now();
-      const failed = asFailed({ ...claim.job, output: "last words" }, "it broke", failedAt);
-      assert.equal(await settle(driver, claim, "fail", failed), true);
-      const listed = await trial.list(await trial.open(), { states: ["failed"] });
-      assertSame(
-        listed.map(({ job, state }) => ({ job: { ...job, failedAt }, state })),
-        [{ job: failed, state: "failed" }],
-      );
-      assert.ok(Math.abs((listed[0]?.job.failedAt ?? 0) - failedAt) <= 5 * SECOND, "failedAt was not kept");
-      await trial.assertNoneDue(driver);
-    },
-  },
-  {
-    name: "stores a job that is pushed as failed, even one that is only unreadable text",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      const unreadable = trial.failedJob({ taskName: "", data: "null", attempts: 0, original: '{"job": oops' });
-      await driver.push([unreadable]);
-      const listed = await trial.list(driver, { states: ["failed"] });
-      assert.deepEqual(
-        listed.map(({ job }) => [job.id, job.original, lastError(job)]),
-        [[unreadable.id, unreadable.original, "it broke"]],
-      );
-      await trial.assertNoneDue(driver);
-    },
-  },
-  {
-    name: "settles a batch of different outcomes while a claim is under way",
-    async check(trial): Promise<void> {
-      const driver = await trial.open();
-      await driver.push(trial.jobs(4));
-      const [done, retried, failed] = (await trial.take(driver, 3)) as [Claim, Claim, Claim];
-      const [held] = await Promise.all([
-        driver.settle([
-          { claim: done, action: "finish", job: done.job },
-          { claim: retried, action: "retry", job: { ...retried.job, retryAt: Date.now() + HOUR } },
-          { claim: failed, action: "fail", job: asFailed(failed.job, "it broke", Date.now()) },
-        ]),
-        trial.takeOne(driver),
-      ]);
-      assert.deepEqual(held, [true, true, true]);
-      await trial.assertCounts(driver, { delayed: 1, running: 1, failed: 1 });
-    },
-  },
+  test("deletes a finished job", async (trial) => {
+    const driver = await trial.open();
+    assert.equal(await settle(driver, await trial.start(driver), "finish"), true);
+    await trial.assertCounts(driver, {});
+    await trial.assertNoneDue(driver);
+  }),
+  test("brings a retried job back after its backoff, with its error and its progress", async (trial) => {
+    const driver = await trial.open();
+    const claim = await trial.start(driver);
+    const retryAt = Date.now() + SHORT_WAIT;
+    const retried = { ...withError(claim.job, "try later", Date.now()), retryAt, progress: { served: [1] } };
+    assert.equal(await settle(driver, claim, "retry", retried), true);
+    const { job } = await trial.takeOne(driver);
+    assertReached(retryAt);
+    assertSame({ ...job, retryAt }, { ...retried, attempts: 2 });
+  }),
+  test("uses no attempt for a held job, and hands out others meanwhile", async (trial) => {
+    const driver = await trial.open();
+    const claim = await trial.start(driver);
+    const other = trial.job();
+    await driver.push([other]);
+    const held = { ...claim.job, attempts: 0, retryAt: Date.now() + 2 * SHORT_WAIT, progress: "half" };
+    assert.equal(await settle(driver, claim, "hold", held), true);
+    const skip = { queues: new Set<string>(), tasks: new Set<string>(), jobs: new Set([held.id]), busyTasks: false };
+    assert.deepEqual(idsOf(await driver.claim({ queues: trial.queues, limit: 1, skip })), [other.id]);
+    const { job } = await trial.takeOne(driver);
+    assert.deepEqual([job.id, job.attempts, job.progress], [held.id, 1, "half"]);
+  }),
+  test("makes a returned job due at once, as it was before the claim", async (trial) => {
+    const driver = await trial.open();
+    const claim = await trial.start(driver, { attempts: 1 });
+    assert.equal(await settle(driver, claim, "return", { ...claim.job, attempts: 1 }), true);
+    const [again] = await driver.claim({ queues: trial.queues, limit: 1 });
+    assertSame(again?.job, claim.job);
+  }),
+  test("puts returned jobs back at the front, in their order", { needs: "placeJobs" }, async (trial) => {
+    const driver = await trial.open();
+    const jobs = trial.jobs(5);
+    await driver.push(jobs);
+    const claims = await trial.take(driver, 3);
+    await driver.settle(claims.map((claim) => ({ claim, action: "return", job: { ...claim.job, attempts: 0 } })));
+    assert.deepEqual(idsOf(await trial.take(driver, 5)), idsOf(jobs));
+  }),
+  test("keeps a failed job with its reason, and does not hand it out", async (trial) => {
+    const driver = await trial.open();
+    const claim = await trial.start(driver);
+    const failedAt = Date.now();
+    const failed = asFailed({ ...claim.job, output: "last words" }, "it broke", failedAt);
+    assert.equal(await settle(driver, claim, "fail", failed), true);
+    const listed = await trial.list(await trial.open(), { states: ["failed"] });
+    assertSame(
+      listed.map(({ job, state }) => ({ job: { ...job, failedAt }, state })),
+      [{ job: failed, state: "failed" }],
+    );
+    assert.ok(Math.abs((listed[0]?.job.failedAt ?? 0) - failedAt) <= 5 * SECOND, "failedAt was not kept");
+    await trial.assertNoneDue(driver);
+  }),
+  test("stores a job that is pushed as failed, even one that is only unreadable text", async (trial) => {
+    const driver = await trial.open();
+    const unreadable = trial.failedJob({ taskName: "", data: "null", attempts: 0, original: '{"job": oops' });
+    await driver.push([unreadable]);
+    const listed = await trial.list(driver, { states: ["failed"] });
+    assert.deepEqual(
+      listed.map(({ job }) => [job.id, job.original, lastError(job)]),
+      [[unreadable.id, unreadable.original, "it broke"]],
+    );
+    await trial.assertNoneDue(driver);
+  }),
+  test("settles a batch of different outcomes while a claim is under way", async (trial) => {
+    const driver = await trial.open();
+    await driver.push(trial.jobs(4));
+    const [done, retried, failed] = (await trial.take(driver, 3)) as [Claim, Claim, Claim];
+    const [held] = await Promise.all([
+      driver.settle([
+        { claim: done, action: "finish", job: done.job },
+        { claim: retried, action: "retry", job: { ...retried.job, retryAt: Date.now() + HOUR } },
+        { claim: failed, action: "fail", job: asFailed(failed.job, "it broke", Date.now()) },
+      ]),
+      trial.takeOne(driver),
+    ]);
+    assert.deepEqual(held, [true, true, true]);
+    await trial.assertCounts(driver, { delayed: 1, running: 1, failed: 1 });
+  }),
 ];

@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type * as contract from "../../model/driver.js";
-import { DamagedQueueError, SettingsError } from "../../model/errors.js";
+import { DamagedQueueError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, revived } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
@@ -37,12 +37,6 @@ export class BrokerLedger {
   readonly #prefix: string;
 
   constructor(ledgerDriver: contract.Driver, connection: string) {
-    if (!ledgerDriver.record) {
-      throw new SettingsError(
-        `the ledger of the connection "${connection}" cannot keep failed jobs and history for it`,
-        'No job was touched. Set "ledger" to a database or redis connection, or leave it out.',
-      );
-    }
     this.#driver = ledgerDriver;
     this.#prefix = `${encodeURIComponent(connection).replaceAll("*", "%2A")}/`;
   }

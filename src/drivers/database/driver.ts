@@ -1,18 +1,4 @@
-import type {
-  Claim,
-  ClaimRequest,
-  ConnectionConfig,
-  Driver,
-  HistoryFilter,
-  JobFilter,
-  ListedJob,
-  Located,
-  PushOptions,
-  PushResult,
-  QueueCount,
-  Queues,
-  Settlement,
-} from "../../model/driver.js";
+import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
@@ -35,20 +21,20 @@ import { chooseDialect, tableNames } from "./settings.js";
 import { SqlStore } from "./store.js";
 
 /** Only checks the settings. The database is first reached by the first call, so a worker can start while it is down. */
-export async function connectDatabase(config: ConnectionConfig): Promise<Driver> {
+export async function connectDatabase(config: contract.ConnectionConfig): Promise<contract.Driver> {
   return new DatabaseDriver(config, chooseDialect(config), tableNames(config));
 }
 
-class DatabaseDriver implements Driver<RowLease> {
+class DatabaseDriver implements contract.Driver<RowLease> {
   readonly capabilities = SERVER;
-  readonly #config: ConnectionConfig;
+  readonly #config: contract.ConnectionConfig;
   readonly #database: Database;
   readonly #openStore: () => Promise<SqlStore>;
   #store: Promise<SqlStore> | undefined;
   /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
   readonly #oneAtATime = mutex();
 
-  constructor(config: ConnectionConfig, dialect: Dialect, names: TableNames) {
+  constructor(config: contract.ConnectionConfig, dialect: Dialect, names: TableNames) {
     const database = new Database(dialect);
     this.#config = config;
     this.#database = database;
@@ -56,36 +42,36 @@ class DatabaseDriver implements Driver<RowLease> {
       new SqlStore(config, database, dialect, names, await ensureTables(database, dialect, names));
   }
 
-  push(jobs: readonly JobRecord[], options?: PushOptions): Promise<PushResult[]> {
+  push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
     return this.#using((store) => push(store, jobs, options));
   }
 
-  claim({ queues, limit }: ClaimRequest): Promise<Claim<RowLease>[]> {
+  claim({ queues, limit }: contract.ClaimRequest): Promise<contract.Claim<RowLease>[]> {
     return this.#using((store) => claim(store, this.#named(queues), limit));
   }
 
-  extend(claims: readonly Claim<RowLease>[]): Promise<boolean[]> {
+  extend(claims: readonly contract.Claim<RowLease>[]): Promise<boolean[]> {
     const leases = claims.map(({ lease }) => lease);
     return this.#oneAtATime(() => this.#using((store) => extend(store, leases)));
   }
 
-  settle(settlements: readonly Settlement<RowLease>[]): Promise<boolean[]> {
+  settle(settlements: readonly contract.Settlement<RowLease>[]): Promise<boolean[]> {
     return this.#oneAtATime(() => this.#using((store) => settle(store, settlements)));
   }
 
-  count(queues: Queues): Promise<QueueCount[]> {
+  count(queues: contract.Queues): Promise<contract.QueueCount[]> {
     return this.#using(async (store) => {
       const counts = await Promise.all(this.#named(queues).map((queue) => countQueue(store, queue)));
       return counts.filter((count) => count !== undefined);
     });
   }
 
-  async *list(filter: JobFilter): AsyncGenerator<ListedJob> {
+  async *list(filter: contract.JobFilter): AsyncGenerator<contract.ListedJob> {
     const store = await this.#using(async (opened) => opened);
     for (const queue of this.#named(filter.queues)) yield* listQueue(store, queue, filter);
   }
 
-  async *locate({ queues, states }: JobFilter): AsyncGenerator<FoundRow & Located> {
+  async *locate({ queues, states }: contract.JobFilter): AsyncGenerator<FoundRow & contract.Located> {
     const store = await this.#using(async (opened) => opened);
     for (const queue of this.#named(queues)) {
       for await (const found of scan(store, store.database, { queue, states })) {
@@ -94,19 +80,19 @@ class DatabaseDriver implements Driver<RowLease> {
     }
   }
 
-  removeLocated(jobs: readonly (FoundRow & Located)[]): Promise<Located[]> {
+  removeLocated(jobs: readonly (FoundRow & contract.Located)[]): Promise<contract.Located[]> {
     return this.#using((store) => removeRows(store, jobs));
   }
 
-  requeue(ids: readonly string[], queues: Queues): Promise<string[]> {
+  requeue(ids: readonly string[], queues: contract.Queues): Promise<string[]> {
     return this.#using((store) => requeue(store, ids, this.#named(queues)));
   }
 
-  remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
+  remove(ids: readonly string[], queues: contract.Queues, states?: readonly JobState[]): Promise<string[]> {
     return this.#using((store) => remove(store, ids, this.#named(queues), states));
   }
 
-  async *history(filter: HistoryFilter): AsyncGenerator<HistoryEntry> {
+  async *history(filter: contract.HistoryFilter): AsyncGenerator<HistoryEntry> {
     yield* await this.#using(async (store) => readHistory(store, this.#named(filter.queues), filter));
   }
 
@@ -131,7 +117,7 @@ class DatabaseDriver implements Driver<RowLease> {
     this.#database.close();
   }
 
-  #named(queues: Queues): readonly string[] {
+  #named(queues: contract.Queues): readonly string[] {
     return queues ? [...new Set(queues)] : [this.#config.queue];
   }
 

@@ -1,21 +1,7 @@
 // Jobs lie where Laravel's Redis queue keeps them, so that either can produce for the other.
 
 import { isSerializedPhp } from "../../codec/payload.js";
-import type {
-  Claim,
-  ClaimRequest,
-  ConnectionConfig,
-  Driver,
-  HistoryFilter,
-  JobFilter,
-  ListedJob,
-  Located,
-  PushOptions,
-  PushResult,
-  QueueCount,
-  Queues,
-  Settlement,
-} from "../../model/driver.js";
+import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
@@ -36,21 +22,21 @@ import { RedisServer } from "./server.js";
 import { countQueue, type LocatedMember, locateMembers } from "./stored.js";
 
 /** The server is first contacted when it is first needed. */
-export async function connectRedis(config: ConnectionConfig): Promise<Driver> {
+export async function connectRedis(config: contract.ConnectionConfig): Promise<contract.Driver> {
   return new RedisDriver(config);
 }
 
 /** A lease is the job's member of the reserved set. */
-class RedisDriver implements Driver<Buffer> {
+class RedisDriver implements contract.Driver<Buffer> {
   readonly capabilities = SERVER;
-  readonly record: Driver["record"];
-  readonly #config: ConnectionConfig;
+  readonly record: contract.Driver["record"];
+  readonly #config: contract.ConnectionConfig;
   readonly #server: RedisServer;
   /** The queues whose history this driver has added to, and so has to trim. */
   readonly #logged: Set<string>;
   #tidiedAt = Date.now();
 
-  constructor(config: ConnectionConfig) {
+  constructor(config: contract.ConnectionConfig) {
     this.#config = config;
     this.#server = new RedisServer(config);
     this.#logged = new Set([config.queue]);
@@ -58,11 +44,11 @@ class RedisDriver implements Driver<Buffer> {
     this.record = this.#server.isCluster ? undefined : (receipts) => this.#record(receipts);
   }
 
-  push(jobs: readonly JobRecord[], options?: PushOptions): Promise<PushResult[]> {
+  push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
     return pushJobs(this.#server, jobs, options);
   }
 
-  async claim({ queues = [], limit, skip }: ClaimRequest): Promise<Claim<Buffer>[]> {
+  async claim({ queues = [], limit, skip }: contract.ClaimRequest): Promise<contract.Claim<Buffer>[]> {
     const open = queues.filter((queue) => !skip?.queues.has(queue));
     for (const group of this.#server.isCluster ? open.map((queue) => [queue]) : [open]) {
       const args = [limit, this.#config.retryAfter, newJobId()];
@@ -76,7 +62,7 @@ class RedisDriver implements Driver<Buffer> {
     return [];
   }
 
-  extend(claims: readonly Claim<Buffer>[]): Promise<boolean[]> {
+  extend(claims: readonly contract.Claim<Buffer>[]): Promise<boolean[]> {
     return sendToEachQueue(
       claims.map(({ job, lease }) => ({ queue: job.queue, lease })),
       (queue, group) =>
@@ -84,7 +70,7 @@ class RedisDriver implements Driver<Buffer> {
     );
   }
 
-  async settle(settlements: readonly Settlement<Buffer>[]): Promise<boolean[]> {
+  async settle(settlements: readonly contract.Settlement<Buffer>[]): Promise<boolean[]> {
     // A worker that is never idle is never asked to tidy.
     if (Date.now() - this.#tidiedAt > MINUTE) await this.tidy();
     const changes = settlements.map(settlementChange);
@@ -92,39 +78,39 @@ class RedisDriver implements Driver<Buffer> {
     return applyChanges(this.#server, changes);
   }
 
-  async count(queues: Queues = []): Promise<QueueCount[]> {
+  async count(queues: contract.Queues = []): Promise<contract.QueueCount[]> {
     const counts = await Promise.all(queues.map((queue) => countQueue(this.#server, queue)));
     return counts.filter((count) => JOB_STATES.some((state) => count[state] > 0));
   }
 
-  async *list(filter: JobFilter): AsyncIterable<ListedJob> {
+  async *list(filter: contract.JobFilter): AsyncIterable<contract.ListedJob> {
     for await (const page of locateMembers(this.#server, filter)) {
       for (const { job, state } of page) yield { job, state };
     }
   }
 
-  async *locate(filter: JobFilter): AsyncIterable<LocatedMember> {
+  async *locate(filter: contract.JobFilter): AsyncIterable<LocatedMember> {
     for await (const page of locateMembers(this.#server, filter, true)) yield* page;
   }
 
-  async removeLocated(jobs: readonly LocatedMember[]): Promise<Located[]> {
+  async removeLocated(jobs: readonly LocatedMember[]): Promise<contract.Located[]> {
     const changes = jobs.map((stored) => ({ ...stored, steps: freeSteps(stored.job) }));
     const made = await applyChanges(this.#server, changes);
     return jobs.filter((_, at) => made[at]);
   }
 
-  requeue(ids: readonly string[], queues: Queues): Promise<string[]> {
+  requeue(ids: readonly string[], queues: contract.Queues): Promise<string[]> {
     return this.#replace({ ids, queues }, ({ job, place, member }) => {
       if (place === "ready") return undefined;
       return [isSerializedPhp(job) && place !== "failed" ? ["store", 0, member] : storeStep(revived(job))];
     });
   }
 
-  remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
+  remove(ids: readonly string[], queues: contract.Queues, states?: readonly JobState[]): Promise<string[]> {
     return this.#replace({ ids, queues, states }, ({ job }) => freeSteps(job));
   }
 
-  history(filter: HistoryFilter): AsyncIterable<HistoryEntry> {
+  history(filter: contract.HistoryFilter): AsyncIterable<HistoryEntry> {
     return readHistory(this.#server, filter);
   }
 
@@ -162,7 +148,7 @@ class RedisDriver implements Driver<Buffer> {
 
   /** Swaps each of these jobs that is not running for its steps. A job that gets no steps stays where it is. */
   async #replace(
-    { ids = [], queues, states }: JobFilter,
+    { ids = [], queues, states }: contract.JobFilter,
     stepsFor: (stored: LocatedMember) => Step[] | undefined,
   ): Promise<string[]> {
     const missing = new Set(ids);

@@ -97,17 +97,8 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Move
     const stopped = source.signal?.aborted === true;
     await (stopped ? leavePaused() : lock.release());
     const { moved, renamed, refused, doubled } = mover;
-    return {
-      moved,
-      renamed,
-      left,
-      refused,
-      rejections: [...mover.rejections],
-      blockedUntil,
-      doubled,
-      paused,
-      stopped,
-    };
+    const rejections = [...mover.rejections];
+    return { moved, renamed, left, refused, rejections, blockedUntil, doubled, paused, stopped };
   } catch (error) {
     // If the source is down, the pause and the lock stay as a kill would leave them.
     const isHalfway = mover.inDoubt.size > 0 || lock.note.isAdding;

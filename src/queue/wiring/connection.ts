@@ -3,7 +3,7 @@ import { join, resolve } from "node:path";
 import { isQueueName } from "../../codec/fields.js";
 import { connectionConfig } from "../../config/connection.js";
 import type { Settings } from "../../config/settings.js";
-import { BROKER, fileCapabilities, NULL, SERVER, SYNC } from "../../drivers/capabilities.js";
+import { declaredFor } from "../../drivers/capabilities.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { nullDriver, syncDriver } from "../../drivers/unstored.js";
 import { type Capabilities, capabilitiesOf } from "../../model/capabilities.js";
@@ -24,42 +24,21 @@ export interface ManagerContext {
   readonly connectors: ReadonlyMap<string, ConnectorFactory>;
 }
 
-interface BuiltIn {
-  declares(config: ConnectionConfig): Partial<Capabilities>;
-  connect(config: ConnectionConfig, context: ManagerContext): Driver | Promise<Driver>;
-}
+type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | Promise<Driver>;
 
 /** Server drivers are loaded on use, so that they cost nothing at start-up. */
-const BUILT_IN = new Map<string, BuiltIn>(
+const BUILT_IN = new Map<string, Connect>(
   Object.entries({
-    file: {
-      declares: (config) => fileCapabilities(config.path as string),
-      connect: (config) => new FileDriver(config.path as string, config),
-    },
-    null: { declares: () => NULL, connect: nullDriver },
-    sync: { declares: () => SYNC, connect: (_, { tasks }) => syncDriver((jobs) => runAtOnce(jobs, tasks)) },
-    database: {
-      declares: () => SERVER,
-      connect: async (config) => (await import("../../drivers/database/driver.js")).connectDatabase(config),
-    },
-    redis: {
-      declares: () => SERVER,
-      connect: async (config) => (await import("../../drivers/redis/driver.js")).connectRedis(config),
-    },
-    beanstalkd: {
-      declares: () => BROKER,
-      connect: async (config, context) =>
-        (await import("../../drivers/beanstalkd/driver.js")).connectBeanstalkd(
-          config,
-          await openLedger(config, context),
-        ),
-    },
-    sqs: {
-      declares: () => BROKER,
-      connect: async (config, context) =>
-        (await import("../../drivers/sqs/driver.js")).connectSqs(config, await openLedger(config, context)),
-    },
-  } satisfies Record<string, BuiltIn>),
+    file: (config) => new FileDriver(config.path as string, config),
+    null: nullDriver,
+    sync: (_, { tasks }) => syncDriver((jobs) => runAtOnce(jobs, tasks)),
+    database: async (config) => (await import("../../drivers/database/driver.js")).connectDatabase(config),
+    redis: async (config) => (await import("../../drivers/redis/driver.js")).connectRedis(config),
+    beanstalkd: async (config, context) =>
+      (await import("../../drivers/beanstalkd/driver.js")).connectBeanstalkd(config, await openLedger(config, context)),
+    sqs: async (config, context) =>
+      (await import("../../drivers/sqs/driver.js")).connectSqs(config, await openLedger(config, context)),
+  } satisfies Record<string, Connect>),
 );
 
 /** A named connection. Its driver is made on first use, and again after a `close`. */
@@ -76,7 +55,7 @@ export class Connection {
     this.settings = context.settings;
     this.tasks = context.tasks;
     this.config = connectionConfig(this.settings, name);
-    this.#capabilities = capabilitiesOf({ capabilities: BUILT_IN.get(this.config.driver)?.declares(this.config) });
+    this.#capabilities = capabilitiesOf({ capabilities: declaredFor(this.config) });
   }
 
   /** Known without opening anything. For a driver of the user's own, these are the defaults until `driver()` resolves. */
@@ -122,7 +101,7 @@ async function connect(config: ConnectionConfig, context: ManagerContext): Promi
     connectors.get(config.driver) ?? (path === undefined ? undefined : await loadConnector(path, settings));
   if (factory) return (await factory()).connect(config);
   const builtIn = BUILT_IN.get(config.driver);
-  if (builtIn) return builtIn.connect(config, context);
+  if (builtIn) return builtIn(config, context);
   const known = [...BUILT_IN.keys(), ...connectors.keys(), ...settings.connectors.keys()];
   throw new SettingsError(
     `the connection "${config.name}" has the unknown driver "${config.driver}"; the nearest is "${nearest(config.driver, known)}"`,
@@ -161,7 +140,7 @@ async function openLedger(broker: ConnectionConfig, context: ManagerContext): Pr
   const config = connectionConfig(context.settings, (broker.ledger as string | undefined) ?? "file");
   if (config.driver === "file")
     return new FileDriver(join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`), config);
-  const isBroker = BUILT_IN.get(config.driver)?.declares(config).listsWaitingJobs === false;
+  const isBroker = declaredFor(config)?.listsWaitingJobs === false;
   const driver = isBroker ? undefined : await connect(config, context);
   if (driver?.record) return driver;
   await driver?.close();
