@@ -83,11 +83,11 @@ export function systemCode(error: unknown): string | undefined {
 }
 
 /** Runs `read`, and puts `place` (such as "jobs.jsonl, line 7") in front of any complaint about the input. */
-export function withErrorLocation<T>(place: () => string, read: () => T): T {
+export function withErrorLocation<T>(place: string | (() => string), read: () => T): T {
   try {
     return read();
   } catch (error) {
     if (!isJobqError(error, "BAD_INPUT") && !isJobqError(error, "USAGE")) throw error;
-    throw new InputError(`${place()}: ${error.message}`, error.advice);
+    throw new InputError(`${typeof place === "string" ? place : place()}: ${error.message}`, error.advice);
   }
 }

@@ -38,11 +38,7 @@ export async function readBytes(source: string, limit: number = MAX_JOB_BYTES, m
       if (size > limit) throw tooLarge();
       isUtf16 ??= markedEncoding(chunk)?.startsWith("utf-16") === true;
       // A meter reads bytes as UTF-8.
-      if (!isUtf16)
-        withErrorLocation(
-          () => nameOf(source),
-          () => meter?.add(chunk),
-        );
+      if (!isUtf16) withErrorLocation(nameOf(source), () => meter?.add(chunk));
       // A file can be read again, which takes half the memory of joining its chunks.
       if (!stats?.isFile()) chunks.push(chunk);
     }
@@ -56,18 +52,15 @@ export async function readBytes(source: string, limit: number = MAX_JOB_BYTES, m
 
 export async function readText(source: string): Promise<string> {
   const bytes = await readBytes(source);
-  return withErrorLocation(
-    () => nameOf(source),
-    () => decodeText(bytes),
-  );
+  return withErrorLocation(nameOf(source), () => decodeText(bytes));
 }
 
 /** The value of a flag that takes `JSON`, `@FILE` or `-`, and what to call it in a complaint. */
-export async function readJsonFlag(flag: string, value: string): Promise<{ text: string; place: () => string }> {
+export async function readJsonFlag(flag: string, value: string): Promise<{ text: string; place: string }> {
   const source = value === "-" ? value : /^@(.+)/s.exec(value)?.[1];
   // A shell's "$(cat file)" brings the file's byte-order mark along.
-  if (source === undefined) return { text: value.replace(/^\ufeff/, ""), place: () => flag };
-  return { text: await readText(source), place: () => nameOf(source) };
+  if (source === undefined) return { text: value.replace(/^\ufeff/, ""), place: flag };
+  return { text: await readText(source), place: nameOf(source) };
 }
 
 function takeStdin(): AsyncIterable<Buffer> {

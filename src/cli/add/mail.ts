@@ -8,18 +8,14 @@ import { readBytes, readText } from "./input.js";
 export async function mailFields(flags: MailFlags): Promise<Record<string, unknown>> {
   const attachments = [];
   let room = MAX_JOB_BYTES;
-  for (const [paths, inline] of [
-    [flags.attach, false],
-    [flags.inline, true],
-  ] as const) {
-    for (const path of paths ?? []) {
-      const filename = path === "-" ? "attachment" : basename(path);
-      const content = (await readBytes(path)).toString("base64");
-      attachments.push({ filename, content, cid: inline ? filename : undefined });
-      room -= content.length;
-      // The job's own check refuses it now; reading more would only waste memory.
-      if (room < 0) break;
-    }
+  const { attach = [], inline = [] } = flags;
+  for (const [index, path] of [...attach, ...inline].entries()) {
+    const filename = path === "-" ? "attachment" : basename(path);
+    const content = (await readBytes(path)).toString("base64");
+    attachments.push({ filename, content, cid: index < attach.length ? undefined : filename });
+    room -= content.length;
+    // The job's own check refuses it now; reading more would only waste memory.
+    if (room < 0) break;
   }
   const fields = {
     email: oneOrMany([...(flags.to ?? []), ...(flags.email ?? [])]),

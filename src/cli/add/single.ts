@@ -32,12 +32,8 @@ export async function draftFromFlags(task: string, flags: AddFlags, connection: 
 
 export async function draftFromRaw(raw: string, flags: AddFlags, connection: Connection): Promise<JobRecord> {
   const { text, place } = await readJsonFlag("--raw", raw);
-  return draftPayload(
-    text,
-    withErrorLocation(place, () => parseJson(text)),
-    flags,
-    connection,
-  );
+  const fields = withErrorLocation(place, () => parseJson(text));
+  return draftPayload(text, fields, flags, connection);
 }
 
 function withFields(job: Job, fields: Record<string, unknown>): Job {
@@ -46,10 +42,8 @@ function withFields(job: Job, fields: Record<string, unknown>): Job {
     throw new UsageError("--data must be a JSON object to be combined with the flags of a mail");
   const members = membersOf(json);
   for (const [name, value] of Object.entries(fields)) members.set(name, JSON.stringify(value));
-  return Job.fromJson(
-    job.getTaskName(),
-    `{${[...members].map(([name, value]) => `${JSON.stringify(name)}:${value}`).join(",")}}`,
-  );
+  const pairs = [...members].map(([name, value]) => `${JSON.stringify(name)}:${value}`);
+  return Job.fromJson(job.getTaskName(), `{${pairs.join(",")}}`);
 }
 
 /** Asks for what is missing on a terminal. Anywhere else, waiting for an answer would hang a script. */
@@ -72,10 +66,9 @@ async function completeMail(fields: Record<string, unknown>, connection: Connect
 }
 
 function accepts(field: string, answer: unknown, { tasks }: Connection): boolean {
+  const sample = { email: "a@example.com", subject: "-", message: "-", [field]: answer };
   try {
-    tasks
-      .find(EMAIL_TASK)
-      ?.check?.(JSON.stringify({ email: "a@example.com", subject: "-", message: "-", [field]: answer }));
+    tasks.find(EMAIL_TASK)?.check?.(JSON.stringify(sample));
     return true;
   } catch (error) {
     if (!isJobqError(error)) throw error;

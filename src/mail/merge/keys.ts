@@ -11,11 +11,7 @@ const ADVICE = "Put in a column that tells the rows apart, as in --key 'welcome-
 export function keyMaker(source: string, sheet: Sheet, isMail: boolean): Template {
   const engine = makeEngine();
   const render = compile(engine, source, "--key", sheet);
-  const keyOf = (row: Row): string =>
-    withErrorLocation(
-      () => sheet.placeOf(row),
-      () => render(row),
-    );
+  const keyOf = (row: Row): string => withErrorLocation(sheet.placeOf(row), () => render(row));
 
   const first = keyOf(sheet.rows[0] as Row);
   const used = engine.globalVariablesSync(source);

@@ -28,15 +28,12 @@ export function mergeRows(request: MergeRequest): { total: number; jobs: Iterabl
   const columns = variablesIn([key, ...Object.values(mail ?? {})].flat());
   const sheet = readSheet(request, { isMail, needsRecipient: isMail && mail.email === undefined, columns });
   if (sheet.rows.length === 0) throw new InputError(`${fileName} has no rows below its header`, "Nothing was queued.");
-  const dataOf = mail ? mailMaker(mail, sheet) : undefined;
+  const dataOf = mail ? mailMaker(mail, sheet) : (row: Row) => sheet.valuesOf(row);
   const keyOf = key === undefined ? undefined : keyMaker(key, sheet, isMail);
 
   const jobOf = (row: Row): MergedJob => {
     const place = sheet.placeOf(row);
-    return withErrorLocation(
-      () => place,
-      () => ({ data: dataOf ? dataOf(row) : sheet.valuesOf(row), key: keyOf?.(row), place }),
-    );
+    return withErrorLocation(place, () => ({ data: dataOf(row), key: keyOf?.(row), place }));
   };
   return { total: sheet.rows.length, jobs: consume(sheet.rows, jobOf) };
 }

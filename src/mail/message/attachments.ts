@@ -20,12 +20,7 @@ const MEDIA_TYPE = /^[\w.+-]+\/[\w.+-]+ *(;[ -~]*)?$/;
 export function readAttachments(attachments: unknown): Attachment[] {
   if (attachments === undefined || attachments === null) return [];
   if (!Array.isArray(attachments)) throw new InputError('"attachments" must be a list', SHAPE);
-  return attachments.map((fields, index) =>
-    withErrorLocation(
-      () => `attachment ${index + 1}`,
-      () => readAttachment(fields),
-    ),
-  );
+  return attachments.map((fields, index) => withErrorLocation(`attachment ${index + 1}`, () => readAttachment(fields)));
 }
 
 function readAttachment(fields: unknown): Attachment {

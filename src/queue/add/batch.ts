@@ -28,11 +28,7 @@ export function bytesOf(file: Uint8Array | string): Uint8Array {
 export function draftBatch(bytes: Uint8Array, options: BatchOptions, connection: Connection): Drafts {
   const { fileName = "the batch" } = options;
   const documents = documentsIn(bytes, { lines: true });
-  const next = (): ReturnType<typeof documents.next> =>
-    withErrorLocation(
-      () => fileName,
-      () => documents.next(),
-    );
+  const next = (): ReturnType<typeof documents.next> => withErrorLocation(fileName, () => documents.next());
   const jobs: JobRecord[] = [];
   const givenIds = new Set<string>();
   const ignoredFields = new Set<string>();

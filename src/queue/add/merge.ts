@@ -37,10 +37,7 @@ export async function draftMerge(
   const jobs: JobRecord[] = [];
   let size = 0;
   for (const { data, key, place } of rows.jobs) {
-    const job = withErrorLocation(
-      () => place,
-      () => draftJob(new Job(task, data), { ...options, queue, key }, to),
-    );
+    const job = withErrorLocation(place, () => draftJob(new Job(task, data), { ...options, queue, key }, to));
     jobs.push(job);
     size += job.data.length;
     if (size > (maxBytes ?? MAX_BATCH_BYTES)) throw tooLarge(place, maxBytes);
