@@ -78,6 +78,9 @@ export interface Driver<Lease = unknown> {
   /** Called when a run ends, and often while a watching one is idle: the time to trim history and lapsed keys. */
   tidy?(): Promise<void>;
 
+  /** Called when a fast clock has been corrected: the time to shorten leases and kept keys that now last too long. */
+  clockWasSetBack?(queues: Queues): Promise<void>;
+
   /** Releases connections, so that the process can exit. */
   close(): Promise<void>;
 }

@@ -2,9 +2,11 @@
 // ever deleted after its job is safe elsewhere: a crash in between repeats a job, and never loses one.
 
 import { isSerializedPhp } from "../../codec/payload.js";
+import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
+import { DAY } from "../../util/duration.js";
 import { byQueue } from "../../util/group.js";
 import { decodeBytes } from "../decode.js";
 import type { Broker, Delivery, Outgoing } from "./broker.js";
@@ -38,7 +40,7 @@ export class Messages {
     for (const message of messages) {
       const claim = claimOf(message);
       const job = { ...claim.job, attempts: claim.job.attempts - 1 };
-      const wait = dueAt(job) - Date.now();
+      const wait = waitLeft(job, Date.now());
       const isRepeat = message.deliveries > 1;
       if (job.failedAt !== undefined || isSerializedPhp(job) || (!isRepeat && wait <= 0)) admitted.push(claim);
       // The copy of a redelivered message carries the attempts that were lost, and goes behind the jobs already due.
@@ -125,6 +127,15 @@ export class Messages {
     await this.#ledger.adopt(job);
     lease.stage = "stored";
   }
+}
+
+/**
+ * A broker counts a delay from when it was sent, so a `retryAt` from a fast clock is no reason to hide the job again.
+ * Before its first attempt a job has one only from a hold or a rate limit, which puts the job back if it comes early.
+ */
+function waitLeft(job: JobRecord, now: number): number {
+  const isMisdated = hasMisdatedBackoff(job, now) || (job.attempts === 0 && dueAt(job) > now + DAY + CLOCK_TOLERANCE);
+  return (isMisdated ? (job.availableAt ?? 0) : dueAt(job)) - now;
 }
 
 function jobOf(message: Delivery): JobRecord {

@@ -3,6 +3,7 @@ import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
+import { redate } from "./clock.js";
 import { Database } from "./connection/database.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { countQueue, listQueue } from "./jobs/browse.js";
@@ -111,6 +112,10 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   async tidy(): Promise<void> {
     await this.#using(trimHistory);
     await this.#using(trimKeys);
+  }
+
+  clockWasSetBack(queues: contract.Queues): Promise<void> {
+    return this.#using((store) => redate(store, this.#named(queues)));
   }
 
   async close(): Promise<void> {

@@ -1,8 +1,10 @@
 // Jobs lie where Laravel's Redis queue keeps them, so that either can produce for the other.
 
 import { isSerializedPhp } from "../../codec/payload.js";
+import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
+import { KEY_LIFETIME } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { SERVER } from "../capabilities.js";
@@ -130,6 +132,13 @@ class RedisDriver implements contract.Driver<Buffer> {
     this.#tidiedAt = Date.now();
     for (const queue of this.#logged) {
       while (await this.#server.onQueues<number>("trim", [queue], [this.#config.keepHistory]));
+    }
+  }
+
+  async clockWasSetBack(queues: contract.Queues): Promise<void> {
+    const lengths = [this.#config.retryAfter, KEY_LIFETIME, CLOCK_TOLERANCE];
+    for (const queue of queues ?? [this.#config.queue]) {
+      while (await this.#server.onQueues<number>("redate", [queue], lengths));
     }
   }
 

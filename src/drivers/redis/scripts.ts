@@ -219,6 +219,16 @@ for _, key in ipairs(lapsed) do
 end
 return math.max(old, #lapsed) == BATCH and 1 or 0`;
 
+/** Takes the longest lease, the longest life of a key, and a tolerance. Returns 1 if there may be more to shorten. */
+const redate = `${COMMON}
+local function shorten(set, longest)
+  local late = redis.call('ZRANGEBYSCORE', set, score(now + longest + ARGV[3]), '+inf', 'LIMIT', 0, BATCH)
+  for _, member in ipairs(late) do redis.call('ZADD', set, score(now + longest), member) end
+  return #late
+end
+local queue = queue_at(1)
+return math.max(shorten(queue.reserved, ARGV[1]), shorten(queue.kept, ARGV[2])) == BATCH and 1 or 0`;
+
 const readNotes = "return redis.call('HGETALL', KEYS[1])";
 
 /** Takes a name, the expected text and the next. A text begins with "=", and '' is no note. */
@@ -229,5 +239,5 @@ redis.call('HDEL', KEYS[1], ARGV[1])
 if ARGV[3] ~= '' then redis.call('HSET', KEYS[1], ARGV[1], string.sub(ARGV[3], 2)) end
 return 1`;
 
-export const SCRIPTS = { push, claim, extend, change, page, count, history, trim, readNotes, swapNote };
+export const SCRIPTS = { push, claim, extend, change, page, count, history, trim, redate, readNotes, swapNote };
 export type ScriptName = keyof typeof SCRIPTS;

@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import { pidExists } from "../../drivers/file/owner.js";
+import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { Driver } from "../../model/driver.js";
 import { UnavailableError, UsageError } from "../../model/errors.js";
 import { newJobId } from "../../model/job.js";
@@ -22,7 +23,7 @@ export class MoveLock {
     this.#source = source;
     this.#note = note;
     this.#text = text;
-    this.interruptedAt = text === undefined ? undefined : note.writtenAt;
+    this.interruptedAt = text === undefined ? undefined : Math.min(note.writtenAt, Date.now());
   }
 
   /** Claims the source for one move, or for the rest of an interrupted one. */
@@ -85,7 +86,7 @@ export class MoveLock {
 }
 
 function isAlive({ owner, writtenAt }: MoveNote): boolean {
-  if (!owner || Date.now() - writtenAt > STALE_AFTER) return false;
+  if (!owner || Date.now() - writtenAt > STALE_AFTER || writtenAt > Date.now() + CLOCK_TOLERANCE) return false;
   return owner.host !== hostname() || pidExists(owner.pid);
 }
 

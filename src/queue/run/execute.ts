@@ -4,6 +4,7 @@ import { type Duration, parseDuration } from "../../util/duration.js";
 import { checkOptions } from "../../util/objects.js";
 import { type RunResult, Worker } from "../../worker/worker.js";
 import type { Connection } from "../wiring/connection.js";
+import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
 
 export interface RunOptions {
@@ -64,14 +65,17 @@ export async function execute(
     signal: stop.signal,
   });
 
+  const clock = new ClockWatch(driver, queues, tasks);
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
   try {
+    await clock.start(watch);
     const result = await tasks.use(() => worker.run());
     if (listenerErrors.length > 0) throw listenerErrors[0];
     return result;
   } finally {
     signal?.removeEventListener("abort", abort);
     gate?.leave();
+    await clock.stop();
   }
 }

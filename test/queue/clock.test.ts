@@ -1,0 +1,127 @@
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Job, JobQueue } from "../../src/index.js";
+import { DAY, HOUR } from "../../src/util/duration.js";
+import { DATABASES, job, query, useServer } from "../drivers/database/databases.js";
+import { makeHome } from "../support/home.js";
+import { lacks } from "../support/programs.js";
+import { startBeanstalkd } from "../support/servers/beanstalkd.js";
+import { startRedis } from "../support/servers/redis.js";
+import { until } from "../support/wait.js";
+
+const FAST = 30 * DAY;
+const FILE = { name: "a file", missing: false, start: async () => ({ connection: { driver: "file" } }) };
+const REDIS = { name: "Redis", missing: lacks("redis-server"), start: () => startRedis({ durable: false }) };
+const trueNow = Date.now;
+let made = 0;
+
+function setClock(offset: number) {
+  const spy = vi.spyOn(Date, "now").mockImplementation(() => trueNow() + offset);
+  onTestFinished(() => spy.mockRestore());
+}
+
+/** A queue whose one task fails the first time that it sees each name. */
+function open(connection, backoff = "1h") {
+  const config = {
+    default: "it",
+    connections: { it: { ...connection, queue: `q${++made}` } },
+    tasks: { Flaky: { backoff: [backoff] } },
+  };
+  const seen = [];
+  const Flaky = ({ name }) => {
+    seen.push(name);
+    if (seen.filter((other) => other === name).length === 1) throw new Error("not yet");
+  };
+  const queue = new JobQueue({ home: makeHome({ config }).dir, tasks: { Flaky } });
+  onTestFinished(() => queue.close());
+  return { queue, seen, add: (name, options = {}) => queue.addJobs([new Job("Flaky", { name })], options) };
+}
+
+for (const { name, missing, start } of [FILE, REDIS, ...DATABASES]) {
+  describe.skipIf(missing)(`once a fast clock is corrected, on ${name}`, () => {
+    const server = useServer(start);
+
+    test("its backoffs and put-backs end, and no other wait does", async () => {
+      const { queue, seen, add } = open(server.connection);
+      await add("backoff");
+      await add("own time", { at: new Date(trueNow() + 2 * FAST) });
+      setClock(FAST);
+      await queue.executeJobs();
+      setClock(0);
+      const { driver } = await queue.connection.scope();
+      const stored = (name, fields) =>
+        job({ taskName: "Flaky", queue: queue.connection.config.queue, data: JSON.stringify({ name }), ...fields });
+      const tried = { attempts: 1, errors: [{ at: trueNow(), message: "earlier" }] };
+      await driver.push([
+        stored("put back", { retryAt: trueNow() + FAST }),
+        stored("put back after a try", { ...tried, retryAt: trueNow() + FAST }),
+        stored("true backoff", { ...tried, retryAt: trueNow() + HOUR }),
+      ]);
+      await queue.executeJobs();
+      await queue.executeJobs();
+      expect(seen.toSorted()).toEqual(["backoff", "backoff", "put back", "put back after a try"]);
+    });
+
+    if (name === FILE.name)
+      test("a job that it ran early is tried again at its own time", async () => {
+        const { queue, seen, add } = open(server.connection);
+        await add("early", { at: new Date(trueNow() + DAY) });
+        for (const [offset, runs] of [
+          [FAST, 1],
+          [0, 1],
+          [DAY + HOUR, 2],
+        ]) {
+          setClock(offset);
+          await queue.executeJobs();
+          expect(seen).toHaveLength(runs);
+        }
+      });
+
+    if (name !== FILE.name)
+      test("a dead worker's lease and a kept key get their usual length", async () => {
+        const { queue, add } = open({ ...server.connection, retryAfter: "1s" });
+        const { driver, queues } = await queue.connection.scope();
+        const [own] = queues;
+        setClock(FAST);
+        await queue.executeJobs();
+        await driver.record([{ key: { name: "report", id: "old", until: Date.now() + 7 * DAY } }]);
+        setClock(0);
+        await add("leased");
+        await driver.claim({ queues, limit: 1 });
+        const late = Math.round((trueNow() + FAST) / 1000);
+        if (name === REDIS.name)
+          await server.cli(
+            "zadd",
+            `queues:${own}:reserved`,
+            String(late),
+            await server.cli("zrange", `queues:${own}:reserved`, "0", "0"),
+          );
+        else
+          await query(
+            server.connection.url,
+            "UPDATE jobs SET reserved_at = ?, available_at = ?, created_at = ? WHERE queue = ?",
+            [late, late, late, own],
+          );
+        await queue.executeJobs();
+        await until(async () => (await driver.count(queues))[0].pending === 1);
+        const keptUntil =
+          name === REDIS.name
+            ? Number(await server.cli("zscore", await server.cli("keys", "*:kept*"), "report")) * 1000
+            : (await query(server.connection.url, "SELECT kept_until FROM jobq_keys"))[0].kept_until;
+        expect(Math.round((keptUntil - trueNow()) / DAY)).toBe(7);
+      });
+  });
+}
+
+describe.skipIf(lacks("beanstalkd"))("once a fast clock is corrected, on a broker", () => {
+  const server = useServer(startBeanstalkd);
+
+  test("a backoff lasts no longer than it was meant to", async () => {
+    const { queue, seen, add } = open(server.connection, "1s");
+    await add("backoff");
+    setClock(FAST);
+    await queue.executeJobs();
+    setClock(0);
+    expect(seen).toHaveLength(1);
+    await until(async () => (await queue.executeJobs()).done === 1);
+  });
+});
