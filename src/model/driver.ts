@@ -155,6 +155,8 @@ export interface JobFilter {
   readonly queues: Queues;
   readonly states?: readonly JobState[];
   readonly ids?: readonly string[];
+  /** The caller has no use for delayed jobs that have neither an error nor a `retryAt`. A driver may ignore this. */
+  readonly skipScheduled?: boolean;
 }
 
 export interface ListedJob {

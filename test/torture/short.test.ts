@@ -4,7 +4,7 @@ import { Tally } from "./rig/tally.js";
 import { SCENARIOS } from "./scenarios/all.js";
 
 // The same as `npm run torture -- --short --only NAME`.
-for (const { name, promise, run } of SCENARIOS.filter(({ name }) => name !== "in-place")) {
+for (const { name, promise, run } of SCENARIOS) {
   test(`jobq ${promise}`, { timeout: 300_000 }, async ({ skip }) => {
     const tally = new Tally();
     await run(tally, { random: new Random(1).fork(name), short: true });

@@ -1,12 +1,15 @@
 import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { dueAt, type JobRecord, taskKey, withError } from "../../model/job.js";
+import { dueAt, type JobRecord, withError } from "../../model/job.js";
+import { MINUTE } from "../../util/duration.js";
+import { type FileLease, runStateOf } from "./changes.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
 import { ReadyIndex, type Selection } from "./ready-index.js";
-import { type FileLease, type QueueState, runStateOf, type Slot } from "./state.js";
+import type { LeasedRow, QueueState } from "./state.js";
 import type { Transaction } from "./transactor.js";
 
-type LeasedSlot = Slot & { readonly lease: FileLease };
+/** Clocks that differ by less than this are not taken to be wrong. */
+export const CLOCK_SKEW = MINUTE;
 
 /** One owner's claims on the queue. A claim's `lease` is its serial number. */
 export class Claims {
@@ -27,51 +30,53 @@ export class Claims {
   }
 
   take(transaction: Transaction, request: ClaimRequest): Claim<number>[] {
+    const { state, change } = transaction;
     const { queues, limit, run } = request;
     const now = Date.now();
     const running = this.recover(transaction, now);
     const selection = selectionOf(
+      state,
       request,
       running.filter(({ lease }) => lease.owner !== this.#owner || lease.run !== run),
     );
-    const readyIndex = this.#readyIndexOf(transaction.state);
+    const readyIndex = this.#readyIndexOf(state);
+    const length = this.#leaseLength;
     const claims: Claim<number>[] = [];
     while (claims.length < limit) {
-      const job = readyIndex.next(selection, now)?.job;
-      if (job === undefined) break;
+      const row = readyIndex.next(selection, now);
+      if (row === undefined) break;
+      const job = state.jobAt(row);
       const serial = ++this.#serial;
-      transaction.change([
-        "lease",
-        job.id,
-        { owner: this.#owner, serial, until: now + this.#leaseLength, run, queues },
-      ]);
-      this.#held.add(serial);
+      change(["lease", job.id, { owner: this.#owner, serial, until: now + length, length, run, queues }]);
       claims.push({ job: withAttemptCounted(job), lease: serial });
     }
+    for (const { lease } of claims) this.#held.add(lease);
     return claims;
   }
 
   /** Whether `take` would certainly change nothing. */
   nothingToTake(state: QueueState, request: ClaimRequest): boolean {
     return (
-      state.leased.size === 0 && this.#readyIndexOf(state).next(selectionOf(request, []), Date.now()) === undefined
+      state.leases.size === 0 &&
+      this.#readyIndexOf(state).next(selectionOf(state, request, []), Date.now()) === undefined
     );
   }
 
   extend({ state, change }: Transaction, claim: Claim<number>): boolean {
-    const lease = this.#slotOf(state, claim)?.lease;
+    const lease = this.#leasedRowOf(state, claim)?.lease;
     if (lease) change(["lease", claim.job.id, { ...lease, until: Date.now() + this.#leaseLength }]);
     return lease !== undefined;
   }
 
+  /** The caller gives the claim up once the step has ended, since a step may be run again. */
   settle(transaction: Transaction, { claim, action, job, receipt }: Settlement<number>): boolean {
     const { state, change } = transaction;
-    const stored = this.#slotOf(state, claim)?.job;
-    this.#held.delete(claim.lease);
-    if (stored === undefined) return false;
+    const row = this.#leasedRowOf(state, claim)?.row;
+    if (row === undefined) return false;
     if (action === "finish") {
       change(["drop", job.id]);
     } else {
+      const stored = state.jobAt(row);
       const runState = runStateOf(action === "hold" ? { ...job, retryAt: stored.retryAt } : job);
       const isSame = action === "return" || JSON.stringify(runState) === JSON.stringify(runStateOf(stored));
       // A job that was failed as the file was read has yet to be written so.
@@ -91,19 +96,22 @@ export class Claims {
   }
 
   /** Sends abandoned jobs to the back, with their attempt used. Returns the jobs that are really running. */
-  recover({ state, change }: Transaction, now: number): LeasedSlot[] {
-    const running: LeasedSlot[] = [];
+  recover({ state, change }: Transaction, now: number): LeasedRow[] {
+    const running: LeasedRow[] = [];
     const isLive = this.leaseChecker(now);
-    for (const id of state.leased) {
-      const slot = state.slots.get(id) as LeasedSlot;
-      const { job, lease } = slot;
+    for (const [id, leased] of state.leases) {
+      const { row, lease } = leased;
       if (!isLive(lease)) {
+        const job = state.jobAt(row);
         const reason = `the worker (${describeOwner(lease.owner)}) stopped while running this job`;
         change(["update", id, runStateOf(withError(withAttemptCounted(job), reason, now))]);
         change(["toBack", id]);
         change(["lease", id, null]);
       } else {
-        running.push(slot);
+        // A lease that was taken under a fast clock must not outlast its length. A live owner renews it in time.
+        const latest = now + (lease.length ?? this.#leaseLength);
+        if (lease.until > latest + CLOCK_SKEW) change(["lease", id, { ...lease, until: latest }]);
+        running.push(leased);
       }
     }
     return running;
@@ -120,9 +128,9 @@ export class Claims {
     };
   }
 
-  #slotOf(state: QueueState, claim: Claim<number>): Slot | undefined {
-    const slot = state.slots.get(claim.job.id);
-    return slot?.lease?.owner === this.#owner && slot.lease.serial === claim.lease ? slot : undefined;
+  #leasedRowOf(state: QueueState, claim: Claim<number>): LeasedRow | undefined {
+    const leased = state.leases.get(claim.job.id);
+    return leased?.lease.owner === this.#owner && leased.lease.serial === claim.lease ? leased : undefined;
   }
 
   #readyIndexOf(state: QueueState): ReadyIndex {
@@ -136,9 +144,9 @@ export class Claims {
 }
 
 /** `rivals` are the jobs that other runs are on. Each keeps its task busy, but only in the queues that its run takes. */
-function selectionOf({ queues, skip }: ClaimRequest, rivals: LeasedSlot[]): Selection {
+function selectionOf({ table }: QueueState, { queues, skip }: ClaimRequest, rivals: LeasedRow[]): Selection {
   const busy = skip?.busyTasks
-    ? rivals.map(({ job, lease }) => ({ task: taskKey(job.taskName), queues: lease.queues }))
+    ? rivals.map(({ row, lease }) => ({ task: table.laneOf(row).task, queues: lease.queues }))
     : [];
   return {
     queues,
@@ -157,5 +165,5 @@ export function withAttemptCounted(job: JobRecord): JobRecord {
 
 export function keepReceipt({ change }: Transaction, { history, key }: Receipt): void {
   if (history) change(["history", history]);
-  if (key) change(["key", key]);
+  if (key) change(["key", { ...key, keptAt: Date.now() }]);
 }

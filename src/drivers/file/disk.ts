@@ -15,20 +15,22 @@ import { dirname } from "node:path";
 import { StorageError, systemCode } from "../../model/errors.js";
 import { type Access, grant, using } from "./access.js";
 
+/** The pieces of a file, or a function that writes them. */
+type Contents = Iterable<string | Buffer> | ((write: (bytes: Buffer) => void) => void);
+
 /** Replaces a file whole: a crash leaves either the old one or the new. `beforeRename` may throw to call it off. */
-export function replaceFile(
-  path: string,
-  access: Access,
-  pieces: Iterable<string | Buffer>,
-  beforeRename?: () => void,
-): Stats {
+export function replaceFile(path: string, access: Access, contents: Contents, beforeRename?: () => void): Stats {
   const temporary = `${path}.tmp`;
   unlessMissing(() => unlinkSync(temporary));
   try {
     const written = using(openSync(temporary, "wx", 0o600), (file) => {
       grant(file, access);
       let size = 0;
-      for (const piece of pieces) size += writeAt(file, size, typeof piece === "string" ? Buffer.from(piece) : piece);
+      const write = (piece: string | Buffer): void => {
+        size += writeAt(file, size, typeof piece === "string" ? Buffer.from(piece) : piece);
+      };
+      if (typeof contents === "function") contents(write);
+      else for (const piece of contents) write(piece);
       fsyncSync(file);
       return fstatSync(file);
     });
@@ -95,6 +97,16 @@ export function unlessMissing<T>(act: () => T): T | undefined {
     return act();
   } catch (error) {
     if (systemCode(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** For work that the queue can do without. Any system error gives undefined. */
+export function unlessDiskFails<T>(act: () => T): T | undefined {
+  try {
+    return act();
+  } catch (error) {
+    if (systemCode(error) !== undefined) return undefined;
     throw error;
   }
 }

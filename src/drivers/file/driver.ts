@@ -12,23 +12,28 @@ import type {
   Queues,
   Settlement,
 } from "../../model/driver.js";
-import { InputError } from "../../model/errors.js";
+import { InputError, isJobqError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
-import { type JobRecord, type JobState, restingState, revived } from "../../model/job.js";
+import { type JobRecord, type JobState, revived } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
 import { fileCapabilities } from "../capabilities.js";
+import { type Change, runStateOf } from "./changes.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError } from "./disk.js";
+import { LEASED } from "./index/job-table.js";
+import { holderOf } from "./keys.js";
 import { priorityOf } from "./ready-index.js";
-import { type Change, type QueueState, runStateOf } from "./state.js";
+import type { QueueState } from "./state.js";
 import { type Transaction, Transactor } from "./transactor.js";
-import { countJobs, filterHistory, listJobs } from "./views.js";
+import { countJobs, filterHistory, listJobs, unleasedState } from "./views.js";
 
 /** About what an entry takes in jobs.json beside its data. */
 const ENTRY_OVERHEAD = 200;
 /** A watching worker spends at most one part in this many on checkpoints of a large queue. */
 const CHECKPOINT_SHARE = 20;
 const QUICK_SECONDS = 0.1;
+/** An edit of more jobs takes several commits, so that its memory and its hold on the lock stay small. */
+const EDITS_PER_COMMIT = 20_000;
 
 /** The queue in a jobs.json. */
 export class FileDriver implements Driver<number> {
@@ -52,14 +57,15 @@ export class FileDriver implements Driver<number> {
   }
 
   push(jobs: readonly JobRecord[], { skipStored = false }: PushOptions = {}): Promise<PushResult[]> {
-    const mustLook = skipStored || jobs.some((job) => job.key !== undefined);
+    const mustLook = skipStored || (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
     const sizes = jobs.map(({ data }) => Buffer.byteLength(data) + ENTRY_OVERHEAD);
-    const add = ({ state, change }: Transaction): PushResult[] => {
+    const add = (transaction: Transaction): PushResult[] => {
+      const { state, change } = transaction;
       const keysInBatch = new Map<string, string>();
       const results = jobs.map(({ id, key }): PushResult => {
-        if (skipStored && state.slots.has(id)) return { id, added: false };
+        if (skipStored && state.rowOf(id) !== undefined) return { id, added: false };
         if (key === undefined) return { id, added: true };
-        const holder = keysInBatch.get(key) ?? this.#holderOf(key, state) ?? id;
+        const holder = keysInBatch.get(key) ?? holderOf(key, transaction, this.#store.ledger) ?? id;
         keysInBatch.set(key, holder);
         return { id: holder, added: holder === id };
       });
@@ -68,16 +74,16 @@ export class FileDriver implements Driver<number> {
       for (const job of jobs.filter(isAdded)) change(["add", job]);
       return results;
     };
-    return this.#store.step(mustLook ? "edit" : "append", add, total(sizes));
+    return this.#store.step(mustLook ? "edit" : "append", add, { bytes: total(sizes), key: jobs[0]?.key });
   }
 
   async claim(request: ClaimRequest): Promise<Claim<number>[]> {
     // With a job in hand there is a lease to look at, so checking the files first would be wasted.
-    const state = this.#claims.size === 0 ? this.#store.current : undefined;
-    if (state && this.#claims.nothingToTake(state, request)) return [];
+    if (this.#claims.size === 0 && this.#isIdle(request)) return [];
     let taken: Claim<number>[] = [];
     try {
       return await this.#store.step("work", (transaction) => {
+        this.#claims.giveUp(taken);
         taken = this.#claims.take(transaction, request);
         this.#store.busy = this.#claims.size > 0;
         return taken;
@@ -92,12 +98,20 @@ export class FileDriver implements Driver<number> {
     return this.#store.step("work", (transaction) => claims.map((claim) => this.#claims.extend(transaction, claim)));
   }
 
-  settle(settlements: readonly Settlement<number>[]): Promise<boolean[]> {
-    return this.#store.step("work", (transaction) => {
-      const held = settlements.map((settlement) => this.#claims.settle(transaction, settlement));
-      this.#store.busy = this.#claims.size > 0;
+  async settle(settlements: readonly Settlement<number>[]): Promise<boolean[]> {
+    const claims = settlements.map(({ claim }) => claim);
+    try {
+      const held = await this.#store.step("work", (transaction) => {
+        this.#store.busy = this.#claims.size > claims.length;
+        return settlements.map((settlement) => this.#claims.settle(transaction, settlement));
+      });
+      this.#claims.giveUp(claims);
       return held;
-    });
+    } catch (error) {
+      // The worker will send these again, and until then their jobs must not be taken for abandoned.
+      if (!(isJobqError(error) && error.transient)) this.#claims.giveUp(claims);
+      throw error;
+    }
   }
 
   count(queues: Queues): Promise<QueueCount[]> {
@@ -105,22 +119,33 @@ export class FileDriver implements Driver<number> {
   }
 
   async *list(filter: JobFilter): AsyncIterable<ListedJob> {
-    yield* await this.#store.read((state) => listJobs(state, filter, this.#claims.leaseChecker(Date.now())));
+    const listing = await this.#store.read((state) => listJobs(state, filter, this.#claims.leaseChecker(Date.now())));
+    try {
+      for (const listed of listing.jobs) yield listed;
+    } catch (error) {
+      throw asStorageError(error, this.#path);
+    } finally {
+      listing.release();
+    }
   }
 
   requeue(ids: readonly string[], queues: Queues): Promise<string[]> {
-    return this.#editUnleased({ ids, queues }, (job) => ["update", job.id, runStateOf(revived(job))]);
+    return this.#editUnleased({ ids, queues }, (id, row, state) => [
+      "update",
+      id,
+      runStateOf(revived(state.jobAt(row))),
+    ]);
   }
 
   remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
-    return this.#editUnleased({ ids, queues, states }, (job) => ["drop", job.id]);
+    return this.#editUnleased({ ids, queues, states }, (id) => ["drop", id]);
   }
 
   async *history(filter: HistoryFilter): AsyncIterable<HistoryEntry> {
     const since = Math.max(filter.since ?? 0, Date.now() - this.#keepHistory);
     const inJournal = await this.#store.read((state) => state.history.toReversed());
     try {
-      yield* filterHistory([inJournal, this.#store.ledger.history(since)], { ...filter, since });
+      yield* filterHistory([inJournal, this.#store.ledger.history(since, filter.id)], { ...filter, since });
     } catch (error) {
       throw asStorageError(error, this.#path);
     }
@@ -148,7 +173,7 @@ export class FileDriver implements Driver<number> {
     const { seconds, endedAt } = this.#store.lastCheckpoint;
     if (seconds < QUICK_SECONDS || process.uptime() > endedAt + seconds * CHECKPOINT_SHARE) await this.#checkpoint();
     try {
-      this.#store.ledger.trim(Date.now() - this.#keepHistory);
+      this.#store.ledger.trim(this.#keepHistory);
     } catch {
       // Reads leave old history out regardless, and the next run trims it.
     }
@@ -172,24 +197,39 @@ export class FileDriver implements Driver<number> {
     if (this.#store.needsCheckpoint) await this.#store.step("checkpoint", () => undefined).catch(() => undefined);
   }
 
-  #editUnleased({ ids, queues, states }: JobFilter, edit: (job: JobRecord) => Change): Promise<string[]> {
-    return this.#store.step("edit", (transaction) => {
-      this.#claims.recover(transaction, Date.now());
-      return [...new Set(ids)].filter((id) => {
-        const slot = transaction.state.slots.get(id);
-        if (slot === undefined || slot.lease !== undefined || priorityOf(slot.job.queue, queues) === -1) return false;
-        if (states && !states.includes(restingState(slot.job, Date.now()))) return false;
-        transaction.change(edit(slot.job));
-        return true;
-      });
-    });
+  /** Whether a claim would certainly find nothing, as far as can be told without the lock. */
+  #isIdle(request: ClaimRequest): boolean {
+    try {
+      const state = this.#store.current;
+      return state !== undefined && this.#claims.nothingToTake(state, request);
+    } catch {
+      // The claim itself meets the same fault, and waits it out or reports it.
+      return false;
+    }
   }
 
-  #holderOf(key: string, state: QueueState): string | undefined {
-    const stored = state.keys.get(key);
-    if (stored !== undefined) return stored;
-    const kept = state.keptKeys.get(key) ?? this.#store.ledger.keptKey(key);
-    return kept !== undefined && kept.until > Date.now() ? kept.id : undefined;
+  async #editUnleased(
+    { ids = [], queues, states }: JobFilter,
+    edit: (id: string, row: number, state: QueueState) => Change,
+  ): Promise<string[]> {
+    const edited: string[] = [];
+    for (let start = 0; start < ids.length; start += EDITS_PER_COMMIT) {
+      const some = [...new Set(ids.slice(start, start + EDITS_PER_COMMIT))];
+      const done = await this.#store.step("edit", (transaction) => {
+        const { state, change } = transaction;
+        this.#claims.recover(transaction, Date.now());
+        return some.filter((id) => {
+          const row = state.rowOf(id);
+          if (row === undefined || state.table.has(row, LEASED)) return false;
+          if (priorityOf(state.table.laneOf(row).queue, queues) === -1) return false;
+          if (states && !states.includes(unleasedState(state, row, Date.now()))) return false;
+          change(edit(id, row, state));
+          return true;
+        });
+      });
+      edited.push(...done);
+    }
+    return edited;
   }
 
   #checkSizeLimit(bytes: number): void {

@@ -4,69 +4,103 @@
 // - jobs.json with the journal replayed over it is the queue, at every instant and after any crash.
 // - A checkpoint writes the ledger, then jobs.json, then a new journal, each synced before the next.
 // - Whoever changes anything holds the lock.
+// - A jobs.json that held jobs is never taken for empty because it is blank or missing.
+// - An index only repeats what another file holds, and may be deleted at any time.
 import { accessSync, constants } from "node:fs";
-import { MEGABYTE } from "../../model/limits.js";
+import { dirname } from "node:path";
+import type { JobRecord } from "../../model/job.js";
 import { type Access, accessOf } from "./access.js";
-import { unlessMissing } from "./disk.js";
+import type { Change } from "./changes.js";
+import { syncFolder, unlessDiskFails, unlessMissing } from "./disk.js";
 import { Journal } from "./journal.js";
-import { FileLedger } from "./ledger.js";
-import { Snapshot } from "./snapshot.js";
-import type { Change, QueueState } from "./state.js";
+import { FileLedger } from "./ledger/ledger.js";
+import { LARGE_SNAPSHOT, SnapshotFile } from "./snapshot/file.js";
+import { checkForLoss, UnreadableSnapshot } from "./snapshot/unreadable.js";
+import { QueueState } from "./state.js";
 
-/** Above this size, adding to a queue does not read it. */
-const LARGE_QUEUE = MEGABYTE;
+/** How often a checkpoint starts over because jobs.json was edited under it. */
+const CHECKPOINT_TRIES = 3;
+/** The table of a long-lived process is read afresh once it has this many rows of jobs that came and went. */
+const MOST_STALE_ROWS = 50_000;
 
-class EditedDuringCheckpoint extends Error {}
+/** What the files need of the lock. `confirm` throws if it was lost. */
+export interface HeldLock {
+  confirm(): void;
+  reportProgress(): void;
+}
 
 export class QueueFiles {
-  readonly snapshot: Snapshot;
+  readonly snapshot: SnapshotFile;
   readonly journal: Journal;
   readonly ledger: FileLedger;
   /** Undefined until the queue is read, and again once it may differ from the disk. */
   state: QueueState | undefined;
+  readonly #lock: HeldLock;
 
-  constructor(path: string) {
-    this.snapshot = new Snapshot(path);
+  constructor(path: string, lock: HeldLock) {
+    const onProgress = (): void => lock.reportProgress();
+    this.#lock = lock;
+    this.snapshot = new SnapshotFile(path, onProgress);
     this.journal = new Journal(`${path}.journal`);
-    this.ledger = new FileLedger(`${path}.ledger`);
+    this.ledger = new FileLedger(`${path}.ledger`, this.access, onProgress);
   }
 
   readonly access = (): Access => accessOf(this.snapshot.path);
 
   get size(): number {
-    return (this.state ? this.snapshot.size : this.snapshot.sizeOnDisk()) + this.journal.size;
+    return ((this.state?.snapshot ?? this.snapshot.stat())?.size ?? 0) + this.journal.size;
   }
 
   /** The state, if nothing has changed on disk since it was read. Needs no lock. */
   get current(): QueueState | undefined {
-    return this.state && this.journal.check() === "unchanged" && !this.snapshot.changedSinceRead()
-      ? this.state
-      : undefined;
+    const { state } = this;
+    return state && this.journal.check() === "unchanged" && this.snapshot.holds(state.snapshot) ? state : undefined;
   }
 
-  /** Catches up with other processes and with hand edits. With `onlyToAppend`, a large queue is left unread. */
-  refresh(onlyToAppend: boolean): void {
+  /** Catches up with other processes, if that takes no more than the journal's new commits. Returns whether it did. */
+  catchUp(): boolean {
+    const { state } = this;
     const journal = this.journal.check();
-    if (this.state && journal !== "replaced" && !this.snapshot.changedSinceRead()) {
-      if (journal === "grown") this.journal.replay(this.state.apply);
-      return;
+    if (state && journal !== "replaced" && this.snapshot.holds(state.snapshot)) {
+      if (journal === "grown") this.journal.replay(state.apply);
+      return true;
     }
-    this.state = undefined;
+    this.#setState(undefined);
+    this.ledger.keys.close();
     // Replacing a file takes no right to the file itself, so a read-only jobs.json has to be honoured here.
     unlessMissing(() => accessSync(this.snapshot.path, constants.R_OK | constants.W_OK));
-    if (onlyToAppend) {
-      if (journal === "replaced") this.journal.open("write");
-      if (this.size > LARGE_QUEUE && this.journal.skipToEnd()) return;
+    if (journal === "replaced") this.journal.open("write");
+    return false;
+  }
+
+  /** Gets ready to append without reading the queue. False if the files are not known to be whole. */
+  skipToEnd(): boolean {
+    return this.snapshot.isIndexed() && this.journal.skipToEnd();
+  }
+
+  /** False only if no stored job has this key and the journal keeps no such key. Does not replay the journal. */
+  mayKnowKey(key: string): boolean {
+    if (this.journal.mentions(JSON.stringify(key))) return true;
+    const snapshot = this.snapshot.read("write");
+    try {
+      return new QueueState(snapshot).holderOf(key) !== undefined;
+    } finally {
+      snapshot.content?.release();
     }
-    this.#load("write");
+  }
+
+  load(): QueueState {
+    const state = this.#read("write");
+    this.reviewReplaced();
+    return state;
   }
 
   /** For a user who cannot take the lock, or a disk too full for it: reads again until no checkpoint came in between. */
-  readWithoutLock(): QueueState {
+  readWithoutLock<Result>(look: (state: QueueState) => Result): Result {
     try {
       for (;;) {
-        const state = this.#load("read");
-        if (this.journal.check() !== "replaced" && !this.snapshot.changedSinceRead()) return state;
+        const state = this.#read("read");
+        if (this.journal.check() !== "replaced" && this.snapshot.holds(state.snapshot)) return look(state);
       }
     } finally {
       this.forget();
@@ -74,67 +108,112 @@ export class QueueFiles {
   }
 
   append(changes: readonly Change[], moreToCome = false): void {
+    this.#lock.confirm();
     this.journal.append(changes, this.access, moreToCome);
   }
 
+  /** Notes in the journal how many jobs jobs.json holds, after an edit or a rewrite. A failure only leaves it unsaid. */
+  recordSnapshot({ mayCreateJournal }: { mayCreateJournal: boolean }): void {
+    const { state } = this;
+    if (state === undefined || state.snapshot.jobs === (state.recordedJobs ?? 0)) return;
+    if (!mayCreateJournal && this.journal.size === 0 && state.snapshot.size <= LARGE_SNAPSHOT) return;
+    const change: Change = ["snapshot", state.snapshot.jobs];
+    unlessDiskFails(() => this.append([change]));
+    state.apply(change);
+  }
+
+  /** Merges what other programs wrote into a jobs.json that had just been replaced. */
+  reviewReplaced(): void {
+    this.#forgetOnFailure(() => this.snapshot.replaced.review((jobs) => this.#merge(jobs)));
+  }
+
   /** Commits added jobs by writing jobs.json. The journal must be fresh from a checkpoint, so that its replay undoes none. */
-  rewrite(changes: readonly Change[], confirmLock: () => void): void {
+  rewrite(changes: readonly Change[]): void {
     try {
-      this.#writeSnapshot(this.state as QueueState, this.access(), confirmLock);
-      (this.state as QueueState).jobsChanged = false;
+      this.#writeSnapshot();
     } catch {
       // Whichever jobs.json is there now, the journal replayed over it has the jobs.
-      confirmLock();
       this.append(changes);
       this.forget();
     }
+    this.recordSnapshot({ mayCreateJournal: true });
   }
 
-  /** `confirmLock` throws if the lock was lost. */
-  checkpoint(confirmLock: () => void): void {
-    for (;;) {
+  checkpoint(): void {
+    for (let tries = 1; ; tries++) {
       try {
-        this.#checkpoint(this.state as QueueState, confirmLock);
+        this.#forgetOnFailure(() => this.#checkpoint(this.state as QueueState));
         return;
       } catch (error) {
-        this.forget();
-        if (!(error instanceof EditedDuringCheckpoint)) throw error;
-        this.#load("write");
+        if (!(error instanceof UnreadableSnapshot) || tries === CHECKPOINT_TRIES) throw error;
+        this.#read("write");
       }
     }
   }
 
   forget(): void {
-    this.state = undefined;
+    this.#setState(undefined);
     this.journal.close();
+    this.ledger.keys.close();
   }
 
-  #load(mode: "read" | "write"): QueueState {
-    this.ledger.forgetKeys();
-    this.journal.open(mode);
-    const state = this.snapshot.read();
-    this.journal.replay(state.apply);
-    this.state = state;
-    return state;
+  #read(mode: "read" | "write"): QueueState {
+    return this.#forgetOnFailure(() => {
+      this.journal.open(mode);
+      const state = new QueueState(this.snapshot.read(mode));
+      this.#setState(state);
+      this.journal.replay(state.apply);
+      checkForLoss(this.snapshot.path, state);
+      return state;
+    });
   }
 
-  #checkpoint(state: QueueState, confirmLock: () => void): void {
-    const access = this.access();
-    confirmLock();
+  #forgetOnFailure<Result>(work: () => Result): Result {
+    try {
+      return work();
+    } catch (error) {
+      this.forget();
+      throw error;
+    }
+  }
+
+  #merge(jobs: JobRecord[]): boolean {
+    const state = this.state as QueueState;
+    const isNew = ({ id }: JobRecord): boolean => state.rowOf(id) === undefined;
+    const changes = jobs.filter(isNew).map((job): Change => ["add", job]);
+    if (changes.length > 0) this.append(changes);
+    for (const change of changes) state.apply(change);
+    return jobs.every(({ id, data }) => state.jobAt(state.rowOf(id) as number).data === data);
+  }
+
+  #checkpoint(old: QueueState): void {
+    this.#lock.confirm();
     // First, since on a disk that is nearly full the rest may need the space.
     this.journal.dropPreallocation();
-    this.ledger.append(state.history, [...state.keptKeys.values()], access);
-    if (state.jobsChanged || this.snapshot.hasUnwrittenIds) this.#writeSnapshot(state, access, confirmLock);
-    this.journal.restart(state.carriedOver(), access, confirmLock);
-    state.jobsChanged = false;
+    this.ledger.append(old.history, [...old.keptKeys.values()]);
+    if (old.differsFromSnapshot || old.snapshot.facts.hasDerivedIds) this.#writeSnapshot();
+    // The changes cancel out only over this jobs.json, and whoever renamed it into place may have failed to sync that.
+    else if (old.hasJobChanges) syncFolder(dirname(this.snapshot.path));
+    const state = this.state as QueueState;
+    const count: Change = ["snapshot", state.snapshot.jobs];
+    this.journal.restart([count, ...state.carriedOver()], this.access(), () => this.#lock.confirm());
+    state.apply(count);
+    state.hasJobChanges = false;
     state.history.length = 0;
     state.keptKeys.clear();
+    if (state.table.rows - state.jobs > MOST_STALE_ROWS) this.#read("write");
   }
 
-  #writeSnapshot(state: QueueState, access: Access, confirmLock: () => void): void {
-    this.snapshot.write(state, access, () => {
-      confirmLock();
-      if (this.snapshot.changedSinceRead()) throw new EditedDuringCheckpoint();
-    });
+  #writeSnapshot(): void {
+    const old = this.state as QueueState;
+    const state = new QueueState(this.snapshot.write(old, () => this.#lock.confirm()));
+    this.#setState(state);
+    for (const change of old.carriedOver()) state.apply(change);
+    state.recordedJobs = old.recordedJobs;
+  }
+
+  #setState(state: QueueState | undefined): void {
+    this.state?.snapshot.content?.release();
+    this.state = state;
   }
 }

@@ -11,7 +11,9 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { DamagedQueueError } from "../../model/errors.js";
+import { MEGABYTE } from "../../model/limits.js";
 import { type Access, grant, using } from "./access.js";
+import type { Change } from "./changes.js";
 import { readAt, replaceFile, syncFolder, syncFoldersAbove, unlessMissing, writeAt } from "./disk.js";
 import {
   encodeCommit,
@@ -23,7 +25,6 @@ import {
   replayRecords,
   withoutPreallocation,
 } from "./records.js";
-import type { Change } from "./state.js";
 
 /** A stat makes the next write stamp the file, and its sync slower. So in a quick drain, one serves for this long. */
 const STAT_SECONDS = 0.01;
@@ -112,6 +113,14 @@ export class Journal {
     this.#end = start + written.length;
     this.#isPreallocated = this.#end < this.#length;
     return true;
+  }
+
+  /** Whether `text` is anywhere in the file. A search is far quicker than a replay. */
+  mentions(text: string): boolean {
+    const wanted = Buffer.from(text);
+    for (let at = 0; at < this.size; at += MEGABYTE)
+      if (readAt(this.#file as number, at, MEGABYTE + wanted.length).includes(wanted)) return true;
+    return false;
   }
 
   /** Once this returns, the changes survive a power cut. If it throws, none of them was made. */

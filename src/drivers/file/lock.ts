@@ -45,7 +45,9 @@ export class Lock {
   readonly #options: LockOptions;
   #hasStandby = false;
   #takenAt = 0;
-  #progressAt = 0;
+  /** Infinite while the lock is not held. */
+  #progressAt = Infinity;
+  #hadToWait = false;
 
   constructor(path: string, options: LockOptions) {
     this.#path = path;
@@ -85,7 +87,7 @@ export class Lock {
       // A lock in this owner's own name is left over from a release that failed.
       if (isGone || holder === this.owner) this.evict(holder);
       else if (monotonic() - watched.since > TIMEOUT) this.#giveUp(holder);
-      else await new Promise((wake) => setTimeout(wake, delay * (0.5 + Math.random())));
+      else await this.#wait(delay * (0.5 + Math.random()));
     }
   }
 
@@ -122,6 +124,8 @@ export class Lock {
 
   /** With `soonAgain`, the folder is kept beside the lock, so that the next take is a single rename. */
   release(soonAgain = false): void {
+    this.#progressAt = Infinity;
+    this.#hadToWait = false;
     if (!this.#isMine()) return;
     try {
       if (soonAgain) {
@@ -147,6 +151,8 @@ export class Lock {
 
   /** Removes the standby folders that killed processes left behind. */
   removeLeftovers(): void {
+    // In a burst every waiter has such a folder, and checking them all would hold up the rest.
+    if (this.#hadToWait) return;
     const prefix = `${basename(this.#path)}.`;
     for (const name of readdirSync(dirname(this.#path))) {
       if (!name.startsWith(prefix) || liveness(name.slice(prefix.length)) !== "dead") continue;
@@ -157,6 +163,11 @@ export class Lock {
         // A leftover folder does no harm, and may be another user's.
       }
     }
+  }
+
+  #wait(milliseconds: number): Promise<void> {
+    this.#hadToWait = true;
+    return new Promise((wake) => setTimeout(wake, milliseconds));
   }
 
   #isMine(): boolean {

@@ -6,8 +6,8 @@
 // an invalid record with none after it is a write that was cut off before it was acknowledged.
 // Zeros may follow the last record, as preallocated space.
 import { crc32 } from "node:zlib";
+import type { Change } from "./changes.js";
 import { inPieces } from "./disk.js";
-import type { Change } from "./state.js";
 
 export const JOURNAL_VERSION = 1;
 export const HEADER = `jobq journal ${JOURNAL_VERSION}\n`;

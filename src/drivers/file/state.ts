@@ -1,93 +1,94 @@
-import type { HistoryEntry, KeptKey } from "../../model/history.js";
+import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
-import type { Owner } from "./owner.js";
+import { type Change, type FileLease, type RunState, runStateOf } from "./changes.js";
+import { GONE, type JobTable, LEASED, UNREPORTED } from "./index/job-table.js";
+import type { StoredKey } from "./ledger/keys.js";
+import type { Snapshot } from "./snapshot/snapshot.js";
 
-/** The fields that change after a job is added. An update leaves the rest alone, so a hand edit of them survives. */
-export type RunState = Pick<
-  JobRecord,
-  "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "progress"
->;
-
-/** A claim. Its attempt is written into the job only when it ends, so a claim that is given back leaves no trace. */
-export interface FileLease {
-  readonly owner: Owner;
-  /** Tells one claim of an owner from the next. */
-  readonly serial: number;
-  /** Matters only for an owner that cannot be checked. */
-  readonly until: number;
-  /** Which of the owner's runs made the claim, and the queues that it takes. */
-  readonly run?: number;
-  readonly queues?: readonly string[];
+export interface LeasedRow {
+  readonly row: number;
+  readonly lease: FileLease;
 }
 
-/** Each names its target and gives absolute values, so replaying a journal again after its checkpoint changes nothing. */
-export type Change =
-  | readonly [kind: "add", job: JobRecord]
-  | readonly [kind: "update", id: string, runState: RunState]
-  | readonly [kind: "toBack", id: string]
-  | readonly [kind: "drop", id: string]
-  | readonly [kind: "lease", id: string, lease: FileLease | null]
-  | readonly [kind: "note", name: string, text: string | null]
-  | readonly [kind: "history", entry: HistoryEntry]
-  | readonly [kind: "key", key: KeptKey];
-
-/** A job and its position in line. Every change makes a new one, so an index can spot stale ones by identity. */
-export interface Slot {
-  readonly job: JobRecord;
-  readonly position: number;
-  readonly lease: FileLease | undefined;
+/** The jobs as they were at one moment, whatever becomes of the queue. */
+export interface FrozenJobs {
+  jobAt(row: number): JobRecord;
+  release(): void;
 }
 
-export function runStateOf({ attempts, availableAt, retryAt, failedAt, errors, output, progress }: RunState): RunState {
-  return { attempts, availableAt, retryAt, failedAt, errors, output, progress };
-}
-
-/** The queue in memory: jobs.json with the journal replayed over it. */
+/**
+ * The queue: jobs.json with the journal replayed over it. A job is a row of the table, and rows are in queue order.
+ * Only what the journal changed is held as objects, so memory follows the journal and not the queue.
+ */
 export class QueueState {
-  /** In order of position. */
-  readonly slots = new Map<string, Slot>();
-  readonly leased = new Set<string>();
-  /** The key of each stored job that has one, and that job's id. */
-  readonly keys = new Map<string, string>();
+  readonly snapshot: Snapshot;
+  readonly table: JobTable;
+  /** By job id. */
+  readonly leases = new Map<string, LeasedRow>();
   readonly notes = new Map<string, string>();
-  /** Unusable entries that were failed as the file was read, and that no run has reported yet. */
-  readonly unreported = new Set<string>();
   /** These two wait for a checkpoint to move them to the ledger. */
   readonly history: HistoryEntry[] = [];
-  readonly keptKeys = new Map<string, KeptKey>();
-  /** Whether jobs.json is out of date. */
-  jobsChanged = false;
-  /** Told of each slot that is not leased. */
-  onUnleased: ((slot: Slot) => void) | undefined;
-  #nextPosition = 0;
+  readonly keptKeys = new Map<string, StoredKey>();
+  jobs: number;
+  /** How many jobs the journal says that jobs.json held when it was last seen. */
+  recordedJobs: number | undefined;
+  /** Whether the journal names a job that neither file holds. */
+  missesJobs = false;
+  /** Whether the journal changes any job, even if the changes cancel out. */
+  hasJobChanges = false;
+  /** The size of the entries in jobs.json whose jobs have left the queue. */
+  droppedBytes = 0;
+  /** Told of each row that is added, or changed and not leased. */
+  onUnleased: ((row: number) => void) | undefined;
+  readonly #added = new Map<number, JobRecord>();
+  readonly #updates = new Map<number, RunState>();
+  #isReordered = false;
+  /** A job is mostly asked for several times in a row. */
+  #lastRead: { row: number; job: JobRecord } | undefined;
 
-  /** Puts a job at the back. */
-  insert(job: JobRecord): void {
-    this.#delete(job.id);
-    if (job.key !== undefined) this.keys.set(job.key, job.id);
-    this.#set({ job, position: this.#nextPosition++, lease: undefined });
+  constructor(snapshot: Snapshot) {
+    this.snapshot = snapshot;
+    this.table = snapshot.table;
+    this.jobs = snapshot.jobs;
+  }
+
+  get differsFromSnapshot(): boolean {
+    return this.#added.size + this.#updates.size + this.droppedBytes > 0 || this.#isReordered;
+  }
+
+  isAsInSnapshot(row: number): boolean {
+    return !this.#added.has(row) && !this.#updates.has(row);
+  }
+
+  readonly jobAt = (row: number): JobRecord =>
+    withUpdate(this.#added.get(row) ?? this.#read(row), this.#updates.get(row));
+
+  rowOf(id: string): number | undefined {
+    const last = this.#lastRead;
+    if (last?.job.id === id && !this.table.has(last.row, GONE)) return last.row;
+    return this.leases.get(id)?.row ?? this.table.find("id", id, this.jobAt);
+  }
+
+  /** The id of the stored job that has this key. */
+  holderOf(key: string): string | undefined {
+    const row = this.table.find("key", key, this.jobAt);
+    return row === undefined ? undefined : this.jobAt(row).id;
+  }
+
+  freeze(): FrozenJobs {
+    const { snapshot } = this;
+    const [added, updates] = [new Map(this.#added), new Map(this.#updates)];
+    snapshot.content?.retain();
+    return {
+      jobAt: (row) => withUpdate(added.get(row) ?? snapshot.jobAt(row), updates.get(row)),
+      release: () => snapshot.content?.release(),
+    };
   }
 
   readonly apply = (change: Change): void => {
     switch (change[0]) {
       case "add":
-        this.insert(change[1]);
-        break;
-      case "update":
-        this.unreported.delete(change[1]);
-        this.#alter(change[1], (slot) => ({ ...slot, job: { ...slot.job, ...runStateOf(change[2]) } }));
-        break;
-      case "toBack":
-        this.#alter(change[1], (slot) => {
-          this.slots.delete(change[1]);
-          return { ...slot, position: this.#nextPosition++ };
-        });
-        break;
-      case "drop":
-        this.#delete(change[1]);
-        break;
-      case "lease":
-        this.#alter(change[1], ({ job, position }) => ({ job, position, lease: change[2] ?? undefined }));
+        this.#add(change[1]);
         return;
       case "note":
         if (change[2] === null) this.notes.delete(change[1]);
@@ -99,38 +100,85 @@ export class QueueState {
       case "key":
         this.keptKeys.set(change[1].name, change[1]);
         return;
+      case "snapshot":
+        this.recordedJobs = change[1];
+        return;
     }
-    this.jobsChanged = true;
+    const id = change[1];
+    const row = this.rowOf(id);
+    if (row === undefined) this.missesJobs = true;
+    else if (change[0] === "lease") this.#lease(id, row, change[2]);
+    else if (change[0] === "update") this.#update(row, runStateOf(change[2]));
+    else if (change[0] === "toBack") this.#moveToBack(id, row);
+    else if (change[0] === "drop") this.#drop(id, row);
+    if (change[0] !== "lease") this.hasJobChanges = true;
   };
 
   /** What a checkpoint must carry into the next journal, because neither jobs.json nor the ledger holds it. */
   carriedOver(): Change[] {
     return [
       ...[...this.notes].map(([name, text]): Change => ["note", name, text]),
-      ...[...this.leased].map((id): Change => ["lease", id, this.slots.get(id)?.lease ?? null]),
+      ...[...this.leases].map(([id, { lease }]): Change => ["lease", id, lease]),
     ];
   }
 
-  #alter(id: string, alter: (slot: Slot) => Slot): void {
-    const slot = this.slots.get(id);
-    if (slot !== undefined) this.#set(alter(slot));
+  #read(row: number): JobRecord {
+    if (this.#lastRead?.row !== row) this.#lastRead = { row, job: this.snapshot.jobAt(row) };
+    return this.#lastRead.job;
   }
 
-  #set(slot: Slot): void {
-    this.slots.set(slot.job.id, slot);
-    if (slot.lease !== undefined) {
-      this.leased.add(slot.job.id);
-    } else {
-      this.leased.delete(slot.job.id);
-      this.onUnleased?.(slot);
-    }
+  #add(job: JobRecord): void {
+    const earlier = this.rowOf(job.id);
+    if (earlier !== undefined) this.#drop(job.id, earlier);
+    const row = this.table.add(job);
+    this.#added.set(row, job);
+    this.jobs++;
+    this.hasJobChanges = true;
+    this.onUnleased?.(row);
   }
 
-  #delete(id: string): void {
-    const slot = this.slots.get(id);
-    if (slot === undefined) return;
-    if (slot.job.key !== undefined && this.keys.get(slot.job.key) === id) this.keys.delete(slot.job.key);
-    this.slots.delete(id);
-    this.leased.delete(id);
+  #lease(id: string, row: number, lease: FileLease | null): void {
+    this.table.mark(row, LEASED, lease !== null);
+    if (lease === null) this.leases.delete(id);
+    else this.leases.set(id, { row, lease });
+    this.#offer(row);
   }
+
+  #update(row: number, runState: RunState): void {
+    this.#updates.set(row, runState);
+    this.table.schedule(row, runState);
+    this.table.mark(row, UNREPORTED, false);
+    this.#offer(row);
+  }
+
+  #moveToBack(id: string, from: number): void {
+    const row = this.table.copy(this.table, from);
+    this.table.mark(from, GONE, true);
+    if (!moveKey(this.#added, from, row)) this.#isReordered = true;
+    moveKey(this.#updates, from, row);
+    this.#lease(id, row, this.leases.get(id)?.lease ?? null);
+  }
+
+  #drop(id: string, row: number): void {
+    this.table.mark(row, GONE, true);
+    this.droppedBytes += this.table.columns.length[row] as number;
+    this.#added.delete(row);
+    this.#updates.delete(row);
+    this.leases.delete(id);
+    this.jobs--;
+  }
+
+  #offer(row: number): void {
+    if (!this.table.has(row, LEASED)) this.onUnleased?.(row);
+  }
+}
+
+function withUpdate(job: JobRecord, update: RunState | undefined): JobRecord {
+  return update === undefined ? job : { ...job, ...update };
+}
+
+/** Returns whether the map had the key. */
+function moveKey<Value>(map: Map<number, Value>, from: number, to: number): boolean {
+  if (map.has(from)) map.set(to, map.get(from) as Value);
+  return map.delete(from);
 }

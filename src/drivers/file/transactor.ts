@@ -1,25 +1,33 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { systemCode } from "../../model/errors.js";
-import { MEGABYTE } from "../../model/limits.js";
+import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
+import { accessOf } from "./access.js";
+import type { Change } from "./changes.js";
+import {
+  hasPendingChanges,
+  isWorthCheckpointAtRest,
+  journalLimit,
+  LONGEST_JOURNAL,
+  SHORT_JOURNAL,
+  TINY_QUEUE,
+} from "./checkpoint-policy.js";
 import { asStorageError } from "./disk.js";
 import { QueueFiles } from "./files.js";
-import type { FileLedger } from "./ledger.js";
+import type { FileLedger } from "./ledger/ledger.js";
 import { locateQueue } from "./location.js";
 import { Lock } from "./lock.js";
 import type { Owner } from "./owner.js";
-import type { Change, QueueState } from "./state.js";
+import { LARGE_SNAPSHOT } from "./snapshot/file.js";
+import { retryWhileUnreadable, UnreadableSnapshot } from "./snapshot/unreadable.js";
+import type { QueueState } from "./state.js";
 
-/** A checkpoint of a queue this small costs about as much as the append, so jobs.json is kept up to date as it changes. */
-const TINY_QUEUE = 64 * 1024;
-/** Below this, a journal that has outgrown jobs.json is still not worth a checkpoint in mid-run. */
-const SMALL_JOURNAL = 4 * MEGABYTE;
 const CANNOT_LOCK = new Set(["EACCES", "EPERM", "EROFS", "ENOSPC", "EDQUOT"]);
 
 export interface Transaction {
-  /** Not to be read by an `append` step, for which it may be missing. */
+  /** For an `append` step it may be missing. Then only the ledger can have the step's key. */
   readonly state: QueueState;
-  /** Takes effect on `state` at once. A step that throws must do so before its first change. */
+  /** Takes effect on `state` at once. A step that throws after its first change fails its whole commit. */
   change(change: Change): void;
 }
 
@@ -27,14 +35,20 @@ export interface Transaction {
  * - `read` changes nothing.
  * - `work` is a worker's step, of which more will follow soon.
  * - `edit` is a user's change.
- * - `append` is an edit that does not look at the queue.
- * - `checkpoint` leaves jobs.json up to date.
+ * - `append` is an edit that looks for nothing in the queue but its one key, if any.
+ * - `checkpoint` makes one, if it is worth its cost.
  */
 export type StepKind = "read" | "work" | "edit" | "append" | "checkpoint";
 
+/** Given by a step that does nothing but add jobs. */
+export interface Addition {
+  readonly bytes: number;
+  readonly key?: string;
+}
+
 interface Step {
   readonly kind: StepKind;
-  readonly addedBytes: number;
+  readonly addition: Addition | undefined;
   run(transaction: Transaction): unknown;
   resolve(result: unknown): void;
   reject(error: unknown): void;
@@ -51,14 +65,15 @@ export class Transactor {
   readonly #lock: Lock;
   #steps: Step[] = [];
   #committing = false;
+  #hasCommitted = false;
 
   constructor(path: string) {
     this.#path = locateQueue(path);
-    this.#files = new QueueFiles(this.#path);
     this.#lock = new Lock(`${this.#path}.lock`, {
-      access: this.#files.access,
+      access: () => accessOf(this.#path),
       beforeBreaking: () => this.#files.journal.syncForDeadWriter(),
     });
+    this.#files = new QueueFiles(this.#path, this.#lock);
   }
 
   get owner(): Owner {
@@ -79,17 +94,16 @@ export class Transactor {
     return this.#committing ? undefined : this.#files.current;
   }
 
-  /** Whether this process knows of anything that a checkpoint would move. */
+  /** Whether a `checkpoint` step has anything to do. */
   get needsCheckpoint(): boolean {
-    const { state, journal } = this.#files;
-    if (state === undefined) return false;
-    return state.jobsChanged || state.history.length + state.keptKeys.size > 0 || journal.size > TINY_QUEUE;
+    const files = this.#files;
+    return isWorthCheckpointAtRest(files) || (files.state !== undefined && files.snapshot.replaced.needsReview);
   }
 
-  /** Resolves once the step's changes are on disk. Only a step that does nothing but add jobs gives `addedBytes`. */
-  step<Result>(kind: StepKind, run: (transaction: Transaction) => Result, addedBytes = 0): Promise<Result> {
+  /** Resolves once the step's changes are on disk. `run` is repeated if another program rewrites jobs.json under it. */
+  step<Result>(kind: StepKind, run: (transaction: Transaction) => Result, addition?: Addition): Promise<Result> {
     return new Promise((resolve, reject) => {
-      this.#steps.push({ kind, addedBytes, run, resolve, reject });
+      this.#steps.push({ kind, addition, run, resolve, reject });
       if (this.#committing) return;
       this.#committing = true;
       // A worker gathers its own steps, and asks for them at once.
@@ -100,15 +114,19 @@ export class Transactor {
 
   /** Creates nothing, and works without the right to write. */
   async read<Result>(look: (state: QueueState) => Result): Promise<Result> {
+    const readWithoutLock = (): Result => this.#files.readWithoutLock(look);
     try {
-      const state = this.current ?? (existsSync(dirname(this.#path)) ? undefined : this.#files.readWithoutLock());
+      const state = this.current;
       if (state) return look(state);
-      return await this.step("read", ({ state }) => look(state)).catch((error: Error) => {
-        if (!CANNOT_LOCK.has(systemCode(error.cause) ?? "")) throw error;
-        return look(this.#files.readWithoutLock());
-      });
+      if (!existsSync(dirname(this.#path))) return readWithoutLock();
     } catch (error) {
-      throw asStorageError(error, this.#path);
+      if (!(error instanceof UnreadableSnapshot)) throw asStorageError(error, this.#path);
+    }
+    try {
+      return await this.step("read", ({ state }) => look(state));
+    } catch (error) {
+      if (!CANNOT_LOCK.has(systemCode((error as Error).cause) ?? "")) throw error;
+      return retryWhileUnreadable(readWithoutLock).catch((cause) => Promise.reject(asStorageError(cause, this.#path)));
     }
   }
 
@@ -123,19 +141,25 @@ export class Transactor {
   }
 
   readonly #commitSteps = async (): Promise<void> => {
-    let steps: Step[] | undefined;
+    const steps: Step[] = [];
     try {
       if (!this.#files.state && !existsSync(dirname(this.#path))) await createFolder(dirname(this.#path));
-      if (!this.#lock.tryTake()) await this.#lock.take();
-      steps = this.#steps.splice(0);
-      try {
-        for (const settle of this.#commit(steps)) settle();
-      } finally {
-        this.#lock.release(this.busy);
-      }
+      await retryWhileUnreadable(async () => {
+        if (!this.#lock.tryTake()) await this.#lock.take();
+        for (const step of this.#steps.splice(0)) steps.push(step);
+        try {
+          for (const settle of this.#commit(steps)) settle();
+        } catch (error) {
+          this.#files.forget();
+          throw error;
+        } finally {
+          this.#lock.release(this.busy);
+        }
+      });
     } catch (error) {
       this.#files.forget();
-      for (const step of steps ?? this.#steps.splice(0)) step.reject(asStorageError(error, this.#path));
+      for (const step of steps.length > 0 ? steps : this.#steps.splice(0))
+        step.reject(asStorageError(error, this.#path));
     }
     this.#committing = this.#steps.length > 0;
     if (this.#committing) setImmediate(this.#commitSteps);
@@ -145,16 +169,58 @@ export class Transactor {
   #commit(steps: Step[]): (() => void)[] {
     const files = this.#files;
     const has = (kind: StepKind): boolean => steps.some((step) => step.kind === kind);
-    files.refresh(steps.every((step) => step.kind === "append"));
-    // A batch that would outgrow jobs.json goes straight into it, which spares writing everything twice.
-    const isBulk =
-      files.state !== undefined && steps.every(({ addedBytes }) => addedBytes > Math.max(files.size, SMALL_JOURNAL));
-    const needsIds =
-      files.state !== undefined && files.snapshot.hasUnwrittenIds && steps.some(({ kind }) => kind !== "read");
-    if (isBulk || needsIds) this.#checkpoint();
+    const writes = steps.some(({ kind }) => kind !== "read");
+    const added = steps.reduce((sum, { addition }) => sum + (addition?.bytes ?? 0), 0);
+    const wasCurrent = files.catchUp();
+    const isFull = added > 0 && files.size + added > MAX_FILE_QUEUE_BYTES;
+    const onlyAppends =
+      !wasCurrent && !isFull && files.journal.size + added <= LONGEST_JOURNAL && this.#onlyAppend(steps);
+    if (!wasCurrent && !(onlyAppends && files.skipToEnd())) files.load();
+    else if (has("checkpoint")) files.reviewReplaced();
+    files.recordSnapshot({ mayCreateJournal: writes });
+    this.#hasCommitted = true;
 
+    // A batch that would outgrow the journal goes straight into jobs.json, which spares writing everything twice.
+    const isBulk =
+      files.state !== undefined && added > journalLimit(files.size) && steps.every(({ addition }) => addition);
+    // Ids that were derived as the file was read must be written before the journal names them.
+    const needsIds = writes && files.state?.snapshot.facts.hasDerivedIds;
+    if (isBulk || needsIds || (isFull && hasPendingChanges(files))) this.#checkpoint();
+
+    const { changes, replies } = this.#run(steps);
+    if (changes.length > 0 && isBulk) files.rewrite(changes);
+    else if (changes.length > 0) files.append(changes, this.busy);
+
+    const snapshotSize = files.state?.snapshot.size ?? 0;
+    // That the queue had to be read for its index is no reason for an `add` to go on and rewrite it.
+    if (onlyAppends && snapshotSize > LARGE_SNAPSHOT) files.forget();
+    const isOutgrown =
+      changes.length > 0 && files.state !== undefined && files.journal.size > journalLimit(snapshotSize);
+    const isAtRest = has("checkpoint") || ((has("edit") || has("append")) && files.size <= TINY_QUEUE);
+    try {
+      if (isOutgrown || (isAtRest && isWorthCheckpointAtRest(files))) {
+        this.#checkpoint();
+        files.reviewReplaced();
+      }
+    } catch {
+      // The changes are safe in the journal, and a later checkpoint will move them.
+    }
+    return replies;
+  }
+
+  /** Whether the steps can do without the state. A key is searched for only where that beats a replay. */
+  #onlyAppend(steps: Step[]): boolean {
+    if (steps.some(({ kind }) => kind !== "append")) return false;
+    const key = steps.find(({ addition }) => addition?.key !== undefined)?.addition?.key;
+    if (key === undefined) return true;
+    const files = this.#files;
+    const isOneOff = steps.length === 1 && !this.#hasCommitted;
+    return isOneOff && files.journal.size > SHORT_JOURNAL && files.snapshot.isIndexed() && !files.mayKnowKey(key);
+  }
+
+  #run(steps: Step[]): { changes: Change[]; replies: (() => void)[] } {
     const changes: Change[] = [];
-    const { state } = files;
+    const { state } = this.#files;
     const transaction: Transaction = {
       state: state as QueueState,
       change(change) {
@@ -163,32 +229,21 @@ export class Transactor {
       },
     };
     const replies = steps.map((step) => {
+      const changesBefore = changes.length;
       try {
         const result = step.run(transaction);
         return () => step.resolve(result);
       } catch (error) {
+        if (error instanceof UnreadableSnapshot || changes.length > changesBefore) throw error;
         return () => step.reject(asStorageError(error, this.#path));
       }
     });
-    if (changes.length > 0) {
-      this.#lock.confirm();
-      if (isBulk) files.rewrite(changes, () => this.#lock.confirm());
-      else files.append(changes, this.busy);
-    }
-
-    const outgrown = changes.length > 0 && files.journal.size > Math.max(files.snapshot.size, SMALL_JOURNAL);
-    const tinyAndEdited = files.size <= TINY_QUEUE && (has("edit") || has("append"));
-    try {
-      if ((outgrown || tinyAndEdited || has("checkpoint")) && this.needsCheckpoint) this.#checkpoint();
-    } catch {
-      // The changes are safe in the journal, and a later checkpoint will move them.
-    }
-    return replies;
+    return { changes, replies };
   }
 
   #checkpoint(): void {
     const started = process.uptime();
-    this.#files.checkpoint(() => this.#lock.confirm());
+    this.#files.checkpoint();
     this.#lock.removeLeftovers();
     this.lastCheckpoint = { seconds: process.uptime() - started, endedAt: process.uptime() };
   }

@@ -1,33 +1,59 @@
 // What the file store answers to `list`, `count` and `history`.
 import type { HistoryFilter, JobFilter, ListedJob, QueueCount, Queues } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
-import { dueAt, JOB_STATES, type JobState, restingState } from "../../model/job.js";
+import { JOB_STATES, type JobState } from "../../model/job.js";
+import type { FileLease } from "./changes.js";
 import { withAttemptCounted } from "./claims.js";
+import { FAILED, GONE, LEASED, RETRIED } from "./index/job-table.js";
 import { priorityOf } from "./ready-index.js";
-import type { FileLease, QueueState } from "./state.js";
+import type { QueueState } from "./state.js";
 
 const RUN_ORDER: readonly JobState[] = ["running", "pending", "delayed", "failed"];
+/** A repeat follows its original within one checkpoint's entries, which are fewer than this. */
+const REPEAT_DISTANCE = 200_000;
 
 type IsLive = (lease: FileLease) => boolean;
 
+/** The jobs as they were when the listing was made. Each is read from disk only when its turn comes. */
+export interface Listing {
+  readonly jobs: Iterable<ListedJob>;
+  release(): void;
+}
+
 /** In the order in which they would run. */
-export function listJobs(state: QueueState, filter: JobFilter, isLive: IsLive): ListedJob[] {
-  const turn = ({ job, state }: ListedJob): number =>
-    state === "delayed" ? dueAt(job) : state === "pending" ? priorityOf(job.queue, filter.queues) : 0;
-  return [...matching(state, filter, isLive)].sort(
-    (a, b) => RUN_ORDER.indexOf(a.state) - RUN_ORDER.indexOf(b.state) || turn(a) - turn(b),
-  );
+export function listJobs(state: QueueState, filter: JobFilter, isLive: IsLive): Listing {
+  const { table } = state;
+  const rowsIn: Record<JobState, number[]> = { running: [], pending: [], delayed: [], failed: [] };
+  forEachMatch(state, filter, isLive, (row, jobState) => rowsIn[jobState].push(row));
+  const priorities = table.lanes.map(({ queue }) => priorityOf(queue, filter.queues));
+  const priority = (row: number): number => priorities[table.columns.lane[row] as number] as number;
+  rowsIn.pending.sort((a, b) => priority(a) - priority(b));
+  rowsIn.delayed.sort((a, b) => table.dueAt(a) - table.dueAt(b));
+  const leased = new Set([...state.leases.values()].map(({ row }) => row));
+  const { jobAt, release } = state.freeze();
+  function* jobs(): Generator<ListedJob> {
+    for (const jobState of RUN_ORDER)
+      for (const row of rowsIn[jobState])
+        yield { job: leased.has(row) ? withAttemptCounted(jobAt(row)) : jobAt(row), state: jobState };
+  }
+  return { jobs: jobs(), release };
 }
 
 export function countJobs(state: QueueState, queues: Queues, isLive: IsLive): QueueCount[] {
+  const { table } = state;
   const counts = new Map<string, QueueCount>();
-  for (const { job, state: jobState } of matching(state, { queues }, isLive)) {
-    const count = counts.get(job.queue) ?? { queue: job.queue, pending: 0, delayed: 0, running: 0, failed: 0 };
-    counts.set(job.queue, count);
+  forEachMatch(state, { queues }, isLive, (row, jobState) => {
+    const { queue } = table.laneOf(row);
+    let count = counts.get(queue);
+    if (count === undefined) {
+      count = { queue, pending: 0, delayed: 0, running: 0, failed: 0 };
+      counts.set(queue, count);
+    }
     count[jobState]++;
-    if (jobState !== "pending") continue;
-    count.oldestDueAt = Math.min(count.oldestDueAt ?? Number.POSITIVE_INFINITY, Math.max(dueAt(job), job.createdAt));
-  }
+    if (jobState !== "pending") return;
+    const dueSince = Math.max(table.dueAt(row), table.columns.createdAt[row] as number);
+    count.oldestDueAt = Math.min(count.oldestDueAt ?? Infinity, dueSince);
+  });
   return [...counts.values()].sort((a, b) => priorityOf(a.queue, queues) - priorityOf(b.queue, queues));
 }
 
@@ -36,30 +62,41 @@ export function* filterHistory(
   sources: Iterable<HistoryEntry>[],
   { queues, since = 0, id }: HistoryFilter,
 ): Generator<HistoryEntry> {
-  const seen = new Set<string>();
+  let [seen, seenEarlier] = [new Set<string>(), new Set<string>()];
   for (const source of sources) {
     for (const entry of source) {
       if (entry.finishedAt < since || (id !== undefined && entry.id !== id) || priorityOf(entry.queue, queues) === -1)
         continue;
-      const identity = `${entry.finishedAt} ${entry.state} ${entry.id}`;
-      if (!seen.has(identity)) yield entry;
-      seen.add(identity);
+      const identity = [entry.finishedAt, entry.state, entry.id].join(" ");
+      if (!seen.has(identity) && !seenEarlier.has(identity)) yield entry;
+      if (seen.add(identity).size === REPEAT_DISTANCE) [seen, seenEarlier] = [new Set(), seen];
     }
   }
 }
 
-function* matching(
+/** The state of a job that no worker holds, as `restingState` gives it. */
+export function unleasedState({ table }: QueueState, row: number, now: number): JobState {
+  if (table.has(row, FAILED)) return "failed";
+  return table.dueAt(row) > now ? "delayed" : "pending";
+}
+
+/** In queue order, from the table alone. */
+function forEachMatch(
   state: QueueState,
-  { queues, states = JOB_STATES, ids }: JobFilter,
+  { queues, states = JOB_STATES, ids, skipScheduled }: JobFilter,
   isLive: IsLive,
-): Generator<ListedJob> {
+  visit: (row: number, state: JobState) => void,
+): void {
+  const { table } = state;
   const now = Date.now();
-  const slots = ids
-    ? [...new Set(ids)].flatMap((id) => state.slots.get(id) ?? []).sort((a, b) => a.position - b.position)
-    : state.slots.values();
-  for (const { job, lease } of slots) {
-    const jobState = lease && isLive(lease) ? "running" : restingState(job, now);
-    if (priorityOf(job.queue, queues) === -1 || !states.includes(jobState)) continue;
-    yield { job: lease ? withAttemptCounted(job) : job, state: jobState };
-  }
+  const running = new Set([...state.leases.values()].filter(({ lease }) => isLive(lease)).map(({ row }) => row));
+  const isWanted = table.lanes.map(({ queue }) => priorityOf(queue, queues) !== -1);
+  const consider = (row: number): void => {
+    if (table.has(row, GONE) || !isWanted[table.columns.lane[row] as number]) return;
+    const jobState = table.has(row, LEASED) && running.has(row) ? "running" : unleasedState(state, row, now);
+    if (skipScheduled && jobState === "delayed" && !table.has(row, RETRIED)) return;
+    if (states.includes(jobState)) visit(row, jobState);
+  };
+  if (ids === undefined) for (let row = 0; row < table.rows; row++) consider(row);
+  else for (const row of [...new Set(ids)].flatMap((id) => state.rowOf(id) ?? []).sort((a, b) => a - b)) consider(row);
 }

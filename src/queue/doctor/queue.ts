@@ -1,6 +1,7 @@
 import { accessSync, constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
+import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
 import { JOB_STATES } from "../../model/job.js";
 import { age } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
@@ -27,7 +28,13 @@ export async function checkQueue(
     const jobs = status.counts.flatMap((count) => JOB_STATES.map((state) => count[state])).reduce((a, b) => a + b);
     const detail = `${plural(jobs, "job")} in ${file ?? `the connection "${name}" (${driver})`}`;
     const jobWarnings = warnings(status, await readRetries(await connection.scope()), chosen);
-    return { status, findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...jobWarnings] };
+    const conflicts = (file ? conflictsOf(file) : []).map(
+      (detail): Finding => ({ check: "queue", state: "failed", detail }),
+    );
+    return {
+      status,
+      findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...conflicts, ...jobWarnings],
+    };
   } catch (error) {
     return { findings: [failure("queue", error), ...permissions] };
   }
@@ -65,9 +72,9 @@ function checkPermissions(named: string): Finding {
   while (!existsSync(folder)) folder = dirname(folder);
   const ledger = `${path}.ledger`;
   const historyFiles = allows(ledger, R_OK | X_OK) ? readdirSync(ledger).map((name) => join(ledger, name)) : [];
-  const files = [path, `${path}.journal`, ...historyFiles].filter((file) => existsSync(file));
+  const files = [path, `${path}.journal`, `${path}.index`, ...historyFiles].filter((file) => existsSync(file));
   const denied = [
-    ...[folder, ledger].filter((other) => existsSync(other) && !allows(other, R_OK | W_OK | X_OK)),
+    ...[folder, ledger, `${path}.replaced`].filter((other) => existsSync(other) && !allows(other, R_OK | W_OK | X_OK)),
     ...files.filter((file) => !allows(file, R_OK | W_OK)),
   ];
   if (denied.length > 0) {

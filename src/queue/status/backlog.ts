@@ -24,7 +24,7 @@ export async function readBacklogs(driver: Driver, { queue }: QueueCount): Promi
   const backlogs = new Map<string, Backlog>();
   const now = Date.now();
   let isComplete = true;
-  const listing = driver.list({ queues: [queue], states: ["pending", "delayed", "running"] });
+  const listing = driver.list({ queues: [queue], states: ["pending", "delayed", "running"], skipScheduled: true });
   for await (const listed of reachable(listing, () => (isComplete = false))) {
     if (!isReady(listed, now)) continue;
     const { job, state } = listed;

@@ -3,6 +3,7 @@
 
 import { existsSync } from "node:fs";
 import { reachable } from "../../drivers/capabilities.js";
+import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
 import type { QueueCount } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
@@ -50,6 +51,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   const counts = await scope.driver.count(scope.queues);
   const problems = await describeFailures(scope, maxAge, counts);
   const { file } = connection.capabilities;
+  if (file !== undefined) problems.push(...conflictsOf(file));
   // A monitor that is pointed at a queue which was never made would otherwise pass for ever.
   if (file !== undefined && conditions.lastRunAt === undefined && !existsSync(file))
     problems.unshift(`there is no queue at ${file}`);
@@ -78,7 +80,7 @@ export async function readActivity(scope: Scope): Promise<Hour[]> {
 export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {
   let jobs = 0;
   let latest: JobError | undefined;
-  for await (const { job } of reachable(driver.list({ queues, states: ["delayed"] }))) {
+  for await (const { job } of reachable(driver.list({ queues, states: ["delayed"], skipScheduled: true }))) {
     const error = job.errors?.at(-1);
     if (!error || job.attempts === 0) continue;
     jobs++;

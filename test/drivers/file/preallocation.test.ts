@@ -50,12 +50,12 @@ test("a worker sees at once what another process adds, and a checkpoint by it", 
   expect(await claimed(worker)).toEqual(["after the checkpoint"]);
 });
 
-test("add finds the end of the journal without reading jobs.json", async () => {
+test("add finds the end of the journal without replaying it", async () => {
   const { home, open } = await busyWorker();
-  const sound = home.read("jobs.json");
-  home.write("jobs.json", sound.replace("[", "!"));
+  const replay = vi.spyOn(Journal.prototype, "replay");
+  onTestFinished(() => replay.mockRestore());
   await open().push([job("added")]);
-  home.write("jobs.json", sound);
+  expect(replay).not.toHaveBeenCalled();
   expect((await home.list()).map(({ id }) => id)).toEqual(["large", "added"]);
 });
 
@@ -83,14 +83,15 @@ test("a worker notices a journal that was deleted by hand", async () => {
 
 test("a checkpoint that has lost the lock does not cut off what another process has added since", async () => {
   const { home, open } = await busyWorker();
-  const stalled = new QueueFiles(home.path("jobs.json"));
+  const lock = { confirm: vi.fn(), reportProgress() {} };
+  const stalled = new QueueFiles(home.path("jobs.json"), lock);
   onTestFinished(() => stalled.forget());
-  stalled.refresh(false);
+  stalled.load();
   await open().push([job("added")]);
-  const confirmLock = () => {
+  lock.confirm.mockImplementation(() => {
     throw new Error("lost");
-  };
-  expect(() => stalled.checkpoint(confirmLock)).toThrow("lost");
+  });
+  expect(() => stalled.checkpoint()).toThrow("lost");
   expect((await home.list()).map(({ id }) => id)).toEqual(["large", "added"]);
 });
 
@@ -124,5 +125,5 @@ test("a reader without the lock does not take a writer that overtook it for dama
   const changes = [];
   reader.replay((change) => changes.push(change[1]));
   expect(read).toHaveBeenCalledTimes(2);
-  expect(changes).toEqual(["large", "first", "second"]);
+  expect(changes).toEqual([1, "large", "first", "second"]);
 });

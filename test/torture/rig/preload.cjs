@@ -14,10 +14,16 @@ const inode = (file) => (typeof file === "number" ? real.fstatSync(file) : real.
 const place = (path) => ({ folder: inode(dirname(path)), name: basename(path) });
 const isLock = (path) => path.slice(home.length).includes(".lock");
 
+/** The same in every run, although the names of locks and of replaced files are not. */
+function labelOf(path) {
+  if (isLock(path)) return "lock";
+  return dirname(path).endsWith(".replaced") ? "replaced file" : basename(path);
+}
+
 /** Runs `call` as the next step, unless the fault says otherwise. `half` does the first half of a write. */
 function step(kind, path, call, half) {
   if (!path?.startsWith(home)) return call();
-  const number = steps.push(`${kind} ${isLock(path) ? "lock" : basename(path)}`);
+  const number = steps.push(`${kind} ${labelOf(path)}`);
   if (number === fault?.step) {
     tell(`struck at ${steps.at(-1)}`);
     if (fault.kind === "error") throw systemError("EIO", kind);
@@ -115,6 +121,17 @@ fs.renameSync = (from, to) =>
     }
     log(to, () => ({ op: "rename", ...place(to), from: basename(from), inode: inode(to) }));
   });
+
+fs.linkSync = (from, to) =>
+  step("create", to, () => {
+    real.linkSync(from, to);
+    log(to, () => ({ op: "link", ...place(to), inode: inode(to) }));
+  });
+
+fs.rmdirSync = (path, options) => {
+  real.rmdirSync(path, options);
+  log(String(path), () => ({ op: "unlink", ...place(String(path)) }));
+};
 
 fs.unlinkSync = (textOrBuffer) => {
   const path = String(textOrBuffer);

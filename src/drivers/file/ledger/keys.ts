@@ -1,0 +1,131 @@
+import { unlinkSync } from "node:fs";
+import { join } from "node:path";
+import { crc32 } from "node:zlib";
+import type { KeptKey } from "../../../model/history.js";
+import type { Access } from "../access.js";
+import { inPieces, replaceFile, unlessMissing } from "../disk.js";
+import { IndexFile, withSpaceFor } from "../index/columns.js";
+import { HashLookup, hashOf } from "../index/hash-lookup.js";
+import { appendLines, asLines, HEADER, LineFile } from "./lines.js";
+
+/** The times beside `until` let a key that was kept under a wrong clock lapse on time. See `isStillKept`. */
+export interface StoredKey extends KeptKey {
+  readonly keptAt?: number;
+  /** When `keptAt` was first found to lie in the future. */
+  readonly doubtedAt?: number;
+}
+
+const EMPTY_COLUMNS = { hash: new Uint32Array(), offset: new Float64Array() };
+
+/** The index covers the start of the file, which only grows. `checksum` is of the last bytes that it covers. */
+interface Coverage {
+  readonly end: number;
+  readonly checksum: number;
+}
+
+const STAMP = "keys";
+const CHECKED_BYTES = 4096;
+/** Up to this much of the file is parsed by each process, before the index is saved again. */
+const MOST_UNINDEXED = 256 * 1024;
+const MANY_KEYS = 2000;
+
+/** keys.jsonl, in which a later line replaces an earlier one of that name, and its index. The caller holds the lock. */
+export class KeyFile {
+  readonly #path: string;
+  readonly #index: IndexFile<typeof EMPTY_COLUMNS, Coverage>;
+  readonly #access: () => Access;
+  readonly #onProgress: () => void;
+  #open: OpenKeys | undefined;
+
+  constructor(folder: string, access: () => Access, onProgress: () => void) {
+    this.#path = join(folder, "keys.jsonl");
+    this.#index = new IndexFile(join(folder, "keys.index"), EMPTY_COLUMNS);
+    this.#access = access;
+    this.#onProgress = onProgress;
+  }
+
+  find(name: string): StoredKey | undefined {
+    const { lines, lastOffsetOf } = this.#opened();
+    let key: StoredKey | undefined;
+    const offset = lastOffsetOf(name, (candidate) => {
+      key = lines?.itemAt(candidate);
+      return key?.name === name;
+    });
+    return offset === undefined ? undefined : key;
+  }
+
+  append(keys: readonly StoredKey[]): void {
+    this.close();
+    appendLines(this.#path, keys, this.#access());
+    // The run that kept them pays for indexing them, and not the next `add`.
+    if (keys.length >= MANY_KEYS) this.#opened();
+  }
+
+  /** Rewrites the file without the keys that lapsed before `cutoff`. A large file waits until about half have. */
+  dropLapsed(cutoff: number): void {
+    const { lines, lastOffsetOf } = this.#opened();
+    if (lines === undefined) return;
+    const sample = lines.itemAt(lines.size > MOST_UNINDEXED ? Math.floor(lines.size / 2) : HEADER.length);
+    if (sample === undefined || sample.until > cutoff) return;
+    const onProgress = this.#onProgress;
+    function* live(file: LineFile<StoredKey>): Generator<StoredKey> {
+      for (const { item, offset } of file.forwards()) {
+        onProgress();
+        const isNamesake = (other: number): boolean => other === offset || file.itemAt(other)?.name === item.name;
+        if (item.until > cutoff && lastOffsetOf(item.name, isNamesake) === offset) yield item;
+      }
+    }
+    unlessMissing(() => unlinkSync(this.#index.path));
+    replaceFile(this.#path, this.#access(), (write) => {
+      write(Buffer.from(HEADER));
+      for (const piece of inPieces(asLines(live(lines)))) write(Buffer.from(piece));
+    });
+    this.close();
+    this.#opened();
+  }
+
+  /** Call when another process may have written. */
+  close(): void {
+    this.#open?.lines?.close();
+    this.#open = undefined;
+  }
+
+  #opened(): OpenKeys {
+    if (this.#open) return this.#open;
+    const lines = LineFile.open<StoredKey>(this.#path);
+    const { rows, columns } = lines ? this.#indexOf(lines) : { rows: 0, columns: EMPTY_COLUMNS };
+    const lookup = new HashLookup();
+    const lastOffsetOf: OpenKeys["lastOffsetOf"] = (name, matches) => {
+      const row = lookup.findLast(columns.hash, rows, name, (row) => matches(columns.offset[row] as number));
+      return row === undefined ? undefined : columns.offset[row];
+    };
+    this.#open = { lines, lastOffsetOf };
+    return this.#open;
+  }
+
+  #indexOf(lines: LineFile<StoredKey>): { rows: number; columns: typeof EMPTY_COLUMNS } {
+    const checksumTo = (end: number): number =>
+      crc32(lines.bytesAt(Math.max(0, end - CHECKED_BYTES), Math.min(end, CHECKED_BYTES)));
+    const saved = lines.size > MOST_UNINDEXED ? this.#index.load(STAMP) : undefined;
+    const usable = saved && checksumTo(saved.details.end) === saved.details.checksum ? saved : undefined;
+    const covered = usable?.details.end ?? HEADER.length;
+    let { rows, columns } = usable ?? { rows: 0, columns: EMPTY_COLUMNS };
+    for (const { item, offset } of lines.forwards(covered)) {
+      if (rows === columns.hash.length) columns = withSpaceFor(rows, columns);
+      columns.hash[rows] = hashOf(String(item.name));
+      columns.offset[rows++] = offset;
+      this.#onProgress();
+    }
+    if (lines.size - covered > MOST_UNINDEXED) {
+      const details = { end: lines.size, checksum: checksumTo(lines.size) };
+      this.#index.save(STAMP, { rows, columns, details }, this.#access());
+    }
+    return { rows, columns };
+  }
+}
+
+interface OpenKeys {
+  readonly lines: LineFile<StoredKey> | undefined;
+  /** Where the last line starts that may have this name, and that `matches`. */
+  lastOffsetOf(name: string, matches: (offset: number) => boolean): number | undefined;
+}

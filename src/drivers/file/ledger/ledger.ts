@@ -1,0 +1,79 @@
+// History and kept keys, as JSON Lines in a folder of their own, so that neither `add` nor an idle run reads them.
+// A checkpoint appends here before it resets the journal. After a crash between the two it appends the same lines again,
+// so readers pass over repeats, and over the torn line that the crash may have left.
+import { readdirSync, statSync, unlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { HistoryEntry } from "../../../model/history.js";
+import { DAY } from "../../../util/duration.js";
+import { groupBy } from "../../../util/group.js";
+import { isoTime } from "../../../util/time.js";
+import { type Access, provideFolder } from "../access.js";
+import { syncFolder, unlessMissing } from "../disk.js";
+import { KeyFile, type StoredKey } from "./keys.js";
+import { appendLines, LineFile } from "./lines.js";
+
+const HISTORY = /^history-(\d{4}-\d\d-\d\d)\.jsonl$/;
+/** A queue that seems to have been idle for up to this long may instead have a clock that jumped ahead. */
+const LONGEST_DOUBT = 60 * DAY;
+
+export class FileLedger {
+  readonly keys: KeyFile;
+  readonly #folder: string;
+  readonly #access: () => Access;
+
+  constructor(folder: string, access: () => Access, onProgress: () => void) {
+    this.keys = new KeyFile(folder, access, onProgress);
+    this.#folder = folder;
+    this.#access = access;
+  }
+
+  append(history: readonly HistoryEntry[], keys: readonly StoredKey[]): void {
+    if (history.length === 0 && keys.length === 0) return;
+    const access = this.#access();
+    provideFolder(this.#folder, access);
+    syncFolder(dirname(this.#folder));
+    let isNewDay = false;
+    for (const [day, entries] of groupBy(history, ({ finishedAt }) => Math.floor(finishedAt / DAY))) {
+      const name = `history-${isoTime(day * DAY).slice(0, 10)}.jsonl`;
+      if (appendLines(join(this.#folder, name), entries, access)) isNewDay = true;
+    }
+    if (keys.length > 0) this.keys.append(keys);
+    if (isNewDay) this.keys.dropLapsed(this.#confirmedTime());
+  }
+
+  /** Newest first, from the days that end after `since`. With `id`, other jobs' entries may be left out. */
+  *history(since: number, id: string | undefined): Generator<HistoryEntry> {
+    for (const { path, endsAt } of this.#days().reverse()) {
+      const lines = endsAt > since ? LineFile.open<HistoryEntry>(path) : undefined;
+      try {
+        yield* lines?.backwards(id === undefined ? undefined : JSON.stringify(id)) ?? [];
+      } finally {
+        lines?.close();
+      }
+    }
+  }
+
+  /** Deletes the days that ended more than `keep` milliseconds ago. */
+  trim(keep: number): void {
+    const cutoff = this.#confirmedTime() - keep;
+    for (const { path, endsAt } of this.#days()) if (endsAt <= cutoff) unlessMissing(() => unlinkSync(path));
+  }
+
+  /**
+   * The time to delete by, since a deletion outlasts the wrong clock that caused it. After a gap in the history,
+   * the clock is believed once jobs have finished by it on an earlier day too.
+   */
+  #confirmedTime(): number {
+    const now = Date.now();
+    const earlierDay = this.#days().findLast(({ endsAt }) => endsAt <= now);
+    const lastWrite = earlierDay && statSync(earlierDay.path, { throwIfNoEntry: false })?.mtimeMs;
+    return lastWrite === undefined || now - lastWrite > LONGEST_DOUBT ? now : Math.min(now, lastWrite + DAY);
+  }
+
+  #days(): { path: string; endsAt: number }[] {
+    return (unlessMissing(() => readdirSync(this.#folder)) ?? []).sort().flatMap((name) => {
+      const day = HISTORY.exec(name)?.[1];
+      return day === undefined ? [] : [{ path: join(this.#folder, name), endsAt: Date.parse(day) + DAY }];
+    });
+  }
+}

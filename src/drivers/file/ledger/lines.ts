@@ -1,0 +1,109 @@
+// The ledger's files: JSON Lines after a header, read a block at a time. A crash can leave a torn line anywhere.
+import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, openSync } from "node:fs";
+import { dirname } from "node:path";
+import { DamagedQueueError } from "../../../model/errors.js";
+import { type Access, grant, using } from "../access.js";
+import { inPieces, readAt, replaceFile, syncFolder, unlessMissing, writeAt } from "../disk.js";
+
+export const HEADER = '{"jobqLedger":1}\n';
+const NEWLINE = 0x0a;
+const BLOCK = 256 * 1024;
+const USUAL_LINE = 1024;
+
+/** Returns whether the file is new. */
+export function appendLines(path: string, items: readonly object[], access: Access): boolean {
+  const isNew = !existsSync(path);
+  if (isNew) replaceFile(path, access, [HEADER]);
+  using(openSync(path, constants.O_RDWR | constants.O_NOFOLLOW), (file) => {
+    grant(file, access);
+    let end = fstatSync(file).size;
+    if (end === 0) end += writeAt(file, end, Buffer.from(HEADER));
+    if (readAt(file, end - 1, 1)[0] !== NEWLINE) end += writeAt(file, end, Buffer.from("\n"));
+    for (const piece of inPieces(asLines(items))) end += writeAt(file, end, Buffer.from(piece));
+    fdatasyncSync(file);
+  });
+  // Whoever created the file may have died before syncing the folder.
+  if (!isNew) syncFolder(dirname(path));
+  return isNew;
+}
+
+export function* asLines(items: Iterable<object>): Generator<string> {
+  for (const item of items) yield `${JSON.stringify(item)}\n`;
+}
+
+/** An open file of the ledger, as far as it went when it was opened. */
+export class LineFile<Item> {
+  readonly size: number;
+  readonly #file: number;
+
+  /** Undefined where there is no such file. */
+  static open<Item>(path: string): LineFile<Item> | undefined {
+    const file = unlessMissing(() => openSync(path, "r"));
+    if (file === undefined) return undefined;
+    const lines = new LineFile<Item>(file);
+    if (lines.size === 0 || lines.bytesAt(0, HEADER.length).toString("latin1") === HEADER) return lines;
+    lines.close();
+    throw new DamagedQueueError(
+      `cannot read ${path}: it is damaged, or a newer jobq wrote it`,
+      "No job is affected. Upgrade jobq, or move the file aside to go on without what it records.",
+    );
+  }
+
+  private constructor(file: number) {
+    this.#file = file;
+    this.size = fstatSync(file).size;
+  }
+
+  bytesAt(position: number, length: number): Buffer {
+    return readAt(this.#file, position, length);
+  }
+
+  /** The first whole item from `offset` on. */
+  itemAt(offset: number): Item | undefined {
+    for (const { item } of this.forwards(offset, USUAL_LINE)) return item;
+    return undefined;
+  }
+
+  *forwards(from: number = HEADER.length, blockLength: number = BLOCK): Generator<{ item: Item; offset: number }> {
+    for (let at = from, length = blockLength; at < this.size; ) {
+      const block = this.bytesAt(at, length);
+      const whole = block.length < length ? block.length : block.lastIndexOf(NEWLINE) + 1;
+      if (block.length === 0) return;
+      if (whole === 0) length *= 2;
+      for (let start = 0, end = 0; start < whole; start = end) {
+        end = block.indexOf(NEWLINE, start) + 1 || whole;
+        const item = parseUnlessTorn<Item>(block.toString("utf8", start, end));
+        if (item) yield { item, offset: at + start };
+      }
+      at += whole;
+    }
+  }
+
+  /** Last to first. With `containing`, lines without that text may be passed over unparsed. */
+  *backwards(containing?: string): Generator<Item> {
+    for (let end = this.size, length = BLOCK; end > HEADER.length; ) {
+      const at = Math.max(HEADER.length, end - length);
+      const block = this.bytesAt(at, end - at);
+      const first = at === HEADER.length ? 0 : block.indexOf(NEWLINE) + 1 || block.length;
+      if (first === block.length) length *= 2;
+      end = at + first;
+      if (containing !== undefined && !block.includes(containing, first)) continue;
+      for (const line of block.toString("utf8", first).split("\n").reverse()) {
+        const item = line === "" ? undefined : parseUnlessTorn<Item>(line);
+        if (item) yield item;
+      }
+    }
+  }
+
+  close(): void {
+    closeSync(this.#file);
+  }
+}
+
+function parseUnlessTorn<Item>(line: string): Item | undefined {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+}
