@@ -47,3 +47,13 @@ test("leaves alone a file that is not a database, and names a folder that is mis
   }
   expect(readFileSync(join(home, "jobs.json"), "utf8")).toBe("[]".padEnd(200));
 });
+
+test("looks for jobs without the write lock while none is due", async () => {
+  const path = join(temporaryFolder(), "app.sqlite");
+  const driver = await open(`sqlite:${path}`);
+  await driver.push([job({ availableAt: Date.now() + 3_600_000 }), job({ queue: "other" })]);
+  const app = new Sqlite(path);
+  app.exec("BEGIN IMMEDIATE");
+  expect(await take(driver)).toEqual([]);
+  app.exec("COMMIT");
+});

@@ -51,7 +51,9 @@ function leaseOn({ id, attempts, reserved_at, read_at }: JobRow): RowLease {
 }
 
 /** Reserves the first rows that are due, except those whose lease ran out. Returns all of them, as they were. */
-function reserve(store: SqlStore, queue: string, limit: number): Promise<JobRow[]> {
+async function reserve(store: SqlStore, queue: string, limit: number): Promise<JobRow[]> {
+  // Laravel fails a job unrun if SQLite's write lock is taken as it pops, so a poll that finds nothing only reads.
+  if (store.dialect.singleWriter && !(await hasDue(store, queue))) return [];
   return store.database.transaction(async (session) => {
     const rows = await lockDue(store, session, queue, limit);
     const free = rows.filter(({ reserved_at }) => reserved_at === null);
@@ -104,6 +106,13 @@ async function reserveAtOnce(store: SqlStore, queue: string, limit: number): Pro
       WHERE id = ANY (ARRAY(SELECT id FROM due WHERE reserved_at IS NULL)))
     SELECT * FROM due`);
   return rows;
+}
+
+async function hasDue(store: SqlStore, queue: string): Promise<boolean> {
+  const { rows } = await store.database.run(
+    sql`SELECT id FROM ${store.jobsInOrder} WHERE ${isDue(store, queue)} LIMIT 1`,
+  );
+  return rows.length > 0;
 }
 
 function isDue(store: SqlStore, queue: string): Sql {
