@@ -1,6 +1,7 @@
 import type { JackdClient } from "jackd";
 import type { QueueCount } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
+import type { Risk } from "../../model/inspection.js";
 import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
 import { mutex } from "../../util/promises.js";
 import type { Broker, Delivery, Outgoing } from "../broker/broker.js";
@@ -23,6 +24,12 @@ const LONGEST_WAIT = 2 ** 31 - 1;
 /** beanstalkd 1.12 counts this against the limit when it reads its log, and then drops that job and all after it. */
 const LINE_END = 2;
 const TUBE_NAME = /^(?!-)[\w+/;.$()-]{1,200}$/;
+
+const NO_LOG: Risk = {
+  state: "failed",
+  detail: "beanstalkd keeps no log, so a restart loses every waiting job",
+  cure: "Once its tubes are empty, restart it with -b DIR -f 0. On Debian, the flags go in /etc/default/beanstalkd.",
+};
 
 export class Tubes implements Broker<Reservation> {
   readonly name = "beanstalkd";
@@ -130,6 +137,12 @@ export class Tubes implements Broker<Reservation> {
         oldestDueAt: job && Date.now() - Math.max(0, statOf(job, "age") - statOf(job, "delay")) * SECOND,
       };
     });
+  }
+
+  async findRisks(): Promise<Risk[]> {
+    const stats = await this.#onConnection((connection) => connection.stats((client) => client.stats("")));
+    // Log files are numbered from 1.
+    return stats?.get("binlog-current-index") === "0" ? [NO_LOG] : [];
   }
 
   async close(): Promise<void> {

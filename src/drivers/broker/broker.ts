@@ -1,6 +1,7 @@
 // A broker only moves messages. Everything else that a driver must do is built on this, and on a ledger in another driver.
 
 import type { QueueCount } from "../../model/driver.js";
+import type { Risk } from "../../model/inspection.js";
 
 export interface Broker<Message extends Delivery = Delivery> {
   /** The broker's name in error messages. */
@@ -38,6 +39,9 @@ export interface Broker<Message extends Delivery = Delivery> {
   identify(queue: string): Promise<string>;
 
   count(queue: string): Promise<Omit<QueueCount, "queue" | "failed">>;
+
+  /** The settings by which the server can lose the messages of this queue. */
+  findRisks(queue: string): Promise<Risk[]>;
 
   close(): Promise<void>;
 }

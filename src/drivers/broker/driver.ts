@@ -3,6 +3,7 @@
 import type * as contract from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
+import type { FoundQueue, Risk } from "../../model/inspection.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError } from "../../model/job.js";
 import { BROKER } from "../capabilities.js";
 import type { Broker } from "./broker.js";
@@ -153,8 +154,18 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     return this.#ledger.swapNote(name, expected, next);
   }
 
-  tidy(): Promise<void> {
-    return this.#ledger.tidy();
+  async findRisks(queues: readonly string[]): Promise<Risk[]> {
+    const ofQueues = await Promise.all(queues.map((queue) => this.#broker.findRisks(queue)));
+    return [...new Set(ofQueues.flat()), ...(await this.#ledger.findRisks(queues))];
+  }
+
+  findQueues(): Promise<FoundQueue[]> {
+    return this.#ledger.destinations.read();
+  }
+
+  async tidy(): Promise<void> {
+    await this.#outbox.sendLeftovers((await this.findQueues()).map(({ queue }) => queue));
+    await this.#ledger.tidy();
   }
 
   async close(): Promise<void> {

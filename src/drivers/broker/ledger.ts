@@ -1,16 +1,22 @@
 // A broker keeps its failed jobs, keys, history and notes in another driver, which may also serve its own jobs and other
 // brokers. So every name there starts with the broker connection's, and each job is wrapped whole in an envelope job.
 import { createHash } from "node:crypto";
+import { setTimeout as pause } from "node:timers/promises";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type * as contract from "../../model/driver.js";
 import { DamagedQueueError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
+import type { Inspectable, Risk } from "../../model/inspection.js";
 import { type JobRecord, newJobId, revived } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { isObject } from "../../util/objects.js";
 import { locate, removeLocated } from "../locate.js";
+import { Destinations } from "./destinations.js";
+import { Restores } from "./restores.js";
 
 const FORMAT = 1;
+/** In milliseconds. A process that is sending jobs takes the next few from the ledger sooner than this. */
+const LONGEST_SENDING_GAP = 500;
 
 /** A job is sent on to the broker, unless it `staysInLedger`: then it waits out its delay here, and runs from here. */
 export interface LedgerJob {
@@ -33,18 +39,29 @@ export interface LocatedInLedger extends contract.Located {
 }
 
 export class BrokerLedger {
-  readonly #driver: contract.Driver;
+  readonly destinations: Destinations;
+  readonly restores: Restores;
+  readonly #driver: contract.Driver & Inspectable;
   readonly #prefix: string;
 
   constructor(ledgerDriver: contract.Driver, connection: string) {
     this.#driver = ledgerDriver;
-    this.#prefix = `${encodeURIComponent(connection).replaceAll("*", "%2A")}/`;
+    const name = encodeURIComponent(connection).replaceAll("*", "%2A");
+    this.#prefix = `${name}/`;
+    // An encoded name has no "#", so these two can clash with no queue or note of any broker.
+    this.destinations = new Destinations(ledgerDriver, `${name}#destinations`);
+    this.restores = new Restores(ledgerDriver, `${name}#restores`);
   }
 
-  async push(entries: readonly LedgerJob[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
+  /** `alongside` are stored as they are, in the same commit. */
+  async push(
+    entries: readonly LedgerJob[],
+    options?: contract.PushOptions,
+    alongside: readonly JobRecord[] = [],
+  ): Promise<contract.PushResult[]> {
     const envelopes = entries.map((entry) => this.#wrap(entry));
-    const results = await this.#driver.push(envelopes, options);
-    return results.map(({ id, added }, index) => {
+    const results = await this.#driver.push([...envelopes, ...alongside], options);
+    return results.slice(0, envelopes.length).map(({ id, added }, index) => {
       const isOwn = added || id === envelopes[index]?.id;
       return { id: (isOwn && entries[index]?.job.id) || this.#unprefixed(id), added };
     });
@@ -95,6 +112,18 @@ export class BrokerLedger {
     return (await this.#driver.count([this.#name(queue)]))[0];
   }
 
+  /** Those of the queues whose pending jobs no process is sending. A second sender would mix up their order. */
+  async stalled(queues: readonly string[]): Promise<string[]> {
+    const before = queues.length === 0 ? [] : await this.#driver.count(this.#names(queues));
+    if (before.every(({ pending }) => pending === 0)) return [];
+    await pause(LONGEST_SENDING_GAP);
+    const after = await this.#driver.count(this.#names(queues));
+    return queues.filter((queue) => {
+      const [then, now] = [before, after].map((counts) => counts.find((count) => count.queue === this.#name(queue)));
+      return now !== undefined && now.pending > 0 && now.pending === then?.pending;
+    });
+  }
+
   async *list(
     queues: readonly string[],
     filter: Omit<contract.JobFilter, "queues">,
@@ -142,6 +171,11 @@ export class BrokerLedger {
 
   swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean> {
     return this.#driver.swapNote(this.#prefix + name, expected, next);
+  }
+
+  async findRisks(queues: readonly string[]): Promise<Risk[]> {
+    const risks = (await this.#driver.findRisks?.(this.#names(queues))) ?? [];
+    return risks.map((risk) => ({ ...risk, detail: `in the ledger, ${risk.detail}` }));
   }
 
   async tidy(): Promise<void> {

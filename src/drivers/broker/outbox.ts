@@ -33,23 +33,19 @@ export class Outbox {
     const waiting = byQueue(jobs.filter((job) => job.failedAt === undefined));
     for (const [queue, group] of waiting) await this.#checkSizes(queue, group);
     const queues = [...waiting.keys()];
+    const destinations = await this.#ledger.destinations.add([...waiting.values()].flat());
     const [only] = jobs;
-    if (only && jobs.length === 1 && queues.length === 1 && only.key === undefined && !options?.skipStored) {
-      await this.flush(queues);
-      await this.#broker.send(only.queue, [outgoing(only)], () => {});
-      return [{ id: only.id, added: true }];
-    }
-    const entries = jobs.map((job) => ({ job, staysInLedger: job.failedAt !== undefined }));
-    const results = await this.#ledger.push(entries, options);
-    const sent = new Set<string>();
-    try {
-      await this.flush(queues, { onSent: (job) => sent.add(job.id) });
-    } catch (error) {
-      // Once part of a batch is out, the rest is safe in the ledger, and an error would invite a second copy.
-      const added = jobs.filter((_, index) => results[index]?.added);
-      if (!added.some((job) => sent.has(job.id)) && (await this.#withdraw(added))) throw error;
-    }
+    const isLone = only && jobs.length === 1 && queues.length === 1 && only.key === undefined && !options?.skipStored;
+    const results = isLone ? await this.#sendDirectly(only) : await this.#sendThroughLedger(jobs, queues, options);
+    await this.sendLeftovers(destinations.map(({ queue }) => queue).filter((queue) => !waiting.has(queue)));
     return results;
+  }
+
+  /** Sends what earlier calls left in the ledger for these queues. A queue that refuses keeps its jobs there. */
+  async sendLeftovers(queues: readonly string[]): Promise<void> {
+    // The caller's own work is done, and must not seem to have failed. `status` counts whatever stays.
+    const stayed = (): string[] => [];
+    for (const queue of await this.#ledger.stalled(queues).catch(stayed)) await this.flush([queue]).catch(stayed);
   }
 
   /** Sends what waits in the ledger. Jobs that the broker cannot carry stay; up to `take` of them are returned, claimed. */
@@ -61,6 +57,40 @@ export class Outbox {
   messageFor(job: JobRecord, limit: number): Outgoing | undefined {
     const message = outgoing(job);
     return job.original === undefined && this.#broker.sizeOf(message.body) <= limit ? message : undefined;
+  }
+
+  async #sendDirectly(job: JobRecord): Promise<PushResult[]> {
+    await this.flush([job.queue]);
+    await this.#broker.send(job.queue, [outgoing(job)], () => {});
+    return [{ id: job.id, added: true }];
+  }
+
+  async #sendThroughLedger(
+    jobs: readonly JobRecord[],
+    queues: readonly string[],
+    options?: PushOptions,
+  ): Promise<PushResult[]> {
+    const { restores } = this.#ledger;
+    const restore = options?.skipStored ? await restores.plan(jobs.map(({ id }) => id)) : undefined;
+    const { queued, newLists = [], spentLists = [] } = restore ?? {};
+    const fresh = jobs.filter(({ id }) => !queued?.has(id));
+    const entries = fresh.map((job) => ({ job, staysInLedger: job.failedAt !== undefined }));
+    const results = fresh.length > 0 ? await this.#ledger.push(entries, options, newLists) : [];
+    const sent = new Set<string>();
+    try {
+      await this.flush(queues, { onSent: (job) => sent.add(job.id) });
+      await restores.delete([...newLists, ...spentLists]);
+    } catch (error) {
+      // Once part of a batch is out, the rest is safe in the ledger, and an error would invite a second copy.
+      const added = fresh.filter((_, index) => results[index]?.added);
+      if (!added.some((job) => sent.has(job.id))) {
+        // The lists go first: without their jobs, they would make the next restore leave those out.
+        await restores.delete(newLists);
+        if (await this.#withdraw(added)) throw error;
+      }
+    }
+    let next = 0;
+    return jobs.map(({ id }) => (queued?.has(id) ? { id, added: false } : (results[next++] as PushResult)));
   }
 
   async #flush(queues: readonly string[], { take = 0, onSent }: FlushOptions): Promise<LedgerClaim[]> {

@@ -1,5 +1,6 @@
 import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
+import type { FoundQueue, Risk } from "../../model/inspection.js";
 import type { JobRecord, JobState } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
@@ -19,6 +20,7 @@ import { readNotes, swapNote } from "./ledger/notes.js";
 import { keepReceipts } from "./ledger/receipts.js";
 import { ensureTables } from "./schema.js";
 import { chooseDialect, tableNames } from "./settings.js";
+import { sql } from "./sql.js";
 import { SqlStore } from "./store.js";
 
 /** Only checks the settings. The database is first reached by the first call, so a worker can start while it is down. */
@@ -107,6 +109,19 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async record(receipts: readonly Receipt[]): Promise<void> {
     await this.#using((store) => store.database.write(keepReceipts(store, receipts)));
+  }
+
+  findRisks(): Promise<Risk[]> {
+    return this.#using(({ database, dialect, names }) =>
+      database.session(async (session) => (await dialect.findRisks?.(session, names)) ?? []),
+    );
+  }
+
+  findQueues(): Promise<FoundQueue[]> {
+    return this.#using(
+      async ({ database, tables }) =>
+        (await database.run<FoundQueue>(sql`SELECT DISTINCT queue FROM ${tables.jobs}`)).rows,
+    );
   }
 
   async tidy(): Promise<void> {

@@ -5,6 +5,7 @@ import type { Redis } from "ioredis";
 import { MEGABYTE } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
 import type { Address } from "./address.js";
+import { isDemoted, isReply } from "./failure.js";
 import { SCRIPTS, type ScriptName } from "./scripts.js";
 
 export type Argument = string | number | Buffer;
@@ -39,6 +40,14 @@ export class RedisConnection {
     );
   }
 
+  /** Sends a command that is no script. Undefined if the server refuses it, as hosted servers and narrow accounts do. */
+  async ask<Reply>(command: string, ...args: Argument[]): Promise<Reply | undefined> {
+    const refused = (error: unknown): undefined => {
+      if (!isReply(error)) throw error;
+    };
+    return (await this.#send(0, (client) => client.call(command, ...args).catch(refused))) as Reply | undefined;
+  }
+
   /** The longest argument that the server takes. Hosted servers often refuse to say. */
   async argumentLimit(): Promise<number> {
     const reply = await this.#send(0, (client) => client.config("GET", "proto-max-bulk-len")).catch(() => []);
@@ -59,6 +68,8 @@ export class RedisConnection {
       await open.ready;
       return await command(open.client);
     } catch (error) {
+      // A demoted primary keeps its connections open. Only a new one can reach the server that has the address now.
+      if (isDemoted(error)) end(open, error);
       throw open.failure ?? error;
     } finally {
       clearInterval(watchdog);

@@ -5,6 +5,7 @@ import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { KEY_LIFETIME } from "../../model/history.js";
+import type { FoundQueue, Risk } from "../../model/inspection.js";
 import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { SERVER } from "../capabilities.js";
@@ -18,6 +19,7 @@ import {
   storeStep,
 } from "./changes.js";
 import { readHistory } from "./history.js";
+import { findQueues, findRisks } from "./inspect.js";
 import { decodeMember } from "./member.js";
 import { pushJobs } from "./push.js";
 import { RedisServer } from "./server.js";
@@ -126,6 +128,14 @@ class RedisDriver implements contract.Driver<Buffer> {
   async swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean> {
     const texts = [expected, next].map((text) => (text === undefined ? "" : `=${text}`));
     return (await this.#server.onNotes("swapNote", [name, ...texts])) === 1;
+  }
+
+  findRisks(): Promise<Risk[] | undefined> {
+    return findRisks(this.#server);
+  }
+
+  findQueues(): Promise<FoundQueue[]> {
+    return findQueues(this.#server);
   }
 
   async tidy(): Promise<void> {

@@ -15,8 +15,13 @@ export function explain(error: unknown, { host, port, secure, password }: Addres
   if (refusal) return refusal;
   const said = messageOf(error).replace(/ script: .*/s, "");
   const reason = password ? said.replaceAll(password, "***") : said;
-  const isReply = error instanceof Error && error.name === "ReplyError";
-  if (!isReply || /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|ASK|NOREPLICAS)\b|max number/.test(said)) {
+  if (isDemoted(error)) {
+    return new UnavailableError(
+      `${server} is a read-only replica`,
+      `Stored jobs are kept. Unless a failover is under way, point the connection's "url" at the primary.`,
+    );
+  }
+  if (!isReply(error) || /^(LOADING|BUSY|CLUSTERDOWN|TRYAGAIN|ASK|NOREPLICAS)\b|max number/.test(said)) {
     // A port without TLS often meets the handshake with silence.
     const running = secure ? "running with TLS on that port" : "running";
     return new UnavailableError(
@@ -43,4 +48,14 @@ export function explain(error: unknown, { host, port, secure, password }: Addres
     `${server} refused the command (${reason})`,
     "Stored jobs are kept. Check the server's log, its free memory and its disk.",
   );
+}
+
+/** True for a refusal by the server, and false for a fault of the connection. */
+export function isReply(error: unknown): boolean {
+  return error instanceof Error && error.name === "ReplyError";
+}
+
+/** Before version 7, Redis wraps the refusal of a script's command in an error of its own. */
+export function isDemoted(error: unknown): boolean {
+  return isReply(error) && /(^| -)(READONLY|MASTERDOWN) /.test(messageOf(error));
 }

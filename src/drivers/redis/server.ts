@@ -13,7 +13,7 @@ const OWN = "jobq:v1";
 /** Knows the names of the keys, and on a cluster which node has them. */
 export class RedisServer {
   readonly isCluster: boolean;
-  readonly #prefix: string;
+  readonly prefix: string;
   readonly #Client: typeof Redis;
   readonly #first: RedisConnection;
   readonly #nodes = new Map<string, RedisConnection>();
@@ -21,8 +21,8 @@ export class RedisServer {
 
   constructor(config: ConnectionConfig) {
     this.isCluster = config.cluster === true;
-    this.#prefix = String(config.prefix ?? "");
-    this.#Client = loadClient<{ Redis: typeof Redis }>("ioredis", "redis").Redis;
+    this.prefix = String(config.prefix ?? "");
+    this.#Client = loadClient<{ default: typeof Redis }>("ioredis", "redis").default;
     this.#first = new RedisConnection(this.#Client, readAddress(config));
   }
 
@@ -33,7 +33,15 @@ export class RedisServer {
   }
 
   onNotes<Reply>(script: ScriptName, args: Argument[] = []): Promise<Reply> {
-    return this.#run(script, [`${this.#prefix}${OWN}:notes`], args);
+    return this.#run(script, [`${this.prefix}${OWN}:notes`], args);
+  }
+
+  /** Gives `inspect` the server, or on a cluster each node that this connection has been led to. */
+  onEachNode<Result>(inspect: (node: RedisConnection) => Promise<Result>): Promise<Result[]> {
+    const nodes = [this.#first, ...this.#nodes.values()];
+    return Promise.all(
+      nodes.map((node) => inspect(node).catch((error) => Promise.reject(explain(error, node.address)))),
+    );
   }
 
   argumentLimit(): Promise<number> {
@@ -50,7 +58,7 @@ export class RedisServer {
       throw new UsageError(`on Redis, "${queue}" names a part of another queue`, "Choose another name.");
     }
     const name = this.isCluster && !/\{.+\}/.test(queue) ? `{${queue}}` : queue;
-    const [shared, own] = [`${this.#prefix}queues:${name}`, `${this.#prefix}${OWN}`];
+    const [shared, own] = [`${this.prefix}queues:${name}`, `${this.prefix}${OWN}`];
     const scope = this.isCluster ? `:${name}` : "";
     return [
       ...[shared, `${shared}:delayed`, `${shared}:reserved`, `${shared}:notify`],

@@ -2,11 +2,13 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type * as sdk from "@aws-sdk/client-sqs";
 import type { QueueCount } from "../../model/driver.js";
+import type { Risk } from "../../model/inspection.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { HOUR, MINUTE, SECOND } from "../../util/duration.js";
 import { byQueue } from "../../util/group.js";
 import { type Broker, chunks, type Delivery, type Outgoing } from "../broker/broker.js";
 import { escapeRefused, restoreRefused } from "./characters.js";
+import { risksOf } from "./risks.js";
 import { isFifo, type SqsService } from "./service.js";
 
 interface Received extends Delivery {
@@ -69,6 +71,8 @@ export class SqsQueues implements Broker<Received> {
       VisibilityTimeout: this.#leaseSeconds + (thorough ? 1 : 0),
       // Without a wait, SQS asks only some of its servers. The lease is that much longer, as it is timed from now.
       WaitTimeSeconds: thorough ? 1 : 0,
+      // Older clients know only the first of these two names, and silently drop the second.
+      AttributeNames: ["All" as const],
       MessageSystemAttributeNames: ["All" as const],
       MessageAttributeNames: ["All"],
     };
@@ -114,6 +118,11 @@ export class SqsQueues implements Broker<Received> {
       "ApproximateNumberOfMessagesNotVisible",
     ]);
     return { pending, delayed, running, approximate: true };
+  }
+
+  async findRisks(queue: string): Promise<Risk[]> {
+    const [retention = "", redrive = ""] = await this.#attributes(queue, ["MessageRetentionPeriod", "RedrivePolicy"]);
+    return risksOf(queue, retention, redrive);
   }
 
   async close(): Promise<void> {

@@ -5,6 +5,7 @@ import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
 import { checkQueue } from "./queue.js";
 import { checkRuns } from "./runs.js";
+import { checkServer } from "./server.js";
 import { checkEnvironment, checkSettings } from "./settings.js";
 import { checkRelayAlone, checkTasks } from "./tasks.js";
 
@@ -16,6 +17,7 @@ export async function* diagnose(connection: Connection): AsyncGenerator<Finding>
   yield checkEnvironment(settings, config.name);
   const { findings, status } = await checkQueue(connection, chosen);
   yield* findings;
+  if (status) yield* await checkServer(connection);
   yield* checkTasks(connection, status);
   if (connection.capabilities.storesJobs) yield* checkRuns(chosen, status);
   else yield { check: "cron", state: "skipped", detail: `the connection "${config.name}" stores no jobs to run` };

@@ -12,8 +12,15 @@ import { launch, restartable, type TestServer } from "./process.js";
 
 const NOBODY = 65534;
 
-/** A cluster of its own, with no Unix socket. The account in its URL is a superuser. With `tls`, it refuses plain text. */
-export async function startPostgres({ tls }: { tls?: Certificates } = {}): Promise<TestServer> {
+interface PostgresOptions {
+  /** Refuse plain text. */
+  tls?: Certificates;
+  /** Start as a streaming standby of this server. */
+  standbyOf?: TestServer;
+}
+
+/** A cluster of its own, with no Unix socket. The account in its URL is a superuser. */
+export async function startPostgres({ tls, standbyOf }: PostgresOptions = {}): Promise<TestServer> {
   const folder = mkdtempSync(join(tmpdir(), "jobq-postgres-"));
   const [data, passwordFile] = [join(folder, "data"), join(folder, "password")];
   const password = "postgres-test-password";
@@ -25,7 +32,10 @@ export async function startPostgres({ tls }: { tls?: Certificates } = {}): Promi
     for (const path of [folder, passwordFile, ...Object.values(files ?? {})]) chownSync(path, NOBODY, NOBODY);
   const options = { ...account, cwd: folder, env: { PATH: process.env.PATH } };
   const setup = ["-D", data, "-U", "jobq", "--pwfile", passwordFile, "-A", "scram-sha-256", "-E", "UTF8"];
-  await promisify(execFile)(findProgram("initdb"), [...setup, "--no-locale", "--no-sync"], options);
+  const [program, ...flags] = standbyOf
+    ? ["pg_basebackup", "-D", data, "-d", String(standbyOf.connection.url), "-R", "--checkpoint=fast"]
+    : ["initdb", ...setup, "--no-locale"];
+  await promisify(execFile)(findProgram(program), [...flags, "--no-sync"], options);
   if (tls) writeFileSync(join(data, "pg_hba.conf"), "hostssl all all 127.0.0.1/32 scram-sha-256\n");
 
   const port = await freePort();

@@ -72,6 +72,11 @@ export class Database {
     switch (this.#dialect.classify(cause)) {
       case "input":
         return new InputError(`a job does not fit the tables of ${label} (${reason})`, "Nothing was changed.");
+      case "readOnly":
+        return new UnavailableError(
+          `${label} is read-only`,
+          `Stored jobs are kept. Unless a failover is under way, point the connection's "url" at the primary.`,
+        );
       case "setup":
         return new SettingsError(
           `${label} refused a statement (${reason})`,

@@ -42,8 +42,8 @@ export class SqlPool {
       return result;
     } catch (error) {
       connection.destroy();
-      // Whatever broke this connection has probably broken the others.
-      if (this.#dialect.classify(error) === "unavailable") this.#closeIdle();
+      // Whatever broke this connection has probably broken the others. After a failover, they lead to the old primary.
+      if (["unavailable", "readOnly"].includes(this.#dialect.classify(error))) this.#closeIdle();
       throw error;
     }
   }

@@ -1,4 +1,5 @@
 // Everything in which PostgreSQL, MySQL and SQLite differ. The rest of the driver writes SQL that all three accept.
+import type { Risk } from "../../../model/inspection.js";
 import type { Sql } from "../sql.js";
 
 export interface Dialect {
@@ -8,6 +9,8 @@ export interface Dialect {
   connect(): SqlConnection;
   classify(error: unknown): ErrorKind;
   inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo>;
+  /** The server's settings that can lose a job. Absent where jobq makes all such settings itself. */
+  findRisks?(session: SqlSession, names: TableNames): Promise<Risk[]>;
 
   /** The database has one lock for all writers, which only a transaction can wait for. */
   readonly singleWriter: boolean;
@@ -58,9 +61,10 @@ export interface SqlConnection extends SqlSession {
 /**
  * - `conflict`: the transaction lost a deadlock, and can be run again.
  * - `input`: a value does not fit its column.
+ * - `readOnly`: the server is a standby, or a primary that was demoted.
  * - `setup`: the account lacks a right, or a table lacks a column.
  */
-export type ErrorKind = "conflict" | "input" | "setup" | "storage" | "unavailable";
+export type ErrorKind = "conflict" | "input" | "readOnly" | "setup" | "storage" | "unavailable";
 
 export type TableRole = "jobs" | "failed" | "history" | "keys" | "notes";
 export type TableNames = Readonly<Record<TableRole | "dueIndex", string>>;

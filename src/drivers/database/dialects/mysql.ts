@@ -2,10 +2,12 @@ import type { Socket } from "node:net";
 import type * as Mysql from "mysql2";
 import type { ConnectionConfig } from "../../../model/driver.js";
 import { SettingsError } from "../../../model/errors.js";
+import { SECOND } from "../../../util/duration.js";
 import { loadClient } from "../../client.js";
 import { readAuthority } from "../../tls.js";
 import { joined, type Sql, sql, verbatim } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames, TableShape } from "./dialect.js";
+import { isOn, mysqlRisks } from "./risks.js";
 import { checkTlsParameters, unknownTlsParameter } from "./tls.js";
 
 const ERROR_KINDS: Record<string, ErrorKind> = {
@@ -14,6 +16,9 @@ const ERROR_KINDS: Record<string, ErrorKind> = {
   ER_NET_PACKET_TOO_LARGE: "input",
   ER_TRUNCATED_WRONG_VALUE_FOR_FIELD: "input",
   ER_WARN_DATA_OUT_OF_RANGE: "input",
+  ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION: "readOnly",
+  ER_OPTION_PREVENTS_STATEMENT: "readOnly",
+  ER_READ_ONLY_MODE: "readOnly",
   ER_BAD_FIELD_ERROR: "setup",
   ER_BAD_NULL_ERROR: "setup",
   ER_COLUMNACCESS_DENIED_ERROR: "setup",
@@ -32,6 +37,8 @@ const SESSION_SETTINGS = [
   sql`SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`,
 ];
 
+const WRITE = /^\s*(BEGIN|INSERT|UPDATE|DELETE)\b/;
+
 const TLS_PARAMETER = /^(ssl(mode|rootcert)=.+|ssl=(true|false|\{.*\}))$/s;
 
 /** Also MariaDB. */
@@ -43,6 +50,7 @@ export function mysql(url: URL, config: ConnectionConfig): Dialect {
     connect: () => connect(client, url, ssl),
     classify: (error) => ERROR_KINDS[(error as Mysql.QueryError).code] ?? "unavailable",
     inspectSchema,
+    findRisks: mysqlRisks,
     singleWriter: false,
     writableWith: false,
     begin: sql`BEGIN`,
@@ -100,11 +108,20 @@ function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefin
   };
   link.on("error", hangUp).on("end", hangUp);
 
+  let writableAt = Number.NEGATIVE_INFINITY;
+  /** `read_only` does not bind an account that has every right, which would go on writing to a demoted primary. */
+  async function refuseReadOnly(): Promise<void> {
+    if (performance.now() - writableAt < SECOND) return;
+    const { rows } = await run<{ setting: unknown }>(sql`SELECT @@read_only AS setting`);
+    if (isOn(rows[0]?.setting)) throw Object.assign(new Error("read_only is on"), { code: "ER_READ_ONLY_MODE" });
+    writableAt = performance.now();
+  }
+
   async function run<Row>(statement: Sql): Promise<{ rows: Row[]; changed: number }> {
     const { values } = statement;
-    const [result] = await (values.length > 0
-      ? promised.execute(statement.text(), values)
-      : promised.query(statement.text()));
+    const text = statement.text();
+    if (WRITE.test(text)) await refuseReadOnly();
+    const [result] = await (values.length > 0 ? promised.execute(text, values) : promised.query(text));
     return Array.isArray(result) ? { rows: result as Row[], changed: 0 } : { rows: [], changed: result.affectedRows };
   }
 

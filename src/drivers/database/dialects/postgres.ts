@@ -1,9 +1,11 @@
+import type { Socket } from "node:net";
 import type * as Pg from "pg";
 import type { ConnectionConfig } from "../../../model/driver.js";
 import { loadClient } from "../../client.js";
 import { readAuthority } from "../../tls.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
+import { postgresRisks } from "./risks.js";
 import { STANDARD } from "./standard.js";
 import { checkTlsParameters } from "./tls.js";
 
@@ -17,6 +19,7 @@ const ERROR_KINDS: Record<string, ErrorKind> = {
   "58": "storage",
   // A table that has been dropped is created again by the next call.
   "42P01": "unavailable",
+  "25006": "readOnly",
   "53100": "storage",
 };
 
@@ -37,6 +40,7 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
       return ERROR_KINDS[code] ?? ERROR_KINDS[code.slice(0, 2)] ?? "unavailable";
     },
     inspectSchema,
+    findRisks: postgresRisks,
     singleWriter: false,
     writableWith: true,
     // A worker that is frozen or cut off in a transaction must not keep its rows locked for good.
@@ -64,7 +68,7 @@ function connect(pg: typeof Pg, url: URL): SqlConnection {
     alive = false;
   });
   return {
-    opened: client.connect().then(() => (client as Pg.Client & { unref(): void }).unref()),
+    opened: client.connect().then(() => (client.connection.stream as Socket).unref()),
     get alive(): boolean {
       return alive;
     },
