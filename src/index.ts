@@ -37,5 +37,5 @@ export type { Health, Hour, Retries, Status, StatusQuery } from "./queue/status/
 export type { ConnectorFactory } from "./queue/wiring/connection.js";
 export type { HandlerOptions, Handlers } from "./queue/wiring/tasks.js";
 export type { Duration } from "./util/duration.js";
+export type { RunResult } from "./worker/run.js";
 export type { HoldNote } from "./worker/shared-state.js";
-export type { RunResult } from "./worker/worker.js";

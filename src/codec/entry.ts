@@ -2,7 +2,7 @@
 
 import { InputError, isJobqError } from "../model/errors.js";
 import type { Json } from "../model/job.js";
-import { asFailed, type JobRecord, type JobState, lastError } from "../model/job.js";
+import { asFailed, type JobRecord, type JobState, lastError, type Postponement } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
 import { isoTime } from "../util/time.js";
@@ -28,6 +28,7 @@ export interface EntryFields {
   errors?: { at: string; message: string }[];
   output?: string;
   progress?: Json;
+  postponed?: { cause: Postponement["cause"]; since: string };
   original?: string;
 }
 
@@ -37,6 +38,7 @@ const LONGEST_ID = 4096;
 const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
   ...["failedAt", "key", "maxAttempts", "backoff", "timeout", "lastError", "errors", "output", "progress", "original"],
+  "postponed",
 ]);
 
 const DATA_LINE = ',\n    "taskData": ';
@@ -61,6 +63,7 @@ export function entryFields(job: JobRecord): EntryFields {
     errors: job.errors?.map(({ at, message }) => ({ at: isoTime(at), message })),
     output: job.output,
     progress: job.progress,
+    postponed: job.postponed && { cause: job.postponed.cause, since: isoTime(job.postponed.since) },
     original: job.original,
   };
 }
@@ -147,6 +150,7 @@ function jobOf(
     errors: read.errorsField(fields, "errors") ?? (message === undefined ? undefined : [{ at: createdAt, message }]),
     output: read.textField(fields, "output"),
     progress: fields.progress as Json | undefined,
+    postponed: read.postponedField(fields, "postponed"),
     extra,
     original: keptAsUnusable ? original : undefined,
   };

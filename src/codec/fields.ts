@@ -2,7 +2,7 @@
 // Each gives undefined for a field that is absent or null, and names a field that is wrong.
 
 import { InputError } from "../model/errors.js";
-import { JOB_STATES, type JobError, type JobRecord } from "../model/job.js";
+import { JOB_STATES, type JobError, type JobRecord, POSTPONEMENT_CAUSES, type Postponement } from "../model/job.js";
 import { MAX_JOB_BYTES, MAX_NAME_LENGTH, MAX_NESTING, megabytes } from "../model/limits.js";
 import { readDuration, SECOND } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
@@ -87,6 +87,12 @@ export const errorsField = reader('a list of { "at", "message" }', (value) => {
     return at === undefined ? undefined : { at, message: item.message };
   };
   return Array.isArray(value) ? allOrNone(value.map(asError)) : undefined;
+});
+
+export const postponedField = reader('{ "cause", "since" }', (value): Postponement | undefined => {
+  const cause = POSTPONEMENT_CAUSES.find((known) => isObject(value) && known === value.cause);
+  const since = isObject(value) ? asTime(value.since) : undefined;
+  return cause && since !== undefined ? { cause, since } : undefined;
 });
 
 export function unknownFields(members: Map<string, string>, known: ReadonlySet<string>): JobRecord["extra"] {

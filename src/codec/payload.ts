@@ -30,7 +30,7 @@ export function isSerializedPhp(job: JobRecord): boolean {
  */
 export function encodePayload(job: JobRecord): string {
   if (job.original !== undefined) return job.original;
-  const { id, createdAt, availableAt, retryAt, expiresAt, key, errors, output, progress } = job;
+  const { id, createdAt, availableAt, retryAt, expiresAt, key, errors, output, progress, postponed } = job;
   const given = (name: string): boolean => job.extra?.some(([extraName]) => extraName === name) ?? false;
   const head = JSON.stringify({
     uuid: given("uuid") ? undefined : id,
@@ -51,6 +51,7 @@ export function encodePayload(job: JobRecord): string {
       errors: errors?.map(({ at, message }) => ({ at: read.writeTime(at), message })),
       output,
       progress,
+      postponed: postponed && { cause: postponed.cause, since: read.writeTime(postponed.since) },
     },
   });
   let extra = "";
@@ -103,6 +104,7 @@ export function readPayload(text: string, fields: unknown, defaults: JobDefaults
     errors: read.errorsField(own, "errors"),
     output: read.textField(own, "output"),
     progress: own.progress as Json | undefined,
+    postponed: read.postponedField(own, "postponed"),
     extra: read.unknownFields(members, KNOWN_KEYS),
   };
 }

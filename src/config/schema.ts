@@ -49,6 +49,7 @@ const TASK = {
   ),
   module: text,
   attempts: count("a whole number, 1 or more", Number.MAX_SAFE_INTEGER),
+  concurrency: count("a whole number, 1 or more", Number.MAX_SAFE_INTEGER),
   timeout: duration,
   backoff: parsedBy("a duration such as 30s, or a list of them", (value) => {
     const waits = [value].flat().map(readDuration);

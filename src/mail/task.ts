@@ -3,6 +3,7 @@ import { doubling, type Policy } from "../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
 import type { Sender } from "./delivery/sender.js";
+import { traitsOf } from "./delivery/traits.js";
 import { readMail, recipientsIn } from "./message/mail.js";
 import type { MailSource } from "./settings.js";
 
@@ -14,6 +15,7 @@ const MAIL_POLICY: Policy = {
   backoff: doubling(MINUTE),
   // Time to upload a large message, and then to wait ten minutes for the relay's reply.
   timeout: 20 * MINUTE,
+  bulkConcurrency: 8,
 };
 
 /** Sends mail through an SMTP relay. Nothing heavy is loaded until there is mail to send. */
@@ -29,9 +31,11 @@ export function emailTask(
   return {
     name: setup.name,
     policy: { ...MAIL_POLICY, ...setup.policy },
+    startsSlowly: true,
     run: async (attempt: Attempt): Promise<Outcome> => (await loadSender()).send(attempt),
     check: (data: string): void => void readMail(data),
     recipients: recipientsIn,
+    traitsOf,
     settingsDigest: (): Promise<string> =>
       (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables))),
     diagnose: async (): Promise<string> => (await loadSender()).diagnose(),

@@ -31,7 +31,7 @@ export function capabilitiesOf(driver: Pick<Driver, "capabilities" | "spansQueue
     storesJobs: true,
     discardsJobs: false,
     coversEveryQueue: spansQueues,
-    honoursSkip: spansQueues,
+    honoursSkip: false,
     separatesRuns: spansQueues,
     hasUniqueIds: spansQueues,
     listsWaitingJobs: !driver.drain,

@@ -8,7 +8,7 @@ import type { JobRecord, JobState } from "./job.js";
 export interface Driver<Lease = unknown> {
   /** What the driver can do, where that differs from the defaults. Read it through `capabilitiesOf`. */
   readonly capabilities?: Partial<Capabilities>;
-  /** Short for `coversEveryQueue`, `honoursSkip`, `separatesRuns`, `hasUniqueIds` and not `sharesWithLaravel`. */
+  /** Short for `coversEveryQueue`, `separatesRuns`, `hasUniqueIds` and not `sharesWithLaravel`. */
   readonly spansQueues?: boolean;
 
   /**
@@ -104,19 +104,36 @@ export interface ClaimRequest {
   readonly limit: number;
   /** Tells apart the runs that share this driver. */
   readonly run?: number;
-  /** Jobs that the worker would only put back. A driver that cannot pick jobs out may ignore this. */
+  /** Jobs that the worker would only put back. Given only to a driver that declares `honoursSkip`. */
   readonly skip?: Skip;
 }
 
 export interface Skip {
   readonly queues: ReadonlySet<string>;
-  /** As `taskKey` gives them. */
+  /** The tasks to skip in every queue but `bulk`, and in `bulk`, as `taskKey` gives them. */
   readonly tasks: ReadonlySet<string>;
-  /** Ids. This set only ever grows; the worker passes a new one to start over. */
-  readonly jobs: ReadonlySet<string>;
+  readonly bulkTasks: ReadonlySet<string>;
+  /** The reasons for which single jobs are skipped. While there is none, `reasonFor` need not be called. */
+  readonly reasons: ReadonlySet<string>;
+  /**
+   * One of `reasons` if this job is to be skipped. Ask in the order in which the jobs would run. The answer holds in
+   * later claims for as long as that reason is among their `reasons`.
+   */
+  reasonFor(job: JobRecord): string | undefined;
   /** Also skip any task of which another run holds a job, in the queues that that run takes. */
   readonly busyTasks: boolean;
 }
+
+const NONE: ReadonlySet<string> = new Set();
+
+export const SKIP_NOTHING: Skip = {
+  queues: NONE,
+  tasks: NONE,
+  bulkTasks: NONE,
+  reasons: NONE,
+  reasonFor: () => undefined,
+  busyTasks: false,
+};
 
 export interface Claim<Lease = unknown> {
   /** With this attempt counted. A payload that cannot be read comes with `failedAt` set, and the worker fails it. */
@@ -128,8 +145,7 @@ export interface Claim<Lease = unknown> {
 /**
  * - `finish`: delete the job.
  * - `retry`: store `job`, due at its `retryAt`.
- * - `hold`: the same, and `job` has its attempt given back. A driver that honours `skip` keeps the job's place instead,
- *   and drops the `retryAt`.
+ * - `hold`: store `job` in the place that it had, due now. Sent only to a driver that declares `honoursSkip`.
  * - `fail`: store `job` as failed.
  * - `return`: put the job back at the front, due now, exactly as it was before the claim.
  */

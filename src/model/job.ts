@@ -15,6 +15,17 @@ export interface JobError {
   readonly message: string;
 }
 
+/**
+ * Why a run put a job back without using an attempt, and since when it has waited for that reason: its task is held,
+ * it found no rate slot, or it was itself refused in a way that may not be its fault.
+ */
+export interface Postponement {
+  readonly cause: (typeof POSTPONEMENT_CAUSES)[number];
+  readonly since: number;
+}
+
+export const POSTPONEMENT_CAUSES = ["hold", "rateLimit", "refusal"] as const;
+
 /** A job as drivers store it. It survives `JSON.stringify`. Times are Unix milliseconds; lengths are milliseconds. */
 export interface JobRecord {
   readonly id: string;
@@ -30,6 +41,7 @@ export interface JobRecord {
   readonly availableAt?: number;
   /** The end of a backoff or a hold. */
   readonly retryAt?: number;
+  readonly postponed?: Postponement;
   readonly expiresAt?: number;
   /** Set if and only if the job is failed. */
   readonly failedAt?: number;
@@ -79,7 +91,7 @@ export function withError(job: JobRecord, message: string, at: number): JobRecor
 }
 
 export function asFailed(job: JobRecord, reason: string, at: number): JobRecord {
-  return { ...withError(job, reason, at), failedAt: at, retryAt: undefined };
+  return { ...withError(job, reason, at), failedAt: at, retryAt: undefined, postponed: undefined };
 }
 
 /** The job as `jobq retry` leaves it: due now, with fresh attempts if it had failed, and its progress kept. */
@@ -87,7 +99,7 @@ export function revived(job: JobRecord): JobRecord {
   const attempts = job.failedAt === undefined ? job.attempts : 0;
   // The job's wait counts from `retryAt`. Some backends store whole seconds, so a past whole second is due on all.
   const retryAt = (Math.floor(Date.now() / SECOND) - 1) * SECOND;
-  return { ...job, attempts, availableAt: undefined, retryAt, failedAt: undefined };
+  return { ...job, attempts, availableAt: undefined, retryAt, failedAt: undefined, postponed: undefined };
 }
 
 /** Splits `Acme\FooJob@archive` into the task and the method to call on it. */

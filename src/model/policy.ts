@@ -14,6 +14,10 @@ export interface Policy {
   readonly backoff: Backoff;
   readonly timeout: number;
   readonly rateLimit?: RateLimit;
+  /** The most jobs of the task that one run has in flight. */
+  readonly concurrency?: number;
+  /** Unless the user gives a concurrency, jobs in `bulk` grow to this many at once, beside one from another queue. */
+  readonly bulkConcurrency?: number;
 }
 
 const LONGEST_BACKOFF = 4 * HOUR;

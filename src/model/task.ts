@@ -13,6 +13,18 @@ export interface Task {
   /** Set when `run` may go on after an abort. The worker then stops waiting for it, where otherwise it waits. */
   readonly mayIgnoreAbort?: boolean;
 
+  /** Set when one job should get through before several run at once, as when each would need a login of its own. */
+  readonly startsSlowly?: boolean;
+
+  /**
+   * For a task that serves several destinations: the task for this job's destination. Each such route has its own name,
+   * and so its own holds, rate limit and concurrency. Never throws.
+   */
+  route?(job: JobRecord): Task;
+
+  /** Never throws. Other users of the queue can read the values. */
+  traitsOf?(job: JobRecord): Traits;
+
   /** Makes one attempt. It is called concurrently. A rejection counts as a retry. */
   run(attempt: Attempt): Promise<Outcome>;
 
@@ -31,6 +43,9 @@ export interface Task {
   /** Called when a run ends. The task must work again after it. */
   close?(): Promise<void>;
 }
+
+/** What a far end could hold against a job, such as its sender, by name. */
+export type Traits = Readonly<Record<string, string>>;
 
 export interface Attempt {
   /** Its `attempts` is the number of this attempt. */
@@ -51,37 +66,49 @@ export interface Done extends Report {
   readonly kind: "done";
 }
 
-/** Uses an attempt. */
-export interface Retry extends Report {
-  readonly kind: "retry";
+interface Unsuccessful extends Report {
   readonly reason: string;
-  /** Milliseconds to wait, in place of the backoff. */
-  readonly after?: number;
-}
-
-/** Not the job's fault, so it uses no attempt. */
-export interface Hold extends Report {
-  readonly kind: "hold";
-  readonly reason: string;
-  /** What the user should do about it. */
-  readonly advice: string;
-  readonly cause: "unavailable" | "settings";
-  /** Whether all of the task's jobs must wait, or others may still go through. */
-  readonly scope: "task" | "job";
-  /** Milliseconds for which no run tries the task again. Without it, the next run does. */
-  readonly coolOff?: number;
   /** Part of the work was done in this attempt, so it counts against a rate limit. */
   readonly partlyDone?: boolean;
 }
 
-/** A setting that is missing or wrong is no fault of any job, so the jobs wait for the cure. */
-export function settingsHold({ message, advice = "" }: JobqError, scope: Hold["scope"] = "task"): Hold {
-  return { kind: "hold", cause: "settings", scope, reason: message, advice };
+/** Uses an attempt. */
+export interface Retry extends Unsuccessful {
+  readonly kind: "retry";
+  /** Milliseconds to wait, in place of the backoff. */
+  readonly after?: number;
+  /** The outcome to use instead if other jobs meet the same refusal, which shows that it is not this job's fault. */
+  readonly ifRepeated?: Hold;
 }
 
-export interface Failed extends Report {
+export interface Failed extends Unsuccessful, Pick<Retry, "ifRepeated"> {
   readonly kind: "failed";
-  readonly reason: string;
+}
+
+/** Not the job's fault, so it uses no attempt, and other jobs wait too. Lengths are milliseconds. */
+export interface Hold extends Unsuccessful {
+  readonly kind: "hold";
+  /** What the user should do about it. */
+  readonly advice: string;
+  readonly cause: "unavailable" | "settings";
+  /** No run probes the hold for this long. The wait doubles with each failed probe. Without it, every run probes. */
+  readonly firstWait?: number;
+  /** The run that met the hold stays for a probe whose wait is no longer than this. */
+  readonly stay?: number;
+  /** The far end closed the connection, so any further job would cost a new login. */
+  readonly hungUp?: boolean;
+  /** Set when something about the job may be the cause. Then only jobs that resemble it wait. */
+  readonly refusal?: {
+    /** Short, and equal for two refusals that mean the same. */
+    readonly signature: string;
+    /** The names of the job's traits that the far end had seen. */
+    readonly traits: readonly string[];
+  };
+}
+
+/** A setting that is missing or wrong is no fault of any job, so the jobs wait for the cure. */
+export function settingsHold({ message, advice = "" }: JobqError): Hold {
+  return { kind: "hold", cause: "settings", reason: message, advice };
 }
 
 export type Outcome = Done | Retry | Hold | Failed;

@@ -5,7 +5,7 @@ import { UsageError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
-import type { RunResult } from "../worker/worker.js";
+import type { RunResult } from "../worker/run.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
 import { ADD_OPTIONS, type AddOptions, type AddResult, type Drafts, draftJob, draftPayload } from "./add/draft.js";
 import { draftMerge, type MergeOptions } from "./add/merge.js";

@@ -1,163 +1,184 @@
 import { isSerializedPhp } from "../codec/payload.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
-import { hasExpired, taskKey } from "../model/job.js";
-import { attemptsAllowed, type RateLimit } from "../model/policy.js";
+import type { JobRecord } from "../model/job.js";
 import type { Outcome, Task } from "../model/task.js";
-import { isoTime } from "../util/time.js";
-import { Holds, RESTART_TO_RELOAD } from "./holds.js";
-import { RateLimiter } from "./rate-limiter.js";
+import { groupBy } from "../util/group.js";
+import { inspect } from "./inspection.js";
+import { OpenQueues } from "./open-queues.js";
 import type { RunPlan } from "./run.js";
-import { EVERY_QUEUE, type HoldNote, type SharedState } from "./shared-state.js";
-import { handBack, judge, postpone, refuse, type Verdict } from "./verdict.js";
+import { type HoldNote, holdForUsers, SharedState } from "./shared-state.js";
+import { jobsToSkip } from "./skip.js";
+import { Slots } from "./slots.js";
+import { earliest, TaskGate, type Ticket } from "./task-gate.js";
+import { handBack, type Verdict } from "./verdict.js";
 
-/** A claimed job that may run. */
-export interface Ticket {
-  readonly claim: Claim;
-  readonly task: Task;
-  /** The date of the rate slot that it took. */
-  slot?: number;
-}
+/** A pause is seen before the next claim, unless jobs are quicker than this many milliseconds. */
+const STATE_MAX_AGE = 20;
 
 let runsStarted = 0;
 
-/** Decides what to ask the driver for, and which of the jobs that come may run: pauses, holds and rate limits. */
+/** Decides what to ask the driver for, and which of the jobs that come may start. Each task has a gate of its own. */
 export class Admission {
+  readonly state: SharedState;
+  readonly queues: OpenQueues;
+  readonly slots: Slots;
   readonly #plan: RunPlan;
-  readonly #notes: SharedState;
-  readonly #holds: Holds;
   readonly #run = ++runsStarted;
-  readonly #paces = new Map<Task, RateLimiter>();
-  /** Queues in which a job was found that only Laravel can run. */
-  readonly #laravelQueues = new Map<string, HoldNote>();
+  readonly #gates = new Map<Task, TaskGate>();
+  #refreshedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(plan: RunPlan, notes: SharedState) {
+  constructor(plan: RunPlan) {
     this.#plan = plan;
-    this.#notes = notes;
-    this.#holds = new Holds(notes, plan);
+    this.state = new SharedState(plan.driver);
+    this.queues = new OpenQueues(plan, this.state);
+    this.slots = new Slots(plan);
   }
 
   get holds(): HoldNote[] {
-    return [...this.#laravelQueues.values(), ...this.#holds.standing];
-  }
-
-  /** Whether no queue is left that this run could ever take from. */
-  get isShutOut(): boolean {
-    return this.#plan.queues?.every((queue) => this.#laravelQueues.has(queue)) ?? false;
+    const standing = [...this.#gates.values()].flatMap(({ holds }) => holds.standing);
+    return [...this.queues.holds, ...standing.filter((hold) => hold.hasBlocked).map(({ note }) => holdForUsers(note))];
   }
 
   get hasNews(): boolean {
-    return this.#holds.hasNews || [...this.#paces.values()].some((pace) => pace.hasRefunds);
+    for (const { holds, rateLimiter } of this.#gates.values()) if (holds.hasNews || rateLimiter?.hasNews) return true;
+    return false;
+  }
+
+  get isStateStale(): boolean {
+    return Math.abs(this.#plan.clock.now() - this.#refreshedAt) > STATE_MAX_AGE;
+  }
+
+  async refreshState(): Promise<void> {
+    await this.state.refresh();
+    this.#refreshedAt = this.#plan.clock.now();
+    for (const { holds } of this.#gates.values()) holds.refresh();
   }
 
   /** Undefined when there is no queue to take from now. */
   request(limit: number): ClaimRequest | undefined {
-    const { queues: wanted, enter, allowOverlap } = this.#plan;
-    const closed = new Set([...this.#notes.all("pause").keys(), ...this.#laravelQueues.keys()]);
-    if (closed.has(EVERY_QUEUE)) return undefined;
-    const open = wanted?.filter((queue) => !closed.has(queue));
-    const queues = open && enter ? enter(open) : open;
-    if (queues?.length === 0) return undefined;
-    const now = Date.now();
-    const tasks = new Set(this.#holds.skippedTasks(now));
-    for (const [task, pace] of this.#paces) if (pace.blockedUntil > now) tasks.add(taskKey(task.name));
-    return {
-      queues,
-      limit,
-      run: this.#run,
-      skip: { queues: closed, tasks, jobs: this.#holds.skippedJobs, busyTasks: !allowOverlap },
-    };
+    const { capabilities, allowOverlap, tasks, clock } = this.#plan;
+    const now = clock.now();
+    for (const gate of this.#gates.values()) gate.beforeClaim(now);
+    this.slots.refilled();
+    const open = this.queues.select();
+    if (!open) return undefined;
+    const request = { queues: open.queues, limit, run: this.#run };
+    if (!capabilities.honoursSkip) return request;
+    const jobs = jobsToSkip(this.#gates.values(), (job) => this.#existingGate(tasks.find(job.taskName), job), now);
+    return { ...request, skip: { queues: open.closed, busyTasks: !allowOverlap, ...jobs } };
   }
 
-  /** When the next rate slot frees, if the run should stay for it. */
-  nextSlotAt(): number | undefined {
-    const awaited = [...this.#paces.values()].filter((pace) => pace.isWorthWaiting(Date.now()));
-    return awaited.length > 0 ? Math.min(...awaited.map((pace) => pace.blockedUntil)) : undefined;
-  }
-
-  /** Sorts claims into those that run now, of which there may be `room`, and those whose fate is already decided. */
-  async admit(claims: readonly Claim[], room: number): Promise<{ tickets: Ticket[]; verdicts: Verdict[] }> {
-    const verdicts: Verdict[] = [];
+  /** Sorts claims into those that start now, of which there may be `most`, and those whose fate is already decided. */
+  async admit(claims: readonly Claim[], most: number): Promise<{ tickets: Ticket[]; verdicts: Verdict[] }> {
     const tickets: Ticket[] = [];
-    for (const claim of claims) {
-      const ticket = this.#inspect(claim);
-      if (!("task" in ticket)) {
-        verdicts.push(ticket);
-        continue;
+    const verdicts: Verdict[] = [];
+    try {
+      for (const claim of claims) {
+        const task = most === 0 ? handBack(claim) : this.#inspect(claim);
+        if ("action" in task) {
+          verdicts.push(task);
+          continue;
+        }
+        const gate = this.#existingGate(task, claim.job) ?? (await this.#openGate(task, claim.job));
+        const decided = this.#pass(claim, gate, tickets.length < most);
+        if ("action" in decided) verdicts.push(decided);
+        else tickets.push(decided);
       }
-      const { task } = ticket;
-      const heldUntil = this.#holds.concerns(task) ? await this.#holds.putBackUntil(task, claim.job.id) : undefined;
-      const pace = this.#paces.get(task);
-      if (heldUntil !== undefined) verdicts.push(postpone(claim, heldUntil));
-      else if (pace && pace.blockedUntil > Date.now()) verdicts.push(postpone(claim, pace.turnAway(claim.job.id)));
-      else if (tickets.length < room) tickets.push(ticket);
-      else verdicts.push(handBack(claim));
+      await this.#takeRateSlots(tickets);
+    } catch (error) {
+      for (const ticket of tickets) this.#withdraw(ticket);
+      throw error;
     }
-    for (const task of new Set(tickets.map((ticket) => ticket.task))) {
-      if (task.policy.rateLimit) verdicts.push(...(await this.#pace(task, task.policy.rateLimit, tickets)));
+    const hasSlot = ({ gate, slot }: Ticket): boolean => !gate.rateLimiter || slot !== undefined;
+    for (const ticket of tickets.filter((ticket) => !hasSlot(ticket))) {
+      this.#withdraw(ticket);
+      verdicts.push(ticket.gate.putBackForSlot(ticket.claim, this.#plan.clock.now()));
     }
-    return { tickets: tickets.filter(({ task, slot }) => !task.policy.rateLimit || slot !== undefined), verdicts };
+    return { tickets: tickets.filter(hasSlot), verdicts };
   }
 
-  conclude({ claim, task, slot }: Ticket, outcome: Outcome): Verdict {
-    if (slot !== undefined) this.#paces.get(task)?.ended(slot, outcome.kind !== "hold" || outcome.partlyDone === true);
-    if (outcome.kind !== "hold") {
-      this.#holds.passed(task, claim.job.id);
-      return judge(claim, outcome, task.policy);
-    }
-    return postpone(claim, this.#holds.raise(task, claim.job.id, outcome), outcome);
+  conclude(ticket: Ticket, outcome: Outcome): Verdict {
+    this.slots.ended(ticket);
+    return ticket.gate.conclude(ticket, outcome, this.#plan.clock.now());
   }
 
-  /** Writes what other processes need to know. */
-  async publish(atRest: boolean): Promise<void> {
-    await this.#holds.publish(atRest);
-    for (const pace of this.#paces.values()) if (pace.hasRefunds) await pace.publishRefunds();
+  /** The next time at which a waiting job can start, if that is so soon that the run should stay for it. */
+  awaitedTime(): number | undefined {
+    const now = this.#plan.clock.now();
+    return earliest([...this.#gates.values()].map((gate) => gate.awaitedTime(now)));
+  }
+
+  /** Writes what other processes need to know, and queues again the jobs that were wrongly blamed. Returns their ids. */
+  async publish(): Promise<string[]> {
+    const requeued: string[] = [];
+    for (const { holds, rateLimiter } of this.#gates.values()) {
+      const { cleared } = holds.blame;
+      // The jobs go first: until the note is written, the next run would clear them again.
+      if (cleared.length > 0) requeued.push(...(await this.#requeue(cleared.splice(0))));
+      await holds.publish();
+      await rateLimiter?.publish();
+    }
+    return requeued;
+  }
+
+  /** The run has seen every job that is due. */
+  endUnusedHolds(): void {
+    for (const { holds } of this.#gates.values()) holds.endUnused(this.#plan.clock.now());
   }
 
   async leave(): Promise<void> {
-    for (const pace of this.#paces.values()) await pace.leave();
+    for (const { rateLimiter } of this.#gates.values()) await rateLimiter?.leave();
   }
 
-  #inspect(claim: Claim): Ticket | Verdict {
+  #inspect(claim: Claim): Task | Verdict {
+    const { capabilities, tasks, clock } = this.#plan;
     const { job } = claim;
-    if (job.failedAt !== undefined) return refuse(claim);
-    if (isSerializedPhp(job) && !this.#plan.driver.spansQueues) return this.#leaveToLaravel(claim);
-    const { tasks, watch } = this.#plan;
-    const task = tasks.find(job.taskName);
-    if (hasExpired(job, Date.now())) return refuse(claim, `expired at ${isoTime(job.expiresAt ?? 0)}`, task);
-    if (task === undefined)
-      return refuse(claim, tasks.whyUnknown(job.taskName) + (watch ? `; ${RESTART_TO_RELOAD}` : ""));
-    if (job.attempts <= attemptsAllowed(job, task.policy)) return { claim, task };
-    return refuse(claim, "out of attempts: the worker stopped during the last one, or the limit was lowered", task);
-  }
-
-  #leaveToLaravel(claim: Claim): Verdict {
-    const { queue, taskName } = claim.job;
-    if (!this.#laravelQueues.has(queue)) {
-      const hold: HoldNote = {
-        task: taskName,
-        reason: `the queue "${queue}" holds a serialized PHP job, which needs Laravel's worker`,
-        advice:
-          'The job was put back unharmed. Give jobq a queue of its own, with "queue" in the connection\'s settings.',
-        cause: "settings",
-        scope: "task",
-        since: Date.now(),
-      };
-      this.#laravelQueues.set(queue, hold);
-      this.#plan.observer.held(hold);
+    if (capabilities.sharesWithLaravel && job.failedAt === undefined && isSerializedPhp(job)) {
+      this.queues.leaveToLaravel(job);
+      return handBack(claim);
     }
-    return handBack(claim);
+    return this.queues.putBackIfPaused(claim) ?? inspect(claim, tasks, clock.now());
   }
 
-  /** Gives a slot to each of the task's tickets that can have one, and returns the verdicts of the rest. */
-  async #pace(task: Task, limit: RateLimit, all: readonly Ticket[]): Promise<Verdict[]> {
-    const pace = this.#paces.get(task) ?? new RateLimiter(this.#notes, taskKey(task.name), limit, this.#plan.queues);
-    this.#paces.set(task, pace);
-    const tickets = all.filter((ticket) => ticket.task === task);
-    const { granted, at } = await pace.take(
-      tickets.map(({ claim }) => claim.job.id),
-      this.#plan.deadline,
+  #pass(claim: Claim, gate: TaskGate, hasRoom: boolean): Ticket | Verdict {
+    const now = this.#plan.clock.now();
+    const verdict = gate.turnAway(claim, now) ?? (hasRoom && this.slots.free > 0 ? undefined : handBack(claim));
+    if (verdict) return verdict;
+    const ticket = gate.start(claim, now);
+    this.slots.started(ticket);
+    return ticket;
+  }
+
+  /** Each task's slots are taken together, since taking any is a write. */
+  async #takeRateSlots(tickets: readonly Ticket[]): Promise<void> {
+    for (const [rateLimiter, own] of groupBy(tickets, ({ gate }) => gate.rateLimiter)) {
+      if (!rateLimiter) continue;
+      const { granted, at } = await rateLimiter.take(own.map(({ claim }) => claim.job));
+      for (const ticket of own.slice(0, granted)) ticket.slot = at;
+    }
+  }
+
+  #withdraw(ticket: Ticket): void {
+    this.slots.ended(ticket);
+    ticket.gate.withdraw(ticket);
+  }
+
+  async #requeue(jobs: readonly { id: string; queue: string }[]): Promise<string[]> {
+    const queues = [...new Set(jobs.map(({ queue }) => queue))];
+    return this.#plan.driver.requeue(
+      jobs.map(({ id }) => id),
+      queues,
     );
-    for (const ticket of tickets.slice(0, granted)) ticket.slot = at;
-    return tickets.slice(granted).map(({ claim }) => postpone(claim, pace.turnAway(claim.job.id)));
+  }
+
+  #existingGate(task: Task | undefined, job: JobRecord): TaskGate | undefined {
+    return task && this.#gates.get(task.route?.(job) ?? task);
+  }
+
+  async #openGate(task: Task, job: JobRecord): Promise<TaskGate> {
+    const gate = new TaskGate(task.route?.(job) ?? task, task.route !== undefined, this.state, this.#plan);
+    await gate.holds.load();
+    this.#gates.set(gate.task, gate);
+    return gate;
   }
 }

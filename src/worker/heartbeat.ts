@@ -1,65 +1,70 @@
-import type { Claim, Settlement } from "../model/driver.js";
-import { LONGEST_TIMER, MINUTE } from "../util/duration.js";
+import type { Claim } from "../model/driver.js";
+import { MINUTE } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
-import type { RunningJob } from "./running-job.js";
 import { queueSubjects, type SharedState } from "./shared-state.js";
 
 /** A lease outlives two renewals that fail. */
-const BEATS_PER_LEASE = 3;
+export const RENEWALS_PER_LEASE = 3;
+
+export interface Leases {
+  /** The claims whose leases must not run out. */
+  claims(): Claim[];
+  lost(claim: Claim): void;
+}
 
 /** Shows that the run is alive: renews the leases of its jobs, and keeps its "last run" note fresh. */
 export class Heartbeat {
   readonly #plan: RunPlan;
-  readonly #notes: SharedState;
-  readonly #running: ReadonlyMap<Claim, RunningJob>;
-  readonly #stranded: () => Settlement[];
-  readonly #timers: NodeJS.Timeout[] = [];
-  readonly #underWay = new Map<() => Promise<void>, Promise<unknown>>();
+  readonly #state: SharedState;
+  readonly #leases: Leases;
+  readonly #stops: (() => Promise<void>)[] = [];
 
-  /** `stranded` gives the jobs that have ended, but that an outage keeps from being settled. */
-  constructor(
-    plan: RunPlan,
-    notes: SharedState,
-    running: ReadonlyMap<Claim, RunningJob>,
-    stranded: () => Settlement[],
-  ) {
-    this.#stranded = stranded;
+  constructor(plan: RunPlan, state: SharedState, leases: Leases) {
     this.#plan = plan;
-    this.#notes = notes;
-    this.#running = running;
+    this.#state = state;
+    this.#leases = leases;
+  }
+
+  get hasStarted(): boolean {
+    return this.#stops.length > 0;
   }
 
   async start(): Promise<void> {
     await this.#recordRun();
-    this.#every(Math.min(this.#plan.leaseLength / BEATS_PER_LEASE, LONGEST_TIMER), () => this.#renew());
+    this.#every(this.#plan.leaseLength / RENEWALS_PER_LEASE, () => this.#renew());
     this.#every(MINUTE, () => this.#recordRun());
   }
 
   async stop(): Promise<void> {
-    for (const timer of this.#timers) clearInterval(timer);
-    await Promise.all(this.#underWay.values());
+    await Promise.all(this.#stops.map((stop) => stop()));
   }
 
   /** A beat that fails is just missed: the run's own next call meets the same fault, and reports it. */
   #every(interval: number, beat: () => Promise<void>): void {
-    const done = (): boolean => this.#underWay.delete(beat);
-    const tick = (): void => {
-      if (!this.#underWay.has(beat)) this.#underWay.set(beat, beat().then(done, done));
+    let underWay: Promise<void> | undefined;
+    const ended = (): void => {
+      underWay = undefined;
     };
-    this.#timers.push(setInterval(tick, interval));
+    const tick = (): void => {
+      underWay ??= beat().then(ended, ended);
+      cancel = this.#plan.clock.after(interval, tick);
+    };
+    let cancel = this.#plan.clock.after(interval, tick);
+    this.#stops.push(async () => {
+      cancel();
+      await underWay;
+    });
   }
 
   async #renew(): Promise<void> {
-    const claims = [...this.#running.keys(), ...this.#stranded().map(({ claim }) => claim)];
+    const claims = this.#leases.claims();
     if (claims.length === 0) return;
-    const stillHeld = await this.#plan.driver.extend(claims);
-    for (const [index, claim] of claims.entries()) {
-      if (!stillHeld[index]) this.#running.get(claim)?.abort("the job's lease was lost");
-    }
+    const stillLeased = await this.#plan.driver.extend(claims);
+    for (const [index, claim] of claims.entries()) if (!stillLeased[index]) this.#leases.lost(claim);
   }
 
   async #recordRun(): Promise<void> {
-    for (const queue of queueSubjects(this.#plan.queues))
-      await this.#notes.update("lastRun", queue, () => ({ at: Date.now() }));
+    const { queues, clock } = this.#plan;
+    for (const queue of queueSubjects(queues)) await this.#state.update("lastRun", queue, () => ({ at: clock.now() }));
   }
 }

@@ -1,5 +1,6 @@
 import { JobFailedError, SettingsError, UnavailableError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
+import { systemClock } from "./clock.js";
 import type { TaskSource } from "./run.js";
 import { RunningJob } from "./running-job.js";
 
@@ -9,9 +10,9 @@ const NOT_QUEUED = "The job was not queued, so it will not be tried again.";
 export async function runOnce(job: JobRecord, tasks: TaskSource): Promise<void> {
   const task = tasks.find(job.taskName);
   if (task === undefined) throw new JobFailedError(tasks.whyUnknown(job.taskName), NOT_QUEUED);
-  const outcome = await new RunningJob({ ...job, attempts: 1 }, task).run();
+  const outcome = await new RunningJob({ ...job, attempts: 1 }, task.route?.(job) ?? task).run(systemClock);
   if (outcome.kind === "done") return;
   if (outcome.kind !== "hold") throw new JobFailedError(`${job.taskName} failed: ${outcome.reason}`, NOT_QUEUED);
-  const Fault = outcome.cause === "settings" ? SettingsError : UnavailableError;
-  throw new Fault(outcome.reason, `${NOT_QUEUED} ${outcome.advice}`);
+  const HoldError = outcome.cause === "settings" ? SettingsError : UnavailableError;
+  throw new HoldError(outcome.reason, `${NOT_QUEUED} ${outcome.advice}`);
 }

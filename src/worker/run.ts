@@ -1,6 +1,8 @@
+import type { Capabilities } from "../model/capabilities.js";
 import type { Driver, Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { Task } from "../model/task.js";
+import type { Clock } from "./clock.js";
 import type { HoldNote } from "./shared-state.js";
 import type { Verdict } from "./verdict.js";
 
@@ -11,26 +13,32 @@ export interface TaskSource {
   whyUnknown(taskName: string): string;
 }
 
-/** Told what a run does. `settled` is called once the verdict is stored. */
+/** Told what a run does. */
 export interface Observer {
   started(job: JobRecord): void;
+  /** Called once the verdict is stored. */
   settled(verdict: Verdict): void;
   /** The job's lease was lost, so this run's result was not stored. */
   lost(job: JobRecord): void;
   held(hold: HoldNote): void;
-  /** A watching run cannot reach its server; undefined when it can again. */
+  /** Jobs that had failed are queued again, because the fault turned out not to be theirs. */
+  requeued(ids: readonly string[]): void;
+  /** A watching run cannot reach its jobs; undefined when it can again. */
   outage(error: Error | undefined): void;
 }
 
 export interface RunPlan {
   readonly driver: Driver;
+  readonly capabilities: Capabilities;
   readonly tasks: TaskSource;
   readonly observer: Observer;
+  readonly clock: Clock;
   readonly queues: Queues;
   /** Narrows the queues to those that no other run on this host has. Asked before each claim. */
   readonly enter?: (queues: readonly string[]) => readonly string[];
   readonly allowOverlap: boolean;
-  readonly concurrency: number;
+  /** Undefined unless the user gave one. */
+  readonly concurrency: number | undefined;
   readonly maxJobs: number;
   /** When to stop claiming, in Unix milliseconds. */
   readonly deadline: number;
@@ -46,3 +54,11 @@ export interface RunCounts {
   retried: number;
   failed: number;
 }
+
+export interface RunResult extends RunCounts {
+  /** The holds that kept jobs waiting in this run, and still stand. */
+  holds: HoldNote[];
+}
+
+/** Servers keep due times in whole seconds, so a job that was put back can come due this many milliseconds late. */
+export const SERVER_LAG = 2500;

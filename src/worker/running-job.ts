@@ -1,7 +1,8 @@
 import { messageOf } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Attempt, Outcome, Task } from "../model/task.js";
-import { formatDuration, LONGEST_TIMER } from "../util/duration.js";
+import { formatDuration } from "../util/duration.js";
+import type { Clock } from "./clock.js";
 
 /** One attempt at a job, under its timeout. */
 export class RunningJob implements Attempt {
@@ -21,16 +22,12 @@ export class RunningJob implements Attempt {
   }
 
   /** Never rejects. */
-  run(): Promise<Outcome> {
+  run(clock: Clock): Promise<Outcome> {
     return new Promise((resolve) => {
       const timeout = this.job.timeout ?? this.#task.policy.timeout;
-      const timer = setTimeout(
-        () => this.abort(`timed out after ${formatDuration(timeout)}`),
-        Math.min(timeout, LONGEST_TIMER),
-      );
+      const cancelTimeout = clock.after(timeout, () => this.abort(`timed out after ${formatDuration(timeout)}`));
       const end = (outcome: Outcome): void => {
-        // `unref` is for speed: it makes Node keep its list of timers of this length, which the next job needs.
-        clearTimeout(timer.unref());
+        cancelTimeout();
         resolve(outcome);
       };
       this.#end = end;

@@ -1,4 +1,4 @@
-// The notes that runs and commands leave for each other. Drivers store them as opaque text.
+// The state that runs and commands share. Drivers store it as notes: small named texts that they do not interpret.
 import type { Driver, Queues } from "../model/driver.js";
 import type { Hold } from "../model/task.js";
 
@@ -9,21 +9,55 @@ export interface PauseNote {
   since: number;
 }
 
-export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause" | "scope"> {
+/** A hold, as users see it. */
+export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
   /** As the user spelled it. */
   task: string;
+  /** Whether all of the task's jobs wait, or only those that resemble the refused ones. */
+  scope: "task" | "job";
   since: number;
-  /** No run tries the task before this, while its `settingsDigest` stays the same. */
+  /** No run probes the hold before this, while the task's settings stay the same. */
   until?: number;
+}
+
+/** A hold, with what runs need in order to probe it. */
+export interface StoredHold extends HoldNote {
   settingsDigest?: string;
+  /** The probes that have failed. */
+  probes?: number;
+  /** Set when the scope is `job`. */
+  refusal?: {
+    signature: string;
+    /** For each trait that may be the cause, the values that the refused jobs had. */
+    traits: Record<string, string[]>;
+    /** As `probes` and `until`, but for probes with a job that was never refused, which alone bring new evidence. */
+    freshProbes: number;
+    freshUntil: number;
+  };
+}
+
+/** What runs have seen of refusals that may or may not be the jobs' own fault. */
+export interface RefusalsNote {
+  /** The jobs that were blamed for a refusal since a job was last accepted. */
+  blamed: { id: string; queue: string; signature: string }[];
+  /** The refusal that last caused a hold. */
+  known?: { signature: string; at: number };
+  /** When a job was first accepted after the latest refusal. */
+  acceptedAt?: number;
 }
 
 /** When jobs started, and how many: oldest first. */
 export type RateNote = [at: number, jobs: number][];
 
-/** A run is waiting for the task's next rate slot, so others need not. */
+/** A run is waiting for the task's next rate slot, so other runs need not. */
 export interface WaiterNote {
   run: string;
+  until: number;
+}
+
+/** A job in this queue waits for the task's next rate slot, so jobs in less urgent queues leave that slot alone. */
+export interface ReservationNote {
+  queue: string;
   until: number;
 }
 
@@ -31,13 +65,18 @@ export interface LastRunNote {
   at: number;
 }
 
-/** `pause` and `lastRun` are about a queue; the others are about a task, by its `taskKey`, and `waiter` by its queues too. */
+/**
+ * The subject of `pause` and `lastRun` is a queue. That of the others is a task's `taskKey`, to which `waiter` adds
+ * the run's queues, and a `hold` on some jobs its refusal's signature.
+ */
 export interface NoteKinds {
   pause: PauseNote;
   lastRun: LastRunNote;
-  hold: HoldNote;
+  hold: StoredHold;
+  refusals: RefusalsNote;
   rate: RateNote;
   waiter: WaiterNote;
+  reservation: ReservationNote;
 }
 
 /** A typed view of a driver's notes. Reads are answered from the last `refresh`. */
@@ -89,4 +128,8 @@ export class SharedState {
 /** The subjects of the notes about these queues. */
 export function queueSubjects(queues: Queues): readonly string[] {
   return queues ?? [EVERY_QUEUE];
+}
+
+export function holdForUsers({ task, reason, advice, cause, scope, since, until }: StoredHold): HoldNote {
+  return { task, reason, advice, cause, scope, since, until };
 }

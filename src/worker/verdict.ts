@@ -1,55 +1,71 @@
 // Turns what happened to a job into what the driver stores and what the run reports.
 import type { Claim, Settlement } from "../model/driver.js";
 import { type DeliveryInfo, type HistoryEntry, KEY_LIFETIME } from "../model/history.js";
-import { asFailed, type JobRecord, lastError, withError } from "../model/job.js";
+import { asFailed, type JobRecord, lastError, type Postponement, withError } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, type Policy } from "../model/policy.js";
 import type { Hold, Outcome, Task } from "../model/task.js";
 import { SECOND } from "../util/duration.js";
+import type { RunCounts } from "./run.js";
+
+/** Where a waiting job cannot keep its place, it is put back for this long at first: cron's next run finds it due. */
+export const SHORTEST_PUT_BACK = 30 * SECOND;
 
 export interface Verdict extends Settlement {
+  /** How the run counts and reports it. Absent when the job only goes on waiting. */
+  readonly result?: keyof RunCounts;
   readonly delivery?: DeliveryInfo;
 }
 
-export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Policy): Verdict {
-  const now = Date.now();
+export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Policy, now: number): Verdict {
   const { delivery } = outcome;
   if (outcome.kind === "done") {
     const { job } = claim;
     const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + KEY_LIFETIME };
-    return { claim, action: "finish", job, delivery, receipt: { history: historyOf(job, "done", now, delivery), key } };
+    const receipt = { history: historyOf(job, "done", now, delivery), key };
+    return { claim, action: "finish", result: "done", job, delivery, receipt };
   }
   const job = withReport(claim.job, outcome);
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {
-    return failed(claim, asFailed(job, outcome.reason, now), delivery);
+    return failed(claim, asFailed(job, outcome.reason, now), now, delivery);
   }
   const wait = outcome.after ?? backoffAfter(job.attempts, job.backoff ?? policy.backoff);
   // With no limit on its attempts and no wait, a job would keep its run from ever ending.
   const retryAt = now + (job.maxAttempts === 0 ? Math.max(wait, SECOND) : wait);
-  return { claim, action: "retry", job: { ...withError(job, outcome.reason, now), retryAt }, delivery };
+  const retried = { ...withError(job, outcome.reason, now), retryAt, postponed: undefined };
+  return { claim, action: "retry", result: "retried", job: retried, delivery };
 }
 
 /** Fails a job without running it, so the attempt is not counted. With no reason, the job brings its own. */
-export function refuse(claim: Claim, reason?: string, task?: Task): Verdict {
+export function failUnrun(claim: Claim, now: number, reason?: string, task?: Task): Verdict {
   const job = withAttemptGivenBack(claim.job);
-  return failed(claim, reason === undefined ? job : asFailed(job, reason, Date.now()), {
-    recipients: task?.recipients?.(job.data),
-  });
+  const recipients = task?.recipients?.(job.data);
+  return failed(claim, reason === undefined ? job : asFailed(job, reason, now), now, { recipients });
 }
 
-/** Puts a job back until `retryAt`, with no attempt used. `hold` is its own outcome, if it ran. */
-export function postpone(claim: Claim, retryAt: number, hold?: Hold): Verdict {
-  let job = withAttemptGivenBack(hold ? withReport(claim.job, hold) : claim.job);
-  // A hold on the whole task is told once, in its note. One on this job alone has to be told on the job.
-  if (hold?.scope === "job" && lastError(job) !== hold.reason) job = withError(job, hold.reason, Date.now());
-  return { claim, action: "hold", job: { ...job, retryAt } };
-}
-
+/** Puts a job back as it was before the claim. */
 export function handBack(claim: Claim): Verdict {
   return { claim, action: "return", job: withAttemptGivenBack(claim.job) };
 }
 
-function failed(claim: Claim, job: JobRecord, delivery?: DeliveryInfo): Verdict {
-  return { claim, action: "fail", job, delivery, receipt: { history: historyOf(job, "failed", Date.now(), delivery) } };
+/** Puts a job that met a hold back in its place, with whatever progress it made. */
+export function keepInPlace(claim: Claim, hold: Hold): Verdict {
+  if (hold.progress === undefined && hold.output === undefined) return handBack(claim);
+  return { claim, action: "hold", job: withAttemptGivenBack(withReport(claim.job, hold)) };
+}
+
+/** Puts a job back until `retryAt`, with no attempt used. `hold` is the job's own outcome, if it ran. */
+export function postpone(claim: Claim, why: Postponement, retryAt: number, now: number, hold?: Hold): Verdict {
+  let job = withAttemptGivenBack(hold ? withReport(claim.job, hold) : claim.job);
+  // A hold on the whole task is recorded once, in its note. A refusal of this job is recorded in the job's errors.
+  if (hold?.refusal && lastError(job) !== hold.reason) job = withError(job, hold.reason, now);
+  // The first refusal starts the days after which the job fails, so no later reason for waiting replaces it.
+  const postponed = job.postponed?.cause === "refusal" || job.postponed?.cause === why.cause ? job.postponed : why;
+  return { claim, action: "retry", job: { ...job, retryAt, postponed } };
+}
+
+function failed(claim: Claim, job: JobRecord, now: number, delivery?: DeliveryInfo): Verdict {
+  const receipt = { history: historyOf(job, "failed", now, delivery) };
+  return { claim, action: "fail", result: "failed", job, delivery, receipt };
 }
 
 function withAttemptGivenBack(job: JobRecord): JobRecord {

@@ -1,230 +1,193 @@
-import type { Claim, SettleAction } from "../model/driver.js";
+import type { Claim } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { SECOND } from "../util/duration.js";
-import { Admission, type Ticket } from "./admission.js";
+import { Admission } from "./admission.js";
+import { Exchange } from "./exchange.js";
 import { Heartbeat } from "./heartbeat.js";
-import { HeldJobScan } from "./held-job-scan.js";
-import type { RunCounts, RunPlan } from "./run.js";
+import { LookAhead } from "./look-ahead.js";
+import type { RunPlan, RunResult } from "./run.js";
 import { RunningJob } from "./running-job.js";
-import { type HoldNote, SharedState } from "./shared-state.js";
-import { handBack, type Verdict } from "./verdict.js";
+import { Sleeper } from "./sleeper.js";
+import type { Ticket } from "./task-gate.js";
 
-/** How often a run with room looks for new jobs. */
+/** How often a run looks for new jobs, and for jobs of other tasks behind those that it is working through. */
 const POLL = 250;
-/** A pause is seen before the next claim, unless jobs are quicker than this. */
-const NOTES_MAX_AGE = 20;
-/** Quick jobs follow each other with no turn of the event loop, but signals, timers and I/O wait no longer than this. */
-const LONGEST_SPRINT = 1;
+/** The same where each look has to claim jobs and hand them back. */
+const SLOW_POLL = SECOND;
+const OUTAGE_POLL = SECOND / 2;
 
-const COUNTED_AS: Partial<Record<SettleAction, keyof RunCounts>> = { finish: "done", retry: "retried", fail: "failed" };
-
-export interface RunResult extends RunCounts {
-  holds: HoldNote[];
-}
-
-/**
- * One run. Each turn settles the jobs that ended and claims their successors in a single exchange with the driver,
- * which is what lets them share a sync or a round trip. No job starts until both are stored.
- */
+/** One run: claims jobs, starts those that may start, and settles them, until nothing is left to do or to wait for. */
 export class Worker {
   readonly #plan: RunPlan;
-  readonly #notes: SharedState;
   readonly #admission: Admission;
+  readonly #exchange: Exchange;
+  readonly #sleeper: Sleeper;
+  readonly #lookAhead = new LookAhead();
   readonly #running = new Map<Claim, RunningJob>();
-  readonly #counts: RunCounts = { done: 0, retried: 0, failed: 0 };
-  /** A verdict stays here until the driver has stored it. */
-  readonly #unsettled: Verdict[] = [];
-  readonly #heldJobScan: HeldJobScan | undefined;
   #jobsLeft: number;
-  #isCircling = false;
-  #exchangedAt = 0;
-  #notesReadAt = 0;
-  #breathedAt = 0;
+  /** When to ask for a job although no task has just freed a slot. */
+  #nextLookAt = 0;
+  /** The last claim brought only jobs that have to wait a moment, and they were handed back. */
+  #isBlocked = false;
   #inOutage = false;
   #failure: { error: unknown } | undefined;
-  #wake: (() => void) | undefined;
 
   constructor(plan: RunPlan) {
     this.#plan = plan;
-    this.#notes = new SharedState(plan.driver);
-    this.#admission = new Admission(plan, this.#notes);
-    this.#heldJobScan = plan.driver.spansQueues ? undefined : new HeldJobScan();
+    this.#admission = new Admission(plan);
+    this.#exchange = new Exchange(plan);
+    this.#sleeper = new Sleeper(plan.clock);
     this.#jobsLeft = plan.maxJobs;
   }
 
   async run(): Promise<RunResult> {
-    const heartbeat = new Heartbeat(this.#plan, this.#notes, this.#running, () =>
-      this.#inOutage ? this.#unsettled : [],
-    );
-    const wake = (): void => this.#wake?.();
-    this.#plan.signal?.addEventListener("abort", wake);
+    const heartbeat = new Heartbeat(this.#plan, this.#admission.state, {
+      // A job that has ended still needs its lease while an outage keeps it from being settled.
+      claims: () => [...this.#running.keys(), ...(this.#inOutage ? this.#exchange.unsettled.map((v) => v.claim) : [])],
+      lost: (claim) => this.#running.get(claim)?.abort("the job's lease was lost"),
+    });
+    this.#plan.signal?.addEventListener("abort", this.#sleeper.wake);
     try {
-      await this.#readNotes();
-      await heartbeat.start();
-      while (await this.#turn().catch((error) => this.#survive(error)));
+      while (await this.#turn(heartbeat).catch((error) => this.#survive(error)));
       if (this.#failure) throw this.#failure.error;
-      return { ...this.#counts, holds: this.#admission.holds };
+      return { ...this.#exchange.counts, holds: this.#admission.holds };
     } finally {
-      this.#plan.signal?.removeEventListener("abort", wake);
+      this.#plan.signal?.removeEventListener("abort", this.#sleeper.wake);
       await heartbeat.stop();
     }
   }
 
   get #isStopping(): boolean {
-    const { signal, deadline } = this.#plan;
-    if (signal?.aborted || Date.now() >= deadline) return true;
-    return this.#failure !== undefined || this.#isCircling || this.#admission.isShutOut;
+    const { signal, deadline, clock } = this.#plan;
+    if (signal?.aborted || clock.now() >= deadline || this.#failure !== undefined) return true;
+    return this.#admission.queues.isShutOut || (this.#lookAhead.hasComeRound && !this.#hasReasonToStay);
   }
 
+  /** How many more jobs may start now, whatever their tasks. */
   get #room(): number {
-    return this.#isStopping ? 0 : Math.min(this.#plan.concurrency - this.#running.size, this.#jobsLeft);
+    return this.#isStopping ? 0 : Math.min(this.#admission.slots.free, this.#jobsLeft);
+  }
+
+  get #hasReasonToStay(): boolean {
+    return this.#plan.watch || this.#isBlocked || this.#admission.awaitedTime() !== undefined;
   }
 
   /** Returns whether there is another turn. */
-  async #turn(): Promise<boolean> {
-    if (Math.abs(Date.now() - this.#breathedAt) >= LONGEST_SPRINT) await this.#breathe();
-    const room = this.#room;
-    if (room > 0 && Math.abs(Date.now() - this.#notesReadAt) > NOTES_MAX_AGE) await this.#readNotes();
-    const hadVerdicts = this.#unsettled.length > 0;
-    const claims = await this.#exchange(room > 0 ? Math.max(room, this.#heldJobScan?.takeBatch() ?? 0) : 0);
-    this.#heldJobScan?.claimed(claims);
-    if (this.#heldJobScan?.hasComeRound && !this.#isWaiting) this.#isCircling = true;
-    if (claims.length > 0) await this.#admit(claims, room);
-    if (this.#admission.hasNews) await this.#admission.publish(false);
+  async #turn(heartbeat: Heartbeat): Promise<boolean> {
+    const admission = this.#admission;
+    const { unsettled } = this.#exchange;
+    if (this.#sleeper.isYieldDue) await this.#sleeper.yieldToEventLoop();
+    if (admission.isStateStale && (this.#room > 0 || !heartbeat.hasStarted)) await admission.refreshState();
+    if (!heartbeat.hasStarted) await heartbeat.start();
+
+    const mayFreeJobs = unsettled.some(({ action }) => action !== "return");
+    const limit = this.#claimLimit();
+    const claims = await this.#exchange.settleAndClaim(limit > 0 ? admission.request(limit) : undefined);
+    if (limit > 0) await this.#startOrPutBack(claims);
+    // Only a job whose failure is stored can be queued again, so news waits until everything is settled.
+    if (admission.hasNews && unsettled.length === 0) await this.#publish();
     if (this.#inOutage) this.#reportOutage(undefined);
 
-    if (this.#unsettled.length > 0) return true;
-    if (this.#running.size > 0) {
-      if (this.#room === 0) return this.#nap(undefined);
-      return claims.length === room || this.#nap(POLL);
-    }
+    if (unsettled.length > 0 || this.#claimLimit() > 0) return true;
+    if (this.#running.size > 0) return this.#waitForWork();
     // On a server the claim may have overtaken the settling of a job that is due again at once.
-    return hadVerdicts && this.#room > 0 ? true : this.#rest();
+    if (mayFreeJobs && this.#room > 0 && !this.#isBlocked) this.#nextLookAt = 0;
+    return this.#claimLimit() > 0 || this.#rest();
   }
 
-  get #isWaiting(): boolean {
-    return this.#plan.watch || this.#admission.nextSlotAt() !== undefined;
+  /** As many jobs as fill the slots that were just freed. Beyond those, a look is taken only when one is due. */
+  #claimLimit(): number {
+    const room = this.#room;
+    if (room === 0) return 0;
+    const refills = Math.min(room, this.#admission.slots.toRefill);
+    const untilLook = this.#nextLookAt - this.#plan.clock.now();
+    // A look that is further off than any poll was planned before the clock was set back.
+    return untilLook > 0 && untilLook <= SLOW_POLL ? refills : Math.max(refills, this.#lookAhead.size);
   }
 
-  /** Nothing is running and nothing is due. */
-  async #rest(): Promise<boolean> {
-    await this.#admission.publish(true);
-    const goesOn = this.#room > 0 && this.#isWaiting;
-    if (!goesOn) await this.#admission.leave();
-    if (!goesOn || this.#plan.watch) await this.#plan.driver.tidy?.();
-    if (!goesOn) return false;
-    const untilSlot = (this.#admission.nextSlotAt() ?? 0) - Date.now();
-    return this.#nap(untilSlot > 0 ? Math.min(untilSlot, POLL) : POLL);
-  }
-
-  async #exchange(limit: number): Promise<Claim[]> {
-    const { driver } = this.#plan;
-    const verdicts = this.#unsettled.slice();
-    const request = limit > 0 ? this.#admission.request(limit) : undefined;
-    const claim = async (): Promise<Claim[]> => (request ? driver.claim(request) : []);
-    const early = this.#mayClaimFirst(verdicts) ? claim() : undefined;
-    const settling = verdicts.length > 0 ? driver.settle(verdicts) : [];
-    const [settled, claimed] = await Promise.allSettled([settling, early ?? claim()]);
-    const claims = claimed.status === "fulfilled" ? claimed.value : [];
-    try {
-      if (settled.status === "rejected") throw settled.reason;
-      this.#unsettled.splice(0, verdicts.length);
-      this.#exchangedAt = Date.now();
-      for (const [index, verdict] of verdicts.entries()) this.#report(verdict, settled.value[index] === true);
-    } catch (error) {
-      this.#unsettled.push(...claims.map(handBack));
-      throw error;
-    }
-    if (claimed.status === "rejected") throw claimed.reason;
-    return claims;
-  }
-
-  /**
-   * Sent first, a claim is served while the settlements are encoded. But it must not overtake a job that is being
-   * put back, nor take a job whose lease may have lapsed just as it is about to be finished.
-   */
-  #mayClaimFirst(verdicts: readonly Verdict[]): boolean {
-    const leasesAreFresh = Date.now() - this.#exchangedAt < this.#plan.leaseLength / 3;
-    return leasesAreFresh && verdicts.every(({ action }) => action === "finish");
-  }
-
-  async #admit(claims: Claim[], room: number): Promise<void> {
-    const handAllBack = (): void => void this.#unsettled.push(...claims.map(handBack));
-    if (this.#isStopping) return handAllBack();
-    const { tickets, verdicts } = await this.#admission.admit(claims, room).catch((error: unknown) => {
-      handAllBack();
+  async #startOrPutBack(claims: Claim[]): Promise<void> {
+    const { capabilities, clock, observer } = this.#plan;
+    const admitting = this.#admission.admit(claims, this.#room);
+    const { tickets, verdicts } = await admitting.catch((error: unknown) => {
+      this.#exchange.handBack(claims);
       throw error;
     });
-    for (const verdict of verdicts) this.#unsettled.push(verdict);
-    this.#heldJobScan?.admitted(claims, verdicts);
+    for (const verdict of verdicts) this.#exchange.unsettled.push(verdict);
     this.#jobsLeft -= tickets.length + verdicts.filter(({ action }) => action === "fail").length;
     for (const ticket of tickets) this.#start(ticket);
-    for (const { claim } of tickets) this.#plan.observer.started(claim.job);
+    for (const { claim } of tickets) observer.started(claim.job);
+
+    if (capabilities.honoursSkip) {
+      if (claims.length === 0) this.#nextLookAt = clock.now() + POLL;
+      return;
+    }
+    this.#lookAhead.record(tickets.length, verdicts);
+    this.#isBlocked = tickets.length === 0 && verdicts.some(({ action }) => action === "return");
+    if (this.#isBlocked || claims.length === 0) this.#nextLookAt = clock.now() + this.#poll;
+  }
+
+  async #publish(): Promise<void> {
+    this.#exchange.requeued(await this.#admission.publish());
+    // A refunded rate slot, or a job that was queued again, may let a job start.
+    if (!this.#isBlocked) this.#nextLookAt = 0;
+  }
+
+  get #poll(): number {
+    return this.#isBlocked ? SLOW_POLL : POLL;
   }
 
   #start(ticket: Ticket): void {
-    const job = new RunningJob(ticket.claim.job, ticket.task);
+    const job = new RunningJob(ticket.claim.job, ticket.gate.task);
     this.#running.set(ticket.claim, job);
-    job.run().then((outcome) => {
+    job.run(this.#plan.clock).then((outcome) => {
+      const verdict = this.#admission.conclude(ticket, outcome);
       this.#running.delete(ticket.claim);
-      this.#unsettled.push(this.#admission.conclude(ticket, outcome));
-      if (outcome.kind === "hold") this.#jobsLeft++;
-      this.#wake?.();
+      this.#exchange.unsettled.push(verdict);
+      if (verdict.result === undefined) this.#jobsLeft++;
+      this.#sleeper.wake();
     });
   }
 
-  #report(verdict: Verdict, stillLeased: boolean): void {
-    this.#heldJobScan?.settled(verdict);
-    const count = COUNTED_AS[verdict.action];
-    if (count === undefined) return;
-    if (stillLeased) {
-      this.#counts[count]++;
-      this.#plan.observer.settled(verdict);
-    } else {
-      this.#plan.observer.lost(verdict.job);
-    }
+  /** Nothing is running and nothing can start. Returns whether the run goes on. */
+  async #rest(): Promise<boolean> {
+    const { driver, watch } = this.#plan;
+    const staysOn = this.#room > 0 && this.#hasReasonToStay;
+    if (this.#room > 0) this.#admission.endUnusedHolds();
+    if (this.#admission.hasNews) await this.#publish();
+    if (!staysOn) await this.#admission.leave();
+    if (!staysOn || watch) await driver.tidy?.();
+    return staysOn && this.#waitForWork();
   }
 
-  /** A watching run waits out its server. Any other fault ends the run, but only once the jobs in flight have ended. */
+  /** Until a job ends, the run is told to stop, or it is time to look for jobs. */
+  async #waitForWork(): Promise<true> {
+    const untilAwaited = (this.#admission.awaitedTime() ?? 0) - this.#plan.clock.now();
+    const limit = untilAwaited > 0 ? Math.min(untilAwaited, this.#poll) : this.#poll;
+    const isFull = this.#room === 0 && this.#running.size > 0;
+    if (await this.#sleeper.sleep(isFull ? undefined : limit)) this.#nextLookAt = 0;
+    // Jobs that end together should be settled together.
+    else if (this.#running.size > 0) await this.#sleeper.yieldToEventLoop();
+    return true;
+  }
+
+  /** A watching run waits out a fault that may pass. Any other ends the run, once the jobs in flight have ended. */
   async #survive(error: unknown): Promise<boolean> {
-    if (this.#plan.watch && !this.#isStopping && isJobqError(error, "UNAVAILABLE")) {
+    const mayPass = isJobqError(error) && (error.code === "UNAVAILABLE" || error.transient);
+    if (this.#plan.watch && !this.#isStopping && mayPass) {
       if (!this.#inOutage) this.#reportOutage(error);
-      await new Promise((resume) => setTimeout(resume, SECOND / 2));
+      await this.#sleeper.sleep(OUTAGE_POLL);
+      this.#nextLookAt = 0;
       return true;
     }
     const isFirst = this.#failure === undefined;
     this.#failure ??= { error };
-    const inFlight = this.#running.size > 0;
-    while (this.#running.size > 0) await this.#nap(undefined);
-    return inFlight || (isFirst && this.#unsettled.length > 0);
+    const hadJobsInFlight = this.#running.size > 0;
+    while (this.#running.size > 0) await this.#sleeper.sleep();
+    return hadJobsInFlight || (isFirst && this.#exchange.unsettled.length > 0);
   }
 
   #reportOutage(error: Error | undefined): void {
     this.#inOutage = error !== undefined;
     this.#plan.observer.outage(error);
-  }
-
-  async #readNotes(): Promise<void> {
-    await this.#notes.refresh();
-    this.#notesReadAt = Date.now();
-  }
-
-  /** Gives the event loop a turn. */
-  #breathe(): Promise<true> {
-    this.#breathedAt = Date.now();
-    return new Promise((resume) => setImmediate(resume, true));
-  }
-
-  /** Until a job ends, the run is told to stop, or `limit` has passed. */
-  #nap(limit: number | undefined): Promise<true> {
-    return new Promise((resume) => {
-      const timer = limit === undefined ? undefined : setTimeout(resume, limit, true);
-      this.#wake = () => {
-        this.#wake = undefined;
-        clearTimeout(timer);
-        // Jobs that end together should be settled together.
-        resume(this.#running.size > 0 ? this.#breathe() : true);
-      };
-    });
   }
 }

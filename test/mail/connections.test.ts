@@ -5,7 +5,6 @@ import { DROP, startScriptedRelay } from "../support/scripted-relay.js";
 import { until } from "../support/wait.js";
 
 const LOGIN = { SMTP_USER: "app", SMTP_PASS: "correct horse battery" };
-const DENIED = "554 5.7.1 Relay access denied";
 
 /** Sends `count` mails as a worker with this concurrency would, and gives the kinds of outcome that it met. */
 async function drain(send, count, concurrency = 1, dataOf = (n) => ({ email: `user${n}@example.com` })) {
@@ -147,28 +146,4 @@ test("a login that never finishes is given up after a minute", async () => {
   fakeClock(["setTimeout", "clearTimeout"]);
   const outcome = await makeMailer({ ...relay.env, ...LOGIN }).send();
   expect(outcome).toMatchObject({ kind: "hold", reason: expect.stringContaining("no answer within a minute") });
-});
-
-test("10,000 mails that the relay will not relay cost it a few questions, and mail that it takes still goes", async () => {
-  const relay = await startScriptedRelay({ RCPT: ({ address }) => (address.endsWith(".com") ? DENIED : undefined) });
-  const { send } = makeMailer(relay.env);
-  fakeClock(["performance"]);
-  expect(await drain(send, 10_000)).toEqual(["hold"]);
-  expect(relay.heard("RCPT")).toHaveLength(5);
-  expect(await send({ email: "ada@example.org" })).toMatchObject({ kind: "done" });
-});
-
-test.each([
-  ["a watching run probes again", () => vi.advanceTimersByTime(2000)],
-  ["the run has ended", (task) => task.close()],
-])("a refused default sender is remembered until %s, and other senders still go", async (_, forget) => {
-  const relay = await startScriptedRelay({ MAIL: ({ address }) => (address.startsWith("app") ? "553 No" : undefined) });
-  const { task, send } = makeMailer(relay.env);
-  fakeClock(["performance"]);
-  expect(await drain(send, 100, 1, (n) => ({ email: `ada@host${n}.example.com` }))).toEqual(["hold"]);
-  expect(relay.heard("MAIL")).toHaveLength(5);
-  expect(await send({ from: "other@example.com" })).toMatchObject({ kind: "done" });
-  relay.script.MAIL = undefined;
-  await forget(task);
-  expect(await send()).toMatchObject({ kind: "done" });
 });

@@ -43,7 +43,7 @@ test("a hold for one recipient keeps what became of the others", async () => {
   const relay = await startScriptedRelay(refusing({ bob: "554 5.7.1 Relay access denied", eve: "550 Unknown" }));
   const { send } = makeMailer(relay.env);
   const held = await send({ email });
-  expect(held).toMatchObject({ kind: "hold", scope: "job", partlyDone: true });
+  expect(held).toMatchObject({ kind: "hold", refusal: {}, partlyDone: true });
   expect(await send({ email }, { progress: held.progress })).toMatchObject({ kind: "hold", partlyDone: false });
   relay.script.RCPT = undefined;
   expect(await send({ email }, { progress: held.progress })).toMatchObject({ kind: "failed" });

@@ -38,7 +38,7 @@ describe.skipIf(lacks("openssl")).each(["starttls", "implicit"])("with SMTP_TLS=
       SMTP_TLS,
       SMTP_CA_FILE: trusted ? certificates.caFile : "",
     }).send();
-    expect(outcome).toMatchObject({ kind: "hold", scope: "task", advice: expect.stringContaining("SMTP_CA_FILE") });
+    expect(outcome).toMatchObject({ kind: "hold", advice: expect.stringContaining("SMTP_CA_FILE") });
     expect(outcome.reason).toMatch(/secure connection.*certificate/);
   });
 
@@ -118,7 +118,7 @@ describe("XOAUTH2", () => {
 
   test("a token that the relay refuses is a refused login", async () => {
     const outcome = await (await setUp({ accepts: () => false })).send();
-    expect(outcome).toMatchObject({ kind: "hold", coolOff: 900_000, advice: expect.stringContaining("SMTP_OAUTH_") });
+    expect(outcome).toMatchObject({ kind: "hold", firstWait: 900_000, advice: expect.stringContaining("SMTP_OAUTH_") });
     expect(outcome.reason).toContain("refused the login (535");
   });
 
@@ -130,16 +130,16 @@ describe("XOAUTH2", () => {
       error_description: `${refresh_token} ${client_secret}`,
     });
     const outcome = await (await setUp({ answer })).send();
-    expect(outcome).toMatchObject({ kind: "hold", coolOff: 900_000 });
+    expect(outcome).toMatchObject({ kind: "hold", firstWait: 900_000 });
     expect(outcome.reason).toContain(
       "(HTTP 400: invalid_grant: [hidden] [hidden]; new refresh tokens cannot be saved: ENOENT",
     );
   });
 
-  test("a token server that is down holds the mail until the next run", async () => {
+  test("a token server that is down holds the mail for seconds", async () => {
     const { send } = await setUp({ variables: { SMTP_OAUTH_TOKEN_URL: `http://127.0.0.1:${await freePort()}/` } });
     const reason = expect.stringMatching(/token server is unavailable.*ECONNREFUSED/);
-    expect(await send()).toMatchObject({ kind: "hold", coolOff: undefined, reason });
+    expect(await send()).toMatchObject({ kind: "hold", firstWait: 1000, stay: 4000, reason });
   });
 
   test("the secrets do not follow a redirect", async () => {

@@ -56,7 +56,7 @@ test("OAuth secrets are never posted in clear to another host", () => {
 
 test("without SMTP_FROM, a mail with a sender of its own still goes", async () => {
   const { send } = makeMailer({ ...(await startScriptedRelay()).env, SMTP_FROM: "" });
-  expect(await send()).toMatchObject({ kind: "hold", scope: "job" });
+  expect(await send()).toMatchObject({ kind: "hold", cause: "settings", refusal: { traits: ["sender"] } });
   expect(await send({ from: "shop@example.com" })).toMatchObject({ kind: "done" });
 });
 

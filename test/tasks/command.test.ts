@@ -151,7 +151,7 @@ describe("a command that cannot start", () => {
     const { home, task, run } = command([program]);
     home.write("report.sh", content, mode);
     const [reason, advice] = [expect.stringContaining(cause), expect.stringContaining(cure)];
-    expect(await run()).toMatchObject({ kind: "hold", cause: "settings", scope: "task", reason, advice });
+    expect(await run()).toMatchObject({ kind: "hold", cause: "settings", reason, advice });
     await expect(task.diagnose?.()).rejects.toMatchObject({ code: "SETTINGS", message: reason, advice });
   });
 

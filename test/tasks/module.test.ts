@@ -143,7 +143,7 @@ describe("a module that cannot be loaded", () => {
   ])("holds its jobs until it is mended: %s", async (source, cause) => {
     const { home, task, run } = moduleOf(source);
     const reason = expect.stringContaining(cause);
-    expect(await run()).toMatchObject({ kind: "hold", cause: "settings", scope: "task", reason });
+    expect(await run()).toMatchObject({ kind: "hold", cause: "settings", reason });
     await expect(task.diagnose?.()).rejects.toMatchObject({ code: "SETTINGS", message: reason });
 
     const path = home.write("job.mjs", "export function archive() {}; export default () => {}");

@@ -3,7 +3,7 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobEvent } from "../../queue/run/events.js";
 import type { RunOptions } from "../../queue/run/execute.js";
 import { plural } from "../../util/text.js";
-import type { RunResult } from "../../worker/worker.js";
+import type { RunResult } from "../../worker/run.js";
 import { countFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { painter } from "../output/colour.js";
@@ -27,7 +27,7 @@ export function runCommand(program: Command): void {
     "jobq run --watch",
   ])
     .option("--queue <names>", "only these queues, in order of priority: high,default")
-    .option("--concurrency <n>", "jobs at a time (default: 1)", countFlag)
+    .option("--concurrency <n>", "jobs at a time (default: 1, and up to 8 for a mailing)", countFlag)
     .option("--max-jobs <n>", "stop after this many jobs", countFlag)
     .option("--max-time <duration>", "start no job after this long", durationFlag)
     .option("--watch", "keep running, and take new jobs as they come")

@@ -3,7 +3,7 @@ import type { JobEvent } from "../../queue/run/events.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import type { RunResult } from "../../worker/worker.js";
+import type { RunResult } from "../../worker/run.js";
 import { COLOUR_OF, type Paint } from "./colour.js";
 import { explainHold } from "./conditions.js";
 import type { Progress } from "./progress.js";
@@ -33,8 +33,9 @@ export class RunLog {
         this.#job("lost", job, "its lease ran out or it was taken away, so this result was not stored"),
       )
       .on("held", (hold) => progress.above(() => explainHold(hold)))
+      .on("requeued", (ids) => complain(`queued again, since the refusal was not their fault: ${ids.join(" ")}`))
       .on("disconnected", (error) => complain(error.message, "Stored jobs are safe. This run keeps trying."))
-      .on("reconnected", () => complain("the queue's server is back"));
+      .on("reconnected", () => complain("the queue can be reached again"));
   }
 
   summary({ done, retried, failed }: RunResult): void {

@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
+import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Claim } from "../../model/driver.js";
+import { SKIP_NOTHING } from "../../model/driver.js";
+import type { JobRecord } from "../../model/job.js";
 import { asFailed, lastError, withError } from "../../model/job.js";
 import { HOUR, SECOND } from "../../util/duration.js";
 import { assertReached, assertSame, type Case, idsOf, SHORT_WAIT, settle, test } from "../trial.js";
@@ -21,17 +24,22 @@ export const settleCases: Case[] = [
     assertReached(retryAt);
     assertSame({ ...job, retryAt }, { ...retried, attempts: 2 });
   }),
-  test("uses no attempt for a held job, and hands out others meanwhile", async (trial) => {
+  test("keeps a held job in its place, with its progress, or else brings it back when it is due", async (trial) => {
     const driver = await trial.open();
     const claim = await trial.start(driver);
     const other = trial.job();
     await driver.push([other]);
-    const held = { ...claim.job, attempts: 0, retryAt: Date.now() + 2 * SHORT_WAIT, progress: "half" };
-    assert.equal(await settle(driver, claim, "hold", held), true);
-    const skip = { queues: new Set<string>(), tasks: new Set<string>(), jobs: new Set([held.id]), busyTasks: false };
-    assert.deepEqual(idsOf(await driver.claim({ queues: trial.queues, limit: 1, skip })), [other.id]);
+    const postponed = { cause: "hold", since: Date.now() } as const;
+    const held = { ...claim.job, attempts: 0, progress: "half", postponed };
+    const { honoursSkip } = capabilitiesOf(driver);
+    const putBack = { ...held, retryAt: Date.now() + 2 * SHORT_WAIT };
+    assert.equal(await settle(driver, claim, honoursSkip ? "hold" : "retry", honoursSkip ? held : putBack), true);
+    const reasonFor = ({ id }: JobRecord): string | undefined => (id === held.id ? "held" : undefined);
+    const skip = { ...SKIP_NOTHING, reasons: new Set(["held"]), reasonFor };
+    const claims = await driver.claim({ queues: trial.queues, limit: 1, skip: honoursSkip ? skip : undefined });
+    assert.deepEqual(idsOf(claims), [other.id]);
     const { job } = await trial.takeOne(driver);
-    assert.deepEqual([job.id, job.attempts, job.progress], [held.id, 1, "half"]);
+    assert.deepEqual([job.id, job.attempts, job.progress, job.postponed], [held.id, 1, "half", postponed]);
   }),
   test("makes a returned job due at once, as it was before the claim", async (trial) => {
     const driver = await trial.open();

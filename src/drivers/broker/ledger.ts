@@ -1,9 +1,11 @@
 // A broker keeps its failed jobs, keys, history and notes in another driver, which may also serve its own jobs and other
 // brokers. So every name there starts with the broker connection's, and each job is wrapped whole in an envelope job.
+
 import { createHash } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type * as contract from "../../model/driver.js";
+import { SKIP_NOTHING } from "../../model/driver.js";
 import { DamagedQueueError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { Inspectable, Risk } from "../../model/inspection.js";
@@ -79,7 +81,7 @@ export class BrokerLedger {
 
   async claim(queues: readonly string[], limit: number): Promise<LedgerClaim[]> {
     // Jobs on their way out share a task name, so that one process sends them at a time and they stay in order.
-    const skip = { queues: new Set<string>(), tasks: new Set<string>(), jobs: new Set<string>(), busyTasks: true };
+    const skip = { ...SKIP_NOTHING, busyTasks: true };
     const envelopes = await this.#driver.claim({ queues: this.#names(queues), limit, skip });
     return envelopes.map((envelope) => ({ envelope, job: unwrap(envelope.job) }));
   }

@@ -7,7 +7,7 @@ import type { Owner } from "./owner.js";
 /** The fields that change after a job is added. An update leaves the rest alone, so a hand edit of them survives. */
 export type RunState = Pick<
   JobRecord,
-  "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "progress"
+  "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "progress" | "postponed"
 >;
 
 /** A claim. Its attempt is written into the job only when it ends, so a claim that is given back leaves no trace. */
@@ -36,6 +36,7 @@ export type Change =
   // How many jobs jobs.json holds. If the file is later found blank or missing, this shows that jobs were lost.
   | readonly [kind: "snapshot", jobs: number];
 
-export function runStateOf({ attempts, availableAt, retryAt, failedAt, errors, output, progress }: RunState): RunState {
-  return { attempts, availableAt, retryAt, failedAt, errors, output, progress };
+export function runStateOf(job: RunState): RunState {
+  const { attempts, availableAt, retryAt, failedAt, errors, output, progress, postponed } = job;
+  return { attempts, availableAt, retryAt, failedAt, errors, output, progress, postponed };
 }

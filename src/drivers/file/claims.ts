@@ -1,6 +1,6 @@
 import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { dueAt, type JobRecord, withError } from "../../model/job.js";
+import { BULK_QUEUE, dueAt, type JobRecord, withError } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { type FileLease, runStateOf } from "./changes.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
@@ -150,11 +150,11 @@ function selectionOf({ table }: QueueState, { queues, skip }: ClaimRequest, riva
     : [];
   return {
     queues,
-    skippedJobs: skip?.jobs,
+    jobs: skip,
     skips: (queue, task) =>
       skip !== undefined &&
       (skip.queues.has(queue) ||
-        skip.tasks.has(task) ||
+        (queue === BULK_QUEUE ? skip.bulkTasks : skip.tasks).has(task) ||
         busy.some((rival) => rival.task === task && (rival.queues?.includes(queue) ?? true))),
   };
 }

@@ -37,7 +37,6 @@ const EDITS_PER_COMMIT = 20_000;
 
 /** The queue in a jobs.json. */
 export class FileDriver implements Driver<number> {
-  readonly spansQueues = true;
   readonly capabilities: Driver["capabilities"];
   readonly #path: string;
   readonly #keepHistory: number;

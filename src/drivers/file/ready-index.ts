@@ -1,4 +1,4 @@
-import type { Queues } from "../../model/driver.js";
+import type { Queues, Skip } from "../../model/driver.js";
 import { BULK_QUEUE } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { Heap } from "./heap.js";
@@ -6,6 +6,10 @@ import { FAILED, GONE, type JobTable, type Lane, LEASED, UNREPORTED } from "./in
 import type { QueueState } from "./state.js";
 
 interface ReadyLane extends Lane {
+  /** The table's lane number, and any reason. */
+  readonly key: number | string;
+  /** Set for a lane of jobs that were set aside. It is skipped for as long as this reason stands. */
+  readonly reason: string | undefined;
   readonly rows: Heap<number>;
   /** The rank of its row 0, which puts the lanes of `bulk` after the others. */
   readonly firstRank: number;
@@ -22,7 +26,7 @@ interface Turn {
 export interface Selection {
   readonly queues: Queues;
   skips(queue: string, task: string): boolean;
-  readonly skippedJobs: ReadonlySet<string> | undefined;
+  readonly jobs: Pick<Skip, "reasons" | "reasonFor"> | undefined;
 }
 
 const AFTER_EVERY_ROW = 2 ** 32;
@@ -41,15 +45,12 @@ export function priorityOf(queue: string, queues: Queues): number {
 export class ReadyIndex {
   readonly #state: QueueState;
   readonly #table: JobTable;
-  /** By the table's lane number, and by queue. */
-  readonly #lanes = new Map<number, ReadyLane>();
+  readonly #lanes = new Map<number | string, ReadyLane>();
   readonly #lanesOfQueue = new Map<string, ReadyLane[]>();
   readonly #turns = new Heap<Turn>(({ rank }) => rank);
   readonly #notYetDue = new Heap<{ row: number; dueAt: number }>(({ dueAt }) => dueAt);
   /** Every job that is due by this time has been offered. */
   #horizon = -Infinity;
-  #setAside: number[] = [];
-  #setAsideFor: ReadonlySet<string> | undefined;
 
   constructor(state: QueueState) {
     this.#state = state;
@@ -58,29 +59,31 @@ export class ReadyIndex {
   }
 
   /** The row of the job to run next. It stays next until it is leased. */
-  next({ queues, skips, skippedJobs }: Selection, now: number): number | undefined {
-    this.#recall(skippedJobs, now);
-    if (queues === undefined) return this.#nextOfAll(skips, now);
-    for (const queue of queues) {
+  next(selection: Selection, now: number): number | undefined {
+    this.#recall(now);
+    if (selection.queues === undefined) return this.#nextOfAll(selection, now);
+    for (const queue of selection.queues) {
       let oldest = Infinity;
       for (const lane of this.#lanesOfQueue.get(queue) ?? [])
-        if (!skips(queue, lane.task)) oldest = Math.min(oldest, this.#front(lane, now) ?? Infinity);
+        if (!isSkipped(lane, selection)) oldest = Math.min(oldest, this.#front(lane, selection, now) ?? Infinity);
       if (oldest < Infinity) return oldest;
     }
     return undefined;
   }
 
-  #nextOfAll(skips: Selection["skips"], now: number): number | undefined {
+  #nextOfAll(selection: Selection, now: number): number | undefined {
     const skipped: Turn[] = [];
     try {
       for (let turn = this.#turns.first; turn !== undefined; turn = this.#turns.first) {
         const { lane, rank } = turn;
-        const front = lane.turn === turn ? this.#front(lane, now) : undefined;
-        const isDue = front !== undefined && lane.firstRank + front === rank;
-        if (isDue && !skips(lane.queue, lane.task)) return front;
+        const isOpen = lane.turn === turn && !isSkipped(lane, selection);
+        const front = isOpen ? this.#front(lane, selection, now) : undefined;
+        if (front !== undefined && lane.firstRank + front === rank) return front;
+        // Setting a job aside can give another lane a turn of the same rank. This turn then comes up again.
+        if (this.#turns.first !== turn) continue;
         this.#turns.dropFirst();
-        if (isDue) skipped.push(turn);
-        else if (lane.turn === turn) this.#giveTurn(lane, front);
+        if (isOpen) this.#giveTurn(lane, front);
+        else if (lane.turn === turn) skipped.push(turn);
       }
       return undefined;
     } finally {
@@ -93,21 +96,22 @@ export class ReadyIndex {
     return !table.has(row, GONE | LEASED) && (!table.has(row, FAILED) || table.has(row, UNREPORTED));
   }
 
-  #offer(row: number): void {
+  #offer(row: number, reason?: string): void {
     if (!this.#isClaimable(row) || this.#table.dueAt(row) > this.#horizon) return;
-    const lane = this.#laneOf(row);
+    const lane = this.#laneOf(row, reason);
     lane.rows.add(row);
     if (lane.firstRank + row < (lane.turn?.rank ?? Infinity)) this.#giveTurn(lane, row);
   }
 
-  #laneOf(row: number): ReadyLane {
+  #laneOf(row: number, reason: string | undefined): ReadyLane {
     const number = this.#table.columns.lane[row] as number;
-    let lane = this.#lanes.get(number);
+    const key = reason === undefined ? number : `${number} ${reason}`;
+    let lane = this.#lanes.get(key);
     if (lane === undefined) {
       const { queue, task } = this.#table.laneOf(row);
       const firstRank = priorityOf(queue, undefined) * AFTER_EVERY_ROW;
-      lane = { queue, task, rows: new Heap<number>((row) => row), firstRank, turn: undefined };
-      this.#lanes.set(number, lane);
+      lane = { key, queue, task, reason, rows: new Heap<number>((row) => row), firstRank, turn: undefined };
+      this.#lanes.set(key, lane);
       if (!this.#lanesOfQueue.has(queue)) this.#lanesOfQueue.set(queue, []);
       this.#lanesOfQueue.get(queue)?.push(lane);
     }
@@ -119,17 +123,13 @@ export class ReadyIndex {
     if (lane.turn) this.#turns.add(lane.turn);
   }
 
-  /** Puts in their lanes the rows that have come due, and those that are no longer skipped. */
-  #recall(skippedJobs: ReadonlySet<string> | undefined, now: number): void {
+  /** Puts in their lanes the rows that have come due. */
+  #recall(now: number): void {
     if (now > this.#horizon) this.#extendHorizon(now + LOOK_AHEAD);
     for (let first = this.#notYetDue.first; first && first.dueAt <= now; first = this.#notYetDue.first) {
       this.#notYetDue.dropFirst();
       this.#offer(first.row);
     }
-    if (skippedJobs === this.#setAsideFor) return;
-    for (const row of this.#setAside) this.#offer(row);
-    this.#setAside = [];
-    this.#setAsideFor = skippedJobs;
   }
 
   #extendHorizon(to: number): void {
@@ -142,14 +142,27 @@ export class ReadyIndex {
     }
   }
 
-  #front({ rows }: ReadyLane, now: number): number | undefined {
+  #front(lane: ReadyLane, { jobs }: Selection, now: number): number | undefined {
+    const { rows } = lane;
     for (let row = rows.first; row !== undefined; rows.dropFirst(), row = rows.first) {
       if (!this.#isClaimable(row)) continue;
       const dueAt = this.#table.dueAt(row);
+      const reason = dueAt <= now && jobs?.reasons.size ? jobs.reasonFor(this.#state.jobAt(row)) : undefined;
       if (dueAt > now) this.#notYetDue.add({ row, dueAt });
-      else if (this.#setAsideFor?.size && this.#setAsideFor.has(this.#state.jobAt(row).id)) this.#setAside.push(row);
+      else if (reason !== undefined) this.#offer(row, reason);
       else return row;
     }
+    if (lane.reason !== undefined) this.#forget(lane);
     return undefined;
   }
+
+  /** Reasons come and go, so their lanes must not pile up in a run that lasts for months. */
+  #forget(lane: ReadyLane): void {
+    this.#lanes.delete(lane.key);
+    this.#lanesOfQueue.set(lane.queue, this.#lanesOfQueue.get(lane.queue)?.filter((other) => other !== lane) ?? []);
+  }
+}
+
+function isSkipped({ queue, task, reason }: ReadyLane, { skips, jobs }: Selection): boolean {
+  return skips(queue, task) || (reason !== undefined && jobs?.reasons.has(reason) === true);
 }

@@ -1,151 +1,174 @@
-// The question is always whose fault it is. A fault of the relay or the account is a hold, which uses no attempt.
-// A fault of one message or one recipient is a retry or a failure, and never stands in the way of other mail.
-
+// Says what one result means for one recipient. A fault of the relay or the account is a hold, which uses no attempt.
+// Where a refusal could be either side's fault, the mail is blamed, and the worker is told what it means if it repeats.
+import { messageOf } from "../../model/errors.js";
+import { megabytes } from "../../model/limits.js";
 import type { Failed, Hold, Retry } from "../../model/task.js";
-import { MINUTE } from "../../util/duration.js";
-import { domainOf, type Mailbox, mailboxKey } from "../message/address.js";
-import { type MailSettings, relayName } from "../settings.js";
+import { MINUTE, SECOND } from "../../util/duration.js";
+import { shortHash } from "../../util/hash.js";
+import { domainOf, type Mailbox, mailboxKey, needsUtf8 } from "../message/address.js";
+import { type MailSettings, missingSender, relayName } from "../settings.js";
 import { LoginError } from "../smtp/account.js";
-import { causeOf, type Disconnection, replyIn, type SmtpFailure } from "../smtp/connection.js";
+import type { RecipientResult } from "../smtp/client.js";
+import { causeOf, type Disconnection, type Refusal, replyIn } from "../smtp/connection.js";
 import { TokenError } from "../smtp/oauth.js";
-import { isPermanent, type Subject, subjectOf } from "./replies.js";
+import { categoryOf, gistOf, isHangUp, isPermanent } from "../smtp/replies.js";
+import {
+  type Explanation,
+  explainAccountFault,
+  explainNoConnection,
+  loginAdvice,
+  REPEATED_ADVICE,
+  senderAdvice,
+} from "./advice.js";
+import type { MailTrait } from "./traits.js";
 
-export interface MailHold extends Hold {
-  /** The relay had seen this mail's recipients or body, so the mail itself may be the cause. */
-  readonly suspect?: boolean;
-}
+export type Judgement = Hold | Retry | Failed;
 
-export type Verdict = MailHold | Retry | Failed;
-
-export interface Circumstances {
+export interface RelayContext {
   readonly settings: MailSettings;
+  /** Whether the relay has accepted any mail in this run. */
+  readonly hasDelivered: boolean;
   /** Makes a server's words fit for a log. */
   quote(words: string): string;
 }
 
-/** Providers lock an account that keeps failing to log in, or keeps pushing at its quota. */
-const COOL_OFF = 15 * MINUTE;
-
-/** What a failure means for one recipient. */
-export function judgeFailure(
-  failure: SmtpFailure,
-  from: Mailbox,
-  to: Mailbox,
-  { settings, quote }: Circumstances,
-): Verdict {
-  const relay = relayName(settings);
-  if (failure.stage === "broken") return judgeBreak(failure, relay, quote);
-  const words = quote(failure.reply);
-  const ownFault = (what: string): Verdict =>
-    isPermanent(failure.reply)
-      ? { kind: "failed", reason: `${relay} refused ${what} (${words})` }
-      : { kind: "retry", reason: `${relay} deferred ${what} (${words})` };
-
-  const subject = subjectOf(failure, from.smtpAddress);
-  if (subject === "sender") {
-    return isDefaultSender(from, settings) ? senderHold(words, from, settings) : ownFault(`the sender ${from.address}`);
-  }
-  const isDenied = subject === "relaying" || (subject === "access" && !settings.login);
-  const held = isDenied
-    ? jobHold(`${relay} will not relay to ${domainOf(to)} (${words})`, relayingAdvice(settings))
-    : holdForAll(subject, words, settings);
-  if (!held) return ownFault(failure.stage === "recipient" ? to.address : "the message");
-  const isLimit = subject === "quota" || subject === "connections";
-  return { ...held, suspect: isDenied || (failure.stage !== "sender" && !isLimit) };
+export interface ReplyContext extends RelayContext {
+  /** The envelope sender. */
+  readonly sender: Mailbox;
+  /** The address in the From header. */
+  readonly author: Mailbox;
 }
 
-function holdForAll(subject: Subject | undefined, words: string, settings: MailSettings): Hold | undefined {
-  const { envFile } = settings;
-  const relay = relayName(settings);
-  const coolOff = (what: string, advice: string): Hold => hold(`${relay} ${what} (${words})`, advice, COOL_OFF);
-  switch (subject) {
-    case "connections":
-    case "quota":
-      return coolOff("is limiting this account", "A rateLimit in config.json keeps mail under the limit.");
-    case "service":
-      return hold(`${relay} is not taking mail (${words})`, "The next run tries again.");
-    case "encryption":
-      return coolOff("demands encryption", `Set SMTP_TLS=starttls in ${envFile}`);
-    case "login":
-      return coolOff("demands a login", loginAdvice(settings));
-    case "helo":
-      return coolOff("refuses this host's name", `Set SMTP_HELO to this host's full name in ${envFile}`);
-    case "host":
-      return coolOff("blocks this host", "Ask the relay's operator, or the list that it names, to lift the block.");
-    default:
-      return undefined;
-  }
-}
-
-/** What it means that no connection could be had. */
-export function judgeNoConnection(error: unknown, { settings, quote }: Circumstances): Hold {
-  const relay = relayName(settings);
-  const words = quote(replyIn(error) ?? causeOf(error));
-  const isReply = error instanceof LoginError || replyIn(error) !== undefined;
-  const subject = isReply ? subjectOf({ stage: "message", reply: words }, "") : undefined;
-  const named = subject !== "login" && subject !== "service" && holdForAll(subject, words, settings);
-  if (named) return named;
-  if (error instanceof LoginError)
-    return hold(`${relay} refused the login (${words})`, loginAdvice(settings), COOL_OFF);
-  if (error instanceof TokenError) {
-    return error.refused
-      ? hold(`the OAuth token server refused the login (${words})`, loginAdvice(settings), COOL_OFF)
-      : hold(`the OAuth token server is unavailable (${words})`, `Check SMTP_OAUTH_TOKEN_URL in ${settings.envFile}`);
-  }
-  const tlsFailed = Object(error).code === "ETLS" || /certificate|TLS/.test(words);
-  return tlsFailed
-    ? hold(
-        `cannot make a secure connection to ${relay} (${words})`,
-        `Check SMTP_HOST, SMTP_PORT and SMTP_TLS in ${settings.envFile}. A private certificate authority goes in SMTP_CA_FILE.`,
-      )
-    : hold(
-        `cannot connect to ${relay} (${words})`,
-        `The next run tries again. If this lasts, check SMTP_HOST, SMTP_PORT and SMTP_TLS in ${settings.envFile}`,
-      );
-}
-
-/** What it means that the relay cannot carry the sender's address. */
-export function judgeUnsendable(from: Mailbox, settings: MailSettings): Verdict {
-  return isDefaultSender(from, settings) ? senderHold(NO_UTF8, from, settings) : unreachable(from, settings);
-}
-
+/** Providers lock an account that keeps failing to log in. */
+const AFTER_REFUSED_LOGIN = 15 * MINUTE;
+/** The reply codes that stand in for faults which come with no SMTP reply. */
+const TEMPORARY = "451";
+const HANG_UP = "421";
 const NO_UTF8 = "it lacks SMTPUTF8, so it takes only ASCII before the @";
 
-export function unreachable({ address }: Mailbox, settings: MailSettings): Failed {
-  return { kind: "failed", reason: `${relayName(settings)} cannot carry the address ${address} (${NO_UTF8})` };
+/** What the relay has seen of a mail at each stage. */
+const TRAITS_SEEN: Record<Refusal["stage"], MailTrait[]> = {
+  sender: ["sender"],
+  recipient: ["sender", "domain", "queue"],
+  message: ["sender", "domain", "queue", "subject"],
+};
+
+export function judge(
+  result: Exclude<RecipientResult, { stage: "accepted" }>,
+  to: Mailbox,
+  context: ReplyContext,
+): Judgement {
+  const relay = relayName(context.settings);
+  switch (result.stage) {
+    case "connecting":
+      if (!result.othersAreOpen) return judgeNoConnection(result.error, context);
+      return { kind: "retry", reason: `no connection to the relay came free (${messageOf(result.error)})` };
+    case "needsUtf8": {
+      const mailbox = result.whose === "recipient" ? to : ([context.sender, context.author].find(needsUtf8) ?? to);
+      const reason = `${relay} cannot carry the address ${mailbox.address} (${NO_UTF8})`;
+      const isSetting = result.whose === "sender" && isDefaultSender(mailbox, context.settings);
+      return isSetting
+        ? senderSettingHold({ reason, advice: senderAdvice(context.settings) })
+        : { kind: "failed", reason };
+    }
+    case "tooLarge": {
+      const sizes = `${megabytes(result.bytes)} once encoded, and ${relay} takes ${megabytes(result.limit)}`;
+      return { kind: "failed", reason: `the message is too large: it is ${sizes}` };
+    }
+    case "broken":
+      return judgeDisconnection(result, context);
+    default:
+      return judgeRefusal(result, to, context);
+  }
 }
 
-function judgeBreak({ cause, bodySent }: Disconnection, relay: string, quote: Circumstances["quote"]): Retry {
-  const what = bodySent
-    ? `may have been delivered: ${relay} was sent the whole message and did not reply`
-    : `the connection to ${relay} broke before the message was sent`;
-  return { kind: "retry", reason: `${what} (${quote(cause)})` };
+export function judgeNoConnection(error: unknown, context: RelayContext): Hold {
+  const reply = error instanceof LoginError ? error.message : replyIn(error);
+  const explanation = explainNoConnection(error, context.quote(reply ?? causeOf(error)), context.settings);
+  if (error instanceof TokenError && !error.refused) return holdAfter(TEMPORARY, explanation, context);
+  if (error instanceof TokenError || (error instanceof LoginError && isPermanent(error.message))) {
+    return { kind: "hold", cause: "unavailable", ...explanation, firstWait: AFTER_REFUSED_LOGIN };
+  }
+  // A connection that nobody answers costs the relay nothing, so every run tries.
+  if (reply === undefined) return { kind: "hold", cause: "unavailable", ...explanation };
+  return holdAfter(reply, explanation, context, !(error instanceof LoginError));
 }
 
-function isDefaultSender(from: Mailbox, settings: MailSettings): boolean {
-  return [settings.from, settings.bounceTo].some((usual) => usual && mailboxKey(from) === mailboxKey(usual));
+/** Only mail that relies on SMTP_FROM waits; mail with a sender of its own still goes. */
+export function noSenderHold(settings: MailSettings): Hold {
+  const { message, advice = "" } = missingSender(settings);
+  return { ...senderSettingHold({ reason: message, advice }), cause: "settings" };
 }
 
-function senderHold(words: string, from: Mailbox, settings: MailSettings): Hold {
-  return jobHold(
-    `${relayName(settings)} refused the sender ${from.address} (${words})`,
-    `Verify that address with the provider, or change ${from === settings.bounceTo ? "SMTP_BOUNCE_TO" : "SMTP_FROM"} in ${settings.envFile}`,
-  );
+function judgeRefusal(refusal: Refusal, to: Mailbox, context: ReplyContext): Judgement {
+  const { stage, reply } = refusal;
+  const { settings } = context;
+  const words = context.quote(reply);
+  const relay = relayName(settings);
+  // The relay gave up on this one message, as if the connection had broken.
+  if (stage === "message" && /^421 .*time(d )?out/i.test(reply)) {
+    return { kind: "retry", reason: `${relay} deferred the message (${words})` };
+  }
+  const sender = stage === "message" ? context.author : context.sender;
+  const category = categoryOf(refusal, sender.smtpAddress);
+  const holdAlike = (explanation: Explanation, traits = TRAITS_SEEN[stage]): Hold => ({
+    ...holdAfter(reply, explanation, context),
+    // After a hang-up every try costs a login, so only mail in another queue is worth one.
+    refusal: { signature: shortHash(`${stage} ${gistOf(reply)}`), traits: isHangUp(reply) ? ["queue"] : traits },
+  });
+
+  const accountFault = explainAccountFault(category, words, settings);
+  // A relay may hang up, or demand a login, for some recipients or messages alone.
+  const mayBeProvoked = stage !== "sender" && (category === "service" || category === "login");
+  if (accountFault) return mayBeProvoked ? holdAlike(accountFault) : holdAfter(reply, accountFault, context);
+  if (category === "relaying") {
+    const advice = `The relay must trust this host or its login. ${loginAdvice(settings)}`;
+    return holdAlike({ reason: `${relay} will not relay to ${domainOf(to)} (${words})`, advice });
+  }
+
+  const what =
+    category === "sender" ? `the sender ${sender.address}` : stage === "recipient" ? to.address : "the message";
+  const reason = `${relay} ${isPermanent(reply) ? "refused" : "deferred"} ${what} (${words})`;
+  const blamed = { kind: isPermanent(reply) ? "failed" : "retry", reason } as const;
+  if (category === "recipient" || category === "size") return blamed;
+  if (category !== "sender") return { ...blamed, ifRepeated: holdAlike({ reason, advice: REPEATED_ADVICE }) };
+  const isSetting = isDefaultSender(sender, settings);
+  const hold = holdAlike({ reason, advice: isSetting ? senderAdvice(settings) : REPEATED_ADVICE }, ["sender"]);
+  return isSetting ? hold : { ...blamed, ifRepeated: hold };
 }
 
-function loginAdvice({ login, envFile }: MailSettings): string {
-  const secret = login && "tokenUrl" in login ? "the SMTP_OAUTH_ settings" : "SMTP_PASS";
-  return `${login ? "Check" : "Set"} SMTP_USER and ${secret} in ${envFile}`;
+function judgeDisconnection({ cause, bodySent }: Disconnection, context: ReplyContext): Retry {
+  const relay = relayName(context.settings);
+  const words = context.quote(cause);
+  if (bodySent) {
+    const reason = `may have been delivered: ${relay} was sent the whole message and did not reply (${words})`;
+    return { kind: "retry", reason };
+  }
+  const reason = `the connection to ${relay} broke before the message was sent (${words})`;
+  const hold = holdAfter(HANG_UP, { reason, advice: "A later run tries again." }, context);
+  return { kind: "retry", reason, ifRepeated: { ...hold, refusal: { signature: "broken", traits: ["queue"] } } };
 }
 
-function relayingAdvice(settings: MailSettings): string {
-  return `The relay must trust this host or its login. ${loginAdvice(settings)}`;
+/**
+ * A hold that a reply has caused. The run stays for the first probes in case it is a passing throttle: longer after a
+ * reply that says it is temporary, and twice as long if the relay has been taking mail.
+ */
+function holdAfter(
+  reply: string,
+  explanation: Explanation,
+  { hasDelivered }: RelayContext,
+  hungUp = isHangUp(reply),
+): Hold {
+  const usualStay = (isPermanent(reply) ? 2 : 4) * SECOND;
+  const stay = hasDelivered ? 2 * usualStay : hungUp ? 0 : usualStay;
+  return { kind: "hold", cause: "unavailable", ...explanation, firstWait: SECOND, stay, hungUp };
 }
 
-function hold(reason: string, advice: string, coolOff?: number): Hold {
-  return { kind: "hold", cause: "unavailable", scope: "task", reason, advice, coolOff };
+function senderSettingHold(explanation: Explanation): Hold {
+  const refusal = { signature: "sender", traits: ["sender"] };
+  return { kind: "hold", cause: "unavailable", ...explanation, firstWait: SECOND, refusal };
 }
 
-function jobHold(reason: string, advice: string): Hold {
-  return { ...hold(reason, advice), scope: "job" };
+function isDefaultSender(mailbox: Mailbox, { from, bounceTo }: MailSettings): boolean {
+  return [from, bounceTo].some((setting) => setting && mailboxKey(setting) === mailboxKey(mailbox));
 }

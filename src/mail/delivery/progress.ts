@@ -13,8 +13,6 @@ const Progress = v.object({
   refused: v.array(v.object({ address: v.string(), reason: v.string() })),
   /** A job on an earlier attempt than this has been through `jobq retry`, which asks the refused again. */
   nextAttempt: v.number(),
-  /** When the job was last held by a reply that it may itself have caused. */
-  suspectedAt: v.optional(v.number()),
 });
 export type Progress = v.InferOutput<typeof Progress>;
 

@@ -1,31 +1,29 @@
 import type { JobRecord } from "../../model/job.js";
-import type { Outcome } from "../../model/task.js";
+import type { Hold, Outcome } from "../../model/task.js";
 import { plural } from "../../util/text.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/identity.js";
-import type { Verdict } from "./judge.js";
+import type { Judgement } from "./judge.js";
 import { type Progress, readProgress } from "./progress.js";
 
 const REASONS_SHOWN = 3;
 
+type Judgements = ReadonlyMap<string, Judgement>;
+
 /** Where each recipient of one job stands, over all its attempts. Whoever has the mail never gets it again. */
 export class RecipientResults {
   readonly identity: MessageIdentity;
-  /** When the last attempt was held by a reply that this mail may have caused, if it was. */
-  readonly suspectedAt: number | undefined;
+  /** The relay's last words, fit for a log. */
+  reply: string | undefined;
   readonly #attempt: number;
   readonly #recipients: readonly Mailbox[];
   readonly #delivered: Set<string>;
-  readonly #verdicts = new Map<string, Verdict>();
-  /** The relay's last words, fit for a log. */
-  reply: string | undefined;
-  /** Whether anyone got the mail in this attempt. */
-  wentOut = false;
+  readonly #judgements = new Map<string, Judgement>();
+  #wentOut = false;
 
   constructor(job: JobRecord, recipients: readonly Mailbox[], firstIdentity: MessageIdentity) {
     const progress = readProgress(job);
     this.identity = progress ? { messageId: progress.messageId, date: progress.date } : firstIdentity;
-    this.suspectedAt = progress?.suspectedAt;
     this.#attempt = job.attempts;
     this.#recipients = recipients;
     this.#delivered = new Set(progress?.delivered);
@@ -33,77 +31,83 @@ export class RecipientResults {
     const refusals = new Map(progress.refused.map(({ address, reason }) => [address, reason]));
     for (const recipient of recipients) {
       const reason = refusals.get(mailboxKey(recipient));
-      if (reason !== undefined) this.rule(recipient, { kind: "failed", reason });
+      if (reason !== undefined) this.notDelivered(recipient, { kind: "failed", reason });
     }
   }
 
-  /** Those who neither have the mail nor have a verdict yet. */
+  /** Those who neither have the mail nor were refused for good. */
   get open(): Mailbox[] {
-    return this.#recipients.filter((to) => !this.#delivered.has(mailboxKey(to)) && !this.#verdicts.has(mailboxKey(to)));
+    return this.#recipients.filter(
+      (to) => !this.#delivered.has(mailboxKey(to)) && !this.#judgements.has(mailboxKey(to)),
+    );
   }
 
-  get wasSuspect(): boolean {
-    return this.suspectedAt !== undefined;
-  }
-
-  /** Whether this attempt is held by such a reply. */
-  get isSuspect(): boolean {
-    const [decisive] = this.#ranked();
-    return decisive?.kind === "hold" && decisive.suspect === true;
-  }
-
-  deliver(recipient: Mailbox): void {
-    this.wentOut = true;
+  delivered(recipient: Mailbox): void {
+    this.#wentOut = true;
     this.#delivered.add(mailboxKey(recipient));
   }
 
-  rule(recipient: Mailbox, verdict: Verdict): void {
-    this.#verdicts.set(mailboxKey(recipient), verdict);
-  }
-
-  ruleOpen(verdict: Verdict): void {
-    for (const recipient of this.open) this.rule(recipient, verdict);
+  notDelivered(recipient: Mailbox, judgement: Judgement): void {
+    this.#judgements.set(mailboxKey(recipient), judgement);
   }
 
   outcome(): Outcome {
-    const recipients = this.#recipients.map(({ address }) => address);
-    const delivery = { recipients, messageId: this.identity.messageId, reply: this.reply };
-    const verdicts = this.#ranked();
-    const [decisive] = verdicts;
-    if (!decisive) return { kind: "done", delivery };
+    const [decisive] = ranked(this.#judgements);
+    if (!decisive) return { kind: "done", delivery: this.#delivery() };
+    const outcome = this.#forWholeJob(decisive, this.#judgements);
+    const hold = [...this.#judgements.values()].map(suspectedHold).find((suspected) => suspected !== undefined);
+    if (!hold || outcome.kind === "hold") return outcome;
+    const ifRepeated = new Map([...this.#judgements].map(([key, own]) => [key, suspectedHold(own) ?? own]));
+    return { ...outcome, ifRepeated: this.#forWholeJob(hold, ifRepeated) };
+  }
+
+  /** The decisive judgement, with the reasons and the progress of all recipients. */
+  #forWholeJob<Kind extends Judgement>(decisive: Kind, judgements: Judgements): Kind {
     const served = this.#recipients.filter((to) => this.#delivered.has(mailboxKey(to))).map(({ address }) => address);
-    const told = served.length > 0 ? { ...delivery, delivered: served } : delivery;
-    const report = { reason: this.#explain(verdicts), delivery: told, progress: this.#progress(decisive) };
-    return decisive.kind === "hold" ? { ...decisive, ...report, partlyDone: this.wentOut } : { ...decisive, ...report };
+    return {
+      ...decisive,
+      reason: this.#explain(ranked(judgements)),
+      delivery: served.length > 0 ? { ...this.#delivery(), delivered: served } : this.#delivery(),
+      progress: this.#progress(judgements, decisive),
+      partlyDone: this.#wentOut,
+    };
   }
 
-  #ranked(): Verdict[] {
-    return [...this.#verdicts.values()].sort((a, b) => rank(a) - rank(b));
+  #delivery(): Outcome["delivery"] {
+    const recipients = this.#recipients.map(({ address }) => address);
+    return { recipients, messageId: this.identity.messageId, reply: this.reply };
   }
 
-  #explain(verdicts: readonly Verdict[]): string {
-    const reasons = [...new Set(verdicts.map(({ reason }) => reason))];
+  #explain(judgements: readonly Judgement[]): string {
+    const reasons = [...new Set(judgements.map(({ reason }) => reason))];
     const parts = reasons.slice(0, REASONS_SHOWN);
     if (reasons.length > REASONS_SHOWN) parts.push(`and ${reasons.length - REASONS_SHOWN} more`);
-    const served = this.#recipients.length - verdicts.length;
+    const served = this.#recipients.length - judgements.length;
     if (served > 0) parts.push(`delivered to ${served} of ${plural(this.#recipients.length, "recipient")}`);
     return parts.join("; ");
   }
 
-  #progress({ kind }: Verdict): Progress | undefined {
-    const refused = [...this.#verdicts].flatMap(([address, verdict]) =>
-      verdict.kind === "failed" ? [{ address, reason: verdict.reason }] : [],
+  #progress(judgements: Judgements, decisive: Judgement): Progress | undefined {
+    const refused = [...judgements].flatMap(([address, { kind, reason }]) =>
+      kind === "failed" ? [{ address, reason }] : [],
     );
-    const suspectedAt = this.isSuspect ? Date.now() : undefined;
-    // A plain hold changes nothing, which spares the store a write for each waiting job.
-    if (kind === "hold" && !suspectedAt && this.#delivered.size === 0 && refused.length === 0) return undefined;
-    const nextAttempt = this.#attempt + (kind === "hold" ? 0 : 1);
-    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, nextAttempt, suspectedAt };
+    const isHeld = decisive.kind === "hold";
+    // A plain hold changes nothing, which spares the store a write.
+    if (isHeld && this.#delivered.size === 0 && refused.length === 0) return undefined;
+    const nextAttempt = this.#attempt + (isHeld ? 0 : 1);
+    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, nextAttempt };
   }
 }
 
-/** The lowest decides the outcome. A job fails only once nobody is left to wait for. */
-function rank(verdict: Verdict): number {
-  if (verdict.kind === "hold") return verdict.scope === "task" ? 0 : 2;
-  return verdict.kind === "retry" ? 1 : 3;
+function suspectedHold(judgement: Judgement): Hold | undefined {
+  return judgement.kind === "hold" ? undefined : judgement.ifRepeated;
+}
+
+/** The first decides the outcome. A job fails only once nobody is left to wait for. */
+function ranked(judgements: Judgements): Judgement[] {
+  const rank = (judgement: Judgement): number => {
+    if (judgement.kind === "hold") return judgement.refusal ? 2 : 0;
+    return judgement.kind === "retry" ? 1 : 3;
+  };
+  return [...judgements.values()].sort((a, b) => rank(a) - rank(b));
 }

@@ -1,5 +1,5 @@
 import { printable, shorten } from "../../util/text.js";
-import { oneLine } from "./replies.js";
+import { oneLine } from "../smtp/replies.js";
 
 const LONGEST_QUOTE = 400;
 /** Text that shares a run of this many characters with a secret is quoting it. */
@@ -7,10 +7,20 @@ const RUN = 12;
 const REPLY_CODES = /^\d{3}( \d\.\d+\.\d+)?/;
 
 /**
- * A server's words, made fit for a log. Servers quote what they refuse, whole or in part, so whatever is also in
+ * Makes a server's words fit for a log. Servers quote what they refuse, whole or in part, so whatever is also in
  * `secrets` (passwords, tokens, the message's body) is hidden. `known` is shown whole, whatever it shares with them.
  */
-export function redact(words: string, secrets: readonly string[], known = ""): string {
+export function redactor(secrets: readonly string[], known = ""): (words: string) => string {
+  // One reply may stand for a thousand recipients.
+  const redacted = new Map<string, string>();
+  return (words) => {
+    const safe = redacted.get(words) ?? redact(words, secrets, known);
+    redacted.set(words, safe);
+    return safe;
+  };
+}
+
+function redact(words: string, secrets: readonly string[], known: string): string {
   const line = shorten(oneLine(words), LONGEST_QUOTE);
   const codes = REPLY_CODES.exec(line)?.[0] ?? "";
   const text = line.slice(codes.length);

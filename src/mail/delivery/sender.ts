@@ -1,44 +1,48 @@
 import { isJobqError, UnavailableError } from "../../model/errors.js";
-import type { Attempt, Outcome } from "../../model/task.js";
-import { settingsHold } from "../../model/task.js";
+import { BULK_QUEUE } from "../../model/job.js";
+import { type Attempt, type Outcome, settingsHold } from "../../model/task.js";
+import { needsUtf8 } from "../message/address.js";
+import { compose } from "../message/compose.js";
 import { identityOf } from "../message/identity.js";
-import { readMail, recipientsIn, recipientsOf } from "../message/mail.js";
+import { type Mail, readMail, recipientsIn, recipientsOf } from "../message/mail.js";
 import { type MailSource, missingSender, readMailSettings } from "../settings.js";
 import { SmtpAccount } from "../smtp/account.js";
-import { SmtpClient } from "../smtp/client.js";
-import { judgeNoConnection } from "./judge.js";
+import { type OutgoingMessage, SmtpClient } from "../smtp/client.js";
+import { judge, judgeNoConnection, noSenderHold } from "./judge.js";
 import { RecipientResults } from "./recipient-results.js";
-import { Suspects } from "./suspects.js";
+import { redactor } from "./redact.js";
 
-/** The half of the mail task that needs nodemailer. */
+/** How much of the encoded message a reply is compared with. The text parts come first. */
+const QUOTABLE_BYTES = 64 * 1024;
+
+interface Relay {
+  readonly account: SmtpAccount;
+  readonly client: SmtpClient;
+}
+
+/** Makes one attempt at a mail job: composes the message, has it carried, and judges what the relay said. */
 export class Sender {
   readonly #source: MailSource;
-  #courier: SmtpClient | undefined;
-  #suspects = new Suspects();
+  #relay: Relay | undefined;
 
   constructor(source: MailSource) {
     this.#source = source;
   }
 
   async send(attempt: Attempt): Promise<Outcome> {
-    const { job, signal } = attempt;
-    const unsent = (outcome: Outcome): Outcome => ({ ...outcome, delivery: { recipients: recipientsIn(job.data) } });
+    const unsent = (outcome: Outcome): Outcome => ({
+      ...outcome,
+      delivery: { recipients: recipientsIn(attempt.job.data) },
+    });
     try {
-      const mail = readMail(job.data);
-      this.#courier ??= this.#newCourier();
-      const { settings } = this.#courier.account;
+      const mail = readMail(attempt.job.data);
+      if (!this.#relay) {
+        const account = this.#newAccount();
+        this.#relay = { account, client: new SmtpClient(account) };
+      }
+      const { settings } = this.#relay.account;
       const from = mail.from ?? settings.from;
-      if (!from) return unsent(settingsHold(missingSender(settings), "job"));
-      const tally = new RecipientResults(job, recipientsOf(mail), identityOf(job, mail, from));
-      const passedOver = this.#suspects.passOver(job, tally);
-      if (passedOver) return unsent(passedOver);
-      await this.#courier.deliver({
-        mail: { ...mail, from },
-        from: mail.bounceTo ?? settings.bounceTo ?? from,
-        tally,
-        signal,
-      });
-      return this.#suspects.conclude(tally);
+      return from ? await deliver({ ...mail, from }, attempt, this.#relay) : unsent(noSenderHold(settings));
     } catch (error) {
       if (isJobqError(error, "BAD_INPUT")) return unsent({ kind: "failed", reason: error.message });
       if (isJobqError(error, "SETTINGS")) return unsent(settingsHold(error));
@@ -48,25 +52,73 @@ export class Sender {
 
   /** Connects and logs in, and sends nothing. */
   async diagnose(): Promise<string> {
-    const courier = this.#newCourier();
-    const { settings } = courier.account;
+    const account = this.#newAccount();
+    const { settings } = account;
     if (!settings.from) throw missingSender(settings);
     try {
-      return await courier.account.check();
+      return await account.check();
     } catch (error) {
-      const { reason, advice } = judgeNoConnection(error, courier.circumstances());
+      const context = { settings, hasDelivered: false, quote: redactor(account.secrets) };
+      const { reason, advice } = judgeNoConnection(error, context);
       throw new UnavailableError(reason, advice);
     }
   }
 
   async close(): Promise<void> {
-    const courier = this.#courier;
-    this.#courier = undefined;
-    this.#suspects = new Suspects();
-    await courier?.close();
+    const relay = this.#relay;
+    this.#relay = undefined;
+    await relay?.client.close();
   }
 
-  #newCourier(): SmtpClient {
-    return new SmtpClient(new SmtpAccount(readMailSettings(this.#source)));
+  #newAccount(): SmtpAccount {
+    return new SmtpAccount(readMailSettings(this.#source));
   }
+}
+
+async function deliver(
+  mail: Mail & Required<Pick<Mail, "from">>,
+  { job, signal }: Attempt,
+  { account, client }: Relay,
+): Promise<Outcome> {
+  const { settings, sign } = account;
+  const results = new RecipientResults(job, recipientsOf(mail), identityOf(job, mail, mail.from));
+  const { identity, open } = results;
+  const sender = mail.bounceTo ?? settings.bounceTo ?? mail.from;
+  let bytes: Buffer | undefined;
+  const message: OutgoingMessage = {
+    needsUtf8: needsUtf8(mail.from),
+    async render({ utf8 }) {
+      // Every connection goes to the same relay, so one rendering serves every group of recipients.
+      if (bytes) return bytes;
+      const unsigned = await compose(mail, mail.from, identity, utf8);
+      bytes = sign ? await sign(unsigned) : unsigned;
+      return bytes;
+    },
+  };
+  const envelope = { from: sender.smtpAddress, to: open.map(({ smtpAddress }) => smtpAddress) };
+  const replies = await client.send(envelope, message, { signal, isUrgent: job.queue !== BULK_QUEUE });
+
+  const { secrets } = account;
+  const encodedBody = bytes?.toString("latin1", bytes.indexOf("\r\n\r\n"), QUOTABLE_BYTES) ?? "";
+  const beforeBody = redactor(secrets);
+  const afterBody = redactor(
+    [...secrets, mail.message ?? "", mail.text ?? "", encodedBody],
+    identity.messageId.slice(1, -1),
+  );
+  let receipt: string | undefined;
+  for (const recipient of open) {
+    const result = replies.get(recipient.smtpAddress);
+    if (result?.stage === "accepted") {
+      results.delivered(recipient);
+      receipt = result.reply;
+    } else if (result) {
+      // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
+      const quote = result.stage === "message" || result.stage === "broken" ? afterBody : beforeBody;
+      const context = { settings, sender, author: mail.from, hasDelivered: client.hasDelivered, quote };
+      results.notDelivered(recipient, judge(result, recipient, context));
+      if ("reply" in result) results.reply = quote(result.reply);
+    }
+  }
+  if (receipt !== undefined) results.reply = afterBody(receipt);
+  return results.outcome();
 }

@@ -1,184 +1,165 @@
-import { messageOf } from "../../model/errors.js";
-import { megabytes } from "../../model/limits.js";
-import {
-  type Circumstances,
-  judgeFailure,
-  judgeNoConnection,
-  judgeUnsendable,
-  unreachable,
-  type Verdict,
-} from "../delivery/judge.js";
-import { RecentHolds } from "../delivery/recent-holds.js";
-import type { RecipientResults } from "../delivery/recipient-results.js";
-import { redact } from "../delivery/redact.js";
-import { type Subject, subjectOf } from "../delivery/replies.js";
-import { type Mailbox, needsUtf8 } from "../message/address.js";
-import { compose } from "../message/compose.js";
-import type { Mail } from "../message/mail.js";
-import { relayName } from "../settings.js";
+import { isAscii } from "../message/address.js";
 import { LoginError, type SmtpAccount } from "./account.js";
-import type { SendResult, SmtpConnection, SmtpFailure } from "./connection.js";
+import type { RelayFeatures, SendResult, SmtpConnection, SmtpFailure } from "./connection.js";
 import { TokenError } from "./oauth.js";
-import { Pool } from "./pool.js";
+import { SmtpPool } from "./pool.js";
+import { categoryOf, isHangUp, isTooManyRecipients } from "./replies.js";
 
-/** One attempt at one job. */
-export interface Delivery {
-  readonly mail: Mail;
-  /** The envelope sender. The From header is `mail.from`. */
-  readonly from: Mailbox;
-  readonly tally: RecipientResults;
-  readonly signal: AbortSignal;
+/** Addresses are as the relay is given them. */
+export interface Envelope {
+  readonly from: string;
+  readonly to: readonly string[];
 }
 
-/** How much of the encoded message a reply is compared with. The text parts come first. */
-const QUOTABLE_BYTES = 64 * 1024;
+export interface OutgoingMessage {
+  /** The message cannot be written for a relay that lacks SMTPUTF8. */
+  readonly needsUtf8: boolean;
+  /** The finished message, in a form that this relay takes. */
+  render(relay: RelayFeatures): Promise<Buffer>;
+}
 
-/** Carries mail to one relay, over connections that it keeps until it is closed. */
+export interface SendOptions {
+  readonly signal: AbortSignal;
+  /** Gets the next free connection, ahead of mail that is not urgent. */
+  readonly isUrgent: boolean;
+}
+
+/** What became of the message for one recipient. */
+export type RecipientResult =
+  | SmtpFailure
+  | { readonly stage: "accepted"; readonly reply: string }
+  | { readonly stage: "connecting"; readonly error: unknown; readonly othersAreOpen: boolean }
+  | { readonly stage: "needsUtf8"; readonly whose: "sender" | "recipient" }
+  | { readonly stage: "tooLarge"; readonly bytes: number; readonly limit: number };
+
+/** A message with more recipients than this may have been refused for their number, whatever the reply says. */
+const USUAL_GROUP = 50;
+
+/** One message on its way to all its recipients. */
+interface Transfer extends SendOptions {
+  readonly from: string;
+  readonly message: OutgoingMessage;
+  readonly results: Map<string, RecipientResult>;
+  /** Those who have no result yet. */
+  open: readonly string[];
+  groupSize: number;
+}
+
+/** Carries finished messages to one relay, over connections that it keeps until it is closed. It judges no refusal. */
 export class SmtpClient {
-  readonly account: SmtpAccount;
-  readonly #pool: Pool;
-  readonly #recentHolds = new RecentHolds();
+  /** Whether the relay has accepted any message from this client. */
+  hasDelivered = false;
+  readonly #pool: SmtpPool;
 
   constructor(account: SmtpAccount) {
-    this.account = account;
-    this.#pool = new Pool(
+    this.#pool = new SmtpPool(
       (signal) => account.connect(signal),
       (error) => !(error instanceof LoginError || error instanceof TokenError),
     );
   }
 
-  /** Leaves every recipient in the tally either served or with a verdict. */
-  async deliver(delivery: Delivery): Promise<void> {
-    const { from, tally, signal } = delivery;
-    for (const recipient of tally.open) {
-      const hold = this.#recentHolds.find(from, recipient);
-      if (hold) tally.rule(recipient, hold);
-    }
-    while (tally.open.length > 0) {
+  /** Gives a result for every recipient, using as many transactions and connections as the relay's limits demand. */
+  async send({ from, to }: Envelope, message: OutgoingMessage, options: SendOptions): Promise<Transfer["results"]> {
+    const transfer: Transfer = { ...options, from, message, results: new Map(), open: to, groupSize: to.length };
+    while (transfer.open.length > 0) {
       let connection: SmtpConnection;
       try {
-        connection = await this.#pool.borrow(signal);
+        connection = await this.#pool.borrow(options.signal, options.isUrgent);
       } catch (error) {
-        return tally.ruleOpen(this.#judgeWait(error));
+        conclude(transfer, transfer.open, { stage: "connecting", error, othersAreOpen: this.#pool.size > 0 });
+        break;
       }
-      let keep = true;
+      let isReusable = true;
       try {
-        keep = await this.#transact(connection, delivery);
+        isReusable = await this.#transact(connection, transfer);
       } finally {
-        if (keep) this.#pool.giveBack(connection);
+        if (isReusable) this.#pool.giveBack(connection);
         else await this.#pool.retire(connection);
       }
     }
+    return transfer.results;
   }
 
   close(): Promise<void> {
     return this.#pool.close();
   }
 
-  circumstances(bodies: readonly string[] = [], messageId = ""): Circumstances {
-    const { account } = this;
-    // One reply may stand for a thousand recipients.
-    const quoted = new Map<string, string>();
-    const quote = (words: string): string => {
-      const safe = quoted.get(words) ?? redact(words, [...account.secrets, ...bodies], messageId.slice(1, -1));
-      quoted.set(words, safe);
-      return safe;
-    };
-    return { settings: account.settings, quote };
-  }
-
-  #judgeWait(error: unknown): Verdict {
-    const hold = judgeNoConnection(error, this.circumstances());
-    // With connections open the relay is working, and this job only ran out of time in the line for one.
-    if (this.#pool.size === 0) return hold;
-    return { ...hold, scope: "job", reason: `no connection to the relay came free (${messageOf(error)})` };
-  }
-
   /** Sends the message once. False means that the connection was at fault, and the message must go on another. */
-  async #transact(connection: SmtpConnection, delivery: Delivery): Promise<boolean> {
-    const { from, tally, signal } = delivery;
-    const message = await this.#prepare(connection, delivery);
-    if (!message) return true;
+  async #transact(connection: SmtpConnection, transfer: Transfer): Promise<boolean> {
+    const bytes = await renderFor(connection, transfer);
+    if (!bytes) return true;
     const hadCompany = this.#pool.size > 1;
-    const addresses = tally.open.map(({ smtpAddress }) => smtpAddress);
-    const exchange = await connection.send(from.smtpAddress, addresses, message, signal);
-    if (exchange.stale) return false;
-    if ((hadCompany || this.#pool.size > 1) && saysTooManyConnections(exchange, from)) {
+    const group = transfer.open.slice(0, transfer.groupSize);
+    const sent = await connection.send(transfer.from, group, bytes, transfer.signal);
+    if (sent.stale) return false;
+    if ((hadCompany || this.#pool.size > 1) && saysTooManyConnections(sent, transfer.from)) {
       this.#pool.shrink();
       return false;
     }
-    this.#record(exchange, delivery, message);
+    this.hasDelivered ||= sent.receipt !== undefined;
+    record(transfer, group, sent);
     return true;
-  }
-
-  /** The message for this relay, or nothing if it can take it for nobody. */
-  async #prepare(
-    { utf8, largestMessage }: SmtpConnection,
-    { mail, from, tally }: Delivery,
-  ): Promise<Buffer | undefined> {
-    const { settings, sign } = this.account;
-    if (!utf8) {
-      for (const sender of [from, mail.from ?? from].filter(needsUtf8))
-        tally.ruleOpen(judgeUnsendable(sender, settings));
-      for (const recipient of tally.open.filter(needsUtf8)) tally.rule(recipient, unreachable(recipient, settings));
-      if (tally.open.length === 0) return undefined;
-    }
-    const unsigned = await compose(mail, mail.from ?? from, tally.identity, utf8);
-    const message = sign ? await sign(unsigned) : unsigned;
-    if (message.length <= largestMessage) return message;
-    const sizes = `${megabytes(message.length)} once encoded, and ${relayName(settings)} takes ${megabytes(largestMessage)}`;
-    tally.ruleOpen({ kind: "failed", reason: `the message is too large: it is ${sizes}` });
-    return undefined;
-  }
-
-  #record({ failures, receipt }: SendResult, { mail, from, tally }: Delivery, message: Buffer): void {
-    const encodedBody = message.toString("latin1", message.indexOf("\r\n\r\n"), QUOTABLE_BYTES);
-    const beforeBody = this.circumstances();
-    const afterBody = this.circumstances([mail.message ?? "", mail.text ?? "", encodedBody], tally.identity.messageId);
-    const cutOff = cutOffAfterRefusals(failures, from);
-    for (const recipient of tally.open) {
-      const failure = failures.get(recipient.smtpAddress);
-      if (!failure) {
-        tally.deliver(recipient);
-        this.#recentHolds.noteDelivery(from, recipient);
-        continue;
-      }
-      if (cutOff.has(failure)) continue;
-      const subject = subjectIn(failure, from);
-      // The relay takes only so many recipients at a time. The rest stay open, and go in the next message.
-      if (subject === "batch" && receipt !== undefined) continue;
-      // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
-      const circumstances = failure.stage === "sender" || failure.stage === "recipient" ? beforeBody : afterBody;
-      const verdict = judgeFailure(failure, from, recipient, circumstances);
-      tally.rule(recipient, verdict);
-      if (failure.stage !== "broken") tally.reply = circumstances.quote(failure.reply);
-      // Mail that was refused before comes first on every run, so counting it would keep the rest from being asked.
-      if (verdict.kind === "hold" && verdict.scope === "job" && subject !== "access" && !tally.wasSuspect) {
-        this.#recentHolds.note(verdict, tally.identity.messageId, from, subject === "sender" ? undefined : recipient);
-      }
-    }
-    if (receipt !== undefined) tally.reply = afterBody.quote(receipt);
   }
 }
 
+/** Undefined if this relay can take the message for nobody. */
+async function renderFor(relay: RelayFeatures, transfer: Transfer): Promise<Buffer | undefined> {
+  if (!relay.utf8) {
+    const isSenders = transfer.message.needsUtf8 || !isAscii(transfer.from);
+    const unreachable = transfer.open.filter((address) => isSenders || !isAscii(address));
+    conclude(transfer, unreachable, { stage: "needsUtf8", whose: isSenders ? "sender" : "recipient" });
+    if (transfer.open.length === 0) return undefined;
+  }
+  const bytes = await transfer.message.render(relay);
+  if (bytes.length <= relay.largestMessage) return bytes;
+  conclude(transfer, transfer.open, { stage: "tooLarge", bytes: bytes.length, limit: relay.largestMessage });
+  return undefined;
+}
+
+/** Records one transaction. Whoever was left out only because of a limit of the relay stays open for the next. */
+function record(transfer: Transfer, group: readonly string[], { failures, receipt }: SendResult): void {
+  const ofMessage = [...failures.values()].find(({ stage }) => stage === "message" || stage === "sender");
+  const smaller = ofMessage && smallerGroup(ofMessage, group.length);
+  if (smaller) transfer.groupSize = smaller;
+  const cutOff = cutOffAfterRefusals(failures);
+  for (const address of group) {
+    const failure = failures.get(address);
+    const isOverLimit = failure?.stage === "recipient" && receipt !== undefined && isTooManyRecipients(failure);
+    const goesAgain = failure && (isOverLimit || cutOff.has(failure) || (smaller && failure === ofMessage));
+    if (!goesAgain) transfer.results.set(address, failure ?? { stage: "accepted", reply: receipt ?? "" });
+  }
+  transfer.open = transfer.open.filter((address) => !transfer.results.has(address));
+  // The groups that were not asked yet would only draw the same refusal.
+  if (ofMessage && !smaller && !cutOff.has(ofMessage)) conclude(transfer, transfer.open, ofMessage);
+}
+
+function conclude(transfer: Transfer, addresses: readonly string[], result: RecipientResult): void {
+  for (const address of addresses) transfer.results.set(address, result);
+  transfer.open = transfer.open.filter((address) => !transfer.results.has(address));
+}
+
+/** Some relays count the recipients only once they have the message. Undefined if fewer would not help. */
+function smallerGroup(failure: SmtpFailure, size: number): number | undefined {
+  if (failure.stage !== "message" || isHangUp(failure.reply)) return undefined;
+  if (size > USUAL_GROUP) return USUAL_GROUP;
+  return size > 1 && isTooManyRecipients(failure) ? Math.ceil(size / 2) : undefined;
+}
+
 /** Some relays let a connection in, and object to it only when it brings a message. */
-function saysTooManyConnections({ failures, receipt }: SendResult, from: Mailbox): boolean {
-  if (receipt !== undefined) return false;
-  return [...failures.values()].every((failure) => ["connections", "service"].includes(subjectIn(failure, from) ?? ""));
+function saysTooManyConnections({ failures, receipt }: SendResult, from: string): boolean {
+  const isAboutConnection = (failure: SmtpFailure): boolean =>
+    failure.stage !== "broken" && ["connections", "service"].includes(categoryOf(failure, from) ?? "");
+  return receipt === undefined && [...failures.values()].every(isAboutConnection);
 }
 
 /**
  * Relays hang up on a client after too many refused recipients. Those whom that cut off go on a new connection, without
  * the refused, so each round is shorter than the last.
  */
-function cutOffAfterRefusals(failures: SendResult["failures"], from: Mailbox): Set<SmtpFailure> {
+function cutOffAfterRefusals(failures: SendResult["failures"]): Set<SmtpFailure> {
   const all = [...failures.values()];
-  const isHangUp = (failure: SmtpFailure): boolean => subjectIn(failure, from) === "service";
-  const cutOff = all.filter((failure) => (failure.stage === "broken" ? !failure.bodySent : isHangUp(failure)));
-  const wereRefusals = all.some((failure) => failure.stage === "recipient" && !isHangUp(failure));
-  return new Set(wereRefusals && all.some(isHangUp) ? cutOff : []);
-}
-
-function subjectIn(failure: SmtpFailure, from: Mailbox): Subject | undefined {
-  return failure.stage === "broken" ? undefined : subjectOf(failure, from.smtpAddress);
+  const hungUp = (failure: SmtpFailure): boolean => failure.stage !== "broken" && isHangUp(failure.reply);
+  const cutOff = all.filter((failure) => (failure.stage === "broken" ? !failure.bodySent : hungUp(failure)));
+  const wereRefusals = all.some((failure) => failure.stage === "recipient" && !hungUp(failure));
+  return new Set(wereRefusals && all.some(hungUp) ? cutOff : []);
 }

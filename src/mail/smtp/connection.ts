@@ -32,6 +32,9 @@ export interface SendResult {
   readonly stale?: boolean;
 }
 
+/** What a relay has said that it takes. */
+export type RelayFeatures = Pick<SmtpConnection, "utf8" | "largestMessage">;
+
 export type Credentials = { user: string; pass: string } | { bearer: string };
 
 /** RFC 5321, 4.5.3.2.6. A client that gives up sooner on the reply to the final dot sends duplicates. */

@@ -10,15 +10,16 @@ const LIMIT_LIFETIME = MINUTE;
 const RECONNECT_PAUSE = 500;
 
 interface Waiter {
+  readonly isUrgent: boolean;
   resolve(connection: SmtpConnection): void;
   reject(error: unknown): void;
 }
 
 /**
- * Lends connections, first come first served. It opens one only for a caller that finds none free, and one at a time:
+ * Lends connections, to urgent callers first. It opens one only for a caller that finds none free, and one at a time:
  * so a wrong password is tried once however many callers there are, and the relay's limit is found by a single refusal.
  */
-export class Pool {
+export class SmtpPool {
   readonly #connect: (signal: AbortSignal) => Promise<SmtpConnection>;
   readonly #worthRetrying: (error: unknown) => boolean;
   readonly #closing = new AbortController();
@@ -40,13 +41,13 @@ export class Pool {
   }
 
   /** Rejects when the relay gives no connection at all, or with the signal's reason. */
-  async borrow(signal: AbortSignal): Promise<SmtpConnection> {
+  async borrow(signal: AbortSignal, isUrgent: boolean): Promise<SmtpConnection> {
     signal.throwIfAborted();
     const free = this.#takeIdle();
     if (free) return free;
     let abort = (): void => {};
     return new Promise<SmtpConnection>((resolve, reject) => {
-      const waiter = { resolve, reject };
+      const waiter = { isUrgent, resolve, reject };
       abort = (): void => {
         this.#waiters.delete(waiter);
         reject(signal.reason);
@@ -84,7 +85,7 @@ export class Pool {
   }
 
   #serve(): void {
-    for (const waiter of this.#waiters) {
+    for (const waiter of [...this.#waiters].sort((a, b) => Number(b.isUrgent) - Number(a.isUrgent))) {
       const connection = this.#takeIdle();
       if (!connection) break;
       this.#waiters.delete(waiter);

@@ -1,5 +1,4 @@
 import { parseData } from "../../codec/json/values.js";
-import type { SettleAction } from "../../model/driver.js";
 import type { DeliveryInfo } from "../../model/history.js";
 import { type JobRecord, lastError } from "../../model/job.js";
 import type { Observer } from "../../worker/run.js";
@@ -28,7 +27,9 @@ export interface QueueEvents {
   /** The job's lease was lost, so this run's result was not stored. */
   lost: JobEvent;
   held: HoldNote;
-  /** A watching run cannot reach its server, and keeps trying. */
+  /** The ids of jobs that had been blamed for a refusal, and are due again because it was not their fault. */
+  requeued: readonly string[];
+  /** A watching run cannot reach its jobs, and keeps trying. */
   disconnected: Error;
   reconnected: undefined;
   /** The run was told to stop, and waits for these jobs. */
@@ -42,18 +43,13 @@ export const EVENT_NAMES = [
   "failed",
   "lost",
   "held",
+  "requeued",
   "disconnected",
   "reconnected",
   "stopping",
 ] satisfies (keyof QueueEvents)[];
 
 export type Listener<Name extends keyof QueueEvents> = (event: QueueEvents[Name]) => void;
-
-const EVENT_OF: Partial<Record<SettleAction, "done" | "retried" | "failed">> = {
-  finish: "done",
-  retry: "retried",
-  fail: "failed",
-};
 
 export type Listeners = { [Name in keyof QueueEvents]?: Listener<Name>[] };
 
@@ -74,10 +70,9 @@ export class EventDispatcher implements Observer {
     this.#emit("started", () => jobEvent(job));
   }
 
-  settled({ action, job, delivery }: Verdict): void {
+  settled({ result: name, job, delivery }: Verdict): void {
     this.#inFlight.delete(job.id);
-    const name = EVENT_OF[action];
-    const retryAt = action === "retry" ? new Date(job.retryAt ?? 0) : undefined;
+    const retryAt = name === "retried" ? new Date(job.retryAt ?? 0) : undefined;
     if (name)
       this.#emit(name, () =>
         jobEvent(job, { ...delivery, retryAt, error: name === "done" ? undefined : lastError(job) }),
@@ -95,6 +90,10 @@ export class EventDispatcher implements Observer {
 
   stopping(): void {
     this.#emit("stopping", () => Array.from(this.#inFlight.values(), (job) => jobEvent(job)));
+  }
+
+  requeued(ids: readonly string[]): void {
+    this.#emit("requeued", () => ids);
   }
 
   outage(error: Error | undefined): void {

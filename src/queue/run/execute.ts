@@ -2,7 +2,9 @@ import { RunGate } from "../../drivers/file/run-gate.js";
 import { UsageError } from "../../model/errors.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { checkOptions } from "../../util/objects.js";
-import { type RunResult, Worker } from "../../worker/worker.js";
+import { systemClock } from "../../worker/clock.js";
+import type { RunResult } from "../../worker/run.js";
+import { Worker } from "../../worker/worker.js";
 import type { Connection } from "../wiring/connection.js";
 import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
@@ -10,7 +12,7 @@ import { EventDispatcher, type Listeners } from "./events.js";
 export interface RunOptions {
   /** Names in order of priority, as a list or separated by commas. */
   queue?: string | readonly string[];
-  /** Jobs at a time. Default 1. */
+  /** Jobs at a time; in a watching run, of each task. Default: 1, and up to 8 for mail in `bulk`. */
   concurrency?: number;
   maxJobs?: number;
   /** Claim nothing more after this long. */
@@ -33,7 +35,7 @@ export async function execute(
   stop: AbortController,
 ): Promise<RunResult> {
   checkOptions(options, RUN_OPTIONS, "executeJobs");
-  const { concurrency = 1, maxJobs, maxTime, watch = false, allowOverlap = false, signal } = options;
+  const { concurrency, maxJobs, maxTime, watch = false, allowOverlap = false, signal } = options;
   for (const [name, count] of Object.entries({ concurrency, maxJobs })) {
     if (count !== undefined && !(Number.isSafeInteger(count) && count > 0))
       throw new UsageError(`${name} must be a whole number, 1 or more`);
@@ -52,6 +54,8 @@ export async function execute(
   stop.signal.addEventListener("abort", () => observer.stopping());
   const worker = new Worker({
     driver,
+    capabilities: connection.capabilities,
+    clock: systemClock,
     tasks,
     queues,
     observer,
@@ -65,17 +69,17 @@ export async function execute(
     signal: stop.signal,
   });
 
-  const clock = new ClockWatch(driver, queues, tasks);
+  const clockWatch = new ClockWatch(driver, queues, tasks);
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
   try {
-    await clock.start(watch);
+    await clockWatch.start(watch);
     const result = await tasks.use(() => worker.run());
     if (listenerErrors.length > 0) throw listenerErrors[0];
     return result;
   } finally {
     signal?.removeEventListener("abort", abort);
     gate?.leave();
-    await clock.stop();
+    await clockWatch.stop();
   }
 }

@@ -3,7 +3,6 @@
 import { reachable } from "../../drivers/capabilities.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, taskKey } from "../../model/job.js";
-import { MINUTE } from "../../util/duration.js";
 
 /** The jobs of one task that could be running by now. A time is infinite when there is no such job. */
 export interface Backlog {
@@ -16,17 +15,13 @@ export interface Backlog {
   readySince: number;
 }
 
-/** A job with errors that is due sooner than this may be a held one that was put back, so it counts as ready. */
-const NEARLY_DUE = MINUTE;
-
 /** By `taskKey`. Undefined on a broker, which cannot list what waits. */
 export async function readBacklogs(driver: Driver, { queue }: QueueCount): Promise<Map<string, Backlog> | undefined> {
   const backlogs = new Map<string, Backlog>();
-  const now = Date.now();
   let isComplete = true;
   const listing = driver.list({ queues: [queue], states: ["pending", "delayed", "running"], skipScheduled: true });
   for await (const listed of reachable(listing, () => (isComplete = false))) {
-    if (!isReady(listed, now)) continue;
+    if (!isReady(listed)) continue;
     const { job, state } = listed;
     const task = taskKey(job.taskName);
     const backlog = backlogs.get(task) ?? {
@@ -40,13 +35,12 @@ export async function readBacklogs(driver: Driver, { queue }: QueueCount): Promi
     backlog.jobs++;
     backlog.readySince = Math.min(backlog.readySince, readyAt);
     if (state === "pending") backlog.dueSince = Math.min(backlog.dueSince, Math.max(readyAt, dueAt(job)));
-    if (state === "delayed" && !job.errors?.length) backlog.putBackSince = Math.min(backlog.putBackSince, readyAt);
+    if (state === "delayed" && job.postponed) backlog.putBackSince = Math.min(backlog.putBackSince, readyAt);
   }
   return isComplete ? backlogs : undefined;
 }
 
-/** False for a job that waits out its own delay or a backoff. Only a job with errors can be in a backoff. */
-function isReady({ job, state }: ListedJob, now: number): boolean {
-  if (state !== "delayed") return true;
-  return (job.availableAt ?? 0) <= now && (!job.errors?.length || dueAt(job) <= now + NEARLY_DUE);
+/** False for a job that waits out its own delay or a backoff. */
+function isReady({ job, state }: ListedJob): boolean {
+  return state !== "delayed" || job.postponed !== undefined;
 }

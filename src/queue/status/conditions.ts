@@ -1,6 +1,6 @@
 // Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
 import type { Driver, Queues } from "../../model/driver.js";
-import { EVERY_QUEUE, type HoldNote, queueSubjects, SharedState } from "../../worker/shared-state.js";
+import { EVERY_QUEUE, type HoldNote, holdForUsers, queueSubjects, SharedState } from "../../worker/shared-state.js";
 import { MOVE_NOTE, parseMoveNote, type Route } from "../move/note.js";
 
 export interface Scope {
@@ -41,7 +41,7 @@ export async function readConditions({ driver, queues }: Scope): Promise<Conditi
   const runs = [...notes.all("lastRun")].filter(applies).map(([, { at }]) => at);
   return {
     pauses: [...notes.all("pause")].filter(applies).map(([queue, { since }]) => ({ queue, since, ...moveOf(queue) })),
-    holds: [...notes.all("hold").values()].map(({ settingsDigest: _, ...hold }) => hold),
+    holds: [...notes.all("hold").values()].map(holdForUsers),
     lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
   };
 }

@@ -3,7 +3,7 @@ import type { Driver, QueueCount } from "../../model/driver.js";
 import { taskKey } from "../../model/job.js";
 import type { RateLimit } from "../../model/policy.js";
 import { MINUTE } from "../../util/duration.js";
-import { freeSlots } from "../../worker/rate-window.js";
+import { freeSlots } from "../../worker/limits/rate-window.js";
 import { type HoldNote, type RateNote, SharedState } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Backlog, readBacklogs } from "./backlog.js";

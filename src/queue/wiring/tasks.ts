@@ -19,6 +19,7 @@ export { EMAIL_TASK };
 export interface HandlerOptions<Data = unknown> {
   handler: Handler<Data>;
   attempts?: number;
+  concurrency?: number;
   backoff?: Duration | Duration[];
   timeout?: Duration;
   /** Such as `30/1m`. */

@@ -6,7 +6,6 @@ export function spawnFailureHold(error: unknown): Hold {
   return {
     kind: "hold",
     cause: "unavailable",
-    scope: "task",
     reason: `cannot start a process: ${messageOf(error)}`,
     advice: "Check that the home exists, that TMPDIR or /tmp is writable, and the limits on processes and open files.",
   };

@@ -1,14 +1,24 @@
 // A sliding window over the times at which jobs started.
 
-import type { RateLimit } from "../model/policy.js";
-import { SECOND } from "../util/duration.js";
-import type { RateNote } from "./shared-state.js";
+import { BULK_QUEUE } from "../../model/job.js";
+import type { RateLimit } from "../../model/policy.js";
+import { MINUTE, SECOND } from "../../util/duration.js";
+import type { RateNote } from "../shared-state.js";
 
 /** The most that a start is ever dated ahead. Anything later means that the clock was set back. */
 export const LONGEST_LEAD = SECOND;
 
 /** A limit above this is counted in as many buckets, each dated by its last start, so that its note stays small. */
 const MOST_ENTRIES = 100;
+
+/** The part of a long window's slots that jobs in `bulk` may fill, so that a mailing leaves room for single jobs. */
+const BULK_SHARE = 0.9;
+
+/** The limit as it applies to jobs in this queue. */
+export function limitFor(queue: string, limit: RateLimit): RateLimit {
+  if (queue !== BULK_QUEUE || limit.window <= MINUTE) return limit;
+  return { ...limit, jobs: Math.max(1, Math.floor(limit.jobs * BULK_SHARE)) };
+}
 
 /** The starts that still count. */
 export function startsInWindow(note: RateNote | undefined, { window }: RateLimit, now: number): RateNote {
