@@ -13,6 +13,14 @@ export function holderOf(name: string, transaction: Transaction, ledger: FileLed
   return kept && isStillKept(kept, transaction) ? kept.id : undefined;
 }
 
+/** Starts the usual time of every key that was kept under a fast clock. */
+export function doubtFutureKeys(transaction: Transaction, ledger: FileLedger): void {
+  const { keptKeys } = transaction.state;
+  const now = Date.now();
+  const inLedger = ledger.keys.where(({ name, keptAt = now }) => keptAt > now && !keptKeys.has(name));
+  for (const key of [...keptKeys.values(), ...inLedger]) isStillKept(key, transaction);
+}
+
 /**
  * A key that seems to have been kept in the future met a wrong clock, then or now. It lasts its usual time from when
  * that is first seen. Its `until` is left as it is, in case the wrong clock is the present one.

@@ -81,8 +81,9 @@ export class Lock {
       if (holder === undefined) continue;
       // Each rename and each report of progress stamps the folder. Stamps are only compared, so the clock may be wrong.
       const hold = `${holder} ${statSync(this.#path, { throwIfNoEntry: false })?.ctimeMs}`;
-      if (hold !== watched.hold) watched = { hold, since: monotonic() };
-      const state = liveness(holder);
+      const hasMoved = hold !== watched.hold;
+      if (hasMoved) watched = { hold, since: monotonic() };
+      const state = hasMoved ? "alive" : liveness(holder);
       const isGone = state === "dead" || (state === "unknown" && monotonic() - watched.since > LEASE);
       // A lock in this owner's own name is left over from a release that failed.
       if (isGone || holder === this.owner) this.evict(holder);
@@ -149,20 +150,31 @@ export class Lock {
     if (existsSync(this.#standby)) rmSync(this.#standby, { recursive: true, force: true });
   }
 
+  /** Whether the holder had to wait for the lock, and another process is waiting now. */
+  get isContended(): boolean {
+    return this.#hadToWait && this.#standbyOwners().some((owner) => liveness(owner) === "alive");
+  }
+
   /** Removes the standby folders that killed processes left behind. */
   removeLeftovers(): void {
     // In a burst every waiter has such a folder, and checking them all would hold up the rest.
     if (this.#hadToWait) return;
-    const prefix = `${basename(this.#path)}.`;
-    for (const name of readdirSync(dirname(this.#path))) {
-      if (!name.startsWith(prefix) || liveness(name.slice(prefix.length)) !== "dead") continue;
+    for (const owner of this.#standbyOwners()) {
+      if (liveness(owner) !== "dead") continue;
       try {
-        unlessMissing(() => unlinkSync(join(dirname(this.#path), name, name.slice(prefix.length))));
-        rmdirSync(join(dirname(this.#path), name));
+        unlessMissing(() => unlinkSync(join(`${this.#path}.${owner}`, owner)));
+        rmdirSync(`${this.#path}.${owner}`);
       } catch {
         // A leftover folder does no harm, and may be another user's.
       }
     }
+  }
+
+  #standbyOwners(): Owner[] {
+    const prefix = `${basename(this.#path)}.`;
+    return readdirSync(dirname(this.#path)).flatMap((name) =>
+      name.startsWith(prefix) ? name.slice(prefix.length) : [],
+    );
   }
 
   #wait(milliseconds: number): Promise<void> {

@@ -66,6 +66,8 @@ export class Transactor {
   #steps: Step[] = [];
   #committing = false;
   #hasCommitted = false;
+  /** In a burst of adds, the checkpoint is left to the last process in line. */
+  #isInBurst = false;
 
   constructor(path: string) {
     this.#path = locateQueue(path);
@@ -97,7 +99,8 @@ export class Transactor {
   /** Whether a `checkpoint` step has anything to do. */
   get needsCheckpoint(): boolean {
     const files = this.#files;
-    return isWorthCheckpointAtRest(files) || (files.state !== undefined && files.snapshot.replaced.needsReview);
+    if (this.#isInBurst || files.state === undefined) return false;
+    return isWorthCheckpointAtRest(files) || files.snapshot.replaced.needsReview;
   }
 
   /** Resolves once the step's changes are on disk. `run` is repeated if another program rewrites jobs.json under it. */
@@ -179,6 +182,7 @@ export class Transactor {
     else if (has("checkpoint")) files.reviewReplaced();
     files.recordSnapshot({ mayCreateJournal: writes });
     this.#hasCommitted = true;
+    this.#isInBurst = added > 0 && this.#lock.isContended;
 
     // A batch that would outgrow the journal goes straight into jobs.json, which spares writing everything twice.
     const isBulk =
@@ -198,7 +202,7 @@ export class Transactor {
       changes.length > 0 && files.state !== undefined && files.journal.size > journalLimit(snapshotSize);
     const isAtRest = has("checkpoint") || ((has("edit") || has("append")) && files.size <= TINY_QUEUE);
     try {
-      if (isOutgrown || (isAtRest && isWorthCheckpointAtRest(files))) {
+      if (isOutgrown || (isAtRest && !this.#isInBurst && isWorthCheckpointAtRest(files))) {
         this.#checkpoint();
         files.reviewReplaced();
       }

@@ -54,6 +54,16 @@ export class KeyFile {
     return offset === undefined ? undefined : key;
   }
 
+  /** The keys that pass `test`, without those that a later line replaces. It reads the whole file. */
+  *where(test: (key: StoredKey) => boolean): Generator<StoredKey> {
+    const { lines, lastOffsetOf } = this.#opened();
+    for (const { item, offset } of lines?.forwards() ?? []) {
+      this.#onProgress();
+      const isNamesake = (other: number): boolean => other === offset || lines?.itemAt(other)?.name === item.name;
+      if (test(item) && lastOffsetOf(item.name, isNamesake) === offset) yield item;
+    }
+  }
+
   append(keys: readonly StoredKey[]): void {
     this.close();
     appendLines(this.#path, keys, this.#access());
@@ -63,22 +73,13 @@ export class KeyFile {
 
   /** Rewrites the file without the keys that lapsed before `cutoff`. A large file waits until about half have. */
   dropLapsed(cutoff: number): void {
-    const { lines, lastOffsetOf } = this.#opened();
-    if (lines === undefined) return;
-    const sample = lines.itemAt(lines.size > MOST_UNINDEXED ? Math.floor(lines.size / 2) : HEADER.length);
+    const { lines } = this.#opened();
+    const sample = lines?.itemAt(lines.size > MOST_UNINDEXED ? Math.floor(lines.size / 2) : HEADER.length);
     if (sample === undefined || sample.until > cutoff) return;
-    const onProgress = this.#onProgress;
-    function* live(file: LineFile<StoredKey>): Generator<StoredKey> {
-      for (const { item, offset } of file.forwards()) {
-        onProgress();
-        const isNamesake = (other: number): boolean => other === offset || file.itemAt(other)?.name === item.name;
-        if (item.until > cutoff && lastOffsetOf(item.name, isNamesake) === offset) yield item;
-      }
-    }
     unlessMissing(() => unlinkSync(this.#index.path));
     replaceFile(this.#path, this.#access(), (write) => {
       write(Buffer.from(HEADER));
-      for (const piece of inPieces(asLines(live(lines)))) write(Buffer.from(piece));
+      for (const piece of inPieces(asLines(this.where(({ until }) => until > cutoff)))) write(Buffer.from(piece));
     });
     this.close();
     this.#opened();
