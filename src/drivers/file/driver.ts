@@ -21,7 +21,7 @@ import { type Change, runStateOf } from "./changes.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError } from "./disk.js";
 import { LEASED } from "./index/job-table.js";
-import { holderOf } from "./keys.js";
+import { doubtFutureKeys, holderOf } from "./keys.js";
 import { priorityOf } from "./ready-index.js";
 import type { QueueState } from "./state.js";
 import { type Transaction, Transactor } from "./transactor.js";
@@ -176,6 +176,13 @@ export class FileDriver implements Driver<number> {
     } catch {
       // Reads leave old history out regardless, and the next run trims it.
     }
+  }
+
+  clockWasSetBack(): Promise<void> {
+    return this.#store.step("edit", (transaction) => {
+      this.#claims.recover(transaction, Date.now());
+      doubtFutureKeys(transaction, this.#store.ledger);
+    });
   }
 
   async close(): Promise<void> {

@@ -58,6 +58,16 @@ test("a key that was kept under a fast clock lapses after its usual time", async
   expect([await isTakenAt(0), await isTakenAt(6 * DAY), await isTakenAt(8 * DAY)]).toEqual([true, true, false]);
 });
 
+test("that time counts from the run that notices the correction", async () => {
+  const path = makeHome().path("jobs.json");
+  setClock(30 * DAY);
+  await finish(path, "a", "key");
+  setClock(0);
+  await withDriver(path, (driver) => driver.clockWasSetBack());
+  setClock(8 * DAY);
+  expect(await isTaken(path, "key")).toBe(false);
+});
+
 test("after a real gap, old history and lapsed keys are deleted", async () => {
   const home = makeHome();
   const path = home.path("jobs.json");
