@@ -226,6 +226,22 @@ describe("the journal", () => {
     ]);
     expect(await home.add("--task", "Task", "--key", "kept")).toBe("finished");
   });
+
+  test("opens a queue whose journal counts the jobs in jobs.json, and goes by that count", async () => {
+    const [home, blanked] = [makeHome(), makeHome()];
+    for (const { dir } of [home, blanked]) cpSync(fixture("format-1-with-count"), dir, { recursive: true });
+    expect(await home.list()).toMatchObject([{ id: "stored", taskData: { n: 1 } }]);
+    expect(await home.add("--task", "Task", "--key", "kept")).toBe("finished");
+    blanked.write("jobs.json", "");
+    expect(await blanked.jobq("list")).toMatchObject({ code: 65, stderr: expect.stringContaining("held 1 job,") });
+  });
+
+  test("a journal without that count still shows that a blank jobs.json held jobs", async () => {
+    const home = makeHome();
+    cpSync(fixture("format-1"), home.dir, { recursive: true });
+    home.write("jobs.json", "");
+    expect(await home.jobq("list")).toMatchObject({ code: 65, stderr: expect.stringContaining("held jobs") });
+  });
 });
 
 describe("no space to write", () => {
