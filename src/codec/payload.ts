@@ -8,6 +8,9 @@ import { isObject } from "../util/objects.js";
 import * as read from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
 import { parseJson } from "./json/syntax.js";
+import { isSerializedPhp, nameIn } from "./laravel.js";
+
+export { isSerializedPhp };
 
 /** What a job gets where its entry or payload is silent. */
 export interface JobDefaults {
@@ -16,13 +19,7 @@ export interface JobDefaults {
   createdAt: number;
 }
 
-const SERIALIZED_PHP = "Illuminate\\Queue\\CallQueuedHandler";
 const KNOWN_KEYS = new Set(["job", "data", "id", "attempts", "maxTries", "backoff", "timeout", "jobq"]);
-
-/** Laravel's class jobs. Their data is a serialized PHP object, which only Laravel can run. */
-export function isSerializedPhp(job: JobRecord): boolean {
-  return job.taskName.startsWith(SERIALIZED_PHP);
-}
 
 /**
  * The payload holds everything but `queue` and `failedAt`, which the place where it is stored says.
@@ -69,7 +66,8 @@ export function decodePayload(text: string, defaults: JobDefaults): JobRecord {
     if (!isJobqError(error)) throw error;
     const job = { ...defaults, taskName: "", data: "null", attempts: 0, original: text };
     // Whether one of Laravel's own jobs is well formed is for Laravel to say.
-    const named = { ...job, taskName: isObject(fields) && typeof fields.job === "string" ? fields.job : "" };
+    const id = isObject(fields) && read.isName(fields.uuid) ? fields.uuid : job.id;
+    const named = { ...job, id, taskName: nameIn(fields) };
     return isSerializedPhp(named) ? named : asFailed(job, `malformed payload: ${error.message}`, defaults.createdAt);
   }
 }

@@ -3,9 +3,15 @@ import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
+import { MINUTE } from "../util/duration.js";
 
 export const SERVER: Partial<Capabilities> = { listsWaitingJobs: true, sharesWithLaravel: true };
 export const BROKER: Partial<Capabilities> = { listsWaitingJobs: false, sharesWithLaravel: true };
+export const LONGEST_SQS_DELAY = 15 * MINUTE;
+export const SQS: Partial<Capabilities> = {
+  ...BROKER,
+  longestDelay: (queue) => (queue.endsWith(".fifo") ? 0 : LONGEST_SQS_DELAY),
+};
 export const SYNC: Partial<Capabilities> = { storesJobs: false, sharesWithLaravel: false };
 export const NULL: Partial<Capabilities> = { ...SYNC, discardsJobs: true };
 
@@ -15,7 +21,7 @@ export function fileCapabilities(file: string): Partial<Capabilities> {
 }
 
 const BY_DRIVER = new Map(
-  Object.entries({ sync: SYNC, null: NULL, database: SERVER, redis: SERVER, beanstalkd: BROKER, sqs: BROKER }),
+  Object.entries({ sync: SYNC, null: NULL, database: SERVER, redis: SERVER, beanstalkd: BROKER, sqs: SQS }),
 );
 
 /** Undefined for a driver that is not built in. */

@@ -18,6 +18,8 @@ export interface Capabilities {
   readonly listsWaitingJobs: boolean;
   /** Laravel's workers may take jobs from the same queues. Default: true. */
   readonly sharesWithLaravel: boolean;
+  /** The longest that the server itself can delay a job, if there is a limit. Only jobq's worker waits out the rest. */
+  readonly longestDelay?: (queue: string) => number;
   /** The absolute path of the queue file, if the jobs are in one. */
   readonly file?: string;
   /** The most bytes that all stored jobs together may take, if there is a limit. */

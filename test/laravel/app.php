@@ -81,10 +81,11 @@ namespace {
     function migrate(Container $app): void
     {
         Facade::setFacadeApplication($app);
+        $app->bind('db.schema', fn () => $app['db']->connection()->getSchemaBuilder());
         foreach (['jobs' => 'Jobs', 'failed_jobs' => 'FailedJobs'] as $table => $class) {
             $stub = file_get_contents("Illuminate/Queue/Console/stubs/$table.stub", use_include_path: true);
-            eval('?>' . strtr($stub, ['{{table}}' => $table, '{{tableClassName}}' => $class]));
-            (new ("Create{$class}Table"))->up();
+            $anonymous = eval('?>' . strtr($stub, ['{{table}}' => $table, '{{tableClassName}}' => $class]));
+            ($anonymous ?? new ("Create{$class}Table"))->up();
         }
     }
 

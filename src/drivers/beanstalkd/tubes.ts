@@ -1,4 +1,5 @@
 import type { JackdClient } from "jackd";
+import { LONGEST_PHP_RUN } from "../../codec/laravel.js";
 import type { QueueCount } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import type { Risk } from "../../model/inspection.js";
@@ -66,11 +67,13 @@ export class Tubes implements Broker<Reservation> {
     messages: readonly Outgoing<Reservation>[],
     onSent: (index: number) => void,
   ): Promise<void> {
-    for (const [index, { body, wait, replaces, inPlace }] of messages.entries()) {
+    for (const [index, { body, wait, replaces, inPlace, mayRunInPhp }] of messages.entries()) {
+      // A long time to run strands no job: the server takes it back as soon as its worker's connection ends.
+      const lease = mayRunInPhp ? Math.max(this.#lease, LONGEST_PHP_RUN) : this.#lease;
       const options = {
         priority: Math.max(0, (replaces?.priority ?? PRIORITY) - (inPlace ? 1 : 0)),
         delay: Math.min(Math.ceil(wait / SECOND), LONGEST_WAIT),
-        ttr: inPlace ? replaces?.timeToRun : Math.min(Math.ceil(this.#lease / SECOND), LONGEST_WAIT),
+        ttr: inPlace ? replaces?.timeToRun : Math.min(Math.ceil(lease / SECOND), LONGEST_WAIT),
       };
       await this.#inTube(queue, async (connection) => {
         await connection.use(queue);

@@ -1,11 +1,14 @@
 // A broker only moves messages. Everything else that a driver must do is built on this, and on a ledger in another driver.
 
+import type { Capabilities } from "../../model/capabilities.js";
 import type { QueueCount } from "../../model/driver.js";
 import type { Risk } from "../../model/inspection.js";
 
 export interface Broker<Message extends Delivery = Delivery> {
   /** The broker's name in error messages. */
   readonly name: string;
+  /** Where they differ from those of every broker. */
+  readonly capabilities?: Partial<Capabilities>;
   /** What a user can do to have larger jobs accepted. */
   readonly sizeAdvice: string;
 
@@ -63,6 +66,8 @@ export interface Outgoing<Message extends Delivery = Delivery> {
   readonly body: string;
   /** In milliseconds. A broker may deliver sooner than a long one, and is then asked again. */
   readonly wait: number;
+  /** The job names a PHP class, so Laravel may run it, and Laravel's worker never renews a lease. */
+  readonly mayRunInPhp?: boolean;
   /** The message that this is a copy of, whose priority or group it keeps. */
   readonly replaces?: Message;
   /** Set when the copy is to take the very place of that message, as far as the broker can. */

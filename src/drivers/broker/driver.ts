@@ -28,7 +28,7 @@ export async function brokerDriver(
 }
 
 class BrokerDriver implements contract.Driver<BrokerLease> {
-  readonly capabilities = BROKER;
+  readonly capabilities: contract.Driver["capabilities"];
   readonly #config: contract.ConnectionConfig;
   readonly #broker: Broker;
   readonly #ledger: BrokerLedger;
@@ -36,6 +36,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   readonly #messages: Messages;
 
   constructor(config: contract.ConnectionConfig, broker: Broker, ledger: BrokerLedger) {
+    this.capabilities = broker.capabilities ?? BROKER;
     this.#config = config;
     this.#broker = broker;
     this.#ledger = ledger;

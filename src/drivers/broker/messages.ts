@@ -104,6 +104,9 @@ export class Messages {
         if (action === "return" && this.#broker.release && canStay) {
           await this.#broker.release(lease.message);
           lease.stage = "deleted";
+        } else if (action === "return" && isSerializedPhp(job) && (await this.#broker.hide?.(lease.message, 0))) {
+          // In a FIFO queue a copy would go behind the rest of its group, and the app relies on that order.
+          lease.stage = "deleted";
         } else if (action === "return") {
           copies.push({ lease, copy: { body: lease.message.body.toString(), wait: 0, inPlace: true } });
         } else if (action === "finish") {

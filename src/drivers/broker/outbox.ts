@@ -1,10 +1,11 @@
 // A broker cannot take a batch whole, or a job together with its key. The ledger can, so such jobs go there first and
 // are sent on from there. A job leaves the ledger only once the broker has it; the next process sends what a crash left.
 
+import { namesPhpClass } from "../../codec/laravel.js";
 import { encodePayload } from "../../codec/payload.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
 import { InputError } from "../../model/errors.js";
-import type { KeptKey } from "../../model/history.js";
+import { KEY_LIFETIME, type KeptKey } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
 import { byQueue } from "../../util/group.js";
@@ -16,7 +17,7 @@ import type { BrokerLedger, LedgerClaim } from "./ledger.js";
 /** The most jobs that a crash between sending and noting it can send twice. */
 const SENT_AT_ONCE = 10;
 
-/** jobq never hears of a message that expired or that Laravel ran, so its key must lapse. SQS keeps none for longer. */
+/** jobq never hears of a message that expired, so its key must lapse. SQS keeps none for longer. */
 const LONGEST_STAY = 14 * DAY;
 
 export class Outbox {
@@ -172,13 +173,19 @@ interface FlushOptions {
 }
 
 function outgoing(job: JobRecord): Outgoing {
-  return { body: encodePayload(job), wait: Math.max(0, dueAt(job) - Date.now()) };
+  return {
+    body: encodePayload(job),
+    wait: Math.max(0, dueAt(job) - Date.now()),
+    mayRunInPhp: namesPhpClass(job.taskName),
+  };
 }
 
 /** Keeps a job's key taken while the broker has the job. */
 export function keptKey(job: JobRecord): KeptKey | undefined {
   if (job.key === undefined) return undefined;
-  return { name: job.key, id: job.id, until: Math.max(dueAt(job), Date.now()) + LONGEST_STAY };
+  // jobq never hears that Laravel ran a job either, so the key of a PHP job is kept as if it ran when it was due.
+  const length = namesPhpClass(job.taskName) ? KEY_LIFETIME : LONGEST_STAY;
+  return { name: job.key, id: job.id, until: Math.max(dueAt(job), Date.now()) + length };
 }
 
 export function freedKey(job: JobRecord): KeptKey | undefined {

@@ -18,10 +18,12 @@ import { readHistory, trimHistory } from "./ledger/history.js";
 import { trimKeys } from "./ledger/keys.js";
 import { readNotes, swapNote } from "./ledger/notes.js";
 import { keepReceipts } from "./ledger/receipts.js";
-import { ensureTables } from "./schema.js";
-import { chooseDialect, tableNames } from "./settings.js";
+import { SqliteNotes } from "./ledger/run-notes.js";
+import { neighbourRisks } from "./neighbour.js";
+import { adoptFailedJobs, openStore } from "./open.js";
+import { chooseDialect, sqlitePath, tableNames } from "./settings.js";
 import { sql } from "./sql.js";
-import { SqlStore } from "./store.js";
+import type { SqlStore } from "./store.js";
 
 /** Only checks the settings. The database is first reached by the first call, so a worker can start while it is down. */
 export async function connectDatabase(config: contract.ConnectionConfig): Promise<contract.Driver> {
@@ -33,7 +35,11 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   readonly #config: contract.ConnectionConfig;
   readonly #database: Database;
   readonly #openStore: () => Promise<SqlStore>;
+  readonly #sqliteNotes: SqliteNotes | undefined;
   #store: Promise<SqlStore> | undefined;
+  #adoption: Promise<void> | undefined;
+  /** Whether a job has been added or settled since the last tidying. */
+  #hasWorked = false;
   /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
   readonly #oneAtATime = mutex();
 
@@ -41,12 +47,16 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     const database = new Database(dialect);
     this.#config = config;
     this.#database = database;
-    this.#openStore = async () =>
-      new SqlStore(config, database, dialect, names, await ensureTables(database, dialect, names));
+    this.#openStore = () => openStore(config, database, dialect, names);
+    const path = sqlitePath(config);
+    this.#sqliteNotes = path === undefined ? undefined : new SqliteNotes(path);
   }
 
   push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
-    return this.#using((store) => push(store, jobs, options));
+    this.#hasWorked ||= jobs.length > 0;
+    // Looking for jobq's rows in failed_jobs reads that whole table, which a plain `add` can do without.
+    const readsFailed = options?.skipStored === true || jobs.some(({ key }) => key !== undefined);
+    return this.#using((store) => push(store, jobs, options), readsFailed);
   }
 
   claim({ queues, limit }: contract.ClaimRequest): Promise<contract.Claim<RowLease>[]> {
@@ -59,6 +69,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   settle(settlements: readonly contract.Settlement<RowLease>[]): Promise<boolean[]> {
+    this.#hasWorked ||= settlements.length > 0;
     return this.#oneAtATime(() => this.#using((store) => settle(store, settlements)));
   }
 
@@ -100,21 +111,28 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   readNotes(): Promise<Map<string, string>> {
-    return this.#using(readNotes);
+    return this.#using((store) => this.#sqliteNotes?.read(store) ?? readNotes(store), false);
   }
 
   swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean> {
-    return this.#using((store) => swapNote(store, name, expected, next));
+    return this.#using(
+      (store) => this.#sqliteNotes?.swap(store, name, expected, next) ?? swapNote(store, name, expected, next),
+      false,
+    );
   }
 
   async record(receipts: readonly Receipt[]): Promise<void> {
+    this.#hasWorked = true;
     await this.#using((store) => store.database.write(keepReceipts(store, receipts)));
   }
 
   findRisks(): Promise<Risk[]> {
-    return this.#using(({ database, dialect, names }) =>
-      database.session(async (session) => (await dialect.findRisks?.(session, names)) ?? []),
-    );
+    return this.#using(async (store) => [
+      ...(await store.database.session(
+        async (session) => (await store.dialect.findRisks?.(session, store.names)) ?? [],
+      )),
+      ...(await neighbourRisks(store)),
+    ]);
   }
 
   findQueues(): Promise<FoundQueue[]> {
@@ -125,6 +143,9 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   async tidy(): Promise<void> {
+    // An idle run must not take SQLite's write lock, so there tidying waits until a job has needed the lock anyway.
+    if (this.#sqliteNotes && !this.#hasWorked) return;
+    this.#hasWorked = false;
     await this.#using(trimHistory);
     await this.#using(trimKeys);
   }
@@ -135,6 +156,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async close(): Promise<void> {
     this.#database.close();
+    this.#sqliteNotes?.close();
   }
 
   #named(queues: contract.Queues): readonly string[] {
@@ -142,12 +164,18 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   /** After a failure the tables are looked at afresh: the server may have come back with other limits, or empty. */
-  async #using<Result>(work: (store: SqlStore) => Promise<Result>): Promise<Result> {
+  async #using<Result>(work: (store: SqlStore) => Promise<Result>, readsFailed = true): Promise<Result> {
     try {
       this.#store ??= this.#openStore();
-      return await work(await this.#store);
+      const store = await this.#store;
+      if (readsFailed) {
+        this.#adoption ??= adoptFailedJobs(store);
+        await this.#adoption;
+      }
+      return await work(store);
     } catch (error) {
       this.#store = undefined;
+      this.#adoption = undefined;
       throw error;
     }
   }

@@ -4,9 +4,14 @@ import type { Dialect, SchemaInfo, TableNames, TableShape } from "./dialects/dia
 import { verbatim } from "./sql.js";
 
 /** Creates the tables that are missing. When none is, it only reads, so the account needs no right to create any. */
-export async function ensureTables(database: Database, dialect: Dialect, names: TableNames): Promise<SchemaInfo> {
+export async function ensureTables(
+  database: Database,
+  dialect: Dialect,
+  names: TableNames,
+  wanted: readonly string[] = Object.values(names),
+): Promise<SchemaInfo> {
   const missingFrom = ({ present }: SchemaInfo): TableShape[] =>
-    tableShapes(dialect, names).filter(({ name }) => !present.has(name));
+    tableShapes(dialect, names).filter(({ name }) => wanted.includes(name) && !present.has(name));
   const schema = await database.session((session) => dialect.inspectSchema(session, names));
   const missing = missingFrom(schema).map(({ name }) => name);
   if (missing.length === 0) return schema;

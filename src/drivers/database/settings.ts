@@ -20,7 +20,8 @@ const TABLE_NAME = /^[A-Za-z_][\w-]{0,39}$/;
 export function chooseDialect(config: ConnectionConfig): Dialect {
   const text = String(config.url ?? "");
   const [, scheme = "", rest = ""] = /^(\w+):(.+)$/s.exec(text) ?? [];
-  if (scheme === "sqlite" && rest !== ":memory:") return sqlite(resolve(config.home, rest.replace(/^\/\//, "")));
+  const path = sqlitePath(config);
+  if (path) return sqlite(path);
   const server = SERVERS.get(scheme);
   if (!server || !rest.startsWith("//")) {
     throw new SettingsError(
@@ -43,6 +44,12 @@ export function chooseDialect(config: ConnectionConfig): Dialect {
   );
 }
 
+/** Undefined unless the connection names a SQLite file. */
+export function sqlitePath({ url, home }: ConnectionConfig): string | undefined {
+  const path = /^sqlite:(.+)$/s.exec(String(url))?.[1];
+  return path === undefined || path === ":memory:" ? undefined : resolve(home, path.replace(/^\/\//, ""));
+}
+
 function parseUrl(text: string): URL | undefined {
   try {
     const url = new URL(text);
@@ -59,7 +66,7 @@ export function tableNames(config: ConnectionConfig): TableNames {
   const prefix = jobs === "jobs" ? "jobq" : `jobq_${jobs}`;
   return {
     jobs,
-    failed: tableName(config, "failedTable", "failed_jobs"),
+    failed: tableName(config, "failedTable", `${prefix}_failed`),
     history: `${prefix}_history`,
     keys: `${prefix}_keys`,
     notes: `${prefix}_notes`,
@@ -68,7 +75,8 @@ export function tableNames(config: ConnectionConfig): TableNames {
 }
 
 function tableName(config: ConnectionConfig, option: string, fallback: string): string {
-  const name = String(config[option] ?? fallback);
+  if (config[option] === undefined) return fallback;
+  const name = String(config[option]);
   if (TABLE_NAME.test(name)) return name;
   throw new SettingsError(
     `the "${option}" of the connection "${config.name}" cannot be ${JSON.stringify(name)}`,

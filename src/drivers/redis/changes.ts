@@ -11,7 +11,8 @@ import type { RedisServer } from "./server.js";
 
 /** `lapsed` is the part of `reserved` whose leases have run out. */
 export type Place = "ready" | "delayed" | "reserved" | "lapsed" | "failed";
-export type Step = [name: "store" | "front" | "fail" | "log" | "keep" | "keepUntil" | "free", Argument, Argument];
+type StepName = "store" | "front" | "fail" | "log" | "keep" | "keepUntil" | "holdUntil" | "free";
+export type Step = [name: StepName, Argument, Argument];
 
 export interface Change {
   readonly queue: string;

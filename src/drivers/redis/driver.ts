@@ -20,6 +20,7 @@ import {
 } from "./changes.js";
 import { readHistory } from "./history.js";
 import { findQueues, findRisks } from "./inspect.js";
+import { trim } from "./keys.js";
 import { decodeMember } from "./member.js";
 import { pushJobs } from "./push.js";
 import { RedisServer } from "./server.js";
@@ -140,9 +141,7 @@ class RedisDriver implements contract.Driver<Buffer> {
 
   async tidy(): Promise<void> {
     this.#tidiedAt = Date.now();
-    for (const queue of this.#logged) {
-      while (await this.#server.onQueues<number>("trim", [queue], [this.#config.keepHistory]));
-    }
+    for (const queue of this.#logged) await trim(this.#server, queue, this.#config.keepHistory);
   }
 
   async clockWasSetBack(queues: contract.Queues): Promise<void> {

@@ -1,5 +1,6 @@
 // From the bytes in a list or a sorted set to a job.
 import type { JobRecord } from "../../model/job.js";
+import { SECOND } from "../../util/duration.js";
 import { decodeBytes } from "../decode.js";
 import { readMark } from "./mark.js";
 
@@ -7,6 +8,14 @@ import { readMark } from "./mark.js";
 export function decodeMember(member: Buffer, queue: string, createdAt: number): JobRecord {
   const { mark, body, opening } = readMark(member);
   const payload = opening ? Buffer.concat([Buffer.from(opening), body]) : body;
-  const job = decodeBytes(payload, { id: mark?.id ?? "", queue, createdAt });
+  const job = withLaravelDelay(decodeBytes(payload, { id: mark?.id ?? "", queue, createdAt }));
   return mark ? { ...job, attempts: job.attempts + mark.claims } : job;
+}
+
+/** `Queue::later` writes `createdAt` and `delay`. They say since when a job has been due; only its score can hold it back. */
+function withLaravelDelay(job: JobRecord): JobRecord {
+  const given = new Map(job.extra);
+  const delay = given.has("createdAt") ? Number(given.get("delay")) * SECOND : 0;
+  if (!(delay > 0) || job.availableAt !== undefined || job.retryAt !== undefined) return job;
+  return { ...job, availableAt: Math.min(job.createdAt + delay, Date.now()) };
 }

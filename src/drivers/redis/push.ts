@@ -1,8 +1,10 @@
 import type { PushOptions, PushResult } from "../../model/driver.js";
 import { InputError, UnsupportedError } from "../../model/errors.js";
+import { KEY_LIFETIME } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { storeStep } from "./changes.js";
+import { freeAbandonedKeys } from "./keys.js";
 import type { RedisServer } from "./server.js";
 import { locateMembers } from "./stored.js";
 
@@ -29,7 +31,9 @@ export async function pushJobs(
     fresh.map(({ step }) => Buffer.byteLength(String(step[2]))),
   );
   const args = fresh.flatMap(({ job, step }) => [queues.indexOf(job.queue) + 1, job.key ?? "", job.id, ...step]);
-  const rivals = (await server.onQueues<Buffer[]>("push", queues, args)).values();
+  await freeAbandonedKeys(server, jobs);
+  const reply = await server.onQueues<Buffer[]>("push", queues, [Date.now() + KEY_LIFETIME, ...queues, ...args]);
+  const rivals = reply.values();
   return jobs.map(({ id }, at) => {
     const rival = skipped[at] ? id : rivals.next().value?.toString();
     return { id: rival || id, added: !rival };

@@ -38,12 +38,38 @@ function steps.fail(queue, at, record) redis.call('ZADD', queue.failed, score(at
 function steps.log(queue, at, entry) redis.call('ZADD', queue.history, score(at), entry) end
 function steps.keep(queue, key, id) redis.call('HSET', queue.keys, 'kept:' .. key, id) end
 function steps.keepUntil(queue, key, at) redis.call('ZADD', queue.kept, score(at), key) end
+-- A key has one time: the end of its keeping if it is kept, or else when to check that its job is still stored.
+local function is_kept(queue, key) return redis.call('HEXISTS', queue.keys, 'kept:' .. key) == 1 end
+function steps.holdUntil(queue, key, at)
+  if (redis.call('ZSCORE', queue.kept, key) or 0) * 1000 <= now then redis.call('HDEL', queue.keys, 'kept:' .. key) end
+  if not is_kept(queue, key) then steps.keepUntil(queue, key, at) end
+end
 function steps.free(queue, key, id)
-  if redis.call('HGET', queue.keys, 'held:' .. key) == id then redis.call('HDEL', queue.keys, 'held:' .. key) end
+  if redis.call('HGET', queue.keys, 'held:' .. key) ~= id then return end
+  redis.call('HDEL', queue.keys, 'held:' .. key, 'in:' .. key)
+  if not is_kept(queue, key) then redis.call('ZREM', queue.kept, key) end
 end
 `;
 
-/** For each job: its queue's number, its key, its id and a step. Returns the id that has each key, or '' if stored. */
+/** Gives, for each of these keys that a job holds: the key, the job's id, its queue, and when to check on it. */
+const HOLDERS = `
+local function holders(queue, keys)
+  local found = {}
+  for _, key in ipairs(keys) do
+    local id, name = unpack(redis.call('HMGET', queue.keys, 'held:' .. key, 'in:' .. key))
+    if id then found[#found + 1] = { key, id, name, redis.call('ZSCORE', queue.kept, key) } end
+  end
+  return found
+end
+`;
+
+const heldKeys = `${COMMON}${HOLDERS}
+return holders(queue_at(1), ARGV)`;
+
+/**
+ * Takes when to check on the keys and each queue's name, then for each job: its queue's number, its key, its id and a step.
+ * Returns the id that has each key, or '' if the job was stored.
+ */
 const push = `${COMMON}${STEPS}
 local function rival(queue, key, id)
   local held, kept = unpack(redis.call('HMGET', queue.keys, 'held:' .. key, 'kept:' .. key))
@@ -52,12 +78,15 @@ local function rival(queue, key, id)
 end
 
 local rivals = {}
-for at = 1, #ARGV, 6 do
+for at = 2 + #KEYS / 8, #ARGV, 6 do
   local queue, key, id = queue_at(ARGV[at]), ARGV[at + 1], ARGV[at + 2]
   local other = key ~= '' and rival(queue, key, id)
   if not other then
     steps[ARGV[at + 3]](queue, ARGV[at + 4], ARGV[at + 5])
-    if key ~= '' then redis.call('HSET', queue.keys, 'held:' .. key, id) end
+    if key ~= '' then
+      redis.call('HSET', queue.keys, 'held:' .. key, id, 'in:' .. key, ARGV[1 + ARGV[at]])
+      steps.holdUntil(queue, key, ARGV[1])
+    end
   end
   rivals[#rivals + 1] = other or ''
 end
@@ -141,9 +170,9 @@ local key = queue_at(1)[place]
 if marks_all == '1' then redis.call('ZREM', queue_at(1).reserved, token) end
 
 local function is_serialized_php(member)
-  if not string.find(member, 'CallQueuedHandler', 1, true) then return false end
+  if not string.find(member, 'Illuminate', 1, true) then return false end
   local valid, fields = pcall(cjson.decode, member)
-  return valid and type(fields) == 'table' and string.find(tostring(fields.job), '^Illuminate.Queue.CallQueuedHandler')
+  return valid and type(fields) == 'table' and string.find(tostring(fields.job), '^Illuminate\\\\')
 end
 
 local function needs_mark(member)
@@ -207,8 +236,8 @@ return {
 const history = `${COMMON}
 return redis.call('ZREVRANGEBYSCORE', queue_at(1).history, score(ARGV[1]), score(ARGV[2]), 'LIMIT', ARGV[3], ARGV[4])`;
 
-/** Takes how long history is kept. Returns 1 if there may be more to trim. */
-const trim = `${COMMON}
+/** Takes how long history is kept. Returns 1 if there may be more to trim, and the holders of the lapsed keys. */
+const trim = `${COMMON}${HOLDERS}
 local queue = queue_at(1)
 local old = math.min(redis.call('ZCOUNT', queue.history, '-inf', '(' .. score(now - ARGV[1])), BATCH)
 if old > 0 then redis.call('ZREMRANGEBYRANK', queue.history, 0, old - 1) end
@@ -217,7 +246,7 @@ for _, key in ipairs(lapsed) do
   redis.call('ZREM', queue.kept, key)
   redis.call('HDEL', queue.keys, 'kept:' .. key)
 end
-return math.max(old, #lapsed) == BATCH and 1 or 0`;
+return { math.max(old, #lapsed) == BATCH and 1 or 0, holders(queue, lapsed) }`;
 
 /** Takes the longest lease, the longest life of a key, and a tolerance. Returns 1 if there may be more to shorten. */
 const redate = `${COMMON}
@@ -239,5 +268,18 @@ redis.call('HDEL', KEYS[1], ARGV[1])
 if ARGV[3] ~= '' then redis.call('HSET', KEYS[1], ARGV[1], string.sub(ARGV[3], 2)) end
 return 1`;
 
-export const SCRIPTS = { push, claim, extend, change, page, count, history, trim, redate, readNotes, swapNote };
+export const SCRIPTS = {
+  heldKeys,
+  push,
+  claim,
+  extend,
+  change,
+  page,
+  count,
+  history,
+  trim,
+  redate,
+  readNotes,
+  swapNote,
+};
 export type ScriptName = keyof typeof SCRIPTS;

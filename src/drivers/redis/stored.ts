@@ -1,5 +1,6 @@
 // Redis has no index of jobs by id, so everything here reads through a queue, a page at a time.
 import { createHash } from "node:crypto";
+import { namesPhpClass } from "../../codec/laravel.js";
 import type { JobFilter, Located, QueueCount } from "../../model/driver.js";
 import { dueAt, type JobRecord, type JobState, newJobId } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
@@ -51,10 +52,14 @@ export async function* locateMembers(
 
 export async function countQueue(server: RedisServer, queue: string): Promise<QueueCount> {
   const [pending, delayed, running, failed, next, firstDue] = await server.onQueues<Counts>("count", [queue]);
-  // Only jobq's own payloads say when they were made.
-  const head = next && decodeMember(next, queue, 0);
-  const times = [head && Math.max(head.createdAt, dueAt(head)), firstDue].filter((time): time is number => !!time);
+  const times = [next && dueSince(decodeMember(next, queue, 0)), firstDue].filter((time): time is number => !!time);
   return { queue, pending, delayed, running, failed, oldestDueAt: times.length > 0 ? Math.min(...times) : undefined };
+}
+
+/** 0 if the payload does not say: it has no times, or Laravel has released the job, which leaves no trace of the backoff. */
+function dueSince(job: JobRecord): number {
+  const wasReleased = job.attempts > 0 && job.retryAt === undefined && namesPhpClass(job.taskName);
+  return wasReleased ? 0 : Math.max(job.createdAt, dueAt(job));
 }
 
 async function* pagesOf(

@@ -4,9 +4,10 @@ import type * as sdk from "@aws-sdk/client-sqs";
 import type { QueueCount } from "../../model/driver.js";
 import type { Risk } from "../../model/inspection.js";
 import { MEGABYTE } from "../../model/limits.js";
-import { HOUR, MINUTE, SECOND } from "../../util/duration.js";
+import { HOUR, SECOND } from "../../util/duration.js";
 import { byQueue } from "../../util/group.js";
 import { type Broker, chunks, type Delivery, type Outgoing } from "../broker/broker.js";
+import { LONGEST_SQS_DELAY, SQS } from "../capabilities.js";
 import { escapeRefused, restoreRefused } from "./characters.js";
 import { risksOf } from "./risks.js";
 import { isFifo, type SqsService } from "./service.js";
@@ -25,13 +26,13 @@ const BATCH_MESSAGES = 10;
 /** What every version of the service takes in one batch. A larger message goes alone. */
 const BATCH_BYTES = MEGABYTE / 4;
 const BATCH_RETRY_WAITS = [50, 200, 800];
-const LONGEST_DELAY = 15 * MINUTE;
 /** SQS refuses to hide a message until more than 12 hours after it was received. */
 const LONGEST_HIDING = 11 * HOUR;
 const LOST_LEASE = /ReceiptHandleIsInvalid|MessageNotInflight|InvalidParameterValue/;
 
 export class SqsQueues implements Broker<Received> {
   readonly name = "SQS";
+  readonly capabilities = SQS;
   readonly sizeAdvice = "raise the queue's MaximumMessageSize, up to 1 MiB";
   readonly #service: SqsService;
   readonly #leaseSeconds: number;
@@ -195,9 +196,12 @@ function entryFor(queue: string, message: Outgoing<Received>, Id: string): sdk.S
   const entry = inPlace
     ? { Id, MessageBody: replaces?.raw.Body, MessageAttributes: replaces?.raw.MessageAttributes }
     : { Id, MessageBody: escapeRefused(body) };
-  if (!isFifo(queue)) return { ...entry, DelaySeconds: seconds(wait, LONGEST_DELAY) || undefined };
+  const group = replaces?.raw.Attributes?.MessageGroupId;
+  // On a standard queue a group is a tenant, among which SQS shares the workers fairly.
+  if (!isFifo(queue))
+    return { ...entry, MessageGroupId: group, DelaySeconds: seconds(wait, LONGEST_SQS_DELAY) || undefined };
   // A delayed job will be hidden until it is due, and a hidden message holds up its whole group.
-  const MessageGroupId = wait > 0 ? randomUUID() : (replaces?.raw.Attributes?.MessageGroupId ?? "default");
+  const MessageGroupId = wait > 0 ? randomUUID() : (group ?? "default");
   return { ...entry, MessageGroupId, MessageDeduplicationId: randomUUID() };
 }
 

@@ -3,6 +3,7 @@
 import { isRawPayload, readEntry } from "../../codec/entry.js";
 import { checkLimits, isName, isQueueName, LAST_UNIX_SECOND } from "../../codec/fields.js";
 import { isSerializedPhp, type JobDefaults, readPayload } from "../../codec/payload.js";
+import type { Capabilities } from "../../model/capabilities.js";
 import type { PushResult } from "../../model/driver.js";
 import { InputError, UsageError } from "../../model/errors.js";
 import { BULK_QUEUE, DEFAULT_QUEUE, type JobRecord, newJobId } from "../../model/job.js";
@@ -10,7 +11,7 @@ import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isObject } from "../../util/objects.js";
 import { parseTime } from "../../util/time.js";
-import type { TaskSource } from "../../worker/run.js";
+import { checkForLaravel, type SharedDestination } from "./laravel.js";
 
 export interface AddOptions {
   queue?: string;
@@ -38,10 +39,9 @@ export interface Drafts {
 /** `results` has one entry for each job, or none after a dry run. */
 export type AddResult = Omit<Drafts, "skipStored"> & { readonly results: PushResult[] };
 
-interface Destination {
-  readonly tasks: TaskSource;
+interface Destination extends SharedDestination {
   readonly config?: { readonly queue: string };
-  readonly capabilities?: { readonly coversEveryQueue: boolean };
+  readonly capabilities?: Capabilities;
 }
 
 export function draftJob(
@@ -56,21 +56,21 @@ export function draftJob(
   const data = job.getTaskJson();
   checkLimits(data);
   const { id, queue, createdAt } = defaultsFor(to);
-  return withOptions(checked({ id, taskName, data, queue, attempts: 0, createdAt }, to), options);
+  return drafted({ id, taskName, data, queue, attempts: 0, createdAt }, options, to);
 }
 
 /** `fields` is `text`, parsed. Each payload is a new job, whatever id it carries. */
 export function draftPayload(text: string, fields: unknown, options: AddOptions, to: Destination): JobRecord {
   const defaults = defaultsFor(to);
-  return withOptions(checked({ ...readPayload(text, fields, defaults), id: defaults.id }, to), options);
+  return drafted({ ...readPayload(text, fields, defaults), id: defaults.id }, options, to);
 }
 
 /** An element of a batch, as a job or a raw payload. A job from a backup is restored as it was, even if it cannot run. */
 export function draftEntry(text: string, fields: unknown, options: AddOptions, to: Destination): JobRecord {
   const defaults = defaultsFor(to);
   const job = readEntry(text, fields, defaults);
-  if (isRawPayload(fields)) return withOptions(checked({ ...job, id: defaults.id }, to), options);
-  if (!isFromBackup(fields)) return withOptions(checked(job, to), options);
+  if (isRawPayload(fields)) return drafted({ ...job, id: defaults.id }, options, to);
+  if (!isFromBackup(fields)) return drafted(job, options, to);
   // On a server nothing would look in the file store's two queues, and `default` may be Laravel's.
   const isStray = !to.capabilities?.coversEveryQueue && [DEFAULT_QUEUE, BULK_QUEUE].includes(job.queue);
   return withOptions(isStray ? { ...job, queue: defaults.queue } : job, options);
@@ -93,6 +93,13 @@ function checked(job: JobRecord, { tasks }: Destination): JobRecord {
   }
   tasks.find(job.taskName)?.check?.(job.data);
   return job;
+}
+
+/** A new job with its options, once everything about it has been checked. */
+function drafted(job: JobRecord, options: AddOptions, to: Destination): JobRecord {
+  const draft = withOptions(checked(job, to), options);
+  checkForLaravel(draft, to);
+  return draft;
 }
 
 function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key }: AddOptions): JobRecord {

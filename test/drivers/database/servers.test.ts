@@ -6,7 +6,7 @@ import { ROOT, start } from "../../support/command.js";
 import { until } from "../../support/wait.js";
 import { emptyDatabase, job, list, MARIADB, open, POSTGRES, query, settle, take, useServer } from "./databases.js";
 
-const TABLES = ["jobs", "failed_jobs", "jobq_history", "jobq_keys", "jobq_notes"];
+const TABLES = ["jobs", "jobq_failed", "jobq_history", "jobq_keys", "jobq_notes"];
 const MARIADB_SLEEPERS = "SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'";
 
 const failure = (promise) => promise.then(expect.unreachable, (error) => error);

@@ -1,9 +1,10 @@
-import { closeSync, openSync } from "node:fs";
+import { openSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as pause } from "node:timers/promises";
 import type Libsql from "libsql";
 import { messageOf, systemCode } from "../../../model/errors.js";
 import { SECOND } from "../../../util/duration.js";
 import { loadClient } from "../../client.js";
+import { accessOf, grant, using } from "../../file/access.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
 import { STANDARD } from "./standard.js";
@@ -15,12 +16,13 @@ const KEPT_STATEMENTS = 100;
 const ERROR_KINDS: Record<number, ErrorKind> = { 1: "setup", 5: "unavailable", 18: "input", 19: "setup" };
 const BUSY = 5;
 
-export function sqlite(path: string): Dialect {
+/** A new file gets the owner and mode of `like`, if that is given. */
+export function sqlite(path: string, like?: string): Dialect {
   const Database = loadClient<typeof Libsql>("libsql", "database");
   return {
     ...STANDARD,
     label: `the SQLite database ${path}`,
-    connect: () => new SqliteConnection(Database, path),
+    connect: () => new SqliteConnection(Database, path, like),
     // A table that has been dropped is created again by the next call.
     classify: (error) =>
       /^no such table/.test(messageOf(error)) ? "unavailable" : (ERROR_KINDS[resultCode(error)] ?? "storage"),
@@ -50,8 +52,8 @@ class SqliteConnection implements SqlConnection {
   readonly #database: Libsql.Database;
   readonly #statements = new Map<string, Libsql.Statement>();
 
-  constructor(Database: typeof Libsql, path: string) {
-    createPrivately(path);
+  constructor(Database: typeof Libsql, path: string, like?: string) {
+    createPrivately(path, like);
     this.#database = new Database(path);
     // The journal mode is left as it is. WAL would be faster, but libsql's SQLite is older than 3.51.3, and in that
     // mode can lose a commit when one process writes while another checkpoints.
@@ -106,9 +108,9 @@ async function whenUnlocked<Result>(attempt: () => Result): Promise<Result> {
 }
 
 /** Jobs hold mail and reset links. SQLite gives its side files the mode of this one. */
-function createPrivately(path: string): void {
+function createPrivately(path: string, like?: string): void {
   try {
-    closeSync(openSync(path, "wx", 0o600));
+    using(openSync(path, "wx", 0o600), (file) => like && grant(file, accessOf(like)));
   } catch (error) {
     if (systemCode(error) !== "EEXIST") throw error;
   }

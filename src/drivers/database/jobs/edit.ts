@@ -90,7 +90,7 @@ async function lockResting<Row extends FoundRow>(
   role: "jobs" | "failed",
   batch: Row[],
 ): Promise<Row[]> {
-  const here = batch.filter(({ state }) => (state === "failed") === (role === "failed"));
+  const here = batch.filter(({ state }) => state !== "running" && (state === "failed") === (role === "failed"));
   if (here.length === 0) return [];
   const atRest = role === "jobs" ? sql`AND ${isAtRest(store)}` : sql``;
   const { rows } = await session.run<{ id: number }>(sql`

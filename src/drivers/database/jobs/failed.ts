@@ -1,4 +1,4 @@
-// A failed job is a row of Laravel's failed_jobs table. The `connection` column tells jobq's rows from Laravel's.
+// A failed job is a row of a table like Laravel's failed_jobs. Where that is shared, `connection` tells jobq's rows apart.
 import { randomUUID } from "node:crypto";
 import { decodePayload } from "../../../codec/payload.js";
 import { formatJobId, type JobRecord, lastError } from "../../../model/job.js";
@@ -7,6 +7,8 @@ import { isoTime } from "../../../util/time.js";
 import { type Sql, sql } from "../sql.js";
 import type { SqlStore } from "../store.js";
 import { payloadOf } from "./rows.js";
+
+export const FAILED_COLUMNS = "uuid, connection, queue, payload, exception, failed_at";
 
 export interface FailedRow {
   id: number;
@@ -27,7 +29,7 @@ export function insertFailed(store: SqlStore, jobs: readonly JobRecord[]): Sql[]
     const time = isoTime(failedAt).slice(0, 19).replace("T", " ");
     return sql`(${randomUUID()}, ${connectionMark(store.names.jobs)}, ${job.queue}, ${payloadOf(store, job)}, ${exception}, ${time})`;
   });
-  return store.insertRows("failed", "uuid, connection, queue, payload, exception, failed_at", rows);
+  return store.insertRows("failed", FAILED_COLUMNS, rows);
 }
 
 export function readFailedRow(row: FailedRow, queue: string): JobRecord {

@@ -1,5 +1,6 @@
 // A job that waits or runs is a row of the jobs table.
 
+import { LONGEST_PHP_RUN, namesPhpClass } from "../../../codec/laravel.js";
 import { decodePayload, encodePayload } from "../../../codec/payload.js";
 import { dueAt, formatJobId, type JobRecord, type JobState } from "../../../model/job.js";
 import { SECOND } from "../../../util/duration.js";
@@ -33,6 +34,11 @@ export function rowState({ now, lapsedAt }: SqlStore): Sql {
 /** No worker has the row, or its lease has run out. */
 export function isAtRest({ lapsedAt }: SqlStore): Sql {
   return sql`COALESCE(reserved_at, 0) <= ${lapsedAt}`;
+}
+
+/** Laravel never renews `reserved_at`, and its lease may be far longer than this connection's. */
+export function mayRunInLaravel({ reserved_at, read_at }: JobRow, job: JobRecord): boolean {
+  return reserved_at !== null && (read_at - reserved_at) * SECOND < LONGEST_PHP_RUN && namesPhpClass(job.taskName);
 }
 
 export function readRow(row: JobRow, queue: string): JobRecord {

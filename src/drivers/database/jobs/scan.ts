@@ -5,7 +5,7 @@ import { ALWAYS, pages } from "../pages.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { SqlStore } from "../store.js";
 import { type FailedRow, isOwnFailure, readFailedRow } from "./failed.js";
-import { type JobRow, type RowState, readRow, rowColumns, rowDigits, rowState } from "./rows.js";
+import { type JobRow, mayRunInLaravel, type RowState, readRow, rowColumns, rowDigits, rowState } from "./rows.js";
 
 export interface FoundRow {
   readonly job: JobRecord;
@@ -62,7 +62,7 @@ async function* scanJobs(
   const byTime = queue !== undefined && store.hasDueIndex;
   const conditions = [
     queue === undefined ? ALWAYS : store.dialect.isQueue(queue),
-    rowStates ? sql`${rowState(store)} IN (${joined(rowStates)})` : ALWAYS,
+    rowStates ? sql`(${rowState(store)} IN (${joined(rowStates)}) OR reserved_at IS NOT NULL)` : ALWAYS,
   ];
   const likely = idPrefilter(ids, (id) => sql`payload LIKE ${`%${id}%`} OR id % 100000000 = ${rowDigits(id) ?? -1}`);
   const rows = pages<JobRow & { state: RowState }>(
@@ -73,8 +73,10 @@ async function* scanJobs(
     (last) => rangesAfter(last, byTime).map((range) => sql`${range} AND ${likely}`),
   );
   for await (const row of rows) {
-    const lapsed = row.state === "pending" && row.reserved_at !== null;
-    yield { job: readRow(row, queue ?? ""), state: row.state, rowId: row.id, lapsed };
+    const job = readRow(row, queue ?? "");
+    const state = mayRunInLaravel(row, job) ? "running" : row.state;
+    if (states && !states.includes(state)) continue;
+    yield { job, state, rowId: row.id, lapsed: state === "pending" && row.reserved_at !== null };
   }
 }
 

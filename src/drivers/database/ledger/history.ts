@@ -21,11 +21,13 @@ export async function* readHistory(
   { since = 0, id }: HistoryFilter,
 ): AsyncGenerator<HistoryEntry> {
   if (queues.length === 0) return;
+  // On SQLite an idle run trims nothing, so the table may still hold entries whose time is up.
+  const oldest = store.dialect.singleWriter ? Math.max(since, Date.now() - store.config.keepHistory) : since;
   const rows = pages<{ id: number; finished_at: number; entry: string }>(
     store.database,
     (range) => sql`
       SELECT id, finished_at, entry FROM ${store.tables.history}
-      WHERE queue IN (${joined(queues)}) AND finished_at >= ${Math.ceil(since)} AND ${range}
+      WHERE queue IN (${joined(queues)}) AND finished_at >= ${Math.ceil(oldest)} AND ${range}
         ${id === undefined ? sql`` : sql`AND job_id = ${store.json(id)}`}
       ORDER BY finished_at DESC, id DESC`,
     (last) => [sql`finished_at = ${last.finished_at} AND id < ${last.id}`, sql`finished_at < ${last.finished_at}`],

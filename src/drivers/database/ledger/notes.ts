@@ -10,9 +10,9 @@ export async function readNotes({ database, tables }: SqlStore): Promise<Map<str
 export async function swapNote(store: SqlStore, name: string, expected?: string, next?: string): Promise<boolean> {
   const { database, dialect, tables } = store;
   const key = digest(name);
-  const note = (text: string): string => store.json([name, text]);
+  const note = (text?: string): string => store.json([name, text]);
+  if (next === expected) return (await readNotes(store)).get(name) === expected;
   if (expected === undefined) {
-    if (next === undefined) return !(await readNotes(store)).has(name);
     return (
       (await database.write([dialect.insertIfAbsent(tables.notes, sql`(name, note) VALUES (${key}, ${note(next)})`)])) >
       0

@@ -1,0 +1,54 @@
+// Laravel's worker knows nothing of jobq's own fields, so a job for it may ask only for what the server itself does.
+import { namesPhpClass } from "../../codec/laravel.js";
+import { encodePayload } from "../../codec/payload.js";
+import type { Capabilities } from "../../model/capabilities.js";
+import { InputError } from "../../model/errors.js";
+import { dueAt, type JobRecord } from "../../model/job.js";
+import { formatDuration } from "../../util/duration.js";
+import type { TaskSource } from "../../worker/run.js";
+
+export interface SharedDestination {
+  readonly tasks: TaskSource;
+  readonly capabilities?: Pick<Capabilities, "sharesWithLaravel" | "longestDelay">;
+}
+
+const HALF_PAIR = /\p{Surrogate}/u;
+
+/** Refuses a job that Laravel would run early or late, or could not read. A PHP class that is no task here is Laravel's. */
+export function checkForLaravel(job: JobRecord, { tasks, capabilities }: SharedDestination): void {
+  if (!capabilities?.sharesWithLaravel || job.failedAt !== undefined) return;
+  if (!namesPhpClass(job.taskName) || tasks.find(job.taskName)) return;
+  const refusal = (fault: string, cure: string): InputError =>
+    new InputError(
+      `${job.taskName} is a job for Laravel, ${fault}`,
+      `Nothing was queued. ${cure} If jobq is to run the job, define its task in config.json.`,
+    );
+  if (job.expiresAt !== undefined) {
+    throw refusal(
+      "whose worker would run it even after it expires",
+      "Put the deadline in its data, for the class to check.",
+    );
+  }
+  const longest = capabilities.longestDelay?.(job.queue) ?? Number.POSITIVE_INFINITY;
+  if (dueAt(job) - Date.now() > longest) {
+    const limit = longest > 0 ? `for at most ${formatDuration(longest)}` : "for no time at all";
+    throw refusal(
+      `which would run it early: the queue "${job.queue}" can delay a job ${limit}`,
+      "Add it when it is due.",
+    );
+  }
+  const unreadable = unreadablePart(encodePayload(job));
+  if (unreadable) throw refusal(`which cannot read ${unreadable}`, "Correct the job's data.");
+}
+
+/** On Redis, Laravel decodes a job after it has taken it from the queue, so a job that it cannot read is lost. */
+function unreadablePart(payload: string): string | undefined {
+  let part: string | undefined;
+  JSON.parse(payload, (name, value) => {
+    if (HALF_PAIR.test(name) || (typeof value === "string" && HALF_PAIR.test(value))) {
+      part = "text with half of a surrogate pair, such as an emoji cut in two";
+    } else if (typeof value === "number" && !Number.isFinite(value)) part = "a number beyond 1.8e308";
+    return value;
+  });
+  return part;
+}
