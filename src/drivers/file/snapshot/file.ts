@@ -1,4 +1,4 @@
-import { type Stats, statSync, unlinkSync } from "node:fs";
+import { existsSync, type Stats, statSync, unlinkSync } from "node:fs";
 import { isJobqError } from "../../../model/errors.js";
 import { MEGABYTE } from "../../../model/limits.js";
 import { accessOf } from "../access.js";
@@ -57,7 +57,7 @@ export class SnapshotFile {
         return new Snapshot(content, { table: new JobTable(index.rows, index.columns, lanes), facts });
       }
       const snapshot = new Snapshot(content);
-      if (mode === "write") this.#saveIndex(snapshot);
+      if (mode === "write") this.#updateIndex(snapshot);
       return snapshot;
     } catch (error) {
       content.release();
@@ -102,8 +102,7 @@ export class SnapshotFile {
     try {
       if (!isSameVersion(content.stats, written)) throw beingRewritten(this.path);
       const snapshot = new Snapshot(content, { table, facts: { isFormatted: true, hasDerivedIds: false, checksum } });
-      if (old.size > LARGE_SNAPSHOT) unlessDiskFails(() => unlinkSync(this.#index.path));
-      this.#saveIndex(snapshot);
+      this.#updateIndex(snapshot);
       return snapshot;
     } catch (error) {
       content.release();
@@ -111,9 +110,10 @@ export class SnapshotFile {
     }
   }
 
-  #saveIndex({ stats, table, facts }: Snapshot): void {
+  #updateIndex({ stats, table, facts }: Snapshot): void {
     if (stats && stats.size > LARGE_SNAPSHOT)
       this.#index.save(stampOf(stats), table.toIndex(facts), accessOf(this.path));
+    else if (existsSync(this.#index.path)) unlessDiskFails(() => unlinkSync(this.#index.path));
   }
 }
 
