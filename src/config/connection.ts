@@ -3,7 +3,7 @@ import { InputError, SettingsError } from "../model/errors.js";
 import { DEFAULT_QUEUE } from "../model/job.js";
 import type { Variables } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
-import { nearest } from "../util/nearest.js";
+import { nearestOrAll } from "../util/nearest.js";
 import { checkConnection } from "./schema.js";
 import { inSettings, type Settings, userPath } from "./settings.js";
 
@@ -15,7 +15,7 @@ export function connectionConfig(settings: Settings, name: string): ConnectionCo
   const declared = settings.connections.get(name);
   if (declared === undefined && !BUILT_IN_CONNECTIONS.includes(name)) {
     throw new SettingsError(
-      `there is no connection "${name}"; the nearest is "${nearest(name, [...settings.connections.keys(), ...BUILT_IN_CONNECTIONS])}"`,
+      `there is no connection "${name}"; ${nearestOrAll(name, [...new Set([...settings.connections.keys(), ...BUILT_IN_CONNECTIONS])])}`,
       `No job was touched. Connections are declared in ${configPath}`,
     );
   }

@@ -1,6 +1,6 @@
 import { UsageError } from "../model/errors.js";
 
-/** `90s`, `10m`, `2h`, `7d` or `250ms`. A bare number is seconds. */
+/** `250ms`, `90s`, `10m`, `2h`, `7d` or `1w`, or several, largest first: `1h30m`. A bare number is seconds. */
 export type Duration = string | number;
 
 export const SECOND = 1000;
@@ -12,14 +12,24 @@ export const DAY = 24 * HOUR;
 export const LONGEST_TIMER = 2 ** 31 - 1;
 
 const LONGEST = 36_500 * DAY;
-const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY };
+const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };
+const PART = /(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w) ?/gy;
 
 /** Milliseconds, or undefined for anything that is not a duration. */
 export function readDuration(duration: unknown): number | undefined {
   if (typeof duration !== "string" && typeof duration !== "number") return undefined;
-  const [, amount, unit = "s"] = /^(\d+(?:\.\d+)?) ?(ms|s|m|h|d)?$/.exec(String(duration).trim()) ?? [];
-  const milliseconds = Math.round(Number(amount) * (UNITS[unit] ?? Number.NaN));
-  return milliseconds <= LONGEST ? milliseconds : undefined;
+  const written = String(duration).trim();
+  const text = /^[\d.]+$/.test(written) ? `${written}s` : written;
+  let [total, read, previousUnit] = [0, 0, Number.POSITIVE_INFINITY];
+  for (const [part, amount, name = ""] of text.matchAll(PART)) {
+    const unit = UNITS[name] as number;
+    // "1m1h" or "5m5m" is more likely a slip than a sum.
+    if (unit >= previousUnit) return undefined;
+    total += Number(amount) * unit;
+    read += part.length;
+    previousUnit = unit;
+  }
+  return read > 0 && read === text.length && total <= LONGEST ? Math.round(total) : undefined;
 }
 
 /** Milliseconds. `name` is the flag or option to blame. */

@@ -12,6 +12,17 @@ export function nearest(name: string, known: Iterable<string>, mostEdits = Infin
   return best;
 }
 
+/** The name that was probably meant. With more than a third of its letters wrong, a name would only mislead. */
+export function probablyMeant(name: string, known: Iterable<string>): string | undefined {
+  return nearest(name, known, Math.max(1, Math.floor(name.length / 3)));
+}
+
+/** The end of a complaint about an unknown name: the one that was probably meant, or else all that there are. */
+export function nearestOrAll(name: string, known: readonly string[], noun = ""): string {
+  const meant = probablyMeant(name, known);
+  return meant === undefined ? `the choices are ${known.join(", ")}` : `the nearest ${noun && `${noun} `}is "${meant}"`;
+}
+
 /** An edit adds, drops or changes one letter, or swaps two neighbours. Past `limit`, the answer is Infinity. */
 function editDistance(from: string, to: string, limit: number): number {
   if (Math.abs(from.length - to.length) > limit) return Infinity;

@@ -1,5 +1,5 @@
 import { UsageError } from "../model/errors.js";
-import { nearest } from "./nearest.js";
+import { nearestOrAll } from "./nearest.js";
 
 export function isObject(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
@@ -10,5 +10,5 @@ export function checkOptions(options: unknown, known: readonly string[], method:
   if (!isObject(options)) throw new UsageError(`${method} takes an object with any of: ${known.join(", ")}`);
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
-  throw new UsageError(`${method} has no option "${unknown}"; the nearest is "${nearest(unknown, known)}"`);
+  throw new UsageError(`${method} has no option "${unknown}"; ${nearestOrAll(unknown, known)}`);
 }

@@ -30,14 +30,33 @@ function writable(milliseconds: number): number | undefined {
   return OWN_TIME.test(isoTime(milliseconds)) ? milliseconds : undefined;
 }
 
-/** Unix milliseconds. `name` is the flag or option to blame. */
+/**
+ * The next moment after `now` at which the local clock shows a time such as `02:00`. Undefined for any other text.
+ * On the night that the clocks skip that time, it is as much later as they jump.
+ */
+export function nextTimeOfDay(text: string, now: number): number | undefined {
+  const [, hour, minute, second = "0"] = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?$/.exec(text.trim()) ?? [];
+  if (hour === undefined) return undefined;
+  const today = new Date(now);
+  const inDays = (days: number): Date =>
+    new Date(today.getFullYear(), today.getMonth(), today.getDate() + days, +hour, Number(minute), +second);
+  const first = inDays(0);
+  // When the clocks go back, they show a time twice, and Date gives only the first of the two.
+  const offsetAfter = inDays(1).getTimezoneOffset();
+  const again = new Date(first.getTime() + (offsetAfter - first.getTimezoneOffset()) * MINUTE);
+  const candidates = again.getTimezoneOffset() === offsetAfter ? [first, again] : [first];
+  return (candidates.find((time) => time.getTime() > now) ?? inDays(1)).getTime();
+}
+
+/** Unix milliseconds of an ISO 8601 time or of the next such time of day. `name` is the flag or option to blame. */
 export function parseTime(time: Date | string, name: string): number {
-  const milliseconds = readTime(time instanceof Date ? (time.toJSON() ?? "") : String(time));
+  const text = time instanceof Date ? (time.toJSON() ?? "") : String(time);
+  const milliseconds = readTime(text) ?? nextTimeOfDay(text, Date.now());
   if (milliseconds !== undefined) return milliseconds;
   const ambiguous = /^\s*\d\d?[/.-]\d\d?[/.-]\d+/.test(String(time));
   throw new UsageError(
     `${name} ${JSON.stringify(String(time))} ${ambiguous ? "is ambiguous: day and month can be read either way" : "is not a valid time"}`,
-    'Write it as year-month-day: "2027-04-03 09:00" in local time, or 2027-04-03T09:00+02:00 with a zone.',
+    'Write it as year-month-day: "2027-04-03 09:00" in local time, or 2027-04-03T09:00+02:00 with a zone. 09:00 alone is the next such time.',
   );
 }
 

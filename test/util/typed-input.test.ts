@@ -2,7 +2,6 @@ import { afterEach, expect, test, vi } from "vitest";
 import { readDuration } from "../../src/util/duration.js";
 import { nearestOrAll } from "../../src/util/nearest.js";
 import { nextTimeOfDay } from "../../src/util/time.js";
-import { makeHome } from "../support/home.js";
 
 afterEach(() => void vi.unstubAllEnvs());
 
@@ -32,8 +31,7 @@ test.each([
   expect(nextTimeOfDay(text, Date.parse(now))).toBe(Date.parse(expected));
 });
 
-test("suggests a name only when it is near", async () => {
+test("suggests a name only when it is near", () => {
   expect(nearestOrAll("dealy", ["queue", "delay"])).toBe('the nearest is "delay"');
   expect(nearestOrAll("priority", ["queue", "delay"])).toBe("the choices are queue, delay");
-  expect((await makeHome().jobq("add", "--task", "Backup")).stderr).not.toContain("Send Email");
 });

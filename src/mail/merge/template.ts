@@ -2,7 +2,7 @@ import { Liquid, type Template as Parsed, toValue } from "liquidjs";
 import { InputError, messageOf } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
-import { nearest } from "../../util/nearest.js";
+import { probablyMeant } from "../../util/nearest.js";
 import { printable, shorten } from "../../util/text.js";
 import { isRecipientColumn } from "./layout.js";
 import type { Row, Sheet } from "./sheet.js";
@@ -94,8 +94,9 @@ export function compile(engine: Liquid, source: string, label: string, sheet: Sh
 }
 
 function unknownVariable(name: string, label: string, sheet: Sheet): InputError {
+  const meant = probablyMeant(name, sheet.columns);
   return new InputError(
     `${label} uses {{${printable(shorten(name, 80))}}}, which is not a column`,
-    `${sheet.listColumns()} The nearest is {{${nearest(name, sheet.columns)}}}.`,
+    meant === undefined ? sheet.listColumns() : `${sheet.listColumns()} The nearest is {{${meant}}}.`,
   );
 }
