@@ -20,6 +20,8 @@ export interface Config {
   readonly connections: ReadonlyMap<string, Record<string, unknown>>;
   readonly connectors: ReadonlyMap<string, string>;
   readonly tasks: ReadonlyMap<string, TaskSettings>;
+  /** Where the mail for a local name goes. The names are in lower case. */
+  readonly aliases: ReadonlyMap<string, readonly string[]>;
 }
 
 type Schema<Output> = v.GenericSchema<unknown, Output>;
@@ -40,7 +42,19 @@ const count = (expected: string, most: number): Schema<number> =>
     typeof value !== "object" && /^[1-9]\d*$/.test(String(value)) && Number(value) <= most ? Number(value) : undefined,
   );
 
-const TOP = { default: text, keepHistory: duration, connections: object, connectors: object, tasks: object };
+const TOP = {
+  default: text,
+  keepHistory: duration,
+  connections: object,
+  connectors: object,
+  tasks: object,
+  aliases: object,
+};
+
+const ALIAS = parsedBy("an address, or a list of addresses", (value) => {
+  const targets = [value].flat();
+  return targets.length > 0 && targets.every((target) => v.is(text, target)) ? targets : undefined;
+});
 
 const TASK = {
   command: v.pipe(
@@ -115,6 +129,12 @@ export function checkConfig(value: unknown): Config {
     connections: each("connections", checkConnectionKeys),
     connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
     tasks,
+    aliases: new Map(
+      Object.entries(top.aliases ?? {}).map(([name, to]) => [
+        name.toLowerCase(),
+        checkValue(to, ALIAS, `aliases.${name}`),
+      ]),
+    ),
   };
 }
 

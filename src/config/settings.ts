@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, openSync, readSync, type Stats } from "node:fs";
+import { accessSync, closeSync, constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseJson } from "../codec/json/syntax.js";
@@ -18,6 +18,8 @@ export interface Overrides {
   readonly connection?: string;
   /** Added to those of config.json. */
   readonly connections?: Readonly<Record<string, object>>;
+  /** A settings file that this user may not read counts as absent. It suits a process that only adds jobs. */
+  readonly skipPrivateSettings?: boolean;
 }
 
 export interface Settings extends Omit<Config, "default" | "keepHistory"> {
@@ -33,6 +35,8 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   /** The queue file, when one was named. */
   readonly file: string | undefined;
   readonly keepHistory: number;
+  /** The settings files that `skipPrivateSettings` has left unread. */
+  readonly skipped: readonly string[];
   /** Set when another user could have written config.json, so the programs that it names must not be run. */
   readonly untrustedConfigError: SettingsError | undefined;
 }
@@ -62,8 +66,11 @@ export function loadSettings(overrides: Overrides): Settings {
   const home = homeOf(overrides);
   const configPath = join(home, "config.json");
   const envPath = join(home, ".env");
-  const saved = readEnvFile(envPath);
-  const configFile = readSettingsFile(configPath, (text) => checkConfig(text.trim() === "" ? {} : parseJson(text)));
+  const skipped = overrides.skipPrivateSettings ? [envPath, configPath].filter(isPrivate) : [];
+  const saved = skipped.includes(envPath) ? {} : readEnvFile(envPath);
+  const configFile = skipped.includes(configPath)
+    ? undefined
+    : readSettingsFile(configPath, (text) => checkConfig(text.trim() === "" ? {} : parseJson(text)));
   const config = configFile?.content;
   const { connections } = overrides;
   const given = connections && inSettings("the options", () => checkConfig({ connections }).connections);
@@ -82,6 +89,7 @@ export function loadSettings(overrides: Overrides): Settings {
     home,
     configPath,
     envPath,
+    skipped,
     saved,
     variables: {
       ...saved,
@@ -95,6 +103,7 @@ export function loadSettings(overrides: Overrides): Settings {
     connections: new Map([...(config?.connections ?? []), ...(given ?? [])]),
     connectors: config?.connectors ?? new Map(),
     tasks: config?.tasks ?? new Map(),
+    aliases: config?.aliases ?? new Map(),
     untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };
 }
@@ -113,6 +122,15 @@ export function inSettings<T>(place: string, read: () => T): T {
       `${place}: ${error.message}`,
       `No job was touched. ${error.advice ?? "Correct it, then try again."}`,
     );
+  }
+}
+
+function isPrivate(path: string): boolean {
+  try {
+    accessSync(path, constants.R_OK);
+    return false;
+  } catch (error) {
+    return systemCode(error) === "EACCES";
   }
 }
 

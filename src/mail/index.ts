@@ -3,6 +3,7 @@ import { taskKey } from "../model/job.js";
 import { EMAIL_TASK } from "./task.js";
 
 export { standingOf } from "./delivery/progress.js";
+export { senderIn, subjectIn } from "./message/mail.js";
 export { MAIL_SETTINGS, type MailSetting, type MailSource, readMailSettings } from "./settings.js";
 export { EMAIL_TASK, emailTask } from "./task.js";
 

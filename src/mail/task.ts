@@ -4,6 +4,7 @@ import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
 import type { Sender } from "./delivery/sender.js";
 import { traitsOf } from "./delivery/traits.js";
+import type { Aliases } from "./finished/aliases.js";
 import { readMail, recipientsIn } from "./message/mail.js";
 import type { MailSource } from "./settings.js";
 
@@ -20,13 +21,14 @@ const MAIL_POLICY: Policy = {
 
 /** Sends mail through an SMTP relay. Nothing heavy is loaded until there is mail to send. */
 export function emailTask(
-  setup: TaskSetup,
+  setup: TaskSetup & { readonly aliases?: Aliases["targets"] },
   source: MailSource = { variables: setup.variables, envFile: join(setup.home, ".env") },
 ): Task {
+  const aliases: Aliases = { configPath: join(setup.home, "config.json"), targets: setup.aliases ?? new Map() };
   let sender: Promise<Sender> | undefined;
   let digest: Promise<string> | undefined;
   const loadSender = (): Promise<Sender> =>
-    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source)));
+    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases)));
 
   return {
     name: setup.name,
@@ -37,7 +39,7 @@ export function emailTask(
     recipients: recipientsIn,
     traitsOf,
     settingsDigest: (): Promise<string> =>
-      (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables))),
+      (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables, aliases))),
     diagnose: async (): Promise<string> => (await loadSender()).diagnose(),
     close: async (): Promise<void> => (await sender)?.close(),
   };

@@ -2,8 +2,8 @@
 import * as v from "valibot";
 import { InputError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
-import { mailboxKey, readMailboxes } from "../message/address.js";
-import { recipientsIn } from "../message/mail.js";
+import { mailboxKey } from "../message/address.js";
+import { mailboxesIn } from "../message/mail.js";
 
 const Progress = v.object({
   format: v.literal(1),
@@ -31,7 +31,7 @@ export function readProgress({ progress }: JobRecord): Progress | undefined {
 /** Undefined for a job that has no mail's progress. */
 export function standingOf({ progress, data }: JobRecord): Standing | undefined {
   if (!v.is(Progress, progress)) return undefined;
-  const written = new Map(readMailboxes(recipientsIn(data), "").map((to) => [mailboxKey(to), to.address]));
+  const written = new Map(mailboxesIn(data).map((to) => [mailboxKey(to), to.address]));
   const asWritten = (key: string): string => written.get(key) ?? key;
   return {
     delivered: progress.delivered.map(asWritten),

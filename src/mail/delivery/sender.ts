@@ -1,14 +1,14 @@
 import { isJobqError, UnavailableError } from "../../model/errors.js";
 import { BULK_QUEUE } from "../../model/job.js";
 import { type Attempt, type Outcome, settingsHold } from "../../model/task.js";
+import type { Aliases } from "../finished/aliases.js";
 import { needsUtf8 } from "../message/address.js";
-import { compose } from "../message/compose.js";
-import { identityOf } from "../message/identity.js";
-import { type Mail, readMail, recipientsIn, recipientsOf } from "../message/mail.js";
+import { readMail, recipientsIn } from "../message/mail.js";
 import { type MailSource, missingSender, readMailSettings } from "../settings.js";
 import { SmtpAccount } from "../smtp/account.js";
 import { type OutgoingMessage, SmtpClient } from "../smtp/client.js";
 import { judge, judgeNoConnection, noSenderHold } from "./judge.js";
+import { type OutgoingMail, outgoingMail } from "./outgoing.js";
 import { RecipientResults } from "./recipient-results.js";
 import { redactor } from "./redact.js";
 
@@ -20,12 +20,14 @@ interface Relay {
   readonly client: SmtpClient;
 }
 
-/** Makes one attempt at a mail job: composes the message, has it carried, and judges what the relay said. */
+/** Makes one attempt at a mail job: renders the message, has it carried, and judges what the relay said. */
 export class Sender {
   readonly #source: MailSource;
+  readonly #aliases: Aliases;
   #relay: Relay | undefined;
 
-  constructor(source: MailSource) {
+  constructor(source: MailSource, aliases: Aliases) {
+    this.#aliases = aliases;
     this.#source = source;
   }
 
@@ -41,8 +43,8 @@ export class Sender {
         this.#relay = { account, client: new SmtpClient(account) };
       }
       const { settings } = this.#relay.account;
-      const from = mail.from ?? settings.from;
-      return from ? await deliver({ ...mail, from }, attempt, this.#relay) : unsent(noSenderHold(settings));
+      const outgoing = outgoingMail(attempt.job, mail, settings, this.#aliases);
+      return outgoing ? await deliver(outgoing, attempt, this.#relay) : unsent(noSenderHold(settings));
     } catch (error) {
       if (isJobqError(error, "BAD_INPUT")) return unsent({ kind: "failed", reason: error.message });
       if (isJobqError(error, "SETTINGS")) return unsent(settingsHold(error));
@@ -75,22 +77,19 @@ export class Sender {
   }
 }
 
-async function deliver(
-  mail: Mail & Required<Pick<Mail, "from">>,
-  { job, signal }: Attempt,
-  { account, client }: Relay,
-): Promise<Outcome> {
+async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, client }: Relay): Promise<Outcome> {
   const { settings, sign } = account;
-  const results = new RecipientResults(job, recipientsOf(mail), identityOf(job, mail, mail.from));
+  const results = new RecipientResults(job, mail.recipients, mail.identity);
+  for (const [local, hold] of mail.held) if (results.open.includes(local)) results.notDelivered(local, hold);
   const { identity, open } = results;
-  const sender = mail.bounceTo ?? settings.bounceTo ?? mail.from;
+  const { sender, author } = mail;
   let bytes: Buffer | undefined;
   const message: OutgoingMessage = {
-    needsUtf8: needsUtf8(mail.from),
-    async render({ utf8 }) {
+    needsUtf8: needsUtf8(author),
+    async render(relay) {
       // Every connection goes to the same relay, so one rendering serves every group of recipients.
       if (bytes) return bytes;
-      const unsigned = await compose(mail, mail.from, identity, utf8);
+      const unsigned = await mail.render(identity, relay);
       bytes = sign ? await sign(unsigned) : unsigned;
       return bytes;
     },
@@ -101,10 +100,7 @@ async function deliver(
   const { secrets } = account;
   const encodedBody = bytes?.toString("latin1", bytes.indexOf("\r\n\r\n"), QUOTABLE_BYTES) ?? "";
   const beforeBody = redactor(secrets);
-  const afterBody = redactor(
-    [...secrets, mail.message ?? "", mail.text ?? "", encodedBody],
-    identity.messageId.slice(1, -1),
-  );
+  const afterBody = redactor([...secrets, ...mail.texts, encodedBody], identity.messageId.slice(1, -1));
   let receipt: string | undefined;
   for (const recipient of open) {
     const result = replies.get(recipient.smtpAddress);
@@ -114,11 +110,14 @@ async function deliver(
     } else if (result) {
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
       const quote = result.stage === "message" || result.stage === "broken" ? afterBody : beforeBody;
-      const context = { settings, sender, author: mail.from, hasDelivered: client.hasDelivered, quote };
+      const context = { settings, sender, author, hasDelivered: client.hasDelivered, quote };
       results.notDelivered(recipient, judge(result, recipient, context));
       if ("reply" in result) results.reply = quote(result.reply);
     }
   }
   if (receipt !== undefined) results.reply = afterBody(receipt);
-  return results.outcome();
+  const outcome = results.outcome();
+  // The history is searched by the name that was written, as well as by the address that its alias gave.
+  const recipients = [...(outcome.delivery?.recipients ?? []), ...mail.aliased];
+  return { ...outcome, delivery: { ...outcome.delivery, recipients } };
 }

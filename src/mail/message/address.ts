@@ -33,7 +33,7 @@ export function readMailboxes(value: unknown, field: string): Mailbox[] {
   const mailboxes: Mailbox[] = [];
   for (const text of Array.isArray(value) ? value : [value ?? ""]) {
     if (typeof text !== "string") throw new InputError(`${field} must be an address or a list of addresses, as text`);
-    for (const item of splitList(text)) mailboxes.push(parseMailbox(item) ?? refuse(item, field));
+    for (const item of splitList(text)) mailboxes.push(parseMailbox(item) ?? refuseAddress(item, field));
   }
   return mailboxes;
 }
@@ -92,7 +92,7 @@ function parseName(text: string, address: string): string | undefined {
   return text.replace(INVISIBLE, "") === address || !/[<>@]/.test(text) ? text : undefined;
 }
 
-function smtpAddressOf(address: string): string | undefined {
+export function smtpAddressOf(address: string): string | undefined {
   const at = address.lastIndexOf("@");
   if (at === -1) return undefined;
   const local = address.slice(0, at);
@@ -113,7 +113,7 @@ export function isAscii(text: string): boolean {
   return !/\P{ASCII}/u.test(text);
 }
 
-function refuse(item: string, field: string): never {
+export function refuseAddress(item: string, field: string): never {
   throw new InputError(
     `${field} has a bad address: "${showInvisible(shorten(item, 100))}"`,
     `Write ada@example.com or Ada <ada@example.com>, with commas between addresses. Quote a name that has a comma: "Lovelace, Ada" <ada@example.com>`,

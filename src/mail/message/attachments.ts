@@ -44,7 +44,7 @@ function readAttachment(fields: unknown): Attachment {
 }
 
 /** Node decodes anything, skipping what does not fit, so plain text would be sent as garbage. */
-function isBase64(text: string): boolean {
+export function isBase64(text: string): boolean {
   const digits = text.replace(/[\r\n]/g, "");
   return (
     digits.length % 4 === 0 && !/[^A-Za-z\d+/]/.test(digits.slice(0, -2)) && /^[A-Za-z\d+/]*=*$/.test(digits.slice(-2))

@@ -10,7 +10,11 @@ export interface MessageIdentity {
 }
 
 /** Made from the job alone, so that it is the same after a crash that recorded nothing. */
-export function identityOf(job: JobRecord, mail: Mail, from: Mailbox): MessageIdentity {
+export function identityOf(
+  job: JobRecord,
+  mail: Pick<Mail, "to" | "subject" | "headers">,
+  from: Mailbox,
+): MessageIdentity {
   const given = (name: string): string | undefined => mail.headers.find(({ key }) => key.toLowerCase() === name)?.value;
   // An id may be as plain as "1". The body is left out: the hash is logged, and would give away a short code in it.
   // The shape of the seed is fixed, so that a repeat keeps its Message-ID across an upgrade.

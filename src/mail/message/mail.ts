@@ -2,6 +2,14 @@ import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../model/errors.js";
 import { isObject } from "../../util/objects.js";
 import { plural } from "../../util/text.js";
+import {
+  authorOf,
+  type FinishedMail,
+  isFinished,
+  readEnvelopeAddresses,
+  readFinished,
+  subjectOf,
+} from "../finished/mail.js";
 import { type Mailbox, mailboxKey, readMailbox, readMailboxes } from "./address.js";
 import { type Attachment, readAttachments } from "./attachments.js";
 import { type Header, readHeaders } from "./headers.js";
@@ -42,9 +50,16 @@ const MAX_RECIPIENTS = 10_000;
 const REQUIRED = 'A mail needs "email" (or "cc" or "bcc"), "subject", and "message" (HTML) or "text".';
 
 /** Throws an InputError that names the field or address at fault. */
-export function readMail(data: string): Mail {
+export function readMail(data: string): Mail | FinishedMail {
   const fields: unknown = JSON.parse(data);
   if (!isObject(fields)) throw new InputError("a mail's data must be a JSON object", REQUIRED);
+  if (!isFinished(fields)) return readComposed(fields);
+  const mail = readFinished(fields);
+  limitRecipients(mail.to.length);
+  return mail;
+}
+
+function readComposed(fields: Fields): Mail {
   refuseNearMisses(fields, FIELDS, OTHER_NAMES);
   const mail: Mail = {
     from: readMailbox(fields.from, '"from"'),
@@ -60,12 +75,7 @@ export function readMail(data: string): Mail {
     attachments: readAttachments(fields.attachments),
   };
   const recipients = mail.to.length + mail.cc.length + mail.bcc.length;
-  if (recipients > MAX_RECIPIENTS) {
-    throw new InputError(
-      `the mail has ${plural(recipients, "recipient")}, and the limit is ${plural(MAX_RECIPIENTS, "recipient")}`,
-      "Split the list, or give each recipient a mail of their own with --csv.",
-    );
-  }
+  limitRecipients(recipients);
   const missing = [
     recipients === 0 && '"email"',
     !mail.subject && '"subject"',
@@ -75,20 +85,54 @@ export function readMail(data: string): Mail {
   return mail;
 }
 
+function limitRecipients(recipients: number): void {
+  if (recipients <= MAX_RECIPIENTS) return;
+  throw new InputError(
+    `the mail has ${plural(recipients, "recipient")}, and the limit is ${plural(MAX_RECIPIENTS, "recipient")}`,
+    "Split the list, or give each recipient a mail of their own with --csv.",
+  );
+}
+
 /** Everyone who is to get the mail, once each. */
 export function recipientsOf({ to, cc, bcc }: Pick<Mail, "to" | "cc" | "bcc">): Mailbox[] {
+  return distinct([...to, ...cc, ...bcc]);
+}
+
+export function distinct(mailboxes: readonly Mailbox[]): Mailbox[] {
   const byKey = new Map<string, Mailbox>();
-  for (const mailbox of [...to, ...cc, ...bcc]) {
+  for (const mailbox of mailboxes) {
     if (!byKey.has(mailboxKey(mailbox))) byKey.set(mailboxKey(mailbox), mailbox);
   }
   return [...byKey.values()];
 }
 
-/** The bare addresses in a job's data, leaving out any field that cannot be read. */
+/** The recipients in a job's data, leaving out any field that cannot be read. */
+export function mailboxesIn(data: string): Mailbox[] {
+  const fields = fieldsIn(data);
+  const reader = isFinished(fields) ? readEnvelopeAddresses : readMailboxes;
+  const read = (name: string): Mailbox[] => unlessBad(() => reader(fields[name], name)) ?? [];
+  return recipientsOf({ to: read("email"), cc: read("cc"), bcc: read("bcc") });
+}
+
+/** The same as bare addresses. */
 export function recipientsIn(data: string): string[] {
-  const fields = unlessBad<Fields | null>(() => JSON.parse(data));
-  const read = (name: string): Mailbox[] => unlessBad(() => readMailboxes(fields?.[name], name)) ?? [];
-  return recipientsOf({ to: read("email"), cc: read("cc"), bcc: read("bcc") }).map(({ address }) => address);
+  return mailboxesIn(data).map(({ address }) => address);
+}
+
+/** Whom a job's mail is from. Undefined if it leaves that to SMTP_FROM, or if it cannot be read. */
+export function senderIn(data: string): Mailbox | undefined {
+  const fields = fieldsIn(data);
+  return unlessBad(() => (isFinished(fields) ? authorOf(readFinished(fields)) : readMailbox(fields.from, "from")));
+}
+
+/** Undefined if it cannot be read. */
+export function subjectIn(data: string): string | undefined {
+  const fields = fieldsIn(data);
+  return unlessBad(() => (isFinished(fields) ? subjectOf(readFinished(fields).eml) : textField(fields, "subject")));
+}
+
+function fieldsIn(data: string): Fields {
+  return Object(unlessBad(() => JSON.parse(data)));
 }
 
 function unlessBad<T>(read: () => T): T | undefined {

@@ -33,7 +33,7 @@ export interface SendResult {
 }
 
 /** What a relay has said that it takes. */
-export type RelayFeatures = Pick<SmtpConnection, "utf8" | "largestMessage">;
+export type RelayFeatures = Pick<SmtpConnection, "utf8" | "eightBit" | "largestMessage">;
 
 export type Credentials = { user: string; pass: string } | { bearer: string };
 
@@ -50,6 +50,8 @@ export class SmtpConnection {
   readonly closed: Promise<void>;
   /** Whether the relay takes addresses that are not ASCII. */
   utf8 = false;
+  /** Whether the relay takes a body that is not ASCII. */
+  eightBit = false;
   largestMessage = Number.POSITIVE_INFINITY;
   #interrupt: ((error: unknown) => void) | undefined;
   #hasUtf8Headers = false;
@@ -99,6 +101,7 @@ export class SmtpConnection {
     await this.#step(signal, (done) => this.#smtp.connect(done));
     const extensions = this.#smtp.lastServerResponse || "";
     this.utf8 = /^250[ -]SMTPUTF8\b/im.test(extensions);
+    this.eightBit = /^250[ -]8BITMIME\b/im.test(extensions);
     this.largestMessage = Number(/^250[ -]SIZE +(\d+)/im.exec(extensions)?.[1]) || Number.POSITIVE_INFINITY;
   }
 
@@ -110,7 +113,7 @@ export class SmtpConnection {
   async send(from: string, to: readonly string[], message: Buffer, signal: AbortSignal): Promise<SendResult> {
     this.#hasUtf8Headers = this.utf8 && !isAscii(message.subarray(0, message.indexOf("\r\n\r\n")));
     // nodemailer notes each recipient's fate on the envelope, and leaves it there when the send fails.
-    const envelope: Partial<SMTPConnectionEnvelope> = { from, to: [...to], use8BitMime: this.#hasUtf8Headers };
+    const envelope: Partial<SMTPConnectionEnvelope> = { from, to: [...to], use8BitMime: !isAscii(message) };
     const body = streamOf(message);
     const reused = this.#used;
     this.#used = true;

@@ -46,7 +46,7 @@ export class Tasks implements TaskSource {
       variables,
     });
 
-    this.#add(emailTask(setup(EMAIL_TASK)));
+    this.#add(emailTask({ ...setup(EMAIL_TASK), aliases: settings.aliases }));
     for (const [name, { command, module }] of settings.tasks) {
       if (untrustedConfigError && (command || module)) this.#add(untrustedTask(name, untrustedConfigError));
       else if (command) this.#add(commandTask(setup(name), command));

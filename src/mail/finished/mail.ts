@@ -1,0 +1,85 @@
+// The data of a job that carries a finished message, as `jobq sendmail` queues it.
+import { isUtf8 } from "node:buffer";
+import { type Fields, textField } from "../../codec/fields.js";
+import { InputError } from "../../model/errors.js";
+import type { Mailbox } from "../message/address.js";
+import { isBase64 } from "../message/attachments.js";
+import {
+  addressesIn,
+  isLocalSender,
+  mailboxOf,
+  NULL_SENDER,
+  requireMailbox,
+  splitAddressList,
+} from "./address-list.js";
+import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
+
+export interface FinishedMail {
+  /** The envelope's recipients, which the headers have no say in. Local names are not resolved yet. */
+  readonly to: readonly Mailbox[];
+  /** The envelope sender, if one was given. It may be a local name, or `NULL_SENDER`. */
+  readonly bounceTo?: Mailbox;
+  /** The name for a From header that has to be added. */
+  readonly fromName?: string;
+  readonly eml: Entity;
+}
+
+const COMPOSED_ONLY = ["subject", "from", "cc", "bcc", "replyTo", "headers", "attachments"];
+
+/** An application may keep an `eml` of its own beside the body of a mail that jobq composes. */
+export function isFinished({ eml, message, text }: Fields): boolean {
+  return typeof eml === "string" && !message && !text;
+}
+
+/** JSON holds only Unicode, and some stores hold no NUL, so any other message goes in base64. */
+export function emlFields(message: Buffer): { eml: string; emlEncoding?: "base64" } {
+  const isText = isUtf8(message) && !message.includes(0);
+  return isText ? { eml: message.toString() } : { eml: message.toString("base64"), emlEncoding: "base64" };
+}
+
+export function readFinished(fields: Fields): FinishedMail {
+  const composed = COMPOSED_ONLY.find((name) => fields[name] !== undefined && fields[name] !== null);
+  if (composed) {
+    throw new InputError(
+      `"${composed}" cannot be set on a finished message, which is sent as it is`,
+      'Beside "eml", give only the recipients ("email") and the envelope sender ("bounceTo").',
+    );
+  }
+  const to = readEnvelopeAddresses(fields.email, '"email"');
+  if (to.length === 0) throw new InputError('the mail has no "email"', "A finished message needs a recipient.");
+  const bounceTo = readEnvelopeSender(textField(fields, "bounceTo"), '"bounceTo"');
+  return { to, bounceTo, fromName: textField(fields, "fromName"), eml: readEml(fields) };
+}
+
+export function readEnvelopeAddresses(value: unknown, place: string): Mailbox[] {
+  return [value ?? []].flat().flatMap((text) => {
+    if (typeof text !== "string") throw new InputError(`${place} must be an address or a list of addresses, as text`);
+    return splitAddressList(text).map((item) => requireMailbox(item, place));
+  });
+}
+
+export function readEnvelopeSender(text: string | undefined, place: string): Mailbox | undefined {
+  if (text?.trim() === NULL_SENDER.address) return NULL_SENDER;
+  const [sender, another] = readEnvelopeAddresses(text, place);
+  if (another) throw new InputError(`${place} must be a single address`);
+  return sender;
+}
+
+/** Whom the message is from. Undefined if it names only a local sender or none, so that SMTP_FROM stands in. */
+export function authorOf({ eml, bounceTo }: FinishedMail): Mailbox | undefined {
+  const [written] = addressesIn(eml, ["from"]);
+  return [written && mailboxOf(written), bounceTo].find((mailbox) => mailbox && !isLocalSender(mailbox));
+}
+
+export function subjectOf(eml: Entity): string {
+  return decodeWords(headerText(headerOf(eml, "subject") ?? "", eml));
+}
+
+function readEml(fields: Fields): Entity {
+  const eml = String(fields.eml);
+  const encoding = textField(fields, "emlEncoding");
+  if (encoding !== undefined && (encoding !== "base64" || !isBase64(eml))) {
+    throw new InputError('"emlEncoding" must be left out, or be "base64" with "eml" in base64');
+  }
+  return splitEntity(Buffer.from(eml, encoding).toString("latin1"));
+}
