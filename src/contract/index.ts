@@ -5,13 +5,23 @@ import { leaseCases } from "./cases/leases.js";
 import { ledgerCases } from "./cases/ledger.js";
 import { moveCases } from "./cases/moving.js";
 import { settleCases } from "./cases/settling.js";
+import { skipCases } from "./cases/skipping.js";
 import { storedCases } from "./cases/stored.js";
 import type { ContractCase, ContractSubject } from "./subject.js";
 import { Trial } from "./trial.js";
 
 export type { Ability, ContractCase, ContractSettings, ContractSubject, OptionalMethod } from "./subject.js";
 
-const CASES = [...claimCases, ...settleCases, ...leaseCases, ...storedCases, ...keyCases, ...ledgerCases, ...moveCases];
+const CASES = [
+  ...claimCases,
+  ...skipCases,
+  ...settleCases,
+  ...leaseCases,
+  ...storedCases,
+  ...keyCases,
+  ...ledgerCases,
+  ...moveCases,
+];
 
 /**
  * The cases that the subject's driver must pass. Each has queues, keys and notes of its own, so they can run

@@ -4,11 +4,13 @@ import type { FoundQueue, Risk } from "../../model/inspection.js";
 import type { JobRecord, JobState } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
+import { Skipper } from "../skipping.js";
 import { redate } from "./clock.js";
 import { Database } from "./connection/database.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { countQueue, listQueue } from "./jobs/browse.js";
 import { claim } from "./jobs/claim.js";
+import type { RowPlace } from "./jobs/due.js";
 import { remove, removeRows, requeue } from "./jobs/edit.js";
 import { extend, type RowLease } from "./jobs/lease.js";
 import { push } from "./jobs/push.js";
@@ -34,6 +36,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   readonly capabilities = SERVER;
   readonly #config: contract.ConnectionConfig;
   readonly #database: Database;
+  readonly #skipper = new Skipper<RowPlace>();
   readonly #openStore: () => Promise<SqlStore>;
   readonly #sqliteNotes: SqliteNotes | undefined;
   #store: Promise<SqlStore> | undefined;
@@ -59,8 +62,11 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     return this.#using((store) => push(store, jobs, options), readsFailed);
   }
 
-  claim({ queues, limit }: contract.ClaimRequest): Promise<contract.Claim<RowLease>[]> {
-    return this.#using((store) => claim(store, this.#named(queues), limit));
+  async claim(request: contract.ClaimRequest): Promise<contract.Claim<RowLease>[]> {
+    const queues = this.#named(request.queues);
+    const claims = await this.#using((store) => claim(store, this.#skipper, { ...request, queues }));
+    this.#skipper.claimed(claims);
+    return claims;
   }
 
   extend(claims: readonly contract.Claim<RowLease>[]): Promise<boolean[]> {
@@ -68,9 +74,11 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     return this.#oneAtATime(() => this.#using((store) => extend(store, leases)));
   }
 
-  settle(settlements: readonly contract.Settlement<RowLease>[]): Promise<boolean[]> {
+  async settle(settlements: readonly contract.Settlement<RowLease>[]): Promise<boolean[]> {
     this.#hasWorked ||= settlements.length > 0;
-    return this.#oneAtATime(() => this.#using((store) => settle(store, settlements)));
+    const held = await this.#oneAtATime(() => this.#using((store) => settle(store, settlements)));
+    this.#skipper.settled(settlements);
+    return held;
   }
 
   count(queues: contract.Queues): Promise<contract.QueueCount[]> {

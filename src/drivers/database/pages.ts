@@ -15,8 +15,9 @@ export async function* pages<Row extends object>(
   session: SqlSession,
   select: (range: Sql) => Sql,
   after: (row: Row) => Sql[],
+  first = [ALWAYS],
 ): AsyncGenerator<Row> {
-  let ranges = [ALWAYS];
+  let ranges = [...first];
   let size = FIRST_PAGE;
   for (let range = ranges.shift(); range; range = ranges.shift()) {
     const { rows } = await session.run<Row>(sql`${select(range)} LIMIT ${verbatim(size)}`);

@@ -48,6 +48,7 @@ export function settlementChange({ claim, action, job, receipt }: Settlement<Buf
   const steps = receiptSteps(receipt);
   if (action === "finish") steps.push(...freeSteps(job));
   else if (action === "return") steps.push(["front", "", beforeClaim(claim.lease, job.id)]);
+  else if (action === "hold") steps.push(["front", "", encodePayload(job)]);
   else steps.push(storeStep(job));
   return { queue: claim.job.queue, place: "reserved", member: claim.lease, steps };
 }

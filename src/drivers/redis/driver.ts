@@ -6,9 +6,10 @@ import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { KEY_LIFETIME } from "../../model/history.js";
 import type { FoundQueue, Risk } from "../../model/inspection.js";
-import { JOB_STATES, type JobRecord, type JobState, newJobId, revived } from "../../model/job.js";
+import { JOB_STATES, type JobRecord, type JobState, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { SERVER } from "../capabilities.js";
+import { Skipper } from "../skipping.js";
 import {
   applyChanges,
   freeSteps,
@@ -18,10 +19,10 @@ import {
   settlementChange,
   storeStep,
 } from "./changes.js";
+import { claim, type ListPlace } from "./claim.js";
 import { readHistory } from "./history.js";
 import { findQueues, findRisks } from "./inspect.js";
 import { trim } from "./keys.js";
-import { decodeMember } from "./member.js";
 import { pushJobs } from "./push.js";
 import { RedisServer } from "./server.js";
 import { countQueue, type LocatedMember, locateMembers } from "./stored.js";
@@ -37,6 +38,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   readonly record: contract.Driver["record"];
   readonly #config: contract.ConnectionConfig;
   readonly #server: RedisServer;
+  readonly #skipper = new Skipper<ListPlace>();
   /** The queues whose history this driver has added to, and so has to trim. */
   readonly #logged: Set<string>;
   #tidiedAt = Date.now();
@@ -53,18 +55,10 @@ class RedisDriver implements contract.Driver<Buffer> {
     return pushJobs(this.#server, jobs, options);
   }
 
-  async claim({ queues = [], limit, skip }: contract.ClaimRequest): Promise<contract.Claim<Buffer>[]> {
-    const open = queues.filter((queue) => !skip?.queues.has(queue));
-    for (const group of this.#server.isCluster ? open.map((queue) => [queue]) : [open]) {
-      const args = [limit, this.#config.retryAfter, newJobId()];
-      const members = await this.#server.onQueues<Buffer[][]>("claim", group, args);
-      const now = Date.now();
-      const claims = group.flatMap((queue, at) =>
-        (members[at] ?? []).map((lease) => ({ job: decodeMember(lease, queue, now), lease })),
-      );
-      if (claims.length > 0) return claims;
-    }
-    return [];
+  async claim(request: contract.ClaimRequest): Promise<contract.Claim<Buffer>[]> {
+    const claims = await claim(this.#server, this.#skipper, this.#config.retryAfter, request);
+    this.#skipper.claimed(claims);
+    return claims;
   }
 
   extend(claims: readonly contract.Claim<Buffer>[]): Promise<boolean[]> {
@@ -80,7 +74,9 @@ class RedisDriver implements contract.Driver<Buffer> {
     if (Date.now() - this.#tidiedAt > MINUTE) await this.tidy();
     const changes = settlements.map(settlementChange);
     for (const { queue } of changes) this.#logged.add(queue);
-    return applyChanges(this.#server, changes);
+    const held = await applyChanges(this.#server, changes);
+    this.#skipper.settled(settlements);
+    return held;
   }
 
   async count(queues: contract.Queues = []): Promise<contract.QueueCount[]> {

@@ -92,14 +92,36 @@ for at = 2 + #KEYS / 8, #ARGV, 6 do
 end
 return rivals`;
 
-/** Takes a limit, the length of the lease and a token. Returns the claimed members of each queue. */
-const claim = `${COMMON}${MARK_IN_LUA}
+const PROMOTE = `
 local function promote(queue, set)
   local due = redis.call('ZRANGEBYSCORE', set, '-inf', score(now), 'LIMIT', 0, BATCH)
   if #due > 0 then redis.call('ZREMRANGEBYRANK', set, 0, #due - 1) end
   make_ready(queue, 'RPUSH', due)
+  return #due
 end
+`;
 
+/** Makes ready the jobs that have come due, and those whose lease ran out. Returns 1 if there may be more. */
+const promote = `${COMMON}${PROMOTE}
+local queue = queue_at(1)
+return math.max(promote(queue, queue.delayed), promote(queue, queue.reserved)) == BATCH and 1 or 0`;
+
+/** Takes the length of the lease and a token, then ready members, each with its last known index. Returns those claimed. */
+const claimChosen = `${COMMON}${MARK_IN_LUA}
+local queue, claimed = queue_at(1), {}
+local middle = redis.call('LLEN', queue.ready) / 2
+for at = 3, #ARGV, 2 do
+  -- The search starts at the nearer end of the list.
+  if redis.call('LREM', queue.ready, tonumber(ARGV[at + 1]) > middle and -1 or 1, ARGV[at]) == 1 then
+    claimed[#claimed + 1] = marked(ARGV[at], ARGV[2], at, 1)
+    redis.call('ZADD', queue.reserved, score(now + ARGV[1]), claimed[#claimed])
+    redis.call('LPOP', queue.notify)
+  end
+end
+return claimed`;
+
+/** Takes a limit, the length of the lease and a token. Returns the claimed members of each queue. */
+const claim = `${COMMON}${MARK_IN_LUA}${PROMOTE}
 local left, deadline, claimed = math.min(ARGV[1], BATCH), score(now + ARGV[2]), {}
 for index = 1, #KEYS / 8 do
   if left < 1 then break end
@@ -269,6 +291,8 @@ if ARGV[3] ~= '' then redis.call('HSET', KEYS[1], ARGV[1], string.sub(ARGV[3], 2
 return 1`;
 
 export const SCRIPTS = {
+  promote,
+  claimChosen,
   heldKeys,
   push,
   claim,

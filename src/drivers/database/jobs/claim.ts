@@ -1,8 +1,10 @@
 import { isSerializedPhp } from "../../../codec/payload.js";
-import type { Claim } from "../../../model/driver.js";
+import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../../model/driver.js";
+import { type DueJobs, type Skipper, skipsJobsIn } from "../../skipping.js";
 import type { SqlSession } from "../dialects/dialect.js";
-import { BATCH, joined, type Sql, sql, verbatim } from "../sql.js";
+import { BATCH, batches, joined, type Sql, sql, verbatim } from "../sql.js";
 import type { SqlStore } from "../store.js";
+import { isDue, type RowPlace, readDue } from "./due.js";
 import type { RowLease } from "./lease.js";
 import { ATTEMPTS_CEILING, isAtRest, type JobRow, readRow, rowColumns } from "./rows.js";
 import { settle } from "./settle.js";
@@ -11,10 +13,29 @@ const COUNT_ATTEMPT = verbatim(
   `attempts = CASE WHEN attempts < ${ATTEMPTS_CEILING} THEN attempts + 1 ELSE attempts END`,
 );
 
-export async function claim(store: SqlStore, queues: readonly string[], limit: number): Promise<Claim<RowLease>[]> {
+/** The rows that a claim chooses from. */
+interface Candidates {
+  readonly queue: string;
+  readonly from: Sql;
+  readonly where: Sql;
+}
+
+export async function claim(
+  store: SqlStore,
+  skipper: Skipper<RowPlace>,
+  { queues, limit, run, skip = SKIP_NOTHING }: ClaimRequest & { queues: readonly string[] },
+): Promise<Claim<RowLease>[]> {
   const claims: Claim<RowLease>[] = [];
   try {
-    for (const queue of queues) await fill(store, queue, claims, limit);
+    for (const queue of queues) {
+      if (claims.length === limit || skip.queues.has(queue)) continue;
+      if (skipsJobsIn(queue, skip)) {
+        const request = { queues, limit: limit - claims.length, run, skip };
+        claims.push(...(await skipper.claim(queue, dueJobs(store, queue), request)));
+      } else {
+        await fill(store, { queue, from: store.jobsInOrder, where: isDue(store, queue) }, claims, limit);
+      }
+    }
   } catch (error) {
     // The jobs that were reserved before the error go to the worker, or they would wait out their lease.
     if (claims.length === 0) throw error;
@@ -22,10 +43,26 @@ export async function claim(store: SqlStore, queues: readonly string[], limit: n
   return claims;
 }
 
-async function fill(store: SqlStore, queue: string, claims: Claim<RowLease>[], limit: number): Promise<void> {
+function dueJobs(store: SqlStore, queue: string): DueJobs<number, RowPlace, RowLease> {
+  return {
+    read: (after) => readDue(store, queue, after),
+    async take(rowIds) {
+      const claims: Claim<RowLease>[] = [];
+      for (const ids of batches(rowIds)) {
+        // Naming the queue too would tempt the planner to walk its index, past every skipped row.
+        const where = sql`id IN (${joined(ids)}) AND ${isAtRest(store)}`;
+        await fill(store, { queue, from: store.byKey("jobs"), where }, claims, claims.length + ids.length);
+      }
+      return claims;
+    },
+  };
+}
+
+async function fill(store: SqlStore, candidates: Candidates, claims: Claim<RowLease>[], limit: number): Promise<void> {
+  const { queue } = candidates;
   while (claims.length < limit) {
     const wanted = Math.min(limit - claims.length, BATCH);
-    const rows = await (store.dialect.writableWith ? reserveAtOnce : reserve)(store, queue, wanted);
+    const rows = await (store.dialect.writableWith ? reserveAtOnce : reserve)(store, candidates, wanted);
     const lapsed: Claim<RowLease>[] = [];
     let metPhp = false;
     for (const row of rows) {
@@ -51,11 +88,11 @@ function leaseOn({ id, attempts, reserved_at, read_at }: JobRow): RowLease {
 }
 
 /** Reserves the first rows that are due, except those whose lease ran out. Returns all of them, as they were. */
-async function reserve(store: SqlStore, queue: string, limit: number): Promise<JobRow[]> {
+async function reserve(store: SqlStore, candidates: Candidates, limit: number): Promise<JobRow[]> {
   // Laravel fails a job unrun if SQLite's write lock is taken as it pops, so a poll that finds nothing only reads.
-  if (store.dialect.singleWriter && !(await hasDue(store, queue))) return [];
+  if (store.dialect.singleWriter && !(await hasDue(store, candidates))) return [];
   return store.database.transaction(async (session) => {
-    const rows = await lockDue(store, session, queue, limit);
+    const rows = await lockDue(store, session, candidates, limit);
     const free = rows.filter(({ reserved_at }) => reserved_at === null);
     const now = free.at(-1)?.read_at;
     if (now !== undefined) {
@@ -71,14 +108,19 @@ async function reserve(store: SqlStore, queue: string, limit: number): Promise<J
  * Finds rows first and locks them by id. A locking search would also lock the row at which it stops, and another
  * queue's worker would then pass over its oldest job.
  */
-async function lockDue(store: SqlStore, session: SqlSession, queue: string, limit: number): Promise<JobRow[]> {
+async function lockDue(
+  store: SqlStore,
+  session: SqlSession,
+  { from, where }: Candidates,
+  limit: number,
+): Promise<JobRow[]> {
   const locked: JobRow[] = [];
   const tried: number[] = [];
   for (;;) {
     const wanted = limit - locked.length;
     const untried = tried.length > 0 ? sql`AND id NOT IN (${joined(tried)})` : sql``;
     const found = await session.run<{ id: number }>(sql`
-      SELECT id FROM ${store.jobsInOrder} WHERE ${isDue(store, queue)} ${untried}
+      SELECT id FROM ${from} WHERE ${where} ${untried}
       ORDER BY ${store.runOrder} LIMIT ${verbatim(wanted)}`);
     const ids = found.rows.map(({ id }) => id);
     if (ids.length === 0) return locked;
@@ -96,10 +138,10 @@ async function lockDue(store: SqlStore, session: SqlSession, queue: string, limi
  * What `reserve` does, in one statement. The subqueries hide the numbers of rows from the planner, which would otherwise sort
  * the whole queue whenever its statistics are from a time when the queue was short.
  */
-async function reserveAtOnce(store: SqlStore, queue: string, limit: number): Promise<JobRow[]> {
+async function reserveAtOnce(store: SqlStore, { where }: Candidates, limit: number): Promise<JobRow[]> {
   const { rows } = await store.database.run<JobRow>(sql`
     WITH due AS (
-      SELECT ${rowColumns(store)} FROM ${store.tables.jobs} WHERE ${isDue(store, queue)}
+      SELECT ${rowColumns(store)} FROM ${store.tables.jobs} WHERE ${where}
       ORDER BY ${store.runOrder} LIMIT (SELECT ${limit}::integer) ${store.dialect.skipLocked}),
     reserved AS (
       UPDATE ${store.tables.jobs} SET reserved_at = ${store.now}, ${COUNT_ATTEMPT}
@@ -108,13 +150,7 @@ async function reserveAtOnce(store: SqlStore, queue: string, limit: number): Pro
   return rows;
 }
 
-async function hasDue(store: SqlStore, queue: string): Promise<boolean> {
-  const { rows } = await store.database.run(
-    sql`SELECT id FROM ${store.jobsInOrder} WHERE ${isDue(store, queue)} LIMIT 1`,
-  );
+async function hasDue(store: SqlStore, { from, where }: Candidates): Promise<boolean> {
+  const { rows } = await store.database.run(sql`SELECT id FROM ${from} WHERE ${where} LIMIT 1`);
   return rows.length > 0;
-}
-
-function isDue(store: SqlStore, queue: string): Sql {
-  return sql`${store.dialect.isQueue(queue)} AND available_at <= ${store.now} AND ${isAtRest(store)}`;
 }

@@ -1,5 +1,5 @@
-// A claim is held while its row has the same id, attempts and `reserved_at`. Every settlement but `return`, and every
-// recovery, deletes the row, so a worker that lost its lease finds nothing to change.
+// A claim is held while its row has the same id, attempts and `reserved_at`. Every settlement but `return` and `hold`, and
+// every recovery, deletes the row, so a worker that lost its lease finds nothing to change.
 import { runAll } from "../connection/database.js";
 import type { SqlSession } from "../dialects/dialect.js";
 import { batches, joined, sql } from "../sql.js";

@@ -80,7 +80,7 @@ async function* scanJobs(
   }
 }
 
-function rangesAfter({ id, available_at }: JobRow, byTime: boolean): Sql[] {
+export function rangesAfter({ id, available_at }: Pick<JobRow, "id" | "available_at">, byTime: boolean): Sql[] {
   if (!byTime) return [sql`id > ${id}`];
   return [sql`available_at = ${available_at} AND id > ${id}`, sql`available_at > ${available_at}`];
 }

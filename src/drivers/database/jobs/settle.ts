@@ -8,7 +8,7 @@ import { BATCH, joined, type Sql, sql, verbatim } from "../sql.js";
 import type { SqlStore } from "../store.js";
 import { insertFailed } from "./failed.js";
 import { lockHeld, type RowLease } from "./lease.js";
-import { insertJobs } from "./rows.js";
+import { ATTEMPTS_CEILING, insertJobs, payloadOf } from "./rows.js";
 
 type Settlements = readonly Settlement<RowLease>[];
 
@@ -33,10 +33,13 @@ function settleInSteps(store: SqlStore, settlements: Settlements): Promise<Set<R
 }
 
 function changes(store: SqlStore, settlements: Settlements): Sql[] {
-  const jobsTo = (...actions: SettleAction[]): JobRecord[] =>
-    settlements.filter(({ action }) => actions.includes(action)).map(({ job }) => job);
+  const jobsTo = (wanted: SettleAction): JobRecord[] =>
+    settlements.filter(({ action }) => action === wanted).map(({ job }) => job);
   const returned = settlements.filter(({ action }) => action === "return").map(({ claim }) => claim.lease);
-  const gone = settlements.filter(({ action }) => action !== "return").map(({ claim }) => claim.lease.rowId);
+  const held = settlements.filter(({ action }) => action === "hold");
+  const gone = settlements
+    .filter(({ action }) => action !== "return" && action !== "hold")
+    .map(({ claim }) => claim.lease.rowId);
   const receipts = settlements.flatMap(({ receipt }) => receipt ?? []);
   return [
     ...returned.map(
@@ -44,8 +47,14 @@ function changes(store: SqlStore, settlements: Settlements): Sql[] {
         UPDATE ${store.tables.jobs} SET attempts = ${before.attempts}, reserved_at = ${before.reserved_at}
         WHERE id = ${rowId}`,
     ),
+    ...held.map(
+      ({ claim, job }) => sql`
+        UPDATE ${store.tables.jobs}
+        SET payload = ${payloadOf(store, job)}, attempts = ${Math.min(job.attempts, ATTEMPTS_CEILING)}, reserved_at = NULL
+        WHERE id = ${claim.lease.rowId}`,
+    ),
     ...store.deleteRows("jobs", gone),
-    ...insertJobs(store, jobsTo("retry", "hold")),
+    ...insertJobs(store, jobsTo("retry")),
     ...insertFailed(store, jobsTo("fail")),
     ...freeKeys(store, jobsTo("finish")),
     ...keepReceipts(store, receipts),

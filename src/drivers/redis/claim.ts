@@ -1,0 +1,76 @@
+import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../model/driver.js";
+import { newJobId } from "../../model/job.js";
+import { MEGABYTE } from "../../model/limits.js";
+import { type DueJobs, type Skipper, type Step, skipsJobsIn } from "../skipping.js";
+import { decodeMember } from "./member.js";
+import type { RedisServer } from "./server.js";
+
+/** A member of the ready list, and the index that it had when it was read. Other workers may have moved it since. */
+export type ListPlace = [member: Buffer, index: number];
+
+const FIRST_PAGE = 8;
+const LARGEST_PAGE = 500;
+const PAGE_WEIGHT = 16 * MEGABYTE;
+
+export async function claim(
+  server: RedisServer,
+  skipper: Skipper<ListPlace>,
+  leaseLength: number,
+  { queues = [], limit, run, skip = SKIP_NOTHING }: ClaimRequest,
+): Promise<Claim<Buffer>[]> {
+  const open = queues.filter((queue) => !skip.queues.has(queue));
+  const isOneCall = !server.isCluster && !open.some((queue) => skipsJobsIn(queue, skip));
+  if (isOneCall) return claimFirst(server, open, limit, leaseLength);
+  for (const queue of open) {
+    const claims = skipsJobsIn(queue, skip)
+      ? await skipper.claim(queue, dueJobs(server, queue, leaseLength), { queues, limit, run, skip })
+      : await claimFirst(server, [queue], limit, leaseLength);
+    if (claims.length > 0) return claims;
+  }
+  return [];
+}
+
+async function claimFirst(
+  server: RedisServer,
+  queues: readonly string[],
+  limit: number,
+  leaseLength: number,
+): Promise<Claim<Buffer>[]> {
+  const members = await server.onQueues<Buffer[][]>("claim", queues, [limit, leaseLength, newJobId()]);
+  return queues.flatMap((queue, at) => asClaims(members[at] ?? [], queue));
+}
+
+function dueJobs(server: RedisServer, queue: string, leaseLength: number): DueJobs<ListPlace, ListPlace, Buffer> {
+  return {
+    read: (after) => readReady(server, queue, after),
+    take: async (places) =>
+      asClaims(await server.onQueues("claimChosen", [queue], [leaseLength, newJobId(), ...places.flat()]), queue),
+  };
+}
+
+async function* readReady(
+  server: RedisServer,
+  queue: string,
+  after: ListPlace | undefined,
+): AsyncGenerator<Step<ListPlace, ListPlace>> {
+  while (await server.onQueues<number>("promote", [queue]));
+  for (let size = FIRST_PAGE, last = after; ; ) {
+    const args = ["ready", size, newJobId(), 0, ...(last ?? [])];
+    const [now, members, indexes] = await server.onQueues<[number, Buffer[], number[]]>("page", [queue], args);
+    // Where the member to go on from has moved, its new index spares the next reading a search.
+    if (last && last === after && indexes[0]) yield { place: [last[0], indexes[0] - 1] };
+    for (const [at, member] of members.entries()) {
+      last = [member, indexes[at] ?? 0];
+      yield { job: decodeMember(member, queue, now), handle: last, place: last };
+    }
+    if (members.length < size) return;
+    // Pages grow only while members are small: a full one of jobs with attachments would not fit in memory.
+    const weight = members.reduce((sum, { length }) => sum + length, 1);
+    size = Math.min(LARGEST_PAGE, 4 * size, Math.ceil((PAGE_WEIGHT * size) / weight));
+  }
+}
+
+function asClaims(members: readonly Buffer[], queue: string): Claim<Buffer>[] {
+  const now = Date.now();
+  return members.map((lease) => ({ job: decodeMember(lease, queue, now), lease }));
+}
