@@ -1,4 +1,4 @@
-// What jobq 0.1.0 stored on a server opens whole. The fixtures' README says how the dumps were made.
+// What jobq 0.1.0, and each later format, stored on a server opens whole. The fixtures' READMEs say how the dumps were made.
 import { readFileSync } from "node:fs";
 import { Redis } from "ioredis";
 import Sqlite from "libsql";
@@ -12,8 +12,6 @@ import { emptyDatabase, MARIADB, POSTGRES, query, SQLITE, useServer } from "./da
 
 const REDIS = { name: "Redis", missing: lacks("redis-server"), start: () => startRedis({ durable: false }) };
 const BOTH = { queue: "default,reports" };
-
-const read = (name) => readFileSync(fixture(`format-1-servers/${name}`), "utf8");
 
 /** Moves every Unix time, in seconds or milliseconds, so that the dump is as if just made: servers use their own clock. */
 function madeNow(text, dumpedAt) {
@@ -40,13 +38,18 @@ async function loadRedis({ connection: { url } }, dump) {
   return url;
 }
 
-for (const [{ name, missing, start }, file, load] of [
+const DUMPS = [
   [SQLITE, "sqlite.sql", loadSql],
   [POSTGRES, "postgres.sql", loadSql],
   [MARIADB, "mariadb.sql", loadSql],
   [REDIS, "redis.jsonl", loadRedis],
-] as const) {
-  describe.skipIf(missing)(`what jobq 0.1.0 stored on ${name}`, () => {
+] as const;
+
+for (const [format, { name, missing, start }, file, load] of [1, 2].flatMap((n) =>
+  DUMPS.map((dump) => [n, ...dump] as const),
+)) {
+  describe.skipIf(missing)(`format ${format} on ${name}`, () => {
+    const read = (dump) => readFileSync(fixture(`format-${format}-servers/${dump}`), "utf8");
     const server = useServer(start);
 
     async function open() {

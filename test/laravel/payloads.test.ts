@@ -1,8 +1,9 @@
 // The fixture's payloads have the shapes that Laravel 12 and 13 and Horizon 5 write. These tests need no PHP.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { JobQueue } from "#dist/index";
+import { DAY } from "../../src/util/duration.js";
 import { useQueue } from "../drivers/broker/support.js";
 import { query, useServer } from "../drivers/database/databases.js";
 import { fixture, makeHome } from "../support/home.js";
@@ -100,5 +101,23 @@ describe("SQS", () => {
     }
     await run({ ...server.connection, queue });
     expect((await receive(queue))[0].Body).toBe(payload);
+  });
+});
+
+describe("a broker", () => {
+  const server = useServer(startSqs);
+
+  test("frees the key of a PHP job 7 days after it was due", async () => {
+    const { open, job } = await useQueue(server);
+    const driver = await open();
+    const added = async () => (await driver.push([job({ taskName: "Acme\\Jobs\\FooJob", key: "report" })]))[0].added;
+    const start = Date.now();
+    onTestFinished(() => void vi.useRealTimers());
+    const results = [];
+    for (const days of [0, 6.9, 7.1]) {
+      vi.setSystemTime(start + days * DAY);
+      results.push(await added());
+    }
+    expect(results).toEqual([true, false, true]);
   });
 });
