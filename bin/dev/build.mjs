@@ -85,7 +85,8 @@ function saveBytecode() {
       join(home, "config.json"),
       '{"tasks": {"Task": {"command": ["true"], "rateLimit": "1/1m", "timeout": "1m"}}}',
     );
-    for (const args of [["add", ...mail], ["run"]]) {
+    // The later adds meet a queue that has jobs, and a file that was replaced.
+    for (const args of [["add", ...mail], ["add", ...mail], ["add", ...mail], ["run"]]) {
       execFileSync(process.execPath, ["--eval", runAndSave, ...args], { env: { JOBQ_HOME: home } });
     }
   } finally {

@@ -115,7 +115,7 @@ export class ReplacedFiles {
       .sort()
       .reverse()
       .flatMap((name, newer) => {
-        const path = join(this.#folder, name);
+        const path = `${this.#folder}/${name}`;
         const numbers = name.split("_").map(Number);
         const stats = unlessMissing(() => lstatSync(path));
         if (numbers.length !== FIELDS.length || !stats?.isFile()) return [];

@@ -5,6 +5,7 @@ import { documentsIn } from "../../../codec/json/documents.js";
 import { asUtf8, type ByteSource, blocksOf, isBlank, sourceOf } from "../../../codec/json/source.js";
 import type { JobDefaults } from "../../../codec/payload.js";
 import { DEFAULT_QUEUE, formatJobId, type JobRecord } from "../../../model/job.js";
+import { MEGABYTE } from "../../../model/limits.js";
 import { DERIVED_ID, JobTable, type SnapshotFacts, UNREPORTED } from "../index/job-table.js";
 import type { Content } from "./content.js";
 
@@ -16,6 +17,8 @@ export class Snapshot {
   readonly table: JobTable;
   readonly #text: ByteSource;
   readonly #defaults: JobDefaults;
+  /** The jobs of a small file, by row, kept from parsing it. */
+  readonly #parsed: JobRecord[] = [];
   jobs = 0;
   facts: SnapshotFacts = { isFormatted: false, hasDerivedIds: false, checksum: 0 };
 
@@ -49,6 +52,8 @@ export class Snapshot {
   }
 
   jobAt(row: number): JobRecord {
+    const parsed = this.#parsed[row];
+    if (parsed) return parsed;
     const text = this.bytesAt(row).toString();
     if (this.facts.isFormatted) return decodeFormattedEntry(text, this.#defaults);
     const job = decodeEntry(text, JSON.parse(text), this.#defaults);
@@ -70,6 +75,7 @@ export class Snapshot {
         hasDerivedIds = true;
       }
       table.locate(table.add(job, flags), offset, length);
+      if (content.size <= MEGABYTE) this.#parsed.push(job);
     }
     let checksum = 0;
     for (const block of blocksOf(content)) checksum = crc32(block, checksum);
