@@ -15,7 +15,8 @@ export {
   UsageError,
 } from "./model/errors.js";
 export type { HistoryEntry, KeptKey, Receipt } from "./model/history.js";
-export { dueAt, type JobRecord, type JobState, restingState, revived, taskKey } from "./model/job.js";
+export type { FoundQueue, Risk } from "./model/inspection.js";
+export { dueAt, isBulkQueue, type JobRecord, type JobState, restingState, revived, taskKey } from "./model/job.js";
 export type { Handler, TaskContext } from "./model/task.js";
 export type { BatchOptions } from "./queue/add/batch.js";
 export type { AddOptions, AddResult } from "./queue/add/draft.js";
@@ -34,6 +35,7 @@ export type { JobEvent, QueueEvents } from "./queue/run/events.js";
 export type { RunOptions } from "./queue/run/execute.js";
 export type { Conditions, Pause, PauseResult } from "./queue/status/conditions.js";
 export type { Health, Hour, Retries, Status, StatusQuery } from "./queue/status/status.js";
+export type { Stranded } from "./queue/status/stranded.js";
 export type { ConnectorFactory } from "./queue/wiring/connection.js";
 export type { HandlerOptions, Handlers } from "./queue/wiring/tasks.js";
 export type { Duration } from "./util/duration.js";

@@ -8,6 +8,8 @@ export interface Capabilities {
   readonly discardsJobs: boolean;
   /** Commands cover every queue unless told otherwise. Only then is `queues` ever undefined. */
   readonly coversEveryQueue: boolean;
+  /** A queue needs no setting up, so a mailing can have a bulk queue beside the connection's own. */
+  readonly createsQueues: boolean;
   /** `claim` passes over everything in `skip`, so a held job keeps its place in the queue. */
   readonly honoursSkip: boolean;
   /** The driver keeps overlapping runs apart by itself, so a run needs no lock of its own. */
@@ -33,6 +35,7 @@ export function capabilitiesOf(driver: Pick<Driver, "capabilities" | "spansQueue
     storesJobs: true,
     discardsJobs: false,
     coversEveryQueue: spansQueues,
+    createsQueues: false,
     honoursSkip: false,
     separatesRuns: spansQueues,
     hasUniqueIds: spansQueues,

@@ -3,9 +3,10 @@
 // UnavailableError for a server that is down, UnsupportedError for what the backend cannot do.
 import type { Capabilities } from "./capabilities.js";
 import type { HistoryEntry, Receipt } from "./history.js";
+import type { Inspectable } from "./inspection.js";
 import type { JobRecord, JobState } from "./job.js";
 
-export interface Driver<Lease = unknown> {
+export interface Driver<Lease = unknown> extends Inspectable {
   /** What the driver can do, where that differs from the defaults. Read it through `capabilitiesOf`. */
   readonly capabilities?: Partial<Capabilities>;
   /** Short for `coversEveryQueue`, `separatesRuns`, `hasUniqueIds` and not `sharesWithLaravel`. */
@@ -110,7 +111,7 @@ export interface ClaimRequest {
 
 export interface Skip {
   readonly queues: ReadonlySet<string>;
-  /** The tasks to skip in every queue but `bulk`, and in `bulk`, as `taskKey` gives them. */
+  /** The tasks to skip in ordinary queues, and in those for which `isBulkQueue` holds, as `taskKey` gives them. */
   readonly tasks: ReadonlySet<string>;
   readonly bulkTasks: ReadonlySet<string>;
   /** The reasons for which single jobs are skipped. While there is none, `reasonFor` need not be called. */

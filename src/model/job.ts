@@ -2,8 +2,12 @@ import { SECOND } from "../util/duration.js";
 import { shorten } from "../util/text.js";
 
 export const DEFAULT_QUEUE = "default";
-/** A run that takes every queue takes this one last. */
+/** The queue for mailings, which runs take last. Beside a server's queue with any other name, it is `NAME.bulk`. */
 export const BULK_QUEUE = "bulk";
+
+export function isBulkQueue(queue: string): boolean {
+  return queue === BULK_QUEUE || queue.endsWith(`.${BULK_QUEUE}`);
+}
 
 export const JOB_STATES = ["pending", "delayed", "running", "failed"] as const;
 export type JobState = (typeof JOB_STATES)[number];

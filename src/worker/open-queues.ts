@@ -1,5 +1,5 @@
 import type { Claim, Queues } from "../model/driver.js";
-import type { JobRecord } from "../model/job.js";
+import { isBulkQueue, type JobRecord } from "../model/job.js";
 import type { RunPlan } from "./run.js";
 import { EVERY_QUEUE, type HoldNote, type SharedState } from "./shared-state.js";
 import { postpone, SHORTEST_PUT_BACK, type Verdict } from "./verdict.js";
@@ -20,9 +20,10 @@ export class OpenQueues {
     return [...this.#leftToLaravel.values()];
   }
 
-  /** Whether no queue is left that this run could ever take from. */
+  /** Whether no queue is left that this run could ever take from, except the bulk queue that came with one. */
   get isShutOut(): boolean {
-    return this.#plan.queues?.every((queue) => this.#leftToLaravel.has(queue)) ?? false;
+    const isShut = (queue: string): boolean => this.#leftToLaravel.has(queue) || isBulkQueue(queue);
+    return this.#leftToLaravel.size > 0 && (this.#plan.queues?.every(isShut) ?? false);
   }
 
   /** Undefined when no queue is open. `closed` matters to a driver that is asked for every queue. */

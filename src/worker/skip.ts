@@ -1,5 +1,5 @@
 import type { Skip } from "../model/driver.js";
-import { BULK_QUEUE, DEFAULT_QUEUE, type JobRecord } from "../model/job.js";
+import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue, type JobRecord } from "../model/job.js";
 import type { TaskGate } from "./task-gate.js";
 
 /** Tells a driver which jobs the gates would turn away, so that those jobs are not claimed and keep their places. */
@@ -14,7 +14,7 @@ export function jobsToSkip(
       if (!gate.isClosed(queue, now)) continue;
       // A route's jobs are stored under the name of their task, so only their data tells them apart.
       if (gate.isRoute) reasons.add(closedRoute(gate, queue));
-      else (queue === BULK_QUEUE ? bulkTasks : tasks).add(gate.key);
+      else (isBulkQueue(queue) ? bulkTasks : tasks).add(gate.key);
     }
     for (const hold of gate.holds.standing) if (hold.note.refusal) reasons.add(hold.skipReason);
   }
@@ -28,5 +28,5 @@ export function jobsToSkip(
 }
 
 function closedRoute({ key }: TaskGate, queue: string): string {
-  return queue === BULK_QUEUE ? `${key} in bulk` : key;
+  return isBulkQueue(queue) ? `${key} in bulk` : key;
 }

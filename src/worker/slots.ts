@@ -1,4 +1,4 @@
-import { BULK_QUEUE, DEFAULT_QUEUE } from "../model/job.js";
+import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue } from "../model/job.js";
 import type { RunPlan } from "./run.js";
 import type { TaskGate, Ticket } from "./task-gate.js";
 
@@ -58,7 +58,7 @@ export class Slots {
   }
 
   #markActive({ gate, claim }: Ticket): void {
-    const queue = claim.job.queue === BULK_QUEUE ? BULK_QUEUE : DEFAULT_QUEUE;
+    const queue = isBulkQueue(claim.job.queue) ? BULK_QUEUE : DEFAULT_QUEUE;
     this.#active.set(gate, (this.#active.get(gate) ?? new Set<string>()).add(queue));
   }
 }

@@ -39,15 +39,15 @@ for (const { name, start, lists, missing } of BACKENDS) {
     afterAll(() => server.stop());
 
     async function open() {
-      const connection = { ...server.connection, queue: `queue-${++opened}` };
+      // Without a prefix of its own, a test would find the jobs that earlier ones left stranded.
+      const apart = name === "Redis" ? { prefix: `test-${opened}:` } : {};
+      const connection = { ...server.connection, ...apart, queue: `queue-${++opened}` };
       await server.createQueue?.(connection.queue);
       const manager = new QueueManager({ home: makeHome().dir, connections: { connection }, tasks: TASKS });
       onTestFinished(() => manager.close());
       const queue = manager.connection("connection");
       const status = (maxAge: number) => queue.status({ maxAge: `${maxAge}ms` });
       const { driver, queues } = await queue.connection.scope();
-      // A server's holds and rates are by task, so the tests that share it would see each other's.
-      for (const [note, text] of await driver.readNotes()) await driver.swapNote(note, text, undefined);
       return {
         queue,
         status,
@@ -56,7 +56,8 @@ for (const { name, start, lists, missing } of BACKENDS) {
         alarm: () => until(async () => (await status(1)).problems.join("; ")),
         async stopRuns() {
           const notes = await new SharedState(driver).refresh();
-          await notes.update("lastRun", queueSubjects(queues)[0], () => ({ at: Date.now() - HOUR }));
+          for (const subject of queueSubjects(queues))
+            await notes.update("lastRun", subject, () => ({ at: Date.now() - HOUR }));
         },
       };
     }

@@ -8,6 +8,7 @@ import { MAX_BATCH_BYTES } from "../../queue/add/batch.js";
 import type { AddResult } from "../../queue/add/draft.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Connection } from "../../queue/wiring/connection.js";
+import { ownQueuesOf } from "../../queue/wiring/queues.js";
 import { plural, printable } from "../../util/text.js";
 import { parseTime } from "../../util/time.js";
 import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS } from "../add/flags.js";
@@ -122,7 +123,8 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult> {
   return queue.addMerge(task, rows, { ...merge, onProgress }).finally(() => bar?.finish());
 }
 
-function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, { tasks, config, capabilities }: Connection): void {
+function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, connection: Connection): void {
+  const { tasks, config, capabilities } = connection;
   if (capabilities.discardsJobs)
     complain(`the connection "${config.name}" discards every job: nothing is stored or run`);
   if (!capabilities.storesJobs) return;
@@ -132,10 +134,11 @@ function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, { tasks, config,
   for (const name of [...names].filter((name) => !tasks.find(name)).slice(0, MOST_WARNINGS)) {
     complain(`warning: ${tasks.whyUnknown(name)}`, "A run that does not know the task keeps its jobs as failed.");
   }
-  const elsewhere = [...new Set(jobs.map(({ queue }) => queue))].filter(
-    (queue) => queue !== (flags.queue ?? config.queue),
-  );
-  if (elsewhere.length > 0 && !capabilities.coversEveryQueue) {
+  const expected = flags.queue === undefined ? ownQueuesOf(connection) : undefined;
+  const elsewhere = expected
+    ? [...new Set(jobs.map(({ queue }) => queue))].filter((queue) => !expected.includes(queue))
+    : [];
+  if (elsewhere.length > 0) {
     complain(
       "warning: some jobs are not in this connection's queue",
       `Commands see them only with --queue ${elsewhere.join(",")}`,

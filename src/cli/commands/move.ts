@@ -2,6 +2,8 @@ import { type Command, Option } from "commander";
 import { UsageError } from "../../model/errors.js";
 import type { MoveResult, StayReason } from "../../queue/move/move.js";
 import type { QueueManager } from "../../queue/queue-manager.js";
+import { describeStranded, flagFor } from "../../queue/status/stranded.js";
+import type { Connection } from "../../queue/wiring/connection.js";
 import { plural, printable, shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand, withQueue } from "../command.js";
@@ -48,6 +50,7 @@ async function move({ to, queue, json }: MoveFlags, command: Command): Promise<v
     if (json) printJson(result);
     else print(printable(`Moved ${plural(result.moved, "job")} from ${from} to ${to}`));
     reportChanges(result, from, to);
+    reportStranded(result, source.connection, to);
     if (!result.stopped) return reportLeft(result, from, to);
     for (const pause of (await source.conditions({ queue })).pauses) explainPause(pause);
     process.exitCode = EXIT.failed;
@@ -72,6 +75,14 @@ function reportChanges({ renamed, paused, doubled }: MoveResult, from: string, t
   }
   if (doubled.length === 0) return;
   complain(`"${from}" ran or removed ${doubled.join(", ")} during the move, and "${to}" has a copy that may run too`);
+  process.exitCode = EXIT.failed;
+}
+
+function reportStranded({ stranded }: MoveResult, source: Connection, to: string): void {
+  if (stranded.length === 0) return;
+  const from = source.config.name;
+  const command = `jobq move --connection ${shellWord(from)} --to ${shellWord(to)} ${flagFor(stranded, source)}`;
+  complain(`on "${from}", ${stranded.map(describeStranded).join("; ")}`, `To move those too: ${command}`);
   process.exitCode = EXIT.failed;
 }
 

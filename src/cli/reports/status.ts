@@ -3,6 +3,7 @@ import { JOB_STATES } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { queueInWords } from "../../queue/status/conditions.js";
 import { describeRetries, type Health, type Hour, type Retries, type Status } from "../../queue/status/status.js";
+import { describeStranded } from "../../queue/status/stranded.js";
 import { age } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
@@ -60,11 +61,12 @@ function reportCheck(health: Health, { json }: StatusFlags): void {
   else if (!health.ok) print(printable(health.problems.join("; ")));
 }
 
-function statusJson({ counts, lastRunAt, pauses, holds, problems }: Status, hours: Hour[]): object {
+function statusJson({ counts, stranded, lastRunAt, pauses, holds, problems }: Status, hours: Hour[]): object {
   return {
     ok: problems.length === 0,
     problems,
     queues: counts.map((count) => ({ ...count, oldestDueAt: isoOrNull(count.oldestDueAt) })),
+    stranded: stranded.map(({ queue }) => queue),
     lastRunAt: isoOrNull(lastRunAt),
     pauses: pauses.map(pauseJson),
     holds: holds.map(holdJson),
@@ -72,7 +74,10 @@ function statusJson({ counts, lastRunAt, pauses, holds, problems }: Status, hour
   };
 }
 
-function fieldsOf({ counts, lastRunAt, pauses, holds, problems }: Status, retries: Retries | undefined): Field[] {
+function fieldsOf(
+  { counts, stranded, lastRunAt, pauses, holds, problems }: Status,
+  retries: Retries | undefined,
+): Field[] {
   const oldest = Math.min(...counts.map(({ oldestDueAt = Infinity }) => oldestDueAt));
   const otherwise = counts.some(({ pending }) => pending > 0) ? "not known on this connection" : "none";
   return [
@@ -87,6 +92,7 @@ function fieldsOf({ counts, lastRunAt, pauses, holds, problems }: Status, retrie
       ["", advice],
       ["Next try", until > Date.now() ? `${timeAndAge(until)}, or at once after: jobq retry --all` : undefined],
     ]),
+    ...stranded.map((count): Field => ["Stranded", describeStranded(count), "yellow"]),
     ["Retrying", retries && describeRetries(retries), "yellow"],
     ...problems.map((problem): Field => ["Problem", problem, "red"]),
   ];

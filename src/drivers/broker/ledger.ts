@@ -8,7 +8,7 @@ import type * as contract from "../../model/driver.js";
 import { SKIP_NOTHING } from "../../model/driver.js";
 import { DamagedQueueError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
-import type { Inspectable, Risk } from "../../model/inspection.js";
+import type { Risk } from "../../model/inspection.js";
 import { type JobRecord, newJobId, revived } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { isObject } from "../../util/objects.js";
@@ -43,7 +43,7 @@ export interface LocatedInLedger extends contract.Located {
 export class BrokerLedger {
   readonly destinations: Destinations;
   readonly restores: Restores;
-  readonly #driver: contract.Driver & Inspectable;
+  readonly #driver: contract.Driver;
   readonly #prefix: string;
 
   constructor(ledgerDriver: contract.Driver, connection: string) {

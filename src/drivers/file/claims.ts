@@ -1,6 +1,6 @@
 import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { BULK_QUEUE, dueAt, type JobRecord, withError } from "../../model/job.js";
+import { dueAt, isBulkQueue, type JobRecord, withError } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { type FileLease, runStateOf } from "./changes.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
@@ -154,7 +154,7 @@ function selectionOf({ table }: QueueState, { queues, skip }: ClaimRequest, riva
     skips: (queue, task) =>
       skip !== undefined &&
       (skip.queues.has(queue) ||
-        (queue === BULK_QUEUE ? skip.bulkTasks : skip.tasks).has(task) ||
+        (isBulkQueue(queue) ? skip.bulkTasks : skip.tasks).has(task) ||
         busy.some((rival) => rival.task === task && (rival.queues?.includes(queue) ?? true))),
   };
 }

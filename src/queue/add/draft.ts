@@ -6,11 +6,12 @@ import { isSerializedPhp, type JobDefaults, readPayload } from "../../codec/payl
 import type { Capabilities } from "../../model/capabilities.js";
 import type { PushResult } from "../../model/driver.js";
 import { InputError, UsageError } from "../../model/errors.js";
-import { BULK_QUEUE, DEFAULT_QUEUE, type JobRecord, newJobId } from "../../model/job.js";
+import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isObject } from "../../util/objects.js";
 import { parseTime } from "../../util/time.js";
+import { bulkQueueOf, queueNamed } from "../wiring/queues.js";
 import { checkForLaravel, type SharedDestination } from "./laravel.js";
 
 export interface AddOptions {
@@ -71,9 +72,19 @@ export function draftEntry(text: string, fields: unknown, options: AddOptions, t
   const job = readEntry(text, fields, defaults);
   if (isRawPayload(fields)) return drafted({ ...job, id: defaults.id }, options, to);
   if (!isFromBackup(fields)) return drafted(job, options, to);
-  // On a server nothing would look in the file store's two queues, and `default` may be Laravel's.
-  const isStray = !to.capabilities?.coversEveryQueue && [DEFAULT_QUEUE, BULK_QUEUE].includes(job.queue);
-  return withOptions(isStray ? { ...job, queue: defaults.queue } : job, options);
+  return inNamedQueue(withOptions({ ...job, queue: restoredQueue(job.queue, to) }, options), to);
+}
+
+/** On a server nothing would look in the file store's two queues, and `default` may be Laravel's. */
+function restoredQueue(queue: string, to: Destination): string {
+  if (to.capabilities?.coversEveryQueue) return isBulkQueue(queue) ? BULK_QUEUE : queue;
+  if (queue === BULK_QUEUE) return bulkQueueOf(to);
+  return queue === DEFAULT_QUEUE ? (to.config?.queue ?? queue) : queue;
+}
+
+function inNamedQueue(job: JobRecord, to: Destination): JobRecord {
+  const queue = queueNamed(job.queue, to);
+  return queue === job.queue ? job : { ...job, queue };
 }
 
 export function isFromBackup(fields: unknown): boolean {
@@ -97,7 +108,7 @@ function checked(job: JobRecord, { tasks }: Destination): JobRecord {
 
 /** A new job with its options, once everything about it has been checked. */
 function drafted(job: JobRecord, options: AddOptions, to: Destination): JobRecord {
-  const draft = withOptions(checked(job, to), options);
+  const draft = inNamedQueue(withOptions(checked(job, to), options), to);
   checkForLaravel(draft, to);
   return draft;
 }

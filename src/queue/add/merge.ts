@@ -1,10 +1,11 @@
 // One job for each row of a CSV file.
 import { EMAIL_TASK, isMailTask, loadMerge } from "../../mail/index.js";
 import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
-import { BULK_QUEUE, type JobRecord } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
 import { megabytes } from "../../model/limits.js";
 import { Job } from "../job.js";
 import type { Connection } from "../wiring/connection.js";
+import { bulkQueueOf } from "../wiring/queues.js";
 import { type BatchOptions, MAX_BATCH_BYTES } from "./batch.js";
 import { type Drafts, draftJob } from "./draft.js";
 
@@ -32,8 +33,8 @@ export async function draftMerge(
     );
   }
   const rows = (await loadMerge()).mergeRows({ csv, fileName, encoding, mail, key: options.key });
-  const { coversEveryQueue, maxBytes } = to.capabilities;
-  const queue = options.queue ?? (mail && coversEveryQueue ? BULK_QUEUE : undefined);
+  const { maxBytes } = to.capabilities;
+  const queue = options.queue ?? (mail ? bulkQueueOf(to) : undefined);
   const jobs: JobRecord[] = [];
   let size = 0;
   for (const { data, key, place } of rows.jobs) {

@@ -12,6 +12,7 @@ import { describeRetries, type Retries, readRetries, readStatus, type Status } f
 import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
 import { isOpenToAll } from "./settings.js";
+import { checkStranded } from "./stranded.js";
 
 const { R_OK, W_OK, X_OK } = constants;
 
@@ -28,12 +29,13 @@ export async function checkQueue(
     const jobs = status.counts.flatMap((count) => JOB_STATES.map((state) => count[state])).reduce((a, b) => a + b);
     const detail = `${plural(jobs, "job")} in ${file ?? `the connection "${name}" (${driver})`}`;
     const jobWarnings = warnings(status, await readRetries(await connection.scope()), chosen);
+    const stranded = await checkStranded(connection, status, chosen);
     const conflicts = (file ? conflictsOf(file) : []).map(
       (detail): Finding => ({ check: "queue", state: "failed", detail }),
     );
     return {
       status,
-      findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...conflicts, ...jobWarnings],
+      findings: [{ check: "queue", state: "ok", detail }, ...permissions, ...conflicts, ...stranded, ...jobWarnings],
     };
   } catch (error) {
     return { findings: [failure("queue", error), ...permissions] };

@@ -1,13 +1,10 @@
-import type { Driver } from "../../model/driver.js";
-import type { Inspectable } from "../../model/inspection.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
 
 /** Whether the server is set up to keep the jobs. A driver that cannot ask has no such check. */
 export async function checkServer(connection: Connection): Promise<Finding[]> {
   const check = "server";
-  const { driver, queues = [] }: { driver: Driver & Inspectable; queues?: readonly string[] } =
-    await connection.scope();
+  const { driver, queues = [] } = await connection.scope();
   if (!driver.findRisks) return [];
   try {
     const risks = await driver.findRisks(queues);

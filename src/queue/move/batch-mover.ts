@@ -4,15 +4,18 @@ import { reachable } from "../../drivers/capabilities.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
-import { type JobRecord, newJobId } from "../../model/job.js";
+import { isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
+import { IdFilter } from "./id-filter.js";
 import type { MoveLock } from "./lock.js";
 
 export interface MoveTarget {
   readonly name: string;
   readonly driver: Driver;
   readonly capabilities: Capabilities;
-  /** Where every job lands, unless the target's commands cover all queues. */
+  /** Where every other job lands, unless the target's commands cover all queues. */
   readonly queue: string;
+  /** Where the jobs of a bulk queue land. */
+  readonly bulkQueue: string;
 }
 
 /**
@@ -59,14 +62,18 @@ export class BatchMover {
   }
 
   /** Learns what the target has. A restore may have put jobs there under the names of the source's queues. */
-  async readTarget(sourceQueues: readonly string[]): Promise<void> {
-    const { driver, capabilities, queue } = this.#target;
-    const { isAdding, since } = this.#lock.note;
-    const queues = capabilities.coversEveryQueue ? undefined : [...new Set([queue, ...sourceQueues])];
+  async readTarget(sourceQueues: readonly string[], isFromBroker: boolean): Promise<void> {
+    const { driver, capabilities, queue, bulkQueue } = this.#target;
+    const { isAdding, since, targetHad } = this.#lock.note;
+    const earlier = new IdFilter(isAdding ? targetHad : undefined);
+    const queues = capabilities.coversEveryQueue ? undefined : [...new Set([queue, bulkQueue, ...sourceQueues])];
     for await (const { job } of reachable(driver.list({ queues }))) {
       this.#taken.add(job.id);
-      if (!isAdding) this.#copies.set(job.id, contentOf(job));
+      if (isFromBroker && !isAdding) earlier.add(job.id);
+      if (!isAdding || (isFromBroker && earlier.mayHave(job.id))) this.#copies.set(job.id, contentOf(job));
     }
+    if (!isAdding)
+      await this.#lock.write({ targetHad: isFromBroker && this.expectsCopies ? String(earlier) : undefined });
     for (const id of this.inDoubt.values()) this.#copies.delete(id);
     // A worker on the target may have run an interrupted batch by now. Then only history knows that it arrived.
     // On a broker that proves nothing: what ran may be another job with the same id, unseen while it waited.
@@ -133,6 +140,7 @@ export class BatchMover {
   }
 
   queueFor(queue: string): string {
+    if (isBulkQueue(queue)) return this.#target.bulkQueue;
     return this.#target.capabilities.coversEveryQueue ? queue : this.#target.queue;
   }
 

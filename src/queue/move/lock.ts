@@ -31,7 +31,7 @@ export class MoveLock {
     const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: [] };
     const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, undefined);
     const { to, queues, isAdding } = lock.note;
-    if (to !== route.to || queues.join() !== route.queues.join()) lock.refuseIfInDoubt();
+    if (to !== route.to || !queues.every((queue) => route.queues.includes(queue))) lock.refuseIfInDoubt();
     const owner = { host: hostname(), pid: process.pid };
     await lock.write({ ...route, token: fresh.token, owner, isAdding: isAdding && to === route.to });
     return lock;

@@ -7,7 +7,9 @@ import { JOB_STATES, type JobState } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { EVERY_QUEUE, queueSubjects } from "../../worker/shared-state.js";
 import { pause, readConditions } from "../status/conditions.js";
+import { findStranded, type Stranded } from "../status/stranded.js";
 import type { Connection } from "../wiring/connection.js";
+import { bulkQueueOf } from "../wiring/queues.js";
 import { BatchMover, type MoveTarget, type StayReason } from "./batch-mover.js";
 import { MoveLock } from "./lock.js";
 import { finishCommand } from "./note.js";
@@ -41,6 +43,8 @@ export interface MoveResult {
   readonly doubled: readonly string[];
   /** The target's queues that were paused, because the jobs for them were. */
   readonly paused: readonly string[];
+  /** Unless queues were named: the source's other queues that hold this home's jobs, and that no run takes. */
+  readonly stranded: readonly Stranded[];
   /** The signal ended the move. */
   readonly stopped: boolean;
 }
@@ -56,12 +60,14 @@ export async function moveJobs(from: Connection, to: Connection, { queue, signal
     queue: to.config.queue,
     driver: await to.driver(),
     capabilities: to.capabilities,
+    bulkQueue: bulkQueueOf(to),
   };
   for (const { config, capabilities } of [from, to]) {
     if (capabilities.storesJobs) continue;
     throw new UsageError(`the connection "${config.name}" stores no jobs`, "Nothing was moved. Name one that does.");
   }
-  const result = await moveBetween(source, target);
+  const stranded = queue === undefined ? await findStranded(from, source.queues) : [];
+  const result = { ...(await moveBetween(source, target)), stranded };
   const isEmptied = queue === undefined && JOB_STATES.every((state) => result.left[state] === 0);
   if (isEmptied) await endOppositeMove(source, target);
   return result;
@@ -76,7 +82,7 @@ export async function abandonMove(from: Connection): Promise<{ to: string; inDou
   return { to, inDoubt: inDoubt.map(([, id]) => id) };
 }
 
-async function moveBetween(source: MoveSource, target: MoveTarget): Promise<MoveResult> {
+async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit<MoveResult, "stranded">> {
   // Either may be down, and that should be known before anything is paused.
   await target.driver.count([target.queue]);
   const filled = (await source.driver.count(source.queues)).map(({ queue }) => queue);
@@ -90,7 +96,7 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Move
     const paused = [...new Set((await pausedByUser(source, lock, filled)).map((queue) => mover.queueFor(queue)))];
     await pause({ driver: target.driver, queues: paused });
     await wait(LAST_CLAIM);
-    await mover.readTarget(filled);
+    await mover.readTarget(filled, source.driver.drain !== undefined);
     await moveListed(source, target, mover);
     const blockedUntil = await moveDrained(source, mover, lock.interruptedAt);
     const left = total(await source.driver.count(source.queues));
@@ -112,8 +118,12 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Move
 async function refuseSameStorage(source: MoveSource, target: MoveTarget, lock: MoveLock): Promise<void> {
   // Two connections to one broker can each have notes of their own.
   const places = await Promise.all(source.queues?.map((queue) => source.driver.identify?.(queue)) ?? []);
-  const place = await target.driver.identify?.(target.queue);
-  if (!(place !== undefined && places.includes(place)) && !(await lock.isVisibleTo(target.driver))) return;
+  const landings = await Promise.all([target.queue, target.bulkQueue].map((queue) => target.driver.identify?.(queue)));
+  if (
+    !landings.some((place) => place !== undefined && places.includes(place)) &&
+    !(await lock.isVisibleTo(target.driver))
+  )
+    return;
   throw new UsageError(
     `the connections "${source.name}" and "${target.name}" keep their jobs in the same place`,
     "Every job is kept. Move to a connection with storage of its own.",

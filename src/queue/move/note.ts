@@ -23,6 +23,11 @@ export interface MoveNote extends Route {
   paused: string[];
   /** Set once the move adds to the target. An identical job there may then be a second job with that id, and not a copy. */
   isAdding?: boolean;
+  /**
+   * The ids that the target had before the move, as an `IdFilter`. Only for a broker's jobs: other sources hand over
+   * the jobs that have a copy first, before `isAdding` is set.
+   */
+  targetHad?: string;
   /** Jobs that may be on both connections: each one's tag on the source, and its id on the target. */
   inDoubt: [tag: string, id: string][];
 }

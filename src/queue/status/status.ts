@@ -12,6 +12,7 @@ import { plural } from "../../util/text.js";
 import type { HoldNote } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Conditions, readConditions, type Scope } from "./conditions.js";
+import { findStranded, type Stranded, waitingSince } from "./stranded.js";
 import { readWaiting, type Wait } from "./waiting.js";
 
 export interface StatusQuery {
@@ -23,6 +24,8 @@ export interface StatusQuery {
 export interface Status extends Conditions {
   /** A queue that was asked about is here even when it is empty. */
   counts: QueueCount[];
+  /** Only when no queue was named. These queues are in `counts` too. */
+  stranded: Stranded[];
   /** One sentence for each problem. Empty when all is well. */
   problems: string[];
 }
@@ -61,10 +64,17 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     for (const hold of waiting.holds) holds.set(hold.task, hold);
     for (const wait of waiting.overdue) problems.push(describeWait(wait));
   }
-  const empty = (scope.queues ?? [connection.config.queue])
+  const stranded = query.queue === undefined ? await findStranded(connection, scope.queues, maxAge) : [];
+  for (const count of stranded) {
+    const since = waitingSince(count);
+    if (since < Date.now() - maxAge)
+      problems.push(describeWait({ queue: count.queue, since: since || undefined, cause: "no runs" }));
+  }
+  const elsewhere = stranded.map(({ lastRunAt: _, ...count }) => count);
+  const empty = ((query.queue !== undefined && scope.queues) || [connection.config.queue])
     .filter((name) => !counts.some((count) => count.queue === name))
     .map((name) => ({ queue: name, pending: 0, delayed: 0, running: 0, failed: 0 }));
-  return { ...conditions, holds: [...holds.values()], counts: [...empty, ...counts], problems };
+  return { ...conditions, holds: [...holds.values()], counts: [...empty, ...counts, ...elsewhere], stranded, problems };
 }
 
 export async function readActivity(scope: Scope): Promise<Hour[]> {

@@ -13,6 +13,7 @@ import type { JobRecord } from "../../model/job.js";
 import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { runOnce } from "../../worker/run-once.js";
+import { ownQueuesOf, queueNamed } from "./queues.js";
 import type { Tasks } from "./tasks.js";
 
 export type ConnectorFactory = () => Connector | Promise<Connector>;
@@ -83,8 +84,7 @@ export class Connection {
     const bad = names?.length === 0 ? "" : names?.find((name) => !isQueueName(name));
     if (bad !== undefined) throw new UsageError(`${JSON.stringify(bad)} is not the name of a queue`);
     const driver = await this.driver();
-    if (names) return { driver, queues: [...new Set(names)] };
-    return { driver, queues: this.capabilities.coversEveryQueue ? undefined : [this.config.queue] };
+    return { driver, queues: names ? [...new Set(names.map((name) => queueNamed(name, this)))] : ownQueuesOf(this) };
   }
 
   async close(): Promise<void> {

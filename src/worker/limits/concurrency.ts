@@ -1,4 +1,4 @@
-import { BULK_QUEUE } from "../../model/job.js";
+import { isBulkQueue } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
 
@@ -65,6 +65,6 @@ export class Concurrency {
   }
 
   #laneOf(queue: string): Lane {
-    return (queue === BULK_QUEUE && this.#bulkLane) || this.#lane;
+    return (isBulkQueue(queue) && this.#bulkLane) || this.#lane;
   }
 }

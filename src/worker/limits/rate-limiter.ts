@@ -1,4 +1,4 @@
-import { BULK_QUEUE, type JobRecord } from "../../model/job.js";
+import { isBulkQueue, type JobRecord } from "../../model/job.js";
 import type { RateLimit } from "../../model/policy.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
 import { type RunPlan, SERVER_LAG } from "../run.js";
@@ -105,7 +105,7 @@ export class RateLimiter {
     line.ids.add(id);
     const slotAt = this.blockedUntil(queue, now);
     // A run that takes every queue in place gives the next slot to its most urgent job anyway.
-    const needsReservation = queue !== BULK_QUEUE && this.#plan.queues !== undefined;
+    const needsReservation = !isBulkQueue(queue) && this.#plan.queues !== undefined;
     if (needsReservation && this.#reservedAgainst(queue, now) === 0) {
       this.#reservation = { queue, until: slotAt + SERVER_LAG };
     }
@@ -161,7 +161,7 @@ export class RateLimiter {
     if (!reservation || reservation.queue === queue) return 0;
     const { queues = [] } = this.#plan;
     const rank = queues.indexOf(reservation.queue);
-    const isLessUrgent = rank !== -1 && queues.includes(queue) ? queues.indexOf(queue) > rank : queue === BULK_QUEUE;
+    const isLessUrgent = rank !== -1 && queues.includes(queue) ? queues.indexOf(queue) > rank : isBulkQueue(queue);
     const left = reservation.until - now;
     const isCurrent = left > 0 && left <= this.#limit.window + LONGEST_LEAD + SERVER_LAG;
     return isLessUrgent && isCurrent ? reservation.until : 0;

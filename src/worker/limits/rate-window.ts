@@ -1,6 +1,6 @@
 // A sliding window over the times at which jobs started.
 
-import { BULK_QUEUE } from "../../model/job.js";
+import { isBulkQueue } from "../../model/job.js";
 import type { RateLimit } from "../../model/policy.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import type { RateNote } from "../shared-state.js";
@@ -16,7 +16,7 @@ const BULK_SHARE = 0.9;
 
 /** The limit as it applies to jobs in this queue. */
 export function limitFor(queue: string, limit: RateLimit): RateLimit {
-  if (queue !== BULK_QUEUE || limit.window <= MINUTE) return limit;
+  if (!isBulkQueue(queue) || limit.window <= MINUTE) return limit;
   return { ...limit, jobs: Math.max(1, Math.floor(limit.jobs * BULK_SHARE)) };
 }
 

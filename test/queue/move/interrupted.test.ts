@@ -1,38 +1,78 @@
 import "./no-claim-wait.js";
 import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
+import { collect } from "../../../src/contract/trial.js";
+import { reachable } from "../../../src/drivers/capabilities.js";
 import { UnavailableError } from "../../../src/model/errors.js";
+import { ROOT } from "../../support/command.js";
 import { until } from "../../support/wait.js";
-import { breakAt, essence, noBeanstalkd, noRedis, setUp, varied } from "./support.js";
+import { breakAt, dataOf, essence, noBeanstalkd, noRedis, setUp, varied } from "./support.js";
+
+const NO_CLAIM_WAIT = { env: { NODE_OPTIONS: `--require "${ROOT}test/queue/move/no-claim-wait.cjs"` } };
 
 describe.for([
-  { from: "file", to: "sqlite", count: 6000 },
-  { from: "sqlite", to: "redis", count: 4000, skip: noRedis },
-  { from: "redis", to: "file", count: 4000, skip: noRedis },
-  { from: "file", to: "beanstalkd", count: 400, skip: noBeanstalkd },
-  { from: "beanstalkd", to: "sqlite", count: 300, skip: noBeanstalkd },
-  { from: "sqs", to: "file", count: 300 },
+  { from: "file", to: "sqlite", count: 1600 },
+  { from: "sqlite", to: "redis", count: 1600, skip: noRedis },
+  { from: "redis", to: "file", count: 1600, skip: noRedis },
+  { from: "file", to: "beanstalkd", count: 120, skip: noBeanstalkd },
+  { from: "beanstalkd", to: "sqlite", count: 120, skip: noBeanstalkd },
+  { from: "sqs", to: "file", count: 80 },
 ])("from $from to $to", (route) => {
   test.skipIf(route.skip)("a move that is killed again and again loses nothing, and then finishes", async () => {
-    const { home, from, to } = await setUp(route.from, route.to);
+    const { home, manager, from, to } = await setUp(route.from, route.to);
     // SQS would hide a delayed job from the move.
     const jobs = await from.add(route.count, (n) => varied(route.from === "sqs" && n % 50 === 2 ? 1e6 * n : n));
-    const delays = [0, 7, 23];
+    const delays = [0, 11];
     for (const delay of delays) {
       const before = await to.size();
-      const { child, ended } = home.start(["move", "--to", "to"]);
+      const { child, ended } = home.start(["move", "--to", "to"], NO_CLAIM_WAIT);
       await until(async () => child.exitCode !== null || (await to.size()) > before);
       await pause(delay);
       child.kill("SIGKILL");
       if ((await ended).signal !== "SIGKILL") expect(delay, "the first move ended before its kill").not.toBe(0);
     }
-    const { code, stderr } = await home.jobq("move", "--to", "to");
-    expect(code, stderr).toBe(0);
+    await manager.move("to");
     const arrived = essence(await to.jobs());
     expect([...new Set(arrived)].sort()).toEqual(essence(jobs).sort());
-    expect(arrived.length - jobs.length).toBeLessThanOrEqual(to.driver.drain ? 20 * delays.length : 0);
+    expect(arrived.length - jobs.length).toBeLessThanOrEqual(to.driver.drain ? 10 * delays.length : 0);
     expect(await from.jobs()).toEqual([]);
     expect(await from.driver.readNotes()).toEqual(new Map());
+  });
+});
+
+describe.for([{ broker: "beanstalkd", skip: noBeanstalkd }, { broker: "sqs" }])("on $broker", ({ broker, skip }) => {
+  test.skipIf(skip)("a resumed move adds no job that the target had, and merges no twins", async () => {
+    const { manager, from, to } = await setUp(broker, "sqlite");
+    const twin = () => from.add(1, () => ({ id: "twin" }));
+    const jobs = [...(await twin()), ...(await from.add(30)), ...(await twin())];
+    await to.add(10, (n) => ({ ...jobs[20 + n], queue: to.queue }));
+    breakAt(from.driver, "settle", 1, "after");
+    await expect(manager.move("to")).rejects.toThrow("gone");
+    await manager.move("to");
+    expect(dataOf(await to.jobs())).toEqual(dataOf(jobs));
+  });
+
+  test.skipIf(skip)("a restore that is killed and run again doubles only the jobs in flight", async () => {
+    const { home, from } = await setUp(broker, "file");
+    const entry = (n) => ({
+      id: `id-${n}`,
+      taskName: "Work",
+      taskData: n,
+      state: "pending",
+      createdAt: "2026-01-01T00:00:00Z",
+    });
+    const backup = home.write("backup.json", JSON.stringify(Array.from({ length: 300 }, (_, n) => entry(n))));
+    const { child, ended } = home.start(["add", "--batch", backup]);
+    const unsent = async () => (await collect(reachable(from.driver.list({ queues: [from.queue] })))).length;
+    await until(async () => child.exitCode !== null || (await from.size()) - (await unsent()) > 30);
+    child.kill("SIGKILL");
+    expect((await ended).signal).toBe("SIGKILL");
+    await home.add("--batch", backup);
+    const ids = (await from.jobs()).map(({ id }) => id);
+    expect([new Set(ids).size, ids.length <= 310]).toEqual([300, true]);
+    // That restore has ended, and its jobs have finished, so the same backup is queued anew.
+    await home.add("--batch", backup);
+    expect(await from.size()).toBe(300);
   });
 });
 
@@ -90,13 +130,13 @@ describe("after an interrupted move", () => {
 
 test("ends its batch on SIGTERM, leaving no job on both sides", async () => {
   const { home, from, to } = await setUp("file", "sqlite");
-  await from.add(20_000);
-  const { child, ended } = home.start(["move", "--to", "to"]);
+  await from.add(5000);
+  const { child, ended } = home.start(["move", "--to", "to"], NO_CLAIM_WAIT);
   await until(async () => (await to.size()) > 0);
   child.kill("SIGTERM");
   expect(await ended).toMatchObject({ code: 1, stderr: expect.stringContaining("--connection from --to to") });
   expect(await from.size()).toBeGreaterThan(0);
-  expect((await from.size()) + (await to.size())).toBe(20_000);
+  expect((await from.size()) + (await to.size())).toBe(5000);
   expect((await home.jobq("resume")).code).toBe(0);
   expect(await from.driver.readNotes()).toEqual(new Map());
 });

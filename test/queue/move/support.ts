@@ -55,9 +55,11 @@ export async function setUp(fromKind: string, toKind: string) {
       /** Empties a broker, as that is the only way to see into it. */
       async jobs() {
         const jobs = await listed(driver, { queues, states: driver.drain ? ["failed"] : undefined });
-        for (let claims = await driver.drain?.(queue, 10); claims?.length; claims = await driver.drain(queue, 10)) {
-          jobs.push(...claims.map(({ job }) => job));
-          await driver.settle(claims.map((claim) => ({ claim, action: "finish", job: claim.job })));
+        for (const name of driver.drain ? queues : []) {
+          for (let claims = await driver.drain(name, 10); claims.length > 0; claims = await driver.drain(name, 10)) {
+            jobs.push(...claims.map(({ job }) => job));
+            await driver.settle(claims.map((claim) => ({ claim, action: "finish", job: claim.job })));
+          }
         }
         return jobs;
       },

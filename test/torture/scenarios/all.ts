@@ -3,6 +3,7 @@ import { clockJumps, stops } from "./leases.js";
 import { handEdits, inPlaceWriters, rivals } from "./meddling.js";
 import { mutants } from "./mutants.js";
 import { badRelay, restarts } from "./outages.js";
+import { serverKills } from "./server-kills.js";
 import { crashes, fullDisk, ioErrors } from "./steps.js";
 import { badDisk, blackouts, kills } from "./storms.js";
 
@@ -21,5 +22,6 @@ export const SCENARIOS = [
   clockJumps,
   badRelay,
   restarts,
+  serverKills,
   fuzzing,
 ];

@@ -1,0 +1,92 @@
+// On a server, commands and runs cover only the queues that they are given. This finds the jobs that lie elsewhere.
+import { isQueueName } from "../../codec/fields.js";
+import { reachable } from "../../drivers/capabilities.js";
+import type { QueueCount, Queues } from "../../model/driver.js";
+import { isJobqError } from "../../model/errors.js";
+import type { FoundQueue } from "../../model/inspection.js";
+import { dueAt } from "../../model/job.js";
+import { MINUTE } from "../../util/duration.js";
+import { plural, shellWord } from "../../util/text.js";
+import type { Connection } from "../wiring/connection.js";
+import { exactName } from "../wiring/queues.js";
+import { readConditions } from "./conditions.js";
+
+/** This home's waiting jobs in a queue that no run takes. Jobs of other programs are left out where they can be told apart. */
+export interface Stranded extends QueueCount {
+  /** When a run last took the queue, if one ever did. */
+  lastRunAt?: number;
+}
+
+/** A queue that was run within this time is taken to have a run. */
+const USUAL_SILENCE = 15 * MINUTE;
+/** A live run says so once a minute. */
+const SHORTEST_SILENCE = 2 * MINUTE;
+/** An application's own queue can be very long, so only its front is searched. */
+const MOST_READ = 1000;
+
+/** Looks in every queue but those in `covered`. */
+export async function findStranded(
+  connection: Connection,
+  covered: Queues,
+  silence = USUAL_SILENCE,
+): Promise<Stranded[]> {
+  const driver = await connection.driver();
+  if (!covered || !driver.findQueues) return [];
+  const stranded: Stranded[] = [];
+  for (const found of await driver.findQueues()) {
+    if (covered.includes(found.queue) || !isQueueName(found.queue)) continue;
+    const { lastRunAt } = await readConditions({ driver, queues: [found.queue] });
+    if ((lastRunAt ?? 0) >= Date.now() - Math.max(silence, SHORTEST_SILENCE)) continue;
+    const count = await countOwnJobs(connection, found);
+    if (count && count.pending + count.delayed > 0) stranded.push({ ...count, lastRunAt });
+  }
+  return stranded.sort((a, b) => a.queue.localeCompare(b.queue));
+}
+
+/** Where the backend cannot tell a job's age, it is taken to have waited since the queue was last run. */
+export function waitingSince({ pending, oldestDueAt, lastRunAt }: Stranded): number {
+  return pending === 0 ? Number.POSITIVE_INFINITY : (oldestDueAt ?? lastRunAt ?? 0);
+}
+
+export function describeStranded({ queue, pending, delayed }: Stranded): string {
+  const jobs = pending + delayed;
+  return `${plural(jobs, "job")} ${jobs === 1 ? "waits" : "wait"} in the queue "${queue}", which no run takes`;
+}
+
+/** The flag by which a command reaches the jobs. */
+export function flagFor(stranded: readonly Stranded[], connection: Connection): string {
+  return `--queue ${shellWord(stranded.map(({ queue }) => exactName(queue, connection)).join())}`;
+}
+
+async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue): Promise<QueueCount | undefined> {
+  const driver = await connection.driver();
+  const isOwn = (task: string): boolean => connection.tasks.find(task) !== undefined;
+  const countAll = async (): Promise<QueueCount | undefined> => (await driver.count([queue]))[0];
+  // A broker lists only the jobs in its ledger. Those are stranded whoever is to run them, since only jobq can send them.
+  const listsLedger = !connection.capabilities.listsWaitingJobs;
+  if (tasks?.some(isOwn)) {
+    const whole = await countAll().catch(ignoreUnusable);
+    if (whole) return whole;
+  }
+  const count: QueueCount = { queue, pending: 0, delayed: 0, running: 0, failed: 0 };
+  let read = 0;
+  try {
+    for await (const { job, state } of reachable(driver.list({ queues: [queue], states: ["pending", "delayed"] }))) {
+      if (listsLedger || isOwn(job.taskName)) {
+        const since = Math.max(job.createdAt, dueAt(job));
+        count[state]++;
+        if (state === "pending") count.oldestDueAt = Math.min(since, count.oldestDueAt ?? since);
+      }
+      if (!listsLedger && ++read === MOST_READ)
+        return count.pending + count.delayed === read ? await countAll() : count;
+    }
+  } catch (error) {
+    ignoreUnusable(error);
+  }
+  return count;
+}
+
+/** A queue may have been deleted since it was noted, and a key may only look like a queue's. */
+function ignoreUnusable(error: unknown): undefined {
+  if (!isJobqError(error, "SETTINGS") && !isJobqError(error, "USAGE")) throw error;
+}
