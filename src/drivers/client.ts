@@ -21,8 +21,9 @@ export function loadClient<Client>(packageName: string, driver: string): Client 
 /** The package has to land where Node looks from jobq's own folder: beside it, or inside a clone. */
 function installCommand(packageName: string): string {
   const manifestPath = requireHere.resolve("jobq/package.json");
-  const range: string = requireHere(manifestPath).peerDependencies[packageName];
-  const wanted = `${packageName}@${range.replace(/^\^/, "")}`;
+  // This is the version that jobq is tested with. A later one may need a newer Node, even within the same major version.
+  const tested: string = requireHere(manifestPath).devDependencies[packageName];
+  const wanted = `${packageName}@${tested.replace(/^\^/, "")}`;
   const root = dirname(manifestPath);
   if (basename(dirname(root)) !== "node_modules") return `npm install --prefix ${shellWord(root)} --no-save ${wanted}`;
   const above = dirname(dirname(root));

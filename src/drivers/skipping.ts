@@ -1,6 +1,6 @@
 // How a server's driver honours a `Skip`: it reads past the skipped jobs, writes none of them, and claims the others.
 import type { Claim, ClaimRequest, Settlement, Skip } from "../model/driver.js";
-import { BULK_QUEUE, type JobRecord, taskKey } from "../model/job.js";
+import { isBulkQueue, type JobRecord, taskKey } from "../model/job.js";
 import { MINUTE, SECOND } from "../util/duration.js";
 
 /** The due jobs of one queue. A `Handle` names a job to the server, and a `Place` is where reading can go on. */
@@ -136,7 +136,7 @@ function reasonToSkip(job: JobRecord, skip: Skip): string | undefined {
 }
 
 function skippedTasks(queue: string, skip: Skip): ReadonlySet<string> {
-  return queue === BULK_QUEUE ? skip.bulkTasks : skip.tasks;
+  return isBulkQueue(queue) ? skip.bulkTasks : skip.tasks;
 }
 
 /** Begins with a space, as no `taskKey` does, so that it differs from the worker's own reasons. */

@@ -1,9 +1,11 @@
-import { cpSync, mkdirSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buildSync } from "esbuild";
 import { expect, test } from "vitest";
 import { ROOT, start } from "../support/command.js";
 import { temporaryFolder } from "../support/home.js";
+
+const tested = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8")).devDependencies.ioredis.slice(1);
 
 /** Asks for ioredis from a copy of jobq at `place`, beside which nothing is installed. */
 async function loadFrom(place: string) {
@@ -22,13 +24,13 @@ async function loadFrom(place: string) {
 }
 
 test.each([
-  ["a project", "app/node_modules/jobq", "npm install --prefix /app ioredis@6"],
-  ["a global install", "usr/lib/node_modules/jobq", "npm install --global --prefix /usr ioredis@6"],
-  ["a clone", "my code/jobq", "npm install --prefix '/my code/jobq' --no-save ioredis@6"],
+  ["a project", "app/node_modules/jobq", "npm install --prefix /app"],
+  ["a global install", "usr/lib/node_modules/jobq", "npm install --global --prefix /usr"],
+  ["a clone", "my code/jobq", "npm install --prefix '/my code/jobq' --no-save"],
 ])("a missing client gives the install command for %s", async (_, place, command) => {
   expect(await loadFrom(place)).toEqual({
     code: "SETTINGS",
     message: 'the redis driver needs the package "ioredis", which is not installed',
-    advice: `No job was touched. Install it with: ${command}`,
+    advice: `No job was touched. Install it with: ${command} ioredis@${tested}`,
   });
 });

@@ -1,5 +1,5 @@
 import { isJobqError, UnavailableError } from "../../model/errors.js";
-import { BULK_QUEUE } from "../../model/job.js";
+import { isBulkQueue } from "../../model/job.js";
 import { type Attempt, type Outcome, settingsHold } from "../../model/task.js";
 import type { Aliases } from "../finished/aliases.js";
 import { needsUtf8 } from "../message/address.js";
@@ -95,7 +95,7 @@ async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, 
     },
   };
   const envelope = { from: sender.smtpAddress, to: open.map(({ smtpAddress }) => smtpAddress) };
-  const replies = await client.send(envelope, message, { signal, isUrgent: job.queue !== BULK_QUEUE });
+  const replies = await client.send(envelope, message, { signal, isUrgent: !isBulkQueue(job.queue) });
 
   const { secrets } = account;
   const encodedBody = bytes?.toString("latin1", bytes.indexOf("\r\n\r\n"), QUOTABLE_BYTES) ?? "";
