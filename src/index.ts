@@ -1,4 +1,5 @@
 export { decodePayload, encodePayload } from "./codec/payload.js";
+export type { AttachmentView, MailView, SmtpPeer } from "./mail/index.js";
 export type { Capabilities } from "./model/capabilities.js";
 export type * from "./model/driver.js";
 export {
@@ -21,6 +22,7 @@ export type { Handler, TaskContext } from "./model/task.js";
 export type { BatchOptions } from "./queue/add/batch.js";
 export type { AddOptions, AddResult } from "./queue/add/draft.js";
 export type { MergeOptions } from "./queue/add/merge.js";
+export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
 export type { Finding } from "./queue/doctor/finding.js";
 export { Job } from "./queue/job.js";
 export { JobQueue, type JobQueueOptions } from "./queue/job-queue.js";

@@ -86,8 +86,11 @@ function saveBytecode() {
       '{"tasks": {"Task": {"command": ["true"], "rateLimit": "1/1m", "timeout": "1m"}}}',
     );
     // The later adds meet a queue that has jobs, and a file that was replaced.
-    for (const args of [["add", ...mail], ["add", ...mail], ["add", ...mail], ["run"]]) {
-      execFileSync(process.execPath, ["--eval", runAndSave, ...args], { env: { JOBQ_HOME: home } });
+    for (const args of [["add", ...mail], ["add", ...mail], ["add", ...mail], ["run"], ["sendmail", "-t", "-i"]]) {
+      execFileSync(process.execPath, ["--eval", runAndSave, ...args], {
+        env: { JOBQ_HOME: home },
+        input: args[0] === "sendmail" ? "To: A <a@example.com>\nSubject: -\n\n-\n" : undefined,
+      });
     }
   } finally {
     rmSync(home, { recursive: true });

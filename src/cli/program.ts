@@ -13,6 +13,7 @@ import { pauseCommand, resumeCommand } from "./commands/pause.js";
 import { removeCommand } from "./commands/remove.js";
 import { retryCommand } from "./commands/retry.js";
 import { runCommand } from "./commands/run.js";
+import { sendmailCommand } from "./commands/sendmail.js";
 import { showCommand } from "./commands/show.js";
 import { statusCommand } from "./commands/status.js";
 import { complain, print, printToStderr } from "./output/streams.js";
@@ -30,6 +31,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   pauseCommand,
   resumeCommand,
   moveCommand,
+  sendmailCommand,
   initCommand,
   doctorCommand,
   cronCommand,

@@ -5,7 +5,13 @@ import { EMAIL_TASK } from "./task.js";
 export { standingOf } from "./delivery/progress.js";
 export { senderIn, subjectIn } from "./message/mail.js";
 export { MAIL_SETTINGS, type MailSetting, type MailSource, readMailSettings } from "./settings.js";
+export type { SmtpPeer } from "./submission/smtp-session.js";
+export { readMessage, SUBMISSION_OPTIONS, type Submission, submittedData } from "./submission/submit.js";
 export { EMAIL_TASK, emailTask } from "./task.js";
+export type { AttachmentView, MailView } from "./view.js";
 
 export const isMailTask = (taskName: string): boolean => taskKey(taskName) === taskKey(EMAIL_TASK);
+export const loadSmtpSession = (): Promise<typeof import("./submission/smtp-session.js")> =>
+  import("./submission/smtp-session.js");
+export const loadView = (): Promise<typeof import("./view.js")> => import("./view.js");
 export const loadMerge = (): Promise<typeof import("./merge/merge.js")> => import("./merge/merge.js");

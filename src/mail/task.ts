@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { JobRecord } from "../model/job.js";
 import { doubling, type Policy } from "../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
@@ -37,6 +38,8 @@ export function emailTask(
     run: async (attempt: Attempt): Promise<Outcome> => (await loadSender()).send(attempt),
     check: (data: string): void => void readMail(data),
     recipients: recipientsIn,
+    message: async (job: JobRecord): Promise<Buffer> =>
+      (await import("./delivery/preview.js")).previewOf(job, source.variables, aliases),
     traitsOf,
     settingsDigest: (): Promise<string> =>
       (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables, aliases))),

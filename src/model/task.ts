@@ -34,6 +34,9 @@ export interface Task {
   /** Whom the job is for, as bare addresses. Never throws. */
   recipients?(data: string): string[];
 
+  /** The message that the job would send. Rejects with an InputError for data that could never run. */
+  message?(job: JobRecord): Promise<Uint8Array>;
+
   /** Changes when the task's settings do, which lifts a hold early. Other users of the queue can read it. */
   settingsDigest?(): Promise<string>;
 

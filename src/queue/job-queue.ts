@@ -1,5 +1,6 @@
 import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
+import type { SmtpPeer } from "../mail/index.js";
 import type { PushOptions, PushResult } from "../model/driver.js";
 import { UsageError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
@@ -9,6 +10,7 @@ import type { RunResult } from "../worker/run.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
 import { ADD_OPTIONS, type AddOptions, type AddResult, type Drafts, draftJob, draftPayload } from "./add/draft.js";
 import { draftMerge, type MergeOptions } from "./add/merge.js";
+import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import {
@@ -40,6 +42,8 @@ export interface JobQueueOptions<Data = TaskData> {
   connection?: string;
   /** In-process handlers. Give their jobs a file or home of their own, since cron's `jobq run` lacks the handlers. */
   tasks?: Handlers<Data>;
+  /** Goes on without a `.env` or config.json that this user may not read. It suits a process that only adds jobs. */
+  skipPrivateSettings?: boolean;
 }
 
 /** A job whose data has the type that `Data` gives its task, if it gives one. */
@@ -105,6 +109,16 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     checkOptions(options, ADD_OPTIONS, "pushRaw");
     if (typeof payload !== "string") throw new UsageError("pushRaw takes the payload as JSON text");
     return this.#storeOne(draftPayload(payload, parseJson(payload), options, this.connection));
+  }
+
+  /** Adds a mail from a finished message, with its headers and body, as `jobq sendmail` does. */
+  async sendmail(message: Uint8Array | string, options: SendmailOptions = {}): Promise<string> {
+    return this.#storeOne(draftMessage(message, options, this.connection));
+  }
+
+  /** Speaks SMTP to one client, and adds each message before it answers 250. Resolves when the client has gone. */
+  acceptSmtp(peer: SmtpPeer, options: SmtpOptions = {}): Promise<void> {
+    return acceptSmtp(peer, options, (message, envelope) => this.sendmail(message, envelope));
   }
 
   /** Stores jobs that are already in the drivers' own form, such as those from `records`. */
@@ -182,7 +196,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
 }
 
 function connectionFor<Data>(options: JobQueueOptions<Data>): Connection {
-  checkOptions(options, ["home", "file", "connection", "tasks"], "JobQueue");
+  checkOptions(options, ["home", "file", "connection", "tasks", "skipPrivateSettings"], "JobQueue");
   const settings = loadSettings(options);
   return new Connection({ settings, tasks: new Tasks(settings, options.tasks), connectors: new Map() });
 }

@@ -28,7 +28,7 @@ export class QueueManager<Data = TaskData> {
   readonly #context: ManagerContext;
 
   constructor(options: QueueManagerOptions<Data> = {}) {
-    checkOptions(options, ["home", "file", "default", "connections", "tasks"], "QueueManager");
+    checkOptions(options, ["home", "file", "default", "connections", "tasks", "skipPrivateSettings"], "QueueManager");
     const settings = loadSettings({ ...options, connection: options.default });
     this.#context = { settings, tasks: new Tasks(settings, options.tasks), connectors: this.#connectors };
   }

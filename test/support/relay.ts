@@ -25,6 +25,7 @@ export async function startRelay({ port = 0, beforeReply = undefined, ...options
           user: session.user,
           secure: session.secure,
           raw: raw.toString(),
+          bytes: raw,
           parsed: await simpleParser(raw),
         };
         await beforeReply?.(mail, session);

@@ -1,6 +1,6 @@
 // Writes go straight to the descriptors. That way nothing is still buffered at exit, and `add` does not pay for
 // setting up Node's own streams.
-import { fstatSync, writeSync } from "node:fs";
+import { fstatSync, readSync, writeSync } from "node:fs";
 import { messageOf, StorageError, systemCode } from "../../model/errors.js";
 import { onPossiblePipe } from "../../util/pipes.js";
 import { printable } from "../../util/text.js";
@@ -15,8 +15,13 @@ export class OutputClosed extends Error {}
 
 /** Prints a result. Text from jobs and relays must have been through `printable`. */
 export function print(line: string): void {
+  printBytes(`${line}\n`);
+}
+
+/** As `print`, with no line end added. */
+export function printBytes(bytes: string | Uint8Array): void {
   try {
-    writeAll(DESCRIPTORS.stdout, `${line}\n`);
+    writeAll(DESCRIPTORS.stdout, bytes);
   } catch (error) {
     if (systemCode(error) === "EPIPE") throw new OutputClosed();
     throw new StorageError(
@@ -82,13 +87,27 @@ export function terminalWidth(stream: "stdout" | "stderr"): number | undefined {
   return isTerminal(stream) ? process[stream].columns || 80 : undefined;
 }
 
-function writeAll(descriptor: number, text: string): void {
-  const bytes = Buffer.from(text);
-  for (let written = 0; written < bytes.length; ) {
+/** Standard input, as it arrives. The process does nothing else while it waits. */
+export function* stdinChunks(): Generator<Buffer> {
+  for (;;) {
+    const chunk = Buffer.allocUnsafe(CHUNK_LENGTH);
+    const length = whenReady(() => readSync(DESCRIPTORS.stdin, chunk));
+    if (length === 0) return;
+    yield chunk.subarray(0, length);
+  }
+}
+
+function writeAll(descriptor: number, output: string | Uint8Array): void {
+  const bytes = typeof output === "string" ? Buffer.from(output) : output;
+  for (let written = 0; written < bytes.length; ) written += whenReady(() => writeSync(descriptor, bytes, written));
+}
+
+function whenReady(transfer: () => number): number {
+  for (;;) {
     try {
-      written += writeSync(descriptor, bytes, written);
+      return transfer();
     } catch (error) {
-      // The pipe is non-blocking and full, so wait 2 ms for the reader.
+      // The pipe is non-blocking, and full or empty, so wait 2 ms for its other end.
       if (systemCode(error) !== "EAGAIN") throw error;
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
     }

@@ -31,8 +31,9 @@ export function isFinished({ eml, message, text }: Fields): boolean {
   return typeof eml === "string" && !message && !text;
 }
 
-/** JSON holds only Unicode, and some stores hold no NUL, so any other message goes in base64. */
-export function emlFields(message: Buffer): { eml: string; emlEncoding?: "base64" } {
+/** Takes byte text. JSON holds only Unicode, and some stores hold no NUL, so any other message goes in base64. */
+export function emlFields(bytes: string): { eml: string; emlEncoding?: "base64" } {
+  const message = Buffer.from(bytes, "latin1");
   const isText = isUtf8(message) && !message.includes(0);
   return isText ? { eml: message.toString() } : { eml: message.toString("base64"), emlEncoding: "base64" };
 }

@@ -1,0 +1,97 @@
+import type { Command } from "commander";
+import { chosenQueue, flagWords } from "../../config/chosen-queue.js";
+import { EMAIL_TASK, readMessage } from "../../mail/index.js";
+import { isJobqError, UsageError } from "../../model/errors.js";
+import { JobQueue } from "../../queue/job-queue.js";
+import { printable } from "../../util/text.js";
+import { defineCommand, queueFlags } from "../command.js";
+import { requireExistingQueue } from "../new-queue.js";
+import { print, printBytes, stdinChunks } from "../output/streams.js";
+import { readSendmailFlags, type SendmailFlags } from "../sendmail/flags.js";
+
+interface OwnFlags {
+  account?: string;
+  wrapper?: boolean;
+  help?: boolean;
+}
+
+const SENDMAIL_FLAGS = `
+sendmail's flags, which follow those above:
+  -t           also send to those in the To, Cc and Bcc headers
+  -i, -oi      a line with only a dot does not end the message
+  -f, -r ADDR  the envelope sender, or '<>' for none
+  -F NAME      the sender's name, for a message that has no From
+  -bs          speak SMTP on standard input and output
+  -bp          list the queued mail
+  --           the rest are recipients
+The other flags that callers pass, such as -oem and -B8BITMIME, are ignored.`;
+
+export function sendmailCommand(program: Command): void {
+  defineCommand(program, "sendmail", "queue a finished message from standard input, as sendmail does", [
+    "jobq sendmail -t -i < message.eml",
+    "printf 'Subject: Backup\\n\\nDone.\\n' | jobq sendmail root",
+    "jobq sendmail --wrapper > /usr/local/bin/sendmail-via-jobq",
+  ])
+    .argument("[args...]", "sendmail's flags, then the recipients")
+    .option("--account <name>", "the SMTP account to send it through")
+    .option("--wrapper", "print a script with absolute paths, for callers with no PATH or HOME")
+    // The built-in help would answer to sendmail's -h, and to a recipient named --help, and so drop the mail.
+    .helpOption(false)
+    .option("--help", "display help for command")
+    .allowUnknownOption()
+    .passThroughOptions()
+    .addHelpText("after", SENDMAIL_FLAGS)
+    .action((args: string[], own: OwnFlags, command: Command) => {
+      if (own.help) command.help();
+      // commander drops a "--" that follows jobq's own flags.
+      const followsDashes = program.args.at(-args.length - 1) === "--";
+      if (own.wrapper && args.length > 0)
+        throw new UsageError("--wrapper takes no recipient and none of sendmail's flags");
+      return sendmail(
+        { smtpAccount: own.account, ...readSendmailFlags(followsDashes ? ["--", ...args] : args) },
+        own,
+        command,
+      );
+    });
+}
+
+async function sendmail(
+  { mode, endsAtDot, ...submission }: SendmailFlags,
+  own: OwnFlags,
+  command: Command,
+): Promise<void> {
+  if (mode === "nothing") return;
+  const choice = queueFlags(command);
+  // The message is read first, so that a fault in the settings does not break the pipe of the program that writes it.
+  const message = mode === "message" && !own.wrapper ? await readMessage(stdinChunks(), endsAtDot) : undefined;
+  const open = (): JobQueue => {
+    const queue = new JobQueue({ ...choice, skipPrivateSettings: true });
+    requireExistingQueue(queue, () => chosenQueue(choice));
+    return queue;
+  };
+  const queue = mode === "smtp" ? orRefuseSmtp(open) : open();
+  const { smtpAccount } = submission;
+  try {
+    if (own.wrapper) {
+      const { wrapperScript } = await import("../sendmail/wrapper.js");
+      print(wrapperScript(chosenQueue(choice), queue.connection.settings, smtpAccount));
+    } else if (message) await queue.sendmail(message, submission);
+    else if (mode === "list")
+      await command.parent?.parseAsync(["list", "--task", EMAIL_TASK, ...flagWords(choice)], { from: "user" });
+    else await queue.acceptSmtp({ input: process.stdin, reply: printBytes }, { smtpAccount });
+  } finally {
+    // A client may keep its end open after QUIT.
+    if (mode === "smtp") process.stdin.destroy();
+    await queue.close();
+  }
+}
+
+/** An SMTP client shows its user the greeting, and not standard error. */
+function orRefuseSmtp(open: () => JobQueue): JobQueue {
+  try {
+    return open();
+  } catch (error) {
+    if (isJobqError(error)) printBytes(`554 ${printable(error.message)}\r\n`);
+    throw error;
+  }
+}

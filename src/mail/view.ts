@@ -1,0 +1,45 @@
+// A mail as data that a person can be shown. It is read back from the message that would be sent.
+import PostalMime from "postal-mime";
+import { bytesOf, decodeWords, headerText, splitEntity } from "./finished/entity.js";
+import { labelOf } from "./finished/fit-headers.js";
+import { htmlToText } from "./message/html-text.js";
+
+export interface MailView {
+  /** In the message's order, unfolded and decoded. */
+  readonly headers: readonly { readonly name: string; readonly value: string }[];
+  /** The plain text, or else the text of the HTML. */
+  readonly text: string;
+  /** As its sender wrote it, so it is not safe to put in a page. */
+  readonly html?: string;
+  readonly attachments: readonly AttachmentView[];
+  /** The message itself. */
+  readonly eml: Uint8Array;
+}
+
+export interface AttachmentView {
+  /** As its sender wrote it, so it is not safe to use as a path. */
+  readonly filename?: string;
+  readonly contentType: string;
+  /** What the HTML calls an inline part, after `cid:`. */
+  readonly cid?: string;
+  readonly content: Uint8Array;
+}
+
+export async function viewOf(eml: Uint8Array): Promise<MailView> {
+  const entity = splitEntity(Buffer.from(eml).toString("latin1"));
+  const headers = entity.fields.map((field) => ({
+    name: labelOf(field),
+    value: decodeWords(headerText(bytesOf(field), entity)),
+  }));
+  // The parser gives up on a message past its limits, such as on nesting. Its body is then shown as it is.
+  const parsed = await PostalMime.parse(eml, { rfc822Attachments: true }).catch(() => undefined);
+  if (!parsed) return { headers, text: headerText(entity.body, entity), attachments: [], eml };
+  const { text, html } = parsed;
+  const attachments = parsed.attachments.map(({ filename, mimeType, contentId, content }) => ({
+    filename: filename ?? undefined,
+    contentType: mimeType,
+    cid: contentId?.replace(/^<|>$/g, ""),
+    content: Buffer.from(content as ArrayBuffer),
+  }));
+  return { headers, text: text ?? htmlToText(html ?? ""), html, attachments, eml };
+}

@@ -1,0 +1,34 @@
+import {
+  EMAIL_TASK,
+  loadSmtpSession,
+  type SmtpPeer,
+  SUBMISSION_OPTIONS,
+  type Submission,
+  submittedData,
+} from "../../mail/index.js";
+import { UsageError } from "../../model/errors.js";
+import type { JobRecord } from "../../model/job.js";
+import { checkOptions } from "../../util/objects.js";
+import { Job } from "../job.js";
+import type { Connection } from "../wiring/connection.js";
+import { ADD_OPTIONS, type AddOptions, draftJob } from "./draft.js";
+
+export type SendmailOptions = Submission & AddOptions;
+export type SmtpOptions = Pick<SendmailOptions, "smtpAccount" | "queue">;
+
+export function draftMessage(message: Uint8Array | string, options: SendmailOptions, to: Connection): JobRecord {
+  checkOptions(options, [...SUBMISSION_OPTIONS, ...ADD_OPTIONS], "sendmail");
+  if (typeof message !== "string" && !(message instanceof Uint8Array))
+    throw new UsageError("sendmail takes the message as a Buffer or as text");
+  return draftJob(new Job(EMAIL_TASK, submittedData(message, options)), options, to);
+}
+
+export async function acceptSmtp(
+  peer: SmtpPeer,
+  options: SmtpOptions,
+  sendmail: (message: Uint8Array, options: SendmailOptions) => Promise<string>,
+): Promise<void> {
+  checkOptions(options, ["smtpAccount", "queue"], "acceptSmtp");
+  const { SmtpSession } = await loadSmtpSession();
+  await new SmtpSession(peer, (message, envelope) => sendmail(message, { ...options, ...envelope })).run();
+}
