@@ -21,7 +21,7 @@ export function isSerializedPhp({ taskName, data, original }: JobRecord): boolea
   if (!taskName.includes("\\")) return false;
   return (
     /^\\?Illuminate\\/.test(taskName) ||
-    (data.startsWith('{"commandName":') && COMMAND.test(data)) ||
+    (data.includes('"commandName":') && COMMAND.test(data)) ||
     COMMAND.test(original ?? "")
   );
 }

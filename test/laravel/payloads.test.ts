@@ -49,7 +49,9 @@ describe.skipIf(lacks("redis-server"))("Redis", () => {
     async (_, payload) => {
       await server.cli("flushdb");
       await server.cli("rpush", "queues:default", payload, BEHIND);
-      await run(server.connection);
+      const home = makeHome();
+      await run(server.connection, home);
+      await home.jobq("move", "--to", "file");
       expect(await server.cli("lrange", "queues:default", "0", "-1")).toBe(`${payload}\n${BEHIND}`);
     },
   );

@@ -192,6 +192,7 @@ local key = queue_at(1)[place]
 if marks_all == '1' then redis.call('ZREM', queue_at(1).reserved, token) end
 
 local function is_serialized_php(member)
+  if string.find(member, '"commandName":', 1, true) and string.find(member, '"command":', 1, true) then return true end
   if not string.find(member, 'Illuminate', 1, true) then return false end
   local valid, fields = pcall(cjson.decode, member)
   return valid and type(fields) == 'table' and string.find(tostring(fields.job), '^Illuminate\\\\')
