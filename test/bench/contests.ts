@@ -1,7 +1,7 @@
 import { burst, emptyBurst } from "./burst.js";
 import { CLAIMED_JOBS, claimTime } from "./claims.js";
 import { bytesForOneMail, commandTime, failuresUnderCap } from "./large-queue.js";
-import { addCommand, emptyScript, idleRun } from "./start-up.js";
+import { addCommand, emptyScript, idleRun, sendmailCommand } from "./start-up.js";
 import type { Stock } from "./stock.js";
 import { addRate, type Conditions, drain, type Trial } from "./trial.js";
 
@@ -49,6 +49,13 @@ function startUp(size: Sizer): Contest[] {
   const many = size(100_000);
   return [
     { name: "start-add", work: "`jobq add`", unit: "ms", jobq: addCommand(0), peers },
+    {
+      name: "start-sendmail",
+      work: "`jobq sendmail`",
+      unit: "ms",
+      jobq: sendmailCommand,
+      peers: [{ label: "`jobq add`", side: addCommand(0), target: { atMost: 1.1 } }],
+    },
     {
       name: "start-idle",
       work: `Idle \`jobq run\`, ${count(many)} in history`,

@@ -35,6 +35,17 @@ export function addCommand(waiting: number): Side {
     });
 }
 
+export const sendmailCommand: Side = (conditions) =>
+  staged({ contender: "jobq", jobs: 0 }, async (plan) => {
+    const jobq = [COMMAND, "--home", await settledHome(plan)];
+    await step("fill", plan, { signal: conditions.signal });
+    const { email, subject, message } = payloads(1)[0];
+    const input = `To: ${email}\nSubject: ${subject}\nContent-Type: text/html\n\n${message}\n`;
+    // The queue is emptied again each time, and `remove` fails if the job is not there.
+    const remove = () => node([...jobq, "remove", JSON.parse(node([...jobq, "list", "--json"], plan))[0].id], plan);
+    return medianTime([...jobq, "sendmail", "-t", "-i"], plan, conditions, remove, input);
+  });
+
 export function idleRun(finished: number): Side {
   return (conditions) =>
     staged({ contender: "jobq", jobs: finished, concurrency: 256 }, async (plan) => {
@@ -54,10 +65,11 @@ function medianTime(
   plan: Plan,
   { nodeFlags = [] }: Conditions,
   after?: (output: string) => void,
+  input?: string,
 ): number {
   const times = Array.from({ length: RUNS }, () => {
     const start = performance.now();
-    const output = node([...nodeFlags, ...args], plan);
+    const output = node([...nodeFlags, ...args], plan, input);
     const time = performance.now() - start;
     after?.(output.trim());
     return time;
@@ -65,6 +77,6 @@ function medianTime(
   return median(times);
 }
 
-function node(args: string[], { folder }: Plan): string {
-  return execFileSync(process.execPath, args, { env: bareEnvironment(folder), encoding: "utf8", stdio: "pipe" });
+function node(args: string[], { folder }: Plan, input?: string): string {
+  return execFileSync(process.execPath, args, { input, env: bareEnvironment(folder), encoding: "utf8", stdio: "pipe" });
 }

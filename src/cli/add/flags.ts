@@ -17,4 +17,5 @@ export interface AddFlags extends AddOptions, MailFlags {
   encoding?: string;
   dryRun?: boolean;
   json?: boolean;
+  eml?: boolean;
 }

@@ -80,15 +80,18 @@ export function addCommand(program: Command): void {
     .option("--key <key>", "queue nothing if a job with this key is stored or was done in the last 7 days")
     .optionsGroup("Options:")
     .option("--dry-run", "check and show the job, and queue nothing")
+    .addOption(new Option("--eml", "with --dry-run, print the mail's message itself").conflicts("json"))
     .option("--json", "print the result as JSON")
     .action((flags: AddFlags, command: Command) => withQueue(command, (queue) => add(queue, flags)));
 }
 
 async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
+  if (flags.eml && !flags.dryRun) throw new UsageError("--eml goes with --dry-run", "Nothing was queued.");
   const { jobs, results, ignoredFields = [] } = await queueJobs(queue, flags);
   if (ignoredFields.length > 0)
     complain(`these fields are kept, but mean nothing to jobq: ${ignoredFields.slice(0, 10).join(", ")}`);
   warnAbout(jobs, flags, queue.connection);
+  if (flags.eml) return jobs[0] && (await import("../reports/mail.js")).printEml(queue, jobs[0]);
   if (flags.dryRun) return preview(jobs, flags.json === true);
   explainSkipped(results);
   if (!flags.json) return printLines(results.map(({ id }) => printable(id)));

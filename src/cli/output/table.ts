@@ -8,8 +8,12 @@ export interface Column<Row> {
   readonly colour?: (row: Row) => Colour | undefined;
   /** Never cut short, and dropped last when the table does not fit: part of an id is useless. */
   readonly whole?: boolean;
-  /** Moves to a line under its row when the table does not fit. */
-  readonly below?: boolean;
+  /** Its cells are lists such as `a, b`. When the table does not fit they go on in further lines, and are never cut. */
+  readonly wraps?: boolean;
+  /** Moves to a line under its row when the table does not fit: one that it shares, or one of its own. */
+  readonly below?: boolean | "alone";
+  /** When the table does not fit, the column is left out if every cell is this. */
+  readonly obvious?: string;
   /** The column is left out when every cell is this. Default: empty. */
   readonly usual?: string;
 }
@@ -60,13 +64,12 @@ async function* pagesOf<Row>(rows: Iterable<Row> | AsyncIterable<Row>): AsyncGen
 
 function* pageLines<Row>(sized: Sized<Row>[], rows: readonly Row[], paint: Paint, width?: number): Generator<string> {
   const isTooWide = width !== undefined && totalWidth(sized.map((column) => column.width)) > width;
-  const below = sized.filter((column) => isTooWide && column.below);
-  const shown = isTooWide
-    ? narrow(
-        sized.filter((column) => !column.below),
-        width,
-      )
-    : sized;
+  const isNeeded = ({ below, cells, obvious }: Sized<Row>): boolean => !below && cells.some((cell) => cell !== obvious);
+  const shown = isTooWide ? narrow(sized.filter(isNeeded), width) : sized;
+  const linesBelow = [
+    ...sized.filter(({ below }) => below === "alone").map((column) => [column]),
+    sized.filter(({ below }) => below === true),
+  ];
 
   const pad = (column: Sized<Row>, whole: string, colour: Colour | undefined): string => {
     const text = width === undefined ? whole : cut(whole, column.width);
@@ -75,9 +78,17 @@ function* pageLines<Row>(sized: Sized<Row>[], rows: readonly Row[], paint: Paint
   const line = (cells: string[]): string => cells.join(GAP).trimEnd();
   yield line(shown.map((column) => pad(column, column.title, "bold")));
   for (const [index, row] of rows.entries()) {
-    yield line(shown.map((column) => pad(column, column.cells[index] ?? "", column.colour?.(row))));
-    const rest = line(below.flatMap(({ cells }) => cells[index] || []));
-    if (rest && isTooWide) yield paint("dim", cut(GAP + rest, width));
+    const cells = shown.map(({ cells, wraps, width }) =>
+      wraps && isTooWide ? wrapList(cells[index] ?? "", width) : [cells[index] ?? ""],
+    );
+    for (let at = 0; cells.some((lines) => at < lines.length); at++) {
+      yield line(shown.map((column, place) => pad(column, cells[place]?.[at] ?? "", column.colour?.(row))));
+    }
+    if (!isTooWide) continue;
+    for (const columns of linesBelow) {
+      const rest = line(columns.flatMap(({ cells }) => cells[index] || []));
+      if (rest) yield paint("dim", cut(GAP + rest, width));
+    }
   }
 }
 
@@ -94,17 +105,47 @@ function measure<Row>(
 
 /** Drops columns from the right until the rest could fit, then narrows the widest until they do. */
 function narrow<Row>(columns: Sized<Row>[], width: number): Sized<Row>[] {
-  const least = (column: Sized<Row>): number => (column.whole ? column.width : Math.min(column.width, NARROWEST));
+  const room = width - totalWidth([...columns.filter(({ whole }) => whole).map((column) => column.width), 0]);
+  const narrowest = ({ wraps, cells }: Sized<Row>): number =>
+    Math.max(NARROWEST, wraps ? Math.min(widestItem(cells), room) : 0);
+  const leastWidths = new Map(
+    columns.map((column) => [column, column.whole ? column.width : Math.min(column.width, narrowest(column))]),
+  );
+  const least = (column: Sized<Row>): number => leastWidths.get(column) ?? 0;
   while (totalWidth(columns.map(least)) > width) {
     // The first column names the row, so it stays.
-    const spare = columns.findLastIndex((column, index) => index > 0 && !column.whole);
-    columns.splice(spare === -1 ? columns.length - 1 : spare, 1);
+    const spare = columns.slice(1).filter(({ whole }) => !whole);
+    const dropped = spare.findLast(({ wraps }) => !wraps) ?? spare.at(-1);
+    columns.splice(dropped ? columns.indexOf(dropped) : -1, 1);
   }
   while (totalWidth(columns.map((column) => column.width)) > width) {
-    const flexible = columns.filter((column) => !column.whole);
+    const flexible = columns.filter((column) => column.width > least(column));
     flexible.reduce((widest, column) => (column.width >= widest.width ? column : widest)).width--;
   }
   return columns;
+}
+
+function itemsOf(list: string): string[] {
+  return list.split(/(?<=,) /);
+}
+
+function widestItem(lists: readonly string[]): number {
+  return lists.flatMap(itemsOf).reduce((most, item) => Math.max(most, stringWidth(item)), 0);
+}
+
+/** Breaks a list between its items, and an item only if it is wider than a line. */
+function wrapList(list: string, width: number): string[] {
+  const lines: string[] = [];
+  const append = (text: string, joint: string): void => {
+    const joined = `${lines.at(-1)}${joint}${text}`;
+    if (lines.length > 0 && stringWidth(joined) <= width) lines[lines.length - 1] = joined;
+    else lines.push(text);
+  };
+  for (const item of itemsOf(list)) {
+    const pieces = stringWidth(item) <= width ? [item] : [...item];
+    for (const [index, piece] of pieces.entries()) append(piece, index === 0 ? " " : "");
+  }
+  return lines;
 }
 
 function totalWidth(widths: number[]): number {
