@@ -38,7 +38,7 @@ const LONGEST_ID = 4096;
 const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
   ...["failedAt", "key", "maxAttempts", "backoff", "timeout", "lastError", "errors", "output", "progress", "original"],
-  "postponed",
+  ...["postponed", "rateLimitedUntil"],
 ]);
 
 const DATA_LINE = ',\n    "taskData": ';
@@ -69,9 +69,10 @@ export function entryFields(job: JobRecord): EntryFields {
 }
 
 /** One element of the array, with a field on each line. In jobs.json, the only state that is written is `failed`. */
-export function formatEntry(job: JobRecord, state: JobState | undefined): string {
+export function formatEntry(job: JobRecord, state: JobState | undefined, rateLimitedUntil?: number): string {
   let text = `  {\n    "id": ${JSON.stringify(job.id)},\n    "taskName": ${JSON.stringify(job.taskName)}${DATA_LINE}${job.data}`;
   if (state !== undefined) text += `,\n    "state": "${state}"`;
+  if (rateLimitedUntil !== undefined) text += `,\n    "rateLimitedUntil": "${isoTime(rateLimitedUntil)}"`;
   const fields = entryFields(job);
   for (const name in fields) {
     const value = fields[name as keyof EntryFields];

@@ -5,7 +5,12 @@ import { isJobqError } from "../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
 import { MINUTE } from "../util/duration.js";
 
-export const SERVER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: true, sharesWithLaravel: true };
+export const SERVER: Partial<Capabilities> = {
+  honoursSkip: true,
+  createsQueues: true,
+  listsWaitingJobs: true,
+  sharesWithLaravel: true,
+};
 export const BROKER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: false, sharesWithLaravel: true };
 export const LONGEST_SQS_DELAY = 15 * MINUTE;
 export const SQS: Partial<Capabilities> = {

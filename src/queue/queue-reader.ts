@@ -1,14 +1,15 @@
 import type { Capabilities } from "../model/capabilities.js";
-import type { ConnectionConfig, ListedJob, QueueCount } from "../model/driver.js";
+import type { ConnectionConfig, QueueCount } from "../model/driver.js";
 import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { checkOptions } from "../util/objects.js";
 import type { Finding } from "./doctor/finding.js";
-import { countJobs, findJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
+import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
 import { type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
+import type { ForecastJob } from "./status/rate-waits.js";
 import type { Health, Hour, Retries, Status, StatusQuery } from "./status/status.js";
 import type { Connection } from "./wiring/connection.js";
 
@@ -43,8 +44,9 @@ export class QueueReader {
   }
 
   /** As `getJobs`, but one at a time, and with the data still as JSON text. */
-  async *records(query: JobQuery = {}): AsyncGenerator<ListedJob> {
-    yield* findJobs(await this.connection.scope(query.queue), query);
+  async *records(query: JobQuery = {}): AsyncGenerator<ForecastJob> {
+    const { withForecast } = await import("./jobs/forecast.js");
+    yield* withForecast(this.connection, query);
   }
 
   /** How many jobs `getJobs` would give with no limit. A query by queue and state alone reads no job. */

@@ -61,13 +61,25 @@ export interface ReservationNote {
   until: number;
 }
 
+/** Jobs in this queue have found no rate slot. On a broker, nothing else tells `status` of them. */
+export interface NoSlotNote {
+  /** As `taskKey` gives it. */
+  task: string;
+  queue: string;
+  /** Since when the longest-waiting of them has been due, and when that job's turn comes. */
+  since: number;
+  slotAt: number;
+  /** When the turn of the last of them comes. */
+  until: number;
+}
+
 export interface LastRunNote {
   at: number;
 }
 
 /**
  * The subject of `pause` and `lastRun` is a queue. That of the others is a task's `taskKey`, to which `waiter` adds
- * the run's queues, and a `hold` on some jobs its refusal's signature.
+ * the run's queues, `noSlot` its queue, and a `hold` on some jobs its refusal's signature.
  */
 export interface NoteKinds {
   pause: PauseNote;
@@ -77,6 +89,7 @@ export interface NoteKinds {
   rate: RateNote;
   waiter: WaiterNote;
   reservation: ReservationNote;
+  noSlot: NoSlotNote;
 }
 
 /** A typed view of a driver's notes. Reads are answered from the last `refresh`. */

@@ -4,10 +4,12 @@ import { QueueManager } from "../../src/queue/queue-manager.js";
 import { queueSubjects, SharedState } from "../../src/worker/shared-state.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
+import { startScriptedRelay } from "../support/scripted-relay.js";
 import { startBeanstalkd } from "../support/servers/beanstalkd.js";
 import { startRedis } from "../support/servers/redis.js";
 import { type SqsServer, startSqs } from "../support/servers/sqs.js";
 import { until } from "../support/wait.js";
+import { simulatedQueue } from "../worker/support.js";
 
 const HOUR = 3_600_000;
 const local = (connection) => async () => ({ connection, stop() {} });
@@ -38,10 +40,11 @@ for (const { name, start, lists, missing } of BACKENDS) {
     });
     afterAll(() => server.stop());
 
-    async function open() {
+    async function open(named = undefined) {
+      opened++;
       // Without a prefix of its own, a test would find the jobs that earlier ones left stranded.
       const apart = name === "Redis" ? { prefix: `test-${opened}:` } : {};
-      const connection = { ...server.connection, ...apart, queue: `queue-${++opened}` };
+      const connection = { ...server.connection, ...apart, queue: named ?? `queue-${opened}` };
       await server.createQueue?.(connection.queue);
       const manager = new QueueManager({ home: makeHome().dir, connections: { connection }, tasks: TASKS });
       onTestFinished(() => manager.close());
@@ -101,15 +104,24 @@ for (const { name, start, lists, missing } of BACKENDS) {
       expect(await alarm()).toContain("Send Email is held: SMTP_HOST is not set");
     });
 
-    test("lets a job wait for its rate limit, as long as runs go on", async () => {
-      const { queue, add, problems, alarm, stopRuns } = await open();
+    test("reports a job outside bulk that waits for its rate limit, and says until when", async () => {
+      const { queue, add, status, alarm } = await open();
       await add("Paced");
       await add("Paced");
       expect((await queue.executeJobs()).done).toBe(1);
-      expect(await problems(1)).toEqual([]);
+      const until = expect.closeTo(Date.now() + HOUR, -5);
+      expect(await status(HOUR)).toMatchObject({ problems: [], rateWaits: [{ task: "Paced", until }] });
+      expect(await alarm()).toContain("Paced has reached its rate limit");
+    });
+
+    test("lets a mailing wait for its rate limit, as long as runs go on", async () => {
+      const { queue, add, status, alarm, stopRuns } = await open(name === "SQS" ? "bulk" : "mail.bulk");
+      await add("Paced");
+      await add("Paced");
+      expect((await queue.executeJobs()).done).toBe(1);
+      expect(await status(1)).toMatchObject({ problems: [], rateWaits: [{ task: "Paced" }] });
       await stopRuns();
-      // A broker holds the job back as delayed, and tells nothing of it until it is due.
-      if (lists) expect(await alarm()).toContain("nothing is running the queue");
+      expect(await alarm()).toContain("nothing is running the queue");
     });
 
     if (lists)
@@ -140,13 +152,13 @@ test("the check reports an entry of jobs.json that could not be read as a job", 
 });
 
 test("the check is quiet while the last batch of a rate-limited backlog goes out", async () => {
-  const tasks = { Paced: { handler: () => {}, rateLimit: "4/1h" } };
+  const tasks = { Paced: { handler: () => {}, rateLimit: "5/1h" } };
   const manager = new QueueManager({ home: makeHome().dir, connections: { file: { driver: "file" } }, tasks });
   onTestFinished(() => manager.close());
   const queue = manager.connection("file");
   vi.useFakeTimers({ toFake: ["Date"] });
   onTestFinished(() => vi.useRealTimers());
-  for (let jobs = 0; jobs < 7; jobs++) await queue.addJob(new Job("Paced", {}));
+  for (let jobs = 0; jobs < 7; jobs++) await queue.addJob(new Job("Paced", {}), { queue: "bulk" });
   expect((await queue.executeJobs()).done).toBe(4);
   vi.setSystemTime(Date.now() + HOUR + 5000);
   expect((await queue.executeJobs({ maxJobs: 1 })).done).toBe(1);
@@ -156,4 +168,42 @@ test("the check is quiet while the last batch of a rate-limited backlog goes out
   const notes = await new SharedState(await queue.connection.driver()).refresh();
   await notes.update("lastRun", "*", () => ({ at: Date.now() }));
   expect(await problems()).toEqual([expect.stringContaining("runs are behind")]);
+});
+
+test("a hold on some mail is not shown once only other mail is left", async () => {
+  const RCPT = () => "554 5.7.1 Relay access denied";
+  const { queue, addMail, run, home } = simulatedQueue({ env: (await startScriptedRelay({ RCPT })).env });
+  await addMail(["ada@bad.example"]);
+  await run({ deadline: Date.now() + 1000 });
+  const [{ id }] = await queue.getJobs();
+  await addMail(["bob@example.com"]);
+  expect((await queue.status()).holds).toMatchObject([{ scope: "job" }]);
+  await queue.removeJobById(id);
+  expect((await queue.status()).holds).toEqual([]);
+  expect((await home.jobq("list")).stderr).toBe("");
+});
+
+test("list, show and status say until when a mailing waits for its share of a rate limit", async () => {
+  const home = makeHome({ config: { tasks: { Paced: { command: ["true"], rateLimit: "10/1h" } } } });
+  const entries = Array.from({ length: 28 }, (_, id) => ({
+    id: `job${id}`,
+    taskName: "Paced",
+    taskData: {},
+    queue: "bulk",
+  }));
+  home.write("jobs.json", JSON.stringify(entries));
+  await home.jobq("run");
+  const hoursUntil = (time) => Math.round((Date.parse(time) - Date.now()) / HOUR);
+  const json = async (...args) => JSON.parse((await home.jobq(...args, "--json")).stdout);
+  const waits = (await json("list")).map(({ rateLimitedUntil }) => hoursUntil(rateLimitedUntil));
+  expect(waits).toEqual([...Array(9).fill(1), ...Array(9).fill(2), 3]);
+  expect(hoursUntil((await json("show", "job27")).rateLimitedUntil)).toBe(3);
+  expect((await json("status")).rateWaits.map(({ until }) => hoursUntil(until))).toEqual([1]);
+  expect((await home.jobq("list")).stdout).toMatch(/job27 .* in ~.* \(rate limit\)/);
+  expect((await home.jobq("show", "job27")).stdout).toMatch(/Rate limit +waits until about/);
+  expect((await home.jobq("status")).stdout).toMatch(/Rate limit +Paced in "bulk" waits until/);
+
+  const restored = makeHome();
+  await restored.start(["add", "--batch", "-"], { input: (await home.jobq("list", "--json")).stdout }).ended;
+  expect((await restored.list()).map(({ rateLimitedUntil }) => rateLimitedUntil)).toEqual(Array(19).fill(undefined));
 });

@@ -1,4 +1,4 @@
-// What the worker does differently on a server, which cannot skip jobs and can be out of reach.
+// What the worker does differently on a server, which can be out of reach.
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, QueueManager, UnavailableError } from "../../src/index.js";
 import { makeHome } from "../support/home.js";
@@ -17,7 +17,7 @@ async function onRedis(tasks = {}, options = {}) {
 }
 
 describe.skipIf(lacks("redis-server"))("a run on a server", () => {
-  test("puts held jobs back in large batches, and still runs the jobs behind them one at a time, in order", async () => {
+  test("passes over held jobs, and runs the jobs behind them one at a time, in order", async () => {
     const ran = [];
     const { queue, driver } = await onRedis({ A: (number, { attempt }) => ran.push([number, attempt]) });
     await queue.addJobs([

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
-import type { ListedJob } from "../../model/driver.js";
-import { dueAt, JOB_STATES, type JobState, lastError, taskKey } from "../../model/job.js";
+import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobQuery } from "../../queue/jobs/edit.js";
+import { HoldFinder } from "../../queue/status/hold-finder.js";
+import type { ForecastJob } from "../../queue/status/rate-waits.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
@@ -45,22 +46,23 @@ export function listCommand(program: Command): void {
 }
 
 async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
-  const waitingTasks = new Set<string>();
-  async function* jobs(): AsyncGenerator<ListedJob> {
+  const holds = await HoldFinder.read(queue.connection);
+  async function* jobs(): AsyncGenerator<ForecastJob> {
     for await (const listed of queue.records(flags)) {
-      if (listed.state !== "failed") waitingTasks.add(taskKey(listed.job.taskName));
+      if (listed.state !== "failed") holds.holding(listed.job);
       yield listed;
     }
   }
-  if (flags.json) await printJsonArray(jobs(), ({ job, state }) => formatEntry(job, state));
+  if (flags.json)
+    await printJsonArray(jobs(), ({ job, state, rateLimitedUntil }) => formatEntry(job, state, rateLimitedUntil));
   else await printTable(queue, jobs(), flags);
 
-  const { holds, pauses } = await queue.conditions({ queue: flags.queue });
-  for (const hold of holds) if (waitingTasks.has(taskKey(hold.task))) explainHold(hold);
+  const { pauses } = await queue.conditions({ queue: flags.queue });
+  for (const hold of holds.met) explainHold(hold);
   for (const pause of pauses) explainPause(pause);
 }
 
-async function printTable(queue: JobQueue, jobs: AsyncIterable<ListedJob>, flags: ListFlags): Promise<void> {
+async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, flags: ListFlags): Promise<void> {
   let shown = 0;
   async function* rows(): AsyncGenerator<Row> {
     for await (const listed of jobs) {
@@ -77,8 +79,14 @@ async function printTable(queue: JobQueue, jobs: AsyncIterable<ListedJob>, flags
   print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
 }
 
-function rowOf({ job, state }: ListedJob, queue: JobQueue): Row {
-  const wait = Math.max(0, dueAt(job) - Date.now());
+function dueInWords({ job, state, rateLimitedUntil }: ForecastJob): string {
+  const wait = formatDuration(Math.max(0, (rateLimitedUntil ?? dueAt(job)) - Date.now()));
+  if (rateLimitedUntil !== undefined) return `in ~${wait} (rate limit)`;
+  return state === "delayed" ? `in ${wait}` : state === "pending" ? "now" : "-";
+}
+
+function rowOf(listed: ForecastJob, queue: JobQueue): Row {
+  const { job, state } = listed;
   return {
     id: job.id,
     task: job.taskName || "-",
@@ -86,7 +94,7 @@ function rowOf({ job, state }: ListedJob, queue: JobQueue): Row {
     queue: job.queue,
     state,
     attempts: String(job.attempts),
-    due: state === "delayed" ? `in ${formatDuration(wait)}` : state === "pending" ? "now" : "-",
+    due: dueInWords(listed),
     error: lastError(job) ?? "",
   };
 }

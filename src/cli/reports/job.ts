@@ -29,14 +29,15 @@ export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): 
   process.exitCode = EXIT.failed;
 }
 
-async function reportStored({ job, state, delivery, results }: JobDetails, { json }: ShowFlags): Promise<void> {
+async function reportStored(details: JobDetails, { json }: ShowFlags): Promise<void> {
+  const { job, state, delivery, results, rateLimitedUntil } = details;
   if (json) {
     // The entry is written as text, so that its data comes out exactly as it went in.
     const deliveryFields = Object.entries(delivery).flatMap(([name, value]) =>
       value ? [[name, JSON.stringify(value)] as const] : [],
     );
     const extra = [...new Map([...deliveryFields, ...(job.extra ?? [])])];
-    return print(terminalSafeJson(formatEntry({ ...job, extra }, state).replace(/^ {2}/gm, "")));
+    return print(terminalSafeJson(formatEntry({ ...job, extra }, state, rateLimitedUntil).replace(/^ {2}/gm, "")));
   }
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at));
   const isLong = isTerminal("stdout") && job.data.length > LONGEST_DATA;
@@ -44,6 +45,11 @@ async function reportStored({ job, state, delivery, results }: JobDetails, { jso
     ...identity(job, state),
     ["Key", job.key],
     ["Due", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
+    [
+      "Rate limit",
+      rateLimitedUntil === undefined ? undefined : `waits until about ${timeAndAge(rateLimitedUntil)}`,
+      "yellow",
+    ],
     ["Expires", time(job.expiresAt)],
     ["Failed", time(job.failedAt)],
     ...outcome({ ...job, ...delivery }),

@@ -61,7 +61,10 @@ function reportCheck(health: Health, { json }: StatusFlags): void {
   else if (!health.ok) print(printable(health.problems.join("; ")));
 }
 
-function statusJson({ counts, stranded, lastRunAt, pauses, holds, problems }: Status, hours: Hour[]): object {
+function statusJson(
+  { counts, stranded, lastRunAt, pauses, holds, rateWaits, problems }: Status,
+  hours: Hour[],
+): object {
   return {
     ok: problems.length === 0,
     problems,
@@ -70,12 +73,13 @@ function statusJson({ counts, stranded, lastRunAt, pauses, holds, problems }: St
     lastRunAt: isoOrNull(lastRunAt),
     pauses: pauses.map(pauseJson),
     holds: holds.map(holdJson),
+    rateWaits: rateWaits.map((wait) => ({ ...wait, until: isoTime(wait.until) })),
     hours: hours.map((hour) => ({ ...hour, startsAt: isoTime(hour.startsAt) })),
   };
 }
 
 function fieldsOf(
-  { counts, stranded, lastRunAt, pauses, holds, problems }: Status,
+  { counts, stranded, lastRunAt, pauses, holds, rateWaits, problems }: Status,
   retries: Retries | undefined,
 ): Field[] {
   const oldest = Math.min(...counts.map(({ oldestDueAt = Infinity }) => oldestDueAt));
@@ -93,6 +97,13 @@ function fieldsOf(
       ["Next try", until > Date.now() ? `${timeAndAge(until)}, or at once after: jobq retry --all` : undefined],
     ]),
     ...stranded.map((count): Field => ["Stranded", describeStranded(count), "yellow"]),
+    ...rateWaits.map(
+      ({ task, queue, until }): Field => [
+        "Rate limit",
+        `${task} in "${queue}" waits until ${timeAndAge(until)}`,
+        "yellow",
+      ],
+    ),
     ["Retrying", retries && describeRetries(retries), "yellow"],
     ...problems.map((problem): Field => ["Problem", problem, "red"]),
   ];

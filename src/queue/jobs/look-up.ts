@@ -1,12 +1,12 @@
 // Questions that need both the stored jobs and the history.
 import { reachable } from "../../drivers/capabilities.js";
 import { standingOf } from "../../mail/index.js";
-import type { ListedJob } from "../../model/driver.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import type { InQueue, QueueReader } from "../queue-reader.js";
+import type { ForecastJob } from "../status/rate-waits.js";
 import { type HistoryQuery, hasAddress } from "./history.js";
 
-export interface JobDetails extends ListedJob {
+export interface JobDetails extends ForecastJob {
   readonly delivery: DeliveryInfo;
   /** Who has the mail so far, and who was refused. Undefined unless the job is a mail that has been tried. */
   readonly results: ReturnType<typeof standingOf>;
@@ -25,7 +25,7 @@ export interface RecipientMail {
 }
 
 export async function findJob(reader: QueueReader, id: string, { queue }: InQueue): Promise<FoundJob | undefined> {
-  const listing = (): AsyncIterable<ListedJob> => reader.records({ ids: [id], queue });
+  const listing = (): AsyncIterable<ForecastJob> => reader.records({ ids: [id], queue });
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   let listed = await first(reachable(listing()));
   const finished = listed && listed.state !== "failed" ? undefined : await first(reader.history({ id, queue }));

@@ -1,7 +1,8 @@
 import { type EntryFields, entryFields } from "../../codec/entry.js";
 import { parseData } from "../../codec/json/values.js";
-import type { ListedJob } from "../../model/driver.js";
 import type { JobState } from "../../model/job.js";
+import { isoTime } from "../../util/time.js";
+import type { ForecastJob } from "../status/rate-waits.js";
 
 /** A job in a queue, in the shape that `jobq list --json` prints. */
 export interface StoredJob extends EntryFields {
@@ -10,10 +11,20 @@ export interface StoredJob extends EntryFields {
   /** An integer beyond 2^53 is a BigInt. */
   taskData: unknown;
   state: JobState;
+  /** Set while the job waits for a rate limit: the earliest that it can start, going by the jobs ahead of it. */
+  rateLimitedUntil?: string;
 }
 
-export function storedJob({ job, state }: ListedJob): StoredJob {
-  const fields = { id: job.id, taskName: job.taskName, taskData: parseData(job.data), state, ...entryFields(job) };
+export function storedJob({ job, state, rateLimitedUntil: until }: ForecastJob): StoredJob {
+  const rateLimitedUntil = until === undefined ? undefined : isoTime(until);
+  const fields = {
+    id: job.id,
+    taskName: job.taskName,
+    taskData: parseData(job.data),
+    state,
+    rateLimitedUntil,
+    ...entryFields(job),
+  };
   const extra = (job.extra ?? [])
     .filter(([name]) => !Object.hasOwn(fields, name))
     .map(([name, json]) => [name, parseData(json)]);

@@ -1,46 +1,77 @@
-// What waits in one queue, and since when.
-
+// What keeps the jobs of one queue waiting, from what runs have recorded in notes and in the jobs.
 import { reachable } from "../../drivers/capabilities.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, taskKey } from "../../model/job.js";
+import type { TaskSource } from "../../worker/run.js";
+import type { NoSlotNote, SharedState, StoredHold } from "../../worker/shared-state.js";
+import { HoldFinder } from "./hold-finder.js";
+import { RateForecast, type RateWait, routeOf } from "./rate-waits.js";
 
-/** The jobs of one task that could be running by now. A time is infinite when there is no such job. */
-export interface Backlog {
-  jobs: number;
-  /** Since when the longest-waiting pending job has been due. */
-  dueSince: number;
-  /** The same for jobs that a server stores as delayed only because a run put them back. */
-  putBackSince: number;
-  /** Since when any of them has been free to run, going by its own delay alone. */
-  readySince: number;
-}
+/** For each hold and rate limit that is in the way, since when a job has waited for it. Undefined stands for neither. */
+export type Backlog = Map<StoredHold | RateWait | undefined, number>;
 
-/** By `taskKey`. Undefined on a broker, which cannot list what waits. */
-export async function readBacklogs(driver: Driver, { queue }: QueueCount): Promise<Map<string, Backlog> | undefined> {
-  const backlogs = new Map<string, Backlog>();
-  let isComplete = true;
-  const listing = driver.list({ queues: [queue], states: ["pending", "delayed", "running"], skipScheduled: true });
-  for await (const listed of reachable(listing, () => (isComplete = false))) {
-    if (!isReady(listed)) continue;
-    const { job, state } = listed;
-    const task = taskKey(job.taskName);
-    const backlog = backlogs.get(task) ?? {
-      jobs: 0,
-      dueSince: Infinity,
-      putBackSince: Infinity,
-      readySince: Infinity,
-    };
-    backlogs.set(task, backlog);
-    const readyAt = Math.max(job.createdAt, job.availableAt ?? 0);
-    backlog.jobs++;
-    backlog.readySince = Math.min(backlog.readySince, readyAt);
-    if (state === "pending") backlog.dueSince = Math.min(backlog.dueSince, Math.max(readyAt, dueAt(job)));
-    if (state === "delayed" && job.postponed) backlog.putBackSince = Math.min(backlog.putBackSince, readyAt);
+/** The longest waits are at the front of a queue, so this many jobs of each state are enough to find them. */
+const FRONT = 500;
+
+export class BacklogReader {
+  readonly #holds: HoldFinder;
+
+  /** A rate limit explains a wait if it has had no free slot at some time since `cutoff`. */
+  constructor(
+    readonly tasks: TaskSource,
+    readonly notes: SharedState,
+    readonly cutoff: number,
+  ) {
+    this.#holds = new HoldFinder(tasks, notes);
   }
-  return isComplete ? backlogs : undefined;
-}
 
-/** False for a job that waits out its own delay or a backoff. */
-function isReady({ job, state }: ListedJob): boolean {
-  return state !== "delayed" || job.postponed !== undefined;
+  async fromJobs(driver: Driver, { queue, oldestDueAt = 0 }: QueueCount): Promise<Backlog> {
+    const backlog: Backlog = new Map();
+    if (this.#holds.all.length + this.notes.all("rate").size === 0) return backlog;
+    const forecast = new RateForecast(this.tasks, this.notes);
+    const wasFull = new Set(this.#refusals().map(({ task }) => task));
+    const rateWaits = new Map<string, RateWait | undefined>();
+    for await (const { job, state } of this.#front(driver, queue)) {
+      const task = routeOf(this.tasks, job);
+      const key = taskKey(task?.name ?? job.taskName);
+      if (task?.policy.rateLimit && !rateWaits.has(key)) {
+        const until = forecast.nextSlotAt(task, queue);
+        rateWaits.set(key, until > Date.now() || wasFull.has(key) ? { task: task.name, queue, until } : undefined);
+      }
+      const holds = this.#holds.holding(job);
+      // A job's own delay and its backoffs are not waiting. Another producer's delay shows only in `oldestDueAt`.
+      const since = job.postponed?.since ?? Math.max(job.createdAt, dueAt(job), state === "pending" ? oldestDueAt : 0);
+      for (const cause of holds.length > 0 || state === "running" ? holds : [rateWaits.get(key)])
+        backlog.set(cause, Math.min(backlog.get(cause) ?? Infinity, since));
+    }
+    return backlog;
+  }
+
+  /** A broker cannot list its jobs. Nor can they be removed from it, so those that a note speaks of are still there. */
+  fromNotes({ queue, pending, delayed }: QueueCount): Backlog {
+    const backlog: Backlog = new Map();
+    if (pending + delayed === 0) return backlog;
+    for (const hold of this.#holds.all) backlog.set(hold, hold.since);
+    for (const { task, since, slotAt, until } of this.#refusals().filter((note) => note.queue === queue))
+      backlog.set(
+        { task: this.tasks.find(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until },
+        until > Date.now() ? since : Infinity,
+      );
+    return backlog;
+  }
+
+  #refusals(): NoSlotNote[] {
+    return [...this.notes.all("noSlot").values()].filter(({ until }) => until >= this.cutoff);
+  }
+
+  async *#front(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
+    for (const states of [["running", "pending"], ["delayed"]] as const) {
+      let read = 0;
+      for await (const listed of reachable(driver.list({ queues: [queue], states, skipScheduled: true }))) {
+        if (listed.state !== "delayed" || listed.job.postponed) yield listed;
+        // Only the whole queue can show that a hold has no job left.
+        if (++read >= FRONT && this.#holds.met.size === this.#holds.all.length) break;
+      }
+    }
+  }
 }

@@ -9,9 +9,9 @@ import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
 import { type Duration, formatDuration, HOUR, parseDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
-import type { HoldNote } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Conditions, readConditions, type Scope } from "./conditions.js";
+import type { RateWait } from "./rate-waits.js";
 import { findStranded, type Stranded, waitingSince } from "./stranded.js";
 import { readWaiting, type Wait } from "./waiting.js";
 
@@ -26,6 +26,7 @@ export interface Status extends Conditions {
   counts: QueueCount[];
   /** Only when no queue was named. These queues are in `counts` too. */
   stranded: Stranded[];
+  rateWaits: RateWait[];
   /** One sentence for each problem. Empty when all is well. */
   problems: string[];
 }
@@ -58,12 +59,8 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   // A monitor that is pointed at a queue which was never made would otherwise pass for ever.
   if (file !== undefined && conditions.lastRunAt === undefined && !existsSync(file))
     problems.unshift(`there is no queue at ${file}`);
-  const holds = new Map<string, HoldNote>();
-  for (const count of counts) {
-    const waiting = await readWaiting(connection, count, maxAge);
-    for (const hold of waiting.holds) holds.set(hold.task, hold);
-    for (const wait of waiting.overdue) problems.push(describeWait(wait));
-  }
+  const { overdue, holds, rateWaits } = await readWaiting(connection, counts, maxAge);
+  problems.push(...overdue.map(describeWait));
   const stranded = query.queue === undefined ? await findStranded(connection, scope.queues, maxAge) : [];
   for (const count of stranded) {
     const since = waitingSince(count);
@@ -74,7 +71,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   const empty = ((query.queue !== undefined && scope.queues) || [connection.config.queue])
     .filter((name) => !counts.some((count) => count.queue === name))
     .map((name) => ({ queue: name, pending: 0, delayed: 0, running: 0, failed: 0 }));
-  return { ...conditions, holds: [...holds.values()], counts: [...empty, ...counts, ...elsewhere], stranded, problems };
+  return { ...conditions, holds, rateWaits, counts: [...empty, ...counts, ...elsewhere], stranded, problems };
 }
 
 export async function readActivity(scope: Scope): Promise<Hour[]> {
@@ -131,6 +128,10 @@ async function describeFailures(scope: Scope, maxAge: number, counts: QueueCount
   return [`${plural(ids.size, "job")} failed in the last ${formatDuration(maxAge)} (${example})`];
 }
 
+function describeObstacle(cause: Exclude<Wait["cause"], string>): string {
+  return "reason" in cause ? `${cause.task} is held: ${cause.reason}` : `${cause.task} has reached its rate limit`;
+}
+
 function describeWait({ queue, since, cause }: Wait): string {
   const waited = since === undefined ? "is waiting" : `has waited ${formatDuration(Date.now() - since)}`;
   const reasons = {
@@ -138,6 +139,6 @@ function describeWait({ queue, since, cause }: Wait): string {
     "no runs": "nothing is running the queue",
     backlog: "runs are behind",
   };
-  const reason = typeof cause === "string" ? reasons[cause] : `${cause.task} is held: ${cause.reason}`;
+  const reason = typeof cause === "string" ? reasons[cause] : describeObstacle(cause);
   return `a job in "${queue}" ${waited} (${reason})`;
 }

@@ -13,6 +13,7 @@ import {
   withoutStart,
   withStarts,
 } from "./rate-window.js";
+import { TurnedAway } from "./turned-away.js";
 
 /** A start is dated a little late, since the far end counts a job when it arrives and not when it sets out. */
 const LEAD = 25;
@@ -32,6 +33,7 @@ export class RateLimiter {
   readonly #plan: RunPlan;
   readonly #task: string;
   readonly #limit: RateLimit;
+  readonly #turnedAway: TurnedAway;
   readonly #run = Math.random().toString(36).slice(2);
   readonly #lines = new Map<string, WaitingLine>();
   /** The starts as they stood when a job last found no slot. */
@@ -47,11 +49,12 @@ export class RateLimiter {
     this.#state = state;
     this.#plan = plan;
     this.#task = task;
+    this.#turnedAway = new TurnedAway(state, task);
     this.#limit = limit;
   }
 
   get hasNews(): boolean {
-    return this.#refunds.length > 0 || this.#reservation !== undefined;
+    return this.#refunds.length > 0 || this.#reservation !== undefined || this.#turnedAway.hasNews;
   }
 
   /** No job in this queue can start before this time. */
@@ -100,7 +103,8 @@ export class RateLimiter {
   }
 
   /** Notes a job that found no slot, and returns when its turn comes. A long line is spread out over its windows. */
-  turnAway({ id, queue }: JobRecord, now: number): number {
+  turnAway(job: JobRecord, now: number): number {
+    const { id, queue } = job;
     const line = this.#lineOf(queue);
     line.ids.add(id);
     const slotAt = this.blockedUntil(queue, now);
@@ -111,6 +115,7 @@ export class RateLimiter {
     }
     const windowsAhead = Math.floor(line.putBack++ / this.#limit.jobs);
     const turnAt = slotAt + Math.min(windowsAhead * this.#limit.window, HOUR);
+    this.#turnedAway.add(job, turnAt, now);
     // A job that is in flight may yet be held, and give its slot back.
     return this.#inFlight > 0 ? Math.min(turnAt, now + SHORTEST_PUT_BACK) : turnAt;
   }
@@ -125,6 +130,7 @@ export class RateLimiter {
     const [refunds, reservation] = [this.#refunds, this.#reservation];
     [this.#refunds, this.#reservation] = [[], undefined];
     if (reservation) await this.#state.update("reservation", this.#task, () => reservation);
+    await this.#turnedAway.publish(this.#plan.clock.now());
     if (refunds.length === 0) return;
     await this.#state.update("rate", this.#task, (note) => refunds.reduce(withoutStart, note ?? []));
     this.#fullAt = [];

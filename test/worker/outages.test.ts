@@ -1,0 +1,81 @@
+// Holds and refusals on real servers. test/mail/refusals.test.ts has the rules in full, on the file store.
+import { expect, test, vi } from "vitest";
+import { Job } from "../../src/index.js";
+import { SharedState } from "../../src/worker/shared-state.js";
+import { addresses } from "../support/jobs.js";
+import { startScriptedRelay } from "../support/scripted-relay.js";
+import { until } from "../support/wait.js";
+import { mail, onBackends } from "./backends.js";
+
+const MINUTE = 60_000;
+const DOWN = "421 4.3.2 Service not available";
+const received = (relay) => relay.mails.flatMap(({ recipients }) => recipients);
+const settlements = (spy) => spy.mock.calls.flat(2);
+
+onBackends(["SQLite", "PostgreSQL", "MariaDB", "Redis"], (open) => {
+  test("an outage changes hardly any job, other tasks run, and the mail then goes in its order", async () => {
+    const relay = await startScriptedRelay({ greeting: DOWN });
+    const ran = [];
+    const { queue, driver } = await open({ env: relay.env, tasks: { A: (number) => ran.push(number) } });
+    await queue.addJobs(addresses(120).map(mail));
+    const settle = vi.spyOn(driver, "settle");
+    for (const number of [1, 2]) {
+      await queue.addJob(new Job("A", number));
+      expect(await queue.executeJobs({ maxTime: "2s" })).toMatchObject({ done: 1, holds: [{ task: "Send Email" }] });
+    }
+    expect(ran).toEqual([1, 2]);
+    expect(settlements(settle).length).toBeLessThan(10);
+    relay.script.greeting = undefined;
+    await queue.retryAll();
+    expect(await queue.executeJobs()).toMatchObject({ done: 120 });
+    expect(received(relay)).toEqual(addresses(120));
+  });
+});
+
+onBackends(["SQLite", "PostgreSQL", "Redis", "beanstalkd", "SQS"], (open) => {
+  test("the third refusal in a row queues the first two mails again", async () => {
+    const relay = await startScriptedRelay({ dot: "554 Zorp" });
+    const { queue } = await open({ env: relay.env });
+    await queue.addJobs(addresses(3).map(mail));
+    expect(await queue.executeJobs({ maxTime: "1s" })).toMatchObject({ failed: 0, holds: [{ scope: "job" }] });
+    const [{ failed, pending, delayed }] = await queue.counts();
+    expect([failed, pending + delayed]).toEqual([0, 3]);
+  });
+
+  test("a good mail behind 150 refused ones goes in the first run", async () => {
+    const RCPT = ({ address }) => (address.endsWith("@bad.example") ? "554 5.7.1 Zorp" : undefined);
+    const relay = await startScriptedRelay({ RCPT });
+    const { queue } = await open({ env: relay.env });
+    await queue.addJobs(
+      [...addresses(150).map((to) => to.replace(/@.*/, "@bad.example")), "ada@example.com"].map(mail),
+    );
+    const stop = new AbortController();
+    const run = queue.executeJobs({ signal: stop.signal });
+    await Promise.race([run, until(() => relay.mails.length > 0)]);
+    stop.abort();
+    expect(await run).toMatchObject({ done: 1, failed: 0 });
+    expect(received(relay)).toEqual(["ada@example.com"]);
+    expect(relay.heard("MAIL").length).toBeLessThan(30);
+  });
+});
+
+onBackends(["beanstalkd", "SQS"], (open) => {
+  test("a held job is put back for longer as the outage goes on, and says why", async () => {
+    const { queue, driver } = await open();
+    const settle = vi.spyOn(driver, "settle");
+    async function putBackFor() {
+      await queue.addJob(mail("ada@example.com"));
+      await queue.executeJobs();
+      const { job } = settlements(settle).at(-1);
+      expect(job).toMatchObject({ attempts: 0, postponed: { cause: "hold" } });
+      return Math.round((job.retryAt - Date.now()) / (MINUTE / 2)) / 2;
+    }
+    const waits = [await putBackFor()];
+    for (const minutes of [10, 600]) {
+      const notes = await new SharedState(driver).refresh();
+      await notes.update("hold", "send email", (hold) => ({ ...hold, since: Date.now() - minutes * MINUTE }));
+      waits.push(await putBackFor());
+    }
+    expect(waits).toEqual([0.5, 5, 15]);
+  });
+});
