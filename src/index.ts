@@ -33,7 +33,7 @@ export type { StoredJob } from "./queue/jobs/stored-job.js";
 export type { MoveOptions, MoveResult, StayReason } from "./queue/move/move.js";
 export { type ConnectionOptions, QueueManager, type QueueManagerOptions } from "./queue/queue-manager.js";
 export type { QueueInfo, QueueReader } from "./queue/queue-reader.js";
-export type { JobEvent, QueueEvents } from "./queue/run/events.js";
+export type { JobEvent, Outdated, QueueEvents } from "./queue/run/events.js";
 export type { RunOptions } from "./queue/run/execute.js";
 export type { Conditions, Pause, PauseResult } from "./queue/status/conditions.js";
 export type { Health, Hour, Retries, Status, StatusQuery } from "./queue/status/status.js";

@@ -2,8 +2,9 @@ import { type ChosenQueue, chosenQueue, suggest } from "../config/chosen-queue.j
 import { loadSettings } from "../config/settings.js";
 import { isJobqError } from "../model/errors.js";
 import { readCrontab, writeCrontab } from "../queue/cron/crontab.js";
-import { cronLine, isLineOf, logOf } from "../queue/cron/line.js";
+import { cronLine, isLineOf, isWatchLine, logOf } from "../queue/cron/line.js";
 import { scheduleFor } from "../queue/cron/schedule.js";
+import { WatchLock } from "../queue/cron/watch-lock.js";
 import { checkEnvironment } from "../queue/doctor/settings.js";
 import { JobQueue } from "../queue/job-queue.js";
 import { printable } from "../util/text.js";
@@ -14,6 +15,7 @@ import { complain, print, printJson } from "./output/streams.js";
 export interface CronFlags {
   install?: boolean;
   remove?: boolean;
+  watch?: boolean;
   every: string;
   json?: boolean;
 }
@@ -23,7 +25,7 @@ export async function cron(queueFlags: QueueFlags, flags: CronFlags): Promise<vo
   const schedule = scheduleFor(flags.every);
   const { settings, config } = new JobQueue(queueFlags).connection;
   const chosen = chosenQueue(queueFlags);
-  const line = cronLine(schedule, chosen);
+  const line = cronLine(schedule, chosen, flags.watch);
   const log = logOf(chosen);
   const environment = checkEnvironment(settings, config.name);
   if (environment.state === "failed") complain(`warning: ${environment.detail}`, environment.cure);
@@ -59,5 +61,7 @@ function replaceLine(chosen: ChosenQueue, line: string | undefined): boolean {
   if (line !== undefined) after.splice(place === -1 ? after.length : place, 0, Buffer.from(line));
   const changed = !Buffer.concat(after).equals(Buffer.concat(before));
   if (changed) writeCrontab(after);
+  const wasWatched = before.some((other) => isOwn(other) && isWatchLine(other.toString()));
+  if (wasWatched && !isWatchLine(line ?? "")) new WatchLock(chosen).revoke();
   return changed;
 }

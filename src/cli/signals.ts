@@ -1,5 +1,8 @@
 import { complain, isTerminal } from "./output/streams.js";
 
+/** The reason with which a watching run is stopped when its successor goes on. Nobody is waiting for it to end. */
+export const REPLACED = "replaced";
+
 /** Says why the process has not ended yet, after a first signal. */
 export function explainWait(what: string): void {
   const again = isTerminal("stderr") ? "Press Ctrl-C again" : "Send the signal again";

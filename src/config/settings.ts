@@ -24,6 +24,8 @@ export interface Overrides {
 
 export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly overrides: Overrides;
+  /** When the files were read, in Unix milliseconds. */
+  readonly readAt: number;
   readonly home: string;
   readonly configPath: string;
   readonly envPath: string;
@@ -63,6 +65,7 @@ export function loadSettings(overrides: Overrides): Settings {
       "Give one of them.",
     );
   }
+  const readAt = Date.now();
   const home = homeOf(overrides);
   const configPath = join(home, "config.json");
   const envPath = join(home, ".env");
@@ -86,6 +89,7 @@ export function loadSettings(overrides: Overrides): Settings {
   const chosen = choice && (choice.connection || "file");
   return {
     overrides,
+    readAt,
     home,
     configPath,
     envPath,

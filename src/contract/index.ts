@@ -7,6 +7,7 @@ import { moveCases } from "./cases/moving.js";
 import { settleCases } from "./cases/settling.js";
 import { skipCases } from "./cases/skipping.js";
 import { storedCases } from "./cases/stored.js";
+import { watchCases } from "./cases/watching.js";
 import type { ContractCase, ContractSubject } from "./subject.js";
 import { Trial } from "./trial.js";
 
@@ -21,6 +22,7 @@ const CASES = [
   ...keyCases,
   ...ledgerCases,
   ...moveCases,
+  ...watchCases,
 ];
 
 /**

@@ -19,7 +19,7 @@ export type ContractSettings = Pick<ConnectionConfig, "queue" | "retryAfter" | "
  */
 export type Ability = "keepOrder" | "placeJobs" | "reachWaitingJobs" | "expireLiveLeases";
 
-export type OptionalMethod = "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy";
+export type OptionalMethod = "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy" | "watch";
 
 export interface ContractCase {
   readonly name: string;

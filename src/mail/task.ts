@@ -44,6 +44,7 @@ export function emailTask(
     settingsDigest: (): Promise<string> =>
       (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables, aliases))),
     diagnose: async (): Promise<string> => (await loadSender()).diagnose(),
+    prepare: (): void => void loadSender().catch(() => (sender = undefined)),
     close: async (): Promise<void> => (await sender)?.close(),
   };
 }

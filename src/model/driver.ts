@@ -76,6 +76,12 @@ export interface Driver<Lease = unknown> extends Inspectable {
   /** The server's own name for a queue, however the server is reached. A move uses it to refuse to move a queue onto itself. */
   identify?(queue: string): Promise<string>;
 
+  /**
+   * Calls `wake` whenever a job may have been added to one of these queues, and each time that it begins to listen.
+   * A call too many does no harm, but a claim that finds nothing must cause none. Never throws: it keeps trying.
+   */
+  watch?(queues: Queues, wake: () => void): Watch;
+
   /** Called when a run ends, and often while a watching one is idle: the time to trim history and lapsed keys. */
   tidy?(): Promise<void>;
 
@@ -84,6 +90,12 @@ export interface Driver<Lease = unknown> extends Inspectable {
 
   /** Releases connections, so that the process can exit. */
   close(): Promise<void>;
+}
+
+export interface Watch {
+  /** While this is false, the worker polls as often as it does with a driver that has no `watch`. */
+  readonly isListening: boolean;
+  stop(): void;
 }
 
 /** Queue names in order of priority. Undefined is every queue, with `bulk` last. */

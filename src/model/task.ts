@@ -43,6 +43,9 @@ export interface Task {
   /** Throws a JobqError, with the cure as its advice, if the task could not run now. Else says what it found. */
   diagnose?(): Promise<string>;
 
+  /** Called when a watching run starts: the time to load what the first job would wait for. Never throws. */
+  prepare?(): void;
+
   /** Called when a run ends. The task must work again after it. */
   close?(): Promise<void>;
 }

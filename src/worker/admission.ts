@@ -1,15 +1,15 @@
 import { isSerializedPhp } from "../codec/payload.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
-import type { JobRecord } from "../model/job.js";
 import type { Outcome, Task } from "../model/task.js";
 import { groupBy } from "../util/group.js";
+import { Gates, hasNews } from "./gates.js";
 import { inspect } from "./inspection.js";
 import { OpenQueues } from "./open-queues.js";
 import type { RunPlan } from "./run.js";
 import { type HoldNote, holdForUsers, SharedState } from "./shared-state.js";
 import { jobsToSkip } from "./skip.js";
 import { Slots } from "./slots.js";
-import { earliest, TaskGate, type Ticket } from "./task-gate.js";
+import { earliest, type TaskGate, type Ticket } from "./task-gate.js";
 import { handBack, type Verdict } from "./verdict.js";
 
 /** A pause is seen before the next claim, unless jobs are quicker than this many milliseconds. */
@@ -24,7 +24,7 @@ export class Admission {
   readonly slots: Slots;
   readonly #plan: RunPlan;
   readonly #run = ++runsStarted;
-  readonly #gates = new Map<Task, TaskGate>();
+  readonly #gates: Gates;
   #refreshedAt = Number.NEGATIVE_INFINITY;
 
   constructor(plan: RunPlan) {
@@ -32,16 +32,16 @@ export class Admission {
     this.state = new SharedState(plan.driver);
     this.queues = new OpenQueues(plan, this.state);
     this.slots = new Slots(plan);
+    this.#gates = new Gates(plan, this.state);
   }
 
   get holds(): HoldNote[] {
-    const standing = [...this.#gates.values()].flatMap(({ holds }) => holds.standing);
+    const standing = this.#gates.current.flatMap(({ holds }) => holds.standing);
     return [...this.queues.holds, ...standing.filter((hold) => hold.hasBlocked).map(({ note }) => holdForUsers(note))];
   }
 
   get hasNews(): boolean {
-    for (const { holds, rateLimiter } of this.#gates.values()) if (holds.hasNews || rateLimiter?.hasNews) return true;
-    return false;
+    return this.#gates.all.some(hasNews);
   }
 
   get isStateStale(): boolean {
@@ -50,21 +50,22 @@ export class Admission {
 
   async refreshState(): Promise<void> {
     await this.state.refresh();
+    await this.#gates.followSettings();
     this.#refreshedAt = this.#plan.clock.now();
-    for (const { holds } of this.#gates.values()) holds.refresh();
+    for (const { holds } of this.#gates.all) holds.refresh();
   }
 
   /** Undefined when there is no queue to take from now. */
   request(limit: number): ClaimRequest | undefined {
     const { capabilities, allowOverlap, tasks, clock } = this.#plan;
     const now = clock.now();
-    for (const gate of this.#gates.values()) gate.beforeClaim(now);
+    for (const gate of this.#gates.current) gate.beforeClaim(now);
     this.slots.refilled();
     const open = this.queues.select();
     if (!open) return undefined;
     const request = { queues: open.queues, limit, run: this.#run };
     if (!capabilities.honoursSkip) return request;
-    const jobs = jobsToSkip(this.#gates.values(), (job) => this.#existingGate(tasks.find(job.taskName), job), now);
+    const jobs = jobsToSkip(this.#gates.current, (job) => this.#gates.find(tasks.find(job.taskName), job), now);
     return { ...request, skip: { queues: open.closed, busyTasks: !allowOverlap, ...jobs } };
   }
 
@@ -72,6 +73,8 @@ export class Admission {
   async admit(claims: readonly Claim[], most: number): Promise<{ tickets: Ticket[]; verdicts: Verdict[] }> {
     const tickets: Ticket[] = [];
     const verdicts: Verdict[] = [];
+    // The task may have been added to the settings just before its job was added to the queue.
+    if (claims.some(({ job }) => !this.#plan.tasks.find(job.taskName))) await this.#gates.followSettings();
     try {
       for (const claim of claims) {
         const task = most === 0 ? handBack(claim) : this.#inspect(claim);
@@ -79,7 +82,7 @@ export class Admission {
           verdicts.push(task);
           continue;
         }
-        const gate = this.#existingGate(task, claim.job) ?? (await this.#openGate(task, claim.job));
+        const gate = this.#gates.find(task, claim.job) ?? (await this.#gates.open(task, claim.job));
         const decided = this.#pass(claim, gate, tickets.length < most);
         if ("action" in decided) verdicts.push(decided);
         else tickets.push(decided);
@@ -105,13 +108,13 @@ export class Admission {
   /** The next time at which a waiting job can start, if that is so soon that the run should stay for it. */
   awaitedTime(): number | undefined {
     const now = this.#plan.clock.now();
-    return earliest([...this.#gates.values()].map((gate) => gate.awaitedTime(now)));
+    return earliest(this.#gates.current.map((gate) => gate.awaitedTime(now)));
   }
 
   /** Writes what other processes need to know, and queues again the jobs that were wrongly blamed. Returns their ids. */
   async publish(): Promise<string[]> {
     const requeued: string[] = [];
-    for (const { holds, rateLimiter } of this.#gates.values()) {
+    for (const { holds, rateLimiter } of this.#gates.all) {
       const { cleared } = holds.blame;
       // The jobs go first: until the note is written, the next run would clear them again.
       if (cleared.length > 0) requeued.push(...(await this.#requeue(cleared.splice(0))));
@@ -123,11 +126,11 @@ export class Admission {
 
   /** The run has seen every job that is due. */
   endUnusedHolds(): void {
-    for (const { holds } of this.#gates.values()) holds.endUnused(this.#plan.clock.now());
+    for (const { holds } of this.#gates.current) holds.endUnused(this.#plan.clock.now());
   }
 
   async leave(): Promise<void> {
-    for (const { rateLimiter } of this.#gates.values()) await rateLimiter?.leave();
+    for (const { rateLimiter } of this.#gates.all) await rateLimiter?.leave();
   }
 
   #inspect(claim: Claim): Task | Verdict {
@@ -169,16 +172,5 @@ export class Admission {
       jobs.map(({ id }) => id),
       queues,
     );
-  }
-
-  #existingGate(task: Task | undefined, job: JobRecord): TaskGate | undefined {
-    return task && this.#gates.get(task.route?.(job) ?? task);
-  }
-
-  async #openGate(task: Task, job: JobRecord): Promise<TaskGate> {
-    const gate = new TaskGate(task.route?.(job) ?? task, task.route !== undefined, this.state, this.#plan);
-    await gate.holds.load();
-    this.#gates.set(gate.task, gate);
-    return gate;
   }
 }

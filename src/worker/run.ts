@@ -11,6 +11,11 @@ export interface TaskSource {
   find(taskName: string): Task | undefined;
   /** Why `find` gave nothing, as the job's error. */
   whyUnknown(taskName: string): string;
+  /** For tasks that follow their settings: makes them afresh if those have changed, and then raises `version`. */
+  refresh?(): Promise<void>;
+  readonly version?: number;
+  /** Called once no job of an earlier version's tasks is running. */
+  closeSuperseded?(): Promise<void>;
 }
 
 /** Told what a run does. */
@@ -36,6 +41,8 @@ export interface RunPlan {
   readonly queues: Queues;
   /** Narrows the queues to those that no other run on this host has. Asked before each claim. */
   readonly enter?: (queues: readonly string[]) => readonly string[];
+  /** Whether a run on this host that has left its queues is still finishing a job of the task with this key. */
+  readonly isBusyElsewhere?: (task: string) => boolean;
   readonly allowOverlap: boolean;
   /** Undefined unless the user gave one. */
   readonly concurrency: number | undefined;

@@ -5,7 +5,7 @@ import { MINUTE } from "../util/duration.js";
 import { type AttemptStart, Holds } from "./holds/holds.js";
 import { LONGEST_WAIT, refusalBackoff, refusedSince } from "./holds/rules.js";
 import { LONGEST_STAY, type StandingHold } from "./holds/standing-hold.js";
-import { Concurrency } from "./limits/concurrency.js";
+import { Concurrency, type Running } from "./limits/concurrency.js";
 import { Pacer } from "./limits/pacer.js";
 import { RateLimiter } from "./limits/rate-limiter.js";
 import { type RunPlan, SERVER_LAG } from "./run.js";
@@ -36,13 +36,13 @@ export class TaskGate {
   readonly #brieflyPostponed = new Map<string, number>();
   #claimedAt = 0;
 
-  constructor(task: Task, isRoute: boolean, state: SharedState, plan: RunPlan) {
+  constructor(task: Task, isRoute: boolean, state: SharedState, plan: RunPlan, running: Running) {
     const { rateLimit } = task.policy;
     this.task = task;
     this.key = taskKey(task.name);
     this.isRoute = isRoute;
     this.holds = new Holds(task, state, plan);
-    this.concurrency = new Concurrency(task, plan.concurrency);
+    this.concurrency = new Concurrency(task, plan.concurrency, running);
     this.rateLimiter = rateLimit && new RateLimiter(state, plan, this.key, rateLimit);
     this.#plan = plan;
   }
@@ -54,6 +54,7 @@ export class TaskGate {
 
   /** Whether none of the task's jobs in this queue can start now. */
   isClosed(queue: string, now: number): boolean {
+    if (this.#plan.isBusyElsewhere?.(this.key)) return true;
     if (this.concurrency.freeSlots(queue, now) === 0 || this.#pacer.nextStartAt > now) return true;
     return this.#isHeld(now) || (this.rateLimiter?.blockedUntil(queue, now) ?? 0) > now;
   }

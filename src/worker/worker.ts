@@ -1,4 +1,4 @@
-import type { Claim } from "../model/driver.js";
+import type { Claim, Watch } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { SECOND } from "../util/duration.js";
 import { Admission } from "./admission.js";
@@ -12,9 +12,11 @@ import type { Ticket } from "./task-gate.js";
 
 /** How often a run looks for new jobs, and for jobs of other tasks behind those that it is working through. */
 const POLL = 250;
-/** The same where each look has to claim jobs and hand them back. */
+/** The same where each look has to claim jobs and hand them back, or where the driver wakes an idle run anyway. */
 const SLOW_POLL = SECOND;
 const OUTAGE_POLL = SECOND / 2;
+/** How often a watching run tidies the store while nothing happens. */
+const IDLE_TIDY = 10 * SECOND;
 
 /** One run: claims jobs, starts those that may start, and settles them, until nothing is left to do or to wait for. */
 export class Worker {
@@ -29,6 +31,10 @@ export class Worker {
   #nextLookAt = 0;
   /** The last claim brought only jobs that have to wait a moment, and they were handed back. */
   #isBlocked = false;
+  #watch: Watch | undefined;
+  /** The driver has announced a job since the last claim was sent. */
+  #isWoken = false;
+  #tidiedAt = Number.NEGATIVE_INFINITY;
   #inOutage = false;
   #failure: { error: unknown } | undefined;
 
@@ -48,14 +54,23 @@ export class Worker {
     });
     this.#plan.signal?.addEventListener("abort", this.#sleeper.wake);
     try {
+      if (this.#plan.watch) this.#watch = this.#plan.driver.watch?.(this.#plan.queues, this.#wake);
       while (await this.#turn(heartbeat).catch((error) => this.#survive(error)));
       if (this.#failure) throw this.#failure.error;
       return { ...this.#exchange.counts, holds: this.#admission.holds };
     } finally {
       this.#plan.signal?.removeEventListener("abort", this.#sleeper.wake);
+      this.#watch?.stop();
       await heartbeat.stop();
     }
   }
+
+  readonly #wake = (): void => {
+    // A blocked run would be woken by the jobs that it hands back, and so never rest.
+    if (this.#isBlocked || this.#inOutage) return;
+    this.#isWoken = true;
+    this.#sleeper.wake();
+  };
 
   get #isStopping(): boolean {
     const { signal, deadline, clock } = this.#plan;
@@ -81,6 +96,7 @@ export class Worker {
     if (!heartbeat.hasStarted) await heartbeat.start();
 
     const mayFreeJobs = unsettled.some(({ action }) => action !== "return");
+    if (this.#isWoken) this.#lookAtOnce();
     const limit = this.#claimLimit();
     const claims = await this.#exchange.settleAndClaim(limit > 0 ? admission.request(limit) : undefined);
     if (limit > 0) await this.#startOrPutBack(claims);
@@ -93,6 +109,12 @@ export class Worker {
     // On a server the claim may have overtaken the settling of a job that is due again at once.
     if (mayFreeJobs && this.#room > 0 && !this.#isBlocked) this.#nextLookAt = 0;
     return this.#claimLimit() > 0 || this.#rest();
+  }
+
+  #lookAtOnce(): void {
+    this.#isWoken = false;
+    this.#nextLookAt = 0;
+    this.#tidiedAt = Number.NEGATIVE_INFINITY;
   }
 
   /** As many jobs as fill the slots that were just freed. Beyond those, a look is taken only when one is due. */
@@ -114,6 +136,7 @@ export class Worker {
     });
     for (const verdict of verdicts) this.#exchange.unsettled.push(verdict);
     this.#jobsLeft -= tickets.length + verdicts.filter(({ action }) => action === "fail").length;
+    if (claims.length > 0) this.#tidiedAt = Number.NEGATIVE_INFINITY;
     for (const ticket of tickets) this.#start(ticket);
     for (const { claim } of tickets) observer.started(claim.job);
 
@@ -123,6 +146,7 @@ export class Worker {
     }
     this.#lookAhead.record(tickets.length, verdicts);
     this.#isBlocked = tickets.length === 0 && verdicts.some(({ action }) => action === "return");
+    if (this.#isBlocked) this.#isWoken = false;
     if (this.#isBlocked || claims.length === 0) this.#nextLookAt = clock.now() + this.#poll;
   }
 
@@ -133,7 +157,7 @@ export class Worker {
   }
 
   get #poll(): number {
-    return this.#isBlocked ? SLOW_POLL : POLL;
+    return this.#isBlocked || (this.#watch?.isListening && this.#running.size === 0) ? SLOW_POLL : POLL;
   }
 
   #start(ticket: Ticket): void {
@@ -150,20 +174,26 @@ export class Worker {
 
   /** Nothing is running and nothing can start. Returns whether the run goes on. */
   async #rest(): Promise<boolean> {
-    const { driver, watch } = this.#plan;
+    const { driver, watch, clock } = this.#plan;
     const staysOn = this.#room > 0 && this.#hasReasonToStay;
     if (this.#room > 0) this.#admission.endUnusedHolds();
     if (this.#admission.hasNews) await this.#publish();
     if (!staysOn) await this.#admission.leave();
-    if (!staysOn || watch) await driver.tidy?.();
+    if (!staysOn || (watch && Math.abs(clock.now() - this.#tidiedAt) >= IDLE_TIDY)) {
+      this.#tidiedAt = clock.now();
+      await driver.tidy?.();
+    }
     return staysOn && this.#waitForWork();
   }
 
   /** Until a job ends, the run is told to stop, or it is time to look for jobs. */
   async #waitForWork(): Promise<true> {
-    const untilAwaited = (this.#admission.awaitedTime() ?? 0) - this.#plan.clock.now();
-    const limit = untilAwaited > 0 ? Math.min(untilAwaited, this.#poll) : this.#poll;
+    const { clock, deadline } = this.#plan;
     const isFull = this.#room === 0 && this.#running.size > 0;
+    // A wake-up or a stop that came since the claim found no sleep to end.
+    if (!isFull && (this.#isWoken || this.#isStopping)) return true;
+    const waits = [this.#admission.awaitedTime() ?? 0, deadline].map((time) => time - clock.now());
+    const limit = Math.min(this.#poll, ...waits.filter((wait) => wait > 0));
     if (await this.#sleeper.sleep(isFull ? undefined : limit)) this.#nextLookAt = 0;
     // Jobs that end together should be settled together.
     else if (this.#running.size > 0) await this.#sleeper.yieldToEventLoop();

@@ -1,21 +1,24 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
+import { chosenQueue } from "../../config/chosen-queue.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobEvent } from "../../queue/run/events.js";
 import type { RunOptions } from "../../queue/run/execute.js";
 import { plural } from "../../util/text.js";
 import type { RunResult } from "../../worker/run.js";
-import { countFlag, defineCommand, durationFlag, withQueue } from "../command.js";
+import { countFlag, defineCommand, durationFlag, queueFlags, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { painter } from "../output/colour.js";
 import { explainPause, holdJson } from "../output/conditions.js";
 import { Progress } from "../output/progress.js";
 import { RunLog } from "../output/run-log.js";
 import { complain, isTerminal, print, printJson } from "../output/streams.js";
-import { explainWait, stopOnSignals } from "../signals.js";
+import { explainWait, REPLACED, stopOnSignals } from "../signals.js";
 
 const MOST_NAMED = 3;
 
-interface RunFlags extends RunOptions {
+export interface RunFlags extends RunOptions {
+  queue?: string;
+  unlessRunning?: boolean;
   quiet?: boolean;
   json?: boolean;
 }
@@ -31,23 +34,37 @@ export function runCommand(program: Command): void {
     .option("--max-jobs <n>", "stop after this many jobs", countFlag)
     .option("--max-time <duration>", "start no job after this long", durationFlag)
     .option("--watch", "keep running, and take new jobs as they come")
+    .addOption(
+      new Option("--unless-running", "as --watch, but exit at once if the queue has a watching run").implies({
+        watch: true,
+      }),
+    )
     .option("--allow-overlap", "also take work that another run is on")
     .option("--quiet", "print only failures and holds")
     .option("--json", "print the counts as JSON, in place of the log")
-    .action((flags: RunFlags, command: Command) => withQueue(command, (queue) => run(queue, flags)));
+    .action(async (flags: RunFlags, command: Command) => {
+      if (!flags.watch) return withQueue(command, (queue) => run(queue, flags, stopOnSignals()));
+      const { watch } = await import("../watch/watch.js");
+      const chosen = chosenQueue(queueFlags(command));
+      await watch(
+        chosen,
+        flags,
+        (use) => withQueue(command, use),
+        (queue, signal) => run(queue, flags, signal),
+      );
+    });
 }
 
-async function run(queue: JobQueue, flags: RunFlags): Promise<void> {
+async function run(queue: JobQueue, flags: RunFlags, signal: AbortSignal): Promise<void> {
   const quiet = Boolean(flags.quiet || flags.json);
   const interactive = !quiet && isTerminal("stdout");
-  const signal = stopOnSignals();
   const due =
     interactive && !flags.watch
       ? (await queue.counts({ queue: flags.queue })).reduce((sum, { pending }) => sum + pending, 0)
       : 0;
   const progress = new Progress("Running", Math.min(due, flags.maxJobs ?? due));
   const log = new RunLog(queue, await painter(), progress, quiet);
-  queue.on("stopping", explainStopping);
+  queue.on("stopping", (jobs) => signal.reason === REPLACED || explainStopping(jobs));
   const { concurrency, maxJobs, maxTime, watch, allowOverlap } = flags;
   const result = await queue
     .executeJobs({ queue: flags.queue, concurrency, maxJobs, maxTime, watch, allowOverlap, signal })

@@ -35,6 +35,10 @@ export class RunLog {
       .on("held", (hold) => progress.above(() => explainHold(hold)))
       .on("requeued", (ids) => complain(`queued again, since the refusal was not their fault: ${ids.join(" ")}`))
       .on("disconnected", (error) => complain(error.message, "Stored jobs are safe. This run keeps trying."))
+      .on("reloaded", () => quiet || log(`${timestamp()} reloaded the settings`))
+      .on("reloadFailed", (error) =>
+        complain(error.message, "This run keeps its earlier settings until that is mended."),
+      )
       .on("reconnected", () => complain("the queue can be reached again"));
   }
 

@@ -26,6 +26,7 @@ import { adoptFailedJobs, openStore } from "./open.js";
 import { chooseDialect, sqlitePath, tableNames } from "./settings.js";
 import { sql } from "./sql.js";
 import type { SqlStore } from "./store.js";
+import { watchQueues } from "./watch.js";
 
 /** Only checks the settings. The database is first reached by the first call, so a worker can start while it is down. */
 export async function connectDatabase(config: contract.ConnectionConfig): Promise<contract.Driver> {
@@ -34,6 +35,7 @@ export async function connectDatabase(config: contract.ConnectionConfig): Promis
 
 class DatabaseDriver implements contract.Driver<RowLease> {
   readonly capabilities = SERVER;
+  readonly watch: contract.Driver["watch"];
   readonly #config: contract.ConnectionConfig;
   readonly #database: Database;
   readonly #skipper = new Skipper<RowPlace>();
@@ -50,6 +52,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     const database = new Database(dialect);
     this.#config = config;
     this.#database = database;
+    if (dialect.notifies) this.watch = (queues, wake) => watchQueues(dialect, names, this.#named(queues), wake);
     this.#openStore = () => openStore(config, database, dialect, names);
     const path = sqlitePath(config);
     this.#sqliteNotes = path === undefined ? undefined : new SqliteNotes(path);

@@ -11,6 +11,7 @@ import type {
   QueueCount,
   Queues,
   Settlement,
+  Watch,
 } from "../../model/driver.js";
 import { InputError, isJobqError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
@@ -26,6 +27,7 @@ import { priorityOf } from "./ready-index.js";
 import type { QueueState } from "./state.js";
 import { type Transaction, Transactor } from "./transactor.js";
 import { countJobs, filterHistory, listJobs, unleasedState } from "./views.js";
+import { watchQueueFiles } from "./watch.js";
 
 /** About what an entry takes in jobs.json beside its data. */
 const ENTRY_OVERHEAD = 200;
@@ -166,6 +168,10 @@ export class FileDriver implements Driver<number> {
     return this.#store.step("work", (transaction) => {
       for (const receipt of receipts) keepReceipt(transaction, receipt);
     });
+  }
+
+  watch(_queues: Queues, wake: () => void): Watch {
+    return watchQueueFiles(this.#path, wake);
   }
 
   async tidy(): Promise<void> {

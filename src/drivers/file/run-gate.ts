@@ -1,15 +1,22 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { accessOf, provideFolder } from "./access.js";
-import { asStorageError } from "./disk.js";
+import { type Access, accessOf, provideFolder } from "./access.js";
+import { asStorageError, unlessMissing } from "./disk.js";
 import { Lock } from "./lock.js";
 import { liveness } from "./owner.js";
+
+/** How many milliseconds a look at the tasks that other runs keep is good for. */
+const KEPT_MAX_AGE = 200;
+const TASK_PREFIX = "task=";
 
 /** Lets one run on this host into each queue of a server connection, so that cron's runs do not pile up. */
 export class RunGate {
   readonly #folder: string;
   readonly #connection: string;
   readonly #entered = new Map<string, Lock>();
+  /** By task key. A run that is stopping keeps only these, so that the next run need not wait for a long job. */
+  readonly #kept = new Map<string, Lock>();
+  #keptByOthers = { locks: new Set<string>(), at: Number.NEGATIVE_INFINITY };
 
   constructor(home: string, connection: string) {
     this.#folder = join(home, "runs");
@@ -25,22 +32,65 @@ export class RunGate {
     }
   }
 
-  leave(): void {
+  /** Lets other runs into the queues. They keep off `busyTasks` until a later call leaves those out. */
+  leave(busyTasks: ReadonlySet<string> = new Set()): void {
+    for (const task of this.#entered.size > 0 ? busyTasks : []) {
+      const lock = this.#tryLock(TASK_PREFIX + this.#nameOf(task));
+      if (lock) this.#kept.set(task, lock);
+    }
+    for (const [task, lock] of this.#kept) if (!busyTasks.has(task) && this.#kept.delete(task)) lock.release();
     for (const lock of this.#entered.values()) lock.release();
     this.#entered.clear();
   }
 
+  /** Whether a run that has left its queues is still finishing a job of the task with this key. */
+  isKept(task: string): boolean {
+    if (performance.now() - this.#keptByOthers.at > KEPT_MAX_AGE) {
+      const isHeld = (name: string): boolean =>
+        liveness(lockInFolder(join(this.#folder, name)).holder() ?? "") === "alive";
+      const names = unlessMissing(() => readdirSync(this.#folder))?.filter((name) => name.startsWith(TASK_PREFIX));
+      this.#keptByOthers = { locks: new Set(names?.filter(isHeld)), at: performance.now() };
+    }
+    const { locks } = this.#keptByOthers;
+    return locks.size > 0 && locks.has(TASK_PREFIX + this.#nameOf(task));
+  }
+
   #tryEnter(queue: string): boolean {
-    mkdirSync(dirname(this.#folder), { recursive: true, mode: 0o700 });
-    const access = { ...accessOf(this.#folder), mode: 0o600 };
-    provideFolder(this.#folder, access);
-    const name = encodeURIComponent(`${this.#connection}:${queue}`).slice(0, 100);
-    const lock = new Lock(join(this.#folder, `${name}.lock`), { access: () => access });
+    const lock = this.#tryLock(this.#nameOf(queue));
+    if (!lock) return false;
+    this.#entered.set(queue, lock);
+    // The run that has just left may have kept some tasks.
+    this.#keptByOthers.at = Number.NEGATIVE_INFINITY;
+    return true;
+  }
+
+  #tryLock(name: string): Lock | undefined {
+    provideRunsFolder(dirname(this.#folder));
+    const lock = lockInFolder(join(this.#folder, name));
     const holder = lock.holder();
     // The server's leases keep jobs safe; this is only a courtesy. So an owner that cannot be seen is not waited for.
     if (holder !== undefined && liveness(holder) !== "alive") lock.evict(holder);
-    if (lock.tryTake()) this.#entered.set(queue, lock);
-    else lock.discardStandby();
-    return this.#entered.has(queue);
+    if (lock.tryTake()) return lock;
+    lock.discardStandby();
+    return undefined;
   }
+
+  #nameOf(subject: string): string {
+    return `${encodeURIComponent(`${this.#connection}:${subject}`).slice(0, 100)}.lock`;
+  }
+}
+
+export function provideRunsFolder(home: string): void {
+  const folder = join(home, "runs");
+  mkdirSync(home, { recursive: true, mode: 0o700 });
+  provideFolder(folder, accessIn(folder));
+}
+
+/** A lock in the home's `runs` folder. */
+export function lockInFolder(path: string): Lock {
+  return new Lock(path, { access: () => accessIn(dirname(path)) });
+}
+
+function accessIn(folder: string): Access {
+  return { ...accessOf(folder), mode: 0o600 };
 }

@@ -54,6 +54,11 @@ export class RedisConnection {
     return Number((reply as string[])[1] ?? Number.POSITIVE_INFINITY);
   }
 
+  /** Another client of this server, not yet connected. In version 2 of the protocol, tracking speaks through a channel. */
+  newListener(): Redis {
+    return this.#newClient({ protocol: 2 });
+  }
+
   close(): void {
     if (this.#current) end(this.#current, new Error("the connection was closed"));
   }
@@ -77,12 +82,13 @@ export class RedisConnection {
     }
   }
 
-  #connect(): OpenClient {
+  #newClient(options?: { protocol: 2 }): Redis {
     const { secure, ca, ...address } = this.address;
     // Node names the host to the server only when told to. A proxy in front of several servers needs the name.
     const servername = isIP(address.host) ? undefined : address.host;
-    const client = new this.#Client({
+    return new this.#Client({
       ...address,
+      ...options,
       tls: secure ? { ca, servername, rejectUnauthorized: true } : undefined,
       scripts: Object.fromEntries(Object.entries(SCRIPTS).map(([name, lua]) => [name, { lua }])),
       lazyConnect: true,
@@ -92,6 +98,10 @@ export class RedisConnection {
       disableClientInfo: true,
       maintNotifications: "disabled",
     });
+  }
+
+  #connect(): OpenClient {
+    const client = this.#newClient();
     // While a call waits, its watchdog keeps the process alive. At other times nothing should.
     const open: OpenClient = { client, ready: client.connect().then(() => void client.stream.unref()) };
     // After a refused SELECT, the client would carry on in database 0.

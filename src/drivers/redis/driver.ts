@@ -26,6 +26,7 @@ import { trim } from "./keys.js";
 import { pushJobs } from "./push.js";
 import { RedisServer } from "./server.js";
 import { countQueue, type LocatedMember, locateMembers } from "./stored.js";
+import { watchQueues } from "./watch.js";
 
 /** The server is first contacted when it is first needed. */
 export async function connectRedis(config: contract.ConnectionConfig): Promise<contract.Driver> {
@@ -133,6 +134,10 @@ class RedisDriver implements contract.Driver<Buffer> {
 
   findQueues(): Promise<FoundQueue[]> {
     return findQueues(this.#server);
+  }
+
+  watch(queues: contract.Queues, wake: () => void): contract.Watch {
+    return watchQueues(this.#server, queues ?? [this.#config.queue], wake);
   }
 
   async tidy(): Promise<void> {

@@ -44,6 +44,13 @@ export class RedisServer {
     );
   }
 
+  /** The key of a queue's list of due jobs, and the node that has it. */
+  async readyListOf(queue: string): Promise<{ key: string; node: RedisConnection }> {
+    const [key = ""] = this.#keysOf(queue);
+    if (this.isCluster) await this.onQueues("count", [queue]);
+    return { key, node: this.#routes.get(key) ?? this.#first };
+  }
+
   argumentLimit(): Promise<number> {
     return this.#first.argumentLimit();
   }

@@ -8,13 +8,15 @@ import { type Launcher, stableLauncher } from "./launcher.js";
 /** Vixie cron keeps no more of a command than this many bytes. */
 const LONGEST_COMMAND = 998;
 
-/** A crontab line that needs no PATH, and no home to exist. */
-export function cronLine(schedule: string, chosen: ChosenQueue): string {
+const KEEP_WATCHING = ["--watch", "--unless-running"];
+
+/** A crontab line that needs no PATH, and no home to exist. With `watch`, it keeps one watching run alive. */
+export function cronLine(schedule: string, chosen: ChosenQueue, watch = false): string {
   const log = cronWord(logOf(chosen));
   // In a subshell, so that the umask keeps the log private without reaching the files that tasks write.
   const prepare = `(umask 077; /bin/mkdir -p ${cronWord(chosen.home)}; : >>${log})`;
   const { node, jobq } = stableLauncher();
-  const run = [node, jobq, "run", ...flagWords(chosen)].map(cronWord).join(" ");
+  const run = [node, jobq, "run", ...(watch ? KEEP_WATCHING : []), ...flagWords(chosen)].map(cronWord).join(" ");
   const command = `${prepare}; ${run} >>${log} 2>&1 ${tagOf(chosen)}`;
   if (/\p{Cc}/u.test(command))
     throw new UsageError("a crontab cannot hold a path with a line break or other control character", "Rename it.");
@@ -30,6 +32,10 @@ export function cronLine(schedule: string, chosen: ChosenQueue): string {
 /** Whether `jobq cron` wrote this line for this queue. A line that the user has commented out does not count. */
 export function isLineOf(chosen: ChosenQueue, line: string): boolean {
   return line.trimEnd().endsWith(tagOf(chosen)) && !line.trimStart().startsWith("#");
+}
+
+export function isWatchLine(line: string): boolean {
+  return line.includes(` run ${KEEP_WATCHING.join(" ")} `);
 }
 
 /** The programs that a line starts and the log that it appends to, where it gives them as absolute paths. */
@@ -51,7 +57,11 @@ export function logOf({ home }: ChosenQueue): string {
 
 /** A shell comment that identifies this queue's line, even after its Node, schedule or flags have changed. */
 function tagOf(chosen: ChosenQueue): string {
-  return `# jobq:${createHash("sha256").update(flagWords(chosen).join("\0")).digest("hex").slice(0, 8)}`;
+  return `# jobq:${markOf(chosen)}`;
+}
+
+export function markOf(chosen: ChosenQueue): string {
+  return createHash("sha256").update(flagWords(chosen).join("\0")).digest("hex").slice(0, 8);
 }
 
 /**

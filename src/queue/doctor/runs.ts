@@ -4,8 +4,9 @@ import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { age, DAY, formatDuration, MINUTE } from "../../util/duration.js";
 import { readCrontab } from "../cron/crontab.js";
 import { isThisLauncher } from "../cron/launcher.js";
-import { isLineOf, logOf, partsOf } from "../cron/line.js";
+import { isLineOf, isWatchLine, logOf, partsOf } from "../cron/line.js";
 import { intervalOf } from "../cron/schedule.js";
+import { WatchLock } from "../cron/watch-lock.js";
 import type { Status } from "../status/status.js";
 import { whyLineCannotStart } from "./cron-line.js";
 import { type Finding, failure } from "./finding.js";
@@ -33,19 +34,21 @@ export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Find
   }
   const interval = line === undefined ? USUAL_INTERVAL : intervalOf(line);
   const every = line !== undefined && interval && interval > MINUTE ? ` --every ${formatDuration(interval)}` : "";
+  const watches = line !== undefined && isWatchLine(line);
+  const sameFlags = watches ? ` --watch${every}` : every;
   const fault = line && whyLineCannotStart(line, chosen.home);
   const launcher = line && partsOf(line).launcher;
   if (fault) {
     cron = {
       ...cron,
       detail: `the line cannot start: ${fault}`,
-      cure: `Mend that, or run: ${suggest("cron --install", chosen)}${every}`,
+      cure: `Mend that, or run: ${suggest("cron --install", chosen)}${sameFlags}`,
     };
   } else if (launcher && isThisLauncher(launcher)) {
-    const detail = `installed, to run ${interval ? `every ${formatDuration(interval)}` : "on a schedule of your own"}`;
-    cron = { check: "cron", state: "ok", detail };
+    const when = interval ? `every ${formatDuration(interval)}` : "on a schedule of your own";
+    cron = { check: "cron", state: "ok", detail: `installed, to ${watches ? watching(chosen, when) : `run ${when}`}` };
   } else if (line !== undefined) {
-    cron = { ...cron, detail: "the line starts another Node or another copy of jobq", cure: install + every };
+    cron = { ...cron, detail: "the line starts another Node or another copy of jobq", cure: install + sameFlags };
   }
   if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
 
@@ -54,6 +57,11 @@ export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Find
   // The run may have been made by hand, so the cure is still worth giving.
   const cure = `That is fine if a service runs the queue. Otherwise: ${cron.cure?.replace(/^Run: /, "")}`;
   return [{ ...cron, state: "warning", cure }, lastRun];
+}
+
+function watching(chosen: ChosenQueue, when: string): string {
+  const { watcher } = new WatchLock(chosen);
+  return `keep a watching run alive: ${watcher ? `it is ${watcher}` : `none is running, and cron starts one ${when}`}`;
 }
 
 function checkLastRun(chosen: ChosenQueue, { lastRunAt }: Status, allowed: number, hasLine: boolean): Finding {

@@ -1,6 +1,6 @@
 import { parseData } from "../../codec/json/values.js";
 import type { DeliveryInfo } from "../../model/history.js";
-import { type JobRecord, lastError } from "../../model/job.js";
+import { type JobRecord, lastError, taskKey } from "../../model/job.js";
 import type { Observer } from "../../worker/run.js";
 import type { HoldNote } from "../../worker/shared-state.js";
 import type { Verdict } from "../../worker/verdict.js";
@@ -18,6 +18,9 @@ export interface JobEvent extends DeliveryInfo {
   readonly retryAt?: Date;
 }
 
+/** What has changed that a run cannot follow within its process: jobq or Node, or the settings of its connection. */
+export type Outdated = "upgrade" | "connection";
+
 export interface QueueEvents {
   started: JobEvent;
   /** These three are sent once the result is stored. */
@@ -32,6 +35,12 @@ export interface QueueEvents {
   /** A watching run cannot reach its jobs, and keeps trying. */
   disconnected: Error;
   reconnected: undefined;
+  /** A watching run has taken up changed settings. */
+  reloaded: undefined;
+  /** The changed settings are wrong, so a watching run keeps those that it had. Sent once for each fault. */
+  reloadFailed: Error;
+  /** A watching run goes on as it was, and a new process would not. */
+  outdated: Outdated;
   /** The run was told to stop, and waits for these jobs. */
   stopping: readonly JobEvent[];
 }
@@ -46,6 +55,9 @@ export const EVENT_NAMES = [
   "requeued",
   "disconnected",
   "reconnected",
+  "reloaded",
+  "reloadFailed",
+  "outdated",
   "stopping",
 ] satisfies (keyof QueueEvents)[];
 
@@ -55,6 +67,8 @@ export type Listeners = { [Name in keyof QueueEvents]?: Listener<Name>[] };
 
 /** Passes what a run does on to a queue's listeners. An event is built only if someone listens. */
 export class EventDispatcher implements Observer {
+  /** Called when a job is no longer in flight. */
+  onJobEnded: (() => void) | undefined;
   readonly #listeners: Listeners;
   readonly #onError: (error: unknown) => void;
   readonly #inFlight = new Map<string, JobRecord>();
@@ -65,6 +79,15 @@ export class EventDispatcher implements Observer {
     this.#onError = onError;
   }
 
+  /** The keys of the tasks that have a job in flight. */
+  get busyTasks(): Set<string> {
+    return new Set(Array.from(this.#inFlight.values(), ({ taskName }) => taskKey(taskName)));
+  }
+
+  emit<Name extends keyof QueueEvents>(name: Name, event: QueueEvents[Name]): void {
+    this.#emit(name, () => event);
+  }
+
   started(job: JobRecord): void {
     this.#inFlight.set(job.id, job);
     this.#emit("started", () => jobEvent(job));
@@ -72,6 +95,7 @@ export class EventDispatcher implements Observer {
 
   settled({ result: name, job, delivery }: Verdict): void {
     this.#inFlight.delete(job.id);
+    this.onJobEnded?.();
     const retryAt = name === "retried" ? new Date(job.retryAt ?? 0) : undefined;
     if (name)
       this.#emit(name, () =>
@@ -81,6 +105,7 @@ export class EventDispatcher implements Observer {
 
   lost(job: JobRecord): void {
     this.#inFlight.delete(job.id);
+    this.onJobEnded?.();
     this.#emit("lost", () => jobEvent(job));
   }
 

@@ -8,6 +8,8 @@ import { Worker } from "../../worker/worker.js";
 import type { Connection } from "../wiring/connection.js";
 import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
+import { LiveTasks } from "./live-tasks.js";
+import { watchForUpgrade } from "./upgrade.js";
 
 export interface RunOptions {
   /** Names in order of priority, as a list or separated by commas. */
@@ -17,7 +19,7 @@ export interface RunOptions {
   maxJobs?: number;
   /** Claim nothing more after this long. */
   maxTime?: Duration;
-  /** Keep running when nothing is due, until `signal` is aborted or the queue is closed. */
+  /** Keep running, and follow changes to the settings, until `signal` is aborted or the queue is closed. */
   watch?: boolean;
   /** Also take jobs from queues and tasks that another run is working on. */
   allowOverlap?: boolean;
@@ -51,15 +53,28 @@ export async function execute(
     listenerErrors.push(error);
     abort();
   });
-  stop.signal.addEventListener("abort", () => observer.stopping());
+  const keepOnlyBusyTasks = (): void => {
+    try {
+      gate?.leave(observer.busyTasks);
+    } catch {
+      // The next run then waits for this one to end.
+    }
+  };
+  stop.signal.addEventListener("abort", () => {
+    observer.onJobEnded = keepOnlyBusyTasks;
+    keepOnlyBusyTasks();
+    observer.stopping();
+  });
+  const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
   const worker = new Worker({
     driver,
     capabilities: connection.capabilities,
     clock: systemClock,
-    tasks,
+    tasks: liveTasks ?? tasks,
     queues,
     observer,
     enter: gate && ((open) => gate.enter(open)),
+    isBusyElsewhere: gate && ((task) => gate.isKept(task)),
     allowOverlap,
     concurrency,
     maxJobs: maxJobs ?? Number.POSITIVE_INFINITY,
@@ -70,6 +85,7 @@ export async function execute(
   });
 
   const clockWatch = new ClockWatch(driver, queues, tasks);
+  const stopWatching = watch ? watchForUpgrade(() => observer.emit("outdated", "upgrade")) : undefined;
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
   try {
@@ -80,6 +96,8 @@ export async function execute(
   } finally {
     signal?.removeEventListener("abort", abort);
     gate?.leave();
+    stopWatching?.();
     await clockWatch.stop();
+    await liveTasks?.close();
   }
 }

@@ -1,7 +1,7 @@
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
 import { EMAIL_TASK, emailTask } from "../../mail/index.js";
-import { SettingsError, UsageError } from "../../model/errors.js";
+import { type JobqError, SettingsError, UsageError } from "../../model/errors.js";
 import { splitTaskName, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import type { Handler, Task, TaskSetup } from "../../model/task.js";
@@ -33,11 +33,13 @@ export type Handlers<Data> = { [Name in keyof Data]?: Handler<Data[Name]> | Hand
 export class Tasks implements TaskSource {
   readonly #tasks = new Map<string, Task>();
   readonly #configPath: string;
+  readonly #handlers: Handlers<Record<string, never>>;
   #users = 0;
 
   constructor(settings: Settings, handlers: Handlers<Record<string, never>> = {}) {
     const { home, variables, untrustedConfigError } = settings;
     this.#configPath = settings.configPath;
+    this.#handlers = handlers;
     const configured = new Map([...settings.tasks].map(([name, task]) => [taskKey(name), task]));
     const setup = (name: string, policy: TaskSettings["policy"] = {}): TaskSetup => ({
       name,
@@ -48,7 +50,7 @@ export class Tasks implements TaskSource {
 
     this.#add(emailTask({ ...setup(EMAIL_TASK), aliases: settings.aliases }));
     for (const [name, { command, module }] of settings.tasks) {
-      if (untrustedConfigError && (command || module)) this.#add(untrustedTask(name, untrustedConfigError));
+      if (untrustedConfigError && (command || module)) this.#add(heldTask(name, untrustedConfigError));
       else if (command) this.#add(commandTask(setup(name), command));
       else if (module) this.#add(moduleTask(setup(name), module));
     }
@@ -61,6 +63,19 @@ export class Tasks implements TaskSource {
       );
     }
     for (const name of settings.tasks.keys()) this.#checkSpelling(name);
+  }
+
+  /** New tasks, with the same in-process handlers. */
+  under(settings: Settings): Tasks {
+    return new Tasks(settings, this.#handlers);
+  }
+
+  prepare(): void {
+    for (const task of this.all()) task.prepare?.();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.all().map((task) => task.close?.()));
   }
 
   all(): Task[] {
@@ -86,7 +101,7 @@ export class Tasks implements TaskSource {
     try {
       return await work();
     } finally {
-      if (--this.#users === 0) await Promise.all(this.all().map((task) => task.close?.()));
+      if (--this.#users === 0) await this.close();
     }
   }
 
@@ -104,8 +119,8 @@ export class Tasks implements TaskSource {
   }
 }
 
-/** Stands in for a task that this user may not run, so that its jobs are held and not failed as unknown. */
-function untrustedTask(name: string, error: SettingsError): Task {
+/** Stands in for a task that the settings keep from running, so that its jobs are held and not failed as unknown. */
+export function heldTask(name: string, error: JobqError): Task {
   return {
     name,
     policy: { ...DEFAULT_POLICY, attempts: Number.POSITIVE_INFINITY },

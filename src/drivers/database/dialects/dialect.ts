@@ -17,6 +17,9 @@ export interface Dialect {
   /** One statement can change several tables and return rows, which saves a worker most of its round trips. */
   readonly writableWith: boolean;
 
+  /** The database has LISTEN and NOTIFY, and its connections have `onNotification`. */
+  readonly notifies?: boolean;
+
   readonly begin: Sql;
   /** The server's clock, in Unix milliseconds. */
   readonly clock: Sql;
@@ -52,6 +55,7 @@ export interface SqlConnection extends SqlSession {
   readonly opened: Promise<unknown>;
   /** False once the server has hung up. */
   readonly alive: boolean;
+  onNotification?(heard: () => void, hungUp: () => void): void;
   /** Disconnects politely, without waiting for its answer. */
   close(): void;
   /** Drops the connection, and with it any transaction. */

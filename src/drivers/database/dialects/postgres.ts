@@ -43,6 +43,7 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
     findRisks: postgresRisks,
     singleWriter: false,
     writableWith: true,
+    notifies: true,
     // A worker that is frozen or cut off in a transaction must not keep its rows locked for good.
     begin: sql`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '2min'`,
     clock: sql`floor(extract(epoch FROM statement_timestamp()) * 1000)::bigint`,
@@ -77,6 +78,7 @@ function connect(pg: typeof Pg, url: URL): SqlConnection {
       const { rows, rowCount } = await client.query(text, statement.values);
       return { rows, changed: rowCount ?? 0 };
     },
+    onNotification: (heard, hungUp) => void client.on("notification", heard).on("end", hungUp).on("error", hungUp),
     close: () => void client.end(),
     destroy: () => void client.connection.stream.destroy(),
   };

@@ -6,6 +6,7 @@ import { runAll } from "../connection/database.js";
 import { lockKeys, takeKeys } from "../ledger/keys.js";
 import type { Sql } from "../sql.js";
 import type { SqlStore } from "../store.js";
+import { announce } from "../watch.js";
 import { insertFailed } from "./failed.js";
 import { insertJobs, payloadOf } from "./rows.js";
 import { storedIds } from "./scan.js";
@@ -44,7 +45,8 @@ function admit(jobs: readonly JobRecord[], holders: Map<string, string>, stored?
 function insert(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   const waiting = jobs.filter(({ failedAt }) => failedAt === undefined);
   const failed = jobs.filter(({ failedAt }) => failedAt !== undefined);
-  return [...insertJobs(store, waiting), ...insertFailed(store, failed)];
+  const queues = waiting.map(({ queue }) => queue);
+  return [...insertJobs(store, waiting), ...insertFailed(store, failed), ...announce(store, queues)];
 }
 
 /** Leaves room for the errors and the output that the payload gains when the job fails. */

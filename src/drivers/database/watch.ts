@@ -1,0 +1,30 @@
+// Waking a watching run, where the database can pass a notification from one connection to another.
+import type { Watch } from "../../model/driver.js";
+import { Listening } from "../listening.js";
+import { awaitAnswer, awaitOpening } from "./connection/watchdog.js";
+import type { Dialect, TableNames } from "./dialects/dialect.js";
+import { type Sql, sql } from "./sql.js";
+import { digest, type SqlStore } from "./store.js";
+
+/** To be run with the statements that add jobs to these queues. The notification is sent when they commit. */
+export function announce({ dialect, names }: SqlStore, queues: readonly string[]): Sql[] {
+  const channels = dialect.notifies ? [...new Set(queues)].map((queue) => channelOf(names, queue)) : [];
+  return channels.map((channel) => sql`NOTIFY ${dialect.quote(channel)}`);
+}
+
+/** Listens on a connection of its own, since the pool's are dropped and replaced at any time. */
+export function watchQueues(dialect: Dialect, names: TableNames, queues: readonly string[], wake: () => void): Watch {
+  return new Listening(async (closed, heard, broke) => {
+    const connection = await awaitOpening(dialect);
+    if (closed.aborted) return connection.close();
+    closed.addEventListener("abort", () => connection.close());
+    connection.onNotification?.(heard, broke);
+    for (const queue of queues)
+      await awaitAnswer(dialect, connection.run(sql`LISTEN ${dialect.quote(channelOf(names, queue))}`));
+  }, wake);
+}
+
+/** A channel's name has at most 63 bytes, and a queue's may have more. */
+function channelOf({ jobs }: TableNames, queue: string): string {
+  return `jobq_${digest(`${jobs} ${queue}`).slice(0, 32)}`;
+}

@@ -1,0 +1,125 @@
+import { setTimeout as pause } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { connectionConfig } from "../../config/connection.js";
+import { loadSettings, type Settings } from "../../config/settings.js";
+import { isJobqError, type JobqError } from "../../model/errors.js";
+import { splitTaskName, taskKey } from "../../model/job.js";
+import type { Task } from "../../model/task.js";
+import type { TaskSource } from "../../worker/run.js";
+import type { Connection } from "../wiring/connection.js";
+import { heldTask, type Tasks } from "../wiring/tasks.js";
+import type { EventDispatcher } from "./events.js";
+import { checkNoneEmptied, filesOf, filledFiles, mailFaults } from "./settings-files.js";
+import { stampOf, statOf } from "./stamp.js";
+
+/** An editor saves in several steps, so the files are read once they have been left alone for this many milliseconds. */
+const QUIET = 100;
+/** A file that never stops changing must not stop the jobs. */
+const MOST_QUIET_WAITS = 10;
+
+/** The tasks of a watching run. They are made afresh when their files change, unless the new settings are wrong. */
+export class LiveTasks implements TaskSource {
+  version = 0;
+  readonly #connection: Connection;
+  readonly #events: EventDispatcher;
+  readonly #superseded: Tasks[] = [];
+  /** Stand-ins for the tasks that the wrong settings may have been meant to add. */
+  readonly #held = new Map<string, Task>();
+  #settings: Settings;
+  #tasks: Tasks;
+  #stamp: string;
+  #filled: string[];
+  #mailFaults: Map<string, unknown>;
+  #fault: JobqError | undefined;
+
+  constructor(connection: Connection, events: EventDispatcher) {
+    this.#connection = connection;
+    this.#events = events;
+    this.#settings = connection.settings;
+    this.#tasks = connection.tasks;
+    const files = filesOf(this.#settings);
+    // A program may start its run long after it made its queue.
+    const isStale = files.some((path) => (statOf(path)?.ctimeMs ?? 0) > this.#settings.readAt + 1);
+    this.#stamp = isStale ? "" : stampOf(files);
+    this.#filled = filledFiles(this.#settings);
+    this.#mailFaults = mailFaults(this.#settings);
+    this.#tasks.prepare();
+  }
+
+  find(taskName: string): Task | undefined {
+    const task = this.#tasks.find(taskName);
+    if (task || !this.#fault) return task;
+    const key = taskKey(taskName);
+    if (!this.#held.has(key)) this.#held.set(key, heldTask(splitTaskName(taskName).task, this.#fault));
+    return this.#held.get(key);
+  }
+
+  whyUnknown(taskName: string): string {
+    return this.#tasks.whyUnknown(taskName);
+  }
+
+  async refresh(): Promise<void> {
+    if (!this.#hasChanged()) return;
+    for (let waits = 0; waits < MOST_QUIET_WAITS; waits++) {
+      await pause(QUIET);
+      if (!this.#hasChanged()) break;
+    }
+    try {
+      this.#reload();
+    } catch (error) {
+      if (!isJobqError(error)) throw error;
+      if (error.message !== this.#fault?.message) this.#events.emit("reloadFailed", error);
+      this.#fault = error;
+    }
+  }
+
+  async closeSuperseded(): Promise<void> {
+    // The queue's own tasks may be serving another run.
+    const made = this.#superseded.splice(0).filter((tasks) => tasks !== this.#connection.tasks);
+    await Promise.all(made.map((tasks) => tasks.close()));
+  }
+
+  close(): Promise<void> {
+    this.#superseded.push(this.#tasks);
+    return this.closeSuperseded();
+  }
+
+  #hasChanged(): boolean {
+    const before = this.#stamp;
+    this.#stamp = stampOf(filesOf(this.#settings));
+    return this.#stamp !== before;
+  }
+
+  #reload(): void {
+    const { config, settings: first } = this.#connection;
+    checkNoneEmptied(this.#filled);
+    const settings = loadSettings(first.overrides);
+    if (settings.untrustedConfigError && !this.#settings.untrustedConfigError) throw settings.untrustedConfigError;
+    const faults = mailFaults(settings);
+    for (const [file, fault] of faults)
+      if (fault && this.#mailFaults.has(file) && !this.#mailFaults.get(file)) throw fault;
+    const name = config.name === first.defaultConnection ? settings.defaultConnection : config.name;
+    const isSameConnection = isDeepStrictEqual(connectionConfig(settings, name), config);
+    const tasks = this.#tasks.under(settings);
+
+    const hasOtherFiles = !isDeepStrictEqual(filesOf(settings), filesOf(this.#settings));
+    this.#superseded.push(this.#tasks);
+    this.#settings = settings;
+    this.#tasks = tasks;
+    this.#filled = filledFiles(settings);
+    this.#mailFaults = faults;
+    this.#fault = undefined;
+    this.#held.clear();
+    this.version++;
+    if (hasOtherFiles) this.#stamp = restamped(this.#stamp, filesOf(settings));
+    tasks.prepare();
+    this.#events.emit("reloaded", undefined);
+    if (!isSameConnection) this.#events.emit("outdated", "connection");
+  }
+}
+
+/** The files that were stamped before they were read keep that stamp, so that a write in between is still noticed. */
+function restamped(stamp: string, files: readonly string[]): string {
+  const lines = stamp.split("\n");
+  return files.map((path) => lines.find((line) => line.startsWith(`${path} `)) ?? stampOf([path])).join("\n");
+}
