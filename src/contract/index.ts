@@ -1,9 +1,11 @@
 // The promises of the Driver interface, as checks that any test framework can run.
+
 import { claimCases } from "./cases/claims.js";
 import { keyCases } from "./cases/keys.js";
 import { leaseCases } from "./cases/leases.js";
 import { ledgerCases } from "./cases/ledger.js";
 import { moveCases } from "./cases/moving.js";
+import { replaceCases } from "./cases/replacing.js";
 import { settleCases } from "./cases/settling.js";
 import { skipCases } from "./cases/skipping.js";
 import { storedCases } from "./cases/stored.js";
@@ -20,6 +22,7 @@ const CASES = [
   ...leaseCases,
   ...storedCases,
   ...keyCases,
+  ...replaceCases,
   ...ledgerCases,
   ...moveCases,
   ...watchCases,

@@ -19,7 +19,8 @@ export type ContractSettings = Pick<ConnectionConfig, "queue" | "retryAfter" | "
  */
 export type Ability = "keepOrder" | "placeJobs" | "reachWaitingJobs" | "expireLiveLeases";
 
-export type OptionalMethod = "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy" | "watch";
+export type OptionalMethod =
+  "replace" | "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy" | "watch";
 
 export interface ContractCase {
   readonly name: string;

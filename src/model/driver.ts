@@ -58,6 +58,13 @@ export interface Driver<Lease = unknown> extends Inspectable {
   /** Atomically replaces a note, if it still is `expected`. Undefined stands for no note. Returns whether it did. */
   swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean>;
 
+  /**
+   * Atomically swaps a job for `change(job)`, which has the same id and key, is not failed, and goes behind the jobs
+   * that are due in its queue. Returns the new job, or undefined if the old one is out of reach, is running, or was
+   * claimed or changed meanwhile. If `change` throws, nothing is changed. A driver that has this honours `takeKeyFrom`.
+   */
+  replace?(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined>;
+
   /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can be a broker's ledger. */
   record?(receipts: readonly Receipt[]): Promise<void>;
 
@@ -104,6 +111,8 @@ export type Queues = readonly string[] | undefined;
 export interface PushOptions {
   /** For a restore or a move: leave out any job whose id is already stored. It may cost a scan. */
   readonly skipStored?: boolean;
+  /** The id of a job that is no longer stored. A key that this id still has counts as free. */
+  readonly takeKeyFrom?: string;
 }
 
 export interface PushResult {

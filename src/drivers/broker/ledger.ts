@@ -62,7 +62,8 @@ export class BrokerLedger {
     alongside: readonly JobRecord[] = [],
   ): Promise<contract.PushResult[]> {
     const envelopes = entries.map((entry) => this.#wrap(entry));
-    const results = await this.#driver.push([...envelopes, ...alongside], options);
+    const takeKeyFrom = options?.takeKeyFrom && this.#name(options.takeKeyFrom);
+    const results = await this.#driver.push([...envelopes, ...alongside], { ...options, takeKeyFrom });
     return results.slice(0, envelopes.length).map(({ id, added }, index) => {
       const isOwn = added || id === envelopes[index]?.id;
       return { id: (isOwn && entries[index]?.job.id) || this.#unprefixed(id), added };
@@ -157,6 +158,18 @@ export class BrokerLedger {
   ): Promise<string[]> {
     const changed = new Set(await this.#driver[operation](this.#names(ids), this.#names(queues), states));
     return ids.filter((id) => changed.has(this.#name(id)));
+  }
+
+  async replace(
+    id: string,
+    queues: readonly string[],
+    change: (job: JobRecord) => JobRecord,
+  ): Promise<JobRecord | undefined> {
+    const envelope = await this.#driver.replace?.(this.#name(id), this.#names(queues), (old) => ({
+      ...this.#wrap({ job: change(unwrap(old)), staysInLedger: true }),
+      key: old.key,
+    }));
+    return envelope && unwrap(envelope);
   }
 
   async *history(queues: readonly string[], filter: contract.HistoryFilter): AsyncIterable<HistoryEntry> {

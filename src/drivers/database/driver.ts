@@ -11,7 +11,7 @@ import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { countQueue, listQueue } from "./jobs/browse.js";
 import { claim } from "./jobs/claim.js";
 import type { RowPlace } from "./jobs/due.js";
-import { remove, removeRows, requeue } from "./jobs/edit.js";
+import { remove, removeRows, replace, requeue } from "./jobs/edit.js";
 import { extend, type RowLease } from "./jobs/lease.js";
 import { push } from "./jobs/push.js";
 import { type FoundRow, scan } from "./jobs/scan.js";
@@ -115,6 +115,10 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   remove(ids: readonly string[], queues: contract.Queues, states?: readonly JobState[]): Promise<string[]> {
     return this.#using((store) => remove(store, ids, this.#named(queues), states));
+  }
+
+  replace(id: string, queues: contract.Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
+    return this.#using((store) => replace(store, id, this.#named(queues), change));
   }
 
   async *history(filter: contract.HistoryFilter): AsyncGenerator<HistoryEntry> {

@@ -57,8 +57,9 @@ export class FileDriver implements Driver<number> {
     this.#claims = new Claims(this.#store.owner, retryAfter);
   }
 
-  push(jobs: readonly JobRecord[], { skipStored = false }: PushOptions = {}): Promise<PushResult[]> {
-    const mustLook = skipStored || (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
+  push(jobs: readonly JobRecord[], { skipStored = false, takeKeyFrom }: PushOptions = {}): Promise<PushResult[]> {
+    const mustLook =
+      skipStored || takeKeyFrom !== undefined || (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
     const sizes = jobs.map(({ data }) => Buffer.byteLength(data) + ENTRY_OVERHEAD);
     const add = (transaction: Transaction): PushResult[] => {
       const { state, change } = transaction;
@@ -66,7 +67,8 @@ export class FileDriver implements Driver<number> {
       const results = jobs.map(({ id, key }): PushResult => {
         if (skipStored && state.rowOf(id) !== undefined) return { id, added: false };
         if (key === undefined) return { id, added: true };
-        const holder = keysInBatch.get(key) ?? holderOf(key, transaction, this.#store.ledger) ?? id;
+        const found = keysInBatch.get(key) ?? holderOf(key, transaction, this.#store.ledger);
+        const holder = found === undefined || found === takeKeyFrom ? id : found;
         keysInBatch.set(key, holder);
         return { id: holder, added: holder === id };
       });
@@ -140,6 +142,18 @@ export class FileDriver implements Driver<number> {
 
   remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
     return this.#editUnleased({ ids, queues, states }, (id) => ["drop", id]);
+  }
+
+  async replace(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
+    let job: JobRecord | undefined;
+    const edited = await this.#editUnleased({ ids: [id], queues }, (_, row, state) => {
+      const old = state.jobAt(row);
+      job = change(old);
+      this.#checkSizeLimit(Math.max(0, Buffer.byteLength(job.data) - Buffer.byteLength(old.data)));
+      // In the journal, adding a job drops any earlier one with its id.
+      return ["add", job];
+    });
+    return edited.length > 0 ? job : undefined;
   }
 
   async *history(filter: HistoryFilter): AsyncIterable<HistoryEntry> {

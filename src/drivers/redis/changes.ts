@@ -11,7 +11,7 @@ import type { RedisServer } from "./server.js";
 
 /** `lapsed` is the part of `reserved` whose leases have run out. */
 export type Place = "ready" | "delayed" | "reserved" | "lapsed" | "failed";
-type StepName = "store" | "front" | "fail" | "log" | "keep" | "keepUntil" | "holdUntil" | "free";
+type StepName = "store" | "front" | "fail" | "log" | "keep" | "keepUntil" | "holdUntil" | "free" | "switchQueue";
 export type Step = [name: StepName, Argument, Argument];
 
 export interface Change {

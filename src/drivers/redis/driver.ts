@@ -24,6 +24,7 @@ import { readHistory } from "./history.js";
 import { findQueues, findRisks } from "./inspect.js";
 import { trim } from "./keys.js";
 import { pushJobs } from "./push.js";
+import { replaceJob } from "./replace.js";
 import { RedisServer } from "./server.js";
 import { countQueue, type LocatedMember, locateMembers } from "./stored.js";
 import { watchQueues } from "./watch.js";
@@ -102,14 +103,18 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   requeue(ids: readonly string[], queues: contract.Queues): Promise<string[]> {
-    return this.#replace({ ids, queues }, ({ job, place, member }) => {
+    return this.#swapEach({ ids, queues }, ({ job, place, member }) => {
       if (place === "ready") return undefined;
       return [isSerializedPhp(job) && place !== "failed" ? ["store", 0, member] : storeStep(revived(job))];
     });
   }
 
   remove(ids: readonly string[], queues: contract.Queues, states?: readonly JobState[]): Promise<string[]> {
-    return this.#replace({ ids, queues, states }, ({ job }) => freeSteps(job));
+    return this.#swapEach({ ids, queues, states }, ({ job }) => freeSteps(job));
+  }
+
+  replace(id: string, queues: contract.Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
+    return replaceJob(this.#server, id, queues, change);
   }
 
   history(filter: contract.HistoryFilter): AsyncIterable<HistoryEntry> {
@@ -166,7 +171,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   /** Swaps each of these jobs that is not running for its steps. A job that gets no steps stays where it is. */
-  async #replace(
+  async #swapEach(
     { ids = [], queues, states }: contract.JobFilter,
     stepsFor: (stored: LocatedMember) => Step[] | undefined,
   ): Promise<string[]> {

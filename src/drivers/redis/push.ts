@@ -32,7 +32,12 @@ export async function pushJobs(
   );
   const args = fresh.flatMap(({ job, step }) => [queues.indexOf(job.queue) + 1, job.key ?? "", job.id, ...step]);
   await freeAbandonedKeys(server, jobs);
-  const reply = await server.onQueues<Buffer[]>("push", queues, [Date.now() + KEY_LIFETIME, ...queues, ...args]);
+  const reply = await server.onQueues<Buffer[]>("push", queues, [
+    Date.now() + KEY_LIFETIME,
+    options?.takeKeyFrom ?? "",
+    ...queues,
+    ...args,
+  ]);
   const rivals = reply.values();
   return jobs.map(({ id }, at) => {
     const rival = skipped[at] ? id : rivals.next().value?.toString();
@@ -41,7 +46,7 @@ export async function pushJobs(
 }
 
 /** Redis hangs up on a command that is too large, which would pass for a server that is down. */
-async function checkSizes(server: RedisServer, sizes: readonly number[]): Promise<void> {
+export async function checkSizes(server: RedisServer, sizes: readonly number[]): Promise<void> {
   if (sizes.reduce((sum, size) => sum + size, 0) > MAX_BATCH_BYTES) {
     throw new InputError(
       `the jobs come to more than ${megabytes(MAX_BATCH_BYTES)}, the most that can be added to Redis in one step`,

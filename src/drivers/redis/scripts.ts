@@ -67,24 +67,26 @@ const heldKeys = `${COMMON}${HOLDERS}
 return holders(queue_at(1), ARGV)`;
 
 /**
- * Takes when to check on the keys and each queue's name, then for each job: its queue's number, its key, its id and a step.
+ * Takes when to check on the keys, an id whose keys count as free, and each queue's name.
+ * Then for each job: its queue's number, its key, its id and a step.
  * Returns the id that has each key, or '' if the job was stored.
  */
 const push = `${COMMON}${STEPS}
 local function rival(queue, key, id)
   local held, kept = unpack(redis.call('HMGET', queue.keys, 'held:' .. key, 'kept:' .. key))
-  if held and held ~= id then return held end
-  return kept and kept ~= id and (redis.call('ZSCORE', queue.kept, key) or 0) * 1000 > now and kept
+  if held and held ~= id and held ~= ARGV[2] then return held end
+  if kept == ARGV[2] then redis.call('HDEL', queue.keys, 'kept:' .. key) end
+  return kept and kept ~= id and kept ~= ARGV[2] and (redis.call('ZSCORE', queue.kept, key) or 0) * 1000 > now and kept
 end
 
 local rivals = {}
-for at = 2 + #KEYS / 8, #ARGV, 6 do
+for at = 3 + #KEYS / 8, #ARGV, 6 do
   local queue, key, id = queue_at(ARGV[at]), ARGV[at + 1], ARGV[at + 2]
   local other = key ~= '' and rival(queue, key, id)
   if not other then
     steps[ARGV[at + 3]](queue, ARGV[at + 4], ARGV[at + 5])
     if key ~= '' then
-      redis.call('HSET', queue.keys, 'held:' .. key, id, 'in:' .. key, ARGV[1 + ARGV[at]])
+      redis.call('HSET', queue.keys, 'held:' .. key, id, 'in:' .. key, ARGV[2 + ARGV[at]])
       steps.holdUntil(queue, key, ARGV[1])
     end
   end
@@ -154,6 +156,10 @@ return held`;
 /** For each change: a place, a member to take from it, a number of steps, and those. Returns 1 for each that was made. */
 const change = `${COMMON}${STEPS}
 local queue, made, returned, at = queue_at(1), {}, {}, 1
+function steps.switchQueue(_, key, name)
+  queue = queue_at(2)
+  if key ~= '' then redis.call('HSET', queue.keys, 'in:' .. key, name) end
+end
 function steps.front(_, _, payload) returned[#returned + 1] = payload end
 
 local function take(place, member)

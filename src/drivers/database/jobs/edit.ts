@@ -6,7 +6,9 @@ import type { SqlSession } from "../dialects/dialect.js";
 import { freeKeys } from "../ledger/keys.js";
 import { batches, joined, type Sql, sql } from "../sql.js";
 import type { SqlStore } from "../store.js";
-import { insertJobs, isAtRest, payloadOf } from "./rows.js";
+import { announce } from "../watch.js";
+import { checkSize } from "./push.js";
+import { insertJobs, isAtRest, type JobRow, payloadOf, readRow, rowColumns } from "./rows.js";
 import { type FoundRow, scan } from "./scan.js";
 
 interface Resting {
@@ -14,9 +16,17 @@ interface Resting {
   readonly failed: readonly FoundRow[];
 }
 
+type Edit = (resting: Resting, session: SqlSession) => Sql[] | Promise<Sql[]>;
+
 export function requeue(store: SqlStore, ids: readonly string[], queues: readonly string[]): Promise<string[]> {
-  return editResting(store, { ids, queues }, ({ waiting, failed }) => [
-    ...waiting.filter(({ job }) => dueAt(job) > 0).map((found) => makeDue(store, found)),
+  return editResting(store, { ids, queues }, async ({ waiting, failed }, session) => [
+    ...(
+      await readAgain(
+        store,
+        session,
+        waiting.filter(({ job }) => dueAt(job) > 0),
+      )
+    ).map((found) => makeDue(store, found)),
     ...store.deleteRows("failed", rowIds(failed)),
     ...insertJobs(store, jobsOf(failed).map(revived)),
   ]);
@@ -29,6 +39,27 @@ export function remove(
   states?: readonly JobState[],
 ): Promise<string[]> {
   return editResting(store, { ids, queues, states }, (resting) => deletion(store, resting));
+}
+
+export async function replace(
+  store: SqlStore,
+  id: string,
+  queues: readonly string[],
+  change: (job: JobRecord) => JobRecord,
+): Promise<JobRecord | undefined> {
+  let job: JobRecord | undefined;
+  const edited = await editResting(store, { ids: [id], queues }, async ({ waiting, failed }, session) => {
+    const [found] = [...failed, ...(await readAgain(store, session, waiting))];
+    if (!found) return [];
+    job = change(found.job);
+    checkSize(store, job);
+    return [
+      ...store.deleteRows(found.state === "failed" ? "failed" : "jobs", [found.rowId]),
+      ...insertJobs(store, [job]),
+      ...announce(store, [job.queue]),
+    ];
+  });
+  return edited.length > 0 ? job : undefined;
 }
 
 export function removeRows<Row extends FoundRow>(store: SqlStore, found: readonly Row[]): Promise<Row[]> {
@@ -47,7 +78,7 @@ function deletion(store: SqlStore, { waiting, failed }: Resting): Sql[] {
 async function editResting(
   store: SqlStore,
   { ids, queues = [], states: only = JOB_STATES }: JobFilter,
-  edit: (resting: Resting) => Sql[],
+  edit: Edit,
 ): Promise<string[]> {
   const wanted = new Set(ids);
   const found: FoundRow[] = [];
@@ -66,17 +97,13 @@ async function editResting(
 }
 
 /** Returns the jobs that were still there, and not running. */
-async function editFound<Row extends FoundRow>(
-  store: SqlStore,
-  found: readonly Row[],
-  edit: (resting: Resting) => Sql[],
-): Promise<Row[]> {
+async function editFound<Row extends FoundRow>(store: SqlStore, found: readonly Row[], edit: Edit): Promise<Row[]> {
   const edited: Row[] = [];
   for (const batch of batches(found)) {
     const resting = await store.database.transaction(async (session) => {
       const waiting = await lockResting(store, session, "jobs", batch);
       const failed = await lockResting(store, session, "failed", batch);
-      await runAll(session, edit({ waiting, failed }));
+      await runAll(session, await edit({ waiting, failed }, session));
       return [...waiting, ...failed];
     });
     edited.push(...resting);
@@ -98,6 +125,16 @@ async function lockResting<Row extends FoundRow>(
     ORDER BY id ${store.dialect.forUpdate}`);
   const locked = new Set(rows.map(({ id }) => id));
   return here.filter(({ rowId }) => locked.has(rowId));
+}
+
+/** Between the scan and the lock, a worker may have taken a job and put it back in its row with more progress. */
+async function readAgain(store: SqlStore, session: SqlSession, locked: readonly FoundRow[]): Promise<FoundRow[]> {
+  if (locked.length === 0) return [];
+  const { rows } = await session.run<JobRow>(sql`
+    SELECT ${rowColumns(store)} FROM ${store.byKey("jobs")} WHERE id IN (${joined(rowIds(locked))})
+    ${store.dialect.forUpdate}`);
+  const byId = new Map(rows.map((row) => [row.id, row]));
+  return locked.map((found) => ({ ...found, job: readRow(byId.get(found.rowId) as JobRow, found.job.queue) }));
 }
 
 /** In place, so that a job that is already due keeps its turn. */

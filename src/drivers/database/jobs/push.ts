@@ -21,7 +21,9 @@ export async function push(store: SqlStore, jobs: readonly JobRecord[], options?
   const ids = jobs.map(({ id }) => id);
   const alreadyStored = options?.skipStored ? await storedIds(store, store.database, ids) : undefined;
   return store.database.transaction(async (session) => {
-    const results = admit(jobs, await lockKeys(store, session, keys), alreadyStored && new Set(alreadyStored));
+    const holders = await lockKeys(store, session, keys);
+    for (const [key, id] of holders) if (id === options?.takeKeyFrom) holders.delete(key);
+    const results = admit(jobs, holders, alreadyStored && new Set(alreadyStored));
     const added = jobs.filter((_, index) => results[index]?.added);
     await runAll(session, [...takeKeys(store, added), ...insert(store, added)]);
     return results;
@@ -50,7 +52,7 @@ function insert(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
 }
 
 /** Leaves room for the errors and the output that the payload gains when the job fails. */
-function checkSize(store: SqlStore, job: JobRecord): void {
+export function checkSize(store: SqlStore, job: JobRecord): void {
   const { largestStatement } = store.schema;
   if (largestStatement === Number.POSITIVE_INFINITY) return;
   const limit = largestStatement - Math.min(MEGABYTE / 4, largestStatement / 2);
