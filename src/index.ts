@@ -36,6 +36,7 @@ export type { QueueInfo, QueueReader } from "./queue/queue-reader.js";
 export type { JobEvent, Outdated, QueueEvents } from "./queue/run/events.js";
 export type { RunOptions } from "./queue/run/execute.js";
 export type { Conditions, Pause, PauseResult } from "./queue/status/conditions.js";
+export type { ForecastJob, RateWait } from "./queue/status/rate-waits.js";
 export type { Health, Hour, Retries, Status, StatusQuery } from "./queue/status/status.js";
 export type { Stranded } from "./queue/status/stranded.js";
 export type { ConnectorFactory } from "./queue/wiring/connection.js";

@@ -1,6 +1,8 @@
 import type { Verdict } from "./verdict.js";
 
 const LARGEST_CLAIM = 256;
+/** Jobs that are handed back stay in front, so only a larger claim reaches past them. Such claims are made less often. */
+const DEEPEST_CLAIM = 4096;
 
 /**
  * A broker cannot skip jobs, so a run has to claim those that must wait, and put them back, to reach the jobs behind.
@@ -11,6 +13,7 @@ export class LookAhead {
   size = 1;
   readonly #putBack = new Set<string>();
   #repeats = 0;
+  #deepClaim: { size: number; looksToWait: number } | undefined;
 
   /** Whether a whole round has brought nothing but jobs that were put back before. */
   get hasComeRound(): boolean {
@@ -22,13 +25,25 @@ export class LookAhead {
     if (started > 0 || verdicts.some(({ result }) => result !== undefined)) {
       this.size = 1;
       this.#repeats = 0;
+      this.#deepClaim = undefined;
     } else if (verdicts.length > 0) {
-      this.size = Math.min(verdicts.length * 2, LARGEST_CLAIM);
+      this.size = this.#nextSize(verdicts);
     }
     for (const { action, job } of verdicts) {
       if (action !== "retry") continue;
       this.#repeats = this.#putBack.has(job.id) ? this.#repeats + 1 : 0;
       this.#putBack.add(job.id);
     }
+  }
+
+  #nextSize(verdicts: readonly Verdict[]): number {
+    const doubled = Math.min(verdicts.length * 2, DEEPEST_CLAIM);
+    if (verdicts.some(({ action }) => action !== "return")) this.#deepClaim = undefined;
+    else if (doubled > LARGEST_CLAIM) this.#deepClaim = { size: doubled, looksToWait: verdicts.length / LARGEST_CLAIM };
+    const deep = this.#deepClaim;
+    if (!deep) return Math.min(doubled, LARGEST_CLAIM);
+    if (--deep.looksToWait > 0) return 1;
+    this.#deepClaim = undefined;
+    return deep.size;
   }
 }

@@ -42,7 +42,9 @@ const RELAY_DELAY_MS = 20;
 
 export function contests(scale: number): Contest[] {
   const size: Sizer = (jobs) => Math.ceil(jobs * scale);
-  return [startUp, largeQueue, bursts, mail, fileStore, servers, claims, outage, growth, syncs].flatMap((group) => group(size));
+  return [startUp, largeQueue, bursts, mail, fileStore, servers, claims, outage, growth, syncs].flatMap((group) =>
+    group(size),
+  );
 }
 
 function startUp(size: Sizer): Contest[] {

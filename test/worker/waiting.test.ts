@@ -29,6 +29,17 @@ onBackends(["the file store", "PostgreSQL", "Redis", "beanstalkd", "SQS"], (open
     expect(rest).toEqual(numbered("Slow", 29).map((_, number) => [number + 1, 1]));
   });
 
+  if (name === "beanstalkd")
+    test("a watching run reaches a job behind hundreds of a slow task", async () => {
+      const quick = new AbortController();
+      const released = once(quick.signal, "abort");
+      const { queue, watch } = await open({ tasks: { Slow: () => released, Quick: () => quick.abort() } });
+      await queue.addJobs([...numbered("Slow", 300), new Job("Quick")]);
+      watch();
+      onTestFinished(() => quick.abort());
+      expect(await until(() => quick.signal.aborted)).toBe(true);
+    });
+
   if (name === "SQS")
     test("a FIFO queue keeps its order while a watching run looks past a slow job", async () => {
       const ran = [];

@@ -49,6 +49,7 @@ test("show and history tell who has a mail that others were refused or still wai
   expect((await historyOf("eve")).stderr).toContain("refused for eve@example.com");
 
   delete replies["bob@example.com"];
+  await home.jobq("retry", "--all");
   await home.jobq("run");
   expect((await home.jobq("show", id)).stdout).toMatch(told);
   await home.jobq("remove", id);
