@@ -1,7 +1,6 @@
 // The form of a job in jobs.json, in `list --json` and in `add --batch`.
 
 import { InputError, isJobqError } from "../model/errors.js";
-import type { Json } from "../model/job.js";
 import { asFailed, type JobRecord, type JobState, lastError, type Postponement } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
@@ -9,9 +8,10 @@ import { isoTime } from "../util/time.js";
 import * as read from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
 import { type JobDefaults, readPayload } from "./payload.js";
+import { PLAIN_FIELD_NAMES, type PlainFields, plainFieldsOf, readPlainFields } from "./plain-fields.js";
 
 /** A job without its data, as users see it. Times are ISO 8601; `backoff` and `timeout` are seconds. */
-export interface EntryFields {
+export interface EntryFields extends PlainFields {
   queue: string;
   /** Used so far. */
   attempts: number;
@@ -20,14 +20,11 @@ export interface EntryFields {
   retryAt?: string;
   expiresAt?: string;
   failedAt?: string;
-  key?: string;
   maxAttempts?: number;
   backoff?: number[];
   timeout?: number;
   lastError?: string;
   errors?: { at: string; message: string }[];
-  output?: string;
-  progress?: Json;
   postponed?: { cause: Postponement["cause"]; since: string };
   original?: string;
 }
@@ -37,7 +34,8 @@ const LONGEST_ID = 4096;
 
 const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
-  ...["failedAt", "key", "maxAttempts", "backoff", "timeout", "lastError", "errors", "output", "progress", "original"],
+  ...["failedAt", "maxAttempts", "backoff", "timeout", "lastError", "errors", "original"],
+  ...PLAIN_FIELD_NAMES,
   ...["postponed", "rateLimitedUntil"],
 ]);
 
@@ -55,14 +53,12 @@ export function entryFields(job: JobRecord): EntryFields {
     retryAt: time(job.retryAt),
     expiresAt: time(job.expiresAt),
     failedAt: time(job.failedAt),
-    key: job.key,
+    ...plainFieldsOf(job),
     maxAttempts: job.maxAttempts,
     backoff: job.backoff?.map((wait) => wait / SECOND),
     timeout: job.timeout === undefined ? undefined : job.timeout / SECOND,
     lastError: lastError(job),
     errors: job.errors?.map(({ at, message }) => ({ at: isoTime(at), message })),
-    output: job.output,
-    progress: job.progress,
     postponed: job.postponed && { cause: job.postponed.cause, since: isoTime(job.postponed.since) },
     original: job.original,
   };
@@ -144,13 +140,11 @@ function jobOf(
     retryAt: read.timeField(fields, "retryAt"),
     expiresAt: read.timeField(fields, "expiresAt"),
     failedAt: failed ? (read.timeField(fields, "failedAt") ?? createdAt) : undefined,
-    key: read.nameField(fields, "key"),
+    ...readPlainFields(fields),
     maxAttempts: read.countField(fields, "maxAttempts"),
     backoff: read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
     errors: read.errorsField(fields, "errors") ?? (message === undefined ? undefined : [{ at: createdAt, message }]),
-    output: read.textField(fields, "output"),
-    progress: fields.progress as Json | undefined,
     postponed: read.postponedField(fields, "postponed"),
     extra,
     original: keptAsUnusable ? original : undefined,

@@ -1,7 +1,6 @@
 // The form of a job on a server: Laravel's `{"job", "data"}`, with jobq's own fields under one more key.
 
 import { InputError, isJobqError } from "../model/errors.js";
-import type { Json } from "../model/job.js";
 import { asFailed, type JobRecord } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
@@ -9,6 +8,7 @@ import * as read from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
 import { parseJson } from "./json/syntax.js";
 import { isSerializedPhp, nameIn } from "./laravel.js";
+import { plainFieldsOf, readPlainFields } from "./plain-fields.js";
 
 export { isSerializedPhp };
 
@@ -27,7 +27,7 @@ const KNOWN_KEYS = new Set(["job", "data", "id", "attempts", "maxTries", "backof
  */
 export function encodePayload(job: JobRecord): string {
   if (job.original !== undefined) return job.original;
-  const { id, createdAt, availableAt, retryAt, expiresAt, key, errors, output, progress, postponed } = job;
+  const { id, createdAt, availableAt, retryAt, expiresAt, errors, postponed } = job;
   const given = (name: string): boolean => job.extra?.some(([extraName]) => extraName === name) ?? false;
   const head = JSON.stringify({
     uuid: given("uuid") ? undefined : id,
@@ -44,10 +44,8 @@ export function encodePayload(job: JobRecord): string {
       availableAt: read.writeTime(availableAt),
       retryAt: read.writeTime(retryAt),
       expiresAt: read.writeTime(expiresAt),
-      key,
+      ...plainFieldsOf(job),
       errors: errors?.map(({ at, message }) => ({ at: read.writeTime(at), message })),
-      output,
-      progress,
       postponed: postponed && { cause: postponed.cause, since: read.writeTime(postponed.since) },
     },
   });
@@ -95,13 +93,11 @@ export function readPayload(text: string, fields: unknown, defaults: JobDefaults
     availableAt: read.timeField(own, "availableAt"),
     retryAt: read.timeField(own, "retryAt"),
     expiresAt: read.timeField(own, "expiresAt"),
-    key: read.nameField(own, "key"),
+    ...readPlainFields(own),
     maxAttempts: read.countField(fields, "maxTries"),
     backoff: fields.backoff === "" ? undefined : read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
     errors: read.errorsField(own, "errors"),
-    output: read.textField(own, "output"),
-    progress: own.progress as Json | undefined,
     postponed: read.postponedField(own, "postponed"),
     extra: read.unknownFields(members, KNOWN_KEYS),
   };

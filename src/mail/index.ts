@@ -3,6 +3,7 @@ import { taskKey } from "../model/job.js";
 import { EMAIL_TASK } from "./task.js";
 
 export { standingOf } from "./delivery/progress.js";
+export type { LeftOut, MergedJob } from "./merge/merge.js";
 export { senderIn, subjectIn } from "./message/mail.js";
 export { MAIL_SETTINGS, type MailSetting, type MailSource, readMailSettings } from "./settings.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";

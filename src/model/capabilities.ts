@@ -22,6 +22,8 @@ export interface Capabilities {
   readonly sharesWithLaravel: boolean;
   /** The longest that the server itself can delay a job, if there is a limit. Only jobq's worker waits out the rest. */
   readonly longestDelay?: (queue: string) => number;
+  /** `push` takes jobs with references in place of their attachments, and the contents in its `attachments` option. */
+  readonly detachesAttachments?: boolean;
   /** The absolute path of the queue file, if the jobs are in one. */
   readonly file?: string;
   /** The most bytes that all stored jobs together may take, if there is a limit. */

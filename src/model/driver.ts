@@ -37,6 +37,9 @@ export interface Driver<Lease = unknown> extends Inspectable {
   /** One count for each queue that holds a job. */
   count(queues: Queues): Promise<QueueCount[]>;
 
+  /** For a driver that can tell without reading the jobs: one count for each mailing that has a stored job. */
+  countMailings?(queues: Queues): Promise<MailingCount[]>;
+
   /** Stored jobs, queue by queue. Those that are due come in the order in which they would run. */
   list(filter: JobFilter): AsyncIterable<ListedJob>;
 
@@ -111,6 +114,8 @@ export type Queues = readonly string[] | undefined;
 export interface PushOptions {
   /** For a restore or a move: leave out any job whose id is already stored. It may cost a scan. */
   readonly skipStored?: boolean;
+  /** By digest, the contents that the jobs refer to. Given only to a driver that declares `detachesAttachments`. */
+  readonly attachments?: ReadonlyMap<string, { readonly size: number; read(): Buffer }>;
   /** The id of a job that is no longer stored. A key that this id still has counts as free. */
   readonly takeKeyFrom?: string;
 }
@@ -189,12 +194,22 @@ export interface QueueCount extends Record<JobState, number> {
   approximate?: boolean;
 }
 
+export interface MailingCount extends Record<JobState, number> {
+  mailing: string;
+  /** That of its oldest stored job. */
+  createdAt: number;
+}
+
 export interface JobFilter {
   readonly queues: Queues;
   readonly states?: readonly JobState[];
   readonly ids?: readonly string[];
   /** The caller has no use for delayed jobs that have neither an error nor a `retryAt`. A driver may ignore this. */
   readonly skipScheduled?: boolean;
+  /** The caller has no use for the contents of attachments. A driver may ignore this. */
+  readonly skipAttachments?: boolean;
+  /** The caller has no use for jobs outside this mailing. A driver may ignore this. */
+  readonly mailing?: string;
 }
 
 export interface ListedJob {

@@ -82,6 +82,17 @@ export function systemCode(error: unknown): string | undefined {
   return error instanceof Error && "syscall" in error && "code" in error ? String(error.code) : undefined;
 }
 
+const UNREADABLE: Record<string, string> = {
+  ENOENT: "there is no such file",
+  EACCES: "permission denied",
+  EISDIR: "it is a folder",
+};
+
+/** Why a file could not be read, in a user's words. */
+export function whyUnreadable(error: unknown): string {
+  return UNREADABLE[systemCode(error) ?? ""] ?? messageOf(error);
+}
+
 /** Runs `read`, and puts `place` (such as "jobs.jsonl, line 7") in front of any complaint about the input. */
 export function withErrorLocation<T>(place: string | (() => string), read: () => T): T {
   try {

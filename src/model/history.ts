@@ -20,6 +20,8 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly id: string;
   readonly taskName: string;
   readonly queue: string;
+  readonly key?: string;
+  readonly mailing?: string;
   readonly state: "done" | "failed";
   readonly attempts: number;
   readonly createdAt: number;

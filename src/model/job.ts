@@ -50,6 +50,8 @@ export interface JobRecord {
   /** Set if and only if the job is failed. */
   readonly failedAt?: number;
   readonly key?: string;
+  /** The name of the mailing that the job is part of. */
+  readonly mailing?: string;
   /** These three override the task's policy. A `maxAttempts` of 0 is no limit, as in Laravel. */
   readonly maxAttempts?: number;
   readonly backoff?: readonly number[];

@@ -9,7 +9,7 @@ import { checkOptions } from "../util/objects.js";
 import type { RunResult } from "../worker/run.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
 import { ADD_OPTIONS, type AddOptions, type AddResult, type Drafts, draftJob, draftPayload } from "./add/draft.js";
-import { draftMerge, type MergeOptions } from "./add/merge.js";
+import type { MergeOptions, MergeResult } from "./add/merge.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
@@ -99,9 +99,11 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   /** Adds one job for each row of a CSV file: all of them, or none. */
-  async addMerge(taskName: string, csv: Uint8Array | string, options: MergeOptions = {}): Promise<AddResult> {
-    checkOptions(options, [...BATCH_OPTIONS, "mail", "key", "encoding", "onProgress"], "addMerge");
-    return this.#storeAll(await draftMerge(taskName, bytesOf(csv), options, this.connection), options);
+  async addMerge(taskName: string, csv: Uint8Array | string, options: MergeOptions = {}): Promise<MergeResult> {
+    const { draftMerge, MERGE_OPTIONS } = await import("./add/merge.js");
+    checkOptions(options, MERGE_OPTIONS, "addMerge");
+    const { mailing, leftOut, ...drafts } = await draftMerge(taskName, bytesOf(csv), options, this.connection);
+    return { ...(await this.#storeAll(drafts, options)), mailing, leftOut };
   }
 
   /** Adds a `{"job", "data"}` payload, given as JSON text. */
@@ -185,7 +187,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     await this.connection.close();
   }
 
-  async #storeAll({ skipStored, ...drafts }: Drafts, { dryRun }: BatchOptions): Promise<AddResult> {
+  async #storeAll({ skipStored, attachments, ...drafts }: Drafts, { dryRun }: BatchOptions): Promise<AddResult> {
     return { ...drafts, results: dryRun ? [] : await this.store(drafts.jobs, { skipStored }) };
   }
 

@@ -82,6 +82,6 @@ function historyOf(
   finishedAt: number,
   delivery?: DeliveryInfo,
 ): HistoryEntry {
-  const { id, taskName, queue, attempts, createdAt, errors } = job;
-  return { id, taskName, queue, state, attempts, createdAt, finishedAt, errors, ...delivery };
+  const { id, taskName, queue, key, mailing, attempts, createdAt, errors } = job;
+  return { id, taskName, queue, key, mailing, state, attempts, createdAt, finishedAt, errors, ...delivery };
 }

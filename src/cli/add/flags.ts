@@ -4,6 +4,9 @@ import type { AddOptions } from "../../queue/add/draft.js";
 export const MAIL_LIST_FLAGS = ["to", "email", "cc", "bcc", "replyTo", "header", "attach", "inline"] as const;
 export const MAIL_TEXT_FLAGS = ["from", "bounceTo", "subject", "message", "messageFile", "text", "textFile"] as const;
 
+/** These mean nothing without `--csv`. */
+export const MERGE_FLAGS = ["encoding", "rows", "where", "exclude", "skipInvalid", "testTo"] as const;
+
 export type MailFlags = Partial<
   Record<(typeof MAIL_LIST_FLAGS)[number], string[]> & Record<(typeof MAIL_TEXT_FLAGS)[number], string>
 >;
@@ -15,6 +18,11 @@ export interface AddFlags extends AddOptions, MailFlags {
   batch?: string;
   csv?: string;
   encoding?: string;
+  rows?: string;
+  where?: string;
+  exclude?: string[];
+  skipInvalid?: boolean;
+  testTo?: string;
   dryRun?: boolean;
   json?: boolean;
   eml?: boolean;

@@ -1,15 +1,9 @@
 // The files that `add` is pointed at. `-` is standard input, which is never read unless it is named.
 import { createReadStream, readFileSync, statSync } from "node:fs";
-import { InputError, messageOf, systemCode, UsageError, withErrorLocation } from "../../model/errors.js";
+import { InputError, systemCode, UsageError, whyUnreadable, withErrorLocation } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { onPossiblePipe } from "../../util/pipes.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
-
-const REASONS: Record<string, string> = {
-  ENOENT: "there is no such file",
-  EACCES: "permission denied",
-  EISDIR: "it is a folder",
-};
 
 let stdinWasRead = false;
 
@@ -44,9 +38,8 @@ export async function readBytes(source: string, limit: number = MAX_JOB_BYTES, m
     }
     return stats?.isFile() ? readFileSync(source) : Buffer.concat(chunks);
   } catch (error) {
-    const code = systemCode(error);
-    if (code === undefined) throw error;
-    throw new InputError(`cannot read ${nameOf(source)}: ${REASONS[code] ?? messageOf(error)}`, "Nothing was queued.");
+    if (systemCode(error) === undefined) throw error;
+    throw new InputError(`cannot read ${nameOf(source)}: ${whyUnreadable(error)}`, "Nothing was queued.");
   }
 }
 

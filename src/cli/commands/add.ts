@@ -3,26 +3,25 @@ import { BatchMeter } from "../../codec/json/limits.js";
 import type { PushResult } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { type JobRecord, splitTaskName } from "../../model/job.js";
-import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
 import { MAX_BATCH_BYTES } from "../../queue/add/batch.js";
 import type { AddResult } from "../../queue/add/draft.js";
+import type { MergeResult } from "../../queue/add/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Connection } from "../../queue/wiring/connection.js";
 import { ownQueuesOf } from "../../queue/wiring/queues.js";
 import { plural, printable } from "../../util/text.js";
 import { parseTime } from "../../util/time.js";
-import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS } from "../add/flags.js";
+import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS, MERGE_FLAGS } from "../add/flags.js";
 import { nameOf, readBytes } from "../add/input.js";
-import { LineMeter } from "../add/line-meter.js";
-import { mailFields } from "../add/mail.js";
 import { preview } from "../add/preview.js";
 import { draftFromFlags, draftFromRaw } from "../add/single.js";
 import { countFlag, defineCommand, durationFlag, repeatedFlag, withQueue } from "../command.js";
-import { Progress } from "../output/progress.js";
 import { complain, printJson, printLines } from "../output/streams.js";
 
 const WHOLE_JOB = ["task", "data", "csv", ...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
 const MOST_WARNINGS = 5;
+
+const loadMerge = () => import("../add/merge.js");
 
 export function addCommand(program: Command): void {
   defineCommand(program, "add", "queue a job, and print its id", [
@@ -44,7 +43,6 @@ export function addCommand(program: Command): void {
       ]),
     )
     .addOption(new Option("--csv <file>", "one job for each row; a mail's flags become templates").conflicts("data"))
-    .option("--encoding <name>", "of the --csv file, such as windows-1252 (default: utf-8)")
     .optionsGroup("Mail:")
     .option("--to <address>", "a recipient; repeat it, or separate with commas", repeatedFlag)
     .option("--email <address>", "the same as --to", repeatedFlag)
@@ -63,6 +61,13 @@ export function addCommand(program: Command): void {
     .option("--header <line>", 'an extra header: "Name: value"', repeatedFlag)
     .option("--attach <file>", "a file to attach; it is copied into the job", repeatedFlag)
     .option("--inline <file>", 'an image for <img src="cid:FILE-NAME">', repeatedFlag)
+    .optionsGroup("With --csv:")
+    .option("--test-to <address>", "a trial: send the first row's mail to this address alone")
+    .option("--rows <numbers>", "only these rows, as the spreadsheet numbers them: 2-4,17")
+    .option("--where <condition>", `only rows that meet a Liquid condition: 'paid == "no"'`)
+    .option("--exclude <file>", "leave out the addresses in this list or CSV file", repeatedFlag)
+    .option("--skip-invalid", "leave out rows with a missing or bad address")
+    .option("--encoding <name>", "of the file, such as windows-1252 (default: utf-8)")
     .optionsGroup("When and how:")
     .option("--queue <name>", "the queue to put it in")
     .addOption(
@@ -78,6 +83,7 @@ export function addCommand(program: Command): void {
     .option("--expires <duration>", "fail it if it has not started this long after it is due", durationFlag)
     .option("--attempts <n>", "attempts before it is failed", countFlag)
     .option("--key <key>", "queue nothing if a job with this key is stored or was done in the last 7 days")
+    .option("--mailing <name>", "label the jobs, for jobq mailings (with --csv, default: the file and the time)")
     .optionsGroup("Options:")
     .option("--dry-run", "check and show the job, and queue nothing")
     .addOption(new Option("--eml", "with --dry-run, print the mail's message itself").conflicts("json"))
@@ -87,25 +93,28 @@ export function addCommand(program: Command): void {
 
 async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
   if (flags.eml && !flags.dryRun) throw new UsageError("--eml goes with --dry-run", "Nothing was queued.");
-  const { jobs, results, ignoredFields = [] } = await queueJobs(queue, flags);
+  const added = await queueJobs(queue, flags);
+  const { jobs, results, ignoredFields = [] } = added;
   if (ignoredFields.length > 0)
     complain(`these fields are kept, but mean nothing to jobq: ${ignoredFields.slice(0, 10).join(", ")}`);
   warnAbout(jobs, flags, queue.connection);
   if (flags.eml) return jobs[0] && (await import("../reports/mail.js")).printEml(queue, jobs[0]);
   if (flags.dryRun) return preview(jobs, flags.json === true);
   explainSkipped(results);
-  if (!flags.json) return printLines(results.map(({ id }) => printable(id)));
-  printJson(flags.batch === undefined && flags.csv === undefined ? results[0] : results);
+  if (flags.json) printJson(flags.batch === undefined && flags.csv === undefined ? results[0] : results);
+  else await printLines(results.map(({ id }) => printable(id)));
+  if ("leftOut" in added) await (await loadMerge()).announceMailing(queue, added);
 }
 
-async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult> {
-  const { task, raw, batch, csv, encoding, key, dryRun, delay, at, expires, attempts } = flags;
-  const options = { queue: flags.queue, delay, at, expires, attempts, dryRun };
+async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | MergeResult> {
+  const { task, raw, batch, csv, mailing, dryRun, delay, at, expires, attempts } = flags;
+  const options = { queue: flags.queue, delay, at, expires, attempts, mailing, dryRun };
   const addOne = async (job: JobRecord): Promise<AddResult> => ({
     jobs: [job],
     results: dryRun ? [] : await queue.store([job]),
   });
-  if (encoding !== undefined && csv === undefined) throw new UsageError("--encoding goes with --csv");
+  const mergeFlag = csv === undefined && MERGE_FLAGS.find((name) => flags[name] !== undefined);
+  if (mergeFlag) throw new UsageError(`--${mergeFlag.replace(/[A-Z]/, "-$&").toLowerCase()} goes with --csv`);
   if (batch !== undefined)
     return queue.addBatch(await readBytes(batch, MAX_BATCH_BYTES, new BatchMeter()), {
       ...options,
@@ -116,14 +125,7 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult> {
     throw new UsageError("add needs --task, --raw or --batch", "Add --help to see the flags and examples.");
   if (csv === undefined) return addOne(await draftFromFlags(task, flags, queue.connection));
 
-  const merge = { ...options, fileName: nameOf(csv), encoding, key, mail: await mailFields(flags) };
-  const rows = await readBytes(csv, MAX_FILE_QUEUE_BYTES, new LineMeter());
-  let bar: Progress | undefined;
-  const onProgress = (_done: number, total: number): void => {
-    bar ??= new Progress("Merging", total);
-    bar.advance();
-  };
-  return queue.addMerge(task, rows, { ...merge, onProgress }).finally(() => bar?.finish());
+  return (await loadMerge()).addMerge(queue, { ...flags, task, csv }, options);
 }
 
 function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, connection: Connection): void {

@@ -15,13 +15,13 @@ const EDITS =
 const ALTERS = /^(?!raw|first|last|reverse|sort|uniq|compact|concat|push|pop|shift|unshift|sample)/;
 const SEARCHES = /^(replace|remove|split)/;
 
-/** A template whose values are escaped exactly once. */
-export function htmlTemplate(source: string, label: string, sheet: Sheet): Template {
+export function htmlTemplate(engine: Liquid, source: string, sheet: Sheet): Template {
   // In `Ada <{{email}}>`, the bracket is punctuation. Left as it is, a cell could complete it to a tag.
-  return compile(htmlEngine(), source.replace(/<(?=\/?\{\{)/g, "&lt;"), label, sheet);
+  return compile(engine, source.replace(/<(?=\/?\{\{)/g, "&lt;"), "the message", sheet);
 }
 
-function htmlEngine(): Liquid {
+/** A Liquid that escapes each value exactly once. */
+export function htmlEngine(): Liquid {
   const engine = makeEngine(toHtml);
   wrapFilters(engine, ALTERS, (apply, args, name) => {
     if (!args.flat().some((arg) => arg instanceof Html)) return apply(args);

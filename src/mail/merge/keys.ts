@@ -1,6 +1,6 @@
 import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
-import { mailboxKey, readMailbox } from "../message/address.js";
+import { mailboxKey, readMailbox, readMailboxes } from "../message/address.js";
 import { hasAddress, isRecipientColumn } from "./layout.js";
 import type { Row, Sheet } from "./sheet.js";
 import { compile, makeEngine, type Template } from "./template.js";
@@ -32,8 +32,21 @@ export function keyMaker(source: string, sheet: Sheet, isMail: boolean): Templat
   };
 }
 
+/** Whether two jobs' data differ in nothing but how their addresses are spelled. */
+export function isSameButForSpelling(first: string, second: string): boolean {
+  const normalize = (word: string): string => (word.includes("%40") ? word.toLowerCase() : normalizeAddress(word));
+  const [one, other] = [first, second].map((data) => data.replace(/[^\s"<>\\,;:=?&()]+/g, normalize));
+  return one === other;
+}
+
+/** Whether a job with these recipients reaches everyone in the To of this mail. */
+export function reaches(recipients: readonly string[], data: string): boolean {
+  const reached = new Set(recipients.map(normalizeAddress));
+  return readMailboxes(JSON.parse(data).email, '"email"').every((mailbox) => reached.has(mailboxKey(mailbox)));
+}
+
 /** The same text for every spelling of a mailbox. Any other cell stays as it is. */
-function normalizeAddress(cell: string): string {
+export function normalizeAddress(cell: string): string {
   try {
     const mailbox = hasAddress(cell) && readMailbox(cell, "--key");
     return mailbox ? mailboxKey(mailbox) : cell;

@@ -1,10 +1,14 @@
 import { InputError } from "../../model/errors.js";
 import { isObject } from "../../util/objects.js";
+import { readMailbox, readMailboxes } from "../message/address.js";
 import { addressTemplate } from "./addresses.js";
-import { htmlTemplate } from "./html.js";
 import { isRecipientColumn } from "./layout.js";
+import { decodeLiquidInLinks, messageTemplate } from "./message.js";
 import type { Row, Sheet } from "./sheet.js";
 import { compile, makeEngine } from "./template.js";
+
+/** The fields of a mail that hold addresses. */
+export type Addresses = Record<string, unknown>;
 
 type Field = (row: Row) => unknown;
 
@@ -17,14 +21,34 @@ const ADDRESS_LABELS = new Map([
   ["bounceTo", "the bounce address"],
 ]);
 
-/** Gives the data of a row's mail. What is not a template passes through, for the mail task to judge. */
-export function mailMaker(mail: Record<string, unknown>, sheet: Sheet): (row: Row) => Record<string, unknown> {
+/** Gives the data of a row's mail, in two parts. What is not a template passes through, for the mail task to judge. */
+export function mailMaker(
+  mail: Record<string, unknown>,
+  sheet: Sheet,
+): Record<"addresses" | "content", (row: Row) => Record<string, unknown>> {
   const { email = `{{${recipientColumn(sheet)}}}`, ...rest } = mail;
-  return objectField({ email, ...rest }, (name, source) => fieldOf(name, source, sheet));
+  const part = (isAddress: boolean): ReturnType<typeof objectField> => {
+    const sources = Object.entries({ email, ...rest }).filter(([name]) => ADDRESS_LABELS.has(name) === isAddress);
+    return objectField(Object.fromEntries(sources), (name, source) => fieldOf(name, source, sheet));
+  };
+  return { addresses: part(true), content: part(false) };
+}
+
+/** Throws an InputError for an address that the mail task would refuse. */
+export function checkAddresses(addresses: Addresses): Addresses {
+  for (const name in addresses) readMailboxes(addresses[name], `"${name}"`);
+  return addresses;
+}
+
+/** What a trial puts over a row's own addresses, so that nobody else gets the mail. */
+export function trialAddresses(testTo: string): Addresses {
+  if (!readMailbox(testTo, "--test-to")) throw new InputError("--test-to needs an address");
+  return { email: testTo, cc: undefined, bcc: undefined };
 }
 
 function recipientColumn(sheet: Sheet): string {
   const [column, rival] = sheet.columns.filter(isRecipientColumn);
+  sheet.refuseRepeated(column ? [column] : []);
   if (column && !rival) return column;
   const fault = column ? `both ${column} and ${rival} could be the recipient` : "no column is named email";
   throw new InputError(
@@ -43,8 +67,9 @@ function fieldOf(name: string, source: unknown, sheet: Sheet): Field {
     return objectField(source, (header, value) => lineField(value, `the ${header} header`, sheet));
   }
   if (name === "subject") return lineField(source, "the subject", sheet);
-  if (name === "message" && typeof source === "string") return htmlTemplate(source, "the message", sheet);
-  if (name === "text" && typeof source === "string") return compile(makeEngine(), source, "the text", sheet);
+  if (name === "message" && typeof source === "string") return messageTemplate(decodeLiquidInLinks(source), sheet);
+  if (name === "text" && typeof source === "string")
+    return compile(makeEngine(), decodeLiquidInLinks(source), "the text", sheet);
   return () => source;
 }
 
@@ -63,7 +88,7 @@ function addressField(sources: string[], label: string, sheet: Sheet, required: 
   return (row) => {
     const addresses = templates.flatMap((template) => template(row));
     if (required && addresses.length === 0) {
-      throw new InputError(`${label}'s address is empty`, "Fill it in, or remove the row.");
+      throw new InputError(`${label}'s address is empty`);
     }
     return addresses.length > 1 ? addresses : addresses[0];
   };

@@ -37,8 +37,6 @@ export function readSheet(file: CsvFile, expectation: Expectation): Sheet {
     new InputError(`${sheet.placeOf(row)}: ${what}`, advice);
 
   if (!canBeHeader(header)) throw fault(header, "this is data, where the header should be", HEADER_ADVICE);
-  const repeated = firstRepeat(sheet.columns);
-  if (repeated) throw fault(header, `two columns are named ${shorten(repeated, 80)}`, "Rename one of them.");
   const joinedRow = body.find((row) => holdsOtherRows(row, header, delimiter, expectation));
   if (joinedRow) throw fault(joinedRow, "a stray quotation mark joins this row to those below it", QUOTE_ADVICE);
   const isGuess = expectedNames(header, rows, expectation) === 0;
@@ -86,6 +84,17 @@ export class Sheet {
     return `${this.fileName}, row ${number}`;
   }
 
+  /** Columns may share a name for as long as nothing uses that name. */
+  refuseRepeated(used: readonly string[]): void {
+    const [wanted, seen] = [new Set(used), new Set<string>()];
+    const repeated = this.columns.find((name) => wanted.has(name) && seen.size === seen.add(name).size);
+    if (repeated === undefined) return;
+    throw new InputError(
+      `${this.placeOf(this.header)}: two columns are named ${shorten(repeated, 80)}`,
+      "Rename one of them.",
+    );
+  }
+
   listColumns(): string {
     return `The columns are ${shorten(this.columns.join(", "), 500)}.`;
   }
@@ -112,9 +121,4 @@ function readsLikeTitle(text: Buffer, header: Row, [next, another]: readonly Row
   const lines = text.toString("utf8", 0, 4096).split(/\r\n?|\n/);
   const lineOf = ({ number }: Row): string => lines[number - 1]?.replace(/"[^"]*"/g, "") ?? "";
   return lineOf(header).includes(", ") && /,\S/.test(lineOf(next)) && !lineOf(next).includes(", ");
-}
-
-function firstRepeat(names: readonly string[]): string | undefined {
-  const seen = new Set<string>();
-  return names.find((name) => seen.size === seen.add(name).size);
 }

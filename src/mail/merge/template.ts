@@ -10,6 +10,9 @@ import { OPERATORS, readValuesStrictly } from "./values.js";
 
 export type Template = (row: Row) => string;
 
+/** A template cannot be rendered. That is no reason to pass over a row. */
+export class TemplateError extends InputError {}
+
 const LONGEST_RENDER = 5 * SECOND;
 const READS_FILES = "a template cannot read files";
 const SKIPS_ESCAPING = "write {{ }} to put a value in";
@@ -67,7 +70,7 @@ export function asText(value: unknown): string {
 /** `label`, such as "the subject", is what errors call the template. */
 export function compile(engine: Liquid, source: string, label: string, sheet: Sheet): Template {
   const complain = (error: unknown): InputError =>
-    new InputError(`${label} has a fault: ${printable(shorten(messageOf(error), 300))}`);
+    new TemplateError(`${label} has a fault: ${printable(shorten(messageOf(error), 300))}`);
   let parsed: Parsed[];
   try {
     parsed = engine.parse(source);
@@ -79,7 +82,9 @@ export function compile(engine: Liquid, source: string, label: string, sheet: Sh
   const recipient = sheet.columns.includes("email") ? "email" : sheet.columns.find(isRecipientColumn);
   const known = recipient ? [...sheet.columns, "email"] : sheet.columns;
   // Checked here and not left to Liquid, which answers `size` by itself and overlooks a branch that no row takes.
-  const unknown = engine.globalVariablesSync(parsed, { partials: false }).find((name) => !known.includes(name));
+  const used = engine.globalVariablesSync(parsed, { partials: false });
+  const unknown = used.find((name) => !known.includes(name));
+  sheet.refuseRepeated(used.map((name) => (name === "email" ? (recipient ?? name) : name)));
 
   return (row) => {
     if (unknown !== undefined) throw unknownVariable(unknown, label, sheet);
@@ -95,7 +100,7 @@ export function compile(engine: Liquid, source: string, label: string, sheet: Sh
 
 function unknownVariable(name: string, label: string, sheet: Sheet): InputError {
   const meant = probablyMeant(name, sheet.columns);
-  return new InputError(
+  return new TemplateError(
     `${label} uses {{${printable(shorten(name, 80))}}}, which is not a column`,
     meant === undefined ? sheet.listColumns() : `${sheet.listColumns()} The nearest is {{${meant}}}.`,
   );

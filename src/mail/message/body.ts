@@ -17,10 +17,14 @@ const ENTITY = /&#?\w+;/;
 
 let converter: Promise<typeof import("./html-text.js")> | undefined;
 
+export function hasMarkup(message: string): boolean {
+  return MARKUP.test(message);
+}
+
 /** The HTML and plain-text parts of a mail. */
 export async function bodyOf({ message, text }: Mail): Promise<Body> {
   if (message === undefined) return { text };
-  if (MARKUP.test(message)) return { html: message, text: text ?? (await textOf(message)) };
+  if (hasMarkup(message)) return { html: message, text: text ?? (await textOf(message)) };
   // Entities are kept, since the field is HTML and a mail merge escapes the values that it puts in.
   const escaped = message
     .replace(/&(?!#?\w+;)/g, "&amp;")

@@ -1,5 +1,6 @@
 // Turns what a user gives into a job that is checked and ready to store.
 
+import type { AttachmentSources } from "../../codec/attachments.js";
 import { isRawPayload, readEntry } from "../../codec/entry.js";
 import { checkLimits, isName, isQueueName, LAST_UNIX_SECOND } from "../../codec/fields.js";
 import { isSerializedPhp, type JobDefaults, readPayload } from "../../codec/payload.js";
@@ -24,21 +25,33 @@ export interface AddOptions {
   attempts?: number;
   /** While a job with this key is stored, and for 7 days after it is done, adding it again gives that job's id. */
   key?: string;
+  /** Labels the job as part of this mailing. */
+  mailing?: string;
 }
 
-export const ADD_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "key"] satisfies (keyof AddOptions)[];
+export const ADD_OPTIONS = [
+  "queue",
+  "delay",
+  "at",
+  "expires",
+  "attempts",
+  "key",
+  "mailing",
+] satisfies (keyof AddOptions)[];
 
 /** Checked jobs that are not stored yet. */
 export interface Drafts {
   readonly jobs: JobRecord[];
   /** Whether some jobs brought their own id, and so may be stored already. */
   readonly skipStored?: boolean;
+  /** The contents of the attachments that the jobs refer to. */
+  readonly attachments?: AttachmentSources;
   /** Fields of the input that are kept, but mean nothing to jobq. */
   readonly ignoredFields?: string[];
 }
 
 /** `results` has one entry for each job, or none after a dry run. */
-export type AddResult = Omit<Drafts, "skipStored"> & { readonly results: PushResult[] };
+export type AddResult = Omit<Drafts, "skipStored" | "attachments"> & { readonly results: PushResult[] };
 
 interface Destination extends SharedDestination {
   readonly config?: { readonly queue: string };
@@ -113,14 +126,16 @@ function drafted(job: JobRecord, options: AddOptions, to: Destination): JobRecor
   return draft;
 }
 
-function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key }: AddOptions): JobRecord {
-  if ((queue ?? delay ?? at ?? expires ?? attempts ?? key) === undefined) return job;
+function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key, mailing }: AddOptions): JobRecord {
+  if ((queue ?? delay ?? at ?? expires ?? attempts ?? key ?? mailing) === undefined) return job;
   if (delay !== undefined && at !== undefined)
     throw new UsageError("a job takes either a delay or a time to run at, not both");
   if (queue !== undefined && !isQueueName(queue))
     throw new UsageError("a queue's name must have no spaces, commas or asterisks");
   if (key !== undefined && !isName(key))
     throw new UsageError(`a key must be text of 1 to ${MAX_NAME_LENGTH} characters`);
+  if (mailing !== undefined && !isName(mailing))
+    throw new UsageError(`a mailing's name must be text of 1 to ${MAX_NAME_LENGTH} characters`);
   if (attempts !== undefined && !(Number.isSafeInteger(attempts) && attempts > 0)) {
     throw new UsageError("attempts must be a whole number, 1 or more");
   }
@@ -135,5 +150,6 @@ function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key 
     expiresAt: expiresAt === undefined ? undefined : Math.min(expiresAt, LAST_UNIX_SECOND * SECOND),
     maxAttempts: attempts ?? job.maxAttempts,
     key: key ?? job.key,
+    mailing: mailing ?? job.mailing,
   };
 }

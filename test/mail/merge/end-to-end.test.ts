@@ -70,7 +70,7 @@ describe(`the examples in ${PAGE}`, () => {
     await home.runExample("merge");
     await home.addMail("urgent@example.com");
     await home.jobq("run");
-    home.write("people.csv", `${home.read("people.csv")}cy@example.com,Cy,\ncy@example.com,Cyrus,\n`);
+    home.write("people.csv", `${home.read("people.csv")}cy@example.com,Cy,\ncy@example.com,Cy,\n`);
     await home.runExample("merge");
     await home.jobq("run");
     expect(mails.map(({ recipients, parsed }) => `${recipients}: ${parsed.subject}`)).toEqual([

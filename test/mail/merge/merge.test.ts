@@ -210,7 +210,7 @@ describe("templates", () => {
     ["<{{cell}}>", "&lt;R&amp;D\n&lt;b&gt;>"],
     ["{{cell | raw}}", "R&D\n<b>"],
   ])("escape a cell once, unless told not to: %s", (message, html) => {
-    expect(mailWith("R&D\n<b>", { message }).message).toBe(html);
+    expect(mailWith("R&D\n<b>", { message: `<p>${message}</p>` }).message).toBe(`<p>${html}</p>`);
   });
 
   it.each([

@@ -1,0 +1,73 @@
+// `add --csv`: its flags as a library call, and what it tells the user afterwards.
+import type { LeftOut } from "../../mail/index.js";
+import { isMailTask } from "../../mail/index.js";
+import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
+import type { BatchOptions } from "../../queue/add/batch.js";
+import type { MergeResult } from "../../queue/add/merge.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import { nameRows } from "../../util/ranges.js";
+import { plural, shellWord } from "../../util/text.js";
+import { Progress } from "../output/progress.js";
+import { complain } from "../output/streams.js";
+import type { AddFlags } from "./flags.js";
+import { nameOf, readBytes } from "./input.js";
+import { LineMeter } from "./line-meter.js";
+import { mailFields } from "./mail.js";
+
+const LEFT_OUT_BY: Record<keyof LeftOut, string> = {
+  where: "--where",
+  exclude: "--exclude",
+  skipInvalid: "--skip-invalid",
+};
+
+export async function addMerge(
+  queue: JobQueue,
+  flags: AddFlags & { task: string; csv: string },
+  options: BatchOptions,
+): Promise<MergeResult> {
+  const { task, csv, encoding, key, rows, where, skipInvalid, testTo } = flags;
+  const [attach, inline] = [byKind(flags.attach), byKind(flags.inline)];
+  const mail = await mailFields({ ...flags, attach: attach.shared, inline: inline.shared });
+  const exclude = flags.exclude && (await Promise.all(flags.exclude.map(readList)));
+  const content = await readBytes(csv, MAX_FILE_QUEUE_BYTES, new LineMeter());
+  let bar: Progress | undefined;
+  const onProgress = (_done: number, total: number): void => {
+    bar ??= new Progress("Merging", total);
+    bar.advance();
+  };
+  const result = await queue
+    .addMerge(task, content, {
+      ...options,
+      ...{ fileName: nameOf(csv), encoding, key, mail, rows, where, exclude, skipInvalid, testTo, onProgress },
+      ...{ attach: attach.templates, inline: inline.templates },
+    })
+    .finally(() => bar?.finish());
+  for (const [reason, flag] of Object.entries(LEFT_OUT_BY) as [keyof LeftOut, string][]) {
+    const numbers = result.leftOut[reason];
+    if (numbers.length > 0) complain(`${flag} left out ${plural(numbers.length, "row")}: ${nameRows(numbers)}`);
+    else if (flags[reason]) complain(`${flag} left out no rows`);
+  }
+  return result;
+}
+
+/** The closing line of a merge that queued something. */
+export async function announceMailing(queue: JobQueue, { jobs, results, mailing }: MergeResult): Promise<void> {
+  const added = jobs.filter((_, index) => results[index]?.added);
+  const [first] = added;
+  if (!first || !queue.info.storesJobs) return;
+  const count = plural(added.length, isMailTask(first.taskName) ? "mail" : "job");
+  complain(`queued ${count} as the mailing ${mailing}`, `Follow it with: jobq mailings ${shellWord(mailing)}`);
+}
+
+/** A path with no Liquid in it is one file for every row, which may be a pipe. */
+function byKind(paths: readonly string[] = []): { shared: string[]; templates?: string[] } {
+  const templates = paths.filter((path) => /\{[{%]/.test(path));
+  return {
+    shared: paths.filter((path) => !templates.includes(path)),
+    templates: templates.length > 0 ? templates : undefined,
+  };
+}
+
+async function readList(path: string): Promise<{ content: Buffer; fileName: string }> {
+  return { content: await readBytes(path), fileName: nameOf(path) };
+}

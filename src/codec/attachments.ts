@@ -1,0 +1,61 @@
+// A mail's data with the contents of its attachments taken out. In place of a content stands a reference,
+// `{"sha256": "…"}`, which is all that the data ever says of where the bytes are. Everything else in the text stays
+// as it is, so putting the contents back gives the very same data.
+import { type JobRecord, taskKey } from "../model/job.js";
+
+/** The bytes of an attachment, which need not be in memory until they are read. */
+export interface AttachmentSource {
+  readonly size: number;
+  read(): Buffer;
+}
+
+/** By digest. */
+export type AttachmentSources = Map<string, AttachmentSource>;
+
+/** A reference is not much shorter than this many bytes. */
+export const SMALLEST_DETACHED = 256;
+
+const MAIL_TASK = "send email";
+const CONTENT = '"content":';
+const REFERENCE_START = `${CONTENT}{"sha256":"`;
+const REFERENCES = /"content":\{"sha256":"([0-9a-f]{64})"\}/g;
+
+export function digestOf(bytes: Uint8Array): string {
+  // An import of node:crypto would slow every `add`.
+  return process.getBuiltinModule("node:crypto").createHash("sha256").update(bytes).digest("hex");
+}
+
+/** The digests that a job refers to. An entry that could not be read as a job keeps its references too. */
+export function referencesOf({ taskName, data }: JobRecord): string[] {
+  if (!data.includes(REFERENCE_START) || (taskName !== "" && taskKey(taskName) !== MAIL_TASK)) return [];
+  return Array.from(data.matchAll(REFERENCES), ([, digest]) => digest as string);
+}
+
+/** Takes out each content for which `keep` gives a digest. Base64 that would not come back the same stays in. */
+export function detach(job: JobRecord, keep: (bytes: Buffer) => string | undefined): JobRecord {
+  const { data } = job;
+  if (data.length < SMALLEST_DETACHED || taskKey(job.taskName) !== MAIL_TASK) return job;
+  let lean = "";
+  let from = 0;
+  for (let at = data.indexOf(`${CONTENT}"`); at !== -1; at = data.indexOf(`${CONTENT}"`, at + 1)) {
+    const start = at + CONTENT.length + 1;
+    const base64 = data.slice(start, data.indexOf('"', start));
+    const bytes = Buffer.from(base64, "base64");
+    const digest = bytes.length >= SMALLEST_DETACHED && bytes.toString("base64") === base64 ? keep(bytes) : undefined;
+    if (digest === undefined) continue;
+    lean += `${data.slice(from, at)}${REFERENCE_START}${digest}"}`;
+    from = start + base64.length + 1;
+  }
+  // A slice of a string keeps the whole of that string in memory, and a clone does not.
+  return from === 0 ? job : structuredClone({ ...job, data: lean + data.slice(from) });
+}
+
+/** Puts back each content for which `base64Of` gives text. */
+export function reattach(job: JobRecord, base64Of: (digest: string) => string | undefined): JobRecord {
+  if (referencesOf(job).length === 0) return job;
+  const data = job.data.replace(REFERENCES, (reference, digest: string) => {
+    const base64 = base64Of(digest);
+    return base64 === undefined ? reference : `${CONTENT}"${base64}"`;
+  });
+  return { ...job, data };
+}

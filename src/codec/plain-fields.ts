@@ -1,0 +1,27 @@
+// The fields of a job that entries and payloads both carry under their own names, with no change of unit or shape.
+// To add such a field, declare it in JobRecord and give it a reader here.
+import type { JobRecord, Json } from "../model/job.js";
+import { type Fields, nameField, textField } from "./fields.js";
+
+const READERS = {
+  key: nameField,
+  mailing: nameField,
+  output: textField,
+  progress: (fields, name) => fields[name] as Json | undefined,
+} satisfies { [Name in keyof JobRecord]?: (fields: Fields, name: string) => JobRecord[Name] };
+
+export type PlainFields = { -readonly [Name in keyof typeof READERS]?: JobRecord[Name] };
+
+export const PLAIN_FIELD_NAMES = Object.keys(READERS) as (keyof PlainFields)[];
+
+export function plainFieldsOf(job: JobRecord): PlainFields {
+  const fields: Fields = {};
+  for (const name of PLAIN_FIELD_NAMES) fields[name] = job[name];
+  return fields;
+}
+
+export function readPlainFields(source: Fields): PlainFields {
+  const fields: Fields = {};
+  for (const name of PLAIN_FIELD_NAMES) fields[name] = READERS[name](source, name);
+  return fields;
+}

@@ -1,0 +1,61 @@
+// The file that a row attaches. A spreadsheet's cells are often typed by strangers, so a cell can only choose among
+// the files below the folder that the template names before its first variable.
+import { realpathSync, type Stats, statSync } from "node:fs";
+import { basename, relative, resolve, sep } from "node:path";
+import { InputError, whyUnreadable } from "../../model/errors.js";
+import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { shorten } from "../../util/text.js";
+import type { Row, Sheet } from "./sheet.js";
+import { asText, compile, makeEngine } from "./template.js";
+
+export interface RowFile {
+  /** With every link followed. */
+  readonly path: string;
+  readonly filename: string;
+  readonly isInline: boolean;
+}
+
+/** While a path is rendered, each value is marked as one of these. No cell can hold a NUL. */
+const EMPTY = "\0e";
+const FILLED = "\0f";
+const ADVICE = "Nothing was queued. Supply the file, or empty the cell to attach nothing.";
+
+/** Gives a row's file, or undefined where its cell is empty. */
+export function fileTemplate(source: string, isInline: boolean, sheet: Sheet): (row: Row) => RowFile | undefined {
+  const mark = (value: unknown): string => (asText(value) === "" ? EMPTY : FILLED + asText(value));
+  const render = compile(makeEngine(mark), source, isInline ? "--inline" : "--attach", sheet);
+  const variableAt = source.search(/\{[{%]/);
+  const folder = variableAt === -1 ? undefined : source.slice(0, source.lastIndexOf("/", variableAt) + 1) || "./";
+  let realFolder: string | undefined;
+
+  return (row) => {
+    const marked = render(row);
+    const isLeftEmpty = (part: string): boolean => part.includes(EMPTY) && !part.includes(FILLED);
+    if (marked === "" || marked === folder || marked.split("/").some(isLeftEmpty)) return undefined;
+    const named = marked.replace(/\0./g, "");
+    const refusal = (why: string, advice = ADVICE): InputError =>
+      new InputError(`cannot attach ${shorten(named, 200)}: ${why}`, advice);
+    const outside = (): InputError =>
+      refusal(`it is outside ${folder}`, "Nothing was queued. A cell can name only a file in the template's folder.");
+
+    // Before the disk is asked, so that the answer does not tell which files exist elsewhere.
+    if (folder !== undefined && !isWithin(resolve(folder), resolve(named))) throw outside();
+    let path: string;
+    let stats: Stats;
+    try {
+      path = realpathSync.native(named);
+      stats = statSync(path);
+      if (folder !== undefined) realFolder ??= realpathSync.native(folder);
+    } catch (error) {
+      throw refusal(whyUnreadable(error));
+    }
+    if (realFolder !== undefined && !isWithin(realFolder, path)) throw outside();
+    if (!stats.isFile()) throw refusal("it is not an ordinary file");
+    if (stats.size > MAX_JOB_BYTES) throw refusal(`it is larger than the limit of ${megabytes(MAX_JOB_BYTES)}`);
+    return { path, filename: basename(named), isInline };
+  };
+}
+
+function isWithin(folder: string, path: string): boolean {
+  return relative(folder, path).split(sep)[0] !== "..";
+}
