@@ -6,10 +6,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ROOT } from "../support/command.js";
 
-/** A broker's contract with its ledger on another server would only use the same clients again. */
+/** Each contract once, with no second ledger. Old versions of pg also differ in how they check a certificate. */
 const CONTRACTS = [
   ...["database", "redis", "broker"].map((driver) => `test/drivers/${driver}/contract.test.ts`),
-  ...["--testNamePattern", "^(?!.*with its ledger)"],
+  "test/drivers/tls.test.ts",
+  ...["--testNamePattern", "^(the \\w+ driver |TLS to PostgreSQL)"],
 ];
 
 const { peerDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
@@ -36,7 +37,7 @@ try {
     "--loglevel=error",
     ...lowest,
   );
-  for (const name of ["package.json", "bin", "dist", "src", "test"])
+  for (const name of ["package.json", "bin", "dist", "docs", "src", "test"])
     cpSync(join(ROOT, name), join(copy, name), { recursive: true });
   symlinkSync(join(ROOT, "node_modules"), join(scratch, "node_modules"));
   const tests = process.argv.length > 2 ? process.argv.slice(2) : CONTRACTS;

@@ -63,6 +63,8 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
 
 function connect(pg: typeof Pg, url: URL): SqlConnection {
   const client = new pg.Client({ connectionString: url.href, fallback_application_name: "jobq", keepAlive: true });
+  // Older versions of pg do not tell Node an IP address, so Node would check the certificate against "localhost".
+  Object.assign(client.connection.stream, { _host: client.host });
   client.setTypeParser(pg.types.builtins.INT8, Number);
   let alive = true;
   client.on("error", () => {
