@@ -1,3 +1,4 @@
+import { isMailTask, type MailView, subjectIn } from "../mail/index.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
 import type { HistoryEntry } from "../model/history.js";
@@ -18,6 +19,7 @@ export type QueueInfo = Pick<ConnectionConfig, "name" | "driver" | "queue" | "ke
 
 // Loaded on use, so that `add` and `run` do not pay for them.
 const lookUp = () => import("./jobs/look-up.js");
+const mail = () => import("./jobs/mail.js");
 const status = () => import("./status/status.js");
 
 /** The calls of a `JobQueue` that change nothing. */
@@ -59,6 +61,21 @@ export class QueueReader {
   /** The addresses that a stored job is for. Undefined unless its task sends mail. */
   recipientsOf(job: JobRecord): readonly string[] | undefined {
     return this.connection.tasks.find(job.taskName)?.recipients?.(job.data);
+  }
+
+  /** The subject of a stored job. Undefined unless it is a mail. */
+  subjectOf(job: JobRecord): string | undefined {
+    return isMailTask(job.taskName) ? subjectIn(job.data) : undefined;
+  }
+
+  /** The message that a job would send. Undefined unless it is a mail; an InputError if it could never be sent. */
+  async emlOf(job: JobRecord): Promise<Uint8Array | undefined> {
+    return (await mail()).emlOf(this.connection, job);
+  }
+
+  /** As `emlOf`, with the message's headers, text, HTML and attachments decoded. */
+  async mailOf(job: JobRecord): Promise<MailView | undefined> {
+    return (await mail()).mailOf(this.connection, job);
   }
 
   /** One job, whether it is stored or has finished. */

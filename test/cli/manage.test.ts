@@ -30,7 +30,7 @@ describe("list", () => {
       "failed",
       "Total:",
     ]);
-    expect(lines[1]).toMatch(/Send Email +ada@example.com +default +pending +0 +now$/);
+    expect(lines[1]).toMatch(/Send Email +ada@example.com +default +pending +0 +now +Hello$/);
     expect(lines[5]).toMatch(/failed +3 .*it broke$/);
     expect(lines[6]).toBe("Total: 5 jobs");
   });

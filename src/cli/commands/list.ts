@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
+import { EMAIL_TASK } from "../../mail/index.js";
 import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobQuery } from "../../queue/jobs/edit.js";
@@ -18,16 +19,19 @@ interface ListFlags extends JobQuery {
 }
 
 /** A job's line of the table. It keeps none of the data, so a long queue takes little memory. */
-type Row = Record<"id" | "task" | "to" | "queue" | "attempts" | "due" | "error", string> & { state: JobState };
+type Row = Record<"id" | "task" | "to" | "subject" | "queue" | "attempts" | "due" | "error", string> & {
+  state: JobState;
+};
 
 const COLUMNS: Column<Row>[] = [
   { title: "ID", cell: (row) => row.id, whole: true },
-  { title: "TASK", cell: (row) => row.task },
-  { title: "RECIPIENT", cell: (row) => row.to },
+  { title: "TASK", cell: (row) => row.task, obvious: EMAIL_TASK },
+  { title: "RECIPIENT", cell: (row) => row.to, wraps: true },
   { title: "QUEUE", cell: (row) => row.queue },
   { title: "STATE", cell: (row) => row.state, colour: (row) => COLOUR_OF[row.state], whole: true },
-  { title: "TRIES", cell: (row) => row.attempts },
+  { title: "TRIES", cell: (row) => row.attempts, obvious: "0" },
   { title: "DUE", cell: (row) => row.due },
+  { title: "SUBJECT", cell: (row) => row.subject, below: "alone" },
   { title: "LAST ERROR", cell: (row) => row.error, below: true },
 ];
 
@@ -45,7 +49,7 @@ export function listCommand(program: Command): void {
     .action((flags: ListFlags, command: Command) => withQueue(command, (queue) => list(queue, flags)));
 }
 
-async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
+export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
   const holds = await HoldFinder.read(queue.connection);
   async function* jobs(): AsyncGenerator<ForecastJob> {
     for await (const listed of queue.records(flags)) {
@@ -91,6 +95,7 @@ function rowOf(listed: ForecastJob, queue: JobQueue): Row {
     id: job.id,
     task: job.taskName || "-",
     to: queue.recipientsOf(job)?.join(", ") ?? "",
+    subject: queue.subjectOf(job) ?? "",
     queue: job.queue,
     state,
     attempts: String(job.attempts),

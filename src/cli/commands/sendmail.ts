@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { chosenQueue, flagWords } from "../../config/chosen-queue.js";
+import { chosenQueue } from "../../config/chosen-queue.js";
 import { EMAIL_TASK, readMessage } from "../../mail/index.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
 import { JobQueue } from "../../queue/job-queue.js";
@@ -8,6 +8,7 @@ import { defineCommand, queueFlags } from "../command.js";
 import { requireExistingQueue } from "../new-queue.js";
 import { print, printBytes, stdinChunks } from "../output/streams.js";
 import { readSendmailFlags, type SendmailFlags } from "../sendmail/flags.js";
+import { list } from "./list.js";
 
 interface OwnFlags {
   account?: string;
@@ -76,8 +77,7 @@ async function sendmail(
       const { wrapperScript } = await import("../sendmail/wrapper.js");
       print(wrapperScript(chosenQueue(choice), queue.connection.settings, smtpAccount));
     } else if (message) await queue.sendmail(message, submission);
-    else if (mode === "list")
-      await command.parent?.parseAsync(["list", "--task", EMAIL_TASK, ...flagWords(choice)], { from: "user" });
+    else if (mode === "list") await list(queue, { task: EMAIL_TASK });
     else await queue.acceptSmtp({ input: process.stdin, reply: printBytes }, { smtpAccount });
   } finally {
     // A client may keep its end open after QUIT.

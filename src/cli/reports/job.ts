@@ -1,4 +1,5 @@
 import { formatEntry } from "../../codec/entry.js";
+import { isJobqError } from "../../model/errors.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
@@ -10,10 +11,12 @@ import { COLOUR_OF, painter } from "../output/colour.js";
 import { complain, isTerminal, print, printJson, printLines, terminalSafeJson } from "../output/streams.js";
 import { type Field, fieldLines, localTime, timeAndAge } from "./format.js";
 import { historyJson } from "./history.js";
+import { mailLines, printEml } from "./mail.js";
 
 export interface ShowFlags {
   queue?: string;
   json?: boolean;
+  eml?: boolean;
 }
 
 /** Longer data, such as an attachment, would push the rest off the screen. */
@@ -21,7 +24,12 @@ const LONGEST_DATA = 1000;
 
 export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
   const { stored, finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
-  if (stored) return reportStored(stored, flags);
+  if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags);
+  if (finished && flags.eml) {
+    complain(`the job ${finished.id} has finished, and the history keeps no message`);
+    process.exitCode = EXIT.failed;
+    return;
+  }
   if (finished) return reportFinished(finished, flags);
   const { keepHistory, coversEveryQueue } = queue.info;
   const elsewhere = coversEveryQueue || flags.queue ? "" : " For a job in another queue, give --queue.";
@@ -29,7 +37,7 @@ export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): 
   process.exitCode = EXIT.failed;
 }
 
-async function reportStored(details: JobDetails, { json }: ShowFlags): Promise<void> {
+async function reportStored(queue: JobQueue, details: JobDetails, { json }: ShowFlags): Promise<void> {
   const { job, state, delivery, results, rateLimitedUntil } = details;
   if (json) {
     // The entry is written as text, so that its data comes out exactly as it went in.
@@ -40,7 +48,12 @@ async function reportStored(details: JobDetails, { json }: ShowFlags): Promise<v
     return print(terminalSafeJson(formatEntry({ ...job, extra }, state, rateLimitedUntil).replace(/^ {2}/gm, "")));
   }
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at));
+  // A mail that cannot be read is shown as data, so that the fault can be seen.
+  const mail = await queue.mailOf(job).catch((error: unknown) => {
+    if (!isJobqError(error, "BAD_INPUT")) throw error;
+  });
   const isLong = isTerminal("stdout") && job.data.length > LONGEST_DATA;
+  const data = isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data;
   const fields: Field[] = [
     ...identity(job, state),
     ["Key", job.key],
@@ -56,9 +69,10 @@ async function reportStored(details: JobDetails, { json }: ShowFlags): Promise<v
     ...progress(job, results),
     ...labelOnce("Output", job.output?.trimEnd().split("\n")),
     ["Original", job.original],
-    ["Data", isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data],
+    ["Data", mail ? undefined : data],
   ];
-  await printLines(fieldLines(fields, await painter()));
+  const paint = await painter();
+  await printLines([...fieldLines(fields, paint), ...(mail ? ["", ...mailLines(mail, paint)] : [])]);
 }
 
 async function reportFinished(entry: HistoryEntry, { json }: ShowFlags): Promise<void> {

@@ -3,7 +3,6 @@ import { UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { emlOf } from "../../queue/jobs/mail.js";
 import { plural, printable } from "../../util/text.js";
 import type { Paint } from "../output/colour.js";
 import { isTerminal, print, printBytes } from "../output/streams.js";
@@ -26,7 +25,7 @@ export function mailLines({ headers, text, attachments }: MailView, paint: Paint
 
 /** `--eml`: the exact bytes, unless a terminal would obey some of them. */
 export async function printEml(queue: JobQueue, job: JobRecord): Promise<void> {
-  const eml = await emlOf(queue.connection, job);
+  const eml = await queue.emlOf(job);
   if (!eml) throw new UsageError(`--eml prints a mail, and the task "${job.taskName}" sends none`);
   if (isTerminal("stdout")) print(printableLines(Buffer.from(eml).toString().trimEnd()));
   else printBytes(eml);

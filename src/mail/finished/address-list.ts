@@ -9,7 +9,8 @@ export type ListedAddress = Pick<Mailbox, "name" | "address">;
 /** The envelope sender of a mail that must draw no bounce. */
 export const NULL_SENDER: Mailbox = { name: "", address: "<>", smtpAddress: "" };
 
-const TOKEN = /"(?:[^"\\]|\\.)*"|\((?:[^()\\]|\\.|\([^()]*\))*\)|<[^<>]*>|\[[^[\]]*\]|[^"(<[,;:]+|./gs;
+/** A quote or a comment that is never closed takes in the rest, so that no text is searched twice. */
+const TOKEN = /"(?:[^"\\]|\\.)*"?|\((?:[^()\\]|\\.|\([^()]*\))*\)?|<[^<>]*>|\[[^[\]]*\]|[^"(<[,;:]+|./gs;
 const LOCAL_NAME = /^[^\s\p{C}"(),:;<>@]{1,64}$/u;
 
 /** RFC 5322, 3.4. The members of a group are listed in its place. */
@@ -26,8 +27,9 @@ export function splitAddressList(text: string): ListedAddress[] {
 }
 
 function itemOf(tokens: readonly string[]): ListedAddress[] {
-  const enclosedBy = (open: string): string[] => tokens.filter((token) => token.length > 1 && token[0] === open);
-  const [comments, angled] = [enclosedBy("("), enclosedBy("<")];
+  const enclosedBy = (open: string, close: string): string[] =>
+    tokens.filter((token) => token[0] === open && token.endsWith(close));
+  const [comments, angled] = [enclosedBy("(", ")"), enclosedBy("<", ">")];
   const words = tokens.filter((token) => !comments.includes(token));
   const inner = (token: string): string => token.slice(1, -1).replace(/\\(.)/g, "$1");
   const comment = comments.map(inner).join(" ");

@@ -34,8 +34,14 @@ export function fitBody(entity: Entity, eightBit: boolean, depth = 0, defaultTyp
   if (encoding !== "binary" && fits(body, eightBit)) return unchanged();
   // Bytes that look like line ends are data in anything but text, and in text of two bytes to a character.
   const hasLines = /^text\//i.test(type) && encoding !== "binary" && !body.includes("\0");
-  if (hasLines) return encoded("quoted-printable", quotedPrintable(body, false));
-  return encoded("base64", base64.wrap(Buffer.from(body, "latin1").toString("base64"), LINE_LENGTH));
+  if (hasLines && isMostlyAscii(body)) return encoded("quoted-printable", quotedPrintable(body, false));
+  const content = Buffer.from(hasLines ? withCrlf(body) : body, "latin1");
+  return encoded("base64", base64.wrap(content.toString("base64"), LINE_LENGTH));
+}
+
+/** Quoted-printable triples each other byte, so past one in six, base64 is shorter. */
+function isMostlyAscii(bytes: string): boolean {
+  return bytes.replace(/\p{ASCII}+/gu, "").length * 6 <= bytes.length;
 }
 
 function fits(bytes: string, eightBit: boolean): boolean {

@@ -3,8 +3,8 @@ import { InputError, UsageError } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
 import { addressesIn, requireMailbox } from "../finished/address-list.js";
-import { type Entity, splitEntity } from "../finished/entity.js";
-import { emlFields, readEnvelopeAddresses, readEnvelopeSender } from "../finished/mail.js";
+import type { Entity } from "../finished/entity.js";
+import { emlFields, readEnvelopeAddresses, readEnvelopeSender, splitMessage } from "../finished/mail.js";
 import type { Mailbox } from "../message/address.js";
 import { distinct } from "../message/mail.js";
 import { type ByteSource, InputReader } from "./input.js";
@@ -41,7 +41,7 @@ export function submittedData(given: Uint8Array | string, submission: Submission
   const { to, recipientsFromHeaders, from, fromName, smtpAccount } = submission;
   const bytes = withoutByteOrderMark(Buffer.from(given)).toString("latin1").replace(MBOX_LINE, "");
   const named = readEnvelopeAddresses(to, "the list of recipients");
-  const recipients = distinct([...named, ...(recipientsFromHeaders ? headerRecipients(splitEntity(bytes)) : [])]);
+  const recipients = distinct([...named, ...(recipientsFromHeaders ? headerRecipients(splitMessage(bytes)) : [])]);
   if (recipients.length === 0) {
     throw recipientsFromHeaders
       ? new InputError("the message names no recipient", "Nothing was queued. Give it a To, Cc or Bcc header.")
