@@ -1,10 +1,11 @@
 import * as v from "valibot";
 import { isName, isQueueName } from "../codec/fields.js";
+import { ACCOUNT_NAME_RULE, isAccountName } from "../model/account.js";
 import { InputError } from "../model/errors.js";
 import { taskKey } from "../model/job.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
 import { readDuration } from "../util/duration.js";
-import { nearest } from "../util/nearest.js";
+import { nearestOrAll } from "../util/nearest.js";
 import { isObject } from "../util/objects.js";
 
 export interface TaskSettings {
@@ -20,6 +21,8 @@ export interface Config {
   readonly connections: ReadonlyMap<string, Record<string, unknown>>;
   readonly connectors: ReadonlyMap<string, string>;
   readonly tasks: ReadonlyMap<string, TaskSettings>;
+  /** The limits of each mail account. The names are in lower case. */
+  readonly accounts: ReadonlyMap<string, Partial<Policy>>;
   /** Where the mail for a local name goes. The names are in lower case. */
   readonly aliases: ReadonlyMap<string, readonly string[]>;
 }
@@ -48,6 +51,7 @@ const TOP = {
   connections: object,
   connectors: object,
   tasks: object,
+  accounts: object,
   aliases: object,
 };
 
@@ -129,6 +133,7 @@ export function checkConfig(value: unknown): Config {
     connections: each("connections", checkConnectionKeys),
     connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
     tasks,
+    accounts: new Map(Object.entries(top.accounts ?? {}).map(([name, limits]) => checkAccount(limits, name))),
     aliases: new Map(
       Object.entries(top.aliases ?? {}).map(([name, to]) => [
         name.toLowerCase(),
@@ -144,6 +149,12 @@ export function checkTask(value: unknown, name: string): TaskSettings {
   const { command, module, ...policy } = checkFields(value, TASK, `tasks.${name}`);
   if (command && module) throw new InputError(`tasks.${name} must have either "command" or "module", not both`);
   return { command, module, policy };
+}
+
+function checkAccount(value: unknown, name: string): [string, Partial<Policy>] {
+  const path = `accounts.${name}`;
+  if (!isAccountName(name)) throw new InputError(`${path} must be named with ${ACCOUNT_NAME_RULE}`);
+  return [name.toLowerCase(), checkFields(value, { rateLimit: TASK.rateLimit, concurrency: TASK.concurrency }, path)];
 }
 
 /** A custom driver's own options pass through unchecked. */
@@ -190,7 +201,7 @@ function checkKeys(fields: object, known: string[], path: string): void {
   const unknown = Object.keys(fields).find((key) => !known.includes(key));
   if (unknown === undefined) return;
   throw new InputError(
-    `unknown key "${unknown}"${path && ` in ${path}`}; the nearest known key is "${nearest(unknown, known)}"`,
+    `unknown key "${unknown}"${path && ` in ${path}`}; ${nearestOrAll(unknown, known, "known key")}`,
   );
 }
 

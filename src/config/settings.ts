@@ -107,6 +107,7 @@ export function loadSettings(overrides: Overrides): Settings {
     connections: new Map([...(config?.connections ?? []), ...(given ?? [])]),
     connectors: config?.connectors ?? new Map(),
     tasks: config?.tasks ?? new Map(),
+    accounts: config?.accounts ?? new Map(),
     aliases: config?.aliases ?? new Map(),
     untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };

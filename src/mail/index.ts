@@ -2,10 +2,19 @@
 import { taskKey } from "../model/job.js";
 import { EMAIL_TASK } from "./task.js";
 
+export { type Account, MailAccounts } from "./accounts/accounts.js";
 export { standingOf } from "./delivery/progress.js";
 export type { LeftOut, MergedJob } from "./merge/merge.js";
 export { senderIn, subjectIn } from "./message/mail.js";
-export { MAIL_SETTINGS, type MailSetting, type MailSource, readMailSettings } from "./settings.js";
+export {
+  checkMailSource,
+  destinationOf,
+  isSavedReply,
+  MAIL_SETTINGS,
+  type MailSetting,
+  type MailSource,
+  readMailSettings,
+} from "./settings.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";
 export { readMessage, SUBMISSION_OPTIONS, type Submission, submittedData } from "./submission/submit.js";
 export { EMAIL_TASK, emailTask } from "./task.js";

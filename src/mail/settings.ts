@@ -1,5 +1,6 @@
+import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
-import { SettingsError } from "../model/errors.js";
+import { isJobqError, SettingsError } from "../model/errors.js";
 import type { Variables } from "../model/task.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
 import { HIDDEN, secretsIn } from "./secrets.js";
@@ -22,6 +23,7 @@ export const MAIL_SETTINGS = [
   "SMTP_DKIM_DOMAIN",
   "SMTP_DKIM_SELECTOR",
   "SMTP_DKIM_KEY_FILE",
+  "SMTP_SAVE_TO",
 ] as const;
 export type MailSetting = (typeof MAIL_SETTINGS)[number];
 
@@ -44,6 +46,14 @@ export interface MailSettings {
   /** The values that no output may show, even where another setting holds them too. */
   readonly secrets: readonly string[];
 }
+
+/** Under SMTP_SAVE_TO. */
+export interface SaveSettings extends Pick<MailSettings, "envFile" | "from" | "bounceTo"> {
+  readonly folder: string;
+}
+
+/** What the history says of a saved mail in place of a relay's reply, before the path. */
+export const SAVED_REPLY = "not sent, but saved as";
 
 export interface PasswordLogin {
   readonly user: string;
@@ -78,6 +88,7 @@ const IPV6 = /^\[?([\da-f]*:[\da-f]*:[\da-f:.]*)\]?$/i;
 /** Throws a SettingsError that names the setting at fault. Reads no file and opens no connection. */
 export function readMailSettings(source: MailSource): MailSettings {
   const reader = new SettingsReader(source);
+  refuseTwoDestinations(reader);
   const host = readHost(reader);
   const port = readPort(reader);
   return {
@@ -95,13 +106,56 @@ export function readMailSettings(source: MailSource): MailSettings {
   };
 }
 
+export function savesMail(source: MailSource): boolean {
+  return new SettingsReader(source).get("SMTP_SAVE_TO") !== undefined;
+}
+
+export function readSaveSettings(source: MailSource): SaveSettings {
+  const reader = new SettingsReader(source);
+  refuseTwoDestinations(reader);
+  return {
+    envFile: reader.envFile,
+    folder: reader.path("SMTP_SAVE_TO"),
+    from: readAddress(reader, "SMTP_FROM"),
+    bounceTo: readAddress(reader, "SMTP_BOUNCE_TO"),
+  };
+}
+
+/** Throws a SettingsError unless these settings can either send mail or save it. */
+export function checkMailSource(source: MailSource): void {
+  (savesMail(source) ? readSaveSettings : readMailSettings)(source);
+}
+
+export function isSavedReply(reply: string | undefined): boolean {
+  return reply?.startsWith(SAVED_REPLY) === true;
+}
+
+/** Where these settings take a mail, or why they take it nowhere. It holds no secret. */
+export function destinationOf(source: MailSource): { relay?: string; saveTo?: string; fault?: string } {
+  try {
+    if (savesMail(source)) return { saveTo: readSaveSettings(source).folder };
+    return { relay: relayName(readMailSettings(source)) };
+  } catch (error) {
+    if (!isJobqError(error, "SETTINGS")) throw error;
+    return { fault: error.message };
+  }
+}
+
 /** The relay as messages name it. */
 export function relayName({ host, port, secrets }: MailSettings): string {
   return `${host.includes(":") ? `[${host}]` : secrets.includes(host) ? HIDDEN : host}:${port}`;
 }
 
-export function missingSender({ envFile }: MailSettings): SettingsError {
+export function missingSender({ envFile }: Pick<MailSettings, "envFile">): SettingsError {
   return new SettingsError("SMTP_FROM is not set, so mail has no sender", `Set SMTP_FROM in ${envFile}`);
+}
+
+function refuseTwoDestinations(reader: SettingsReader): void {
+  if (!reader.get("SMTP_SAVE_TO") || !reader.get("SMTP_HOST")) return;
+  throw new SettingsError(
+    "SMTP_SAVE_TO and SMTP_HOST are both set, so mail is neither saved nor sent",
+    `Keep one of them in ${reader.envFile}`,
+  );
 }
 
 function readHost(reader: SettingsReader): string {
@@ -211,7 +265,8 @@ class SettingsReader {
   }
 
   path(name: MailSetting): string {
-    return resolve(dirname(this.envFile), this.get(name) ?? "");
+    // No shell expands the `~` of a path in a settings file.
+    return resolve(dirname(this.envFile), (this.get(name) ?? "").replace(/^~(?=\/|$)/, homedir));
   }
 
   /** The value is never quoted back: it may be a password, or a URL that holds one, put here by mistake. */

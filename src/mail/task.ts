@@ -3,11 +3,12 @@ import type { JobRecord } from "../model/job.js";
 import { doubling, type Policy } from "../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
+import type { Saver } from "./delivery/saver.js";
 import type { Sender } from "./delivery/sender.js";
 import { traitsOf } from "./delivery/traits.js";
 import type { Aliases } from "./finished/aliases.js";
 import { readMail, recipientsIn } from "./message/mail.js";
-import type { MailSource } from "./settings.js";
+import { type MailSource, savesMail } from "./settings.js";
 
 export const EMAIL_TASK = "Send Email";
 
@@ -26,10 +27,12 @@ export function emailTask(
   source: MailSource = { variables: setup.variables, envFile: join(setup.home, ".env") },
 ): Task {
   const aliases: Aliases = { configPath: join(setup.home, "config.json"), targets: setup.aliases ?? new Map() };
-  let sender: Promise<Sender> | undefined;
+  let sender: Promise<Sender | Saver> | undefined;
   let digest: Promise<string> | undefined;
-  const loadSender = (): Promise<Sender> =>
-    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases)));
+  const loadSender = (): Promise<Sender | Saver> =>
+    (sender ??= savesMail(source)
+      ? import("./delivery/saver.js").then(({ Saver }) => new Saver(source, aliases))
+      : import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases)));
 
   return {
     name: setup.name,

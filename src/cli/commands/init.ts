@@ -8,6 +8,7 @@ export function initCommand(program: Command): void {
     "jobq init --smtp-host smtp.example.com --smtp-from app@example.com \\",
     "  --smtp-user app@example.com --smtp-pass - < password.txt",
   ])
+    .option("--account <name>", "write accounts/NAME.env, for a further mail account")
     .optionsGroup("Mail (asked for on a terminal, unless given):")
     .option("--smtp-host <host>", "the relay")
     .option("--smtp-port <port>", "its port (default: 587)")

@@ -95,7 +95,7 @@ export function judgeNoConnection(error: unknown, context: RelayContext): Hold {
 }
 
 /** Only mail that relies on SMTP_FROM waits; mail with a sender of its own still goes. */
-export function noSenderHold(settings: MailSettings): Hold {
+export function noSenderHold(settings: Pick<MailSettings, "envFile">): Hold {
   const { message, advice = "" } = missingSender(settings);
   return { ...senderSettingHold({ reason: message, advice }), cause: "settings" };
 }

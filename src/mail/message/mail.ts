@@ -44,6 +44,7 @@ const FIELDS = [
   "text",
   "headers",
   "attachments",
+  "smtpAccount",
 ];
 const OTHER_NAMES = { to: "email", html: "message", body: "message", attach: "attachments" };
 const MAX_RECIPIENTS = 10_000;

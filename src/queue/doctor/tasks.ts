@@ -2,20 +2,32 @@ import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
 import { EMAIL_TASK, emailTask, MAIL_SETTINGS } from "../../mail/index.js";
+import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { Task, Variables } from "../../model/task.js";
 import { findJobs } from "../jobs/edit.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
-import { type Finding, runCheck } from "./finding.js";
+import { checkAccount, checkNamedAccounts } from "./accounts.js";
+import { type Finding, failure, runCheck } from "./finding.js";
 
 export async function* checkTasks(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
-  const { tasks, settings } = connection;
+  const { tasks } = connection;
   for (const task of tasks.all()) {
-    const isRelay = task.name === EMAIL_TASK && task.recipients !== undefined;
-    if (!isRelay) yield await diagnose(`task ${task.name}`, task);
-    else if (hasMailSettings(settings.variables) || (status && (await hasMail(connection, status))))
-      yield await diagnose("relay", task);
-    else yield noRelay(settings.envPath);
+    if (task === tasks.accounts.task) yield* checkMail(connection, status);
+    else yield await diagnose(`task ${task.name}`, task);
+  }
+}
+
+async function* checkMail(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
+  const { tasks, settings } = connection;
+  const [own, ...named] = tasks.accounts.all;
+  const awaited = status ? await awaitedAccounts(connection, status) : new Set<string>();
+  const isNeeded = own && (hasMailSettings(settings.variables) || awaited.has(own.name));
+  yield isNeeded ? await checkAccount("relay", own) : noRelay(settings.envPath);
+  yield* checkNamedAccounts(named);
+  for (const name of awaited) {
+    const error = tasks.accounts.whyMissing(name);
+    if (error) yield failure(`account ${name}`, error);
   }
 }
 
@@ -44,10 +56,13 @@ function hasMailSettings(variables: Variables): boolean {
   return MAIL_SETTINGS.some((name) => variables[name]);
 }
 
-/** Whether any mail waits. Where waiting jobs cannot be listed, the evidence is a hold that a run left on mail. */
-async function hasMail(connection: Connection, { holds }: Status): Promise<boolean> {
+/** The accounts for which mail waits. Where waiting jobs cannot be listed, the evidence is a hold that a run left. */
+async function awaitedAccounts(connection: Connection, { holds }: Status): Promise<Set<string>> {
   let isComplete = true;
+  const names = new Set<string>();
   const listing = findJobs(await connection.scope(), { task: EMAIL_TASK, state: ["pending", "delayed"] });
-  for await (const _ of reachable(listing, () => (isComplete = false))) return true;
-  return !isComplete && holds.some(({ task }) => task === EMAIL_TASK);
+  for await (const { job } of reachable(listing, () => (isComplete = false)))
+    names.add(connection.tasks.accounts.nameFor(job));
+  if (!isComplete && holds.some(({ task }) => task === EMAIL_TASK)) names.add(DEFAULT_ACCOUNT);
+  return names;
 }

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { readEnvFile, type Settings } from "../../config/settings.js";
-import { type MailSource, readMailSettings } from "../../mail/index.js";
+import { checkMailSource, type MailSource } from "../../mail/index.js";
 import { SettingsError } from "../../model/errors.js";
 import { statOf } from "./stamp.js";
 
@@ -27,7 +27,7 @@ export function checkNoneEmptied(filled: readonly string[]): void {
 export function mailFaults({ home, envPath, variables }: Settings): Map<string, unknown> {
   const faultOf = (source: () => MailSource): unknown => {
     try {
-      readMailSettings(source());
+      checkMailSource(source());
       return undefined;
     } catch (error) {
       return error;

@@ -1,6 +1,7 @@
+import { readAccounts } from "../../config/accounts.js";
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
-import { EMAIL_TASK, emailTask } from "../../mail/index.js";
+import { EMAIL_TASK, MailAccounts } from "../../mail/index.js";
 import { type JobqError, SettingsError, UsageError } from "../../model/errors.js";
 import { splitTaskName, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
@@ -10,7 +11,7 @@ import { commandTask } from "../../tasks/command/task.js";
 import { handlerTask } from "../../tasks/handler.js";
 import { moduleTask } from "../../tasks/module/task.js";
 import type { Duration } from "../../util/duration.js";
-import { nearest } from "../../util/nearest.js";
+import { nearest, probablyMeant } from "../../util/nearest.js";
 import type { TaskSource } from "../../worker/run.js";
 
 export { EMAIL_TASK };
@@ -31,6 +32,7 @@ export type Handlers<Data> = { [Name in keyof Data]?: Handler<Data[Name]> | Hand
 
 /** Every task that can run here: mail, those of config.json, and in-process handlers, each overriding the one before. */
 export class Tasks implements TaskSource {
+  readonly accounts: MailAccounts;
   readonly #tasks = new Map<string, Task>();
   readonly #configPath: string;
   readonly #handlers: Handlers<Record<string, never>>;
@@ -48,7 +50,13 @@ export class Tasks implements TaskSource {
       variables,
     });
 
-    this.#add(emailTask({ ...setup(EMAIL_TASK), aliases: settings.aliases }));
+    this.accounts = new MailAccounts({
+      ...setup(EMAIL_TASK),
+      aliases: settings.aliases,
+      policies: settings.accounts,
+      readFiles: () => readAccounts(home),
+    });
+    this.#add(this.accounts.task);
     for (const [name, { command, module }] of settings.tasks) {
       if (untrustedConfigError && (command || module)) this.#add(heldTask(name, untrustedConfigError));
       else if (command) this.#add(commandTask(setup(name), command));
@@ -88,11 +96,12 @@ export class Tasks implements TaskSource {
 
   whyUnknown(taskName: string): string {
     const { task } = splitTaskName(taskName);
-    const suggestion = nearest(
+    const suggestion = probablyMeant(
       task,
       this.all().map(({ name }) => name),
     );
-    return `unknown task "${task}": it has no handler in ${this.#configPath} (the nearest name is "${suggestion}")`;
+    const hint = suggestion === undefined ? "" : ` (the nearest name is "${suggestion}")`;
+    return `unknown task "${task}": it has no handler in ${this.#configPath}${hint}`;
   }
 
   /** Runs `work`, then closes the tasks' connections and processes unless other work still needs them. */

@@ -1,0 +1,67 @@
+// The named mail accounts of a home: accounts/NAME.env, each with a whole set of SMTP_* settings.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
+import { isJobqError, SettingsError, systemCode } from "../model/errors.js";
+import { decodeText } from "../util/text.js";
+import { parseEnvFile } from "./env-file.js";
+import { readEnvFile } from "./settings.js";
+
+export function accountsFolder(home: string): string {
+  return join(home, "accounts");
+}
+
+/** `name` has passed `isAccountName`, so the path is inside accounts/. */
+export function accountPath(home: string, name: string): string {
+  return join(accountsFolder(home), `${name}.env`);
+}
+
+/** In order of name. An account that cannot be read has a `fault`. Throws only if the folder cannot be listed. */
+export function readAccounts(home: string): AccountFile[] {
+  return listFolder(accountsFolder(home))
+    .sort()
+    .map((file) => file.slice(0, file.endsWith(".env") ? -".env".length : 0))
+    .filter(isAccountName)
+    .map((name) => readAccount(name.toLowerCase(), accountPath(home, name)));
+}
+
+function listFolder(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch (error) {
+    const code = systemCode(error);
+    if (code === "ENOENT" || code === "ENOTDIR") return [];
+    throw new SettingsError(
+      `cannot read ${folder}: ${code === "EACCES" ? "permission denied" : code}`,
+      "Run jobq as the user who owns that folder.",
+    );
+  }
+}
+
+function readAccount(name: string, envFile: string): AccountFile {
+  if (name === DEFAULT_ACCOUNT) {
+    const fault = new SettingsError(`${envFile} is not used: "default" is the account in .env`, "Rename that file.");
+    return { name, envFile, variables: {}, fault };
+  }
+  try {
+    return { name, envFile, variables: readEnvFile(envFile) };
+  } catch (error) {
+    if (!isJobqError(error)) throw error;
+    const advice = error.code === "SETTINGS" ? error.advice : `Let the user who runs the queue read ${envFile}`;
+    const fault = new SettingsError(error.message, advice?.replace("No job was touched. ", ""));
+    return { name, envFile, variables: error.code === "SETTINGS" ? senderAlone(envFile) : undefined, fault };
+  }
+}
+
+/** A slip on another line must not send this account's mail through the default one. Undefined if nobody can tell. */
+function senderAlone(envFile: string): AccountFile["variables"] {
+  try {
+    return parseEnvFile(
+      decodeText(readFileSync(envFile))
+        .match(/^[^#\r\n]*SMTP_FROM.*$/gim)
+        ?.join("\n") ?? "",
+    );
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,147 @@
+import { join } from "node:path";
+import { type AccountFile, DEFAULT_ACCOUNT } from "../../model/account.js";
+import { isJobqError, SettingsError } from "../../model/errors.js";
+import type { JobRecord } from "../../model/job.js";
+import type { Policy } from "../../model/policy.js";
+import { type Attempt, type Outcome, settingsHold, type Task } from "../../model/task.js";
+import { SECOND } from "../../util/duration.js";
+import { probablyMeant } from "../../util/nearest.js";
+import { recipientsIn } from "../message/mail.js";
+import { emailTask } from "../task.js";
+import { accountChooser, namedAccount } from "./choose.js";
+
+export type AccountsSetup = Parameters<typeof emailTask>[0] & {
+  /** What `"accounts"` in config.json says, by name in lower case. */
+  readonly policies: ReadonlyMap<string, Partial<Policy>>;
+  /** Throws a SettingsError if the folder cannot be listed. */
+  readFiles(): readonly AccountFile[];
+};
+
+export interface Account extends AccountFile {
+  readonly task: Task;
+}
+
+/** Stands for every account when accounts/ cannot be listed. No job can name it. */
+const UNLISTED = "accounts/";
+
+/** The mail accounts of a home, each with a task of its own. accounts/ is read on first use, which `add` never makes. */
+export class MailAccounts {
+  /** The `Send Email` task. It has `route` only in a home with named accounts. */
+  readonly task: Task;
+  readonly #setup: AccountsSetup;
+  readonly #default: Account;
+  readonly #routes = new Map<string, Task>();
+  #loaded: { accounts: Account[]; choose(data: string): string } | undefined;
+
+  constructor(setup: AccountsSetup) {
+    this.#setup = setup;
+    const { home, variables, policy, policies } = setup;
+    const plain = emailTask({ ...setup, policy: { ...policy, ...policies.get(DEFAULT_ACCOUNT) } });
+    const task: Task = {
+      ...plain,
+      check(data: string): void {
+        plain.check?.(data);
+        namedAccount(data);
+      },
+      traitsOf: (job) => ({ ...plain.traitsOf?.(job), account: String(this.nameFor(job) === DEFAULT_ACCOUNT) }),
+      run: async (attempt) => this.#turnAway(attempt) ?? plain.run(attempt),
+    };
+    this.#default = { name: DEFAULT_ACCOUNT, envFile: join(home, ".env"), variables, task };
+    const route = (job: JobRecord): Task => this.#route(this.nameFor(job));
+    const message = (job: JobRecord): Promise<Uint8Array> => (route(job) as Required<Task>).message(job);
+    this.task = Object.defineProperty({ ...task, message, close: () => this.#close() }, "route", {
+      get: () => (this.all.length > 1 ? route : undefined),
+    });
+  }
+
+  /** The default account, then the named ones, with those that config.json names and that have no file. */
+  get all(): readonly Account[] {
+    return this.#load().accounts;
+  }
+
+  nameFor({ data }: Pick<JobRecord, "data">): string {
+    return this.#load().choose(data);
+  }
+
+  /** Undefined if the account exists, or if this user cannot tell. */
+  whyMissing(name: string): SettingsError | undefined {
+    if (this.all.some((account) => account.name === name || account.name === UNLISTED)) return undefined;
+    return this.#missing(name, this.all).fault;
+  }
+
+  #load(): { accounts: Account[]; choose(data: string): string } {
+    if (this.#loaded) return this.#loaded;
+    const files = this.#readFiles();
+    const isListed = files[0]?.name !== UNLISTED;
+    const known = [this.#default, ...files];
+    const absent = [...this.#setup.policies.keys()].filter((name) => !known.some((file) => file.name === name));
+    const named = [...files, ...(isListed ? absent.map((name) => this.#missing(name, known)) : [])];
+    const accounts = [this.#default, ...named.map((file) => ({ ...file, task: this.#taskFor(file) }))];
+    for (const { name, task } of accounts.toReversed()) this.#routes.set(name, task);
+    this.#loaded = { accounts, choose: accountChooser(accounts) };
+    return this.#loaded;
+  }
+
+  #readFiles(): readonly AccountFile[] {
+    try {
+      return this.#setup.readFiles();
+    } catch (error) {
+      if (!isJobqError(error, "SETTINGS")) throw error;
+      const envFile = join(this.#setup.home, UNLISTED);
+      return [{ name: UNLISTED, envFile, variables: undefined, fault: error as SettingsError }];
+    }
+  }
+
+  #route(name: string): Task {
+    const task = this.#routes.get(name) ?? this.#routes.get(UNLISTED) ?? this.#taskFor(this.#missing(name, this.all));
+    this.#routes.set(name, task);
+    return task;
+  }
+
+  #taskFor({ name, envFile, variables = {}, fault }: AccountFile): Task {
+    // A rate limit and a concurrency describe one relay, so those of the default account are not handed down.
+    const { rateLimit: _rateLimit, concurrency: _concurrency, ...shared } = this.#setup.policy;
+    const policy = { ...shared, ...this.#setup.policies.get(name) };
+    const task = emailTask({ ...this.#setup, name: `${this.#setup.name} (${name})`, policy }, { variables, envFile });
+    if (!fault) return task;
+    return { ...task, run: async ({ job }) => unsent(job, settingsHold(fault)), diagnose: () => Promise.reject(fault) };
+  }
+
+  #missing(name: string, known: readonly AccountFile[]): AccountFile & { fault: SettingsError } {
+    const envFile = join(this.#setup.home, "accounts", `${name}.env`);
+    const meant = probablyMeant(
+      name,
+      known.flatMap((account) => (account.fault ? [] : account.name)),
+    );
+    const fault = new SettingsError(
+      `there is no account "${name}"${meant === undefined ? "" : `; the nearest is "${meant}"`}`,
+      `Create ${envFile} with "jobq init --account ${name}", or give the mail another with "jobq edit ID --account NAME".`,
+    );
+    return { name, envFile, variables: {}, fault };
+  }
+
+  /** In a home without accounts nothing is routed, so the default account meets the mail that names another. */
+  #turnAway({ job }: Attempt): Outcome | undefined {
+    try {
+      const name = namedAccount(job.data) ?? DEFAULT_ACCOUNT;
+      if (name === DEFAULT_ACCOUNT) return undefined;
+      const refusal = { signature: "account", traits: ["account"] };
+      return unsent(job, { ...settingsHold(this.#missing(name, this.all).fault), refusal, firstWait: SECOND });
+    } catch (error) {
+      if (!isJobqError(error, "BAD_INPUT")) throw error;
+      return unsent(job, { kind: "failed", reason: error.message });
+    }
+  }
+
+  /** The next run reads accounts/ again. */
+  async #close(): Promise<void> {
+    const tasks = new Set([this.#default.task, ...this.#routes.values()]);
+    this.#routes.clear();
+    this.#loaded = undefined;
+    await Promise.all([...tasks].map((task) => task.close?.()));
+  }
+}
+
+function unsent(job: JobRecord, outcome: Outcome): Outcome {
+  return { ...outcome, delivery: { recipients: recipientsIn(job.data) } };
+}
