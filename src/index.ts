@@ -1,6 +1,7 @@
 export { decodePayload, encodePayload } from "./codec/payload.js";
 export type { AttachmentView, MailView, SmtpPeer } from "./mail/index.js";
 export type { Capabilities } from "./model/capabilities.js";
+export type { ChainPlace } from "./model/chain.js";
 export type * from "./model/driver.js";
 export {
   DamagedQueueError,
@@ -26,6 +27,7 @@ export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
 export type { Finding } from "./queue/doctor/finding.js";
 export { Job } from "./queue/job.js";
 export { JobQueue, type JobQueueOptions } from "./queue/job-queue.js";
+export type { Chain, ChainStep, StepState } from "./queue/jobs/chain.js";
 export type { EditResult, JobQuery, RetryResult } from "./queue/jobs/edit.js";
 export type { HistoryQuery } from "./queue/jobs/history.js";
 export type { FoundJob, JobDetails, RecipientMail } from "./queue/jobs/look-up.js";

@@ -15,7 +15,7 @@ type FieldReader<T> = (fields: Fields, name: string) => T | undefined;
 /** The end of the year 9999. */
 export const LAST_UNIX_SECOND = 253_402_300_799;
 
-function reader<T>(expected: string, read: (value: unknown) => T | undefined): FieldReader<T> {
+export function reader<T>(expected: string, read: (value: unknown) => T | undefined): FieldReader<T> {
   return (fields, name) => {
     const value = fields[name];
     if (value === undefined || value === null) return undefined;

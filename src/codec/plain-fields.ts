@@ -1,11 +1,15 @@
 // The fields of a job that entries and payloads both carry under their own names, with no change of unit or shape.
 // To add such a field, declare it in JobRecord and give it a reader here.
+
 import type { JobRecord, Json } from "../model/job.js";
+import { chainField } from "./chain.js";
 import { type Fields, nameField, textField } from "./fields.js";
 
 const READERS = {
   key: nameField,
   mailing: nameField,
+  scheduledBy: nameField,
+  chain: chainField,
   output: textField,
   progress: (fields, name) => fields[name] as Json | undefined,
 } satisfies { [Name in keyof JobRecord]?: (fields: Fields, name: string) => JobRecord[Name] };

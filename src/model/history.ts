@@ -1,4 +1,5 @@
 import { DAY } from "../util/duration.js";
+import type { ChainPlace } from "./chain.js";
 import type { JobError } from "./job.js";
 
 /** How long a job's key stays taken after the job is done. */
@@ -22,6 +23,10 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly queue: string;
   readonly key?: string;
   readonly mailing?: string;
+  readonly scheduledBy?: string;
+  readonly chain?: ChainPlace;
+  /** The job that was added as the next step of the chain. */
+  readonly nextId?: string;
   readonly state: "done" | "failed";
   readonly attempts: number;
   readonly createdAt: number;

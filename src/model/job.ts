@@ -1,5 +1,6 @@
 import { SECOND } from "../util/duration.js";
 import { shorten } from "../util/text.js";
+import type { ChainPlace } from "./chain.js";
 
 export const DEFAULT_QUEUE = "default";
 /** The queue for mailings, which runs take last. Beside a server's queue with any other name, it is `NAME.bulk`. */
@@ -52,6 +53,9 @@ export interface JobRecord {
   readonly key?: string;
   /** The name of the mailing that the job is part of. */
   readonly mailing?: string;
+  readonly chain?: ChainPlace;
+  /** The name of the schedule that added the job, or the first step of its chain. */
+  readonly scheduledBy?: string;
   /** These three override the task's policy. A `maxAttempts` of 0 is no limit, as in Laravel. */
   readonly maxAttempts?: number;
   readonly backoff?: readonly number[];

@@ -125,6 +125,8 @@ export interface TaskContext {
   /** The task's name, without `@method`. */
   readonly task: string;
   readonly method: string;
+  /** In a chain, the id of the step before. */
+  readonly previousId?: string;
   /** 1 the first time. */
   readonly attempt: number;
   /** Aborted when the job times out or its lease is lost. */

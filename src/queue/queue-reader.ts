@@ -5,6 +5,7 @@ import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { checkOptions } from "../util/objects.js";
 import type { Finding } from "./doctor/finding.js";
+import type { Chain } from "./jobs/chain.js";
 import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
 import { type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
@@ -82,6 +83,11 @@ export class QueueReader {
   async findJob(id: string, options: InQueue = {}): Promise<FoundJob | undefined> {
     checkOptions(options, ["queue"], "findJob");
     return (await lookUp()).findJob(this, id, options);
+  }
+
+  /** Every step of the chain that this job is in. A job that is in none is a chain of one step. */
+  async findChain(id: string, options: InQueue = {}): Promise<Chain | undefined> {
+    return (await import("./jobs/chain.js")).findChain(await this.scope(options, "findChain"), id);
   }
 
   /** Finished jobs, newest first. */

@@ -1,4 +1,5 @@
 import { parseData } from "../codec/json/values.js";
+import { previousIdOf } from "../model/chain.js";
 import { messageOf } from "../model/errors.js";
 import { splitTaskName } from "../model/job.js";
 import { DEFAULT_POLICY } from "../model/policy.js";
@@ -31,6 +32,7 @@ class HandlerContext implements TaskContext {
   readonly id: string;
   readonly task: string;
   readonly method: string;
+  readonly previousId: string | undefined;
   readonly attempt: number;
   /** Set by `fail` or `retryLater`. Kept here so that it applies even if the handler catches the error they throw. */
   requestedOutcome: Failed | Retry | undefined;
@@ -39,6 +41,7 @@ class HandlerContext implements TaskContext {
   constructor(source: Attempt) {
     ({ task: this.task, method: this.method } = splitTaskName(source.job.taskName));
     this.id = source.job.id;
+    this.previousId = previousIdOf(source.job);
     this.attempt = source.job.attempts;
     this.#source = source;
   }

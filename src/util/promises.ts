@@ -31,3 +31,8 @@ export function mutex(): <T>(work: () => Promise<T>) => Promise<T> {
     return result;
   };
 }
+
+export async function first<Item>(items: AsyncIterable<Item>): Promise<Item | undefined> {
+  for await (const item of items) return item;
+  return undefined;
+}

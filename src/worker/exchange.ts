@@ -1,4 +1,6 @@
+import { hasNextStep } from "../model/chain.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
+import { Chains, leadsToNextStep } from "./chains.js";
 import { RENEWALS_PER_LEASE } from "./heartbeat.js";
 import type { RunCounts, RunPlan } from "./run.js";
 import { handBack, type Verdict } from "./verdict.js";
@@ -12,16 +14,22 @@ export class Exchange {
   readonly unsettled: Verdict[] = [];
   readonly counts: RunCounts = { done: 0, retried: 0, failed: 0 };
   readonly #plan: RunPlan;
+  readonly #chains: Chains;
   readonly #failed = new Set<string>();
   #settledAt = 0;
 
   constructor(plan: RunPlan) {
     this.#plan = plan;
+    this.#chains = new Chains(plan);
   }
 
   async settleAndClaim(request: ClaimRequest | undefined): Promise<Claim[]> {
-    const { driver, clock } = this.#plan;
+    const { driver, clock, beforeSettling } = this.#plan;
     const verdicts = this.unsettled.slice();
+    for (const [index, verdict] of verdicts.entries())
+      if (leadsToNextStep(verdict)) verdicts[index] = await this.#chains.addNextStep(verdict);
+    const preparing = beforeSettling?.(verdicts);
+    if (preparing) await preparing;
     const claim = async (): Promise<Claim[]> => (request ? driver.claim(request) : []);
     const earlyClaim = this.#mayClaimFirst(verdicts) ? claim() : undefined;
     const settling = verdicts.length > 0 ? driver.settle(verdicts) : [];
@@ -33,8 +41,10 @@ export class Exchange {
     this.unsettled.splice(0, verdicts.length);
     this.#settledAt = clock.now();
     for (const [index, verdict] of verdicts.entries()) this.#report(verdict, settled.value[index] === true);
+    const finishedSteps = verdicts.filter((verdict, index) => leadsToNextStep(verdict) && settled.value[index]);
+    if (finishedSteps.length > 0) await this.#chains.forget(finishedSteps);
     if (claimed.status === "rejected") throw claimed.reason;
-    return claimed.value;
+    return claimed.value.some(({ job }) => hasNextStep(job)) ? this.#withoutDoneSteps(claimed.value) : claimed.value;
   }
 
   /** These jobs were wrongly blamed for a refusal, so a failure of theirs no longer counts. */
@@ -45,6 +55,16 @@ export class Exchange {
 
   handBack(claims: readonly Claim[]): void {
     for (const claim of claims) this.unsettled.push(handBack(claim));
+  }
+
+  /** A step that was done before its worker stopped is only finished, since the next step may be under way. */
+  async #withoutDoneSteps(claims: Claim[]): Promise<Claim[]> {
+    const done = await this.#chains.findDone(claims).catch((error: unknown) => {
+      this.handBack(claims);
+      throw error;
+    });
+    this.unsettled.push(...done);
+    return claims.filter((claim) => !done.some((verdict) => verdict.claim === claim));
   }
 
   /**

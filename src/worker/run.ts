@@ -43,6 +43,10 @@ export interface RunPlan {
   readonly enter?: (queues: readonly string[]) => readonly string[];
   /** Whether a run on this host that has left its queues is still finishing a job of the task with this key. */
   readonly isBusyElsewhere?: (task: string) => boolean;
+  /** Called before verdicts are stored, and again if they could not be. Returns a promise only if it has work to do. */
+  readonly beforeSettling?: (verdicts: readonly Verdict[]) => Promise<void> | undefined;
+  /** Called when the run is about to end. If it says that it has added jobs, the run takes those first. */
+  readonly beforeEnding?: () => Promise<boolean>;
   readonly allowOverlap: boolean;
   /** Undefined unless the user gave one. */
   readonly concurrency: number | undefined;

@@ -82,6 +82,8 @@ export interface LastRunNote {
  * the run's queues, `noSlot` its queue, and a `hold` on some jobs its refusal's signature.
  */
 export interface NoteKinds {
+  /** A step of a chain is done, and not yet finished. Its subject names the job. */
+  stepDone: { at: number };
   pause: PauseNote;
   lastRun: LastRunNote;
   hold: StoredHold;

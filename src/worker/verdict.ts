@@ -82,6 +82,7 @@ function historyOf(
   finishedAt: number,
   delivery?: DeliveryInfo,
 ): HistoryEntry {
-  const { id, taskName, queue, key, mailing, attempts, createdAt, errors } = job;
-  return { id, taskName, queue, key, mailing, state, attempts, createdAt, finishedAt, errors, ...delivery };
+  const { id, taskName, queue, key, mailing, scheduledBy, chain, attempts, createdAt, errors } = job;
+  const labels = { key, mailing, scheduledBy, chain };
+  return { id, taskName, queue, ...labels, state, attempts, createdAt, finishedAt, errors, ...delivery };
 }

@@ -178,6 +178,10 @@ export class Worker {
     const staysOn = this.#room > 0 && this.#hasReasonToStay;
     if (this.#room > 0) this.#admission.endUnusedHolds();
     if (this.#admission.hasNews) await this.#publish();
+    if (!staysOn && (await this.#plan.beforeEnding?.()) && this.#room > 0) {
+      this.#lookAtOnce();
+      return true;
+    }
     if (!staysOn) await this.#admission.leave();
     if (!staysOn || (watch && Math.abs(clock.now() - this.#tidiedAt) >= IDLE_TIDY)) {
       this.#tidiedAt = clock.now();

@@ -81,6 +81,7 @@ export function addCommand(program: Command): void {
       (text) => new Date(parseTime(text, "--at")),
     )
     .option("--expires <duration>", "fail it if it has not started this long after it is due", durationFlag)
+    .option("--then <task>", "a task to run once this is done, with the same data; repeat it", repeatedFlag)
     .option("--attempts <n>", "attempts before it is failed", countFlag)
     .option("--key <key>", "queue nothing if a job with this key is stored or was done in the last 7 days")
     .option("--mailing <name>", "label the jobs, for jobq mailings (with --csv, default: the file and the time)")
@@ -108,7 +109,7 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
 
 async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | MergeResult> {
   const { task, raw, batch, csv, mailing, dryRun, delay, at, expires, attempts } = flags;
-  const options = { queue: flags.queue, delay, at, expires, attempts, mailing, dryRun };
+  const options = { queue: flags.queue, delay, at, expires, attempts, mailing, then: flags.then, dryRun };
   const addOne = async (job: JobRecord): Promise<AddResult> => ({
     jobs: [job],
     results: dryRun ? [] : await queue.store([job]),
@@ -134,7 +135,10 @@ function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, connection: Conn
     complain(`the connection "${config.name}" discards every job: nothing is stored or run`);
   if (!capabilities.storesJobs) return;
   const names = new Set(
-    jobs.filter((job) => job.failedAt === undefined).map((job) => splitTaskName(job.taskName).task),
+    jobs
+      .filter((job) => job.failedAt === undefined)
+      .flatMap((job) => [job.taskName, ...(job.chain?.next ?? [])])
+      .map((name) => splitTaskName(name).task),
   );
   for (const name of [...names].filter((name) => !tasks.find(name)).slice(0, MOST_WARNINGS)) {
     complain(`warning: ${tasks.whyUnknown(name)}`, "A run that does not know the task keeps its jobs as failed.");

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
 import { EMAIL_TASK } from "../../mail/index.js";
+import { stepNumberOf } from "../../model/chain.js";
 import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobQuery } from "../../queue/jobs/edit.js";
@@ -93,7 +94,7 @@ function rowOf(listed: ForecastJob, queue: JobQueue): Row {
   const { job, state } = listed;
   return {
     id: job.id,
-    task: job.taskName || "-",
+    task: `${job.taskName || "-"}${job.chain ? ` (step ${stepNumberOf(job)})` : ""}`,
     to: queue.recipientsOf(job)?.join(", ") ?? "",
     subject: queue.subjectOf(job) ?? "",
     queue: job.queue,

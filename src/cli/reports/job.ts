@@ -3,6 +3,7 @@ import { isJobqError } from "../../model/errors.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { Chain } from "../../queue/jobs/chain.js";
 import type { JobDetails } from "../../queue/jobs/look-up.js";
 import { formatDuration } from "../../util/duration.js";
 import { shorten } from "../../util/text.js";
@@ -24,20 +25,22 @@ const LONGEST_DATA = 1000;
 
 export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
   const { stored, finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
+  const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
+  const chain = showsChain ? await queue.findChain(id, { queue: flags.queue }) : undefined;
   if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags);
   if (finished && flags.eml) {
     complain(`the job ${finished.id} has finished, and the history keeps no message`);
     process.exitCode = EXIT.failed;
     return;
   }
-  if (finished) return reportFinished(finished, flags);
+  if (finished) return reportFinished(finished, flags, chain);
   const { keepHistory, coversEveryQueue } = queue.info;
   const elsewhere = coversEveryQueue || flags.queue ? "" : " For a job in another queue, give --queue.";
   complain(`there is no job ${id}`, `Finished jobs are remembered for ${formatDuration(keepHistory)}.${elsewhere}`);
   process.exitCode = EXIT.failed;
 }
 
-async function reportStored(queue: JobQueue, details: JobDetails, { json }: ShowFlags): Promise<void> {
+async function reportStored(queue: JobQueue, details: JobDetails, { json }: ShowFlags, chain?: Chain): Promise<void> {
   const { job, state, delivery, results, rateLimitedUntil } = details;
   if (json) {
     // The entry is written as text, so that its data comes out exactly as it went in.
@@ -56,6 +59,7 @@ async function reportStored(queue: JobQueue, details: JobDetails, { json }: Show
   const data = isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data;
   const fields: Field[] = [
     ...identity(job, state),
+    ...origin(job, chain),
     ["Key", job.key],
     ["Due", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
     [
@@ -75,10 +79,11 @@ async function reportStored(queue: JobQueue, details: JobDetails, { json }: Show
   await printLines([...fieldLines(fields, paint), ...(mail ? ["", ...mailLines(mail, paint)] : [])]);
 }
 
-async function reportFinished(entry: HistoryEntry, { json }: ShowFlags): Promise<void> {
+async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: Chain): Promise<void> {
   if (json) return printJson(historyJson(entry));
   const fields: Field[] = [
     ...identity(entry, entry.state),
+    ...origin(entry, chain),
     ["Finished", timeAndAge(entry.finishedAt)],
     ...outcome(entry),
     ["Delivered to", entry.delivered?.join(", ")],
@@ -94,6 +99,13 @@ function identity({ id, taskName, queue, createdAt }: JobRecord | HistoryEntry, 
     ["State", state, COLOUR_OF[state]],
     ["Added", timeAndAge(createdAt)],
   ];
+}
+
+function origin({ scheduledBy }: JobRecord | HistoryEntry, chain: Chain | undefined): Field[] {
+  const steps = chain?.steps.map(
+    ({ id, taskName, state }, index) => `${index + 1}. ${taskName}: ${state}${id === undefined ? "" : ` (${id})`}`,
+  );
+  return [["Schedule", scheduledBy], ...labelOnce("Chain", steps)];
 }
 
 function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors">): Field[] {

@@ -10,7 +10,7 @@ import { type AddOptions, type Drafts, draftEntry, isFromBackup } from "./draft.
 
 /** A batch is stored whole or not at all, so all of it must fit in memory. */
 export const MAX_BATCH_BYTES = 1024 * MEGABYTE;
-export const BATCH_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "mailing", "fileName", "dryRun"];
+export const BATCH_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "mailing", "then", "fileName", "dryRun"];
 
 export interface BatchOptions extends Omit<AddOptions, "key"> {
   /** What errors call the input. */

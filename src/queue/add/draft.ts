@@ -13,6 +13,7 @@ import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isObject } from "../../util/objects.js";
 import { parseTime } from "../../util/time.js";
 import { bulkQueueOf, queueNamed } from "../wiring/queues.js";
+import { withNextSteps } from "./chain.js";
 import { checkForLaravel, type SharedDestination } from "./laravel.js";
 
 export interface AddOptions {
@@ -27,6 +28,8 @@ export interface AddOptions {
   key?: string;
   /** Labels the job as part of this mailing. */
   mailing?: string;
+  /** Tasks to run in turn, each after the one before is done, with the same data. */
+  then?: string | readonly string[];
 }
 
 export const ADD_OPTIONS = [
@@ -37,6 +40,7 @@ export const ADD_OPTIONS = [
   "attempts",
   "key",
   "mailing",
+  "then",
 ] satisfies (keyof AddOptions)[];
 
 /** Checked jobs that are not stored yet. */
@@ -85,7 +89,8 @@ export function draftEntry(text: string, fields: unknown, options: AddOptions, t
   const job = readEntry(text, fields, defaults);
   if (isRawPayload(fields)) return drafted({ ...job, id: defaults.id }, options, to);
   if (!isFromBackup(fields)) return drafted(job, options, to);
-  return inNamedQueue(withOptions({ ...job, queue: restoredQueue(job.queue, to) }, options), to);
+  const restored = { ...withNextSteps(job, options.then), queue: restoredQueue(job.queue, to) };
+  return inNamedQueue(withOptions(restored, options), to);
 }
 
 /** On a server nothing would look in the file store's two queues, and `default` may be Laravel's. */
@@ -115,13 +120,13 @@ function checked(job: JobRecord, { tasks }: Destination): JobRecord {
       "Nothing was queued. Have Laravel push the job by name instead: Queue::push('Task Name', $data).",
     );
   }
-  tasks.find(job.taskName)?.check?.(job.data);
+  for (const taskName of [job.taskName, ...(job.chain?.next ?? [])]) tasks.find(taskName)?.check?.(job.data);
   return job;
 }
 
 /** A new job with its options, once everything about it has been checked. */
 function drafted(job: JobRecord, options: AddOptions, to: Destination): JobRecord {
-  const draft = inNamedQueue(withOptions(checked(job, to), options), to);
+  const draft = inNamedQueue(withOptions(checked(withNextSteps(job, options.then), to), options), to);
   checkForLaravel(draft, to);
   return draft;
 }

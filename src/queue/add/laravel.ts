@@ -17,7 +17,15 @@ const HALF_PAIR = /\p{Surrogate}/u;
 /** Refuses a job that Laravel would run early or late, or could not read. A PHP class that is no task here is Laravel's. */
 export function checkForLaravel(job: JobRecord, { tasks, capabilities }: SharedDestination): void {
   if (!capabilities?.sharesWithLaravel || job.failedAt !== undefined) return;
-  if (!namesPhpClass(job.taskName) || tasks.find(job.taskName)) return;
+  const isLaravels = (taskName: string): boolean => namesPhpClass(taskName) && !tasks.find(taskName);
+  const earlyStep = job.chain && [job.taskName, ...job.chain.next].slice(0, -1).find(isLaravels);
+  if (earlyStep !== undefined) {
+    throw new InputError(
+      `${earlyStep} is a job for Laravel, whose worker would not add the steps after it`,
+      "Nothing was queued. Make it the last step. If jobq is to run the job, define its task in config.json.",
+    );
+  }
+  if (!isLaravels(job.taskName)) return;
   const refusal = (fault: string, cure: string): InputError =>
     new InputError(
       `${job.taskName} is a job for Laravel, ${fault}`,

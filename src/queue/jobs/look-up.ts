@@ -1,7 +1,9 @@
 // Questions that need both the stored jobs and the history.
+
 import { reachable } from "../../drivers/capabilities.js";
 import { standingOf } from "../../mail/index.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
+import { first } from "../../util/promises.js";
 import type { InQueue, QueueReader } from "../queue-reader.js";
 import type { ForecastJob } from "../status/rate-waits.js";
 import { type HistoryQuery, hasAddress } from "./history.js";
@@ -58,9 +60,4 @@ export async function findMailTo(reader: QueueReader, to: string, query: History
     }
   }
   return { address, unfinished, finished: finished() };
-}
-
-async function first<Item>(items: AsyncIterable<Item>): Promise<Item | undefined> {
-  for await (const item of items) return item;
-  return undefined;
 }

@@ -7,6 +7,7 @@ import { declaredFor } from "../../drivers/capabilities.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { nullDriver, syncDriver } from "../../drivers/unstored.js";
 import { type Capabilities, capabilitiesOf } from "../../model/capabilities.js";
+import { nextStepOf } from "../../model/chain.js";
 import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
 import { messageOf, SettingsError, UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -128,7 +129,9 @@ async function loadConnector(path: string, { home, untrustedConfigError }: Setti
 
 function runAtOnce(jobs: readonly JobRecord[], tasks: Tasks): Promise<void> {
   return tasks.use(async () => {
-    for (const job of jobs) await runOnce(job, tasks);
+    for (const job of jobs) {
+      for (let step: JobRecord | undefined = job; step; step = nextStepOf(step, Date.now())) await runOnce(step, tasks);
+    }
   });
 }
 

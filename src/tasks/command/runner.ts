@@ -1,3 +1,4 @@
+import { previousIdOf } from "../../model/chain.js";
 import { isJobqError, messageOf } from "../../model/errors.js";
 import { splitTaskName } from "../../model/job.js";
 import type { Attempt, Outcome, TaskSetup, Variables } from "../../model/task.js";
@@ -35,7 +36,7 @@ export class CommandRunner implements Runner {
 
   async run(attempt: Attempt): Promise<Outcome> {
     const { id, taskName } = attempt.job;
-    if (`${id}${taskName}`.includes("\0")) {
+    if (`${id}${taskName}${previousIdOf(attempt.job)}`.includes("\0")) {
       return { kind: "failed", reason: "the job's id or method holds a NUL, which cannot be passed to a command" };
     }
     return this.#reapers.use((reaper) => this.#runWith(reaper, attempt)).catch(spawnFailureHold);
@@ -57,6 +58,7 @@ export class CommandRunner implements Runner {
       env: {
         ...this.#env,
         JOBQ_JOB_ID: job.id,
+        JOBQ_PREVIOUS_ID: previousIdOf(job),
         JOBQ_TASK: this.#setup.name,
         JOBQ_METHOD: splitTaskName(job.taskName).method,
         JOBQ_ATTEMPT: String(job.attempts),

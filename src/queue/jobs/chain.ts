@@ -1,0 +1,99 @@
+// Follows a chain through the stored jobs and the history.
+import { reachable } from "../../drivers/capabilities.js";
+import type { ChainPlace } from "../../model/chain.js";
+import type { ListedJob } from "../../model/driver.js";
+import { type JobState, lastError } from "../../model/job.js";
+import { first } from "../../util/promises.js";
+import type { Scope } from "../status/conditions.js";
+
+/**
+ * Beside a stored job's states and `done`:
+ * - `planned`: not added yet, because a step before it is not done.
+ * - `queued`: neither failed nor finished, on a backend that cannot look up the jobs that wait or run. While that
+ *   is so of the first step, its task and the steps after it are unknown.
+ * - `removed`: added, but neither stored nor in the history.
+ */
+export type StepState = JobState | "done" | "planned" | "queued" | "removed";
+
+export interface ChainStep {
+  /** Undefined while the step is `planned`. */
+  readonly id?: string;
+  readonly taskName: string;
+  readonly state: StepState;
+  /** Why it failed. */
+  readonly error?: string;
+  /** When it was done or failed, in Unix milliseconds, where that is known. */
+  readonly finishedAt?: number;
+}
+
+export interface Chain {
+  readonly steps: readonly ChainStep[];
+  /** The first step that is not done, or else the last. Its state is that of the chain. */
+  readonly current: ChainStep;
+}
+
+interface FoundStep {
+  readonly step: ChainStep & { readonly id: string };
+  readonly place?: ChainPlace;
+  readonly nextId?: string;
+}
+
+/** Whether a step in this state may yet run with no help from a user. */
+export function isUnderWay({ state }: Pick<ChainStep, "state">): boolean {
+  return state !== "done" && state !== "failed" && state !== "removed";
+}
+
+/** `id` may be that of any step. `since` spares a search of the history from before the chain was added. */
+export async function findChain(scope: Scope, id: string, since?: number): Promise<Chain | undefined> {
+  let found = await findStep(scope, id, since);
+  if (found.step.state === "removed") {
+    // A chain can outlast the history of its first steps.
+    const later = await findLaterStep(scope, id);
+    if (!later) return undefined;
+    found = storedStep(later);
+  }
+  for (let left = found.place?.next.length ?? 0; left > 0 && found.nextId !== undefined; left--) {
+    const { step, place } = found;
+    const [taskName = "", ...next] = place?.next ?? [];
+    const before = [...(place?.before ?? []), { id: step.id, taskName: step.taskName }];
+    const following = await findStep(scope, found.nextId, since);
+    const named = { ...following.step, taskName: following.step.taskName || taskName };
+    found = { place: { before, next }, ...following, step: named };
+  }
+  const { before = [], next = [] } = found.place ?? {};
+  const steps: ChainStep[] = [
+    ...before.map((step) => ({ ...step, state: "done" as const })),
+    found.step,
+    ...next.map((taskName) => ({ taskName, state: "planned" as const })),
+  ];
+  return { steps, current: found.step };
+}
+
+/** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
+async function findStep({ driver, queues }: Scope, id: string, since: number | undefined): Promise<FoundStep> {
+  let isHidden = false;
+  const listed = await first(reachable(driver.list({ queues, ids: [id] }), () => (isHidden = true)));
+  if (listed) return storedStep(listed);
+  const entry = await first(driver.history({ queues, id, since }));
+  const mayBeQueued = async (): Promise<boolean> =>
+    isHidden && (await driver.count(queues)).some(({ pending, delayed, running }) => pending + delayed + running > 0);
+  if (!entry && (await mayBeQueued())) return { step: { id, taskName: "", state: "queued" } };
+  // The job may have finished, and so emptied the queue, since the history was read.
+  const latest = entry ?? (isHidden ? await first(driver.history({ queues, id, since })) : undefined);
+  if (!latest) return { step: { id, taskName: "", state: "removed" } };
+  const { taskName, state, finishedAt, chain: place, nextId } = latest;
+  const error = state === "failed" ? lastError(latest) : undefined;
+  return { step: { id, taskName, state, error, finishedAt }, place, nextId };
+}
+
+async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
+  for await (const listed of reachable(driver.list({ queues })))
+    if (listed.job.chain?.before.some((step) => step.id === id)) return listed;
+  return undefined;
+}
+
+function storedStep({ job, state }: ListedJob): FoundStep {
+  const { id, taskName, failedAt, chain } = job;
+  const error = state === "failed" ? lastError(job) : undefined;
+  return { step: { id, taskName, state, error, finishedAt: failedAt }, place: chain };
+}

@@ -1,0 +1,78 @@
+// Takes a chain from one step to the next. No driver can finish one job and add another at once, so that takes four
+// writes, and a crash between any two of them is safe:
+//
+// 1. A note says that the step is done. Whoever claims the step again goes on from here, and does not run it.
+// 2. The next step is added under a key that is derived from this one. A key outlives its job, so a second try adds
+//    nothing even if the next step has run by then. The id is new each time, as a key only turns away other ids.
+// 3. The step is finished, and its history names the next.
+// 4. The note is deleted.
+import { hasNextStep, nextStepOf } from "../model/chain.js";
+import type { Claim } from "../model/driver.js";
+import { isJobqError } from "../model/errors.js";
+import { KEY_LIFETIME } from "../model/history.js";
+import type { JobRecord } from "../model/job.js";
+import { DEFAULT_POLICY } from "../model/policy.js";
+import { shortHash } from "../util/hash.js";
+import type { RunPlan } from "./run.js";
+import { SharedState } from "./shared-state.js";
+import { judge, type Verdict } from "./verdict.js";
+
+/** Leaves room, in a key or a note's name, for what jobq and a broker's ledger put around an id. */
+const LONGEST_ID = 100;
+
+export class Chains {
+  readonly #plan: RunPlan;
+  readonly #state: SharedState;
+
+  constructor(plan: RunPlan) {
+    this.#plan = plan;
+    this.#state = new SharedState(plan.driver);
+  }
+
+  /** The verdicts for those of the claimed steps that were done when their worker stopped. */
+  async findDone(claims: readonly Claim[]): Promise<Verdict[]> {
+    const now = this.#plan.clock.now();
+    await this.#state.refresh();
+    const done = claims.filter(({ job }) => hasNextStep(job) && this.#state.get("stepDone", subjectOf(job)));
+    return done.map((claim) => judge(claim, { kind: "done" }, DEFAULT_POLICY, now));
+  }
+
+  /** Adds the step after a done one, and returns the verdict to store in place of the given one. */
+  async addNextStep(verdict: Verdict): Promise<Verdict> {
+    const { driver, clock } = this.#plan;
+    const { claim, job, receipt } = verdict;
+    const next = nextStepOf(job, clock.now());
+    // If the lease was lost, another worker may be running the step, and the chain is that worker's to take on.
+    if (!next || !receipt?.history || !(await driver.extend([claim]))[0]) return verdict;
+    await this.#state.update("stepDone", subjectOf(job), () => ({ at: clock.now() }));
+    try {
+      const [added] = await driver.push([{ ...next, key: `jobq:after:${subjectOf(job)}` }]);
+      return { ...verdict, receipt: { ...receipt, history: { ...receipt.history, nextId: added?.id } } };
+    } catch (error) {
+      if (!isJobqError(error, "BAD_INPUT")) throw error;
+      const reason = `this step is done, but the next, ${next.taskName}, could not be added: ${error.message}`;
+      return judge(claim, { kind: "failed", reason }, DEFAULT_POLICY, clock.now());
+    }
+  }
+
+  /** Deletes the notes of steps that are now finished, and any that a crash left behind long ago. */
+  async forget(finished: readonly Verdict[]): Promise<void> {
+    const isOld = (at: number): boolean => at < this.#plan.clock.now() - KEY_LIFETIME;
+    const leftOver = [...this.#state.all("stepDone")].flatMap(([subject, { at }]) => (isOld(at) ? subject : []));
+    try {
+      for (const subject of [...finished.map(({ job }) => subjectOf(job)), ...leftOver])
+        await this.#state.update("stepDone", subject, () => undefined);
+    } catch {
+      // A note that stays does no harm, and the run's next call meets the same fault.
+    }
+  }
+}
+
+export function leadsToNextStep({ result, job }: Verdict): boolean {
+  return result === "done" && hasNextStep(job);
+}
+
+/** A batch may give its jobs the same ids every night, so the id alone does not tell one chain from another. */
+function subjectOf({ id, createdAt }: JobRecord): string {
+  return `${id.length > LONGEST_ID ? shortHash(id) : id}:${createdAt}`;
+}
