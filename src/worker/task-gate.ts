@@ -131,7 +131,14 @@ export class TaskGate {
     const at = Math.max(probeAt, this.holds.restUntil);
     // If a claim has been made since the probe was due, there was no job to probe with.
     const isAhead = at > this.#claimedAt || hold.hasCandidate;
-    return isAhead && at - now <= (this.#plan.watch ? LONGEST_STAY : hold.stay) ? at : undefined;
+    return isAhead && at - now <= this.#stayFor(hold, now) ? at : undefined;
+  }
+
+  #stayFor({ note, stay }: StandingHold, now: number): number {
+    if (this.#plan.watch) return LONGEST_STAY;
+    // A refusal that has lasted while other jobs got through is no passing throttle, and must not slow every run.
+    const isLasting = note.refusal && now - note.since >= MINUTE && this.holds.blame.hasAcceptedSince(note.since);
+    return isLasting ? 0 : stay;
   }
 
   #postponeRefused(claim: Claim, outcome: Hold, hold: StandingHold | undefined, now: number): Verdict {

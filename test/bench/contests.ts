@@ -5,6 +5,8 @@ import { outage } from "./outage.js";
 import { addCommand, emptyScript, idleRun, sendmailCommand } from "./start-up.js";
 import type { Stock } from "./stock.js";
 import { addRate, type Conditions, drain, type Trial } from "./trial.js";
+import { extraRoundTrips, postfixRate, postfixWait, watchedWait } from "./waiting.js";
+import { wholeRun } from "./whole-run.js";
 
 /** Measures once, and throws if the work was not really done. */
 export type Side = (conditions: Conditions) => Promise<number>;
@@ -42,8 +44,8 @@ const RELAY_DELAY_MS = 20;
 
 export function contests(scale: number): Contest[] {
   const size: Sizer = (jobs) => Math.ceil(jobs * scale);
-  return [startUp, largeQueue, bursts, mail, fileStore, servers, claims, outage, growth, syncs].flatMap((group) =>
-    group(size),
+  return [startUp, largeQueue, bursts, mail, besidePostfix, fileStore, servers, claims, outage, growth, syncs].flatMap(
+    (group) => group(size),
   );
 }
 
@@ -156,15 +158,77 @@ function mail(size: Sizer): Contest[] {
   };
   const htmlOnly = { jobs: size(3000), concurrency: 1, mail: { htmlOnly: true } };
   const slowRelay = (concurrency: number): Contest =>
-    besidePool("mail-slow", `mails, ${RELAY_DELAY_MS} ms a reply`, {
-      jobs: size(25 * concurrency),
-      concurrency,
-      mail: { delay: RELAY_DELAY_MS },
-    });
+    besidePool(
+      "mail-slow",
+      `mails, ${RELAY_DELAY_MS} ms a reply`,
+      {
+        jobs: size(25 * concurrency),
+        concurrency,
+        mail: { delay: RELAY_DELAY_MS },
+      },
+      concurrency === 8 ? { atLeast: 0.95 } : undefined,
+    );
+  const wholeCommand: Contest = {
+    name: "mail-command",
+    work: `The whole \`jobq run\` on ${count(htmlOnly.jobs)} mails given as HTML alone`,
+    unit: "ms",
+    jobq: wholeRun({ ...htmlOnly, contender: "jobq" }),
+    peers: [
+      {
+        label: "a bare nodemailer script",
+        side: wholeRun({ ...htmlOnly, contender: "pool" }),
+        target: { atMost: 1.15 },
+      },
+    ],
+    needs: ["smtp-sink"],
+  };
   return [
     ...[1, 8].map(besideBoth),
     besidePool("mail-html", "mails given as HTML alone", htmlOnly, { atLeast: 0.8 }),
     ...[1, 8].map(slowRelay),
+    wholeCommand,
+  ];
+}
+
+function besidePostfix(size: Sizer): Contest[] {
+  const [jobs, mailing, delay] = [size(2000), size(20_000), RELAY_DELAY_MS];
+  const backlog = `${count(jobs)} mails, ${delay} ms a reply`;
+  const needs = ["smtp-sink", "postfix"];
+  const oneAtATime = drainRate({ contender: "jobq", jobs: size(100), mail: { delay } });
+  return [
+    {
+      name: "postfix-backlog",
+      work: `Send ${backlog}, 20 connections`,
+      unit: "jobs/s",
+      jobq: drainRate({ contender: "jobq", jobs, concurrency: 20, mail: { delay } }),
+      peers: [{ label: "Postfix", side: postfixRate(jobs, delay), target: { atLeast: 1 } }],
+      needs,
+    },
+    {
+      name: "mailing",
+      work: `Send ${backlog}, in \`bulk\` with the defaults`,
+      unit: "jobs/s",
+      jobq: drainRate({ contender: "jobq", jobs, mail: { delay, bulk: true } }),
+      peers: [{ label: "jobq on one connection", side: oneAtATime, target: { atLeast: 6 } }],
+      needs: ["smtp-sink"],
+    },
+    {
+      name: "postfix-wait",
+      work: "From the printed id to the relay, under `--watch`",
+      unit: "ms",
+      jobq: watchedWait,
+      peers: [{ label: "Postfix, from the start of `sendmail`", side: postfixWait, target: { atMost: 1 } }],
+      needs,
+    },
+    {
+      name: "mailing-wait",
+      work: `What a mailing of ${count(mailing)} adds to that wait, ${delay} ms a reply`,
+      unit: "round trips",
+      jobq: extraRoundTrips(mailing, delay),
+      peers: [],
+      target: { atMost: 3 },
+      needs: ["smtp-sink"],
+    },
   ];
 }
 

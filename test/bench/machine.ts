@@ -24,7 +24,7 @@ export function describeMachine(): string {
   return [
     `- ${cores}, ${Math.round(totalmem() / 2 ** 30)} GiB, ${type()} ${release()}, load ${loadavg()[0]?.toFixed(1)} at the start`,
     `- The disk appends and syncs 1 KB in ${syncTime().toFixed(3)} ms`,
-    `- ${[`Node ${process.versions.node}`, ...serverVersions(), ...packages].join(", ")}`,
+    `- ${[`Node ${process.versions.node}`, ...serverVersions(), ...postfixVersion(), ...packages].join(", ")}`,
   ].join("\n");
 }
 
@@ -33,6 +33,11 @@ function serverVersions(): string[] {
     const path = findProgram(program);
     return path ? [`${name} ${/\d+(\.\d+)+/.exec(execFileSync(path, ["--version"], { encoding: "utf8" }))?.[0]}`] : [];
   });
+}
+
+function postfixVersion(): string[] {
+  const postconf = findProgram("postconf");
+  return postconf ? [`Postfix ${execFileSync(postconf, ["-dh", "mail_version"], { encoding: "utf8" }).trim()}`] : [];
 }
 
 function syncTime(): number {

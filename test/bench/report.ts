@@ -19,6 +19,9 @@ export const METHOD = `Figures are medians over the rounds. A ratio is jobq's fi
 - Bytes written are Linux's count of all that the two commands wrote, to files, sockets and pipes.
 - At the limit, a command counts if it fails with its heap capped at 512 MB, or its resident memory peaks above that.
 - A burst is timed from the first spawn to the last exit. The worker must then send every mail, and still be alive.
+- Postfix has its default limits. Its backlog is queued beforehand, and its clock runs from its first connection to the
+  relay until the last mail is there.
+- A wait is the median of 11 single mails, and ends when the mail's final dot reaches the relay.
 - BullMQ deletes finished jobs and trims its events. nodemailer has \`TCP_NODELAY\` and never renews a connection.
 - Graphile Worker is shown twice. With its defaults a crash repeats only the jobs in flight, as with jobq. With the
   batching from its performance page it locks 500 jobs ahead, and starts a job before the last result is stored.`;

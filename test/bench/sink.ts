@@ -6,11 +6,14 @@ import { join } from "node:path";
 import { freePort } from "../support/ports.js";
 import { findProgram } from "../support/programs.js";
 import { until } from "../support/wait.js";
+import { Traffic } from "./traffic.js";
 
 const LOOPBACK = "127.0.0.1";
 
 export interface Sink {
   port: number;
+  /** Seen only where a delay was given, which may be 0. */
+  traffic: Traffic;
   /** By smtp-sink's own counter. */
   received(): Promise<number>;
   stop(): Promise<void>;
@@ -31,8 +34,10 @@ export async function startSink(folder: string, delay?: number): Promise<Sink> {
     if (child.exitCode !== null) throw new Error(`smtp-sink exited with ${child.exitCode}`);
     return greets(port);
   });
-  const proxy = delay ? await startDelayingProxy(port, delay) : undefined;
+  const traffic = new Traffic();
+  const proxy = delay === undefined ? undefined : await startDelayingProxy(port, delay, traffic);
   return {
+    traffic,
     port: proxy ? (proxy.address() as AddressInfo).port : port,
     async received() {
       // It does one thing at a time, so by its next greeting it has counted every mail that it accepted.
@@ -54,13 +59,15 @@ async function greets(port: number): Promise<boolean> {
   return greeted;
 }
 
-async function startDelayingProxy(port: number, delay: number): Promise<Server> {
+async function startDelayingProxy(port: number, delay: number, traffic: Traffic): Promise<Server> {
+  const later = (step: () => void) => (delay === 0 ? step() : setTimeout(step, delay));
   const proxy = createServer({ noDelay: true }, (client) => {
     const relay = connect({ port, host: LOOPBACK, noDelay: true });
     client.on("error", () => relay.destroy()).pipe(relay);
+    client.on("data", traffic.connected());
     // Timers of one length fire in the order in which they were set.
-    relay.on("data", (reply) => setTimeout(() => client.write(reply), delay));
-    relay.on("end", () => setTimeout(() => client.end(), delay));
+    relay.on("data", (reply) => later(() => client.write(reply)));
+    relay.on("end", () => later(() => client.end()));
     relay.on("error", () => client.destroy());
   });
   await once(proxy.listen(0, LOOPBACK), "listening");

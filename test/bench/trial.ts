@@ -23,7 +23,7 @@ export interface Trial {
   concurrency?: number;
   server?: keyof typeof SERVERS;
   /** Without it, the jobs do nothing. `delay` is the milliseconds added to each of the relay's replies. */
-  mail?: { htmlOnly?: boolean; delay?: number };
+  mail?: { htmlOnly?: boolean; delay?: number; bulk?: boolean };
   /** Turns on Graphile Worker's local queue and batched completions. */
   batching?: boolean;
   countSyncs?: boolean;
@@ -51,7 +51,7 @@ const SERVERS = {
   postgres: startPostgres,
 };
 /** The job that contenders/step.js runs before it starts the clock. */
-const REHEARSED_JOBS = 1;
+export const REHEARSED_JOBS = 1;
 const LONGEST_STEP_MS = 15 * 60_000;
 
 export function drain(trial: Trial, figure: (measures: Measures) => number): Side {

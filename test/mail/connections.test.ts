@@ -100,6 +100,15 @@ test.each([
   expect(relay.counts.connections).toBeLessThan(12);
 });
 
+test("once one connection has worked, the others are opened side by side", async () => {
+  const relay = await startScriptedRelay({
+    // Only the first login is answered before all eight connections are there.
+    AUTH: async () => void (relay.counts.connections > 1 && (await until(() => relay.counts.connections === 8))),
+  });
+  expect(await drain(makeMailer({ ...relay.env, ...LOGIN }).send, 16, 8)).toEqual(["done"]);
+  expect(relay.counts.connections).toBe(8);
+});
+
 test("a relay that refuses everything midway ends a concurrent drain with a hold", async () => {
   const relay = await startScriptedRelay({ MAIL: () => (relay.mails.length >= 20 ? "421 Going down" : undefined) });
   expect(await drain(makeMailer(relay.env).send, 30, 4)).toEqual(["done", "hold"]);

@@ -62,12 +62,11 @@ describe.for([
     const { producer, done } = await watching(home, { Quick: () => {}, Slow: slow.handler });
     onTestFinished(slow.finish);
     for (let count = 1; count <= 20; count++) {
-      if (count === 10 && producer.connection.capabilities.honoursSkip)
-        await producer.addJobs([1, 2, 3].map((number) => new Job("Slow", number)));
+      if (count === 10) await producer.addJobs([1, 2, 3].map((number) => new Job("Slow", number)));
       await producer.addJob(new Job("Quick"));
       await done(count);
     }
-    expect(slow.started).toHaveLength(Number(producer.connection.capabilities.honoursSkip));
+    expect(slow.started).toHaveLength(1);
   });
 });
 

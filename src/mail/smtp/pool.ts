@@ -16,8 +16,8 @@ interface Waiter {
 }
 
 /**
- * Lends connections, to urgent callers first. It opens one only for a caller that finds none free, and one at a time:
- * so a wrong password is tried once however many callers there are, and the relay's limit is found by a single refusal.
+ * Lends connections, to urgent callers first. It opens one only for a caller that finds none free. The first is opened
+ * alone, so that a wrong password is tried once however many callers there are. Once it stands, others open side by side.
  */
 export class SmtpPool {
   readonly #connect: (signal: AbortSignal) => Promise<SmtpConnection>;
@@ -27,7 +27,7 @@ export class SmtpPool {
   readonly #all = new Set<SmtpConnection>();
   readonly #idle: { connection: SmtpConnection; expiry: NodeJS.Timeout }[] = [];
   readonly #waiters = new Set<Waiter>();
-  #opening: Promise<void> | undefined;
+  readonly #openings = new Set<Promise<void>>();
   #replacing = false;
   #limit = { connections: 1, until: 0 };
 
@@ -38,6 +38,11 @@ export class SmtpPool {
 
   get size(): number {
     return this.#all.size;
+  }
+
+  /** Whether the relay may be counting more than one connection, those that are still opening included. */
+  get hasSeveral(): boolean {
+    return this.size + this.#openings.size > 1;
   }
 
   /** Rejects when the relay gives no connection at all, or with the signal's reason. */
@@ -74,12 +79,12 @@ export class SmtpPool {
 
   /** The relay says that there are too many connections: keep to one fewer than now. */
   shrink(): void {
-    this.#limitTo(Math.max(1, Math.min(this.size, this.#allowed()) - 1));
+    this.#limitTo(Math.max(1, Math.min(this.size + this.#openings.size, this.#allowed()) - 1));
   }
 
   async close(): Promise<void> {
     this.#closing.abort(new Error("the run ended"));
-    await this.#opening;
+    await Promise.all(this.#openings);
     for (const { expiry } of this.#idle.splice(0)) clearTimeout(expiry);
     await Promise.all([...this.#all].map((connection) => connection.quit()));
   }
@@ -91,11 +96,14 @@ export class SmtpPool {
       this.#waiters.delete(waiter);
       waiter.resolve(connection);
     }
-    if (this.#waiters.size === 0 || this.#opening || this.size >= this.#allowed()) return;
-    this.#opening = this.#open().finally(() => {
-      this.#opening = undefined;
-      this.#serve();
-    });
+    const room = this.size === 0 ? 1 : this.#allowed() - this.size;
+    while (this.#openings.size < Math.min(this.#waiters.size, room)) {
+      const opening = this.#open().finally(() => {
+        this.#openings.delete(opening);
+        this.#serve();
+      });
+      this.#openings.add(opening);
+    }
   }
 
   #takeIdle(): SmtpConnection | undefined {
@@ -120,7 +128,8 @@ export class SmtpPool {
       this.#all.add(connection);
       this.giveBack(connection);
     } catch (error) {
-      if (others > 0 && !signal.aborted) return this.#limitTo(others);
+      // The connections that are still opening may yet be let in. Each that is not lowers the limit again.
+      if (others > 0 && !signal.aborted) return this.#limitTo(Math.max(others, this.size + this.#openings.size - 1));
       if (replacing && this.#worthRetrying(error)) return pause(RECONNECT_PAUSE);
       for (const waiter of this.#waiters) waiter.reject(error);
       this.#waiters.clear();

@@ -5,11 +5,17 @@ const NO_OP = "Do Nothing";
 
 exports.add = (plan, payloads) => {
   const task = plan.mail ? "Send Email" : NO_OP;
-  return withQueue(plan, (queue) => queue.addJobs(payloads.map((data) => new Job(task, data))));
+  const options = plan.mail?.bulk ? { queue: "bulk" } : {};
+  return withQueue(plan, (queue) =>
+    queue.addJobs(
+      payloads.map((data) => new Job(task, data)),
+      options,
+    ),
+  );
 };
 
 exports.drain = (plan, handle) =>
-  withQueue(plan, (queue) => queue.executeJobs({ concurrency: plan.concurrency }), handle);
+  withQueue(plan, (queue) => queue.executeJobs(plan.mail?.bulk ? {} : { concurrency: plan.concurrency }), handle);
 
 /** Makes `jobs` claims of `concurrency` jobs each, and returns their times in milliseconds. Settling is not timed. */
 exports.claim = (plan) =>
