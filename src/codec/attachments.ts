@@ -31,8 +31,8 @@ export function referencesOf({ taskName, data }: JobRecord): string[] {
   return Array.from(data.matchAll(REFERENCES), ([, digest]) => digest as string);
 }
 
-/** Takes out each content for which `keep` gives a digest. Base64 that would not come back the same stays in. */
-export function detach(job: JobRecord, keep: (bytes: Buffer) => string | undefined): JobRecord {
+/** Takes out each content, and hands it to `keep`, which gives its digest. Base64 that would not come back the same stays in. */
+export function detach(job: JobRecord, keep: (bytes: Buffer, base64: string) => string): JobRecord {
   const { data } = job;
   if (data.length < SMALLEST_DETACHED || taskKey(job.taskName) !== MAIL_TASK) return job;
   let lean = "";
@@ -41,9 +41,8 @@ export function detach(job: JobRecord, keep: (bytes: Buffer) => string | undefin
     const start = at + CONTENT.length + 1;
     const base64 = data.slice(start, data.indexOf('"', start));
     const bytes = Buffer.from(base64, "base64");
-    const digest = bytes.length >= SMALLEST_DETACHED && bytes.toString("base64") === base64 ? keep(bytes) : undefined;
-    if (digest === undefined) continue;
-    lean += `${data.slice(from, at)}${REFERENCE_START}${digest}"}`;
+    if (bytes.length < SMALLEST_DETACHED || bytes.toString("base64") !== base64) continue;
+    lean += `${data.slice(from, at)}${REFERENCE_START}${keep(bytes, base64)}"}`;
     from = start + base64.length + 1;
   }
   // A slice of a string keeps the whole of that string in memory, and a clone does not.

@@ -1,3 +1,4 @@
+import type { ByteSource } from "../codec/json/source.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
 import type { SmtpPeer } from "../mail/index.js";
@@ -93,9 +94,9 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   /** Adds the jobs of a JSON array or JSON Lines file, such as a backup: all of them, or none. */
-  async addBatch(file: Uint8Array | string, options: BatchOptions = {}): Promise<AddResult> {
+  async addBatch(file: Uint8Array | string | ByteSource, options: BatchOptions = {}): Promise<AddResult> {
     checkOptions(options, BATCH_OPTIONS, "addBatch");
-    return this.#storeAll(draftBatch(bytesOf(file), options, this.connection), options);
+    return this.#storeAll(draftBatch(file, options, this.connection), options);
   }
 
   /** Adds one job for each row of a CSV file: all of them, or none. */
@@ -188,7 +189,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   async #storeAll({ skipStored, attachments, ...drafts }: Drafts, { dryRun }: BatchOptions): Promise<AddResult> {
-    return { ...drafts, results: dryRun ? [] : await this.store(drafts.jobs, { skipStored }) };
+    return { ...drafts, results: dryRun ? [] : await this.store(drafts.jobs, { skipStored, attachments }) };
   }
 
   async #storeOne(record: JobRecord): Promise<string> {

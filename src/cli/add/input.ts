@@ -56,7 +56,7 @@ export async function readJsonFlag(flag: string, value: string): Promise<{ text:
   return { text: await readText(source), place: nameOf(source) };
 }
 
-function takeStdin(): AsyncIterable<Buffer> {
+export function takeStdin(): AsyncIterable<Buffer> {
   if (stdinWasRead) throw new UsageError("only one flag can read standard input");
   stdinWasRead = true;
   return process.stdin;

@@ -1,9 +1,7 @@
 import { type Command, Option } from "commander";
-import { BatchMeter } from "../../codec/json/limits.js";
 import type { PushResult } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { type JobRecord, splitTaskName } from "../../model/job.js";
-import { MAX_BATCH_BYTES } from "../../queue/add/batch.js";
 import type { AddResult } from "../../queue/add/draft.js";
 import type { MergeResult } from "../../queue/add/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";
@@ -12,7 +10,6 @@ import { ownQueuesOf } from "../../queue/wiring/queues.js";
 import { plural, printable } from "../../util/text.js";
 import { parseTime } from "../../util/time.js";
 import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS, MERGE_FLAGS } from "../add/flags.js";
-import { nameOf, readBytes } from "../add/input.js";
 import { preview } from "../add/preview.js";
 import { draftFromFlags, draftFromRaw } from "../add/single.js";
 import { countFlag, defineCommand, durationFlag, repeatedFlag, withQueue } from "../command.js";
@@ -116,11 +113,7 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | 
   });
   const mergeFlag = csv === undefined && MERGE_FLAGS.find((name) => flags[name] !== undefined);
   if (mergeFlag) throw new UsageError(`--${mergeFlag.replace(/[A-Z]/, "-$&").toLowerCase()} goes with --csv`);
-  if (batch !== undefined)
-    return queue.addBatch(await readBytes(batch, MAX_BATCH_BYTES, new BatchMeter()), {
-      ...options,
-      fileName: nameOf(batch),
-    });
+  if (batch !== undefined) return (await import("../add/batch-input.js")).addBatch(queue, batch, options);
   if (raw !== undefined) return addOne(await draftFromRaw(raw, flags, queue.connection));
   if (task === undefined)
     throw new UsageError("add needs --task, --raw or --batch", "Add --help to see the flags and examples.");

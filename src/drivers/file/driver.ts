@@ -1,3 +1,4 @@
+import { referencesOf } from "../../codec/attachments.js";
 import type {
   Claim,
   ClaimRequest,
@@ -6,6 +7,7 @@ import type {
   HistoryFilter,
   JobFilter,
   ListedJob,
+  MailingCount,
   PushOptions,
   PushResult,
   QueueCount,
@@ -13,24 +15,23 @@ import type {
   Settlement,
   Watch,
 } from "../../model/driver.js";
-import { InputError, isJobqError } from "../../model/errors.js";
+import { isJobqError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, revived } from "../../model/job.js";
-import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
 import { fileCapabilities } from "../capabilities.js";
+import { admit, checkSizeLimit, sizeOf } from "./adding.js";
+import { Attachments, type Incoming } from "./attachments/attachments.js";
 import { type Change, runStateOf } from "./changes.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError } from "./disk.js";
 import { LEASED } from "./index/job-table.js";
-import { doubtFutureKeys, holderOf } from "./keys.js";
+import { doubtFutureKeys } from "./keys.js";
 import { priorityOf } from "./ready-index.js";
 import type { QueueState } from "./state.js";
 import { type Transaction, Transactor } from "./transactor.js";
-import { countJobs, filterHistory, listJobs, unleasedState } from "./views.js";
+import { countJobs, countMailings, filterHistory, listJobs, unleasedState } from "./views.js";
 import { watchQueueFiles } from "./watch.js";
 
-/** About what an entry takes in jobs.json beside its data. */
-const ENTRY_OVERHEAD = 200;
 /** A watching worker spends at most one part in this many on checkpoints of a large queue. */
 const CHECKPOINT_SHARE = 20;
 const QUICK_SECONDS = 0.1;
@@ -44,6 +45,7 @@ export class FileDriver implements Driver<number> {
   readonly #keepHistory: number;
   readonly #store: Transactor;
   readonly #claims: Claims;
+  readonly #attachments: Attachments;
 
   constructor(path: string, { retryAfter, keepHistory }: Pick<ConnectionConfig, "retryAfter" | "keepHistory">) {
     this.capabilities = fileCapabilities(path);
@@ -55,29 +57,25 @@ export class FileDriver implements Driver<number> {
       throw asStorageError(error, path);
     }
     this.#claims = new Claims(this.#store.owner, retryAfter);
+    this.#attachments = new Attachments(this.#store);
   }
 
-  push(jobs: readonly JobRecord[], { skipStored = false, takeKeyFrom }: PushOptions = {}): Promise<PushResult[]> {
+  async push(given: readonly JobRecord[], options: PushOptions = {}): Promise<PushResult[]> {
+    const { jobs, staged } = this.#takeIn(given, options.attachments);
     const mustLook =
-      skipStored || takeKeyFrom !== undefined || (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
-    const sizes = jobs.map(({ data }) => Buffer.byteLength(data) + ENTRY_OVERHEAD);
+      options.skipStored ||
+      options.takeKeyFrom !== undefined ||
+      (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
+    const bytes = sizeOf(jobs);
     const add = (transaction: Transaction): PushResult[] => {
-      const { state, change } = transaction;
-      const keysInBatch = new Map<string, string>();
-      const results = jobs.map(({ id, key }): PushResult => {
-        if (skipStored && state.rowOf(id) !== undefined) return { id, added: false };
-        if (key === undefined) return { id, added: true };
-        const found = keysInBatch.get(key) ?? holderOf(key, transaction, this.#store.ledger);
-        const holder = found === undefined || found === takeKeyFrom ? id : found;
-        keysInBatch.set(key, holder);
-        return { id: holder, added: holder === id };
-      });
-      const isAdded = (_: unknown, index: number): boolean => results[index]?.added === true;
-      this.#checkSizeLimit(total(sizes.filter(isAdded)));
-      for (const job of jobs.filter(isAdded)) change(["add", job]);
+      const results = admit(jobs, options, transaction, this.#store.ledger);
+      const added = jobs.filter((_, index) => results[index]?.added);
+      checkSizeLimit(this.#path, this.#store.size, added.length === jobs.length ? bytes : sizeOf(added));
+      staged?.place(added.flatMap(referencesOf));
+      for (const job of added) transaction.change(["add", job]);
       return results;
     };
-    return this.#store.step(mustLook ? "edit" : "append", add, { bytes: total(sizes), key: jobs[0]?.key });
+    return this.#store.step(mustLook ? "edit" : "append", add, { bytes, key: jobs[0]?.key }).finally(staged?.discard);
   }
 
   async claim(request: ClaimRequest): Promise<Claim<number>[]> {
@@ -85,12 +83,12 @@ export class FileDriver implements Driver<number> {
     if (this.#claims.size === 0 && this.#isIdle(request)) return [];
     let taken: Claim<number>[] = [];
     try {
-      return await this.#store.step("work", (transaction) => {
+      await this.#store.step("work", (transaction) => {
         this.#claims.giveUp(taken);
         taken = this.#claims.take(transaction, request);
         this.#store.busy = this.#claims.size > 0;
-        return taken;
       });
+      return taken.map(({ job, lease }) => ({ job: this.#attachments.forRun(job), lease }));
     } catch (error) {
       this.#claims.giveUp(taken);
       throw error;
@@ -109,6 +107,7 @@ export class FileDriver implements Driver<number> {
         return settlements.map((settlement) => this.#claims.settle(transaction, settlement));
       });
       this.#claims.giveUp(claims);
+      if (this.#attachments.isSweepOverdue) await this.#attachments.sweep();
       return held;
     } catch (error) {
       // The worker will send these again, and until then their jobs must not be taken for abandoned.
@@ -121,10 +120,19 @@ export class FileDriver implements Driver<number> {
     return this.#store.read((state) => countJobs(state, queues, this.#claims.leaseChecker(Date.now())));
   }
 
+  countMailings(queues: Queues): Promise<MailingCount[]> {
+    return this.#store.read((state) => countMailings(state, queues, this.#claims.leaseChecker(Date.now())));
+  }
+
   async *list(filter: JobFilter): AsyncIterable<ListedJob> {
     const listing = await this.#store.read((state) => listJobs(state, filter, this.#claims.leaseChecker(Date.now())));
     try {
-      for (const listed of listing.jobs) yield listed;
+      for (const listed of listing.jobs) {
+        const { job, fault } = filter.skipAttachments ? { job: listed.job } : this.#attachments.makeWhole(listed.job);
+        // A job that has finished since the listing began took its files with it.
+        if (fault && (await this.#store.read((state) => state.rowOf(job.id) === undefined))) continue;
+        yield { job, state: listed.state };
+      }
     } catch (error) {
       throw asStorageError(error, this.#path);
     } finally {
@@ -140,19 +148,28 @@ export class FileDriver implements Driver<number> {
     ]);
   }
 
-  remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
-    return this.#editUnleased({ ids, queues, states }, (id) => ["drop", id]);
+  async remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
+    const removed = await this.#editUnleased({ ids, queues, states }, (id) => ["drop", id]);
+    await this.#attachments.sweep();
+    return removed;
   }
 
   async replace(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
     let job: JobRecord | undefined;
     const edited = await this.#editUnleased({ ids: [id], queues }, (_, row, state) => {
       const old = state.jobAt(row);
-      job = change(old);
-      this.#checkSizeLimit(Math.max(0, Buffer.byteLength(job.data) - Buffer.byteLength(old.data)));
+      job = change(this.#attachments.makeWhole(old).job);
+      const { jobs, staged } = this.#takeIn([job]);
+      try {
+        checkSizeLimit(this.#path, this.#store.size, sizeOf(jobs) - sizeOf([old]));
+        staged?.place(jobs.flatMap(referencesOf));
+      } finally {
+        staged?.discard();
+      }
       // In the journal, adding a job drops any earlier one with its id.
-      return ["add", job];
+      return ["add", jobs[0] as JobRecord];
     });
+    await this.#attachments.sweep();
     return edited.length > 0 ? job : undefined;
   }
 
@@ -191,6 +208,7 @@ export class FileDriver implements Driver<number> {
   async tidy(): Promise<void> {
     const { seconds, endedAt } = this.#store.lastCheckpoint;
     if (seconds < QUICK_SECONDS || process.uptime() > endedAt + seconds * CHECKPOINT_SHARE) await this.#checkpoint();
+    await this.#attachments.sweep();
     try {
       this.#store.ledger.trim(this.#keepHistory);
     } catch {
@@ -258,16 +276,11 @@ export class FileDriver implements Driver<number> {
     return edited;
   }
 
-  #checkSizeLimit(bytes: number): void {
-    const size = this.#store.size + bytes;
-    if (bytes === 0 || size <= MAX_FILE_QUEUE_BYTES) return;
-    throw new InputError(
-      `this would take ${this.#path} to ${megabytes(size)}, and a file queue's limit is ${megabytes(MAX_FILE_QUEUE_BYTES)}`,
-      "Nothing was added, and the queue still runs. Let it drain, remove failed jobs, or move to a server driver (database, redis, beanstalkd or sqs) with jobq move.",
-    );
+  #takeIn(jobs: readonly JobRecord[], contents?: PushOptions["attachments"]): Incoming {
+    try {
+      return this.#attachments.takeIn(jobs, contents);
+    } catch (error) {
+      throw asStorageError(error, this.#path);
+    }
   }
-}
-
-function total(numbers: readonly number[]): number {
-  return numbers.reduce((sum, number) => sum + number, 0);
 }

@@ -36,9 +36,10 @@ export interface Transaction {
  * - `work` is a worker's step, of which more will follow soon.
  * - `edit` is a user's change.
  * - `append` is an edit that looks for nothing in the queue but its one key, if any.
+ * - `sweep` deletes files that no job needs. It runs first in its commit, so the state that it sees is all on disk.
  * - `checkpoint` makes one, if it is worth its cost.
  */
-export type StepKind = "read" | "work" | "edit" | "append" | "checkpoint";
+export type StepKind = "read" | "work" | "edit" | "append" | "sweep" | "checkpoint";
 
 /** Given by a step that does nothing but add jobs. */
 export interface Addition {
@@ -76,6 +77,11 @@ export class Transactor {
       beforeBreaking: () => this.#files.journal.syncForDeadWriter(),
     });
     this.#files = new QueueFiles(this.#path, this.#lock);
+  }
+
+  /** With every link followed. */
+  get path(): string {
+    return this.#path;
   }
 
   get owner(): Owner {
@@ -172,7 +178,7 @@ export class Transactor {
   #commit(steps: Step[]): (() => void)[] {
     const files = this.#files;
     const has = (kind: StepKind): boolean => steps.some((step) => step.kind === kind);
-    const writes = steps.some(({ kind }) => kind !== "read");
+    const writes = steps.some(({ kind }) => kind !== "read" && kind !== "sweep");
     const added = steps.reduce((sum, { addition }) => sum + (addition?.bytes ?? 0), 0);
     const wasCurrent = files.catchUp();
     const isFull = added > 0 && files.size + added > MAX_FILE_QUEUE_BYTES;
@@ -191,7 +197,7 @@ export class Transactor {
     const needsIds = writes && files.state?.snapshot.facts.hasDerivedIds;
     if (isBulk || needsIds || (isFull && hasPendingChanges(files))) this.#checkpoint();
 
-    const { changes, replies } = this.#run(steps);
+    const { changes, replies } = this.#run(has("sweep") ? steps.toSorted(sweepsFirst) : steps);
     if (changes.length > 0 && isBulk) files.rewrite(changes);
     else if (changes.length > 0) files.append(changes, this.busy);
 
@@ -251,6 +257,10 @@ export class Transactor {
     this.#lock.removeLeftovers();
     this.lastCheckpoint = { seconds: process.uptime() - started, endedAt: process.uptime() };
   }
+}
+
+function sweepsFirst(a: Step, b: Step): number {
+  return Number(b.kind === "sweep") - Number(a.kind === "sweep");
 }
 
 async function createFolder(folder: string): Promise<void> {

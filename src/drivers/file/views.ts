@@ -1,7 +1,8 @@
 // What the file store answers to `list`, `count` and `history`.
-import type { HistoryFilter, JobFilter, ListedJob, QueueCount, Queues } from "../../model/driver.js";
+import type { HistoryFilter, JobFilter, ListedJob, MailingCount, QueueCount, Queues } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
+import { countInMailing } from "../../model/mailing.js";
 import type { FileLease } from "./changes.js";
 import { withAttemptCounted } from "./claims.js";
 import { FAILED, GONE, LEASED, RETRIED } from "./index/job-table.js";
@@ -57,6 +58,16 @@ export function countJobs(state: QueueState, queues: Queues, isLive: IsLive): Qu
   return [...counts.values()].sort((a, b) => priorityOf(a.queue, queues) - priorityOf(b.queue, queues));
 }
 
+export function countMailings(state: QueueState, queues: Queues, isLive: IsLive): MailingCount[] {
+  const { table } = state;
+  const counts = new Map<string, MailingCount>();
+  forEachMatch(state, { queues }, isLive, (row, jobState) => {
+    const { mailing } = table.laneOf(row);
+    if (mailing !== undefined) countInMailing(counts, mailing, jobState, table.columns.createdAt[row] as number);
+  });
+  return [...counts.values()];
+}
+
 /** `sources` overlap after a checkpoint that was cut short, or one that happened while they were being read. */
 export function* filterHistory(
   sources: Iterable<HistoryEntry>[],
@@ -83,14 +94,16 @@ export function unleasedState({ table }: QueueState, row: number, now: number): 
 /** In queue order, from the table alone. */
 function forEachMatch(
   state: QueueState,
-  { queues, states = JOB_STATES, ids, skipScheduled }: JobFilter,
+  { queues, states = JOB_STATES, ids, skipScheduled, mailing }: JobFilter,
   isLive: IsLive,
   visit: (row: number, state: JobState) => void,
 ): void {
   const { table } = state;
   const now = Date.now();
   const running = new Set([...state.leases.values()].filter(({ lease }) => isLive(lease)).map(({ row }) => row));
-  const isWanted = table.lanes.map(({ queue }) => priorityOf(queue, queues) !== -1);
+  const isWanted = table.lanes.map(
+    (lane) => priorityOf(lane.queue, queues) !== -1 && (mailing === undefined || lane.mailing === mailing),
+  );
   const consider = (row: number): void => {
     if (table.has(row, GONE) || !isWanted[table.columns.lane[row] as number]) return;
     const jobState = table.has(row, LEASED) && running.has(row) ? "running" : unleasedState(state, row, now);

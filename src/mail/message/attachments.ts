@@ -31,6 +31,8 @@ function readAttachment(fields: unknown): Attachment {
 
   const filename = nameField(fields, "filename");
   if (filename === undefined) throw new InputError('"filename" is missing', SHAPE);
+  if (isObject(fields.content) && "sha256" in fields.content)
+    throw new InputError('"content" refers to a stored file that this job does not have', SHAPE);
   const content = textField(fields, "content");
   if (content === undefined) throw new InputError('"content" is missing', SHAPE);
   if ((fields.encoding ?? "base64") !== "base64" || !isBase64(content)) {

@@ -14,11 +14,11 @@ export class AttachmentPool {
   readonly #files = new Map<string, PooledAttachment>();
 
   /** `readAgain` must not hold on to `bytes`, unless there is no other way to get them. */
-  add(bytes: Buffer, name: string, readAgain: () => Buffer | undefined): PooledAttachment {
+  add(bytes: Buffer, name: string, readAgain: () => Buffer): PooledAttachment {
     const pooled = { sha256: digestOf(bytes), size: bytes.length };
     const read = (): Buffer => {
       const again = readAgain();
-      if (again && digestOf(again) === pooled.sha256) return again;
+      if (digestOf(again) === pooled.sha256) return again;
       throw new InputError(`${name} changed while it was being queued`, "Nothing was queued. Try again.");
     };
     if (!this.sources.has(pooled.sha256)) this.sources.set(pooled.sha256, { size: pooled.size, read });

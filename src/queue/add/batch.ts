@@ -1,14 +1,17 @@
 // Many jobs from one JSON array or JSON Lines file. A backup is restored this way too.
+import { detach } from "../../codec/attachments.js";
 import { isRawPayload } from "../../codec/entry.js";
-import { documentsIn } from "../../codec/json/documents.js";
-import { UsageError, withErrorLocation } from "../../model/errors.js";
+import { type Document, documentsIn } from "../../codec/json/documents.js";
+import { asUtf8, type ByteSource, sourceOf } from "../../codec/json/source.js";
+import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { formatJobId, type JobRecord } from "../../model/job.js";
-import { MEGABYTE } from "../../model/limits.js";
+import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { isObject } from "../../util/objects.js";
 import type { Connection } from "../wiring/connection.js";
+import { AttachmentPool } from "./attachment-pool.js";
 import { type AddOptions, type Drafts, draftEntry, isFromBackup } from "./draft.js";
 
-/** A batch is stored whole or not at all, so all of it must fit in memory. */
+/** A batch is stored whole or not at all, so all of it must fit in memory, less what the driver detaches. */
 export const MAX_BATCH_BYTES = 1024 * MEGABYTE;
 export const BATCH_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "mailing", "then", "fileName", "dryRun"];
 
@@ -25,9 +28,21 @@ export function bytesOf(file: Uint8Array | string): Uint8Array {
   return file;
 }
 
-export function draftBatch(bytes: Uint8Array, options: BatchOptions, connection: Connection): Drafts {
+export function draftBatch(
+  file: Uint8Array | string | ByteSource,
+  options: BatchOptions,
+  connection: Connection,
+): Drafts {
   const { fileName = "the batch" } = options;
-  const documents = documentsIn(bytes, { lines: true });
+  const tooLarge = (): InputError =>
+    new InputError(`${fileName} is larger than the limit of ${megabytes(MAX_BATCH_BYTES)}`, "Nothing was queued.");
+  const given = isSource(file) ? file : sourceOf(bytesOf(file));
+  // Text in UTF-16 has a NUL among its first bytes, and has to be decoded whole.
+  if (given.size > MAX_BATCH_BYTES && given.read(0, 4).includes(0)) throw tooLarge();
+  const source = withErrorLocation(fileName, () => asUtf8(given));
+  const pool = connection.capabilities.detachesAttachments ? new AttachmentPool() : undefined;
+  let size = 0;
+  const documents = documentsIn(source, { lines: true });
   const next = (): ReturnType<typeof documents.next> => withErrorLocation(fileName, () => documents.next());
   const jobs: JobRecord[] = [];
   const givenIds = new Set<string>();
@@ -39,12 +54,37 @@ export function draftBatch(bytes: Uint8Array, options: BatchOptions, connection:
       () => draftEntry(text, value, options, connection),
     );
     while (givenIds.has(job.id)) job = { ...job, id: replaceDuplicateId(job.id, jobs.length, text) };
+    if (pool) job = detachFromBatch(job, item.value, source, pool);
     jobs.push(job);
+    size += job.data.length;
+    if (size > MAX_BATCH_BYTES) throw tooLarge();
     if (!isObject(value) || isRawPayload(value)) continue;
     if (value.id !== undefined) givenIds.add(job.id);
     if (!isFromBackup(value)) for (const [name] of job.extra ?? []) ignoredFields.add(name);
   }
-  return { jobs, skipStored: givenIds.size > 0, ignoredFields: [...ignoredFields] };
+  return { jobs, attachments: pool?.sources, skipStored: givenIds.size > 0, ignoredFields: [...ignoredFields] };
+}
+
+function isSource(file: unknown): file is ByteSource {
+  return isObject(file) && typeof file.read === "function" && typeof file.size === "number";
+}
+
+/** Of each attachment, keeps only where it lies in the batch. */
+function detachFromBatch(
+  job: JobRecord,
+  { text, offset }: Document,
+  source: ByteSource,
+  pool: AttachmentPool,
+): JobRecord {
+  return detach(job, (bytes, base64) => {
+    const position = offset + Buffer.byteLength(text.slice(0, text.indexOf(base64)));
+    return pool.add(bytes, "the batch", base64Reader(source, position, base64.length)).sha256;
+  });
+}
+
+/** A function of its own, since a closure made beside the job's text would keep that text in memory. */
+function base64Reader(source: ByteSource, position: number, length: number): () => Buffer {
+  return () => Buffer.from(source.read(position, length).toString("latin1"), "base64");
 }
 
 /** The new id is derived and not random, so that adding the batch again skips this job too. */

@@ -48,7 +48,7 @@ export class MergeKeys {
       if (this.#rules.reaches(recipients, first.job.data)) return;
       this.#faults.push(`row ${first.row}: the key "${key}" belongs to a mail for ${recipients.join(", ")} (${id})`);
     };
-    for await (const { job } of reachable(driver.list({ queues })))
+    for await (const { job } of reachable(driver.list({ queues, skipAttachments: true })))
       check(job.id, job.key, () => connection.tasks.find(job.taskName)?.recipients?.(job.data));
     for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - KEY_LIFETIME }))
       if (state === "done") check(id, key, () => recipients);

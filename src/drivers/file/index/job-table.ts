@@ -1,11 +1,13 @@
+import { referencesOf } from "../../../codec/attachments.js";
 import { dueAt, type JobRecord, taskKey } from "../../../model/job.js";
 import { type Index, IndexFile, withSpaceFor } from "./columns.js";
 import { HashLookup, hashOf, NO_HASH } from "./hash-lookup.js";
 
-/** The jobs of one task in one queue. `task` is as `taskKey` gives it. */
+/** The jobs of one task and one mailing in one queue. `task` is as `taskKey` gives it. */
 export interface Lane {
   readonly queue: string;
   readonly task: string;
+  readonly mailing?: string;
 }
 
 export const FAILED = 1;
@@ -18,6 +20,8 @@ export const DERIVED_ID = 8;
 export const LEASED = 16;
 /** The job has left the queue, or has moved to a later row. */
 export const GONE = 32;
+/** The job refers to files in the folder of attachments. */
+export const DETACHED = 64;
 
 const EMPTY_COLUMNS = {
   /** The entry's bytes in jobs.json. A job that is only in the journal has a length of 0. */
@@ -79,9 +83,9 @@ export class JobTable {
     const { columns } = this;
     columns.idHash[row] = hashOf(job.id);
     columns.keyHash[row] = job.key === undefined ? NO_HASH : hashOf(job.key);
-    columns.lane[row] = this.#laneNumber({ queue: job.queue, task: this.#taskKey(job.taskName) });
+    columns.lane[row] = this.#laneNumber({ queue: job.queue, task: this.#taskKey(job.taskName), mailing: job.mailing });
     columns.createdAt[row] = job.createdAt;
-    columns.flags[row] = flags;
+    columns.flags[row] = referencesOf(job).length > 0 ? flags | DETACHED : flags;
     this.schedule(row, job);
     return row;
   }
@@ -149,9 +153,10 @@ export class JobTable {
 
   #laneNumber(lane: Lane): number {
     const last = this.lanes[this.#lastLane];
-    if (lane.queue === last?.queue && lane.task === last.task) return this.#lastLane;
+    if (lane.queue === last?.queue && lane.task === last.task && lane.mailing === last.mailing) return this.#lastLane;
     const numbers = this.#laneNumbers;
-    const nameOf = ({ queue, task }: Lane): string => `${queue.length} ${queue}${task}`;
+    const nameOf = ({ queue, task, mailing = "" }: Lane): string =>
+      `${queue.length} ${mailing.length} ${queue}${mailing}${task}`;
     for (const unnumbered of this.lanes.slice(numbers.size)) numbers.set(nameOf(unnumbered), numbers.size);
     this.#lastLane = numbers.get(nameOf(lane)) ?? this.lanes.push(lane) - 1;
     return this.#lastLane;

@@ -1,0 +1,102 @@
+// Jobs are stored with their attachments taken out, and are made whole again as they leave the driver.
+import { type AttachmentSource, detach, digestOf, reattach, referencesOf } from "../../../codec/attachments.js";
+import { asFailed, type JobRecord } from "../../../model/job.js";
+import { MEGABYTE } from "../../../model/limits.js";
+import { MINUTE } from "../../../util/duration.js";
+import { DETACHED, GONE } from "../index/job-table.js";
+import type { QueueState } from "../state.js";
+import type { Transactor } from "../transactor.js";
+import { AttachmentFolder, type Staged } from "./folder.js";
+
+/** An attachment below this size stays in its job, for as long as that leaves the queue below the next. */
+const SMALL_ATTACHMENT = 64 * 1024;
+const SMALL_QUEUE = MEGABYTE;
+
+export interface Incoming {
+  /** As they are to be stored. */
+  readonly jobs: readonly JobRecord[];
+  /** Undefined if they need no file. */
+  readonly staged?: Staged;
+}
+
+export class Attachments {
+  readonly #store: Transactor;
+  readonly #folder: AttachmentFolder;
+  /** The contents of the last job that was made whole, in base64. The next job of a mailing mostly shares them. */
+  #recent = new Map<string, string>();
+  #lastSweep = { at: Date.now(), queue: "", state: undefined as WeakRef<QueueState> | undefined };
+
+  constructor(store: Transactor) {
+    this.#store = store;
+    this.#folder = new AttachmentFolder(store.path);
+  }
+
+  /** `given` has the contents that the jobs already refer to. */
+  takeIn(jobs: readonly JobRecord[], given: ReadonlyMap<string, AttachmentSource> = new Map()): Incoming {
+    const sources = new Map(given);
+    const keep = (bytes: Buffer): string => {
+      const digest = digestOf(bytes);
+      sources.set(digest, { size: bytes.length, read: () => bytes });
+      return digest;
+    };
+    let lean = jobs.map((job) => detach(job, keep));
+    if (sources.size === 0) return { jobs };
+
+    const small = new Map([...sources].filter(([, { size }]) => size < SMALL_ATTACHMENT));
+    let size = this.#store.size;
+    for (const job of lean) for (const digest of referencesOf(job)) size += small.get(digest)?.size ?? 0;
+    if (size <= SMALL_QUEUE) {
+      lean = lean.map((job) => reattach(job, (digest) => small.get(digest)?.read().toString("base64")));
+      for (const digest of small.keys()) sources.delete(digest);
+    }
+    return { jobs: lean, staged: sources.size > 0 ? this.#folder.stage(sources) : undefined };
+  }
+
+  /** A content that cannot be read stays a reference, and `fault` says why. */
+  makeWhole(stored: JobRecord): { job: JobRecord; fault?: string } {
+    if (referencesOf(stored).length === 0) return { job: stored };
+    const contents = new Map<string, string>();
+    let fault: string | undefined;
+    const job = reattach(stored, (digest) => {
+      const content = this.#recent.get(digest) ?? this.#folder.read(digest);
+      if (typeof content === "string") contents.set(digest, content);
+      else if ("fault" in content) fault ??= content.fault;
+      else contents.set(digest, content.toString("base64"));
+      return contents.get(digest);
+    });
+    this.#recent = contents;
+    return { job, fault };
+  }
+
+  /** A job that lacks an attachment comes as failed, which the worker then records. */
+  forRun(stored: JobRecord): JobRecord {
+    const { job, fault } = this.makeWhole(stored);
+    return fault === undefined ? job : asFailed(job, fault, Date.now());
+  }
+
+  /** For a run that is never idle. */
+  get isSweepOverdue(): boolean {
+    return Math.abs(Date.now() - this.#lastSweep.at) > MINUTE;
+  }
+
+  /** Deletes the files that no job needs any more. A sweep that fails leaves them to the next. */
+  async sweep(): Promise<void> {
+    this.#recent = new Map();
+    this.#lastSweep.at = Date.now();
+    const names = this.#folder.names();
+    if (names.length === 0) return;
+    const sweep = ({ state }: { state: QueueState }): void => {
+      // An idle run asks again and again, and need not read the same jobs each time.
+      const queue = `${state.table.rows} ${state.jobs} ${names.length}`;
+      const isSame = this.#lastSweep.state?.deref() === state && this.#lastSweep.queue === queue;
+      this.#folder.sweep(isSame ? names : referencesIn(state));
+      this.#lastSweep = { at: Date.now(), queue, state: new WeakRef(state) };
+    };
+    await this.#store.step("sweep", sweep).catch(() => undefined);
+  }
+}
+
+function* referencesIn({ table, jobAt }: QueueState): Generator<string> {
+  for (let row = 0; row < table.rows; row++)
+    if (table.has(row, DETACHED) && !table.has(row, GONE)) yield* referencesOf(jobAt(row));
+}
