@@ -33,6 +33,8 @@ export class Exchange {
     const claim = async (): Promise<Claim[]> => (request ? driver.claim(request) : []);
     const earlyClaim = this.#mayClaimFirst(verdicts) ? claim() : undefined;
     const settling = verdicts.length > 0 ? driver.settle(verdicts) : [];
+    // A database serves the two on different connections, where the claim could pass a job that is returning to its place.
+    if (verdicts.some(({ action }) => action === "return" || action === "hold")) await settling;
     const [settled, claimed] = await Promise.allSettled([settling, earlyClaim ?? claim()]);
     if (settled.status === "rejected") {
       if (claimed.status === "fulfilled") this.handBack(claimed.value);

@@ -23,8 +23,8 @@ const LONGEST_STAY = MINUTE + LONGEST_LEAD;
 /** The jobs of one queue that found no free slot. */
 interface WaitingLine {
   readonly ids: Set<string>;
-  /** How many were put back since a job last got a slot. */
-  putBack: number;
+  /** The place of each job that was put back since a job last got a slot. A job that comes round again keeps its place. */
+  readonly places: Map<string, number>;
 }
 
 /** One task's rate limit, as one run sees it. The count itself is a note that all processes share. */
@@ -90,7 +90,7 @@ export class RateLimiter {
       this.#hasStartedJobs = true;
       this.#inFlight++;
       this.#lineOf(queue).ids.delete(id);
-      this.#lineOf(queue).putBack = 0;
+      this.#lineOf(queue).places.clear();
       this.#stayUntil = clock.now() + Math.min(this.#limit.window, MINUTE) + SERVER_LAG;
     }
     const refused = jobs[taken.granted];
@@ -113,7 +113,9 @@ export class RateLimiter {
     if (needsReservation && this.#reservedAgainst(queue, now) === 0) {
       this.#reservation = { queue, until: slotAt + SERVER_LAG };
     }
-    const windowsAhead = Math.floor(line.putBack++ / this.#limit.jobs);
+    const place = line.places.get(id) ?? line.places.size;
+    line.places.set(id, place);
+    const windowsAhead = Math.floor(place / this.#limit.jobs);
     const turnAt = slotAt + Math.min(windowsAhead * this.#limit.window, HOUR);
     this.#turnedAway.add(job, turnAt, now);
     // A job that is in flight may yet be held, and give its slot back.
@@ -174,7 +176,7 @@ export class RateLimiter {
   }
 
   #lineOf(queue: string): WaitingLine {
-    const line = this.#lines.get(queue) ?? { ids: new Set<string>(), putBack: 0 };
+    const line = this.#lines.get(queue) ?? { ids: new Set<string>(), places: new Map<string, number>() };
     this.#lines.set(queue, line);
     return line;
   }
