@@ -5,6 +5,7 @@ import { addCommand } from "./commands/add.js";
 import { completionCommand } from "./commands/completion.js";
 import { cronCommand } from "./commands/cron.js";
 import { doctorCommand } from "./commands/doctor.js";
+import { editCommand } from "./commands/edit.js";
 import { historyCommand } from "./commands/history.js";
 import { initCommand } from "./commands/init.js";
 import { listCommand } from "./commands/list.js";
@@ -23,6 +24,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   addCommand,
   listCommand,
   runCommand,
+  editCommand,
   removeCommand,
   retryCommand,
   showCommand,
@@ -41,7 +43,7 @@ const COMMANDS: ((program: Command) => void)[] = [
 const EXAMPLES = `
 Examples:
   jobq init
-  jobq add --task "Send Email" --to ada@example.com --subject Hi --message "<p>Hello</p>"
+  jobq add --to ada@example.com --subject Hi --message "<p>Hello</p>"
   jobq list
   jobq run
   jobq cron --install`;

@@ -3,17 +3,27 @@ import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
 import type { SmtpPeer } from "../mail/index.js";
 import type { PushOptions, PushResult } from "../model/driver.js";
-import { UsageError } from "../model/errors.js";
+import { UnavailableError, UsageError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
 import type { RunResult } from "../worker/run.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
-import { ADD_OPTIONS, type AddOptions, type AddResult, type Drafts, draftJob, draftPayload } from "./add/draft.js";
+import {
+  ADD_OPTIONS,
+  type AddOptions,
+  type AddResult,
+  type Drafts,
+  draftJob,
+  draftPayload,
+  type Replacing,
+  type StoreResult,
+} from "./add/draft.js";
 import type { MergeOptions, MergeResult } from "./add/merge.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
+import type { EditOutcome, JobChanges } from "./jobs/change.js";
 import {
   type EditResult,
   type JobQuery,
@@ -65,16 +75,20 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   /** Resolves to the job's id once the job is safely stored. */
-  async addJob<Name extends string>(job: JobFor<Data, Name>, options: AddOptions = {}): Promise<string> {
-    checkOptions(options, ADD_OPTIONS, "addJob");
-    return this.#storeOne(draftJob(job, options, this.connection));
+  async addJob<Name extends string>(job: JobFor<Data, Name>, options: AddOptions & Replacing = {}): Promise<string> {
+    checkOptions(options, [...ADD_OPTIONS, "replace"], "addJob");
+    return this.#storeOne(draftJob(job, options, this.connection), options);
   }
 
-  push<Name extends string>(job: JobFor<Data, Name>, options?: AddOptions): Promise<string> {
+  push<Name extends string>(job: JobFor<Data, Name>, options?: AddOptions & Replacing): Promise<string> {
     return this.addJob(job, options);
   }
 
-  later<Name extends string>(delay: Duration, job: JobFor<Data, Name>, options?: AddOptions): Promise<string> {
+  later<Name extends string>(
+    delay: Duration,
+    job: JobFor<Data, Name>,
+    options?: AddOptions & Replacing,
+  ): Promise<string> {
     return this.addJob(job, { ...options, delay });
   }
 
@@ -125,8 +139,20 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   /** Stores jobs that are already in the drivers' own form, such as those from `records`. */
-  async store(records: readonly JobRecord[], options?: PushOptions): Promise<PushResult[]> {
-    return records.length === 0 ? [] : (await this.connection.driver()).push(records, options);
+  async store(
+    records: readonly JobRecord[],
+    { replace, ...options }: PushOptions & Replacing = {},
+  ): Promise<StoreResult[]> {
+    if (replace && records.some(({ key }) => key === undefined))
+      throw new UsageError("a job can replace another only by its key", "Nothing was queued. Give it a key.");
+    const results = records.length === 0 ? [] : await (await this.connection.driver()).push(records, options);
+    if (!replace || results.every(({ added }) => added)) return results;
+    return (await import("./add/replace.js")).replaceHolders(this.connection, records, results, options);
+  }
+
+  /** Changes a waiting or failed job, which keeps its id. Nobody who has a mail already gets it again. */
+  async editJob(id: string, changes: JobChanges): Promise<EditOutcome> {
+    return (await import("./jobs/change.js")).editJob(this.connection, id, changes);
   }
 
   /** False, and no change, for an id that is unknown or a job that is running. */
@@ -188,13 +214,18 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     await this.connection.close();
   }
 
-  async #storeAll({ skipStored, attachments, ...drafts }: Drafts, { dryRun }: BatchOptions): Promise<AddResult> {
-    return { ...drafts, results: dryRun ? [] : await this.store(drafts.jobs, { skipStored, attachments }) };
+  async #storeAll(
+    { skipStored, attachments, ...drafts }: Drafts,
+    { dryRun, replace }: BatchOptions & Replacing,
+  ): Promise<AddResult> {
+    return { ...drafts, results: dryRun ? [] : await this.store(drafts.jobs, { replace, skipStored, attachments }) };
   }
 
-  async #storeOne(record: JobRecord): Promise<string> {
-    const [result] = await this.store([record]);
-    return (result as PushResult).id;
+  async #storeOne(record: JobRecord, { replace }: Replacing = {}): Promise<string> {
+    const [{ id, added }] = (await this.store([record], { replace })) as [PushResult];
+    if (added || !replace) return id;
+    const advice = "Nothing was queued. Try again when the attempt has ended.";
+    throw new UnavailableError(`${id} has the key, and is running`, advice, { transient: true });
   }
 }
 

@@ -2,10 +2,14 @@ import { compact } from "../codec/json/scan.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { parseData, stringifyData } from "../codec/json/values.js";
 import { loadSettings } from "../config/settings.js";
+import { isMailTask, type MailData, withAttachmentsEncoded } from "../mail/index.js";
 import { checkOptions } from "../util/objects.js";
 import { runOnce } from "../worker/run-once.js";
 import { draftJob } from "./add/draft.js";
 import { Tasks } from "./wiring/tasks.js";
+
+/** What the compiler asks of a task's data beyond the program's own types. */
+type BuiltInData<Name extends string> = Lowercase<Name> extends "send email" ? MailData : unknown;
 
 /** A task's name, and the data to run it with. */
 export class Job<Name extends string = string, Data = unknown> {
@@ -13,10 +17,10 @@ export class Job<Name extends string = string, Data = unknown> {
   readonly #taskData: Data;
   #json: string | undefined;
 
-  /** `taskData` is anything that JSON can hold, or a BigInt. */
-  constructor(taskName: Name, taskData: Data = {} as Data) {
+  /** `taskData` is anything that JSON can hold, or a BigInt. The content of a mail's attachment can be a Buffer. */
+  constructor(taskName: Name, taskData?: Data & BuiltInData<Name>) {
     this.#taskName = taskName;
-    this.#taskData = taskData;
+    this.#taskData = taskData === undefined ? ({} as Data) : taskData;
   }
 
   /** A job whose data is this JSON text, kept digit for digit. */
@@ -37,7 +41,9 @@ export class Job<Name extends string = string, Data = unknown> {
 
   /** The data as the JSON text that is stored. */
   getTaskJson(): string {
-    return this.#json ?? stringifyData(this.#taskData);
+    if (this.#json !== undefined) return this.#json;
+    const isMail = typeof this.#taskName === "string" && isMailTask(this.#taskName);
+    return stringifyData(isMail ? withAttachmentsEncoded(this.#taskData) : this.#taskData);
   }
 
   /** Runs the job now, once, without a queue. Rejects unless it is done. */

@@ -10,6 +10,7 @@ import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
 import { type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
+import type { AccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
 import type { ForecastJob } from "./status/rate-waits.js";
 import type { Health, Hour, Retries, Status, StatusQuery } from "./status/status.js";
@@ -90,6 +91,20 @@ export class QueueReader {
     return (await import("./jobs/chain.js")).findChain(await this.scope(options, "findChain"), id);
   }
 
+  /**
+   * Turns the end of an id into the whole id, and throws a UsageError that names the candidates if there are several.
+   * Finished jobs count only where no stored one matches, unless `finished` is set. Every other call takes whole ids.
+   */
+  async resolveIds(typed: readonly string[], options: InQueue & { finished?: boolean } = {}): Promise<string[]> {
+    const { finished, ...where } = options;
+    return (await import("./jobs/resolve.js")).resolveIds(await this.scope(where, "resolveIds"), typed, finished);
+  }
+
+  /** The id of the stored job with this key, or else of the last one that had it and finished. */
+  async idForKey(key: string, options: InQueue = {}): Promise<string | undefined> {
+    return (await import("./jobs/resolve.js")).idForKey(await this.scope(options, "idForKey"), key);
+  }
+
   /** Finished jobs, newest first. */
   async *history(query: HistoryQuery = {}): AsyncGenerator<HistoryEntry> {
     checkOptions(query, ["queue", "id", "to", "since", "limit"], "history");
@@ -116,6 +131,12 @@ export class QueueReader {
   async status(query: StatusQuery = {}): Promise<Status> {
     checkOptions(query, ["queue", "maxAge"], "status");
     return (await status()).readStatus(this.connection, query);
+  }
+
+  /** The mail accounts: where each sends, its limits, and how much mail waits for it. It contacts no relay. */
+  async accounts(options: InQueue = {}): Promise<AccountStatus[]> {
+    const scope = await this.scope(options, "accounts");
+    return (await import("./status/accounts.js")).readAccountStatus(this.connection, scope);
   }
 
   /** The health check: fails if a job failed within `maxAge`, or has waited for longer. */

@@ -2,7 +2,16 @@ import type { AddOptions } from "../../queue/add/draft.js";
 
 /** These can be repeated. */
 export const MAIL_LIST_FLAGS = ["to", "email", "cc", "bcc", "replyTo", "header", "attach", "inline"] as const;
-export const MAIL_TEXT_FLAGS = ["from", "bounceTo", "subject", "message", "messageFile", "text", "textFile"] as const;
+export const MAIL_TEXT_FLAGS = [
+  "account",
+  "from",
+  "bounceTo",
+  "subject",
+  "message",
+  "messageFile",
+  "text",
+  "textFile",
+] as const;
 
 /** These mean nothing without `--csv`. */
 export const MERGE_FLAGS = ["encoding", "rows", "where", "exclude", "skipInvalid", "testTo"] as const;
@@ -18,6 +27,7 @@ export interface AddFlags extends AddOptions, MailFlags {
   batch?: string;
   csv?: string;
   encoding?: string;
+  replace?: boolean;
   rows?: string;
   where?: string;
   exclude?: string[];

@@ -22,6 +22,7 @@ export async function mailFields(flags: MailFlags): Promise<Record<string, unkno
     cc: oneOrMany(flags.cc),
     bcc: oneOrMany(flags.bcc),
     from: flags.from,
+    smtpAccount: flags.account,
     bounceTo: flags.bounceTo,
     replyTo: oneOrMany(flags.replyTo),
     subject: flags.subject,

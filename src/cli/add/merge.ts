@@ -25,7 +25,7 @@ export async function addMerge(
   flags: AddFlags & { task: string; csv: string },
   options: BatchOptions,
 ): Promise<MergeResult> {
-  const { task, csv, encoding, key, rows, where, skipInvalid, testTo } = flags;
+  const { task, csv, encoding, key, replace, rows, where, skipInvalid, testTo } = flags;
   const [attach, inline] = [byKind(flags.attach), byKind(flags.inline)];
   const mail = await mailFields({ ...flags, attach: attach.shared, inline: inline.shared });
   const exclude = flags.exclude && (await Promise.all(flags.exclude.map(readList)));
@@ -38,7 +38,7 @@ export async function addMerge(
   const result = await queue
     .addMerge(task, content, {
       ...options,
-      ...{ fileName: nameOf(csv), encoding, key, mail, rows, where, exclude, skipInvalid, testTo, onProgress },
+      ...{ fileName: nameOf(csv), encoding, key, replace, mail, rows, where, exclude, skipInvalid, testTo, onProgress },
       ...{ attach: attach.templates, inline: inline.templates },
     })
     .finally(() => bar?.finish());

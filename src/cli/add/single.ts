@@ -1,4 +1,4 @@
-import { membersOf } from "../../codec/json/scan.js";
+import { withMembers } from "../../codec/json/members.js";
 import { parseJson } from "../../codec/json/syntax.js";
 import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
 import { isJobqError, UsageError, withErrorLocation } from "../../model/errors.js";
@@ -40,10 +40,7 @@ function withFields(job: Job, fields: Record<string, unknown>): Job {
   const json = job.getTaskJson();
   if (!json.startsWith("{"))
     throw new UsageError("--data must be a JSON object to be combined with the flags of a mail");
-  const members = membersOf(json);
-  for (const [name, value] of Object.entries(fields)) members.set(name, JSON.stringify(value));
-  const pairs = [...members].map(([name, value]) => `${JSON.stringify(name)}:${value}`);
-  return Job.fromJson(job.getTaskName(), `{${pairs.join(",")}}`);
+  return Job.fromJson(job.getTaskName(), withMembers(json, fields));
 }
 
 /** Asks for what is missing on a terminal. Anywhere else, waiting for an answer would hang a script. */

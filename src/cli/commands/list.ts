@@ -44,6 +44,8 @@ export function listCommand(program: Command): void {
   ])
     .option("--state <states>", `only these: ${JOB_STATES.join(", ")}`, (text) => text.split(","))
     .option("--task <name>", "only this task")
+    .option("--key <key>", "only the job with this key")
+    .option("--to <address>", "only mail to this recipient")
     .option("--queue <names>", "only these queues")
     .option("--limit <n>", "only the first n", countFlag)
     .option("--json", "print a JSON array, which add --batch restores")
@@ -78,9 +80,10 @@ async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, fla
   const { tablePages } = await import("../output/table.js");
   const columns = COLUMNS.map((column) => (column.title === "QUEUE" ? { ...column, usual: queue.info.queue } : column));
   await printLines(tablePages(columns, rows(), await painter(), terminalWidth("stdout")));
-  const { state, task, queue: queues } = flags;
-  if (shown === 0) return print(state || task || queues ? "No jobs match" : "No jobs in the queue");
-  const total = shown === flags.limit ? Math.max(shown, await queue.countJobs({ state, task, queue: queues })) : shown;
+  const { state, task, key, to, queue: queues } = flags;
+  if (shown === 0) return print(state || task || key || to || queues ? "No jobs match" : "No jobs in the queue");
+  const total =
+    shown === flags.limit ? Math.max(shown, await queue.countJobs({ state, task, key, to, queue: queues })) : shown;
   print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
 }
 

@@ -3,7 +3,9 @@ import { UsageError } from "../../model/errors.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { JobQuery } from "../../queue/jobs/edit.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
+import { EXIT } from "../exit.js";
 import { reportEdit } from "../output/edits.js";
+import { complain } from "../output/streams.js";
 
 interface RemoveFlags extends JobQuery {
   all?: boolean;
@@ -16,7 +18,8 @@ export function removeCommand(program: Command): void {
     "jobq remove --state failed --older-than 30d",
     "jobq remove --all --queue bulk",
   ])
-    .argument("[id...]", "the jobs to delete")
+    .argument("[id...]", "the jobs to delete; the end of an id will do")
+    .option("--key <key>", "the job with this key")
     .option("--state <states>", `every job in these states: ${JOB_STATES.join(", ")}`, (text) => text.split(","))
     .option("--older-than <duration>", "every job that was added longer ago", durationFlag)
     .option("--task <name>", "every job of this task")
@@ -27,16 +30,22 @@ export function removeCommand(program: Command): void {
 }
 
 async function remove(ids: string[], { json, ...flags }: RemoveFlags, command: Command): Promise<void> {
-  const { state, olderThan, task, all } = flags;
+  const { state, olderThan, task, key, all } = flags;
   const named = ids.length > 0;
-  if (named === Boolean(all || state || olderThan || task)) {
-    throw new UsageError("remove takes either ids, or --state, --older-than, --task or --all", "Nothing was removed.");
+  if (named === Boolean(all || state || olderThan || task || key)) {
+    throw new UsageError(
+      "remove takes either ids, or --key, --state, --older-than, --task or --all",
+      "Nothing was removed.",
+    );
   }
   await withQueue(command, async (queue) => {
-    reportEdit(
-      "removed",
-      await queue.removeJobs({ state, olderThan, task, all, queue: flags.queue, ids: named ? ids : undefined }),
-      { json, named },
-    );
+    const where = { queue: flags.queue };
+    const whole = named ? await queue.resolveIds(ids, where) : undefined;
+    const result = await queue.removeJobs({ ...where, state, olderThan, task, key, all, ids: whole });
+    if (key !== undefined && result.changed.length + result.running.length === 0) {
+      complain(`no stored job has the key ${JSON.stringify(key)}`);
+      process.exitCode = EXIT.failed;
+    }
+    reportEdit("removed", result, { json, named: named || key !== undefined });
   });
 }

@@ -15,7 +15,7 @@ export function retryCommand(program: Command): void {
     "jobq retry job_65a1b2c3d4e5f6.12345678",
     "jobq retry --all",
   ])
-    .argument("[id...]", "the jobs to make due")
+    .argument("[id...]", "the jobs to make due; the end of an id will do")
     .option("--all", "every job that failed or is waiting out a backoff")
     .option("--queue <names>", "look only in these queues")
     .option("--json", "print the ids as JSON")
@@ -26,8 +26,13 @@ async function retry(ids: string[], flags: RetryFlags, command: Command): Promis
   const named = ids.length > 0;
   if (named === Boolean(flags.all)) throw new UsageError("retry takes either ids or --all", "Nothing was changed.");
   await withQueue(command, async (queue) => {
-    if (named) return reportEdit("retried", await queue.retryJobs(ids, { queue: flags.queue }), { ...flags, named });
-    const { reachedWaiting, ...result } = await queue.retryAll({ queue: flags.queue });
+    const where = { queue: flags.queue };
+    if (named)
+      return reportEdit("retried", await queue.retryJobs(await queue.resolveIds(ids, where), where), {
+        ...flags,
+        named,
+      });
+    const { reachedWaiting, ...result } = await queue.retryAll(where);
     reportEdit("retried", result, { ...flags, named });
     if (!reachedWaiting)
       complain(

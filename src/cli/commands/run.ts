@@ -7,6 +7,7 @@ import { plural } from "../../util/text.js";
 import type { RunResult } from "../../worker/run.js";
 import { countFlag, defineCommand, durationFlag, queueFlags, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
+import { warnOfSavedMail } from "../output/accounts.js";
 import { painter } from "../output/colour.js";
 import { explainPause, holdJson } from "../output/conditions.js";
 import { Progress } from "../output/progress.js";
@@ -64,6 +65,7 @@ async function run(queue: JobQueue, flags: RunFlags, signal: AbortSignal): Promi
       : 0;
   const progress = new Progress("Running", Math.min(due, flags.maxJobs ?? due));
   const log = new RunLog(queue, await painter(), progress, quiet);
+  if (quiet) warnOfSavedMail(queue);
   queue.on("stopping", (jobs) => signal.reason === REPLACED || explainStopping(jobs));
   const { concurrency, maxJobs, maxTime, watch, allowOverlap } = flags;
   const result = await queue

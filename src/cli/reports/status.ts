@@ -8,6 +8,7 @@ import { age } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { EXIT } from "../exit.js";
+import { accountFields } from "../output/accounts.js";
 import { COLOUR_OF, type Paint, painter } from "../output/colour.js";
 import { describeMove, holdJson } from "../output/conditions.js";
 import { print, printJson, printLines, terminalWidth } from "../output/streams.js";
@@ -47,11 +48,18 @@ export async function reportStatus(queue: JobQueue, flags: StatusFlags): Promise
   const { name, driver, file } = queue.info;
   if (flags.prometheus) return printLines(metricLines(name, status, hours));
   const retries = await queue.retries({ queue: flags.queue });
-  if (flags.json) return printJson({ connection: name, ...statusJson(status, hours), retries: retries ?? null });
+  const accounts = await queue.accounts({ queue: flags.queue });
+  if (flags.json)
+    return printJson({ connection: name, ...statusJson(status, hours), accounts, retries: retries ?? null });
   const store: Field = ["Store", file ?? `${name} (${driver})`];
   const paint = await painter();
   await printLines(tablePages(COLUMNS, status.counts, paint, terminalWidth("stdout")));
-  await printLines(["", ...fieldLines([store, ...fieldsOf(status, retries)], paint), "", ...chartLines(hours, paint)]);
+  await printLines([
+    "",
+    ...fieldLines([store, ...accountFields(accounts, status.holds), ...fieldsOf(status, retries)], paint),
+    "",
+    ...chartLines(hours, paint),
+  ]);
 }
 
 /** Prints nothing when all is well, so that cron sends a mail only when there is a problem. */

@@ -19,7 +19,7 @@ import { checkForLaravel, type SharedDestination } from "./laravel.js";
 export interface AddOptions {
   queue?: string;
   delay?: Duration;
-  /** A Date, or ISO 8601: local time unless it has a zone. */
+  /** A Date, ISO 8601 (local time unless it has a zone), or a time of day such as `02:00` for the next such time. */
   at?: Date | string;
   /** Counted from when the job is due. After that it is failed, never run late. */
   expires?: Duration;
@@ -52,10 +52,22 @@ export interface Drafts {
   readonly attachments?: AttachmentSources;
   /** Fields of the input that are kept, but mean nothing to jobq. */
   readonly ignoredFields?: string[];
+  /** Where each job came from, such as "people.csv, row 7". */
+  readonly places?: readonly string[];
+}
+
+export interface Replacing {
+  /** With a `key`: the job replaces the waiting or failed one that has the key, or is queued if that one is done. */
+  replace?: boolean;
+}
+
+export interface StoreResult extends PushResult {
+  /** The job has taken the place and the id of the one that had its key. */
+  readonly replaced?: true;
 }
 
 /** `results` has one entry for each job, or none after a dry run. */
-export type AddResult = Omit<Drafts, "skipStored" | "attachments"> & { readonly results: PushResult[] };
+export type AddResult = Omit<Drafts, "skipStored" | "attachments"> & { readonly results: StoreResult[] };
 
 interface Destination extends SharedDestination {
   readonly config?: { readonly queue: string };
@@ -125,7 +137,7 @@ function checked(job: JobRecord, { tasks }: Destination): JobRecord {
 }
 
 /** A new job with its options, once everything about it has been checked. */
-function drafted(job: JobRecord, options: AddOptions, to: Destination): JobRecord {
+export function drafted(job: JobRecord, options: AddOptions, to: Destination): JobRecord {
   const draft = inNamedQueue(withOptions(checked(withNextSteps(job, options.then), to), options), to);
   checkForLaravel(draft, to);
   return draft;

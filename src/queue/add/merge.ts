@@ -9,11 +9,11 @@ import { isoTime } from "../../util/time.js";
 import type { Connection } from "../wiring/connection.js";
 import { bulkQueueOf } from "../wiring/queues.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, MAX_BATCH_BYTES } from "./batch.js";
-import { type AddOptions, type AddResult, type Drafts, draftJob } from "./draft.js";
+import { type AddOptions, type AddResult, type Drafts, draftJob, type Replacing } from "./draft.js";
 import { MergeAttachments } from "./merge-attachments.js";
 import { MergeKeys } from "./merge-keys.js";
 
-export interface MergeOptions extends BatchOptions {
+export interface MergeOptions extends BatchOptions, Replacing {
   /** The fields of a mail, as Liquid templates. For any other task, each row is the job's data. */
   mail?: Record<string, unknown>;
   /** A template. */
@@ -48,6 +48,7 @@ export const MERGE_OPTIONS = [
   ...MAIL_OPTIONS,
   "mail",
   "key",
+  "replace",
   "rows",
   "where",
   "encoding",
@@ -78,6 +79,7 @@ export async function draftMerge(
   const attachments = new MergeAttachments(mail?.attachments);
   const keys = new MergeKeys(rules);
   const jobs: JobRecord[] = [];
+  const places: string[] = [];
   let size = 0;
   for (const merged of merge.jobs) {
     const job = withErrorLocation(merged.place, () => {
@@ -86,14 +88,15 @@ export async function draftMerge(
       return detachesAttachments ? lean : attachments.whole(lean);
     });
     jobs.push(job);
+    if (key !== undefined) places.push(merged.place);
     size += job.data.length;
     if (size > (maxBytes ?? MAX_BATCH_BYTES)) throw tooLarge(merged.place, maxBytes);
     options.onProgress?.(jobs.length, merge.total);
   }
   keys.refuseShared(fileName);
-  if (mail && !options.dryRun) await keys.refuseTakenByOthers(fileName, to, jobs[0]?.queue);
+  if (mail && !options.dryRun && !options.replace) await keys.refuseTakenByOthers(fileName, to, jobs[0]?.queue);
   const sources = detachesAttachments ? attachments.pool.sources : undefined;
-  return { jobs, attachments: sources, mailing: common.mailing, leftOut: merge.leftOut };
+  return { jobs, places, attachments: sources, mailing: common.mailing, leftOut: merge.leftOut };
 }
 
 function mailOf(task: string, options: MergeOptions): Record<string, unknown> | undefined {

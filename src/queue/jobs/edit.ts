@@ -1,11 +1,14 @@
 // Finding, removing and retrying stored jobs.
+
 import { reachable } from "../../drivers/capabilities.js";
+import { isMailTask, recipientsIn } from "../../mail/index.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { hasExpired, JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
+import { hasAddress } from "./history.js";
 
 export interface JobQuery {
   /** Names, as a list or separated by commas. */
@@ -13,12 +16,24 @@ export interface JobQuery {
   state?: JobState | readonly JobState[];
   task?: string;
   ids?: readonly string[];
+  key?: string;
+  /** Only mail to this address, in any letter case. */
+  to?: string;
   /** Only jobs that were added longer ago than this. */
   olderThan?: Duration;
   limit?: number;
 }
 
-export const QUERY_OPTIONS = ["queue", "state", "task", "ids", "olderThan", "limit"] satisfies (keyof JobQuery)[];
+export const QUERY_OPTIONS = [
+  "queue",
+  "state",
+  "task",
+  "ids",
+  "key",
+  "to",
+  "olderThan",
+  "limit",
+] satisfies (keyof JobQuery)[];
 
 export interface EditResult {
   /** The ids of the jobs that were removed or retried. */
@@ -40,10 +55,13 @@ export async function* findJobs({ driver, queues }: Scope, query: JobQuery): Asy
   const task = query.task === undefined ? undefined : taskKey(query.task);
   const addedBy =
     query.olderThan === undefined ? Number.POSITIVE_INFINITY : Date.now() - parseDuration(query.olderThan, "the age");
+  const to = query.to?.trim().toLowerCase();
   let left = query.limit ?? Number.POSITIVE_INFINITY;
   if (left <= 0) return;
   for await (const listed of driver.list({ queues, states, ids: query.ids })) {
     if ((task !== undefined && taskKey(listed.job.taskName) !== task) || listed.job.createdAt > addedBy) continue;
+    if (query.key !== undefined && listed.job.key !== query.key) continue;
+    if (to !== undefined && !isMailTo(listed.job, to)) continue;
     yield listed;
     if (--left <= 0) return;
   }
@@ -54,7 +72,7 @@ export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">): P
   const states = new Set(statesOf(query) ?? JOB_STATES);
   let total = 0;
   // A broker's counts include jobs that it cannot list, and may be estimates.
-  if ((query.task ?? query.ids ?? query.olderThan) === undefined && capabilitiesOf(scope.driver).listsWaitingJobs) {
+  if (!picksJobs(query) && capabilitiesOf(scope.driver).listsWaitingJobs) {
     for (const count of await scope.driver.count(scope.queues)) for (const state of states) total += count[state];
   } else {
     for await (const _ of findJobs(scope, query)) total++;
@@ -63,8 +81,11 @@ export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">): P
 }
 
 export async function removeJobs(scope: Scope, { all, ...query }: JobQuery & { all?: boolean }): Promise<EditResult> {
-  if (!all && (query.ids ?? query.state ?? query.task ?? query.olderThan) === undefined) {
-    throw new UsageError("removeJobs needs ids, state, task or olderThan, or else all: true", "Nothing was removed.");
+  if (!all && query.state === undefined && !picksJobs(query)) {
+    throw new UsageError(
+      "removeJobs needs ids, key, to, state, task or olderThan, or else all: true",
+      "Nothing was removed.",
+    );
   }
   const found = new Set<string>();
   for await (const { job } of findJobs(scope, query)) found.add(job.id);
@@ -88,6 +109,15 @@ export async function retryAll(scope: Scope): Promise<RetryResult & { reachedWai
     if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) found.set(job.id, isHopeless(job));
   }
   return { ...(await retry(scope, found, [])), reachedWaiting };
+}
+
+/** Whether the query asks anything of a job beyond its queue and its state. */
+function picksJobs({ task, ids, key, to, olderThan }: JobQuery): boolean {
+  return (task ?? ids ?? key ?? to ?? olderThan) !== undefined;
+}
+
+function isMailTo({ taskName, data }: JobRecord, address: string): boolean {
+  return isMailTask(taskName) && hasAddress(recipientsIn(data), address);
 }
 
 function isHopeless(job: JobRecord): boolean {

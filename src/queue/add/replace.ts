@@ -1,0 +1,66 @@
+// `add --key K --replace`: the new job takes the place of the one that has its key.
+
+import { setTimeout as pause } from "node:timers/promises";
+import { reattach } from "../../codec/attachments.js";
+import type { Driver, PushOptions, PushResult } from "../../model/driver.js";
+import { UnsupportedError } from "../../model/errors.js";
+import type { Inspectable } from "../../model/inspection.js";
+import type { JobRecord } from "../../model/job.js";
+import { SECOND } from "../../util/duration.js";
+import { editScope } from "../jobs/change.js";
+import { swapJob } from "../jobs/swap.js";
+import type { Connection } from "../wiring/connection.js";
+import type { StoreResult } from "./draft.js";
+
+/** Enough for a mail that is on its way out. A job that runs for longer is left alone, and the caller is told. */
+const LONGEST_WAIT = 10 * SECOND;
+const POLL = 200;
+
+/** `results` are those of a plain push of `jobs`. Each job that it left out now goes in, unless its rival is running. */
+export async function replaceHolders(
+  connection: Connection,
+  jobs: readonly JobRecord[],
+  results: readonly PushResult[],
+  { attachments }: PushOptions,
+): Promise<StoreResult[]> {
+  const patience = { left: LONGEST_WAIT };
+  const final: StoreResult[] = [];
+  for (const [index, result] of results.entries()) {
+    const whole = (): JobRecord =>
+      reattach(jobs[index] as JobRecord, (digest) => attachments?.get(digest)?.read().toString("base64"));
+    final.push(result.added ? result : await replaceHolder(connection, whole(), result.id, patience));
+  }
+  return final;
+}
+
+async function replaceHolder(
+  connection: Connection,
+  job: JobRecord,
+  firstHolder: string,
+  patience: { left: number },
+): Promise<StoreResult> {
+  const driver: Driver & Inspectable = await connection.driver();
+  let { queues } = await editScope(connection, job.queue);
+  for (let holder = firstHolder; ; ) {
+    const swapped = await swapJob({ driver, queues }, holder, () => ({ ...job, id: holder }));
+    if (typeof swapped === "object") return { id: holder, added: true, replaced: true };
+    if (swapped === "running") {
+      if (patience.left <= 0) return { id: holder, added: false };
+      patience.left -= POLL;
+      await pause(POLL);
+      continue;
+    }
+    // A key is shared by all the queues of a server, so its job may still be waiting in another.
+    const found = queues ? ((await driver.findQueues?.()) ?? []) : [];
+    const further = found.map(({ queue }) => queue).filter((queue) => !queues?.includes(queue));
+    if (further.length > 0) {
+      queues = [...(queues ?? []), ...further];
+      continue;
+    }
+    const [result] = (await driver.push([job], { takeKeyFrom: holder })) as [PushResult];
+    if (result.added) return result;
+    if (result.id === holder)
+      throw new UnsupportedError("this connection's driver cannot free a finished job's key", "Nothing was queued.");
+    holder = result.id;
+  }
+}

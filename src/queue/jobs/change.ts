@@ -1,0 +1,91 @@
+// `jobq edit`: a waiting or failed job gets other data or options, and keeps its id, its key and its progress.
+import { checkLimits, isName } from "../../codec/fields.js";
+import { withMembers } from "../../codec/json/members.js";
+import { isMailTask, type MailFields, readdressed, withAttachmentsEncoded } from "../../mail/index.js";
+import { InputError, UsageError } from "../../model/errors.js";
+import { hasExpired, type JobRecord, restingState, revived } from "../../model/job.js";
+import { checkOptions } from "../../util/objects.js";
+import { type AddOptions, drafted } from "../add/draft.js";
+import { Job } from "../job.js";
+import type { Scope } from "../status/conditions.js";
+import type { Connection } from "../wiring/connection.js";
+import { type StoredJob, storedJob } from "./stored-job.js";
+import { isDone, swapJob } from "./swap.js";
+
+/** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */
+export interface JobChanges extends Omit<AddOptions, "key"> {
+  task?: string;
+  /** Replaces all of the data. */
+  data?: unknown;
+  /** The same as JSON text, which is kept digit for digit. */
+  json?: string;
+  /** Replaces these fields of a mail. Null removes one. A new `message` also drops the old `text`. */
+  mail?: MailFields;
+  /** Corrects single recipients, wherever they stand: `{ "ada@exmaple.com": "ada@example.com" }`. */
+  readdress?: Readonly<Record<string, string>>;
+}
+
+export type EditOutcome =
+  { outcome: "edited"; job: StoredJob } | { outcome: "running" | "finished" | "unknown"; job?: undefined };
+
+const CHANGES = ["task", "data", "json", "mail", "readdress", "queue", "delay", "at", "expires", "attempts"];
+
+export async function editJob(connection: Connection, id: string, changes: JobChanges): Promise<EditOutcome> {
+  checkOptions(changes, CHANGES, "editJob");
+  if (Object.values(changes).every((change) => change === undefined))
+    throw new UsageError("the edit changes nothing", "Say what to change, such as the recipient or the time.");
+  const scope = await editScope(connection, changes.queue);
+  const job = await swapJob(scope, id, (old) => changed(old, changes, connection));
+  if (job === "running") return { outcome: job };
+  if (job === "gone") return { outcome: (await isDone(scope.driver, id, scope.queues)) ? "finished" : "unknown" };
+  return { outcome: "edited", job: storedJob({ job, state: restingState(job, Date.now()) }) };
+}
+
+/** The connection's own queues, and the one that the job is to go to. */
+export async function editScope(connection: Connection, queue: string | undefined): Promise<Scope> {
+  const { driver, queues } = await connection.scope();
+  const { queues: named = [] } = queue === undefined ? {} : await connection.scope([queue]);
+  return { driver, queues: queues && [...new Set([...queues, ...named])] };
+}
+
+function changed(old: JobRecord, changes: JobChanges, connection: Connection): JobRecord {
+  const { task: taskName = old.taskName, queue, delay, at, expires, attempts } = changes;
+  if (old.original !== undefined && (!changes.task || (changes.data === undefined && changes.json === undefined)))
+    throw new InputError(`${old.id} could not be read as a job`, "Nothing was changed. Give it both a task and data.");
+  if (!isName(taskName)) throw new UsageError("a task's name must be text that is not empty");
+  const data = changedData(taskName, old.data, changes);
+  checkLimits(data);
+
+  const now = Date.now();
+  const isRescheduled = (delay ?? at) !== undefined;
+  let job: JobRecord = { ...old, taskName, data, original: undefined };
+  // A backoff was earned by the job as it was, so a job that is corrected or given a time does not wait it out.
+  if (old.failedAt !== undefined) job = revived(job);
+  else if (isRescheduled || data !== old.data) job = { ...job, retryAt: undefined, postponed: undefined };
+  // An expiry counts from when the job is due, which for a job that is already due is now.
+  if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now };
+  job = drafted(job, { queue, delay, at, expires, attempts }, connection);
+  if (isRescheduled && expires === undefined && old.expiresAt !== undefined) {
+    const lifetime = Math.max(0, old.expiresAt - (old.availableAt ?? old.createdAt));
+    job = drafted(job, { expires: `${lifetime}ms` }, connection);
+  }
+  if (!hasExpired(job, now)) return job;
+  throw new InputError(
+    `${old.id} has expired, so it would only fail`,
+    "Nothing was changed. Give it a new expiry too.",
+  );
+}
+
+function changedData(taskName: string, stored: string, { data, json, mail, readdress }: JobChanges): string {
+  if (data !== undefined && json !== undefined) throw new UsageError("an edit takes either data or json, not both");
+  let text = stored;
+  if (data !== undefined) text = new Job(taskName, data).getTaskJson();
+  if (json !== undefined) text = Job.fromJson(taskName, json).getTaskJson();
+  if (!mail && !readdress) return text;
+  if (!isMailTask(taskName) || !text.startsWith("{"))
+    throw new UsageError(`this "${taskName}" job is not a mail`, "Nothing was changed. Replace its data instead.");
+  // The old plain text would otherwise go out beside the new HTML, and say something else.
+  if (mail?.message && text === stored) text = withMembers(text, { text: null });
+  if (mail) text = withMembers(text, withAttachmentsEncoded(mail));
+  return readdress ? withMembers(text, readdressed(text, readdress)) : text;
+}

@@ -1,0 +1,59 @@
+// Swapping one stored job for another with its id, while workers and other editors race for it.
+import { capabilitiesOf } from "../../model/capabilities.js";
+import type { Driver, Queues } from "../../model/driver.js";
+import { isJobqError, UnsupportedError } from "../../model/errors.js";
+import type { JobRecord, JobState } from "../../model/job.js";
+import type { Scope } from "../status/conditions.js";
+
+/** A server's queue is read in pages, so a job that moves meanwhile can be missed, but hardly this often. */
+const READINGS = 3;
+
+/** `change` may be called more than once. A job that is `gone` has finished, was removed, or never existed. */
+export async function swapJob(
+  { driver, queues }: Scope,
+  id: string,
+  change: (job: JobRecord) => JobRecord,
+): Promise<JobRecord | "running" | "gone"> {
+  if (!driver.replace) {
+    throw new UnsupportedError(
+      "this connection's driver cannot change a stored job",
+      "Nothing was changed. Remove the job, and add it again.",
+    );
+  }
+  // Only the file store has an index of ids, and there one look is final.
+  const isExact = capabilitiesOf(driver).file !== undefined;
+  for (let misses = 0; misses < READINGS; ) {
+    let wasFound = false;
+    const job = await driver.replace(id, queues, (old) => {
+      wasFound = true;
+      return change(old);
+    });
+    if (job) return job;
+    // Another process got there first, and the job is now as that process left it.
+    if (wasFound) continue;
+    if (!isExact && (await isDone(driver, id, queues))) return "gone";
+    const state = await stateOf(driver, id, queues);
+    if (state === "running") return "running";
+    if (state === undefined && isExact) return "gone";
+    if (state === undefined) misses++;
+  }
+  return "gone";
+}
+
+export async function isDone(driver: Driver, id: string, queues: Queues): Promise<boolean> {
+  for await (const { state } of driver.history({ queues, id })) return state === "done";
+  return false;
+}
+
+async function stateOf(driver: Driver, id: string, queues: Queues): Promise<JobState | undefined> {
+  try {
+    for await (const { state } of driver.list({ queues, ids: [id] })) return state;
+    return undefined;
+  } catch (error) {
+    if (!isJobqError(error, "UNSUPPORTED")) throw error;
+    throw new UnsupportedError(
+      `this connection can change only a failed job, and ${id} is not one`,
+      'Nothing was changed. To work on waiting jobs, first bring them to another connection with "jobq move".',
+    );
+  }
+}
