@@ -11,7 +11,7 @@ import { nextStepOf } from "../../model/chain.js";
 import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
 import { messageOf, SettingsError, UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
-import { nearest } from "../../util/nearest.js";
+import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { runOnce } from "../../worker/run-once.js";
 import { ownQueuesOf, queueNamed } from "./queues.js";
@@ -105,7 +105,7 @@ async function connect(config: ConnectionConfig, context: ManagerContext): Promi
   if (builtIn) return builtIn(config, context);
   const known = [...BUILT_IN.keys(), ...connectors.keys(), ...settings.connectors.keys()];
   throw new SettingsError(
-    `the connection "${config.name}" has the unknown driver "${config.driver}"; the nearest is "${nearest(config.driver, known)}"`,
+    `the connection "${config.name}" has the unknown driver "${config.driver}"; ${nearestOrAll(config.driver, known)}`,
     `No job was touched. A driver of your own goes under "connectors" in ${settings.configPath}`,
   );
 }
