@@ -73,8 +73,8 @@ export class Admission {
   async admit(claims: readonly Claim[], most: number): Promise<{ tickets: Ticket[]; verdicts: Verdict[] }> {
     const tickets: Ticket[] = [];
     const verdicts: Verdict[] = [];
-    // The task may have been added to the settings just before its job was added to the queue.
-    if (claims.some(({ job }) => !this.#plan.tasks.find(job.taskName))) await this.#gates.followSettings();
+    // Settings that were saved before a job was added apply to that job, however little before.
+    if (claims.length > 0 && this.#plan.tasks.refresh) await this.#gates.followSettings();
     try {
       for (const claim of claims) {
         const task = most === 0 ? handBack(claim) : this.#inspect(claim);

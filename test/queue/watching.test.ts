@@ -178,6 +178,25 @@ describe("changed settings", () => {
     expect(seen.failed).toEqual([]);
   });
 
+  test("include the accounts, new ones too, and an account that goes wrong keeps what it had", async () => {
+    const [first, second] = [await relayForTest(), await relayForTest()];
+    const home = makeHome({ env: first.env });
+    const settingsFor = ({ port }) => `SMTP_HOST=127.0.0.1\nSMTP_PORT=${port}\nSMTP_FROM=news@example.com\n`;
+    home.write("accounts/news.env", settingsFor(first));
+    const { producer, done, seen } = await watching(home);
+    const steps = [
+      ["news", "SMTP_PORT='unclosed"],
+      ["news", settingsFor(second)],
+      ["shop", settingsFor(second)],
+    ];
+    for (const [index, [smtpAccount, text]] of steps.entries()) {
+      home.write(`accounts/${smtpAccount}.env`, text);
+      await producer.addJob(new Job("Send Email", { email: "a@example.com", subject: "Hi", text: "Hi", smtpAccount }));
+      await done(index + 1);
+    }
+    expect([first.mails.length, second.mails.length, seen.reloadFailed.length]).toEqual([1, 2, 1]);
+  });
+
   test("include a task's module", async () => {
     const home = makeHome({ config: { tasks: { Note: { module: "note.cjs" } } } });
     const note = (word) =>

@@ -49,9 +49,13 @@ export class MailAccounts {
     this.#default = { name: DEFAULT_ACCOUNT, envFile: join(home, ".env"), variables, task };
     const route = (job: JobRecord): Task => this.#route(this.nameFor(job));
     const message = (job: JobRecord): Promise<Uint8Array> => (route(job) as Required<Task>).message(job);
-    this.task = Object.defineProperty({ ...task, message, close: () => this.#close() }, "route", {
-      get: () => (this.all.length > 1 ? route : undefined),
-    });
+    this.task = Object.defineProperty(
+      { ...task, message, prepare: () => this.#prepare(), close: () => this.#close() },
+      "route",
+      {
+        get: () => (this.all.length > 1 ? route : undefined),
+      },
+    );
   }
 
   /** The default account, then the named ones, with those that config.json names and that have no file. */
@@ -131,6 +135,11 @@ export class MailAccounts {
       if (!isJobqError(error, "BAD_INPUT")) throw error;
       return unsent(job, { kind: "failed", reason: error.message });
     }
+  }
+
+  /** Also reads accounts/, so that a watching run has settings to keep if those files go wrong later. */
+  #prepare(): void {
+    for (const { task } of this.all) task.prepare?.();
   }
 
   /** The next run reads accounts/ again. */

@@ -1,6 +1,7 @@
 // What a watching run checks before it takes new settings in place of those that work.
 import { existsSync, readdirSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { accountsFolder } from "../../config/accounts.js";
 import { readEnvFile, type Settings } from "../../config/settings.js";
 import { checkMailSource, type MailSource } from "../../mail/index.js";
 import { SettingsError } from "../../model/errors.js";
@@ -44,7 +45,7 @@ export function mailFaults({ home, envPath, variables }: Settings): Map<string, 
 }
 
 function accountFiles(home: string): string[] {
-  const folder = join(home, "accounts");
+  const folder = accountsFolder(home);
   try {
     if (!existsSync(folder)) return [];
     return readdirSync(folder).flatMap((name) => (name.endsWith(".env") ? join(folder, name) : []));
