@@ -1,3 +1,4 @@
+export type { ByteSource } from "./codec/json/source.js";
 export { decodePayload, encodePayload } from "./codec/payload.js";
 export type { AttachmentData, AttachmentView, MailData, MailFields, MailView, SmtpPeer } from "./mail/index.js";
 export type { Capabilities } from "./model/capabilities.js";
@@ -22,7 +23,7 @@ export { dueAt, isBulkQueue, type JobRecord, type JobState, restingState, revive
 export type { Handler, TaskContext } from "./model/task.js";
 export type { BatchOptions } from "./queue/add/batch.js";
 export type { AddOptions, AddResult, Replacing, StoreResult } from "./queue/add/draft.js";
-export type { MergeOptions } from "./queue/add/merge.js";
+export type { MergeOptions, MergeResult } from "./queue/add/merge.js";
 export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
 export type { Finding } from "./queue/doctor/finding.js";
 export { Job } from "./queue/job.js";
@@ -33,6 +34,8 @@ export type { EditResult, JobQuery, RetryResult } from "./queue/jobs/edit.js";
 export type { HistoryQuery } from "./queue/jobs/history.js";
 export type { FoundJob, JobDetails, RecipientMail } from "./queue/jobs/look-up.js";
 export type { StoredJob } from "./queue/jobs/stored-job.js";
+export { type MailingRecipient, type MailingReport, mailingCsv } from "./queue/mailings/report.js";
+export type { Mailing, MailingState } from "./queue/mailings/summary.js";
 export type { MoveOptions, MoveResult, StayReason } from "./queue/move/move.js";
 export { type ConnectionOptions, QueueManager, type QueueManagerOptions } from "./queue/queue-manager.js";
 export type { QueueInfo, QueueReader } from "./queue/queue-reader.js";

@@ -9,6 +9,7 @@ import { editCommand } from "./commands/edit.js";
 import { historyCommand } from "./commands/history.js";
 import { initCommand } from "./commands/init.js";
 import { listCommand } from "./commands/list.js";
+import { mailingsCommand } from "./commands/mailings.js";
 import { moveCommand } from "./commands/move.js";
 import { pauseCommand, resumeCommand } from "./commands/pause.js";
 import { removeCommand } from "./commands/remove.js";
@@ -29,6 +30,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   retryCommand,
   showCommand,
   historyCommand,
+  mailingsCommand,
   statusCommand,
   pauseCommand,
   resumeCommand,

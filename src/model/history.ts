@@ -27,7 +27,8 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly chain?: ChainPlace;
   /** The job that was added as the next step of the chain. */
   readonly nextId?: string;
-  readonly state: "done" | "failed";
+  /** `removed` is kept only for a job of a mailing, and is seen only in the mailing's report. */
+  readonly state: "done" | "failed" | "removed";
   readonly attempts: number;
   readonly createdAt: number;
   readonly finishedAt: number;

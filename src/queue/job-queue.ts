@@ -118,7 +118,12 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     const { draftMerge, MERGE_OPTIONS } = await import("./add/merge.js");
     checkOptions(options, MERGE_OPTIONS, "addMerge");
     const { mailing, leftOut, ...drafts } = await draftMerge(taskName, bytesOf(csv), options, this.connection);
-    return { ...(await this.#storeAll(drafts, options)), mailing, leftOut };
+    const result = await this.#storeAll(drafts, options);
+    const added = result.jobs.filter((_, index) => result.results[index]?.added);
+    const { estimateLastStart } = await import("./mailings/estimate.js");
+    // The jobs are stored by now, so a failure to estimate must not look like a failure to add them.
+    const lastStartAt = await estimateLastStart(this.connection, added).catch(() => undefined);
+    return { ...result, mailing, leftOut, lastStartAt };
   }
 
   /** Adds a `{"job", "data"}` payload, given as JSON text. */
@@ -163,7 +168,9 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** To remove every job, say so with `all`. */
   async removeJobs(query: JobQuery & { all?: boolean }): Promise<EditResult> {
     checkOptions(query, [...QUERY_OPTIONS, "all"], "removeJobs");
-    return removeJobs(await this.connection.scope(query.queue), query);
+    const { StoppedJobs } = await import("./mailings/stopped.js");
+    const stopped = new StoppedJobs((name) => this.connection.tasks.find(name));
+    return removeJobs(await this.connection.scope(query.queue), query, stopped);
   }
 
   /** Makes these jobs due now, with fresh attempts if they had failed, and lifts any hold. */
@@ -173,8 +180,9 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   /** The same for every job that failed or is waiting out a backoff. A job's own delay stands. */
-  async retryAll(options: InQueue = {}): ReturnType<typeof retryAll> {
-    return retryAll(await this.scope(options, "retryAll"));
+  async retryAll(options: Pick<JobQuery, "queue" | "mailing"> = {}): ReturnType<typeof retryAll> {
+    checkOptions(options, ["queue", "mailing"], "retryAll");
+    return retryAll(await this.connection.scope(options.queue), options.mailing);
   }
 
   /** Runs what is due. A job's failure is counted, not thrown. */

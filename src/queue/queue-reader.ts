@@ -1,6 +1,7 @@
 import { isMailTask, type MailView, subjectIn } from "../mail/index.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
+import { UsageError } from "../model/errors.js";
 import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { checkOptions } from "../util/objects.js";
@@ -10,6 +11,8 @@ import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
 import { type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
+import type { MailingReport } from "./mailings/report.js";
+import type { Mailing } from "./mailings/summary.js";
 import type { AccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
 import type { ForecastJob } from "./status/rate-waits.js";
@@ -107,14 +110,25 @@ export class QueueReader {
 
   /** Finished jobs, newest first. */
   async *history(query: HistoryQuery = {}): AsyncGenerator<HistoryEntry> {
-    checkOptions(query, ["queue", "id", "to", "since", "limit"], "history");
+    checkOptions(query, ["queue", "id", "mailing", "to", "since", "limit"], "history");
     yield* readHistory(await this.connection.scope(query.queue), query);
   }
 
   /** What became of the mail to one address, which can differ from what became of the jobs that carry it. */
   async mailTo(address: string, query: Omit<HistoryQuery, "id" | "to"> = {}): Promise<RecipientMail> {
-    checkOptions(query, ["queue", "since", "limit"], "mailTo");
+    checkOptions(query, ["queue", "mailing", "since", "limit"], "mailTo");
     return (await lookUp()).findMailTo(this, address, query);
+  }
+
+  /** Each mailing that has a job in the queue or in history, newest first. */
+  async mailings(options: InQueue = {}): Promise<Mailing[]> {
+    return (await import("./mailings/summary.js")).listMailings(await this.scope(options, "mailings"));
+  }
+
+  /** One mailing, with what became of each of its recipients. */
+  async mailing(name: string, options: InQueue = {}): Promise<MailingReport | undefined> {
+    if (typeof name !== "string") throw new UsageError("mailing takes the name of a mailing");
+    return (await import("./mailings/report.js")).readMailing(this, await this.scope(options, "mailing"), name);
   }
 
   async counts(options: InQueue = {}): Promise<QueueCount[]> {

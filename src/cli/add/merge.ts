@@ -9,6 +9,7 @@ import { nameRows } from "../../util/ranges.js";
 import { plural, shellWord } from "../../util/text.js";
 import { Progress } from "../output/progress.js";
 import { complain } from "../output/streams.js";
+import { timeAndAge } from "../reports/format.js";
 import type { AddFlags } from "./flags.js";
 import { nameOf, readBytes } from "./input.js";
 import { LineMeter } from "./line-meter.js";
@@ -51,12 +52,20 @@ export async function addMerge(
 }
 
 /** The closing line of a merge that queued something. */
-export async function announceMailing(queue: JobQueue, { jobs, results, mailing }: MergeResult): Promise<void> {
+export async function announceMailing(
+  queue: JobQueue,
+  { jobs, results, mailing, lastStartAt }: MergeResult,
+): Promise<void> {
   const added = jobs.filter((_, index) => results[index]?.added);
   const [first] = added;
   if (!first || !queue.info.storesJobs) return;
   const count = plural(added.length, isMailTask(first.taskName) ? "mail" : "job");
-  complain(`queued ${count} as the mailing ${mailing}`, `Follow it with: jobq mailings ${shellWord(mailing)}`);
+  const estimate =
+    lastStartAt === undefined ? "" : `; under the rate limit, the last will go at about ${timeAndAge(lastStartAt)}`;
+  complain(
+    `queued ${count} as the mailing ${mailing}${estimate}`,
+    `Follow it with: jobq mailings ${shellWord(mailing)}`,
+  );
 }
 
 /** A path with no Liquid in it is one file for every row, which may be a pipe. */

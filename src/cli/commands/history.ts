@@ -9,6 +9,7 @@ export function historyCommand(program: Command): void {
   ])
     .option("--to <address>", "only mail to this recipient")
     .option("--since <duration>", "only jobs that finished within this long: 2h, 7d", durationFlag)
+    .option("--mailing <name>", "only this mailing")
     .option("--queue <names>", "only these queues")
     .option("--limit <n>", "only the newest n (default: 50 on a terminal, otherwise all)", countFlag)
     .option("--json", "print a JSON array")

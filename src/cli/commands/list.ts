@@ -46,6 +46,7 @@ export function listCommand(program: Command): void {
     .option("--task <name>", "only this task")
     .option("--key <key>", "only the job with this key")
     .option("--to <address>", "only mail to this recipient")
+    .option("--mailing <name>", "only this mailing")
     .option("--queue <names>", "only these queues")
     .option("--limit <n>", "only the first n", countFlag)
     .option("--json", "print a JSON array, which add --batch restores")
@@ -55,7 +56,7 @@ export function listCommand(program: Command): void {
 export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
   const holds = await HoldFinder.read(queue.connection);
   async function* jobs(): AsyncGenerator<ForecastJob> {
-    for await (const listed of queue.records(flags)) {
+    for await (const listed of queue.records({ ...flags, skipAttachments: !flags.json })) {
       if (listed.state !== "failed") holds.holding(listed.job);
       yield listed;
     }
@@ -80,10 +81,13 @@ async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, fla
   const { tablePages } = await import("../output/table.js");
   const columns = COLUMNS.map((column) => (column.title === "QUEUE" ? { ...column, usual: queue.info.queue } : column));
   await printLines(tablePages(columns, rows(), await painter(), terminalWidth("stdout")));
-  const { state, task, key, to, queue: queues } = flags;
-  if (shown === 0) return print(state || task || key || to || queues ? "No jobs match" : "No jobs in the queue");
+  const { state, task, mailing, key, to, queue: queues } = flags;
+  if (shown === 0)
+    return print(state || task || mailing || key || to || queues ? "No jobs match" : "No jobs in the queue");
   const total =
-    shown === flags.limit ? Math.max(shown, await queue.countJobs({ state, task, key, to, queue: queues })) : shown;
+    shown === flags.limit
+      ? Math.max(shown, await queue.countJobs({ state, task, mailing, key, to, queue: queues }))
+      : shown;
   print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
 }
 

@@ -23,6 +23,7 @@ export function removeCommand(program: Command): void {
     .option("--state <states>", `every job in these states: ${JOB_STATES.join(", ")}`, (text) => text.split(","))
     .option("--older-than <duration>", "every job that was added longer ago", durationFlag)
     .option("--task <name>", "every job of this task")
+    .option("--mailing <name>", "every job of this mailing, which stops it")
     .option("--all", "every job")
     .option("--queue <names>", "look only in these queues")
     .option("--json", "print the ids as JSON")
@@ -30,18 +31,18 @@ export function removeCommand(program: Command): void {
 }
 
 async function remove(ids: string[], { json, ...flags }: RemoveFlags, command: Command): Promise<void> {
-  const { state, olderThan, task, key, all } = flags;
+  const { state, olderThan, task, mailing, key, all } = flags;
   const named = ids.length > 0;
-  if (named === Boolean(all || state || olderThan || task || key)) {
+  if (named === Boolean(all || state || olderThan || task || mailing || key)) {
     throw new UsageError(
-      "remove takes either ids, or --key, --state, --older-than, --task or --all",
+      "remove takes either ids, or --key, --state, --older-than, --task, --mailing or --all",
       "Nothing was removed.",
     );
   }
   await withQueue(command, async (queue) => {
     const where = { queue: flags.queue };
     const whole = named ? await queue.resolveIds(ids, where) : undefined;
-    const result = await queue.removeJobs({ ...where, state, olderThan, task, key, all, ids: whole });
+    const result = await queue.removeJobs({ ...where, state, olderThan, task, mailing, key, all, ids: whole });
     if (key !== undefined && result.changed.length + result.running.length === 0) {
       complain(`no stored job has the key ${JSON.stringify(key)}`);
       process.exitCode = EXIT.failed;

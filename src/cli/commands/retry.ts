@@ -6,6 +6,7 @@ import { complain } from "../output/streams.js";
 
 interface RetryFlags {
   all?: boolean;
+  mailing?: string;
   queue?: string;
   json?: boolean;
 }
@@ -17,6 +18,7 @@ export function retryCommand(program: Command): void {
   ])
     .argument("[id...]", "the jobs to make due; the end of an id will do")
     .option("--all", "every job that failed or is waiting out a backoff")
+    .option("--mailing <name>", "the same, in this mailing only")
     .option("--queue <names>", "look only in these queues")
     .option("--json", "print the ids as JSON")
     .action(retry);
@@ -24,7 +26,8 @@ export function retryCommand(program: Command): void {
 
 async function retry(ids: string[], flags: RetryFlags, command: Command): Promise<void> {
   const named = ids.length > 0;
-  if (named === Boolean(flags.all)) throw new UsageError("retry takes either ids or --all", "Nothing was changed.");
+  if (named === Boolean(flags.all || flags.mailing))
+    throw new UsageError("retry takes either ids, or --all or --mailing", "Nothing was changed.");
   await withQueue(command, async (queue) => {
     const where = { queue: flags.queue };
     if (named)
@@ -32,7 +35,7 @@ async function retry(ids: string[], flags: RetryFlags, command: Command): Promis
         ...flags,
         named,
       });
-    const { reachedWaiting, ...result } = await queue.retryAll(where);
+    const { reachedWaiting, ...result } = await queue.retryAll({ ...where, mailing: flags.mailing });
     reportEdit("retried", result, { ...flags, named });
     if (!reachedWaiting)
       complain(

@@ -37,7 +37,12 @@ export async function reportHistory(queue: JobQueue, flags: HistoryFlags): Promi
   const width = terminalWidth("stdout");
   const isCapped = !flags.json && flags.limit === undefined && width !== undefined;
   // One entry more than is shown tells whether there are more.
-  const query = { queue: flags.queue, since: flags.since, limit: isCapped ? SHOWN_ON_TERMINAL + 1 : flags.limit };
+  const query = {
+    queue: flags.queue,
+    mailing: flags.mailing,
+    since: flags.since,
+    limit: isCapped ? SHOWN_ON_TERMINAL + 1 : flags.limit,
+  };
   const mail = flags.to ? await queue.mailTo(flags.to, query) : undefined;
   const entries = mail?.finished ?? queue.history({ ...query, to: flags.to });
   if (flags.json) await printJsonArray(entries, (entry) => `  ${JSON.stringify(historyJson(entry))}`);
@@ -51,7 +56,8 @@ async function printTable(history: AsyncIterable<Line>, flags: HistoryFlags, lim
     for await (const entry of history) if (++found <= limit) yield entry;
   }
   await printLines(tablePages(COLUMNS, shown(), await painter(), terminalWidth("stdout")));
-  if (found === 0) print(flags.to || flags.since || flags.queue ? "No finished jobs match" : "No finished jobs");
+  if (found === 0)
+    print(flags.to || flags.since || flags.mailing || flags.queue ? "No finished jobs match" : "No finished jobs");
   if (found > limit) print(`The newest ${limit}; --limit shows more`);
 }
 

@@ -40,7 +40,11 @@ interface MergeSummary {
   readonly leftOut: LeftOut;
 }
 
-export type MergeResult = AddResult & MergeSummary;
+export type MergeResult = AddResult &
+  MergeSummary & {
+    /** Under a rate limit that keeps some of the jobs waiting: about when the last will start, in Unix milliseconds. */
+    readonly lastStartAt?: number;
+  };
 
 const MAIL_OPTIONS = ["attach", "inline", "exclude", "skipInvalid", "testTo"] as const;
 export const MERGE_OPTIONS = [

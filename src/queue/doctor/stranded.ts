@@ -27,7 +27,9 @@ export async function checkStranded(
   const { driver, queues } = await connection.scope();
   const unsent = new Map<string, number>();
   const everywhere = [...(queues ?? []), ...stranded.map(({ queue }) => queue)];
-  for await (const { job } of reachable(driver.list({ queues: everywhere, states: ["pending"] })))
+  for await (const { job } of reachable(
+    driver.list({ queues: everywhere, states: ["pending"], skipAttachments: true }),
+  ))
     unsent.set(job.queue, (unsent.get(job.queue) ?? 0) + 1);
   for (const [queue, jobs] of unsent) {
     const detail = `the ledger holds ${plural(jobs, "job")} for the queue "${queue}" that the broker does not have`;

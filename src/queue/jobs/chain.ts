@@ -87,7 +87,7 @@ async function findStep({ driver, queues }: Scope, id: string, since: number | u
 }
 
 async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
-  for await (const listed of reachable(driver.list({ queues })))
+  for await (const listed of reachable(driver.list({ queues, skipAttachments: true })))
     if (listed.job.chain?.before.some((step) => step.id === id)) return listed;
   return undefined;
 }

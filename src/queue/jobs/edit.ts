@@ -7,6 +7,7 @@ import type { ListedJob } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { hasExpired, JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
+import type { StoppedJobs } from "../mailings/stopped.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
 import { hasAddress } from "./history.js";
 
@@ -15,6 +16,7 @@ export interface JobQuery {
   queue?: string | readonly string[];
   state?: JobState | readonly JobState[];
   task?: string;
+  mailing?: string;
   ids?: readonly string[];
   key?: string;
   /** Only mail to this address, in any letter case. */
@@ -22,17 +24,21 @@ export interface JobQuery {
   /** Only jobs that were added longer ago than this. */
   olderThan?: Duration;
   limit?: number;
+  /** Quicker, for a caller with no use for the contents of attachments: they may come as references. */
+  skipAttachments?: boolean;
 }
 
 export const QUERY_OPTIONS = [
   "queue",
   "state",
   "task",
+  "mailing",
   "ids",
   "key",
   "to",
   "olderThan",
   "limit",
+  "skipAttachments",
 ] satisfies (keyof JobQuery)[];
 
 export interface EditResult {
@@ -58,7 +64,9 @@ export async function* findJobs({ driver, queues }: Scope, query: JobQuery): Asy
   const to = query.to?.trim().toLowerCase();
   let left = query.limit ?? Number.POSITIVE_INFINITY;
   if (left <= 0) return;
-  for await (const listed of driver.list({ queues, states, ids: query.ids })) {
+  const { ids, mailing, skipAttachments } = query;
+  for await (const listed of driver.list({ queues, states, ids, mailing, skipAttachments })) {
+    if (mailing !== undefined && listed.job.mailing !== mailing) continue;
     if ((task !== undefined && taskKey(listed.job.taskName) !== task) || listed.job.createdAt > addedBy) continue;
     if (query.key !== undefined && listed.job.key !== query.key) continue;
     if (to !== undefined && !isMailTo(listed.job, to)) continue;
@@ -75,49 +83,62 @@ export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">): P
   if (!picksJobs(query) && capabilitiesOf(scope.driver).listsWaitingJobs) {
     for (const count of await scope.driver.count(scope.queues)) for (const state of states) total += count[state];
   } else {
-    for await (const _ of findJobs(scope, query)) total++;
+    for await (const _ of skim(scope, query)) total++;
   }
   return total;
 }
 
-export async function removeJobs(scope: Scope, { all, ...query }: JobQuery & { all?: boolean }): Promise<EditResult> {
+export async function removeJobs(
+  scope: Scope,
+  { all, ...query }: JobQuery & { all?: boolean },
+  stopped: StoppedJobs,
+): Promise<EditResult> {
   if (!all && query.state === undefined && !picksJobs(query)) {
     throw new UsageError(
-      "removeJobs needs ids, key, to, state, task or olderThan, or else all: true",
+      "removeJobs needs ids, key, to, state, task, mailing or olderThan, or else all: true",
       "Nothing was removed.",
     );
   }
   const found = new Set<string>();
-  for await (const { job } of findJobs(scope, query)) found.add(job.id);
+  for await (const listed of skim(scope, query)) {
+    found.add(listed.job.id);
+    stopped.consider(listed);
+  }
   const unknown = query.ids?.filter((id) => !found.has(id)) ?? [];
-  return edit([...found], unknown, (ids) => scope.driver.remove(ids, scope.queues, statesOf(query)));
+  const result = await edit([...found], unknown, (ids) => scope.driver.remove(ids, scope.queues, statesOf(query)));
+  await stopped.record(scope.driver, result.changed);
+  return result;
 }
 
 export async function retryJobs(scope: Scope, ids: readonly string[]): Promise<RetryResult> {
   const found = new Map<string, boolean>();
-  for await (const { job } of findJobs(scope, { ids })) found.set(job.id, isHopeless(job));
+  for await (const { job } of skim(scope, { ids })) found.set(job.id, isHopeless(job));
   const unknown = ids.filter((id) => !found.has(id));
   return retry(scope, found, unknown);
 }
 
 /** `reachedWaiting` is false on a backend that cannot list the jobs that are waiting out a backoff. */
-export async function retryAll(scope: Scope): Promise<RetryResult & { reachedWaiting: boolean }> {
+export async function retryAll(scope: Scope, mailing?: string): Promise<RetryResult & { reachedWaiting: boolean }> {
   const found = new Map<string, boolean>();
   let reachedWaiting = true;
-  for await (const { job } of findJobs(scope, { state: "failed" })) found.set(job.id, isHopeless(job));
-  for await (const { job } of reachable(findJobs(scope, { state: "delayed" }), () => (reachedWaiting = false))) {
+  for await (const { job } of skim(scope, { state: "failed", mailing })) found.set(job.id, isHopeless(job));
+  for await (const { job } of reachable(skim(scope, { state: "delayed", mailing }), () => (reachedWaiting = false))) {
     if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) found.set(job.id, isHopeless(job));
   }
   return { ...(await retry(scope, found, [])), reachedWaiting };
 }
 
 /** Whether the query asks anything of a job beyond its queue and its state. */
-function picksJobs({ task, ids, key, to, olderThan }: JobQuery): boolean {
-  return (task ?? ids ?? key ?? to ?? olderThan) !== undefined;
+function picksJobs({ task, mailing, ids, key, to, olderThan }: JobQuery): boolean {
+  return (task ?? mailing ?? ids ?? key ?? to ?? olderThan) !== undefined;
 }
 
 function isMailTo({ taskName, data }: JobRecord, address: string): boolean {
   return isMailTask(taskName) && hasAddress(recipientsIn(data), address);
+}
+
+function skim(scope: Scope, query: JobQuery): AsyncGenerator<ListedJob> {
+  return findJobs(scope, { ...query, skipAttachments: true });
 }
 
 function isHopeless(job: JobRecord): boolean {

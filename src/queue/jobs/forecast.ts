@@ -9,8 +9,8 @@ export async function* withForecast(connection: Connection, query: JobQuery): As
   const { tasks } = connection;
   const scope = await connection.scope(query.queue);
   const forecast = new RateForecast(tasks, await new SharedState(scope.driver).refresh());
-  // Only these two filters can hide jobs that are ahead of a listed job, in the line for the same rate limit.
-  if (query.ids === undefined && query.olderThan === undefined) {
+  // Only these filters can hide jobs that are ahead of a listed job, in the line for the same rate limit.
+  if ((query.ids ?? query.olderThan ?? query.mailing) === undefined) {
     for await (const listed of findJobs(scope, query)) yield forecast.next(listed);
     return;
   }
@@ -18,7 +18,7 @@ export async function* withForecast(connection: Connection, query: JobQuery): As
   const readLine = async (): Promise<Map<string, number | undefined>> => {
     const found = new Map<string, number | undefined>();
     const wanted = query.ids && new Set(query.ids);
-    for await (const listed of reachable(findJobs(scope, { state: "pending" }))) {
+    for await (const listed of reachable(findJobs(scope, { state: "pending", skipAttachments: true }))) {
       const { rateLimitedUntil } = forecast.next(listed);
       if (wanted?.has(listed.job.id) ?? true) found.set(listed.job.id, rateLimitedUntil);
       if (found.size === wanted?.size) break;

@@ -3,7 +3,7 @@ import { type Duration, parseDuration } from "../../util/duration.js";
 import type { Scope } from "../status/conditions.js";
 import type { JobQuery } from "./edit.js";
 
-export interface HistoryQuery extends Pick<JobQuery, "queue" | "limit"> {
+export interface HistoryQuery extends Pick<JobQuery, "queue" | "mailing" | "limit"> {
   id?: string;
   /** A recipient's address, in any letter case. */
   to?: string;
@@ -15,6 +15,7 @@ export async function* readHistory({ driver, queues }: Scope, query: HistoryQuer
   const address = query.to?.trim().toLowerCase();
   let left = query.limit ?? Number.POSITIVE_INFINITY;
   for await (const entry of driver.history({ queues, id: query.id, since })) {
+    if (entry.state === "removed" || (query.mailing !== undefined && entry.mailing !== query.mailing)) continue;
     if (address !== undefined && !hasAddress(entry.recipients, address)) continue;
     if (left-- <= 0) return;
     yield entry;

@@ -44,7 +44,9 @@ export async function findMailTo(reader: QueueReader, to: string, query: History
   const address = to.trim().toLowerCase();
   const unfinished: RecipientMail["unfinished"] = { waiting: [], delivered: [], refused: [] };
   const deliveredByFailed = new Set<string>();
-  for await (const { job, state } of reachable(reader.records({ queue: query.queue }))) {
+  for await (const { job, state } of reachable(
+    reader.records({ queue: query.queue, mailing: query.mailing, skipAttachments: true }),
+  )) {
     if (!hasAddress(reader.recipientsOf(job), address)) continue;
     const results = standingOf(job);
     const refused = results?.refused.map((refusal) => refusal.address);

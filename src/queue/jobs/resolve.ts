@@ -38,7 +38,7 @@ export async function idForKey(scope: Scope, key: string): Promise<string | unde
   const { driver, queues } = scope;
   let gap: unknown;
   try {
-    for await (const { job } of findJobs(scope, { key })) return job.id;
+    for await (const { job } of findJobs(scope, { key, skipAttachments: true })) return job.id;
   } catch (error) {
     if (!isJobqError(error, "UNSUPPORTED")) throw error;
     gap = error;

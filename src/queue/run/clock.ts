@@ -86,7 +86,9 @@ export class ClockWatch {
   async #bringForward(error: number, now: number): Promise<UnfinishedRepair | undefined> {
     const ids: string[] = [];
     let resumeAt = Number.POSITIVE_INFINITY;
-    for await (const { job } of reachable(this.#driver.list({ queues: this.#queues, states: ["delayed"] }))) {
+    for await (const { job } of reachable(
+      this.#driver.list({ queues: this.#queues, states: ["delayed"], skipAttachments: true }),
+    )) {
       const { availableAt = 0, retryAt = 0 } = job;
       if (retryAt <= Math.max(availableAt, now) || !this.#isStranded(job, error, now)) continue;
       if (availableAt > now) resumeAt = Math.min(resumeAt, availableAt);

@@ -67,7 +67,9 @@ export class BacklogReader {
   async *#front(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
     for (const states of [["running", "pending"], ["delayed"]] as const) {
       let read = 0;
-      for await (const listed of reachable(driver.list({ queues: [queue], states, skipScheduled: true }))) {
+      for await (const listed of reachable(
+        driver.list({ queues: [queue], states, skipScheduled: true, skipAttachments: true }),
+      )) {
         if (listed.state !== "delayed" || listed.job.postponed) yield listed;
         // Only the whole queue can show that a hold has no job left.
         if (++read >= FRONT && this.#holds.met.size === this.#holds.all.length) break;

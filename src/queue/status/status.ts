@@ -46,7 +46,7 @@ export interface Retries {
   lastError: string;
 }
 
-type Finished = Pick<HistoryEntry, "id" | "state" | "finishedAt" | "errors">;
+type Finished = Pick<HistoryEntry, "id" | "finishedAt" | "errors"> & { state: "done" | "failed" };
 
 export async function readStatus(connection: Connection, query: StatusQuery = {}): Promise<Status> {
   const maxAge = parseDuration(query.maxAge ?? "15m", "maxAge");
@@ -87,7 +87,9 @@ export async function readActivity(scope: Scope): Promise<Hour[]> {
 export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {
   let jobs = 0;
   let latest: JobError | undefined;
-  for await (const { job } of reachable(driver.list({ queues, states: ["delayed"], skipScheduled: true }))) {
+  for await (const { job } of reachable(
+    driver.list({ queues, states: ["delayed"], skipScheduled: true, skipAttachments: true }),
+  )) {
     const error = job.errors?.at(-1);
     if (!error || job.attempts === 0) continue;
     jobs++;
@@ -104,11 +106,11 @@ async function* finishedSince({ driver, queues }: Scope, since: number, storesFa
   const failed = new Set<string>();
   for await (const entry of driver.history({ queues, since })) {
     if (entry.state === "failed") failed.add(entry.id);
-    yield entry;
+    if (entry.state !== "removed") yield entry as Finished;
   }
   if (!storesFailed) return;
   // A job that could not be read, or that was restored as failed, has no entry in the history.
-  for await (const { job } of driver.list({ queues, states: ["failed"] })) {
+  for await (const { job } of driver.list({ queues, states: ["failed"], skipAttachments: true })) {
     const { id, failedAt = 0, errors } = job;
     if (failedAt >= since && !failed.has(id)) yield { id, state: "failed", finishedAt: failedAt, errors };
   }

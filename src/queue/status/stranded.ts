@@ -71,7 +71,9 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
   const count: QueueCount = { queue, pending: 0, delayed: 0, running: 0, failed: 0 };
   let read = 0;
   try {
-    for await (const { job, state } of reachable(driver.list({ queues: [queue], states: ["pending", "delayed"] }))) {
+    for await (const { job, state } of reachable(
+      driver.list({ queues: [queue], states: ["pending", "delayed"], skipAttachments: true }),
+    )) {
       if (listsLedger || isOwn(job.taskName)) {
         const since = Math.max(job.createdAt, dueAt(job));
         count[state]++;
