@@ -47,6 +47,12 @@ export function formatDuration(milliseconds: number): string {
   return milliseconds < 2 * DAY ? `${Math.round(milliseconds / HOUR)}h` : `${Math.round(milliseconds / DAY)}d`;
 }
 
+/** As a setting would be written: in the largest unit that needs no rounding. */
+export function exactDuration(milliseconds: number): string {
+  const [name, unit] = Object.entries(UNITS).findLast(([, length]) => milliseconds % length === 0) ?? ["ms", 1];
+  return `${milliseconds / unit}${name}`;
+}
+
 /** How long ago a time was, for people. */
 export function age(at: number): string {
   return formatDuration(Math.max(0, Date.now() - at));

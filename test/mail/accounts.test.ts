@@ -1,7 +1,9 @@
-import { existsSync, readdirSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { makeHome, modeOf, relayForTest } from "../support/home.js";
+import { canSwitchUser, commandOfUser } from "../support/other-user.js";
 import { freePort } from "../support/ports.js";
+import { lacks } from "../support/programs.js";
 import { until } from "../support/wait.js";
 
 const BACKLOG = 3000;
@@ -121,6 +123,55 @@ describe("mail for an account that", () => {
     expect(recipientsAt(own)).toEqual(["ada@example.com"]);
   });
 });
+
+test("each account has a concurrency and a rate limit of its own", async () => {
+  let [inFlight, isOpen] = [0, false];
+  // The first mail goes alone, to prove the login.
+  const beforeReply = async () => ++inFlight === 1 || until(() => isOpen);
+  const config = { accounts: { news: { concurrency: 3, rateLimit: "4/90m" } } };
+  const { home, news, queue } = await twoAccounts({ config, newsRelay: { beforeReply } });
+  await queue([1, 2, 3, 4, 5].map((n) => mail(`${n}@example.com`, { smtpAccount: "news" })));
+  const run = home.start(["run"]);
+  await until(() => inFlight === 4);
+  isOpen = true;
+  await run.ended;
+  expect(news.mails).toHaveLength(4);
+  expect((await home.jobq("status")).stdout).toContain("1 waiting; at most 4/90m; 3 at a time");
+});
+
+test("a watching run takes up an account that is created later", async () => {
+  const { home, own, news } = await twoAccounts();
+  await home.addMail("ada@example.com", "--account", "shop");
+  const run = home.start(["run", "--watch"]);
+  await until(() => run.output.stderr.includes('there is no account "shop"'));
+  home.write("accounts/shop.env", envText(news.env));
+  await until(() => news.mails.length === 1);
+  expect(own.mails).toEqual([]);
+});
+
+test.skipIf(lacks("root, to act as other users", canSwitchUser))(
+  "a user who cannot read accounts/ can add",
+  async () => {
+    const home = makeHome();
+    home.write("accounts/news.env", "SMTP_PASS=private\n");
+    chmodSync(home.path("accounts"), 0o700);
+    chmodSync(home.dir, 0o777);
+    const flags = [
+      "--home",
+      home.dir,
+      "--account",
+      "news",
+      "--to",
+      "ada@example.com",
+      "--subject",
+      "Hi",
+      "--text",
+      "Hi",
+    ];
+    expect((await commandOfUser(4001)("add", ...flags)).stderr).not.toContain("account");
+    expect(await home.list()).toMatchObject([{ taskData: { smtpAccount: "news" } }]);
+  },
+);
 
 test("status and doctor cover each account, and show no secret", async () => {
   const onAuth = ({ password }, _, reply) => reply(Object.assign(new Error(`bad ${password}`), { responseCode: 535 }));

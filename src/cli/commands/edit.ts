@@ -13,6 +13,7 @@ export function editCommand(program: Command): void {
     .option("--task <name>", "the task to run")
     .option("--data <json>", "all of its data: JSON, @FILE, or - for stdin");
   withTimingFlags(withMailFlags(command))
+    .option("--mailing <name>", "the mailing that it belongs to")
     .optionsGroup("Options:")
     .option("--key <key>", "the job with this key, in place of an id")
     .option("--json", "print the changed job as JSON")

@@ -1,7 +1,7 @@
 import { isSavedReply } from "../../mail/index.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { type AccountStatus, isNotable } from "../../queue/status/accounts.js";
-import { formatDuration } from "../../util/duration.js";
+import { exactDuration } from "../../util/duration.js";
 import type { HoldNote } from "../../worker/shared-state.js";
 import type { Field } from "../reports/format.js";
 import { complain } from "./streams.js";
@@ -16,7 +16,7 @@ export function accountFields(accounts: readonly AccountStatus[], holds: readonl
         saveTo === undefined ? (relay ?? fault) : `mail is saved in ${saveTo}, and not sent (SMTP_SAVE_TO)`,
         waiting !== undefined && `${waiting} waiting`,
         isHeld && "held",
-        rateLimit && `at most ${rateLimit.jobs}/${formatDuration(rateLimit.window)}`,
+        rateLimit && `at most ${rateLimit.jobs}/${exactDuration(rateLimit.window)}`,
         concurrency && `${concurrency} at a time`,
       ];
       return ["Account", `${name}: ${facts.filter(Boolean).join("; ")}`, relay && !isHeld ? undefined : "yellow"];
