@@ -20,7 +20,7 @@ export const PLAIN_FIELD_NAMES = Object.keys(READERS) as (keyof PlainFields)[];
 
 export function plainFieldsOf(job: JobRecord): PlainFields {
   const fields: Fields = {};
-  for (const name of PLAIN_FIELD_NAMES) fields[name] = job[name];
+  for (const name of PLAIN_FIELD_NAMES) if (job[name] !== undefined) fields[name] = job[name];
   return fields;
 }
 

@@ -1,6 +1,7 @@
 import { burst, emptyBurst } from "./burst.js";
 import { CLAIMED_JOBS, claimTime } from "./claims.js";
 import { bytesForOneMail, commandTime, failuresUnderCap } from "./large-queue.js";
+import { mailing } from "./mailing.js";
 import { outage } from "./outage.js";
 import { addCommand, emptyScript, idleRun, sendmailCommand } from "./start-up.js";
 import type { Stock } from "./stock.js";
@@ -44,9 +45,20 @@ const RELAY_DELAY_MS = 20;
 
 export function contests(scale: number): Contest[] {
   const size: Sizer = (jobs) => Math.ceil(jobs * scale);
-  return [startUp, largeQueue, bursts, mail, besidePostfix, fileStore, servers, claims, outage, growth, syncs].flatMap(
-    (group) => group(size),
-  );
+  return [
+    startUp,
+    largeQueue,
+    bursts,
+    mail,
+    besidePostfix,
+    fileStore,
+    servers,
+    claims,
+    outage,
+    mailing,
+    growth,
+    syncs,
+  ].flatMap((group) => group(size));
 }
 
 function startUp(size: Sizer): Contest[] {

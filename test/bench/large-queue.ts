@@ -89,7 +89,7 @@ export function withRelay<T>(
   });
 }
 
-async function usageOf(
+export async function usageOf(
   home: StockedHome,
   args: string[],
   { signal, nodeFlags = [] }: Conditions,

@@ -79,8 +79,14 @@ function objectField(
   toField: (name: string, source: unknown) => Field,
 ): (row: Row) => Record<string, unknown> {
   const fields = Object.entries(sources).map(([name, source]) => [name, toField(name, source)] as const);
-  return (row) =>
-    Object.fromEntries(fields.map(([name, field]) => [name, field(row)]).filter(([, value]) => value !== undefined));
+  return (row) => {
+    const object: Record<string, unknown> = {};
+    for (const [name, field] of fields) {
+      const value = field(row);
+      if (value !== undefined) object[name] = value;
+    }
+    return object;
+  };
 }
 
 function addressField(sources: string[], label: string, sheet: Sheet, required: boolean): Field {

@@ -122,7 +122,9 @@ class Merger {
       if (this.#exclusions) addresses = this.#exclusions.apply(addresses);
       if (!addresses) return this.#leaveOut(row, "exclude");
     }
-    const data = this.#mail ? { ...addresses, ...this.#trial, ...this.#mail.content(row) } : this.#sheet.valuesOf(row);
+    const data = this.#mail
+      ? Object.assign(addresses ?? {}, this.#trial, this.#mail.content(row))
+      : this.#sheet.valuesOf(row);
     const key = this.#keyOf?.(row);
     try {
       return { data, key, files: this.#files.flatMap((fileOf) => fileOf(row) ?? []), row: row.number, place };

@@ -160,13 +160,13 @@ function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key,
   const delayedTo = delay === undefined ? job.availableAt : now + parseDuration(delay, "the delay");
   const availableAt = at === undefined ? delayedTo : parseTime(at, "the time");
   const expiresAt = expires === undefined ? job.expiresAt : (availableAt ?? now) + parseDuration(expires, "the expiry");
-  return {
-    ...job,
+  // Adding fields to a spread object is several times slower, which shows in a large batch.
+  return Object.assign({}, job, {
     queue: queue ?? job.queue,
     availableAt,
     expiresAt: expiresAt === undefined ? undefined : Math.min(expiresAt, LAST_UNIX_SECOND * SECOND),
     maxAttempts: attempts ?? job.maxAttempts,
     key: key ?? job.key,
     mailing: mailing ?? job.mailing,
-  };
+  });
 }

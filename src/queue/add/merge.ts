@@ -87,7 +87,9 @@ export async function draftMerge(
   let size = 0;
   for (const merged of merge.jobs) {
     const job = withErrorLocation(merged.place, () => {
-      const lean = attachments.draft(task, merged, (job) => draftJob(job, { ...common, key: merged.key }, to));
+      const lean = attachments.draft(task, merged, (job) =>
+        draftJob(job, merged.key === undefined ? common : { ...common, key: merged.key }, to),
+      );
       keys.add(merged.row, lean);
       return detachesAttachments ? lean : attachments.whole(lean);
     });
@@ -115,9 +117,9 @@ function mailOf(task: string, options: MergeOptions): Record<string, unknown> | 
 
 /** A trial waits neither for the mailing's time nor behind other mailings, and stays out of the mailing's report. */
 function jobOptions(options: MergeOptions, bulkQueue: string | undefined): AddOptions & { mailing: string } {
-  const { queue, delay, at, expires, attempts, mailing = defaultName(options.fileName) } = options;
+  const { queue, delay, at, expires, attempts, then, mailing = defaultName(options.fileName) } = options;
   if (options.testTo !== undefined) return { queue, expires, attempts, mailing: `${mailing}-trial` };
-  return { queue: queue ?? bulkQueue, delay, at, expires, attempts, mailing };
+  return { queue: queue ?? bulkQueue, delay, at, expires, attempts, then, mailing, key: undefined };
 }
 
 /** Such as `members-20270403-090000`, in local time. A shell takes it without quotes. */

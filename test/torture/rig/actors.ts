@@ -7,7 +7,7 @@ import type { Plan, Process, Site } from "./site.js";
 const EXIT_STORAGE = 74;
 const EXIT_UNAVAILABLE = 69;
 
-export type Mail = { taskName: string; taskData: Record<string, string>; key?: string };
+export type Mail = { taskName: string; taskData: { email: string; [field: string]: unknown }; key?: string };
 export type Request = { add: Mail[] } | { remove: string };
 
 /** `ended` resolves once the evidence is in. */
@@ -15,15 +15,20 @@ export type Actor = Process;
 
 export const nameOf = (mail: Mail) => mail.taskData.email.split("@")[0];
 
-/** New mails for one request. `padding` makes a job large without making its mail so. */
-export function newMails({ jobs }: Evidence, count: number, { padding = 0, keyed = false } = {}): Mail[] {
+/** New mails for one request. `padding` makes a job large without making its mail so. `attached` is the same file for all. */
+export function newMails(
+  { jobs }: Evidence,
+  count: number,
+  { padding = 0, keyed = false, attached = false } = {},
+): Mail[] {
   const batch = `the batch from job${jobs.size}`;
   return Array.from({ length: count }, () => {
     const name = `job${jobs.size}`;
     const key = keyed ? `key-${name}` : undefined;
     jobs.set(name, { batch, add: "unanswered", key });
     const taskData = { email: `${name}@example.com`, subject: name, text: "Grüße", padding: "x".repeat(padding) };
-    return { taskName: "Send Email", taskData, key };
+    const attachments = attached ? [{ filename: "terms.txt", content: btoa("terms ".repeat(11_000)) }] : undefined;
+    return { taskName: "Send Email", taskData: { ...taskData, attachments }, key };
   });
 }
 

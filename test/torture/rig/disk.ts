@@ -66,7 +66,10 @@ export class Disk {
     else if (node === undefined) throw new Error(`the trace of ${this.#path} has a ${op} of an unknown file`);
     else if (op === "write") (node as File).unsynced.push({ at, bytes: Buffer.from(bytes, "base64") });
     else if (op === "truncate") (node as File).unsynced.push({ size });
-    else if (op !== "sync") parent.unsynced.push({ removes: from, adds: [name, node] });
+    else if (op === "rename" && from.folder !== folder) {
+      (this.#inodes.get(from.folder) as Folder).unsynced.push({ removes: from.name });
+      parent.unsynced.push({ adds: [name, node] });
+    } else if (op !== "sync") parent.unsynced.push({ removes: from?.name, adds: [name, node] });
     else Object.assign(node, "names" in node ? { names: namesOf(node) } : { bytes: bytesOf(node) }, { unsynced: [] });
   }
 }

@@ -14,9 +14,11 @@ const inode = (file) => (typeof file === "number" ? real.fstatSync(file) : real.
 const place = (path) => ({ folder: inode(dirname(path)), name: basename(path) });
 const isLock = (path) => path.slice(home.length).includes(".lock");
 
-/** The same in every run, although the names of locks and of replaced files are not. */
+/** The same in every run, although the names of locks, of staging folders and of replaced files are not. */
 function labelOf(path) {
   if (isLock(path)) return "lock";
+  if (path.includes(".attachments/staging.")) return "staged attachment";
+  if (path.includes(".attachments/")) return "attachment";
   return dirname(path).endsWith(".replaced") ? "replaced file" : basename(path);
 }
 
@@ -119,7 +121,7 @@ fs.renameSync = (from, to) =>
       if (listSteps && isLock(to)) tell("waiting for the lock");
       throw error;
     }
-    log(to, () => ({ op: "rename", ...place(to), from: basename(from), inode: inode(to) }));
+    log(to, () => ({ op: "rename", ...place(to), from: place(from), inode: inode(to) }));
   });
 
 fs.linkSync = (from, to) =>

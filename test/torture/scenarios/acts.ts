@@ -69,6 +69,18 @@ const HAND_WRITTEN_RUN: Act = {
   perform: run,
 };
 
+const withAttachment = (site: Site) => newMails(site.evidence, 2, { attached: true });
+const ATTACHING_ADD: Act = {
+  name: "an add that stores an attachment beside the queue",
+  prepare: async () => {},
+  perform: (site, plan) => add(site, withAttachment(site), plan),
+};
+const ATTACHED_RUN: Act = {
+  name: "a run that deletes an attachment after its last job",
+  prepare: (site) => addHere(site, withAttachment(site)),
+  perform: run,
+};
+
 export const ACTS = [
   FIRST_ADD,
   SMALL_ADD,
@@ -79,6 +91,8 @@ export const ACTS = [
   FIRST_RUN,
   LATER_RUN,
   HAND_WRITTEN_RUN,
+  ATTACHING_ADD,
+  ATTACHED_RUN,
 ];
 
 export interface Point {
