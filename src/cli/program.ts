@@ -15,6 +15,7 @@ import { pauseCommand, resumeCommand } from "./commands/pause.js";
 import { removeCommand } from "./commands/remove.js";
 import { retryCommand } from "./commands/retry.js";
 import { runCommand } from "./commands/run.js";
+import { schedulesCommand } from "./commands/schedules.js";
 import { sendmailCommand } from "./commands/sendmail.js";
 import { showCommand } from "./commands/show.js";
 import { statusCommand } from "./commands/status.js";
@@ -32,6 +33,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   historyCommand,
   mailingsCommand,
   statusCommand,
+  schedulesCommand,
   pauseCommand,
   resumeCommand,
   moveCommand,

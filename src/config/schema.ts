@@ -11,7 +11,14 @@ import { isObject } from "../util/objects.js";
 export interface TaskSettings {
   readonly command?: readonly string[];
   readonly module?: string;
+  readonly notify?: "always";
   readonly policy: Partial<Policy>;
+}
+
+/** Who is told of jobs that fail. At least one of the two is set. */
+export interface NotifySettings {
+  readonly to?: readonly string[];
+  readonly command?: readonly string[];
 }
 
 /** config.json, checked. A connection is checked in full only when it is used, once `${NAME}` is filled in. */
@@ -23,6 +30,9 @@ export interface Config {
   readonly tasks: ReadonlyMap<string, TaskSettings>;
   /** The limits of each mail account. The names are in lower case. */
   readonly accounts: ReadonlyMap<string, Partial<Policy>>;
+  /** As they were written. See `readSchedule`. */
+  readonly schedules: ReadonlyMap<string, unknown>;
+  readonly notify?: NotifySettings;
   /** Where the mail for a local name goes. The names are in lower case. */
   readonly aliases: ReadonlyMap<string, readonly string[]>;
 }
@@ -30,14 +40,14 @@ export interface Config {
 type Schema<Output> = v.GenericSchema<unknown, Output>;
 
 /** A schema for any value that `read` can parse. `expected` follows "must be" in the error message. */
-function parsedBy<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
+export function parsedBy<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
   return v.pipe(
     v.custom<unknown>((value) => read(value) !== undefined, expected),
     v.transform((value) => read(value) as Output),
   );
 }
 
-const text = v.pipe(v.string("text"), v.nonEmpty("text that is not empty"));
+export const text = v.pipe(v.string("text"), v.nonEmpty("text that is not empty"));
 const duration = parsedBy("a duration such as 90s, 10m or 7d", (value) => readDuration(value) || undefined);
 const object = v.custom<Record<string, unknown>>(isObject, "an object");
 const count = (expected: string, most: number): Schema<number> =>
@@ -53,12 +63,16 @@ const TOP = {
   tasks: object,
   accounts: object,
   aliases: object,
+  schedules: object,
+  notify: v.custom<Record<string, unknown>>(isObject, 'an object such as { "to": "ops@example.com" }'),
 };
 
-const ALIAS = parsedBy("an address, or a list of addresses", (value) => {
+const ADDRESSES = parsedBy("an address, or a list of addresses", (value) => {
   const targets = [value].flat();
   return targets.length > 0 && targets.every((target) => v.is(text, target)) ? targets : undefined;
 });
+
+export const NOTIFY_WHEN = v.literal("always", '"always", or be left out to report failures alone');
 
 const TASK = {
   command: v.pipe(
@@ -66,6 +80,7 @@ const TASK = {
     v.check(([program]) => Boolean(program), "a list that starts with a program"),
   ),
   module: text,
+  notify: NOTIFY_WHEN,
   attempts: count("a whole number, 1 or more", Number.MAX_SAFE_INTEGER),
   concurrency: count("a whole number, 1 or more", Number.MAX_SAFE_INTEGER),
   timeout: duration,
@@ -133,11 +148,13 @@ export function checkConfig(value: unknown): Config {
     connections: each("connections", checkConnectionKeys),
     connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
     tasks,
+    schedules: new Map(Object.entries(top.schedules ?? {})),
+    notify: top.notify && checkNotify(top.notify),
     accounts: new Map(Object.entries(top.accounts ?? {}).map(([name, limits]) => checkAccount(limits, name))),
     aliases: new Map(
       Object.entries(top.aliases ?? {}).map(([name, to]) => [
         name.toLowerCase(),
-        checkValue(to, ALIAS, `aliases.${name}`),
+        checkValue(to, ADDRESSES, `aliases.${name}`),
       ]),
     ),
   };
@@ -146,9 +163,15 @@ export function checkConfig(value: unknown): Config {
 export function checkTask(value: unknown, name: string): TaskSettings {
   if (!isName(name) || name.includes("@"))
     throw new InputError(`tasks.${name} must be named without an @, which introduces a method`);
-  const { command, module, ...policy } = checkFields(value, TASK, `tasks.${name}`);
+  const { command, module, notify, ...policy } = checkFields(value, TASK, `tasks.${name}`);
   if (command && module) throw new InputError(`tasks.${name} must have either "command" or "module", not both`);
-  return { command, module, policy };
+  return { command, module, notify, policy };
+}
+
+function checkNotify(value: unknown): NotifySettings {
+  const notify = checkFields(value, { to: ADDRESSES, command: TASK.command }, "notify");
+  if (!notify.to && !notify.command) throw new InputError('notify needs "to", "command" or both');
+  return notify;
 }
 
 function checkAccount(value: unknown, name: string): [string, Partial<Policy>] {
@@ -184,7 +207,7 @@ function checkConnectionKeys(value: unknown, name: string): Record<string, unkno
 }
 
 /** Every field is optional, and one that is absent is left out of the result. */
-function checkFields<Shape extends Record<string, Schema<unknown>>>(
+export function checkFields<Shape extends Record<string, Schema<unknown>>>(
   value: unknown,
   shape: Shape,
   path: string,

@@ -28,6 +28,8 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly readAt: number;
   readonly home: string;
   readonly configPath: string;
+  /** For the parts that must be read digit for digit. */
+  readonly configText: string;
   readonly envPath: string;
   /** `.env` overlaid with the environment. They also name the chosen queue, so a task that adds jobs uses it too. */
   readonly variables: Variables;
@@ -36,6 +38,8 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly defaultConnection: string;
   /** The queue file, when one was named. */
   readonly file: string | undefined;
+  /** The connection and queue file that are taken when no flag or option names one. */
+  readonly usual: { readonly connection: string; readonly file: string | undefined };
   readonly keepHistory: number;
   /** The settings files that `skipPrivateSettings` has left unread. */
   readonly skipped: readonly string[];
@@ -73,7 +77,7 @@ export function loadSettings(overrides: Overrides): Settings {
   const saved = skipped.includes(envPath) ? {} : readEnvFile(envPath);
   const configFile = skipped.includes(configPath)
     ? undefined
-    : readSettingsFile(configPath, (text) => checkConfig(text.trim() === "" ? {} : parseJson(text)));
+    : readSettingsFile(configPath, (text) => ({ ...checkConfig(text.trim() === "" ? {} : parseJson(text)), text }));
   const config = configFile?.content;
   const { connections } = overrides;
   const given = connections && inSettings("the options", () => checkConfig({ connections }).connections);
@@ -83,15 +87,14 @@ export function loadSettings(overrides: Overrides): Settings {
     { connection: process.env.JOBQ_CONNECTION, file: process.env.JOBQ_FILE, base: "" },
     { connection: saved.JOBQ_CONNECTION, file: saved.JOBQ_FILE, base: home },
   ];
-  const choice = sources.find(({ connection, file }) => connection || file);
-  const named = sources.find(({ file }) => file);
-  const file = named?.file && userPath(named.base, named.file);
-  const chosen = choice && (choice.connection || "file");
+  const { chosen, file } = choiceAmong(sources);
+  const usual = choiceAmong(sources.slice(1));
   return {
     overrides,
     readAt,
     home,
     configPath,
+    configText: config?.text ?? "",
     envPath,
     skipped,
     saved,
@@ -103,14 +106,27 @@ export function loadSettings(overrides: Overrides): Settings {
     },
     defaultConnection: chosen ?? config?.default ?? "file",
     file,
+    usual: { connection: usual.chosen ?? config?.default ?? "file", file: usual.file },
     keepHistory: config?.keepHistory ?? DEFAULT_HISTORY,
     connections: new Map([...(config?.connections ?? []), ...(given ?? [])]),
     connectors: config?.connectors ?? new Map(),
     tasks: config?.tasks ?? new Map(),
     accounts: config?.accounts ?? new Map(),
+    schedules: config?.schedules ?? new Map(),
+    notify: config?.notify,
     aliases: config?.aliases ?? new Map(),
     untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };
+}
+
+/** The first source that names a connection or a file chooses the connection. */
+function choiceAmong(sources: readonly { connection?: string; file?: string; base: string }[]): {
+  chosen?: string;
+  file?: string;
+} {
+  const choice = sources.find(({ connection, file }) => connection || file);
+  const named = sources.find(({ file }) => file);
+  return { chosen: choice && (choice.connection || "file"), file: named?.file && userPath(named.base, named.file) };
 }
 
 export function readEnvFile(path: string): Variables {

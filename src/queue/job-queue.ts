@@ -185,6 +185,11 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     return retryAll(await this.connection.scope(options.queue), options.mailing);
   }
 
+  /** Adds a schedule's job now, and resolves to its id. The schedule's next time stays as it is. */
+  async runSchedule(name: string): Promise<string> {
+    return (await import("./schedules/overview.js")).runSchedule(this.connection, name);
+  }
+
   /** Runs what is due. A job's failure is counted, not thrown. */
   executeJobs(options: RunOptions = {}): Promise<RunResult> {
     const stop = new AbortController();

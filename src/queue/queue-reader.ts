@@ -13,6 +13,7 @@ import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
 import type { MailingReport } from "./mailings/report.js";
 import type { Mailing } from "./mailings/summary.js";
+import type { Schedule } from "./schedules/overview.js";
 import type { AccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
 import type { ForecastJob } from "./status/rate-waits.js";
@@ -167,6 +168,11 @@ export class QueueReader {
   /** The jobs that wait out a backoff. Undefined when there are none, or the driver cannot list them. */
   async retries(options: InQueue = {}): Promise<Retries | undefined> {
     return (await status()).readRetries(await this.scope(options, "retries"));
+  }
+
+  /** The schedules of config.json, each with its last result and next time, or with what is wrong with it. */
+  async schedules(): Promise<Schedule[]> {
+    return (await import("./schedules/overview.js")).readSchedules(this.connection);
   }
 
   /** The findings of `jobq doctor`, one at a time. It logs in to the relay, but sends no mail. */

@@ -14,6 +14,8 @@ export interface Verdict extends Settlement {
   /** How the run counts and reports it. Absent when the job only goes on waiting. */
   readonly result?: keyof RunCounts;
   readonly delivery?: DeliveryInfo;
+  /** The end of what a done job printed. A job that stays stored carries its own. */
+  readonly output?: string;
 }
 
 export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Policy, now: number): Verdict {
@@ -22,7 +24,7 @@ export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Pol
     const { job } = claim;
     const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + KEY_LIFETIME };
     const receipt = { history: historyOf(job, "done", now, delivery), key };
-    return { claim, action: "finish", result: "done", job, delivery, receipt };
+    return { claim, action: "finish", result: "done", job, delivery, output: outcome.output, receipt };
   }
   const job = withReport(claim.job, outcome);
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {

@@ -1,5 +1,6 @@
 import { type Command, Option } from "commander";
 import { chosenQueue } from "../../config/chosen-queue.js";
+import { isJobqError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobEvent } from "../../queue/run/events.js";
 import type { RunOptions } from "../../queue/run/execute.js";
@@ -67,13 +68,17 @@ async function run(queue: JobQueue, flags: RunFlags, signal: AbortSignal): Promi
   const log = new RunLog(queue, await painter(), progress, quiet);
   if (quiet) warnOfSavedMail(queue);
   queue.on("stopping", (jobs) => signal.reason === REPLACED || explainStopping(jobs));
+  let hasWrongSettings = false;
+  queue.on("warning", (error) => {
+    hasWrongSettings ||= isJobqError(error, "SETTINGS");
+  });
   const { concurrency, maxJobs, maxTime, watch, allowOverlap } = flags;
   const result = await queue
     .executeJobs({ queue: flags.queue, concurrency, maxJobs, maxTime, watch, allowOverlap, signal })
     .finally(() => progress.finish());
 
   // Being told to stop is how a watching run is meant to end, and a service manager should see that as success.
-  process.exitCode = flags.watch && signal.aborted ? EXIT.ok : exitCodeOf(result);
+  process.exitCode = flags.watch && signal.aborted ? EXIT.ok : exitCodeOf(result, hasWrongSettings);
   if (flags.json) printJson({ ...result, holds: result.holds.map(holdJson) });
   else if (result.done + result.retried + result.failed > 0) log.summary(result);
   else if (interactive && result.holds.length === 0) await explainIdleness(queue, flags, due);
@@ -85,8 +90,8 @@ function explainStopping(jobs: readonly JobEvent[]): void {
   explainWait(`${plural(jobs.length, "job")} to finish (${names.join(", ")}${jobs.length > MOST_NAMED ? ", …" : ""})`);
 }
 
-function exitCodeOf({ holds, failed }: RunResult): number {
-  if (holds.some(({ cause }) => cause === "settings")) return EXIT.settings;
+function exitCodeOf({ holds, failed }: RunResult, hasWrongSettings: boolean): number {
+  if (hasWrongSettings || holds.some(({ cause }) => cause === "settings")) return EXIT.settings;
   if (holds.length > 0) return EXIT.unavailable;
   return failed > 0 ? EXIT.failed : EXIT.ok;
 }

@@ -1,5 +1,6 @@
+import { isJobqError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { JobEvent } from "../../queue/run/events.js";
+import type { JobEvent, ScheduleEvent } from "../../queue/run/events.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
@@ -39,6 +40,8 @@ export class RunLog {
       .on("reloadFailed", (error) =>
         complain(error.message, "This run keeps its earlier settings until that is mended."),
       )
+      .on("scheduled", (event) => this.#occurrence(event))
+      .on("warning", (error) => complain(error.message, isJobqError(error) ? error.advice : undefined))
       .on("reconnected", () => complain("the queue can be reached again"));
   }
 
@@ -48,6 +51,17 @@ export class RunLog {
     log(
       `${timestamp()} ${plural(done + retried + failed, "job")} in ${took}: ${done} done, ${retried} to retry, ${failed} failed`,
     );
+  }
+
+  #occurrence({ name, outcome, dueAt, id }: ScheduleEvent): void {
+    const details = {
+      added: id,
+      skipped: `the previous one, ${id}, is still waiting or running`,
+      missed: 'no run came in time, and "catchUp" is off',
+    };
+    const text = printable(`the schedule "${name}" for ${timestamp(Number(dueAt))}: ${details[outcome]}`);
+    if (!this.#quiet) this.#progress.above(() => log(`${timestamp()} ${outcome.padEnd(7)} ${text}`));
+    else if (outcome !== "added") printToStderr(`${timestamp()} ${outcome} ${text}`);
   }
 
   #job(outcome: string, { id, taskName, recipients }: JobEvent, detail: string | undefined): void {
@@ -61,8 +75,8 @@ export class RunLog {
   }
 }
 
-function timestamp(): string {
-  return `${isoTime(Date.now()).slice(0, 19)}Z`;
+function timestamp(at: number = Date.now()): string {
+  return `${isoTime(at).slice(0, 19)}Z`;
 }
 
 function log(line: string): void {

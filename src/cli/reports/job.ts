@@ -27,7 +27,7 @@ export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): 
   const { stored, finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
   const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
   const chain = showsChain ? await queue.findChain(id, { queue: flags.queue }) : undefined;
-  if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags);
+  if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, chain);
   if (finished && flags.eml) {
     complain(`the job ${finished.id} has finished, and the history keeps no message`);
     process.exitCode = EXIT.failed;

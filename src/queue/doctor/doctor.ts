@@ -1,10 +1,12 @@
 // The checks of `jobq doctor`, in the order in which they are reported. None of them sends mail or runs a job.
+
 import { chosenQueue, type QueueChoice } from "../../config/chosen-queue.js";
 import { isJobqError } from "../../model/errors.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
 import { checkQueue } from "./queue.js";
 import { checkRuns } from "./runs.js";
+import { checkNotify, checkSchedules } from "./schedules.js";
 import { checkServer } from "./server.js";
 import { checkEnvironment, checkSettings } from "./settings.js";
 import { checkRelayAlone, checkTasks } from "./tasks.js";
@@ -19,6 +21,8 @@ export async function* diagnose(connection: Connection): AsyncGenerator<Finding>
   yield* findings;
   if (status) yield* await checkServer(connection);
   yield* checkTasks(connection, status);
+  if (status) yield* checkSchedules(connection);
+  yield* checkNotify(connection);
   if (connection.capabilities.storesJobs) yield* checkRuns(chosen, status);
   else yield { check: "cron", state: "skipped", detail: `the connection "${config.name}" stores no jobs to run` };
 }

@@ -18,6 +18,16 @@ export interface JobEvent extends DeliveryInfo {
   readonly retryAt?: Date;
 }
 
+/** What became of one occurrence of a schedule. */
+export interface ScheduleEvent {
+  readonly name: string;
+  /** `skipped` if the previous one is still under way; `missed` if it is long past and `catchUp` is off. */
+  readonly outcome: "added" | "skipped" | "missed";
+  readonly dueAt: Date;
+  /** The job that was added, or the previous one that is under way. */
+  readonly id?: string;
+}
+
 /** What has changed that a run cannot follow within its process: jobq or Node, or the settings of its connection. */
 export type Outdated = "upgrade" | "connection";
 
@@ -41,6 +51,9 @@ export interface QueueEvents {
   reloadFailed: Error;
   /** A watching run goes on as it was, and a new process would not. */
   outdated: Outdated;
+  scheduled: ScheduleEvent;
+  /** A schedule or a notice could not be served. The run goes on. Sent once for each fault. */
+  warning: Error;
   /** The run was told to stop, and waits for these jobs. */
   stopping: readonly JobEvent[];
 }
@@ -58,6 +71,8 @@ export const EVENT_NAMES = [
   "reloaded",
   "reloadFailed",
   "outdated",
+  "scheduled",
+  "warning",
   "stopping",
 ] satisfies (keyof QueueEvents)[];
 

@@ -9,6 +9,7 @@ import type { Connection } from "../wiring/connection.js";
 import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
 import { LiveTasks } from "./live-tasks.js";
+import { Timekeeper } from "./timekeeper.js";
 import { watchForUpgrade } from "./upgrade.js";
 
 export interface RunOptions {
@@ -66,6 +67,7 @@ export async function execute(
     observer.stopping();
   });
   const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
+  const timekeeper = new Timekeeper(connection, { driver, queues }, observer, liveTasks);
   const worker = new Worker({
     driver,
     capabilities: connection.capabilities,
@@ -75,6 +77,8 @@ export async function execute(
     observer,
     enter: gate && ((open) => gate.enter(open)),
     isBusyElsewhere: gate && ((task) => gate.isKept(task)),
+    beforeSettling: timekeeper.beforeSettling,
+    beforeEnding: timekeeper.beforeEnding,
     allowOverlap,
     concurrency,
     maxJobs: maxJobs ?? Number.POSITIVE_INFINITY,
@@ -90,6 +94,7 @@ export async function execute(
   signal?.addEventListener("abort", abort);
   try {
     await clockWatch.start(watch);
+    await timekeeper.start(stop.signal);
     const result = await tasks.use(() => worker.run());
     if (listenerErrors.length > 0) throw listenerErrors[0];
     return result;
@@ -97,6 +102,7 @@ export async function execute(
     signal?.removeEventListener("abort", abort);
     gate?.leave();
     stopWatching?.();
+    await timekeeper.stop();
     await clockWatch.stop();
     await liveTasks?.close();
   }

@@ -46,6 +46,10 @@ export class LiveTasks implements TaskSource {
     this.#tasks.prepare();
   }
 
+  get current(): { settings: Settings; tasks: Tasks } {
+    return { settings: this.#settings, tasks: this.#tasks };
+  }
+
   find(taskName: string): Task | undefined {
     const task = this.#tasks.find(taskName);
     if (task || !this.#fault) return task;

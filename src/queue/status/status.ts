@@ -67,6 +67,8 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     if (since < Date.now() - maxAge)
       problems.push(describeWait({ queue: count.queue, since: since || undefined, cause: "no runs" }));
   }
+  if (query.queue === undefined && connection.settings.schedules.size > 0)
+    problems.push(...(await (await import("../schedules/overview.js")).scheduleProblems(connection, maxAge)));
   const elsewhere = stranded.map(({ lastRunAt: _, ...count }) => count);
   const empty = ((query.queue !== undefined && scope.queues) || [connection.config.queue])
     .filter((name) => !counts.some((count) => count.queue === name))

@@ -15,6 +15,8 @@ import { nearest, probablyMeant } from "../../util/nearest.js";
 import type { TaskSource } from "../../worker/run.js";
 
 export { EMAIL_TASK };
+/** The task whose jobs give notices to the `command` of `notify`. */
+export const NOTIFY_TASK = "notify.command";
 
 /** An in-process handler with the settings that a task in config.json can have. */
 export interface HandlerOptions<Data = unknown> {
@@ -57,7 +59,8 @@ export class Tasks implements TaskSource {
       readFiles: () => readAccounts(home),
     });
     this.#add(this.accounts.task);
-    for (const [name, { command, module }] of settings.tasks) {
+    const notifier: [string, Partial<TaskSettings>] = [NOTIFY_TASK, { command: settings.notify?.command }];
+    for (const [name, { command, module }] of [...settings.tasks, notifier]) {
       if (untrustedConfigError && (command || module)) this.#add(heldTask(name, untrustedConfigError));
       else if (command) this.#add(commandTask(setup(name), command));
       else if (module) this.#add(moduleTask(setup(name), module));

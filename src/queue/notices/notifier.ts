@@ -1,0 +1,129 @@
+// Turns one channel's news into a notice, when one is allowed.
+import { chosenQueue, suggest } from "../../config/chosen-queue.js";
+import type { Driver } from "../../model/driver.js";
+import { isJobqError, SettingsError } from "../../model/errors.js";
+import type { JobRecord } from "../../model/job.js";
+import { MINUTE } from "../../util/duration.js";
+import type { RefusalsNote, StoredHold } from "../../worker/shared-state.js";
+import { draftJob } from "../add/draft.js";
+import { Job } from "../job.js";
+import { isUnderWay } from "../jobs/chain.js";
+import { chainOfAdded } from "../run/added-job.js";
+import { type Note, newKey } from "../run/note.js";
+import type { Setup } from "../schedules/definition.js";
+import { EMAIL_TASK, NOTIFY_TASK } from "../wiring/tasks.js";
+import { mailData, noticeText } from "./mail.js";
+import { reportOf } from "./report.js";
+import { type Channel, type FailedJob, isRecent, mailHolds, NOTICE_INTERVAL, type NoticeNote } from "./state.js";
+
+/** A failure is noted before it is stored. A job that is not failed after this long was retried or removed. */
+const TIME_TO_STORE = 2 * MINUTE;
+
+export interface NotifierPlan {
+  readonly channel: Channel;
+  readonly note: Note<NoticeNote>;
+  readonly setup: Setup;
+  readonly driver: Driver;
+  /** Where the notice goes. */
+  readonly queue: string;
+  readonly texts: ReadonlyMap<string, string>;
+  /** Holds on mail to tell of. They do not wait for the interval. */
+  readonly holds: readonly StoredHold[];
+}
+
+/** Returns whether it added a job. If another run gets in between, the news is left to that run or the next. */
+export async function addNotice(plan: NotifierPlan): Promise<boolean> {
+  if (!plan.note.value?.adding) await announce(plan);
+  const adding = plan.note.value?.adding;
+  if (!adding) return false;
+  const job = noticeJob(plan, adding, await storedAsFailed(plan.driver, adding.failed));
+  const [result] = job ? await plan.driver.push([job]) : [];
+  const last = result && { id: result.id, queue: plan.queue, addedAt: Date.now() };
+  await plan.note.update((note) =>
+    note?.adding?.key === adding.key ? { ...note, adding: undefined, last: last ?? note.last } : note,
+  );
+  return result?.added === true;
+}
+
+async function announce(plan: NotifierPlan): Promise<void> {
+  const { note, driver, holds, texts } = plan;
+  const before = note.value ?? {};
+  if (holds.length === 0 && (await isTooSoon(plan))) return;
+  const { failed: noted = [], ...others } = before.news ?? {};
+  const stored = new Set((await storedAsFailed(driver, noted)).map(({ id }) => id));
+  const inDoubt = blamedIds(texts);
+  const isFinal = ({ id, at }: FailedJob): boolean =>
+    stored.has(id) && !(inDoubt.has(id) && isRecent(at, NOTICE_INTERVAL));
+  const failed = noted.filter(isFinal);
+  const left = noted.filter((job) => !isFinal(job) && (stored.has(job.id) || isRecent(job.at, TIME_TO_STORE)));
+  const news = left.length > 0 ? { failed: left } : undefined;
+  if (failed.length + holds.length + (others.done?.length ?? 0) + (others.moreFailed ?? 0) === 0) {
+    if (left.length < noted.length) await note.swap({ ...before, news });
+    return;
+  }
+  const standing = mailHolds(texts).map(({ since }) => since);
+  const toldHolds = [
+    ...(before.toldHolds ?? []).filter((at) => standing.includes(at)),
+    ...holds.map(({ since }) => since),
+  ];
+  await note.swap({ ...before, news, toldHolds, adding: { ...others, failed, holds, key: newKey("notice") } });
+}
+
+/** The interval counts from when the last notice went out, so that none pile up behind a relay that is down. */
+async function isTooSoon({ note, driver, setup }: NotifierPlan): Promise<boolean> {
+  const last = note.value?.last;
+  const step = last && (await chainOfAdded(driver, last, setup.config.keepHistory))?.current;
+  return step !== undefined && (isUnderWay(step) || isRecent(step.finishedAt ?? 0, NOTICE_INTERVAL));
+}
+
+/** Mail that failed for a refusal which may yet prove to be the account's fault, and would then be queued again. */
+function blamedIds(texts: ReadonlyMap<string, string>): Set<string> {
+  const notes = [...texts].flatMap(([name, text]) =>
+    name.startsWith("refusals:") ? (JSON.parse(text) as RefusalsNote) : [],
+  );
+  return new Set(notes.flatMap(({ blamed }) => blamed.map(({ id }) => id)));
+}
+
+async function storedAsFailed(driver: Driver, noted: readonly FailedJob[] = []): Promise<JobRecord[]> {
+  if (noted.length === 0) return [];
+  const ids = noted.map(({ id }) => id);
+  const queues = [...new Set(noted.map(({ queue }) => queue))];
+  const jobs = new Map<string, JobRecord>();
+  for await (const { job } of driver.list({ queues, ids, states: ["failed"] })) jobs.set(job.id, job);
+  return ids.flatMap((id) => jobs.get(id) ?? []);
+}
+
+/** Undefined if nothing is left to tell. */
+function noticeJob(
+  { channel, setup, queue }: NotifierPlan,
+  adding: NonNullable<NoticeNote["adding"]>,
+  failed: readonly JobRecord[],
+): JobRecord | undefined {
+  const { notify, overrides, configPath } = setup.settings;
+  const report = reportOf(setup, failed, adding, adding.holds);
+  if (report.summary === "") return undefined;
+  const chosen = chosenQueue(
+    setup.config.name === setup.settings.defaultConnection
+      ? overrides
+      : { ...overrides, connection: setup.config.name },
+  );
+  const job =
+    channel === "command"
+      ? new Job(NOTIFY_TASK, report)
+      : Job.fromJson(
+          EMAIL_TASK,
+          mailData(
+            notify?.to ?? [],
+            noticeText(report, (words) => suggest(words, chosen)),
+          ),
+        );
+  try {
+    return { ...draftJob(job, { key: adding.key }, setup), queue };
+  } catch (error) {
+    if (!isJobqError(error, "BAD_INPUT")) throw error;
+    throw new SettingsError(
+      `${configPath}: notify.to: ${error.message}`,
+      "The notice is kept until that is corrected.",
+    );
+  }
+}

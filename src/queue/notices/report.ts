@@ -1,0 +1,87 @@
+// What a notice says. `notify.command` gets exactly this, as JSON.
+import { hostname } from "node:os";
+import { stepNumberOf } from "../../model/chain.js";
+import { type JobRecord, lastError } from "../../model/job.js";
+import { formatDuration } from "../../util/duration.js";
+import { plural, printable, shorten } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
+import type { StoredHold } from "../../worker/shared-state.js";
+import type { Setup } from "../schedules/definition.js";
+import type { News } from "./state.js";
+
+/** These keep a notice within what the smallest broker takes as one job. */
+const MOST_IN_FULL = 10;
+const LONGEST_OUTPUT = 1500;
+const LONGEST_BRIEF_ERROR = 120;
+
+export interface ReportedJob {
+  readonly id: string;
+  readonly taskName: string;
+  readonly queue: string;
+  readonly finishedAt: string;
+  readonly scheduledBy?: string;
+  /** Its place in a chain, such as `2/3`, and the steps that have not run. */
+  readonly step?: string;
+  readonly notRun?: readonly string[];
+  readonly recipients?: readonly string[];
+  readonly error?: string;
+  /** The end of what it printed. */
+  readonly output?: string;
+}
+
+export interface Report {
+  /** One line. */
+  readonly summary: string;
+  readonly host: string;
+  readonly connection: string;
+  readonly failed: readonly ReportedJob[];
+  readonly done: readonly ReportedJob[];
+  /** Jobs beyond those that are named. */
+  readonly moreFailed: number;
+  readonly moreDone: number;
+  readonly held: readonly { task: string; reason: string; advice: string; since: string }[];
+}
+
+export function reportOf(setup: Setup, jobs: readonly JobRecord[], news: News, holds: readonly StoredHold[]): Report {
+  const { moreFailed = 0, moreDone = 0 } = news;
+  const failed = jobs.map((job, index) => reportedFailure(job, index < MOST_IN_FULL, setup));
+  const done = (news.done ?? []).map(({ at, ...job }) => ({ ...job, finishedAt: isoTime(at) }));
+  const parts = [
+    countOf(failed, moreFailed, "failed"),
+    countOf(done, moreDone, "succeeded"),
+    holds[0] && `mail has been held for ${formatDuration(Date.now() - holds[0].since)}`,
+  ];
+  return {
+    summary: parts.filter(Boolean).join(", "),
+    host: hostname(),
+    connection: setup.config.name,
+    failed,
+    done,
+    moreFailed,
+    moreDone,
+    held: holds.map(({ task, reason, advice, since }) => ({ task, reason, advice, since: isoTime(since) })),
+  };
+}
+
+function reportedFailure(job: JobRecord, inFull: boolean, { tasks }: Setup): ReportedJob {
+  const { id, taskName, queue, scheduledBy, failedAt = 0, output, chain } = job;
+  const error = lastError(job) ?? "no reason was kept";
+  const brief = { id, taskName, queue, finishedAt: isoTime(failedAt), scheduledBy };
+  if (!inFull) return { ...brief, error: shorten(error, LONGEST_BRIEF_ERROR) };
+  return {
+    ...brief,
+    step: stepNumberOf(job),
+    notRun: chain?.next,
+    recipients: tasks.find(taskName)?.recipients?.(job.data).slice(0, MOST_IN_FULL),
+    error,
+    output: output && output.length > LONGEST_OUTPUT ? `…${output.slice(-LONGEST_OUTPUT)}` : output,
+  };
+}
+
+function countOf(jobs: readonly ReportedJob[], more: number, verb: string): string | undefined {
+  const [only] = jobs;
+  if (jobs.length + more === 0) return undefined;
+  if (!only || jobs.length + more > 1) return `${plural(jobs.length + more, "job")} ${verb}`;
+  const name = [only.scheduledBy, only.taskName || "a job"].filter(Boolean).join(": ");
+  return `${shorten(printable(name), 80)} ${verb}`;
+}

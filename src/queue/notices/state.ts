@@ -1,0 +1,97 @@
+// A notice tells the user of the jobs that have ended since the last one. It is itself a job, a mail or a run of
+// `notify.command`, and each of these two channels has a note of what is yet to be told. Times are Unix milliseconds.
+import { reportsSuccess } from "../../config/schedules.js";
+import type { Settings } from "../../config/settings.js";
+import { isMailTask } from "../../mail/index.js";
+import { hasNextStep } from "../../model/chain.js";
+import { taskKey } from "../../model/job.js";
+import { MINUTE } from "../../util/duration.js";
+import type { StoredHold } from "../../worker/shared-state.js";
+import type { Verdict } from "../../worker/verdict.js";
+import { EMAIL_TASK } from "../wiring/tasks.js";
+
+export type Channel = "mail" | "command";
+
+export const NOTICE_NOTE = "notice:";
+/** The least time between two notices, and how long mail is held before the command hears of it. */
+export const NOTICE_INTERVAL = 15 * MINUTE;
+
+/** Every run reads the notes often, so past this many jobs of a kind only their number is kept. */
+const MOST_NAMED = 100;
+const MOST_WITH_OUTPUT = 5;
+const LONGEST_OUTPUT = 1000;
+
+/** A failed job is stored, so the rest is read from there. `at` is when it was noted. */
+export interface FailedJob {
+  readonly id: string;
+  readonly queue: string;
+  readonly at: number;
+}
+
+export interface DoneJob extends FailedJob {
+  readonly taskName: string;
+  readonly scheduledBy?: string;
+  readonly output?: string;
+}
+
+export interface News {
+  readonly failed?: readonly FailedJob[];
+  readonly done?: readonly DoneJob[];
+  readonly moreFailed?: number;
+  readonly moreDone?: number;
+}
+
+export interface NoticeNote {
+  readonly news?: News;
+  /** A notice whose job may not be stored yet. See `newKey`. */
+  readonly adding?: News & { readonly key: string; readonly holds: readonly StoredHold[] };
+  readonly last?: { readonly id: string; readonly queue: string; readonly addedAt: number };
+  /** The holds on mail that were told of, by when they began. */
+  readonly toldHolds?: readonly number[];
+}
+
+export function channelsOf({ notify }: Settings): Channel[] {
+  return [...(notify?.to ? (["mail"] as const) : []), ...(notify?.command ? (["command"] as const) : [])];
+}
+
+/** The command hears that a notice could not be mailed. Any other word of a notice could cause notices without end. */
+export function isNews({ result, job }: Verdict, channel: Channel, settings: Settings): boolean {
+  if (job.key?.startsWith("jobq:notice:"))
+    return result === "failed" && channel === "command" && isMailTask(job.taskName);
+  if (result !== "done") return result === "failed";
+  if (job.scheduledBy !== undefined && !hasNextStep(job) && reportsSuccess(settings, job.scheduledBy)) return true;
+  for (const [name, { notify }] of settings.tasks) if (notify && taskKey(name) === taskKey(job.taskName)) return true;
+  return false;
+}
+
+export function withNews(news: News = {}, verdicts: readonly Verdict[], at: number): News {
+  const isNew = ({ id }: FailedJob): boolean => !verdicts.some(({ job }) => job.id === id);
+  const [failed, done] = [(news.failed ?? []).filter(isNew), (news.done ?? []).filter(isNew)];
+  let { moreFailed = 0, moreDone = 0 } = news;
+  for (const { result, job, output } of verdicts) {
+    const { id, queue, taskName, scheduledBy } = job;
+    const tail = done.length < MOST_WITH_OUTPUT ? output?.slice(-LONGEST_OUTPUT) : undefined;
+    if (result === "failed" && failed.length < MOST_NAMED) failed.push({ id, queue, at });
+    else if (result === "failed") moreFailed++;
+    else if (done.length < MOST_NAMED) done.push({ id, queue, at, taskName, scheduledBy, output: tail });
+    else moreDone++;
+  }
+  return { failed, done, moreFailed, moreDone };
+}
+
+/** The holds that have kept mail waiting for long, on any account, and that the command has not heard of. */
+export function untoldHolds(texts: ReadonlyMap<string, string>, note: NoticeNote | undefined): StoredHold[] {
+  return mailHolds(texts).filter(
+    ({ since }) => since <= Date.now() - NOTICE_INTERVAL && !note?.toldHolds?.includes(since),
+  );
+}
+
+export function mailHolds(texts: ReadonlyMap<string, string>): StoredHold[] {
+  const prefix = `hold:${taskKey(EMAIL_TASK)}`;
+  return [...texts].flatMap(([name, text]) => (name.startsWith(prefix) ? (JSON.parse(text) as StoredHold) : []));
+}
+
+/** A time that lies in the future was set by a wrong clock, and must not silence the notices until then. */
+export function isRecent(at: number, length: number): boolean {
+  return Math.abs(Date.now() - at) < length;
+}

@@ -1,0 +1,137 @@
+// Adds the jobs that jobq adds by itself: those of schedules, and notices. It works beside the worker and needs none
+// of its queues, so it is on time while every slot is taken, and in a run that the run gate has shut out.
+
+import type { Driver } from "../../model/driver.js";
+import { isJobqError, messageOf } from "../../model/errors.js";
+import { MINUTE, SECOND } from "../../util/duration.js";
+import { mutex } from "../../util/promises.js";
+import type { Verdict } from "../../worker/verdict.js";
+import { noteNews, serveChannel } from "../notices/notices.js";
+import { channelsOf } from "../notices/state.js";
+import type { Setup } from "../schedules/definition.js";
+import { serveSchedules } from "../schedules/scheduler.js";
+import type { Scope } from "../status/conditions.js";
+import type { Connection } from "../wiring/connection.js";
+import type { EventDispatcher } from "./events.js";
+import type { LiveTasks } from "./live-tasks.js";
+import { stampOf } from "./stamp.js";
+
+/** How often the clock is compared with the next due time. A timer for that time would miss a clock that is set. */
+const TICK = SECOND / 2;
+/** How often the notes are read when nothing is due, to learn what other runs have left there. */
+const LOOK_INTERVAL = 10 * SECOND;
+/** Jobs that fail together should share a notice. A plain run also adds one when it ends. */
+const GATHER = { watching: 2 * SECOND, plain: MINUTE };
+
+export class Timekeeper {
+  readonly #connection: Connection;
+  readonly #driver: Driver;
+  readonly #noticeQueue: string;
+  readonly #events: EventDispatcher;
+  readonly #live: LiveTasks | undefined;
+  readonly #gatherFor: number;
+  readonly #oneAtATime = mutex();
+  /** Each fault is reported once under the same settings. */
+  readonly #reported = new Set<string>();
+  #version = 0;
+  #lookAt = 0;
+  #hasAdded = false;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(connection: Connection, { driver, queues }: Scope, events: EventDispatcher, live?: LiveTasks) {
+    const { queue } = connection.config;
+    this.#connection = connection;
+    this.#driver = driver;
+    this.#noticeQueue = queues?.includes(queue) === false ? (queues[0] ?? queue) : queue;
+    this.#events = events;
+    this.#live = live;
+    this.#gatherFor = live ? GATHER.watching : GATHER.plain;
+  }
+
+  async start(signal: AbortSignal): Promise<void> {
+    const { capabilities, settings } = this.#connection;
+    if (!capabilities.storesJobs || signal.aborted) return;
+    const stamp = stampOf([settings.configPath]);
+    // A run that does not follow its settings would undo what the runs with the new settings do.
+    const isOutdated = (): boolean => signal.aborted || (!this.#live && stampOf([settings.configPath]) !== stamp);
+    await this.#live?.refresh();
+    await this.#look();
+    this.#timer = setInterval(() => this.#isLookDue && !isOutdated() && this.#look(), TICK).unref();
+  }
+
+  async stop(): Promise<void> {
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+    await this.#oneAtATime(async () => undefined);
+  }
+
+  readonly beforeSettling = (verdicts: readonly Verdict[]): Promise<void> | undefined =>
+    noteNews(this.#setup, this.#driver, verdicts)?.then(() => {
+      this.#lookAt = Math.min(this.#lookAt, Date.now() + this.#gatherFor);
+    });
+
+  /** Returns whether jobs were added since it was last called. Schedules wait for the next run, or none would end. */
+  readonly beforeEnding = async (): Promise<boolean> => {
+    if (this.#setup.settings.notify && this.#connection.capabilities.storesJobs) {
+      await this.#guarded(async () => this.#serveNotices(await this.#driver.readNotes(), 0));
+    }
+    const hasAdded = this.#hasAdded;
+    this.#hasAdded = false;
+    return hasAdded;
+  };
+
+  get #setup(): Setup {
+    if (!this.#live) return this.#connection;
+    const { config, capabilities } = this.#connection;
+    return { config, capabilities, ...this.#live.current };
+  }
+
+  get #isLookDue(): boolean {
+    const { schedules, notify } = this.#setup.settings;
+    const wait = this.#lookAt - Date.now();
+    // A look that is further off than its interval was planned before the clock was set back.
+    const isDue = (schedules.size > 0 || notify !== undefined) && (wait <= 0 || wait > LOOK_INTERVAL);
+    return isDue || this.#version !== (this.#live?.version ?? 0);
+  }
+
+  #look(): Promise<void> {
+    const version = this.#live?.version ?? 0;
+    if (version !== this.#version) this.#reported.clear();
+    this.#version = version;
+    this.#lookAt = Date.now() + LOOK_INTERVAL;
+    return this.#guarded(async () => {
+      const texts = await this.#driver.readNotes();
+      const nextAt = await serveSchedules(this.#setup, this.#driver, texts, {
+        scheduled: (event) => {
+          this.#hasAdded ||= event.outcome === "added" && this.#timer !== undefined;
+          this.#events.emit("scheduled", event);
+        },
+        failed: this.#report,
+      });
+      this.#lookAt = Math.min(this.#lookAt, nextAt);
+      await this.#serveNotices(texts, this.#gatherFor);
+    });
+  }
+
+  async #serveNotices(texts: ReadonlyMap<string, string>, gatherFor: number): Promise<void> {
+    const setup = this.#setup;
+    const heldTasks = async (): Promise<string[]> =>
+      (await (await import("../status/status.js")).readStatus(this.#connection)).holds.map(({ task }) => task);
+    const round = { setup, driver: this.#driver, texts, queue: this.#noticeQueue, gatherFor, heldTasks };
+    for (const channel of channelsOf(setup.settings)) {
+      if (await serveChannel(channel, round).catch(this.#report)) this.#hasAdded = true;
+    }
+  }
+
+  #guarded(work: () => Promise<void>): Promise<void> {
+    return this.#oneAtATime(work).catch(this.#report);
+  }
+
+  /** No fault here stops the jobs. One that may pass is left to the worker, which meets it too. */
+  readonly #report = (error: unknown): void => {
+    if (isJobqError(error) && (error.code === "UNAVAILABLE" || error.transient)) return;
+    if (this.#reported.has(messageOf(error))) return;
+    this.#reported.add(messageOf(error));
+    this.#events.emit("warning", error instanceof Error ? error : new Error(messageOf(error)));
+  };
+}

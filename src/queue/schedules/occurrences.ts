@@ -1,0 +1,113 @@
+// Deals with a schedule that is new, changed or due.
+import type { ScheduleSettings } from "../../config/schedules.js";
+import type { Driver } from "../../model/driver.js";
+import { HOUR, MINUTE } from "../../util/duration.js";
+import { isUnderWay } from "../jobs/chain.js";
+import { chainOfAdded } from "../run/added-job.js";
+import type { ScheduleEvent } from "../run/events.js";
+import { type Note, newKey } from "../run/note.js";
+import { inSchedule, jobOf, type Setup } from "./definition.js";
+import { type AddedJob, isPlanned, ownerName, type ScheduleNote, timingOf, zoneOf } from "./state.js";
+import { machineZone, type NextTime, timesOf } from "./times.js";
+
+/** With `catchUp` off, an occurrence that is older than this was missed. Cron's runs are late by up to a minute. */
+const LONGEST_LATENESS = 5 * MINUTE;
+
+export class Occurrences {
+  readonly #schedule: ScheduleSettings;
+  readonly #note: Note<ScheduleNote>;
+  readonly #setup: Setup;
+  readonly #driver: Driver;
+  readonly #next: NextTime;
+
+  /** Throws a SettingsError for a wrong expression or zone. */
+  constructor(schedule: ScheduleSettings, note: Note<ScheduleNote>, setup: Setup, driver: Driver) {
+    const { settings } = setup;
+    this.#schedule = schedule;
+    this.#note = note;
+    this.#setup = setup;
+    this.#driver = driver;
+    this.#next = inSchedule(settings, schedule.name, () => timesOf(schedule, zoneOf(schedule, note.value, settings)));
+  }
+
+  /** Brings the schedule up to the present. Another run may be doing the same, so each step starts from the note. */
+  async *advance(): AsyncGenerator<ScheduleEvent> {
+    const now = Date.now();
+    for (;;) {
+      const note = this.#note.value;
+      if (note?.adding) yield* this.#add(note.adding);
+      else if (!note || !isPlanned(note, this.#schedule, Date.now()))
+        await this.#note.swap(this.#replanned(note, Date.now()));
+      else if (note.nextAt !== undefined && note.nextAt <= now) yield* this.#decide(note, note.nextAt);
+      else return;
+    }
+  }
+
+  /** Adds a job whatever the time. The occurrences that come while it is under way are skipped. */
+  async addNow(): Promise<string> {
+    const job = jobOf(this.#schedule, this.#setup);
+    const earlier = this.#note.value?.jobs ?? [];
+    const underWay = await this.#underWay(earlier);
+    const isOver = ({ id }: AddedJob): boolean => earlier.some((old) => old.id === id) && !underWay.includes(id);
+    await this.#driver.push([job]);
+    const added = { id: job.id, queue: job.queue, addedAt: job.createdAt };
+    await this.#note.update((note = this.#planned(undefined, Date.now())) => ({
+      ...note,
+      jobs: [...(note.jobs ?? []).filter((old) => !isOver(old)), added],
+    }));
+    return job.id;
+  }
+
+  async *#decide(note: ScheduleNote, dueAt: number): AsyncGenerator<ScheduleEvent> {
+    const { name, catchUp } = this.#schedule;
+    const now = Date.now();
+    const planned = this.#planned(note, now);
+    if (this.#wasServed(note, dueAt, now)) return void (await this.#note.swap(planned));
+    const isMissed = !catchUp && (this.#next(now - LONGEST_LATENESS) ?? Number.POSITIVE_INFINITY) > now;
+    const [id] = isMissed ? [] : await this.#underWay(note.jobs ?? []);
+    if (!isMissed && id === undefined)
+      await this.#note.swap({ ...planned, adding: { key: newKey("schedule"), dueAt } });
+    else if (await this.#note.swap({ ...planned, skippedAt: dueAt }))
+      yield { name, outcome: isMissed ? "missed" : "skipped", dueAt: new Date(dueAt), id };
+  }
+
+  async *#add({ key, dueAt }: NonNullable<ScheduleNote["adding"]>): AsyncGenerator<ScheduleEvent> {
+    const job = jobOf(this.#schedule, this.#setup, key);
+    const [{ id, added } = { id: job.id, added: true }] = await this.#driver.push([job]);
+    const jobs = [{ id, queue: job.queue, addedAt: job.createdAt, dueAt }];
+    await this.#note.update((note) => (note?.adding?.key === key ? { ...note, adding: undefined, jobs } : note));
+    if (added) yield { name: this.#schedule.name, outcome: "added", dueAt: new Date(dueAt), id };
+  }
+
+  /** The ids of those jobs whose chains are still waiting or running. */
+  async #underWay(jobs: readonly AddedJob[]): Promise<string[]> {
+    const ids: string[] = [];
+    for (const job of jobs) {
+      const chain = await chainOfAdded(this.#driver, job, this.#setup.config.keepHistory);
+      if (chain && isUnderWay(chain.current)) ids.push(job.id);
+    }
+    return ids;
+  }
+
+  /** A clock that was far behind for a while has planned an occurrence that only seems to have been missed. */
+  #wasServed({ jobs }: ScheduleNote, dueAt: number, now: number): boolean {
+    const last = jobs?.at(-1);
+    if (last?.dueAt === undefined || dueAt >= last.dueAt || last.addedAt > now) return false;
+    return (this.#next(last.addedAt) ?? Number.POSITIVE_INFINITY) > now;
+  }
+
+  /** A clock that is set back by a little comes to the same occurrence again, which must not run twice in the hour. */
+  #replanned(note: ScheduleNote | undefined, now: number): ScheduleNote {
+    const planned = this.#planned(note, now);
+    const { nextAt } = planned;
+    const isRepeat = nextAt !== undefined && nextAt === note?.jobs?.at(-1)?.dueAt && nextAt - now < HOUR;
+    return isRepeat ? { ...planned, nextAt: this.#next(nextAt) } : planned;
+  }
+
+  #planned(note: ScheduleNote | undefined, now: number): ScheduleNote {
+    const self = ownerName(this.#setup.settings);
+    const owner = note?.owner ?? self;
+    const ownerZone = owner === self ? machineZone() : note?.ownerZone;
+    return { ...note, timing: timingOf(this.#schedule), plannedAt: now, nextAt: this.#next(now), owner, ownerZone };
+  }
+}

@@ -1,0 +1,108 @@
+// The schedules as users see them. Nothing here but `runSchedule` changes anything.
+import { statSync } from "node:fs";
+import { isJobqError, UsageError } from "../../model/errors.js";
+import { age } from "../../util/duration.js";
+import { nearestOrAll } from "../../util/nearest.js";
+import type { Chain } from "../jobs/chain.js";
+import { chainOfAdded } from "../run/added-job.js";
+import { Note } from "../run/note.js";
+import type { Connection } from "../wiring/connection.js";
+import { belongsHere, checkedSchedule, inSchedule, namedConnection } from "./definition.js";
+import { Occurrences } from "./occurrences.js";
+import { isPlanned, SCHEDULE_NOTE, type ScheduleNote, zoneOf } from "./state.js";
+import { machineZone, timesOf } from "./times.js";
+
+/** Times are Unix milliseconds. A schedule with an `error` has no other field but its name. */
+export interface Schedule {
+  readonly name: string;
+  readonly error?: { readonly message: string; readonly advice?: string };
+  readonly cron?: string;
+  /** Such as "At 02:00, every day". */
+  readonly description?: string;
+  readonly timezone?: string;
+  /** The steps, first to last. */
+  readonly tasks?: readonly string[];
+  /** Set if the schedule belongs to another connection, which alone knows its last and next times. */
+  readonly elsewhere?: string;
+  /** It is in the past while an occurrence waits for a run to add it. */
+  readonly nextAt?: number;
+  /** The latest job. `chain` is absent once the job is neither stored nor in the history. */
+  readonly last?: { readonly id: string; readonly addedAt: number; readonly chain?: Chain };
+  /** An occurrence that added no job, since the latest that did. */
+  readonly skippedAt?: number;
+}
+
+export async function readSchedules(connection: Connection): Promise<Schedule[]> {
+  const driver = await connection.driver();
+  const texts = await driver.readNotes();
+  const { default: cronstrue } = await import("cronstrue");
+  const schedules: Schedule[] = [];
+  for (const name of connection.settings.schedules.keys()) {
+    const note = new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts).value;
+    const plan = planOf(connection, name, note);
+    if (plan.cron === undefined) {
+      schedules.push(plan);
+      continue;
+    }
+    let description = plan.cron;
+    try {
+      description = cronstrue.toString(plan.cron, { use24HourTimeFormat: true, verbose: true });
+    } catch {
+      // The expression is valid, so it can stand for itself.
+    }
+    const job = plan.elsewhere === undefined ? note?.jobs?.at(-1) : undefined;
+    const chain = job && (await chainOfAdded(driver, job, connection.config.keepHistory));
+    const skippedAt = !plan.elsewhere && (note?.skippedAt ?? 0) > (job?.addedAt ?? 0) ? note?.skippedAt : undefined;
+    schedules.push({ ...plan, description, last: job && { id: job.id, addedAt: job.addedAt, chain }, skippedAt });
+  }
+  return schedules;
+}
+
+/** One sentence for each schedule that is wrong, or has been due for longer than `maxAge`. */
+export async function scheduleProblems(connection: Connection, maxAge: number): Promise<string[]> {
+  const driver = await connection.driver();
+  const texts = await driver.readNotes();
+  return [...connection.settings.schedules.keys()].flatMap((name) => {
+    const plan = planOf(connection, name, new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts).value);
+    return plan.error?.message ?? describeOverdue(plan, maxAge) ?? [];
+  });
+}
+
+export function describeOverdue({ name, nextAt }: Schedule, maxAge: number): string | undefined {
+  if (nextAt === undefined || nextAt >= Date.now() - maxAge) return undefined;
+  return `the schedule "${name}" is overdue by ${age(nextAt)} (no run has added its job)`;
+}
+
+export async function runSchedule(connection: Connection, name: string): Promise<string> {
+  const { settings } = connection;
+  const names = [...settings.schedules.keys()];
+  if (!names.includes(name)) {
+    const others = names.length > 0 ? nearestOrAll(String(name), names) : `${settings.configPath} has none`;
+    throw new UsageError(`there is no schedule "${name}"; ${others}`, "Nothing was queued.");
+  }
+  const driver = await connection.driver();
+  const schedule = checkedSchedule(connection, name);
+  const note = new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, await driver.readNotes());
+  return new Occurrences(schedule, note, connection, driver).addNow();
+}
+
+function planOf(connection: Connection, name: string, note: ScheduleNote | undefined): Schedule {
+  const { settings } = connection;
+  try {
+    const schedule = checkedSchedule(connection, name);
+    const zone = zoneOf(schedule, note, settings);
+    const next = inSchedule(settings, name, () => timesOf(schedule, zone));
+    const { cron, task, then } = schedule;
+    const plan = { name, cron, timezone: zone ?? machineZone(), tasks: [task, ...then] };
+    if (!belongsHere(connection, name))
+      return { ...plan, elsewhere: namedConnection(settings, name) ?? settings.usual.connection };
+    const now = Date.now();
+    if (isPlanned(note, schedule, now)) return { ...plan, nextAt: note?.adding?.dueAt ?? note?.nextAt };
+    // No run has seen the schedule as it is now. Had runs been coming, one would have, right after it was saved.
+    const savedAt = statSync(settings.configPath, { throwIfNoEntry: false })?.mtimeMs ?? now;
+    return { ...plan, nextAt: next(Math.min(savedAt, now)) };
+  } catch (error) {
+    if (!isJobqError(error, "SETTINGS")) throw error;
+    return { name, error: { message: error.message, advice: error.advice } };
+  }
+}
