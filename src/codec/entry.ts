@@ -39,6 +39,13 @@ const KNOWN_KEYS = new Set<string>([
   ...["postponed", "rateLimitedUntil"],
 ]);
 
+/** Users' files had a "mailing" of their own before jobq did. One that is not a name is kept as an unknown field. */
+const KNOWN_BUT_MAILING = new Set([...KNOWN_KEYS].filter((name) => name !== "mailing"));
+
+function knownKeys({ mailing }: { mailing?: unknown }): ReadonlySet<string> {
+  return read.isName(mailing) ? KNOWN_KEYS : KNOWN_BUT_MAILING;
+}
+
 const DATA_LINE = ',\n    "taskData": ';
 const FAILED_LINE = ',\n    "state": "failed"';
 const QUEUE_LINE = ',\n    "queue": ';
@@ -75,7 +82,7 @@ export function formatEntry(job: JobRecord, state: JobState | undefined, rateLim
     if (value !== undefined) text += `,\n    "${name}": ${JSON.stringify(value)}`;
   }
   for (const [name, json] of job.extra ?? [])
-    if (!KNOWN_KEYS.has(name)) text += `,\n    ${JSON.stringify(name)}: ${json}`;
+    if (!knownKeys(job).has(name)) text += `,\n    ${JSON.stringify(name)}: ${json}`;
   return `${text}\n  }`;
 }
 
@@ -92,7 +99,7 @@ export function readEntry(text: string, fields: unknown, defaults: JobDefaults):
   const id = idOf(fields, members) ?? defaults.id;
   const job = jobOf(
     fields,
-    { id, data: compact(data ?? ""), extra: read.unknownFields(members, KNOWN_KEYS) },
+    { id, data: compact(data ?? ""), extra: read.unknownFields(members, knownKeys(fields)) },
     defaults,
   );
   if (data === undefined) throw new InputError('the entry has no "taskData"');
@@ -107,8 +114,9 @@ export function decodeFormattedEntry(text: string, defaults: JobDefaults): JobRe
   const end = text.endsWith(FAILED_LINE, queueLine) ? queueLine - FAILED_LINE.length : queueLine;
   const rest = text.slice(0, start) + text.slice(end);
   const fields = JSON.parse(rest);
-  const hasExtra = Object.keys(fields).some((name) => !KNOWN_KEYS.has(name));
-  const extra = hasExtra ? read.unknownFields(membersOf(rest), KNOWN_KEYS) : undefined;
+  const known = knownKeys(fields);
+  const hasExtra = Object.keys(fields).some((name) => !known.has(name));
+  const extra = hasExtra ? read.unknownFields(membersOf(rest), known) : undefined;
   try {
     return jobOf(fields, { id: fields.id, data: text.slice(start + DATA_LINE.length, end), extra }, defaults);
   } catch {

@@ -3,11 +3,11 @@
 
 import type { JobRecord, Json } from "../model/job.js";
 import { chainField } from "./chain.js";
-import { type Fields, nameField, textField } from "./fields.js";
+import { type Fields, isName, nameField, textField } from "./fields.js";
 
 const READERS = {
   key: nameField,
-  mailing: nameField,
+  mailing: (fields, name) => (isName(fields[name]) ? fields[name] : undefined),
   scheduledBy: nameField,
   chain: chainField,
   output: textField,

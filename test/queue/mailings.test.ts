@@ -66,6 +66,13 @@ describe("a mailing", () => {
     expect(await home.jobq("mailings", "other")).toMatchObject({ code: 1, stdout: "" });
   });
 
+  it("is not made of a stored job's own field of that name", async () => {
+    const home = makeHome();
+    home.write("jobs.json", '[{"taskName": "Other", "taskData": {}, "mailing": {"list": 7}}]');
+    await home.addMail("ada@example.com");
+    expect((await home.list())[0]).toMatchObject({ state: "pending", mailing: { list: 7 } });
+  });
+
   it("says when its last mail will go under a rate limit, behind the mail that is waiting", async () => {
     // A mailing gets 90% of the limit, which is 2 an hour.
     const { merge } = await club({ tasks: { "Send Email": { rateLimit: "3/1h" } } });

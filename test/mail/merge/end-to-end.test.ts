@@ -3,7 +3,7 @@ import { example, exampleHome } from "../../support/examples.js";
 import { fixture, makeHome } from "../../support/home.js";
 import { startRelay } from "../../support/relay.js";
 
-const PAGE = "docs/mail-merge.md";
+const PAGE = "docs/merge-templates.md";
 const merging = (csv: string) => ["--task", "Send Email", "--csv", csv, "--subject", "Hi {{first_name}}"];
 
 async function relayFor(home: ReturnType<typeof makeHome>) {
@@ -61,6 +61,23 @@ describe("jobq add --csv", () => {
     expect(shown).toMatch(/ada@example\.com[\s\S]*Hi Ada[\s\S]*1\.234,50[\s\S]*3 jobs/);
     expect(await home.list()).toEqual([]);
   });
+});
+
+it("the mailing in docs/mail-merge.md goes from its trial to its report", async () => {
+  const page = "docs/mail-merge.md";
+  const home = exampleHome(page);
+  const { mails } = await relayFor(home);
+  for (const number of [101, 104]) home.write(`statements/${number}.pdf`, `statement ${number}`);
+  await home.runExample("trial");
+  expect((await home.runExample("send")).stderr).toBe(example(page, "what it says"));
+  await home.jobq("run");
+  expect(mails.map(({ recipients, parsed }) => `${recipients}: ${parsed.attachments[0].content}`).sort()).toEqual([
+    "ada@example.com: statement 101",
+    "di@example.com: statement 104",
+    "me@example.com: statement 101",
+  ]);
+  expect((await home.runExample("report")).stdout).toContain("april: 2 mails, 2 sent");
+  expect(home.read("april-report.csv")).toContain("di@example.com,sent,");
 });
 
 describe(`the examples in ${PAGE}`, () => {
