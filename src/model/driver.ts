@@ -66,7 +66,7 @@ export interface Driver<Lease = unknown> extends Inspectable {
    * that are due in its queue. Returns the new job, or undefined if the old one is out of reach, is running, or was
    * claimed or changed meanwhile. If `change` throws, nothing is changed. A driver that has this honours `takeKeyFrom`.
    */
-  replace?(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined>;
+  replaceJob?(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined>;
 
   /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can be a broker's ledger. */
   record?(receipts: readonly Receipt[]): Promise<void>;

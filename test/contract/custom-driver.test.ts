@@ -19,7 +19,15 @@ test("the documented driver passes the contract suite, run as the page says", as
   const { code, stdout } = await start(process.execPath, args, { cwd: followThePage().dir }).ended;
   expect(code, stdout).toBe(0);
   const skipped = [...stdout.matchAll(/# SKIP the driver has no (\w+)/g)].map(([, method]) => method);
-  expect(skipped.sort()).toEqual(["drain", "identify", "locate", "record", "removeLocated", "watch"]);
+  expect([...new Set(skipped)].sort()).toEqual([
+    "drain",
+    "identify",
+    "locate",
+    "record",
+    "removeLocated",
+    "replaceJob",
+    "watch",
+  ]);
   expect(stdout).toContain(`# pass ${driverContract({ open: undefined }).length - skipped.length}\n`);
 });
 

@@ -126,14 +126,14 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   /** Reaches only the jobs in the ledger. The new job is safe there until the broker has taken it. */
-  async replace(
+  async replaceJob(
     id: string,
     queues: contract.Queues,
     change: (job: JobRecord) => JobRecord,
   ): Promise<JobRecord | undefined> {
     const named = this.#named(queues);
     for (const queue of named) await this.#broker.sizeLimit(queue);
-    const job = await this.#ledger.replace(id, named, change);
+    const job = await this.#ledger.replaceJob(id, named, change);
     if (!job) return undefined;
     await this.#ledger.destinations.add([job]);
     await this.#outbox.flush([job.queue]);

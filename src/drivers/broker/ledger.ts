@@ -160,12 +160,12 @@ export class BrokerLedger {
     return ids.filter((id) => changed.has(this.#name(id)));
   }
 
-  async replace(
+  async replaceJob(
     id: string,
     queues: readonly string[],
     change: (job: JobRecord) => JobRecord,
   ): Promise<JobRecord | undefined> {
-    const envelope = await this.#driver.replace?.(this.#name(id), this.#names(queues), (old) => ({
+    const envelope = await this.#driver.replaceJob?.(this.#name(id), this.#names(queues), (old) => ({
       ...this.#wrap({ job: change(unwrap(old)), staysInLedger: true }),
       key: old.key,
     }));

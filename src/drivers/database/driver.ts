@@ -117,7 +117,11 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     return this.#using((store) => remove(store, ids, this.#named(queues), states));
   }
 
-  replace(id: string, queues: contract.Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
+  replaceJob(
+    id: string,
+    queues: contract.Queues,
+    change: (job: JobRecord) => JobRecord,
+  ): Promise<JobRecord | undefined> {
     return this.#using((store) => replace(store, id, this.#named(queues), change));
   }
 

@@ -154,7 +154,7 @@ export class FileDriver implements Driver<number> {
     return removed;
   }
 
-  async replace(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
+  async replaceJob(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
     let job: JobRecord | undefined;
     const edited = await this.#editUnleased({ ids: [id], queues }, (_, row, state) => {
       const old = state.jobAt(row);

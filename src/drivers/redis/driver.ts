@@ -113,7 +113,11 @@ class RedisDriver implements contract.Driver<Buffer> {
     return this.#swapEach({ ids, queues, states }, ({ job }) => freeSteps(job));
   }
 
-  replace(id: string, queues: contract.Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
+  replaceJob(
+    id: string,
+    queues: contract.Queues,
+    change: (job: JobRecord) => JobRecord,
+  ): Promise<JobRecord | undefined> {
     return replaceJob(this.#server, id, queues, change);
   }
 

@@ -14,7 +14,7 @@ export async function swapJob(
   id: string,
   change: (job: JobRecord) => JobRecord,
 ): Promise<JobRecord | "running" | "gone"> {
-  if (!driver.replace) {
+  if (!driver.replaceJob) {
     throw new UnsupportedError(
       "this connection's driver cannot change a stored job",
       "Nothing was changed. Remove the job, and add it again.",
@@ -24,7 +24,7 @@ export async function swapJob(
   const isExact = capabilitiesOf(driver).file !== undefined;
   for (let misses = 0; misses < READINGS; ) {
     let wasFound = false;
-    const job = await driver.replace(id, queues, (old) => {
+    const job = await driver.replaceJob(id, queues, (old) => {
       wasFound = true;
       return change(old);
     });
