@@ -1,7 +1,8 @@
 // A drain of mail as a whole process, timed from its spawn to its exit.
-import { execFile } from "node:child_process";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
-import { promisify } from "node:util";
 import { homeOf } from "./contenders/home.js";
 import type { Side } from "./contests.js";
 import { startSink } from "./sink.js";
@@ -20,10 +21,18 @@ export function wholeRun(trial: Trial): Side {
         trial.contender === "jobq"
           ? [COMMAND, "--home", homeOf({ ...plan, queue: "measured" }), "run"]
           : [join(__dirname, "contenders/bare-script.js"), JSON.stringify(plan)];
-      const options = { env: bareEnvironment(plan.folder), signal, maxBuffer: Number.POSITIVE_INFINITY };
+      // The log goes to a file, as under cron.
+      const log = openSync(join(plan.folder, "log"), "a");
+      defer(() => closeSync(log));
       const start = performance.now();
-      await promisify(execFile)(process.execPath, [...nodeFlags, ...args], options);
+      const child = spawn(process.execPath, [...nodeFlags, ...args], {
+        env: bareEnvironment(plan.folder),
+        signal,
+        stdio: ["ignore", log, "inherit"],
+      });
+      const [code] = await once(child, "exit");
       const time = performance.now() - start;
+      if (code !== 0) throw new Error(`${trial.contender} ended with ${code}`);
       await confirmStored(0, plan, conditions);
       if ((await sink.received()) !== trial.jobs) throw new Error(`${trial.contender} did not send every mail once`);
       return time;

@@ -8,8 +8,15 @@ import { digest, type SqlStore } from "./store.js";
 
 /** To be run with the statements that add jobs to these queues. The notification is sent when they commit. */
 export function announce({ dialect, names }: SqlStore, queues: readonly string[]): Sql[] {
-  const channels = dialect.notifies ? [...new Set(queues)].map((queue) => channelOf(names, queue)) : [];
-  return channels.map((channel) => sql`NOTIFY ${dialect.quote(channel)}`);
+  if (!dialect.notifies || queues.length === 0) return [];
+  const channels = [...new Set(queues)].map((queue) => channelOf(names, queue)).join();
+  return [sql`SELECT pg_notify(channel, '') FROM unnest(string_to_array(${channels}, ',')) AS channel`];
+}
+
+/** The same as part of the last of `inserts`, so that adding one job still takes one round trip. */
+export function announcing(store: SqlStore, queues: readonly string[], inserts: Sql[]): Sql[] {
+  const [notify, last] = [announce(store, queues)[0], inserts.at(-1)];
+  return notify && last ? inserts.with(-1, sql`WITH added AS (${last}) ${notify}`) : inserts;
 }
 
 /** Listens on a connection of its own, since the pool's are dropped and replaced at any time. */

@@ -114,7 +114,7 @@ export class SmtpConnection {
     this.#hasUtf8Headers = this.utf8 && !isAscii(message.subarray(0, message.indexOf("\r\n\r\n")));
     // nodemailer notes each recipient's fate on the envelope, and leaves it there when the send fails.
     const envelope: Partial<SMTPConnectionEnvelope> = { from, to: [...to], use8BitMime: !isAscii(message) };
-    const body = streamOf(message);
+    const body = streamOf(message, () => gatherWrites(this.#smtp));
     const reused = this.#used;
     this.#used = true;
     try {
@@ -198,15 +198,24 @@ function refusedRecipients({ rejectedErrors = [] }: Partial<SMTPConnectionEnvelo
 }
 
 /** The final dot is written only when this stream has ended. Until then, the relay cannot have the mail. */
-function streamOf(message: Buffer): Readable {
+function streamOf(message: Buffer, onStart: () => void): Readable {
   let sent = 0;
   return new Readable({
     read(): void {
       const start = sent;
+      if (start === 0) onStart();
       sent += SLICE_BYTES;
       this.push(start < message.length ? message.subarray(start, sent) : null);
     },
   });
+}
+
+/** nodemailer writes a message and its final dot apart, which costs a packet, and a wake-up of the relay, for each. */
+function gatherWrites(smtp: SMTPConnection): void {
+  const socket = (smtp as unknown as { _socket: Socket | false })._socket;
+  if (!socket) return;
+  socket.cork();
+  setImmediate(() => socket.uncork());
 }
 
 /**

@@ -6,7 +6,7 @@ import { runAll } from "../connection/database.js";
 import { lockKeys, takeKeys } from "../ledger/keys.js";
 import type { Sql } from "../sql.js";
 import type { SqlStore } from "../store.js";
-import { announce } from "../watch.js";
+import { announcing } from "../watch.js";
 import { insertFailed } from "./failed.js";
 import { insertJobs, payloadOf } from "./rows.js";
 import { storedIds } from "./scan.js";
@@ -48,7 +48,7 @@ function insert(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   const waiting = jobs.filter(({ failedAt }) => failedAt === undefined);
   const failed = jobs.filter(({ failedAt }) => failedAt !== undefined);
   const queues = waiting.map(({ queue }) => queue);
-  return [...insertJobs(store, waiting), ...insertFailed(store, failed), ...announce(store, queues)];
+  return [...announcing(store, queues, insertJobs(store, waiting)), ...insertFailed(store, failed)];
 }
 
 /** Leaves room for the errors and the output that the payload gains when the job fails. */
