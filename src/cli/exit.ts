@@ -11,6 +11,7 @@ export const EXIT = {
   unavailable: 69,
   bug: 70,
   storage: 74,
+  timedOut: 75,
   settings: 78,
 } as const;
 

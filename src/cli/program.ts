@@ -8,7 +8,9 @@ import { doctorCommand } from "./commands/doctor.js";
 import { editCommand } from "./commands/edit.js";
 import { historyCommand } from "./commands/history.js";
 import { initCommand } from "./commands/init.js";
+import { killCommand } from "./commands/kill.js";
 import { listCommand } from "./commands/list.js";
+import { logsCommand } from "./commands/logs.js";
 import { mailingsCommand } from "./commands/mailings.js";
 import { moveCommand } from "./commands/move.js";
 import { pauseCommand, resumeCommand } from "./commands/pause.js";
@@ -19,6 +21,7 @@ import { schedulesCommand } from "./commands/schedules.js";
 import { sendmailCommand } from "./commands/sendmail.js";
 import { showCommand } from "./commands/show.js";
 import { statusCommand } from "./commands/status.js";
+import { waitCommand } from "./commands/wait.js";
 import { complain, print, printToStderr } from "./output/streams.js";
 
 /** Every start of jobq defines all of these, so a seldom-used command imports its code only when it runs. */
@@ -30,6 +33,9 @@ const COMMANDS: ((program: Command) => void)[] = [
   removeCommand,
   retryCommand,
   showCommand,
+  logsCommand,
+  waitCommand,
+  killCommand,
   historyCommand,
   mailingsCommand,
   statusCommand,

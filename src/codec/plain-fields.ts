@@ -3,7 +3,7 @@
 
 import type { JobRecord, Json } from "../model/job.js";
 import { chainField } from "./chain.js";
-import { type Fields, isName, nameField, textField } from "./fields.js";
+import { type Fields, isName, nameField, reader, textField } from "./fields.js";
 
 const READERS = {
   key: nameField,
@@ -11,6 +11,9 @@ const READERS = {
   scheduledBy: nameField,
   chain: chainField,
   output: textField,
+  logHosts: reader("a list of host names", (value) =>
+    Array.isArray(value) && value.every(isName) ? value : undefined,
+  ),
   progress: (fields, name) => fields[name] as Json | undefined,
 } satisfies { [Name in keyof JobRecord]?: (fields: Fields, name: string) => JobRecord[Name] };
 

@@ -25,6 +25,8 @@ export interface NotifySettings {
 export interface Config {
   readonly default?: string;
   readonly keepHistory?: number;
+  /** Whether a job may name a program of its own. */
+  readonly allowCommands: boolean;
   readonly connections: ReadonlyMap<string, Record<string, unknown>>;
   readonly connectors: ReadonlyMap<string, string>;
   readonly tasks: ReadonlyMap<string, TaskSettings>;
@@ -58,6 +60,7 @@ const count = (expected: string, most: number): Schema<number> =>
 const TOP = {
   default: text,
   keepHistory: duration,
+  allowCommands: v.boolean("true or false"),
   connections: object,
   connectors: object,
   tasks: object,
@@ -145,6 +148,7 @@ export function checkConfig(value: unknown): Config {
   return {
     default: top.default,
     keepHistory: top.keepHistory,
+    allowCommands: top.allowCommands ?? false,
     connections: each("connections", checkConnectionKeys),
     connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
     tasks,

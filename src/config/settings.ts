@@ -108,6 +108,7 @@ export function loadSettings(overrides: Overrides): Settings {
     file,
     usual: { connection: usual.chosen ?? config?.default ?? "file", file: usual.file },
     keepHistory: config?.keepHistory ?? DEFAULT_HISTORY,
+    allowCommands: config?.allowCommands ?? false,
     connections: new Map([...(config?.connections ?? []), ...(given ?? [])]),
     connectors: config?.connectors ?? new Map(),
     tasks: config?.tasks ?? new Map(),

@@ -14,6 +14,8 @@ export interface DeliveryInfo {
   readonly messageId?: string;
   /** The relay's last reply. */
   readonly reply?: string;
+  /** The command line of an ad hoc command. */
+  readonly command?: string;
 }
 
 /** A job that ended, without its data. It survives `JSON.stringify`. */
@@ -33,6 +35,7 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly createdAt: number;
   readonly finishedAt: number;
   readonly errors?: readonly JobError[];
+  readonly logHosts?: readonly string[];
 }
 
 /** Keeps a key taken until a time, whether or not its job is still stored. Replaces any kept key of that name. */

@@ -64,6 +64,8 @@ export interface JobRecord {
   readonly errors?: readonly JobError[];
   /** The tail of what the last attempt printed. */
   readonly output?: string;
+  /** The machines that have logs of the job's attempts. The last has the latest. */
+  readonly logHosts?: readonly string[];
   /** Work already done, such as recipients served. Only the task understands it. */
   readonly progress?: Json;
   /** Fields that jobq does not know: pairs of a name and its JSON text. */

@@ -56,8 +56,12 @@ export type Traits = Readonly<Record<string, string>>;
 export interface Attempt {
   /** Its `attempts` is the number of this attempt. */
   readonly job: JobRecord;
-  /** Aborted on a timeout or a lost lease, with an Error that says which. */
+  /** Aborted on a timeout, a kill or a lost lease, with an Error that says which. */
   readonly signal: AbortSignal;
+  /** A task that hands the job to another process says which. */
+  runsIn?(pid: number | undefined): void;
+  /** Takes what that process prints, for the job's log. `bytes` may be overwritten once this returns. */
+  printed?(bytes: Buffer): void;
 }
 
 interface Report {
@@ -66,6 +70,8 @@ interface Report {
   readonly progress?: Json;
   /** A bounded tail of what the attempt printed. */
   readonly output?: string;
+  /** The machine that has the attempt's log, if it printed anything. The worker sets this. */
+  readonly logHost?: string;
 }
 
 export interface Done extends Report {
@@ -129,7 +135,7 @@ export interface TaskContext {
   readonly previousId?: string;
   /** 1 the first time. */
   readonly attempt: number;
-  /** Aborted when the job times out or its lease is lost. */
+  /** Aborted when the job times out, is killed or loses its lease. */
   readonly signal: AbortSignal;
   /** Ends the job as failed, with no more attempts. It throws. */
   fail(reason: string): never;

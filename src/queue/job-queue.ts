@@ -9,6 +9,7 @@ import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
 import type { RunResult } from "../worker/run.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
+import { type CommandOptions, draftCommand } from "./add/command.js";
 import {
   ADD_OPTIONS,
   type AddOptions,
@@ -21,6 +22,7 @@ import {
 } from "./add/draft.js";
 import type { MergeOptions, MergeResult } from "./add/merge.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
+import type { KillOptions, KillResult } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import type { EditOutcome, JobChanges } from "./jobs/change.js";
@@ -90,6 +92,12 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     options?: AddOptions & Replacing,
   ): Promise<string> {
     return this.addJob(job, { ...options, delay });
+  }
+
+  /** Adds an ad hoc command: a program and its arguments, which no shell reads. config.json must allow it. */
+  async addCommand(command: readonly string[], options: CommandOptions & Replacing = {}): Promise<string> {
+    checkOptions(options, [...ADD_OPTIONS, "cwd", "replace"], "addCommand");
+    return this.#storeOne(draftCommand(command, options, this.connection), options);
   }
 
   /** Adds all of the jobs in one commit, or none. A job can come with options of its own. */
@@ -188,6 +196,12 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** Adds a schedule's job now, and resolves to its id. The schedule's next time stays as it is. */
   async runSchedule(name: string): Promise<string> {
     return (await import("./schedules/overview.js")).runSchedule(this.connection, name);
+  }
+
+  /** Stops a running job, in whichever process it runs, and leaves it failed. Resolves once it has stopped. */
+  async killJob(id: string, options: KillOptions = {}): Promise<KillResult> {
+    checkOptions(options, ["queue", "timeout"], "killJob");
+    return (await import("./control/kill.js")).killJob(await this.connection.scope(options.queue), id, options.timeout);
   }
 
   /** Runs what is due. A job's failure is counted, not thrown. */

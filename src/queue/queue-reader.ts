@@ -4,13 +4,17 @@ import type { ConnectionConfig, QueueCount } from "../model/driver.js";
 import { UsageError } from "../model/errors.js";
 import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
+import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { checkOptions } from "../util/objects.js";
+import type { RunningAt } from "./control/running.js";
+import type { WaitOptions, WaitResult } from "./control/wait.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Chain } from "./jobs/chain.js";
 import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
 import { type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
+import type { FollowQuery, LogPage, LogQuery } from "./logs/log.js";
 import type { MailingReport } from "./mailings/report.js";
 import type { Mailing } from "./mailings/summary.js";
 import type { Schedule } from "./schedules/overview.js";
@@ -23,8 +27,11 @@ import type { Connection } from "./wiring/connection.js";
 export type InQueue = Pick<JobQuery, "queue">;
 export type QueueInfo = Pick<ConnectionConfig, "name" | "driver" | "queue" | "keepHistory"> & Capabilities;
 
+const LOG_OPTIONS = ["queue", "from", "maxBytes"];
+
 // Loaded on use, so that `add` and `run` do not pay for them.
 const lookUp = () => import("./jobs/look-up.js");
+const log = () => import("./logs/log.js");
 const mail = () => import("./jobs/mail.js");
 const status = () => import("./status/status.js");
 
@@ -74,6 +81,11 @@ export class QueueReader {
     return isMailTask(job.taskName) ? subjectIn(job.data) : undefined;
   }
 
+  /** The program, arguments and folder of a stored job. Undefined unless it is an ad hoc command. */
+  commandOf(job: JobRecord): AdHocCommand | undefined {
+    return adHocCommandOf(job);
+  }
+
   /** The message that a job would send. Undefined unless it is a mail; an InputError if it could never be sent. */
   async emlOf(job: JobRecord): Promise<Uint8Array | undefined> {
     return (await mail()).emlOf(this.connection, job);
@@ -107,6 +119,29 @@ export class QueueReader {
   /** The id of the stored job with this key, or else of the last one that had it and finished. */
   async idForKey(key: string, options: InQueue = {}): Promise<string | undefined> {
     return (await import("./jobs/resolve.js")).idForKey(await this.scope(options, "idForKey"), key);
+  }
+
+  /** The host, process and start of a running job. Mail and in-process handlers are found after their first 2 seconds. */
+  async whereRunning(id: string, options: InQueue = {}): Promise<RunningAt | undefined> {
+    return (await import("./control/whereabouts.js")).whereRunning(await this.scope(options, "whereRunning"), id);
+  }
+
+  /** One page of what a job's command or module has printed on this machine, attempt by attempt. */
+  async readLog(id: string, query: LogQuery = {}): Promise<LogPage> {
+    checkOptions(query, LOG_OPTIONS, "readLog");
+    return (await log()).readLog(await this.connection.scope(query.queue), this.connection.config.home, id, query);
+  }
+
+  /** Page after page as the output comes, until the job has ended or is running on another machine. */
+  async *followLog(id: string, query: FollowQuery = {}): AsyncGenerator<LogPage> {
+    checkOptions(query, [...LOG_OPTIONS, "signal"], "followLog");
+    yield* (await log()).followLog(await this.connection.scope(query.queue), this.connection.config.home, id, query);
+  }
+
+  /** Resolves when all of these jobs and their chains are done, when one has failed, or at the timeout. */
+  async waitForJobs(ids: readonly string[], options: WaitOptions = {}): Promise<WaitResult> {
+    checkOptions(options, ["queue", "timeout", "signal"], "waitForJobs");
+    return (await import("./control/wait.js")).waitForJobs(await this.connection.scope(options.queue), ids, options);
   }
 
   /** Finished jobs, newest first. */

@@ -140,7 +140,7 @@ export class Admission {
       this.queues.leaveToLaravel(job);
       return handBack(claim);
     }
-    return this.queues.putBackIfPaused(claim) ?? inspect(claim, tasks, clock.now());
+    return this.queues.putBackIfPaused(claim) ?? inspect(claim, tasks, this.state, clock.now());
   }
 
   #pass(claim: Claim, gate: TaskGate, hasRoom: boolean): Ticket | Verdict {

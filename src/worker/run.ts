@@ -3,6 +3,7 @@ import type { Driver, Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { Task } from "../model/task.js";
 import type { Clock } from "./clock.js";
+import type { Supervisor } from "./running-job.js";
 import type { HoldNote } from "./shared-state.js";
 import type { Verdict } from "./verdict.js";
 
@@ -37,6 +38,7 @@ export interface RunPlan {
   readonly capabilities: Capabilities;
   readonly tasks: TaskSource;
   readonly observer: Observer;
+  readonly supervisor?: Supervisor;
   readonly clock: Clock;
   readonly queues: Queues;
   /** Narrows the queues to those that no other run on this host has. Asked before each claim. */

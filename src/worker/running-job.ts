@@ -3,17 +3,42 @@ import type { JobRecord } from "../model/job.js";
 import type { Attempt, Outcome, Task } from "../model/task.js";
 import { formatDuration } from "../util/duration.js";
 import type { Clock } from "./clock.js";
+import { asKilled } from "./kills.js";
+
+/** Keeps what one attempt prints. No method throws for a fault of the disk. */
+export interface AttemptLog {
+  /** The machine that has the log. */
+  readonly host: string;
+  write(bytes: Buffer): void;
+  close(): void;
+  /** Closes the log and deletes it. */
+  discard(): void;
+}
+
+/** Looks after the attempts of a run while they last. */
+export interface Supervisor {
+  started(attempt: RunningJob): void;
+  ended(attempt: RunningJob): void;
+  openLog(attempt: RunningJob): AttemptLog;
+}
 
 /** One attempt at a job, under its timeout. */
 export class RunningJob implements Attempt {
   readonly job: JobRecord;
+  startedAt = 0;
+  /** The process that the task has handed the job to, if any. */
+  pid: number | undefined;
   readonly #task: Task;
+  readonly #supervisor: Supervisor | undefined;
+  #log: AttemptLog | undefined;
+  #killReason: string | undefined;
   #controller: AbortController | undefined;
   #end: ((outcome: Outcome) => void) | undefined;
 
-  constructor(job: JobRecord, task: Task) {
+  constructor(job: JobRecord, task: Task, supervisor?: Supervisor) {
     this.job = job;
     this.#task = task;
+    this.#supervisor = supervisor;
   }
 
   get signal(): AbortSignal {
@@ -28,17 +53,49 @@ export class RunningJob implements Attempt {
       const cancelTimeout = clock.after(timeout, () => this.abort(`timed out after ${formatDuration(timeout)}`));
       const end = (outcome: Outcome): void => {
         cancelTimeout();
-        resolve(outcome);
+        this.#end = undefined;
+        resolve(this.#conclude(outcome));
       };
       this.#end = end;
-      this.#attempt().then(end);
+      this.startedAt = clock.now();
+      this.#supervisor?.started(this);
+      this.#attempt().then((outcome) => this.#end?.(outcome));
     });
+  }
+
+  runsIn(pid: number | undefined): void {
+    this.pid = pid;
+  }
+
+  printed(bytes: Buffer): void {
+    if (!this.#end) return;
+    this.#log ??= this.#supervisor?.openLog(this);
+    this.#log?.write(bytes);
+  }
+
+  /** As `abort`, but the job is then failed, whatever attempts it has left. */
+  kill(reason: string): void {
+    this.#killReason ??= reason;
+    this.abort(reason);
   }
 
   abort(reason: string): void {
     this.#controller ??= new AbortController();
     this.#controller.abort(new Error(reason));
     if (this.#task.mayIgnoreAbort) this.#end?.({ kind: "retry", reason });
+  }
+
+  #conclude(given: Outcome): Outcome {
+    this.#supervisor?.ended(this);
+    const outcome = this.#killReason === undefined ? given : asKilled(given, this.#killReason);
+    if (!this.#log) return outcome;
+    // A held job uses no attempt, and is probed by every run: its logs would only repeat the hold's reason.
+    if (outcome.kind === "hold") {
+      this.#log.discard();
+      return outcome;
+    }
+    this.#log.close();
+    return { ...outcome, logHost: this.#log.host };
   }
 
   async #attempt(): Promise<Outcome> {

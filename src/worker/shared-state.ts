@@ -73,6 +73,30 @@ export interface NoSlotNote {
   until: number;
 }
 
+export interface KillNote {
+  /** Becomes the job's error. It holds the time, so no two requests have the same reason. */
+  reason: string;
+  /** A job that was added after this time only has the same id. */
+  at: number;
+}
+
+export interface RunningAttempt {
+  readonly id: string;
+  readonly taskName: string;
+  readonly queue: string;
+  readonly attempt: number;
+  readonly pid: number;
+  readonly startedAt: number;
+}
+
+/** The jobs that one run has been working on for a while. The run renews the note before `until`. */
+export interface RunningNote {
+  host: string;
+  pid: number;
+  until: number;
+  attempts: RunningAttempt[];
+}
+
 export interface LastRunNote {
   at: number;
 }
@@ -84,6 +108,10 @@ export interface LastRunNote {
 export interface NoteKinds {
   /** A step of a chain is done, and not yet finished. Its subject names the job. */
   stepDone: { at: number };
+  /** Its subject is the `killSubject` of a job's id. */
+  kill: KillNote;
+  /** Its subject names the run. */
+  running: RunningNote;
   pause: PauseNote;
   lastRun: LastRunNote;
   hold: StoredHold;

@@ -10,6 +10,8 @@ import type { RunCounts } from "./run.js";
 /** Where a waiting job cannot keep its place, it is put back for this long at first: cron's next run finds it due. */
 export const SHORTEST_PUT_BACK = 30 * SECOND;
 
+const KEPT_LOG_HOSTS = 10;
+
 export interface Verdict extends Settlement {
   /** How the run counts and reports it. Absent when the job only goes on waiting. */
   readonly result?: keyof RunCounts;
@@ -21,7 +23,7 @@ export interface Verdict extends Settlement {
 export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Policy, now: number): Verdict {
   const { delivery } = outcome;
   if (outcome.kind === "done") {
-    const { job } = claim;
+    const job = withLogHost(claim.job, outcome);
     const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + KEY_LIFETIME };
     const receipt = { history: historyOf(job, "done", now, delivery), key };
     return { claim, action: "finish", result: "done", job, delivery, output: outcome.output, receipt };
@@ -74,8 +76,15 @@ function withAttemptGivenBack(job: JobRecord): JobRecord {
   return { ...job, attempts: Math.max(0, job.attempts - 1) };
 }
 
-function withReport(job: JobRecord, { progress = job.progress, output }: Outcome): JobRecord {
-  return { ...job, progress, output };
+function withReport(job: JobRecord, outcome: Outcome): JobRecord {
+  const { progress = job.progress, output } = outcome;
+  return { ...withLogHost(job, outcome), progress, output };
+}
+
+function withLogHost(job: JobRecord, { logHost }: Outcome): JobRecord {
+  if (!logHost) return job;
+  const others = (job.logHosts ?? []).filter((host) => host !== logHost);
+  return { ...job, logHosts: [...others, logHost].slice(-KEPT_LOG_HOSTS) };
 }
 
 function historyOf(
@@ -84,7 +93,7 @@ function historyOf(
   finishedAt: number,
   delivery?: DeliveryInfo,
 ): HistoryEntry {
-  const { id, taskName, queue, key, mailing, scheduledBy, chain, attempts, createdAt, errors } = job;
-  const labels = { key, mailing, scheduledBy, chain };
+  const { id, taskName, queue, key, mailing, scheduledBy, chain, logHosts, attempts, createdAt, errors } = job;
+  const labels = { key, mailing, scheduledBy, chain, logHosts };
   return { id, taskName, queue, ...labels, state, attempts, createdAt, finishedAt, errors, ...delivery };
 }

@@ -161,7 +161,7 @@ export class Worker {
   }
 
   #start(ticket: Ticket): void {
-    const job = new RunningJob(ticket.claim.job, ticket.gate.task);
+    const job = new RunningJob(ticket.claim.job, ticket.gate.task, this.#plan.supervisor);
     this.#running.set(ticket.claim, job);
     job.run(this.#plan.clock).then((outcome) => {
       const verdict = this.#admission.conclude(ticket, outcome);

@@ -22,6 +22,8 @@ export type MailFlags = Partial<
 
 export interface AddFlags extends AddOptions, MailFlags {
   task?: string;
+  /** What follows `--`. */
+  command?: string[];
   data?: string;
   raw?: string;
   batch?: string;

@@ -41,5 +41,6 @@ export function withTimingFlags(command: Command): Command {
       (text) => new Date(parseTime(text, "--at")),
     )
     .option("--expires <duration>", "fail it if it has not started this long after it is due", durationFlag)
-    .option("--attempts <n>", "attempts before it is failed", countFlag);
+    .option("--attempts <n>", "attempts before it is failed", countFlag)
+    .option("--timeout <duration>", "stop an attempt that takes longer (default: the task's timeout)", durationFlag);
 }

@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { EMAIL_TASK } from "../../mail/index.js";
 import { UsageError } from "../../model/errors.js";
 import { type JobRecord, splitTaskName } from "../../model/job.js";
+import { draftCommand } from "../../queue/add/command.js";
 import type { AddResult } from "../../queue/add/draft.js";
 import type { MergeResult } from "../../queue/add/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";
@@ -30,7 +31,10 @@ export function addCommand(program: Command): void {
     `jobq add --task "Generate Report" --data '{"month": "2027-03"}' --at "2027-04-01 06:00"`,
     `jobq add --task "Send Email" --csv people.csv --subject 'Hi {{first_name}}' --message-file hi.html`,
     "jobq add --batch backup.json",
+    "jobq add --timeout 2h -- tar czf site.tgz site",
   ])
+    .usage("[options] [-- program arguments...]")
+    .argument("[command...]", 'after --: a program to run in this folder, if config.json has "allowCommands"')
     .optionsGroup("What to queue:")
     .option("--task <name>", 'the task to run (default with --to: "Send Email")')
     .option("--data <json>", "its data: JSON, @FILE, or - for stdin")
@@ -61,7 +65,28 @@ export function addCommand(program: Command): void {
     .option("--dry-run", "check and show the job, and queue nothing")
     .addOption(new Option("--eml", "with --dry-run, print the mail's message itself").conflicts("json"))
     .option("--json", "print the result as JSON")
-    .action((flags: AddFlags) => withQueue(command, (queue) => add(queue, flags)));
+    .action((words: string[], flags: AddFlags) => {
+      const given = { ...flags, command: adHocWords(words, command) };
+      return withQueue(command, (queue) => add(queue, given));
+    });
+}
+
+/** Only what follows `--` is a command. Any other stray word is a slip, such as a subject without its quotes. */
+function adHocWords(words: string[], command: Command): string[] | undefined {
+  if (words.length === 0) return undefined;
+  if (process.argv.at(-words.length - 1) !== "--") {
+    throw new UsageError(
+      `too many arguments: "${words[0]}" belongs to no flag`,
+      "Nothing was queued. Quote a value that has spaces. To queue a program, put -- in front of it.",
+    );
+  }
+  const other = command.options.find(
+    (option) =>
+      [...WHOLE_JOB, "raw", "batch"].includes(option.attributeName()) &&
+      command.getOptionValue(option.attributeName()) !== undefined,
+  );
+  if (other) throw new UsageError(`${other.long} cannot be used with a command after --`, "Nothing was queued.");
+  return words;
 }
 
 async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
@@ -87,8 +112,8 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
 
 async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | MergeResult> {
   const { to, email, cc, bcc, task = (to ?? email ?? cc ?? bcc) && EMAIL_TASK } = flags;
-  const { raw, batch, csv, key, replace, mailing, dryRun, delay, at, expires, attempts } = flags;
-  const options = { queue: flags.queue, delay, at, expires, attempts, mailing, then: flags.then, dryRun };
+  const { raw, batch, csv, key, replace, mailing, dryRun, delay, at, expires, attempts, timeout } = flags;
+  const options = { queue: flags.queue, delay, at, expires, attempts, timeout, mailing, then: flags.then, dryRun };
   const addOne = async (job: JobRecord): Promise<AddResult> => ({
     jobs: [job],
     results: dryRun ? [] : await queue.store([job], { replace }),
@@ -96,6 +121,7 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | 
   if (replace && key === undefined) throw new UsageError("--replace goes with --key", "Nothing was queued.");
   const mergeFlag = csv === undefined && MERGE_FLAGS.find((name) => flags[name] !== undefined);
   if (mergeFlag) throw new UsageError(`--${mergeFlag.replace(/[A-Z]/, "-$&").toLowerCase()} goes with --csv`);
+  if (flags.command) return addOne(draftCommand(flags.command, flags, queue.connection));
   if (batch !== undefined) return (await import("../add/batch-input.js")).addBatch(queue, batch, options);
   if (raw !== undefined) return addOne(await draftFromRaw(raw, flags, queue.connection));
   if (task === undefined)

@@ -7,6 +7,7 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobQuery } from "../../queue/jobs/edit.js";
 import { HoldFinder } from "../../queue/status/hold-finder.js";
 import type { ForecastJob } from "../../queue/status/rate-waits.js";
+import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
@@ -20,7 +21,7 @@ interface ListFlags extends JobQuery {
 }
 
 /** A job's line of the table. It keeps none of the data, so a long queue takes little memory. */
-type Row = Record<"id" | "task" | "to" | "subject" | "queue" | "attempts" | "due" | "error", string> & {
+type Row = Record<"id" | "task" | "to" | "subject" | "command" | "queue" | "attempts" | "due" | "error", string> & {
   state: JobState;
 };
 
@@ -33,6 +34,7 @@ const COLUMNS: Column<Row>[] = [
   { title: "TRIES", cell: (row) => row.attempts, obvious: "0" },
   { title: "DUE", cell: (row) => row.due },
   { title: "SUBJECT", cell: (row) => row.subject, below: "alone" },
+  { title: "COMMAND", cell: (row) => row.command, below: "alone" },
   { title: "LAST ERROR", cell: (row) => row.error, below: true },
 ];
 
@@ -99,11 +101,13 @@ function dueInWords({ job, state, rateLimitedUntil }: ForecastJob): string {
 
 function rowOf(listed: ForecastJob, queue: JobQueue): Row {
   const { job, state } = listed;
+  const command = queue.commandOf(job);
   return {
     id: job.id,
     task: `${job.taskName || "-"}${job.chain ? ` (step ${stepNumberOf(job)})` : ""}`,
     to: queue.recipientsOf(job)?.join(", ") ?? "",
     subject: queue.subjectOf(job) ?? "",
+    command: command ? commandLine(command) : "",
     queue: job.queue,
     state,
     attempts: String(job.attempts),

@@ -41,10 +41,10 @@ export async function edit(queue: JobQueue, typed: string | undefined, flags: Ed
 }
 
 async function changesOf(flags: EditFlags): Promise<JobChanges> {
-  const { task, queue, delay, at, expires, attempts, mailing } = flags;
+  const { task, queue, delay, at, expires, attempts, timeout, mailing } = flags;
   const mail = await mailFields(flags);
   const data = flags.data === undefined ? undefined : await readJsonFlag("--data", flags.data);
   if (data) withErrorLocation(data.place, () => parseJson(data.text));
   const content = { task, json: data?.text, mail: Object.keys(mail).length > 0 ? mail : undefined };
-  return { ...content, queue, delay, at, expires, attempts, mailing };
+  return { ...content, queue, delay, at, expires, attempts, timeout, mailing };
 }

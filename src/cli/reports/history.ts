@@ -30,6 +30,7 @@ const COLUMNS: Column<Line>[] = [
   { title: "TASK", cell: (entry) => entry.taskName || "-" },
   { title: "ID", cell: (entry) => entry.id, below: true },
   { title: "RESULT", cell: (entry) => (entry.state === "done" ? entry.reply : lastError(entry)) ?? "", below: true },
+  { title: "COMMAND", cell: (entry) => entry.command ?? "", below: true },
   { title: "MESSAGE-ID", cell: (entry) => entry.messageId ?? "", below: true },
 ];
 

@@ -2,9 +2,11 @@ import { formatEntry } from "../../codec/entry.js";
 import { isJobqError } from "../../model/errors.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
+import type { RunningAt } from "../../queue/control/running.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Chain } from "../../queue/jobs/chain.js";
 import type { JobDetails } from "../../queue/jobs/look-up.js";
+import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { shorten } from "../../util/text.js";
 import { EXIT } from "../exit.js";
@@ -13,6 +15,8 @@ import { complain, isTerminal, print, printJson, printLines, terminalSafeJson } 
 import { type Field, fieldLines, localTime, timeAndAge } from "./format.js";
 import { historyJson } from "./history.js";
 import { mailLines, printEml } from "./mail.js";
+import { reportRunningOnly, runningFields, runningJson } from "./running.js";
+import { complainOfUnknownJob } from "./unknown-job.js";
 
 export interface ShowFlags {
   queue?: string;
@@ -24,28 +28,33 @@ export interface ShowFlags {
 const LONGEST_DATA = 1000;
 
 export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
+  const running = flags.eml ? undefined : await queue.whereRunning(id, { queue: flags.queue });
+  // A broker cannot look up a running job, but its run has told of it.
+  if (running && !queue.info.listsWaitingJobs) return reportRunningOnly(running, flags);
   const { stored, finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
   const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
   const chain = showsChain ? await queue.findChain(id, { queue: flags.queue }) : undefined;
-  if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, chain);
+  if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, { chain, running });
   if (finished && flags.eml) {
     complain(`the job ${finished.id} has finished, and the history keeps no message`);
     process.exitCode = EXIT.failed;
     return;
   }
   if (finished) return reportFinished(finished, flags, chain);
-  const { keepHistory, coversEveryQueue } = queue.info;
-  const elsewhere = coversEveryQueue || flags.queue ? "" : " For a job in another queue, give --queue.";
-  complain(`there is no job ${id}`, `Finished jobs are remembered for ${formatDuration(keepHistory)}.${elsewhere}`);
-  process.exitCode = EXIT.failed;
+  complainOfUnknownJob(queue, id, flags);
 }
 
-async function reportStored(queue: JobQueue, details: JobDetails, { json }: ShowFlags, chain?: Chain): Promise<void> {
+async function reportStored(
+  queue: JobQueue,
+  details: JobDetails,
+  { json }: ShowFlags,
+  { chain, running }: { chain?: Chain; running?: RunningAt },
+): Promise<void> {
   const { job, state, delivery, results, rateLimitedUntil } = details;
   if (json) {
     // The entry is written as text, so that its data comes out exactly as it went in.
-    const deliveryFields = Object.entries(delivery).flatMap(([name, value]) =>
-      value ? [[name, JSON.stringify(value)] as const] : [],
+    const deliveryFields = Object.entries({ ...delivery, running: running && runningJson(running) }).flatMap(
+      ([name, value]) => (value ? [[name, JSON.stringify(value)] as const] : []),
     );
     const extra = [...new Map([...deliveryFields, ...(job.extra ?? [])])];
     return print(terminalSafeJson(formatEntry({ ...job, extra }, state, rateLimitedUntil).replace(/^ {2}/gm, "")));
@@ -57,8 +66,12 @@ async function reportStored(queue: JobQueue, details: JobDetails, { json }: Show
   });
   const isLong = isTerminal("stdout") && job.data.length > LONGEST_DATA;
   const data = isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data;
+  const command = queue.commandOf(job);
   const fields: Field[] = [
     ...identity(job, state),
+    ["Command", command && commandLine(command)],
+    ["Folder", command?.cwd],
+    ...runningFields(running),
     ...origin(job, chain),
     ["Key", job.key],
     ["Due", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
@@ -67,13 +80,14 @@ async function reportStored(queue: JobQueue, details: JobDetails, { json }: Show
       rateLimitedUntil === undefined ? undefined : `waits until about ${timeAndAge(rateLimitedUntil)}`,
       "yellow",
     ],
+    ["Timeout", job.timeout === undefined ? undefined : formatDuration(job.timeout)],
     ["Expires", time(job.expiresAt)],
     ["Failed", time(job.failedAt)],
     ...outcome({ ...job, ...delivery }),
     ...progress(job, results),
     ...labelOnce("Output", job.output?.trimEnd().split("\n")),
     ["Original", job.original],
-    ["Data", mail ? undefined : data],
+    ["Data", mail || command ? undefined : data],
   ];
   const paint = await painter();
   await printLines([...fieldLines(fields, paint), ...(mail ? ["", ...mailLines(mail, paint)] : [])]);
@@ -83,6 +97,7 @@ async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: 
   if (json) return printJson(historyJson(entry));
   const fields: Field[] = [
     ...identity(entry, entry.state),
+    ["Command", entry.command],
     ...origin(entry, chain),
     ["Finished", timeAndAge(entry.finishedAt)],
     ...outcome(entry),
@@ -108,7 +123,7 @@ function origin({ scheduledBy }: JobRecord | HistoryEntry, chain: Chain | undefi
   return [["Schedule", scheduledBy], ...labelOnce("Chain", steps)];
 }
 
-function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors">): Field[] {
+function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors" | "logHosts">): Field[] {
   const errors = job.errors?.map(({ at, message }) => `${localTime(at)}  ${message}`);
   return [
     ["Attempts", String(job.attempts)],
@@ -116,6 +131,7 @@ function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors">): Fi
     ["Message-ID", job.messageId],
     ["Reply", job.reply],
     ...labelOnce("Errors", errors),
+    ["Log on", job.logHosts?.join(", ")],
   ];
 }
 

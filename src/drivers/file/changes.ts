@@ -7,7 +7,7 @@ import type { Owner } from "./owner.js";
 /** The fields that change after a job is added. An update leaves the rest alone, so a hand edit of them survives. */
 export type RunState = Pick<
   JobRecord,
-  "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "progress" | "postponed"
+  "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "logHosts" | "progress" | "postponed"
 >;
 
 /** A claim. Its attempt is written into the job only when it ends, so a claim that is given back leaves no trace. */
@@ -37,6 +37,6 @@ export type Change =
   | readonly [kind: "snapshot", jobs: number];
 
 export function runStateOf(job: RunState): RunState {
-  const { attempts, availableAt, retryAt, failedAt, errors, output, progress, postponed } = job;
-  return { attempts, availableAt, retryAt, failedAt, errors, output, progress, postponed };
+  const { attempts, availableAt, retryAt, failedAt, errors, output, logHosts, progress, postponed } = job;
+  return { attempts, availableAt, retryAt, failedAt, errors, output, logHosts, progress, postponed };
 }

@@ -13,7 +13,18 @@ import { type AddOptions, type Drafts, draftEntry, isFromBackup } from "./draft.
 
 /** A batch is stored whole or not at all, so all of it must fit in memory, less what the driver detaches. */
 export const MAX_BATCH_BYTES = 1024 * MEGABYTE;
-export const BATCH_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "mailing", "then", "fileName", "dryRun"];
+export const BATCH_OPTIONS = [
+  "queue",
+  "delay",
+  "at",
+  "expires",
+  "attempts",
+  "timeout",
+  "mailing",
+  "then",
+  "fileName",
+  "dryRun",
+];
 
 export interface BatchOptions extends Omit<AddOptions, "key"> {
   /** What errors call the input. */

@@ -24,6 +24,8 @@ export interface AddOptions {
   /** Counted from when the job is due. After that it is failed, never run late. */
   expires?: Duration;
   attempts?: number;
+  /** The longest that one attempt may take, in place of the task's own limit. */
+  timeout?: Duration;
   /** While a job with this key is stored, and for 7 days after it is done, adding it again gives that job's id. */
   key?: string;
   /** Labels the job as part of this mailing. */
@@ -38,6 +40,7 @@ export const ADD_OPTIONS = [
   "at",
   "expires",
   "attempts",
+  "timeout",
   "key",
   "mailing",
   "then",
@@ -143,8 +146,9 @@ export function drafted(job: JobRecord, options: AddOptions, to: Destination): J
   return draft;
 }
 
-function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key, mailing }: AddOptions): JobRecord {
-  if ((queue ?? delay ?? at ?? expires ?? attempts ?? key ?? mailing) === undefined) return job;
+function withOptions(job: JobRecord, options: AddOptions): JobRecord {
+  const { queue, delay, at, expires, attempts, timeout, key, mailing } = options;
+  if ((queue ?? delay ?? at ?? expires ?? attempts ?? timeout ?? key ?? mailing) === undefined) return job;
   if (delay !== undefined && at !== undefined)
     throw new UsageError("a job takes either a delay or a time to run at, not both");
   if (queue !== undefined && !isQueueName(queue))
@@ -156,6 +160,12 @@ function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key,
   if (attempts !== undefined && !(Number.isSafeInteger(attempts) && attempts > 0)) {
     throw new UsageError("attempts must be a whole number, 1 or more");
   }
+  const limit = timeout === undefined ? job.timeout : parseDuration(timeout, "the timeout");
+  if (limit === 0)
+    throw new UsageError(
+      "the timeout must be longer than 0",
+      "For a job that may take any time, give a long one, such as 52w.",
+    );
   const now = Date.now();
   const delayedTo = delay === undefined ? job.availableAt : now + parseDuration(delay, "the delay");
   const availableAt = at === undefined ? delayedTo : parseTime(at, "the time");
@@ -166,6 +176,7 @@ function withOptions(job: JobRecord, { queue, delay, at, expires, attempts, key,
     availableAt,
     expiresAt: expiresAt === undefined ? undefined : Math.min(expiresAt, LAST_UNIX_SECOND * SECOND),
     maxAttempts: attempts ?? job.maxAttempts,
+    timeout: limit,
     key: key ?? job.key,
     mailing: mailing ?? job.mailing,
   });

@@ -117,9 +117,9 @@ function mailOf(task: string, options: MergeOptions): Record<string, unknown> | 
 
 /** A trial waits neither for the mailing's time nor behind other mailings, and stays out of the mailing's report. */
 function jobOptions(options: MergeOptions, bulkQueue: string | undefined): AddOptions & { mailing: string } {
-  const { queue, delay, at, expires, attempts, then, mailing = defaultName(options.fileName) } = options;
-  if (options.testTo !== undefined) return { queue, expires, attempts, mailing: `${mailing}-trial` };
-  return { queue: queue ?? bulkQueue, delay, at, expires, attempts, then, mailing, key: undefined };
+  const { queue, delay, at, expires, attempts, timeout, then, mailing = defaultName(options.fileName) } = options;
+  if (options.testTo !== undefined) return { queue, expires, attempts, timeout, mailing: `${mailing}-trial` };
+  return { queue: queue ?? bulkQueue, delay, at, expires, attempts, timeout, then, mailing, key: undefined };
 }
 
 /** Such as `members-20270403-090000`, in local time. A shell takes it without quotes. */

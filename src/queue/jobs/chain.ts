@@ -77,9 +77,12 @@ async function findStep({ driver, queues }: Scope, id: string, since: number | u
   const entry = await first(driver.history({ queues, id, since }));
   const mayBeQueued = async (): Promise<boolean> =>
     isHidden && (await driver.count(queues)).some(({ pending, delayed, running }) => pending + delayed + running > 0);
-  if (!entry && (await mayBeQueued())) return { step: { id, taskName: "", state: "queued" } };
+  // A failed job that is not listed has been retried or removed since.
+  const isOpen = entry?.state !== "done";
+  if (isOpen && (await mayBeQueued()))
+    return { step: { id, taskName: entry?.taskName ?? "", state: "queued" }, place: entry?.chain };
   // The job may have finished, and so emptied the queue, since the history was read.
-  const latest = entry ?? (isHidden ? await first(driver.history({ queues, id, since })) : undefined);
+  const latest = isOpen && isHidden ? await first(driver.history({ queues, id, since })) : entry;
   if (!latest) return { step: { id, taskName: "", state: "removed" } };
   const { taskName, state, finishedAt, chain: place, nextId } = latest;
   const error = state === "failed" ? lastError(latest) : undefined;

@@ -13,7 +13,8 @@ import { type StoredJob, storedJob } from "./stored-job.js";
 import { isDone, swapJob } from "./swap.js";
 
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */
-export interface JobChanges extends Pick<AddOptions, "queue" | "delay" | "at" | "expires" | "attempts" | "mailing"> {
+export interface JobChanges
+  extends Pick<AddOptions, "queue" | "delay" | "at" | "expires" | "attempts" | "timeout" | "mailing"> {
   task?: string;
   /** Replaces all of the data. */
   data?: unknown;
@@ -28,7 +29,20 @@ export interface JobChanges extends Pick<AddOptions, "queue" | "delay" | "at" | 
 export type EditOutcome =
   { outcome: "edited"; job: StoredJob } | { outcome: "running" | "finished" | "unknown"; job?: undefined };
 
-const CHANGES = ["task", "data", "json", "mail", "readdress", "queue", "delay", "at", "expires", "attempts", "mailing"];
+const CHANGES = [
+  "task",
+  "data",
+  "json",
+  "mail",
+  "readdress",
+  "queue",
+  "delay",
+  "at",
+  "expires",
+  "attempts",
+  "timeout",
+  "mailing",
+];
 
 export async function editJob(connection: Connection, id: string, changes: JobChanges): Promise<EditOutcome> {
   checkOptions(changes, CHANGES, "editJob");
@@ -49,7 +63,7 @@ export async function editScope(connection: Connection, queue: string | undefine
 }
 
 function changed(old: JobRecord, changes: JobChanges, connection: Connection): JobRecord {
-  const { task: taskName = old.taskName, queue, delay, at, expires, attempts, mailing } = changes;
+  const { task: taskName = old.taskName, queue, delay, at, expires, attempts, timeout, mailing } = changes;
   if (old.original !== undefined && (!changes.task || (changes.data === undefined && changes.json === undefined)))
     throw new InputError(`${old.id} could not be read as a job`, "Nothing was changed. Give it both a task and data.");
   if (!isName(taskName)) throw new UsageError("a task's name must be text that is not empty");
@@ -64,7 +78,7 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
   else if (isRescheduled || data !== old.data) job = { ...job, retryAt: undefined, postponed: undefined };
   // An expiry counts from when the job is due, which for a job that is already due is now.
   if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now };
-  job = drafted(job, { queue, delay, at, expires, attempts, mailing }, connection);
+  job = drafted(job, { queue, delay, at, expires, attempts, timeout, mailing }, connection);
   if (isRescheduled && expires === undefined && old.expiresAt !== undefined) {
     const lifetime = Math.max(0, old.expiresAt - (old.availableAt ?? old.createdAt));
     job = drafted(job, { expires: `${lifetime}ms` }, connection);

@@ -84,6 +84,7 @@ export type Listeners = { [Name in keyof QueueEvents]?: Listener<Name>[] };
 export class EventDispatcher implements Observer {
   /** Called when a job is no longer in flight. */
   onJobEnded: (() => void) | undefined;
+  onSettled: ((verdict: Verdict) => void) | undefined;
   readonly #listeners: Listeners;
   readonly #onError: (error: unknown) => void;
   readonly #inFlight = new Map<string, JobRecord>();
@@ -108,7 +109,9 @@ export class EventDispatcher implements Observer {
     this.#emit("started", () => jobEvent(job));
   }
 
-  settled({ result: name, job, delivery }: Verdict): void {
+  settled(verdict: Verdict): void {
+    const { result: name, job, delivery } = verdict;
+    this.onSettled?.(verdict);
     this.#inFlight.delete(job.id);
     this.onJobEnded?.();
     const retryAt = name === "retried" ? new Date(job.retryAt ?? 0) : undefined;

@@ -5,6 +5,7 @@ import { checkOptions } from "../../util/objects.js";
 import { systemClock } from "../../worker/clock.js";
 import type { RunResult } from "../../worker/run.js";
 import { Worker } from "../../worker/worker.js";
+import { RunSupervisor } from "../control/supervisor.js";
 import type { Connection } from "../wiring/connection.js";
 import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
@@ -68,6 +69,8 @@ export async function execute(
   });
   const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
   const timekeeper = new Timekeeper(connection, { driver, queues }, observer, liveTasks);
+  const supervisor = new RunSupervisor(driver, config);
+  observer.onSettled = (verdict) => supervisor.settled(verdict);
   const worker = new Worker({
     driver,
     capabilities: connection.capabilities,
@@ -75,6 +78,7 @@ export async function execute(
     tasks: liveTasks ?? tasks,
     queues,
     observer,
+    supervisor,
     enter: gate && ((open) => gate.enter(open)),
     isBusyElsewhere: gate && ((task) => gate.isKept(task)),
     beforeSettling: timekeeper.beforeSettling,
@@ -104,6 +108,7 @@ export async function execute(
     stopWatching?.();
     await timekeeper.stop();
     await clockWatch.stop();
+    await supervisor.stop();
     await liveTasks?.close();
   }
 }

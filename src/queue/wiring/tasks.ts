@@ -7,6 +7,7 @@ import { splitTaskName, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import type { Handler, Task, TaskSetup } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
+import { AD_HOC_TASK, adHocTask, commandsAreOff, isAdHocTask } from "../../tasks/command/ad-hoc.js";
 import { commandTask } from "../../tasks/command/task.js";
 import { handlerTask } from "../../tasks/handler.js";
 import { moduleTask } from "../../tasks/module/task.js";
@@ -32,7 +33,7 @@ export interface HandlerOptions<Data = unknown> {
 /** In-process handlers by task name. `Data` maps each name to the type of its data. */
 export type Handlers<Data> = { [Name in keyof Data]?: Handler<Data[Name]> | HandlerOptions<Data[Name]> };
 
-/** Every task that can run here: mail, those of config.json, and in-process handlers, each overriding the one before. */
+/** Every task that can run here: mail, ad hoc commands, those of config.json, and in-process handlers, each overriding the one before. */
 export class Tasks implements TaskSource {
   readonly accounts: MailAccounts;
   readonly #tasks = new Map<string, Task>();
@@ -60,6 +61,8 @@ export class Tasks implements TaskSource {
     });
     this.#add(this.accounts.task);
     const notifier: [string, Partial<TaskSettings>] = [NOTIFY_TASK, { command: settings.notify?.command }];
+    if (settings.allowCommands)
+      this.#add(untrustedConfigError ? heldTask(AD_HOC_TASK, untrustedConfigError) : adHocTask(setup(AD_HOC_TASK)));
     for (const [name, { command, module }] of [...settings.tasks, notifier]) {
       if (untrustedConfigError && (command || module)) this.#add(heldTask(name, untrustedConfigError));
       else if (command) this.#add(commandTask(setup(name), command));
@@ -98,6 +101,7 @@ export class Tasks implements TaskSource {
   }
 
   whyUnknown(taskName: string): string {
+    if (isAdHocTask(taskName)) return commandsAreOff(this.#configPath).message;
     const { task } = splitTaskName(taskName);
     const suggestion = probablyMeant(
       task,

@@ -1,96 +1,26 @@
-import { previousIdOf } from "../../model/chain.js";
-import { isJobqError, messageOf } from "../../model/errors.js";
-import { splitTaskName } from "../../model/job.js";
-import type { Attempt, Outcome, TaskSetup, Variables } from "../../model/task.js";
-import { settingsHold } from "../../model/task.js";
-import { unlessAborted, within } from "../../util/promises.js";
+import type { Attempt, Outcome, TaskSetup } from "../../model/task.js";
 import { taskEnvironment } from "../process/environment.js";
-import { spawnFailureHold } from "../process/holds.js";
 import type { Runner } from "../process/lazy.js";
-import { withLastLine } from "../process/output-tail.js";
-import { ProcessPool } from "../process/process-pool.js";
-import { Reaper } from "../process/reaper.js";
-import { describeExit, type ExitStatus, KILL_GRACE, LAUNCHER, TaskProcess } from "../process/task-process.js";
-import { Executable } from "./executable.js";
+import { executableOf, type Program, ProgramRunner } from "./program-runner.js";
 
-/** The exit code that fails a job with no retry: EX_DATAERR in sysexits.h. */
-const EXIT_BAD_DATA = 65;
-/** What a shell or `env` exits with when it cannot run a program. A script may also exit with these codes. */
-const EXITS_CANNOT_RUN = [126, 127];
-/** How long, in milliseconds, a filter such as `tee` may go on printing after the command has exited. */
-const OUTPUT_WAIT = 250;
-
+/** Runs a command of config.json in the home, with the job's data as its input. */
 export class CommandRunner implements Runner {
-  readonly #reapers = new ProcessPool(Reaper.start);
-  readonly #setup: TaskSetup;
-  readonly #command: readonly string[];
-  readonly #env: Variables;
-  readonly #executable: Executable;
+  readonly #programs = new ProgramRunner();
+  readonly #program: Program;
 
   constructor(setup: TaskSetup, command: readonly string[]) {
-    this.#setup = setup;
-    this.#command = command;
-    this.#env = taskEnvironment(setup);
-    this.#executable = new Executable(command[0] ?? "", setup.home, this.#env.PATH ?? "");
+    this.#program = { task: setup.name, command, cwd: setup.home, env: taskEnvironment(setup) };
   }
 
-  async run(attempt: Attempt): Promise<Outcome> {
-    const { id, taskName } = attempt.job;
-    if (`${id}${taskName}${previousIdOf(attempt.job)}`.includes("\0")) {
-      return { kind: "failed", reason: "the job's id or method holds a NUL, which cannot be passed to a command" };
-    }
-    return this.#reapers.use((reaper) => this.#runWith(reaper, attempt)).catch(spawnFailureHold);
+  run(attempt: Attempt): Promise<Outcome> {
+    return this.#programs.run({ ...this.#program, input: attempt.job.data }, attempt);
   }
 
   async diagnose(): Promise<string> {
-    return this.#executable.describe();
+    return executableOf(this.#program).describe();
   }
 
   close(): Promise<void> {
-    return this.#reapers.close();
-  }
-
-  async #runWith(reaper: Reaper, { job, signal }: Attempt): Promise<Outcome> {
-    const child = await TaskProcess.start(reaper, {
-      command: this.#command,
-      cwd: this.#setup.home,
-      input: job.data,
-      env: {
-        ...this.#env,
-        JOBQ_JOB_ID: job.id,
-        JOBQ_PREVIOUS_ID: previousIdOf(job),
-        JOBQ_TASK: this.#setup.name,
-        JOBQ_METHOD: splitTaskName(job.taskName).method,
-        JOBQ_ATTEMPT: String(job.attempts),
-      },
-    });
-    const exit = await unlessAborted(signal, child.exited);
-    if (!exit) child.signal("SIGTERM");
-    const pipeClosed = await within(exit ? OUTPUT_WAIT : KILL_GRACE, Promise.all([child.exited, child.output.ended]));
-
-    // Background processes may outlive a command that succeeded. After a failure they would run beside the retry.
-    if (exit?.code === 0) reaper.release();
-    else await child.kill();
-    const output = child.output.take();
-    child.output.close();
-    // A background process still has this reaper's pipe open, and would print into the next job's output.
-    if (!pipeClosed) await reaper.close();
-
-    if (!exit) return { kind: "retry", reason: withLastLine(messageOf(signal.reason), output), output };
-    return this.#outcomeOf(exit, output);
-  }
-
-  #outcomeOf(exit: ExitStatus, output: string | undefined): Outcome {
-    if (exit.code === 0) return { kind: "done", output };
-    if (EXITS_CANNOT_RUN.includes(exit.code ?? 0)) {
-      try {
-        this.#executable.locate();
-        if (output?.startsWith(`${LAUNCHER}:`)) throw this.#executable.startError(output);
-      } catch (error) {
-        if (isJobqError(error)) return settingsHold(error);
-      }
-    }
-    const reason = withLastLine(describeExit(exit), output);
-    return { kind: exit.code === EXIT_BAD_DATA ? "failed" : "retry", reason, output };
+    return this.#programs.close();
   }
 }

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { messageOf } from "../../model/errors.js";
-import type { TaskSetup } from "../../model/task.js";
+import type { Attempt, TaskSetup } from "../../model/task.js";
 import { unlessAborted, within } from "../../util/promises.js";
 import { taskEnvironment } from "../process/environment.js";
 import type { Poolable } from "../process/process-pool.js";
@@ -52,9 +52,10 @@ export class ModuleHost implements Poolable {
     return this.#usable;
   }
 
-  async request(request: HostRequest, signal: AbortSignal): Promise<HostResult> {
+  async request(request: HostRequest, signal: AbortSignal, attempt?: Attempt): Promise<HostResult> {
     // Whatever the module printed while idle belongs to no job.
     this.#child.output.take();
+    this.#child.reportTo(attempt);
     const replied = new Promise<ReplyOrExit>((resolve) => {
       this.#onReply = resolve;
     });
@@ -65,7 +66,9 @@ export class ModuleHost implements Poolable {
       if (!(await within(KILL_GRACE, replied))) this.#child.signal("SIGKILL");
     }
     this.#usable &&= reply?.kind === "loaded" || (reply?.kind === "ran" && !reply.tainted);
-    return { reply: reply ?? { kind: "aborted" }, output: this.#child.output.take() };
+    const output = this.#child.output.take();
+    this.#child.reportTo(undefined);
+    return { reply: reply ?? { kind: "aborted" }, output };
   }
 
   close(): Promise<void> {

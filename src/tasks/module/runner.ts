@@ -44,8 +44,9 @@ export class ModuleRunner implements Runner {
   }
 
   /** Resolves to undefined if this host declined the job, which must then be given to another host. */
-  async #runOn(host: ModuleHost, { job, signal }: Attempt): Promise<Outcome | undefined> {
-    const { reply, output } = await host.request({ kind: "run", job }, signal);
+  async #runOn(host: ModuleHost, attempt: Attempt): Promise<Outcome | undefined> {
+    const { job, signal } = attempt;
+    const { reply, output } = await host.request({ kind: "run", job }, signal, attempt);
     switch (reply.kind) {
       case "ran":
         return { ...reply.outcome, output };

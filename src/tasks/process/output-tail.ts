@@ -16,6 +16,8 @@ export class OutputTail {
   readonly ended: Promise<void>;
   /** The descriptor that the program writes to. The caller closes it after spawning the program. */
   readonly writeEnd: number;
+  /** Gets all of the output, as it comes. */
+  listener: ((bytes: Buffer) => void) | undefined;
   readonly #readEnd: number;
   readonly #reader: Socket;
   #tail = Buffer.alloc(0);
@@ -53,6 +55,7 @@ export class OutputTail {
   }
 
   #keep(bytes: Buffer): void {
+    if (bytes.length > 0) this.listener?.(bytes);
     this.#truncated ||= this.#tail.length + bytes.length > TAIL_BYTES;
     this.#tail = Buffer.concat([this.#tail, bytes.subarray(-TAIL_BYTES)]).subarray(-TAIL_BYTES);
   }

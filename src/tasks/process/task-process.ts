@@ -1,7 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
-import type { Variables } from "../../model/task.js";
+import type { Attempt, Variables } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
 import { within } from "../../util/promises.js";
 import { OutputTail } from "./output-tail.js";
@@ -61,6 +61,12 @@ export class TaskProcess {
   ) {
     this.exited = new Promise((resolve) => process.on("exit", (code, signal) => resolve({ code, signal })));
     process.unref();
+  }
+
+  /** Makes the process and its output those of this attempt, or of none. */
+  reportTo(attempt: Attempt | undefined): void {
+    attempt?.runsIn?.(this.process.pid);
+    this.output.listener = attempt && ((bytes) => attempt.printed?.(bytes));
   }
 
   /** Signals the program's whole process group. */

@@ -1,0 +1,51 @@
+import type { KillResult } from "../../queue/control/kill.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import { printable } from "../../util/text.js";
+import { EXIT } from "../exit.js";
+import { complain, print, printJson } from "../output/streams.js";
+import { complainOfUnknownJob } from "./unknown-job.js";
+
+export interface KillFlags {
+  queue?: string;
+  json?: boolean;
+}
+
+export async function kill(queue: JobQueue, id: string, flags: KillFlags): Promise<void> {
+  const result = await queue.killJob(id, { queue: flags.queue });
+  const { outcome, state, running } = result;
+  if (flags.json) printJson({ id, outcome, state });
+  if (outcome === "killed") {
+    if (!flags.json) print(`Killed ${printable(id)}`);
+  } else if (outcome === "unknown") {
+    complainOfUnknownJob(queue, id, flags);
+  } else if (outcome === "requested" && running?.workerHasDied) {
+    complain(
+      `the worker of ${id} (process ${running.workerPid} on ${running.host}) has died or lost touch`,
+      "The job will not be started again: the run that next meets it fails it.",
+    );
+  } else if (outcome === "requested") {
+    complain(
+      `${id} has not stopped yet, because its worker${running ? ` on ${running.host}` : ""} does not answer`,
+      "The request stands: that worker fails the job when it can, or else the next run does. Laravel's workers ignore it.",
+    );
+    process.exitCode = EXIT.timedOut;
+  } else {
+    if (outcome === "ended")
+      complain(`${id} was ${state === "unknown" ? "removed" : state} before it could be stopped`);
+    else await explainNotRunning(queue, id, result, flags);
+    process.exitCode = EXIT.failed;
+  }
+}
+
+async function explainNotRunning(queue: JobQueue, id: string, { state }: KillResult, flags: KillFlags): Promise<void> {
+  if (state === "hidden") {
+    return complain(
+      `no run says that it is running ${id}`,
+      `Nothing was changed. It may be waiting in ${queue.info.driver}.`,
+    );
+  }
+  const step = state === "done" ? (await queue.findChain(id, { queue: flags.queue }))?.current : undefined;
+  const laterStep = step?.state === "running" ? ` To stop its chain: jobq kill ${step.id}` : "";
+  const cure = state === "pending" || state === "delayed" ? ` To keep it from running: jobq remove ${id}` : laterStep;
+  complain(`${id} is not running: it is ${state}`, `Nothing was changed.${cure}`);
+}

@@ -1,0 +1,97 @@
+// The caller's side of a kill: leave the request, see that it is obeyed, and take it back once it has served.
+import { hostname, userInfo } from "node:os";
+import { setTimeout as pause } from "node:timers/promises";
+import { capabilitiesOf } from "../../model/capabilities.js";
+import { SKIP_NOTHING } from "../../model/driver.js";
+import { type JobRecord, lastError } from "../../model/job.js";
+import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
+import { isoTime } from "../../util/time.js";
+import { KILLED_BY, killSubject } from "../../worker/kills.js";
+import { SharedState } from "../../worker/shared-state.js";
+import { failUnrun, handBack } from "../../worker/verdict.js";
+import type { InQueue } from "../queue-reader.js";
+import type { Scope } from "../status/conditions.js";
+import type { RunningAt } from "./running.js";
+import { hasEnded, type Standing, standingOf } from "./standing.js";
+import { ANNOUNCE_AFTER } from "./supervisor.js";
+
+export interface KillOptions extends InQueue {
+  /** How long to wait for the job to stop. Default: 10 seconds. The request stands after that. */
+  timeout?: Duration;
+}
+
+export interface KillResult {
+  /**
+   * - `killed`: the job has stopped, and is failed.
+   * - `requested`: it has not stopped yet. Its worker fails it on seeing the request, or else the next to claim it.
+   * - `ended`: it was done, failed or removed before the request took effect.
+   * - `notRunning` and `unknown`: nothing was changed.
+   */
+  readonly outcome: "killed" | "requested" | "ended" | "notRunning" | "unknown";
+  readonly state: Standing["state"];
+  /** Where it was running, if its run had said so. */
+  readonly running?: RunningAt;
+}
+
+const POLL = 100;
+
+export async function killJob(scope: Scope, id: string, timeout: Duration = "10s"): Promise<KillResult> {
+  const patience = parseDuration(timeout, "the timeout");
+  const before = await onceVisible(scope, id);
+  if (before.state === "unknown") return { outcome: "unknown", state: before.state };
+  if (before.state !== "running" && !before.running) return { outcome: "notRunning", state: before.state };
+
+  const notes = await new SharedState(scope.driver).refresh();
+  const now = Date.now();
+  // The clocks of other hosts may be ahead of this one.
+  const at = Math.max(now, before.job?.createdAt ?? 0, before.running?.startedAt ?? 0);
+  const request = { reason: `${KILLED_BY}${userName()} on ${hostname()} at ${isoTime(now)}`, at };
+  await notes.update("kill", killSubject(id), () => request);
+
+  for (const deadline = performance.now() + patience; ; await pause(POLL)) {
+    let standing = await standingOf(scope, id);
+    const { job, state } = standing;
+    if (job && (state === "pending" || state === "delayed")) {
+      await failWaitingJob(scope, job, request.reason);
+      standing = await standingOf(scope, id);
+    }
+    const result = { state: standing.state, running: standing.running ?? before.running };
+    if (hasEnded(standing)) {
+      await notes.update("kill", killSubject(id), (note) => (note?.reason === request.reason ? undefined : note));
+      const wasKilled =
+        standing.state === "failed" && lastError(standing.job ?? standing.finished ?? {})?.startsWith(KILLED_BY);
+      return { ...result, outcome: wasKilled ? "killed" : "ended" };
+    }
+    if (standing.running?.workerHasDied || performance.now() >= deadline) return { ...result, outcome: "requested" };
+  }
+}
+
+/** A broker cannot tell a running job from a waiting one, so this waits until a run would have announced it. */
+async function onceVisible(scope: Scope, id: string): Promise<Standing> {
+  for (const deadline = performance.now() + ANNOUNCE_AFTER.other + SECOND; ; await pause(POLL)) {
+    const standing = await standingOf(scope, id);
+    if (standing.state !== "hidden" || performance.now() >= deadline) return standing;
+  }
+}
+
+/**
+ * The job's worker has died, or its attempt ended before the request was seen. The job is claimed in order to fail it,
+ * which keeps any run from taking it meanwhile. Where one job cannot be picked out, the next run fails it.
+ */
+async function failWaitingJob({ driver, queues }: Scope, job: JobRecord, reason: string): Promise<void> {
+  if (!capabilitiesOf(driver).honoursSkip) return;
+  if (job.retryAt !== undefined) await driver.requeue([job.id], queues);
+  const reasonFor = ({ id }: JobRecord): string | undefined => (id === job.id ? undefined : reason);
+  const skip = { ...SKIP_NOTHING, reasons: new Set([reason]), reasonFor };
+  const [claim] = await driver.claim({ queues: [job.queue], limit: 1, skip });
+  if (claim) await driver.settle([claim.job.id === job.id ? failUnrun(claim, Date.now(), reason) : handBack(claim)]);
+}
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return `user ${process.getuid?.()}`;
+  }
+}

@@ -1,0 +1,142 @@
+// A run's side of `show`, `kill` and `logs`. It works beside the worker's loop, so it acts even when every slot is
+// taken. A job that ends quickly costs it no read and no write.
+import { hostname } from "node:os";
+import { newOwner } from "../../drivers/file/owner.js";
+import type { ConnectionConfig, Driver } from "../../model/driver.js";
+import { lastError } from "../../model/job.js";
+import { DAY, HOUR, SECOND } from "../../util/duration.js";
+import { RENEWALS_PER_LEASE } from "../../worker/heartbeat.js";
+import { KILLED_BY, killReason, killSubject } from "../../worker/kills.js";
+import type { AttemptLog, RunningJob, Supervisor } from "../../worker/running-job.js";
+import { type RunningAttempt, SharedState } from "../../worker/shared-state.js";
+import type { Verdict } from "../../worker/verdict.js";
+import { LogTrimmer } from "../logs/trim.js";
+import { LogWriter } from "../logs/writer.js";
+import { hasDied } from "./running.js";
+
+/** These are in milliseconds. */
+const TICK = 100;
+const KILL_POLL = 500;
+/** How long a job runs before others are told where. Mail often takes a second, and must not pay for a note. */
+export const ANNOUNCE_AFTER = { program: TICK, other: 2 * SECOND };
+/** How long the notes of a run that died, and a kill that no run has met, are kept. */
+const KEEP_DEAD_RUN = HOUR;
+const KEEP_KILL = 7 * DAY;
+
+export class RunSupervisor implements Supervisor {
+  readonly #config: ConnectionConfig;
+  readonly #state: SharedState;
+  readonly #trimmer: LogTrimmer;
+  readonly #running = new Set<RunningJob>();
+  /** The errors of killed jobs whose requests can be deleted, by id. */
+  readonly #killed = new Map<string, string>();
+  readonly #trimTimer: NodeJS.Timeout;
+  #owner: string | undefined;
+  #announced = { text: "[]", at: 0 };
+  #polledAt = 0;
+  #timer: NodeJS.Timeout | undefined;
+  #ticking: Promise<void> | undefined;
+
+  constructor(driver: Driver, config: ConnectionConfig) {
+    this.#config = config;
+    this.#state = new SharedState(driver);
+    this.#trimmer = new LogTrimmer(config.home, config.keepHistory);
+    this.#trimmer.sweepIfDue();
+    this.#trimTimer = setInterval(() => this.#trimmer.sweepIfDue(), HOUR).unref();
+  }
+
+  started(attempt: RunningJob): void {
+    this.#running.add(attempt);
+    this.#planTick();
+  }
+
+  ended(attempt: RunningJob): void {
+    this.#running.delete(attempt);
+  }
+
+  openLog({ job, startedAt }: RunningJob): AttemptLog {
+    return new LogWriter(this.#config.home, job, startedAt, (bytes) => this.#trimmer.logged(bytes));
+  }
+
+  /** Called once a verdict is stored. Until then a kill's request must stand, in case this run dies. */
+  settled({ result, job }: Verdict): void {
+    const error = result === "failed" ? lastError(job) : undefined;
+    if (!error?.startsWith(KILLED_BY)) return;
+    this.#killed.set(job.id, error);
+    this.#planTick();
+  }
+
+  /** Called when no job is running any more. */
+  async stop(): Promise<void> {
+    clearInterval(this.#trimTimer);
+    await this.#ticking;
+    clearTimeout(this.#timer);
+    await this.#tick();
+    await this.#trimmer.idle();
+  }
+
+  #planTick(): void {
+    this.#timer ??= setTimeout(() => {
+      this.#ticking = this.#tick().then(() => {
+        this.#timer = undefined;
+        if (this.#running.size + this.#killed.size > 0 || this.#announced.text !== "[]") this.#planTick();
+      });
+    }, TICK).unref();
+  }
+
+  /** A step that fails is tried at the next tick. The run's own next call meets the same fault, and reports it. */
+  async #tick(): Promise<void> {
+    await this.#obeyKills().catch(() => {});
+    await this.#announce().catch(() => {});
+    await this.#forgetKills().catch(() => {});
+  }
+
+  async #obeyKills(): Promise<void> {
+    const isDue = (since: number): boolean => Math.abs(Date.now() - since) >= KILL_POLL;
+    if (!isDue(this.#polledAt) || ![...this.#running].some(({ startedAt }) => isDue(startedAt))) return;
+    this.#polledAt = Date.now();
+    await this.#state.refresh();
+    for (const attempt of this.#running) {
+      const reason = killReason(this.#state, attempt.job);
+      if (reason !== undefined) attempt.kill(reason);
+    }
+  }
+
+  async #announce(): Promise<void> {
+    const now = Date.now();
+    const { retryAfter } = this.#config;
+    const attempts = [...this.#running].filter((attempt) => hasLasted(attempt, now)).map(describe);
+    const text = JSON.stringify(attempts);
+    const isFresh = attempts.length === 0 || Math.abs(now - this.#announced.at) < retryAfter / RENEWALS_PER_LEASE;
+    if (text === this.#announced.text && isFresh) return;
+    const note = { host: hostname(), pid: process.pid, until: now + retryAfter, attempts };
+    this.#owner ??= newOwner();
+    await this.#state.update("running", this.#owner, () => (attempts.length > 0 ? note : undefined));
+    this.#announced = { text, at: now };
+    for (const [owner, other] of this.#state.all("running")) {
+      if (other.until < now - KEEP_DEAD_RUN && hasDied(owner, other))
+        await this.#state.update("running", owner, () => undefined);
+    }
+    for (const [subject, { at }] of this.#state.all("kill")) {
+      if (at < now - KEEP_KILL)
+        await this.#state.update("kill", subject, (kill) => (kill?.at === at ? undefined : kill));
+    }
+  }
+
+  async #forgetKills(): Promise<void> {
+    for (const [id, error] of this.#killed) {
+      await this.#state.update("kill", killSubject(id), (note) =>
+        note && error.startsWith(note.reason) ? undefined : note,
+      );
+      this.#killed.delete(id);
+    }
+  }
+}
+
+function hasLasted({ pid, startedAt }: RunningJob, now: number): boolean {
+  return Math.abs(now - startedAt) >= (pid === undefined ? ANNOUNCE_AFTER.other : ANNOUNCE_AFTER.program);
+}
+
+function describe({ job, pid = process.pid, startedAt }: RunningJob): RunningAttempt {
+  return { id: job.id, taskName: job.taskName, queue: job.queue, attempt: job.attempts, pid, startedAt };
+}

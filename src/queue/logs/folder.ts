@@ -1,0 +1,53 @@
+// Where the logs are. An attempt's log is one or more segments, each a file named `JOB.STARTED.ATTEMPT.OFFSET.log`.
+// JOB is a digest of the job's id, so no id can steer a name. Its first two digits name a subfolder, which keeps short
+// the listing that finds a job's files. OFFSET is where the segment begins in all that the attempt printed.
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { unlessMissing } from "../../drivers/file/disk.js";
+
+export interface Segment {
+  readonly path: string;
+  /** Unix milliseconds. It tells a job's attempts apart and orders them, as their numbers start again after a retry. */
+  readonly startedAt: number;
+  readonly attempt: number;
+  readonly offset: number;
+}
+
+export const SUBFOLDER_NAME = /^[0-9a-f]{2}$/;
+export const SEGMENT_NAME = /^([0-9a-f]{32})\.(\d+)\.(\d+)\.(\d+)\.log$/;
+
+export function logFolderOf(home: string): string {
+  return join(home, "job-logs");
+}
+
+/** The log files of one job. */
+export class JobLogFiles {
+  readonly subfolder: string;
+  readonly #digest: string;
+
+  constructor(home: string, id: string) {
+    // An import of node:crypto would slow every `add`.
+    const { createHash } = process.getBuiltinModule("node:crypto");
+    // Encoded as UTF-8, two ids with broken surrogate pairs could be the same bytes.
+    this.#digest = createHash("sha256").update(id, "utf16le").digest("hex").slice(0, 32);
+    this.subfolder = join(logFolderOf(home), this.#digest.slice(0, 2));
+  }
+
+  pathOf({ startedAt, attempt, offset }: Omit<Segment, "path">): string {
+    return join(this.subfolder, `${this.#digest}.${startedAt}.${attempt}.${offset}.log`);
+  }
+
+  /** In the order in which they were written. */
+  segments(): Segment[] {
+    const names = (unlessMissing(() => readdirSync(this.subfolder)) ?? []).filter((name) =>
+      name.startsWith(this.#digest),
+    );
+    const segments = names.flatMap((name): Segment[] => {
+      const [, digest, startedAt, attempt, offset] = SEGMENT_NAME.exec(name) ?? [];
+      if (digest === undefined) return [];
+      const path = join(this.subfolder, name);
+      return [{ path, startedAt: Number(startedAt), attempt: Number(attempt), offset: Number(offset) }];
+    });
+    return segments.sort((one, other) => one.startedAt - other.startedAt || one.offset - other.offset);
+  }
+}

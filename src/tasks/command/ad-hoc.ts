@@ -1,0 +1,76 @@
+// The built-in task of `jobq add -- PROGRAM ARGS...`, whose jobs name their own program.
+import { isAbsolute } from "node:path";
+import { InputError, isJobqError, SettingsError } from "../../model/errors.js";
+import { type JobRecord, taskKey } from "../../model/job.js";
+import type { Task, TaskSetup } from "../../model/task.js";
+import { isObject } from "../../util/objects.js";
+import { shellWord } from "../../util/text.js";
+import { lazyTask } from "../process/lazy.js";
+
+export const AD_HOC_TASK = "Run Command";
+
+export interface AdHocCommand {
+  /** The program and its arguments. */
+  readonly command: readonly string[];
+  /** An absolute path. */
+  readonly cwd: string;
+  /** The PATH of the shell that added the job, since cron's would not find the same programs. */
+  readonly path?: string;
+}
+
+/** Well within what every system lets a program be started with. */
+const MOST_BYTES = 100_000;
+
+/** Such a command was not written to be repeated, so it has one attempt unless the user gives it more. */
+export function adHocTask(setup: TaskSetup): Task {
+  const once = { ...setup, policy: { attempts: 1, ...setup.policy } };
+  const task = lazyTask(once, async () => new (await import("./ad-hoc-runner.js")).AdHocRunner(setup));
+  return { ...task, check: readAdHocCommand };
+}
+
+export function isAdHocTask(taskName: string): boolean {
+  return taskKey(taskName) === taskKey(AD_HOC_TASK);
+}
+
+export function commandsAreOff(configPath: string): SettingsError {
+  return new SettingsError(
+    `ad hoc commands are off: ${configPath} does not have "allowCommands": true`,
+    "Nothing was queued. With that setting, anyone who can add a job can run any program as the user who runs the queue.",
+  );
+}
+
+export function readAdHocCommand(data: string): AdHocCommand {
+  if (Buffer.byteLength(data) > MOST_BYTES) {
+    throw new InputError(
+      "a command may take at most 100 KB",
+      "Put its arguments in a file, or the command in a script.",
+    );
+  }
+  const fields: unknown = JSON.parse(data);
+  const { command, cwd, path } = isObject(fields) ? fields : ({} as Record<string, unknown>);
+  if (!Array.isArray(command) || !command.every(isArgument) || !command[0]) {
+    throw new InputError('"command" must be a list of texts that starts with a program, and holds no NUL');
+  }
+  if (!isArgument(cwd) || !isAbsolute(cwd)) throw new InputError('"cwd" must be the absolute path of a folder');
+  if (path !== undefined && !isArgument(path)) throw new InputError('"path" must be text');
+  return { command, cwd, path };
+}
+
+/** Undefined unless the job is an ad hoc command that can be read. */
+export function adHocCommandOf({ taskName, data }: JobRecord): AdHocCommand | undefined {
+  try {
+    return isAdHocTask(taskName) ? readAdHocCommand(data) : undefined;
+  } catch (error) {
+    if (!isJobqError(error)) throw error;
+    return undefined;
+  }
+}
+
+/** As it would be typed in a shell. */
+export function commandLine({ command }: AdHocCommand): string {
+  return command.map(shellWord).join(" ");
+}
+
+function isArgument(value: unknown): value is string {
+  return typeof value === "string" && !value.includes("\0");
+}
