@@ -1,3 +1,4 @@
+import { capabilitiesOf } from "../../model/capabilities.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { Driver } from "../../model/driver.js";
 import { KEY_LIFETIME } from "../../model/history.js";
@@ -10,7 +11,7 @@ export async function chainOfAdded(
   keepHistory: number,
 ): Promise<Chain | undefined> {
   const age = Date.now() - addedAt;
-  const scope = { driver, queues: [queue] };
+  const scope = { driver, queues: capabilitiesOf(driver).coversEveryQueue ? undefined : [queue] };
   const chain = await findChain(scope, id, age > 0 ? addedAt - CLOCK_TOLERANCE : undefined);
   // A job that was added under a wrong clock may have finished before its own date.
   const checked = chain?.current.state === "queued" || !chain ? await findChain(scope, id) : chain;

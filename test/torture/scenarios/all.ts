@@ -2,6 +2,7 @@ import { fuzzing } from "../fuzz/scenario.js";
 import { clockJumps, stops } from "./leases.js";
 import { handEdits, inPlaceWriters, rivals } from "./meddling.js";
 import { mutants } from "./mutants.js";
+import { nightly } from "./nightly.js";
 import { badRelay, restarts } from "./outages.js";
 import { serverKills } from "./server-kills.js";
 import { crashes, fullDisk, ioErrors } from "./steps.js";
@@ -23,5 +24,6 @@ export const SCENARIOS = [
   badRelay,
   restarts,
   serverKills,
+  nightly,
   fuzzing,
 ];
