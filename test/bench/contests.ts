@@ -3,7 +3,7 @@ import { CLAIMED_JOBS, claimTime } from "./claims.js";
 import { bytesForOneMail, commandTime, failuresUnderCap } from "./large-queue.js";
 import { mailing } from "./mailing.js";
 import { outage } from "./outage.js";
-import { addCommand, emptyScript, idleRun, sendmailCommand } from "./start-up.js";
+import { addCommand, besideSchedules, emptyScript, idleRun, sendmailCommand } from "./start-up.js";
 import type { Stock } from "./stock.js";
 import { addRate, type Conditions, drain, type Trial } from "./trial.js";
 import { extraRoundTrips, postfixRate, postfixWait, watchedWait } from "./waiting.js";
@@ -78,6 +78,20 @@ function startUp(size: Sizer): Contest[] {
       work: `Idle \`jobq run\`, ${count(many)} in history`,
       unit: "ms",
       jobq: idleRun(many),
+      peers,
+    },
+    {
+      name: "start-schedules-idle",
+      work: "Idle `jobq run`, 5 schedules",
+      unit: "ms",
+      jobq: besideSchedules("run"),
+      peers,
+    },
+    {
+      name: "start-schedules-add",
+      work: "`jobq add --then`, 5 schedules",
+      unit: "ms",
+      jobq: besideSchedules("add"),
       peers,
     },
     {

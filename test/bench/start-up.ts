@@ -1,6 +1,6 @@
 // Whole commands, timed from outside: from the spawn to the exit.
 import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { freePort } from "../support/ports.js";
 import { homeOf } from "./contenders/home.js";
@@ -52,6 +52,26 @@ export function idleRun(finished: number): Side {
       const home = await settledHome(plan);
       for (const name of ["fill", "drain"] as const) await step(name, plan, { signal: conditions.signal });
       return medianTime([COMMAND, "--home", home, "run"], plan, conditions);
+    });
+}
+
+/** In a home with schedules and notices, of which none is due. */
+export function besideSchedules(command: "add" | "run"): Side {
+  return (conditions) =>
+    staged({ contender: "jobq", jobs: 0 }, async (plan) => {
+      const home = await settledHome(plan);
+      const path = join(home, "config.json");
+      const task = "Generate Report";
+      const schedule = { cron: "0 2 29 2 *", timezone: "Europe/Berlin", task, then: [task] };
+      const schedules = Object.fromEntries([1, 2, 3, 4, 5].map((number) => [`report-${number}`, schedule]));
+      const config = { ...JSON.parse(readFileSync(path, "utf8")), schedules, notify: { to: "ops@example.com" } };
+      writeFileSync(path, JSON.stringify(config));
+      const jobq = [COMMAND, "--home", home];
+      // The first run works out the next times, and fails if a schedule is wrong.
+      node([...jobq, "run"], plan);
+      if (command === "run") return medianTime([...jobq, "run"], plan, conditions);
+      const remove = (id: string) => node([...jobq, "remove", id], plan);
+      return medianTime([...jobq, "add", "--task", task, "--then", task], plan, conditions, remove);
     });
 }
 

@@ -54,6 +54,18 @@ onBackends(["the file store", "SQLite", "Redis", "beanstalkd"], (open) => {
   });
 });
 
+onBackends(["beanstalkd"], (open) => {
+  test("a notice that would be too large for the broker goes with less detail", async () => {
+    const relay = await relayForTest();
+    const Noisy = { command: ["sh", "-c", "head -c 2000 /dev/zero; exit 65"] };
+    const { queue } = await open({ env: relay.env, config: { tasks: { Noisy }, notify: TO } });
+    await queue.addJobs(Array.from({ length: 10 }, () => new Job("Noisy")));
+    await queue.executeJobs();
+    expect(relay.mails.map(({ parsed }) => parsed.subject)).toEqual([expect.stringContaining("10 jobs failed")]);
+    expect(relay.mails[0].parsed.text.match(/The end of its output/g)).toHaveLength(2);
+  });
+});
+
 test("one mail in 15 minutes covers every job that is still failed", async () => {
   const { relay, queue, run } = await setUp({ notify: TO });
   await run(new Job("Broken"));

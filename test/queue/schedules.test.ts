@@ -1,7 +1,8 @@
 import { utimesSync } from "node:fs";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
-import { makeHome } from "../support/home.js";
+import { exampleHome } from "../support/examples.js";
+import { makeHome, relayForTest } from "../support/home.js";
 import { until } from "../support/wait.js";
 import { onBackends } from "../worker/backends.js";
 
@@ -228,4 +229,18 @@ describe("jobq schedules", () => {
     expect(await loaded()).toContain("croner");
     expect(await loaded()).not.toContain("croner");
   });
+});
+
+test("the manual's example backs up, verifies and uploads, and mails when a step fails", async () => {
+  const [home, relay] = [exampleHome("docs/schedules.md"), await relayForTest()];
+  home.setEnv(relay.env);
+  home.write("site/index.html", "Hello");
+  home.write("offsite/site.tgz", "");
+  expect((await home.runExample("try")).stdout).toMatch(/Runs +Backup, then Verify, then Upload\nLast .*: done/);
+  expect([home.read("offsite/site.tgz"), relay.mails]).toEqual([home.read("site.tgz"), []]);
+
+  home.write("config.json", home.read("config.json").replace('"--test", "site.tgz"', '"--test", "missing.tgz"'));
+  await home.runExample("chain");
+  await home.jobq("run");
+  expect(relay.mails[0].parsed.text).toMatch(/Failed: Verify.*not run: Upload.*missing\.tgz/s);
 });

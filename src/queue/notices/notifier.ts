@@ -1,6 +1,6 @@
 // Turns one channel's news into a notice, when one is allowed.
 import { chosenQueue, suggest } from "../../config/chosen-queue.js";
-import type { Driver } from "../../model/driver.js";
+import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
@@ -13,7 +13,7 @@ import { type Note, newKey } from "../run/note.js";
 import type { Setup } from "../schedules/definition.js";
 import { EMAIL_TASK, NOTIFY_TASK } from "../wiring/tasks.js";
 import { mailData, noticeText } from "./mail.js";
-import { reportOf } from "./report.js";
+import { DETAILS, type Report, reportOf } from "./report.js";
 import { type Channel, type FailedJob, isRecent, mailHolds, NOTICE_INTERVAL, type NoticeNote } from "./state.js";
 
 /** A failure is noted before it is stored. A job that is not failed after this long was retried or removed. */
@@ -36,13 +36,29 @@ export async function addNotice(plan: NotifierPlan): Promise<boolean> {
   if (!plan.note.value?.adding) await announce(plan);
   const adding = plan.note.value?.adding;
   if (!adding) return false;
-  const job = noticeJob(plan, adding, await storedAsFailed(plan.driver, adding.failed));
-  const [result] = job ? await plan.driver.push([job]) : [];
+  const result = await store(plan, adding);
   const last = result && { id: result.id, queue: plan.queue, addedAt: Date.now() };
   await plan.note.update((note) =>
     note?.adding?.key === adding.key ? { ...note, adding: undefined, last: last ?? note.last } : note,
   );
   return result?.added === true;
+}
+
+/** Undefined if nothing is left to tell. */
+async function store(plan: NotifierPlan, adding: NonNullable<NoticeNote["adding"]>): Promise<PushResult | undefined> {
+  const failed = await storedAsFailed(plan.driver, adding.failed);
+  let refusal: unknown;
+  for (const detail of DETAILS) {
+    const report = reportOf(plan.setup, failed, adding, detail);
+    if (report.summary === "") return undefined;
+    try {
+      return (await plan.driver.push([noticeJob(plan, report, adding.key)]))[0];
+    } catch (error) {
+      if (!isJobqError(error, "BAD_INPUT")) throw error;
+      refusal = error;
+    }
+  }
+  throw refusal;
 }
 
 async function announce(plan: NotifierPlan): Promise<void> {
@@ -93,15 +109,8 @@ async function storedAsFailed(driver: Driver, noted: readonly FailedJob[] = []):
   return ids.flatMap((id) => jobs.get(id) ?? []);
 }
 
-/** Undefined if nothing is left to tell. */
-function noticeJob(
-  { channel, setup, queue }: NotifierPlan,
-  adding: NonNullable<NoticeNote["adding"]>,
-  failed: readonly JobRecord[],
-): JobRecord | undefined {
+function noticeJob({ channel, setup, queue }: NotifierPlan, report: Report, key: string): JobRecord {
   const { notify, overrides, configPath } = setup.settings;
-  const report = reportOf(setup, failed, adding, adding.holds);
-  if (report.summary === "") return undefined;
   const chosen = chosenQueue(
     setup.config.name === setup.settings.defaultConnection
       ? overrides
@@ -118,7 +127,7 @@ function noticeJob(
           ),
         );
   try {
-    return { ...draftJob(job, { key: adding.key }, setup), queue };
+    return { ...draftJob(job, { key }, setup), queue };
   } catch (error) {
     if (!isJobqError(error, "BAD_INPUT")) throw error;
     throw new SettingsError(

@@ -9,10 +9,22 @@ import type { StoredHold } from "../../worker/shared-state.js";
 import type { Setup } from "../schedules/definition.js";
 import type { News } from "./state.js";
 
-/** These keep a notice within what the smallest broker takes as one job. */
-const MOST_IN_FULL = 10;
+const MOST_RECIPIENTS = 10;
 const LONGEST_OUTPUT = 1500;
 const LONGEST_BRIEF_ERROR = 120;
+
+/** How many jobs of each kind a notice gives with their output, and how many it names at all. */
+export interface Detail {
+  readonly inFull: number;
+  readonly named: number;
+}
+
+/** A notice that is too large for the backend, as it can be for a broker, is made again with less detail. */
+export const DETAILS: readonly Detail[] = [
+  { inFull: 10, named: Number.POSITIVE_INFINITY },
+  { inFull: 2, named: 20 },
+  { inFull: 0, named: 1 },
+];
 
 export interface ReportedJob {
   readonly id: string;
@@ -42,10 +54,21 @@ export interface Report {
   readonly held: readonly { task: string; reason: string; advice: string; since: string }[];
 }
 
-export function reportOf(setup: Setup, jobs: readonly JobRecord[], news: News, holds: readonly StoredHold[]): Report {
-  const { moreFailed = 0, moreDone = 0 } = news;
-  const failed = jobs.map((job, index) => reportedFailure(job, index < MOST_IN_FULL, setup));
-  const done = (news.done ?? []).map(({ at, ...job }) => ({ ...job, finishedAt: isoTime(at) }));
+export function reportOf(
+  setup: Setup,
+  jobs: readonly JobRecord[],
+  news: News & { readonly holds: readonly StoredHold[] },
+  { inFull, named }: Detail,
+): Report {
+  const { holds, done: succeeded = [] } = news;
+  const failed = jobs.slice(0, named).map((job, index) => reportedFailure(job, index < inFull, setup));
+  const done = succeeded.slice(0, named).map(({ at, output, ...job }, index) => ({
+    ...job,
+    finishedAt: isoTime(at),
+    output: index < inFull ? output : undefined,
+  }));
+  const moreFailed = (news.moreFailed ?? 0) + jobs.length - failed.length;
+  const moreDone = (news.moreDone ?? 0) + succeeded.length - done.length;
   const parts = [
     countOf(failed, moreFailed, "failed"),
     countOf(done, moreDone, "succeeded"),
@@ -72,7 +95,7 @@ function reportedFailure(job: JobRecord, inFull: boolean, { tasks }: Setup): Rep
     ...brief,
     step: stepNumberOf(job),
     notRun: chain?.next,
-    recipients: tasks.find(taskName)?.recipients?.(job.data).slice(0, MOST_IN_FULL),
+    recipients: tasks.find(taskName)?.recipients?.(job.data).slice(0, MOST_RECIPIENTS),
     error,
     output: output && output.length > LONGEST_OUTPUT ? `…${output.slice(-LONGEST_OUTPUT)}` : output,
   };
