@@ -10,8 +10,6 @@ import { parseJson } from "./json/syntax.js";
 import { isSerializedPhp, nameIn } from "./laravel.js";
 import { plainFieldsOf, readPlainFields } from "./plain-fields.js";
 
-export { isSerializedPhp };
-
 /** What a job gets where its entry or payload is silent. */
 export interface JobDefaults {
   id: string;

@@ -20,7 +20,7 @@ export type ContractSettings = Pick<ConnectionConfig, "queue" | "retryAfter" | "
 export type Ability = "keepOrder" | "placeJobs" | "reachWaitingJobs" | "expireLiveLeases";
 
 export type OptionalMethod =
-  "replaceJob" | "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy" | "watch";
+  "replaceJob" | "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy" | "watchForJobs";
 
 export interface ContractCase {
   readonly name: string;

@@ -90,7 +90,7 @@ export interface Driver<Lease = unknown> extends Inspectable {
    * Calls `wake` whenever a job may have been added to one of these queues, and each time that it begins to listen.
    * A call too many does no harm, but a claim that finds nothing must cause none. Never throws: it keeps trying.
    */
-  watch?(queues: Queues, wake: () => void): Watch;
+  watchForJobs?(queues: Queues, wake: () => void): Watch;
 
   /** Called when a run ends, and often while a watching one is idle: the time to trim history and lapsed keys. */
   tidy?(): Promise<void>;
@@ -103,7 +103,7 @@ export interface Driver<Lease = unknown> extends Inspectable {
 }
 
 export interface Watch {
-  /** While this is false, the worker polls as often as it does with a driver that has no `watch`. */
+  /** While this is false, the worker polls as often as it does with a driver that has no `watchForJobs`. */
   readonly isListening: boolean;
   stop(): void;
 }

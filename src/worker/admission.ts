@@ -1,4 +1,4 @@
-import { isSerializedPhp } from "../codec/payload.js";
+import { isSerializedPhp } from "../codec/laravel.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
 import type { Outcome, Task } from "../model/task.js";
 import { groupBy } from "../util/group.js";

@@ -54,7 +54,7 @@ export class Worker {
     });
     this.#plan.signal?.addEventListener("abort", this.#sleeper.wake);
     try {
-      if (this.#plan.watch) this.#watch = this.#plan.driver.watch?.(this.#plan.queues, this.#wake);
+      if (this.#plan.watch) this.#watch = this.#plan.driver.watchForJobs?.(this.#plan.queues, this.#wake);
       while (await this.#turn(heartbeat).catch((error) => this.#survive(error)));
       if (this.#failure) throw this.#failure.error;
       return { ...this.#exchange.counts, holds: this.#admission.holds };

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { decodePayload, encodePayload, isSerializedPhp } from "../../src/codec/payload.js";
+import { isSerializedPhp } from "../../src/codec/laravel.js";
+import { decodePayload, encodePayload } from "../../src/codec/payload.js";
 
 const DEFAULTS = { id: "fallback", queue: "default", createdAt: 5 };
 

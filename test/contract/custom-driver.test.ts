@@ -26,7 +26,7 @@ test("the documented driver passes the contract suite, run as the page says", as
     "record",
     "removeLocated",
     "replaceJob",
-    "watch",
+    "watchForJobs",
   ]);
   expect(stdout).toContain(`# pass ${driverContract({ open: undefined }).length - skipped.length}\n`);
 });

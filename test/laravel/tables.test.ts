@@ -36,7 +36,10 @@ for (const database of DATABASES) {
 
     describe.concurrent("keep the driver contract", () => {
       const subject = { open: (settings) => connect(server.connection.url, settings) };
-      testContract(subject, database.name === "PostgreSQL" ? ["drain", "identify"] : ["drain", "identify", "watch"]);
+      testContract(
+        subject,
+        database.name === "PostgreSQL" ? ["drain", "identify"] : ["drain", "identify", "watchForJobs"],
+      );
     });
 
     test("count attempts past what one byte holds, through retries and lost leases", async () => {

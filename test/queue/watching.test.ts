@@ -21,7 +21,7 @@ async function watching(home, tasks = {}) {
   const seen = { done: [], failed: [], held: [], reloaded: [], reloadFailed: [], outdated: [] };
   for (const name of Object.keys(seen)) queue.on(name, (event) => seen[name].push(event));
   const driver = await queue.connection.driver();
-  const watch = vi.spyOn(driver, "watch");
+  const watch = vi.spyOn(driver, "watchForJobs");
   const run = queue.executeJobs({ watch: true });
   onTestFinished(async () => {
     await Promise.all([queue.close(), producer.close(), run]);
@@ -117,7 +117,7 @@ test.skipIf(lacks("redis-server"))("Laravel's push wakes the run, and Laravel ke
 
   await queue.close();
   let wakes = 0;
-  const watch = driver.watch(["default"], () => wakes++);
+  const watch = driver.watchForJobs(["default"], () => wakes++);
   onTestFinished(() => watch.stop());
   await until(() => wakes === 1);
   await push("third");

@@ -8,11 +8,13 @@ const PATIENCE = 20 * SECOND;
 const SILENCE = SECOND / 2;
 
 export const watchCases: Case[] = [
-  test("wakes a watching worker for each job that is added, until it stops", { method: "watch" }, async (trial) => {
+  test("wakes a watching worker for each job that is added, until it stops", {
+    method: "watchForJobs",
+  }, async (trial) => {
     const [worker, producer] = [await trial.open(), await trial.open()];
     await trial.assertNoneDue(worker);
     let wakes = 0;
-    const watch = worker.watch?.(trial.queues, () => wakes++);
+    const watch = worker.watchForJobs?.(trial.queues, () => wakes++);
     try {
       await until(() => wakes > 0 && watch?.isListening === true, "no wake-up came when the driver began to listen");
       for (const job of trial.jobs(2)) {

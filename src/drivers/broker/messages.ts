@@ -1,7 +1,7 @@
 // A message cannot be changed, so a job is updated by sending a copy and then deleting the message. A message is only
 // ever deleted after its job is safe elsewhere: a crash in between repeats a job, and never loses one.
 
-import { isSerializedPhp } from "../../codec/payload.js";
+import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";

@@ -35,7 +35,7 @@ export async function connectDatabase(config: contract.ConnectionConfig): Promis
 
 class DatabaseDriver implements contract.Driver<RowLease> {
   readonly capabilities = SERVER;
-  readonly watch: contract.Driver["watch"];
+  readonly watchForJobs: contract.Driver["watchForJobs"];
   readonly #config: contract.ConnectionConfig;
   readonly #database: Database;
   readonly #skipper = new Skipper<RowPlace>();
@@ -52,7 +52,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     const database = new Database(dialect);
     this.#config = config;
     this.#database = database;
-    if (dialect.notifies) this.watch = (queues, wake) => watchQueues(dialect, names, this.#named(queues), wake);
+    if (dialect.notifies) this.watchForJobs = (queues, wake) => watchQueues(dialect, names, this.#named(queues), wake);
     this.#openStore = () => openStore(config, database, dialect, names);
     const path = sqlitePath(config);
     this.#sqliteNotes = path === undefined ? undefined : new SqliteNotes(path);

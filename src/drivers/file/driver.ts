@@ -201,7 +201,7 @@ export class FileDriver implements Driver<number> {
     });
   }
 
-  watch(_queues: Queues, wake: () => void): Watch {
+  watchForJobs(_queues: Queues, wake: () => void): Watch {
     return watchQueueFiles(this.#path, wake);
   }
 

@@ -1,6 +1,6 @@
 // Jobs lie where Laravel's Redis queue keeps them, so that either can produce for the other.
 
-import { isSerializedPhp } from "../../codec/payload.js";
+import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
@@ -145,7 +145,7 @@ class RedisDriver implements contract.Driver<Buffer> {
     return findQueues(this.#server);
   }
 
-  watch(queues: contract.Queues, wake: () => void): contract.Watch {
+  watchForJobs(queues: contract.Queues, wake: () => void): contract.Watch {
     return watchQueues(this.#server, queues ?? [this.#config.queue], wake);
   }
 

@@ -3,7 +3,8 @@
 import type { AttachmentSources } from "../../codec/attachments.js";
 import { isRawPayload, readEntry } from "../../codec/entry.js";
 import { checkLimits, isName, isQueueName, LAST_UNIX_SECOND } from "../../codec/fields.js";
-import { isSerializedPhp, type JobDefaults, readPayload } from "../../codec/payload.js";
+import { isSerializedPhp } from "../../codec/laravel.js";
+import { type JobDefaults, readPayload } from "../../codec/payload.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { PushResult } from "../../model/driver.js";
 import { InputError, UsageError } from "../../model/errors.js";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { isSerializedPhp } from "../../codec/payload.js";
+import { isSerializedPhp } from "../../codec/laravel.js";
 import { reachable } from "../../drivers/capabilities.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { Driver, PushResult } from "../../model/driver.js";

@@ -1,4 +1,4 @@
-import { isSerializedPhp } from "../../../codec/payload.js";
+import { isSerializedPhp } from "../../../codec/laravel.js";
 import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../../model/driver.js";
 import { type DueJobs, type Skipper, skipsJobsIn } from "../../skipping.js";
 import type { SqlSession } from "../dialects/dialect.js";

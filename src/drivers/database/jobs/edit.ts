@@ -1,4 +1,4 @@
-import { isSerializedPhp } from "../../../codec/payload.js";
+import { isSerializedPhp } from "../../../codec/laravel.js";
 import type { JobFilter } from "../../../model/driver.js";
 import { dueAt, JOB_STATES, type JobRecord, type JobState, revived } from "../../../model/job.js";
 import { runAll } from "../connection/database.js";
