@@ -50,7 +50,9 @@ function decode(file: CsvFile): string {
   try {
     return textOf({ ...file, encoding: undefined }).toString();
   } catch (error) {
-    if (!isJobqError(error) || file.encoding === undefined) throw error;
-    return textOf(file).toString();
+    if (!isJobqError(error)) throw error;
+    if (file.encoding !== undefined) return textOf(file).toString();
+    // To advise --encoding would have the spreadsheet misread, if that is in UTF-8.
+    throw new InputError(error.message, 'Nothing was queued. Save the list as "CSV UTF-8".');
   }
 }

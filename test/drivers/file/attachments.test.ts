@@ -4,6 +4,7 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { Job } from "../../../src/queue/job.js";
 import { JobQueue } from "../../../src/queue/job-queue.js";
 import { fixture, makeHome, modeOf, relayForTest } from "../../support/home.js";
+import { until } from "../../support/wait.js";
 
 const FOLDER = "jobs.json.attachments";
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
@@ -58,6 +59,26 @@ describe("attachments on the file store", () => {
     expect((await queue.getJobs())[0].taskData.attachments[0].content).toBe(TERMS.toString("base64"));
     await queue.removeJobById(third);
     expect(files()).toEqual([]);
+  });
+
+  it("are not deleted from under an add by a run that ends their last job", async () => {
+    const { home, add, files } = setUp();
+    const received = await relayFor(home);
+    let isAdding = true;
+    const running = (async () => {
+      while (isAdding) await home.jobq("run");
+      await home.jobq("run");
+    })();
+    try {
+      for (let mails = 1; mails <= 4; mails++) {
+        await add("a@example.com", TERMS);
+        await until(() => received().length === mails);
+      }
+    } finally {
+      isAdding = false;
+      await running;
+    }
+    expect([received(), files()]).toEqual([Array(4).fill(["a@example.com", sha256(TERMS)]), []]);
   });
 
   it("stay in jobs.json while they and the queue are small", async () => {
