@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { describe, expect, it } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
 import { makeHome } from "../support/home.js";
+import { STALL, startScriptedRelay } from "../support/scripted-relay.js";
 import { until } from "../support/wait.js";
 import { onBackends } from "../worker/backends.js";
 import { expectGone, pidsIn } from "./support.js";
@@ -104,6 +105,23 @@ describe("jobq kill", () => {
     expect(signal?.reason.message).toMatch(/^killed by /);
     expect(await run).toMatchObject({ failed: 1, retried: 0 });
     await queue.close();
+  });
+
+  it("breaks off a mail that the relay does not answer, and says that it may have arrived", async () => {
+    let isSent = false;
+    const stall = () => {
+      isSent = true;
+      return STALL;
+    };
+    const home = makeHome({ env: (await startScriptedRelay({ dot: stall })).env });
+    const id = await home.addMail("ada@example.com");
+    const worker = home.start(["run"]);
+    await until(() => isSent);
+    expect((await home.jobq("kill", id)).code).toBe(0);
+    await worker.ended;
+    expect(await home.list()).toMatchObject([
+      { state: "failed", lastError: expect.stringMatching(/^killed by .*may have been/) },
+    ]);
   });
 
   it("fails a job whose attempt ends in a retry before its worker has seen the request", async () => {

@@ -28,12 +28,14 @@ export interface ShowFlags {
 const LONGEST_DATA = 1000;
 
 export async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
-  const running = flags.eml ? undefined : await queue.whereRunning(id, { queue: flags.queue });
+  const where = { queue: flags.queue };
   // A broker cannot look up a running job, but its run has told of it.
-  if (running && !queue.info.listsWaitingJobs) return reportRunningOnly(running, flags);
-  const { stored, finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
+  const inBroker = flags.eml || queue.info.listsWaitingJobs ? undefined : await queue.whereRunning(id, where);
+  if (inBroker) return reportRunningOnly(inBroker, flags);
+  const { stored, finished } = (await queue.findJob(id, where)) ?? {};
+  const running = stored?.state === "running" ? await queue.whereRunning(id, where) : undefined;
   const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
-  const chain = showsChain ? await queue.findChain(id, { queue: flags.queue }) : undefined;
+  const chain = showsChain ? await queue.findChain(id, where) : undefined;
   if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, { chain, running });
   if (finished && flags.eml) {
     complain(`the job ${finished.id} has finished, and the history keeps no message`);

@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { LogPage } from "../../queue/logs/log.js";
 import type { LogPart } from "../../queue/logs/reader.js";
+import { MAX_ATTEMPT_LOG_BYTES } from "../../queue/logs/writer.js";
 import { TerminalText } from "../../util/terminal-text.js";
 import { plural } from "../../util/text.js";
 import { EXIT } from "../exit.js";
@@ -22,7 +23,8 @@ export async function reportLog(queue: JobQueue, id: string, flags: LogFlags): P
     for (const part of page.parts) printer.print(part);
     const startsWaiting = page.state !== last?.state && (page.state === "pending" || page.state === "delayed");
     last = page;
-    if (!flags.follow && !page.hasMore) break;
+    // A job may print faster than its log can be read, and would then always have more.
+    if (!flags.follow && (!page.hasMore || printer.bytesOfAttempt > MAX_ATTEMPT_LOG_BYTES)) break;
     if (flags.follow && startsWaiting) printer.note(`the job is ${page.state}; waiting for it to start`);
   }
   printer.endLine();
@@ -63,6 +65,7 @@ function explainNoLog(page: LogPage, home: string, printer: LogPrinter): void {
 }
 
 class LogPrinter {
+  bytesOfAttempt = 0;
   readonly #text = isTerminal("stdout") ? new TerminalText() : undefined;
   #startedAt: number | undefined;
   #isInLine = false;
@@ -74,6 +77,7 @@ class LogPrinter {
   print({ attempt, startedAt, missing, bytes }: LogPart): void {
     const needsHeading = this.isEmpty ? attempt > 1 : startedAt !== this.#startedAt;
     if (needsHeading) this.note(`attempt ${attempt}, started ${localTime(startedAt)}`);
+    this.bytesOfAttempt = bytes.length + (startedAt === this.#startedAt ? this.bytesOfAttempt : 0);
     this.#startedAt = startedAt;
     if (missing > 0)
       this.write(Buffer.from(`${this.#isInLine ? "\n" : ""}[jobq: ${plural(missing, "byte")} not kept]\n`));

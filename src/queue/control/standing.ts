@@ -1,4 +1,5 @@
 import { reachable } from "../../drivers/capabilities.js";
+import type { ListedJob } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
 import { first } from "../../util/promises.js";
@@ -23,8 +24,7 @@ export async function standingOf({ driver, queues }: Scope, id: string): Promise
   );
   const running = await findRunning(driver, id);
   if (listed) {
-    const isCurrent = listed.state === "running" || (listed.state === "pending" && running?.workerHasDied);
-    return { ...listed, running: isCurrent ? running : undefined };
+    return { ...listed, running: running && isCurrent(running, listed) ? running : undefined };
   }
   const counts = isHidden ? await driver.count(queues) : [];
   const finished = await first(driver.history({ queues, id }));
@@ -33,6 +33,13 @@ export async function standingOf({ driver, queues }: Scope, id: string): Promise
   if (finished?.state === "done") return { state: "done", finished };
   const mayBeQueued = counts.some((count) => count.pending + count.delayed + count.running > 0);
   return { state: mayBeQueued ? "hidden" : (finished?.state ?? "unknown"), finished };
+}
+
+/** A dead run's note tells of its last attempt until another run has taken the job up. */
+function isCurrent({ workerHasDied, attempt, startedAt }: RunningAt, { job, state }: ListedJob): boolean {
+  if (!workerHasDied) return state === "running";
+  const hasMovedOn = job.attempts !== attempt || (job.errors?.at(-1)?.at ?? 0) > startedAt;
+  return !hasMovedOn && (state === "running" || state === "pending");
 }
 
 export function hasEnded({ state }: Pick<Standing, "state">): boolean {

@@ -42,7 +42,7 @@ export class RunSupervisor implements Supervisor {
     this.#state = new SharedState(driver);
     this.#trimmer = new LogTrimmer(config.home, config.keepHistory);
     this.#trimmer.sweepIfDue();
-    this.#trimTimer = setInterval(() => this.#trimmer.sweepIfDue(), HOUR).unref();
+    this.#trimTimer = setInterval(() => this.#trimmer.sweepIfDue(), Math.min(HOUR, this.#trimmer.period)).unref();
   }
 
   started(attempt: RunningJob): void {

@@ -1,18 +1,18 @@
 // Keeps the logs within their age and their total size. A sweep looks at every file, so it must be rare. One small
-// file tells every run when the next is due: its name is the day of the last sweep, and its length counts what has been
-// logged since. Runs add to that count by appending, which needs no lock.
+// file tells every run when the next is due: its name is the period of the last sweep, and its length counts what has
+// been logged since. Runs add to that count by appending, which needs no lock.
 import { constants, fstatSync, openSync, statSync, writeSync } from "node:fs";
 import { lstat, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { grant, using } from "../../drivers/file/access.js";
 import { unlessDiskFails } from "../../drivers/file/disk.js";
 import { MEGABYTE } from "../../model/limits.js";
+import { DAY, SECOND } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
-import { isoTime } from "../../util/time.js";
 import { logFolderOf, SEGMENT_NAME, SUBFOLDER_NAME } from "./folder.js";
 import { logAccess } from "./writer.js";
 
-export const MAX_TOTAL_LOG_BYTES = 500 * MEGABYTE;
+const MAX_TOTAL_LOG_BYTES = 500 * MEGABYTE;
 /** Sizes are counted in whole blocks of this many bytes, which also bounds the number of tiny files. */
 const BLOCK = 8192;
 /** A sweep frees this share of the total, and the next is due when that much has been logged. */
@@ -28,6 +28,8 @@ interface LogFile {
 }
 
 export class LogTrimmer {
+  /** How often old logs are looked for, in milliseconds: daily, unless the history is very short. */
+  readonly period: number;
   readonly #home: string;
   readonly #folder: string;
   readonly #keep: number;
@@ -39,6 +41,7 @@ export class LogTrimmer {
     this.#home = home;
     this.#folder = logFolderOf(home);
     this.#keep = keep;
+    this.period = Math.min(DAY, Math.max(SECOND, keep / 10));
     this.#mostBlocks = mostBytes / BLOCK;
   }
 
@@ -48,7 +51,7 @@ export class LogTrimmer {
     if (this.#addToTally(blocksOf(bytes)) >= this.#mostBlocks * HEADROOM) this.#startSweep();
   }
 
-  /** Costs two stats at most, unless this is the day's first look. */
+  /** Costs two stats at most, unless this is the period's first look. */
   sweepIfDue(): void {
     const exists = (path: string): boolean => !!unlessDiskFails(() => statSync(path, { throwIfNoEntry: false }));
     if (exists(this.#folder) && !exists(this.#tallyPath)) this.#startSweep();
@@ -60,7 +63,7 @@ export class LogTrimmer {
   }
 
   get #tallyPath(): string {
-    return join(this.#folder, `${TALLY_PREFIX}${isoTime(Date.now()).slice(0, 10)}`);
+    return join(this.#folder, `${TALLY_PREFIX}${Math.floor(Date.now() / this.period)}`);
   }
 
   /** Returns the new count. */

@@ -12,6 +12,7 @@ import { JobLogFiles, logFolderOf } from "./folder.js";
 const SEGMENT_BYTES = MEGABYTE;
 /** An attempt keeps this many segments from its start, and as many from its end. */
 const KEPT_AT_EACH_END = 5;
+export const MAX_ATTEMPT_LOG_BYTES = 2 * KEPT_AT_EACH_END * SEGMENT_BYTES;
 /** The queue may be on the same disk, and needs room to record the job's end. A small disk keeps a tenth free. */
 const KEPT_FREE = 100 * MEGABYTE;
 
@@ -81,9 +82,9 @@ export class LogWriter implements AttemptLog {
 
   #openSegment(): void {
     const access = logAccess(this.#home);
+    provideFolder(logFolderOf(this.#home), access);
+    provideFolder(this.#files.subfolder, access);
     if (this.#kept.length === 0) {
-      provideFolder(logFolderOf(this.#home), access);
-      provideFolder(this.#files.subfolder, access);
       // Attempts stay in order even within one millisecond, or after the clock was set back.
       this.#startedAt = Math.max(this.#startedAt, (this.#files.segments().at(-1)?.startedAt ?? 0) + 1);
     }
