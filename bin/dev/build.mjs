@@ -81,10 +81,12 @@ function saveBytecode() {
   const mail = ["--task", "Send Email", "--to", "a@example.com", "--subject", "-", "--message", "-", "--delay", "1d"];
   try {
     writeFileSync(join(home, ".env"), "SMTP_PORT=587\n");
-    writeFileSync(
-      join(home, "config.json"),
-      '{"tasks": {"Task": {"command": ["true"], "rateLimit": "1/1m", "timeout": "1m"}}}',
-    );
+    const config = {
+      tasks: { Task: { command: ["true"], rateLimit: "1/1m", timeout: "1m" } },
+      schedules: { seldom: { cron: "0 0 29 2 *", task: "Task", data: {}, then: ["Task"] } },
+      notify: { to: "a@example.com" },
+    };
+    writeFileSync(join(home, "config.json"), JSON.stringify(config));
     // The later adds meet a queue that has jobs, and a file that was replaced.
     for (const args of [["add", ...mail], ["add", ...mail], ["add", ...mail], ["run"], ["sendmail", "-t", "-i"]]) {
       execFileSync(process.execPath, ["--eval", runAndSave, ...args], {

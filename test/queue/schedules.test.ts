@@ -170,6 +170,18 @@ onBackends(["the file store", "SQLite", "Redis", "beanstalkd"], (open) => {
     expect((await queue.schedules())[0].last.chain.current.state).toBe("done");
   });
 
+  test("a failed step that was removed keeps no occurrence waiting, whatever else the queue holds", async () => {
+    const tasks = { Backup() {}, Verify: (_, { fail }) => fail("bad") };
+    const { queue } = await open({ tasks, config: { schedules: { often: { ...EVERY_SECOND, then: ["Verify"] } } } });
+    await queue.later("1h", new Job("Backup"));
+    await until(async () => (await queue.executeJobs()).failed > 0);
+    await queue.removeJobs({ state: "failed" });
+    const outcomes = [];
+    queue.on("scheduled", ({ outcome }) => outcomes.push(outcome));
+    await until(async () => (await queue.executeJobs()) && outcomes.length > 0);
+    expect(outcomes[0]).toBe("added");
+  });
+
   test("a schedule fires, and is then skipped, while a long job keeps the only run busy", async () => {
     const outcomes = [];
     const tasks = { Backup() {}, Long: () => until(() => outcomes.includes("skipped")) };

@@ -10,6 +10,7 @@ import { type Duration, parseDuration } from "../../util/duration.js";
 import type { StoppedJobs } from "../mailings/stopped.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
 import { hasAddress } from "./history.js";
+import { addedIdOf, markRemoved } from "./removed.js";
 
 export interface JobQuery {
   /** Names, as a list or separated by commas. */
@@ -100,13 +101,20 @@ export async function removeJobs(
     );
   }
   const found = new Set<string>();
+  const addedIds = new Map<string, string>();
   for await (const listed of skim(scope, query)) {
     found.add(listed.job.id);
+    const addedId = addedIdOf(listed.job);
+    if (addedId !== undefined) addedIds.set(listed.job.id, addedId);
     stopped.consider(listed);
   }
   const unknown = query.ids?.filter((id) => !found.has(id)) ?? [];
   const result = await edit([...found], unknown, (ids) => scope.driver.remove(ids, scope.queues, statesOf(query)));
   await stopped.record(scope.driver, result.changed);
+  await markRemoved(
+    scope.driver,
+    result.changed.flatMap((id) => addedIds.get(id) ?? []),
+  );
   return result;
 }
 

@@ -1,13 +1,15 @@
 // A notice tells the user of the jobs that have ended since the last one. It is itself a job, a mail or a run of
 // `notify.command`, and each of these two channels has a note of what is yet to be told. Times are Unix milliseconds.
+
 import { reportsSuccess } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
 import { isMailTask } from "../../mail/index.js";
 import { hasNextStep } from "../../model/chain.js";
-import { taskKey } from "../../model/job.js";
+import { type JobRecord, taskKey } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import type { StoredHold } from "../../worker/shared-state.js";
 import type { Verdict } from "../../worker/verdict.js";
+import type { AddedJob } from "../run/added-job.js";
 import { EMAIL_TASK } from "../wiring/tasks.js";
 
 export type Channel = "mail" | "command";
@@ -45,7 +47,7 @@ export interface NoticeNote {
   readonly news?: News;
   /** A notice whose job may not be stored yet. See `newKey`. */
   readonly adding?: News & { readonly key: string; readonly holds: readonly StoredHold[] };
-  readonly last?: { readonly id: string; readonly queue: string; readonly addedAt: number };
+  readonly last?: AddedJob;
   /** The holds on mail that were told of, by when they began. */
   readonly toldHolds?: readonly number[];
 }
@@ -54,10 +56,13 @@ export function channelsOf({ notify }: Settings): Channel[] {
   return [...(notify?.to ? (["mail"] as const) : []), ...(notify?.command ? (["command"] as const) : [])];
 }
 
+export function isNotice({ key }: JobRecord): boolean {
+  return key?.startsWith("jobq:notice:") ?? false;
+}
+
 /** The command hears that a notice could not be mailed. Any other word of a notice could cause notices without end. */
 export function isNews({ result, job }: Verdict, channel: Channel, settings: Settings): boolean {
-  if (job.key?.startsWith("jobq:notice:"))
-    return result === "failed" && channel === "command" && isMailTask(job.taskName);
+  if (isNotice(job)) return result === "failed" && channel === "command" && isMailTask(job.taskName);
   if (result !== "done") return result === "failed";
   if (job.scheduledBy !== undefined && !hasNextStep(job) && reportsSuccess(settings, job.scheduledBy)) return true;
   for (const [name, { notify }] of settings.tasks) if (notify && taskKey(name) === taskKey(job.taskName)) return true;

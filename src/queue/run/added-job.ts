@@ -4,10 +4,21 @@ import type { Driver } from "../../model/driver.js";
 import { KEY_LIFETIME } from "../../model/history.js";
 import { type Chain, findChain } from "../jobs/chain.js";
 
-/** What became of a job that jobq added by itself. Undefined if there is no trace of it any more. */
+/** A job that jobq added by itself, for a schedule or as a notice. */
+export interface AddedJob {
+  readonly id: string;
+  readonly queue: string;
+  readonly addedAt: number;
+  /** The occurrence that it was added for, if any. */
+  readonly dueAt?: number;
+  /** Set on a broker once a user has removed a step of its chain. */
+  readonly isRemoved?: boolean;
+}
+
+/** What became of the job. Undefined if there is no trace of it any more. */
 export async function chainOfAdded(
   driver: Driver,
-  { id, queue, addedAt }: { id: string; queue: string; addedAt: number },
+  { id, queue, addedAt, isRemoved }: AddedJob,
   keepHistory: number,
 ): Promise<Chain | undefined> {
   const age = Date.now() - addedAt;
@@ -16,7 +27,6 @@ export async function chainOfAdded(
   // A job that was added under a wrong clock may have finished before its own date.
   const checked = chain?.current.state === "queued" || !chain ? await findChain(scope, id) : chain;
   // On a broker, a job that was purged, or whose history has lapsed, looks queued for as long as any other job is.
-  return checked?.current.state === "queued" && Math.abs(age) > Math.min(keepHistory, KEY_LIFETIME)
-    ? undefined
-    : checked;
+  const isGone = isRemoved || Math.abs(age) > Math.min(keepHistory, KEY_LIFETIME);
+  return checked?.current.state === "queued" && isGone ? undefined : checked;
 }

@@ -3,11 +3,11 @@ import type { ScheduleSettings } from "../../config/schedules.js";
 import type { Driver } from "../../model/driver.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
 import { isUnderWay } from "../jobs/chain.js";
-import { chainOfAdded } from "../run/added-job.js";
+import { type AddedJob, chainOfAdded } from "../run/added-job.js";
 import type { ScheduleEvent } from "../run/events.js";
 import { type Note, newKey } from "../run/note.js";
 import { inSchedule, jobOf, type Setup } from "./definition.js";
-import { type AddedJob, isPlanned, ownerName, type ScheduleNote, timingOf, zoneOf } from "./state.js";
+import { isPlanned, ownerName, type ScheduleNote, timingOf, zoneOf } from "./state.js";
 import { machineZone, type NextTime, timesOf } from "./times.js";
 
 /** With `catchUp` off, an occurrence that is older than this was missed. Cron's runs are late by up to a minute. */

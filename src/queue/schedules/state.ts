@@ -1,18 +1,12 @@
 // What runs share about a schedule. Times are Unix milliseconds.
+
 import { hostname } from "node:os";
 import type { ScheduleSettings } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
+import type { AddedJob } from "../run/added-job.js";
 
 export const SCHEDULE_NOTE = "schedule:";
-
-export interface AddedJob {
-  readonly id: string;
-  readonly queue: string;
-  readonly addedAt: number;
-  /** The occurrence that it was added for. Absent if a user asked for it. */
-  readonly dueAt?: number;
-}
 
 export interface ScheduleNote {
   /** The expression and zone from which `nextAt` was worked out, and when that was. */
