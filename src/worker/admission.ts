@@ -11,6 +11,7 @@ import { jobsToSkip } from "./skip.js";
 import { Slots } from "./slots.js";
 import { earliest, type TaskGate, type Ticket } from "./task-gate.js";
 import { handBack, type Verdict } from "./verdict.js";
+import { withdrawFailures } from "./withdrawn-failures.js";
 
 /** A pause is seen before the next claim, unless jobs are quicker than this many milliseconds. */
 const STATE_MAX_AGE = 20;
@@ -113,11 +114,13 @@ export class Admission {
 
   /** Writes what other processes need to know, and queues again the jobs that were wrongly blamed. Returns their ids. */
   async publish(): Promise<string[]> {
+    const { driver, clock } = this.#plan;
     const requeued: string[] = [];
     for (const { holds, rateLimiter } of this.#gates.all) {
       const { cleared } = holds.blame;
       // The jobs go first: until the note is written, the next run would clear them again.
-      if (cleared.length > 0) requeued.push(...(await this.#requeue(cleared.splice(0))));
+      if (cleared.length > 0)
+        requeued.push(...(await withdrawFailures(driver, this.state, cleared.splice(0), clock.now())));
       await holds.publish();
       await rateLimiter?.publish();
     }
@@ -164,13 +167,5 @@ export class Admission {
   #withdraw(ticket: Ticket): void {
     this.slots.ended(ticket);
     ticket.gate.withdraw(ticket);
-  }
-
-  async #requeue(jobs: readonly { id: string; queue: string }[]): Promise<string[]> {
-    const queues = [...new Set(jobs.map(({ queue }) => queue))];
-    return this.#plan.driver.requeue(
-      jobs.map(({ id }) => id),
-      queues,
-    );
   }
 }

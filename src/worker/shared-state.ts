@@ -116,6 +116,8 @@ export interface NoteKinds {
   lastRun: LastRunNote;
   hold: StoredHold;
   refusals: RefusalsNote;
+  /** The jobs that were queued again as wrongly failed, and when. Its subject is `EVERY_QUEUE`. */
+  withdrawn: { id: string; at: number }[];
   rate: RateNote;
   waiter: WaiterNote;
   reservation: ReservationNote;

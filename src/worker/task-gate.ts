@@ -108,7 +108,8 @@ export class TaskGate {
   /** The next time at which a waiting job can start, if that is so soon that the run should stay for it. */
   awaitedTime(now: number): number | undefined {
     const times = this.#isHeld(now) ? [] : [this.rateLimiter?.awaitedTime(now)];
-    if (this.#pacer.nextStartAt > now) times.push(this.#pacer.nextStartAt);
+    // The pace may have allowed a start only since the last claim, which therefore found nothing.
+    if (this.#pacer.nextStartAt > this.#claimedAt) times.push(this.#pacer.nextStartAt);
     for (const hold of this.holds.standing) times.push(this.#awaitedProbe(hold, now));
     for (const [id, dueAt] of this.#brieflyPostponed) {
       if (now > dueAt + SERVER_LAG) this.#brieflyPostponed.delete(id);

@@ -79,9 +79,44 @@ describe("a refusal that one mail after another draws", () => {
     expect(await states()).toEqual(Array(3).fill("waiting"));
   });
 
+  test.each([
+    ["an id without digits", (_, id) => `554 Kontingent erschöpft, Vorgang ${id}`],
+    ["the subject in quotes", (subject) => `550 Le message « ${subject} » est refusé`],
+    ["a word of one subject", () => "554 Your bill is unpaid"],
+    ["the bare subject", (subject) => `550-Cuenta bloqueada\r\n550 Asunto: ${subject}.`],
+  ])("is the same refusal although it carries %s", async (_, reply) => {
+    const subjects = ["Your bill is due", "Tea, anyone?", "Hi"];
+    const ids = ["qhzkrmwpxv", "aXbKq", "fade-cab-bead"];
+    const { addMail, run, states } = await setUp({
+      dot: ({ raw }) => {
+        const index = subjects.findIndex((subject) => raw.includes(`Subject: ${subject}`));
+        return reply(subjects[index], ids[index]);
+      },
+    });
+    for (const subject of subjects) await addMail(["ada@example.com"], { subject });
+    await run();
+    expect(await states()).toEqual(Array(3).fill("waiting"));
+  });
+
+  test("leaves no failure in the history or the health check, unless a mail later fails in earnest", async () => {
+    const { relay, addMail, run, cron, queue } = await setUp({ dot: "554 Zorp" });
+    const history = async () => {
+      const found = [];
+      for await (const { state } of queue.history()) found.push(state);
+      return found.sort();
+    };
+    await addMail(["odd@example.com", ...addresses(2)]);
+    await run();
+    expect([await history(), await queue.check()]).toEqual([[], { ok: true, problems: [] }]);
+    Object.assign(relay.script, { dot: undefined, RCPT: (turn) => (isOdd(turn) ? "550 5.1.1 Zorp" : undefined) });
+    await cron(2);
+    expect(await history()).toEqual(["done", "done", "failed"]);
+    expect((await queue.check()).problems).toEqual([expect.stringContaining("1 job failed")]);
+  });
+
   test("is the account's after ten, even if its words never repeat", async () => {
     const { relay, addMail, run, states } = await setUp();
-    relay.script.dot = () => `554 ${"z".repeat(relay.heard("MAIL").length)}`;
+    relay.script.dot = () => `554${" z".repeat(relay.heard("MAIL").length)}`;
     await addMail(addresses(30));
     await run();
     expect(await states()).toEqual(Array(30).fill("waiting"));
@@ -229,6 +264,24 @@ describe("a held account", () => {
     },
   );
 
+  test("sends everything at the slower pace, although a start comes due while the store is answering", async () => {
+    const acceptedAt = [];
+    const DATA = () =>
+      acceptedAt.filter((at) => at > Date.now() - SECOND).length < 5
+        ? void acceptedAt.push(Date.now())
+        : "454 Throttling";
+    const { addMail, run, queue, advance } = await setUp({ DATA });
+    const driver = await queue.connection.driver();
+    const claim = driver.claim.bind(driver);
+    driver.claim = async (request) => {
+      const claims = await claim(request);
+      if (claims.length === 0) advance(300);
+      return claims;
+    };
+    await addMail(addresses(40));
+    expect(await run()).toMatchObject({ done: 40 });
+  });
+
   test("is left alone for 15 minutes after a refused login", async () => {
     const { addMail, run, cron, logins } = await setUp({ AUTH: "535 5.7.8 No" });
     await addMail(addresses(5));
@@ -299,6 +352,19 @@ describe("after 5 days", () => {
     await addMail(["bob@example.com"]);
     await run();
     expect((await queue.conditions()).holds).toEqual([]);
+  });
+
+  test("a good mail goes in the first run, behind 150 that are due to fail", async () => {
+    const { addMail, run, cron, advance, states } = await setUp({
+      RCPT: (turn) => (isOdd(turn) ? "554 5.7.1 Zorp" : undefined),
+    });
+    await addMail([...named(150, "odd", () => "bad.example"), "ada@example.com"]);
+    await run();
+    advance(5 * DAY + MINUTE);
+    await addMail(["bob@example.com"]);
+    expect(await run()).toMatchObject({ done: 1 });
+    await cron(4);
+    expect(await states()).toEqual(Array(150).fill("failed"));
   });
 
   test("nothing fails while the whole account is down", async () => {

@@ -1,12 +1,12 @@
 import { finishCommand, type Route } from "../../queue/move/note.js";
 import { type Pause, queueInWords } from "../../queue/status/conditions.js";
-import { age, formatDuration } from "../../util/duration.js";
+import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE, type HoldNote } from "../../worker/shared-state.js";
 import { complain } from "./streams.js";
 
 export function explainHold({ task, scope, reason, advice, until }: HoldNote): void {
-  const wait = (until ?? 0) - Date.now();
+  const wait = Math.ceil(((until ?? 0) - Date.now()) / SECOND) * SECOND;
   const next = wait > 0 ? ` The next try is in ${formatDuration(wait)}, or at once after: jobq retry --all` : "";
   const held = scope === "job" ? `some ${task} jobs are held` : `${task} is held`;
   complain(

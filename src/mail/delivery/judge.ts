@@ -37,6 +37,7 @@ export interface ReplyContext extends RelayContext {
   readonly sender: Mailbox;
   /** The address in the From header. */
   readonly author: Mailbox;
+  readonly subject?: string;
 }
 
 /** Providers lock an account that keeps failing to log in. */
@@ -114,7 +115,10 @@ function judgeRefusal(refusal: Refusal, to: Mailbox, context: ReplyContext): Jud
   const holdAlike = (explanation: Explanation, traits = TRAITS_SEEN[stage]): Hold => ({
     ...holdAfter(reply, explanation, context),
     // After a hang-up every try costs a login, so only mail in another queue is worth one.
-    refusal: { signature: shortHash(`${stage} ${gistOf(reply)}`), traits: isHangUp(reply) ? ["queue"] : traits },
+    refusal: {
+      signature: shortHash(`${stage} ${gistOf(reply, stage === "message" ? context.subject : "")}`),
+      traits: isHangUp(reply) ? ["queue"] : traits,
+    },
   });
 
   const accountFault = explainAccountFault(category, words, settings);

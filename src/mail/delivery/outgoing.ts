@@ -18,6 +18,7 @@ export interface OutgoingMail {
   readonly author: Mailbox;
   /** The envelope sender. */
   readonly sender: Mailbox;
+  readonly subject?: string;
   /** Everyone who is to get the mail, once each. */
   readonly recipients: readonly Mailbox[];
   /** Those among the recipients who must wait for an alias. */
@@ -49,6 +50,7 @@ function composed(job: JobRecord, mail: Mail, settings: SenderSettings): Outgoin
   return {
     author,
     sender: mail.bounceTo ?? settings.bounceTo ?? author,
+    subject: mail.subject,
     recipients: recipientsOf(mail),
     held: new Map(),
     aliased: [],
@@ -69,16 +71,18 @@ function finished(
   if (!author) return undefined;
   const isLocal = bounceTo !== undefined && bounceTo !== NULL_SENDER && isLocalSender(bounceTo);
   const resolved = to.map((recipient) => resolveRecipient(recipient, aliases));
+  const subject = subjectOf(eml);
   const headers = ["message-id", "date"].map((key) => ({ key, value: headerOf(eml, key) ?? "" }));
   return {
     author,
     sender: (isLocal ? (settings.bounceTo ?? settings.from) : (bounceTo ?? settings.bounceTo)) ?? author,
+    subject,
     recipients: distinct(to.flatMap((recipient, index) => resolved[index] ?? recipient)),
     held: new Map(to.flatMap((local, index) => (resolved[index] ? [] : [[local, noAliasHold(local, aliases)]]))),
     aliased: to
       .filter((name, index) => resolved[index]?.every((target) => mailboxKey(target) !== mailboxKey(name)))
       .map(({ address }) => address),
-    identity: identityOf(job, { to, subject: subjectOf(eml), headers }, author),
+    identity: identityOf(job, { to, subject, headers }, author),
     texts: [],
     render: async (identity, relay) => renderFinished(mail, { author, identity, aliases }, relay),
   };

@@ -82,7 +82,7 @@ async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, 
   const results = new RecipientResults(job, mail.recipients, mail.identity);
   for (const [local, hold] of mail.held) if (results.open.includes(local)) results.notDelivered(local, hold);
   const { identity, open } = results;
-  const { sender, author } = mail;
+  const { sender, author, subject } = mail;
   let bytes: Buffer | undefined;
   const message: OutgoingMessage = {
     needsUtf8: needsUtf8(author),
@@ -110,7 +110,7 @@ async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, 
     } else if (result) {
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
       const quote = result.stage === "message" || result.stage === "broken" ? afterBody : beforeBody;
-      const context = { settings, sender, author, hasDelivered: client.hasDelivered, quote };
+      const context = { settings, sender, author, subject, hasDelivered: client.hasDelivered, quote };
       results.notDelivered(recipient, judge(result, recipient, context));
       if ("reply" in result) results.reply = quote(result.reply);
     }

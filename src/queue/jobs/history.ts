@@ -1,5 +1,6 @@
 import type { HistoryEntry } from "../../model/history.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
+import { standingHistory } from "../../worker/withdrawn-failures.js";
 import type { Scope } from "../status/conditions.js";
 import type { JobQuery } from "./edit.js";
 
@@ -14,7 +15,7 @@ export async function* readHistory({ driver, queues }: Scope, query: HistoryQuer
   const since = query.since === undefined ? undefined : Date.now() - parseDuration(query.since, "since");
   const address = query.to?.trim().toLowerCase();
   let left = query.limit ?? Number.POSITIVE_INFINITY;
-  for await (const entry of driver.history({ queues, id: query.id, since })) {
+  for await (const entry of standingHistory(driver, { queues, id: query.id, since })) {
     if (entry.state === "removed" || (query.mailing !== undefined && entry.mailing !== query.mailing)) continue;
     if (address !== undefined && !hasAddress(entry.recipients, address)) continue;
     if (left-- <= 0) return;

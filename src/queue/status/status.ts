@@ -9,6 +9,7 @@ import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
 import { type Duration, formatDuration, HOUR, parseDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
+import { standingHistory } from "../../worker/withdrawn-failures.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Conditions, readConditions, type Scope } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
@@ -106,7 +107,7 @@ export function describeRetries({ jobs, lastError }: Retries): string {
 
 async function* finishedSince({ driver, queues }: Scope, since: number, storesFailed = true): AsyncGenerator<Finished> {
   const failed = new Set<string>();
-  for await (const entry of driver.history({ queues, since })) {
+  for await (const entry of standingHistory(driver, { queues, since })) {
     if (entry.state === "failed") failed.add(entry.id);
     if (entry.state !== "removed") yield entry as Finished;
   }

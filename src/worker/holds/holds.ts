@@ -9,6 +9,8 @@ import { StandingHold } from "./standing-hold.js";
 
 /** After this many refusals in a row a run leaves the task alone, whatever they say. */
 const MOST_REFUSALS = 40;
+/** Jobs that are due to fail may draw only this many of those, so that acceptable jobs behind them are still reached. */
+const MOST_LAST_REFUSALS = 30;
 
 /** What was known when an attempt started. */
 export interface AttemptStart {
@@ -80,7 +82,8 @@ export class Holds {
 
   /** The holds on some jobs that keep this job waiting. A job that is due to fail is let through for its last refusal. */
   holding(job: JobRecord, now: number): StandingHold[] {
-    return this.#applyingTo(job).filter((hold) => hold.note.refusal && !this.#isOverdue(job, hold.note, now));
+    const mayFail = this.#refusalsInARow < MOST_LAST_REFUSALS;
+    return this.#applyingTo(job).filter(({ note }) => note.refusal && !(mayFail && this.#isOverdue(job, note, now)));
   }
 
   started(job: JobRecord, now: number): AttemptStart {
