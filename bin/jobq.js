@@ -8,5 +8,5 @@ const { Script } = require("node:vm");
 const filename = join(__dirname, "../dist/cli.js");
 const bytecode = join(__dirname, "../dist/cli.bytecode");
 const cachedData = existsSync(bytecode) ? readFileSync(bytecode) : undefined;
-module.exports = new Script(readFileSync(filename, "utf8"), { filename, cachedData });
+module.exports = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
 module.exports.runInThisContext()(require, filename);

@@ -25,6 +25,7 @@ const COMMON = {
 
 rmSync("dist", { recursive: true, force: true });
 await Promise.all([buildLibrary(), buildCommand()]);
+escapeToAscii("dist/cli.js");
 saveBytecode();
 writeCommandForTasks();
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "--emitDeclarationOnly", "--noCheck"], {
@@ -64,6 +65,12 @@ function buildCommand() {
     banner: { js: '(function (require, __filename) {"use strict";' },
     footer: { js: "})" },
   });
+}
+
+/** bin/jobq.js reads the command as Latin-1, which needs no decoding. esbuild leaves other letters in regular expressions. */
+function escapeToAscii(path) {
+  const escaped = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  writeFileSync(path, readFileSync(path, "utf8").replace(/[\u0080-\uffff]/g, escaped));
 }
 
 /** Tasks have this folder on their PATH, since cron's PATH may lead neither to jobq nor to a Node that can run it. */

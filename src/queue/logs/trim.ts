@@ -1,8 +1,8 @@
 // Keeps the logs within their age and their total size. A sweep looks at every file, so it must be rare. One small
 // file tells every run when the next is due: its name is the period of the last sweep, and its length counts what has
 // been logged since. Runs add to that count by appending, which needs no lock.
-import { constants, fstatSync, openSync, statSync, writeSync } from "node:fs";
-import { lstat, readdir, rm } from "node:fs/promises";
+// `promises` is loaded on first use, where an import of node:fs/promises would slow every command.
+import { constants, fstatSync, openSync, promises, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { grant, using } from "../../drivers/file/access.js";
 import { unlessDiskFails } from "../../drivers/file/disk.js";
@@ -87,9 +87,9 @@ export class LogTrimmer {
   }
 
   async #sweep(): Promise<void> {
-    const entries = await readdir(this.#folder, { withFileTypes: true });
+    const entries = await promises.readdir(this.#folder, { withFileTypes: true });
     for (const { name } of entries)
-      if (name.startsWith(TALLY_PREFIX)) await rm(join(this.#folder, name), { force: true });
+      if (name.startsWith(TALLY_PREFIX)) await promises.rm(join(this.#folder, name), { force: true });
     this.#addToTally(0);
 
     const files: LogFile[] = [];
@@ -105,17 +105,17 @@ export class LogTrimmer {
     for (const { segments, writtenAt } of attempts.sort((one, other) => other.writtenAt - one.writtenAt)) {
       for (const { blocks } of segments) room -= blocks;
       if (room >= 0 && writtenAt > Date.now() - this.#keep) continue;
-      for (const { path } of segments) await rm(path, { force: true });
+      for (const { path } of segments) await promises.rm(path, { force: true });
     }
   }
 }
 
 async function filesIn(subfolder: string): Promise<LogFile[]> {
-  const found = (await readdir(subfolder)).map(async (name): Promise<LogFile[]> => {
+  const found = (await promises.readdir(subfolder)).map(async (name): Promise<LogFile[]> => {
     const [, job, startedAt] = SEGMENT_NAME.exec(name) ?? [];
     const path = join(subfolder, name);
     // A running job, or another run's sweep, may have deleted the file by now.
-    const stats = job === undefined ? undefined : await lstat(path).catch(() => undefined);
+    const stats = job === undefined ? undefined : await promises.lstat(path).catch(() => undefined);
     return stats
       ? [{ path, attempt: `${job}.${startedAt}`, blocks: blocksOf(stats.size), writtenAt: stats.mtimeMs }]
       : [];
