@@ -1,4 +1,4 @@
 import { reportError } from "./exit.js";
 import { buildProgram } from "./program.js";
 
-buildProgram().parseAsync().catch(reportError);
+buildProgram(process.argv.slice(2)).parseAsync().catch(reportError);

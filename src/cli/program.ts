@@ -24,7 +24,7 @@ import { statusCommand } from "./commands/status.js";
 import { waitCommand } from "./commands/wait.js";
 import { complain, print, printToStderr } from "./output/streams.js";
 
-/** Every start of jobq defines all of these, so a seldom-used command imports its code only when it runs. */
+/** Most starts of jobq define all of these, so a seldom-used command imports its code only when it runs. */
 const COMMANDS: ((program: Command) => void)[] = [
   addCommand,
   listCommand,
@@ -50,6 +50,13 @@ const COMMANDS: ((program: Command) => void)[] = [
   completionCommand,
 ];
 
+/** Scripts and cron start these all day, so the other commands are not defined beside them. */
+const FREQUENT = new Map([
+  ["add", addCommand],
+  ["run", runCommand],
+]);
+const QUEUE_FLAGS = ["--home", "--file", "--connection"];
+
 const EXAMPLES = `
 Examples:
   jobq init
@@ -58,7 +65,8 @@ Examples:
   jobq run
   jobq cron --install`;
 
-export function buildProgram(): Command {
+/** With `args`, the program may lack the commands that those arguments cannot reach. */
+export function buildProgram(args: readonly string[] = []): Command {
   const program = new Command("jobq")
     .description("A job queue for people with a server, shell scripts and cron")
     .version(version, "-V, --version", "print the version")
@@ -78,6 +86,12 @@ export function buildProgram(): Command {
     })
     .addHelpText("after", EXAMPLES);
   withQueueFlags(program);
-  for (const define of COMMANDS) define(program);
+  const frequent = FREQUENT.get(firstWord(args) ?? "");
+  for (const define of frequent ? [frequent] : COMMANDS) define(program);
   return program;
+}
+
+/** The first argument after any flags that choose a queue. */
+function firstWord(args: readonly string[]): string | undefined {
+  return QUEUE_FLAGS.includes(args[0] ?? "") ? firstWord(args.slice(2)) : args[0];
 }
