@@ -72,7 +72,7 @@ describe("a chain", () => {
     connections: { sql: { driver: "database", url: "sqlite:queue.sqlite" } },
   };
 
-  test("is shown, and goes on after a backup, a restore and a move", async () => {
+  test("is shown, and goes on after a backup, a restore, an edit and a move", async () => {
     const [home, other] = [makeHome({ config }), makeHome({ config })];
     const id = await home.add("--task", "Backup", "--data", "[1.0]", "--then", "Verify", "--then", "Upload");
     await home.jobq("run", "--max-jobs", "1");
@@ -83,9 +83,10 @@ describe("a chain", () => {
     );
 
     await other.add("--batch", other.write("backup.json", (await home.jobq("list", "--json")).stdout));
+    expect((await other.jobq("edit", second, "--data", "[2.0]")).code).toBe(0);
     expect((await other.jobq("move", "--to", "sql")).code).toBe(0);
     await other.jobq("run", "--connection", "sql");
-    expect(other.read("ran")).toBe(`Verify ${id} [1.0]\nUpload ${second} [1.0]\n`);
+    expect(other.read("ran")).toBe(`Verify ${id} [2.0]\nUpload ${second} [2.0]\n`);
   });
 
   test("is whole each time that a batch adds it under the same id", async () => {
