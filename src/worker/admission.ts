@@ -2,16 +2,15 @@ import { isSerializedPhp } from "../codec/laravel.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
 import type { Outcome, Task } from "../model/task.js";
 import { groupBy } from "../util/group.js";
-import { Gates, hasNews } from "./gates.js";
+import { Gates } from "./gates.js";
 import { inspect } from "./inspection.js";
 import { OpenQueues } from "./open-queues.js";
 import type { RunPlan } from "./run.js";
-import { type HoldNote, holdForUsers, SharedState } from "./shared-state.js";
+import { SharedState } from "./shared-state.js";
 import { jobsToSkip } from "./skip.js";
 import { Slots } from "./slots.js";
-import { earliest, type TaskGate, type Ticket } from "./task-gate.js";
+import type { TaskGate, Ticket } from "./task-gate.js";
 import { handBack, type Verdict } from "./verdict.js";
-import { withdrawFailures } from "./withdrawn-failures.js";
 
 /** A pause is seen before the next claim, unless jobs are quicker than this many milliseconds. */
 const STATE_MAX_AGE = 20;
@@ -23,9 +22,9 @@ export class Admission {
   readonly state: SharedState;
   readonly queues: OpenQueues;
   readonly slots: Slots;
+  readonly gates: Gates;
   readonly #plan: RunPlan;
   readonly #run = ++runsStarted;
-  readonly #gates: Gates;
   #refreshedAt = Number.NEGATIVE_INFINITY;
 
   constructor(plan: RunPlan) {
@@ -33,16 +32,7 @@ export class Admission {
     this.state = new SharedState(plan.driver);
     this.queues = new OpenQueues(plan, this.state);
     this.slots = new Slots(plan);
-    this.#gates = new Gates(plan, this.state);
-  }
-
-  get holds(): HoldNote[] {
-    const standing = this.#gates.current.flatMap(({ holds }) => holds.standing);
-    return [...this.queues.holds, ...standing.filter((hold) => hold.hasBlocked).map(({ note }) => holdForUsers(note))];
-  }
-
-  get hasNews(): boolean {
-    return this.#gates.all.some(hasNews);
+    this.gates = new Gates(plan, this.state);
   }
 
   get isStateStale(): boolean {
@@ -51,22 +41,22 @@ export class Admission {
 
   async refreshState(): Promise<void> {
     await this.state.refresh();
-    await this.#gates.followSettings();
+    await this.gates.followSettings();
     this.#refreshedAt = this.#plan.clock.now();
-    for (const { holds } of this.#gates.all) holds.refresh();
+    for (const { holds } of this.gates.all) holds.refresh();
   }
 
   /** Undefined when there is no queue to take from now. */
   request(limit: number): ClaimRequest | undefined {
     const { capabilities, allowOverlap, tasks, clock } = this.#plan;
     const now = clock.now();
-    for (const gate of this.#gates.current) gate.beforeClaim(now);
+    for (const gate of this.gates.current) gate.beforeClaim(now);
     this.slots.refilled();
     const open = this.queues.select();
     if (!open) return undefined;
     const request = { queues: open.queues, limit, run: this.#run };
     if (!capabilities.honoursSkip) return request;
-    const jobs = jobsToSkip(this.#gates.current, (job) => this.#gates.find(tasks.find(job.taskName), job), now);
+    const jobs = jobsToSkip(this.gates.current, (job) => this.gates.find(tasks.find(job.taskName), job), now);
     return { ...request, skip: { queues: open.closed, busyTasks: !allowOverlap, ...jobs } };
   }
 
@@ -75,7 +65,7 @@ export class Admission {
     const tickets: Ticket[] = [];
     const verdicts: Verdict[] = [];
     // Settings that were saved before a job was added apply to that job, however little before.
-    if (claims.length > 0 && this.#plan.tasks.refresh) await this.#gates.followSettings();
+    if (claims.length > 0 && this.#plan.tasks.refresh) await this.gates.followSettings();
     try {
       for (const claim of claims) {
         const task = most === 0 ? handBack(claim) : this.#inspect(claim);
@@ -83,7 +73,7 @@ export class Admission {
           verdicts.push(task);
           continue;
         }
-        const gate = this.#gates.find(task, claim.job) ?? (await this.#gates.open(task, claim.job));
+        const gate = this.gates.find(task, claim.job) ?? (await this.gates.open(task, claim.job));
         const decided = this.#pass(claim, gate, tickets.length < most);
         if ("action" in decided) verdicts.push(decided);
         else tickets.push(decided);
@@ -104,36 +94,6 @@ export class Admission {
   conclude(ticket: Ticket, outcome: Outcome): Verdict {
     this.slots.ended(ticket);
     return ticket.gate.conclude(ticket, outcome, this.#plan.clock.now());
-  }
-
-  /** The next time at which a waiting job can start, if that is so soon that the run should stay for it. */
-  awaitedTime(): number | undefined {
-    const now = this.#plan.clock.now();
-    return earliest(this.#gates.current.map((gate) => gate.awaitedTime(now)));
-  }
-
-  /** Writes what other processes need to know, and queues again the jobs that were wrongly blamed. Returns their ids. */
-  async publish(): Promise<string[]> {
-    const { driver, clock } = this.#plan;
-    const requeued: string[] = [];
-    for (const { holds, rateLimiter } of this.#gates.all) {
-      const { cleared } = holds.blame;
-      // The jobs go first: until the note is written, the next run would clear them again.
-      if (cleared.length > 0)
-        requeued.push(...(await withdrawFailures(driver, this.state, cleared.splice(0), clock.now())));
-      await holds.publish();
-      await rateLimiter?.publish();
-    }
-    return requeued;
-  }
-
-  /** The run has seen every job that is due. */
-  endUnusedHolds(): void {
-    for (const { holds } of this.#gates.current) holds.endUnused(this.#plan.clock.now());
-  }
-
-  async leave(): Promise<void> {
-    for (const { rateLimiter } of this.#gates.all) await rateLimiter?.leave();
   }
 
   #inspect(claim: Claim): Task | Verdict {

@@ -2,8 +2,9 @@ import { type JobRecord, taskKey } from "../model/job.js";
 import type { Task } from "../model/task.js";
 import type { Running } from "./limits/concurrency.js";
 import type { RunPlan } from "./run.js";
-import type { SharedState } from "./shared-state.js";
-import { TaskGate } from "./task-gate.js";
+import { type HoldNote, holdForUsers, type SharedState } from "./shared-state.js";
+import { earliest, TaskGate } from "./task-gate.js";
+import { withdrawFailures } from "./withdrawn-failures.js";
 
 /** The gates of the tasks that a run has met. When the tasks are made afresh, so are their gates. */
 export class Gates {
@@ -27,6 +28,16 @@ export class Gates {
 
   get all(): TaskGate[] {
     return [...this.#retired, ...this.#current.values()];
+  }
+
+  /** The holds that have kept jobs of this run waiting, and still stand. */
+  get holds(): HoldNote[] {
+    const standing = this.current.flatMap(({ holds }) => holds.standing);
+    return standing.filter((hold) => hold.hasBlocked).map(({ note }) => holdForUsers(note));
+  }
+
+  get hasNews(): boolean {
+    return this.all.some(hasNews);
   }
 
   find(task: Task | undefined, job: JobRecord): TaskGate | undefined {
@@ -57,6 +68,35 @@ export class Gates {
     if (isNew || this.#retired.length > 0) await this.#dropFinished();
   }
 
+  /** The next time at which a waiting job can start, if that is so soon that the run should stay for it. */
+  awaitedTime(): number | undefined {
+    const now = this.#plan.clock.now();
+    return earliest(this.current.map((gate) => gate.awaitedTime(now)));
+  }
+
+  /** Writes what other processes need to know, and queues again the jobs that were wrongly blamed. Returns their ids. */
+  async publish(): Promise<string[]> {
+    const { driver, clock } = this.#plan;
+    const requeued: string[] = [];
+    for (const { holds, rateLimiter } of this.all) {
+      const cleared = holds.blame.cleared.splice(0);
+      // The jobs go first: until the note is written, the next run would clear them again.
+      if (cleared.length > 0) requeued.push(...(await withdrawFailures(driver, this.#state, cleared, clock.now())));
+      await holds.publish();
+      await rateLimiter?.publish();
+    }
+    return requeued;
+  }
+
+  /** For when the run has seen every job that is due. */
+  endUnusedHolds(): void {
+    for (const { holds } of this.current) holds.endUnused(this.#plan.clock.now());
+  }
+
+  async leave(): Promise<void> {
+    for (const { rateLimiter } of this.all) await rateLimiter?.leave();
+  }
+
   async #dropFinished(): Promise<void> {
     for (const gate of this.#retired.filter((gate) => gate.concurrency.isIdle && !hasNews(gate))) {
       await gate.rateLimiter?.leave();
@@ -68,6 +108,6 @@ export class Gates {
   }
 }
 
-export function hasNews({ holds, rateLimiter }: TaskGate): boolean {
+function hasNews({ holds, rateLimiter }: TaskGate): boolean {
   return holds.hasNews || rateLimiter?.hasNews === true;
 }

@@ -27,12 +27,11 @@ export interface StoredHold extends HoldNote {
   probes?: number;
   /** Set when the scope is `job`. */
   refusal?: {
-    signature: string;
     /** For each trait that may be the cause, the values that the refused jobs had. */
     traits: Record<string, string[]>;
     /** As `probes` and `until`, but for probes with a job that was never refused, which alone bring new evidence. */
-    freshProbes: number;
-    freshUntil: number;
+    untriedProbes: number;
+    untriedUntil: number;
   };
 }
 

@@ -1,16 +1,16 @@
 import type { Claim } from "../model/driver.js";
-import { type Postponement, taskKey } from "../model/job.js";
+import { taskKey } from "../model/job.js";
 import type { Hold, Outcome, Task } from "../model/task.js";
-import { MINUTE } from "../util/duration.js";
+import { HoldWaits, type Wait } from "./holds/hold-waits.js";
 import { type AttemptStart, Holds } from "./holds/holds.js";
-import { LONGEST_WAIT, refusalBackoff, refusedSince } from "./holds/rules.js";
+import { possibleHold, wasAccepted } from "./holds/rules.js";
 import { LONGEST_STAY, type StandingHold } from "./holds/standing-hold.js";
 import { Concurrency, type Running } from "./limits/concurrency.js";
 import { Pacer } from "./limits/pacer.js";
 import { RateLimiter } from "./limits/rate-limiter.js";
-import { type RunPlan, SERVER_LAG } from "./run.js";
+import type { RunPlan } from "./run.js";
 import type { SharedState } from "./shared-state.js";
-import { handBack, judge, keepInPlace, postpone, SHORTEST_PUT_BACK, type Verdict } from "./verdict.js";
+import { handBack, judge, keepInPlace, postpone, type Verdict } from "./verdict.js";
 
 /** A claimed job that is running. */
 export interface Ticket {
@@ -32,8 +32,7 @@ export class TaskGate {
   readonly rateLimiter: RateLimiter | undefined;
   readonly #plan: RunPlan;
   readonly #pacer = new Pacer();
-  /** When the jobs that were refused a moment ago are due again. Once no hold stands, the run stays for them. */
-  readonly #brieflyPostponed = new Map<string, number>();
+  readonly #waits: HoldWaits;
   #claimedAt = 0;
 
   constructor(task: Task, isRoute: boolean, state: SharedState, plan: RunPlan, running: Running) {
@@ -42,6 +41,7 @@ export class TaskGate {
     this.key = taskKey(task.name);
     this.isRoute = isRoute;
     this.holds = new Holds(task, state, plan);
+    this.#waits = new HoldWaits(this.holds, plan);
     this.concurrency = new Concurrency(task, plan.concurrency, running);
     this.rateLimiter = rateLimit && new RateLimiter(state, plan, this.key, rateLimit);
     this.#plan = plan;
@@ -49,38 +49,38 @@ export class TaskGate {
 
   beforeClaim(now: number): void {
     this.#claimedAt = now;
-    if (!this.#isHeld(now)) for (const hold of this.holds.standing) hold.chooseProbeIfDue(now);
+    if (!this.holds.stopsEveryJob(now)) for (const hold of this.holds.standing) hold.chooseProbeIfDue(now);
   }
 
   /** Whether none of the task's jobs in this queue can start now. */
   isClosed(queue: string, now: number): boolean {
     if (this.#plan.isBusyElsewhere?.(this.key)) return true;
     if (this.concurrency.freeSlots(queue, now) === 0 || this.#pacer.nextStartAt > now) return true;
-    return this.#isHeld(now) || (this.rateLimiter?.blockedUntil(queue, now) ?? 0) > now;
+    return this.holds.stopsEveryJob(now) || this.#lacksRateSlot(queue, now);
   }
 
   /** The verdict for a claimed job that cannot start now. */
   turnAway(claim: Claim, now: number): Verdict | undefined {
     const { job } = claim;
-    if (this.#isHeld(now)) return this.#putBackHeld(claim, this.holds.onWholeTask, now);
-    if ((this.rateLimiter?.blockedUntil(job.queue, now) ?? 0) > now) return this.putBackForSlot(claim, now);
+    if (this.holds.stopsEveryJob(now)) return this.#putBackHeld(claim, this.holds.onWholeTask, now);
+    if (this.#lacksRateSlot(job.queue, now)) return this.putBackForSlot(claim, now);
     if (this.isClosed(job.queue, now)) return handBack(claim);
     // Where the driver cannot pick out the chosen probe, any job will do.
     const blocks = (hold: StandingHold): boolean =>
       this.#plan.capabilities.honoursSkip ? !hold.isChosenProbe(job) : !hold.mayProbeWith(job, now) && hold.skips(job);
-    const hold = this.holds.isEmpty ? undefined : this.holds.holding(job, now).find(blocks);
+    const hold = this.holds.holding(job, now).find(blocks);
     return hold && this.#putBackHeld(claim, hold, now);
   }
 
   putBackForSlot(claim: Claim, now: number): Verdict {
     const turnAt = this.rateLimiter?.turnAway(claim.job, now) ?? now;
-    return this.#putBack(claim, { cause: "rateLimit", since: now }, turnAt, now);
+    return this.#putBack(claim, { why: { cause: "rateLimit", since: now }, until: turnAt }, now);
   }
 
   start(claim: Claim, now: number): Ticket {
     this.concurrency.started(claim.job.queue, now);
     this.#pacer.started(now);
-    this.#brieflyPostponed.delete(claim.job.id);
+    this.#waits.started(claim.job);
     return { claim, gate: this, start: this.holds.started(claim.job, now) };
   }
 
@@ -93,73 +93,37 @@ export class TaskGate {
   conclude({ claim, start, slot }: Ticket, given: Outcome, now: number): Verdict {
     const { job } = claim;
     const { outcome, hold } = this.holds.ended(job, start, given, now);
-    const wasAccepted = given.kind === "done" || given.partlyDone === true;
-    const wasRefused = given.kind === "hold" || (given.kind !== "done" && given.ifRepeated !== undefined);
+    const accepted = wasAccepted(given);
     this.concurrency.release(job.queue);
-    if (wasAccepted || wasRefused) this.concurrency.learn(wasAccepted);
-    if (slot !== undefined) this.rateLimiter?.ended(slot, wasAccepted || outcome.kind !== "hold");
-    if (wasAccepted) this.#pacer.accepted(job, start.probed, now);
-    if (outcome.kind !== "hold") return judge(claim, outcome, this.task.policy, now);
-    return outcome.refusal
-      ? this.#postponeRefused(claim, outcome, hold, now)
-      : this.#putBackHeld(claim, hold, now, outcome);
+    if (accepted || possibleHold(given)) this.concurrency.learn(accepted);
+    if (slot !== undefined) this.rateLimiter?.ended(slot, accepted || !hold);
+    if (accepted) this.#pacer.accepted(job, start.probed, now);
+    if (!hold) return judge(claim, outcome, this.task.policy, now);
+    if (!outcome.refusal) return this.#putBackHeld(claim, hold, now, outcome);
+    const { why, until } = this.#waits.afterRefusal(job, hold, now);
+    return postpone(claim, why, until, now, outcome);
   }
 
   /** The next time at which a waiting job can start, if that is so soon that the run should stay for it. */
   awaitedTime(now: number): number | undefined {
-    const times = this.#isHeld(now) ? [] : [this.rateLimiter?.awaitedTime(now)];
+    const times = this.#waits.awaitedTimes(this.#claimedAt, now);
+    if (!this.holds.stopsEveryJob(now)) times.push(this.rateLimiter?.awaitedTime(now));
     // The pace may have allowed a start only since the last claim, which therefore found nothing.
     if (this.#pacer.nextStartAt > this.#claimedAt) times.push(this.#pacer.nextStartAt);
-    for (const hold of this.holds.standing) times.push(this.#awaitedProbe(hold, now));
-    for (const [id, dueAt] of this.#brieflyPostponed) {
-      if (now > dueAt + SERVER_LAG) this.#brieflyPostponed.delete(id);
-      else if (this.holds.isEmpty) times.push(dueAt);
-    }
     return earliest(times);
   }
 
-  /** Whether a hold keeps every job waiting. */
-  #isHeld(now: number): boolean {
-    const { restUntil, onWholeTask: hold } = this.holds;
-    // A rest that ends more than a minute from now began before the clock was set back.
-    if (restUntil > now && restUntil <= now + MINUTE) return true;
-    return hold !== undefined && (hold.isBeingProbed || (hold.nextProbeAt(now) ?? 0) > now);
+  #lacksRateSlot(queue: string, now: number): boolean {
+    return (this.rateLimiter?.blockedUntil(queue, now) ?? 0) > now;
   }
 
-  #awaitedProbe(hold: StandingHold, now: number): number | undefined {
-    const probeAt = hold.hasBlocked ? hold.nextProbeAt(now) : undefined;
-    if (probeAt === undefined) return undefined;
-    const at = Math.max(probeAt, this.holds.restUntil);
-    // If a claim has been made since the probe was due, there was no job to probe with.
-    const isAhead = at > this.#claimedAt || hold.hasCandidate;
-    return isAhead && at - now <= this.#stayFor(hold, now) ? at : undefined;
-  }
-
-  #stayFor({ note, stay }: StandingHold, now: number): number {
-    if (this.#plan.watch) return LONGEST_STAY;
-    // A refusal that has lasted while other jobs got through is no passing throttle, and must not slow every run.
-    const isLasting = note.refusal && now - note.since >= MINUTE && this.holds.blame.hasAcceptedSince(note.since);
-    return isLasting ? 0 : stay;
-  }
-
-  #postponeRefused(claim: Claim, outcome: Hold, hold: StandingHold | undefined, now: number): Verdict {
-    const wait = refusalBackoff(claim.job, now);
-    if (wait <= LONGEST_STAY) this.#brieflyPostponed.set(claim.job.id, now + wait);
-    const since = Math.min(now, refusedSince(claim.job, hold?.note));
-    return postpone(claim, { cause: "refusal", since }, now + wait, now, outcome);
-  }
-
-  /** Where a held job has to be put back, it stays away for half as long as the hold has lasted, so an outage is cheap. */
   #putBackHeld(claim: Claim, hold: StandingHold | undefined, now: number, outcome?: Hold): Verdict {
     hold?.markBlocking();
-    const since = hold?.note.since ?? now;
-    const wait = Math.min(Math.max((now - since) / 2, SHORTEST_PUT_BACK), LONGEST_WAIT);
-    const probeAt = hold && (hold.isBeingProbed ? now : this.#awaitedProbe(hold, now));
-    return this.#putBack(claim, { cause: "hold", since }, probeAt ?? now + wait, now, outcome);
+    return this.#putBack(claim, this.#waits.whileHeld(hold, this.#claimedAt, now), now, outcome);
   }
 
   /** A job keeps its place if the driver can skip it, or if its wait is short. */
-  #putBack(claim: Claim, why: Postponement, until: number, now: number, outcome?: Hold): Verdict {
+  #putBack(claim: Claim, { why, until }: Wait, now: number, outcome?: Hold): Verdict {
     if (this.#plan.capabilities.honoursSkip) return outcome ? keepInPlace(claim, outcome) : handBack(claim);
     const isBrief = until - now <= LONGEST_STAY && outcome?.progress === undefined;
     return isBrief ? handBack(claim) : postpone(claim, why, until, now, outcome);

@@ -1,19 +1,15 @@
-import type { Claim, Watch } from "../model/driver.js";
+import type { Claim } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { SECOND } from "../util/duration.js";
 import { Admission } from "./admission.js";
 import { Exchange } from "./exchange.js";
 import { Heartbeat } from "./heartbeat.js";
-import { LookAhead } from "./look-ahead.js";
+import { Polling } from "./polling.js";
 import type { RunPlan, RunResult } from "./run.js";
 import { RunningJob } from "./running-job.js";
 import { Sleeper } from "./sleeper.js";
 import type { Ticket } from "./task-gate.js";
 
-/** How often a run looks for new jobs, and for jobs of other tasks behind those that it is working through. */
-const POLL = 250;
-/** The same where each look has to claim jobs and hand them back, or where the driver wakes an idle run anyway. */
-const SLOW_POLL = SECOND;
 const OUTAGE_POLL = SECOND / 2;
 /** How often a watching run tidies the store while nothing happens. */
 const IDLE_TIDY = 10 * SECOND;
@@ -24,16 +20,9 @@ export class Worker {
   readonly #admission: Admission;
   readonly #exchange: Exchange;
   readonly #sleeper: Sleeper;
-  readonly #lookAhead = new LookAhead();
+  readonly #polling: Polling;
   readonly #running = new Map<Claim, RunningJob>();
   #jobsLeft: number;
-  /** When to ask for a job although no task has just freed a slot. */
-  #nextLookAt = 0;
-  /** The last claim brought only jobs that have to wait a moment, and they were handed back. */
-  #isBlocked = false;
-  #watch: Watch | undefined;
-  /** The driver has announced a job since the last claim was sent. */
-  #isWoken = false;
   #tidiedAt = Number.NEGATIVE_INFINITY;
   #inOutage = false;
   #failure: { error: unknown } | undefined;
@@ -43,6 +32,7 @@ export class Worker {
     this.#admission = new Admission(plan);
     this.#exchange = new Exchange(plan);
     this.#sleeper = new Sleeper(plan.clock);
+    this.#polling = new Polling(plan);
     this.#jobsLeft = plan.maxJobs;
   }
 
@@ -54,28 +44,29 @@ export class Worker {
     });
     this.#plan.signal?.addEventListener("abort", this.#sleeper.wake);
     try {
-      if (this.#plan.watch) this.#watch = this.#plan.driver.watchForJobs?.(this.#plan.queues, this.#wake);
+      if (this.#plan.watch) this.#polling.listen(this.#wake);
       while (await this.#turn(heartbeat).catch((error) => this.#survive(error)));
       if (this.#failure) throw this.#failure.error;
-      return { ...this.#exchange.counts, holds: this.#admission.holds };
+      const { queues, gates } = this.#admission;
+      return { ...this.#exchange.counts, holds: [...queues.holds, ...gates.holds] };
     } finally {
       this.#plan.signal?.removeEventListener("abort", this.#sleeper.wake);
-      this.#watch?.stop();
+      this.#polling.stop();
       await heartbeat.stop();
     }
   }
 
   readonly #wake = (): void => {
     // A blocked run would be woken by the jobs that it hands back, and so never rest.
-    if (this.#isBlocked || this.#inOutage) return;
-    this.#isWoken = true;
+    if (this.#polling.isBlocked || this.#inOutage) return;
+    this.#polling.isWoken = true;
     this.#sleeper.wake();
   };
 
   get #isStopping(): boolean {
     const { signal, deadline, clock } = this.#plan;
     if (signal?.aborted || clock.now() >= deadline || this.#failure !== undefined) return true;
-    return this.#admission.queues.isShutOut || (this.#lookAhead.hasComeRound && !this.#hasReasonToStay);
+    return this.#admission.queues.isShutOut || (this.#polling.hasSeenEveryJob && !this.#hasReasonToStay);
   }
 
   /** How many more jobs may start now, whatever their tasks. */
@@ -84,7 +75,7 @@ export class Worker {
   }
 
   get #hasReasonToStay(): boolean {
-    return this.#plan.watch || this.#isBlocked || this.#admission.awaitedTime() !== undefined;
+    return this.#plan.watch || this.#polling.isBlocked || this.#admission.gates.awaitedTime() !== undefined;
   }
 
   /** Returns whether there is another turn. */
@@ -96,24 +87,23 @@ export class Worker {
     if (!heartbeat.hasStarted) await heartbeat.start();
 
     const mayFreeJobs = unsettled.some(({ action }) => action !== "return");
-    if (this.#isWoken) this.#lookAtOnce();
+    if (this.#polling.isWoken) this.#lookAtOnce();
     const limit = this.#claimLimit();
     const claims = await this.#exchange.settleAndClaim(limit > 0 ? admission.request(limit) : undefined);
     if (limit > 0) await this.#startOrPutBack(claims);
     // Only a job whose failure is stored can be queued again, so news waits until everything is settled.
-    if (admission.hasNews && unsettled.length === 0) await this.#publish();
+    if (admission.gates.hasNews && unsettled.length === 0) await this.#publish();
     if (this.#inOutage) this.#reportOutage(undefined);
 
     if (unsettled.length > 0 || this.#claimLimit() > 0) return true;
     if (this.#running.size > 0) return this.#waitForWork();
     // On a server the claim may have overtaken the settling of a job that is due again at once.
-    if (mayFreeJobs && this.#room > 0 && !this.#isBlocked) this.#nextLookAt = 0;
+    if (mayFreeJobs && this.#room > 0) this.#polling.lookUnlessBlocked();
     return this.#claimLimit() > 0 || this.#rest();
   }
 
   #lookAtOnce(): void {
-    this.#isWoken = false;
-    this.#nextLookAt = 0;
+    this.#polling.lookNow();
     this.#tidiedAt = Number.NEGATIVE_INFINITY;
   }
 
@@ -121,14 +111,11 @@ export class Worker {
   #claimLimit(): number {
     const room = this.#room;
     if (room === 0) return 0;
-    const refills = Math.min(room, this.#admission.slots.toRefill);
-    const untilLook = this.#nextLookAt - this.#plan.clock.now();
-    // A look that is further off than any poll was planned before the clock was set back.
-    return untilLook > 0 && untilLook <= SLOW_POLL ? refills : Math.max(refills, this.#lookAhead.size);
+    return Math.max(Math.min(room, this.#admission.slots.toRefill), this.#polling.claimSize);
   }
 
   async #startOrPutBack(claims: Claim[]): Promise<void> {
-    const { capabilities, clock, observer } = this.#plan;
+    const { observer } = this.#plan;
     const admitting = this.#admission.admit(claims, this.#room);
     const { tickets, verdicts } = await admitting.catch((error: unknown) => {
       this.#exchange.handBack(claims);
@@ -139,25 +126,13 @@ export class Worker {
     if (claims.length > 0) this.#tidiedAt = Number.NEGATIVE_INFINITY;
     for (const ticket of tickets) this.#start(ticket);
     for (const { claim } of tickets) observer.started(claim.job);
-
-    if (capabilities.honoursSkip) {
-      if (claims.length === 0) this.#nextLookAt = clock.now() + POLL;
-      return;
-    }
-    this.#lookAhead.record(tickets.length, verdicts);
-    this.#isBlocked = tickets.length === 0 && verdicts.some(({ action }) => action === "return");
-    if (this.#isBlocked) this.#isWoken = false;
-    if (this.#isBlocked || claims.length === 0) this.#nextLookAt = clock.now() + this.#poll;
+    this.#polling.record(tickets.length, verdicts, this.#running.size === 0);
   }
 
   async #publish(): Promise<void> {
-    this.#exchange.requeued(await this.#admission.publish());
+    this.#exchange.requeued(await this.#admission.gates.publish());
     // A refunded rate slot, or a job that was queued again, may let a job start.
-    if (!this.#isBlocked) this.#nextLookAt = 0;
-  }
-
-  get #poll(): number {
-    return this.#isBlocked || (this.#watch?.isListening && this.#running.size === 0) ? SLOW_POLL : POLL;
+    this.#polling.lookUnlessBlocked();
   }
 
   #start(ticket: Ticket): void {
@@ -176,13 +151,13 @@ export class Worker {
   async #rest(): Promise<boolean> {
     const { driver, watch, clock } = this.#plan;
     const staysOn = this.#room > 0 && this.#hasReasonToStay;
-    if (this.#room > 0) this.#admission.endUnusedHolds();
-    if (this.#admission.hasNews) await this.#publish();
+    if (this.#room > 0) this.#admission.gates.endUnusedHolds();
+    if (this.#admission.gates.hasNews) await this.#publish();
     if (!staysOn && (await this.#plan.beforeEnding?.()) && this.#room > 0) {
       this.#lookAtOnce();
       return true;
     }
-    if (!staysOn) await this.#admission.leave();
+    if (!staysOn) await this.#admission.gates.leave();
     if (!staysOn || (watch && Math.abs(clock.now() - this.#tidiedAt) >= IDLE_TIDY)) {
       this.#tidiedAt = clock.now();
       await driver.tidy?.();
@@ -195,10 +170,10 @@ export class Worker {
     const { clock, deadline } = this.#plan;
     const isFull = this.#room === 0 && this.#running.size > 0;
     // A wake-up or a stop that came since the claim found no sleep to end.
-    if (!isFull && (this.#isWoken || this.#isStopping)) return true;
-    const waits = [this.#admission.awaitedTime() ?? 0, deadline].map((time) => time - clock.now());
-    const limit = Math.min(this.#poll, ...waits.filter((wait) => wait > 0));
-    if (await this.#sleeper.sleep(isFull ? undefined : limit)) this.#nextLookAt = 0;
+    if (!isFull && (this.#polling.isWoken || this.#isStopping)) return true;
+    const waits = [this.#admission.gates.awaitedTime() ?? 0, deadline].map((time) => time - clock.now());
+    const limit = Math.min(this.#polling.interval(this.#running.size === 0), ...waits.filter((wait) => wait > 0));
+    if (await this.#sleeper.sleep(isFull ? undefined : limit)) this.#polling.lookNow();
     // Jobs that end together should be settled together.
     else if (this.#running.size > 0) await this.#sleeper.yieldToEventLoop();
     return true;
@@ -210,7 +185,7 @@ export class Worker {
     if (this.#plan.watch && !this.#isStopping && mayPass) {
       if (!this.#inOutage) this.#reportOutage(error);
       await this.#sleeper.sleep(OUTAGE_POLL);
-      this.#nextLookAt = 0;
+      this.#polling.lookNow();
       return true;
     }
     const isFirst = this.#failure === undefined;

@@ -4,13 +4,23 @@ import { MINUTE, SECOND } from "../../util/duration.js";
 import type { RunPlan } from "../run.js";
 import { holdForUsers, type SharedState, type StoredHold } from "../shared-state.js";
 import { Blame } from "./blame.js";
-import { applies, isFresh, LONGEST_REFUSAL, LONGEST_WAIT, refusedSince, withFailure } from "./rules.js";
+import {
+  applies,
+  isUntried,
+  LONGEST_REFUSAL,
+  LONGEST_WAIT,
+  possibleHold,
+  refusedSince,
+  wasAccepted,
+  withFailure,
+} from "./rules.js";
 import { StandingHold } from "./standing-hold.js";
 
 /** After this many refusals in a row a run leaves the task alone, whatever they say. */
 const MOST_REFUSALS = 40;
 /** Jobs that are due to fail may draw only this many of those, so that acceptable jobs behind them are still reached. */
 const MOST_LAST_REFUSALS = 30;
+const LONGEST_REST = MINUTE;
 
 /** What was known when an attempt started. */
 export interface AttemptStart {
@@ -18,6 +28,8 @@ export interface AttemptStart {
   /** The holds that applied to the job, and that its success would therefore end. */
   readonly probed: readonly StandingHold[];
 }
+
+export type Ending = { outcome: Hold; hold: StandingHold } | { outcome: Exclude<Outcome, Hold>; hold?: undefined };
 
 /** The holds on one task. They are shared with other runs through notes. */
 export class Holds {
@@ -43,10 +55,6 @@ export class Holds {
 
   get standing(): StandingHold[] {
     return [...this.#standing.values()];
-  }
-
-  get isEmpty(): boolean {
-    return this.#standing.size === 0;
   }
 
   get onWholeTask(): StandingHold | undefined {
@@ -80,6 +88,13 @@ export class Holds {
     }
   }
 
+  stopsEveryJob(now: number): boolean {
+    // A rest with longer to go than any rest lasts began before the clock was set back.
+    if (this.restUntil > now && this.restUntil <= now + LONGEST_REST) return true;
+    const hold = this.onWholeTask;
+    return hold !== undefined && (hold.isBeingProbed || (hold.nextProbeAt(now) ?? 0) > now);
+  }
+
   /** The holds on some jobs that keep this job waiting. A job that is due to fail is let through for its last refusal. */
   holding(job: JobRecord, now: number): StandingHold[] {
     const mayFail = this.#refusalsInARow < MOST_LAST_REFUSALS;
@@ -92,22 +107,21 @@ export class Holds {
     return { at: now, probed };
   }
 
-  /** Learns from an attempt, and returns its outcome in the light of the others. `hold` is set if that is a hold. */
-  ended(job: JobRecord, start: AttemptStart, given: Outcome, now: number): { outcome: Outcome; hold?: StandingHold } {
-    const { probed } = start;
-    for (const hold of probed) hold.isBeingProbed = false;
-    if (given.kind === "done" || given.partlyDone) {
-      this.#refusalsInARow = 0;
-      this.blame.accepted(start.at);
-      for (const hold of probed) this.#end(hold);
+  /** Learns from an attempt. Returns its outcome in the light of the others and, if that is a hold, the standing hold. */
+  ended(job: JobRecord, { at, probed }: AttemptStart, given: Outcome, now: number): Ending {
+    const hold = possibleHold(given);
+    // Whatever became of the job itself, it may have got past a fault that would stop every job.
+    const passedTaskHold = !hold || hold.refusal !== undefined;
+    for (const standing of probed) {
+      standing.isBeingProbed = false;
+      if (wasAccepted(given) || (passedTaskHold && !standing.note.refusal)) this.#end(standing);
     }
-    const suspected = given.kind === "hold" ? given : given.kind === "done" ? undefined : given.ifRepeated;
-    // Whatever became of the job itself, it got past a fault that would stop every job.
-    if (!suspected || suspected.refusal) for (const hold of probed) if (!hold.note.refusal) this.#end(hold);
-    if (!suspected) return { outcome: given };
-
-    if (++this.#refusalsInARow >= MOST_REFUSALS) this.#rest(MINUTE, now);
-    const outcome = suspected.refusal ? this.#assignBlame(job, probed, given, suspected, now) : suspected;
+    if (wasAccepted(given)) {
+      this.#refusalsInARow = 0;
+      this.blame.accepted(at);
+    }
+    if (hold && ++this.#refusalsInARow >= MOST_REFUSALS) this.restUntil = now + LONGEST_REST;
+    const outcome = hold?.refusal ? this.#assignBlame(job, probed, given, hold, now) : (hold ?? given);
     return outcome.kind === "hold" ? { outcome, hold: this.#raise(job, probed, outcome, now) } : { outcome };
   }
 
@@ -145,7 +159,7 @@ export class Holds {
     const { refusal, firstWait, stay = 0 } = hold;
     const earlier = refusal ? this.#holdFor(refusal.signature, probed) : this.onWholeTask;
     const isProbe = earlier !== undefined && probed.includes(earlier);
-    const attempt = { task: this.#task.name, traits: this.#traitsOf(job), isProbe, isFresh: isFresh(job) };
+    const attempt = { task: this.#task.name, traits: this.#traitsOf(job), isProbe, isUntried: isUntried(job) };
     const subject = earlier?.subject ?? (refusal ? `${this.#key} ${refusal.signature}` : this.#key);
     const hasNewReason = !refusal && earlier?.hasBlocked && earlier.note.reason !== hold.reason;
     const standing = this.#set(subject, withFailure(earlier?.note, hold, attempt, now));
@@ -153,20 +167,19 @@ export class Holds {
     standing.markBlocking();
     if (hasNewReason) this.#report(standing.note);
     this.#changed.add(subject);
-    if (refusal) this.blame.held(refusal.signature, !isProbe && isFresh(job), now);
+    if (refusal) this.blame.held(refusal.signature, !isProbe && isUntried(job), now);
     if (firstWait === undefined || hold.hungUp) {
-      const growing = SECOND * 2 ** (standing.note.probes ?? 0);
-      this.#rest(this.#plan.watch || stay > 0 ? growing : MINUTE, now);
+      // The next try costs a connection. A run that is not going to stay for it leaves it to the next run.
+      const rest = this.#plan.watch || stay > 0 ? SECOND * 2 ** (standing.note.probes ?? 0) : LONGEST_REST;
+      this.restUntil = now + Math.min(rest, LONGEST_REST);
     }
     return standing;
   }
 
   /** A probe's refusal belongs to the hold that it probed, even in other words. */
   #holdFor(signature: string, probed: readonly StandingHold[]): StandingHold | undefined {
-    const isStanding = (hold: StandingHold): boolean => this.#standing.get(hold.subject) === hold;
-    return (
-      this.#standing.get(`${this.#key} ${signature}`) ?? probed.find((hold) => hold.note.refusal && isStanding(hold))
-    );
+    const sameRefusal = this.#standing.get(`${this.#key} ${signature}`);
+    return sameRefusal ?? probed.find((hold) => hold.note.refusal && this.standing.includes(hold));
   }
 
   /** Nothing fails while every job is refused: others must have been accepted since the refusals began. */
@@ -176,7 +189,7 @@ export class Holds {
   }
 
   #applyingTo(job: JobRecord): StandingHold[] {
-    if (this.isEmpty) return [];
+    if (this.#standing.size === 0) return [];
     const traits = this.#traitsOf(job);
     return this.standing.filter(({ note }) => applies(note, traits));
   }
@@ -185,10 +198,6 @@ export class Holds {
 
   #traitsOf(job: JobRecord): Traits {
     return this.#task.traitsOf?.(job) ?? {};
-  }
-
-  #rest(wait: number, now: number): void {
-    this.restUntil = now + Math.min(wait, MINUTE);
   }
 
   #set(subject: string, note: StoredHold): StandingHold {

@@ -4,15 +4,14 @@
 // have been caused by the job, the hold stops only the jobs that resemble the refused ones. Any other job is tried, and
 // if it is refused in the same way, the hold widens.
 import type { JobRecord } from "../../model/job.js";
-import type { Hold, Traits } from "../../model/task.js";
-import { DAY, MINUTE, SECOND } from "../../util/duration.js";
+import type { Hold, Outcome, Traits } from "../../model/task.js";
+import { DAY, MINUTE } from "../../util/duration.js";
 import type { StoredHold } from "../shared-state.js";
 
 export const LONGEST_WAIT = 15 * MINUTE;
 /** A job that has been refused for this long, while others were accepted, fails. */
 export const LONGEST_REFUSAL = 5 * DAY;
 
-const SHORTEST_BACKOFF = 2 * SECOND;
 /** Once jobs with this many different values of a trait have been refused, that trait is evidently not the cause. */
 const VALUES_TRIED = 8;
 
@@ -21,8 +20,7 @@ export interface FailedAttempt {
   readonly traits: Traits;
   /** The attempt started under this hold, and was let through to test it. */
   readonly isProbe: boolean;
-  /** The job had never been refused before. */
-  readonly isFresh: boolean;
+  readonly isUntried: boolean;
 }
 
 /** The hold after one more failed attempt. Only a probe lengthens the wait, so jobs in flight together count once. */
@@ -41,7 +39,7 @@ export function withFailure(
   if (!refusal) return { ...note, scope: "task" };
 
   const before = earlier?.refusal;
-  const freshProbes = (before?.freshProbes ?? 0) + Number(attempt.isProbe && attempt.isFresh);
+  const untriedProbes = (before?.untriedProbes ?? 0) + Number(attempt.isProbe && attempt.isUntried);
   const names = before ? Object.keys(before.traits) : refusal.traits;
   const valuesOf = (name: string): string[] =>
     [...new Set([...(before?.traits[name] ?? []), attempt.traits[name] ?? ""])].slice(0, VALUES_TRIED);
@@ -49,10 +47,9 @@ export function withFailure(
     ...note,
     scope: "job",
     refusal: {
-      signature: before?.signature ?? refusal.signature,
       traits: Object.fromEntries(names.map((name) => [name, valuesOf(name)])),
-      freshProbes,
-      freshUntil: before && !attempt.isFresh ? before.freshUntil : waitAfter(freshProbes),
+      untriedProbes,
+      untriedUntil: before && !attempt.isUntried ? before.untriedUntil : waitAfter(untriedProbes),
     },
   };
 }
@@ -65,12 +62,22 @@ export function applies({ refusal }: StoredHold, traits: Traits): boolean {
 }
 
 /** When the hold may next be probed. A time that no wait could have led to was set by a clock that was wrong. */
-export function probeTime({ until = 0, refusal }: StoredHold, withFreshJob: boolean, now: number): number {
-  const time = withFreshJob && refusal ? refusal.freshUntil : until;
+export function probeTime({ until = 0, refusal }: StoredHold, withUntriedJob: boolean, now: number): number {
+  const time = withUntriedJob && refusal ? refusal.untriedUntil : until;
   return time > now + LONGEST_WAIT ? 0 : time;
 }
 
-export function isFresh(job: JobRecord): boolean {
+export function wasAccepted(outcome: Outcome): boolean {
+  return outcome.kind === "done" || outcome.partlyDone === true;
+}
+
+/** The hold that an outcome is, or that it becomes if other jobs meet the same refusal. */
+export function possibleHold(outcome: Outcome): Hold | undefined {
+  if (outcome.kind === "done") return undefined;
+  return outcome.kind === "hold" ? outcome : outcome.ifRepeated;
+}
+
+export function isUntried(job: JobRecord): boolean {
   return !job.errors?.length;
 }
 
@@ -81,10 +88,4 @@ export function refusedSince(
 ): number {
   const heldSince = hold ? Math.max(hold.since, createdAt, availableAt) : Number.POSITIVE_INFINITY;
   return postponed?.cause === "refusal" ? Math.min(postponed.since, heldSince) : heldSince;
-}
-
-/** How long a refused job waits by itself. As in Postfix, the wait grows with the time for which it has been refused. */
-export function refusalBackoff(job: JobRecord, now: number): number {
-  const age = job.postponed?.cause === "refusal" ? now - job.postponed.since : 0;
-  return Math.min(Math.max(2 * age, SHORTEST_BACKOFF), LONGEST_WAIT);
 }

@@ -1,7 +1,7 @@
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import type { StoredHold } from "../shared-state.js";
-import { isFresh, probeTime } from "./rules.js";
+import { isUntried, probeTime } from "./rules.js";
 
 /** A run that has not yet probed a hold stays this long for the chance to. */
 export const LONGEST_STAY = 8 * SECOND;
@@ -35,11 +35,6 @@ export class StandingHold {
     return this.#hasBlocked;
   }
 
-  /** Whether the next claim can pick out a job to probe with, once the wait is over. */
-  get hasCandidate(): boolean {
-    return this.#candidate !== undefined;
-  }
-
   markBlocking(): void {
     if (!this.#hasBlocked) this.#onFirstBlock(this.note);
     this.#hasBlocked = true;
@@ -53,22 +48,22 @@ export class StandingHold {
   /** When this run can next probe the hold. Undefined while it has no job to probe with. */
   nextProbeAt(now: number): number | undefined {
     if (!this.note.refusal) return probeTime(this.note, false, now);
-    return this.#candidate && probeTime(this.note, isFresh(this.#candidate), now);
+    return this.#candidate && probeTime(this.note, isUntried(this.#candidate), now);
   }
 
   mayProbeWith(job: JobRecord, now: number): boolean {
-    return !this.isBeingProbed && probeTime(this.note, isFresh(job), now) <= now;
+    return !this.isBeingProbed && probeTime(this.note, isUntried(job), now) <= now;
   }
 
   /**
    * Whether a job to which the hold applies has to wait. Drivers ask in the order in which jobs would run, and the
-   * probe is the last fresh job of the first queue: the jobs next in line are the likeliest to be refused too.
+   * probe is the last untried job of the first queue: the jobs next in line are the likeliest to be refused too.
    */
   skips(job: JobRecord): boolean {
     if (this.isChosenProbe(job)) return false;
     this.markBlocking();
     const best = this.#candidate;
-    if (!best || (isFresh(job) && (!isFresh(best) || job.queue === best.queue))) this.#candidate = job;
+    if (!best || (isUntried(job) && (!isUntried(best) || job.queue === best.queue))) this.#candidate = job;
     return true;
   }
 
