@@ -115,6 +115,8 @@ export interface Hold extends Unsuccessful {
     readonly signature: string;
     /** The names of the job's traits that the far end had seen. */
     readonly traits: readonly string[];
+    /** This many jobs that were never refused may probe the hold with no wait. */
+    readonly quickProbes?: number;
   };
 }
 

@@ -32,6 +32,8 @@ export interface StoredHold extends HoldNote {
     /** As `probes` and `until`, but for probes with a job that was never refused, which alone bring new evidence. */
     untriedProbes: number;
     untriedUntil: number;
+    /** How many more probes with such a job need no wait. */
+    quickProbes: number;
   };
 }
 

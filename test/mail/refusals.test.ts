@@ -176,6 +176,15 @@ describe("an acceptable mail behind refused ones", () => {
     expect(asked()).toBeLessThan(30);
   });
 
+  test("does not wait for the dead addresses in a list, although the relay's words for them are unknown", async () => {
+    const RCPT = (turn) => (isOdd(turn) ? "550 Postfach existiert nicht" : undefined);
+    const { addMail, run, received } = await setUp({ RCPT });
+    const list = named(60, "").map((address, number) => (number % 10 < 5 ? "good" : "odd") + address);
+    await addMail(list);
+    await run({ deadline: Date.now() + SECOND });
+    expect(received().sort()).toEqual(list.filter((address) => address.startsWith("good")).sort());
+  });
+
   test("goes from a sender of its own, while the default sender is refused", async () => {
     const MAIL = ({ address }) => (address === "app@example.com" ? "553 Zorp" : undefined);
     const { addMail, run, received, asked } = await setUp({ MAIL });

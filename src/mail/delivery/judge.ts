@@ -45,6 +45,8 @@ const AFTER_REFUSED_LOGIN = 15 * MINUTE;
 /** The reply codes that stand in for faults which come with no SMTP reply. */
 const TEMPORARY = "451";
 const HANG_UP = "421";
+/** A working relay may call addresses dead in words that jobq does not know. The others in a list must not wait for that. */
+const NEXT_ADDRESSES_TRIED = 8;
 const NO_UTF8 = "it lacks SMTPUTF8, so it takes only ASCII before the @";
 
 /** What the relay has seen of a mail at each stage. */
@@ -112,12 +114,14 @@ function judgeRefusal(refusal: Refusal, to: Mailbox, context: ReplyContext): Jud
   }
   const sender = stage === "message" ? context.author : context.sender;
   const category = categoryOf(refusal, sender.smtpAddress);
+  const mayBeDeadAddress = stage === "recipient" && isPermanent(reply) && context.hasDelivered;
   const holdAlike = (explanation: Explanation, traits = TRAITS_SEEN[stage]): Hold => ({
     ...holdAfter(reply, explanation, context),
     // After a hang-up every try costs a login, so only mail in another queue is worth one.
     refusal: {
       signature: shortHash(`${stage} ${gistOf(reply, stage === "message" ? context.subject : "")}`),
       traits: isHangUp(reply) ? ["queue"] : traits,
+      quickProbes: mayBeDeadAddress ? NEXT_ADDRESSES_TRIED : 0,
     },
   });
 

@@ -23,7 +23,7 @@ export interface FailedAttempt {
   readonly isUntried: boolean;
 }
 
-/** The hold after one more failed attempt. Only a probe lengthens the wait, so jobs in flight together count once. */
+/** The hold after one more failed attempt. Only a probe that waited lengthens the wait, so jobs in flight count once. */
 export function withFailure(
   earlier: StoredHold | undefined,
   hold: Hold,
@@ -32,14 +32,16 @@ export function withFailure(
 ): StoredHold {
   const { reason, advice, cause, firstWait, refusal } = hold;
   const waitAfter = (probes: number): number => now + Math.min((firstWait ?? 0) * 2 ** probes, LONGEST_WAIT);
-  const probes = (earlier?.probes ?? 0) + Number(attempt.isProbe);
+  const before = earlier?.refusal;
+  const wasQuickProbe = attempt.isProbe && attempt.isUntried && (before?.quickProbes ?? 0) > 0;
+  const hadWaited = attempt.isProbe && !wasQuickProbe;
+  const probes = (earlier?.probes ?? 0) + Number(hadWaited);
   const since = Math.min(earlier?.since ?? now, now);
   const until = firstWait === undefined ? undefined : waitAfter(probes);
   const note = { task: attempt.task, reason, advice, cause, since, until, probes };
   if (!refusal) return { ...note, scope: "task" };
 
-  const before = earlier?.refusal;
-  const untriedProbes = (before?.untriedProbes ?? 0) + Number(attempt.isProbe && attempt.isUntried);
+  const untriedProbes = (before?.untriedProbes ?? 0) + Number(hadWaited && attempt.isUntried);
   const names = before ? Object.keys(before.traits) : refusal.traits;
   const valuesOf = (name: string): string[] =>
     [...new Set([...(before?.traits[name] ?? []), attempt.traits[name] ?? ""])].slice(0, VALUES_TRIED);
@@ -48,6 +50,7 @@ export function withFailure(
     scope: "job",
     refusal: {
       traits: Object.fromEntries(names.map((name) => [name, valuesOf(name)])),
+      quickProbes: (before?.quickProbes ?? refusal.quickProbes ?? 0) - Number(wasQuickProbe),
       untriedProbes,
       untriedUntil: before && !attempt.isUntried ? before.untriedUntil : waitAfter(untriedProbes),
     },
@@ -63,6 +66,7 @@ export function applies({ refusal }: StoredHold, traits: Traits): boolean {
 
 /** When the hold may next be probed. A time that no wait could have led to was set by a clock that was wrong. */
 export function probeTime({ until = 0, refusal }: StoredHold, withUntriedJob: boolean, now: number): number {
+  if (withUntriedJob && refusal?.quickProbes) return 0;
   const time = withUntriedJob && refusal ? refusal.untriedUntil : until;
   return time > now + LONGEST_WAIT ? 0 : time;
 }
