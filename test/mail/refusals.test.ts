@@ -282,9 +282,12 @@ describe("a held account", () => {
     const { addMail, run, queue, advance } = await setUp({ DATA });
     const driver = await queue.connection.driver();
     const claim = driver.claim.bind(driver);
+    let emptyInARow = 0;
     driver.claim = async (request) => {
       const claims = await claim(request);
-      if (claims.length === 0) advance(300);
+      emptyInARow = claims.length === 0 ? emptyInARow + 1 : 0;
+      // A run always looks once more after a job has ended, so it is the later claims that must be slow.
+      if (emptyInARow >= 2) advance(300);
       return claims;
     };
     await addMail(addresses(40));
