@@ -20,11 +20,6 @@ const CONTENT = '"content":';
 const REFERENCE_START = `${CONTENT}{"sha256":"`;
 const REFERENCES = /"content":\{"sha256":"([0-9a-f]{64})"\}/g;
 
-export function digestOf(bytes: Uint8Array): string {
-  // An import of node:crypto would slow every `add`.
-  return process.getBuiltinModule("node:crypto").createHash("sha256").update(bytes).digest("hex");
-}
-
 /** The digests that a job refers to. An entry that could not be read as a job keeps its references too. */
 export function referencesOf({ taskName, data }: JobRecord): string[] {
   if (!data.includes(REFERENCE_START) || (taskName !== "" && taskKey(taskName) !== MAIL_TASK)) return [];

@@ -3,6 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
 import { isJobqError, SettingsError, systemCode } from "../model/errors.js";
+import { unlessThrows } from "../util/errors.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
 import { readEnvFile } from "./settings.js";
@@ -55,13 +56,8 @@ function readAccount(name: string, envFile: string): AccountFile {
 
 /** A slip on another line must not send this account's mail through the default one. Undefined if nobody can tell. */
 function senderAlone(envFile: string): AccountFile["variables"] {
-  try {
-    return parseEnvFile(
-      decodeText(readFileSync(envFile))
-        .match(/^[^#\r\n]*SMTP_FROM.*$/gim)
-        ?.join("\n") ?? "",
-    );
-  } catch {
-    return undefined;
-  }
+  return unlessThrows(() => {
+    const lines = decodeText(readFileSync(envFile)).match(/^[^#\r\n]*SMTP_FROM.*$/gim) ?? [];
+    return parseEnvFile(lines.join("\n"));
+  });
 }

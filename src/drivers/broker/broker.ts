@@ -73,7 +73,3 @@ export interface Outgoing<Message extends Delivery = Delivery> {
   /** Set when the copy is to take the very place of that message, as far as the broker can. */
   readonly inPlace?: boolean;
 }
-
-export function chunks<T>(items: readonly T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, at) => items.slice(at * size, (at + 1) * size));
-}

@@ -1,7 +1,6 @@
 // A broker keeps its failed jobs, keys, history and notes in another driver, which may also serve its own jobs and other
 // brokers. So every name there starts with the broker connection's, and each job is wrapped whole in an envelope job.
 
-import { createHash } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type * as contract from "../../model/driver.js";
@@ -11,6 +10,7 @@ import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { Risk } from "../../model/inspection.js";
 import { type JobRecord, newJobId, revived } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
+import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
 import { locate, removeLocated } from "../locate.js";
 import { Destinations } from "./destinations.js";
@@ -231,7 +231,7 @@ export class BrokerLedger {
 
   #name(unprefixed: string): string {
     const name = this.#prefix + unprefixed;
-    return name.length <= MAX_NAME_LENGTH ? name : this.#prefix + createHash("sha256").update(unprefixed).digest("hex");
+    return name.length <= MAX_NAME_LENGTH ? name : this.#prefix + sha256(unprefixed);
   }
 
   #names(unprefixed: readonly string[]): string[] {

@@ -4,7 +4,7 @@
 import type { Driver } from "../../model/driver.js";
 import { KEY_LIFETIME } from "../../model/history.js";
 import { type JobRecord, newJobId } from "../../model/job.js";
-import { chunks } from "./broker.js";
+import { inBatches } from "../../util/group.js";
 
 const IDS_PER_LIST = 10_000;
 
@@ -38,7 +38,7 @@ export class Restores {
       if (listed.every((id) => wanted.has(id))) spentLists.push(list);
     }
     const fresh = ids.filter((id) => !queued.has(id));
-    return { queued, spentLists, newLists: chunks(fresh, IDS_PER_LIST).map((chunk) => this.#listOf(chunk)) };
+    return { queued, spentLists, newLists: inBatches(fresh, IDS_PER_LIST).map((batch) => this.#listOf(batch)) };
   }
 
   async delete(lists: readonly JobRecord[]): Promise<void> {

@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import type { ConnectionConfig } from "../../model/driver.js";
 import { SettingsError } from "../../model/errors.js";
+import { unlessThrows } from "../../util/errors.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { mysql } from "./dialects/mysql.js";
 import { postgres } from "./dialects/postgres.js";
@@ -29,7 +30,7 @@ export function chooseDialect(config: ConnectionConfig): Dialect {
       "Write it as postgres://USER:PASSWORD@HOST/DATABASE, the same with mysql:// or mariadb://, or sqlite:PATH.",
     );
   }
-  const url = parseUrl(text);
+  const url = unlessThrows(() => parseUrl(text));
   // PostgreSQL falls back on the database named after the user. MySQL has no such default.
   if (url && server === mysql && url.pathname.length <= 1) {
     throw new SettingsError(
@@ -51,14 +52,10 @@ export function sqlitePath({ url, home }: ConnectionConfig): string | undefined 
 }
 
 function parseUrl(text: string): URL | undefined {
-  try {
-    const url = new URL(text);
-    decodeURIComponent(url.username + url.password);
-    // Such an @ means that a bare / ? or # cut the password short, and that its start is being taken for the port.
-    return /^[^=]*@/.test(url.pathname + url.search) || url.hash !== "" ? undefined : url;
-  } catch {
-    return undefined;
-  }
+  const url = new URL(text);
+  decodeURIComponent(url.username + url.password);
+  // Such an @ means that a bare / ? or # cut the password short, and that its start is being taken for the port.
+  return /^[^=]*@/.test(url.pathname + url.search) || url.hash !== "" ? undefined : url;
 }
 
 export function tableNames(config: ConnectionConfig): TableNames {

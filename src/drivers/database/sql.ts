@@ -1,3 +1,5 @@
+import { inBatches } from "../../util/group.js";
+
 export type Value = string | number | null;
 
 /** A statement, or part of one. Its values travel apart from its text, so no value can be read as SQL. */
@@ -47,18 +49,7 @@ export function joined(parts: readonly (Sql | Value)[], separator = ", "): Sql {
 /** The most rows that one statement names or returns: well under every dialect's limit on values. */
 export const BATCH = 500;
 
-/** Splits `items` into runs that fit one statement. An item heavier than `capacity` goes alone. */
-export function batches<Item>(items: readonly Item[], weigh: (item: Item) => number = () => 0, capacity = 0): Item[][] {
-  const runs: Item[][] = [];
-  let weight = 0;
-  for (const item of items) {
-    const run = runs.at(-1);
-    weight += weigh(item);
-    if (run && run.length < BATCH && weight <= capacity) run.push(item);
-    else {
-      runs.push([item]);
-      weight = weigh(item);
-    }
-  }
-  return runs;
+/** Splits `items` into batches that each fit one statement. */
+export function batches<Item>(items: readonly Item[]): Item[][] {
+  return inBatches(items, BATCH);
 }

@@ -1,6 +1,7 @@
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
 import { systemCode } from "../../model/errors.js";
+import { unlessThrows } from "../../util/errors.js";
 
 /** Names one holder of a lock or a claim, in a form that fits a file name: `pid.start.namespace.boot.nonce@host`. */
 export type Owner = string;
@@ -8,7 +9,7 @@ export type Owner = string;
 /** `unknown` is an owner on another host or in another container, or any live pid on a system without /proc. */
 export type Liveness = "alive" | "dead" | "unknown";
 
-interface Place {
+interface Machine {
   host: string;
   boot: string;
   namespace: string;
@@ -16,7 +17,7 @@ interface Place {
 
 const OWNER = /^(\d+)\.(\d*)\.(\d*)\.([0-9a-f]*)\.\w+@(.*)$/;
 
-let place: Place | undefined;
+let machine: Machine | undefined;
 
 export function newOwner(): Owner {
   const { host, boot, namespace } = here();
@@ -43,13 +44,13 @@ export function describeOwner(owner: Owner): string {
   return pid === undefined ? owner : `process ${pid} on ${host}`;
 }
 
-function here(): Place {
-  place ??= {
+function here(): Machine {
+  machine ??= {
     host: hostname().replace(/[^\w.-]/g, "_"),
-    boot: fromProc(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").slice(0, 8)) ?? "",
-    namespace: fromProc(() => readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")) ?? "",
+    boot: unlessThrows(() => readFileSync("/proc/sys/kernel/random/boot_id", "utf8").slice(0, 8)) ?? "",
+    namespace: unlessThrows(() => readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")) ?? "",
   };
-  return place;
+  return machine;
 }
 
 export function pidExists(pid: number): boolean {
@@ -61,18 +62,10 @@ export function pidExists(pid: number): boolean {
 }
 
 function processStatus(pid: string): { started: string | undefined; exited: boolean } | undefined {
-  return fromProc(() => {
+  return unlessThrows(() => {
     const line = readFileSync(`/proc/${pid}/stat`, "utf8");
     // The program's name comes second, in brackets, and may hold spaces and brackets of its own.
     const fields = line.slice(line.lastIndexOf(")") + 2).split(" ");
     return { started: fields[19], exited: fields[0] === "Z" || fields[0] === "X" };
   });
-}
-
-function fromProc<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

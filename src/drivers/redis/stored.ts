@@ -1,9 +1,8 @@
-// Redis has no index of jobs by id, so everything here reads through a queue, a page at a time.
-import { createHash } from "node:crypto";
 import { namesPhpClass } from "../../codec/laravel.js";
 import type { JobFilter, Located, QueueCount } from "../../model/driver.js";
 import { dueAt, type JobRecord, type JobState, newJobId } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
+import { sha256 } from "../../util/hash.js";
 import type { Place } from "./changes.js";
 import type { Argument } from "./connection.js";
 import { readMark } from "./mark.js";
@@ -103,5 +102,5 @@ function describe(where: Omit<LocatedMember, keyof Located>, score: number, now:
 }
 
 function digest(member: Buffer): string {
-  return createHash("sha256").update(member).digest("hex").slice(0, 20);
+  return sha256(member).slice(0, 20);
 }

@@ -5,8 +5,8 @@ import type { QueueCount } from "../../model/driver.js";
 import type { Risk } from "../../model/inspection.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { HOUR, SECOND } from "../../util/duration.js";
-import { byQueue } from "../../util/group.js";
-import { type Broker, chunks, type Delivery, type Outgoing } from "../broker/broker.js";
+import { byQueue, inBatches } from "../../util/group.js";
+import type { Broker, Delivery, Outgoing } from "../broker/broker.js";
 import { LONGEST_SQS_DELAY, SQS } from "../capabilities.js";
 import { escapeRefused, restoreRefused } from "./characters.js";
 import { risksOf } from "./risks.js";
@@ -58,7 +58,8 @@ export class SqsQueues implements Broker<Received> {
 
   async send(queue: string, messages: readonly Outgoing<Received>[], onSent: (index: number) => void): Promise<void> {
     const entries = messages.map((message, index) => entryFor(queue, message, String(index)));
-    for (const batch of bySize(entries)) {
+    const sizeOf = ({ MessageBody = "" }): number => Buffer.byteLength(MessageBody);
+    for (const batch of inBatches(entries, BATCH_MESSAGES, BATCH_BYTES, sizeOf)) {
       const send = (Entries: typeof batch): Promise<BatchReply> =>
         this.#service.call(queue, (sqs, QueueUrl, options) => sqs.sendMessageBatch({ QueueUrl, Entries }, options));
       await this.#complete(queue, batch, send, ({ Id }) => onSent(Number(Id)));
@@ -163,7 +164,7 @@ export class SqsQueues implements Broker<Received> {
     for (const [queue, group] of byQueue(messages)) {
       const entries = group.map(({ raw }, index) => ({ Id: String(index), ReceiptHandle: raw.ReceiptHandle }));
       const onDone = ({ Id }: { Id?: string }): unknown => changed.add(group[Number(Id)] as Received);
-      for (const batch of chunks(entries, BATCH_MESSAGES)) {
+      for (const batch of inBatches(entries, BATCH_MESSAGES)) {
         await this.#complete(queue, batch, (rest) => request(queue, rest), onDone, LOST_LEASE);
       }
     }
@@ -203,21 +204,6 @@ function entryFor(queue: string, message: Outgoing<Received>, Id: string): sdk.S
   // A delayed job will be hidden until it is due, and a hidden message holds up its whole group.
   const MessageGroupId = wait > 0 ? randomUUID() : (group ?? "default");
   return { ...entry, MessageGroupId, MessageDeduplicationId: randomUUID() };
-}
-
-function bySize(entries: readonly sdk.SendMessageBatchRequestEntry[]): sdk.SendMessageBatchRequestEntry[][] {
-  const batches: sdk.SendMessageBatchRequestEntry[][] = [];
-  let room = 0;
-  for (const entry of entries) {
-    const size = Buffer.byteLength(entry.MessageBody ?? "");
-    if (size > room || batches.at(-1)?.length === BATCH_MESSAGES) {
-      batches.push([]);
-      room = BATCH_BYTES;
-    }
-    batches.at(-1)?.push(entry);
-    room -= size;
-  }
-  return batches;
 }
 
 function seconds(milliseconds: number, longest: number): number {

@@ -1,5 +1,7 @@
 // The bodies of a merged mail. The mail task takes a message with no markup for plain text, and keeps its line breaks.
 // Here the template alone decides which it is, so that no cell can change how the rest of its mail is laid out.
+
+import { unlessThrows } from "../../util/errors.js";
 import { hasMarkup } from "../message/body.js";
 import { htmlEngine, htmlTemplate } from "./html.js";
 import type { Sheet } from "./sheet.js";
@@ -12,13 +14,7 @@ const ENCODED_LIQUID = /%7B%7B[^\s"<>]*?%7D%7D|%7B%25[^\s"<>]*?%25%7D|\{\{(?:%20
 const UNSEEN_BREAK = "\ufdd5";
 
 export function decodeLiquidInLinks(source: string): string {
-  return source.replace(ENCODED_LIQUID, (tag) => {
-    try {
-      return decodeURIComponent(tag);
-    } catch {
-      return tag;
-    }
-  });
+  return source.replace(ENCODED_LIQUID, (tag) => unlessThrows(() => decodeURIComponent(tag)) ?? tag);
 }
 
 export function messageTemplate(source: string, sheet: Sheet): Template {

@@ -2,6 +2,7 @@ import { Liquid, type Template as Parsed, toValue } from "liquidjs";
 import { InputError, messageOf } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
+import { unlessThrows } from "../../util/errors.js";
 import { probablyMeant } from "../../util/nearest.js";
 import { printable, shorten } from "../../util/text.js";
 import { isRecipientColumn } from "./layout.js";
@@ -52,14 +53,8 @@ export function makeEngine(escapeValue?: (value: unknown) => string): Liquid {
 /** Whatever is not a sound template is passed over here, and judged when it is compiled. */
 export function variablesIn(sources: readonly unknown[]): Set<string> {
   const engine = makeEngine();
-  const read = (source: unknown): string[] => {
-    try {
-      return typeof source === "string" ? engine.globalVariablesSync(source) : [];
-    } catch {
-      return [];
-    }
-  };
-  return new Set(sources.flatMap(read));
+  const templates = sources.filter((source) => typeof source === "string");
+  return new Set(templates.flatMap((template) => unlessThrows(() => engine.globalVariablesSync(template)) ?? []));
 }
 
 /** A value as `{{ }}` would show it. */

@@ -1,6 +1,7 @@
 // nodemailer treats every header that it does not know as prose. That breaks the links and addresses in them.
 import { encodeWord, foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode, { type MimeNodeAddress } from "nodemailer/lib/mime-node";
+import { unlessThrows } from "../../util/errors.js";
 import { isAscii, type Mailbox, needsUtf8, readMailboxes } from "./address.js";
 import { type Header, holdsLink, LONGEST_LINE } from "./headers.js";
 
@@ -45,9 +46,5 @@ function foldBetweenLinks(key: string, value: string): string {
 }
 
 function mailboxesIn(value: string): Mailbox[] | undefined {
-  try {
-    return readMailboxes(value, "");
-  } catch {
-    return undefined;
-  }
+  return unlessThrows(() => readMailboxes(value, ""));
 }

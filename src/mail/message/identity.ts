@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import type { JobRecord } from "../../model/job.js";
+import { sha256 } from "../../util/hash.js";
 import { domainOf, type Mailbox } from "./address.js";
 import type { Mail } from "./mail.js";
 
@@ -20,7 +20,7 @@ export function identityOf(
   // The shape of the seed is fixed, so that a repeat keeps its Message-ID across an upgrade.
   const to = mail.to.map(({ name, address, smtpAddress }) => ({ name, address, route: smtpAddress }));
   const seed = JSON.stringify([job.id, job.createdAt, to, mail.subject]);
-  const hash = createHash("sha256").update(seed).digest("hex").slice(0, 32);
+  const hash = sha256(seed).slice(0, 32);
   const id = given("message-id")?.replace(/^<|>$/g, "") || `${hash}@${domainOf(from)}`;
   const due = new Date(Math.max(job.createdAt, job.availableAt ?? 0));
   return { messageId: `<${id}>`, date: given("date") || due.toUTCString().replace("GMT", "+0000") };

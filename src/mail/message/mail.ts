@@ -1,5 +1,6 @@
 import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../model/errors.js";
+import { unlessThrows } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { plural } from "../../util/text.js";
 import {
@@ -111,7 +112,7 @@ export function distinct(mailboxes: readonly Mailbox[]): Mailbox[] {
 export function mailboxesIn(data: string): Mailbox[] {
   const fields = fieldsIn(data);
   const reader = isFinished(fields) ? readEnvelopeAddresses : readMailboxes;
-  const read = (name: string): Mailbox[] => unlessBad(() => reader(fields[name], name)) ?? [];
+  const read = (name: string): Mailbox[] => unlessThrows(() => reader(fields[name], name)) ?? [];
   return recipientsOf({ to: read("email"), cc: read("cc"), bcc: read("bcc") });
 }
 
@@ -123,23 +124,15 @@ export function recipientsIn(data: string): string[] {
 /** Whom a job's mail is from. Undefined if it leaves that to SMTP_FROM, or if it cannot be read. */
 export function senderIn(data: string): Mailbox | undefined {
   const fields = fieldsIn(data);
-  return unlessBad(() => (isFinished(fields) ? authorOf(readFinished(fields)) : readMailbox(fields.from, "from")));
+  return unlessThrows(() => (isFinished(fields) ? authorOf(readFinished(fields)) : readMailbox(fields.from, "from")));
 }
 
 /** Undefined if it cannot be read. */
 export function subjectIn(data: string): string | undefined {
   const fields = fieldsIn(data);
-  return unlessBad(() => (isFinished(fields) ? subjectOf(readFinished(fields).eml) : textField(fields, "subject")));
+  return unlessThrows(() => (isFinished(fields) ? subjectOf(readFinished(fields).eml) : textField(fields, "subject")));
 }
 
 function fieldsIn(data: string): Fields {
-  return Object(unlessBad(() => JSON.parse(data)));
-}
-
-function unlessBad<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
+  return Object(unlessThrows(() => JSON.parse(data)));
 }

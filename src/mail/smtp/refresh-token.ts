@@ -1,11 +1,12 @@
 // A token server may replace the refresh token each time it is used (RFC 6749, 6), and may end the grant if an old one
 // comes back. So the newest token is kept in a private file beside the settings, and processes take turns to use it.
-import { createHash, randomUUID } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, systemCode } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { sha256 } from "../../util/hash.js";
 import type { OAuthLogin } from "../settings.js";
 
 export const LONGEST_REFRESH = 30 * SECOND;
@@ -134,8 +135,4 @@ function syncAfter(descriptor: number, change?: (descriptor: number) => void): v
   } finally {
     fs.closeSync(descriptor);
   }
-}
-
-function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
 }

@@ -6,25 +6,15 @@ import { asUtf8, type ByteSource, sourceOf } from "../../codec/json/source.js";
 import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { formatJobId, type JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
+import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
 import type { Connection } from "../wiring/connection.js";
 import { AttachmentPool } from "./attachment-pool.js";
-import { type AddOptions, type Drafts, draftEntry, isFromBackup } from "./draft.js";
+import { type AddOptions, type Drafts, draftEntry, EDITABLE_OPTIONS, isFromBackup } from "./draft.js";
 
 /** A batch is stored whole or not at all, so all of it must fit in memory, less what the driver detaches. */
 export const MAX_BATCH_BYTES = 1024 * MEGABYTE;
-export const BATCH_OPTIONS = [
-  "queue",
-  "delay",
-  "at",
-  "expires",
-  "attempts",
-  "timeout",
-  "mailing",
-  "then",
-  "fileName",
-  "dryRun",
-];
+export const BATCH_OPTIONS = [...EDITABLE_OPTIONS, "then", "fileName", "dryRun"];
 
 export interface BatchOptions extends Omit<AddOptions, "key"> {
   /** What errors call the input. */
@@ -100,8 +90,6 @@ function base64Reader(source: ByteSource, position: number, length: number): () 
 
 /** The new id is derived and not random, so that adding the batch again skips this job too. */
 function replaceDuplicateId(id: string, index: number, text: string): string {
-  // An import of node:crypto would slow every `add`.
-  const { createHash } = process.getBuiltinModule("node:crypto");
-  const digest = createHash("sha256").update(`${id} ${index} ${text}`).digest();
+  const digest = Buffer.from(sha256(`${id} ${index} ${text}`), "hex");
   return formatJobId(digest.readUIntBE(0, 6), digest.readUInt32BE(6));
 }

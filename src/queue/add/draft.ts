@@ -35,17 +35,9 @@ export interface AddOptions {
   then?: string | readonly string[];
 }
 
-export const ADD_OPTIONS = [
-  "queue",
-  "delay",
-  "at",
-  "expires",
-  "attempts",
-  "timeout",
-  "key",
-  "mailing",
-  "then",
-] satisfies (keyof AddOptions)[];
+/** The options that an edit can change too. */
+export const EDITABLE_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "timeout", "mailing"] as const;
+export const ADD_OPTIONS = [...EDITABLE_OPTIONS, "key", "then"] satisfies (keyof AddOptions)[];
 
 /** Checked jobs that are not stored yet. */
 export interface Drafts {

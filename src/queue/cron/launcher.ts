@@ -2,6 +2,7 @@
 import { realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { delimiter, isAbsolute, join } from "node:path";
+import { unlessThrows } from "../../util/errors.js";
 
 export interface Launcher {
   node: string;
@@ -35,9 +36,5 @@ function stablePath(real: string, name: string, startedAs = ""): string {
 }
 
 function leadsTo(path: string, target: string): boolean {
-  try {
-    return realpathSync(path) === realpathSync(target);
-  } catch {
-    return false;
-  }
+  return unlessThrows(() => realpathSync(path) === realpathSync(target)) ?? false;
 }

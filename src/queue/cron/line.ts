@@ -1,7 +1,7 @@
-import { createHash } from "node:crypto";
 import { basename, isAbsolute, join } from "node:path";
 import { type ChosenQueue, flagWords } from "../../config/chosen-queue.js";
 import { UsageError } from "../../model/errors.js";
+import { sha256 } from "../../util/hash.js";
 import { shellWord } from "../../util/text.js";
 import { type Launcher, stableLauncher } from "./launcher.js";
 
@@ -61,7 +61,7 @@ function tagOf(chosen: ChosenQueue): string {
 }
 
 export function markOf(chosen: ChosenQueue): string {
-  return createHash("sha256").update(flagWords(chosen).join("\0")).digest("hex").slice(0, 8);
+  return sha256(flagWords(chosen).join("\0")).slice(0, 8);
 }
 
 /**

@@ -1,9 +1,10 @@
 // Whether an installed cron line can start. If it cannot, the shell fails before jobq has a chance to say so.
 import { spawnSync } from "node:child_process";
-import { accessSync, constants, existsSync, lstatSync, readlinkSync, statSync } from "node:fs";
+import { constants, existsSync, lstatSync, readlinkSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { systemCode } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { hasRights } from "../../util/rights.js";
 import type { Launcher } from "../cron/launcher.js";
 import { partsOf } from "../cron/line.js";
 
@@ -31,20 +32,13 @@ function launcherFault({ node, jobq }: Launcher): string | undefined {
 
 function logFault(log: string, home: string): string | undefined {
   if (existsSync(log))
-    return isWritable(log) && !statSync(log).isDirectory() ? undefined : `its log, ${log}, cannot be written`;
+    return hasRights(log, constants.W_OK) && !statSync(log).isDirectory()
+      ? undefined
+      : `its log, ${log}, cannot be written`;
   const isLink = existsSync(dirname(log)) && lstatSync(log, { throwIfNoEntry: false })?.isSymbolicLink();
   let folder = dirname(isLink ? resolve(dirname(log), readlinkSync(log)) : log);
   // The line creates the home, but no other folder.
   if (folder === home) while (!existsSync(folder)) folder = dirname(folder);
   if (!existsSync(folder)) return `the folder of its log, ${folder}, does not exist`;
-  return isWritable(folder) ? undefined : `its log cannot be created in ${folder}`;
-}
-
-function isWritable(path: string): boolean {
-  try {
-    accessSync(path, constants.W_OK);
-    return true;
-  } catch {
-    return false;
-  }
+  return hasRights(folder, constants.W_OK) ? undefined : `its log cannot be created in ${folder}`;
 }

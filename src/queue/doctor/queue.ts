@@ -1,9 +1,10 @@
-import { accessSync, constants, existsSync, readdirSync, realpathSync } from "node:fs";
+import { constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
 import { JOB_STATES } from "../../model/job.js";
 import { age } from "../../util/duration.js";
+import { hasRights } from "../../util/rights.js";
 import { plural, shellWord } from "../../util/text.js";
 import { EVERY_QUEUE } from "../../worker/shared-state.js";
 import { finishCommand } from "../move/note.js";
@@ -73,11 +74,13 @@ function checkPermissions(named: string): Finding {
   let folder = dirname(path);
   while (!existsSync(folder)) folder = dirname(folder);
   const ledger = `${path}.ledger`;
-  const historyFiles = allows(ledger, R_OK | X_OK) ? readdirSync(ledger).map((name) => join(ledger, name)) : [];
+  const historyFiles = hasRights(ledger, R_OK | X_OK) ? readdirSync(ledger).map((name) => join(ledger, name)) : [];
   const files = [path, `${path}.journal`, `${path}.index`, ...historyFiles].filter((file) => existsSync(file));
   const denied = [
-    ...[folder, ledger, `${path}.replaced`].filter((other) => existsSync(other) && !allows(other, R_OK | W_OK | X_OK)),
-    ...files.filter((file) => !allows(file, R_OK | W_OK)),
+    ...[folder, ledger, `${path}.replaced`].filter(
+      (other) => existsSync(other) && !hasRights(other, R_OK | W_OK | X_OK),
+    ),
+    ...files.filter((file) => !hasRights(file, R_OK | W_OK)),
   ];
   if (denied.length > 0) {
     const cure = "Run jobq as the owner, or give this user or a shared group the right, with chown or chmod.";
@@ -88,13 +91,4 @@ function checkPermissions(named: string): Finding {
     return { check, state: "ok", detail: "this user can write the queue; it is not open to every user" };
   const cure = `Run: chmod o-rw ${exposed.map(shellWord).join(" ")}`;
   return { check, state: "warning", detail: "every user can read the queue, and the mail in it", cure };
-}
-
-function allows(path: string, rights: number): boolean {
-  try {
-    accessSync(path, rights);
-    return true;
-  } catch {
-    return false;
-  }
 }

@@ -5,7 +5,7 @@ import { isMailTask, type MailFields, readdressed, withAttachmentsEncoded } from
 import { InputError, UsageError } from "../../model/errors.js";
 import { hasExpired, type JobRecord, restingState, revived } from "../../model/job.js";
 import { checkOptions } from "../../util/objects.js";
-import { type AddOptions, drafted } from "../add/draft.js";
+import { type AddOptions, drafted, EDITABLE_OPTIONS } from "../add/draft.js";
 import { Job } from "../job.js";
 import type { Scope } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
@@ -13,8 +13,7 @@ import { type StoredJob, storedJob } from "./stored-job.js";
 import { isDone, swapJob } from "./swap.js";
 
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */
-export interface JobChanges
-  extends Pick<AddOptions, "queue" | "delay" | "at" | "expires" | "attempts" | "timeout" | "mailing"> {
+export interface JobChanges extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[number]> {
   task?: string;
   /** Replaces all of the data. */
   data?: unknown;
@@ -29,20 +28,7 @@ export interface JobChanges
 export type EditOutcome =
   { outcome: "edited"; job: StoredJob } | { outcome: "running" | "finished" | "unknown"; job?: undefined };
 
-const CHANGES = [
-  "task",
-  "data",
-  "json",
-  "mail",
-  "readdress",
-  "queue",
-  "delay",
-  "at",
-  "expires",
-  "attempts",
-  "timeout",
-  "mailing",
-];
+const CHANGES = ["task", "data", "json", "mail", "readdress", ...EDITABLE_OPTIONS];
 
 export async function editJob(connection: Connection, id: string, changes: JobChanges): Promise<EditOutcome> {
   checkOptions(changes, CHANGES, "editJob");

@@ -4,6 +4,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { unlessMissing } from "../../drivers/file/disk.js";
+import { sha256 } from "../../util/hash.js";
 
 export interface Segment {
   readonly path: string;
@@ -26,10 +27,8 @@ export class JobLogFiles {
   readonly #digest: string;
 
   constructor(home: string, id: string) {
-    // An import of node:crypto would slow every `add`.
-    const { createHash } = process.getBuiltinModule("node:crypto");
     // Encoded as UTF-8, two ids with broken surrogate pairs could be the same bytes.
-    this.#digest = createHash("sha256").update(id, "utf16le").digest("hex").slice(0, 32);
+    this.#digest = sha256(Buffer.from(id, "utf16le")).slice(0, 32);
     this.subfolder = join(logFolderOf(home), this.#digest.slice(0, 2));
   }
 

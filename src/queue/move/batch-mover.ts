@@ -1,10 +1,10 @@
-import { createHash } from "node:crypto";
 import { isSerializedPhp } from "../../codec/laravel.js";
 import { reachable } from "../../drivers/capabilities.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import { isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
+import { sha256 } from "../../util/hash.js";
 import { IdFilter } from "./id-filter.js";
 import type { MoveLock } from "./lock.js";
 
@@ -208,5 +208,5 @@ function contentOf({ taskName, data, original = "" }: JobRecord): string {
 }
 
 function digest(text: string): string {
-  return createHash("sha256").update(text).digest("base64").slice(0, 16);
+  return Buffer.from(sha256(text), "hex").toString("base64", 0, 12);
 }

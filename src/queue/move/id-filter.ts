@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { sha256 } from "../../util/hash.js";
 
 const BYTES = 8192;
 const BITS_PER_ID = 4;
@@ -26,7 +26,7 @@ export class IdFilter {
 }
 
 function placesOf(id: string): { byte: number; mask: number }[] {
-  const hash = createHash("sha256").update(id).digest();
+  const hash = Buffer.from(sha256(id), "hex");
   return Array.from({ length: BITS_PER_ID }, (_, index) => {
     const bit = hash.readUInt32BE(4 * index) % (8 * BYTES);
     return { byte: bit >> 3, mask: 1 << (bit & 7) };

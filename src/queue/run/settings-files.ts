@@ -5,6 +5,7 @@ import { accountsFolder } from "../../config/accounts.js";
 import { readEnvFile, type Settings } from "../../config/settings.js";
 import { checkMailSource, type MailSource } from "../../mail/index.js";
 import { SettingsError } from "../../model/errors.js";
+import { unlessThrows } from "../../util/errors.js";
 import { statOf } from "./stamp.js";
 
 /** Every file from which the tasks were made. */
@@ -46,10 +47,6 @@ export function mailFaults({ home, envPath, variables }: Settings): Map<string, 
 
 function accountFiles(home: string): string[] {
   const folder = accountsFolder(home);
-  try {
-    if (!existsSync(folder)) return [];
-    return readdirSync(folder).flatMap((name) => (name.endsWith(".env") ? join(folder, name) : []));
-  } catch {
-    return [];
-  }
+  const names = existsSync(folder) ? unlessThrows(() => readdirSync(folder)) : [];
+  return names?.flatMap((name) => (name.endsWith(".env") ? join(folder, name) : [])) ?? [];
 }

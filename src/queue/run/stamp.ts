@@ -1,4 +1,5 @@
 import { type Stats, statSync } from "node:fs";
+import { unlessThrows } from "../../util/errors.js";
 
 /** A text that differs once one of these files is written, replaced, created, deleted or given other permissions. */
 export function stampOf(paths: readonly string[]): string {
@@ -7,12 +8,8 @@ export function stampOf(paths: readonly string[]): string {
 
 /** Undefined unless the path leads to an ordinary file. A pipe's times change each time that it is read. */
 export function statOf(path: string): Stats | undefined {
-  try {
-    const stats = statSync(path, { throwIfNoEntry: false });
-    return stats?.isFile() ? stats : undefined;
-  } catch {
-    return undefined;
-  }
+  const stats = unlessThrows(() => statSync(path, { throwIfNoEntry: false }));
+  return stats?.isFile() ? stats : undefined;
 }
 
 function describe(stats: Stats | undefined): string {

@@ -1,6 +1,7 @@
-import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
+import { closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, resolve } from "node:path";
 import { SettingsError } from "../../model/errors.js";
+import { hasRights } from "../../util/rights.js";
 import { shellWord } from "../../util/text.js";
 import { FALLBACK_PATH } from "../process/environment.js";
 
@@ -74,12 +75,7 @@ export class Executable {
 }
 
 function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
+  return hasRights(path, constants.X_OK) && statSync(path, { throwIfNoEntry: false })?.isFile() === true;
 }
 
 /** Returns "" for a file that has execute permission but not read permission. */

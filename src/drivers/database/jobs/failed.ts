@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { decodePayload } from "../../../codec/payload.js";
 import { formatJobId, type JobRecord, lastError } from "../../../model/job.js";
+import { unlessThrows } from "../../../util/errors.js";
 import { isObject } from "../../../util/objects.js";
 import { isoTime } from "../../../util/time.js";
 import { type Sql, sql } from "../sql.js";
@@ -34,17 +35,9 @@ export function insertFailed(store: SqlStore, jobs: readonly JobRecord[]): Sql[]
 
 export function readFailedRow(row: FailedRow, queue: string): JobRecord {
   const job = decodePayload(row.payload, { id: formatJobId(0, row.id), queue, createdAt: 0 });
-  return { ...job, failedAt: job.createdAt, ...fieldsOf(row.exception) };
-}
-
-/** A row whose `exception` was edited is still a failed job. */
-function fieldsOf(exception: string): Partial<JobRecord> {
-  try {
-    const { fields } = JSON.parse(exception);
-    return isObject(fields) ? fields : {};
-  } catch {
-    return {};
-  }
+  // A row whose `exception` was edited is still a failed job.
+  const fields: unknown = unlessThrows(() => JSON.parse(row.exception).fields);
+  return { ...job, failedAt: job.createdAt, ...(isObject(fields) && fields) };
 }
 
 function connectionMark(table: string): string {

@@ -1,8 +1,9 @@
 // Jobs are stored with their attachments taken out, and are made whole again as they leave the driver.
-import { type AttachmentSource, detach, digestOf, reattach, referencesOf } from "../../../codec/attachments.js";
+import { type AttachmentSource, detach, reattach, referencesOf } from "../../../codec/attachments.js";
 import { asFailed, type JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
 import { MINUTE } from "../../../util/duration.js";
+import { sha256 } from "../../../util/hash.js";
 import { DETACHED, GONE } from "../index/job-table.js";
 import type { QueueState } from "../state.js";
 import type { Transactor } from "../transactor.js";
@@ -35,7 +36,7 @@ export class Attachments {
   takeIn(jobs: readonly JobRecord[], given: ReadonlyMap<string, AttachmentSource> = new Map()): Incoming {
     const sources = new Map(given);
     const keep = (bytes: Buffer): string => {
-      const digest = digestOf(bytes);
+      const digest = sha256(bytes);
       sources.set(digest, { size: bytes.length, read: () => bytes });
       return digest;
     };

@@ -17,10 +17,11 @@ import {
   rmSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { type AttachmentSource, digestOf } from "../../../codec/attachments.js";
+import type { AttachmentSource } from "../../../codec/attachments.js";
 import { whyUnreadable } from "../../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../../model/limits.js";
 import { DAY } from "../../../util/duration.js";
+import { sha256 } from "../../../util/hash.js";
 import { accessOf, grant, provideFolder, using } from "../access.js";
 import { readAt, syncFolder, unlessDiskFails, writeAt } from "../disk.js";
 import { liveness, newOwner } from "../owner.js";
@@ -86,7 +87,7 @@ export class AttachmentFolder {
       const bytes = using(openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK), (file) =>
         readAt(file, 0, Math.min(fstatSync(file).size, MAX_JOB_BYTES)),
       );
-      return digestOf(bytes) === digest ? bytes : unusable("its content has changed");
+      return sha256(bytes) === digest ? bytes : unusable("its content has changed");
     } catch (error) {
       return unusable(whyUnreadable(error));
     }

@@ -1,3 +1,5 @@
+import { fnv1a } from "../../../util/hash.js";
+
 /** In a column of hashes, a row that has no name. */
 export const NO_HASH = 0;
 
@@ -6,8 +8,7 @@ const SCANS = 32;
 
 /** FNV-1a, with its high bits folded into the low ones that choose a bucket. Indexes store it: never change it. */
 export function hashOf(name: string): number {
-  let hash = 0x811c9dc5;
-  for (let at = 0; at < name.length; at++) hash = Math.imul(hash ^ name.charCodeAt(at), 0x01000193);
+  const hash = fnv1a(name);
   return (hash ^ (hash >>> 15)) >>> 0 || 1;
 }
 

@@ -2,6 +2,7 @@
 import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { DamagedQueueError } from "../../../model/errors.js";
+import { unlessThrows } from "../../../util/errors.js";
 import { type Access, grant, using } from "../access.js";
 import { inPieces, readAt, replaceFile, syncFolder, unlessMissing, writeAt } from "../disk.js";
 
@@ -72,7 +73,7 @@ export class LineFile<Item> {
       if (whole === 0) length *= 2;
       for (let start = 0, end = 0; start < whole; start = end) {
         end = block.indexOf(NEWLINE, start) + 1 || whole;
-        const item = parseUnlessTorn<Item>(block.toString("utf8", start, end));
+        const item = unlessThrows<Item>(() => JSON.parse(block.toString("utf8", start, end)));
         if (item) yield { item, offset: at + start };
       }
       at += whole;
@@ -89,7 +90,7 @@ export class LineFile<Item> {
       end = at + first;
       if (containing !== undefined && !block.includes(containing, first)) continue;
       for (const line of block.toString("utf8", first).split("\n").reverse()) {
-        const item = line === "" ? undefined : parseUnlessTorn<Item>(line);
+        const item = line === "" ? undefined : unlessThrows<Item>(() => JSON.parse(line));
         if (item) yield item;
       }
     }
@@ -97,13 +98,5 @@ export class LineFile<Item> {
 
   close(): void {
     closeSync(this.#file);
-  }
-}
-
-function parseUnlessTorn<Item>(line: string): Item | undefined {
-  try {
-    return JSON.parse(line);
-  } catch {
-    return undefined;
   }
 }
