@@ -1,4 +1,6 @@
 // `add --csv`: its flags as a library call, and what it tells the user afterwards.
+
+import { RowMeter } from "../../codec/row-meter.js";
 import type { LeftOut } from "../../mail/index.js";
 import { isMailTask } from "../../mail/index.js";
 import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
@@ -12,7 +14,6 @@ import { complain } from "../output/streams.js";
 import { timeAndAge } from "../reports/format.js";
 import type { AddFlags } from "./flags.js";
 import { nameOf, readBytes } from "./input.js";
-import { LineMeter } from "./line-meter.js";
 import { mailFields } from "./mail.js";
 
 const LEFT_OUT_BY: Record<keyof LeftOut, string> = {
@@ -30,7 +31,7 @@ export async function addMerge(
   const [attach, inline] = [byKind(flags.attach), byKind(flags.inline)];
   const mail = await mailFields({ ...flags, attach: attach.shared, inline: inline.shared });
   const exclude = flags.exclude && (await Promise.all(flags.exclude.map(readList)));
-  const content = await readBytes(csv, MAX_FILE_QUEUE_BYTES, new LineMeter());
+  const content = await readBytes(csv, MAX_FILE_QUEUE_BYTES, new RowMeter());
   let bar: Progress | undefined;
   const onProgress = (_done: number, total: number): void => {
     bar ??= new Progress("Merging", total);
