@@ -14,7 +14,7 @@ export class RunGate {
   readonly #folder: string;
   readonly #connection: string;
   readonly #entered = new Map<string, Lock>();
-  /** By task key. A run that is stopping keeps only these, so that the next run need not wait for a long job. */
+  /** By task key. A run that has left its queues keeps only these, so that the next run need not wait for a long job. */
   readonly #kept = new Map<string, Lock>();
   #keptByOthers = { locks: new Set<string>(), at: Number.NEGATIVE_INFINITY };
 
@@ -32,27 +32,36 @@ export class RunGate {
     }
   }
 
-  /** Lets other runs into the queues. They keep off `busyTasks` until a later call leaves those out. */
+  /** Lets other runs into the queues. They keep off `busyTasks` until `keepOnly` leaves those out. */
   leave(busyTasks: ReadonlySet<string> = new Set()): void {
     for (const task of this.#entered.size > 0 ? busyTasks : []) {
-      const lock = this.#tryLock(TASK_PREFIX + this.#nameOf(task));
+      const lock = this.#kept.get(task) ?? this.#tryLock(this.#taskLockName(task));
       if (lock) this.#kept.set(task, lock);
     }
-    for (const [task, lock] of this.#kept) if (!busyTasks.has(task) && this.#kept.delete(task)) lock.release();
+    this.keepOnly(busyTasks);
     for (const lock of this.#entered.values()) lock.release();
     this.#entered.clear();
   }
 
-  /** Whether a run that has left its queues is still finishing a job of the task with this key. */
+  get keepsTasks(): boolean {
+    return this.#kept.size > 0;
+  }
+
+  keepOnly(busyTasks: ReadonlySet<string>): void {
+    for (const [task, lock] of this.#kept) if (!busyTasks.has(task) && this.#kept.delete(task)) lock.release();
+  }
+
+  /** Whether another run that has left its queues is still finishing a job of the task with this key. */
   isKept(task: string): boolean {
     if (performance.now() - this.#keptByOthers.at > KEPT_MAX_AGE) {
+      const own = Array.from(this.#kept.keys(), (kept) => this.#taskLockName(kept));
       const isHeld = (name: string): boolean =>
-        liveness(lockInFolder(join(this.#folder, name)).holder() ?? "") === "alive";
+        !own.includes(name) && liveness(lockInFolder(join(this.#folder, name)).holder() ?? "") === "alive";
       const names = unlessMissing(() => readdirSync(this.#folder))?.filter((name) => name.startsWith(TASK_PREFIX));
       this.#keptByOthers = { locks: new Set(names?.filter(isHeld)), at: performance.now() };
     }
     const { locks } = this.#keptByOthers;
-    return locks.size > 0 && locks.has(TASK_PREFIX + this.#nameOf(task));
+    return locks.size > 0 && locks.has(this.#taskLockName(task));
   }
 
   #tryEnter(queue: string): boolean {
@@ -73,6 +82,10 @@ export class RunGate {
     if (lock.tryTake()) return lock;
     lock.discardStandby();
     return undefined;
+  }
+
+  #taskLockName(task: string): string {
+    return TASK_PREFIX + this.#nameOf(task);
   }
 
   #nameOf(subject: string): string {

@@ -11,6 +11,7 @@ import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
 import { LiveTasks } from "./live-tasks.js";
 import { Timekeeper } from "./timekeeper.js";
+import { Turns } from "./turns.js";
 import { watchForUpgrade } from "./upgrade.js";
 
 export interface RunOptions {
@@ -47,24 +48,17 @@ export async function execute(
   const deadline = maxTime === undefined ? Number.POSITIVE_INFINITY : Date.now() + parseDuration(maxTime, "maxTime");
   const { config, tasks } = connection;
   const { driver, queues } = await connection.scope(options.queue);
-  const gate =
-    allowOverlap || connection.capabilities.separatesRuns ? undefined : new RunGate(config.home, config.name);
   const listenerErrors: unknown[] = [];
   const abort = (): void => stop.abort();
   const observer = new EventDispatcher(listeners, (error) => {
     listenerErrors.push(error);
     abort();
   });
-  const keepOnlyBusyTasks = (): void => {
-    try {
-      gate?.leave(observer.busyTasks);
-    } catch {
-      // The next run then waits for this one to end.
-    }
-  };
+  const takesTurns = !allowOverlap && !connection.capabilities.separatesRuns;
+  const turns = takesTurns ? new Turns(new RunGate(config.home, config.name), () => observer.busyTasks) : undefined;
+  observer.onJobEnded = turns?.jobEnded;
   stop.signal.addEventListener("abort", () => {
-    observer.onJobEnded = keepOnlyBusyTasks;
-    keepOnlyBusyTasks();
+    turns?.giveWay();
     observer.stopping();
   });
   const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
@@ -79,8 +73,8 @@ export async function execute(
     queues,
     observer,
     supervisor,
-    enter: gate && ((open) => gate.enter(open)),
-    isBusyElsewhere: gate && ((task) => gate.isKept(task)),
+    enter: turns?.enter,
+    isBusyElsewhere: turns?.isBusyElsewhere,
     beforeSettling: timekeeper.beforeSettling,
     beforeEnding: timekeeper.beforeEnding,
     allowOverlap,
@@ -99,12 +93,14 @@ export async function execute(
   try {
     await clockWatch.start(watch);
     await timekeeper.start(stop.signal);
+    // A driver that cannot skip would have the next run claim and hand back the busy task's jobs without end.
+    if (!watch && connection.capabilities.honoursSkip) turns?.giveWayWhenFull();
     const result = await tasks.use(() => worker.run());
     if (listenerErrors.length > 0) throw listenerErrors[0];
     return result;
   } finally {
     signal?.removeEventListener("abort", abort);
-    gate?.leave();
+    turns?.end();
     stopWatching?.();
     await timekeeper.stop();
     await clockWatch.stop();
