@@ -116,11 +116,35 @@ describe("a schedule", () => {
     expect(await runsAt("2027-01-03T02:00Z")).toEqual(["added"]);
   });
 
-  test("is left alone by a run on another queue of the home", async () => {
-    const { home, runAt } = scheduled({});
+  test("is served by whichever queue the home runs, and by only one of several", async () => {
+    const { home, at, runAt } = scheduled({});
+    const [one, two] = [{ file: home.path("one.json") }, { file: home.path("two.json") }];
+    for (const [time, queue, outcome] of [
+      ["01T01:00", one, ""],
+      ["01T01:00", two, ""],
+      ["01T02:00", two, ""],
+      ["01T02:00", one, "added"],
+      ["01T02:05", two, ""],
+      // The first queue is no longer run.
+      ["03T02:02", two, "added"],
+      ["03T12:00", one, ""],
+      ["04T02:00", two, "added"],
+      // The default queue is run too.
+      ["04T12:00", {}, ""],
+      ["05T02:00", two, ""],
+      ["05T02:00", {}, "added"],
+      ["05T02:05", two, ""],
+    ])
+      expect([time, await runAt(`2027-01-${time}Z`, queue)]).toEqual([time, outcome]);
+    const [shown] = await at("2027-01-05T03:00Z", (queue) => queue.schedules(), two);
+    expect(shown.elsewhere).toBe(home.path("jobs.json"));
+  });
+
+  test("that names a connection is left alone by runs on another", async () => {
+    const { home, runAt } = scheduled({ connection: "file" });
     const other = { file: home.path("other.json") };
     await runAt("2027-01-01T01:00Z", other);
-    expect(await runAt("2027-01-01T02:00Z", other)).toBe("");
+    expect(await runAt("2027-01-01T02:10Z", other)).toBe("");
   });
 
   test("that is overdue fails the health check, even if no run has ever seen it", async () => {
@@ -190,6 +214,25 @@ onBackends(["the file store", "SQLite", "Redis", "beanstalkd"], (open) => {
     await queue.addJob(new Job("Long"));
     expect(await queue.executeJobs({ maxJobs: 1 })).toMatchObject({ done: 1 });
     expect(outcomes.slice(0, 2)).toEqual(["added", "skipped"]);
+  });
+});
+
+onBackends(["the file store", "SQLite", "Redis"], (open) => {
+  test("the next run takes other tasks while a long job lasts, and leaves that job's task to its run", async () => {
+    const ran = [];
+    const tasks = {
+      Backup: () => ran.push("Backup"),
+      Long: ({ n }) => ran.push(n) && until(() => ran.includes("Backup")),
+    };
+    const { queue } = await open({ tasks });
+    await queue.addJobs([new Job("Long", { n: 1 }), new Job("Long", { n: 2 })]);
+    const first = queue.executeJobs();
+    await until(() => ran.length > 0);
+    await queue.addJob(new Job("Backup"));
+    await until(async () => (await queue.executeJobs()).done > 0);
+    await first;
+    await queue.executeJobs();
+    expect(ran).toEqual([1, "Backup", 2]);
   });
 });
 

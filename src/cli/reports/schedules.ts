@@ -26,7 +26,7 @@ function fieldsOf(schedule: Schedule): Field[] {
     ["When", `${description} (${[cron, timezone].filter(Boolean).join(", ")})`],
     ["Runs", tasks.join(", then ")],
   ];
-  if (elsewhere !== undefined) return [...plan, ["On", `the connection "${elsewhere}", which has its times`]];
+  if (elsewhere !== undefined) return [...plan, ["On", `"${elsewhere}", which has its times`]];
   const isDue = nextAt !== undefined && nextAt <= Date.now();
   return [
     ...plan,

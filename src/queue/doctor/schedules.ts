@@ -37,8 +37,8 @@ function checkSchedule(schedule: Schedule): Omit<Finding, "check"> {
   const { error, elsewhere, description, timezone, tasks = [] } = schedule;
   if (error) return { state: "failed", detail: error.message, cure: error.advice };
   if (elsewhere) {
-    const cure = `Runs on this queue leave it alone. To have it here, set "default" or its "connection" in config.json.`;
-    return { state: "warning", detail: `it belongs to the connection "${elsewhere}"`, cure };
+    const cure = `Runs on this queue leave it alone. To have it here, set its "connection" in config.json.`;
+    return { state: "warning", detail: `it is served by runs on "${elsewhere}"`, cure };
   }
   const overdue = describeOverdue(schedule, OVERDUE_AFTER);
   if (overdue) return { state: "failed", detail: overdue, cure: "See that cron starts jobq run: jobq cron --install" };

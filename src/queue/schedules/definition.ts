@@ -51,12 +51,10 @@ export function namedConnection({ schedules }: Settings, name: string): string |
   return isObject(schedule) && typeof schedule.connection === "string" ? schedule.connection : undefined;
 }
 
-/**
- * A schedule belongs to the connection that it names, or else to the one that `jobq run` takes with no flag.
- * Otherwise a home with a cron line for each of two queues would run every occurrence twice.
- */
+/** False only if the schedule names another connection. `keeper.ts` places a schedule that names none. */
 export function belongsHere({ config, settings }: Setup, name: string): boolean {
-  const connection = namedConnection(settings, name) ?? settings.usual.connection;
+  const connection = namedConnection(settings, name);
+  if (connection === undefined) return true;
   if (config.name !== connection) return false;
   return config.path === connectionConfig({ ...settings, file: settings.usual.file }, connection).path;
 }

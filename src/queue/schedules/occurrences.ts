@@ -7,6 +7,7 @@ import { type AddedJob, chainOfAdded } from "../run/added-job.js";
 import type { ScheduleEvent } from "../run/events.js";
 import { type Note, newKey } from "../run/note.js";
 import { inSchedule, jobOf, type Setup } from "./definition.js";
+import { offerToKeep, takeOccurrence } from "./keeper.js";
 import { isPlanned, ownerName, type ScheduleNote, timingOf, zoneOf } from "./state.js";
 import { machineZone, type NextTime, timesOf } from "./times.js";
 
@@ -36,10 +37,14 @@ export class Occurrences {
     for (;;) {
       const note = this.#note.value;
       if (note?.adding) yield* this.#add(note.adding);
-      else if (!note || !isPlanned(note, this.#schedule, Date.now()))
-        await this.#note.swap(this.#replanned(note, Date.now()));
-      else if (note.nextAt !== undefined && note.nextAt <= now) yield* this.#decide(note, note.nextAt);
-      else return;
+      else if (!note || !isPlanned(note, this.#schedule, Date.now())) await this.#plan(note);
+      else if (note.nextAt === undefined || note.nextAt > now) return;
+      else {
+        const turn = await takeOccurrence(this.#setup, this.#schedule.name, note.nextAt);
+        if (turn === "wait") return;
+        if (turn === "ours") yield* this.#decide(note, note.nextAt);
+        else await this.#note.swap({ ...note, nextAt: this.#next(turn.takenAt) });
+      }
     }
   }
 
@@ -56,6 +61,11 @@ export class Occurrences {
       jobs: [...(note.jobs ?? []).filter((old) => !isOver(old)), added],
     }));
     return job.id;
+  }
+
+  async #plan(note: ScheduleNote | undefined): Promise<void> {
+    await offerToKeep(this.#setup, this.#schedule.name);
+    await this.#note.swap(this.#replanned(note, Date.now()));
   }
 
   async *#decide(note: ScheduleNote, dueAt: number): AsyncGenerator<ScheduleEvent> {

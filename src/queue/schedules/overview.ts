@@ -7,7 +7,8 @@ import type { Chain } from "../jobs/chain.js";
 import { chainOfAdded } from "../run/added-job.js";
 import { Note } from "../run/note.js";
 import type { Connection } from "../wiring/connection.js";
-import { belongsHere, checkedSchedule, inSchedule, namedConnection } from "./definition.js";
+import { belongsHere, checkedSchedule, inSchedule } from "./definition.js";
+import { otherKeeper } from "./keeper.js";
 import { Occurrences } from "./occurrences.js";
 import { isPlanned, SCHEDULE_NOTE, type ScheduleNote, zoneOf } from "./state.js";
 import { machineZone, timesOf } from "./times.js";
@@ -22,7 +23,7 @@ export interface Schedule {
   readonly timezone?: string;
   /** The steps, first to last. */
   readonly tasks?: readonly string[];
-  /** Set if the schedule belongs to another connection, which alone knows its last and next times. */
+  /** The connection or the queue file that serves the schedule, if it is another. Only that one knows its last and next times. */
   readonly elsewhere?: string;
   /** It is in the past while an occurrence waits for a run to add it. */
   readonly nextAt?: number;
@@ -39,7 +40,7 @@ export async function readSchedules(connection: Connection): Promise<Schedule[]>
   const schedules: Schedule[] = [];
   for (const name of connection.settings.schedules.keys()) {
     const note = new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts).value;
-    const plan = planOf(connection, name, note);
+    const plan = await planOf(connection, name, note);
     if (plan.cron === undefined) {
       schedules.push(plan);
       continue;
@@ -62,10 +63,13 @@ export async function readSchedules(connection: Connection): Promise<Schedule[]>
 export async function scheduleProblems(connection: Connection, maxAge: number): Promise<string[]> {
   const driver = await connection.driver();
   const texts = await driver.readNotes();
-  return [...connection.settings.schedules.keys()].flatMap((name) => {
-    const plan = planOf(connection, name, new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts).value);
-    return plan.error?.message ?? describeOverdue(plan, maxAge) ?? [];
-  });
+  const problems: string[] = [];
+  for (const name of connection.settings.schedules.keys()) {
+    const plan = await planOf(connection, name, new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts).value);
+    const problem = plan.error?.message ?? describeOverdue(plan, maxAge);
+    if (problem !== undefined) problems.push(problem);
+  }
+  return problems;
 }
 
 export function describeOverdue({ name, nextAt }: Schedule, maxAge: number): string | undefined {
@@ -86,7 +90,7 @@ export async function runSchedule(connection: Connection, name: string): Promise
   return new Occurrences(schedule, note, connection, driver).addNow();
 }
 
-function planOf(connection: Connection, name: string, note: ScheduleNote | undefined): Schedule {
+async function planOf(connection: Connection, name: string, note: ScheduleNote | undefined): Promise<Schedule> {
   const { settings } = connection;
   try {
     const schedule = checkedSchedule(connection, name);
@@ -94,8 +98,8 @@ function planOf(connection: Connection, name: string, note: ScheduleNote | undef
     const next = inSchedule(settings, name, () => timesOf(schedule, zone));
     const { cron, task, then } = schedule;
     const plan = { name, cron, timezone: zone ?? machineZone(), tasks: [task, ...then] };
-    if (!belongsHere(connection, name))
-      return { ...plan, elsewhere: namedConnection(settings, name) ?? settings.usual.connection };
+    const elsewhere = belongsHere(connection, name) ? await otherKeeper(connection, name) : schedule.connection;
+    if (elsewhere !== undefined) return { ...plan, elsewhere };
     const now = Date.now();
     if (isPlanned(note, schedule, now)) return { ...plan, nextAt: note?.adding?.dueAt ?? note?.nextAt };
     // No run has seen the schedule as it is now. Had runs been coming, one would have, right after it was saved.

@@ -1,11 +1,8 @@
 // A run's part in the schedules. While none is due, it compares times and loads nothing.
-import { existsSync } from "node:fs";
-import { connectionConfig } from "../../config/connection.js";
 import type { Driver } from "../../model/driver.js";
-import { SettingsError } from "../../model/errors.js";
 import type { ScheduleEvent } from "../run/events.js";
 import { Note } from "../run/note.js";
-import { belongsHere, checkedSchedule, namedConnection, type Setup } from "./definition.js";
+import { belongsHere, checkedSchedule, type Setup } from "./definition.js";
 import { isPlanned, ownerName, SCHEDULE_NOTE, type ScheduleNote } from "./state.js";
 
 export interface SchedulerObserver {
@@ -25,10 +22,7 @@ export async function serveSchedules(
   for (const name of setup.settings.schedules.keys()) {
     try {
       const schedule = checkedSchedule(setup, name);
-      if (!belongsHere(setup, name)) {
-        checkIsServedElsewhere(setup, name);
-        continue;
-      }
+      if (!belongsHere(setup, name)) continue;
       const note = new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts);
       const { adding, nextAt = Number.POSITIVE_INFINITY } = note.value ?? {};
       if (adding || nextAt <= Date.now() || !isPlanned(note.value, schedule, Date.now())) {
@@ -53,15 +47,4 @@ async function forgetRemoved(setup: Setup, driver: Driver, texts: ReadonlyMap<st
     const note = new Note<ScheduleNote>(driver, noteName, texts);
     if (note.value?.owner === ownerName(settings)) await note.swap(undefined);
   }
-}
-
-/** If the home's usual queue was never made, the user may well expect this run to serve the schedule. */
-function checkIsServedElsewhere({ settings, config }: Setup, name: string): void {
-  const { connection, file } = settings.usual;
-  if (connection !== "file" || config.name === "file" || namedConnection(settings, name) !== undefined) return;
-  if (existsSync(connectionConfig({ ...settings, file }, connection).path as string)) return;
-  throw new SettingsError(
-    `${settings.configPath}: schedules.${name} belongs to the default connection, "file", which has never been run`,
-    `For runs on "${config.name}" to add its jobs, give it "connection": "${config.name}". Nothing else is affected.`,
-  );
 }

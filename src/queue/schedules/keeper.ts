@@ -1,0 +1,79 @@
+// A schedule that names no connection is served by whichever queue the home runs. If the home runs several, each of
+// them plans it, and a note in the home lets only one have each occurrence.
+import { join } from "node:path";
+import { connectionConfig } from "../../config/connection.js";
+import { FileDriver } from "../../drivers/file/driver.js";
+import { CLOCK_TOLERANCE } from "../../model/clock.js";
+import type { ConnectionConfig } from "../../model/driver.js";
+import { isJobqError } from "../../model/errors.js";
+import { SECOND } from "../../util/duration.js";
+import { Note } from "../run/note.js";
+import { namedConnection, type Setup } from "./definition.js";
+
+/** The keeper's cron line has this long to take an occurrence, before another queue takes the schedule over. */
+const HEAD_START = 90 * SECOND;
+
+interface KeeperNote {
+  /** The queue that has the schedule, as `labelOf` gives it. */
+  readonly keeper: string;
+  /** When the latest occurrence was taken. */
+  readonly takenAt?: number;
+}
+
+/** `takenAt`: another queue has had every occurrence up to then. */
+export type Turn = "ours" | "wait" | { readonly takenAt: number };
+
+/** For a schedule that is new or changed. The default queue keeps it, or else the first queue that sees it. */
+export async function offerToKeep(setup: Setup, name: string): Promise<void> {
+  await withNote(setup, name, (note) =>
+    note.update((old) => (old && !isDefaultQueue(setup) ? old : { ...old, keeper: labelOf(setup.config) })),
+  );
+}
+
+export async function takeOccurrence(setup: Setup, name: string, dueAt: number): Promise<Turn> {
+  const self = labelOf(setup.config);
+  const turn = await withNote(setup, name, async (note): Promise<Turn> => {
+    for (;;) {
+      const { keeper = self, takenAt = 0 } = note.value ?? {};
+      const now = Date.now();
+      if (keeper !== self && takenAt >= dueAt && takenAt <= now + CLOCK_TOLERANCE) return { takenAt };
+      if (keeper !== self && now < dueAt + HEAD_START && !isDefaultQueue(setup)) return "wait";
+      if (await note.swap({ keeper: self, takenAt: now })) return "ours";
+    }
+  });
+  return turn ?? "ours";
+}
+
+/** The connection or the queue file that serves the schedule, unless that is this one. */
+export async function otherKeeper(setup: Setup, name: string): Promise<string | undefined> {
+  const keeper = await withNote(setup, name, async (note) => note.value?.keeper);
+  return keeper === labelOf(setup.config) ? undefined : keeper;
+}
+
+/** Undefined where no note decides: the schedule names its connection, or the default queue cannot write to the home. */
+async function withNote<Result>(
+  setup: Setup,
+  name: string,
+  use: (note: Note<KeeperNote>) => Promise<Result>,
+): Promise<Result | undefined> {
+  const { settings, config } = setup;
+  if (namedConnection(settings, name) !== undefined) return undefined;
+  const store = new FileDriver(join(settings.home, "schedule-keepers.json"), config);
+  try {
+    return await use(new Note(store, name, await store.readNotes()));
+  } catch (error) {
+    if (isJobqError(error, "STORAGE") && isDefaultQueue(setup)) return undefined;
+    throw error;
+  } finally {
+    await store.close();
+  }
+}
+
+function isDefaultQueue({ settings, config }: Setup): boolean {
+  const { connection, file } = settings.usual;
+  return labelOf(config) === labelOf(connectionConfig({ ...settings, file }, connection));
+}
+
+function labelOf({ name, path }: ConnectionConfig): string {
+  return name === "file" ? String(path) : name;
+}
