@@ -51,7 +51,7 @@ export type { Schedule } from "./queue/schedules/overview.js";
 export type { AccountStatus } from "./queue/status/accounts.js";
 export type { Conditions, Pause, PauseResult } from "./queue/status/conditions.js";
 export type { ForecastJob, RateWait } from "./queue/status/rate-waits.js";
-export type { Health, Hour, Retries, Status, StatusQuery } from "./queue/status/status.js";
+export type { ActivityQuery, Health, Hour, Retries, Status, StatusQuery } from "./queue/status/status.js";
 export type { Stranded } from "./queue/status/stranded.js";
 export type { ConnectorFactory } from "./queue/wiring/connection.js";
 export type { HandlerOptions, Handlers } from "./queue/wiring/tasks.js";

@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { buildDashboard } from "./build-dashboard.mjs";
 
 process.chdir(fileURLToPath(new URL("../..", import.meta.url)));
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
@@ -24,7 +25,7 @@ const COMMON = {
 };
 
 rmSync("dist", { recursive: true, force: true });
-await Promise.all([buildLibrary(), buildCommand()]);
+await Promise.all([buildLibrary(), buildCommand(), buildDashboard({ ...COMMON, external: packages })]);
 escapeToAscii("dist/cli.js");
 saveBytecode();
 writeCommandForTasks();

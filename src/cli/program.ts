@@ -22,6 +22,7 @@ import { sendmailCommand } from "./commands/sendmail.js";
 import { showCommand } from "./commands/show.js";
 import { statusCommand } from "./commands/status.js";
 import { waitCommand } from "./commands/wait.js";
+import { webCommand } from "./commands/web.js";
 import { complain, print, printToStderr } from "./output/streams.js";
 
 /** Most starts of jobq define all of these, so a seldom-used command imports its code only when it runs. */
@@ -39,6 +40,7 @@ const COMMANDS: ((program: Command) => void)[] = [
   historyCommand,
   mailingsCommand,
   statusCommand,
+  webCommand,
   schedulesCommand,
   pauseCommand,
   resumeCommand,

@@ -23,7 +23,14 @@ export const NULL: Partial<Capabilities> = { ...SYNC, discardsJobs: true };
 
 export function fileCapabilities(file: string): Partial<Capabilities> {
   const flags = { coversEveryQueue: true, honoursSkip: true, separatesRuns: true, hasUniqueIds: true };
-  return { ...flags, sharesWithLaravel: false, detachesAttachments: true, file, maxBytes: MAX_FILE_QUEUE_BYTES };
+  return {
+    ...flags,
+    sharesWithLaravel: false,
+    detachesAttachments: true,
+    pagesJobs: true,
+    file,
+    maxBytes: MAX_FILE_QUEUE_BYTES,
+  };
 }
 
 const BY_DRIVER = new Map(

@@ -24,6 +24,8 @@ export interface Capabilities {
   readonly longestDelay?: (queue: string) => number;
   /** `push` takes jobs with references in place of their attachments, and the contents in its `attachments` option. */
   readonly detachesAttachments?: boolean;
+  /** `list` honours `mailing`, `task` and `offset`, so a late page of jobs costs no more than the first. */
+  readonly pagesJobs?: boolean;
   /** The absolute path of the queue file, if the jobs are in one. */
   readonly file?: string;
   /** The most bytes that all stored jobs together may take, if there is a limit. */

@@ -210,6 +210,10 @@ export interface JobFilter {
   readonly skipAttachments?: boolean;
   /** The caller has no use for jobs outside this mailing. A driver may ignore this. */
   readonly mailing?: string;
+  /** The same for other tasks than this one, as `taskKey` gives it. */
+  readonly task?: string;
+  /** Leave out this many of the first jobs. Given only to a driver that declares `pagesJobs`. */
+  readonly offset?: number;
 }
 
 export interface ListedJob {

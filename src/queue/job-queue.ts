@@ -57,6 +57,8 @@ export interface JobQueueOptions<Data = TaskData> {
   tasks?: Handlers<Data>;
   /** Goes on without a `.env` or config.json that this user may not read. It suits a process that only adds jobs. */
   skipPrivateSettings?: boolean;
+  /** Reads a file queue without its lock, so that a process which only watches never holds up a worker. */
+  lockFreeReads?: boolean;
 }
 
 /** A job whose data has the type that `Data` gives its task, if it gives one. */
@@ -257,7 +259,12 @@ export class JobQueue<Data = TaskData> extends QueueReader {
 }
 
 function connectionFor<Data>(options: JobQueueOptions<Data>): Connection {
-  checkOptions(options, ["home", "file", "connection", "tasks", "skipPrivateSettings"], "JobQueue");
+  checkOptions(options, ["home", "file", "connection", "tasks", "skipPrivateSettings", "lockFreeReads"], "JobQueue");
   const settings = loadSettings(options);
-  return new Connection({ settings, tasks: new Tasks(settings, options.tasks), connectors: new Map() });
+  return new Connection({
+    settings,
+    tasks: new Tasks(settings, options.tasks),
+    connectors: new Map(),
+    lockFreeReads: options.lockFreeReads,
+  });
 }

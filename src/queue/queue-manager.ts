@@ -15,7 +15,8 @@ export interface ConnectionOptions {
   [option: string]: unknown;
 }
 
-export interface QueueManagerOptions<Data = TaskData> extends Omit<JobQueueOptions<Data>, "connection"> {
+export interface QueueManagerOptions<Data = TaskData>
+  extends Omit<JobQueueOptions<Data>, "connection" | "lockFreeReads"> {
   default?: string;
   /** As in config.json, and added to those there. */
   connections?: Record<string, ConnectionOptions>;

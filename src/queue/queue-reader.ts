@@ -11,17 +11,20 @@ import type { WaitOptions, WaitResult } from "./control/wait.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Chain } from "./jobs/chain.js";
 import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
-import { type HistoryQuery, readHistory } from "./jobs/history.js";
+import { HISTORY_OPTIONS, type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
 import type { FollowQuery, LogPage, LogQuery } from "./logs/log.js";
 import type { MailingReport } from "./mailings/report.js";
 import type { Mailing } from "./mailings/summary.js";
+import { filesOf } from "./run/settings-files.js";
+import { stampOf } from "./run/stamp.js";
 import type { Schedule } from "./schedules/overview.js";
 import type { AccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
 import type { ForecastJob } from "./status/rate-waits.js";
-import type { Health, Hour, Retries, Status, StatusQuery } from "./status/status.js";
+import { secretHider } from "./status/secrets.js";
+import type { ActivityQuery, Health, Hour, Retries, Status, StatusQuery } from "./status/status.js";
 import type { Connection } from "./wiring/connection.js";
 
 export type InQueue = Pick<JobQuery, "queue">;
@@ -39,6 +42,7 @@ const status = () => import("./status/status.js");
 export class QueueReader {
   /** The settings, tasks and driver behind this queue. */
   readonly connection: Connection;
+  #hideSecrets: ((text: string) => string) | undefined;
 
   constructor(connection: Connection) {
     this.connection = connection;
@@ -48,6 +52,22 @@ export class QueueReader {
   get info(): QueueInfo {
     const { name, driver, queue, keepHistory } = this.connection.config;
     return { name, driver, queue, keepHistory, ...this.connection.capabilities };
+  }
+
+  /** The tasks that this home can run. */
+  taskNames(): string[] {
+    return this.connection.tasks.all().map(({ name }) => name);
+  }
+
+  /** The text without the passwords, tokens and keys of the settings, and without the password of any URL. */
+  hideSecrets(text: string): string {
+    this.#hideSecrets ??= secretHider(this.connection.settings);
+    return this.#hideSecrets(text);
+  }
+
+  /** A text that differs once a settings file has changed. Only a new `JobQueue` has the new settings. */
+  settingsStamp(): string {
+    return stampOf(filesOf(this.connection.settings));
   }
 
   /** In the order in which they would run. */
@@ -64,10 +84,10 @@ export class QueueReader {
     yield* withForecast(this.connection, query);
   }
 
-  /** How many jobs `getJobs` would give with no limit. A query by queue and state alone reads no job. */
+  /** How many jobs `getJobs` would give with no limit or offset. A query by queue and state alone reads no job. */
   async countJobs(query: JobQuery = {}): Promise<number> {
     checkOptions(query, QUERY_OPTIONS, "countJobs");
-    const { limit: _, ...filter } = query;
+    const { limit: _, offset: __, ...filter } = query;
     return countJobs(await this.connection.scope(query.queue), filter);
   }
 
@@ -146,12 +166,15 @@ export class QueueReader {
 
   /** Finished jobs, newest first. */
   async *history(query: HistoryQuery = {}): AsyncGenerator<HistoryEntry> {
-    checkOptions(query, ["queue", "id", "mailing", "to", "since", "limit"], "history");
+    checkOptions(query, HISTORY_OPTIONS, "history");
     yield* readHistory(await this.connection.scope(query.queue), query);
   }
 
   /** What became of the mail to one address, which can differ from what became of the jobs that carry it. */
-  async mailTo(address: string, query: Omit<HistoryQuery, "id" | "to"> = {}): Promise<RecipientMail> {
+  async mailTo(
+    address: string,
+    query: Pick<HistoryQuery, "queue" | "mailing" | "since" | "limit"> = {},
+  ): Promise<RecipientMail> {
     checkOptions(query, ["queue", "mailing", "since", "limit"], "mailTo");
     return (await lookUp()).findMailTo(this, address, query);
   }
@@ -195,9 +218,10 @@ export class QueueReader {
     return { ok: problems.length === 0, problems };
   }
 
-  /** How many jobs finished in each of the last 24 hours, oldest first. The last hour ends now. */
-  async activity(options: InQueue = {}): Promise<Hour[]> {
-    return (await status()).readActivity(await this.scope(options, "activity"));
+  /** How many jobs finished in each of the last 24 hours or 7 days, oldest first. The last of them ends now. */
+  async activity(query: ActivityQuery = {}): Promise<Hour[]> {
+    checkOptions(query, ["queue", "period"], "activity");
+    return (await status()).readActivity(await this.connection.scope(query.queue), query.period);
   }
 
   /** The jobs that wait out a backoff. Undefined when there are none, or the driver cannot list them. */

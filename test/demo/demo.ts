@@ -5,6 +5,7 @@ import { join } from "node:path";
 import chalk from "chalk";
 import { BIN, start } from "../support/command.js";
 import { startRelay } from "../support/relay.js";
+import { webDemo } from "./web.js";
 
 async function demo() {
   const home = mkdtempSync(join(tmpdir(), "jobq-demo-"));
@@ -36,4 +37,5 @@ async function demo() {
   }
 }
 
-demo();
+if (process.argv.includes("--web")) webDemo();
+else demo();

@@ -47,12 +47,16 @@ export class FileDriver implements Driver<number> {
   readonly #claims: Claims;
   readonly #attachments: Attachments;
 
-  constructor(path: string, { retryAfter, keepHistory }: Pick<ConnectionConfig, "retryAfter" | "keepHistory">) {
+  constructor(
+    path: string,
+    { retryAfter, keepHistory }: Pick<ConnectionConfig, "retryAfter" | "keepHistory">,
+    lockFreeReads = false,
+  ) {
     this.capabilities = fileCapabilities(path);
     this.#path = path;
     this.#keepHistory = keepHistory;
     try {
-      this.#store = new Transactor(path);
+      this.#store = new Transactor(path, lockFreeReads);
     } catch (error) {
       throw asStorageError(error, path);
     }

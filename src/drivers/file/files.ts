@@ -95,16 +95,28 @@ export class QueueFiles {
     return state;
   }
 
-  /** For a user who cannot take the lock, or a disk too full for it: reads again until no checkpoint came in between. */
+  /** For a user who cannot take the lock, or a disk too full for it: nothing is kept. */
   readWithoutLock<Result>(look: (state: QueueState) => Result): Result {
     try {
-      for (;;) {
-        const state = this.#read("read");
-        if (this.journal.check() !== "replaced" && this.snapshot.holds(state.snapshot)) return look(state);
-      }
+      return look(this.#readBetweenCheckpoints());
     } finally {
       this.forget();
     }
+  }
+
+  /** The queue as it is now, without the lock. It may hold a commit that its writer then takes back, so never write on it. */
+  follow(): QueueState {
+    const { state } = this;
+    try {
+      const journal = this.journal.check();
+      if (state && journal !== "replaced" && this.snapshot.holds(state.snapshot)) {
+        if (journal === "grown") this.journal.replay(state.apply);
+        return state;
+      }
+    } catch {
+      // A commit that was taken back looks like damage. Real damage is met again in a read from the start.
+    }
+    return this.#readBetweenCheckpoints();
   }
 
   append(changes: readonly Change[], moreToCome = false): void {
@@ -155,6 +167,13 @@ export class QueueFiles {
     this.#setState(undefined);
     this.journal.close();
     this.ledger.keys.close();
+  }
+
+  #readBetweenCheckpoints(): QueueState {
+    for (;;) {
+      const state = this.#read("read");
+      if (this.journal.check() !== "replaced" && this.snapshot.holds(state.snapshot)) return state;
+    }
   }
 
   #read(mode: "read" | "write"): QueueState {

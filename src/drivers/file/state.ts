@@ -30,6 +30,8 @@ export class QueueState {
   readonly history: HistoryEntry[] = [];
   readonly keptKeys = new Map<string, StoredKey>();
   jobs: number;
+  /** Grows with each change to a job or a lease. */
+  revision = 0;
   /** How many jobs the journal says that jobs.json held when it was last seen. */
   recordedJobs: number | undefined;
   /** Whether the journal names a job that neither file holds. */
@@ -88,6 +90,7 @@ export class QueueState {
   readonly apply = (change: Change): void => {
     switch (change[0]) {
       case "add":
+        this.revision++;
         this.#add(change[1]);
         return;
       case "note":
@@ -104,6 +107,7 @@ export class QueueState {
         this.recordedJobs = change[1];
         return;
     }
+    this.revision++;
     const id = change[1];
     const row = this.rowOf(id);
     if (row === undefined) this.missesJobs = true;

@@ -64,19 +64,22 @@ export class Transactor {
   readonly #path: string;
   readonly #files: QueueFiles;
   readonly #lock: Lock;
+  /** With `lockFreeReads`, the view of the files that reads use. No write ever rests on it. */
+  readonly #followed: QueueFiles | undefined;
   #steps: Step[] = [];
   #committing = false;
   #hasCommitted = false;
   /** In a burst of adds, the checkpoint is left to the last process in line. */
   #isInBurst = false;
 
-  constructor(path: string) {
+  constructor(path: string, lockFreeReads = false) {
     this.#path = locateQueue(path);
     this.#lock = new Lock(`${this.#path}.lock`, {
       access: () => accessOf(this.#path),
       beforeBreaking: () => this.#files.journal.syncForDeadWriter(),
     });
     this.#files = new QueueFiles(this.#path, this.#lock);
+    if (lockFreeReads) this.#followed = new QueueFiles(this.#path, { confirm() {}, reportProgress() {} });
   }
 
   /** With every link followed. */
@@ -123,6 +126,8 @@ export class Transactor {
 
   /** Creates nothing, and works without the right to write. */
   async read<Result>(look: (state: QueueState) => Result): Promise<Result> {
+    const followed = this.#followed;
+    if (followed) return this.#whenReadable(() => look(followed.follow()));
     const readWithoutLock = (): Result => this.#files.readWithoutLock(look);
     try {
       const state = this.current;
@@ -135,7 +140,7 @@ export class Transactor {
       return await this.step("read", ({ state }) => look(state));
     } catch (error) {
       if (!CANNOT_LOCK.has(systemCode((error as Error).cause) ?? "")) throw error;
-      return retryWhileUnreadable(readWithoutLock).catch((cause) => Promise.reject(asStorageError(cause, this.#path)));
+      return this.#whenReadable(readWithoutLock);
     }
   }
 
@@ -146,7 +151,12 @@ export class Transactor {
 
   close(): void {
     this.#files.forget();
+    this.#followed?.forget();
     this.#lock.discardStandby();
+  }
+
+  #whenReadable<Result>(read: () => Result): Promise<Result> {
+    return retryWhileUnreadable(read).catch((cause) => Promise.reject(asStorageError(cause, this.#path)));
   }
 
   readonly #commitSteps = async (): Promise<void> => {

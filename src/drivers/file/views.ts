@@ -5,6 +5,7 @@ import { JOB_STATES, type JobState } from "../../model/job.js";
 import { countInMailing } from "../../model/mailing.js";
 import type { FileLease } from "./changes.js";
 import { withAttemptCounted } from "./claims.js";
+import { remembered } from "./index/answers.js";
 import { FAILED, GONE, LEASED, RETRIED } from "./index/job-table.js";
 import { priorityOf } from "./ready-index.js";
 import type { QueueState } from "./state.js";
@@ -21,29 +22,60 @@ export interface Listing {
   release(): void;
 }
 
+/** What decides each job's state, beside the table. */
+interface Moment {
+  readonly now: number;
+  readonly running: ReadonlySet<number>;
+}
+
 /** In the order in which they would run. */
-export function listJobs(state: QueueState, filter: JobFilter, isLive: IsLive): Listing {
-  const { table } = state;
-  const rowsIn: Record<JobState, number[]> = { running: [], pending: [], delayed: [], failed: [] };
-  forEachMatch(state, filter, isLive, (row, jobState) => rowsIn[jobState].push(row));
-  const priorities = table.lanes.map(({ queue }) => priorityOf(queue, filter.queues));
-  const priority = (row: number): number => priorities[table.columns.lane[row] as number] as number;
-  rowsIn.pending.sort((a, b) => priority(a) - priority(b));
-  rowsIn.delayed.sort((a, b) => table.dueAt(a) - table.dueAt(b));
+export function listJobs(state: QueueState, { offset = 0, ...filter }: JobFilter, isLive: IsLive): Listing {
+  const moment = momentOf(state, isLive);
+  const sort = (): Record<JobState, number[]> => sortRows(state, filter, moment);
+  const rowsIn = filter.ids ? sort() : remembered(state, moment, filter, sort);
   const leased = new Set([...state.leases.values()].map(({ row }) => row));
   const { jobAt, release } = state.freeze();
   function* jobs(): Generator<ListedJob> {
-    for (const jobState of RUN_ORDER)
-      for (const row of rowsIn[jobState])
+    let toSkip = offset;
+    for (const jobState of RUN_ORDER) {
+      const rows = rowsIn[jobState];
+      for (let at = toSkip; at < rows.length; at++) {
+        const row = rows[at] as number;
         yield { job: leased.has(row) ? withAttemptCounted(jobAt(row)) : jobAt(row), state: jobState };
+      }
+      toSkip = Math.max(0, toSkip - rows.length);
+    }
   }
   return { jobs: jobs(), release };
 }
 
 export function countJobs(state: QueueState, queues: Queues, isLive: IsLive): QueueCount[] {
+  const moment = momentOf(state, isLive);
+  return remembered(state, moment, ["count", queues], () => countRows(state, queues, moment)).map((count) => ({
+    ...count,
+  }));
+}
+
+function momentOf(state: QueueState, isLive: IsLive): Moment {
+  const running = new Set([...state.leases.values()].filter(({ lease }) => isLive(lease)).map(({ row }) => row));
+  return { now: Date.now(), running };
+}
+
+function sortRows(state: QueueState, filter: JobFilter, moment: Moment): Record<JobState, number[]> {
+  const { table } = state;
+  const rowsIn: Record<JobState, number[]> = { running: [], pending: [], delayed: [], failed: [] };
+  forEachMatch(state, filter, moment, (row, jobState) => rowsIn[jobState].push(row));
+  const priorities = table.lanes.map(({ queue }) => priorityOf(queue, filter.queues));
+  const priority = (row: number): number => priorities[table.columns.lane[row] as number] as number;
+  rowsIn.pending.sort((a, b) => priority(a) - priority(b));
+  rowsIn.delayed.sort((a, b) => table.dueAt(a) - table.dueAt(b));
+  return rowsIn;
+}
+
+function countRows(state: QueueState, queues: Queues, moment: Moment): QueueCount[] {
   const { table } = state;
   const counts = new Map<string, QueueCount>();
-  forEachMatch(state, { queues }, isLive, (row, jobState) => {
+  forEachMatch(state, { queues }, moment, (row, jobState) => {
     const { queue } = table.laneOf(row);
     let count = counts.get(queue);
     if (count === undefined) {
@@ -61,7 +93,7 @@ export function countJobs(state: QueueState, queues: Queues, isLive: IsLive): Qu
 export function countMailings(state: QueueState, queues: Queues, isLive: IsLive): MailingCount[] {
   const { table } = state;
   const counts = new Map<string, MailingCount>();
-  forEachMatch(state, { queues }, isLive, (row, jobState) => {
+  forEachMatch(state, { queues }, momentOf(state, isLive), (row, jobState) => {
     const { mailing } = table.laneOf(row);
     if (mailing !== undefined) countInMailing(counts, mailing, jobState, table.columns.createdAt[row] as number);
   });
@@ -94,15 +126,16 @@ export function unleasedState({ table }: QueueState, row: number, now: number): 
 /** In queue order, from the table alone. */
 function forEachMatch(
   state: QueueState,
-  { queues, states = JOB_STATES, ids, skipScheduled, mailing }: JobFilter,
-  isLive: IsLive,
+  { queues, states = JOB_STATES, ids, skipScheduled, mailing, task }: JobFilter,
+  { now, running }: Moment,
   visit: (row: number, state: JobState) => void,
 ): void {
   const { table } = state;
-  const now = Date.now();
-  const running = new Set([...state.leases.values()].filter(({ lease }) => isLive(lease)).map(({ row }) => row));
   const isWanted = table.lanes.map(
-    (lane) => priorityOf(lane.queue, queues) !== -1 && (mailing === undefined || lane.mailing === mailing),
+    (lane) =>
+      priorityOf(lane.queue, queues) !== -1 &&
+      (mailing === undefined || lane.mailing === mailing) &&
+      (task === undefined || lane.task === task),
   );
   const consider = (row: number): void => {
     if (table.has(row, GONE) || !isWanted[table.columns.lane[row] as number]) return;

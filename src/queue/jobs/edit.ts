@@ -11,6 +11,7 @@ import type { StoppedJobs } from "../mailings/stopped.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
 import { hasAddress } from "./history.js";
 import { addedIdOf, markRemoved } from "./removed.js";
+import { checkedOffset, matchesSearch } from "./search.js";
 
 export interface JobQuery {
   /** Names, as a list or separated by commas. */
@@ -24,6 +25,10 @@ export interface JobQuery {
   to?: string;
   /** Only jobs that were added longer ago than this. */
   olderThan?: Duration;
+  /** Only jobs with this text in their id, their key or the address of a recipient, in any letter case. */
+  search?: string;
+  /** Leaves out this many of the first jobs that match. */
+  offset?: number;
   limit?: number;
   /** Quicker, for a caller with no use for the contents of attachments: they may come as references. */
   skipAttachments?: boolean;
@@ -38,6 +43,8 @@ export const QUERY_OPTIONS = [
   "key",
   "to",
   "olderThan",
+  "search",
+  "offset",
   "limit",
   "skipAttachments",
 ] satisfies (keyof JobQuery)[];
@@ -65,12 +72,20 @@ export async function* findJobs({ driver, queues }: Scope, query: JobQuery): Asy
   const to = query.to?.trim().toLowerCase();
   let left = query.limit ?? Number.POSITIVE_INFINITY;
   if (left <= 0) return;
-  const { ids, mailing, skipAttachments } = query;
-  for await (const listed of driver.list({ queues, states, ids, mailing, skipAttachments })) {
+  const { ids, mailing, search, skipAttachments } = query;
+  let toSkip = checkedOffset(query.offset);
+  const driverSkips =
+    toSkip > 0 && capabilitiesOf(driver).pagesJobs && (query.key ?? to ?? query.olderThan ?? search) === undefined;
+  const offset = driverSkips ? toSkip : undefined;
+  if (driverSkips) toSkip = 0;
+  for await (const listed of driver.list({ queues, states, ids, mailing, task, offset, skipAttachments })) {
     if (mailing !== undefined && listed.job.mailing !== mailing) continue;
     if ((task !== undefined && taskKey(listed.job.taskName) !== task) || listed.job.createdAt > addedBy) continue;
     if (query.key !== undefined && listed.job.key !== query.key) continue;
-    if (to !== undefined && !isMailTo(listed.job, to)) continue;
+    if (to !== undefined && !hasAddress(addressesOf(listed.job), to)) continue;
+    if (search !== undefined && !matchesSearch({ ...listed.job, recipients: addressesOf(listed.job) }, search))
+      continue;
+    if (toSkip-- > 0) continue;
     yield listed;
     if (--left <= 0) return;
   }
@@ -137,12 +152,12 @@ export async function retryAll(scope: Scope, mailing?: string): Promise<RetryRes
 }
 
 /** Whether the query asks anything of a job beyond its queue and its state. */
-function picksJobs({ task, mailing, ids, key, to, olderThan }: JobQuery): boolean {
-  return (task ?? mailing ?? ids ?? key ?? to ?? olderThan) !== undefined;
+function picksJobs({ task, mailing, ids, key, to, olderThan, search }: JobQuery): boolean {
+  return (task ?? mailing ?? ids ?? key ?? to ?? olderThan ?? (search?.trim() || undefined)) !== undefined;
 }
 
-function isMailTo({ taskName, data }: JobRecord, address: string): boolean {
-  return isMailTask(taskName) && hasAddress(recipientsIn(data), address);
+function addressesOf({ taskName, data }: JobRecord): string[] {
+  return isMailTask(taskName) ? recipientsIn(data) : [];
 }
 
 function skim(scope: Scope, query: JobQuery): AsyncGenerator<ListedJob> {

@@ -1,10 +1,16 @@
+import { UsageError } from "../../model/errors.js";
 import type { HistoryEntry } from "../../model/history.js";
+import { taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { standingHistory } from "../../worker/withdrawn-failures.js";
 import type { Scope } from "../status/conditions.js";
 import type { JobQuery } from "./edit.js";
+import { checkedOffset, matchesSearch } from "./search.js";
 
-export interface HistoryQuery extends Pick<JobQuery, "queue" | "mailing" | "limit"> {
+export const HISTORY_OPTIONS = ["queue", "id", "state", "task", "mailing", "to", "search", "since", "offset", "limit"];
+
+export interface HistoryQuery extends Pick<JobQuery, "queue" | "task" | "mailing" | "search" | "offset" | "limit"> {
+  state?: "done" | "failed";
   id?: string;
   /** A recipient's address, in any letter case. */
   to?: string;
@@ -14,10 +20,17 @@ export interface HistoryQuery extends Pick<JobQuery, "queue" | "mailing" | "limi
 export async function* readHistory({ driver, queues }: Scope, query: HistoryQuery): AsyncGenerator<HistoryEntry> {
   const since = query.since === undefined ? undefined : Date.now() - parseDuration(query.since, "since");
   const address = query.to?.trim().toLowerCase();
+  const task = query.task === undefined ? undefined : taskKey(query.task);
+  if (![undefined, "done", "failed"].includes(query.state))
+    throw new UsageError(`"${query.state}" is not the state of a finished job; the states are done, failed`);
+  let toSkip = checkedOffset(query.offset);
   let left = query.limit ?? Number.POSITIVE_INFINITY;
   for await (const entry of standingHistory(driver, { queues, id: query.id, since })) {
     if (entry.state === "removed" || (query.mailing !== undefined && entry.mailing !== query.mailing)) continue;
     if (address !== undefined && !hasAddress(entry.recipients, address)) continue;
+    if (entry.state !== (query.state ?? entry.state) || (task !== undefined && taskKey(entry.taskName) !== task))
+      continue;
+    if ((query.search !== undefined && !matchesSearch(entry, query.search)) || toSkip-- > 0) continue;
     if (left-- <= 0) return;
     yield entry;
   }

@@ -5,6 +5,7 @@ import { existsSync } from "node:fs";
 import { reachable } from "../../drivers/capabilities.js";
 import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
 import type { QueueCount } from "../../model/driver.js";
+import { UsageError } from "../../model/errors.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
 import { type Duration, formatDuration, HOUR, parseDuration } from "../../util/duration.js";
@@ -34,6 +35,11 @@ export interface Status extends Conditions {
 
 export interface Health extends Pick<Status, "problems"> {
   ok: boolean;
+}
+
+export interface ActivityQuery extends Pick<StatusQuery, "queue"> {
+  /** `24h`, the default, is counted by the hour. `7d` is counted by the local calendar's day, today included. */
+  readonly period?: "24h" | "7d";
 }
 
 export interface Hour {
@@ -77,14 +83,21 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   return { ...conditions, holds, rateWaits, counts: [...empty, ...counts, ...elsewhere], stranded, problems };
 }
 
-export async function readActivity(scope: Scope): Promise<Hour[]> {
-  const start = Date.now() - 24 * HOUR;
-  const hours = Array.from({ length: 24 }, (_, index) => ({ startsAt: start + index * HOUR, done: 0, failed: 0 }));
-  for await (const { state, finishedAt } of finishedSince(scope, start)) {
-    const hour = hours.findLast(({ startsAt }) => startsAt <= finishedAt);
-    if (hour) hour[state]++;
+export async function readActivity(scope: Scope, period: ActivityQuery["period"] = "24h"): Promise<Hour[]> {
+  if (period !== "24h" && period !== "7d") throw new UsageError('the period must be "24h" or "7d"');
+  const now = new Date();
+  const starts =
+    period === "24h"
+      ? Array.from({ length: 24 }, (_, hour) => now.getTime() + (hour - 24) * HOUR)
+      : Array.from({ length: 7 }, (_, day) =>
+          new Date(now.getFullYear(), now.getMonth(), now.getDate() + day - 6).getTime(),
+        );
+  const spans = starts.map((startsAt) => ({ startsAt, done: 0, failed: 0 }));
+  for await (const { state, finishedAt } of finishedSince(scope, starts[0] as number)) {
+    const span = spans.findLast(({ startsAt }) => startsAt <= finishedAt);
+    if (span) span[state]++;
   }
-  return hours;
+  return spans;
 }
 
 export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {

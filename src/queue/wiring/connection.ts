@@ -24,6 +24,7 @@ export interface ManagerContext {
   readonly settings: Settings;
   readonly tasks: Tasks;
   readonly connectors: ReadonlyMap<string, ConnectorFactory>;
+  readonly lockFreeReads?: boolean;
 }
 
 type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | Promise<Driver>;
@@ -31,7 +32,7 @@ type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | P
 /** Server drivers are loaded on use, so that they cost nothing at start-up. */
 const BUILT_IN = new Map<string, Connect>(
   Object.entries({
-    file: (config) => new FileDriver(config.path as string, config),
+    file: (config, { lockFreeReads }) => new FileDriver(config.path as string, config, lockFreeReads),
     null: nullDriver,
     sync: (_, { tasks }) => syncDriver((jobs) => runAtOnce(jobs, tasks)),
     database: async (config) => (await import("../../drivers/database/driver.js")).connectDatabase(config),
@@ -142,7 +143,11 @@ function runAtOnce(jobs: readonly JobRecord[], tasks: Tasks): Promise<void> {
 async function openLedger(broker: ConnectionConfig, context: ManagerContext): Promise<Driver> {
   const config = connectionConfig(context.settings, (broker.ledger as string | undefined) ?? "file");
   if (config.driver === "file")
-    return new FileDriver(join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`), config);
+    return new FileDriver(
+      join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`),
+      config,
+      context.lockFreeReads,
+    );
   const isBroker = declaredFor(config)?.listsWaitingJobs === false;
   const driver = isBroker ? undefined : await connect(config, context);
   if (driver?.record) return driver;

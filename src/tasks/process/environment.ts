@@ -9,7 +9,9 @@ export const FALLBACK_PATH = [OWN_COMMANDS, dirname(process.execPath), "/usr/loc
 
 /** The environment of a task's programs. `JOBQ_HOME` lets them queue further jobs in the same home. */
 export function taskEnvironment({ variables, home }: TaskSetup): Variables {
-  const inherited = Object.entries(variables).filter(([name]) => !name.startsWith("SMTP_"));
+  const inherited = Object.entries(variables).filter(
+    ([name]) => !name.startsWith("SMTP_") && name !== "JOBQ_WEB_TOKEN",
+  );
   const folders = new Set([...(variables.PATH ? variables.PATH.split(delimiter) : []), ...FALLBACK_PATH]);
   return {
     ...Object.fromEntries(inherited),

@@ -1,0 +1,92 @@
+// Who may ask: the request's Host and Origin must be the dashboard's own, and it must carry the token.
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { MiddlewareHandler } from "hono";
+import { getCookie, setCookie } from "hono/cookie";
+import { DAY, SECOND } from "../util/duration.js";
+import type { Env, Site, WebContext } from "./context.js";
+import { refusalPage } from "./parts/layout.js";
+
+const LASTING_COOKIE = (90 * DAY) / SECOND;
+
+export const PAGE_POLICY =
+  "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+const HEADERS = {
+  "Content-Security-Policy": PAGE_POLICY,
+  "Cache-Control": "no-store",
+  // With `no-referrer`, browsers would send `Origin: null` with the dashboard's own forms.
+  "Referrer-Policy": "same-origin",
+  "X-Content-Type-Options": "nosniff",
+  "X-DNS-Prefetch-Control": "off",
+  "Cross-Origin-Resource-Policy": "same-origin",
+};
+
+export function isLoopback(name: string): boolean {
+  return /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(name);
+}
+
+export function guard(site: Site): MiddlewareHandler<Env> {
+  // The cookie holds a digest, so a lasting token is in no browser's store and may have any characters.
+  const cookieValue = digestOf(site.token);
+  const isRight = (value: string): boolean =>
+    timingSafeEqual(Buffer.from(digestOf(value)), Buffer.from(digestOf(cookieValue)));
+  return async (c, next) => {
+    for (const [name, value] of Object.entries(HEADERS)) c.header(name, value);
+    const url = new URL(c.req.url);
+    if (!isOwnHost(url, c, site))
+      return c.html(
+        refusalPage(
+          "This is not the dashboard’s address",
+          "Open the address that jobq web printed. Behind a reverse proxy, set JOBQ_WEB_URL to the public address.",
+        ),
+        403,
+      );
+    const isRead = c.req.method === "GET" || c.req.method === "HEAD";
+    const origin = c.req.header("Origin");
+    if (origin === undefined ? !isRead : origin !== url.origin && origin !== site.publicUrl?.origin)
+      return c.html(refusalPage("This request came from another site", "Nothing was changed."), 403);
+
+    // Browsers share cookies between ports, so two dashboards on one machine would otherwise sign each other out.
+    const cookieName = `jobq_web_${url.port || "default"}`;
+    const offered = url.searchParams.get("token");
+    // An unescaped "+" in a query stands for a space, and a token in base64 may have some.
+    const hasToken =
+      offered !== null && [offered, offered.replaceAll(" ", "+")].some((text) => isRight(digestOf(text)));
+    if (!hasToken && !isRight(getCookie(c, cookieName) ?? ""))
+      return c.html(
+        refusalPage(
+          "This dashboard needs its full link",
+          "Open the link that ends in ?token=…, or ask whoever started jobq web for it. Unless JOBQ_WEB_TOKEN is set, the link changes at each start.",
+        ),
+        401,
+      );
+    if (offered !== null && isRead) {
+      setCookie(c, cookieName, cookieValue, {
+        path: site.base,
+        httpOnly: true,
+        // `Strict` would withhold the cookie from a link in a mail or a chat. No GET changes anything.
+        sameSite: "Lax",
+        secure:
+          site.publicUrl?.protocol === "https:" &&
+          (url.hostname === site.publicUrl.hostname || c.req.header("X-Forwarded-Proto") === "https"),
+        maxAge: site.isTokenLasting ? LASTING_COOKIE : undefined,
+      });
+      url.searchParams.delete("token");
+      // A path that began with two slashes would name another host.
+      return c.redirect(url.pathname.replace(/^\/+/, "/") + url.search, 303);
+    }
+    if (!isRead && site.readOnly)
+      return c.html(refusalPage("This dashboard is read-only", "Nothing was changed."), 403);
+    return next();
+  };
+}
+
+/** The port is not compared, since an SSH tunnel has one of its own. What a foreign site can forge is a name. */
+function isOwnHost({ hostname }: URL, c: WebContext, { hostNames, publicUrl }: Site): boolean {
+  const address = c.env.incoming.socket.localAddress?.replace(/^::ffff:/, "");
+  return isLoopback(hostname) || [...hostNames, publicUrl?.hostname, address, `[${address}]`].includes(hostname);
+}
+
+function digestOf(text: string): string {
+  return createHash("sha256").update(text).digest("hex");
+}

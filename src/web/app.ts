@@ -1,0 +1,93 @@
+// The routes. Every page is one level below the base, so links are relative, and names of any kind travel in the query.
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { Hono } from "hono";
+import { isJobqError } from "../index.js";
+import { guard } from "./access.js";
+import { actionNamed, type Outcome } from "./actions/actions.js";
+import { type Env, NotFound, type Site, type Visit, type WebContext } from "./context.js";
+import { attachment, jobLog, mailBody, mailingReport } from "./downloads.js";
+import { confirmPage } from "./pages/confirm.js";
+import { explainFault, faultPage } from "./pages/fault.js";
+import { historyPage } from "./pages/history.js";
+import { jobPage } from "./pages/job.js";
+import { jobsPage } from "./pages/jobs.js";
+import { mailingPage, mailingsPage } from "./pages/mailings.js";
+import { overviewPage } from "./pages/overview.js";
+import { schedulesPage } from "./pages/schedules.js";
+import { layout, type Page } from "./parts/layout.js";
+import { link, returnAddress } from "./parts/links.js";
+import type { QueueSource } from "./source.js";
+
+const PAGES: Record<string, (visit: Visit) => Promise<Page>> = {
+  "": overviewPage,
+  jobs: jobsPage,
+  history: historyPage,
+  job: jobPage,
+  mailings: mailingsPage,
+  mailing: mailingPage,
+  schedules: schedulesPage,
+  confirm: confirmPage,
+};
+const DOWNLOADS = { mail: mailBody, attachment, log: jobLog, report: mailingReport };
+const ASSETS = { "app.css": "text/css", "app.js": "text/javascript", "icon.svg": "image/svg+xml" };
+const KEPT_OUTCOMES = 100;
+
+export function createApp(site: Site, source: QueueSource, onFault: (error: unknown) => void): Hono<Env> {
+  const app = new Hono<Env>();
+  // An address names an outcome and does not hold its words, so that no link can put words on a page.
+  const outcomes = new Map<string, Outcome>();
+
+  function visitOf(c: WebContext): Visit {
+    const { pathname, searchParams: params } = new URL(c.req.url);
+    params.delete("outcome");
+    const here = link(pathname.slice(site.base.length) || "./", params);
+    return { queue: source.current(), params, here, canChange: !site.readOnly, reuse: source.reuse };
+  }
+
+  function show(c: WebContext, page: Page): Response {
+    const outcome = outcomes.get(c.req.query("outcome") ?? "");
+    return c.html(layout(page, { site, queue: source.last, outcome }), page.status ?? 200);
+  }
+
+  app.use(guard(site));
+  for (const [name, type] of Object.entries(ASSETS)) {
+    const content = readFileSync(join(dirname(import.meta.filename), "browser", name), "utf8");
+    app.get(site.base + name, (c) => c.body(content, 200, { "Content-Type": `${type}; charset=utf-8` }));
+  }
+  for (const [name, page] of Object.entries(PAGES))
+    app.get(site.base + name, async (c) => show(c, await page(visitOf(c))));
+  for (const [name, send] of Object.entries(DOWNLOADS)) app.get(site.base + name, (c) => send(c, visitOf(c)));
+
+  app.post(`${site.base}act`, async (c) => {
+    const visit = visitOf(c);
+    const action = actionNamed(visit.params);
+    const form = await readForm(c);
+    const outcome = await action.run(visit, form).catch((error: unknown): Outcome => {
+      if (!isJobqError(error)) throw error;
+      return { tone: "bad", text: explainFault(error) };
+    });
+    source.forgetReads();
+    const name = randomUUID();
+    outcomes.set(name, outcome);
+    if (outcomes.size > KEPT_OUTCOMES) outcomes.delete(outcomes.keys().next().value as string);
+    const next = outcome.next ?? returnAddress(visit.params);
+    return c.redirect(`${next}${next.includes("?") ? "&" : "?"}outcome=${name}`, 303);
+  });
+
+  app.notFound((c) => {
+    if (site.base !== "/" && !c.req.path.startsWith(site.base)) return c.redirect(site.base);
+    return show(c, faultPage(new NotFound("There is no such page", "Choose one from the menu.")));
+  });
+  app.onError((error, c) => {
+    if (!isJobqError(error) && !(error instanceof NotFound)) onFault(error);
+    return show(c, faultPage(error));
+  });
+  return app;
+}
+
+/** The only thing that anyone types is an address, so a longer form is left unread. */
+async function readForm(c: WebContext): Promise<URLSearchParams> {
+  return new URLSearchParams(Number(c.req.header("Content-Length")) <= 4096 ? await c.req.text() : "");
+}

@@ -1,0 +1,80 @@
+// Every page works without this script. It keeps pages current, and helps with selecting rows.
+import { morph } from "./morph.mjs";
+
+const USUAL_WAIT = 2000;
+/** A page that is slow to make is asked for less often, so that it takes a small share of the server's time. */
+const WAIT_FACTOR = 20;
+const LONGEST_WAIT = 60_000;
+
+const live = document.getElementById("live");
+const stale = document.getElementById("stale");
+let timer;
+let isShowingFault = document.getElementById("fault") !== null;
+
+async function refresh() {
+  clearTimeout(timer);
+  if (document.hidden) return;
+  const started = performance.now();
+  const trouble = await update().catch(() => "jobq web cannot be reached. Trying again…");
+  const message = trouble ? `This page is not up to date. ${trouble}` : "";
+  if (stale.textContent !== message) stale.textContent = message;
+  stale.hidden = !trouble;
+  clearTimeout(timer);
+  timer = setTimeout(
+    refresh,
+    Math.min(LONGEST_WAIT, Math.max(USUAL_WAIT, (performance.now() - started) * WAIT_FACTOR)),
+  );
+}
+
+/** Resolves to why the page stays as it was, if it does. A passing fault must not wipe out what was typed. */
+async function update() {
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(LONGEST_WAIT) });
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const fresh = page.getElementById("live");
+  if (!fresh || (!response.ok && !isShowingFault)) return `${page.querySelector("h1").textContent}.`;
+  isShowingFault = !response.ok;
+  const focused = document.activeElement;
+  const log = document.querySelector(".log");
+  const followsLog = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 8;
+  morph(live, fresh);
+  document.title = page.title;
+  if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  if (followsLog) showEndOfLog();
+  showSelection();
+}
+
+function showEndOfLog() {
+  const log = document.querySelector(".log");
+  log?.scrollTo(0, log.scrollHeight);
+}
+
+function showSelection() {
+  for (const all of document.querySelectorAll(".all")) {
+    const boxes = [...all.form.querySelectorAll("tbody [type=checkbox]")];
+    const ticked = boxes.filter((box) => box.checked).length;
+    all.checked = ticked > 0 && ticked === boxes.length;
+    all.indeterminate = ticked > 0 && !all.checked;
+    all.form.querySelector("output").value = `${ticked} selected`;
+  }
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".all"))
+    for (const box of target.form.querySelectorAll("tbody [type=checkbox]")) box.checked = target.checked;
+  showSelection();
+});
+
+// What an action did is said once, and not again on a reload or to whoever is sent the address.
+const address = new URL(location.href);
+if (address.searchParams.has("outcome")) {
+  address.searchParams.delete("outcome");
+  history.replaceState(null, "", address);
+}
+
+document.documentElement.classList.add("scripted");
+window.addEventListener("pageshow", showSelection);
+showEndOfLog();
+if (live) {
+  timer = setTimeout(refresh, USUAL_WAIT);
+  document.addEventListener("visibilitychange", refresh);
+}

@@ -1,0 +1,49 @@
+import type { HttpBindings } from "@hono/node-server";
+import type { Context } from "hono";
+import type { JobQueue } from "../index.js";
+
+/** The library's public calls. `connection` holds the settings and their secrets, so no page can reach it. */
+export type Queue = Omit<JobQueue, "connection">;
+
+/** How this dashboard was started. */
+export interface Site {
+  readonly token: string;
+  readonly isTokenLasting: boolean;
+  /** Where a reverse proxy serves the dashboard. */
+  readonly publicUrl: URL | undefined;
+  /** The names of this machine that a request may use, beside its addresses. */
+  readonly hostNames: readonly string[];
+  /** The path of the overview, with a slash at its end. */
+  readonly base: string;
+  readonly readOnly: boolean;
+}
+
+export type Env = { Bindings: HttpBindings };
+export type WebContext = Context<Env>;
+
+/** All that a page is given. */
+export interface Visit {
+  readonly queue: Queue;
+  readonly params: URLSearchParams;
+  /** The page's own address, relative as every link is. */
+  readonly here: string;
+  readonly canChange: boolean;
+  /** Gives the last result of a slow `read` again, for a time that grows with what it cost. */
+  reuse<Result>(name: string, read: () => Promise<Result>): Promise<Result>;
+}
+
+/** Something that a request named is not there. */
+export class NotFound extends Error {
+  constructor(
+    message: string,
+    readonly advice: string,
+  ) {
+    super(message);
+  }
+}
+
+/** On a server, a job outside the connection's own queues is found only if the address names its queue. */
+export function inQueue(params: URLSearchParams): { queue?: string[] } {
+  const name = params.get("queue");
+  return name ? { queue: [name] } : {};
+}

@@ -1,0 +1,157 @@
+import { html } from "hono/html";
+import { type Chain, dueAt, type FoundJob, type HistoryEntry, type JobDetails, type JobRecord } from "../../index.js";
+import { printable, shorten } from "../../util/text.js";
+import { inQueue, NotFound, type Visit } from "../context.js";
+import {
+  askButton,
+  badge,
+  type Content,
+  card,
+  facts,
+  type Html,
+  heading,
+  mark,
+  type Tone,
+  whenExactly,
+} from "../parts/html.js";
+import { rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-rows.js";
+import type { Page } from "../parts/layout.js";
+import { link } from "../parts/links.js";
+import { mailCard, recipientsCard } from "../parts/mail-cards.js";
+import { outputCard } from "../parts/output.js";
+import { lengthOfTime, sentence } from "../parts/words.js";
+
+interface Moment {
+  readonly tone: Tone;
+  readonly text: string;
+  readonly at?: number;
+  readonly detail?: string;
+}
+
+const LONGEST_DATA = 20_000;
+const SECRET_FIELD = /("[^"\\]{0,60}(?:password|passwd|secret|token|api_?key)"\s*:\s*)"(?:[^"\\]|\\.)*"?/gi;
+
+export async function jobPage(visit: Visit): Promise<Page> {
+  const { queue, params } = visit;
+  const id = params.get("id") ?? "";
+  const found = await queue.findJob(id, inQueue(params));
+  if (!found)
+    throw new NotFound(
+      "There is no such job",
+      `It was removed, or it finished more than ${lengthOfTime(queue.info.keepHistory)} ago.`,
+    );
+  const { stored, finished } = found;
+  const job = stored ? stored.job : finished;
+  const row = stored ? rowOfStored(queue, stored) : rowOfFinished(queue, finished);
+  const isMail = (stored?.delivery ?? finished)?.recipients !== undefined;
+  const chain = job.chain && (await queue.findChain(id, inQueue(params)));
+  const timeline = [...pastOf(found), stored ? await outlookOf(visit, stored) : endOf(finished)];
+  const inThisQueue = { queue: params.get("queue") };
+  const about = facts([
+    [
+      "Task",
+      job.taskName &&
+        html`<a href="${link(stored ? "jobs" : "history", { task: job.taskName, ...inThisQueue })}">${job.taskName}</a>`,
+    ],
+    ["Queue", job.queue],
+    ["Attempts", String(job.attempts)],
+    [
+      "Mailing",
+      job.mailing && html`<a href="${link("mailing", { name: job.mailing, ...inThisQueue })}">${job.mailing}</a>`,
+    ],
+    ["Schedule", job.scheduledBy && html`<a href="schedules">${job.scheduledBy}</a>`],
+    ["Expires", stored?.job.expiresAt !== undefined && whenExactly(stored.job.expiresAt)],
+    ["Key", job.key && html`<code>${job.key}</code>`],
+    ["Id", html`<code>${id}</code>`],
+    ["Message id", finished?.messageId && html`<code>${finished.messageId}</code>`],
+  ]);
+  const main: Content[] = [
+    recipientsCard(visit, found),
+    isMail
+      ? stored && (await mailCard(visit, stored.job))
+      : [await outputCard(visit, id), stored && dataCard(visit, stored.job)],
+    chain && stepsCard(visit, chain),
+  ]
+    .flat()
+    .filter(Boolean);
+  const events = card("timeline", "Timeline", html`<ol class="timeline">${timeline.map(momentLine)}</ol>`);
+  // A finished job has little else to show, so its timeline takes the wide column.
+  const side = [card("details", "Details", about)];
+  if (stored && main.length > 0) side.unshift(events);
+  else main.push(events);
+  const body = html`${heading(isMail ? `Mail to ${row.title}` : row.title, html`${badge(row.label)} ${row.subtitle}`, stored && buttons(visit, stored))}
+    <div class="columns" id="columns"><div class="stack">${main}</div><div class="stack">${side}</div></div>`;
+  return { title: row.title, section: stored ? "jobs" : "history", body };
+}
+
+function buttons(visit: Visit, { job, state }: JobDetails): Content {
+  const query = { id: job.id, queue: visit.params.get("queue") };
+  if (state === "running") return askButton(visit, "Stop", { action: "stop", ...query }, "danger");
+  return [
+    state !== "pending" && askButton(visit, state === "failed" ? "Retry" : "Run now", { action: "retry", ...query }),
+    askButton(visit, "Remove", { action: "remove", ...query }, "danger"),
+  ];
+}
+
+function pastOf({ stored, finished }: FoundJob): Moment[] {
+  const { createdAt, errors = [] } = stored ? stored.job : finished;
+  const attempts = errors.map(
+    ({ at, message }): Moment => ({ tone: "warn", text: "An attempt did not succeed", at, detail: message }),
+  );
+  return [{ tone: "plain", text: "Added to the queue", at: createdAt }, ...attempts];
+}
+
+function endOf({ state, finishedAt: at, recipients }: HistoryEntry): Moment {
+  if (state === "done") return { tone: "good", text: recipients ? "Sent" : "Done", at };
+  return { tone: "bad", text: "Failed, and has since been removed from the queue", at };
+}
+
+/** Where a stored job stands, and what it waits for. */
+async function outlookOf({ queue }: Visit, { job, state, rateLimitedUntil }: JobDetails): Promise<Moment> {
+  if (state === "failed")
+    return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at: job.failedAt };
+  const inItsQueue = { queue: [job.queue] };
+  if (state === "running") {
+    const running = await queue.whereRunning(job.id, inItsQueue);
+    return {
+      tone: "busy",
+      text: running ? `Started running on ${running.host}` : "Running now",
+      at: running?.startedAt,
+    };
+  }
+  const { pauses, holds } = await queue.conditions(inItsQueue);
+  if (pauses.length > 0) return { tone: "warn", text: "Waiting, because its queue is paused" };
+  const hold = holds.find(
+    ({ task, scope }) => task.toLowerCase() === job.taskName.toLowerCase() && (scope === "task" || job.postponed),
+  );
+  if (hold)
+    return {
+      tone: "warn",
+      text: "On hold, and kept until this is mended",
+      detail: `${sentence(hold.reason)} ${hold.advice}`,
+    };
+  if (rateLimitedUntil !== undefined)
+    return { tone: "busy", text: "Waiting for its turn under the rate limit", at: rateLimitedUntil };
+  if (state === "delayed")
+    return { tone: "busy", text: job.attempts > 0 ? "Will be tried again" : "Will run", at: dueAt(job) };
+  return { tone: "busy", text: "Waiting for the next run" };
+}
+
+function momentLine({ tone, text, at, detail }: Moment): Html {
+  return html`<li>${mark(tone)}<div><p><b>${text}</b></p>${at !== undefined && html`<p>${whenExactly(at)}</p>`}${detail && html`<p class="reply">${detail}</p>`}</div></li>`;
+}
+
+/** The text is shown as it is stored, since parsing it would round long numbers. */
+function dataCard({ queue }: Visit, { data, original }: JobRecord): Content {
+  if (original === undefined && ["{}", "null"].includes(data)) return undefined;
+  const text = shorten(queue.hideSecrets(original ?? data), LONGEST_DATA).replace(SECRET_FIELD, '$1"[hidden]"');
+  return card("data", "Data", html`<pre class="data">${printable(text)}</pre>`);
+}
+
+function stepsCard({ params }: Visit, { steps }: Chain): Html {
+  const lines = steps.map(
+    ({ id, taskName, state }) =>
+      html`<li>${id ? html`<a href="${link("job", { id, queue: params.get("queue") })}">${taskName}</a>` : taskName}${badge(STATE_LABELS[state])}</li>`,
+  );
+  return card("steps", "Steps", html`<ol class="chosen inset">${lines}</ol>`);
+}

@@ -1,0 +1,156 @@
+import { html } from "hono/html";
+import type { JobState, QueueCount, Status } from "../../index.js";
+import { MINUTE, readDuration } from "../../util/duration.js";
+import { plural } from "../../util/text.js";
+import type { Visit } from "../context.js";
+import { chart } from "../parts/chart.js";
+import { actButton, badge, type Content, card, type Html, mark, notice, type Tone, tabs, when } from "../parts/html.js";
+import { searchBox } from "../parts/job-list.js";
+import { STATE_LABELS } from "../parts/job-rows.js";
+import type { Page } from "../parts/layout.js";
+import { link } from "../parts/links.js";
+import { count, lengthOfTime, sentence } from "../parts/words.js";
+
+const TILES: Record<JobState, string> = {
+  pending: "Ready for the next run",
+  running: "Being worked on now",
+  delayed: "Set for a later time",
+  failed: "Need a decision",
+};
+const STATES = Object.keys(TILES) as JobState[];
+const EVERY_QUEUE = "*";
+/** Cron starts a run each minute. */
+const LONGEST_SILENCE = 5 * MINUTE;
+
+export async function overviewPage(visit: Visit): Promise<Page> {
+  const { queue, params, reuse } = visit;
+  const period = params.get("period") === "7d" ? "7d" : "24h";
+  const status = await reuse("status", () => queue.status());
+  const activity = await reuse(`activity ${period}`, () => queue.activity({ period }));
+  const total = (state: JobState): number => status.counts.reduce((sum, counted) => sum + counted[state], 0);
+  const isStalled =
+    total("pending") > 0 &&
+    total("running") === 0 &&
+    status.pauses.length === 0 &&
+    (status.lastRunAt ?? 0) < Date.now() - LONGEST_SILENCE;
+  const [tone, title] = verdict(status, total("failed"), isStalled);
+  const periods = tabs("Period", [
+    { text: "24 hours", href: "./", isCurrent: period === "24h" },
+    { text: "7 days", href: "./?period=7d", isCurrent: period === "7d" },
+  ]);
+  const body = html`<section class="card verdict" id="verdict">
+      <header class="${tone}">${mark(tone)}<div><h1>${title}</h1>
+        <p>${status.lastRunAt === undefined ? "The queue has not been run yet." : html`The queue was last run ${when(status.lastRunAt)}.`}</p></div>
+        <form class="filters" action="history" role="search">${searchBox()}<button class="button">Find a mail</button></form></header>
+      ${notices(visit, status, total("failed"), isStalled)}</section>
+    <div class="tiles" id="tiles">${STATES.map(
+      (
+        state,
+      ) => html`<a class="card tile ${state === "failed" && total(state) > 0 && "bad"}" href="${link("jobs", { state })}">
+        <span>${STATE_LABELS[state].text}</span><b>${count(total(state))}</b><span class="quiet">${TILES[state]}</span></a>`,
+    )}</div>
+    ${card("activity", "Finished jobs", chart(activity, period === "7d" ? "day" : "hour"), periods)}
+    ${queuesCard(visit, status)}`;
+  return { title, section: "overview", body };
+}
+
+function verdict({ problems, holds, pauses }: Status, failed: number, isStalled: boolean): [Tone, string] {
+  if (problems.length + holds.length > 0) return ["bad", "Something needs attention"];
+  if (pauses.length > 0) return ["warn", "Work is paused"];
+  if (isStalled) return ["warn", "Jobs are waiting for a run"];
+  return failed > 0 ? ["warn", `Running, but ${plural(failed, "job")} failed`] : ["good", "All is well"];
+}
+
+function notices(
+  visit: Visit,
+  { holds, pauses, rateWaits, problems }: Status,
+  failed: number,
+  isStalled: boolean,
+): Content {
+  return [
+    holds.map(({ task, scope, reason, advice, since, until }) =>
+      notice(
+        `hold ${task} ${reason}`,
+        "bad",
+        html`${scope === "job" ? "Some" : "All"} “${task}” jobs were put on hold ${when(since)}`,
+        html`${sentence(reason)} Nothing is lost. <span class="cure">${sentence(advice)}</span>
+          ${until !== undefined && until > Date.now() && html`The next try is ${when(until)}.`}`,
+        actButton(visit, "Try again now", { action: "liftHolds" }),
+      ),
+    ),
+    pauses.map(({ queue, since, move }) =>
+      notice(
+        `pause ${queue}`,
+        "warn",
+        html`${queue === EVERY_QUEUE ? "Every queue" : `The queue “${queue}”`} was paused ${when(since)}`,
+        move
+          ? `Its jobs are being moved to “${move.to}”. If that was interrupted, run jobq move again.`
+          : "Its jobs are kept, and none starts until it is resumed.",
+        actButton(visit, "Resume", { action: "resume", queue: queue === EVERY_QUEUE ? undefined : queue }, "primary"),
+      ),
+    ),
+    isStalled &&
+      notice(
+        "stalled",
+        "warn",
+        "Nothing is running the queue",
+        html`Jobs are kept until something does. On the server, <code>jobq doctor</code> says why, and <code>jobq cron --install</code> sets it up.`,
+      ),
+    failed > 0 &&
+      notice(
+        "failed",
+        "bad",
+        `${plural(failed, "failed job")} ${failed === 1 ? "needs" : "need"} a decision`,
+        "A failed job stays until someone corrects, retries or removes it.",
+        html`<a class="button" href="jobs?state=failed">See why</a>`,
+      ),
+    rateWaits.map(({ task, queue, until }) =>
+      notice(
+        `rate ${task} ${queue}`,
+        "busy",
+        `“${task}” has reached its rate limit in “${queue}”`,
+        html`It goes on by itself ${when(until)}. To go faster, raise <code>rateLimit</code> in the settings.`,
+      ),
+    ),
+    problems.length > 0 &&
+      html`<ul class="problems quiet" id="problems">${problems.map((problem) => html`<li>${inPlainWords(problem)}</li>`)}</ul>`,
+  ];
+}
+
+/** The health check abbreviates lengths of time, and names a job by its id. */
+function inPlainWords(problem: string): string {
+  return sentence(
+    problem
+      .replace(/(?<=last |waited |overdue by )\d+[smhd]\b/, (short) => lengthOfTime(readDuration(short) ?? 0))
+      .replace(/ \(job_[\d.a-f]+: (.*)\)$/s, ". The latest: $1"),
+  );
+}
+
+function queuesCard(visit: Visit, { counts, pauses, stranded }: Status): Html {
+  const isPaused = (name: string): boolean => pauses.some(({ queue }) => queue === name);
+  const row = (counted: QueueCount): Html => {
+    const { queue } = counted;
+    const unseenName = html`<span class="unseen"> ${queue}</span>`;
+    const button = isPaused(queue)
+      ? actButton(visit, html`Resume${unseenName}`, { action: "resume", queue }, "small")
+      : !isPaused(EVERY_QUEUE) && actButton(visit, html`Pause${unseenName}`, { action: "pause", queue }, "small");
+    return html`<tr id="queue-${new URLSearchParams({ queue })}"><th scope="row"><a href="${link("jobs", { queue })}">${queue}</a>
+      ${(isPaused(queue) || isPaused(EVERY_QUEUE)) && badge({ text: "Paused", tone: "warn" })}
+      ${stranded.some((other) => other.queue === queue) && badge({ text: "No run takes it", tone: "bad" })}</th>
+      ${STATES.map(
+        (state) =>
+          html`<td class="number" data-name="${STATE_LABELS[state].text}">${
+            counted[state] === 0
+              ? html`<span class="quiet">0</span>`
+              : html`<a href="${link("jobs", { queue, state })}">${counted.approximate && state !== "failed" && "about "}${count(counted[state])}</a>`
+          }</td>`,
+      )}<td class="end">${button}</td></tr>`;
+  };
+  return card(
+    "queues",
+    "Queues",
+    html`<table class="queues"><thead><tr><th>Queue</th>${STATES.map((state) => html`<th class="number">${STATE_LABELS[state].text}</th>`)}<td></td></tr></thead>
+      <tbody>${counts.map(row)}</tbody></table>`,
+    !isPaused(EVERY_QUEUE) && actButton(visit, "Pause everything", { action: "pause" }, "small"),
+  );
+}

@@ -1,0 +1,88 @@
+// The filters and the table that Jobs and History share.
+import { html } from "hono/html";
+import type { Visit } from "../context.js";
+import { badge, type Html, icon, offsetOf, PAGE_SIZE } from "./html.js";
+import type { JobRow } from "./job-rows.js";
+import { link } from "./links.js";
+
+export interface ListFilter {
+  readonly queue?: string[];
+  readonly task?: string;
+  readonly search?: string;
+  readonly offset: number;
+  readonly limit: number;
+}
+
+/** One more than a page is asked for, to learn whether there is a next page. */
+export function filterOf(params: URLSearchParams): ListFilter {
+  const queue = params.get("queue");
+  return {
+    queue: queue ? [queue] : undefined,
+    task: params.get("task") || undefined,
+    search: params.get("search")?.trim() || undefined,
+    offset: offsetOf(params),
+    limit: PAGE_SIZE + 1,
+  };
+}
+
+/** The jobs that an action is for. A tick holds its id encoded, since a form would rewrite a line break in it. */
+export function chosenIds(params: URLSearchParams): string[] {
+  return [params, ...params.getAll("ticked").map((text) => new URLSearchParams(text))].flatMap((part) =>
+    part.getAll("id"),
+  );
+}
+
+export function searchBox(value = "", hint = "Recipient, key or id"): Html {
+  return html`<label class="search">${icon("search")}<span class="unseen">${hint}</span>
+    <input type="search" name="search" value="${value}" placeholder="${hint}" autocapitalize="off" spellcheck="false"></label>`;
+}
+
+export function filters(
+  page: string,
+  { queue, params }: Visit,
+  queues: readonly string[],
+  rows: readonly JobRow[],
+): Html {
+  const choice = (name: string, all: string, known: readonly string[]): Html => {
+    const chosen = params.get(name) ?? "";
+    const names = [...new Set([...known, chosen])].filter(Boolean).sort();
+    return html`<select name="${name}" aria-label="Filter by ${name}"><option value="">${all}</option>${names.map(
+      (text) =>
+        html`<option id="${name}-${encodeURIComponent(text)}" value="${text}" ${text === chosen && "selected"}>${text}</option>`,
+    )}</select>`;
+  };
+  return html`<form class="filters" id="filters" action="${page}" role="search">
+    <input type="hidden" name="state" value="${params.get("state")}">${searchBox(params.get("search") ?? "")}
+    ${choice("task", "All tasks", [...queue.taskNames(), ...rows.map(({ taskName }) => taskName)])}
+    ${choice("queue", "All queues", [...queues, ...rows.map((row) => row.queue)])}
+    <button class="button">Search</button></form>`;
+}
+
+export function jobTable({ params, here, canChange }: Visit, found: readonly JobRow[], id = "list"): Html {
+  const rows = found.slice(0, PAGE_SIZE);
+  const queue = params.get("queue");
+  const canSelect = canChange && rows.some(({ isSelectable }) => isSelectable);
+  const seen = new Map<string, number>();
+  const line = (row: JobRow): Html => {
+    // History has a row for each time that a job ended.
+    const repeat = seen.get(row.id) ?? 0;
+    seen.set(row.id, repeat + 1);
+    return html`<tr id="${id}-${repeat}-${new URLSearchParams({ job: row.id })}">
+      <td class="pick">${canSelect && row.isSelectable && repeat === 0 && html`<input type="checkbox" name="ticked" value="${new URLSearchParams({ id: row.id })}" aria-label="Select ${row.title}">`}</td>
+      <td class="what"><a href="${link("job", { id: row.id, queue })}">${row.title}</a>
+        ${row.subtitle && html`<span class="quiet">${row.subtitle}</span>`}${row.problem && html`<span class="problem">${row.problem}</span>`}</td>
+      <td class="state">${badge(row.label)}</td><td class="quiet minor">${row.taskName}</td><td class="quiet minor">${row.queue}</td>
+      <td class="quiet time">${row.time}</td></tr>`;
+  };
+  return html`<form id="${id}" action="confirm" class="selection ${!canSelect && "fixed"}">
+    <input type="hidden" name="back" value="${here}"><input type="hidden" name="queue" value="${queue}">
+    <table class="jobs"><thead><tr>
+      <td class="pick">${canSelect && html`<input type="checkbox" class="all" aria-label="Select all on this page">`}</td>
+      <th>Job</th><th>State</th><th class="minor">Task</th><th class="minor">Queue</th><th class="time">When</th></tr></thead>
+      <tbody>${rows.map(line)}</tbody></table>
+    ${
+      canSelect &&
+      html`<div class="bulk"><output data-scripted></output><button class="button" name="action" value="retry">Retry</button>
+      <button class="button danger" name="action" value="remove">Remove</button></div>`
+    }</form>`;
+}

@@ -1,0 +1,47 @@
+// What a job's command has printed.
+import { hostname } from "node:os";
+import { html } from "hono/html";
+import type { LogPage } from "../../index.js";
+import { TerminalText } from "../../util/terminal-text.js";
+import { inQueue, type Visit } from "../context.js";
+import { type Content, card, icon } from "./html.js";
+import { link } from "./links.js";
+import { exactTime, fileSize } from "./words.js";
+
+/** A page shows between one and two times this many of the last characters, so its start seldom moves under a reader. */
+const SHOWN = 50_000;
+
+export async function readOutput({ queue, params }: Visit, id: string): Promise<{ text: string; page: LogPage }> {
+  let text = "";
+  let attempt: { startedAt: number; decoder: TerminalText } | undefined;
+  for (let from: string | undefined; ; ) {
+    const page = await queue.readLog(id, { from, ...inQueue(params) });
+    for (const { startedAt, missing, bytes } of page.parts) {
+      if (attempt?.startedAt !== startedAt) {
+        if (attempt) text += `\n── Started again on ${exactTime(startedAt)} ──\n`;
+        attempt = { startedAt, decoder: new TerminalText() };
+      }
+      if (missing > 0) text += `\n── ${fileSize(missing)} of output were not kept ──\n`;
+      text += attempt.decoder.of(bytes);
+    }
+    if (!page.hasMore) return { text: text || new TerminalText().of(Buffer.from(page.tail ?? "")), page };
+    from = page.next;
+  }
+}
+
+export async function outputCard(visit: Visit, id: string): Promise<Content> {
+  const { text: whole, page } = await visit.reuse(`output ${id}`, () => readOutput(visit, id));
+  const elsewhere = [...new Set([...page.hosts, page.runningOn ?? []].flat())].filter((host) => host !== hostname());
+  if (!whole && page.state !== "running" && elsewhere.length === 0) return undefined;
+  const text = visit.queue.hideSecrets(whole);
+  const start = Math.max(0, Math.floor(text.length / SHOWN) - 1) * SHOWN;
+  const href = link("log", { id, queue: visit.params.get("queue") });
+  return card(
+    "output",
+    "Output",
+    html`${elsewhere.length > 0 && html`<p class="inset quiet">The full output is on ${elsewhere.join(", ")}, where the job ran.</p>`}
+      ${start > 0 && html`<p class="inset quiet">This is the end of the output. The download has all of it.</p>`}
+      <pre class="log" tabindex="0" role="log" aria-label="What the job printed">${text.slice(start) || "Nothing has been printed yet."}</pre>`,
+    whole && html`<a class="button small" href="${href}">${icon("download")}Download</a>`,
+  );
+}

@@ -1,0 +1,108 @@
+// The dashboard's entry point. `jobq web` loads this bundle, and no other command does.
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { type AddressInfo, isIPv6 } from "node:net";
+import { hostname } from "node:os";
+import { getRequestListener } from "@hono/node-server";
+import { type JobQueueOptions, SettingsError, UnavailableError } from "../index.js";
+import { isLoopback } from "./access.js";
+import { createApp } from "./app.js";
+import { QueueSource } from "./source.js";
+
+export interface DashboardOptions {
+  readonly queue: Pick<JobQueueOptions, "home" | "file" | "connection">;
+  readonly host?: string;
+  /** Without it, the usual port or else any that is free. */
+  readonly port?: number;
+  readonly readOnly?: boolean;
+  /** `JOBQ_WEB_TOKEN` and `JOBQ_WEB_URL`. */
+  readonly token?: string;
+  readonly url?: string;
+  /** Told of each fault in jobq itself. */
+  onFault(error: unknown): void;
+}
+
+export interface Dashboard {
+  /** It holds the token, unless that is a lasting one, which must not end up in a service's log. */
+  readonly address: string;
+  readonly isLocalOnly: boolean;
+  close(): Promise<void>;
+}
+
+const USUAL_PORT = 7878;
+const SHORTEST_TOKEN = 16;
+/** A confirmation's address names each selected job. */
+const LONGEST_HEADERS = 128 * 1024;
+
+export async function startDashboard(options: DashboardOptions): Promise<Dashboard> {
+  const { host = "127.0.0.1", port, readOnly = false, onFault } = options;
+  const token = options.token ? checkedToken(options.token) : randomBytes(24).toString("base64url");
+  const publicUrl = options.url ? checkedUrl(options.url) : undefined;
+  const source = new QueueSource(options.queue);
+  const hostNames = isLoopback(host) ? [] : [host.toLowerCase(), hostname().toLowerCase()];
+  const site = {
+    token,
+    isTokenLasting: Boolean(options.token),
+    publicUrl,
+    hostNames,
+    base: publicUrl?.pathname ?? "/",
+    readOnly,
+  };
+  const server = createServer(
+    { maxHeaderSize: LONGEST_HEADERS },
+    getRequestListener(createApp(site, source, onFault).fetch),
+  );
+  const listen = (on: number): Promise<unknown> => once(server.listen(on, host), "listening");
+  try {
+    await listen(port ?? USUAL_PORT).catch((error) =>
+      port === undefined && !publicUrl && error.code === "EADDRINUSE" ? listen(0) : Promise.reject(error),
+    );
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    const why =
+      code === "EADDRINUSE"
+        ? "another program is using it"
+        : code === "EACCES"
+          ? "permission denied"
+          : `this machine has no such address (${code})`;
+    throw new UnavailableError(
+      `cannot listen on ${host}, port ${port ?? USUAL_PORT}: ${why}`,
+      "Choose another --port or --host.",
+    );
+  }
+  const bound = server.address() as AddressInfo;
+  const name = ["0.0.0.0", "::"].includes(bound.address) ? hostname() : isIPv6(host) ? `[${host}]` : host;
+  const root = publicUrl?.href ?? `http://${name}:${bound.port}/`;
+  return {
+    address: options.token ? root : `${root}?token=${token}`,
+    isLocalOnly: isLoopback(bound.address),
+    async close() {
+      server.close().closeAllConnections();
+      await source.close();
+    },
+  };
+}
+
+function checkedToken(token: string): string {
+  if (token.length >= SHORTEST_TOKEN) return token;
+  throw new SettingsError(
+    `JOBQ_WEB_TOKEN must have at least ${SHORTEST_TOKEN} characters`,
+    "Make one with: openssl rand -hex 24",
+  );
+}
+
+function checkedUrl(text: string): URL {
+  const url = URL.canParse(text) ? new URL(text.replace(/\/*$/, "/")) : undefined;
+  if (
+    url &&
+    /^https?:$/.test(url.protocol) &&
+    url.href === url.origin + url.pathname &&
+    /^(\/[\w.~-]+)*\/$/.test(url.pathname)
+  )
+    return url;
+  throw new SettingsError(
+    "JOBQ_WEB_URL is not a plain http or https address",
+    "Set it to where the proxy serves the dashboard, such as https://ops.example.com/jobq/",
+  );
+}

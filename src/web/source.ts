@@ -1,0 +1,62 @@
+import { JobQueue, type JobQueueOptions } from "../index.js";
+import type { Queue } from "./context.js";
+
+/** A read that takes fewer milliseconds than this is simply made again. */
+const SLOW_READ = 25;
+/** A slow read is reused for this many times what it took, so that open pages cost a small share of one core. */
+const REUSE_FACTOR = 30;
+const LONGEST_REUSE = 30_000;
+/** Requests that are under way get this long to finish with a queue whose settings were replaced. */
+const CLOSING_DELAY = 30_000;
+
+/** Keeps one queue open for all requests, and opens it again when its settings change. */
+export class QueueSource {
+  readonly #options: JobQueueOptions;
+  readonly #slowReads = new Map<string, { result: unknown; until: number }>();
+  #queue: Queue;
+  #stamp: string;
+
+  constructor(options: JobQueueOptions) {
+    this.#options = { ...options, lockFreeReads: true };
+    this.#queue = new JobQueue(this.#options);
+    this.#stamp = this.#queue.settingsStamp();
+  }
+
+  /** The queue as it was last opened. */
+  get last(): Queue {
+    return this.#queue;
+  }
+
+  /** Throws for as long as the settings are wrong. */
+  current(): Queue {
+    const old = this.#queue;
+    const stamp = old.settingsStamp();
+    if (stamp === this.#stamp) return old;
+    this.#queue = new JobQueue(this.#options);
+    this.#stamp = stamp;
+    this.forgetReads();
+    setTimeout(() => old.close().catch(() => undefined), CLOSING_DELAY).unref();
+    return this.#queue;
+  }
+
+  readonly reuse = async <Result>(name: string, read: () => Promise<Result>): Promise<Result> => {
+    const started = performance.now();
+    for (const [other, { until }] of this.#slowReads) if (until <= started) this.#slowReads.delete(other);
+    const kept = this.#slowReads.get(name);
+    if (kept) return kept.result as Result;
+    const result = await read();
+    const took = performance.now() - started;
+    if (took >= SLOW_READ)
+      this.#slowReads.set(name, { result, until: started + took + Math.min(took * REUSE_FACTOR, LONGEST_REUSE) });
+    return result;
+  };
+
+  /** Whoever has just changed the queue must see the change. */
+  forgetReads(): void {
+    this.#slowReads.clear();
+  }
+
+  close(): Promise<void> {
+    return this.#queue.close();
+  }
+}
