@@ -5,8 +5,10 @@ const { existsSync, readFileSync } = require("node:fs");
 const { join } = require("node:path");
 const { Script } = require("node:vm");
 
-const filename = join(__dirname, "../dist/cli.js");
-const bytecode = join(__dirname, "../dist/cli.bytecode");
+// Reading bytecode takes time too, so each frequent command has its own. A wrong guess only makes the start slower.
+const command = process.argv.find((word) => ["add", "run", "sendmail"].includes(word)) ?? "other";
+const bytecode = join(__dirname, "../dist/bytecode", command);
 const cachedData = existsSync(bytecode) ? readFileSync(bytecode) : undefined;
-module.exports = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
-module.exports.runInThisContext()(require, filename);
+const filename = join(__dirname, "../dist/cli.js");
+const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
+module.exports = { script, bytecode, evaluated: script.runInThisContext()(require, filename) };

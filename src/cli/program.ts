@@ -25,38 +25,6 @@ import { waitCommand } from "./commands/wait.js";
 import { webCommand } from "./commands/web.js";
 import { complain, print, printToStderr } from "./output/streams.js";
 
-/** Most starts of jobq define all of these, so a seldom-used command imports its code only when it runs. */
-const COMMANDS: ((program: Command) => void)[] = [
-  addCommand,
-  listCommand,
-  runCommand,
-  editCommand,
-  removeCommand,
-  retryCommand,
-  showCommand,
-  logsCommand,
-  waitCommand,
-  killCommand,
-  historyCommand,
-  mailingsCommand,
-  statusCommand,
-  webCommand,
-  schedulesCommand,
-  pauseCommand,
-  resumeCommand,
-  moveCommand,
-  sendmailCommand,
-  initCommand,
-  doctorCommand,
-  cronCommand,
-  completionCommand,
-];
-
-/** Scripts and cron start these all day, so the other commands are not defined beside them. */
-const FREQUENT = new Map([
-  ["add", addCommand],
-  ["run", runCommand],
-]);
 const QUEUE_FLAGS = ["--home", "--file", "--connection"];
 
 const EXAMPLES = `
@@ -88,9 +56,40 @@ export function buildProgram(args: readonly string[] = []): Command {
     })
     .addHelpText("after", EXAMPLES);
   withQueueFlags(program);
-  const frequent = FREQUENT.get(firstWord(args) ?? "");
-  for (const define of frequent ? [frequent] : COMMANDS) define(program);
+  for (const define of commandsFor(firstWord(args))) define(program);
   return program;
+}
+
+/** Scripts and cron start three commands all day, so the others are not defined beside those. */
+function commandsFor(word: string | undefined): ((program: Command) => void)[] {
+  if (word === "add") return [addCommand];
+  if (word === "run") return [runCommand];
+  if (word === "sendmail") return [sendmailCommand];
+  return [
+    addCommand,
+    listCommand,
+    runCommand,
+    editCommand,
+    removeCommand,
+    retryCommand,
+    showCommand,
+    logsCommand,
+    waitCommand,
+    killCommand,
+    historyCommand,
+    mailingsCommand,
+    statusCommand,
+    webCommand,
+    schedulesCommand,
+    pauseCommand,
+    resumeCommand,
+    moveCommand,
+    sendmailCommand,
+    initCommand,
+    doctorCommand,
+    cronCommand,
+    completionCommand,
+  ];
 }
 
 /** The first argument after any flags that choose a queue. */

@@ -5,8 +5,9 @@
 // So a valid `.` proves that everything before it was once whole: an invalid record before one is damage, and
 // an invalid record with none after it is a write that was cut off before it was acknowledged.
 // Zeros may follow the last record, as preallocated space.
-import { crc32 } from "node:zlib";
+
 import type { Change } from "./changes.js";
+import { crc32 } from "./crc32.js";
 import { inPieces } from "./disk.js";
 
 export const JOURNAL_VERSION = 1;

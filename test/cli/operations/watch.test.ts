@@ -60,7 +60,7 @@ function watchingCopy(home) {
   return {
     ...run,
     upgrade(statement) {
-      rmSync(join(copy, "dist/cli.bytecode"), { force: true });
+      rmSync(join(copy, "dist/bytecode"), { recursive: true, force: true });
       writeFileSync(join(copy, "dist/cli.js"), code.replace('"use strict";', `"use strict";${statement};`));
     },
     said: (text, times = 1) => until(() => run.output.stderr.split(text).length > times),

@@ -5,8 +5,8 @@
 // The file holds a header line with the stamp, three 32-bit numbers (rows, length of the details, CRC-32 of the rest),
 // the details as JSON, and then each column, in the machine's byte order.
 import { constants, fstatSync, openSync, readSync } from "node:fs";
-import { crc32 } from "node:zlib";
 import { type Access, using } from "../access.js";
+import { crc32 } from "../crc32.js";
 import { readAt, replaceFile, unlessDiskFails } from "../disk.js";
 
 type Column = Uint8Array | Uint32Array | Float64Array;
@@ -87,5 +87,5 @@ function bytesOf(columns: Columns, rows: number): Buffer[] {
 }
 
 function checksumOf(parts: readonly Buffer[]): number {
-  return parts.reduce((checksum, part) => (part.length > 0 ? crc32(part, checksum) : checksum), 0);
+  return parts.reduce((checksum, part) => crc32(part, checksum), 0);
 }

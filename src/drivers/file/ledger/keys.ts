@@ -1,8 +1,8 @@
 import { unlinkSync } from "node:fs";
 import { join } from "node:path";
-import { crc32 } from "node:zlib";
 import type { KeptKey } from "../../../model/history.js";
 import type { Access } from "../access.js";
+import { crc32 } from "../crc32.js";
 import { inPieces, replaceFile, unlessMissing } from "../disk.js";
 import { IndexFile, withSpaceFor } from "../index/columns.js";
 import { HashLookup, hashOf } from "../index/hash-lookup.js";

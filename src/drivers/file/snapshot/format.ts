@@ -1,7 +1,7 @@
-import { crc32 } from "node:zlib";
 import { formatEntry } from "../../../codec/entry.js";
 import type { JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
+import { crc32 } from "../crc32.js";
 
 /** Between entries, with the indent that `formatEntry` gives the next one. */
 const FIRST = "[\n  ";

@@ -1,11 +1,11 @@
 import type { Stats } from "node:fs";
-import { crc32 } from "node:zlib";
 import { decodeEntry, decodeFormattedEntry } from "../../../codec/entry.js";
 import { documentsIn } from "../../../codec/json/documents.js";
 import { asUtf8, type ByteSource, blocksOf, isBlank, sourceOf } from "../../../codec/json/source.js";
 import type { JobDefaults } from "../../../codec/payload.js";
 import { DEFAULT_QUEUE, formatJobId, type JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
+import { crc32 } from "../crc32.js";
 import { DERIVED_ID, JobTable, type SnapshotFacts, UNREPORTED } from "../index/job-table.js";
 import type { Content } from "./content.js";
 
