@@ -1,5 +1,6 @@
 import { burst, emptyBurst } from "./burst.js";
 import { CLAIMED_JOBS, claimTime } from "./claims.js";
+import { dashboard } from "./dashboard.js";
 import { bytesForOneMail, commandTime, failuresUnderCap } from "./large-queue.js";
 import { mailing } from "./mailing.js";
 import { outage } from "./outage.js";
@@ -56,6 +57,7 @@ export function contests(scale: number): Contest[] {
     claims,
     outage,
     mailing,
+    dashboard,
     growth,
     syncs,
   ].flatMap((group) => group(size));
