@@ -3,11 +3,12 @@
 import { InputError, isJobqError } from "../model/errors.js";
 import { asFailed, type JobRecord, type JobState, lastError, type Postponement } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
+import { unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { isoTime } from "../util/time.js";
 import * as read from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
-import { type JobDefaults, readPayload } from "./payload.js";
+import { type JobDefaults, readPayload, unreadableJob } from "./payload.js";
 import { PLAIN_FIELD_NAMES, type PlainFields, plainFieldsOf, readPlainFields } from "./plain-fields.js";
 
 /** A job without its data, as users see it. Times are ISO 8601; `backoff` and `timeout` are seconds. */
@@ -167,15 +168,8 @@ export function decodeEntry(text: string, fields: unknown, defaults: JobDefaults
     if (!isJobqError(error)) throw error;
     const members = isObject(fields) ? membersOf(text) : new Map<string, string>();
     const id = (isObject(fields) && idOf(fields, members)) || defaults.id;
-    const data = compact(members.get("taskData") ?? "null");
-    const job = {
-      ...defaults,
-      id,
-      taskName: "",
-      data: withinLimits(data) ? data : "null",
-      attempts: 0,
-      original: text,
-    };
+    const data = unlessThrows(() => read.checkLimits(compact(members.get("taskData") ?? "null"))) ?? "null";
+    const job = { ...unreadableJob(text, defaults), id, data };
     return asFailed(job, error.message, defaults.createdAt);
   }
 }
@@ -191,13 +185,4 @@ function readRawEntry(text: string, fields: read.Fields, defaults: JobDefaults):
 function idOf(fields: read.Fields, members: Map<string, string>): string | undefined {
   if (typeof fields.id === "number") return members.get("id");
   return typeof fields.id === "string" && fields.id !== "" && fields.id.length <= LONGEST_ID ? fields.id : undefined;
-}
-
-function withinLimits(data: string): boolean {
-  try {
-    read.checkLimits(data);
-    return true;
-  } catch {
-    return false;
-  }
 }

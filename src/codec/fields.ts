@@ -101,8 +101,8 @@ export function unknownFields(members: Map<string, string>, known: ReadonlySet<s
   return extra.length > 0 ? extra : undefined;
 }
 
-/** Refuses data that is past the limits on one job. */
-export function checkLimits(json: string): void {
+/** Returns the data, unless it is past the limits on one job. */
+export function checkLimits(json: string): string {
   // A UTF-16 unit is at most three bytes, which spares most jobs the count.
   if (json.length * 3 > MAX_JOB_BYTES && Buffer.byteLength(json) > MAX_JOB_BYTES) {
     throw new InputError(
@@ -111,4 +111,5 @@ export function checkLimits(json: string): void {
     );
   }
   if (nestingOf(json) > MAX_NESTING) throw new InputError(`the data is nested more than ${MAX_NESTING} levels deep`);
+  return json;
 }

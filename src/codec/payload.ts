@@ -60,12 +60,17 @@ export function decodePayload(text: string, defaults: JobDefaults): JobRecord {
     return readPayload(text, fields, defaults);
   } catch (error) {
     if (!isJobqError(error)) throw error;
-    const job = { ...defaults, taskName: "", data: "null", attempts: 0, original: text };
+    const job = unreadableJob(text, defaults);
     // Whether one of Laravel's own jobs is well formed is for Laravel to say.
     const id = isObject(fields) && read.isName(fields.uuid) ? fields.uuid : job.id;
     const named = { ...job, id, taskName: nameIn(fields) };
     return isSerializedPhp(named) ? named : asFailed(job, `malformed payload: ${error.message}`, defaults.createdAt);
   }
+}
+
+/** Keeps a text that could not be read as a job. */
+export function unreadableJob(original: string, defaults: JobDefaults): JobRecord {
+  return { ...defaults, taskName: "", data: "null", attempts: 0, original };
 }
 
 /** `fields` is `text`, parsed. Throws an InputError that says what is wrong. */

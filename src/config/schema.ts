@@ -51,6 +51,8 @@ export function parsedBy<Output>(expected: string, read: (value: unknown) => Out
 
 export const text = v.pipe(v.string("text"), v.nonEmpty("text that is not empty"));
 const duration = parsedBy("a duration such as 90s, 10m or 7d", (value) => readDuration(value) || undefined);
+const boolean = v.boolean("true or false");
+const anyText = v.string("text");
 const object = v.custom<Record<string, unknown>>(isObject, "an object");
 const count = (expected: string, most: number): Schema<number> =>
   parsedBy(expected, (value) =>
@@ -60,7 +62,7 @@ const count = (expected: string, most: number): Schema<number> =>
 const TOP = {
   default: text,
   keepHistory: duration,
-  allowCommands: v.boolean("true or false"),
+  allowCommands: boolean,
   connections: object,
   connectors: object,
   tasks: object,
@@ -103,44 +105,22 @@ const CONNECTION = {
   retryAfter: duration,
 };
 
-const DRIVER_OPTIONS = new Map<
-  string,
-  { options: Record<string, Schema<unknown>>; required?: string[]; findsAwsCredentials?: boolean }
->([
+const AWS_ACCOUNT = { region: text, endpoint: text, key: text, secret: text, token: text };
+
+const DRIVER_OPTIONS = new Map<string, { options: Record<string, Schema<unknown>>; required?: string[] }>([
   ["file", { options: { path: text } }],
   ["sync", { options: {} }],
   ["null", { options: {} }],
   ["database", { options: { url: text, table: text, failedTable: text }, required: ["url"] }],
-  [
-    "redis",
-    { options: { url: text, prefix: v.string("text"), cluster: v.boolean("true or false") }, required: ["url"] },
-  ],
+  ["redis", { options: { url: text, prefix: anyText, cluster: boolean }, required: ["url"] }],
   ["beanstalkd", { options: { host: text, port: count("a port number", 65_535), ledger: text } }],
-  [
-    "sqs",
-    {
-      options: {
-        prefix: text,
-        region: text,
-        suffix: v.string("text"),
-        endpoint: text,
-        key: text,
-        secret: text,
-        token: text,
-        ledger: text,
-      },
-      required: ["prefix"],
-      findsAwsCredentials: true,
-    },
-  ],
+  ["sqs", { options: { prefix: text, suffix: anyText, ...AWS_ACCOUNT, ledger: text }, required: ["prefix"] }],
 ]);
 
 export function checkConfig(value: unknown): Config {
   const top = checkFields(value, TOP, "");
-  const each = <Item>(
-    key: "connections" | "connectors" | "tasks",
-    check: (item: unknown, name: string) => Item,
-  ): Map<string, Item> => new Map(Object.entries(top[key] ?? {}).map(([name, item]) => [name, check(item, name)]));
+  const each = <Item>(key: keyof typeof TOP, check: (item: unknown, name: string) => Item): Map<string, Item> =>
+    new Map(Object.entries(top[key] ?? {}).map(([name, item]) => [name, check(item, name)]));
   const tasks = each("tasks", checkTask);
   const names = [...tasks.keys()];
   const duplicate = names.find((name, index) => names.findIndex((other) => taskKey(other) === taskKey(name)) < index);
@@ -154,14 +134,13 @@ export function checkConfig(value: unknown): Config {
     tasks,
     schedules: new Map(Object.entries(top.schedules ?? {})),
     notify: top.notify && checkNotify(top.notify),
-    accounts: new Map(Object.entries(top.accounts ?? {}).map(([name, limits]) => checkAccount(limits, name))),
-    aliases: new Map(
-      Object.entries(top.aliases ?? {}).map(([name, to]) => [
-        name.toLowerCase(),
-        checkValue(to, ADDRESSES, `aliases.${name}`),
-      ]),
-    ),
+    accounts: inLowerCase(each("accounts", checkAccount)),
+    aliases: inLowerCase(each("aliases", (to, name) => checkValue(to, ADDRESSES, `aliases.${name}`))),
   };
+}
+
+function inLowerCase<Item>(byName: Map<string, Item>): Map<string, Item> {
+  return new Map([...byName].map(([name, item]) => [name.toLowerCase(), item]));
 }
 
 export function checkTask(value: unknown, name: string): TaskSettings {
@@ -178,10 +157,10 @@ function checkNotify(value: unknown): NotifySettings {
   return notify;
 }
 
-function checkAccount(value: unknown, name: string): [string, Partial<Policy>] {
+function checkAccount(value: unknown, name: string): Partial<Policy> {
   const path = `accounts.${name}`;
   if (!isAccountName(name)) throw new InputError(`${path} must be named with ${ACCOUNT_NAME_RULE}`);
-  return [name.toLowerCase(), checkFields(value, { rateLimit: TASK.rateLimit, concurrency: TASK.concurrency }, path)];
+  return checkFields(value, { rateLimit: TASK.rateLimit, concurrency: TASK.concurrency }, path);
 }
 
 /** A custom driver's own options pass through unchecked. */
@@ -200,7 +179,7 @@ export function checkConnection(
 
 /** Whether the connection leaves it to the AWS client to find credentials, as it does in the environment. */
 export function usesAwsCredentials({ driver, key }: Record<string, unknown>): boolean {
-  return Boolean(DRIVER_OPTIONS.get(String(driver))?.findsAwsCredentials) && !key;
+  return DRIVER_OPTIONS.get(String(driver))?.options.secret !== undefined && !key;
 }
 
 function checkConnectionKeys(value: unknown, name: string): Record<string, unknown> {

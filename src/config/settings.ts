@@ -78,7 +78,11 @@ export function loadSettings(overrides: Overrides): Settings {
   const configFile = skipped.includes(configPath)
     ? undefined
     : readSettingsFile(configPath, (text) => ({ ...checkConfig(text.trim() === "" ? {} : parseJson(text)), text }));
-  const config = configFile?.content;
+  const {
+    text: configText,
+    default: named = "file",
+    ...config
+  } = configFile?.content ?? { ...checkConfig({}), text: "" };
   const { connections } = overrides;
   const given = connections && inSettings("the options", () => checkConfig({ connections }).connections);
 
@@ -90,11 +94,12 @@ export function loadSettings(overrides: Overrides): Settings {
   const { chosen, file } = choiceAmong(sources);
   const usual = choiceAmong(sources.slice(1));
   return {
+    ...config,
     overrides,
     readAt,
     home,
     configPath,
-    configText: config?.text ?? "",
+    configText,
     envPath,
     skipped,
     saved,
@@ -104,18 +109,11 @@ export function loadSettings(overrides: Overrides): Settings {
       ...(chosen && { JOBQ_CONNECTION: chosen }),
       ...(file && { JOBQ_FILE: file }),
     },
-    defaultConnection: chosen ?? config?.default ?? "file",
+    defaultConnection: chosen ?? named,
     file,
-    usual: { connection: usual.chosen ?? config?.default ?? "file", file: usual.file },
-    keepHistory: config?.keepHistory ?? DEFAULT_HISTORY,
-    allowCommands: config?.allowCommands ?? false,
-    connections: new Map([...(config?.connections ?? []), ...(given ?? [])]),
-    connectors: config?.connectors ?? new Map(),
-    tasks: config?.tasks ?? new Map(),
-    accounts: config?.accounts ?? new Map(),
-    schedules: config?.schedules ?? new Map(),
-    notify: config?.notify,
-    aliases: config?.aliases ?? new Map(),
+    usual: { connection: usual.chosen ?? named, file: usual.file },
+    keepHistory: config.keepHistory ?? DEFAULT_HISTORY,
+    connections: new Map([...config.connections, ...(given ?? [])]),
     untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };
 }

@@ -7,7 +7,7 @@ import { asFailed, type JobRecord, type JobState, newJobId } from "../model/job.
 import { DAY, MINUTE, SECOND } from "../util/duration.js";
 import type { Ability, ContractSubject, OptionalMethod } from "./subject.js";
 
-interface Conditions {
+interface Requirements {
   /** Only for a backend that has this ability. */
   readonly needs?: Ability;
   /** Only for a backend that lacks this ability. */
@@ -17,9 +17,9 @@ interface Conditions {
 }
 
 type Check = (trial: Trial) => Promise<void>;
-export type Case = Conditions & { readonly name: string; readonly check: Check };
+export type Case = Requirements & { readonly name: string; readonly check: Check };
 
-export function test(name: string, ...rest: [Check] | [Conditions, Check]): Case {
+export function test(name: string, ...rest: [Check] | [Requirements, Check]): Case {
   return rest.length === 1 ? { name, check: rest[0] } : { name, ...rest[0], check: rest[1] };
 }
 

@@ -6,13 +6,13 @@ import { MINUTE, SECOND } from "../util/duration.js";
 /** The due jobs of one queue. A `Handle` names a job to the server, and a `Place` is where reading can go on. */
 export interface DueJobs<Handle, Place, Lease> {
   /** In the order in which the jobs would run, from the front or from `after`. It may start early, but never late. */
-  read(after: Place | undefined): AsyncIterable<Step<Handle, Place>>;
+  read(after: Place | undefined): AsyncIterable<DueJob<Handle, Place>>;
   /** Claims those of these jobs that are still due. */
   take(handles: readonly Handle[]): Promise<Claim<Lease>[]>;
 }
 
-/** A step without a job only moves the place. */
-export type Step<Handle, Place> = { place: Place } & ({ job: JobRecord; handle: Handle } | { job?: undefined });
+/** One that has no `job` only moves the place. */
+export type DueJob<Handle, Place> = { place: Place } & ({ job: JobRecord; handle: Handle } | { job?: undefined });
 
 /** Every job up to `place` was skipped for one of `reasons`, so the cursor is good while all of those still stand. */
 interface Cursor<Place> {
@@ -59,10 +59,10 @@ export class Skipper<Place> {
     const reached: Cursor<Place>[] = [];
     let { place, reasons, passed } = start;
     try {
-      for await (const step of due.read(place)) {
-        const reason = step.job && reasonToSkip(step.job, skip);
-        if (step.job && reason === undefined) {
-          if (claims.length + chosen.push(step.handle) === limit) await take();
+      for await (const next of due.read(place)) {
+        const reason = next.job && reasonToSkip(next.job, skip);
+        if (next.job && reason === undefined) {
+          if (claims.length + chosen.push(next.handle) === limit) await take();
           if (claims.length === limit) break;
           continue;
         }
@@ -70,8 +70,8 @@ export class Skipper<Place> {
           reached.push({ ...start, place, reasons, passed });
           reasons = new Set([...reasons, reason]);
         }
-        place = step.place;
-        if (step.job) passed++;
+        place = next.place;
+        if (next.job) passed++;
       }
       await take();
     } catch (error) {

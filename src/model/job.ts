@@ -74,6 +74,9 @@ export interface JobRecord {
   readonly original?: string;
 }
 
+/** Gives the job that is to be stored in place of this one. */
+export type Rewrite = (job: JobRecord) => JobRecord;
+
 const KEPT_ERRORS = 10;
 const LONGEST_ERROR = 1000;
 

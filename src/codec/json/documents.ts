@@ -30,23 +30,23 @@ const SHORT_STRETCH = 40;
 export function* documentsIn(file: Uint8Array | ByteSource, { lines }: { lines: boolean }): Generator<Document> {
   const source = asUtf8(file instanceof Uint8Array ? sourceOf(file) : file);
   // In jobs.json, an oversized entry becomes a failed job, and does not stop the others.
-  const cursor = new Cursor(source, lines);
-  if (!cursor.skip(OPEN_ARRAY)) {
-    if (!lines && !cursor.isAtEnd) throw cursor.fault("an array of jobs must start with '['");
-    while (!cursor.isAtEnd) yield cursor.document();
+  const tokens = new TokenReader(source, lines);
+  if (!tokens.skip(OPEN_ARRAY)) {
+    if (!lines && !tokens.isAtEnd) throw tokens.fault("an array of jobs must start with '['");
+    while (!tokens.isAtEnd) yield tokens.document();
     return;
   }
-  if (!cursor.skip(CLOSE_ARRAY)) {
-    do yield cursor.document();
-    while (cursor.skip(COMMA));
-    if (!cursor.skip(CLOSE_ARRAY))
-      throw cursor.fault(cursor.isAtEnd ? "the file ends before its ']'" : "',' or ']' expected");
+  if (!tokens.skip(CLOSE_ARRAY)) {
+    do yield tokens.document();
+    while (tokens.skip(COMMA));
+    if (!tokens.skip(CLOSE_ARRAY))
+      throw tokens.fault(tokens.isAtEnd ? "the file ends before its ']'" : "',' or ']' expected");
   }
-  if (!cursor.isAtEnd) throw cursor.fault("there is more text after the closing ']'");
+  if (!tokens.isAtEnd) throw tokens.fault("there is more text after the closing ']'");
 }
 
 /** Moves through a source from token to token, with a window of it in memory. */
-class Cursor {
+class TokenReader {
   readonly #source: ByteSource;
   readonly #refusesLongValues: boolean;
   #window: Buffer = Buffer.alloc(0);

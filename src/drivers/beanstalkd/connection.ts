@@ -6,7 +6,7 @@ import { SECOND } from "../../util/duration.js";
 import { within } from "../../util/promises.js";
 import { printable, shorten } from "../../util/text.js";
 
-export interface Address {
+export interface BeanstalkdAddress {
   readonly host: string;
   readonly port: number;
 }
@@ -20,13 +20,13 @@ const REFUSALS = new Set(["DRAINING", "OUT_OF_MEMORY", "JOB_TOO_BIG"]);
 /** One connection. The jobs that it has reserved go back to their tubes when it ends. */
 export class BeanstalkdConnection {
   readonly #client: JackdClient;
-  readonly #address: Address;
+  readonly #address: BeanstalkdAddress;
   #ended: UnavailableError | undefined;
   #interrupt: (error: UnavailableError) => void = () => {};
   #used = "default";
   #watched = "default";
 
-  constructor(client: JackdClient, address: Address) {
+  constructor(client: JackdClient, address: BeanstalkdAddress) {
     this.#client = client;
     this.#address = address;
     client.socket.on("error", (error) => this.end(systemCode(error) ?? messageOf(error)));

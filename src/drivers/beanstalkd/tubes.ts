@@ -1,13 +1,12 @@
 import type { JackdClient } from "jackd";
 import { LONGEST_PHP_RUN } from "../../codec/laravel.js";
-import type { QueueCount } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import type { Risk } from "../../model/inspection.js";
 import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
 import { mutex } from "../../util/promises.js";
-import type { Broker, Delivery, Outgoing } from "../broker/broker.js";
+import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
 import { loadClient } from "../client.js";
-import { type Address, BeanstalkdConnection, type Stats } from "./connection.js";
+import { type BeanstalkdAddress, BeanstalkdConnection, type Stats } from "./connection.js";
 
 interface Reservation extends Delivery {
   readonly number: string;
@@ -36,7 +35,7 @@ export class Tubes implements Broker<Reservation> {
   readonly name = "beanstalkd";
   readonly sizeAdvice = "start beanstalkd with a larger -z";
   readonly #Client = loadClient<typeof JackdClient>("jackd", "beanstalkd");
-  readonly #address: Address;
+  readonly #address: BeanstalkdAddress;
   readonly #lease: number;
   /** The server knows a reservation only by its connection, so it cannot tell a lapsed one from the next. */
   readonly #held = new Map<string, Reservation>();
@@ -45,7 +44,7 @@ export class Tubes implements Broker<Reservation> {
   #serverId = "";
   readonly #oneAtATime = mutex();
 
-  constructor(address: Address, lease: number) {
+  constructor(address: BeanstalkdAddress, lease: number) {
     this.#address = address;
     this.#lease = lease;
   }
@@ -62,12 +61,9 @@ export class Tubes implements Broker<Reservation> {
     return Buffer.byteLength(body);
   }
 
-  async send(
-    queue: string,
-    messages: readonly Outgoing<Reservation>[],
-    onSent: (index: number) => void,
-  ): Promise<void> {
-    for (const [index, { body, wait, replaces, inPlace, mayRunInPhp }] of messages.entries()) {
+  async send<Tag>(queue: string, all: (Outgoing<Reservation> & Tag)[], onSent?: (sent: Tag) => void): Promise<void> {
+    for (const message of all) {
+      const { body, wait, replaces, inPlace, mayRunInPhp } = message;
       // A long time to run strands no job: the server takes it back as soon as its worker's connection ends.
       const lease = mayRunInPhp ? Math.max(this.#lease, LONGEST_PHP_RUN) : this.#lease;
       const options = {
@@ -79,7 +75,7 @@ export class Tubes implements Broker<Reservation> {
         await connection.use(queue);
         await connection.ask((client) => client.put(body, options));
       });
-      onSent(index);
+      onSent?.(message);
     }
   }
 
@@ -127,7 +123,7 @@ export class Tubes implements Broker<Reservation> {
     return this.#inTube(queue, async () => `${this.#serverId} ${queue}`);
   }
 
-  count(queue: string): Promise<Omit<QueueCount, "queue" | "failed">> {
+  count(queue: string): Promise<MessageCount> {
     return this.#inTube(queue, async (connection) => {
       await connection.use(queue);
       const tube = await connection.stats((client) => client.statsTube(queue));

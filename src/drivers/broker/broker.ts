@@ -18,8 +18,8 @@ export interface Broker<Message extends Delivery = Delivery> {
   /** The bytes that this body takes on the server. */
   sizeOf(body: string): number;
 
-  /** Sends in order. `onSent` hears of each message that was accepted, since the call can fail halfway. */
-  send(queue: string, messages: readonly Outgoing<Message>[], onSent: (index: number) => void): Promise<void>;
+  /** Sends in order. It can fail halfway, so `onSent` gets each accepted message, with the caller's own fields. */
+  send<Tag>(queue: string, messages: (Outgoing<Message> & Tag)[], onSent?: (sent: Tag) => void): Promise<void>;
 
   /** Leases up to `limit` messages. Only a `thorough` call has to find a message if there is one. */
   receive(queue: string, limit: number, thorough: boolean): Promise<Message[]>;
@@ -41,13 +41,15 @@ export interface Broker<Message extends Delivery = Delivery> {
   /** The server's own name for the queue. */
   identify(queue: string): Promise<string>;
 
-  count(queue: string): Promise<Omit<QueueCount, "queue" | "failed">>;
+  count(queue: string): Promise<MessageCount>;
 
   /** The settings by which the server can lose the messages of this queue. */
   findRisks(queue: string): Promise<Risk[]>;
 
   close(): Promise<void>;
 }
+
+export type MessageCount = Omit<QueueCount, "queue" | "failed">;
 
 export interface Delivery {
   /** Stands in for the job's id when the payload has none. */

@@ -4,7 +4,7 @@ import type * as contract from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { FoundQueue, Risk } from "../../model/inspection.js";
-import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError } from "../../model/job.js";
+import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError, type Rewrite } from "../../model/job.js";
 import { BROKER } from "../capabilities.js";
 import type { Broker } from "./broker.js";
 import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";
@@ -96,7 +96,11 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
 
   async *list({ queues, states = JOB_STATES, ids }: contract.JobFilter): AsyncIterable<contract.ListedJob> {
     const missing = new Set(ids);
-    for await (const listed of this.#ledger.list(this.#named(queues), { states: ids ? undefined : states, ids })) {
+    for await (const listed of this.#ledger.list({
+      queues: this.#named(queues),
+      states: ids ? undefined : states,
+      ids,
+    })) {
       missing.delete(listed.job.id);
       if (states.includes(listed.state)) yield listed;
     }
@@ -126,11 +130,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   /** Reaches only the jobs in the ledger. The new job is safe there until the broker has taken it. */
-  async replaceJob(
-    id: string,
-    queues: contract.Queues,
-    change: (job: JobRecord) => JobRecord,
-  ): Promise<JobRecord | undefined> {
+  async replaceJob(id: string, queues: contract.Queues, change: Rewrite): Promise<JobRecord | undefined> {
     const named = this.#named(queues);
     for (const queue of named) await this.#broker.sizeLimit(queue);
     const job = await this.#ledger.replaceJob(id, named, change);
@@ -213,7 +213,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   /** Returns, for each of these jobs that the ledger has, the receipts that would free its key. */
   async #findInLedger(ids: readonly string[], queues: readonly string[]): Promise<Map<string, Receipt[]>> {
     const found = new Map<string, Receipt[]>();
-    for await (const { job } of this.#ledger.list(queues, { ids })) {
+    for await (const { job } of this.#ledger.list({ queues, ids })) {
       found.set(job.id, job.key === undefined ? [] : [{ key: freedKey(job) }]);
     }
     return found;

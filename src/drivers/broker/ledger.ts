@@ -8,7 +8,7 @@ import { SKIP_NOTHING } from "../../model/driver.js";
 import { DamagedQueueError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { Risk } from "../../model/inspection.js";
-import { type JobRecord, newJobId, revived } from "../../model/job.js";
+import { type JobRecord, newJobId, type Rewrite, revived } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
@@ -19,12 +19,6 @@ import { Restores } from "./restores.js";
 const FORMAT = 1;
 /** In milliseconds. A process that is sending jobs takes the next few from the ledger sooner than this. */
 const LONGEST_SENDING_GAP = 500;
-
-/** A job is sent on to the broker, unless it `staysInLedger`: then it waits out its delay here, and runs from here. */
-export interface LedgerJob {
-  readonly job: JobRecord;
-  readonly staysInLedger: boolean;
-}
 
 /** `job` is as it was pushed, or as `requeue` left it. `envelope.job.attempts` counts the claims since. */
 export interface LedgerClaim {
@@ -55,24 +49,24 @@ export class BrokerLedger {
     this.restores = new Restores(ledgerDriver, `${name}#restores`);
   }
 
-  /** `alongside` are stored as they are, in the same commit. */
+  /** Failed jobs stay, and the others are to be sent on. `alongside` are stored as they are, in the same commit. */
   async push(
-    entries: readonly LedgerJob[],
+    jobs: readonly JobRecord[],
     options?: contract.PushOptions,
     alongside: readonly JobRecord[] = [],
   ): Promise<contract.PushResult[]> {
-    const envelopes = entries.map((entry) => this.#wrap(entry));
+    const envelopes = jobs.map((job) => this.#wrap(job, { staysInLedger: job.failedAt !== undefined }));
     const takeKeyFrom = options?.takeKeyFrom && this.#name(options.takeKeyFrom);
     const results = await this.#driver.push([...envelopes, ...alongside], { ...options, takeKeyFrom });
     return results.slice(0, envelopes.length).map(({ id, added }, index) => {
       const isOwn = added || id === envelopes[index]?.id;
-      return { id: (isOwn && entries[index]?.job.id) || this.#unprefixed(id), added };
+      return { id: (isOwn && jobs[index]?.id) || this.#unprefixed(id), added };
     });
   }
 
   /** Stores a job that is about to leave the broker, even if another job has taken its key or its id since. */
   async adopt(job: JobRecord): Promise<void> {
-    const envelope = this.#wrap({ job, staysInLedger: true });
+    const envelope = this.#wrap(job, { staysInLedger: true });
     // The file store keeps one job for each id. A server keeps both, and looking there would cost a scan.
     const [result] = await this.#driver.push([envelope], { skipStored: capabilitiesOf(this.#driver).hasUniqueIds });
     if (result?.added) return;
@@ -81,6 +75,7 @@ export class BrokerLedger {
   }
 
   async claim(queues: readonly string[], limit: number): Promise<LedgerClaim[]> {
+    if (queues.length === 0) return [];
     // Jobs on their way out share a task name, so that one process sends them at a time and they stay in order.
     const skip = { ...SKIP_NOTHING, busyTasks: true };
     const envelopes = await this.#driver.claim({ queues: this.#names(queues), limit, skip });
@@ -101,7 +96,7 @@ export class BrokerLedger {
         job:
           action === "finish" || action === "return"
             ? { ...envelope.job, attempts: envelope.job.attempts - 1 }
-            : { ...this.#wrap({ job, staysInLedger: true }), id: envelope.job.id, key: envelope.job.key },
+            : { ...this.#wrap(job, { staysInLedger: true }), id: envelope.job.id, key: envelope.job.key },
         receipt: receipt && this.#prefixedReceipt(receipt),
       })),
     );
@@ -127,12 +122,10 @@ export class BrokerLedger {
     });
   }
 
-  async *list(
-    queues: readonly string[],
-    filter: Omit<contract.JobFilter, "queues">,
-  ): AsyncIterable<contract.ListedJob> {
+  async *list(filter: contract.JobFilter & { queues: readonly string[] }): AsyncIterable<contract.ListedJob> {
+    const { queues, states } = filter;
     const ids = filter.ids && this.#names(filter.ids);
-    for await (const { job, state } of this.#driver.list({ queues: this.#names(queues), states: filter.states, ids })) {
+    for await (const { job, state } of this.#driver.list({ queues: this.#names(queues), states, ids })) {
       yield { job: unwrap(job), state };
     }
   }
@@ -160,13 +153,9 @@ export class BrokerLedger {
     return ids.filter((id) => changed.has(this.#name(id)));
   }
 
-  async replaceJob(
-    id: string,
-    queues: readonly string[],
-    change: (job: JobRecord) => JobRecord,
-  ): Promise<JobRecord | undefined> {
+  async replaceJob(id: string, queues: readonly string[], change: Rewrite): Promise<JobRecord | undefined> {
     const envelope = await this.#driver.replaceJob?.(this.#name(id), this.#names(queues), (old) => ({
-      ...this.#wrap({ job: change(unwrap(old)), staysInLedger: true }),
+      ...this.#wrap(change(unwrap(old)), { staysInLedger: true }),
       key: old.key,
     }));
     return envelope && unwrap(envelope);
@@ -201,7 +190,8 @@ export class BrokerLedger {
     return this.#driver.close();
   }
 
-  #wrap({ job, staysInLedger }: LedgerJob): JobRecord {
+  /** A job is sent on to the broker, unless it `staysInLedger`: then it waits out its delay here, and runs from here. */
+  #wrap(job: JobRecord, { staysInLedger }: { staysInLedger: boolean }): JobRecord {
     const { data, ...whole } = job;
     const { availableAt, retryAt, ...undelayed } = whole;
     const id = this.#name(job.id);

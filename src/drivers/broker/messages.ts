@@ -7,7 +7,7 @@ import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
-import { byQueue } from "../../util/group.js";
+import { groupBy } from "../../util/group.js";
 import { decodeBytes } from "../decode.js";
 import type { Broker, Delivery, Outgoing } from "./broker.js";
 import type { BrokerLedger } from "./ledger.js";
@@ -92,13 +92,12 @@ export class Messages {
 
   /** Puts each job where it belongs from now on. */
   async #store(settlements: readonly MessageSettlement[]): Promise<void> {
-    const located = settlements.map((settlement) => ({ queue: settlement.claim.lease.message.queue, settlement }));
-    for (const [queue, group] of byQueue(located)) {
-      const copies: { lease: MessageLease; copy: Outgoing }[] = [];
+    for (const [queue, group] of groupBy(settlements, ({ claim }) => claim.lease.message.queue)) {
+      const copies: (Outgoing & { lease: MessageLease })[] = [];
       let limit: number | undefined;
-      for (const { settlement } of group) {
-        const { action, job, claim } = settlement;
+      for (const { action, job, claim } of group) {
         const { lease } = claim;
+        const replaces = lease.message;
         // Laravel counts every delivery as an attempt, so its jobs get a fresh message instead.
         const canStay = !isSerializedPhp(job) || lease.message.dueAt !== undefined;
         if (action === "return" && this.#broker.release && canStay) {
@@ -108,21 +107,17 @@ export class Messages {
           // In a FIFO queue a copy would go behind the rest of its group, and the app relies on that order.
           lease.stage = "deleted";
         } else if (action === "return") {
-          copies.push({ lease, copy: { body: lease.message.body.toString(), wait: 0, inPlace: true } });
+          copies.push({ body: replaces.body.toString(), wait: 0, inPlace: true, replaces, lease });
         } else if (action === "finish") {
           lease.stage = "stored";
         } else {
           if (action !== "fail") limit ??= await this.#broker.sizeLimit(queue);
           const copy = action === "fail" ? undefined : this.#outbox.messageFor(job, limit ?? 0);
-          if (copy) copies.push({ lease, copy });
+          if (copy) copies.push({ ...copy, replaces, lease });
           else await this.#adopt(job, lease);
         }
       }
-      const messages = copies.map(({ lease, copy }) => ({ ...copy, replaces: lease.message }));
-      await this.#broker.send(queue, messages, (index) => {
-        const lease = copies[index]?.lease;
-        if (lease) lease.stage = "stored";
-      });
+      await this.#broker.send(queue, copies, ({ lease }) => (lease.stage = "stored"));
     }
   }
 

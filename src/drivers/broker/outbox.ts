@@ -8,7 +8,7 @@ import { InputError } from "../../model/errors.js";
 import { KEY_LIFETIME, type KeptKey } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
-import { byQueue } from "../../util/group.js";
+import { byQueue, groupBy } from "../../util/group.js";
 import { mutex } from "../../util/promises.js";
 import { plural } from "../../util/text.js";
 import type { Broker, Outgoing } from "./broker.js";
@@ -62,7 +62,7 @@ export class Outbox {
 
   async #sendDirectly(job: JobRecord): Promise<PushResult[]> {
     await this.flush([job.queue]);
-    await this.#broker.send(job.queue, [outgoing(job)], () => {});
+    await this.#broker.send(job.queue, [outgoing(job)]);
     return [{ id: job.id, added: true }];
   }
 
@@ -75,8 +75,7 @@ export class Outbox {
     const restore = options?.skipStored ? await restores.plan(jobs.map(({ id }) => id)) : undefined;
     const { queued, newLists = [], spentLists = [] } = restore ?? {};
     const fresh = jobs.filter(({ id }) => !queued?.has(id));
-    const entries = fresh.map((job) => ({ job, staysInLedger: job.failedAt !== undefined }));
-    const results = fresh.length > 0 ? await this.#ledger.push(entries, options, newLists) : [];
+    const results = fresh.length > 0 ? await this.#ledger.push(fresh, options, newLists) : [];
     const sent = new Set<string>();
     try {
       await this.flush(queues, { onSent: (job) => sent.add(job.id) });
@@ -98,9 +97,11 @@ export class Outbox {
     const unsent = new Set<LedgerClaim>();
     const limits = new Map<string, number>();
     try {
-      for (let claims = await this.#next(queues); claims.length > 0; claims = await this.#next(queues)) {
+      for (;;) {
+        const claims = await this.#ledger.claim(queues, SENT_AT_ONCE);
+        if (claims.length === 0) break;
         for (const claim of claims) unsent.add(claim);
-        for (const [queue, group] of byQueue(claims.map((claim) => ({ queue: claim.job.queue, claim })))) {
+        for (const [queue, group] of groupBy(claims, ({ job }) => job.queue)) {
           const limit = limits.get(queue) ?? (await this.#broker.sizeLimit(queue));
           limits.set(queue, limit);
           await this.#send(queue, group, limit, (claim) => {
@@ -117,26 +118,20 @@ export class Outbox {
     }
   }
 
-  async #next(queues: readonly string[]): Promise<LedgerClaim[]> {
-    return queues.length === 0 ? [] : this.#ledger.claim(queues, SENT_AT_ONCE);
-  }
-
   async #send(
     queue: string,
-    group: readonly { claim: LedgerClaim }[],
+    claims: LedgerClaim[],
     limit: number,
     onSent: (claim: LedgerClaim) => void,
   ): Promise<void> {
-    const fitting = group.flatMap(({ claim }) => {
+    const fitting = claims.flatMap((claim) => {
       const message = this.messageFor(claim.job, limit);
-      return message ? [{ claim, message }] : [];
+      return message ? { ...message, claim } : [];
     });
-    const accepted = new Set<number>();
+    const sent: LedgerClaim[] = [];
     try {
-      const messages = fitting.map(({ message }) => message);
-      await this.#broker.send(queue, messages, (index) => accepted.add(index));
+      await this.#broker.send(queue, fitting, ({ claim }) => sent.push(claim));
     } finally {
-      const sent = fitting.filter((_, index) => accepted.has(index)).map(({ claim }) => claim);
       sent.forEach(onSent);
       await this.#ledger.settle(
         sent.map((claim) => ({ claim, action: "finish", job: claim.job, receipt: { key: keptKey(claim.job) } })),
@@ -161,8 +156,7 @@ export class Outbox {
     const ids = jobs.map((job) => job.id);
     const removed = new Set(await this.#ledger.change("remove", ids, [...byQueue(jobs).keys()]));
     if (ids.every((id) => removed.has(id))) return true;
-    const restored = jobs.filter((job) => removed.has(job.id));
-    await this.#ledger.push(restored.map((job) => ({ job, staysInLedger: job.failedAt !== undefined })));
+    await this.#ledger.push(jobs.filter((job) => removed.has(job.id)));
     return false;
   }
 }

@@ -1,7 +1,7 @@
 import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import type { FoundQueue, Risk } from "../../model/inspection.js";
-import type { JobRecord, JobState } from "../../model/job.js";
+import type { JobRecord, JobState, Rewrite } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
 import { Skipper } from "../skipping.js";
@@ -117,11 +117,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     return this.#using((store) => remove(store, ids, this.#named(queues), states));
   }
 
-  replaceJob(
-    id: string,
-    queues: contract.Queues,
-    change: (job: JobRecord) => JobRecord,
-  ): Promise<JobRecord | undefined> {
+  replaceJob(id: string, queues: contract.Queues, change: Rewrite): Promise<JobRecord | undefined> {
     return this.#using((store) => replace(store, id, this.#named(queues), change));
   }
 
@@ -146,12 +142,10 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   findRisks(): Promise<Risk[]> {
-    return this.#using(async (store) => [
-      ...(await store.database.session(
-        async (session) => (await store.dialect.findRisks?.(session, store.names)) ?? [],
-      )),
-      ...(await neighbourRisks(store)),
-    ]);
+    return this.#using(async (store) => {
+      const own = await store.database.session(async (session) => store.dialect.findRisks?.(session, store.names));
+      return [...(own ?? []), ...(await neighbourRisks(store))];
+    });
   }
 
   findQueues(): Promise<FoundQueue[]> {

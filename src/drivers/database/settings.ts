@@ -23,25 +23,21 @@ export function chooseDialect(config: ConnectionConfig): Dialect {
   const [, scheme = "", rest = ""] = /^(\w+):(.+)$/s.exec(text) ?? [];
   const path = sqlitePath(config);
   if (path) return sqlite(path);
+  const wrong = (fault: string, advice: string): SettingsError =>
+    new SettingsError(`the "url" of the connection "${config.name}" ${fault}`, advice);
   const server = SERVERS.get(scheme);
   if (!server || !rest.startsWith("//")) {
-    throw new SettingsError(
-      `the "url" of the connection "${config.name}" does not name a database`,
-      "Write it as postgres://USER:PASSWORD@HOST/DATABASE, the same with mysql:// or mariadb://, or sqlite:PATH.",
-    );
+    const advice =
+      "Write it as postgres://USER:PASSWORD@HOST/DATABASE, the same with mysql:// or mariadb://, or sqlite:PATH.";
+    throw wrong("does not name a database", advice);
   }
   const url = unlessThrows(() => parseUrl(text));
+  if (!url) throw wrong("is not a valid URL", "In a password, write / as %2F, ? as %3F, # as %23 and % as %25.");
   // PostgreSQL falls back on the database named after the user. MySQL has no such default.
-  if (url && server === mysql && url.pathname.length <= 1) {
-    throw new SettingsError(
-      `the "url" of the connection "${config.name}" does not name a database`,
-      `End it with the database's name, as in ${scheme}://USER:PASSWORD@HOST/DATABASE.`,
-    );
-  }
-  if (url) return server(url, config);
-  throw new SettingsError(
-    `the "url" of the connection "${config.name}" is not a valid URL`,
-    "In a password, write / as %2F, ? as %3F, # as %23 and % as %25.",
+  if (server !== mysql || url.pathname.length > 1) return server(url, config);
+  throw wrong(
+    "does not name a database",
+    `End it with the database's name, as in ${scheme}://USER:PASSWORD@HOST/DATABASE.`,
   );
 }
 

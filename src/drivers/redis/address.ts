@@ -2,7 +2,7 @@ import type { ConnectionConfig } from "../../model/driver.js";
 import { isJobqError, SettingsError } from "../../model/errors.js";
 import { readAuthority } from "../tls.js";
 
-export interface Address {
+export interface RedisAddress {
   readonly host: string;
   readonly port: number;
   readonly db: number;
@@ -13,7 +13,7 @@ export interface Address {
   readonly password?: string;
 }
 
-export function readAddress(config: ConnectionConfig): Address {
+export function readAddress(config: ConnectionConfig): RedisAddress {
   try {
     const url = new URL(String(config.url));
     const { protocol, hostname, port, pathname, search, hash, username, password } = url;

@@ -12,17 +12,17 @@ import type { RedisServer } from "./server.js";
 /** `lapsed` is the part of `reserved` whose leases have run out. */
 export type Place = "ready" | "delayed" | "reserved" | "lapsed" | "failed";
 type StepName = "store" | "front" | "fail" | "log" | "keep" | "keepUntil" | "holdUntil" | "free" | "switchQueue";
-export type Step = [name: StepName, Argument, Argument];
+export type ScriptStep = [name: StepName, Argument, Argument];
 
-export interface Change {
+export interface MemberChange {
   readonly queue: string;
   readonly place: Place | "nowhere";
   readonly member: Buffer | "";
-  readonly steps: readonly Step[];
+  readonly steps: readonly ScriptStep[];
 }
 
 /** Returns, for each change, whether its member was still there. */
-export function applyChanges(server: RedisServer, changes: readonly Change[]): Promise<boolean[]> {
+export function applyChanges(server: RedisServer, changes: readonly MemberChange[]): Promise<boolean[]> {
   return sendToEachQueue(changes, (queue, group) => {
     const args: Argument[] = [];
     for (const { place, member, steps } of group) {
@@ -44,7 +44,7 @@ export async function sendToEachQueue<Item extends { queue: string }>(
   return items.map(({ queue }) => answers.get(queue)?.next().value === 1);
 }
 
-export function settlementChange({ claim, action, job, receipt }: Settlement<Buffer>): Change {
+export function settlementChange({ claim, action, job, receipt }: Settlement<Buffer>): MemberChange {
   const steps = receiptSteps(receipt);
   if (action === "finish") steps.push(...freeSteps(job));
   else if (action === "return") steps.push(["front", "", beforeClaim(claim.lease, job.id)]);
@@ -54,17 +54,17 @@ export function settlementChange({ claim, action, job, receipt }: Settlement<Buf
 }
 
 /** A failed job is kept as its whole record, since a payload cannot hold the reason why it is unreadable. */
-export function storeStep(job: JobRecord): Step {
+export function storeStep(job: JobRecord): ScriptStep {
   if (job.failedAt !== undefined) return ["fail", job.failedAt, JSON.stringify(job)];
   return ["store", dueAt(job), encodePayload(job)];
 }
 
-export function freeSteps({ key, id }: JobRecord): Step[] {
+export function freeSteps({ key, id }: JobRecord): ScriptStep[] {
   return key === undefined ? [] : [["free", key, id]];
 }
 
-export function receiptSteps({ history, key }: Receipt = {}): Step[] {
-  const steps: Step[] = [];
+export function receiptSteps({ history, key }: Receipt = {}): ScriptStep[] {
+  const steps: ScriptStep[] = [];
   if (history) steps.push(["log", history.finishedAt, JSON.stringify(history)]);
   if (key) steps.push(["keep", key.name, key.id], ["keepUntil", key.name, key.until]);
   return steps;

@@ -1,7 +1,7 @@
 import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../model/driver.js";
 import { newJobId } from "../../model/job.js";
 import { MEGABYTE } from "../../model/limits.js";
-import { type DueJobs, type Skipper, type Step, skipsJobsIn } from "../skipping.js";
+import { type DueJob, type DueJobs, type Skipper, skipsJobsIn } from "../skipping.js";
 import { decodeMember } from "./member.js";
 import type { RedisServer } from "./server.js";
 
@@ -52,7 +52,7 @@ async function* readReady(
   server: RedisServer,
   queue: string,
   after: ListPlace | undefined,
-): AsyncGenerator<Step<ListPlace, ListPlace>> {
+): AsyncGenerator<DueJob<ListPlace, ListPlace>> {
   while (await server.onQueues<number>("promote", [queue]));
   for (let size = FIRST_PAGE, last = after; ; ) {
     const args = ["ready", size, newJobId(), 0, ...(last ?? [])];

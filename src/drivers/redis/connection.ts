@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import type { Redis } from "ioredis";
 import { MEGABYTE } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
-import type { Address } from "./address.js";
+import type { RedisAddress } from "./address.js";
 import { isDemoted, isReply } from "./failure.js";
 import { SCRIPTS, type ScriptName } from "./scripts.js";
 
@@ -23,12 +23,12 @@ interface OpenClient {
 }
 
 export class RedisConnection {
-  readonly address: Address;
+  readonly address: RedisAddress;
   readonly #Client: typeof Redis;
   #current: OpenClient | undefined;
   #bytesUnanswered = 0;
 
-  constructor(Client: typeof Redis, address: Address) {
+  constructor(Client: typeof Redis, address: RedisAddress) {
     this.#Client = Client;
     this.address = address;
   }

@@ -6,7 +6,7 @@ import type * as contract from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { KEY_LIFETIME } from "../../model/history.js";
 import type { FoundQueue, Risk } from "../../model/inspection.js";
-import { JOB_STATES, type JobRecord, type JobState, revived } from "../../model/job.js";
+import { JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { SERVER } from "../capabilities.js";
 import { Skipper } from "../skipping.js";
@@ -14,7 +14,7 @@ import {
   applyChanges,
   freeSteps,
   receiptSteps,
-  type Step,
+  type ScriptStep,
   sendToEachQueue,
   settlementChange,
   storeStep,
@@ -113,11 +113,7 @@ class RedisDriver implements contract.Driver<Buffer> {
     return this.#swapEach({ ids, queues, states }, ({ job }) => freeSteps(job));
   }
 
-  replaceJob(
-    id: string,
-    queues: contract.Queues,
-    change: (job: JobRecord) => JobRecord,
-  ): Promise<JobRecord | undefined> {
+  replaceJob(id: string, queues: contract.Queues, change: Rewrite): Promise<JobRecord | undefined> {
     return replaceJob(this.#server, id, queues, change);
   }
 
@@ -177,7 +173,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   /** Swaps each of these jobs that is not running for its steps. A job that gets no steps stays where it is. */
   async #swapEach(
     { ids = [], queues, states }: contract.JobFilter,
-    stepsFor: (stored: LocatedMember) => Step[] | undefined,
+    stepsFor: (stored: LocatedMember) => ScriptStep[] | undefined,
   ): Promise<string[]> {
     const missing = new Set(ids);
     // Failed jobs are the usual target, and finding them first spares a read of the whole queue.

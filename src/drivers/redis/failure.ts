@@ -1,9 +1,9 @@
 import { type JobqError, messageOf, SettingsError, StorageError, UnavailableError } from "../../model/errors.js";
 import { tlsFailure } from "../tls.js";
-import type { Address } from "./address.js";
+import type { RedisAddress } from "./address.js";
 
 /** The client's own error is not kept as the cause: it holds the command's arguments, which may be the password. */
-export function explain(error: unknown, { host, port, secure, password }: Address): JobqError {
+export function explain(error: unknown, { host, port, secure, password }: RedisAddress): JobqError {
   const server = `Redis at ${host}:${port}`;
   if (Object(error).code === "ERR_SSL_TLSV13_ALERT_CERTIFICATE_REQUIRED") {
     return new UnavailableError(

@@ -4,7 +4,7 @@ import { KEY_LIFETIME } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { byQueue } from "../../util/group.js";
-import { applyChanges, type Step } from "./changes.js";
+import { applyChanges, type ScriptStep } from "./changes.js";
 import { findQueues } from "./inspect.js";
 import type { RedisServer } from "./server.js";
 import { locateMembers } from "./stored.js";
@@ -60,7 +60,7 @@ async function checkHolders(server: RedisServer, queue: string, held: readonly H
     }
   }
   const steps = holders.map(
-    ({ key, id }): Step => (gone.has(id) ? ["free", key, id] : ["holdUntil", key, Date.now() + KEY_LIFETIME]),
+    ({ key, id }): ScriptStep => (gone.has(id) ? ["free", key, id] : ["holdUntil", key, Date.now() + KEY_LIFETIME]),
   );
   await applyChanges(server, [{ queue, place: "nowhere", member: "", steps }]);
 }

@@ -1,7 +1,7 @@
 import type { Queues } from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
-import type { JobRecord } from "../../model/job.js";
-import { type Step, storeStep } from "./changes.js";
+import type { JobRecord, Rewrite } from "../../model/job.js";
+import { type ScriptStep, storeStep } from "./changes.js";
 import { checkSizes } from "./push.js";
 import type { RedisServer } from "./server.js";
 import { type LocatedMember, locateMembers } from "./stored.js";
@@ -10,7 +10,7 @@ export async function replaceJob(
   server: RedisServer,
   id: string,
   queues: Queues,
-  change: (job: JobRecord) => JobRecord,
+  change: Rewrite,
 ): Promise<JobRecord | undefined> {
   // Failed jobs are the usual target, and finding them first spares a read of the whole queue.
   for (const state of ["failed", "pending", "delayed"] as const) {
@@ -32,7 +32,7 @@ async function swap(server: RedisServer, stored: LocatedMember, job: JobRecord):
   }
   const store = storeStep(job);
   await checkSizes(server, [Buffer.byteLength(String(store[2]))]);
-  const steps: Step[] = queues.length > 1 ? [["switchQueue", job.key ?? "", job.queue], store] : [store];
+  const steps: ScriptStep[] = queues.length > 1 ? [["switchQueue", job.key ?? "", job.queue], store] : [store];
   const args = [stored.place, stored.member, steps.length, ...steps.flat()];
   const [made] = await server.onQueues<number[]>("change", queues, args);
   return made === 1 ? job : undefined;

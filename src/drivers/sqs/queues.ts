@@ -1,12 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type * as sdk from "@aws-sdk/client-sqs";
-import type { QueueCount } from "../../model/driver.js";
 import type { Risk } from "../../model/inspection.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { HOUR, SECOND } from "../../util/duration.js";
 import { byQueue, inBatches } from "../../util/group.js";
-import type { Broker, Delivery, Outgoing } from "../broker/broker.js";
+import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
 import { LONGEST_SQS_DELAY, SQS } from "../capabilities.js";
 import { escapeRefused, restoreRefused } from "./characters.js";
 import { risksOf } from "./risks.js";
@@ -43,8 +42,8 @@ export class SqsQueues implements Broker<Received> {
   }
 
   async sizeLimit(queue: string): Promise<number> {
-    const [limit] = await this.#figures(queue, ["MaximumMessageSize"]);
-    return limit || MEGABYTE;
+    const [limit] = await this.#attributes(queue, ["MaximumMessageSize"]);
+    return Number(limit) || MEGABYTE;
   }
 
   async identify(queue: string): Promise<string> {
@@ -56,13 +55,13 @@ export class SqsQueues implements Broker<Received> {
     return Buffer.byteLength(escapeRefused(body));
   }
 
-  async send(queue: string, messages: readonly Outgoing<Received>[], onSent: (index: number) => void): Promise<void> {
-    const entries = messages.map((message, index) => entryFor(queue, message, String(index)));
+  async send<Tag>(queue: string, all: (Outgoing<Received> & Tag)[], onSent?: (sent: Tag) => void): Promise<void> {
+    const entries = all.map((message, index) => entryFor(queue, message, String(index)));
     const sizeOf = ({ MessageBody = "" }): number => Buffer.byteLength(MessageBody);
     for (const batch of inBatches(entries, BATCH_MESSAGES, BATCH_BYTES, sizeOf)) {
       const send = (Entries: typeof batch): Promise<BatchReply> =>
         this.#service.call(queue, (sqs, QueueUrl, options) => sqs.sendMessageBatch({ QueueUrl, Entries }, options));
-      await this.#complete(queue, batch, send, ({ Id }) => onSent(Number(Id)));
+      await this.#complete(queue, batch, send, ({ Id }) => onSent?.(all[Number(Id)] as Tag));
     }
   }
 
@@ -113,13 +112,13 @@ export class SqsQueues implements Broker<Received> {
     return true;
   }
 
-  async count(queue: string): Promise<Omit<QueueCount, "queue" | "failed">> {
-    const [pending = 0, delayed = 0, running = 0] = await this.#figures(queue, [
+  async count(queue: string): Promise<MessageCount> {
+    const [pending, delayed, running] = await this.#attributes(queue, [
       "ApproximateNumberOfMessages",
       "ApproximateNumberOfMessagesDelayed",
       "ApproximateNumberOfMessagesNotVisible",
     ]);
-    return { pending, delayed, running, approximate: true };
+    return { pending: Number(pending), delayed: Number(delayed), running: Number(running), approximate: true };
   }
 
   async findRisks(queue: string): Promise<Risk[]> {
@@ -133,10 +132,6 @@ export class SqsQueues implements Broker<Received> {
 
   #leaseEnd(): number {
     return performance.now() + this.#leaseSeconds * SECOND;
-  }
-
-  async #figures(queue: string, names: sdk.QueueAttributeName[]): Promise<number[]> {
-    return (await this.#attributes(queue, names)).map(Number);
   }
 
   async #attributes(queue: string, AttributeNames: sdk.QueueAttributeName[]): Promise<string[]> {

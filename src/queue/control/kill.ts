@@ -12,7 +12,7 @@ import { failUnrun, handBack } from "../../worker/verdict.js";
 import type { InQueue } from "../queue-reader.js";
 import type { Scope } from "../status/conditions.js";
 import type { RunningAt } from "./running.js";
-import { hasEnded, type Standing, standingOf } from "./standing.js";
+import { hasEnded, type JobStanding, standingOf } from "./standing.js";
 import { ANNOUNCE_AFTER } from "./supervisor.js";
 
 export interface KillOptions extends InQueue {
@@ -28,7 +28,7 @@ export interface KillResult {
    * - `notRunning` and `unknown`: nothing was changed.
    */
   readonly outcome: "killed" | "requested" | "ended" | "notRunning" | "unknown";
-  readonly state: Standing["state"];
+  readonly state: JobStanding["state"];
   /** Where it was running, if its run had said so. */
   readonly running?: RunningAt;
 }
@@ -67,7 +67,7 @@ export async function killJob(scope: Scope, id: string, timeout: Duration = "10s
 }
 
 /** A broker cannot tell a running job from a waiting one, so this waits until a run would have announced it. */
-async function onceVisible(scope: Scope, id: string): Promise<Standing> {
+async function onceVisible(scope: Scope, id: string): Promise<JobStanding> {
   for (const deadline = performance.now() + ANNOUNCE_AFTER.other + SECOND; ; await pause(POLL)) {
     const standing = await standingOf(scope, id);
     if (standing.state !== "hidden" || performance.now() >= deadline) return standing;

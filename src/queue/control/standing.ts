@@ -7,7 +7,7 @@ import type { Scope } from "../status/conditions.js";
 import { findRunning, type RunningAt } from "./running.js";
 
 /** Where a job stands, from the store, the history and the notes of the runs. */
-export interface Standing {
+export interface JobStanding {
   /** `hidden`: a broker has jobs that it cannot look up, and this may be one of them. Most removed jobs leave no trace, and are `unknown`. */
   readonly state: JobState | HistoryEntry["state"] | "hidden" | "unknown";
   readonly job?: JobRecord;
@@ -17,7 +17,7 @@ export interface Standing {
 }
 
 /** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
-export async function standingOf({ driver, queues }: Scope, id: string): Promise<Standing> {
+export async function standingOf({ driver, queues }: Scope, id: string): Promise<JobStanding> {
   let isHidden = false;
   const listed = await first(
     reachable(driver.list({ queues, ids: [id], skipAttachments: true }), () => (isHidden = true)),
@@ -42,6 +42,6 @@ function isCurrent({ workerHasDied, attempt, startedAt }: RunningAt, { job, stat
   return !hasMovedOn && (state === "running" || state === "pending");
 }
 
-export function hasEnded({ state }: Pick<Standing, "state">): boolean {
+export function hasEnded({ state }: Pick<JobStanding, "state">): boolean {
   return state === "done" || state === "failed" || state === "removed" || state === "unknown";
 }

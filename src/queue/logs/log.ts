@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { setTimeout as pause } from "node:timers/promises";
 import { UsageError } from "../../model/errors.js";
 import { MEGABYTE } from "../../model/limits.js";
-import { hasEnded, type Standing, standingOf } from "../control/standing.js";
+import { hasEnded, type JobStanding, standingOf } from "../control/standing.js";
 import type { InQueue } from "../queue-reader.js";
 import type { Scope } from "../status/conditions.js";
 import { JobLogFiles } from "./folder.js";
@@ -23,7 +23,7 @@ export interface FollowQuery extends LogQuery {
 
 export interface LogPage extends LogParts {
   /** The job's. A job that is `unknown` may still have a log. */
-  readonly state: Standing["state"];
+  readonly state: JobStanding["state"];
   /** The job has ended and its log is read to the end. Only a retry can add to it. */
   readonly isComplete: boolean;
   /** The machines on which the job's finished attempts left logs, this one included. */
@@ -60,7 +60,11 @@ export async function* followLog(scope: Scope, home: string, id: string, query: 
 }
 
 /** `standing` is read before the files, so the log of a job that had ended by then is whole. */
-function pageOf(standing: Standing, files: JobLogFiles, { from = LOG_START, maxBytes = MEGABYTE }: LogQuery): LogPage {
+function pageOf(
+  standing: JobStanding,
+  files: JobLogFiles,
+  { from = LOG_START, maxBytes = MEGABYTE }: LogQuery,
+): LogPage {
   if (!(Number.isSafeInteger(maxBytes) && maxBytes > 0))
     throw new UsageError("maxBytes must be a whole number, 1 or more");
   const { state, job, finished, running } = standing;

@@ -108,10 +108,10 @@ export class BatchMover {
   async moveBatch<Item extends SourceJob>(
     batch: readonly Item[],
     removeFromSource: (items: readonly Item[]) => Promise<readonly SourceJob[]>,
-  ): Promise<Transfer<Item>[]> {
-    const transfers = batch.map((item) => ({ item, tag: tagOf(item) }));
-    for (const { item, tag } of transfers) if (isSerializedPhp(item.job)) this.#refuse(tag, "serializedPhp");
-    const going = transfers.filter(({ tag }) => !this.#staying.has(tag)).map(({ item, tag }) => this.#plan(item, tag));
+  ): Promise<MovingJob<Item>[]> {
+    const jobs = batch.map((item) => ({ item, tag: tagOf(item) }));
+    for (const { item, tag } of jobs) if (isSerializedPhp(item.job)) this.#refuse(tag, "serializedPhp");
+    const going = jobs.filter(({ tag }) => !this.#staying.has(tag)).map(({ item, tag }) => this.#plan(item, tag));
     if (going.length === 0) return [];
     const fresh = going.filter(({ wasOnTarget }) => !wasOnTarget);
     await this.#lock.write({ inDoubt: [...this.inDoubt], isAdding: this.#lock.note.isAdding || fresh.length > 0 });
@@ -127,13 +127,13 @@ export class BatchMover {
   }
 
   /** Removes the target's copies of jobs that a worker or a command took from the source first. */
-  async takeBack(transfers: readonly Transfer[]): Promise<void> {
-    if (transfers.length === 0) return;
+  async takeBack(jobs: readonly MovingJob[]): Promise<void> {
+    if (jobs.length === 0) return;
     const { driver, capabilities } = this.#target;
-    const ids = transfers.map(({ copy }) => copy.id);
-    const queues = [...new Set(transfers.map(({ copy }) => copy.queue))];
+    const ids = jobs.map(({ copy }) => copy.id);
+    const queues = [...new Set(jobs.map(({ copy }) => copy.queue))];
     const removed = new Set(capabilities.listsWaitingJobs ? await driver.remove(ids, queues) : []);
-    for (const { tag, copy } of transfers) {
+    for (const { tag, copy } of jobs) {
       if (removed.has(copy.id)) this.#forget(tag);
       else this.doubled.push(copy.id);
     }
@@ -145,7 +145,7 @@ export class BatchMover {
   }
 
   /** A job keeps its id unless another job has it on the target. */
-  #plan<Item extends SourceJob>(item: Item, tag: string): Transfer<Item> {
+  #plan<Item extends SourceJob>(item: Item, tag: string): MovingJob<Item> {
     const { job } = item;
     const isFree = !this.#taken.has(job.id) && !this.#reservedIds.has(job.id);
     const id = this.inDoubt.get(tag) ?? this.#matched.get(tag) ?? (isFree ? job.id : newJobId());
@@ -155,25 +155,25 @@ export class BatchMover {
     return { item, tag, wasOnTarget, copy: { ...job, id, queue: this.queueFor(job.queue) } };
   }
 
-  async #store(transfers: readonly Transfer[]): Promise<void> {
-    const [first] = transfers;
+  async #store(jobs: readonly MovingJob[]): Promise<void> {
+    const [first] = jobs;
     if (!first) return;
     const { driver, capabilities } = this.#target;
-    const copies = transfers.map(({ copy }) => copy);
+    const copies = jobs.map(({ copy }) => copy);
     let results: PushResult[];
     try {
       // The file store would replace a job that has been added under the same id since the survey.
       results = await driver.push(copies, { skipStored: capabilities.hasUniqueIds });
     } catch (error) {
       if (!isJobqError(error, "BAD_INPUT")) throw error;
-      if (transfers.length > 1) {
-        for (const transfer of transfers) await this.#store([transfer]);
+      if (jobs.length > 1) {
+        for (const moving of jobs) await this.#store([moving]);
         return;
       }
       if (this.rejections.size < KEPT_REJECTIONS) this.rejections.add(error.message);
       return this.#refuse(first.tag, "rejected");
     }
-    for (const [index, { tag }] of transfers.entries()) if (!results[index]?.added) this.#refuse(tag, "keyTaken");
+    for (const [index, { tag }] of jobs.entries()) if (!results[index]?.added) this.#refuse(tag, "keyTaken");
   }
 
   #refuse(tag: string, reason: StayReason): void {
@@ -189,7 +189,7 @@ export class BatchMover {
   }
 }
 
-interface Transfer<Item extends SourceJob = SourceJob> {
+interface MovingJob<Item extends SourceJob = SourceJob> {
   readonly item: Item;
   readonly tag: string;
   /** The job as the target stores it. */

@@ -119,11 +119,8 @@ async function refuseSameStorage(source: MoveSource, target: MoveTarget, lock: M
   // Two connections to one broker can each have notes of their own.
   const places = await Promise.all(source.queues?.map((queue) => source.driver.identify?.(queue)) ?? []);
   const landings = await Promise.all([target.queue, target.bulkQueue].map((queue) => target.driver.identify?.(queue)));
-  if (
-    !landings.some((place) => place !== undefined && places.includes(place)) &&
-    !(await lock.isVisibleTo(target.driver))
-  )
-    return;
+  const isSameQueue = landings.some((place) => place !== undefined && places.includes(place));
+  if (!isSameQueue && !(await lock.isVisibleTo(target.driver))) return;
   throw new UsageError(
     `the connections "${source.name}" and "${target.name}" keep their jobs in the same place`,
     "Every job is kept. Move to a connection with storage of its own.",

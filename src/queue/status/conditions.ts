@@ -1,5 +1,6 @@
 // Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
 import type { Driver, Queues } from "../../model/driver.js";
+import { MINUTE } from "../../util/duration.js";
 import { EVERY_QUEUE, type HoldNote, holdForUsers, queueSubjects, SharedState } from "../../worker/shared-state.js";
 import { MOVE_NOTE, parseMoveNote, type Route } from "../move/note.js";
 
@@ -44,6 +45,11 @@ export async function readConditions({ driver, queues }: Scope): Promise<Conditi
     holds: [...notes.all("hold").values()].map(holdForUsers),
     lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
   };
+}
+
+/** Whether no run has been seen for `silence`. A live run says so only once a minute, so that is at least two. */
+export function runsHaveStopped({ lastRunAt = 0 }: Conditions, silence: number): boolean {
+  return lastRunAt < Date.now() - Math.max(silence, 2 * MINUTE);
 }
 
 export async function pause({ driver, queues }: Scope): Promise<PauseResult> {

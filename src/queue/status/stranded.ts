@@ -9,7 +9,7 @@ import { MINUTE } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
 import type { Connection } from "../wiring/connection.js";
 import { exactName } from "../wiring/queues.js";
-import { readConditions } from "./conditions.js";
+import { readConditions, runsHaveStopped } from "./conditions.js";
 
 /** This home's waiting jobs in a queue that no run takes. Jobs of other programs are left out where they can be told apart. */
 export interface Stranded extends QueueCount {
@@ -19,8 +19,6 @@ export interface Stranded extends QueueCount {
 
 /** A queue that was run within this time is taken to have a run. */
 const USUAL_SILENCE = 15 * MINUTE;
-/** A live run says so once a minute. */
-const SHORTEST_SILENCE = 2 * MINUTE;
 /** An application's own queue can be very long, so only its front is searched. */
 const MOST_READ = 1000;
 
@@ -35,10 +33,10 @@ export async function findStranded(
   const stranded: Stranded[] = [];
   for (const found of await driver.findQueues()) {
     if (covered.includes(found.queue) || !isQueueName(found.queue)) continue;
-    const { lastRunAt } = await readConditions({ driver, queues: [found.queue] });
-    if ((lastRunAt ?? 0) >= Date.now() - Math.max(silence, SHORTEST_SILENCE)) continue;
+    const conditions = await readConditions({ driver, queues: [found.queue] });
+    if (!runsHaveStopped(conditions, silence)) continue;
     const count = await countOwnJobs(connection, found);
-    if (count && count.pending + count.delayed > 0) stranded.push({ ...count, lastRunAt });
+    if (count && count.pending + count.delayed > 0) stranded.push({ ...count, lastRunAt: conditions.lastRunAt });
   }
   return stranded.sort((a, b) => a.queue.localeCompare(b.queue));
 }

@@ -1,11 +1,10 @@
 // Which waits are too long.
 import type { QueueCount } from "../../model/driver.js";
 import { isBulkQueue } from "../../model/job.js";
-import { MINUTE } from "../../util/duration.js";
 import { type HoldNote, holdForUsers, SharedState } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
 import { BacklogReader } from "./backlog.js";
-import { type Conditions, readConditions } from "./conditions.js";
+import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
 
 export interface Wait {
@@ -23,9 +22,6 @@ export interface Waiting {
   readonly rateWaits: RateWait[];
 }
 
-/** A live run says so once a minute. */
-const SHORTEST_SILENCE = 2 * MINUTE;
-
 export async function readWaiting(connection: Connection, counts: QueueCount[], maxAge: number): Promise<Waiting> {
   const { tasks, capabilities } = connection;
   const driver = await connection.driver();
@@ -37,7 +33,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
   for (const count of counts) {
     const { queue } = count;
     const conditions = await readConditions({ driver, queues: [queue] });
-    const runsStopped = (conditions.lastRunAt ?? 0) < Date.now() - Math.max(maxAge, SHORTEST_SILENCE);
+    const runsStopped = runsHaveStopped(conditions, maxAge);
     const stoppage = conditions.pauses.length > 0 ? "pause" : runsStopped ? "no runs" : undefined;
     const backlog = capabilities.listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
     const late: Wait[] = [];

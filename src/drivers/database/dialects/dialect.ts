@@ -54,7 +54,7 @@ export interface SqlSession {
 export interface SqlConnection extends SqlSession {
   readonly opened: Promise<unknown>;
   /** False once the server has hung up. */
-  readonly alive: boolean;
+  alive: boolean;
   onNotification?(heard: () => void, hungUp: () => void): void;
   /** Disconnects politely, without waiting for its answer. */
   close(): void;

@@ -102,11 +102,6 @@ function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefin
   // mysql2 does not tell Node a host that is an IP address, so Node would check the certificate against "localhost".
   if (ssl) Object.assign(socket(), { _host: link.config.host });
   const promised = link.promise();
-  let alive = true;
-  const hangUp = (): void => {
-    alive = false;
-  };
-  link.on("error", hangUp).on("end", hangUp);
 
   let writableAt = Number.NEGATIVE_INFINITY;
   /** `read_only` does not bind an account that has every right, which would go on writing to a demoted primary. */
@@ -125,15 +120,15 @@ function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefin
     return Array.isArray(result) ? { rows: result as Row[], changed: 0 } : { rows: [], changed: result.affectedRows };
   }
 
-  return {
+  const connection: SqlConnection = {
     opened: Promise.all(SESSION_SETTINGS.map(run)).then(() => socket().unref()),
-    get alive(): boolean {
-      return alive;
-    },
+    alive: true,
     run,
     close: () => link.end(() => {}),
     destroy: () => void socket().destroy(),
   };
+  for (const event of ["error", "end"]) link.on(event, () => (connection.alive = false));
+  return connection;
 }
 
 async function inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo> {

@@ -66,15 +66,9 @@ function connect(pg: typeof Pg, url: URL): SqlConnection {
   // Older versions of pg do not tell Node an IP address, so Node would check the certificate against "localhost".
   Object.assign(client.connection.stream, { _host: client.host });
   client.setTypeParser(pg.types.builtins.INT8, Number);
-  let alive = true;
-  client.on("error", () => {
-    alive = false;
-  });
-  return {
+  const connection: SqlConnection = {
     opened: client.connect().then(() => (client.connection.stream as Socket).unref()),
-    get alive(): boolean {
-      return alive;
-    },
+    alive: true,
     async run<Row>(statement: Sql): Promise<{ rows: Row[]; changed: number }> {
       const text = statement.text((position) => `$${position}`);
       const { rows, rowCount } = await client.query(text, statement.values);
@@ -84,6 +78,8 @@ function connect(pg: typeof Pg, url: URL): SqlConnection {
     close: () => void client.end(),
     destroy: () => void client.connection.stream.destroy(),
   };
+  client.on("error", () => (connection.alive = false));
+  return connection;
 }
 
 async function inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo> {

@@ -1,6 +1,6 @@
 // Reads a queue's due rows without locking any, for a claim that has jobs to skip.
 import { SECOND } from "../../../util/duration.js";
-import type { Step } from "../../skipping.js";
+import type { DueJob } from "../../skipping.js";
 import { ALWAYS, pages } from "../pages.js";
 import { type Sql, sql } from "../sql.js";
 import type { SqlStore } from "../store.js";
@@ -25,7 +25,7 @@ export async function* readDue(
   store: SqlStore,
   queue: string,
   after: RowPlace | undefined,
-): AsyncGenerator<Step<number, RowPlace>> {
+): AsyncGenerator<DueJob<number, RowPlace>> {
   const rowsIn = (condition: Sql, first?: Sql[]): AsyncIterable<JobRow> =>
     pages<JobRow>(
       store.database,

@@ -1,6 +1,6 @@
 import { isSerializedPhp } from "../../../codec/laravel.js";
 import type { JobFilter } from "../../../model/driver.js";
-import { dueAt, JOB_STATES, type JobRecord, type JobState, revived } from "../../../model/job.js";
+import { dueAt, JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../../model/job.js";
 import { runAll } from "../connection/database.js";
 import type { SqlSession } from "../dialects/dialect.js";
 import { freeKeys } from "../ledger/keys.js";
@@ -19,17 +19,15 @@ interface Resting {
 type Edit = (resting: Resting, session: SqlSession) => Sql[] | Promise<Sql[]>;
 
 export function requeue(store: SqlStore, ids: readonly string[], queues: readonly string[]): Promise<string[]> {
-  return editResting(store, { ids, queues }, async ({ waiting, failed }, session) => [
-    ...(
-      await readAgain(
-        store,
-        session,
-        waiting.filter(({ job }) => dueAt(job) > 0),
-      )
-    ).map((found) => makeDue(store, found)),
-    ...store.deleteRows("failed", rowIds(failed)),
-    ...insertJobs(store, jobsOf(failed).map(revived)),
-  ]);
+  return editResting(store, { ids, queues }, async ({ waiting, failed }, session) => {
+    const delayed = waiting.filter(({ job }) => dueAt(job) > 0);
+    const updates = (await readAgain(store, session, delayed)).map((found) => makeDue(store, found));
+    return [
+      ...updates,
+      ...store.deleteRows("failed", rowIds(failed)),
+      ...insertJobs(store, jobsOf(failed).map(revived)),
+    ];
+  });
 }
 
 export function remove(
@@ -45,7 +43,7 @@ export async function replace(
   store: SqlStore,
   id: string,
   queues: readonly string[],
-  change: (job: JobRecord) => JobRecord,
+  change: Rewrite,
 ): Promise<JobRecord | undefined> {
   let job: JobRecord | undefined;
   const edited = await editResting(store, { ids: [id], queues }, async ({ waiting, failed }, session) => {

@@ -12,13 +12,9 @@ export async function swapNote(store: SqlStore, name: string, expected?: string,
   const key = digest(name);
   const note = (text?: string): string => store.json([name, text]);
   if (next === expected) return (await readNotes(store)).get(name) === expected;
-  if (expected === undefined) {
-    return (
-      (await database.write([dialect.insertIfAbsent(tables.notes, sql`(name, note) VALUES (${key}, ${note(next)})`)])) >
-      0
-    );
-  }
-  const change =
-    next === undefined ? sql`DELETE FROM ${tables.notes}` : sql`UPDATE ${tables.notes} SET note = ${note(next)}`;
-  return (await database.write([sql`${change} WHERE name = ${key} AND note = ${note(expected)}`])) > 0;
+  const isExpected = sql`name = ${key} AND note = ${note(expected)}`;
+  const insert = dialect.insertIfAbsent(tables.notes, sql`(name, note) VALUES (${key}, ${note(next)})`);
+  const update = sql`UPDATE ${tables.notes} SET note = ${note(next)} WHERE ${isExpected}`;
+  const deletion = sql`DELETE FROM ${tables.notes} WHERE ${isExpected}`;
+  return (await database.write([expected === undefined ? insert : next === undefined ? deletion : update])) > 0;
 }

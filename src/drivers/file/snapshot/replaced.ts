@@ -39,7 +39,7 @@ interface Link {
 }
 
 /** Stores jobs durably. Returns false if one had to be left out. */
-export type Merge = (jobs: JobRecord[]) => boolean;
+export type AddJobs = (jobs: JobRecord[]) => boolean;
 
 export class ReplacedFiles {
   readonly #queue: string;
@@ -72,7 +72,7 @@ export class ReplacedFiles {
   }
 
   /** Takes in late writes, and deletes the files that have been kept long enough. The caller holds the lock. */
-  review(merge: Merge): void {
+  review(merge: AddJobs): void {
     const links = this.#links();
     if (links.length === 0) return;
     const current = statSync(this.#queue, { throwIfNoEntry: false });
@@ -85,7 +85,7 @@ export class ReplacedFiles {
     if (links.every(({ isExpired }) => isExpired)) unlessDiskFails(() => rmdirSync(this.#folder));
   }
 
-  #takeIn({ path, original, isExpired }: Link, merge: Merge): void {
+  #takeIn({ path, original, isExpired }: Link, merge: AddJobs): void {
     const content = new Content(path, this.#onProgress);
     let isTakenIn = false;
     try {
@@ -130,7 +130,7 @@ export class ReplacedFiles {
 }
 
 /** Merges the entries that follow the original ones. Returns whether they were all that changed. */
-function mergeAppended(written: Snapshot, original: Original, merge: Merge): boolean {
+function mergeAppended(written: Snapshot, original: Original, merge: AddJobs): boolean {
   if (written.jobs < original.jobs || digestOfIds(written, original.jobs) !== original.idsDigest) return false;
   const appended = Array.from({ length: written.jobs - original.jobs }, (_, index) =>
     written.jobAt(original.jobs + index),
