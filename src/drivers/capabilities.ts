@@ -46,11 +46,14 @@ export function declaredFor({ driver, path }: ConnectionConfig): Partial<Capabil
  * As much of a listing as the driver can give; `onGap` is called if that was not all. A broker lists the few waiting
  * jobs in its ledger before it refuses, and a driver that declares nothing shows its limit only by refusing.
  */
-export async function* reachable<Item>(listing: AsyncIterable<Item>, onGap?: () => void): AsyncIterable<Item> {
+export async function* reachable<Item>(
+  listing: AsyncIterable<Item>,
+  onGap?: (why: Error) => void,
+): AsyncIterable<Item> {
   try {
     yield* listing;
   } catch (error) {
     if (!isJobqError(error, "UNSUPPORTED")) throw error;
-    onGap?.();
+    onGap?.(error);
   }
 }

@@ -3,10 +3,10 @@
 // UnavailableError for a server that is down, UnsupportedError for what the backend cannot do.
 import type { Capabilities } from "./capabilities.js";
 import type { HistoryEntry, Receipt } from "./history.js";
-import type { Inspectable } from "./inspection.js";
-import type { JobRecord, JobState } from "./job.js";
+import type { FoundQueue, Risk } from "./inspection.js";
+import type { JobRecord, JobState, Rewrite } from "./job.js";
 
-export interface Driver<Lease = unknown> extends Inspectable {
+export interface Driver<Lease = unknown> {
   /** What the driver can do, where that differs from the defaults. Read it through `capabilitiesOf`. */
   readonly capabilities?: Partial<Capabilities>;
   /** Short for `coversEveryQueue`, `separatesRuns`, `hasUniqueIds` and not `sharesWithLaravel`. */
@@ -66,7 +66,7 @@ export interface Driver<Lease = unknown> extends Inspectable {
    * that are due in its queue. Returns the new job, or undefined if the old one is out of reach, is running, or was
    * claimed or changed meanwhile. If `change` throws, nothing is changed. A driver that has this honours `takeKeyFrom`.
    */
-  replaceJob?(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined>;
+  replaceJob?(id: string, queues: Queues, change: Rewrite): Promise<JobRecord | undefined>;
 
   /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can be a broker's ledger. */
   record?(receipts: readonly Receipt[]): Promise<void>;
@@ -97,6 +97,15 @@ export interface Driver<Lease = unknown> extends Inspectable {
 
   /** Called when a fast clock has been corrected: the time to shorten leases and kept keys that now last too long. */
   clockWasSetBack?(queues: Queues): Promise<void>;
+
+  /**
+   * For `doctor`: each way in which the server, as it is set up, can lose the jobs of these queues. None means that
+   * all is well. Undefined means that the server would not say.
+   */
+  findRisks?(queues: readonly string[]): Promise<Risk[] | undefined>;
+
+  /** For `status`, `doctor` and `move`: the queues that may hold waiting jobs, whoever put them there. */
+  findQueues?(): Promise<FoundQueue[]>;
 
   /** Releases connections, so that the process can exit. */
   close(): Promise<void>;

@@ -1,16 +1,5 @@
 // What a driver can find out about its server, beyond the queues that a command names.
 
-export interface Inspectable {
-  /**
-   * For `doctor`: each way in which the server, as it is set up, can lose the jobs of these queues. None means that
-   * all is well. Undefined means that the server would not say.
-   */
-  findRisks?(queues: readonly string[]): Promise<Risk[] | undefined>;
-
-  /** For `status`, `doctor` and `move`: the queues that may hold waiting jobs, whoever put them there. */
-  findQueues?(): Promise<FoundQueue[]>;
-}
-
 /** Its texts are printed, so they must hold no password or key. */
 export interface Risk {
   /** `failed` fails the doctor. `warning` is for a risk that a user may well accept. */

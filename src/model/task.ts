@@ -64,7 +64,7 @@ export interface Attempt {
   printed?(bytes: Buffer): void;
 }
 
-interface Report {
+interface AttemptDetails {
   readonly delivery?: DeliveryInfo;
   /** Replaces the job's progress. */
   readonly progress?: Json;
@@ -74,11 +74,11 @@ interface Report {
   readonly logHost?: string;
 }
 
-export interface Done extends Report {
+export interface Done extends AttemptDetails {
   readonly kind: "done";
 }
 
-interface Unsuccessful extends Report {
+interface Unsuccessful extends AttemptDetails {
   readonly reason: string;
   /** Part of the work was done in this attempt, so it counts against a rate limit. */
   readonly partlyDone?: boolean;

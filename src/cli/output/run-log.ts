@@ -2,6 +2,7 @@ import { isJobqError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobEvent, ScheduleEvent } from "../../queue/run/events.js";
 import { formatDuration } from "../../util/duration.js";
+import { unlessThrows } from "../../util/errors.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { RunResult } from "../../worker/run.js";
@@ -80,9 +81,6 @@ function timestamp(at: number = Date.now()): string {
 }
 
 function log(line: string): void {
-  try {
-    print(line);
-  } catch {
-    // A log that is closed or full must not stop the jobs.
-  }
+  // A log that is closed or full must not stop the jobs.
+  unlessThrows(() => print(line));
 }

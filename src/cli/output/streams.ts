@@ -2,6 +2,7 @@
 // setting up Node's own streams.
 import { fstatSync, readSync, writeSync } from "node:fs";
 import { messageOf, StorageError, systemCode } from "../../model/errors.js";
+import { unlessThrows } from "../../util/errors.js";
 import { onPossiblePipe } from "../../util/pipes.js";
 import { printable } from "../../util/text.js";
 
@@ -66,11 +67,8 @@ export function terminalSafeJson(json: string): string {
 }
 
 export function printToStderr(text: string, end = "\n"): void {
-  try {
-    writeAll(DESCRIPTORS.stderr, text + end);
-  } catch {
-    // There is nowhere left to say so.
-  }
+  // If this fails, there is nowhere left to say so.
+  unlessThrows(() => writeAll(DESCRIPTORS.stderr, text + end));
 }
 
 /** Says what happened and, below it, what is safe and what to do. Both are made printable. */

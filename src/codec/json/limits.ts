@@ -2,13 +2,11 @@
 // Text that is only a little past one is parsed, and its own check then says which field is at fault.
 import { InputError } from "../../model/errors.js";
 import { MAX_JOB_BYTES, MAX_NESTING, MEGABYTE, megabytes } from "../../model/limits.js";
-import { BACKSLASH, closes, nestingOf, opens, QUOTE } from "./scan.js";
+import { BACKSLASH, closes, NEWLINE, nestingOf, OPEN_ARRAY, opens, QUOTE } from "./scan.js";
 
 const DEEPEST_PARSED = 250_000;
 /** A job's data, with room for its other fields. */
 const LONGEST_ENTRY = MAX_JOB_BYTES + 4 * MEGABYTE;
-const NEWLINE = 0x0a;
-const OPEN_ARRAY = 0x5b;
 
 export function refuseDeepNesting(text: string): void {
   if (text.length > DEEPEST_PARSED && nestingOf(text) > DEEPEST_PARSED)

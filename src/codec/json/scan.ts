@@ -5,6 +5,8 @@
 export const QUOTE = 0x22;
 export const COMMA = 0x2c;
 const COLON = 0x3a;
+export const NEWLINE = 0x0a;
+export const OPEN_ARRAY = 0x5b;
 export const BACKSLASH = 0x5c;
 
 export const opens = (code: number): boolean => code === 0x7b || code === 0x5b;

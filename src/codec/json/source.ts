@@ -1,4 +1,5 @@
 import { decodeText, markedEncoding } from "../../util/text.js";
+import { NEWLINE } from "./scan.js";
 import type { Position } from "./syntax.js";
 
 /** Bytes that are read a stretch at a time, so that a large file never has to fit in memory. */
@@ -8,7 +9,6 @@ export interface ByteSource {
   read(position: number, length: number): Buffer;
 }
 
-const NEWLINE = 0x0a;
 const UTF8_MARK_LENGTH = 3;
 const BLOCK = 1 << 20;
 

@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import { setTimeout as pause } from "node:timers/promises";
 import { SECOND } from "../../util/duration.js";
-import { type Case, idsOf, test } from "../trial.js";
+import { type Case, eventually, idsOf, test } from "../trial.js";
 
-const PATIENCE = 20 * SECOND;
 /** How long to listen for a call that must not come. */
 const SILENCE = SECOND / 2;
 
@@ -16,12 +15,14 @@ export const watchCases: Case[] = [
     let wakes = 0;
     const watch = worker.watchForJobs?.(trial.queues, () => wakes++);
     try {
-      await until(() => wakes > 0 && watch?.isListening === true, "no wake-up came when the driver began to listen");
+      await eventually(async () =>
+        assert.ok(wakes > 0 && watch?.isListening === true, "no wake-up came when the driver began to listen"),
+      );
       for (const job of trial.jobs(2)) {
         await pause(SILENCE);
         const before = wakes;
         await producer.push([job]);
-        await until(() => wakes > before, "no wake-up came for a new job");
+        await eventually(async () => assert.ok(wakes > before, "no wake-up came for a new job"));
         assert.deepEqual(idsOf([await trial.takeOne(worker)]), [job.id]);
       }
     } finally {
@@ -33,7 +34,3 @@ export const watchCases: Case[] = [
     assert.equal(wakes, before, "a wake-up came after the stop");
   }),
 ];
-
-async function until(condition: () => boolean, complaint: string): Promise<void> {
-  for (const end = Date.now() + PATIENCE; !condition(); await pause(10)) assert.ok(Date.now() < end, complaint);
-}

@@ -181,12 +181,12 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
 
   async tidy(): Promise<void> {
     await this.#outbox.sendLeftovers((await this.findQueues()).map(({ queue }) => queue));
-    await this.#ledger.tidy();
+    await this.#ledger.driver.tidy?.();
   }
 
   async close(): Promise<void> {
     await this.#broker.close();
-    await this.#ledger.close();
+    await this.#ledger.driver.close();
   }
 
   #named(queues: contract.Queues): readonly string[] {

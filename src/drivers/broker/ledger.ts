@@ -37,11 +37,11 @@ export interface LocatedInLedger extends contract.Located {
 export class BrokerLedger {
   readonly destinations: Destinations;
   readonly restores: Restores;
-  readonly #driver: contract.Driver;
+  readonly driver: contract.Driver;
   readonly #prefix: string;
 
   constructor(ledgerDriver: contract.Driver, connection: string) {
-    this.#driver = ledgerDriver;
+    this.driver = ledgerDriver;
     const name = encodeURIComponent(connection).replaceAll("*", "%2A");
     this.#prefix = `${name}/`;
     // An encoded name has no "#", so these two can clash with no queue or note of any broker.
@@ -57,7 +57,7 @@ export class BrokerLedger {
   ): Promise<contract.PushResult[]> {
     const envelopes = jobs.map((job) => this.#wrap(job, { staysInLedger: job.failedAt !== undefined }));
     const takeKeyFrom = options?.takeKeyFrom && this.#name(options.takeKeyFrom);
-    const results = await this.#driver.push([...envelopes, ...alongside], { ...options, takeKeyFrom });
+    const results = await this.driver.push([...envelopes, ...alongside], { ...options, takeKeyFrom });
     return results.slice(0, envelopes.length).map(({ id, added }, index) => {
       const isOwn = added || id === envelopes[index]?.id;
       return { id: (isOwn && jobs[index]?.id) || this.#unprefixed(id), added };
@@ -68,27 +68,27 @@ export class BrokerLedger {
   async adopt(job: JobRecord): Promise<void> {
     const envelope = this.#wrap(job, { staysInLedger: true });
     // The file store keeps one job for each id. A server keeps both, and looking there would cost a scan.
-    const [result] = await this.#driver.push([envelope], { skipStored: capabilitiesOf(this.#driver).hasUniqueIds });
+    const [result] = await this.driver.push([envelope], { skipStored: capabilitiesOf(this.driver).hasUniqueIds });
     if (result?.added) return;
     if (result?.id === envelope.id) await this.adopt({ ...job, id: newJobId() });
-    else await this.#driver.push([{ ...envelope, key: undefined }]);
+    else await this.driver.push([{ ...envelope, key: undefined }]);
   }
 
   async claim(queues: readonly string[], limit: number): Promise<LedgerClaim[]> {
     if (queues.length === 0) return [];
     // Jobs on their way out share a task name, so that one process sends them at a time and they stay in order.
     const skip = { ...SKIP_NOTHING, busyTasks: true };
-    const envelopes = await this.#driver.claim({ queues: this.#names(queues), limit, skip });
+    const envelopes = await this.driver.claim({ queues: this.#names(queues), limit, skip });
     return envelopes.map((envelope) => ({ envelope, job: unwrap(envelope.job) }));
   }
 
   async extend(claims: readonly LedgerClaim[]): Promise<boolean[]> {
-    return claims.length === 0 ? [] : this.#driver.extend(claims.map(({ envelope }) => envelope));
+    return claims.length === 0 ? [] : this.driver.extend(claims.map(({ envelope }) => envelope));
   }
 
   async settle(settlements: readonly LedgerSettlement[]): Promise<boolean[]> {
     if (settlements.length === 0) return [];
-    return this.#driver.settle(
+    return this.driver.settle(
       settlements.map(({ claim: { envelope }, action, job, receipt }) => ({
         claim: envelope,
         // A held job must wait out its `retryAt`, which a driver that honours `skip` would drop.
@@ -103,19 +103,19 @@ export class BrokerLedger {
   }
 
   async record(receipts: readonly Receipt[]): Promise<void> {
-    if (receipts.length > 0) await this.#driver.record?.(receipts.map((receipt) => this.#prefixedReceipt(receipt)));
+    if (receipts.length > 0) await this.driver.record?.(receipts.map((receipt) => this.#prefixedReceipt(receipt)));
   }
 
   async count(queue: string): Promise<contract.QueueCount | undefined> {
-    return (await this.#driver.count([this.#name(queue)]))[0];
+    return (await this.driver.count([this.#name(queue)]))[0];
   }
 
   /** Those of the queues whose pending jobs no process is sending. A second sender would mix up their order. */
   async stalled(queues: readonly string[]): Promise<string[]> {
-    const before = queues.length === 0 ? [] : await this.#driver.count(this.#names(queues));
+    const before = queues.length === 0 ? [] : await this.driver.count(this.#names(queues));
     if (before.every(({ pending }) => pending === 0)) return [];
     await pause(LONGEST_SENDING_GAP);
-    const after = await this.#driver.count(this.#names(queues));
+    const after = await this.driver.count(this.#names(queues));
     return queues.filter((queue) => {
       const [then, now] = [before, after].map((counts) => counts.find((count) => count.queue === this.#name(queue)));
       return now !== undefined && now.pending > 0 && now.pending === then?.pending;
@@ -125,13 +125,13 @@ export class BrokerLedger {
   async *list(filter: contract.JobFilter & { queues: readonly string[] }): AsyncIterable<contract.ListedJob> {
     const { queues, states } = filter;
     const ids = filter.ids && this.#names(filter.ids);
-    for await (const { job, state } of this.#driver.list({ queues: this.#names(queues), states, ids })) {
+    for await (const { job, state } of this.driver.list({ queues: this.#names(queues), states, ids })) {
       yield { job: unwrap(job), state };
     }
   }
 
   async *locate(queues: readonly string[], states: contract.JobFilter["states"]): AsyncIterable<LocatedInLedger> {
-    for await (const envelope of locate(this.#driver, { queues: this.#names(queues), states })) {
+    for await (const envelope of locate(this.driver, { queues: this.#names(queues), states })) {
       yield { envelope, job: unwrap(envelope.job), state: envelope.state, spot: envelope.spot };
     }
   }
@@ -139,7 +139,7 @@ export class BrokerLedger {
   async removeLocated(jobs: readonly LocatedInLedger[]): Promise<LocatedInLedger[]> {
     const envelopes = jobs.map(({ envelope }) => envelope);
     const queues = [...new Set(envelopes.map(({ job }) => job.queue))];
-    const removed = new Set(await removeLocated(this.#driver, envelopes, queues));
+    const removed = new Set(await removeLocated(this.driver, envelopes, queues));
     return jobs.filter(({ envelope }) => removed.has(envelope));
   }
 
@@ -149,12 +149,12 @@ export class BrokerLedger {
     queues: readonly string[],
     states?: contract.JobFilter["states"],
   ): Promise<string[]> {
-    const changed = new Set(await this.#driver[operation](this.#names(ids), this.#names(queues), states));
+    const changed = new Set(await this.driver[operation](this.#names(ids), this.#names(queues), states));
     return ids.filter((id) => changed.has(this.#name(id)));
   }
 
   async replaceJob(id: string, queues: readonly string[], change: Rewrite): Promise<JobRecord | undefined> {
-    const envelope = await this.#driver.replaceJob?.(this.#name(id), this.#names(queues), (old) => ({
+    const envelope = await this.driver.replaceJob?.(this.#name(id), this.#names(queues), (old) => ({
       ...this.#wrap(change(unwrap(old)), { staysInLedger: true }),
       key: old.key,
     }));
@@ -163,31 +163,23 @@ export class BrokerLedger {
 
   async *history(queues: readonly string[], filter: contract.HistoryFilter): AsyncIterable<HistoryEntry> {
     const unprefixed = new Map(queues.map((queue) => [this.#name(queue), queue]));
-    for await (const entry of this.#driver.history({ ...filter, queues: [...unprefixed.keys()] })) {
+    for await (const entry of this.driver.history({ ...filter, queues: [...unprefixed.keys()] })) {
       yield { ...entry, queue: unprefixed.get(entry.queue) ?? entry.queue };
     }
   }
 
   async readNotes(): Promise<Map<string, string>> {
-    const own = [...(await this.#driver.readNotes())].filter(([name]) => name.startsWith(this.#prefix));
+    const own = [...(await this.driver.readNotes())].filter(([name]) => name.startsWith(this.#prefix));
     return new Map(own.map(([name, text]) => [this.#unprefixed(name), text]));
   }
 
   swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean> {
-    return this.#driver.swapNote(this.#prefix + name, expected, next);
+    return this.driver.swapNote(this.#prefix + name, expected, next);
   }
 
   async findRisks(queues: readonly string[]): Promise<Risk[]> {
-    const risks = (await this.#driver.findRisks?.(this.#names(queues))) ?? [];
+    const risks = (await this.driver.findRisks?.(this.#names(queues))) ?? [];
     return risks.map((risk) => ({ ...risk, detail: `in the ledger, ${risk.detail}` }));
-  }
-
-  async tidy(): Promise<void> {
-    await this.#driver.tidy?.();
-  }
-
-  close(): Promise<void> {
-    return this.#driver.close();
   }
 
   /** A job is sent on to the broker, unless it `staysInLedger`: then it waits out its delay here, and runs from here. */

@@ -3,6 +3,7 @@
 import { closeSync, constants, fchmodSync, fchownSync, fstatSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { systemCode } from "../../model/errors.js";
+import { unlessCode } from "../../util/errors.js";
 
 export interface Access {
   readonly mode: number;
@@ -29,21 +30,17 @@ function forFolder(access: Access): Access {
 /** Works on a descriptor, so that root cannot be led to another file by a link in the user's folder. */
 export function grant(descriptor: number, { mode, uid, gid }: Access): void {
   const now = fstatSync(descriptor);
-  const mayNot = (error: unknown): boolean => systemCode(error) === "EPERM";
   let granted = mode;
   try {
     if ((uid !== -1 && uid !== now.uid) || (gid !== -1 && gid !== now.gid)) fchownSync(descriptor, uid, gid);
   } catch (error) {
-    if (!mayNot(error)) throw error;
+    if (systemCode(error) !== "EPERM") throw error;
     // The file stays in another group, which must not gain what was meant for the queue's.
     if (gid !== now.gid) granted = (mode & 0o707) | ((mode & 0o007) << 3);
   }
-  try {
-    if ((now.mode & 0o777) !== granted) fchmodSync(descriptor, granted | (now.mode & 0o2000));
-  } catch (error) {
-    // The file is another user's, and only its owner can change its mode.
-    if (!mayNot(error)) throw error;
-  }
+  // The file may be another user's, and only its owner can change its mode.
+  if ((now.mode & 0o777) !== granted)
+    unlessCode(["EPERM"], () => fchmodSync(descriptor, granted | (now.mode & 0o2000)));
 }
 
 /** Creates the folder if it is missing. Returns whether it was. */

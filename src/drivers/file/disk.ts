@@ -13,6 +13,7 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { StorageError, systemCode } from "../../model/errors.js";
+import { unlessCode } from "../../util/errors.js";
 import { type Access, grant, using } from "./access.js";
 
 /** The pieces of a file, or a function that writes them. */
@@ -52,12 +53,8 @@ export function syncFolder(path: string): void {
 export function syncFoldersAbove(folder: string): void {
   const parent = dirname(folder);
   if (parent === folder || statSync(parent).dev !== statSync(folder).dev) return;
-  try {
-    syncFolder(parent);
-  } catch (error) {
-    // A user may be allowed through a folder, such as /home, without being allowed to open it.
-    if (!["EACCES", "EPERM"].includes(systemCode(error) ?? "")) throw error;
-  }
+  // A user may be allowed through a folder, such as /home, without being allowed to open it.
+  unlessCode(["EACCES", "EPERM"], () => syncFolder(parent));
   syncFoldersAbove(parent);
 }
 
@@ -93,12 +90,7 @@ export function* inPieces(texts: Iterable<string>, separator = ""): Generator<st
 }
 
 export function unlessMissing<T>(act: () => T): T | undefined {
-  try {
-    return act();
-  } catch (error) {
-    if (systemCode(error) === "ENOENT") return undefined;
-    throw error;
-  }
+  return unlessCode(["ENOENT"], act);
 }
 
 /** For work that the queue can do without. Any system error gives undefined. */
@@ -132,4 +124,12 @@ export function asStorageError(error: unknown, path: string): unknown {
     `The change was not stored, and the jobs already queued are intact. ${cure}`,
     { cause: error },
   );
+}
+
+export function withStorageErrors<T>(path: string, act: () => T): T {
+  try {
+    return act();
+  } catch (error) {
+    throw asStorageError(error, path);
+  }
 }

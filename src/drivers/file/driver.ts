@@ -17,17 +17,18 @@ import type {
 } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
-import { type JobRecord, type JobState, revived } from "../../model/job.js";
+import { type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
+import { unlessThrows } from "../../util/errors.js";
+import { inBatches } from "../../util/group.js";
 import { fileCapabilities } from "../capabilities.js";
 import { admit, checkSizeLimit, sizeOf } from "./adding.js";
-import { Attachments, type Incoming } from "./attachments/attachments.js";
+import { Attachments } from "./attachments/attachments.js";
 import { type Change, runStateOf } from "./changes.js";
 import { Claims, keepReceipt } from "./claims.js";
-import { asStorageError } from "./disk.js";
+import { asStorageError, withStorageErrors } from "./disk.js";
 import { LEASED } from "./index/job-table.js";
 import { doubtFutureKeys } from "./keys.js";
 import { priorityOf } from "./ready-index.js";
-import type { QueueState } from "./state.js";
 import { type Transaction, Transactor } from "./transactor.js";
 import { countJobs, countMailings, filterHistory, listJobs, unleasedState } from "./views.js";
 import { watchQueueFiles } from "./watch.js";
@@ -55,17 +56,13 @@ export class FileDriver implements Driver<number> {
     this.capabilities = fileCapabilities(path);
     this.#path = path;
     this.#keepHistory = keepHistory;
-    try {
-      this.#store = new Transactor(path, lockFreeReads);
-    } catch (error) {
-      throw asStorageError(error, path);
-    }
+    this.#store = withStorageErrors(path, () => new Transactor(path, lockFreeReads));
     this.#claims = new Claims(this.#store.owner, retryAfter);
     this.#attachments = new Attachments(this.#store);
   }
 
   async push(given: readonly JobRecord[], options: PushOptions = {}): Promise<PushResult[]> {
-    const { jobs, staged } = this.#takeIn(given, options.attachments);
+    const { jobs, staged } = withStorageErrors(this.#path, () => this.#attachments.takeIn(given, options.attachments));
     const mustLook =
       options.skipStored ||
       options.takeKeyFrom !== undefined ||
@@ -145,11 +142,7 @@ export class FileDriver implements Driver<number> {
   }
 
   requeue(ids: readonly string[], queues: Queues): Promise<string[]> {
-    return this.#editUnleased({ ids, queues }, (id, row, state) => [
-      "update",
-      id,
-      runStateOf(revived(state.jobAt(row))),
-    ]);
+    return this.#editUnleased({ ids, queues }, (id, read) => ["update", id, runStateOf(revived(read()))]);
   }
 
   async remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
@@ -158,12 +151,12 @@ export class FileDriver implements Driver<number> {
     return removed;
   }
 
-  async replaceJob(id: string, queues: Queues, change: (job: JobRecord) => JobRecord): Promise<JobRecord | undefined> {
+  async replaceJob(id: string, queues: Queues, change: Rewrite): Promise<JobRecord | undefined> {
     let job: JobRecord | undefined;
-    const edited = await this.#editUnleased({ ids: [id], queues }, (_, row, state) => {
-      const old = state.jobAt(row);
+    const edited = await this.#editUnleased({ ids: [id], queues }, (_, read) => {
+      const old = read();
       job = change(this.#attachments.makeWhole(old).job);
-      const { jobs, staged } = this.#takeIn([job]);
+      const { jobs, staged } = this.#attachments.takeIn([job]);
       try {
         checkSizeLimit(this.#path, this.#store.size, sizeOf(jobs) - sizeOf([old]));
         staged?.place(jobs.flatMap(referencesOf));
@@ -213,11 +206,8 @@ export class FileDriver implements Driver<number> {
     const { seconds, endedAt } = this.#store.lastCheckpoint;
     if (seconds < QUICK_SECONDS || process.uptime() > endedAt + seconds * CHECKPOINT_SHARE) await this.#checkpoint();
     await this.#attachments.sweep();
-    try {
-      this.#store.ledger.trim(this.#keepHistory);
-    } catch {
-      // Reads leave old history out regardless, and the next run trims it.
-    }
+    // If this fails, reads leave old history out regardless, and the next run trims it.
+    unlessThrows(() => this.#store.ledger.trim(this.#keepHistory));
   }
 
   clockWasSetBack(): Promise<void> {
@@ -258,33 +248,24 @@ export class FileDriver implements Driver<number> {
 
   async #editUnleased(
     { ids = [], queues, states }: JobFilter,
-    edit: (id: string, row: number, state: QueueState) => Change,
+    edit: (id: string, read: () => JobRecord) => Change,
   ): Promise<string[]> {
     const edited: string[] = [];
-    for (let start = 0; start < ids.length; start += EDITS_PER_COMMIT) {
-      const some = [...new Set(ids.slice(start, start + EDITS_PER_COMMIT))];
+    for (const batch of inBatches(ids, EDITS_PER_COMMIT)) {
       const done = await this.#store.step("edit", (transaction) => {
         const { state, change } = transaction;
         this.#claims.recover(transaction, Date.now());
-        return some.filter((id) => {
+        return [...new Set(batch)].filter((id) => {
           const row = state.rowOf(id);
           if (row === undefined || state.table.has(row, LEASED)) return false;
           if (priorityOf(state.table.laneOf(row).queue, queues) === -1) return false;
           if (states && !states.includes(unleasedState(state, row, Date.now()))) return false;
-          change(edit(id, row, state));
+          change(edit(id, () => state.jobAt(row)));
           return true;
         });
       });
       edited.push(...done);
     }
     return edited;
-  }
-
-  #takeIn(jobs: readonly JobRecord[], contents?: PushOptions["attachments"]): Incoming {
-    try {
-      return this.#attachments.takeIn(jobs, contents);
-    } catch (error) {
-      throw asStorageError(error, this.#path);
-    }
   }
 }

@@ -19,6 +19,7 @@ import {
 import { basename, dirname, join } from "node:path";
 import { StorageError, systemCode } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { unlessThrows } from "../../util/errors.js";
 import { type Access, provideFolder } from "./access.js";
 import { unlessMissing } from "./disk.js";
 import { describeOwner, liveness, newOwner, type Owner } from "./owner.js";
@@ -96,11 +97,8 @@ export class Lock {
   reportProgress(): void {
     if (monotonic() - this.#progressAt < SECOND) return;
     this.#progressAt = monotonic();
-    try {
-      utimesSync(this.#path, new Date(), new Date());
-    } catch {
-      // If the lock is lost, `confirm` says so before the next write.
-    }
+    // If the lock is lost, `confirm` says so before the next write.
+    unlessThrows(() => utimesSync(this.#path, new Date(), new Date()));
   }
 
   holder(): Owner | undefined {
@@ -138,11 +136,8 @@ export class Lock {
       // A full disk can refuse a rename, but not an unlink.
     }
     unlessMissing(() => unlinkSync(join(this.#path, this.owner)));
-    try {
-      rmdirSync(this.#path);
-    } catch {
-      // The next owner has moved in already.
-    }
+    // The next owner may have moved in already.
+    unlessThrows(() => rmdirSync(this.#path));
   }
 
   discardStandby(): void {

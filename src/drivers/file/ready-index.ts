@@ -14,11 +14,11 @@ interface ReadyLane extends Lane {
   /** The rank of its row 0, which puts the lanes of `bulk` after the others. */
   readonly firstRank: number;
   /** Its position among all the lanes. Undefined while it has nothing due. */
-  turn: Turn | undefined;
+  turn: LaneTurn | undefined;
 }
 
 /** `rank` is never later than that of the lane's first job, and is corrected when the turn comes up. */
-interface Turn {
+interface LaneTurn {
   readonly lane: ReadyLane;
   readonly rank: number;
 }
@@ -47,7 +47,7 @@ export class ReadyIndex {
   readonly #table: JobTable;
   readonly #lanes = new Map<number | string, ReadyLane>();
   readonly #lanesOfQueue = new Map<string, ReadyLane[]>();
-  readonly #turns = new Heap<Turn>(({ rank }) => rank);
+  readonly #turns = new Heap<LaneTurn>(({ rank }) => rank);
   readonly #notYetDue = new Heap<{ row: number; dueAt: number }>(({ dueAt }) => dueAt);
   /** Every job that is due by this time has been offered. */
   #horizon = -Infinity;
@@ -72,7 +72,7 @@ export class ReadyIndex {
   }
 
   #nextOfAll(selection: Selection, now: number): number | undefined {
-    const skipped: Turn[] = [];
+    const skipped: LaneTurn[] = [];
     try {
       for (let turn = this.#turns.first; turn !== undefined; turn = this.#turns.first) {
         const { lane, rank } = turn;

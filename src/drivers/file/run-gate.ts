@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type Access, accessOf, provideFolder } from "./access.js";
-import { asStorageError, unlessMissing } from "./disk.js";
+import { unlessMissing, withStorageErrors } from "./disk.js";
 import { Lock } from "./lock.js";
 import { liveness } from "./owner.js";
 
@@ -25,11 +25,9 @@ export class RunGate {
 
   /** Those of `queues` that this run has, or can now have, to itself. */
   enter(queues: readonly string[]): string[] {
-    try {
-      return queues.filter((queue) => this.#entered.has(queue) || this.#tryEnter(queue));
-    } catch (error) {
-      throw asStorageError(error, this.#folder);
-    }
+    return withStorageErrors(this.#folder, () =>
+      queues.filter((queue) => this.#entered.has(queue) || this.#tryEnter(queue)),
+    );
   }
 
   /** Lets other runs into the queues. They keep off `busyTasks` until `keepOnly` leaves those out. */

@@ -47,7 +47,7 @@ export interface Addition {
   readonly key?: string;
 }
 
-interface Step {
+interface PendingStep {
   readonly kind: StepKind;
   readonly addition: Addition | undefined;
   run(transaction: Transaction): unknown;
@@ -61,30 +61,26 @@ export class Transactor {
   busy = false;
   /** How long the last checkpoint took and when it ended, by `process.uptime`. */
   lastCheckpoint = { seconds: 0, endedAt: 0 };
-  readonly #path: string;
+  /** With every link followed. */
+  readonly path: string;
   readonly #files: QueueFiles;
   readonly #lock: Lock;
   /** With `lockFreeReads`, the view of the files that reads use. No write ever rests on it. */
   readonly #followed: QueueFiles | undefined;
-  #steps: Step[] = [];
+  #steps: PendingStep[] = [];
   #committing = false;
   #hasCommitted = false;
   /** In a burst of adds, the checkpoint is left to the last process in line. */
   #isInBurst = false;
 
   constructor(path: string, lockFreeReads = false) {
-    this.#path = locateQueue(path);
-    this.#lock = new Lock(`${this.#path}.lock`, {
-      access: () => accessOf(this.#path),
+    this.path = locateQueue(path);
+    this.#lock = new Lock(`${this.path}.lock`, {
+      access: () => accessOf(this.path),
       beforeBreaking: () => this.#files.journal.syncForDeadWriter(),
     });
-    this.#files = new QueueFiles(this.#path, this.#lock);
-    if (lockFreeReads) this.#followed = new QueueFiles(this.#path, { confirm() {}, reportProgress() {} });
-  }
-
-  /** With every link followed. */
-  get path(): string {
-    return this.#path;
+    this.#files = new QueueFiles(this.path, this.#lock);
+    if (lockFreeReads) this.#followed = new QueueFiles(this.path, { confirm() {}, reportProgress() {} });
   }
 
   get owner(): Owner {
@@ -132,9 +128,9 @@ export class Transactor {
     try {
       const state = this.current;
       if (state) return look(state);
-      if (!existsSync(dirname(this.#path))) return readWithoutLock();
+      if (!existsSync(dirname(this.path))) return readWithoutLock();
     } catch (error) {
-      if (!(error instanceof UnreadableSnapshot)) throw asStorageError(error, this.#path);
+      if (!(error instanceof UnreadableSnapshot)) throw asStorageError(error, this.path);
     }
     try {
       return await this.step("read", ({ state }) => look(state));
@@ -156,13 +152,13 @@ export class Transactor {
   }
 
   #whenReadable<Result>(read: () => Result): Promise<Result> {
-    return retryWhileUnreadable(read).catch((cause) => Promise.reject(asStorageError(cause, this.#path)));
+    return retryWhileUnreadable(read).catch((cause) => Promise.reject(asStorageError(cause, this.path)));
   }
 
   readonly #commitSteps = async (): Promise<void> => {
-    const steps: Step[] = [];
+    const steps: PendingStep[] = [];
     try {
-      if (!this.#files.state && !existsSync(dirname(this.#path))) await createFolder(dirname(this.#path));
+      if (!this.#files.state && !existsSync(dirname(this.path))) await createFolder(dirname(this.path));
       await retryWhileUnreadable(async () => {
         if (!this.#lock.tryTake()) await this.#lock.take();
         for (const step of this.#steps.splice(0)) steps.push(step);
@@ -178,14 +174,14 @@ export class Transactor {
     } catch (error) {
       this.#files.forget();
       for (const step of steps.length > 0 ? steps : this.#steps.splice(0))
-        step.reject(asStorageError(error, this.#path));
+        step.reject(asStorageError(error, this.path));
     }
     this.#committing = this.#steps.length > 0;
     if (this.#committing) setImmediate(this.#commitSteps);
   };
 
   /** Returns what tells each step's caller how it went. */
-  #commit(steps: Step[]): (() => void)[] {
+  #commit(steps: PendingStep[]): (() => void)[] {
     const files = this.#files;
     const has = (kind: StepKind): boolean => steps.some((step) => step.kind === kind);
     const writes = steps.some(({ kind }) => kind !== "read" && kind !== "sweep");
@@ -229,7 +225,7 @@ export class Transactor {
   }
 
   /** Whether the steps can do without the state. A key is searched for only where that beats a replay. */
-  #onlyAppend(steps: Step[]): boolean {
+  #onlyAppend(steps: PendingStep[]): boolean {
     if (steps.some(({ kind }) => kind !== "append")) return false;
     const key = steps.find(({ addition }) => addition?.key !== undefined)?.addition?.key;
     if (key === undefined) return true;
@@ -238,7 +234,7 @@ export class Transactor {
     return isOneOff && files.journal.size > SHORT_JOURNAL && files.snapshot.isIndexed() && !files.mayKnowKey(key);
   }
 
-  #run(steps: Step[]): { changes: Change[]; replies: (() => void)[] } {
+  #run(steps: PendingStep[]): { changes: Change[]; replies: (() => void)[] } {
     const changes: Change[] = [];
     const { state } = this.#files;
     const transaction: Transaction = {
@@ -255,7 +251,7 @@ export class Transactor {
         return () => step.resolve(result);
       } catch (error) {
         if (error instanceof UnreadableSnapshot || changes.length > changesBefore) throw error;
-        return () => step.reject(asStorageError(error, this.#path));
+        return () => step.reject(asStorageError(error, this.path));
       }
     });
     return { changes, replies };
@@ -269,7 +265,7 @@ export class Transactor {
   }
 }
 
-function sweepsFirst(a: Step, b: Step): number {
+function sweepsFirst(a: PendingStep, b: PendingStep): number {
   return Number(b.kind === "sweep") - Number(a.kind === "sweep");
 }
 

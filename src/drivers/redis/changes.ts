@@ -23,14 +23,11 @@ export interface MemberChange {
 
 /** Returns, for each change, whether its member was still there. */
 export function applyChanges(server: RedisServer, changes: readonly MemberChange[]): Promise<boolean[]> {
-  return sendToEachQueue(changes, (queue, group) => {
-    const args: Argument[] = [];
-    for (const { place, member, steps } of group) {
-      args.push(place, member, steps.length);
-      for (const step of steps) args.push(...step);
-    }
-    return server.onQueues("change", [queue], args);
-  });
+  return sendToEachQueue(changes, (queue, group) => server.onQueues("change", [queue], argumentsFor(group)));
+}
+
+export function argumentsFor(changes: readonly MemberChange[]): Argument[] {
+  return changes.flatMap(({ place, member, steps }) => [place, member, steps.length, ...steps.flat()]);
 }
 
 /** Sends each queue's items at the same time, and puts the answers back in the order of the items. */

@@ -48,12 +48,6 @@ export class RedisConnection {
     return (await this.#send(0, (client) => client.call(command, ...args).catch(refused))) as Reply | undefined;
   }
 
-  /** The longest argument that the server takes. Hosted servers often refuse to say. */
-  async argumentLimit(): Promise<number> {
-    const reply = await this.#send(0, (client) => client.config("GET", "proto-max-bulk-len")).catch(() => []);
-    return Number((reply as string[])[1] ?? Number.POSITIVE_INFINITY);
-  }
-
   /** Another client of this server, not yet connected. In version 2 of the protocol, tracking speaks through a channel. */
   newListener(): Redis {
     return this.#newClient({ protocol: 2 });

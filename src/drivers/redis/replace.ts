@@ -1,7 +1,7 @@
 import type { Queues } from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
 import type { JobRecord, Rewrite } from "../../model/job.js";
-import { type ScriptStep, storeStep } from "./changes.js";
+import { argumentsFor, type ScriptStep, storeStep } from "./changes.js";
 import { checkSizes } from "./push.js";
 import type { RedisServer } from "./server.js";
 import { type LocatedMember, locateMembers } from "./stored.js";
@@ -33,7 +33,6 @@ async function swap(server: RedisServer, stored: LocatedMember, job: JobRecord):
   const store = storeStep(job);
   await checkSizes(server, [Buffer.byteLength(String(store[2]))]);
   const steps: ScriptStep[] = queues.length > 1 ? [["switchQueue", job.key ?? "", job.queue], store] : [store];
-  const args = [stored.place, stored.member, steps.length, ...steps.flat()];
-  const [made] = await server.onQueues<number[]>("change", queues, args);
+  const [made] = await server.onQueues<number[]>("change", queues, argumentsFor([{ ...stored, steps }]));
   return made === 1 ? job : undefined;
 }

@@ -51,8 +51,10 @@ export class RedisServer {
     return { key, node: this.#routes.get(key) ?? this.#first };
   }
 
-  argumentLimit(): Promise<number> {
-    return this.#first.argumentLimit();
+  /** The longest argument that the server takes. Hosted servers often refuse to say. */
+  async argumentLimit(): Promise<number> {
+    const reply = await this.#first.ask<string[]>("CONFIG", "GET", "proto-max-bulk-len").catch(() => undefined);
+    return Number(reply?.[1] ?? Number.POSITIVE_INFINITY);
   }
 
   close(): void {

@@ -15,7 +15,7 @@ export interface LocatedMember extends Located {
   readonly member: Buffer;
 }
 
-type Page = [now: number, members: Buffer[], positions: (Buffer | number)[], bookmark?: Buffer];
+type PageReply = [now: number, members: Buffer[], positions: (Buffer | number)[], bookmark?: Buffer];
 type Counts = [pending: number, delayed: number, running: number, failed: number, Buffer | null, number | null];
 
 const PAGE_SIZE = 500;
@@ -73,7 +73,7 @@ async function* pagesOf(
   let previous: LocatedMember[] = [];
   for (let after: Argument[] = []; ; ) {
     const args = [source, PAGE_SIZE, newJobId(), Number(marksAll), ...after];
-    const [now, members, positions, bookmark = ""] = await server.onQueues<Page>("page", [queue], args);
+    const [now, members, positions, bookmark = ""] = await server.onQueues<PageReply>("page", [queue], args);
     // One page behind, so that a caller who removes what it is given never removes the bookmark.
     if (previous.length > 0) yield previous;
     // In a list, only a page that starts over repeats jobs. On any other, a known spot is a second job with one id.

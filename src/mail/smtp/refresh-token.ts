@@ -6,6 +6,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, systemCode } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { unlessCode } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 import type { OAuthLogin } from "../settings.js";
 
@@ -113,12 +114,7 @@ function release(path: string, holder: string): void {
 
 /** Another process may release the lock, or take it, between any two steps. */
 function unlessGone<T>(step: () => T): T | undefined {
-  try {
-    return step();
-  } catch (error) {
-    if (["ENOENT", "ENOTEMPTY", "EEXIST"].includes(systemCode(error) ?? "")) return undefined;
-    throw error;
-  }
+  return unlessCode(["ENOENT", "ENOTEMPTY", "EEXIST"], step);
 }
 
 /** Otherwise one `sudo jobq doctor` would lock the home's own user out of the token. */

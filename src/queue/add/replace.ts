@@ -2,9 +2,8 @@
 
 import { setTimeout as pause } from "node:timers/promises";
 import { reattach } from "../../codec/attachments.js";
-import type { Driver, PushOptions, PushResult } from "../../model/driver.js";
+import type { PushOptions, PushResult } from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
-import type { Inspectable } from "../../model/inspection.js";
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { editScope } from "../jobs/change.js";
@@ -39,7 +38,7 @@ async function replaceHolder(
   firstHolder: string,
   patience: { left: number },
 ): Promise<StoreResult> {
-  const driver: Driver & Inspectable = await connection.driver();
+  const driver = await connection.driver();
   let { queues } = await editScope(connection, job.queue);
   for (let holder = firstHolder; ; ) {
     const swapped = await swapJob({ driver, queues }, holder, () => ({ ...job, id: holder }));

@@ -1,6 +1,6 @@
 // From what a user typed to the id of a job.
 import { reachable } from "../../drivers/capabilities.js";
-import { isJobqError, UsageError } from "../../model/errors.js";
+import { UsageError } from "../../model/errors.js";
 import { plural } from "../../util/text.js";
 import type { Scope } from "../status/conditions.js";
 import { findJobs } from "./edit.js";
@@ -37,12 +37,8 @@ export async function resolveIds(scope: Scope, typed: readonly string[], forFini
 export async function idForKey(scope: Scope, key: string): Promise<string | undefined> {
   const { driver, queues } = scope;
   let gap: unknown;
-  try {
-    for await (const { job } of findJobs(scope, { key, skipAttachments: true })) return job.id;
-  } catch (error) {
-    if (!isJobqError(error, "UNSUPPORTED")) throw error;
-    gap = error;
-  }
+  const stored = findJobs(scope, { key, skipAttachments: true });
+  for await (const { job } of reachable(stored, (why) => (gap = why))) return job.id;
   for await (const entry of driver.history({ queues })) if (entry.key === key) return entry.id;
   // Where waiting jobs cannot be listed, "there is none" could be wrong.
   if (gap) throw gap;

@@ -1,8 +1,11 @@
 // Swapping one stored job for another with its id, while workers and other editors race for it.
+
+import { reachable } from "../../drivers/capabilities.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Driver, Queues } from "../../model/driver.js";
-import { isJobqError, UnsupportedError } from "../../model/errors.js";
-import type { JobRecord, JobState } from "../../model/job.js";
+import { UnsupportedError } from "../../model/errors.js";
+import type { JobRecord, Rewrite } from "../../model/job.js";
+import { first } from "../../util/promises.js";
 import type { Scope } from "../status/conditions.js";
 
 /** A server's queue is read in pages, so a job that moves meanwhile can be missed, but hardly this often. */
@@ -12,7 +15,7 @@ const READINGS = 3;
 export async function swapJob(
   { driver, queues }: Scope,
   id: string,
-  change: (job: JobRecord) => JobRecord,
+  change: Rewrite,
 ): Promise<JobRecord | "running" | "gone"> {
   if (!driver.replaceJob) {
     throw new UnsupportedError(
@@ -20,8 +23,8 @@ export async function swapJob(
       "Nothing was changed. Remove the job, and add it again.",
     );
   }
-  // Only the file store has an index of ids, and there one look is final.
-  const isExact = capabilitiesOf(driver).file !== undefined;
+  // Where finding an id takes no scan, one look is final.
+  const isExact = capabilitiesOf(driver).hasUniqueIds;
   for (let misses = 0; misses < READINGS; ) {
     let wasFound = false;
     const job = await driver.replaceJob(id, queues, (old) => {
@@ -32,7 +35,7 @@ export async function swapJob(
     // Another process got there first, and the job is now as that process left it.
     if (wasFound) continue;
     if (!isExact && (await isDone(driver, id, queues))) return "gone";
-    const state = await stateOf(driver, id, queues);
+    const state = (await first(reachable(driver.list({ queues, ids: [id] }), () => refuseWaiting(id))))?.state;
     if (state === "running") return "running";
     if (state === undefined && isExact) return "gone";
     if (state === undefined) misses++;
@@ -41,19 +44,12 @@ export async function swapJob(
 }
 
 export async function isDone(driver: Driver, id: string, queues: Queues): Promise<boolean> {
-  for await (const { state } of driver.history({ queues, id })) return state === "done";
-  return false;
+  return (await first(driver.history({ queues, id })))?.state === "done";
 }
 
-async function stateOf(driver: Driver, id: string, queues: Queues): Promise<JobState | undefined> {
-  try {
-    for await (const { state } of driver.list({ queues, ids: [id] })) return state;
-    return undefined;
-  } catch (error) {
-    if (!isJobqError(error, "UNSUPPORTED")) throw error;
-    throw new UnsupportedError(
-      `this connection can change only a failed job, and ${id} is not one`,
-      'Nothing was changed. To work on waiting jobs, first bring them to another connection with "jobq move".',
-    );
-  }
+function refuseWaiting(id: string): never {
+  throw new UnsupportedError(
+    `this connection can change only a failed job, and ${id} is not one`,
+    'Nothing was changed. To work on waiting jobs, first bring them to another connection with "jobq move".',
+  );
 }

@@ -15,7 +15,7 @@ import type { Connection } from "../wiring/connection.js";
 import { type Conditions, readConditions, type Scope } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
 import { findStranded, type Stranded, waitingSince } from "./stranded.js";
-import { readWaiting, type Wait } from "./waiting.js";
+import { type OverdueWait, readWaiting } from "./waiting.js";
 
 export interface StatusQuery {
   readonly queue?: string | readonly string[];
@@ -146,11 +146,11 @@ async function describeFailures(scope: Scope, maxAge: number, counts: QueueCount
   return [`${plural(ids.size, "job")} failed in the last ${formatDuration(maxAge)} (${example})`];
 }
 
-function describeObstacle(cause: Exclude<Wait["cause"], string>): string {
+function describeObstacle(cause: Exclude<OverdueWait["cause"], string>): string {
   return "reason" in cause ? `${cause.task} is held: ${cause.reason}` : `${cause.task} has reached its rate limit`;
 }
 
-function describeWait({ queue, since, cause }: Wait): string {
+function describeWait({ queue, since, cause }: OverdueWait): string {
   const waited = since === undefined ? "is waiting" : `has waited ${formatDuration(Date.now() - since)}`;
   const reasons = {
     pause: "the queue is paused",

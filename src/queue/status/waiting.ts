@@ -7,7 +7,7 @@ import { BacklogReader } from "./backlog.js";
 import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
 
-export interface Wait {
+export interface OverdueWait {
   readonly queue: string;
   /** Undefined where the backend cannot tell, and nothing has ever run. */
   readonly since: number | undefined;
@@ -16,7 +16,7 @@ export interface Wait {
 
 export interface Waiting {
   /** The waits that are longer than `maxAge`: for each queue, the longest for each cause. */
-  readonly overdue: Wait[];
+  readonly overdue: OverdueWait[];
   /** Those that still have jobs to hold. A hold's note can outlive them. */
   readonly holds: HoldNote[];
   readonly rateWaits: RateWait[];
@@ -27,7 +27,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
   const driver = await connection.driver();
   const cutoff = Date.now() - maxAge;
   const reader = new BacklogReader(tasks, await new SharedState(driver).refresh(), cutoff);
-  const overdue: Wait[] = [];
+  const overdue: OverdueWait[] = [];
   const holds = new Map<string, HoldNote>();
   const rateWaits: RateWait[] = [];
   for (const count of counts) {
@@ -36,7 +36,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
     const runsStopped = runsHaveStopped(conditions, maxAge);
     const stoppage = conditions.pauses.length > 0 ? "pause" : runsStopped ? "no runs" : undefined;
     const backlog = capabilities.listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
-    const late: Wait[] = [];
+    const late: OverdueWait[] = [];
     let unexplainedSince = backlog.get(undefined) ?? Infinity;
     let isPaced = false;
     for (const [cause, since] of backlog) {

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { closeSync, openSync, rmSync, writeFileSync } from "node:fs";
 import type { Attempt, Variables } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
+import { unlessThrows } from "../../util/errors.js";
 import { within } from "../../util/promises.js";
 import { OutputTail } from "./output-tail.js";
 import type { Reaper } from "./reaper.js";
@@ -71,11 +72,8 @@ export class TaskProcess {
 
   /** Signals the program's whole process group. */
   signal(name: NodeJS.Signals): void {
-    try {
-      process.kill(-(this.process.pid as number), name);
-    } catch {
-      // The group is already gone.
-    }
+    // The group may be gone already.
+    unlessThrows(() => process.kill(-(this.process.pid as number), name));
   }
 
   /** Kills the program and every process that it started. The reaper cannot be used again. */

@@ -1,8 +1,9 @@
 import { openSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as pause } from "node:timers/promises";
 import type Libsql from "libsql";
-import { messageOf, systemCode } from "../../../model/errors.js";
+import { messageOf } from "../../../model/errors.js";
 import { SECOND } from "../../../util/duration.js";
+import { unlessCode } from "../../../util/errors.js";
 import { loadClient } from "../../client.js";
 import { accessOf, grant, using } from "../../file/access.js";
 import { joined, type Sql, sql } from "../sql.js";
@@ -109,11 +110,7 @@ async function whenUnlocked<Result>(attempt: () => Result): Promise<Result> {
 
 /** Jobs hold mail and reset links. SQLite gives its side files the mode of this one. */
 function createPrivately(path: string, like?: string): void {
-  try {
-    using(openSync(path, "wx", 0o600), (file) => like && grant(file, accessOf(like)));
-  } catch (error) {
-    if (systemCode(error) !== "EEXIST") throw error;
-  }
+  unlessCode(["EEXIST"], () => using(openSync(path, "wx", 0o600), (file) => like && grant(file, accessOf(like))));
 }
 
 function decodeBlobs(row: unknown): unknown {
