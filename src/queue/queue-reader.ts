@@ -6,6 +6,7 @@ import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { checkOptions } from "../util/objects.js";
+import type { HoldNote } from "../worker/shared-state.js";
 import type { RunningAt } from "./control/running.js";
 import type { WaitOptions, WaitResult } from "./control/wait.js";
 import type { Finding } from "./doctor/finding.js";
@@ -117,8 +118,8 @@ export class QueueReader {
   }
 
   /** One job, whether it is stored or has finished. */
-  async findJob(id: string, options: InQueue = {}): Promise<FoundJob | undefined> {
-    checkOptions(options, ["queue"], "findJob");
+  async findJob(id: string, options: Pick<JobQuery, "queue" | "skipForecast"> = {}): Promise<FoundJob | undefined> {
+    checkOptions(options, ["queue", "skipForecast"], "findJob");
     return (await lookUp()).findJob(this, id, options);
   }
 
@@ -198,6 +199,11 @@ export class QueueReader {
   /** Any pause or hold, and the time of the last run. */
   async conditions(options: InQueue = {}): Promise<Conditions> {
     return readConditions(await this.scope(options, "conditions"));
+  }
+
+  /** The holds that keep this stored job waiting. */
+  async holdsOn(job: JobRecord): Promise<HoldNote[]> {
+    return (await import("./status/hold-finder.js")).holdsOn(this.connection, job);
   }
 
   /** The counts and the conditions together, with the problems that they show. */

@@ -4,12 +4,17 @@ import type { MiddlewareHandler } from "hono";
 import { getCookie, setCookie } from "hono/cookie";
 import { DAY, SECOND } from "../util/duration.js";
 import type { Env, Site, WebContext } from "./context.js";
-import { refusalPage } from "./parts/layout.js";
+import { REFUSAL_STYLE, refusalPage } from "./parts/layout.js";
 
 const LASTING_COOKIE = (90 * DAY) / SECOND;
 
-export const PAGE_POLICY =
-  "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const PAGE_POLICY = [
+  "default-src 'none'",
+  `style-src 'self' 'sha256-${createHash("sha256").update(REFUSAL_STYLE).digest("base64")}'`,
+  ...["script-src", "img-src", "connect-src", "frame-src", "form-action"].map((directive) => `${directive} 'self'`),
+  "base-uri 'none'",
+  "frame-ancestors 'none'",
+].join("; ");
 
 const HEADERS = {
   "Content-Security-Policy": PAGE_POLICY,

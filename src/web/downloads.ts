@@ -49,7 +49,7 @@ export async function mailingReport(c: WebContext, visit: Visit): Promise<Respon
 }
 
 async function findMail({ queue, params }: Visit): Promise<MailView> {
-  const job = (await queue.findJob(params.get("id") ?? "", inQueue(params)))?.stored?.job;
+  const job = (await queue.findJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true }))?.stored?.job;
   const mail = job && (await queue.mailOf(job));
   if (!mail) throw new NotFound("This mail is no longer here", "A mail’s contents are kept only until it is sent.");
   return mail;

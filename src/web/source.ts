@@ -12,7 +12,9 @@ const CLOSING_DELAY = 30_000;
 /** Keeps one queue open for all requests, and opens it again when its settings change. */
 export class QueueSource {
   readonly #options: JobQueueOptions;
-  readonly #slowReads = new Map<string, { result: unknown; until: number }>();
+  #slowReads = new Map<string, { result: unknown; until: number }>();
+  /** One slow read may only have been loading code or the queue, so a result is reused from the second in a row. */
+  readonly #wereSlow = new Set<string>();
   #queue: Queue;
   #stamp: string;
 
@@ -40,20 +42,21 @@ export class QueueSource {
   }
 
   readonly reuse = async <Result>(name: string, read: () => Promise<Result>): Promise<Result> => {
-    const started = performance.now();
-    for (const [other, { until }] of this.#slowReads) if (until <= started) this.#slowReads.delete(other);
-    const kept = this.#slowReads.get(name);
+    const [started, slowReads] = [performance.now(), this.#slowReads];
+    for (const [other, { until }] of slowReads) if (until <= started) slowReads.delete(other);
+    const kept = slowReads.get(name);
     if (kept) return kept.result as Result;
     const result = await read();
     const took = performance.now() - started;
-    if (took >= SLOW_READ)
-      this.#slowReads.set(name, { result, until: started + took + Math.min(took * REUSE_FACTOR, LONGEST_REUSE) });
+    if (took < SLOW_READ) this.#wereSlow.delete(name);
+    else if (!this.#wereSlow.has(name)) this.#wereSlow.add(name);
+    else slowReads.set(name, { result, until: started + took + Math.min(took * REUSE_FACTOR, LONGEST_REUSE) });
     return result;
   };
 
   /** Whoever has just changed the queue must see the change. */
   forgetReads(): void {
-    this.#slowReads.clear();
+    this.#slowReads = new Map();
   }
 
   close(): Promise<void> {

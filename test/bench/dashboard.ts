@@ -1,5 +1,8 @@
 // What the dashboard's pages cost as a file queue grows, and what an open page costs a worker.
+
+import { join } from "node:path";
 import { setTimeout as pause } from "node:timers/promises";
+import { Job, JobQueue } from "../../src/index.js";
 import { start } from "../support/command.js";
 import { addressOf, cookieFor } from "../support/dashboard.js";
 import { homeOf } from "./contenders/home.js";
@@ -42,6 +45,7 @@ export function dashboard(size: (jobs: number) => number): Contest[] {
     ...WAITING_PAGES.map(([name, work, address]) =>
       growth(name, `${work}, ${count} stored`, (jobs) => waitingPage(jobs, address)),
     ),
+    growth("changing", `The first page of jobs, each time after a change, ${count} stored`, changingPage),
     growth("history", `The first page of history, ${count} finished`, (jobs) =>
       finishedPage(jobs, "history", "Done</span>"),
     ),
@@ -62,6 +66,18 @@ function waitingPage(jobs: number, address: Address): Side {
   return async (conditions) => {
     const { home, plan, lastId } = await sharedHome({ jobs }, conditions);
     return withDashboard(home, plan, conditions, (get) => pageTime(get, ...address(jobs, lastId)));
+  };
+}
+
+/** A change voids what the store remembers of its counts and its order, as it does beside a busy worker. */
+function changingPage(jobs: number): Side {
+  return async (conditions) => {
+    const { home, plan } = await sharedHome({ jobs }, conditions);
+    const queue = new JobQueue({ home, connection: "file", file: join(home, "jobs.json") });
+    const change = async () => queue.removeJobById(await queue.addJob(new Job("Generate Report", {})));
+    const timeAfterChange = (get: Fetch) =>
+      pageTime((...page) => change().then(() => get(...page)), "jobs", "Send Email");
+    return withDashboard(home, plan, conditions, timeAfterChange).finally(() => queue.close());
   };
 }
 

@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { Job } from "../../src/index.js";
 import { ROOT } from "../support/command.js";
 import { addressOf } from "../support/dashboard.js";
-import { makeHome } from "../support/home.js";
+import { makeHome, relayForTest } from "../support/home.js";
 import { freePort } from "../support/ports.js";
 import { lacks } from "../support/programs.js";
 import { startBeanstalkd } from "../support/servers/beanstalkd.js";
@@ -151,6 +151,28 @@ test("a secret of the settings is hidden in a command's output, its error and it
   for (const path of [...PAGES, `job?id=${id}`, `log?id=${id}`])
     expect((await web.get(path)).text, path).not.toMatch(/12345\b(?<=(&|&amp;)12345)|hunter2|sesame/);
   expect((await web.get(`job?id=${id}`)).text).toContain("key [hidden] at postgres://app:[hidden]@127.0.0.1/shop");
+});
+
+test("each recipient is given their own reason, and a held mail says what holds it", async () => {
+  const replies = { gone: [550, "5.1.1 No such user"], full: [452, "4.2.2 Mailbox full"] };
+  const relay = await relayForTest({
+    onRcptTo({ address }, _session, reply) {
+      const [responseCode, text] = replies[address.split("@")[0]] ?? [];
+      reply(text && Object.assign(new Error(text), { responseCode }));
+    },
+  });
+  const home = makeHome({ env: relay.env });
+  const id = await home.addMail("gone@example.com, full@example.com, fine@example.com");
+  await home.jobq("run");
+  const web = await startWeb(home);
+  const { text } = await web.get(`job?id=${id}`);
+  expect(text).toContain("gone@example.com</b> did not get the mail, because there is no mailbox");
+  expect(text).toContain("full@example.com</b> does not have the mail yet, because the mailbox is full");
+
+  home.setEnv({ ...relay.env, SMTP_PORT: await freePort() });
+  const held = await home.addMail("fine@example.com");
+  await home.jobq("run");
+  expect((await web.get(`job?id=${held}`)).text).toContain("On hold, and kept until this is mended");
 });
 
 test("an attachment is only a download, whatever its name and type", async () => {

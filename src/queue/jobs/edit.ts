@@ -32,6 +32,8 @@ export interface JobQuery {
   limit?: number;
   /** Quicker, for a caller with no use for the contents of attachments: they may come as references. */
   skipAttachments?: boolean;
+  /** Quicker, for a caller with no use for `rateLimitedUntil`, which takes reading every job that is ahead. */
+  skipForecast?: boolean;
 }
 
 export const QUERY_OPTIONS = [
@@ -47,6 +49,7 @@ export const QUERY_OPTIONS = [
   "offset",
   "limit",
   "skipAttachments",
+  "skipForecast",
 ] satisfies (keyof JobQuery)[];
 
 export interface EditResult {

@@ -9,7 +9,7 @@ export async function* withForecast(connection: Connection, query: JobQuery): As
   const { tasks } = connection;
   const scope = await connection.scope(query.queue);
   // A forecast would have to read every job that the offset or the search is there to pass over.
-  if (query.offset || query.search !== undefined) return yield* findJobs(scope, query);
+  if (query.skipForecast || query.offset || query.search !== undefined) return yield* findJobs(scope, query);
   const forecast = new RateForecast(tasks, await new SharedState(scope.driver).refresh());
   // Only these filters can hide jobs that are ahead of a listed job, in the line for the same rate limit.
   if ((query.ids ?? query.olderThan ?? query.mailing) === undefined) {

@@ -4,8 +4,9 @@ import { reachable } from "../../drivers/capabilities.js";
 import { standingOf } from "../../mail/index.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { first } from "../../util/promises.js";
-import type { InQueue, QueueReader } from "../queue-reader.js";
+import type { QueueReader } from "../queue-reader.js";
 import type { ForecastJob } from "../status/rate-waits.js";
+import type { JobQuery } from "./edit.js";
 import { type HistoryQuery, hasAddress } from "./history.js";
 
 export interface JobDetails extends ForecastJob {
@@ -26,8 +27,12 @@ export interface RecipientMail {
   finished: AsyncIterable<HistoryEntry & { deliveredAnyway: boolean }>;
 }
 
-export async function findJob(reader: QueueReader, id: string, { queue }: InQueue): Promise<FoundJob | undefined> {
-  const listing = (): AsyncIterable<ForecastJob> => reader.records({ ids: [id], queue });
+export async function findJob(
+  reader: QueueReader,
+  id: string,
+  { queue, skipForecast }: Pick<JobQuery, "queue" | "skipForecast">,
+): Promise<FoundJob | undefined> {
+  const listing = (): AsyncIterable<ForecastJob> => reader.records({ ids: [id], queue, skipForecast });
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   let listed = await first(reachable(listing()));
   const finished = listed && listed.state !== "failed" ? undefined : await first(reader.history({ id, queue }));

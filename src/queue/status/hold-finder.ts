@@ -1,7 +1,7 @@
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { applies } from "../../worker/holds/rules.js";
 import type { TaskSource } from "../../worker/run.js";
-import { SharedState, type StoredHold } from "../../worker/shared-state.js";
+import { type HoldNote, holdForUsers, SharedState, type StoredHold } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
 import { routeOf } from "./rate-waits.js";
 
@@ -30,4 +30,8 @@ export class HoldFinder {
     for (const hold of holds) this.met.add(hold);
     return holds;
   }
+}
+
+export async function holdsOn(connection: Connection, job: JobRecord): Promise<HoldNote[]> {
+  return (await HoldFinder.read(connection)).holding(job).map(holdForUsers);
 }

@@ -13,7 +13,7 @@ export const retry: Action = {
   ask: (visit) =>
     askAbout(visit, "Retry", {
       consequence:
-        "The next run will try again, without waiting for any delay. Nobody who already has a mail gets it twice.",
+        "The next run will take it up, without waiting for any delay. Nobody who already has a mail gets it twice.",
     }),
   async run({ queue, params }) {
     const result = await onThoseLeft(params, (ids) => queue.retryJobs(ids, inQueue(params)));
@@ -82,15 +82,17 @@ async function askAbout(visit: Visit, verb: string, question: Omit<Question, "ti
   const ids = chosenIds(visit.params);
   if (ids.length === 0)
     return { title: "No job is selected", consequence: "Go back, and tick the jobs that you mean." };
-  const { jobs } = await readJobs(visit.queue, { ids, ...inQueue(visit.params) });
+  const { jobs } = await readJobs(visit.queue, { ids, skipForecast: true, ...inQueue(visit.params) });
   if (jobs.length === 0)
     return { title: "Nothing is left to do", consequence: "What you selected has finished, or was removed." };
   const rows = jobs.map((listed) => rowOfStored(visit.queue, listed));
+  // A job that was never tried can only be brought forward.
+  const word = verb === "Retry" && jobs.every(({ job }) => job.errors === undefined) ? "Start" : verb;
   return {
     ...question,
-    title: `${verb} ${rows.length === 1 ? "this job" : `these ${rows.length} jobs`}?`,
+    title: `${word} ${rows.length === 1 ? "this job" : `these ${rows.length} jobs`}?`,
     details: html`<ul class="chosen">${rows.map(({ title, subtitle, label }) => html`<li><span><b>${title}</b> <span class="quiet">${subtitle}</span></span>${badge(label)}</li>`)}</ul>`,
-    yes: `${verb} ${plural(rows.length, "job")}`,
+    yes: `${word} ${plural(rows.length, "job")}`,
   };
 }
 

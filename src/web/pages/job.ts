@@ -11,10 +11,11 @@ import {
   type Html,
   heading,
   mark,
+  PAGE_SIZE,
   type Tone,
   whenExactly,
 } from "../parts/html.js";
-import { rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-rows.js";
+import { readJobs, rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-rows.js";
 import type { Page } from "../parts/layout.js";
 import { link } from "../parts/links.js";
 import { mailCard, recipientsCard } from "../parts/mail-cards.js";
@@ -34,7 +35,7 @@ const SECRET_FIELD = /("[^"\\]{0,60}(?:password|passwd|secret|token|api_?key)"\s
 export async function jobPage(visit: Visit): Promise<Page> {
   const { queue, params } = visit;
   const id = params.get("id") ?? "";
-  const found = await queue.findJob(id, inQueue(params));
+  const found = await queue.findJob(id, { ...inQueue(params), skipForecast: true });
   if (!found)
     throw new NotFound(
       "There is no such job",
@@ -107,7 +108,7 @@ function endOf({ state, finishedAt: at, recipients }: HistoryEntry): Moment {
 }
 
 /** Where a stored job stands, and what it waits for. */
-async function outlookOf({ queue }: Visit, { job, state, rateLimitedUntil }: JobDetails): Promise<Moment> {
+async function outlookOf({ queue, params }: Visit, { job, state }: JobDetails): Promise<Moment> {
   if (state === "failed")
     return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at: job.failedAt };
   const inItsQueue = { queue: [job.queue] };
@@ -119,22 +120,33 @@ async function outlookOf({ queue }: Visit, { job, state, rateLimitedUntil }: Job
       at: running?.startedAt,
     };
   }
-  const { pauses, holds } = await queue.conditions(inItsQueue);
+  const { pauses } = await queue.conditions(inItsQueue);
   if (pauses.length > 0) return { tone: "warn", text: "Waiting, because its queue is paused" };
-  const hold = holds.find(
-    ({ task, scope }) => task.toLowerCase() === job.taskName.toLowerCase() && (scope === "task" || job.postponed),
-  );
+  const [hold] = await queue.holdsOn(job);
   if (hold)
     return {
       tone: "warn",
       text: "On hold, and kept until this is mended",
       detail: `${sentence(hold.reason)} ${hold.advice}`,
     };
-  if (rateLimitedUntil !== undefined)
-    return { tone: "busy", text: "Waiting for its turn under the rate limit", at: rateLimitedUntil };
   if (state === "delayed")
     return { tone: "busy", text: job.attempts > 0 ? "Will be tried again" : "Will run", at: dueAt(job) };
-  return { tone: "busy", text: "Waiting for the next run" };
+  // Only the front of the line is read, so a job that is further back is given no time.
+  const { jobs: front } = await readJobs(queue, {
+    state: "pending",
+    task: job.taskName,
+    limit: PAGE_SIZE,
+    ...inQueue(params),
+  });
+  const place = front.find((listed) => listed.job.id === job.id);
+  if (!place && front.length === PAGE_SIZE)
+    return { tone: "busy", text: `Waiting its turn, behind at least ${PAGE_SIZE} other jobs` };
+  const at = place?.rateLimitedUntil;
+  return {
+    tone: "busy",
+    text: at === undefined ? "Waiting for the next run" : "Waiting its turn under the rate limit",
+    at,
+  };
 }
 
 function momentLine({ tone, text, at, detail }: Moment): Html {

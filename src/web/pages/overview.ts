@@ -33,6 +33,7 @@ export async function overviewPage(visit: Visit): Promise<Page> {
     total("running") === 0 &&
     status.pauses.length === 0 &&
     (status.lastRunAt ?? 0) < Date.now() - LONGEST_SILENCE;
+  const isUnused = status.lastRunAt === undefined && STATES.every((state) => total(state) === 0);
   const [tone, title] = verdict(status, total("failed"), isStalled);
   const periods = tabs("Period", [
     { text: "24 hours", href: "./", isCurrent: period === "24h" },
@@ -42,6 +43,7 @@ export async function overviewPage(visit: Visit): Promise<Page> {
       <header class="${tone}">${mark(tone)}<div><h1>${title}</h1>
         <p>${status.lastRunAt === undefined ? "The queue has not been run yet." : html`The queue was last run ${when(status.lastRunAt)}.`}</p></div>
         <form class="filters" action="history" role="search">${searchBox()}<button class="button">Find a mail</button></form></header>
+      ${isUnused && notice("unused", "plain", "Nothing has been queued yet", html`On the server, <code>jobq add</code> queues a job, and <code>jobq cron --install</code> has it run.`)}
       ${notices(visit, status, total("failed"), isStalled)}</section>
     <div class="tiles" id="tiles">${STATES.map(
       (

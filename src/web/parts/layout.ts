@@ -1,4 +1,4 @@
-import { html } from "hono/html";
+import { html, raw } from "hono/html";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Outcome } from "../actions/actions.js";
 import type { Queue, Site } from "../context.js";
@@ -21,6 +21,9 @@ export interface Page {
   /** A question must not change while it is being read. */
   readonly isStill?: boolean;
 }
+
+export const REFUSAL_STYLE =
+  "body{max-width:32rem;margin:18vh auto;padding:0 20px;font:1rem/1.5 system-ui,sans-serif}h1{font-size:1.5rem}";
 
 const ESCAPED: Record<string, string> = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'" };
 
@@ -53,7 +56,8 @@ export function layout(page: Page, { site, queue, outcome }: { site: Site; queue
 /** For a request that may see nothing, not even the style sheet. */
 export function refusalPage(title: string, advice: string): Html {
   return html`<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="color-scheme" content="light dark">
-    <meta name="viewport" content="width=device-width, initial-scale=1"><title>${title}</title></head>
+    <meta name="viewport" content="width=device-width, initial-scale=1"><title>${title}</title>
+    <style>${raw(REFUSAL_STYLE)}</style></head>
     <body><main><h1>${title}</h1><p>${advice}</p></main></body></html>`;
 }
 

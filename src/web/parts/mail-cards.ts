@@ -69,6 +69,15 @@ export async function mailCard({ queue, params }: Visit, job: JobRecord): Promis
   );
 }
 
+/** An attempt's error joins the reasons of all its recipients. This leaves out those that name someone else. */
+function partAbout(address: string, error = ""): string | undefined {
+  const parts = error.split(/(?<=\)); /).filter((part) => {
+    const named = / (?:refused|deferred) (\S+@\S+) \(/.exec(part)?.[1] ?? address;
+    return named.toLowerCase() === address.toLowerCase() && !/^(delivered to|and) \d/.test(part);
+  });
+  return parts.join("; ") || undefined;
+}
+
 function fateOf(address: string, { stored, finished }: FoundJob): Fate {
   const isThis = (other: string): boolean => other.toLowerCase() === address.toLowerCase();
   if (finished?.state === "done" || (stored?.results ?? finished)?.delivered?.some(isThis))
@@ -80,7 +89,8 @@ function fateOf(address: string, { stored, finished }: FoundJob): Fate {
   // A job with no attempts has been retried by hand since any refusal, so everyone is asked again.
   const wasTried = !stored || stored.state === "failed" || stored.job.attempts > 0;
   const refusal = wasTried ? stored?.results?.refused.find((refused) => isThis(refused.address))?.reason : undefined;
-  const reply = refusal ?? (wasTried ? (stored?.job ?? finished)?.errors?.at(-1)?.message : undefined);
+  const reply =
+    refusal ?? (wasTried ? partAbout(address, (stored?.job ?? finished)?.errors?.at(-1)?.message) : undefined);
   const cause = plainCause(reply);
   const because = cause ? `, because ${cause}.` : ".";
   if (reply?.startsWith("may have been delivered"))
