@@ -379,6 +379,21 @@ describe("after 5 days", () => {
     expect(await states()).toEqual(Array(150).fill("failed"));
   });
 
+  test.each([
+    ["an alias", { eml: "Subject: Cron\r\n\r\nDone\r\n", email: "root" }],
+    ["an account", { email: "ada@example.com", subject: "Hi", text: "Hi", smtpAccount: "news" }],
+  ])("mail that lacks %s still waits for it, while other mail goes", async (_, data) => {
+    const { addMail, run, advance, queue } = await setUp();
+    const id = await queue.addJob(new Job("Send Email", data));
+    for (let day = 0; day < 8; day++) {
+      await run();
+      await addMail([`${day}@example.com`]);
+      expect(await run()).toMatchObject({ done: 1, failed: 0 });
+      advance(DAY);
+    }
+    expect(await queue.getJobs()).toMatchObject([{ id, state: "pending", attempts: 0 }]);
+  });
+
   test("nothing fails while the whole account is down", async () => {
     const { relay, addMail, run, advance, states } = await setUp();
     relay.script.dot = () => (relay.mails.length < 2 ? undefined : "554 Zorp");

@@ -32,10 +32,12 @@ export class HoldWaits {
 
   /** A refused job has a backoff of its own. As in Postfix, it grows with the time for which the job has been refused. */
   afterRefusal(job: JobRecord, hold: StandingHold, now: number): Wait {
-    const age = job.postponed?.cause === "refusal" ? now - job.postponed.since : 0;
+    // The wait for a setting does not count towards the days after which a refused job fails.
+    const cause = hold.note.cause === "settings" ? "hold" : "refusal";
+    const age = job.postponed?.cause === cause || job.postponed?.cause === "refusal" ? now - job.postponed.since : 0;
     const wait = Math.min(Math.max(2 * age, SHORTEST_BACKOFF), LONGEST_WAIT);
     if (wait <= LONGEST_STAY) this.#dueSoon.set(job.id, now + wait);
-    return { why: { cause: "refusal", since: Math.min(now, refusedSince(job, hold.note)) }, until: now + wait };
+    return { why: { cause, since: Math.min(now, refusedSince(job, hold.note)) }, until: now + wait };
   }
 
   /** Unless a probe is near, a held job stays away for half as long as the hold has lasted, so an outage is cheap. */

@@ -147,7 +147,7 @@ export class Holds {
   #assignBlame(job: JobRecord, probed: readonly StandingHold[], given: Outcome, hold: Hold, now: number): Outcome {
     const signature = hold.refusal?.signature ?? "";
     const standing = this.#holdFor(signature, probed);
-    if (this.#isOverdue(job, standing?.note, now)) {
+    if (hold.cause !== "settings" && this.#isOverdue(job, standing?.note, now)) {
       const { reason, delivery, progress } = hold;
       return { kind: "failed", reason: `still refused after 5 days: ${reason}`, delivery, progress };
     }
@@ -182,8 +182,12 @@ export class Holds {
     return sameRefusal ?? probed.find((hold) => hold.note.refusal && this.standing.includes(hold));
   }
 
-  /** Nothing fails while every job is refused: others must have been accepted since the refusals began. */
+  /**
+   * Nothing fails while every job is refused: others must have been accepted since the refusals began. Nor does a job
+   * that waits for a setting, since it can go once that is mended.
+   */
   #isOverdue(job: JobRecord, hold: StoredHold | undefined, now: number): boolean {
+    if (hold?.cause === "settings") return false;
     const since = refusedSince(job, hold);
     return now - since >= LONGEST_REFUSAL && this.blame.hasAcceptedSince(Math.max(since, hold?.since ?? 0));
   }
