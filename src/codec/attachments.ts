@@ -53,3 +53,8 @@ export function reattach(job: JobRecord, base64Of: (digest: string) => string | 
   });
   return { ...job, data };
 }
+
+/** Puts back the contents of a job that is not stored yet. */
+export function reattachFrom(sources: AttachmentSources | undefined, job: JobRecord): JobRecord {
+  return reattach(job, (digest) => sources?.get(digest)?.read().toString("base64"));
+}

@@ -1,3 +1,4 @@
+import { reattachFrom } from "../codec/attachments.js";
 import type { ByteSource } from "../codec/json/source.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
@@ -247,7 +248,10 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     { skipStored, attachments, ...drafts }: Drafts,
     { dryRun, replace }: BatchOptions & Replacing,
   ): Promise<AddResult> {
-    return { ...drafts, results: dryRun ? [] : await this.store(drafts.jobs, { replace, skipStored, attachments }) };
+    if (!dryRun) return { ...drafts, results: await this.store(drafts.jobs, { replace, skipStored, attachments }) };
+    // The first job is the one that a dry run shows. The attachments of all might not fit in memory.
+    const jobs = drafts.jobs.map((job, index) => (index === 0 ? reattachFrom(attachments, job) : job));
+    return { ...drafts, jobs, results: [] };
   }
 
   async #storeOne(record: JobRecord, { replace }: Replacing = {}): Promise<string> {

@@ -7,6 +7,7 @@ import { isoTime } from "../../util/time.js";
 import { print, terminalSafeJson } from "../output/streams.js";
 
 const MAIL_LABELS = {
+  smtpAccount: "Account",
   from: "From",
   email: "To",
   cc: "Cc",

@@ -19,7 +19,8 @@ import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { complain, printJson, printLines } from "../output/streams.js";
 
-const WHOLE_JOB = ["task", "data", "csv", ...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
+const MAIL_FLAGS = [...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
+const WHOLE_JOB = ["task", "data", "csv", ...MAIL_FLAGS];
 const MOST_WARNINGS = 5;
 
 const loadMerge = () => import("../add/merge.js");
@@ -36,7 +37,7 @@ export function addCommand(program: Command): void {
     .usage("[options] [-- program arguments...]")
     .argument("[command...]", 'after --: a program to run in this folder, if config.json has "allowCommands"')
     .optionsGroup("What to queue:")
-    .option("--task <name>", 'the task to run (default with --to: "Send Email")')
+    .option("--task <name>", 'the task to run (default for a mail: "Send Email")')
     .option("--data <json>", "its data: JSON, @FILE, or - for stdin")
     .addOption(new Option("--raw <json>", 'a {"job", "data"} payload: JSON, @FILE or -').conflicts(WHOLE_JOB))
     .addOption(
@@ -99,7 +100,8 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
   warnAboutFlags(flags, queue.connection);
   if (flags.eml) return jobs[0] && (await import("../reports/mail.js")).printEml(queue, jobs[0]);
   if (flags.dryRun) return preview(jobs, flags.json === true);
-  if (results.length === 0) complain("the input holds no jobs, so nothing was queued");
+  if (results.length === 0)
+    complain(`${"leftOut" in added ? "every row was left out" : "the input holds no jobs"}, so nothing was queued`);
   await explainSkipped(queue, added);
   if (flags.replace && results.some((result) => !result.added)) {
     complain("a job that is running cannot be replaced", "Try again when the attempt has ended.");
@@ -111,7 +113,7 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
 }
 
 async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | MergeResult> {
-  const { to, email, cc, bcc, task = (to ?? email ?? cc ?? bcc) && EMAIL_TASK } = flags;
+  const task = flags.task ?? (MAIL_FLAGS.some((name) => flags[name] !== undefined) ? EMAIL_TASK : undefined);
   const { raw, batch, csv, key, replace, mailing, dryRun, delay, at, expires, attempts, timeout } = flags;
   const options = { queue: flags.queue, delay, at, expires, attempts, timeout, mailing, then: flags.then, dryRun };
   const addOne = async (job: JobRecord): Promise<AddResult> => ({
