@@ -6,6 +6,7 @@ import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { reportEdit } from "../output/edits.js";
 import { complain } from "../output/streams.js";
+import { complainIfNoMailing } from "../reports/unknown-mailing.js";
 
 interface RemoveFlags extends JobQuery {
   all?: boolean;
@@ -47,6 +48,7 @@ async function remove(ids: string[], { json, ...flags }: RemoveFlags, command: C
       complain(`no stored job has the key ${JSON.stringify(key)}`);
       process.exitCode = EXIT.failed;
     }
+    if (result.changed.length === 0) await complainIfNoMailing(queue, flags);
     reportEdit("removed", result, { json, named: named || key !== undefined });
   });
 }

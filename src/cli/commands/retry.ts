@@ -3,6 +3,7 @@ import { UsageError } from "../../model/errors.js";
 import { defineCommand, withQueue } from "../command.js";
 import { reportEdit } from "../output/edits.js";
 import { complain } from "../output/streams.js";
+import { complainIfNoMailing } from "../reports/unknown-mailing.js";
 
 interface RetryFlags {
   all?: boolean;
@@ -36,6 +37,7 @@ async function retry(ids: string[], flags: RetryFlags, command: Command): Promis
         named,
       });
     const { reachedWaiting, ...result } = await queue.retryAll({ ...where, mailing: flags.mailing });
+    if (reachedWaiting && result.changed.length === 0) await complainIfNoMailing(queue, flags);
     reportEdit("retried", result, { ...flags, named });
     if (!reachedWaiting)
       complain(

@@ -4,11 +4,11 @@ import { MAILING_STATES, type Mailing, type MailingState } from "../../queue/mai
 import { csvLine } from "../../util/csv.js";
 import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import { EXIT } from "../exit.js";
 import { type Colour, painter } from "../output/colour.js";
 import { complain, print, printBytes, printJson, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
 import { isoOrNull, localTime } from "./format.js";
+import { complainIfNoMailing } from "./unknown-mailing.js";
 
 export interface MailingsFlags {
   csv?: boolean;
@@ -43,13 +43,7 @@ export async function reportMailings(queue: JobQueue, name: string | undefined, 
   else {
     const report = await queue.mailing(name, options);
     if (report) await printReport(report, flags);
-    else {
-      complain(
-        `there is no mailing ${name}`,
-        "jobq mailings lists them, for as long as their jobs or their history are kept.",
-      );
-      process.exitCode = EXIT.failed;
-    }
+    else await complainIfNoMailing(queue, { ...options, mailing: name });
   }
   if (!queue.info.listsWaitingJobs)
     complain(`${queue.info.driver} cannot list waiting jobs, so they are not counted here`);

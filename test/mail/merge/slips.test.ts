@@ -27,3 +27,14 @@ test("a dry run names the account, and a mailing that leaves everyone out says s
   expect((await home.jobq(...merge, "--account", "news", "--dry-run")).stdout).toContain("Account: news");
   expect((await home.jobq(...merge, "--where", "number == 7")).stderr).toContain("every row was left out");
 });
+
+test("a mistyped mailing is not reported as stopped or retried", async () => {
+  const { home, merge } = club();
+  await home.jobq(...merge);
+  for (const command of [["remove", "--mailing"], ["retry", "--mailing"], ["mailings"]]) {
+    const stderr = expect.stringContaining("there is no mailing apirl; the nearest is april");
+    expect(await home.jobq(...command, "apirl")).toMatchObject({ code: 1, stderr });
+  }
+  expect(await home.jobq("remove", "--mailing", "april")).toMatchObject({ code: 0, stdout: "Removed 2 jobs\n" });
+  expect(await home.jobq("remove", "--mailing", "april")).toMatchObject({ code: 0, stderr: "" });
+});
