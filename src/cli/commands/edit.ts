@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { withMailFlags, withTimingFlags } from "../add/options.js";
-import { defineCommand, withQueue } from "../command.js";
+import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import type { EditFlags } from "../reports/edit.js";
 
 export function editCommand(program: Command): void {
@@ -13,6 +13,7 @@ export function editCommand(program: Command): void {
     .option("--task <name>", "the task to run")
     .option("--data <json>", "all of its data: JSON, @FILE, or - for stdin");
   withTimingFlags(withMailFlags(command))
+    .option("--then <task>", 'the tasks to run once it is done, in place of those it has; "" for none', repeatedFlag)
     .option("--mailing <name>", "the mailing that it belongs to")
     .optionsGroup("Options:")
     .option("--key <key>", "the job with this key, in place of an id")

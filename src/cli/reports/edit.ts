@@ -33,7 +33,8 @@ export async function edit(queue: JobQueue, typed: string | undefined, flags: Ed
     return;
   }
   const { tasks } = queue.connection;
-  if (flags.task !== undefined && !tasks.find(flags.task)) complain(`warning: ${tasks.whyUnknown(flags.task)}`);
+  for (const name of [flags.task, flags.then].flat())
+    if (name && !tasks.find(name)) complain(`warning: ${tasks.whyUnknown(name)}`);
   warnAboutFlags(flags, queue.connection);
   if (flags.json) return print(terminalSafeJson(stringifyData(job)));
   const dueAt = Math.max(...[job.availableAt, job.retryAt].map((time) => (time ? new Date(time).getTime() : 0)));
@@ -46,5 +47,6 @@ async function changesOf(flags: EditFlags): Promise<JobChanges> {
   const data = flags.data === undefined ? undefined : await readJsonFlag("--data", flags.data);
   if (data) withErrorLocation(data.place, () => parseJson(data.text));
   const content = { task, json: data?.text, mail: Object.keys(mail).length > 0 ? mail : undefined };
-  return { ...content, queue, delay, at, expires, attempts, timeout, mailing };
+  const then = flags.then && [flags.then].flat().filter((name) => name !== "");
+  return { ...content, queue, delay, at, expires, attempts, timeout, mailing, then };
 }

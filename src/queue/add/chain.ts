@@ -15,3 +15,9 @@ export function withNextSteps(job: JobRecord, tasks: string | readonly string[] 
     throw new UsageError(`a chain can have at most ${MAX_CHAIN_STEPS} steps`);
   return { ...job, chain: { before, next: [...next, ...added] } };
 }
+
+/** The job as the last step of its chain, or in no chain if it was the first. */
+export function withoutNextSteps(job: JobRecord): JobRecord {
+  const { before = [] } = job.chain ?? {};
+  return { ...job, chain: before.length > 0 ? { before, next: [] } : undefined };
+}

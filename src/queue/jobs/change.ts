@@ -5,6 +5,7 @@ import { isMailTask, type MailFields, readdressed, withAttachmentsEncoded } from
 import { InputError, UsageError } from "../../model/errors.js";
 import { hasExpired, type JobRecord, restingState, revived } from "../../model/job.js";
 import { checkOptions } from "../../util/objects.js";
+import { withoutNextSteps } from "../add/chain.js";
 import { type AddOptions, drafted, EDITABLE_OPTIONS } from "../add/draft.js";
 import { Job } from "../job.js";
 import type { Scope } from "../status/conditions.js";
@@ -15,6 +16,8 @@ import { isDone, swapJob } from "./swap.js";
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */
 export interface JobChanges extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[number]> {
   task?: string;
+  /** Replaces the tasks that follow the job in its chain. An empty list ends the chain with the job. */
+  then?: AddOptions["then"];
   /** Replaces all of the data. */
   data?: unknown;
   /** The same as JSON text, which is kept digit for digit. */
@@ -28,7 +31,7 @@ export interface JobChanges extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[n
 export type EditOutcome =
   { outcome: "edited"; job: StoredJob } | { outcome: "running" | "finished" | "unknown"; job?: undefined };
 
-const CHANGES = ["task", "data", "json", "mail", "readdress", ...EDITABLE_OPTIONS];
+const CHANGES = ["task", "data", "json", "mail", "readdress", "then", ...EDITABLE_OPTIONS];
 
 export async function editJob(connection: Connection, id: string, changes: JobChanges): Promise<EditOutcome> {
   checkOptions(changes, CHANGES, "editJob");
@@ -49,7 +52,7 @@ export async function editScope(connection: Connection, queue: string | undefine
 }
 
 function changed(old: JobRecord, changes: JobChanges, connection: Connection): JobRecord {
-  const { task: taskName = old.taskName, queue, delay, at, expires, attempts, timeout, mailing } = changes;
+  const { task: taskName = old.taskName, queue, delay, at, expires, attempts, timeout, mailing, then } = changes;
   if (old.original !== undefined && (!changes.task || (changes.data === undefined && changes.json === undefined)))
     throw new InputError(`${old.id} could not be read as a job`, "Nothing was changed. Give it both a task and data.");
   if (!isName(taskName)) throw new UsageError("a task's name must be text that is not empty");
@@ -59,12 +62,13 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
   const now = Date.now();
   const isRescheduled = (delay ?? at) !== undefined;
   let job: JobRecord = { ...old, taskName, data, original: undefined };
+  if (then !== undefined) job = withoutNextSteps(job);
   // A backoff was earned by the job as it was, so a job that is corrected or given a time does not wait it out.
   if (old.failedAt !== undefined) job = revived(job);
   else if (isRescheduled || data !== old.data) job = { ...job, retryAt: undefined, postponed: undefined };
   // An expiry counts from when the job is due, which for a job that is already due is now.
   if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now };
-  job = drafted(job, { queue, delay, at, expires, attempts, timeout, mailing }, connection);
+  job = drafted(job, { queue, delay, at, expires, attempts, timeout, mailing, then }, connection);
   if (isRescheduled && expires === undefined && old.expiresAt !== undefined) {
     const lifetime = Math.max(0, old.expiresAt - (old.availableAt ?? old.createdAt));
     job = drafted(job, { expires: `${lifetime}ms` }, connection);
