@@ -4,6 +4,7 @@ import { EMAIL_TASK } from "./task.js";
 
 export { type Account, MailAccounts } from "./accounts/accounts.js";
 export { standingOf } from "./delivery/progress.js";
+export { missingAliases } from "./finished/aliases.js";
 export type { LeftOut, MergedJob } from "./merge/merge.js";
 export { type AttachmentData, type MailData, type MailFields, withAttachmentsEncoded } from "./message/data.js";
 export { recipientsIn, senderIn, subjectIn } from "./message/mail.js";

@@ -4,6 +4,7 @@ import { plural } from "../../util/text.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/identity.js";
 import type { Judgement } from "./judge.js";
+import type { OutgoingMail } from "./outgoing.js";
 import { type Progress, readProgress } from "./progress.js";
 
 const REASONS_SHOWN = 3;
@@ -17,22 +18,25 @@ export class RecipientResults {
   reply: string | undefined;
   readonly #attempt: number;
   readonly #recipients: readonly Mailbox[];
+  readonly #aliased: readonly string[];
   readonly #delivered: Set<string>;
   readonly #judgements = new Map<string, Judgement>();
   #wentOut = false;
 
-  constructor(job: JobRecord, recipients: readonly Mailbox[], firstIdentity: MessageIdentity) {
+  constructor(job: JobRecord, { recipients, identity: firstIdentity, held, aliased }: OutgoingMail) {
     const progress = readProgress(job);
     this.identity = progress ? { messageId: progress.messageId, date: progress.date } : firstIdentity;
     this.#attempt = job.attempts;
     this.#recipients = recipients;
+    this.#aliased = aliased;
     this.#delivered = new Set(progress?.delivered);
-    if (!progress || job.attempts < progress.nextAttempt) return;
-    const refusals = new Map(progress.refused.map(({ address, reason }) => [address, reason]));
+    const refused = progress && job.attempts >= progress.nextAttempt ? progress.refused : [];
+    const refusals = new Map(refused.map(({ address, reason }) => [address, reason]));
     for (const recipient of recipients) {
       const reason = refusals.get(mailboxKey(recipient));
       if (reason !== undefined) this.notDelivered(recipient, { kind: "failed", reason });
     }
+    for (const [local, hold] of held) if (this.open.includes(local)) this.notDelivered(local, hold);
   }
 
   /** Those who neither have the mail nor were refused for good. */
@@ -74,7 +78,8 @@ export class RecipientResults {
   }
 
   #delivery(): Outcome["delivery"] {
-    const recipients = this.#recipients.map(({ address }) => address);
+    // The history is searched by the name that was written, as well as by the address that its alias gave.
+    const recipients = [...this.#recipients.map(({ address }) => address), ...this.#aliased];
     return { recipients, messageId: this.identity.messageId, reply: this.reply };
   }
 

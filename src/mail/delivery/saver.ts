@@ -29,8 +29,7 @@ export class Saver {
       const settings = readSaveSettings(this.#source);
       const mail = outgoingMail(job, readMail(job.data), settings, this.#aliases);
       if (!mail) return { ...noSenderHold(settings), delivery };
-      const results = new RecipientResults(job, mail.recipients, mail.identity);
-      for (const [local, hold] of mail.held) if (results.open.includes(local)) results.notDelivered(local, hold);
+      const results = new RecipientResults(job, mail);
       if (results.open.length === 0) return results.outcome();
       const path = join(settings.folder, fileName(job));
       const message = await mail.render(results.identity, {

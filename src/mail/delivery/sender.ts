@@ -79,8 +79,7 @@ export class Sender {
 
 async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, client }: Relay): Promise<Outcome> {
   const { settings, sign } = account;
-  const results = new RecipientResults(job, mail.recipients, mail.identity);
-  for (const [local, hold] of mail.held) if (results.open.includes(local)) results.notDelivered(local, hold);
+  const results = new RecipientResults(job, mail);
   const { identity, open } = results;
   const { sender, author, subject } = mail;
   let bytes: Buffer | undefined;
@@ -116,8 +115,5 @@ async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, 
     }
   }
   if (receipt !== undefined) results.reply = afterBody(receipt);
-  const outcome = results.outcome();
-  // The history is searched by the name that was written, as well as by the address that its alias gave.
-  const recipients = [...(outcome.delivery?.recipients ?? []), ...mail.aliased];
-  return { ...outcome, delivery: { ...outcome.delivery, recipients } };
+  return results.outcome();
 }

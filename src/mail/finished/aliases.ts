@@ -1,7 +1,9 @@
 import type { Hold } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
+import { mailboxesIn } from "../message/mail.js";
 import { isLocalRecipient, mailboxOf, splitAddressList } from "./address-list.js";
+import { isFinished } from "./mail.js";
 
 /** `aliases` in config.json. */
 export interface Aliases {
@@ -22,6 +24,14 @@ export function resolveRecipient(to: Mailbox, aliases: Aliases, path: readonly s
   const targets = (aliases.targets.get(name) ?? []).flatMap(splitAddressList).map(mailboxOf);
   const resolved = targets.map((target) => target && resolveRecipient(target, aliases, [...path, name]));
   return resolved.length > 0 && resolved.every((list) => list !== undefined) ? resolved.flat() : undefined;
+}
+
+/** The holds that a job's data would meet for its local recipients. */
+export function missingAliases(data: string, aliases: Aliases): Hold[] {
+  const locals = mailboxesIn(data).filter(isLocalRecipient);
+  // Aliases apply only to finished messages.
+  if (locals.length === 0 || !isFinished(JSON.parse(data))) return [];
+  return locals.filter((to) => !resolveRecipient(to, aliases)).map((to) => noAliasHold(to, aliases));
 }
 
 /** Only mail to the same local recipients waits. */

@@ -1,14 +1,22 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
-import { EMAIL_TASK, emailTask, MAIL_SETTINGS } from "../../mail/index.js";
+import { EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
-import type { Task, Variables } from "../../model/task.js";
+import type { Hold, Task, Variables } from "../../model/task.js";
 import { findJobs } from "../jobs/edit.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { checkAccount, checkNamedAccounts } from "./accounts.js";
 import { type Finding, failure, runCheck } from "./finding.js";
+
+interface Needs {
+  readonly accounts: Set<string>;
+  /** One hold for each local recipient that has no alias. */
+  readonly aliases: Map<string, Hold>;
+}
+
+const MOST_ALIASES_NAMED = 5;
 
 export async function* checkTasks(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
   const { tasks } = connection;
@@ -21,14 +29,16 @@ export async function* checkTasks(connection: Connection, status: Status | undef
 async function* checkMail(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
   const { tasks, settings } = connection;
   const [own, ...named] = tasks.accounts.all;
-  const awaited = status ? await awaitedAccounts(connection, status) : new Set<string>();
-  const isNeeded = own && (hasMailSettings(settings.variables) || awaited.has(own.name));
+  const needs = await needsOfMail(connection, status);
+  const isNeeded = own && (hasMailSettings(settings.variables) || needs.accounts.has(own.name));
   yield isNeeded ? await checkAccount("relay", own) : noRelay(settings.envPath);
   yield* checkNamedAccounts(named);
-  for (const name of awaited) {
+  for (const name of needs.accounts) {
     const error = tasks.accounts.whyMissing(name);
     if (error) yield failure(`account ${name}`, error);
   }
+  for (const { reason, advice } of [...needs.aliases.values()].slice(0, MOST_ALIASES_NAMED))
+    yield { check: "aliases", state: "failed", detail: reason, cure: advice };
 }
 
 /** For when the settings as a whole cannot be loaded: the relay needs only .env. */
@@ -56,13 +66,18 @@ function hasMailSettings(variables: Variables): boolean {
   return MAIL_SETTINGS.some((name) => variables[name]);
 }
 
-/** The accounts for which mail waits. Where waiting jobs cannot be listed, the evidence is a hold that a run left. */
-async function awaitedAccounts(connection: Connection, { holds }: Status): Promise<Set<string>> {
+/** What the waiting mail needs. Where waiting jobs cannot be listed, the evidence is a hold that a run left. */
+async function needsOfMail(connection: Connection, status: Status | undefined): Promise<Needs> {
+  const needs: Needs = { accounts: new Set(), aliases: new Map() };
+  if (!status) return needs;
+  const { tasks, settings } = connection;
+  const aliases = { configPath: settings.configPath, targets: settings.aliases };
   let isComplete = true;
-  const names = new Set<string>();
-  const listing = findJobs(await connection.scope(), { task: EMAIL_TASK, state: ["pending", "delayed"] });
-  for await (const { job } of reachable(listing, () => (isComplete = false)))
-    names.add(connection.tasks.accounts.nameFor(job));
-  if (!isComplete && holds.some(({ task }) => task === EMAIL_TASK)) names.add(DEFAULT_ACCOUNT);
-  return names;
+  const query = { task: EMAIL_TASK, state: ["pending", "delayed"], skipAttachments: true } as const;
+  for await (const { job } of reachable(findJobs(await connection.scope(), query), () => (isComplete = false))) {
+    needs.accounts.add(tasks.accounts.nameFor(job));
+    for (const hold of missingAliases(job.data, aliases)) needs.aliases.set(hold.reason, hold);
+  }
+  if (!isComplete && status.holds.some(({ task }) => task === EMAIL_TASK)) needs.accounts.add(DEFAULT_ACCOUNT);
+  return needs;
 }

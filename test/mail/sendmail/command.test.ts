@@ -98,6 +98,22 @@ test("mail for a local recipient waits for an alias, while other mail goes and n
     expect((await home.jobq("history", "--to", to)).stdout).toContain("done");
 });
 
+test("doctor names a local recipient that has no alias, before any run has met it", async () => {
+  const { sendmail, home } = await makeSite({ config: { aliases: { root: "ops@example.com" } } });
+  await sendmail("Subject: Cron\n\nx", "root");
+  expect((await home.jobq("doctor")).stdout).not.toContain("aliases");
+  await sendmail("Subject: Cron\n\nx", "backup");
+  expect((await home.jobq("doctor")).stdout).toMatch(/failed +aliases: .* recipient backup\n.*Add "aliases"/);
+});
+
+test("mail that was only saved is found in history by its local name too", async () => {
+  const env = { SMTP_SAVE_TO: "outbox", SMTP_FROM: "app@example.com" };
+  const home = makeHome({ env, config: { aliases: { root: "ops@example.com" } } });
+  await home.start(["sendmail", "root"], { input: MESSAGE }).ended;
+  await home.jobq("run");
+  expect((await home.jobq("history", "--to", "root")).stdout).toContain("ops@example.com");
+});
+
 test("with -bs, a mail that has had its 250 survives a kill, and half a mail is never queued", async () => {
   const { home, sendmail, deliver } = await makeSite();
   const begin =
