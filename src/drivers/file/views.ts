@@ -6,7 +6,8 @@ import { countInMailing } from "../../model/mailing.js";
 import type { FileLease } from "./changes.js";
 import { withAttemptCounted } from "./claims.js";
 import { remembered } from "./index/answers.js";
-import { FAILED, GONE, LEASED, RETRIED } from "./index/job-table.js";
+import { FAILED } from "./index/job-table.js";
+import { countRows, type Moment, matchingRows, type RowsByState, sortRows } from "./index/scan.js";
 import { priorityOf } from "./ready-index.js";
 import type { QueueState } from "./state.js";
 
@@ -22,16 +23,10 @@ export interface Listing {
   release(): void;
 }
 
-/** What decides each job's state, beside the table. */
-interface Moment {
-  readonly now: number;
-  readonly running: ReadonlySet<number>;
-}
-
 /** In the order in which they would run. */
 export function listJobs(state: QueueState, { offset = 0, ...filter }: JobFilter, isLive: IsLive): Listing {
   const moment = momentOf(state, isLive);
-  const sort = (): Record<JobState, number[]> => sortRows(state, filter, moment);
+  const sort = (): RowsByState => sortRows(state, filter, moment);
   const rowsIn = filter.ids ? sort() : remembered(state, moment, filter, sort);
   const leased = new Set([...state.leases.values()].map(({ row }) => row));
   const { jobAt, release } = state.freeze();
@@ -61,42 +56,16 @@ function momentOf(state: QueueState, isLive: IsLive): Moment {
   return { now: Date.now(), running };
 }
 
-function sortRows(state: QueueState, filter: JobFilter, moment: Moment): Record<JobState, number[]> {
-  const { table } = state;
-  const rowsIn: Record<JobState, number[]> = { running: [], pending: [], delayed: [], failed: [] };
-  forEachMatch(state, filter, moment, (row, jobState) => rowsIn[jobState].push(row));
-  const priorities = table.lanes.map(({ queue }) => priorityOf(queue, filter.queues));
-  const priority = (row: number): number => priorities[table.columns.lane[row] as number] as number;
-  rowsIn.pending.sort((a, b) => priority(a) - priority(b));
-  rowsIn.delayed.sort((a, b) => table.dueAt(a) - table.dueAt(b));
-  return rowsIn;
-}
-
-function countRows(state: QueueState, queues: Queues, moment: Moment): QueueCount[] {
-  const { table } = state;
-  const counts = new Map<string, QueueCount>();
-  forEachMatch(state, { queues }, moment, (row, jobState) => {
-    const { queue } = table.laneOf(row);
-    let count = counts.get(queue);
-    if (count === undefined) {
-      count = { queue, pending: 0, delayed: 0, running: 0, failed: 0 };
-      counts.set(queue, count);
-    }
-    count[jobState]++;
-    if (jobState !== "pending") return;
-    const dueSince = Math.max(table.dueAt(row), table.columns.createdAt[row] as number);
-    count.oldestDueAt = Math.min(count.oldestDueAt ?? Infinity, dueSince);
-  });
-  return [...counts.values()].sort((a, b) => priorityOf(a.queue, queues) - priorityOf(b.queue, queues));
-}
-
 export function countMailings(state: QueueState, queues: Queues, isLive: IsLive): MailingCount[] {
   const { table } = state;
   const counts = new Map<string, MailingCount>();
-  forEachMatch(state, { queues }, momentOf(state, isLive), (row, jobState) => {
-    const { mailing } = table.laneOf(row);
-    if (mailing !== undefined) countInMailing(counts, mailing, jobState, table.columns.createdAt[row] as number);
-  });
+  const rowsIn = matchingRows(state, { queues }, momentOf(state, isLive));
+  for (const jobState of JOB_STATES) {
+    for (const row of rowsIn[jobState]) {
+      const { mailing } = table.laneOf(row);
+      if (mailing !== undefined) countInMailing(counts, mailing, jobState, table.columns.createdAt[row] as number);
+    }
+  }
   return [...counts.values()];
 }
 
@@ -121,28 +90,4 @@ export function* filterHistory(
 export function unleasedState({ table }: QueueState, row: number, now: number): JobState {
   if (table.has(row, FAILED)) return "failed";
   return table.dueAt(row) > now ? "delayed" : "pending";
-}
-
-/** In queue order, from the table alone. */
-function forEachMatch(
-  state: QueueState,
-  { queues, states = JOB_STATES, ids, skipScheduled, mailing, task }: JobFilter,
-  { now, running }: Moment,
-  visit: (row: number, state: JobState) => void,
-): void {
-  const { table } = state;
-  const isWanted = table.lanes.map(
-    (lane) =>
-      priorityOf(lane.queue, queues) !== -1 &&
-      (mailing === undefined || lane.mailing === mailing) &&
-      (task === undefined || lane.task === task),
-  );
-  const consider = (row: number): void => {
-    if (table.has(row, GONE) || !isWanted[table.columns.lane[row] as number]) return;
-    const jobState = table.has(row, LEASED) && running.has(row) ? "running" : unleasedState(state, row, now);
-    if (skipScheduled && jobState === "delayed" && !table.has(row, RETRIED)) return;
-    if (states.includes(jobState)) visit(row, jobState);
-  };
-  if (ids === undefined) for (let row = 0; row < table.rows; row++) consider(row);
-  else for (const row of [...new Set(ids)].flatMap((id) => state.rowOf(id) ?? []).sort((a, b) => a - b)) consider(row);
 }

@@ -1,4 +1,5 @@
 import type { QueueState } from "../state.js";
+import type { Moment } from "./scan.js";
 
 /** Enough for every question that one page of a dashboard asks. */
 const MOST_ANSWERS = 24;
@@ -19,7 +20,7 @@ const kept = new WeakMap<QueueState, Kept>();
  */
 export function remembered<Answer>(
   state: QueueState,
-  { now, running }: { now: number; running: ReadonlySet<number> },
+  { now, running }: Moment,
   question: unknown,
   workOut: () => Answer,
 ): Answer {
@@ -37,8 +38,9 @@ export function remembered<Answer>(
 
 function nextDueAt({ table }: QueueState, after: number): number {
   let next = Number.POSITIVE_INFINITY;
-  for (let row = 0; row < table.rows; row++) {
-    const dueAt = table.dueAt(row);
+  const times = table.columns.dueAt.subarray(0, table.rows);
+  for (let row = 0; row < times.length; row++) {
+    const dueAt = times[row] as number;
     if (dueAt > after && dueAt < next) next = dueAt;
   }
   return next;
