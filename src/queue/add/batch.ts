@@ -14,6 +14,8 @@ import { type AddOptions, type Drafts, draftEntry, EDITABLE_OPTIONS, isFromBacku
 
 /** A batch is stored whole or not at all, so all of it must fit in memory, less what the driver detaches. */
 export const MAX_BATCH_BYTES = 1024 * MEGABYTE;
+/** Above this many bytes, memory matters more than speed. */
+const LARGE_BATCH = 32 * MEGABYTE;
 export const BATCH_OPTIONS = [...EDITABLE_OPTIONS, "then", "fileName", "dryRun"];
 
 export interface BatchOptions extends Omit<AddOptions, "key"> {
@@ -56,7 +58,7 @@ export function draftBatch(
     );
     while (givenIds.has(job.id)) job = { ...job, id: replaceDuplicateId(job.id, jobs.length, text) };
     if (pool) job = detachFromBatch(job, item.value, source, pool);
-    jobs.push(job);
+    jobs.push(source.size > LARGE_BATCH ? compacted(job) : job);
     size += job.data.length;
     if (size > MAX_BATCH_BYTES) throw tooLarge();
     if (!isObject(value) || isRawPayload(value)) continue;
@@ -64,6 +66,11 @@ export function draftBatch(
     if (!isFromBackup(value)) for (const [name] of job.extra ?? []) ignoredFields.add(name);
   }
   return { jobs, attachments: pool?.sources, skipStored: givenIds.size > 0, ignoredFields: [...ignoredFields] };
+}
+
+/** A copy without the fields that are not set, whose strings no longer keep the entry's whole text in memory. */
+function compacted(job: JobRecord): JobRecord {
+  return JSON.parse(JSON.stringify(job));
 }
 
 function isSource(file: unknown): file is ByteSource {
