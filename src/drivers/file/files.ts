@@ -182,7 +182,7 @@ export class QueueFiles {
       const state = new QueueState(this.snapshot.read(mode));
       this.#setState(state);
       this.journal.replay(state.apply);
-      checkForLoss(this.snapshot.path, state);
+      checkForLoss(this.snapshot.path, state, this.journal);
       return state;
     });
   }

@@ -17,6 +17,7 @@ import type { Change } from "./changes.js";
 import { readAt, replaceFile, syncFolder, syncFoldersAbove, unlessMissing, writeAt } from "./disk.js";
 import {
   encodeCommit,
+  encodeRecord,
   endsWithCommit,
   HEADER,
   JOURNAL_VERSION,
@@ -56,6 +57,16 @@ export class Journal {
 
   get size(): number {
     return this.#isPreallocated ? this.#end : this.#length;
+  }
+
+  /** Undefined if there is no journal. */
+  get modifiedAt(): number | undefined {
+    return this.#file === undefined ? undefined : fstatSync(this.#file).mtimeMs;
+  }
+
+  /** Whether all that the file holds is one commit with no change in it. */
+  get isBare(): boolean {
+    return this.size === HEADER.length + encodeRecord(".", "[]").length;
   }
 
   /** Commits by others or, once those are read, a write that was cut off. */
@@ -125,7 +136,7 @@ export class Journal {
 
   /** Once this returns, the changes survive a power cut. If it throws, none of them was made. */
   append(changes: readonly Change[], access: () => Access, moreToCome: boolean): void {
-    if (this.#end === 0) this.restart([], access());
+    if (this.#end === 0) this.restart([["snapshot", 0]], access());
     const file = this.#file as number;
     if (!this.#nameIsDurable) {
       grant(file, access());

@@ -3,12 +3,15 @@ import {
   appendFileSync,
   cpSync,
   lstatSync,
+  mkdirSync,
   readdirSync,
   readFileSync,
   statSync,
   symlinkSync,
+  utimesSync,
   writeFileSync,
 } from "node:fs";
+import { dirname } from "node:path";
 import { describe, expect, test } from "vitest";
 import { Job, JobQueue } from "../../../src/index.js";
 import { BIN, ROOT, start } from "../../support/command.js";
@@ -241,6 +244,26 @@ describe("the journal", () => {
     cpSync(fixture("format-1"), home.dir, { recursive: true });
     home.write("jobs.json", "");
     expect(await home.jobq("list")).toMatchObject({ code: 65, stderr: expect.stringContaining("held jobs") });
+  });
+
+  const BARE = "jobq journal 1\n1571e827 . []\n";
+  const RAN = `${BARE}329d259d . [["note","lastRun:*","{\\"at\\":1798715843866}"]]\n`;
+
+  test.each([
+    ["blanked after an add", 65, { "jobs.json.journal": BARE, "jobs.json": "" }],
+    ["blanked after a run", 65, { "jobs.json.journal": RAN, "jobs.json": "" }],
+    ["deleted after an add", 65, { "jobs.json.journal": BARE }],
+    ["deleted after jobs had finished", 65, { "jobs.json.journal": RAN, "jobs.json.ledger/keys.jsonl": "" }],
+    ["run and never written", 0, { "jobs.json.journal": RAN }],
+    ["run while it was blank", 0, { "jobs.json": "", "jobs.json.journal": RAN }],
+  ])("a jobs.json of 0.1.0 that was %s gives exit %i", async (_, code, files) => {
+    const home = makeHome();
+    for (const [second, [name, text]] of Object.entries(files).entries()) {
+      mkdirSync(dirname(home.path(name)), { recursive: true });
+      writeFileSync(home.path(name), text);
+      utimesSync(home.path(name), second, second);
+    }
+    expect((await home.jobq("list")).code).toBe(code);
   });
 });
 

@@ -1,7 +1,9 @@
 // Other programs rewrite jobs.json in place, so what looks like damage may be a write that is still under way.
+import { existsSync } from "node:fs";
 import { DamagedQueueError } from "../../../model/errors.js";
 import { SECOND } from "../../../util/duration.js";
 import { plural, shellWord } from "../../../util/text.js";
+import type { Journal } from "../journal.js";
 import type { QueueState } from "../state.js";
 
 /** How long a command waits for another program to finish writing. */
@@ -32,20 +34,34 @@ export function beingRewritten(path: string): UnreadableSnapshot {
 }
 
 /** Throws if jobs.json, though it parses, has lost jobs in a way that no edit explains. */
-export function checkForLoss(path: string, { snapshot, recordedJobs, missesJobs }: QueueState): void {
+export function checkForLoss(path: string, state: QueueState, journal: Journal): void {
+  const { snapshot, recordedJobs } = state;
   const modifiedAt = snapshot.stats?.mtimeMs;
-  // A journal from before the count was recorded may still name jobs that only jobs.json held.
-  const heldJobs = recordedJobs === undefined ? missesJobs : recordedJobs > 0;
-  if (heldJobs && snapshot.isBlank) {
+  if (snapshot.isBlank && (recordedJobs === undefined ? showsEarlierJobs(path, state, journal) : recordedJobs > 0)) {
+    const held = recordedJobs ? `held ${plural(recordedJobs, "job")}` : "may have held jobs";
     throw new UnreadableSnapshot(
       path,
-      `it held ${recordedJobs ? plural(recordedJobs, "job") : "jobs"}, and is now ${snapshot.stats ? "blank" : "missing"}`,
+      `it ${held}, and is now ${snapshot.stats ? "blank" : "missing"}`,
       `Nothing was changed. Restore it from a backup or, to go on without those jobs, confirm with: echo '[]' > ${shellWord(path)}`,
       modifiedAt,
     );
   }
   const isFresh = Math.abs(Date.now() - (modifiedAt ?? 0)) < QUIET_TIME;
   if (isFresh && snapshot.jobs < (recordedJobs ?? 0)) throw beingRewritten(path);
+}
+
+/**
+ * Version 0.1.0 recorded no count, and also kept a journal beside a jobs.json that was never written. So this looks
+ * for signs that the file was written, and has been emptied since.
+ */
+function showsEarlierJobs(path: string, state: QueueState, journal: Journal): boolean {
+  const { snapshot, missesJobs, hasJobChanges, notes } = state;
+  if (missesJobs) return true;
+  if (snapshot.stats) return snapshot.stats.mtimeMs >= (journal.modifiedAt ?? Number.POSITIVE_INFINITY);
+  // With no history to move, only a checkpoint of jobs leaves a bare journal.
+  if (!existsSync(`${path}.ledger`)) return journal.isBare;
+  // A broker's ledger has a history and no jobs.json, but no run takes all of its queues.
+  return notes.has("lastRun:*") && !hasJobChanges;
 }
 
 /** Repeats `attempt` for a short while, if it fails in a way that a write under way would explain. */
