@@ -1,5 +1,6 @@
 // The form of a job on a server: Laravel's `{"job", "data"}`, with jobq's own fields under one more key.
 
+import { isUtf8 } from "node:buffer";
 import { InputError, isJobqError } from "../model/errors.js";
 import { asFailed, type JobRecord } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
@@ -66,6 +67,13 @@ export function decodePayload(text: string, defaults: JobDefaults): JobRecord {
     const named = { ...job, id, taskName: nameIn(fields) };
     return isSerializedPhp(named) ? named : asFailed(job, `malformed payload: ${error.message}`, defaults.createdAt);
   }
+}
+
+/** For a server that stores any bytes: a job never runs on data that was altered to make it text. */
+export function decodeBytes(payload: Buffer, defaults: JobDefaults): JobRecord {
+  const text = payload.toString();
+  if (isUtf8(payload)) return decodePayload(text, defaults);
+  return asFailed(unreadableJob(text, defaults), "malformed payload: not valid UTF-8", defaults.createdAt);
 }
 
 /** Keeps a text that could not be read as a job. */

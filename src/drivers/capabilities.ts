@@ -1,6 +1,6 @@
 // What the built-in drivers declare. It stands apart from them, so that a command can ask without loading a driver.
 import type { Capabilities } from "../model/capabilities.js";
-import type { ConnectionConfig } from "../model/driver.js";
+import type { ConnectionConfig, Driver, JobFilter, ListedJob } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
 import { MINUTE } from "../util/duration.js";
@@ -56,4 +56,9 @@ export async function* reachable<Item>(
     if (!isJobqError(error, "UNSUPPORTED")) throw error;
     onGap?.(error);
   }
+}
+
+/** The `reachable` jobs, for a caller with no use for the contents of their attachments. */
+export function skimJobs(driver: Driver, filter: JobFilter, onGap?: () => void): AsyncIterable<ListedJob> {
+  return reachable(driver.list({ ...filter, skipAttachments: true }), onGap);
 }

@@ -83,22 +83,18 @@ export class BeanstalkdConnection {
 
   refusal(reply: string): UnavailableError {
     return new UnavailableError(
-      `beanstalkd at ${this.#hostAndPort()} takes no jobs now (${reply})`,
+      `beanstalkd at ${this.#address.host}:${this.#address.port} takes no jobs now (${reply})`,
       "Queued jobs are kept. Check the server's memory and disk, and that it is not draining.",
     );
   }
 
   end(reason: string): UnavailableError {
     this.#ended ??= new UnavailableError(
-      `cannot reach beanstalkd at ${this.#hostAndPort()} (${printable(shorten(reason, 100))})`,
+      `cannot reach beanstalkd at ${this.#address.host}:${this.#address.port} (${printable(shorten(reason, 100))})`,
       'Jobs that it has stored are kept. Check that it is running, and the connection\'s "host" and "port".',
     );
     this.#client.socket.destroy();
     this.#interrupt(this.#ended);
     return this.#ended;
-  }
-
-  #hostAndPort(): string {
-    return `${this.#address.host}:${this.#address.port}`;
   }
 }

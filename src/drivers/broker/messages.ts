@@ -2,13 +2,13 @@
 // ever deleted after its job is safe elsewhere: a crash in between repeats a job, and never loses one.
 
 import { isSerializedPhp } from "../../codec/laravel.js";
+import { decodeBytes } from "../../codec/payload.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
-import { decodeBytes } from "../decode.js";
 import type { Broker, Delivery, Outgoing } from "./broker.js";
 import type { BrokerLedger } from "./ledger.js";
 import { freedKey, keptKey, type Outbox } from "./outbox.js";

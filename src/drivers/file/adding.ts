@@ -1,31 +1,9 @@
-// Which of a batch's jobs the file store takes, and whether it has room for them.
-import type { PushOptions, PushResult } from "../../model/driver.js";
 import { InputError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
-import { holderOf } from "./keys.js";
-import type { FileLedger } from "./ledger/ledger.js";
-import type { Transaction } from "./transactor.js";
 
 /** About what an entry takes in jobs.json beside its data. */
 const ENTRY_OVERHEAD = 200;
-
-export function admit(
-  jobs: readonly JobRecord[],
-  { skipStored, takeKeyFrom }: PushOptions,
-  transaction: Transaction,
-  ledger: FileLedger,
-): PushResult[] {
-  const keysInBatch = new Map<string, string>();
-  return jobs.map(({ id, key }): PushResult => {
-    if (skipStored && transaction.state.rowOf(id) !== undefined) return { id, added: false };
-    if (key === undefined) return { id, added: true };
-    const found = keysInBatch.get(key) ?? holderOf(key, transaction, ledger);
-    const holder = found === undefined || found === takeKeyFrom ? id : found;
-    keysInBatch.set(key, holder);
-    return { id: holder, added: holder === id };
-  });
-}
 
 export function sizeOf(jobs: readonly JobRecord[]): number {
   return jobs.reduce((sum, { data }) => sum + Buffer.byteLength(data) + ENTRY_OVERHEAD, 0);

@@ -20,14 +20,15 @@ import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { unlessThrows } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";
+import { admit } from "../admit.js";
 import { fileCapabilities } from "../capabilities.js";
-import { admit, checkSizeLimit, sizeOf } from "./adding.js";
+import { checkSizeLimit, sizeOf } from "./adding.js";
 import { Attachments } from "./attachments/attachments.js";
 import { type Change, runStateOf } from "./changes.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError, withStorageErrors } from "./disk.js";
 import { LEASED } from "./index/job-table.js";
-import { doubtFutureKeys } from "./keys.js";
+import { doubtFutureKeys, holderOf } from "./keys.js";
 import { priorityOf } from "./ready-index.js";
 import { type Transaction, Transactor } from "./transactor.js";
 import { countJobs, countMailings, filterHistory, listJobs, unleasedState } from "./views.js";
@@ -69,7 +70,10 @@ export class FileDriver implements Driver<number> {
       (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
     const bytes = sizeOf(jobs);
     const add = (transaction: Transaction): PushResult[] => {
-      const results = admit(jobs, options, transaction, this.#store.ledger);
+      const results = admit(jobs, options, {
+        hasId: (id) => transaction.state.rowOf(id) !== undefined,
+        holderOf: (key) => holderOf(key, transaction, this.#store.ledger),
+      });
       const added = jobs.filter((_, index) => results[index]?.added);
       checkSizeLimit(this.#path, this.#store.size, added.length === jobs.length ? bytes : sizeOf(added));
       staged?.place(added.flatMap(referencesOf));
@@ -237,13 +241,9 @@ export class FileDriver implements Driver<number> {
 
   /** Whether a claim would certainly find nothing, as far as can be told without the lock. */
   #isIdle(request: ClaimRequest): boolean {
-    try {
-      const state = this.#store.current;
-      return state !== undefined && this.#claims.nothingToTake(state, request);
-    } catch {
-      // The claim itself meets the same fault, and waits it out or reports it.
-      return false;
-    }
+    const isIdle = (state = this.#store.current): boolean => !!state && this.#claims.nothingToTake(state, request);
+    // After a fault, the claim itself meets it again, and waits it out or reports it.
+    return unlessThrows(isIdle) ?? false;
   }
 
   async #editUnleased(

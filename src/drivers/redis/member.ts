@@ -1,7 +1,8 @@
 // From the bytes in a list or a sorted set to a job.
+
+import { decodeBytes } from "../../codec/payload.js";
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
-import { decodeBytes } from "../decode.js";
 import { readMark } from "./mark.js";
 
 /** The id is empty for a payload that has neither a readable id nor a mark. */

@@ -1,6 +1,7 @@
 // Which account a mail goes through: the one that it names, else the one whose SMTP_FROM is its sender, else the default.
 import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../../model/account.js";
 import { InputError } from "../../model/errors.js";
+import { unlessThrows } from "../../util/errors.js";
 import { mailboxKey, readMailbox } from "../message/address.js";
 import { senderIn } from "../message/mail.js";
 
@@ -35,10 +36,6 @@ export function accountChooser(accounts: readonly AccountFile[]): (data: string)
 }
 
 function senderOf({ variables }: AccountFile): string | undefined {
-  try {
-    const sender = readMailbox(variables?.SMTP_FROM, "SMTP_FROM");
-    return sender && mailboxKey(sender);
-  } catch {
-    return undefined;
-  }
+  const sender = unlessThrows(() => readMailbox(variables?.SMTP_FROM, "SMTP_FROM"));
+  return sender && mailboxKey(sender);
 }

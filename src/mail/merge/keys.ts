@@ -1,5 +1,6 @@
 import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
+import { unlessThrows } from "../../util/errors.js";
 import { mailboxKey, readMailbox, readMailboxes } from "../message/address.js";
 import { hasAddress, isRecipientColumn } from "./layout.js";
 import type { Row, Sheet } from "./sheet.js";
@@ -47,10 +48,6 @@ export function reaches(recipients: readonly string[], data: string): boolean {
 
 /** The same text for every spelling of a mailbox. Any other cell stays as it is. */
 export function normalizeAddress(cell: string): string {
-  try {
-    const mailbox = hasAddress(cell) && readMailbox(cell, "--key");
-    return mailbox ? mailboxKey(mailbox) : cell;
-  } catch {
-    return cell;
-  }
+  const mailbox = unlessThrows(() => hasAddress(cell) && readMailbox(cell, "--key"));
+  return mailbox ? mailboxKey(mailbox) : cell;
 }

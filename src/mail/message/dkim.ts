@@ -1,6 +1,7 @@
 import { createPrivateKey } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import DKIM from "nodemailer/lib/dkim";
+import { unlessThrows } from "../../util/errors.js";
 import type { DkimSettings } from "../settings.js";
 
 export type Signer = (message: Buffer) => Promise<Buffer>;
@@ -17,10 +18,6 @@ export function dkimSigner({ domain, selector }: DkimSettings, pem: string): Sig
 }
 
 function isUsable(pem: string): boolean {
-  try {
-    const key = createPrivateKey({ key: pem, passphrase: "" });
-    return key.asymmetricKeyType === "rsa" && (key.asymmetricKeyDetails?.modulusLength ?? 0) >= SHORTEST_KEY;
-  } catch {
-    return false;
-  }
+  const key = unlessThrows(() => createPrivateKey({ key: pem, passphrase: "" }));
+  return key?.asymmetricKeyType === "rsa" && (key.asymmetricKeyDetails?.modulusLength ?? 0) >= SHORTEST_KEY;
 }

@@ -1,5 +1,4 @@
-// A row whose key is taken gets no job. That is right only if the key's job is the same mail, so anything else is refused.
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import { InputError } from "../../model/errors.js";
 import { KEY_LIFETIME } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
@@ -48,7 +47,7 @@ export class MergeKeys {
       if (this.#rules.reaches(recipients, first.job.data)) return;
       this.#faults.push(`row ${first.row}: the key "${key}" belongs to a mail for ${recipients.join(", ")} (${id})`);
     };
-    for await (const { job } of reachable(driver.list({ queues, skipAttachments: true })))
+    for await (const { job } of skimJobs(driver, { queues }))
       check(job.id, job.key, () => connection.tasks.find(job.taskName)?.recipients?.(job.data));
     for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - KEY_LIFETIME }))
       if (state === "done") check(id, key, () => recipients);

@@ -1,4 +1,4 @@
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
@@ -19,9 +19,7 @@ export interface JobStanding {
 /** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
 export async function standingOf({ driver, queues }: Scope, id: string): Promise<JobStanding> {
   let isHidden = false;
-  const listed = await first(
-    reachable(driver.list({ queues, ids: [id], skipAttachments: true }), () => (isHidden = true)),
-  );
+  const listed = await first(skimJobs(driver, { queues, ids: [id] }, () => (isHidden = true)));
   const running = await findRunning(driver, id);
   if (listed) {
     return { ...listed, running: running && isCurrent(running, listed) ? running : undefined };

@@ -1,5 +1,5 @@
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import { plural } from "../../util/text.js";
 import type { Status } from "../status/status.js";
 import { describeStranded, flagFor } from "../status/stranded.js";
@@ -27,9 +27,7 @@ export async function checkStranded(
   const { driver, queues } = await connection.scope();
   const unsent = new Map<string, number>();
   const everywhere = [...(queues ?? []), ...stranded.map(({ queue }) => queue)];
-  for await (const { job } of reachable(
-    driver.list({ queues: everywhere, states: ["pending"], skipAttachments: true }),
-  ))
+  for await (const { job } of skimJobs(driver, { queues: everywhere, states: ["pending"] }))
     unsent.set(job.queue, (unsent.get(job.queue) ?? 0) + 1);
   for (const [queue, jobs] of unsent) {
     const detail = `the ledger holds ${plural(jobs, "job")} for the queue "${queue}" that the broker does not have`;

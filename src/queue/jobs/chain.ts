@@ -1,5 +1,5 @@
 // Follows a chain through the stored jobs and the history.
-import { reachable } from "../../drivers/capabilities.js";
+import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { ChainPlace } from "../../model/chain.js";
 import type { ListedJob } from "../../model/driver.js";
 import { type JobState, lastError } from "../../model/job.js";
@@ -90,7 +90,7 @@ async function findStep({ driver, queues }: Scope, id: string, since: number | u
 }
 
 async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
-  for await (const listed of reachable(driver.list({ queues, skipAttachments: true })))
+  for await (const listed of skimJobs(driver, { queues }))
     if (listed.job.chain?.before.some((step) => step.id === id)) return listed;
   return undefined;
 }

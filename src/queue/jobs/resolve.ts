@@ -1,5 +1,5 @@
 // From what a user typed to the id of a job.
-import { reachable } from "../../drivers/capabilities.js";
+import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import { UsageError } from "../../model/errors.js";
 import { plural } from "../../util/text.js";
 import type { Scope } from "../status/conditions.js";
@@ -21,7 +21,7 @@ export async function resolveIds(scope: Scope, typed: readonly string[], forFini
     for await (const { job } of reachable(driver.list({ queues, ids: [...open] }))) open.delete(job.id);
   if (open.size === 0) return [...typed];
 
-  const stored = await endingWith(open, reachable(driver.list({ queues, skipAttachments: true })), ({ job }) => job.id);
+  const stored = await endingWith(open, skimJobs(driver, { queues }), ({ job }) => job.id);
   const finished = await endingWith(open, driver.history({ queues }), ({ id }) => id);
   return typed.map((text) => {
     const [ofStored = [], ofFinished = []] = [stored.get(text), finished.get(text)];

@@ -1,4 +1,4 @@
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { limitFor } from "../../worker/limits/rate-window.js";
 import { SharedState } from "../../worker/shared-state.js";
@@ -26,7 +26,7 @@ export async function estimateLastStart(
   const pending = (await driver.count(queues)).reduce((sum, count) => sum + count.pending, 0);
   // The other jobs are read only if there are any.
   if (capabilities.listsWaitingJobs && pending > (start > now ? 0 : jobs.length)) {
-    for await (const { job } of reachable(driver.list({ queues, states: ["pending"], skipAttachments: true })))
+    for await (const { job } of skimJobs(driver, { queues, states: ["pending"] }))
       if (!ids.has(job.id) && routeOf(tasks, job) === task) ahead++;
   }
   const forecast = new RateForecast(tasks, await new SharedState(driver).refresh());

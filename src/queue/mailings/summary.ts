@@ -1,6 +1,4 @@
-// How far each mailing has come. A mail can fail, be queued again and be sent, so each is counted once: by its state if
-// it is stored, and otherwise by its newest entry in history.
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import type { MailingCount } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobState } from "../../model/job.js";
@@ -77,7 +75,7 @@ async function readStored({ driver, queues }: Scope): Promise<{ counts: MailingC
   if (driver.countMailings) return { counts: await driver.countMailings(queues) };
   const counts = new Map<string, MailingCount>();
   const ids = new Set<string>();
-  for await (const { job, state } of reachable(driver.list({ queues, skipAttachments: true }))) {
+  for await (const { job, state } of skimJobs(driver, { queues })) {
     if (job.mailing === undefined || ids.has(job.id)) continue;
     countInMailing(counts, job.mailing, state, job.createdAt);
     ids.add(job.id);

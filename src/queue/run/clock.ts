@@ -1,6 +1,4 @@
-// Waits are stored as times, so those that jobq chose while the clock was fast would outlast the correction by the
-// whole error. A run notices the correction from a last run that is dated in the future, and ends those waits.
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Driver, Queues } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
@@ -86,9 +84,7 @@ export class ClockWatch {
   async #bringForward(error: number, now: number): Promise<UnfinishedRepair | undefined> {
     const ids: string[] = [];
     let resumeAt = Number.POSITIVE_INFINITY;
-    for await (const { job } of reachable(
-      this.#driver.list({ queues: this.#queues, states: ["delayed"], skipAttachments: true }),
-    )) {
+    for await (const { job } of skimJobs(this.#driver, { queues: this.#queues, states: ["delayed"] })) {
       const { availableAt = 0, retryAt = 0 } = job;
       if (retryAt <= Math.max(availableAt, now) || !this.#isStranded(job, error, now)) continue;
       if (availableAt > now) resumeAt = Math.min(resumeAt, availableAt);

@@ -1,5 +1,4 @@
-// What keeps the jobs of one queue waiting, from what runs have recorded in notes and in the jobs.
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, taskKey } from "../../model/job.js";
 import type { TaskSource } from "../../worker/run.js";
@@ -67,9 +66,7 @@ export class BacklogReader {
   async *#front(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
     for (const states of [["running", "pending"], ["delayed"]] as const) {
       let read = 0;
-      for await (const listed of reachable(
-        driver.list({ queues: [queue], states, skipScheduled: true, skipAttachments: true }),
-      )) {
+      for await (const listed of skimJobs(driver, { queues: [queue], states, skipScheduled: true })) {
         if (listed.state !== "delayed" || listed.job.postponed) yield listed;
         // Only the whole queue can show that a hold has no job left.
         if (++read >= FRONT && this.#holds.met.size === this.#holds.all.length) break;

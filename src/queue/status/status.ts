@@ -2,7 +2,7 @@
 // neither a worker nor a relay. Times are Unix milliseconds.
 
 import { existsSync } from "node:fs";
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
 import type { QueueCount } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
@@ -103,9 +103,7 @@ export async function readActivity(scope: Scope, period: ActivityQuery["period"]
 export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {
   let jobs = 0;
   let latest: JobError | undefined;
-  for await (const { job } of reachable(
-    driver.list({ queues, states: ["delayed"], skipScheduled: true, skipAttachments: true }),
-  )) {
+  for await (const { job } of skimJobs(driver, { queues, states: ["delayed"], skipScheduled: true })) {
     const error = job.errors?.at(-1);
     if (!error || job.attempts === 0) continue;
     jobs++;

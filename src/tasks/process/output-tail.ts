@@ -1,5 +1,6 @@
 import { constants, openSync, readSync } from "node:fs";
 import { Socket } from "node:net";
+import { unlessThrows } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 
 const TAIL_BYTES = 4096;
@@ -47,11 +48,8 @@ export class OutputTail {
 
   #readBuffered(): void {
     if (this.#reader.destroyed) return;
-    try {
-      this.#keep(scratch.subarray(0, readSync(this.#readEnd, scratch)));
-    } catch {
-      // EAGAIN: the pipe is empty.
-    }
+    // An empty pipe fails with EAGAIN.
+    unlessThrows(() => this.#keep(scratch.subarray(0, readSync(this.#readEnd, scratch))));
   }
 
   #keep(bytes: Buffer): void {

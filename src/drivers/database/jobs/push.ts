@@ -2,6 +2,7 @@ import type { PushOptions, PushResult } from "../../../model/driver.js";
 import { InputError } from "../../../model/errors.js";
 import type { JobRecord } from "../../../model/job.js";
 import { MEGABYTE, megabytes } from "../../../model/limits.js";
+import { admit } from "../../admit.js";
 import { runAll } from "../connection/database.js";
 import { lockKeys, takeKeys } from "../ledger/keys.js";
 import type { Sql } from "../sql.js";
@@ -11,36 +12,25 @@ import { insertFailed } from "./failed.js";
 import { insertJobs, payloadOf } from "./rows.js";
 import { storedIds } from "./scan.js";
 
-export async function push(store: SqlStore, jobs: readonly JobRecord[], options?: PushOptions): Promise<PushResult[]> {
+export async function push(
+  store: SqlStore,
+  jobs: readonly JobRecord[],
+  options: PushOptions = {},
+): Promise<PushResult[]> {
   for (const job of jobs) checkSize(store, job);
   const keys = jobs.flatMap(({ key }) => key ?? []);
-  if (keys.length === 0 && !options?.skipStored) {
+  if (keys.length === 0 && !options.skipStored) {
     await store.database.write(insert(store, jobs));
     return jobs.map(({ id }) => ({ id, added: true }));
   }
-  const ids = jobs.map(({ id }) => id);
-  const alreadyStored = options?.skipStored ? await storedIds(store, store.database, ids) : undefined;
+  const ids = options.skipStored ? jobs.map(({ id }) => id) : [];
+  const stored = await storedIds(store, store.database, ids);
   return store.database.transaction(async (session) => {
     const holders = await lockKeys(store, session, keys);
-    for (const [key, id] of holders) if (id === options?.takeKeyFrom) holders.delete(key);
-    const results = admit(jobs, holders, alreadyStored && new Set(alreadyStored));
+    const results = admit(jobs, options, { hasId: (id) => stored.has(id), holderOf: (key) => holders.get(key) });
     const added = jobs.filter((_, index) => results[index]?.added);
     await runAll(session, [...takeKeys(store, added), ...insert(store, added)]);
     return results;
-  });
-}
-
-/** Adds each job that it lets in to `holders` and `stored`, so that a later job with the same key or id is left out. */
-function admit(jobs: readonly JobRecord[], holders: Map<string, string>, stored?: Set<string>): PushResult[] {
-  return jobs.map(({ id, key }) => {
-    if (stored?.has(id)) return { id, added: false };
-    if (key !== undefined) {
-      const holder = holders.get(key) ?? id;
-      if (holder !== id) return { id: holder, added: false };
-      holders.set(key, id);
-    }
-    stored?.add(id);
-    return { id, added: true };
   });
 }
 

@@ -1,9 +1,9 @@
 import type { SettleAction, Settlement } from "../../../model/driver.js";
+import type { Receipt } from "../../../model/history.js";
 import type { JobRecord } from "../../../model/job.js";
 import { runAll } from "../connection/database.js";
-import { HISTORY_COLUMNS, historyValues } from "../ledger/history.js";
-import { freeKeys } from "../ledger/keys.js";
-import { keepReceipts } from "../ledger/receipts.js";
+import { HISTORY_COLUMNS, historyValues, insertHistory } from "../ledger/history.js";
+import { freeKeys, keepKeys } from "../ledger/keys.js";
 import { BATCH, joined, type Sql, sql, verbatim } from "../sql.js";
 import type { SqlStore } from "../store.js";
 import { insertFailed } from "./failed.js";
@@ -59,6 +59,12 @@ function changes(store: SqlStore, settlements: Settlements): Sql[] {
     ...freeKeys(store, jobsTo("finish")),
     ...keepReceipts(store, receipts),
   ];
+}
+
+export function keepReceipts(store: SqlStore, receipts: readonly Receipt[]): Sql[] {
+  const entries = receipts.flatMap(({ history }) => history ?? []);
+  const keys = receipts.flatMap(({ key }) => key ?? []);
+  return [...insertHistory(store, entries), ...keepKeys(store, keys)];
 }
 
 function isPlainFinish({ action, job, receipt, claim: { lease } }: Settlement<RowLease>): boolean {
