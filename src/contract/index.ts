@@ -6,6 +6,7 @@ import { leaseCases } from "./cases/leases.js";
 import { ledgerCases } from "./cases/ledger.js";
 import { moveCases } from "./cases/moving.js";
 import { replaceCases } from "./cases/replacing.js";
+import { reportCases } from "./cases/reporting.js";
 import { settleCases } from "./cases/settling.js";
 import { skipCases } from "./cases/skipping.js";
 import { storedCases } from "./cases/stored.js";
@@ -25,6 +26,7 @@ const CASES = [
   ...replaceCases,
   ...ledgerCases,
   ...moveCases,
+  ...reportCases,
   ...watchCases,
 ];
 

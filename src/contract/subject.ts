@@ -19,8 +19,9 @@ export type ContractSettings = Pick<ConnectionConfig, "queue" | "retryAfter" | "
  */
 export type Ability = "keepOrder" | "placeJobs" | "reachWaitingJobs" | "expireLiveLeases";
 
-export type OptionalMethod =
-  "replaceJob" | "record" | "locate" | "removeLocated" | "drain" | "identify" | "tidy" | "watchForJobs";
+export type OptionalMethod = Exclude<OptionalKey<Driver>, "capabilities" | "spansQueues">;
+
+type OptionalKey<Type> = { [Key in keyof Type]-?: undefined extends Type[Key] ? Key : never }[keyof Type];
 
 export interface ContractCase {
   readonly name: string;

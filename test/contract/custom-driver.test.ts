@@ -1,4 +1,4 @@
-import { mkdirSync, symlinkSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
 import { driverContract } from "../../src/contract/index.js";
 import { ROOT, start } from "../support/command.js";
@@ -20,7 +20,11 @@ test("the documented driver passes the contract suite, run as the page says", as
   expect(code, stdout).toBe(0);
   const skipped = [...stdout.matchAll(/# SKIP the driver has no (\w+)/g)].map(([, method]) => method);
   expect([...new Set(skipped)].sort()).toEqual([
+    "clockWasSetBack",
+    "countMailings",
     "drain",
+    "findQueues",
+    "findRisks",
     "identify",
     "locate",
     "record",
@@ -29,6 +33,17 @@ test("the documented driver passes the contract suite, run as the page says", as
     "watchForJobs",
   ]);
   expect(stdout).toContain(`# pass ${driverContract({ open: undefined }).length - skipped.length}\n`);
+});
+
+test("every optional method of a driver has a case in the suite and a row in the guide", () => {
+  const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
+  const optional = [...read("src/model/driver.ts").matchAll(/^ {2}(\w+)\?\(/gm)].map(([, name]) => name);
+  const tested = new Set(driverContract({ open: undefined }).flatMap(({ method }) => method ?? []));
+  expect([...tested].sort()).toEqual(optional.sort());
+  const rows = read("docs/writing-a-driver.md")
+    .match(/^\|.*?\| Optional\./gm)
+    .join();
+  expect(optional.filter((name) => !rows.includes(`\`${name}(`))).toEqual([]);
 });
 
 test("the command loads the documented driver through connectors", async () => {

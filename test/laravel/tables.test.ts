@@ -38,7 +38,9 @@ for (const database of DATABASES) {
       const subject = { open: (settings) => connect(server.connection.url, settings) };
       testContract(
         subject,
-        database.name === "PostgreSQL" ? ["drain", "identify"] : ["drain", "identify", "watchForJobs"],
+        database.name === "PostgreSQL"
+          ? ["countMailings", "drain", "identify"]
+          : ["countMailings", "drain", "identify", "watchForJobs"],
       );
     });
 

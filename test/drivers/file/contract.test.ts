@@ -13,5 +13,5 @@ testContract(
     open: (settings) => new FileDriver(join(folder, "jobs.json"), settings),
     cannot: ["expireLiveLeases"],
   },
-  ["locate", "removeLocated", "drain", "identify"],
+  ["locate", "removeLocated", "drain", "identify", "findQueues", "findRisks"],
 );
