@@ -5,7 +5,7 @@ import { asFailed, type JobRecord, type JobState, lastError, type Postponement }
 import { SECOND } from "../util/duration.js";
 import { unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
-import { isoTime } from "../util/time.js";
+import { isoTime, readTime } from "../util/time.js";
 import * as read from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
 import { type JobDefaults, readPayload, unreadableJob } from "./payload.js";
@@ -46,6 +46,9 @@ const KNOWN_BUT_MAILING = new Set([...KNOWN_KEYS].filter((name) => name !== "mai
 function knownKeys({ mailing }: { mailing?: unknown }): ReadonlySet<string> {
   return read.isName(mailing) ? KNOWN_KEYS : KNOWN_BUT_MAILING;
 }
+
+/** Beside the data: `id`, `taskName`, `queue`, `attempts` and `createdAt`. Most new jobs have no other. */
+const FIELDS_OF_EVERY_ENTRY = 5;
 
 const DATA_LINE = ',\n    "taskData": ';
 const FAILED_LINE = ',\n    "state": "failed"';
@@ -115,11 +118,18 @@ export function decodeFormattedEntry(text: string, defaults: JobDefaults): JobRe
   const end = text.endsWith(FAILED_LINE, queueLine) ? queueLine - FAILED_LINE.length : queueLine;
   const rest = text.slice(0, start) + text.slice(end);
   const fields = JSON.parse(rest);
+  const data = text.slice(start + DATA_LINE.length, end);
+  const names = Object.keys(fields);
+  if (names.length === FIELDS_OF_EVERY_ENTRY && read.isName(fields.taskName) && read.isQueueName(fields.queue)) {
+    const { id, taskName, queue, attempts } = fields;
+    const createdAt = readTime(fields.createdAt);
+    if (attempts === 0 && createdAt !== undefined) return { id, taskName, data, queue, attempts, createdAt };
+  }
   const known = knownKeys(fields);
-  const hasExtra = Object.keys(fields).some((name) => !known.has(name));
+  const hasExtra = names.some((name) => !known.has(name));
   const extra = hasExtra ? read.unknownFields(membersOf(rest), known) : undefined;
   try {
-    return jobOf(fields, { id: fields.id, data: text.slice(start + DATA_LINE.length, end), extra }, defaults);
+    return jobOf(fields, { id: fields.id, data, extra }, defaults);
   } catch {
     return decodeEntry(text, JSON.parse(text), defaults);
   }
@@ -149,7 +159,6 @@ function jobOf(
     retryAt: read.timeField(fields, "retryAt"),
     expiresAt: read.timeField(fields, "expiresAt"),
     failedAt: failed ? (read.timeField(fields, "failedAt") ?? createdAt) : undefined,
-    ...readPlainFields(fields),
     maxAttempts: read.countField(fields, "maxAttempts"),
     backoff: read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
@@ -157,6 +166,7 @@ function jobOf(
     postponed: read.postponedField(fields, "postponed"),
     extra,
     original: keptAsUnusable ? original : undefined,
+    ...readPlainFields(fields),
   };
 }
 

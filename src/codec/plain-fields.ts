@@ -21,6 +21,8 @@ export type PlainFields = { -readonly [Name in keyof typeof READERS]?: JobRecord
 
 export const PLAIN_FIELD_NAMES = Object.keys(READERS) as (keyof PlainFields)[];
 
+const isPlainField = (name: string): name is keyof PlainFields => Object.hasOwn(READERS, name);
+
 export function plainFieldsOf(job: JobRecord): PlainFields {
   const fields: Fields = {};
   for (const name of PLAIN_FIELD_NAMES) if (job[name] !== undefined) fields[name] = job[name];
@@ -29,6 +31,7 @@ export function plainFieldsOf(job: JobRecord): PlainFields {
 
 export function readPlainFields(source: Fields): PlainFields {
   const fields: Fields = {};
-  for (const name of PLAIN_FIELD_NAMES) fields[name] = READERS[name](source, name);
+  // Most jobs have none of these, so the names that are there are fewer than those that could be.
+  for (const name in source) if (isPlainField(name)) fields[name] = READERS[name](source, name);
   return fields;
 }

@@ -7,11 +7,17 @@ const ISO_TIME =
 /** A time as `isoTime` writes it. A full queue holds hundreds of thousands of these, so they have a fast path. */
 const OWN_TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$/;
 
+/** The time that was last read or written. The jobs of a batch share their times, and a Date is slow to convert. */
+let latest = { text: "", milliseconds: Number.NaN };
+
 /** Unix milliseconds of an ISO 8601 time, local unless it has a zone. Undefined if it is not one. */
 export function readTime(text: string): number | undefined {
   if (OWN_TIME.test(text)) {
+    if (text === latest.text) return latest.milliseconds;
     const time = new Date(text);
-    return time.getUTCDate() === Number(text.slice(8, 10)) ? time.getTime() : undefined;
+    if (time.getUTCDate() !== Number(text.slice(8, 10))) return undefined;
+    latest = { text, milliseconds: time.getTime() };
+    return latest.milliseconds;
   }
   const [, year, month, day, hour = "0", minute = "00", second = "00", fraction = "", zone] =
     ISO_TIME.exec(text.trim()) ?? [];
@@ -61,5 +67,8 @@ export function parseTime(time: Date | string, name: string): number {
 }
 
 export function isoTime(milliseconds: number): string {
-  return new Date(milliseconds).toISOString();
+  if (milliseconds === latest.milliseconds) return latest.text;
+  const time = new Date(milliseconds);
+  latest = { text: time.toISOString(), milliseconds: time.getTime() };
+  return latest.text;
 }

@@ -1,5 +1,6 @@
 import { isSerializedPhp } from "../codec/laravel.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
+import type { JobRecord } from "../model/job.js";
 import type { Outcome, Task } from "../model/task.js";
 import { groupBy } from "../util/group.js";
 import { Gates } from "./gates.js";
@@ -48,17 +49,21 @@ export class Admission {
 
   /** Undefined when there is no queue to take from now. */
   request(limit: number): ClaimRequest | undefined {
-    const { capabilities, allowOverlap, tasks, clock } = this.#plan;
+    const { capabilities, allowOverlap, clock } = this.#plan;
     const now = clock.now();
-    for (const gate of this.gates.current) gate.beforeClaim(now);
+    const gates = this.gates.current;
+    for (const gate of gates) gate.beforeClaim(now);
     this.slots.refilled();
     const open = this.queues.select();
     if (!open) return undefined;
-    const request = { queues: open.queues, limit, run: this.#run };
-    if (!capabilities.honoursSkip) return request;
-    const jobs = jobsToSkip(this.gates.current, (job) => this.gates.find(tasks.find(job.taskName), job), now);
-    return { ...request, skip: { queues: open.closed, busyTasks: !allowOverlap, ...jobs } };
+    if (!capabilities.honoursSkip) return { queues: open.queues, limit, run: this.#run };
+    const { tasks, bulkTasks, reasons, reasonFor } = jobsToSkip(gates, this.#gateOf, now);
+    const skip = { queues: open.closed, busyTasks: !allowOverlap, tasks, bulkTasks, reasons, reasonFor };
+    return { queues: open.queues, limit, run: this.#run, skip };
   }
+
+  readonly #gateOf = (job: JobRecord): TaskGate | undefined =>
+    this.gates.find(this.#plan.tasks.find(job.taskName), job);
 
   /** Sorts claims into those that start now, of which there may be `most`, and those whose fate is already decided. */
   async admit(claims: readonly Claim[], most: number): Promise<{ tickets: Ticket[]; verdicts: Verdict[] }> {
@@ -78,12 +83,12 @@ export class Admission {
         if ("action" in decided) verdicts.push(decided);
         else tickets.push(decided);
       }
+      if (tickets.every(hasSlot)) return { tickets, verdicts };
       await this.#takeRateSlots(tickets);
     } catch (error) {
       for (const ticket of tickets) this.#withdraw(ticket);
       throw error;
     }
-    const hasSlot = ({ gate, slot }: Ticket): boolean => !gate.rateLimiter || slot !== undefined;
     for (const ticket of tickets.filter((ticket) => !hasSlot(ticket))) {
       this.#withdraw(ticket);
       verdicts.push(ticket.gate.putBackForSlot(ticket.claim, this.#plan.clock.now()));
@@ -128,4 +133,8 @@ export class Admission {
     this.slots.ended(ticket);
     ticket.gate.withdraw(ticket);
   }
+}
+
+function hasSlot({ gate, slot }: Ticket): boolean {
+  return !gate.rateLimiter || slot !== undefined;
 }

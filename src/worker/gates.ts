@@ -10,9 +10,10 @@ import { withdrawFailures } from "./withdrawn-failures.js";
 export class Gates {
   readonly #plan: RunPlan;
   readonly #state: SharedState;
-  readonly #current = new Map<Task, TaskGate>();
+  readonly #byTask = new Map<Task, TaskGate>();
+  #current: readonly TaskGate[] = [];
   /** The gates of earlier tasks, until their last jobs have ended and what those showed is published. */
-  #retired: TaskGate[] = [];
+  #retired: readonly TaskGate[] = [];
   readonly #running = new Map<string, Running>();
   #version: number | undefined;
 
@@ -22,12 +23,12 @@ export class Gates {
     this.#version = plan.tasks.version;
   }
 
-  get current(): TaskGate[] {
-    return [...this.#current.values()];
+  get current(): readonly TaskGate[] {
+    return this.#current;
   }
 
-  get all(): TaskGate[] {
-    return [...this.#retired, ...this.#current.values()];
+  get all(): readonly TaskGate[] {
+    return this.#retired.length === 0 ? this.#current : [...this.#retired, ...this.#current];
   }
 
   /** The holds that have kept jobs of this run waiting, and still stand. */
@@ -41,7 +42,7 @@ export class Gates {
   }
 
   find(task: Task | undefined, job: JobRecord): TaskGate | undefined {
-    return task && this.#current.get(task.route?.(job) ?? task);
+    return task && this.#byTask.get(task.route?.(job) ?? task);
   }
 
   async open(task: Task, job: JobRecord): Promise<TaskGate> {
@@ -50,7 +51,8 @@ export class Gates {
     const gate = new TaskGate(route, task.route !== undefined, this.#state, this.#plan, running);
     await gate.holds.load();
     this.#running.set(gate.key, running);
-    this.#current.set(route, gate);
+    this.#byTask.set(route, gate);
+    this.#current = [...this.#byTask.values()];
     return gate;
   }
 
@@ -63,7 +65,8 @@ export class Gates {
     if (isNew) {
       this.#version = tasks.version;
       this.#retired = this.all;
-      this.#current.clear();
+      this.#byTask.clear();
+      this.#current = [];
     }
     if (isNew || this.#retired.length > 0) await this.#dropFinished();
   }

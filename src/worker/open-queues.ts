@@ -27,9 +27,10 @@ export class OpenQueues {
   }
 
   /** Undefined when no queue is open. `closed` matters to a driver that is asked for every queue. */
-  select(): { queues: Queues; closed: Set<string> } | undefined {
+  select(): { queues: Queues; closed: ReadonlySet<string> } | undefined {
     const { queues: wanted, enter } = this.#plan;
-    const closed = new Set([...this.#state.all("pause").keys(), ...this.#leftToLaravel.keys()]);
+    const paused = this.#state.subjects("pause");
+    const closed = this.#leftToLaravel.size === 0 ? paused : new Set([...paused, ...this.#leftToLaravel.keys()]);
     if (closed.has(EVERY_QUEUE)) return undefined;
     const open = wanted?.filter((queue) => !closed.has(queue));
     const queues = open && enter ? enter(open) : open;

@@ -129,6 +129,7 @@ export interface NoteKinds {
 export class SharedState {
   readonly #driver: Pick<Driver, "readNotes" | "swapNote">;
   #texts = new Map<string, string>();
+  readonly #subjects = new Map<keyof NoteKinds, ReadonlySet<string>>();
 
   constructor(driver: Pick<Driver, "readNotes" | "swapNote">) {
     this.#driver = driver;
@@ -136,6 +137,7 @@ export class SharedState {
 
   async refresh(): Promise<this> {
     this.#texts = await this.#driver.readNotes();
+    this.#subjects.clear();
     return this;
   }
 
@@ -147,8 +149,17 @@ export class SharedState {
   /** Every note of a kind, by its subject. */
   all<Kind extends keyof NoteKinds>(kind: Kind): Map<string, NoteKinds[Kind]> {
     const prefix = `${kind}:`;
-    const found = [...this.#texts].filter(([name]) => name.startsWith(prefix));
-    return new Map(found.map(([name, text]) => [name.slice(prefix.length), JSON.parse(text)]));
+    const found = new Map<string, NoteKinds[Kind]>();
+    for (const [name, text] of this.#texts)
+      if (name.startsWith(prefix)) found.set(name.slice(prefix.length), JSON.parse(text));
+    return found;
+  }
+
+  /** The subjects of the notes of a kind. Every claim asks, so the answer is kept until the notes change. */
+  subjects(kind: keyof NoteKinds): ReadonlySet<string> {
+    const subjects = this.#subjects.get(kind) ?? new Set(this.all(kind).keys());
+    this.#subjects.set(kind, subjects);
+    return subjects;
   }
 
   /** `change` runs again, on the newer note, whenever another process got there first. Undefined deletes the note. */
@@ -164,6 +175,7 @@ export class SharedState {
       if (await this.#driver.swapNote(name, expected, next)) {
         if (next === undefined) this.#texts.delete(name);
         else this.#texts.set(name, next);
+        this.#subjects.clear();
         return;
       }
       await this.refresh();

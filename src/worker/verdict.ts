@@ -94,6 +94,20 @@ function historyOf(
   delivery?: DeliveryInfo,
 ): HistoryEntry {
   const { id, taskName, queue, key, mailing, scheduledBy, chain, logHosts, attempts, createdAt, errors } = job;
-  const labels = { key, mailing, scheduledBy, chain, logHosts };
-  return { id, taskName, queue, ...labels, state, attempts, createdAt, finishedAt, errors, ...delivery };
+  return {
+    id,
+    taskName,
+    queue,
+    key,
+    mailing,
+    scheduledBy,
+    chain,
+    logHosts,
+    state,
+    attempts,
+    createdAt,
+    finishedAt,
+    errors,
+    ...delivery,
+  };
 }

@@ -108,5 +108,7 @@ function hasClosingRecord(bytes: Buffer): boolean {
 }
 
 function checksum(bytes: Buffer): string {
-  return crc32(bytes).toString(16).padStart(CHECKSUM_LENGTH, "0");
+  // V8 is slow to write a number over 2 ** 31 in hex, so the halves are written apart.
+  const sum = crc32(bytes);
+  return (sum >>> 16).toString(16).padStart(4, "0") + (sum & 0xffff).toString(16).padStart(4, "0");
 }
