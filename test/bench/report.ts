@@ -21,6 +21,8 @@ export const METHOD = `Figures are medians over the rounds. A ratio is jobq's fi
 - A burst is timed from the first spawn to the last exit. The worker must then send every mail, and still be alive.
 - Postfix has its default limits. Its backlog is queued beforehand, and its clock runs from its first connection to the
   relay until the last mail is there.
+- A page of the dashboard is the median of 31 requests, after 30 to warm up. The chart's row is an overview that reuses its
+  figures; to work them out reads the period's history. An open overview is fetched as often as its own script would.
 - A wait is the median of 11 single mails, and ends when the mail's final dot reaches the relay.
 - BullMQ deletes finished jobs and trims its events. nodemailer has \`TCP_NODELAY\` and never renews a connection.
 - Graphile Worker is shown twice. With its defaults a crash repeats only the jobs in flight, as with jobq. With the
