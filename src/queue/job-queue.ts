@@ -181,7 +181,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     checkOptions(query, [...QUERY_OPTIONS, "all"], "removeJobs");
     const { StoppedJobs } = await import("./mailings/stopped.js");
     const stopped = new StoppedJobs((name) => this.connection.tasks.find(name));
-    return removeJobs(await this.connection.scope(query.queue), query, stopped);
+    return removeJobs(await this.connection.scope(query.queue), query, stopped, this.connection.config.home);
   }
 
   /** Makes these jobs due now, with fresh attempts if they had failed, and lifts any hold. */

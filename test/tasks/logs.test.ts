@@ -42,6 +42,15 @@ describe("jobq logs", () => {
     });
   });
 
+  it("has nothing left of a job that was removed, and keeps the logs of the others", async () => {
+    const home = homeWith("echo secret; exit 65");
+    const [removed, kept] = [await home.add("--task", "Work"), await home.add("--task", "Work")];
+    await home.jobq("run");
+    await home.jobq("remove", removed);
+    expect(logFiles(home.dir)).toHaveLength(1);
+    expect((await home.jobq("logs", kept)).stdout).toBe("secret\n");
+  });
+
   it("keeps apart the jobs that one module's process serves, in private files whatever their ids", async () => {
     const home = makeHome({ config: { tasks: { Say: { module: "./say.cjs" } } } });
     home.write("say.cjs", "module.exports = (data) => console.log(data)");

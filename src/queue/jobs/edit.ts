@@ -7,6 +7,7 @@ import type { ListedJob } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import { hasExpired, JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
+import { JobLogFiles } from "../logs/folder.js";
 import type { StoppedJobs } from "../mailings/stopped.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
 import { hasAddress } from "./history.js";
@@ -111,6 +112,7 @@ export async function removeJobs(
   scope: Scope,
   { all, ...query }: JobQuery & { all?: boolean },
   stopped: StoppedJobs,
+  home: string,
 ): Promise<EditResult> {
   if (!all && query.state === undefined && !picksJobs(query)) {
     throw new UsageError(
@@ -119,15 +121,19 @@ export async function removeJobs(
     );
   }
   const found = new Set<string>();
+  const mayHaveLog = new Set<string>();
   const addedIds = new Map<string, string>();
   for await (const listed of skim(scope, query)) {
     found.add(listed.job.id);
+    // A worker that died could not add its host to the job.
+    if (listed.job.logHosts || listed.job.attempts > 0) mayHaveLog.add(listed.job.id);
     const addedId = addedIdOf(listed.job);
     if (addedId !== undefined) addedIds.set(listed.job.id, addedId);
     stopped.consider(listed);
   }
   const unknown = query.ids?.filter((id) => !found.has(id)) ?? [];
   const result = await edit([...found], unknown, (ids) => scope.driver.remove(ids, scope.queues, statesOf(query)));
+  for (const id of result.changed) if (mayHaveLog.has(id)) new JobLogFiles(home, id).delete();
   await stopped.record(scope.driver, result.changed);
   await markRemoved(
     scope.driver,

@@ -1,9 +1,9 @@
 // Where the logs are. An attempt's log is one or more segments, each a file named `JOB.STARTED.ATTEMPT.OFFSET.log`.
 // JOB is a digest of the job's id, so no id can steer a name. Its first two digits name a subfolder, which keeps short
 // the listing that finds a job's files. OFFSET is where the segment begins in all that the attempt printed.
-import { readdirSync } from "node:fs";
+import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { unlessMissing } from "../../drivers/file/disk.js";
+import { unlessDiskFails, unlessMissing } from "../../drivers/file/disk.js";
 import { sha256 } from "../../util/hash.js";
 
 export interface Segment {
@@ -34,6 +34,13 @@ export class JobLogFiles {
 
   pathOf({ startedAt, attempt, offset }: Omit<Segment, "path">): string {
     return join(this.subfolder, `${this.#digest}.${startedAt}.${attempt}.${offset}.log`);
+  }
+
+  /** What this user cannot delete is left to the trimming. */
+  delete(): void {
+    unlessDiskFails(() => {
+      for (const { path } of this.segments()) rmSync(path, { force: true });
+    });
   }
 
   /** In the order in which they were written. */
