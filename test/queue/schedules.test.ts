@@ -140,6 +140,13 @@ describe("a schedule", () => {
     expect(shown.elsewhere).toBe(home.path("jobs.json"));
   });
 
+  test.each([
+    ["*/5 * * * *", "Every 5 minutes"],
+    ["0 2 * * *", "At 02:00, every day"],
+  ])("of %s is described as %s", async (cron, description) => {
+    expect(await scheduled({ cron }).at("2027-01-01", (queue) => queue.schedules())).toMatchObject([{ description }]);
+  });
+
   test("that names a connection is left alone by runs on another", async () => {
     const { home, runAt } = scheduled({ connection: "file" });
     const other = { file: home.path("other.json") };

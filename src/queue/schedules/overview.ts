@@ -13,6 +13,9 @@ import { Occurrences } from "./occurrences.js";
 import { isPlanned, SCHEDULE_NOTE, type ScheduleNote, zoneOf } from "./state.js";
 import { machineZone, timesOf } from "./times.js";
 
+/** They help in "At 02:00, every day", but not after "Every 5 minutes". */
+const NEEDLESS_WORDS = /(?<=^Every [^,]*)(, every (minute|hour|day))+$/;
+
 /** Times are Unix milliseconds. A schedule with an `error` has no other field but its name. */
 export interface Schedule {
   readonly name: string;
@@ -47,7 +50,9 @@ export async function readSchedules(connection: Connection): Promise<Schedule[]>
     }
     let description = plan.cron;
     try {
-      description = cronstrue.toString(plan.cron, { use24HourTimeFormat: true, verbose: true });
+      description = cronstrue
+        .toString(plan.cron, { use24HourTimeFormat: true, verbose: true })
+        .replace(NEEDLESS_WORDS, "");
     } catch {
       // The expression is valid, so it can stand for itself.
     }
