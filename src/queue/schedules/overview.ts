@@ -5,12 +5,11 @@ import { age } from "../../util/duration.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import type { Chain } from "../jobs/chain.js";
 import { chainOfAdded } from "../run/added-job.js";
-import { Note } from "../run/note.js";
 import type { Connection } from "../wiring/connection.js";
 import { belongsHere, checkedSchedule, inSchedule } from "./definition.js";
 import { otherKeeper } from "./keeper.js";
 import { Occurrences } from "./occurrences.js";
-import { isPlanned, SCHEDULE_NOTE, type ScheduleNote, zoneOf } from "./state.js";
+import { isPlanned, type ScheduleNote, scheduleNote, zoneOf } from "./state.js";
 import { machineZone, timesOf } from "./times.js";
 
 /** They help in "At 02:00, every day", but not after "Every 5 minutes". */
@@ -42,7 +41,7 @@ export async function readSchedules(connection: Connection): Promise<Schedule[]>
   const { default: cronstrue } = await import("cronstrue");
   const schedules: Schedule[] = [];
   for (const name of connection.settings.schedules.keys()) {
-    const note = new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts).value;
+    const note = scheduleNote(driver, name, texts).value;
     const plan = await planOf(connection, name, note);
     if (plan.cron === undefined) {
       schedules.push(plan);
@@ -70,7 +69,7 @@ export async function scheduleProblems(connection: Connection, maxAge: number): 
   const texts = await driver.readNotes();
   const problems: string[] = [];
   for (const name of connection.settings.schedules.keys()) {
-    const plan = await planOf(connection, name, new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts).value);
+    const plan = await planOf(connection, name, scheduleNote(driver, name, texts).value);
     const problem = plan.error?.message ?? describeOverdue(plan, maxAge);
     if (problem !== undefined) problems.push(problem);
   }
@@ -91,7 +90,7 @@ export async function runSchedule(connection: Connection, name: string): Promise
   }
   const driver = await connection.driver();
   const schedule = checkedSchedule(connection, name);
-  const note = new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, await driver.readNotes());
+  const note = scheduleNote(driver, name, await driver.readNotes());
   return new Occurrences(schedule, note, connection, driver).addNow();
 }
 

@@ -1,9 +1,8 @@
 // A run's part in the schedules. While none is due, it compares times and loads nothing.
 import type { Driver } from "../../model/driver.js";
 import type { ScheduleEvent } from "../run/events.js";
-import { Note } from "../run/note.js";
 import { belongsHere, checkedSchedule, type Setup } from "./definition.js";
-import { isPlanned, ownerName, SCHEDULE_NOTE, type ScheduleNote } from "./state.js";
+import { isPlanned, ownerName, SCHEDULE_NOTE, scheduleNote } from "./state.js";
 
 export interface SchedulerObserver {
   scheduled(event: ScheduleEvent): void;
@@ -23,7 +22,7 @@ export async function serveSchedules(
     try {
       const schedule = checkedSchedule(setup, name);
       if (!belongsHere(setup, name)) continue;
-      const note = new Note<ScheduleNote>(driver, SCHEDULE_NOTE + name, texts);
+      const note = scheduleNote(driver, name, texts);
       const { adding, nextAt = Number.POSITIVE_INFINITY } = note.value ?? {};
       if (adding || nextAt <= Date.now() || !isPlanned(note.value, schedule, Date.now())) {
         const { Occurrences } = await import("./occurrences.js");
@@ -43,8 +42,9 @@ async function forgetRemoved(setup: Setup, driver: Driver, texts: ReadonlyMap<st
   const { settings } = setup;
   if (settings.skipped.length > 0) return;
   for (const noteName of texts.keys()) {
-    if (!noteName.startsWith(SCHEDULE_NOTE) || settings.schedules.has(noteName.slice(SCHEDULE_NOTE.length))) continue;
-    const note = new Note<ScheduleNote>(driver, noteName, texts);
+    const name = noteName.slice(SCHEDULE_NOTE.length);
+    if (!noteName.startsWith(SCHEDULE_NOTE) || settings.schedules.has(name)) continue;
+    const note = scheduleNote(driver, name, texts);
     if (note.value?.owner === ownerName(settings)) await note.swap(undefined);
   }
 }

@@ -4,7 +4,9 @@ import { hostname } from "node:os";
 import type { ScheduleSettings } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
+import type { Driver } from "../../model/driver.js";
 import type { AddedJob } from "../run/added-job.js";
+import { Note } from "../run/note.js";
 
 export const SCHEDULE_NOTE = "schedule:";
 
@@ -23,6 +25,10 @@ export interface ScheduleNote {
   readonly jobs?: readonly AddedJob[];
   /** The latest occurrence that added no job. */
   readonly skippedAt?: number;
+}
+
+export function scheduleNote(driver: Driver, name: string, texts: ReadonlyMap<string, string>): Note<ScheduleNote> {
+  return new Note(driver, SCHEDULE_NOTE + name, texts);
 }
 
 export function timingOf({ cron, timezone }: ScheduleSettings): string {
