@@ -1,10 +1,9 @@
-import { type ChosenQueue, chosenQueue, suggest } from "../config/chosen-queue.js";
+import { chosenQueue, suggest } from "../config/chosen-queue.js";
 import { loadSettings } from "../config/settings.js";
 import { isJobqError } from "../model/errors.js";
-import { readCrontab, writeCrontab } from "../queue/cron/crontab.js";
-import { cronLine, isLineOf, isWatchLine, logOf } from "../queue/cron/line.js";
-import { scheduleFor } from "../queue/cron/schedule.js";
-import { WatchLock } from "../queue/cron/watch-lock.js";
+import { replaceLine } from "../queue/cron/install.js";
+import { scheduleFor } from "../queue/cron/interval.js";
+import { cronLine, logOf } from "../queue/cron/line.js";
 import { checkEnvironment } from "../queue/doctor/settings.js";
 import { JobQueue } from "../queue/job-queue.js";
 import { printable } from "../util/text.js";
@@ -50,18 +49,4 @@ function remove(queueFlags: QueueFlags, { json }: CronFlags): void {
   if (json) printJson({ changed });
   else
     print(changed ? "Removed this queue's line from the crontab" : "The crontab has no line of jobq's for this queue");
-}
-
-/** Replaces this queue's crontab lines with `line`, or removes them. Returns whether the crontab changed. */
-function replaceLine(chosen: ChosenQueue, line: string | undefined): boolean {
-  const before = readCrontab();
-  const isOwn = (other: Buffer): boolean => isLineOf(chosen, other.toString());
-  const after = before.filter((other) => !isOwn(other));
-  const place = before.findIndex(isOwn);
-  if (line !== undefined) after.splice(place === -1 ? after.length : place, 0, Buffer.from(line));
-  const changed = !Buffer.concat(after).equals(Buffer.concat(before));
-  if (changed) writeCrontab(after);
-  const wasWatched = before.some((other) => isOwn(other) && isWatchLine(other.toString()));
-  if (wasWatched && !isWatchLine(line ?? "")) new WatchLock(chosen).revoke();
-  return changed;
 }
