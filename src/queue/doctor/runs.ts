@@ -17,46 +17,47 @@ const GRACE = 2 * MINUTE;
 
 /** `status` is undefined if the queue could not be read; then only the crontab line is checked. */
 export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Finding[] {
-  const install = `Run: ${suggest("cron --install", chosen)}`;
+  const { cron, line, cannotStart } = checkCrontab(chosen);
+  if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
+
+  const interval = line === undefined ? USUAL_INTERVAL : (intervalOf(line) ?? DAY);
+  const lastRun = checkLastRun(chosen, status, interval + GRACE, line !== undefined);
+  if (cannotStart || cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
+  // The run may have been made by hand, so the cure is still worth giving.
+  const cure = `That is fine if a service runs the queue. Otherwise: ${cron.cure?.replace(/^Run: /, "")}`;
+  return [{ ...cron, state: "warning", cure }, lastRun];
+}
+
+function checkCrontab(chosen: ChosenQueue): { cron: Finding; line?: string; cannotStart?: boolean } {
   let line: string | undefined;
-  let cron: Finding = {
-    check: "cron",
-    state: "failed",
-    detail: "the crontab has no line for this queue",
-    cure: install,
-  };
   try {
     line = readCrontab()
       .map(String)
       .find((other) => isLineOf(chosen, other));
   } catch (error) {
-    cron = failure("cron", error);
+    return { cron: failure("cron", error) };
   }
-  const interval = line === undefined ? USUAL_INTERVAL : intervalOf(line);
-  const every = line !== undefined && interval && interval > MINUTE ? ` --every ${formatDuration(interval)}` : "";
-  const watches = line !== undefined && isWatchLine(line);
-  const sameFlags = watches ? ` --watch${every}` : every;
-  const fault = line && whyLineCannotStart(line, chosen.home);
-  const launcher = line && partsOf(line).launcher;
-  if (fault) {
-    cron = {
-      ...cron,
-      detail: `the line cannot start: ${fault}`,
-      cure: `Mend that, or run: ${suggest("cron --install", chosen)}${sameFlags}`,
-    };
-  } else if (launcher && isThisLauncher(launcher)) {
-    const when = interval ? `every ${formatDuration(interval)}` : "on a schedule of your own";
-    cron = { check: "cron", state: "ok", detail: `installed, to ${watches ? watching(chosen, when) : `run ${when}`}` };
-  } else if (line !== undefined) {
-    cron = { ...cron, detail: "the line starts another Node or another copy of jobq", cure: install + sameFlags };
-  }
-  if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
+  const failed = (detail: string, cure: string): Finding => ({ check: "cron", state: "failed", detail, cure });
+  const install = suggest("cron --install", chosen);
+  if (line === undefined) return { cron: failed("the crontab has no line for this queue", `Run: ${install}`) };
 
-  const lastRun = checkLastRun(chosen, status, (interval ?? DAY) + GRACE, line !== undefined);
-  if (fault || cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
-  // The run may have been made by hand, so the cure is still worth giving.
-  const cure = `That is fine if a service runs the queue. Otherwise: ${cron.cure?.replace(/^Run: /, "")}`;
-  return [{ ...cron, state: "warning", cure }, lastRun];
+  const interval = intervalOf(line);
+  const watches = isWatchLine(line);
+  const every = interval && interval > MINUTE ? ` --every ${formatDuration(interval)}` : "";
+  const reinstall = `${install}${watches ? " --watch" : ""}${every}`;
+  const fault = whyLineCannotStart(line, chosen.home);
+  if (fault)
+    return {
+      line,
+      cannotStart: true,
+      cron: failed(`the line cannot start: ${fault}`, `Mend that, or run: ${reinstall}`),
+    };
+  const { launcher } = partsOf(line);
+  if (!launcher || !isThisLauncher(launcher))
+    return { line, cron: failed("the line starts another Node or another copy of jobq", `Run: ${reinstall}`) };
+  const when = interval ? `every ${formatDuration(interval)}` : "on a schedule of your own";
+  const detail = `installed, to ${watches ? watching(chosen, when) : `run ${when}`}`;
+  return { line, cron: { check: "cron", state: "ok", detail } };
 }
 
 function watching(chosen: ChosenQueue, when: string): string {
