@@ -2,10 +2,10 @@ import type { Command } from "commander";
 import { chosenQueue } from "../../config/chosen-queue.js";
 import { EMAIL_TASK, readMessage } from "../../mail/index.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
+import { requireExistingQueue } from "../../queue/add/unattended.js";
 import { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
 import { defineCommand, queueFlags } from "../command.js";
-import { requireExistingQueue } from "../new-queue.js";
 import { print, printBytes, stdinChunks } from "../output/streams.js";
 import { readSendmailFlags, type SendmailFlags } from "../sendmail/flags.js";
 import { list } from "./list.js";
@@ -67,7 +67,7 @@ async function sendmail(
   const message = mode === "message" && !own.wrapper ? await readMessage(stdinChunks(), endsAtDot) : undefined;
   const open = (): JobQueue => {
     const queue = new JobQueue({ ...choice, skipPrivateSettings: true });
-    requireExistingQueue(queue, () => chosenQueue(choice));
+    requireExistingQueue(queue.connection, () => chosenQueue(choice));
     return queue;
   };
   const queue = mode === "smtp" ? orRefuseSmtp(open) : open();
