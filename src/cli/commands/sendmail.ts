@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { chosenQueue } from "../../config/chosen-queue.js";
+import { chosenQueue, type QueueChoice } from "../../config/chosen-queue.js";
 import { EMAIL_TASK, readMessage } from "../../mail/index.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
-import { requireExistingQueue } from "../../queue/add/unattended.js";
+import { requireAttendedQueue } from "../../queue/add/unattended.js";
 import { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
 import { defineCommand, queueFlags } from "../command.js";
@@ -65,12 +65,7 @@ async function sendmail(
   const choice = queueFlags(command);
   // The message is read first, so that a fault in the settings does not break the pipe of the program that writes it.
   const message = mode === "message" && !own.wrapper ? await readMessage(stdinChunks(), endsAtDot) : undefined;
-  const open = (): JobQueue => {
-    const queue = new JobQueue({ ...choice, skipPrivateSettings: true });
-    requireExistingQueue(queue.connection, () => chosenQueue(choice));
-    return queue;
-  };
-  const queue = mode === "smtp" ? orRefuseSmtp(open) : open();
+  const queue = await (mode === "smtp" ? openQueue(choice).catch(refuseSmtp) : openQueue(choice));
   const { smtpAccount } = submission;
   try {
     if (own.wrapper) {
@@ -86,12 +81,17 @@ async function sendmail(
   }
 }
 
-/** An SMTP client shows its user the greeting, and not standard error. */
-function orRefuseSmtp(open: () => JobQueue): JobQueue {
-  try {
-    return open();
-  } catch (error) {
-    if (isJobqError(error)) printBytes(`554 ${printable(error.message)}\r\n`);
+async function openQueue(choice: QueueChoice): Promise<JobQueue> {
+  const queue = new JobQueue({ ...choice, skipPrivateSettings: true });
+  await requireAttendedQueue(queue.connection, () => chosenQueue(choice)).catch(async (error: unknown) => {
+    await queue.close();
     throw error;
-  }
+  });
+  return queue;
+}
+
+/** An SMTP client shows its user the greeting, and not standard error. */
+function refuseSmtp(error: unknown): never {
+  if (isJobqError(error)) printBytes(`554 ${printable(error.message)}\r\n`);
+  throw error;
 }

@@ -3,12 +3,20 @@ import { existsSync } from "node:fs";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import type { Settings } from "../../config/settings.js";
 import { SettingsError } from "../../model/errors.js";
+import { age, MINUTE } from "../../util/duration.js";
+import { statOf } from "../run/stamp.js";
+import { readConditions } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
 
+/** How long after a change of the settings a run should have come. */
+const RUN_EXPECTED = 15 * MINUTE;
+
 /** For a caller that shows nobody a warning. */
-export function requireExistingQueue({ capabilities, settings }: Connection, chosen: () => ChosenQueue): void {
+export async function requireAttendedQueue(connection: Connection, chosen: () => ChosenQueue): Promise<void> {
+  const { capabilities, settings } = connection;
   const { file } = capabilities;
-  if (file === undefined || existsSync(file) || isChosenBySettings(settings)) return;
+  if (file === undefined || isChosenBySettings(settings)) return;
+  if (existsSync(file)) return refuseIfLeftBehind(connection, file);
   const [unread] = settings.skipped;
   const [problem, cure] = unread
     ? [
@@ -20,6 +28,20 @@ export function requireExistingQueue({ capabilities, settings }: Connection, cho
         `Name the queue with --home or --file, or set this one up: ${suggest("init", chosen())}`,
       ];
   throw new SettingsError(problem, `Nothing was queued. ${cure}`);
+}
+
+/** Settings that this user may not read can choose another queue. A run since their last change shows that they do not. */
+async function refuseIfLeftBehind(connection: Connection, file: string): Promise<void> {
+  for (const path of connection.settings.skipped) {
+    const changedAt = statOf(path)?.mtimeMs;
+    if (changedAt === undefined || Date.now() - changedAt < RUN_EXPECTED) continue;
+    const { lastRunAt = 0 } = await readConditions(await connection.scope());
+    if (lastRunAt >= changedAt) continue;
+    throw new SettingsError(
+      `nothing has run ${file} since ${path} was changed, ${age(changedAt)} ago, and this user may not read that file`,
+      "Nothing was queued. If the jobs go elsewhere now, write the wrapper again. If this is still the queue, run it.",
+    );
+  }
 }
 
 /** Whether someone has set this home up, and it uses a queue file of its own. */

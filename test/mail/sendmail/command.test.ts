@@ -1,5 +1,5 @@
 import { spawn } from "node:child_process";
-import { chmodSync, existsSync, readdirSync, symlinkSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, symlinkSync, utimesSync } from "node:fs";
 import { expect, test } from "vitest";
 import { readSendmailFlags } from "../../../src/cli/sendmail/flags.js";
 import { ROOT, start } from "../../support/command.js";
@@ -150,5 +150,25 @@ test.skipIf(lacks("root, to act as other users", canSwitchUser))(
     chmodSync(home.write("jobs.json", "[]"), 0o666);
     expect(await sendmail()).toMatchObject({ code: 0, stderr: "" });
     expect(await deliver()).toMatchObject([{ recipients: ["ops@example.com"] }]);
+  },
+);
+
+test.skipIf(lacks("root, to act as other users", canSwitchUser))(
+  "a user who cannot read the settings is refused a queue that nothing has run since they changed",
+  async () => {
+    const { home, relay } = await makeSite();
+    const asWebUser = commandOfUser(33);
+    const sendmail = () => asWebUser("sendmail", "--home", home.dir, "ada@example.com");
+    chmodSync(home.dir, 0o777);
+    chmodSync(home.write("jobs.json", "[]"), 0o666);
+    home.setEnv({ ...relay.env, JOBQ_FILE: "elsewhere.json" });
+    const anHourAgo = new Date(Date.now() - 3_600_000);
+    utimesSync(home.path(".env"), anHourAgo, anHourAgo);
+    await home.jobq("run");
+    expect(await sendmail()).toMatchObject({ code: 78, stderr: expect.stringContaining("nothing has run") });
+    expect(await home.list("--file", home.path("jobs.json"))).toEqual([]);
+
+    await home.jobq("run", "--file", home.path("jobs.json"));
+    expect(await sendmail()).toMatchObject({ code: 0, stderr: "" });
   },
 );
