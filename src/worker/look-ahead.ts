@@ -1,3 +1,4 @@
+import type { Claim } from "../model/driver.js";
 import type { Verdict } from "./verdict.js";
 
 const LARGEST_CLAIM = 256;
@@ -11,6 +12,8 @@ const DEEPEST_CLAIM = 4096;
 export class LookAhead {
   /** How many jobs to claim next. It doubles for as long as no claimed job can start. */
   size = 1;
+  /** How many jobs were handed back in front of the last one that started. Its successor lies behind them too. */
+  inFront = 0;
   readonly #putBack = new Set<string>();
   #repeats = 0;
   #deepClaim: { size: number; looksToWait: number } | undefined;
@@ -20,14 +23,19 @@ export class LookAhead {
     return this.#repeats > this.#putBack.size;
   }
 
-  /** `verdicts` are those of the claimed jobs that did not start. */
-  record(started: number, verdicts: readonly Verdict[]): void {
-    if (started > 0 || verdicts.some(({ result }) => result !== undefined)) {
+  /**
+   * `verdicts` are those of the claimed jobs that did not start. Where their task `hasRoutes`, the next claim is large
+   * at once, since no other run would serve the routes behind them.
+   */
+  record(claims: readonly Claim[], verdicts: readonly Verdict[], hasRoutes: boolean): void {
+    const hasStarted = verdicts.length < claims.length;
+    if (hasStarted) this.inFront = handedBackInFront(claims, verdicts);
+    if (hasStarted || verdicts.some(({ result }) => result !== undefined)) {
       this.size = 1;
       this.#repeats = 0;
       this.#deepClaim = undefined;
     } else if (verdicts.length > 0) {
-      this.size = this.#nextSize(verdicts);
+      this.size = this.#nextSize(verdicts, hasRoutes ? LARGEST_CLAIM : 0);
     }
     for (const { action, job } of verdicts) {
       if (action !== "retry") continue;
@@ -36,8 +44,8 @@ export class LookAhead {
     }
   }
 
-  #nextSize(verdicts: readonly Verdict[]): number {
-    const doubled = Math.min(verdicts.length * 2, DEEPEST_CLAIM);
+  #nextSize(verdicts: readonly Verdict[], least: number): number {
+    const doubled = Math.min(Math.max(verdicts.length * 2, least), DEEPEST_CLAIM);
     if (verdicts.some(({ action }) => action !== "return")) this.#deepClaim = undefined;
     else if (doubled > LARGEST_CLAIM) this.#deepClaim = { size: doubled, looksToWait: verdicts.length / LARGEST_CLAIM };
     const deep = this.#deepClaim;
@@ -46,4 +54,12 @@ export class LookAhead {
     this.#deepClaim = undefined;
     return deep.size;
   }
+}
+
+/** Zero if there are more than it is worth claiming again for each job that starts. */
+function handedBackInFront(claims: readonly Claim[], verdicts: readonly Verdict[]): number {
+  const actions = new Map(verdicts.map(({ claim, action }) => [claim, action]));
+  const lastStarted = claims.findLastIndex((claim) => !actions.has(claim));
+  const count = claims.slice(0, lastStarted).filter((claim) => actions.get(claim) === "return").length;
+  return count < LARGEST_CLAIM ? count : 0;
 }

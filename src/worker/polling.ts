@@ -1,4 +1,4 @@
-import type { Watch } from "../model/driver.js";
+import type { Claim, Watch } from "../model/driver.js";
 import { SECOND } from "../util/duration.js";
 import { LookAhead } from "./look-ahead.js";
 import type { RunPlan } from "./run.js";
@@ -32,11 +32,12 @@ export class Polling {
     return this.#lookAhead.hasComeRound;
   }
 
-  /** How many jobs to ask for: none until a look is due. */
-  get claimSize(): number {
+  /** How many jobs to ask for: enough to fill `freedSlots`, and beyond those, none until a look is due. */
+  claimSize(freedSlots: number): number {
+    const refill = freedSlots > 0 ? freedSlots + this.#lookAhead.inFront : 0;
     const untilLook = this.#nextLookAt - this.#plan.clock.now();
     // A look that is further off than any poll was planned before the clock was set back.
-    return untilLook > 0 && untilLook <= SLOW_POLL ? 0 : this.#lookAhead.size;
+    return untilLook > 0 && untilLook <= SLOW_POLL ? refill : Math.max(refill, this.#lookAhead.size);
   }
 
   interval(isIdle: boolean): number {
@@ -63,15 +64,16 @@ export class Polling {
   }
 
   /** Plans the next look from a claim's result. `verdicts` are those of the claimed jobs that did not start. */
-  record(started: number, verdicts: readonly Verdict[], isIdle: boolean): void {
-    const { capabilities, clock } = this.#plan;
-    const wasEmpty = started === 0 && verdicts.length === 0;
+  record(claims: readonly Claim[], verdicts: readonly Verdict[], isIdle: boolean): void {
+    const { capabilities, clock, tasks } = this.#plan;
+    const wasEmpty = claims.length === 0;
     if (capabilities.honoursSkip) {
       if (wasEmpty) this.#nextLookAt = clock.now() + POLL;
       return;
     }
-    this.#lookAhead.record(started, verdicts);
-    this.#isBlocked = started === 0 && verdicts.some(({ action }) => action === "return");
+    const hasRoutes = verdicts.some(({ job }) => tasks.find(job.taskName)?.route !== undefined);
+    this.#lookAhead.record(claims, verdicts, hasRoutes);
+    this.#isBlocked = verdicts.length === claims.length && verdicts.some(({ action }) => action === "return");
     if (this.#isBlocked) this.isWoken = false;
     if (this.#isBlocked || wasEmpty) this.#nextLookAt = clock.now() + this.interval(isIdle);
   }

@@ -7,6 +7,7 @@ import type { TaskGate, Ticket } from "./task-gate.js";
  *
  * A watching run has no limit of its own, so that a slow task never holds up another. A plain run leaves other tasks to
  * cron's next run: it takes as many jobs as its concurrency says, or else one, beside those that have their own limit.
+ * Each route of a task has that many to itself.
  */
 export class Slots {
   readonly #plan: RunPlan;
@@ -54,7 +55,8 @@ export class Slots {
 
   #takesSlot({ gate, claim }: Ticket): boolean {
     // Runs tell busy tasks apart by name, so cron's next run could not serve one route while another is stuck here.
-    return this.#plan.concurrency !== undefined || !(gate.isRoute || gate.concurrency.hasOwnLimit(claim.job.queue));
+    if (gate.isRoute) return false;
+    return this.#plan.concurrency !== undefined || !gate.concurrency.hasOwnLimit(claim.job.queue);
   }
 
   #markActive({ gate, claim }: Ticket): void {

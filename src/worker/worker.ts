@@ -107,11 +107,9 @@ export class Worker {
     this.#tidiedAt = Number.NEGATIVE_INFINITY;
   }
 
-  /** As many jobs as fill the slots that were just freed. Beyond those, a look is taken only when one is due. */
   #claimLimit(): number {
     const room = this.#room;
-    if (room === 0) return 0;
-    return Math.max(Math.min(room, this.#admission.slots.toRefill), this.#polling.claimSize);
+    return room === 0 ? 0 : this.#polling.claimSize(Math.min(room, this.#admission.slots.toRefill));
   }
 
   async #startOrPutBack(claims: Claim[]): Promise<void> {
@@ -126,7 +124,7 @@ export class Worker {
     if (claims.length > 0) this.#tidiedAt = Number.NEGATIVE_INFINITY;
     for (const ticket of tickets) this.#start(ticket);
     for (const { claim } of tickets) observer.started(claim.job);
-    this.#polling.record(tickets.length, verdicts, this.#running.size === 0);
+    this.#polling.record(claims, verdicts, this.#running.size === 0);
   }
 
   async #publish(): Promise<void> {

@@ -62,7 +62,7 @@ describe("a mail takes", () => {
   });
 });
 
-describe.each([["run"], ["run", "--watch"]].map((args) => ({ args })))(
+describe.each([["run"], ["run", "--concurrency", "2"], ["run", "--watch"]].map((args) => ({ args })))(
   "under $args, one account is not delayed",
   ({ args }) => {
     const never = () => new Promise(() => {});
