@@ -49,8 +49,9 @@ test("show and history tell who has a mail that others were refused or still wai
   expect((await historyOf("eve")).stderr).toContain("refused for eve@example.com");
 
   delete replies["bob@example.com"];
+  // The refusal gave the mail a backoff of two seconds, which the reports above may or may not have outlasted.
   await home.jobq("retry", "--all");
-  await home.jobq("run");
+  expect((await home.jobq("run")).stdout).toContain("delivered to 2 of 3 recipients");
   expect((await home.jobq("show", id)).stdout).toMatch(told);
   await home.jobq("remove", id);
   expect(await historyOf("ada")).toMatchObject({ stdout: expect.stringMatching(/:\d\d +delivered /), stderr: "" });
