@@ -13,10 +13,12 @@ export const SERVER: Partial<Capabilities> = {
 };
 export const BROKER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: false, sharesWithLaravel: true };
 export const LONGEST_SQS_DELAY = 15 * MINUTE;
+export const isFifo = (queue: string): boolean => queue.endsWith(".fifo");
 export const SQS: Partial<Capabilities> = {
   ...BROKER,
   createsQueues: false,
-  longestDelay: (queue) => (queue.endsWith(".fifo") ? 0 : LONGEST_SQS_DELAY),
+  longestDelay: (queue) => (isFifo(queue) ? 0 : LONGEST_SQS_DELAY),
+  putBackCostsAttempt: isFifo,
 };
 export const SYNC: Partial<Capabilities> = { storesJobs: false, sharesWithLaravel: false };
 export const NULL: Partial<Capabilities> = { ...SYNC, discardsJobs: true };

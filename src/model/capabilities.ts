@@ -22,6 +22,8 @@ export interface Capabilities {
   readonly sharesWithLaravel: boolean;
   /** The longest that the server itself can delay a job, if there is a limit. Only jobq's worker waits out the rest. */
   readonly longestDelay?: (queue: string) => number;
+  /** Whether Laravel counts an attempt for a job that jobq only takes from this queue and puts back. */
+  readonly putBackCostsAttempt?: (queue: string) => boolean;
   /** `push` takes jobs with references in place of their attachments, and the contents in its `attachments` option. */
   readonly detachesAttachments?: boolean;
   /** `list` honours `mailing`, `task` and `offset`, so a late page of jobs costs no more than the first. */

@@ -140,6 +140,8 @@ export interface ClaimRequest {
   readonly limit: number;
   /** Tells apart the runs that share this driver. */
   readonly run?: number;
+  /** Whether the worker has this task. A lease on a job of any other may be Laravel's, which is never renewed. */
+  readonly hasTask?: (taskName: string) => boolean;
   /** Jobs that the worker would only put back. Given only to a driver that declares `honoursSkip`. */
   readonly skip?: Skip;
 }
@@ -217,6 +219,8 @@ export interface JobFilter {
   readonly skipScheduled?: boolean;
   /** The caller has no use for the contents of attachments. A driver may ignore this. */
   readonly skipAttachments?: boolean;
+  /** The queues may be another program's, and the caller will name none of the jobs later, so nothing is written. */
+  readonly readOnly?: boolean;
   /** The caller has no use for jobs outside this mailing. A driver may ignore this. */
   readonly mailing?: string;
   /** The same for other tasks than this one, as `taskKey` gives it. */

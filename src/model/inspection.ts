@@ -12,4 +12,6 @@ export interface FoundQueue {
   readonly queue: string;
   /** Where waiting jobs cannot be listed: the tasks that jobs were sent there for. */
   readonly tasks?: readonly string[];
+  /** Where the age of a job cannot be told: when the first job was sent there. */
+  readonly firstSentAt?: number;
 }

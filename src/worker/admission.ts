@@ -26,6 +26,7 @@ export class Admission {
   readonly gates: Gates;
   readonly #plan: RunPlan;
   readonly #run = ++runsStarted;
+  readonly #hasTask = (taskName: string): boolean => this.#plan.tasks.find(taskName) !== undefined;
   #refreshedAt = Number.NEGATIVE_INFINITY;
 
   constructor(plan: RunPlan) {
@@ -56,10 +57,10 @@ export class Admission {
     this.slots.refilled();
     const open = this.queues.select();
     if (!open) return undefined;
-    if (!capabilities.honoursSkip) return { queues: open.queues, limit, run: this.#run };
+    if (!capabilities.honoursSkip) return { queues: open.queues, limit, run: this.#run, hasTask: this.#hasTask };
     const { tasks, bulkTasks, reasons, reasonFor } = jobsToSkip(gates, this.#gateOf, now);
     const skip = { queues: open.closed, busyTasks: !allowOverlap, tasks, bulkTasks, reasons, reasonFor };
-    return { queues: open.queues, limit, run: this.#run, skip };
+    return { queues: open.queues, limit, run: this.#run, hasTask: this.#hasTask, skip };
   }
 
   readonly #gateOf = (job: JobRecord): TaskGate | undefined =>
@@ -83,6 +84,7 @@ export class Admission {
         if ("action" in decided) verdicts.push(decided);
         else tickets.push(decided);
       }
+      if (verdicts.length > 0) await this.queues.warnLaterRuns();
       if (tickets.every(hasSlot)) return { tickets, verdicts };
       await this.#takeRateSlots(tickets);
     } catch (error) {

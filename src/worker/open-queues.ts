@@ -1,8 +1,17 @@
 import type { Claim, Queues } from "../model/driver.js";
 import { isBulkQueue, type JobRecord } from "../model/job.js";
+import { DAY } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
 import { EVERY_QUEUE, type HoldNote, type SharedState } from "./shared-state.js";
 import { postpone, SHORTEST_PUT_BACK, type Verdict } from "./verdict.js";
+
+/** How long runs keep out of a queue where each look would cost one of Laravel's jobs an attempt. */
+const KEEP_OUT = DAY;
+
+const UNHARMED = "The job was put back unharmed.";
+const HARMED =
+  'Laravel counts an attempt for the job that was put back, so runs keep out of the queue for a day, or until "jobq retry --all".';
+const OWN_QUEUE = 'Give jobq a queue of its own, with "queue" in the connection\'s settings.';
 
 /** The queues that a run may take from now: not paused, not Laravel's, and not taken by another run on this host. */
 export class OpenQueues {
@@ -10,6 +19,8 @@ export class OpenQueues {
   readonly #state: SharedState;
   /** Queues in which a job was found that only Laravel can run. */
   readonly #leftToLaravel = new Map<string, HoldNote>();
+  /** Laravel's jobs that this run has cost an attempt, and has yet to warn later runs of. */
+  readonly #harmed: JobRecord[] = [];
 
   constructor(plan: RunPlan, state: SharedState) {
     this.#plan = plan;
@@ -29,6 +40,10 @@ export class OpenQueues {
   /** Undefined when no queue is open. `closed` matters to a driver that is asked for every queue. */
   select(): { queues: Queues; closed: ReadonlySet<string> } | undefined {
     const { queues: wanted, enter } = this.#plan;
+    for (const queue of wanted ?? []) {
+      const note = this.#state.get("leftToLaravel", queue);
+      if (note && Math.abs(this.#plan.clock.now() - note.at) < KEEP_OUT) this.#shut(queue, note.task);
+    }
     const paused = this.#state.subjects("pause");
     const closed = this.#leftToLaravel.size === 0 ? paused : new Set([...paused, ...this.#leftToLaravel.keys()]);
     if (closed.has(EVERY_QUEUE)) return undefined;
@@ -44,13 +59,23 @@ export class OpenQueues {
     return pause && postpone(claim, { cause: "hold", since: pause.since }, now + SHORTEST_PUT_BACK, now);
   }
 
-  leaveToLaravel({ queue, taskName }: JobRecord): void {
+  leaveToLaravel(job: JobRecord): void {
+    if (this.#plan.capabilities.putBackCostsAttempt?.(job.queue)) this.#harmed.push(job);
+    this.#shut(job.queue, job.taskName);
+  }
+
+  /** Notes each queue in which a later run would cost one of Laravel's jobs another attempt. */
+  async warnLaterRuns(): Promise<void> {
+    for (const { queue, taskName } of this.#harmed.splice(0))
+      await this.#state.update("leftToLaravel", queue, () => ({ task: taskName, at: this.#plan.clock.now() }));
+  }
+
+  #shut(queue: string, taskName: string): void {
     if (this.#leftToLaravel.has(queue)) return;
     const hold: HoldNote = {
       task: taskName,
       reason: `the queue "${queue}" holds a serialized PHP job, which needs Laravel's worker`,
-      advice:
-        'The job was put back unharmed. Give jobq a queue of its own, with "queue" in the connection\'s settings.',
+      advice: `${this.#plan.capabilities.putBackCostsAttempt?.(queue) ? HARMED : UNHARMED} ${OWN_QUEUE}`,
       cause: "settings",
       scope: "task",
       since: this.#plan.clock.now(),

@@ -113,6 +113,8 @@ export interface NoteKinds {
   kill: KillNote;
   /** Its subject names the run. */
   running: RunningNote;
+  /** A run met a job that only Laravel can run, and that cost the job an attempt. Its subject is the queue. */
+  leftToLaravel: { task: string; at: number };
   pause: PauseNote;
   lastRun: LastRunNote;
   hold: StoredHold;

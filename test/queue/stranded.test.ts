@@ -14,9 +14,9 @@ import { until } from "../support/wait.js";
 const MAILING = { mail: { email: "{{email}}", subject: "News", text: "Hello" } };
 const mailTo = (email: string) => new Job("Send Email", { email, subject: "Hi", text: "Hello" });
 
-function homeOn(server, queue: string, env = {}) {
+function homeOn(server, queue: string, env = {}, tasks = {}) {
   const home = makeHome({
-    config: { default: "server", connections: { server: { ...server.connection, queue } } },
+    config: { default: "server", connections: { server: { ...server.connection, queue } }, tasks },
     env,
   });
   const jobs = new JobQueue({ home: home.dir });
@@ -42,8 +42,7 @@ describe.for([
     await jobs.addJob(new Job("App\\Jobs\\Invoice", {}), { queue: "app" });
     await jobs.addJob(mailTo("ada@example.com"), { queue: "reports" });
     await jobs.executeJobs();
-    // SQS cannot tell a job's age, so there a queue that has never been run is overdue at once.
-    expect((await jobs.check()).ok).toBe(name !== "SQS");
+    expect((await jobs.check()).ok).toBe(true);
 
     const overdue = await until(() => jobs.check({ maxAge: "1s" }).then(({ ok, problems }) => !ok && problems));
     expect(overdue).toEqual([expect.stringContaining('"reports"')]);
@@ -65,6 +64,17 @@ describe.for([
 
   if (name === "SQS") return;
 
+  test.skipIf(missing)("a mailing in NAME.bulk leaves a tenth of the rate limit to single mails", async () => {
+    const [server, relay] = [await forTest(start()), await relayForTest()];
+    const { jobs } = homeOn(server, "shop", relay.env, { "Send Email": { rateLimit: "10/1h" } });
+    const rows = Array.from({ length: 12 }, (_, n) => `reader${n}@example.com`);
+    await jobs.addMerge("Send Email", ["email", ...rows].join("\n"), MAILING);
+    expect((await jobs.executeJobs()).done).toBe(9);
+    await jobs.addJob(mailTo("single@example.com"));
+    await jobs.executeJobs();
+    expect(relay.mails.slice(9).map(({ parsed }) => parsed.to.text)).toEqual(["single@example.com"]);
+  });
+
   test.skipIf(missing)("a mailing yields to single mails, and no other home takes it", async () => {
     const [server, relay] = [await forTest(start()), await relayForTest()];
     const [shop, plain] = [homeOn(server, "shop", relay.env), homeOn(server, "default", relay.env)];
@@ -84,6 +94,24 @@ describe.for([
     ]);
     expect(await pendingIn(plain.jobs)).toEqual({ bulk: 1 });
   });
+});
+
+test("on SQS, the first job of a queue that was never run is overdue only once it has waited", async () => {
+  const { jobs } = homeOn(await forTest(startSqs()), "default");
+  await jobs.addJob(mailTo("ada@example.com"));
+  expect(await jobs.check()).toEqual({ ok: true, problems: [] });
+  const overdue = await until(() => jobs.check({ maxAge: "1s" }).then(({ ok, problems }) => !ok && problems));
+  expect(overdue).toEqual([expect.stringMatching(/has waited .*nothing is running/)]);
+});
+
+test.skipIf(lacks("redis-server"))("on Redis, the search for stranded jobs changes no payload", async () => {
+  const server = await forTest(startRedis({ durable: false }));
+  const payloads = ['{"job":"Theirs","data":{}}', '{"job":"Send Email","data":{}}', "not JSON"];
+  await server.cli("rpush", "queues:other", ...payloads);
+  await server.cli("zadd", "queues:other:delayed", "9999999999", payloads[0]);
+  expect((await homeOn(server, "default").jobs.status()).stranded).toMatchObject([{ queue: "other", pending: 1 }]);
+  expect(await server.cli("lrange", "queues:other", "0", "-1")).toBe(payloads.join("\n"));
+  expect(await server.cli("zrange", "queues:other:delayed", "0", "-1")).toBe(payloads[0]);
 });
 
 test("a move and a restore keep a mailing in the bulk queue", async () => {

@@ -18,23 +18,25 @@ export class Destinations {
     this.#noteName = noteName;
   }
 
-  read(): Promise<Required<FoundQueue>[]> {
+  read(): Promise<FoundQueue[]> {
     return this.add([]);
   }
 
   /** Writes only if these jobs bring a new queue or task. Returns every destination. */
-  async add(jobs: readonly JobRecord[]): Promise<Required<FoundQueue>[]> {
+  async add(jobs: readonly JobRecord[]): Promise<FoundQueue[]> {
     for (;;) {
       const text = (await this.#ledgerDriver.readNotes()).get(this.#noteName);
-      const tasksByQueue = new Map<string, string[]>(JSON.parse(text ?? "[]"));
+      const noted: FoundQueue[] = JSON.parse(text ?? "[]");
+      const known = new Map(noted.map((destination) => [destination.queue, destination]));
       for (const [queue, group] of byQueue(jobs)) {
-        const tasks = new Set([...(tasksByQueue.get(queue) ?? []), ...group.map(({ taskName }) => taskKey(taskName))]);
-        tasksByQueue.set(queue, [...tasks].slice(-MOST_TASKS));
+        const { tasks = [], firstSentAt = Date.now() } = known.get(queue) ?? {};
+        const all = new Set([...tasks, ...group.map(({ taskName }) => taskKey(taskName))]);
+        known.set(queue, { queue, tasks: [...all].slice(-MOST_TASKS), firstSentAt });
       }
-      const entries = [...tasksByQueue].slice(-MOST_QUEUES);
-      const next = JSON.stringify(entries);
+      const destinations = [...known.values()].slice(-MOST_QUEUES);
+      const next = JSON.stringify(destinations);
       if (next === (text ?? "[]") || (await this.#ledgerDriver.swapNote(this.#noteName, text, next)))
-        return entries.map(([queue, tasks]) => ({ queue, tasks }));
+        return destinations;
     }
   }
 }

@@ -55,7 +55,7 @@ async function* readReady(
 ): AsyncGenerator<DueJob<ListPlace, ListPlace>> {
   while (await server.onQueues<number>("promote", [queue]));
   for (let size = FIRST_PAGE, last = after; ; ) {
-    const args = ["ready", size, newJobId(), 0, ...(last ?? [])];
+    const args = ["ready", size, newJobId(), "unnamed", ...(last ?? [])];
     const [now, members, indexes] = await server.onQueues<[number, Buffer[], number[]]>("page", [queue], args);
     // Where the member to go on from has moved, its new index spares the next reading a search.
     if (last && last === after && indexes[0]) yield { place: [last[0], indexes[0] - 1] };

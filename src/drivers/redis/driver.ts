@@ -93,7 +93,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   async *locate(filter: contract.JobFilter): AsyncIterable<LocatedMember> {
-    for await (const page of locateMembers(this.#server, filter, true)) yield* page;
+    for await (const page of locateMembers(this.#server, filter, "all")) yield* page;
   }
 
   async removeLocated(jobs: readonly LocatedMember[]): Promise<contract.Located[]> {

@@ -54,7 +54,7 @@ async function checkHolders(server: RedisServer, queue: string, held: readonly H
   const gone = new Set(holders.map(({ id }) => id));
   // Twice, because a job that a worker takes during one reading can be missed by it.
   for (let reading = 0; reading < 2 && gone.size > 0; reading++) {
-    for await (const page of locateMembers(server, { queues, ids: [...gone] })) {
+    for await (const page of locateMembers(server, { queues, ids: [...gone], readOnly: true })) {
       for (const { job } of page) gone.delete(job.id);
       if (gone.size === 0) break;
     }

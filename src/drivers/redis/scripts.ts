@@ -125,17 +125,17 @@ for i = #returned, 1, -1 do make_ready(queue, 'LPUSH', { returned[i] }) end
 return made`;
 
 /**
- * Takes a place, a size, a token, whether to mark payloads that have an id too, and after the first page the last member
+ * Takes a place, a size, a token, which payloads to mark (see `Marking`), and after the first page the last member
  * seen with its position (an index or a score).
  * Going on from that member, wherever it is by now, is what keeps workers from making a reader skip jobs.
  * Returns the time, the members, their positions and the member to go on from.
  */
 const page = `${COMMON}${MARK_IN_LUA}
-local place, size, token, marks_all, last, position = unpack(ARGV)
+local place, size, token, marking, last, position = unpack(ARGV)
 local key = queue_at(1)[place]
 
 -- Deletes nothing, but lets a move go on when memory is full.
-if marks_all == '1' then redis.call('ZREM', queue_at(1).reserved, token) end
+if marking == 'all' then redis.call('ZREM', queue_at(1).reserved, token) end
 
 local function is_serialized_php(member)
   if string.find(member, '"commandName":', 1, true) and string.find(member, '"command":', 1, true) then return true end
@@ -145,8 +145,8 @@ local function is_serialized_php(member)
 end
 
 local function needs_mark(member)
-  if place == 'failed' or place == 'reserved' or read_mark(member) then return false end
-  if marks_all == '1' and not is_serialized_php(member) then return true end
+  if marking == 'none' or place == 'failed' or place == 'reserved' or read_mark(member) then return false end
+  if marking == 'all' and not is_serialized_php(member) then return true end
   if string.find(member, '^{"uuid":"') then return false end
   local valid, fields = pcall(cjson.decode, member)
   return not (valid and type(fields) == 'table' and (type(fields.uuid) == 'string' or type(fields.id) == 'string'))

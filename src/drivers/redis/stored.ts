@@ -30,17 +30,19 @@ const PLACES: [Place, JobState][] = [
   ["failed", "failed"],
 ];
 
-/** Only with `marksAll` do waiting jobs that share an id each get a spot of their own. */
+/** Which waiting payloads a reading marks. Only with `all` do jobs that share an id each get a spot of their own. */
+type Marking = "none" | "unnamed" | "all";
+
 export async function* locateMembers(
   server: RedisServer,
-  { queues = [], states, ids }: JobFilter,
-  marksAll = false,
+  { queues = [], states, ids, readOnly }: JobFilter,
+  marking: Marking = readOnly ? "none" : "unnamed",
 ): AsyncIterable<LocatedMember[]> {
   const wanted = ids && new Set(ids);
   for (const queue of queues) {
     for (const [place, state] of PLACES) {
       if (states && !states.includes(state)) continue;
-      for await (const page of pagesOf(server, queue, place, marksAll)) {
+      for await (const page of pagesOf(server, queue, place, marking)) {
         yield page.filter((stored) => stored.state === state && (wanted?.has(stored.job.id) ?? true));
         // Sets are in order of time, so nothing later is due either.
         if (state === "pending" && page.at(-1)?.state !== state) break;
@@ -65,14 +67,14 @@ async function* pagesOf(
   server: RedisServer,
   queue: string,
   place: Place,
-  marksAll: boolean,
+  marking: Marking,
 ): AsyncIterable<LocatedMember[]> {
   const source = place === "lapsed" ? "reserved" : place;
   // When the member to go on from has gone, the next page starts early rather than late.
   const seen = new Set<string>();
   let previous: LocatedMember[] = [];
   for (let after: Argument[] = []; ; ) {
-    const args = [source, PAGE_SIZE, newJobId(), Number(marksAll), ...after];
+    const args = [source, PAGE_SIZE, newJobId(), marking, ...after];
     const [now, members, positions, bookmark = ""] = await server.onQueues<PageReply>("page", [queue], args);
     // One page behind, so that a caller who removes what it is given never removes the bookmark.
     if (previous.length > 0) yield previous;

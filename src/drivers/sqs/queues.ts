@@ -6,10 +6,10 @@ import { MEGABYTE } from "../../model/limits.js";
 import { HOUR, SECOND } from "../../util/duration.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
-import { LONGEST_SQS_DELAY, SQS } from "../capabilities.js";
+import { isFifo, LONGEST_SQS_DELAY, SQS } from "../capabilities.js";
 import { escapeRefused, restoreRefused } from "./characters.js";
 import { risksOf } from "./risks.js";
-import { isFifo, type SqsService } from "./service.js";
+import type { SqsService } from "./service.js";
 
 interface Received extends Delivery {
   readonly raw: sdk.Message;

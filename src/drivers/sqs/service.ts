@@ -4,11 +4,11 @@ import { type JobqError, SettingsError, UnavailableError, UsageError } from "../
 import { SECOND } from "../../util/duration.js";
 import { within } from "../../util/promises.js";
 import { printable, shorten } from "../../util/text.js";
+import { isFifo } from "../capabilities.js";
 import { loadClient } from "../client.js";
 
 /** For one call, with the client's own retries and its search for credentials. */
 const CALL_TIMEOUT = 8 * SECOND;
-const FIFO = ".fifo";
 const NO_VERSION_WARNING = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
 
 type Request<T> = (client: sdk.SQS, QueueUrl: string, options: { abortSignal: AbortSignal }) => Promise<T>;
@@ -72,7 +72,7 @@ export class SqsService {
 
   /** As in Laravel, the suffix goes before `.fifo`, and is not repeated. */
   #urlOf(queue: string): string {
-    const ending = isFifo(queue) ? FIFO : "";
+    const ending = isFifo(queue) ? ".fifo" : "";
     const stem = queue.slice(0, queue.length - ending.length);
     const name = (stem.endsWith(this.#suffix) ? stem : stem + this.#suffix) + ending;
     if (/^[\w-]+(\.fifo)?$/.test(name) && name.length <= 80) return `${this.#prefix}/${name}`;
@@ -114,8 +114,4 @@ function quietClient(settings: sdk.SQSClientConfig): sdk.SQS {
   } finally {
     delete process.env[NO_VERSION_WARNING];
   }
-}
-
-export function isFifo(queue: string): boolean {
-  return queue.endsWith(FIFO);
 }

@@ -76,7 +76,8 @@ export async function resume({ driver, queues }: Scope): Promise<PauseResult> {
 
 export async function liftHolds(driver: Driver): Promise<void> {
   const notes = await new SharedState(driver).refresh();
-  for (const task of notes.all("hold").keys()) await notes.update("hold", task, () => undefined);
+  for (const kind of ["hold", "leftToLaravel"] as const)
+    for (const subject of notes.all(kind).keys()) await notes.update(kind, subject, () => undefined);
 }
 
 export function queueInWords(queue: string): string {

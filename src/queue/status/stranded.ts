@@ -9,7 +9,7 @@ import { MINUTE } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
 import type { Connection } from "../wiring/connection.js";
 import { exactName } from "../wiring/queues.js";
-import { readConditions, runsHaveStopped } from "./conditions.js";
+import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
 
 /** This home's waiting jobs in a queue that no run takes. Jobs of other programs are left out where they can be told apart. */
 export interface Stranded extends QueueCount {
@@ -36,9 +36,16 @@ export async function findStranded(
     const conditions = await readConditions({ driver, queues: [found.queue] });
     if (!runsHaveStopped(conditions, silence)) continue;
     const count = await countOwnJobs(connection, found);
-    if (count && count.pending + count.delayed > 0) stranded.push({ ...count, lastRunAt: conditions.lastRunAt });
+    if (count && count.pending + count.delayed > 0)
+      stranded.push({ ...withAge(count, conditions, found), lastRunAt: conditions.lastRunAt });
   }
   return stranded.sort((a, b) => a.queue.localeCompare(b.queue));
+}
+
+/** In a queue that has never been run, the first job that was sent is still there, whatever the backend can tell. */
+export function withAge(count: QueueCount, { lastRunAt }: Conditions, found: FoundQueue | undefined): QueueCount {
+  if (count.pending === 0 || count.oldestDueAt !== undefined || lastRunAt !== undefined) return count;
+  return { ...count, oldestDueAt: found?.firstSentAt };
 }
 
 /** Where the backend cannot tell a job's age, it is taken to have waited since the queue was last run. */
@@ -70,7 +77,7 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
   let read = 0;
   try {
     for await (const { job, state } of reachable(
-      driver.list({ queues: [queue], states: ["pending", "delayed"], skipAttachments: true }),
+      driver.list({ queues: [queue], states: ["pending", "delayed"], skipAttachments: true, readOnly: true }),
     )) {
       if (listsLedger || isOwn(job.taskName)) {
         const since = Math.max(job.createdAt, dueAt(job));

@@ -6,6 +6,7 @@ import type { Connection } from "../wiring/connection.js";
 import { BacklogReader } from "./backlog.js";
 import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
+import { withAge } from "./stranded.js";
 
 export interface OverdueWait {
   readonly queue: string;
@@ -30,12 +31,19 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
   const overdue: OverdueWait[] = [];
   const holds = new Map<string, HoldNote>();
   const rateWaits: RateWait[] = [];
+  // Only a broker notes when it first sent to a queue, and on Redis asking would cost a scan.
+  const found = capabilities.listsWaitingJobs ? [] : await driver.findQueues?.();
   for (const count of counts) {
     const { queue } = count;
     const conditions = await readConditions({ driver, queues: [queue] });
     const runsStopped = runsHaveStopped(conditions, maxAge);
     const stoppage = conditions.pauses.length > 0 ? "pause" : runsStopped ? "no runs" : undefined;
     const backlog = capabilities.listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
+    const aged = withAge(
+      count,
+      conditions,
+      found?.find((destination) => destination.queue === queue),
+    );
     const late: OverdueWait[] = [];
     let unexplainedSince = backlog.get(undefined) ?? Infinity;
     let isPaced = false;
@@ -50,7 +58,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
     }
     // The count knows the oldest job of all, but not which obstacle is that job's.
     if (stoppage || (late.length === 0 && !isPaced))
-      unexplainedSince = Math.min(unexplainedSince, dueSince(count, conditions, runsStopped));
+      unexplainedSince = Math.min(unexplainedSince, dueSince(aged, conditions, runsStopped));
     if (unexplainedSince < cutoff)
       overdue.push({ queue, since: unexplainedSince || undefined, cause: stoppage ?? "backlog" });
     overdue.push(...late);

@@ -94,6 +94,19 @@ for (const database of DATABASES) {
       });
     }
 
+    test("a claim passes over a PHP job that Laravel may be running, and recovers one of the worker's own", async () => {
+      const url = await emptyDatabase(server);
+      const driver = await open(url);
+      const [theirs, own] = [job({ taskName: "Acme\\Slow" }), job({ taskName: "Acme\\Own" })];
+      await driver.push([theirs, own]);
+      await query(url, `UPDATE jobs SET attempts = 1, reserved_at = ${Math.floor(Date.now() / 1000) - 70}`);
+      const [row] = await query(url, "SELECT * FROM jobs ORDER BY id");
+      const request = { queues: ["default"], limit: 1, hasTask: (name) => name === own.taskName };
+      expect(await driver.claim(request)).toMatchObject([{ job: { id: own.id, attempts: 2 } }]);
+      expect(await driver.claim(request)).toEqual([]);
+      expect((await query(url, "SELECT * FROM jobs ORDER BY id"))[0]).toEqual(row);
+    });
+
     test("a PHP job that has been reserved for longer than jobq's lease is still running, for 12 hours", async () => {
       const url = await emptyDatabase(server);
       const driver = await open(url);
@@ -145,6 +158,16 @@ describe("on an app's SQLite file", () => {
     expect((await home.jobq("doctor")).stdout).not.toContain("transaction_mode");
     database.exec("CREATE TABLE migrations (id integer)");
     expect((await home.jobq("doctor")).stdout).toMatch(/database is locked.*transaction_mode/s);
+  });
+
+  test("a run leaves a job that Laravel has been running for longer than jobq's lease, and takes no lock", async () => {
+    const { home, database } = await setUp();
+    await home.jobq("run");
+    await home.add("--task", "Acme\\Jobs\\Slow");
+    database.exec("UPDATE jobs SET attempts = 1, reserved_at = unixepoch() - 70; BEGIN IMMEDIATE");
+    expect(await home.jobq("run")).toMatchObject({ code: 0, stdout: "" });
+    database.exec("COMMIT");
+    expect(await home.list()).toMatchObject([{ state: "running" }]);
   });
 
   test("move leaves a job that Laravel has been running for longer than jobq's lease", async () => {

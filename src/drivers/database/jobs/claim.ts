@@ -6,7 +6,7 @@ import { BATCH, batches, joined, type Sql, sql, verbatim } from "../sql.js";
 import type { SqlStore } from "../store.js";
 import { isDue, type RowPlace, readDue } from "./due.js";
 import type { RowLease } from "./lease.js";
-import { ATTEMPTS_CEILING, isAtRest, type JobRow, readRow, rowColumns } from "./rows.js";
+import { ATTEMPTS_CEILING, isAtRest, type JobRow, mayRunInLaravel, readRow, rowColumns } from "./rows.js";
 import { settle } from "./settle.js";
 
 const COUNT_ATTEMPT = verbatim(
@@ -18,12 +18,13 @@ interface Candidates {
   readonly queue: string;
   readonly from: Sql;
   readonly where: Sql;
+  readonly hasTask: ClaimRequest["hasTask"];
 }
 
 export async function claim(
   store: SqlStore,
   skipper: Skipper<RowPlace>,
-  { queues, limit, run, skip = SKIP_NOTHING }: ClaimRequest & { queues: readonly string[] },
+  { queues, limit, run, hasTask, skip = SKIP_NOTHING }: ClaimRequest & { queues: readonly string[] },
 ): Promise<Claim<RowLease>[]> {
   const claims: Claim<RowLease>[] = [];
   try {
@@ -31,9 +32,9 @@ export async function claim(
       if (claims.length === limit || skip.queues.has(queue)) continue;
       if (skipsJobsIn(queue, skip)) {
         const request = { queues, limit: limit - claims.length, run, skip };
-        claims.push(...(await skipper.claim(queue, dueJobs(store, queue), request)));
+        claims.push(...(await skipper.claim(queue, dueJobs(store, queue, hasTask), request)));
       } else {
-        await fill(store, { queue, from: store.jobsInOrder, where: isDue(store, queue) }, claims, limit);
+        await fill(store, { queue, from: store.jobsInOrder, where: isDue(store, queue), hasTask }, claims, limit);
       }
     }
   } catch (error) {
@@ -43,7 +44,7 @@ export async function claim(
   return claims;
 }
 
-function dueJobs(store: SqlStore, queue: string): DueJobs<number, RowPlace, RowLease> {
+function dueJobs(store: SqlStore, queue: string, hasTask: Candidates["hasTask"]): DueJobs<number, RowPlace, RowLease> {
   return {
     read: (after) => readDue(store, queue, after),
     async take(rowIds) {
@@ -51,7 +52,7 @@ function dueJobs(store: SqlStore, queue: string): DueJobs<number, RowPlace, RowL
       for (const ids of batches(rowIds)) {
         // Naming the queue too would tempt the planner to walk its index, past every skipped row.
         const where = sql`id IN (${joined(ids)}) AND ${isAtRest(store)}`;
-        await fill(store, { queue, from: store.byKey("jobs"), where }, claims, claims.length + ids.length);
+        await fill(store, { queue, from: store.byKey("jobs"), where, hasTask }, claims, claims.length + ids.length);
       }
       return claims;
     },
@@ -60,9 +61,15 @@ function dueJobs(store: SqlStore, queue: string): DueJobs<number, RowPlace, RowL
 
 async function fill(store: SqlStore, candidates: Candidates, claims: Claim<RowLease>[], limit: number): Promise<void> {
   const { queue } = candidates;
+  const inLaravel: number[] = [];
   while (claims.length < limit) {
     const wanted = Math.min(limit - claims.length, BATCH);
-    const rows = await (store.dialect.writableWith ? reserveAtOnce : reserve)(store, candidates, wanted);
+    const where =
+      inLaravel.length > 0 ? sql`${candidates.where} AND id NOT IN (${joined(inLaravel)})` : candidates.where;
+    const found = await (store.dialect.writableWith ? reserveAtOnce : reserve)(store, { ...candidates, where }, wanted);
+    const passed = found.filter((row) => isLeftRunning(row, candidates));
+    const rows = found.filter((row) => !passed.includes(row));
+    inLaravel.push(...passed.map(({ id }) => id));
     const lapsed: Claim<RowLease>[] = [];
     let metPhp = false;
     for (const row of rows) {
@@ -77,8 +84,16 @@ async function fill(store: SqlStore, candidates: Candidates, claims: Claim<RowLe
     const recoveries = lapsed.map((lost) => ({ claim: lost, action: "retry" as const, job: lost.job }));
     await settle(store, recoveries);
     // A lapsed row that did not move would be read again.
-    if (metPhp || (rows.length < wanted && lapsed.length === 0)) return;
+    if (metPhp || (found.length < wanted && lapsed.length + passed.length === 0)) return;
   }
+}
+
+/** Whether the row's lease only seems to have run out: its job is one that Laravel runs, under a lease of its own. */
+function isLeftRunning(row: JobRow, { queue, hasTask }: Candidates): boolean {
+  if (row.reserved_at === null || !hasTask) return false;
+  const job = readRow(row, queue);
+  // The worker has to meet a serialized job, to learn that this queue is Laravel's.
+  return mayRunInLaravel(row, job) && !hasTask(job.taskName) && !isSerializedPhp(job);
 }
 
 /** For a lapsed row, which `reserve` leaves as it is, this is the lease of the worker that had it. */
@@ -90,7 +105,8 @@ function leaseOn({ id, attempts, reserved_at, read_at }: JobRow): RowLease {
 /** Reserves the first rows that are due, except those whose lease ran out. Returns all of them, as they were. */
 async function reserve(store: SqlStore, candidates: Candidates, limit: number): Promise<JobRow[]> {
   // Laravel fails a job unrun if SQLite's write lock is taken as it pops, so a poll that finds nothing only reads.
-  if (store.dialect.singleWriter && !(await hasDue(store, candidates))) return [];
+  const front = store.dialect.singleWriter ? await readFront(store, candidates) : undefined;
+  if (front?.every((row) => isLeftRunning(row, candidates))) return front;
   return store.database.transaction(async (session) => {
     const rows = await lockDue(store, session, candidates, limit);
     const free = rows.filter(({ reserved_at }) => reserved_at === null);
@@ -150,7 +166,7 @@ async function reserveAtOnce(store: SqlStore, { where }: Candidates, limit: numb
   return rows;
 }
 
-async function hasDue(store: SqlStore, { from, where }: Candidates): Promise<boolean> {
-  const { rows } = await store.database.run(sql`SELECT id FROM ${from} WHERE ${where} LIMIT 1`);
-  return rows.length > 0;
+/** One of the candidates, if there is any. It takes no lock. */
+async function readFront(store: SqlStore, { from, where }: Candidates): Promise<JobRow[]> {
+  return (await store.database.run<JobRow>(sql`SELECT ${rowColumns(store)} FROM ${from} WHERE ${where} LIMIT 1`)).rows;
 }
