@@ -5,12 +5,12 @@ import { ROOT, start } from "../support/command.js";
 import { example } from "../support/examples.js";
 import { makeHome } from "../support/home.js";
 
-/** A project that depends on jobq and holds one of the page's examples. It is also the jobq home. */
-function projectWith(name, edit = (code) => code) {
+/** A project that depends on jobq and holds one of a page's examples. It is also the jobq home. */
+function projectWith(page, name, edit = (code) => code) {
   const home = makeHome();
   mkdirSync(home.path("node_modules"));
   symlinkSync(ROOT, home.path("node_modules/jobq"));
-  home.write(name, edit(example("docs/library.md", name)));
+  home.write(name, edit(example(page, name)));
   const node = (...args) => start(process.execPath, args, { cwd: home.dir, env: { JOBQ_HOME: home.dir } }).ended;
   return {
     home,
@@ -20,7 +20,7 @@ function projectWith(name, edit = (code) => code) {
 }
 
 test("the mail example queues one job however often it runs, and exits without close", async () => {
-  const { home, node } = projectWith("welcome.mjs");
+  const { home, node } = projectWith("docs/library.md", "welcome.mjs");
   const first = await node("welcome.mjs");
   home.write("unclosed.mjs", home.read("welcome.mjs").replace("await queue.close();", ""));
   expect(await node("unclosed.mjs")).toEqual(first);
@@ -29,7 +29,7 @@ test("the mail example queues one job however often it runs, and exits without c
 });
 
 test("the handler example type-checks and runs", async () => {
-  const { node, compile } = projectWith("payments.mts");
+  const { node, compile } = projectWith("docs/library-workers.md", "payments.mts");
   expect(await compile()).toMatchObject({ code: 0, stdout: "" });
   expect(await node("payments.mjs")).toMatchObject({
     stderr: "",
@@ -38,15 +38,25 @@ test("the handler example type-checks and runs", async () => {
 });
 
 test("a job whose data has the wrong type does not compile", async () => {
-  const { compile } = projectWith("payments.mts", (code) => code.replace("cents: 9999", 'cents: "9999"'));
+  const { compile } = projectWith("docs/library-workers.md", "payments.mts", (code) =>
+    code.replace("cents: 9999", 'cents: "9999"'),
+  );
   expect((await compile()).stdout).toContain("not assignable to type 'number'");
 });
 
 test("the connections example runs through require", async () => {
-  const { node } = projectWith("connections.cjs");
+  const { node } = projectWith("docs/library.md", "connections.cjs");
   expect(await node("connections.cjs")).toMatchObject({
     code: 0,
     stderr: "",
     stdout: "pending 2027-04\ndelayed 2027-03\n",
   });
+});
+
+test("the report example names a failed job and its error", async () => {
+  const { home, node } = projectWith("docs/library-status.md", "report.mjs");
+  const id = await home.add("--task", "Unknown");
+  expect((await node("report.mjs")).stdout).toBe("All is well\n");
+  await home.jobq("run");
+  expect((await node("report.mjs")).stdout).toContain(`\n${id} unknown task "Unknown"`);
 });
