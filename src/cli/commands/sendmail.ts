@@ -31,7 +31,7 @@ export function sendmailCommand(program: Command): void {
   defineCommand(program, "sendmail", "queue a finished message from standard input, as sendmail does", [
     "jobq sendmail -t -i < message.eml",
     "printf 'Subject: Backup\\n\\nDone.\\n' | jobq sendmail root",
-    "jobq sendmail --wrapper > /usr/local/bin/sendmail-via-jobq",
+    "jobq sendmail --wrapper > /usr/local/bin/jobq-mail",
   ])
     .argument("[args...]", "sendmail's flags, then the recipients")
     .option("--account <name>", "the SMTP account to send it through")
