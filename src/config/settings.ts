@@ -173,22 +173,18 @@ function readSettingsFile<T>(path: string, parse: (text: string) => T): { conten
 /** Both come from one descriptor, so the owner and mode are those of the file that was read. */
 function readWithStats(path: string): { bytes: Buffer; stats: Stats } {
   const file = openSync(path, "r");
+  const chunks: Buffer[] = [];
   try {
-    return { bytes: readWithinLimit(file, path), stats: fstatSync(file) };
+    // The bytes are counted as they are read, since a pipe or a device has no size to ask for.
+    for (let size = 0; size <= MAX_SETTINGS_BYTES; ) {
+      const chunk = Buffer.allocUnsafe(64 * 1024);
+      const length = readSync(file, chunk);
+      if (length === 0) return { bytes: Buffer.concat(chunks), stats: fstatSync(file) };
+      chunks.push(chunk.subarray(0, length));
+      size += length;
+    }
   } finally {
     closeSync(file);
-  }
-}
-
-/** Counts as it reads, since a pipe or a device has no size to ask for. */
-function readWithinLimit(file: number, path: string): Buffer {
-  const chunks: Buffer[] = [];
-  for (let size = 0; size <= MAX_SETTINGS_BYTES; ) {
-    const chunk = Buffer.allocUnsafe(64 * 1024);
-    const length = readSync(file, chunk);
-    if (length === 0) return Buffer.concat(chunks);
-    chunks.push(chunk.subarray(0, length));
-    size += length;
   }
   throw new SettingsError(
     `${path} is larger than the limit of ${megabytes(MAX_SETTINGS_BYTES)}`,

@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { Hono } from "hono";
 import { isJobqError } from "../index.js";
 import { guard } from "./access.js";
-import { actionNamed, type Outcome } from "./actions/actions.js";
+import { type ActionResult, actionNamed } from "./actions/actions.js";
 import { type Env, NotFound, type Site, type Visit, type WebContext } from "./context.js";
 import { attachment, jobLog, mailBody, mailingReport } from "./downloads.js";
 import { confirmPage } from "./pages/confirm.js";
@@ -37,7 +37,7 @@ const KEPT_OUTCOMES = 100;
 export function createApp(site: Site, source: QueueSource, onFault: (error: unknown) => void): Hono<Env> {
   const app = new Hono<Env>();
   // An address names an outcome and does not hold its words, so that no link can put words on a page.
-  const outcomes = new Map<string, Outcome>();
+  const outcomes = new Map<string, ActionResult>();
 
   function visitOf(c: WebContext): Visit {
     const { pathname, searchParams: params } = new URL(c.req.url);
@@ -64,7 +64,7 @@ export function createApp(site: Site, source: QueueSource, onFault: (error: unkn
     const visit = visitOf(c);
     const action = actionNamed(visit.params);
     const form = await readForm(c);
-    const outcome = await action.run(visit, form).catch((error: unknown): Outcome => {
+    const outcome = await action.run(visit, form).catch((error: unknown): ActionResult => {
       if (!isJobqError(error)) throw error;
       return { tone: "bad", text: explainFault(error) };
     });

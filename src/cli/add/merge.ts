@@ -9,7 +9,7 @@ import type { MergeResult } from "../../queue/add/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { nameRows } from "../../util/ranges.js";
 import { plural, shellWord } from "../../util/text.js";
-import { Progress } from "../output/progress.js";
+import { ProgressLine } from "../output/progress.js";
 import { complain } from "../output/streams.js";
 import { timeAndAge } from "../reports/format.js";
 import type { AddFlags } from "./flags.js";
@@ -32,9 +32,9 @@ export async function addMerge(
   const mail = await mailFields({ ...flags, attach: attach.shared, inline: inline.shared });
   const exclude = flags.exclude && (await Promise.all(flags.exclude.map(readList)));
   const content = await readBytes(csv, MAX_FILE_QUEUE_BYTES, new RowMeter());
-  let bar: Progress | undefined;
+  let bar: ProgressLine | undefined;
   const onProgress = (_done: number, total: number): void => {
-    bar ??= new Progress("Merging", total);
+    bar ??= new ProgressLine("Merging", total);
     bar.advance();
   };
   const result = await queue

@@ -21,11 +21,14 @@ interface ListFlags extends JobQuery {
 }
 
 /** A job's line of the table. It keeps none of the data, so a long queue takes little memory. */
-type Row = Record<"id" | "task" | "to" | "subject" | "command" | "queue" | "attempts" | "due" | "error", string> & {
+type ListLine = Record<
+  "id" | "task" | "to" | "subject" | "command" | "queue" | "attempts" | "due" | "error",
+  string
+> & {
   state: JobState;
 };
 
-const COLUMNS: Column<Row>[] = [
+const COLUMNS: Column<ListLine>[] = [
   { title: "ID", cell: (row) => row.id, whole: true },
   { title: "TASK", cell: (row) => row.task, obvious: EMAIL_TASK },
   { title: "RECIPIENT", cell: (row) => row.to, wraps: true },
@@ -74,7 +77,7 @@ export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
 
 async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, flags: ListFlags): Promise<void> {
   let shown = 0;
-  async function* rows(): AsyncGenerator<Row> {
+  async function* rows(): AsyncGenerator<ListLine> {
     for await (const listed of jobs) {
       shown++;
       yield rowOf(listed, queue);
@@ -99,7 +102,7 @@ function dueInWords({ job, state, rateLimitedUntil }: ForecastJob): string {
   return state === "delayed" ? `in ${wait}` : state === "pending" ? "now" : "-";
 }
 
-function rowOf(listed: ForecastJob, queue: JobQueue): Row {
+function rowOf(listed: ForecastJob, queue: JobQueue): ListLine {
   const { job, state } = listed;
   const command = queue.commandOf(job);
   return {

@@ -11,7 +11,7 @@ import { EXIT } from "../exit.js";
 import { warnOfSavedMail } from "../output/accounts.js";
 import { painter } from "../output/colour.js";
 import { explainPause, holdJson } from "../output/conditions.js";
-import { Progress } from "../output/progress.js";
+import { ProgressLine } from "../output/progress.js";
 import { RunLog } from "../output/run-log.js";
 import { complain, isTerminal, print, printJson } from "../output/streams.js";
 import { explainWait, REPLACED, stopOnSignals } from "../signals.js";
@@ -64,7 +64,7 @@ async function run(queue: JobQueue, flags: RunFlags, signal: AbortSignal): Promi
     interactive && !flags.watch
       ? (await queue.counts({ queue: flags.queue })).reduce((sum, { pending }) => sum + pending, 0)
       : 0;
-  const progress = new Progress("Running", Math.min(due, flags.maxJobs ?? due));
+  const progress = new ProgressLine("Running", Math.min(due, flags.maxJobs ?? due));
   const log = new RunLog(queue, await painter(), progress, quiet);
   if (quiet) warnOfSavedMail(queue);
   queue.on("stopping", (jobs) => signal.reason === REPLACED || explainStopping(jobs));

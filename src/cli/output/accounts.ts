@@ -3,14 +3,14 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import { type AccountStatus, isNotable } from "../../queue/status/accounts.js";
 import { exactDuration } from "../../util/duration.js";
 import type { HoldNote } from "../../worker/shared-state.js";
-import type { Field } from "../reports/format.js";
+import type { LabelledValue } from "../reports/format.js";
 import { complain } from "./streams.js";
 
 /** The lines of `status` on the mail accounts. */
-export function accountFields(accounts: readonly AccountStatus[], holds: readonly HoldNote[]): Field[] {
+export function accountFields(accounts: readonly AccountStatus[], holds: readonly HoldNote[]): LabelledValue[] {
   return accounts
     .filter((account) => isNotable(account, accounts))
-    .map(({ name, task, relay, saveTo, fault, rateLimit, concurrency, waiting }): Field => {
+    .map(({ name, task, relay, saveTo, fault, rateLimit, concurrency, waiting }): LabelledValue => {
       const isHeld = holds.some((hold) => hold.task === task);
       const facts = [
         saveTo === undefined ? (relay ?? fault) : `mail is saved in ${saveTo}, and not sent (SMTP_SAVE_TO)`,

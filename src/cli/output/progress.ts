@@ -8,7 +8,7 @@ const WIDEST_BAR = 30;
 const CLEAR_LINE = "\r\u001b[K";
 
 /** A progress bar on stderr. Off a terminal it does nothing. */
-export class Progress {
+export class ProgressLine {
   readonly #label: string;
   readonly #total: number;
   readonly #width = terminalWidth("stderr");

@@ -8,7 +8,7 @@ import { isoTime } from "../../util/time.js";
 import type { RunResult } from "../../worker/run.js";
 import { COLOUR_OF, type Paint } from "./colour.js";
 import { explainHold } from "./conditions.js";
-import type { Progress } from "./progress.js";
+import type { ProgressLine } from "./progress.js";
 import { complain, print, printToStderr } from "./streams.js";
 
 const LONGEST_RECIPIENTS = 200;
@@ -16,11 +16,11 @@ const LONGEST_RECIPIENTS = 200;
 /** One timestamped line for each job. When `quiet`, only failed jobs are logged, on stderr. */
 export class RunLog {
   readonly #paint: Paint;
-  readonly #progress: Progress;
+  readonly #progress: ProgressLine;
   readonly #quiet: boolean;
   readonly #startedAt = Date.now();
 
-  constructor(queue: JobQueue, paint: Paint, progress: Progress, quiet: boolean) {
+  constructor(queue: JobQueue, paint: Paint, progress: ProgressLine, quiet: boolean) {
     this.#paint = paint;
     this.#progress = progress;
     this.#quiet = quiet;

@@ -4,10 +4,10 @@ import { isoTime } from "../../util/time.js";
 import type { Colour, Paint } from "../output/colour.js";
 
 /** A field with no value is left out. A field with an empty label continues the field before it. */
-export type Field = readonly [label: string, value: string | undefined, colour?: Colour];
+export type LabelledValue = readonly [label: string, value: string | undefined, colour?: Colour];
 
 /** Labels and values in two columns. Values are made printable, and never cut. */
-export function fieldLines(fields: readonly Field[], paint: Paint): string[] {
+export function fieldLines(fields: readonly LabelledValue[], paint: Paint): string[] {
   const shown = fields.filter(([, value]) => value !== undefined);
   const width = Math.max(...shown.map(([label]) => label.length));
   return shown.map(([label, value = "", colour]) =>

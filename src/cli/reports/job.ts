@@ -12,7 +12,7 @@ import { shorten } from "../../util/text.js";
 import { EXIT } from "../exit.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
 import { complain, isTerminal, print, printJson, printLines, terminalSafeJson } from "../output/streams.js";
-import { type Field, fieldLines, localTime, timeAndAge } from "./format.js";
+import { fieldLines, type LabelledValue, localTime, timeAndAge } from "./format.js";
 import { historyJson } from "./history.js";
 import { mailLines, printEml } from "./mail.js";
 import { reportRunningOnly, runningFields, runningJson } from "./running.js";
@@ -69,7 +69,7 @@ async function reportStored(
   const isLong = isTerminal("stdout") && job.data.length > LONGEST_DATA;
   const data = isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data;
   const command = queue.commandOf(job);
-  const fields: Field[] = [
+  const fields: LabelledValue[] = [
     ...identity(job, state),
     ["Command", command && commandLine(command)],
     ["Folder", command?.cwd],
@@ -97,7 +97,7 @@ async function reportStored(
 
 async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: Chain): Promise<void> {
   if (json) return printJson(historyJson(entry));
-  const fields: Field[] = [
+  const fields: LabelledValue[] = [
     ...identity(entry, entry.state),
     ["Command", entry.command],
     ...origin(entry, chain),
@@ -108,7 +108,7 @@ async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: 
   await printLines(fieldLines(fields, await painter()));
 }
 
-function identity({ id, taskName, queue, createdAt }: JobRecord | HistoryEntry, state: string): Field[] {
+function identity({ id, taskName, queue, createdAt }: JobRecord | HistoryEntry, state: string): LabelledValue[] {
   return [
     ["ID", id],
     ["Task", taskName || "-"],
@@ -118,14 +118,14 @@ function identity({ id, taskName, queue, createdAt }: JobRecord | HistoryEntry, 
   ];
 }
 
-function origin({ scheduledBy }: JobRecord | HistoryEntry, chain: Chain | undefined): Field[] {
+function origin({ scheduledBy }: JobRecord | HistoryEntry, chain: Chain | undefined): LabelledValue[] {
   const steps = chain?.steps.map(
     ({ id, taskName, state }, index) => `${index + 1}. ${taskName}: ${state}${id === undefined ? "" : ` (${id})`}`,
   );
   return [["Schedule", scheduledBy], ...labelOnce("Chain", steps)];
 }
 
-function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors" | "logHosts">): Field[] {
+function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors" | "logHosts">): LabelledValue[] {
   const errors = job.errors?.map(({ at, message }) => `${localTime(at)}  ${message}`);
   return [
     ["Attempts", String(job.attempts)],
@@ -137,12 +137,12 @@ function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors" | "lo
   ];
 }
 
-function progress(job: JobRecord, results: JobDetails["results"]): Field[] {
+function progress(job: JobRecord, results: JobDetails["results"]): LabelledValue[] {
   if (!results) return [["Progress", JSON.stringify(job.progress)]];
   const refusals = results.refused.map(({ address, reason }) => `${address}: ${reason}`);
   return [["Delivered to", results.delivered.join(", ") || undefined], ...labelOnce("Refused", refusals)];
 }
 
-function labelOnce(label: string, lines: string[] = []): Field[] {
+function labelOnce(label: string, lines: string[] = []): LabelledValue[] {
   return lines.map((line, index) => [index === 0 ? label : "", line]);
 }

@@ -2,9 +2,9 @@ import type { RunningAt } from "../../queue/control/running.js";
 import { isoTime } from "../../util/time.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
 import { printJson, printLines } from "../output/streams.js";
-import { type Field, fieldLines, timeAndAge } from "./format.js";
+import { fieldLines, type LabelledValue, timeAndAge } from "./format.js";
 
-export function runningFields(running: RunningAt | undefined): Field[] {
+export function runningFields(running: RunningAt | undefined): LabelledValue[] {
   if (!running) return [];
   const { host, pid, workerPid, startedAt, workerHasDied } = running;
   return [
@@ -24,7 +24,7 @@ export async function reportRunningOnly(running: RunningAt, { json }: { json?: b
   const { id, taskName, queue, attempt } = running;
   if (json)
     return printJson({ id, taskName, queue, state: "running", attempts: attempt, running: runningJson(running) });
-  const fields: Field[] = [
+  const fields: LabelledValue[] = [
     ["ID", id],
     ["Task", taskName],
     ["Queue", queue],

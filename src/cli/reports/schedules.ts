@@ -4,7 +4,7 @@ import { isoTime } from "../../util/time.js";
 import { EXIT } from "../exit.js";
 import { COLOUR_OF, painter } from "../output/colour.js";
 import { complain, print, printJson, printLines } from "../output/streams.js";
-import { type Field, fieldLines, isoOrNull, timeAndAge } from "./format.js";
+import { fieldLines, isoOrNull, type LabelledValue, timeAndAge } from "./format.js";
 
 export async function reportSchedules(queue: JobQueue, json: boolean): Promise<void> {
   const schedules = await queue.schedules();
@@ -19,9 +19,9 @@ export async function reportSchedules(queue: JobQueue, json: boolean): Promise<v
   if (sound.length < schedules.length) process.exitCode = EXIT.settings;
 }
 
-function fieldsOf(schedule: Schedule): Field[] {
+function fieldsOf(schedule: Schedule): LabelledValue[] {
   const { name, cron, description, timezone, tasks = [], elsewhere, nextAt, skippedAt } = schedule;
-  const plan: Field[] = [
+  const plan: LabelledValue[] = [
     ["Schedule", name],
     ["When", `${description} (${[cron, timezone].filter(Boolean).join(", ")})`],
     ["Runs", tasks.join(", then ")],
@@ -40,7 +40,7 @@ function fieldsOf(schedule: Schedule): Field[] {
   ];
 }
 
-function lastResult({ last }: Schedule): Field[] {
+function lastResult({ last }: Schedule): LabelledValue[] {
   if (!last) return [["Last", "never"]];
   const { state = "no longer known", id = last.id, taskName, error } = last.chain?.current ?? {};
   const step = state !== "done" && (last.chain?.steps.length ?? 0) > 1 ? ` at ${taskName}` : "";

@@ -13,7 +13,7 @@ import { COLOUR_OF, type Paint, painter } from "../output/colour.js";
 import { describeMove, holdJson } from "../output/conditions.js";
 import { print, printJson, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
-import { type Field, fieldLines, isoOrNull, timeAndAge } from "./format.js";
+import { fieldLines, isoOrNull, type LabelledValue, timeAndAge } from "./format.js";
 import { pauseJson } from "./pauses.js";
 import { metricLines } from "./prometheus.js";
 
@@ -51,7 +51,7 @@ export async function reportStatus(queue: JobQueue, flags: StatusFlags): Promise
   const accounts = await queue.accounts({ queue: flags.queue });
   if (flags.json)
     return printJson({ connection: name, ...statusJson(status, hours), accounts, retries: retries ?? null });
-  const store: Field = ["Store", file ?? `${name} (${driver})`];
+  const store: LabelledValue = ["Store", file ?? `${name} (${driver})`];
   const paint = await painter();
   await printLines(tablePages(COLUMNS, status.counts, paint, terminalWidth("stdout")));
   await printLines([
@@ -89,31 +89,31 @@ function statusJson(
 function fieldsOf(
   { counts, stranded, lastRunAt, pauses, holds, rateWaits, problems }: Status,
   retries: Retries | undefined,
-): Field[] {
+): LabelledValue[] {
   const oldest = Math.min(...counts.map(({ oldestDueAt = Infinity }) => oldestDueAt));
   const otherwise = counts.some(({ pending }) => pending > 0) ? "not known on this connection" : "none";
   return [
     ["Oldest due", oldest === Infinity ? otherwise : `has waited ${age(oldest)}`],
     ["Last run", lastRunAt === undefined ? "never" : timeAndAge(lastRunAt)],
-    ...pauses.flatMap((pause): Field[] => [
+    ...pauses.flatMap((pause): LabelledValue[] => [
       ["Paused", `${queueInWords(pause.queue)}, for ${age(pause.since)} so far`, "yellow"],
       ["", pause.move && describeMove(pause.move)],
     ]),
-    ...holds.flatMap(({ task, since, reason, advice, until = 0 }): Field[] => [
+    ...holds.flatMap(({ task, since, reason, advice, until = 0 }): LabelledValue[] => [
       ["Held", `${task}, for ${age(since)} so far: ${reason}`, "yellow"],
       ["", advice],
       ["Next try", until > Date.now() ? `${timeAndAge(until)}, or at once after: jobq retry --all` : undefined],
     ]),
-    ...stranded.map((count): Field => ["Stranded", describeStranded(count), "yellow"]),
+    ...stranded.map((count): LabelledValue => ["Stranded", describeStranded(count), "yellow"]),
     ...rateWaits.map(
-      ({ task, queue, until }): Field => [
+      ({ task, queue, until }): LabelledValue => [
         "Rate limit",
         `${task} in "${queue}" waits until ${timeAndAge(until)}`,
         "yellow",
       ],
     ),
     ["Retrying", retries && describeRetries(retries), "yellow"],
-    ...problems.map((problem): Field => ["Problem", problem, "red"]),
+    ...problems.map((problem): LabelledValue => ["Problem", problem, "red"]),
   ];
 }
 

@@ -6,7 +6,8 @@ import type { Outdated } from "../../queue/run/events.js";
 export const SUCCESSOR = "JOBQ_SUCCESSOR";
 
 /** `ready`: it has loaded its settings and reached the queue. `refused`: it could not, and ends. */
-export type Report = { kind: "ready" } | { kind: "refused"; reason: string } | { kind: "outdated"; cause: Outdated };
+export type WatchMessage =
+  { kind: "ready" } | { kind: "refused"; reason: string } | { kind: "outdated"; cause: Outdated };
 
 /** `start`: its predecessor takes no more jobs. `stop`: finish the jobs in flight, and end. */
 export type Order = { kind: "start" } | { kind: "stop"; reason?: string };

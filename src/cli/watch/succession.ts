@@ -7,7 +7,7 @@ import { MINUTE } from "../../util/duration.js";
 import { EXIT } from "../exit.js";
 import { complain } from "../output/streams.js";
 import { REPLACED } from "../signals.js";
-import { type Order, type Report, SUCCESSOR } from "./messages.js";
+import { type Order, SUCCESSOR, type WatchMessage } from "./messages.js";
 
 /** How long a successor has to get ready, and how long after a failure the next is tried. */
 const PATIENCE = MINUTE / 2;
@@ -49,7 +49,7 @@ export class Succession {
     });
     this.#candidate = child;
     this.#retry = setTimeout(() => this.#failed(child, cause, "it does not get ready"), PATIENCE);
-    child.on("message", (report: Report) => {
+    child.on("message", (report: WatchMessage) => {
       if (report.kind === "ready") this.#promote(child, cause);
       else if (report.kind === "refused") this.#failed(child, cause, report.reason);
       else if (child === this.#current) this.replace(report.cause);

@@ -1,7 +1,7 @@
 // The side of a watching run that was started by an outdated one. See succession.ts.
 import { messageOf } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { type Order, type Report, SUCCESSOR } from "./messages.js";
+import { type Order, SUCCESSOR, type WatchMessage } from "./messages.js";
 import type { RunOne, WithQueue } from "./watch.js";
 
 export function isSuccessor(): boolean {
@@ -39,6 +39,6 @@ export async function succeed(withQueue: WithQueue, run: RunOne, queues: string 
   }
 }
 
-function report(message: Report): Promise<void> {
+function report(message: WatchMessage): Promise<void> {
   return new Promise((sent) => process.send?.(message, () => sent()));
 }

@@ -48,11 +48,6 @@ export class RedisConnection {
     return (await this.#send(0, (client) => client.call(command, ...args).catch(refused))) as Reply | undefined;
   }
 
-  /** Another client of this server, not yet connected. In version 2 of the protocol, tracking speaks through a channel. */
-  newListener(): Redis {
-    return this.#newClient({ protocol: 2 });
-  }
-
   close(): void {
     if (this.#current) end(this.#current, new Error("the connection was closed"));
   }
@@ -76,7 +71,8 @@ export class RedisConnection {
     }
   }
 
-  #newClient(options?: { protocol: 2 }): Redis {
+  /** Another client of this server, not yet connected. */
+  newClient(options?: { protocol: 2 }): Redis {
     const { secure, ca, ...address } = this.address;
     // Node names the host to the server only when told to. A proxy in front of several servers needs the name.
     const servername = isIP(address.host) ? undefined : address.host;
@@ -95,7 +91,7 @@ export class RedisConnection {
   }
 
   #connect(): OpenClient {
-    const client = this.#newClient();
+    const client = this.newClient();
     // While a call waits, its watchdog keeps the process alive. At other times nothing should.
     const open: OpenClient = { client, ready: client.connect().then(() => void client.stream.unref()) };
     // After a refused SELECT, the client would carry on in database 0.

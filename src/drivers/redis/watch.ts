@@ -16,7 +16,8 @@ export function watchQueues(server: RedisServer, queues: readonly string[], wake
     const lists = await Promise.all(queues.map((queue) => server.readyListOf(queue)));
     for (const [node, own] of groupBy(lists, ({ node }) => node)) {
       closed.throwIfAborted();
-      const client = node.newListener();
+      // In version 2 of the protocol, tracking speaks through a channel.
+      const client = node.newClient({ protocol: 2 });
       closed.addEventListener("abort", () => client.disconnect());
       client.on("error", broke).on("end", broke);
       const keys = own.map(({ key }) => key);

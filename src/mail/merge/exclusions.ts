@@ -2,7 +2,7 @@ import { InputError, isJobqError } from "../../model/errors.js";
 import { mailboxKey, readMailboxes } from "../message/address.js";
 import { type CsvFile, textOf } from "./csv.js";
 import { normalizeAddress } from "./keys.js";
-import type { Addresses } from "./mail.js";
+import type { AddressFields } from "./mail.js";
 
 const SEPARATORS = /[\s,;|<>"()[\]:]+/;
 
@@ -28,7 +28,7 @@ export class Exclusions {
   }
 
   /** A mail's addresses without the excluded ones. Undefined if it is then addressed to nobody. */
-  apply(addresses: Addresses): Addresses | undefined {
+  apply(addresses: AddressFields): AddressFields | undefined {
     const kept = { ...addresses };
     for (const field of ["email", "cc", "bcc"]) {
       const all = [addresses[field] ?? []].flat();

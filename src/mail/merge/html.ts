@@ -24,35 +24,37 @@ export function htmlTemplate(engine: Liquid, source: string, sheet: Sheet): Temp
 export function htmlEngine(): Liquid {
   const engine = makeEngine(toHtml);
   wrapFilters(engine, ALTERS, (apply, args, name) => {
-    if (!args.flat().some((arg) => arg instanceof Html)) return apply(args);
+    if (!args.flat().some((arg) => arg instanceof RawHtml)) return apply(args);
     return EDITS.test(name) ? editHtml(apply, args, name) : apply(args.map(toPlain));
   });
-  engine.registerFilter("escape", (value) => new Html(toHtml(value)));
-  engine.registerFilter("escape_once", (value) => new Html(toHtml(value).replace(/&amp;(?=#?\w+;)/g, "&")));
-  engine.registerFilter("newline_to_br", (value) => new Html(toHtml(value).replaceAll("\n", "<br>")));
+  engine.registerFilter("escape", (value) => new RawHtml(toHtml(value)));
+  engine.registerFilter("escape_once", (value) => new RawHtml(toHtml(value).replace(/&amp;(?=#?\w+;)/g, "&")));
+  engine.registerFilter("newline_to_br", (value) => new RawHtml(toHtml(value).replaceAll("\n", "<br>")));
   engine.registerTag("capture", HtmlCaptureTag);
   return engine;
 }
 
 function toHtml(value: unknown): string {
-  return value instanceof Html ? value.valueOf() : asText(value).replace(/[&<>"']/g, (mark) => ENTITIES[mark] ?? mark);
+  return value instanceof RawHtml
+    ? value.valueOf()
+    : asText(value).replace(/[&<>"']/g, (mark) => ENTITIES[mark] ?? mark);
 }
 
 function toPlain(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(toPlain);
-  return value instanceof Html ? replaceEscapes(value.valueOf(), (index) => MARKS[index] as string) : value;
+  return value instanceof RawHtml ? replaceEscapes(value.valueOf(), (index) => MARKS[index] as string) : value;
 }
 
 function editHtml(apply: (args: unknown[]) => unknown, args: unknown[], name: string): unknown {
   const pack = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(pack);
-    const isText = typeof value === "string" || value instanceof Html;
+    const isText = typeof value === "string" || value instanceof RawHtml;
     return isText ? replaceEscapes(toHtml(value), (index) => String.fromCharCode(FIRST_PLACEHOLDER + index)) : value;
   };
   const unpack = (value: unknown): unknown => {
     if (Array.isArray(value)) return value.map(unpack);
     if (typeof value !== "string") return value;
-    return new Html(
+    return new RawHtml(
       value.replace(/[\ufdd0-\ufdd4]/g, (mark) => ESCAPES[mark.charCodeAt(0) - FIRST_PLACEHOLDER] as string),
     );
   };
@@ -66,7 +68,7 @@ function replaceEscapes(html: string, replacement: (index: number) => string): s
 }
 
 /** Text that is already escaped. */
-class Html extends Drop {
+class RawHtml extends Drop {
   readonly #html: string;
 
   constructor(html: string) {
@@ -83,6 +85,6 @@ class HtmlCaptureTag extends CaptureTag {
   override *render(context: Context): Generator<unknown, void, string> {
     yield* super.render(context);
     const variables = context.bottom() as Record<string, unknown>;
-    variables[this.variable] = new Html(asText(variables[this.variable]));
+    variables[this.variable] = new RawHtml(asText(variables[this.variable]));
   }
 }

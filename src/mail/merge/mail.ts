@@ -8,9 +8,9 @@ import type { Row, Sheet } from "./sheet.js";
 import { compile, makeEngine } from "./template.js";
 
 /** The fields of a mail that hold addresses. */
-export type Addresses = Record<string, unknown>;
+export type AddressFields = Record<string, unknown>;
 
-type Field = (row: Row) => unknown;
+type FieldTemplate = (row: Row) => unknown;
 
 const ADDRESS_LABELS = new Map([
   ["email", "the recipient"],
@@ -35,13 +35,13 @@ export function mailMaker(
 }
 
 /** Throws an InputError for an address that the mail task would refuse. */
-export function checkAddresses(addresses: Addresses): Addresses {
+export function checkAddresses(addresses: AddressFields): AddressFields {
   for (const name in addresses) readMailboxes(addresses[name], `"${name}"`);
   return addresses;
 }
 
 /** What a trial puts over a row's own addresses, so that nobody else gets the mail. */
-export function trialAddresses(testTo: string): Addresses {
+export function trialAddresses(testTo: string): AddressFields {
   if (!readMailbox(testTo, "--test-to")) throw new InputError("--test-to needs an address");
   return { email: testTo, cc: undefined, bcc: undefined };
 }
@@ -57,7 +57,7 @@ function recipientColumn(sheet: Sheet): string {
   );
 }
 
-function fieldOf(name: string, source: unknown, sheet: Sheet): Field {
+function fieldOf(name: string, source: unknown, sheet: Sheet): FieldTemplate {
   const addressLabel = ADDRESS_LABELS.get(name);
   const sources = [source].flat();
   if (addressLabel && sources.every((item) => typeof item === "string")) {
@@ -76,7 +76,7 @@ function fieldOf(name: string, source: unknown, sheet: Sheet): Field {
 /** Leaves out the members that come to undefined. */
 function objectField(
   sources: Record<string, unknown>,
-  toField: (name: string, source: unknown) => Field,
+  toField: (name: string, source: unknown) => FieldTemplate,
 ): (row: Row) => Record<string, unknown> {
   const fields = Object.entries(sources).map(([name, source]) => [name, toField(name, source)] as const);
   return (row) => {
@@ -89,7 +89,7 @@ function objectField(
   };
 }
 
-function addressField(sources: string[], label: string, sheet: Sheet, required: boolean): Field {
+function addressField(sources: string[], label: string, sheet: Sheet, required: boolean): FieldTemplate {
   const templates = sources.map((source) => addressTemplate(source, label, sheet));
   return (row) => {
     const addresses = templates.flatMap((template) => template(row));
@@ -101,7 +101,7 @@ function addressField(sources: string[], label: string, sheet: Sheet, required: 
 }
 
 /** For a header, where a cell's line break would start another. */
-function lineField(source: unknown, label: string, sheet: Sheet): Field {
+function lineField(source: unknown, label: string, sheet: Sheet): FieldTemplate {
   if (typeof source !== "string") return () => source;
   const render = compile(makeEngine(), source, label, sheet);
   return (row) =>

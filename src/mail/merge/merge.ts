@@ -5,7 +5,7 @@ import { Exclusions } from "./exclusions.js";
 import { RowFaults } from "./faults.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";
-import { type Addresses, checkAddresses, mailMaker, trialAddresses } from "./mail.js";
+import { type AddressFields, checkAddresses, mailMaker, trialAddresses } from "./mail.js";
 import { rowPicker } from "./row-numbers.js";
 import { type Row, readSheet, type Sheet } from "./sheet.js";
 import { TemplateError, variablesIn } from "./template.js";
@@ -74,7 +74,7 @@ class Merger {
   readonly #isWanted: ((row: Row) => boolean) | undefined;
   readonly #exclusions: Exclusions | undefined;
   readonly #files: ((row: Row) => RowFile | undefined)[];
-  readonly #trial: Addresses | undefined;
+  readonly #trial: AddressFields | undefined;
 
   constructor(request: MergeRequest, sheet: Sheet) {
     const { mail, key, rows, where, exclude, testTo, attach = [], inline = [] } = request;
@@ -109,7 +109,7 @@ class Merger {
 
   #jobOf(row: Row, place: string): MergedJob | undefined {
     if (this.#isWanted?.(row) === false) return this.#leaveOut(row, "where");
-    let addresses: Addresses | undefined;
+    let addresses: AddressFields | undefined;
     if (this.#mail) {
       try {
         addresses = checkAddresses(this.#mail.addresses(row));

@@ -1,7 +1,7 @@
 import { InputError } from "../../model/errors.js";
 import { megabytes } from "../../model/limits.js";
 
-export type ByteSource = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+export type ByteChunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
 /** More than the longest mark that ends a piece of input, since a mark may span two chunks. */
 const OVERLAP = 8;
@@ -13,7 +13,7 @@ export class InputReader {
   readonly #chunks: Iterator<Uint8Array> | AsyncIterator<Uint8Array>;
   #unread = "";
 
-  constructor(source: ByteSource) {
+  constructor(source: ByteChunks) {
     this.#chunks = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
   }
 

@@ -3,10 +3,10 @@ import { InputError, isJobqError } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { printable, shorten } from "../../util/text.js";
 import { readEnvelopeAddresses, readEnvelopeSender } from "../finished/mail.js";
-import { type ByteSource, InputReader } from "./input.js";
+import { type ByteChunks, InputReader } from "./input.js";
 
 export interface SmtpPeer {
-  readonly input: ByteSource;
+  readonly input: ByteChunks;
   /** Takes one reply, with its line end. */
   reply(text: string): void;
 }

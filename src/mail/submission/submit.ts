@@ -7,7 +7,7 @@ import type { Entity } from "../finished/entity.js";
 import { emlFields, readEnvelopeAddresses, readEnvelopeSender, splitMessage } from "../finished/mail.js";
 import type { Mailbox } from "../message/address.js";
 import { distinct } from "../message/mail.js";
-import { type ByteSource, InputReader } from "./input.js";
+import { type ByteChunks, InputReader } from "./input.js";
 
 /** What sendmail's flags say about a message. */
 export interface Submission {
@@ -32,7 +32,7 @@ const STARTS_WITH_HEADER = /^[!-9;-~]+:/;
 const RESENT = /^resent-(from|sender|date|message-id|to|cc|bcc)$/;
 
 /** Reads one message. With `endsAtDot`, a line with only a dot ends it, as it does for sendmail without `-i`. */
-export async function readMessage(source: ByteSource, endsAtDot: boolean): Promise<Uint8Array> {
+export async function readMessage(source: ByteChunks, endsAtDot: boolean): Promise<Uint8Array> {
   const { text, isMarked } = await new InputReader(source).readUntil(endsAtDot ? LONE_DOT : undefined, MAX_JOB_BYTES);
   return Buffer.from(endsAtDot && !isMarked ? text.replace(/(?<=^|\n)\.$/, "") : text, "latin1");
 }

@@ -144,17 +144,14 @@ async function describeFailures(scope: Scope, maxAge: number, counts: QueueCount
   return [`${plural(ids.size, "job")} failed in the last ${formatDuration(maxAge)} (${example})`];
 }
 
-function describeObstacle(cause: Exclude<OverdueWait["cause"], string>): string {
-  return "reason" in cause ? `${cause.task} is held: ${cause.reason}` : `${cause.task} has reached its rate limit`;
-}
-
 function describeWait({ queue, since, cause }: OverdueWait): string {
   const waited = since === undefined ? "is waiting" : `has waited ${formatDuration(Date.now() - since)}`;
-  const reasons = {
-    pause: "the queue is paused",
-    "no runs": "nothing is running the queue",
-    backlog: "runs are behind",
-  };
-  const reason = typeof cause === "string" ? reasons[cause] : describeObstacle(cause);
-  return `a job in "${queue}" ${waited} (${reason})`;
+  return `a job in "${queue}" ${waited} (${describeCause(cause)})`;
+}
+
+function describeCause(cause: OverdueWait["cause"]): string {
+  if (cause === "pause") return "the queue is paused";
+  if (cause === "no runs") return "nothing is running the queue";
+  if (cause === "backlog") return "runs are behind";
+  return "reason" in cause ? `${cause.task} is held: ${cause.reason}` : `${cause.task} has reached its rate limit`;
 }

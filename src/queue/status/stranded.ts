@@ -1,6 +1,6 @@
 // On a server, commands and runs cover only the queues that they are given. This finds the jobs that lie elsewhere.
 import { isQueueName } from "../../codec/fields.js";
-import { reachable } from "../../drivers/capabilities.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import type { QueueCount, Queues } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import type { FoundQueue } from "../../model/inspection.js";
@@ -35,7 +35,7 @@ export async function findStranded(
     if (covered.includes(found.queue) || !isQueueName(found.queue)) continue;
     const conditions = await readConditions({ driver, queues: [found.queue] });
     if (!runsHaveStopped(conditions, silence)) continue;
-    const count = await countOwnJobs(connection, found);
+    const count = await countOwnJobs(connection, found).catch(ignoreUnusable);
     if (count && count.pending + count.delayed > 0)
       stranded.push({ ...withAge(count, conditions, found), lastRunAt: conditions.lastRunAt });
   }
@@ -69,26 +69,21 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
   const countAll = async (): Promise<QueueCount | undefined> => (await driver.count([queue]))[0];
   // A broker lists only the jobs in its ledger. Those are stranded whoever is to run them, since only jobq can send them.
   const listsLedger = !connection.capabilities.listsWaitingJobs;
-  if (tasks?.some(isOwn)) {
-    const whole = await countAll().catch(ignoreUnusable);
-    if (whole) return whole;
-  }
+  const whole = tasks?.some(isOwn) && (await countAll().catch(ignoreUnusable));
+  if (whole) return whole;
   const count: QueueCount = { queue, pending: 0, delayed: 0, running: 0, failed: 0 };
   let read = 0;
-  try {
-    for await (const { job, state } of reachable(
-      driver.list({ queues: [queue], states: ["pending", "delayed"], skipAttachments: true, readOnly: true }),
-    )) {
-      if (listsLedger || isOwn(job.taskName)) {
-        const since = Math.max(job.createdAt, dueAt(job));
-        count[state]++;
-        if (state === "pending") count.oldestDueAt = Math.min(since, count.oldestDueAt ?? since);
-      }
-      if (!listsLedger && ++read === MOST_READ)
-        return count.pending + count.delayed === read ? await countAll() : count;
+  for await (const { job, state } of skimJobs(driver, {
+    queues: [queue],
+    states: ["pending", "delayed"],
+    readOnly: true,
+  })) {
+    if (listsLedger || isOwn(job.taskName)) {
+      const since = Math.max(job.createdAt, dueAt(job));
+      count[state]++;
+      if (state === "pending") count.oldestDueAt = Math.min(since, count.oldestDueAt ?? since);
     }
-  } catch (error) {
-    ignoreUnusable(error);
+    if (!listsLedger && ++read === MOST_READ) return count.pending + count.delayed === read ? await countAll() : count;
   }
   return count;
 }

@@ -5,7 +5,7 @@ import type { Html, Tone } from "../parts/html.js";
 import { link } from "../parts/links.js";
 import { readdress, remove, retry, stop } from "./jobs.js";
 
-export interface Outcome {
+export interface ActionResult {
   readonly tone: Tone;
   readonly text: string;
   /** Where to go, if not back to where the action began. */
@@ -24,7 +24,7 @@ export interface Question {
 export interface Action {
   /** For an action that a person confirms first. */
   ask?(visit: Visit): Promise<Question>;
-  run(visit: Visit, form: URLSearchParams): Promise<Outcome>;
+  run(visit: Visit, form: URLSearchParams): Promise<ActionResult>;
 }
 
 const pause: Action = {

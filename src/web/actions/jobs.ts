@@ -7,7 +7,7 @@ import { badge } from "../parts/html.js";
 import { chosenIds } from "../parts/job-list.js";
 import { readJobs, rowOfStored } from "../parts/job-rows.js";
 import { link, returnAddress } from "../parts/links.js";
-import type { Action, Outcome, Question } from "./actions.js";
+import type { Action, ActionResult, Question } from "./actions.js";
 
 export const retry: Action = {
   ask: (visit) =>
@@ -109,7 +109,7 @@ async function onThoseLeft<Result extends EditResult>(
   }
 }
 
-function report({ changed, running, unknown }: EditResult, what: string, remark = ""): Outcome {
+function report({ changed, running, unknown }: EditResult, what: string, remark = ""): ActionResult {
   const remarks = [
     running.length > 0 && `${plural(running.length, "job")} had started to run, and so stayed.`,
     unknown.length > 0 && `${plural(unknown.length, "job")} had already left the queue.`,

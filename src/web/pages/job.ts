@@ -22,7 +22,7 @@ import { mailCard, recipientsCard } from "../parts/mail-cards.js";
 import { outputCard } from "../parts/output.js";
 import { lengthOfTime, sentence } from "../parts/words.js";
 
-interface Moment {
+interface TimelineEntry {
   readonly tone: Tone;
   readonly text: string;
   readonly at?: number;
@@ -94,21 +94,21 @@ function buttons(visit: Visit, { job, state }: JobDetails): Content {
   ];
 }
 
-function pastOf({ stored, finished }: FoundJob): Moment[] {
+function pastOf({ stored, finished }: FoundJob): TimelineEntry[] {
   const { createdAt, errors = [] } = stored ? stored.job : finished;
   const attempts = errors.map(
-    ({ at, message }): Moment => ({ tone: "warn", text: "An attempt did not succeed", at, detail: message }),
+    ({ at, message }): TimelineEntry => ({ tone: "warn", text: "An attempt did not succeed", at, detail: message }),
   );
   return [{ tone: "plain", text: "Added to the queue", at: createdAt }, ...attempts];
 }
 
-function endOf({ state, finishedAt: at, recipients }: HistoryEntry): Moment {
+function endOf({ state, finishedAt: at, recipients }: HistoryEntry): TimelineEntry {
   if (state === "done") return { tone: "good", text: recipients ? "Sent" : "Done", at };
   return { tone: "bad", text: "Failed, and has since been removed from the queue", at };
 }
 
 /** Where a stored job stands, and what it waits for. */
-async function outlookOf({ queue, params }: Visit, { job, state }: JobDetails): Promise<Moment> {
+async function outlookOf({ queue, params }: Visit, { job, state }: JobDetails): Promise<TimelineEntry> {
   if (state === "failed")
     return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at: job.failedAt };
   const inItsQueue = { queue: [job.queue] };
@@ -149,7 +149,7 @@ async function outlookOf({ queue, params }: Visit, { job, state }: JobDetails): 
   };
 }
 
-function momentLine({ tone, text, at, detail }: Moment): Html {
+function momentLine({ tone, text, at, detail }: TimelineEntry): Html {
   return html`<li>${mark(tone)}<div><p><b>${text}</b></p>${at !== undefined && html`<p>${whenExactly(at)}</p>`}${detail && html`<p class="reply">${detail}</p>`}</div></li>`;
 }
 

@@ -2,7 +2,7 @@
 import { html } from "hono/html";
 import type { Visit } from "../context.js";
 import { badge, type Html, icon, offsetOf, PAGE_SIZE } from "./html.js";
-import type { JobRow } from "./job-rows.js";
+import type { ListRow } from "./job-rows.js";
 import { link } from "./links.js";
 
 export interface ListFilter {
@@ -41,7 +41,7 @@ export function filters(
   page: string,
   { queue, params }: Visit,
   queues: readonly string[],
-  rows: readonly JobRow[],
+  rows: readonly ListRow[],
 ): Html {
   const choice = (name: string, all: string, known: readonly string[]): Html => {
     const chosen = params.get(name) ?? "";
@@ -58,12 +58,12 @@ export function filters(
     <button class="button">Search</button></form>`;
 }
 
-export function jobTable({ params, here, canChange }: Visit, found: readonly JobRow[], id = "list"): Html {
+export function jobTable({ params, here, canChange }: Visit, found: readonly ListRow[], id = "list"): Html {
   const rows = found.slice(0, PAGE_SIZE);
   const queue = params.get("queue");
   const canSelect = canChange && rows.some(({ isSelectable }) => isSelectable);
   const seen = new Map<string, number>();
-  const line = (row: JobRow): Html => {
+  const line = (row: ListRow): Html => {
     // History has a row for each time that a job ended.
     const repeat = seen.get(row.id) ?? 0;
     seen.set(row.id, repeat + 1);

@@ -6,7 +6,7 @@ import type { Queue } from "../context.js";
 import { type Html, type Label, when } from "./html.js";
 import { plainCause, sentence } from "./words.js";
 
-export interface JobRow {
+export interface ListRow {
   readonly id: string;
   readonly taskName: string;
   readonly queue: string;
@@ -44,7 +44,7 @@ export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: F
   }
 }
 
-export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: ForecastJob): JobRow {
+export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: ForecastJob): ListRow {
   const recipients = queue.recipientsOf(job);
   const error = job.errors?.at(-1)?.message;
   let label: Label = STATE_LABELS[state];
@@ -70,7 +70,7 @@ export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: Fore
 }
 
 /** Only a failed job that is still stored can be retried or removed. */
-export function rowOfFinished(queue: Queue, entry: HistoryEntry, isStored = false): JobRow {
+export function rowOfFinished(queue: Queue, entry: HistoryEntry, isStored = false): ListRow {
   const { id, taskName, recipients, state } = entry;
   let label: Label = STATE_LABELS[state];
   if (state === "done" && recipients) label = { text: "Sent", tone: "good" };

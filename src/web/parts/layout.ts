@@ -1,6 +1,6 @@
 import { html, raw } from "hono/html";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { Outcome } from "../actions/actions.js";
+import type { ActionResult } from "../actions/actions.js";
 import type { Queue, Site } from "../context.js";
 import { type Content, type Html, icon, mark } from "./html.js";
 
@@ -27,7 +27,10 @@ export const REFUSAL_STYLE =
 
 const ESCAPED: Record<string, string> = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'" };
 
-export function layout(page: Page, { site, queue, outcome }: { site: Site; queue: Queue; outcome?: Outcome }): string {
+export function layout(
+  page: Page,
+  { site, queue, outcome }: { site: Site; queue: Queue; outcome?: ActionResult },
+): string {
   const { base } = site;
   const { name, driver } = queue.info;
   const menu = Object.entries(SECTIONS).map(

@@ -4,11 +4,10 @@ import type { ConnectionConfig } from "../../../model/driver.js";
 import { SettingsError } from "../../../model/errors.js";
 import { SECOND } from "../../../util/duration.js";
 import { loadClient } from "../../client.js";
-import { readAuthority } from "../../tls.js";
+import { checkTlsParameters, readAuthority, unknownTlsParameter } from "../../tls.js";
 import { joined, type Sql, sql, verbatim } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames, TableShape } from "./dialect.js";
 import { isOn, mysqlRisks } from "./risks.js";
-import { checkTlsParameters, unknownTlsParameter } from "./tls.js";
 
 const ERROR_KINDS: Record<string, ErrorKind> = {
   ER_LOCK_DEADLOCK: "conflict",

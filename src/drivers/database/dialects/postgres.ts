@@ -2,12 +2,11 @@ import type { Socket } from "node:net";
 import type * as Pg from "pg";
 import type { ConnectionConfig } from "../../../model/driver.js";
 import { loadClient } from "../../client.js";
-import { readAuthority } from "../../tls.js";
+import { checkTlsParameters, readAuthority } from "../../tls.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
 import { postgresRisks } from "./risks.js";
 import { STANDARD } from "./standard.js";
-import { checkTlsParameters } from "./tls.js";
 
 /** By SQLSTATE, or by its first two characters. */
 const ERROR_KINDS: Record<string, ErrorKind> = {

@@ -9,8 +9,8 @@ import { type Access, using } from "../access.js";
 import { crc32 } from "../crc32.js";
 import { readAt, replaceFile, unlessDiskFails } from "../disk.js";
 
-type Column = Uint8Array | Uint32Array | Float64Array;
-export type Columns = Readonly<Record<string, Column>>;
+type TypedColumn = Uint8Array | Uint32Array | Float64Array;
+export type Columns = Readonly<Record<string, TypedColumn>>;
 
 export interface Index<Table extends Columns, Details> {
   readonly rows: number;
@@ -24,7 +24,7 @@ const NUMBERS_LENGTH = 12;
 /** A copy with space for `rows` rows and some more. */
 export function withSpaceFor<Table extends Columns>(rows: number, columns: Table): Table {
   const grown = Object.entries(columns).map(([name, column]) => {
-    const copy = new (column.constructor as new (length: number) => Column)(Math.ceil(rows * 1.25) + 256);
+    const copy = new (column.constructor as new (length: number) => TypedColumn)(Math.ceil(rows * 1.25) + 256);
     copy.set(column);
     return [name, copy];
   });

@@ -13,7 +13,7 @@ export function isSameVersion(a: Stats | undefined, b: Stats | undefined): boole
 }
 
 /** The bytes of one version of a file. A read throws if the file has since been written in place. */
-export class Content implements ByteSource {
+export class FileVersion implements ByteSource {
   readonly stats: Stats;
   readonly size: number;
   readonly #path: string;

@@ -5,7 +5,7 @@ import { accessOf } from "../access.js";
 import { replaceFile, unlessDiskFails, unlessMissing } from "../disk.js";
 import { DERIVED_ID, GONE, type JobIndexFile, JobTable, jobIndexAt, LEASED } from "../index/job-table.js";
 import type { QueueState } from "../state.js";
-import { Content, isSameVersion } from "./content.js";
+import { FileVersion, isSameVersion } from "./content.js";
 import { entryOf, SnapshotFormatter } from "./format.js";
 import { ReplacedFiles } from "./replaced.js";
 import { Snapshot } from "./snapshot.js";
@@ -46,7 +46,7 @@ export class SnapshotFile {
 
   /** The caller releases the snapshot's content. In `write` mode, an index that is out of date is saved afresh. */
   read(mode: "read" | "write"): Snapshot {
-    const content = unlessMissing(() => new Content(this.path, this.#onProgress));
+    const content = unlessMissing(() => new FileVersion(this.path, this.#onProgress));
     if (content === undefined) return new Snapshot(undefined);
     const stamp = stampOf(content.stats);
     try {
@@ -98,7 +98,7 @@ export class SnapshotFile {
       if (link !== undefined) unlinkSync(link);
       throw beingRewritten(this.path);
     });
-    const content = new Content(this.path, this.#onProgress);
+    const content = new FileVersion(this.path, this.#onProgress);
     try {
       if (!isSameVersion(content.stats, written)) throw beingRewritten(this.path);
       const snapshot = new Snapshot(content, { table, facts: { isFormatted: true, hasDerivedIds: false, checksum } });

@@ -14,7 +14,7 @@ import { type Access, provideFolder } from "../access.js";
 import { syncFolder, unlessDiskFails, unlessMissing } from "../disk.js";
 import { DERIVED_ID } from "../index/job-table.js";
 import { keepAside } from "./conflicts.js";
-import { Content } from "./content.js";
+import { FileVersion } from "./content.js";
 import { entryOf, SnapshotFormatter } from "./format.js";
 import { Snapshot } from "./snapshot.js";
 import { UnreadableSnapshot } from "./unreadable.js";
@@ -86,7 +86,7 @@ export class ReplacedFiles {
   }
 
   #takeIn({ path, original, isExpired }: Link, merge: AddJobs): void {
-    const content = new Content(path, this.#onProgress);
+    const content = new FileVersion(path, this.#onProgress);
     let isTakenIn = false;
     try {
       const written = new Snapshot(content);

@@ -7,12 +7,12 @@ import { DEFAULT_QUEUE, formatJobId, type JobRecord } from "../../../model/job.j
 import { MEGABYTE } from "../../../model/limits.js";
 import { crc32 } from "../crc32.js";
 import { DERIVED_ID, JobTable, type SnapshotFacts, UNREPORTED } from "../index/job-table.js";
-import type { Content } from "./content.js";
+import type { FileVersion } from "./content.js";
 
 /** One version of jobs.json: a table of its entries, whose text stays on disk until a job is asked for. */
 export class Snapshot {
   /** Undefined where there is no file. */
-  readonly content: Content | undefined;
+  readonly content: FileVersion | undefined;
   /** Its first `jobs` rows are the file's entries. A `QueueState` goes on to change it. */
   readonly table: JobTable;
   readonly #text: ByteSource;
@@ -23,7 +23,7 @@ export class Snapshot {
   facts: SnapshotFacts = { isFormatted: false, hasDerivedIds: false, checksum: 0 };
 
   /** Without what is `known` from an index or from writing the file, parses it. Throws an InputError if it cannot. */
-  constructor(content: Content | undefined, known?: { table: JobTable; facts: SnapshotFacts }) {
+  constructor(content: FileVersion | undefined, known?: { table: JobTable; facts: SnapshotFacts }) {
     this.content = content;
     this.table = known?.table ?? new JobTable();
     this.#text = content ? asUtf8(content) : sourceOf(new Uint8Array());
@@ -62,7 +62,7 @@ export class Snapshot {
       : job;
   }
 
-  #parse(content: Content): void {
+  #parse(content: FileVersion): void {
     const { table } = this;
     const jobAt = (row: number): JobRecord => this.jobAt(row);
     let hasDerivedIds = false;
