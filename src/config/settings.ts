@@ -1,10 +1,11 @@
-import { accessSync, closeSync, constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
+import { accessSync, constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseJson } from "../codec/json/syntax.js";
 import { isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../model/errors.js";
 import { MEGABYTE, megabytes } from "../model/limits.js";
 import type { Variables } from "../model/task.js";
+import { using } from "../util/descriptors.js";
 import { DAY } from "../util/duration.js";
 import { onPossiblePipe } from "../util/pipes.js";
 import { decodeText } from "../util/text.js";
@@ -157,7 +158,7 @@ function isPrivate(path: string): boolean {
 function readSettingsFile<T>(path: string, parse: (text: string) => T): { content: T; stats: Stats } | undefined {
   try {
     // Secret managers serve settings through a pipe.
-    const { bytes, stats } = onPossiblePipe(() => readWithStats(path));
+    const { bytes, stats } = onPossiblePipe(() => using(openSync(path, "r"), (file) => readWithStats(file, path)));
     return { content: inSettings(path, () => parse(decodeText(bytes))), stats };
   } catch (error) {
     const code = systemCode(error);
@@ -171,20 +172,15 @@ function readSettingsFile<T>(path: string, parse: (text: string) => T): { conten
 }
 
 /** Both come from one descriptor, so the owner and mode are those of the file that was read. */
-function readWithStats(path: string): { bytes: Buffer; stats: Stats } {
-  const file = openSync(path, "r");
+function readWithStats(file: number, path: string): { bytes: Buffer; stats: Stats } {
   const chunks: Buffer[] = [];
-  try {
-    // The bytes are counted as they are read, since a pipe or a device has no size to ask for.
-    for (let size = 0; size <= MAX_SETTINGS_BYTES; ) {
-      const chunk = Buffer.allocUnsafe(64 * 1024);
-      const length = readSync(file, chunk);
-      if (length === 0) return { bytes: Buffer.concat(chunks), stats: fstatSync(file) };
-      chunks.push(chunk.subarray(0, length));
-      size += length;
-    }
-  } finally {
-    closeSync(file);
+  // The bytes are counted as they are read, since a pipe or a device has no size to ask for.
+  for (let size = 0; size <= MAX_SETTINGS_BYTES; ) {
+    const chunk = Buffer.allocUnsafe(64 * 1024);
+    const length = readSync(file, chunk);
+    if (length === 0) return { bytes: Buffer.concat(chunks), stats: fstatSync(file) };
+    chunks.push(chunk.subarray(0, length));
+    size += length;
   }
   throw new SettingsError(
     `${path} is larger than the limit of ${megabytes(MAX_SETTINGS_BYTES)}`,

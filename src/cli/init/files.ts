@@ -1,6 +1,7 @@
 import { dirname } from "node:path";
-import { accessOf, grant, using } from "../../drivers/file/access.js";
+import { accessOf, grant } from "../../drivers/file/access.js";
 import { messageOf, StorageError, systemCode } from "../../model/errors.js";
+import { using } from "../../util/descriptors.js";
 
 /** Creates a file that only its user can read, and its folder likewise. Returns false if the file was there. */
 export async function createPrivately(path: string, text: string): Promise<boolean> {

@@ -1,8 +1,9 @@
 // Whoever writes, every file of a queue has the group and mode of its jobs.json, and under root its owner too.
 // Otherwise one `sudo jobq run` would lock the queue's own user out.
-import { closeSync, constants, fchmodSync, fchownSync, fstatSync, mkdirSync, openSync, statSync } from "node:fs";
+import { constants, fchmodSync, fchownSync, fstatSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { systemCode } from "../../model/errors.js";
+import { using } from "../../util/descriptors.js";
 import { unlessCode } from "../../util/errors.js";
 
 export interface Access {
@@ -48,12 +49,4 @@ export function provideFolder(path: string, access: Access): boolean {
   const created = mkdirSync(path, { mode: 0o700, recursive: true }) !== undefined;
   using(openSync(path, constants.O_DIRECTORY | constants.O_NOFOLLOW), (folder) => grant(folder, forFolder(access)));
   return created;
-}
-
-export function using<T>(descriptor: number, use: (descriptor: number) => T): T {
-  try {
-    return use(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
 }

@@ -134,11 +134,8 @@ export class Claims {
   }
 
   #readyIndexOf(state: QueueState): ReadyIndex {
-    let readyIndex = this.#readyIndexes.get(state);
-    if (readyIndex === undefined) {
-      readyIndex = new ReadyIndex(state);
-      this.#readyIndexes.set(state, readyIndex);
-    }
+    const readyIndex = this.#readyIndexes.get(state) ?? new ReadyIndex(state);
+    this.#readyIndexes.set(state, readyIndex);
     return readyIndex;
   }
 }

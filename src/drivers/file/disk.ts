@@ -13,8 +13,9 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { StorageError, systemCode } from "../../model/errors.js";
+import { using } from "../../util/descriptors.js";
 import { unlessCode } from "../../util/errors.js";
-import { type Access, grant, using } from "./access.js";
+import { type Access, grant } from "./access.js";
 
 /** The pieces of a file, or a function that writes them. */
 type Contents = Iterable<string | Buffer> | ((write: (bytes: Buffer) => void) => void);

@@ -12,7 +12,8 @@ import {
 import { dirname } from "node:path";
 import { DamagedQueueError } from "../../model/errors.js";
 import { MEGABYTE } from "../../model/limits.js";
-import { type Access, grant, using } from "./access.js";
+import { using } from "../../util/descriptors.js";
+import { type Access, grant } from "./access.js";
 import type { Change } from "./changes.js";
 import { readAt, replaceFile, syncFolder, syncFoldersAbove, unlessMissing, writeAt } from "./disk.js";
 import {

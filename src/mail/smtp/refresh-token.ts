@@ -5,6 +5,7 @@ import fs from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf, systemCode } from "../../model/errors.js";
+import { using } from "../../util/descriptors.js";
 import { SECOND } from "../../util/duration.js";
 import { unlessCode } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
@@ -125,10 +126,8 @@ function giveToFolderOwner(descriptor: number, path: string): void {
 }
 
 function syncAfter(descriptor: number, change?: (descriptor: number) => void): void {
-  try {
+  using(descriptor, () => {
     change?.(descriptor);
     fs.fsyncSync(descriptor);
-  } finally {
-    fs.closeSync(descriptor);
-  }
+  });
 }

@@ -1,7 +1,7 @@
 import { constants, fstatSync, openSync } from "node:fs";
-import { using } from "../../drivers/file/access.js";
 import { readAt, unlessMissing } from "../../drivers/file/disk.js";
 import { StorageError, systemCode, UsageError, whyUnreadable } from "../../model/errors.js";
+import { using } from "../../util/descriptors.js";
 import type { JobLogFiles, Segment } from "./folder.js";
 
 /** A stretch of what one attempt printed. It may begin or end in the middle of a character. */

@@ -4,9 +4,10 @@
 // `promises` is loaded on first use, where an import of node:fs/promises would slow every command.
 import { constants, fstatSync, openSync, promises, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { grant, using } from "../../drivers/file/access.js";
+import { grant } from "../../drivers/file/access.js";
 import { unlessDiskFails } from "../../drivers/file/disk.js";
 import { MEGABYTE } from "../../model/limits.js";
+import { using } from "../../util/descriptors.js";
 import { DAY, SECOND } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
 import { logFolderOf, SEGMENT_NAME, SUBFOLDER_NAME } from "./folder.js";

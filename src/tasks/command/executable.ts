@@ -1,6 +1,8 @@
-import { closeSync, constants, existsSync, openSync, readSync, statSync } from "node:fs";
+import { constants, existsSync, openSync, readSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, resolve } from "node:path";
 import { SettingsError } from "../../model/errors.js";
+import { using } from "../../util/descriptors.js";
+import { unlessThrows } from "../../util/errors.js";
 import { hasRights } from "../../util/rights.js";
 import { shellWord } from "../../util/text.js";
 import { FALLBACK_PATH } from "../process/environment.js";
@@ -81,13 +83,6 @@ function isExecutable(path: string): boolean {
 /** Returns "" for a file that has execute permission but not read permission. */
 function readFirstBytes(path: string): string {
   const head = Buffer.alloc(LONGEST_SHEBANG);
-  let descriptor: number | undefined;
-  try {
-    descriptor = openSync(path, "r");
-    return head.toString("utf8", 0, readSync(descriptor, head));
-  } catch {
-    return "";
-  } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
-  }
+  const length = unlessThrows(() => using(openSync(path, "r"), (file) => readSync(file, head)));
+  return head.toString("utf8", 0, length ?? 0);
 }

@@ -20,9 +20,10 @@ import { dirname, join } from "node:path";
 import type { AttachmentSource } from "../../../codec/attachments.js";
 import { whyUnreadable } from "../../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../../model/limits.js";
+import { using } from "../../../util/descriptors.js";
 import { DAY } from "../../../util/duration.js";
 import { sha256 } from "../../../util/hash.js";
-import { accessOf, grant, provideFolder, using } from "../access.js";
+import { accessOf, grant, provideFolder } from "../access.js";
 import { readAt, syncFolder, unlessDiskFails, writeAt } from "../disk.js";
 import { liveness, newOwner } from "../owner.js";
 

@@ -5,7 +5,8 @@
 // The file holds a header line with the stamp, three 32-bit numbers (rows, length of the details, CRC-32 of the rest),
 // the details as JSON, and then each column, in the machine's byte order.
 import { constants, fstatSync, openSync, readSync } from "node:fs";
-import { type Access, using } from "../access.js";
+import { using } from "../../../util/descriptors.js";
+import type { Access } from "../access.js";
 import { crc32 } from "../crc32.js";
 import { readAt, replaceFile, unlessDiskFails } from "../disk.js";
 

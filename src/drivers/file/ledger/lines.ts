@@ -2,8 +2,9 @@
 import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { DamagedQueueError } from "../../../model/errors.js";
+import { using } from "../../../util/descriptors.js";
 import { unlessThrows } from "../../../util/errors.js";
-import { type Access, grant, using } from "../access.js";
+import { type Access, grant } from "../access.js";
 import { inPieces, readAt, replaceFile, syncFolder, unlessMissing, writeAt } from "../disk.js";
 
 export const HEADER = '{"jobqLedger":1}\n';
