@@ -107,6 +107,9 @@ export interface Driver<Lease = unknown> {
   /** For `status`, `doctor` and `move`: the queues that may hold waiting jobs, whoever put them there. */
   findQueues?(): Promise<FoundQueue[]>;
 
+  /** The latest `createdAt` of any job, if that costs next to nothing. It shows a fast clock under which no run came. */
+  latestAddedAt?(): Promise<number>;
+
   /** Releases connections, so that the process can exit. */
   close(): Promise<void>;
 }

@@ -61,6 +61,29 @@ for (const { name, missing, start } of [FILE, REDIS, ...DATABASES]) {
       expect(seen.toSorted()).toEqual(["backoff", "backoff", "put back", "put back after a try"]);
     });
 
+    test("a delay lasts its own length from the correction, and a time stands", async () => {
+      const { queue, seen, add } = open(server.connection, "100d");
+      setClock(FAST);
+      await add("delay", { delay: "1s" });
+      await add("long delay", { delay: "1h" });
+      await add("time", { at: new Date(Date.now() + 1000) });
+      setClock(FAST - 2000);
+      if (name !== FILE.name) await queue.executeJobs();
+      setClock(0);
+      await until(async () => (await queue.executeJobs()) && seen.length > 0);
+      expect(seen).toEqual(["delay"]);
+    });
+
+    test("a delay is not cut short by a clock that was behind for a moment", async () => {
+      const { queue, seen, add } = open(server.connection);
+      await add("delay", { delay: "1d" });
+      for (const offset of [0, -FAST, 0, HOUR]) {
+        setClock(offset);
+        await queue.executeJobs();
+      }
+      expect(seen).toEqual([]);
+    });
+
     if (name === FILE.name)
       test("a job that it ran early is tried again at its own time", async () => {
         const { queue, seen, add } = open(server.connection);

@@ -1,3 +1,5 @@
+// Waits are stored as times, so those that jobq chose while the clock was fast would outlast the correction by the
+// whole error. A run notices the correction from a last run or a job that is dated in the future, and ends those waits.
 import { skimJobs } from "../../drivers/capabilities.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Driver, Queues } from "../../model/driver.js";
@@ -10,11 +12,13 @@ import type { Tasks } from "../wiring/tasks.js";
 const LAST_RUN = "lastRun:";
 const CHECK_INTERVAL = 10 * SECOND;
 
-/** Kept while a stranded job still has to wait for its own `--at`, which bringing it forward would erase. */
-interface UnfinishedRepair {
+/** Kept while a misdated job still has to wait for its own time, or could be taken for a new sign of a fast clock. */
+interface Repair {
   /** By how much the clock was fast. */
   error: number;
-  resumeAt: number;
+  noticedAt: number;
+  /** When the next of the waiting jobs can be brought forward. */
+  resumeAt?: number;
 }
 
 export class ClockWatch {
@@ -60,14 +64,18 @@ export class ClockWatch {
     const runs = [...texts]
       .filter(([name]) => this.#isOwnLastRun(name))
       .map(([name, text]) => ({ name, text, ...(JSON.parse(text) as LastRunNote) }));
-    const error = Math.max(this.#checkedAt, ...runs.map(({ at }) => at)) - now;
     const text = texts.get(this.#noteName);
-    const unfinished: UnfinishedRepair | undefined = text === undefined ? undefined : JSON.parse(text);
+    const earlier: Repair | undefined = text === undefined ? undefined : JSON.parse(text);
+    const addedAt = (await driver.latestAddedAt?.()) ?? 0;
+    const isKnown = earlier !== undefined && addedAt <= earlier.noticedAt + earlier.error;
+    const error = Math.max(this.#checkedAt, isKnown ? 0 : addedAt, ...runs.map(({ at }) => at)) - now;
     const wasSetBack = error > CLOCK_TOLERANCE;
     if (wasSetBack) await driver.clockWasSetBack?.(this.#queues);
-    if (wasSetBack || (unfinished && unfinished.resumeAt <= now)) {
-      const left = await this.#bringForward(Math.max(error, unfinished?.error ?? 0), now);
-      await driver.swapNote(this.#noteName, text, left && JSON.stringify(left));
+    const repair = wasSetBack ? { error: Math.max(error, earlier?.error ?? 0), noticedAt: now } : earlier;
+    if (repair && (wasSetBack || (earlier?.resumeAt ?? repair.noticedAt + repair.error) <= now)) {
+      const resumeAt = await this.#bringForward(repair, now);
+      const isOver = resumeAt === undefined && addedAt <= now + CLOCK_TOLERANCE;
+      await driver.swapNote(this.#noteName, text, isOver ? undefined : JSON.stringify({ ...repair, resumeAt }));
     }
     // The evidence goes last, so that a run which is killed part way leaves the repair to the next.
     for (const run of runs) {
@@ -81,17 +89,22 @@ export class ClockWatch {
     return this.#queues?.some((queue) => noteName === LAST_RUN + queue) ?? noteName.startsWith(LAST_RUN);
   }
 
-  async #bringForward(error: number, now: number): Promise<UnfinishedRepair | undefined> {
+  /** Returns when there will be more to do, if ever. */
+  async #bringForward({ error, noticedAt }: Repair, now: number): Promise<number | undefined> {
     const ids: string[] = [];
     let resumeAt = Number.POSITIVE_INFINITY;
     for await (const { job } of skimJobs(this.#driver, { queues: this.#queues, states: ["delayed"] })) {
       const { availableAt = 0, retryAt = 0 } = job;
-      if (retryAt <= Math.max(availableAt, now) || !this.#isStranded(job, error, now)) continue;
-      if (availableAt > now) resumeAt = Math.min(resumeAt, availableAt);
+      const delay = misdatedDelay(job, now);
+      if (delay === undefined && (retryAt <= Math.max(availableAt, now) || !this.#isStranded(job, error, now)))
+        continue;
+      // The job's own times stay as they are until it is due, since it may be the present clock that is wrong.
+      const ownTime = delay === undefined ? availableAt : noticedAt + delay;
+      if (ownTime > now) resumeAt = Math.min(resumeAt, ownTime);
       else ids.push(job.id);
     }
     if (ids.length > 0) await this.#driver.requeue(ids, this.#queues);
-    return Number.isFinite(resumeAt) ? { error, resumeAt } : undefined;
+    return Number.isFinite(resumeAt) ? resumeAt : undefined;
   }
 
   /** A job that a hold or a rate limit put back carries no date. If it comes early, it is only put back again. */
@@ -100,4 +113,10 @@ export class ClockWatch {
     const longest = longestBackoff(job.backoff ?? (this.#tasks.find(job.taskName)?.policy ?? DEFAULT_POLICY).backoff);
     return Math.min(error, (job.retryAt ?? 0) - now) > longest;
   }
+}
+
+/** The length of the job's delay, if the job was added with one at a time that has not come yet. */
+function misdatedDelay({ fromDelay, createdAt, availableAt = 0 }: JobRecord, now: number): number | undefined {
+  const isMisdated = fromDelay && createdAt > now + CLOCK_TOLERANCE && availableAt >= createdAt;
+  return isMisdated ? availableAt - createdAt : undefined;
 }
