@@ -2,7 +2,7 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { shellWord } from "../util/text.js";
-import { homeOf, type Overrides } from "./settings.js";
+import { homeOf, type Overrides, type Settings } from "./settings.js";
 
 export type QueueChoice = Pick<Overrides, "home" | "file" | "connection">;
 
@@ -15,6 +15,11 @@ export function chosenQueue(flags: QueueChoice): ChosenQueue {
   const connection = flags.connection || (flags.file ? undefined : process.env.JOBQ_CONNECTION) || undefined;
   const file = (connection ?? "file") === "file" ? flags.file || process.env.JOBQ_FILE : undefined;
   return { home: homeOf(flags), file: file ? resolve(file) : undefined, connection: file ? undefined : connection };
+}
+
+/** The choice that leads to the connection with this name, which a program may have opened beside the default one. */
+export function chosenConnection({ overrides, defaultConnection }: Settings, name: string): ChosenQueue {
+  return chosenQueue(name === defaultConnection ? overrides : { ...overrides, connection: name });
 }
 
 export function flagWords({ home, file, connection }: QueueChoice): string[] {

@@ -1,6 +1,6 @@
 // The checks of `jobq doctor`, in the order in which they are reported. None of them sends mail or runs a job.
 
-import { chosenQueue, type QueueChoice } from "../../config/chosen-queue.js";
+import { chosenConnection, chosenQueue, type QueueChoice } from "../../config/chosen-queue.js";
 import { isJobqError } from "../../model/errors.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure } from "./finding.js";
@@ -13,8 +13,7 @@ import { checkRelayAlone, checkTasks } from "./tasks.js";
 
 export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
   const { settings, config } = connection;
-  const { overrides, defaultConnection } = settings;
-  const chosen = chosenQueue(config.name === defaultConnection ? overrides : { ...overrides, connection: config.name });
+  const chosen = chosenConnection(settings, config.name);
   yield checkSettings(settings, chosen);
   yield checkEnvironment(settings, config.name);
   const { findings, status } = await checkQueue(connection, chosen);

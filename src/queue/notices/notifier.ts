@@ -1,5 +1,5 @@
 // Turns one channel's news into a notice, when one is allowed.
-import { chosenQueue, suggest } from "../../config/chosen-queue.js";
+import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -14,7 +14,7 @@ import type { Setup } from "../schedules/definition.js";
 import { EMAIL_TASK, NOTIFY_TASK } from "../wiring/tasks.js";
 import { mailData, noticeText } from "./mail.js";
 import { DETAILS, type Report, reportOf } from "./report.js";
-import { type Channel, type FailedJob, isRecent, mailHolds, NOTICE_INTERVAL, type NoticeNote } from "./state.js";
+import { type Channel, isRecent, mailHolds, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";
 
 /** A failure is noted before it is stored. A job that is not failed after this long was retried or removed. */
 const TIME_TO_STORE = 2 * MINUTE;
@@ -68,7 +68,7 @@ async function announce(plan: NotifierPlan): Promise<void> {
   const { failed: noted = [], ...others } = before.news ?? {};
   const stored = new Set((await storedAsFailed(driver, noted)).map(({ id }) => id));
   const inDoubt = blamedIds(texts);
-  const isFinal = ({ id, at }: FailedJob): boolean =>
+  const isFinal = ({ id, at }: NotedJob): boolean =>
     stored.has(id) && !(inDoubt.has(id) && isRecent(at, NOTICE_INTERVAL));
   const failed = noted.filter(isFinal);
   const left = noted.filter((job) => !isFinal(job) && (stored.has(job.id) || isRecent(job.at, TIME_TO_STORE)));
@@ -100,7 +100,7 @@ function blamedIds(texts: ReadonlyMap<string, string>): Set<string> {
   return new Set(notes.flatMap(({ blamed }) => blamed.map(({ id }) => id)));
 }
 
-async function storedAsFailed(driver: Driver, noted: readonly FailedJob[] = []): Promise<JobRecord[]> {
+async function storedAsFailed(driver: Driver, noted: readonly NotedJob[] = []): Promise<JobRecord[]> {
   if (noted.length === 0) return [];
   const ids = noted.map(({ id }) => id);
   const queues = [...new Set(noted.map(({ queue }) => queue))];
@@ -110,22 +110,13 @@ async function storedAsFailed(driver: Driver, noted: readonly FailedJob[] = []):
 }
 
 function noticeJob({ channel, setup, queue }: NotifierPlan, report: Report, key: string): JobRecord {
-  const { notify, overrides, configPath } = setup.settings;
-  const chosen = chosenQueue(
-    setup.config.name === setup.settings.defaultConnection
-      ? overrides
-      : { ...overrides, connection: setup.config.name },
-  );
+  const { notify, configPath } = setup.settings;
+  const chosen = chosenConnection(setup.settings, setup.config.name);
+  const commandFor = (words: string): string => suggest(words, chosen);
   const job =
     channel === "command"
       ? new Job(NOTIFY_TASK, report)
-      : Job.fromJson(
-          EMAIL_TASK,
-          mailData(
-            notify?.to ?? [],
-            noticeText(report, (words) => suggest(words, chosen)),
-          ),
-        );
+      : Job.fromJson(EMAIL_TASK, mailData(notify?.to ?? [], noticeText(report, commandFor)));
   try {
     return { ...draftJob(job, { key }, setup), queue };
   } catch (error) {

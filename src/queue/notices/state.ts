@@ -23,21 +23,21 @@ const MOST_NAMED = 100;
 const MOST_WITH_OUTPUT = 5;
 const LONGEST_OUTPUT = 1000;
 
-/** A failed job is stored, so the rest is read from there. `at` is when it was noted. */
-export interface FailedJob {
+/** `at` is when it was noted. Of a failed job no more is kept here, since the job itself is still stored. */
+export interface NotedJob {
   readonly id: string;
   readonly queue: string;
   readonly at: number;
 }
 
-export interface DoneJob extends FailedJob {
+export interface DoneJob extends NotedJob {
   readonly taskName: string;
   readonly scheduledBy?: string;
   readonly output?: string;
 }
 
 export interface News {
-  readonly failed?: readonly FailedJob[];
+  readonly failed?: readonly NotedJob[];
   readonly done?: readonly DoneJob[];
   readonly moreFailed?: number;
   readonly moreDone?: number;
@@ -70,7 +70,7 @@ export function isNews({ result, job }: Verdict, channel: Channel, settings: Set
 }
 
 export function withNews(news: News = {}, verdicts: readonly Verdict[], at: number): News {
-  const isNew = ({ id }: FailedJob): boolean => !verdicts.some(({ job }) => job.id === id);
+  const isNew = ({ id }: NotedJob): boolean => !verdicts.some(({ job }) => job.id === id);
   const [failed, done] = [(news.failed ?? []).filter(isNew), (news.done ?? []).filter(isNew)];
   let { moreFailed = 0, moreDone = 0 } = news;
   for (const { result, job, output } of verdicts) {
