@@ -32,6 +32,8 @@ export interface Contest {
   target?: Target;
   /** A count, not a time: it is taken once. */
   untimed?: boolean;
+  /** Its set-up takes minutes, and a turn's figure is a median already: it is taken once. */
+  isSlowToSetUp?: boolean;
   /** Programs that are not on npm. */
   needs?: string[];
 }
@@ -219,7 +221,9 @@ function mail(size: Sizer): Contest[] {
 }
 
 function besidePostfix(size: Sizer): Contest[] {
-  const [jobs, mailing, delay] = [size(2000), size(20_000), RELAY_DELAY_MS];
+  const [jobs, delay] = [size(2000), RELAY_DELAY_MS];
+  // A smaller mailing would end before the last wait was timed.
+  const mailing = Math.max(4000, size(20_000));
   const backlog = `${count(jobs)} mails, ${delay} ms a reply`;
   const needs = ["smtp-sink", "postfix"];
   const oneAtATime = drainRate({ contender: "jobq", jobs: size(100), mail: { delay } });
@@ -336,6 +340,7 @@ function claims(size: Sizer): Contest[] {
     unit: "ms",
     jobq: claimTime(server, many),
     peers: [{ label: `${count(few)} stored`, side: claimTime(server, few) }],
+    isSlowToSetUp: true,
     needs: [program],
   });
   return [on("postgres", "PostgreSQL", "postgres"), on("redis", "Redis", "redis-server")];

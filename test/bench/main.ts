@@ -23,14 +23,29 @@ async function main(): Promise<void> {
   console.log(`# jobq beside its peers\n\n${describeMachine()}\n- Rounds: ${rounds}`);
   if (scale !== 1) console.log(`- Sizes are ${scale} times those that the targets were set for`);
   console.log(`\n${TABLE_HEAD}`);
-  for (const contest of chosen) console.log(tableRows(contest, await hold(contest, rounds, { signal })));
+  for (const contest of chosen) {
+    const start = performance.now();
+    try {
+      console.log(tableRows(contest, await hold(contest, rounds, { signal })));
+      console.error(`bench: ${contest.name} took ${Math.ceil((performance.now() - start) / 1000)}s`);
+    } catch (error) {
+      if (signal.aborted) throw error;
+      // The other rows are still worth their minutes.
+      console.error(`bench: ${contest.name} failed: ${(error as Error).message}`);
+      process.exitCode = 1;
+    }
+  }
   console.log(`\n${METHOD}`);
 }
 
 /** Gives each side's figures, round by round, with jobq's first. */
-async function hold({ jobq, peers, untimed }: Contest, rounds: number, conditions: Conditions): Promise<number[][]> {
+async function hold(
+  { jobq, peers, untimed, isSlowToSetUp }: Contest,
+  rounds: number,
+  conditions: Conditions,
+): Promise<number[][]> {
   const sides = [jobq, ...peers.map(({ side }) => side)].map((side) => ({ side, figures: [] as number[] }));
-  for (let round = 0; round < (untimed ? 1 : rounds); round++) {
+  for (let round = 0; round < (untimed || isSlowToSetUp ? 1 : rounds); round++) {
     // Whoever goes second inherits a warm cache and a busy disk, so the order is turned round each time.
     for (const { side, figures } of round % 2 ? sides.toReversed() : sides) figures.push(await side(conditions));
   }
