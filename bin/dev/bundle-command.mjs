@@ -78,6 +78,8 @@ async function definitionOf({ name, text }) {
       imports.set(variable, `$${imports.size}$`);
       return `var ${imports.get(variable)} = __lazily(${source});`;
     })
+    // `import * as` needs no copy of one of these modules.
+    .replace(/__toESM\((require\("src\/[^"]+"\))\)/g, "$1")
     // What a module only passes on is not evaluated with it.
     .replace(/^__return\(.*/ms, (exports) => exports.replace(/(\w+): (import_\w+\.\w+)/g, "get $1() { return $2; }"))
     .replace(/\b(import_\w+)(?=\.)/g, (variable) => (imports.has(variable) ? `(${imports.get(variable)}())` : variable))

@@ -104,12 +104,12 @@ export function readPayload(text: string, fields: unknown, defaults: JobDefaults
     availableAt: read.timeField(own, "availableAt"),
     retryAt: read.timeField(own, "retryAt"),
     expiresAt: read.timeField(own, "expiresAt"),
-    ...readPlainFields(own),
     maxAttempts: read.countField(fields, "maxTries"),
     backoff: fields.backoff === "" ? undefined : read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
     errors: read.errorsField(own, "errors"),
     postponed: read.postponedField(own, "postponed"),
     extra: read.unknownFields(members, KNOWN_KEYS),
+    ...readPlainFields(own),
   };
 }

@@ -11,8 +11,8 @@ import type { TaskGate, Ticket } from "./task-gate.js";
  */
 export class Slots {
   readonly #plan: RunPlan;
-  /** The gates at which a job has started or ended since the last claim, with the kinds of queue that it was in. */
-  readonly #active = new Map<TaskGate, Set<string>>();
+  /** The gates at which a job has started or ended since the last claim, with the kind of queue that it was in. */
+  #active: { gate: TaskGate; queue: string }[] = [];
   #hasJobEnded = false;
   #taken = 0;
 
@@ -31,14 +31,13 @@ export class Slots {
   get toRefill(): number {
     const now = this.#plan.clock.now();
     let count = 0;
-    for (const [gate, queues] of this.#active) {
-      for (const queue of queues) if (!gate.isClosed(queue, now)) count += gate.concurrency.freeSlots(queue, now);
-    }
+    for (const { gate, queue } of this.#active)
+      if (!gate.isClosed(queue, now)) count += gate.concurrency.freeSlots(queue, now);
     return Math.max(count, Number(this.#hasJobEnded));
   }
 
   refilled(): void {
-    this.#active.clear();
+    this.#active = [];
     this.#hasJobEnded = false;
   }
 
@@ -61,6 +60,6 @@ export class Slots {
 
   #markActive({ gate, claim }: Ticket): void {
     const queue = isBulkQueue(claim.job.queue) ? BULK_QUEUE : DEFAULT_QUEUE;
-    this.#active.set(gate, (this.#active.get(gate) ?? new Set<string>()).add(queue));
+    if (!this.#active.some((other) => other.gate === gate && other.queue === queue)) this.#active.push({ gate, queue });
   }
 }

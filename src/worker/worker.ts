@@ -65,7 +65,8 @@ export class Worker {
 
   get #isStopping(): boolean {
     const { signal, deadline, clock } = this.#plan;
-    if (signal?.aborted || clock.now() >= deadline || this.#failure !== undefined) return true;
+    if (signal?.aborted || this.#failure !== undefined) return true;
+    if (Number.isFinite(deadline) && clock.now() >= deadline) return true;
     return this.#admission.queues.isShutOut || (this.#polling.hasSeenEveryJob && !this.#hasReasonToStay);
   }
 
@@ -165,16 +166,19 @@ export class Worker {
 
   /** Until a job ends, the run is told to stop, or it is time to look for jobs. */
   async #waitForWork(): Promise<true> {
-    const { clock, deadline } = this.#plan;
     const isFull = this.#room === 0 && this.#running.size > 0;
     // A wake-up or a stop that came since the claim found no sleep to end.
     if (!isFull && (this.#polling.isWoken || this.#isStopping)) return true;
-    const waits = [this.#admission.gates.awaitedTime() ?? 0, deadline].map((time) => time - clock.now());
-    const limit = Math.min(this.#polling.interval(this.#running.size === 0), ...waits.filter((wait) => wait > 0));
-    if (await this.#sleeper.sleep(isFull ? undefined : limit)) this.#polling.lookNow();
+    if (await this.#sleeper.sleep(isFull ? undefined : this.#timeToNextLook())) this.#polling.lookNow();
     // Jobs that end together should be settled together.
     else if (this.#running.size > 0) await this.#sleeper.yieldToEventLoop();
     return true;
+  }
+
+  #timeToNextLook(): number {
+    const { clock, deadline } = this.#plan;
+    const waits = [this.#admission.gates.awaitedTime() ?? 0, deadline].map((time) => time - clock.now());
+    return Math.min(this.#polling.interval(this.#running.size === 0), ...waits.filter((wait) => wait > 0));
   }
 
   /** A watching run waits out a fault that may pass. Any other ends the run, once the jobs in flight have ended. */

@@ -3,6 +3,7 @@
 import { domainToASCII } from "node:url";
 import { InputError } from "../../model/errors.js";
 import { shorten, showInvisible } from "../../util/text.js";
+import { BLANK, INVISIBLE, LOCAL_PART, NAME_PADDING, STRAY_DOTS } from "./address-patterns.js";
 
 export interface Mailbox {
   readonly name: string;
@@ -15,18 +16,11 @@ export interface Mailbox {
 const LONGEST_ADDRESS = 254;
 const LONGEST_MAILBOX = 900;
 
-const ATOM = String.raw`[^\s\p{C}"(),.:;<>@[\\\]]+`;
-const LOCAL_PART = new RegExp(String.raw`^(?:${ATOM}(?:\.${ATOM})*|"[ !#-;=?-[\]-~]+")$`, "u");
-/** Some mobile carriers gave out `kei..7` and `kei.`, which SMTP allows only in quotes. */
-const STRAY_DOTS = new RegExp(String.raw`^\.*${ATOM}(?:\.+${ATOM})*\.*$`, "u");
+const PLAIN_LOCAL_PART = /^[\w+-]+(?:\.[\w+-]+)*$/;
+const PLAIN_TEXT = /^[\w+.@-]+$/;
 const LABEL = String.raw`[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?`;
 const DOMAIN = new RegExp(String.raw`^(?:${LABEL}(?:\.${LABEL})*|\[(?:[\d.]+|ipv6:[\da-f:.]+)\])$`);
 const QUOTED = /^"((?:[^"\\]|\\.)*)"$/;
-/** What comes along when an address is copied from a page. A joiner inside a word of another script is spelling. */
-const INVISIBLE = /(?!(?<=[^\P{L}a-zA-Z]|\p{M})[\u200c\u200d][^\P{L}a-zA-Z])\p{Default_Ignorable_Code_Point}/gu;
-const BLANK = /^[\s\p{Default_Ignorable_Code_Point}]*$/u;
-/** Variation selectors are left at the end of a name, where they belong to its last character. */
-const NAME_PADDING = /^[\s\p{Cf}]+|[\s\p{Cf}]+$/gu;
 
 /** Reads a field that holds text such as `Ada <ada@example.com>, bob@example.com`, or a list of such texts. */
 export function readMailboxes(value: unknown, field: string): Mailbox[] {
@@ -72,12 +66,13 @@ function splitList(text: string): string[] {
     }
   }
   items.push(text.slice(start).trim());
-  return items.filter((item) => !BLANK.test(item));
+  return items.filter((item) => item !== "" && (PLAIN_TEXT.test(item) || !BLANK.test(item)));
 }
 
 function parseMailbox(text: string): Mailbox | undefined {
-  if (text.length > LONGEST_MAILBOX || /\p{Cc}/u.test(text)) return undefined;
-  const visible = text.replace(INVISIBLE, "").trim();
+  const isPlain = PLAIN_TEXT.test(text);
+  if (text.length > LONGEST_MAILBOX || (!isPlain && /\p{Cc}/u.test(text))) return undefined;
+  const visible = isPlain ? text : text.replace(INVISIBLE, "").trim();
   const open = visible.endsWith(">") ? visible.lastIndexOf("<") : -1;
   const address = open === -1 ? visible : visible.slice(open + 1, -1).trim();
   const name = open === -1 ? "" : parseName(text.slice(0, text.lastIndexOf("<")).replace(NAME_PADDING, ""), address);
@@ -97,7 +92,7 @@ export function smtpAddressOf(address: string): string | undefined {
   if (at === -1) return undefined;
   const local = address.slice(0, at);
   const domain = asciiDomain(address.slice(at + 1));
-  const isValid = LOCAL_PART.test(local);
+  const isValid = PLAIN_LOCAL_PART.test(local) || LOCAL_PART.test(local);
   if (!(isValid || STRAY_DOTS.test(local)) || !DOMAIN.test(domain)) return undefined;
   const smtpAddress = isValid ? `${local}@${domain}` : `"${local}"@${domain}`;
   return smtpAddress.length <= LONGEST_ADDRESS ? smtpAddress : undefined;
