@@ -1,5 +1,5 @@
 // `npm start`: the real command and a real SMTP server on loopback, in a home that is thrown away afterwards.
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import chalk from "chalk";
@@ -9,6 +9,8 @@ import { webDemo } from "./web.js";
 
 async function demo() {
   const home = mkdtempSync(join(tmpdir(), "jobq-demo-"));
+  // Without a queue file, the first add would warn that nothing runs the new queue.
+  writeFileSync(join(home, "jobs.json"), "[]");
   const relay = await startRelay();
 
   async function jobq(...args: string[]) {
@@ -23,7 +25,7 @@ async function demo() {
   try {
     console.log(`An SMTP server is listening on 127.0.0.1:${relay.port}. No mail leaves this machine.`);
     const message = "<h1>Welcome, Ada</h1><p>Your account is <b>ready</b>.</p>";
-    await jobq("add", "--task", "Send Email", "--to", "ada@example.com", "--subject", "Welcome", "--message", message);
+    await jobq("add", "--to", "ada@example.com", "--subject", "Welcome", "--message", message);
     await jobq("list");
     await jobq("run");
     const [mail] = relay.mails;
