@@ -40,9 +40,8 @@ test("every optional method of a driver has a case in the suite and a row in the
   const optional = [...read("src/model/driver.ts").matchAll(/^ {2}(\w+)\?\(/gm)].map(([, name]) => name);
   const tested = new Set(driverContract({ open: undefined }).flatMap(({ method }) => method ?? []));
   expect([...tested].sort()).toEqual(optional.sort());
-  const rows = read("docs/writing-a-driver.md")
-    .match(/^\|.*?\| Optional\./gm)
-    .join();
+  const [, section] = /^## Optional methods$(.*?)^## /ms.exec(read("docs/driver-interface.md"));
+  const rows = section.match(/^\|.*?\|/gm).join();
   expect(optional.filter((name) => !rows.includes(`\`${name}(`))).toEqual([]);
 });
 
