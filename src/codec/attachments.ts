@@ -55,6 +55,6 @@ export function reattach(job: JobRecord, base64Of: (digest: string) => string | 
 }
 
 /** Puts back the contents of a job that is not stored yet. */
-export function reattachFrom(sources: AttachmentSources | undefined, job: JobRecord): JobRecord {
+export function reattachFrom(sources: ReadonlyMap<string, AttachmentSource> | undefined, job: JobRecord): JobRecord {
   return reattach(job, (digest) => sources?.get(digest)?.read().toString("base64"));
 }

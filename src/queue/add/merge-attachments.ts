@@ -1,4 +1,4 @@
-import { type AttachmentSource, reattach, SMALLEST_DETACHED } from "../../codec/attachments.js";
+import { SMALLEST_DETACHED } from "../../codec/attachments.js";
 import type { MergedJob } from "../../mail/index.js";
 import { InputError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -41,11 +41,6 @@ export class MergeAttachments {
       pooled ? { ...(fields as object), content: { sha256: pooled.sha256 } } : fields,
     );
     return { ...job, data: new Job(task, { ...data, attachments }).getTaskJson() };
-  }
-
-  /** The job with its contents in it, for a driver that stores jobs whole. */
-  whole(job: JobRecord): JobRecord {
-    return reattach(job, (digest) => (this.pool.sources.get(digest) as AttachmentSource).read().toString("base64"));
   }
 
   #sharedPart(fields: unknown): Part {

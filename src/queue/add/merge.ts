@@ -1,5 +1,6 @@
 // One job for each row of a CSV file.
 import { parse } from "node:path";
+import { reattachFrom } from "../../codec/attachments.js";
 import { EMAIL_TASK, isMailTask, type LeftOut, loadMerge } from "../../mail/index.js";
 import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -91,7 +92,7 @@ export async function draftMerge(
         draftJob(job, merged.key === undefined ? common : { ...common, key: merged.key }, to),
       );
       keys.add(merged.row, lean);
-      return detachesAttachments ? lean : attachments.whole(lean);
+      return detachesAttachments ? lean : reattachFrom(attachments.pool.sources, lean);
     });
     jobs.push(job);
     if (key !== undefined) places.push(merged.place);

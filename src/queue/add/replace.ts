@@ -1,7 +1,7 @@
 // `add --key K --replace`: the new job takes the place of the one that has its key.
 
 import { setTimeout as pause } from "node:timers/promises";
-import { reattach } from "../../codec/attachments.js";
+import { reattachFrom } from "../../codec/attachments.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -25,9 +25,10 @@ export async function replaceHolders(
   const patience = { left: LONGEST_WAIT };
   const final: StoreResult[] = [];
   for (const [index, result] of results.entries()) {
-    const whole = (): JobRecord =>
-      reattach(jobs[index] as JobRecord, (digest) => attachments?.get(digest)?.read().toString("base64"));
-    final.push(result.added ? result : await replaceHolder(connection, whole(), result.id, patience));
+    const job = jobs[index] as JobRecord;
+    final.push(
+      result.added ? result : await replaceHolder(connection, reattachFrom(attachments, job), result.id, patience),
+    );
   }
   return final;
 }

@@ -1,5 +1,5 @@
 // Jobs are stored with their attachments taken out, and are made whole again as they leave the driver.
-import { type AttachmentSource, detach, reattach, referencesOf } from "../../../codec/attachments.js";
+import { type AttachmentSource, detach, reattach, reattachFrom, referencesOf } from "../../../codec/attachments.js";
 import { asFailed, type JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
 import { MINUTE } from "../../../util/duration.js";
@@ -47,7 +47,7 @@ export class Attachments {
     let size = this.#store.size;
     for (const job of lean) for (const digest of referencesOf(job)) size += small.get(digest)?.size ?? 0;
     if (size <= SMALL_QUEUE) {
-      lean = lean.map((job) => reattach(job, (digest) => small.get(digest)?.read().toString("base64")));
+      lean = lean.map((job) => reattachFrom(small, job));
       for (const digest of small.keys()) sources.delete(digest);
     }
     return { jobs: lean, staged: sources.size > 0 ? this.#folder.stage(sources) : undefined };
