@@ -6,7 +6,7 @@ import type { Policy } from "../../model/policy.js";
 import { type Attempt, type Outcome, settingsHold, type Task } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
 import { probablyMeant } from "../../util/nearest.js";
-import { recipientsIn } from "../message/mail.js";
+import { unsent, unsentBecauseOf } from "../delivery/unsent.js";
 import { emailTask } from "../task.js";
 import { accountChooser, namedAccount } from "./choose.js";
 
@@ -132,8 +132,7 @@ export class MailAccounts {
       const refusal = { signature: "account", traits: ["account"] };
       return unsent(job, { ...settingsHold(this.#missing(name, this.all).fault), refusal, firstWait: SECOND });
     } catch (error) {
-      if (!isJobqError(error, "BAD_INPUT")) throw error;
-      return unsent(job, { kind: "failed", reason: error.message });
+      return unsentBecauseOf(job, error);
     }
   }
 
@@ -149,8 +148,4 @@ export class MailAccounts {
     this.#loaded = undefined;
     await Promise.all([...tasks].map((task) => task.close?.()));
   }
-}
-
-function unsent(job: JobRecord, outcome: Outcome): Outcome {
-  return { ...outcome, delivery: { recipients: recipientsIn(job.data) } };
 }

@@ -8,7 +8,8 @@ import type { RelayFeatures } from "../smtp/connection.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
 import { readProgress } from "./progress.js";
 
-const CAPABLE_RELAY: RelayFeatures = { utf8: true, eightBit: true, largestMessage: Number.POSITIVE_INFINITY };
+/** For a message that no relay is going to carry. */
+export const CAPABLE_RELAY: RelayFeatures = { utf8: true, eightBit: true, largestMessage: Number.POSITIVE_INFINITY };
 const UNSET = "sender@smtp-from.invalid";
 const NO_SENDER: Mailbox = { name: "SMTP_FROM is not set", address: UNSET, smtpAddress: UNSET };
 

@@ -1,17 +1,19 @@
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { isJobqError, messageOf, SettingsError } from "../../model/errors.js";
+import { messageOf, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
-import { type Attempt, type Outcome, settingsHold } from "../../model/task.js";
+import type { Attempt, Outcome } from "../../model/task.js";
 import { shortHash } from "../../util/hash.js";
 import { isoTime } from "../../util/time.js";
 import type { Aliases } from "../finished/aliases.js";
-import { readMail, recipientsIn } from "../message/mail.js";
+import { readMail } from "../message/mail.js";
 import { type MailSource, missingSender, readSaveSettings, SAVED_REPLY, type SaveSettings } from "../settings.js";
 import { noSenderHold } from "./judge.js";
 import { outgoingMail } from "./outgoing.js";
+import { CAPABLE_RELAY } from "./preview.js";
 import { RecipientResults } from "./recipient-results.js";
+import { unsent, unsentBecauseOf } from "./unsent.js";
 
 /** Stands in for the `Sender` under SMTP_SAVE_TO: writes each mail to a private file, and contacts nobody. */
 export class Saver {
@@ -24,27 +26,20 @@ export class Saver {
   }
 
   async send({ job }: Attempt): Promise<Outcome> {
-    const delivery = { recipients: recipientsIn(job.data) };
     try {
       const settings = readSaveSettings(this.#source);
       const mail = outgoingMail(job, readMail(job.data), settings, this.#aliases);
-      if (!mail) return { ...noSenderHold(settings), delivery };
+      if (!mail) return unsent(job, noSenderHold(settings));
       const results = new RecipientResults(job, mail);
       if (results.open.length === 0) return results.outcome();
       const path = join(settings.folder, fileName(job));
-      const message = await mail.render(results.identity, {
-        utf8: true,
-        eightBit: true,
-        largestMessage: Number.POSITIVE_INFINITY,
-      });
+      const message = await mail.render(results.identity, CAPABLE_RELAY);
       await inFolder(settings, () => writeWhole(path, message));
       for (const recipient of results.open) results.delivered(recipient);
       results.reply = `${SAVED_REPLY} ${path}`;
       return results.outcome();
     } catch (error) {
-      if (isJobqError(error, "BAD_INPUT")) return { kind: "failed", reason: error.message, delivery };
-      if (isJobqError(error, "SETTINGS")) return { ...settingsHold(error), delivery };
-      throw error;
+      return unsentBecauseOf(job, error);
     }
   }
 

@@ -1,9 +1,9 @@
-import { isJobqError, UnavailableError } from "../../model/errors.js";
+import { UnavailableError } from "../../model/errors.js";
 import { isBulkQueue } from "../../model/job.js";
-import { type Attempt, type Outcome, settingsHold } from "../../model/task.js";
+import type { Attempt, Outcome } from "../../model/task.js";
 import type { Aliases } from "../finished/aliases.js";
 import { needsUtf8 } from "../message/address.js";
-import { readMail, recipientsIn } from "../message/mail.js";
+import { readMail } from "../message/mail.js";
 import { type MailSource, missingSender, readMailSettings } from "../settings.js";
 import { SmtpAccount } from "../smtp/account.js";
 import { type OutgoingMessage, SmtpClient } from "../smtp/client.js";
@@ -11,6 +11,7 @@ import { judge, judgeNoConnection, noSenderHold } from "./judge.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
 import { RecipientResults } from "./recipient-results.js";
 import { redactor } from "./redact.js";
+import { unsent, unsentBecauseOf } from "./unsent.js";
 
 /** How much of the encoded message a reply is compared with. The text parts come first. */
 const QUOTABLE_BYTES = 64 * 1024;
@@ -32,10 +33,6 @@ export class Sender {
   }
 
   async send(attempt: Attempt): Promise<Outcome> {
-    const unsent = (outcome: Outcome): Outcome => ({
-      ...outcome,
-      delivery: { recipients: recipientsIn(attempt.job.data) },
-    });
     try {
       const mail = readMail(attempt.job.data);
       if (!this.#relay) {
@@ -44,11 +41,9 @@ export class Sender {
       }
       const { settings } = this.#relay.account;
       const outgoing = outgoingMail(attempt.job, mail, settings, this.#aliases);
-      return outgoing ? await deliver(outgoing, attempt, this.#relay) : unsent(noSenderHold(settings));
+      return outgoing ? await deliver(outgoing, attempt, this.#relay) : unsent(attempt.job, noSenderHold(settings));
     } catch (error) {
-      if (isJobqError(error, "BAD_INPUT")) return unsent({ kind: "failed", reason: error.message });
-      if (isJobqError(error, "SETTINGS")) return unsent(settingsHold(error));
-      throw error;
+      return unsentBecauseOf(attempt.job, error);
     }
   }
 
