@@ -1,27 +1,24 @@
 import { type Command, Option } from "commander";
 import { EMAIL_TASK } from "../../mail/index.js";
 import { UsageError } from "../../model/errors.js";
-import { type JobRecord, splitTaskName } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
 import { draftCommand } from "../../queue/add/command.js";
 import type { AddResult } from "../../queue/add/draft.js";
 import type { MergeResult } from "../../queue/add/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { Connection } from "../../queue/wiring/connection.js";
-import { ownQueuesOf } from "../../queue/wiring/queues.js";
 import { printable } from "../../util/text.js";
 import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS, MERGE_FLAGS } from "../add/flags.js";
 import { withMailFlags, withTimingFlags } from "../add/options.js";
 import { preview } from "../add/preview.js";
 import { draftFromFlags, draftFromRaw } from "../add/single.js";
 import { explainSkipped } from "../add/skipped.js";
-import { warnAboutFlags } from "../add/warnings.js";
+import { warnAboutFlags, warnAboutJobs } from "../add/warnings.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { complain, printJson, printLines } from "../output/streams.js";
 
 const MAIL_FLAGS = [...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
 const WHOLE_JOB = ["task", "data", "csv", ...MAIL_FLAGS];
-const MOST_WARNINGS = 5;
 
 const loadMerge = () => import("../add/merge.js");
 
@@ -96,7 +93,7 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
   const { jobs, results, ignoredFields = [] } = added;
   if (ignoredFields.length > 0)
     complain(`these fields are kept, but mean nothing to jobq: ${ignoredFields.slice(0, 10).join(", ")}`);
-  warnAbout(jobs, flags, queue.connection);
+  warnAboutJobs(jobs, flags, queue.connection);
   warnAboutFlags(flags, queue.connection);
   if (flags.eml) return jobs[0] && (await import("../reports/mail.js")).printEml(queue, jobs[0]);
   if (flags.dryRun) return preview(jobs, flags.json === true);
@@ -131,30 +128,4 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | 
   if (csv === undefined) return addOne(await draftFromFlags(task, flags, queue.connection));
 
   return (await loadMerge()).addMerge(queue, { ...flags, task, csv }, options);
-}
-
-function warnAbout(jobs: readonly JobRecord[], flags: AddFlags, connection: Connection): void {
-  const { tasks, config, capabilities } = connection;
-  if (capabilities.discardsJobs)
-    complain(`the connection "${config.name}" discards every job: nothing is stored or run`);
-  if (!capabilities.storesJobs) return;
-  const names = new Set(
-    jobs
-      .filter((job) => job.failedAt === undefined)
-      .flatMap((job) => [job.taskName, ...(job.chain?.next ?? [])])
-      .map((name) => splitTaskName(name).task),
-  );
-  for (const name of [...names].filter((name) => !tasks.find(name)).slice(0, MOST_WARNINGS)) {
-    complain(`warning: ${tasks.whyUnknown(name)}`, "A run that does not know the task keeps its jobs as failed.");
-  }
-  const expected = flags.queue === undefined ? ownQueuesOf(connection) : undefined;
-  const elsewhere = expected
-    ? [...new Set(jobs.map(({ queue }) => queue))].filter((queue) => !expected.includes(queue))
-    : [];
-  if (elsewhere.length > 0) {
-    complain(
-      "warning: some jobs are not in this connection's queue",
-      `Commands see them only with --queue ${elsewhere.join(",")}`,
-    );
-  }
 }
