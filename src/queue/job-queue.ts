@@ -27,15 +27,8 @@ import type { KillOptions, KillResult } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import type { EditOutcome, JobChanges } from "./jobs/change.js";
-import {
-  type EditResult,
-  type JobQuery,
-  QUERY_OPTIONS,
-  type RetryResult,
-  removeJobs,
-  retryAll,
-  retryJobs,
-} from "./jobs/edit.js";
+import { type EditResult, type RetryResult, removeJobs, retryAll, retryJobs } from "./jobs/edit.js";
+import { type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
 import { type InQueue, QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
 import { execute, type RunOptions } from "./run/execute.js";

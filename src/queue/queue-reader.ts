@@ -11,7 +11,7 @@ import type { RunningAt } from "./control/running.js";
 import type { WaitOptions, WaitResult } from "./control/wait.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Chain } from "./jobs/chain.js";
-import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/edit.js";
+import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
 import { HISTORY_OPTIONS, type HistoryQuery, readHistory } from "./jobs/history.js";
 import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";

@@ -4,7 +4,7 @@ import { EMAIL_TASK } from "../../mail/index.js";
 import { stepNumberOf } from "../../model/chain.js";
 import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { JobQuery } from "../../queue/jobs/edit.js";
+import type { JobQuery } from "../../queue/jobs/find.js";
 import { HoldFinder } from "../../queue/status/hold-finder.js";
 import type { ForecastJob } from "../../queue/status/rate-waits.js";
 import { commandLine } from "../../tasks/command/ad-hoc.js";

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { UsageError } from "../../model/errors.js";
 import { JOB_STATES } from "../../model/job.js";
-import type { JobQuery } from "../../queue/jobs/edit.js";
+import type { JobQuery } from "../../queue/jobs/find.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { reportEdit } from "../output/edits.js";

@@ -4,7 +4,7 @@ import { reachable } from "../../drivers/capabilities.js";
 import { EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { Hold, Task, Variables } from "../../model/task.js";
-import { findJobs } from "../jobs/edit.js";
+import { findJobs } from "../jobs/find.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { checkAccount, checkNamedAccounts } from "./accounts.js";

@@ -3,7 +3,7 @@ import { reachable } from "../../drivers/capabilities.js";
 import { SharedState } from "../../worker/shared-state.js";
 import { type ForecastJob, RateForecast, routeOf } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
-import { findJobs, type JobQuery } from "./edit.js";
+import { findJobs, type JobQuery } from "./find.js";
 
 export async function* withForecast(connection: Connection, query: JobQuery): AsyncGenerator<ForecastJob> {
   const { tasks } = connection;

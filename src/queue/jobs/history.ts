@@ -4,7 +4,7 @@ import { taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { standingHistory } from "../../worker/withdrawn-failures.js";
 import type { Scope } from "../status/conditions.js";
-import type { JobQuery } from "./edit.js";
+import type { JobQuery } from "./find.js";
 import { checkedOffset, matchesSearch } from "./search.js";
 
 export const HISTORY_OPTIONS = ["queue", "id", "state", "task", "mailing", "to", "search", "since", "offset", "limit"];

@@ -6,7 +6,7 @@ import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { first } from "../../util/promises.js";
 import type { QueueReader } from "../queue-reader.js";
 import type { ForecastJob } from "../status/rate-waits.js";
-import type { JobQuery } from "./edit.js";
+import type { JobQuery } from "./find.js";
 import { type HistoryQuery, hasAddress } from "./history.js";
 
 export interface JobDetails extends ForecastJob {

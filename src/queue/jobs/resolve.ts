@@ -3,7 +3,7 @@ import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import { UsageError } from "../../model/errors.js";
 import { plural } from "../../util/text.js";
 import type { Scope } from "../status/conditions.js";
-import { findJobs } from "./edit.js";
+import { findJobs } from "./find.js";
 
 const WHOLE_ID = /^job_[\da-f]{14}\.\d{8}$/;
 /** With fewer characters, a slip such as a row's number would often name some job. */

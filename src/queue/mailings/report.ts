@@ -6,7 +6,7 @@ import type { HistoryEntry } from "../../model/history.js";
 import { lastError } from "../../model/job.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
-import { findJobs } from "../jobs/edit.js";
+import { findJobs } from "../jobs/find.js";
 import { hasAddress } from "../jobs/history.js";
 import type { QueueReader } from "../queue-reader.js";
 import type { Scope } from "../status/conditions.js";

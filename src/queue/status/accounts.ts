@@ -2,7 +2,7 @@ import { reachable } from "../../drivers/capabilities.js";
 import { type Account, destinationOf, EMAIL_TASK } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { RateLimit } from "../../model/policy.js";
-import { findJobs } from "../jobs/edit.js";
+import { findJobs } from "../jobs/find.js";
 import type { Connection } from "../wiring/connection.js";
 import type { Scope } from "./conditions.js";
 
