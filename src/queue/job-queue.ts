@@ -26,9 +26,9 @@ import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from
 import type { KillOptions, KillResult } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
-import type { EditOutcome, JobChanges } from "./jobs/change.js";
-import { type EditResult, type RetryResult, removeJobs, retryAll, retryJobs } from "./jobs/edit.js";
+import type { EditOutcome, JobChanges } from "./jobs/edit.js";
 import { type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
+import { type EditResult, type RetryResult, removeJobs, retryAll, retryJobs } from "./jobs/remove-retry.js";
 import { type InQueue, QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
 import { execute, type RunOptions } from "./run/execute.js";
@@ -161,7 +161,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
 
   /** Changes a waiting or failed job, which keeps its id. Nobody who has a mail already gets it again. */
   async editJob(id: string, changes: JobChanges): Promise<EditOutcome> {
-    return (await import("./jobs/change.js")).editJob(this.connection, id, changes);
+    return (await import("./jobs/edit.js")).editJob(this.connection, id, changes);
   }
 
   /** False, and no change, for an id that is unknown or a job that is running. */

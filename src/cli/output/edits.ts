@@ -1,4 +1,4 @@
-import type { EditResult } from "../../queue/jobs/edit.js";
+import type { EditResult } from "../../queue/jobs/remove-retry.js";
 import { plural } from "../../util/text.js";
 import { EXIT } from "../exit.js";
 import { complain, print, printJson } from "./streams.js";

@@ -2,7 +2,7 @@ import { parseJson } from "../../codec/json/syntax.js";
 import { stringifyData } from "../../codec/json/values.js";
 import { withErrorLocation } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { editScope, type JobChanges } from "../../queue/jobs/change.js";
+import { editScope, type JobChanges } from "../../queue/jobs/edit.js";
 import { printable } from "../../util/text.js";
 import type { AddFlags } from "../add/flags.js";
 import { readJsonFlag } from "../add/input.js";

@@ -6,7 +6,7 @@ import type { PushOptions, PushResult } from "../../model/driver.js";
 import { UnsupportedError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
-import { editScope } from "../jobs/change.js";
+import { editScope } from "../jobs/edit.js";
 import { swapJob } from "../jobs/swap.js";
 import type { Connection } from "../wiring/connection.js";
 import type { StoreResult } from "./draft.js";

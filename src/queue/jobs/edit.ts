@@ -1,98 +1,95 @@
-// Removing and retrying stored jobs.
-import { reachable } from "../../drivers/capabilities.js";
-import { UsageError } from "../../model/errors.js";
-import { hasExpired, type JobRecord } from "../../model/job.js";
-import { JobLogFiles } from "../logs/folder.js";
-import type { StoppedJobs } from "../mailings/stopped.js";
-import { liftHolds, type Scope } from "../status/conditions.js";
-import { type JobQuery, picksJobs, skim, statesOf } from "./find.js";
-import { addedIdOf, markRemoved } from "./removed.js";
+// `jobq edit`: a waiting or failed job gets other data or options, and keeps its id, its key and its progress.
+import { checkLimits, isName } from "../../codec/fields.js";
+import { withMembers } from "../../codec/json/members.js";
+import { isMailTask, type MailFields, readdressed, withAttachmentsEncoded } from "../../mail/index.js";
+import { InputError, UsageError } from "../../model/errors.js";
+import { hasExpired, type JobRecord, restingState, revived } from "../../model/job.js";
+import { checkOptions } from "../../util/objects.js";
+import { withoutNextSteps } from "../add/chain.js";
+import { type AddOptions, drafted, EDITABLE_OPTIONS } from "../add/draft.js";
+import { Job } from "../job.js";
+import type { Scope } from "../status/conditions.js";
+import type { Connection } from "../wiring/connection.js";
+import { type StoredJob, storedJob } from "./stored-job.js";
+import { isDone, swapJob } from "./swap.js";
 
-export interface EditResult {
-  /** The ids of the jobs that were removed or retried. */
-  changed: string[];
-  /** Ids that match no job. If there are any, nothing is changed. */
-  unknown: string[];
-  /** Left alone, because they are running, or have just left the state that was asked for. */
-  running: string[];
+/** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */
+export interface JobChanges extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[number]> {
+  task?: string;
+  /** Replaces the tasks that follow the job in its chain. An empty list ends the chain with the job. */
+  then?: AddOptions["then"];
+  /** Replaces all of the data. */
+  data?: unknown;
+  /** The same as JSON text, which is kept digit for digit. */
+  json?: string;
+  /** Replaces these fields of a mail. Null removes one. A new `message` also drops the old `text`. */
+  mail?: MailFields;
+  /** Corrects single recipients, wherever they stand: `{ "ada@exmaple.com": "ada@example.com" }`. */
+  readdress?: Readonly<Record<string, string>>;
 }
 
-export interface RetryResult extends EditResult {
-  /** Left alone, because they have expired or could not be read, and would only fail again. */
-  hopeless: string[];
+export type EditOutcome =
+  { outcome: "edited"; job: StoredJob } | { outcome: "running" | "finished" | "unknown"; job?: undefined };
+
+const CHANGES = ["task", "data", "json", "mail", "readdress", "then", ...EDITABLE_OPTIONS];
+
+export async function editJob(connection: Connection, id: string, changes: JobChanges): Promise<EditOutcome> {
+  checkOptions(changes, CHANGES, "editJob");
+  if (Object.values(changes).every((change) => change === undefined))
+    throw new UsageError("the edit changes nothing", "Say what to change, such as the recipient or the time.");
+  const scope = await editScope(connection, changes.queue);
+  const job = await swapJob(scope, id, (old) => changed(old, changes, connection));
+  if (job === "running") return { outcome: job };
+  if (job === "gone") return { outcome: (await isDone(scope.driver, id, scope.queues)) ? "finished" : "unknown" };
+  return { outcome: "edited", job: storedJob({ job, state: restingState(job, Date.now()) }) };
 }
 
-export async function removeJobs(
-  scope: Scope,
-  { all, ...query }: JobQuery & { all?: boolean },
-  stopped: StoppedJobs,
-  home: string,
-): Promise<EditResult> {
-  if (!all && query.state === undefined && !picksJobs(query)) {
-    throw new UsageError(
-      "removeJobs needs ids, key, to, state, task, mailing or olderThan, or else all: true",
-      "Nothing was removed.",
-    );
+/** The connection's own queues, and the one that the job is to go to. */
+export async function editScope(connection: Connection, queue: string | undefined): Promise<Scope> {
+  const { driver, queues } = await connection.scope();
+  const { queues: named = [] } = queue === undefined ? {} : await connection.scope([queue]);
+  return { driver, queues: queues && [...new Set([...queues, ...named])] };
+}
+
+function changed(old: JobRecord, changes: JobChanges, connection: Connection): JobRecord {
+  const { task: taskName = old.taskName, queue, delay, at, expires, attempts, timeout, mailing, then } = changes;
+  if (old.original !== undefined && (!changes.task || (changes.data === undefined && changes.json === undefined)))
+    throw new InputError(`${old.id} could not be read as a job`, "Nothing was changed. Give it both a task and data.");
+  if (!isName(taskName)) throw new UsageError("a task's name must be text that is not empty");
+  const data = changedData(taskName, old.data, changes);
+  checkLimits(data);
+
+  const now = Date.now();
+  const isRescheduled = (delay ?? at) !== undefined;
+  let job: JobRecord = { ...old, taskName, data, original: undefined };
+  if (then !== undefined) job = withoutNextSteps(job);
+  // A backoff was earned by the job as it was, so a job that is corrected or given a time does not wait it out.
+  if (old.failedAt !== undefined) job = revived(job);
+  else if (isRescheduled || data !== old.data) job = { ...job, retryAt: undefined, postponed: undefined };
+  // An expiry counts from when the job is due, which for a job that is already due is now.
+  if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now };
+  job = drafted(job, { queue, delay, at, expires, attempts, timeout, mailing, then }, connection);
+  if (isRescheduled && expires === undefined && old.expiresAt !== undefined) {
+    const lifetime = Math.max(0, old.expiresAt - (old.availableAt ?? old.createdAt));
+    job = drafted(job, { expires: `${lifetime}ms` }, connection);
   }
-  const found = new Set<string>();
-  const mayHaveLog = new Set<string>();
-  const addedIds = new Map<string, string>();
-  for await (const listed of skim(scope, query)) {
-    found.add(listed.job.id);
-    // A worker that died could not add its host to the job.
-    if (listed.job.logHosts || listed.job.attempts > 0) mayHaveLog.add(listed.job.id);
-    const addedId = addedIdOf(listed.job);
-    if (addedId !== undefined) addedIds.set(listed.job.id, addedId);
-    stopped.consider(listed);
-  }
-  const unknown = query.ids?.filter((id) => !found.has(id)) ?? [];
-  const result = await edit([...found], unknown, (ids) => scope.driver.remove(ids, scope.queues, statesOf(query)));
-  for (const id of result.changed) if (mayHaveLog.has(id)) new JobLogFiles(home, id).delete();
-  await stopped.record(scope.driver, result.changed);
-  await markRemoved(
-    scope.driver,
-    result.changed.flatMap((id) => addedIds.get(id) ?? []),
+  if (!hasExpired(job, now)) return job;
+  throw new InputError(
+    `${old.id} has expired, so it would only fail`,
+    "Nothing was changed. Give it a new expiry too.",
   );
-  return result;
 }
 
-export async function retryJobs(scope: Scope, ids: readonly string[]): Promise<RetryResult> {
-  const found = new Map<string, boolean>();
-  for await (const { job } of skim(scope, { ids })) found.set(job.id, isHopeless(job));
-  const unknown = ids.filter((id) => !found.has(id));
-  return retry(scope, found, unknown);
-}
-
-/** `reachedWaiting` is false on a backend that cannot list the jobs that are waiting out a backoff. */
-export async function retryAll(scope: Scope, mailing?: string): Promise<RetryResult & { reachedWaiting: boolean }> {
-  const found = new Map<string, boolean>();
-  let reachedWaiting = true;
-  for await (const { job } of skim(scope, { state: "failed", mailing })) found.set(job.id, isHopeless(job));
-  for await (const { job } of reachable(skim(scope, { state: "delayed", mailing }), () => (reachedWaiting = false))) {
-    if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) found.set(job.id, isHopeless(job));
-  }
-  return { ...(await retry(scope, found, [])), reachedWaiting };
-}
-
-function isHopeless(job: JobRecord): boolean {
-  return job.taskName === "" || hasExpired(job, Date.now());
-}
-
-/** `found` says of each id whether its job is hopeless. It holds no job, so that their data need not fit in memory. */
-async function retry({ driver, queues }: Scope, found: Map<string, boolean>, unknown: string[]): Promise<RetryResult> {
-  const hopeless: string[] = [];
-  const retryable: string[] = [];
-  for (const [id, cannotRun] of found) (cannotRun ? hopeless : retryable).push(id);
-  if (unknown.length === 0) await liftHolds(driver);
-  return { ...(await edit(retryable, unknown, (ids) => driver.requeue(ids, queues))), hopeless };
-}
-
-async function edit(
-  ids: string[],
-  unknown: string[],
-  change: (ids: string[]) => Promise<string[]>,
-): Promise<EditResult> {
-  if (unknown.length > 0 || ids.length === 0) return { changed: [], unknown, running: [] };
-  const changed = new Set(await change(ids));
-  return { changed: [...changed], unknown, running: ids.filter((id) => !changed.has(id)) };
+function changedData(taskName: string, stored: string, { data, json, mail, readdress }: JobChanges): string {
+  if (data !== undefined && json !== undefined) throw new UsageError("an edit takes either data or json, not both");
+  let text = stored;
+  if (data !== undefined) text = new Job(taskName, data).getTaskJson();
+  if (json !== undefined) text = Job.fromJson(taskName, json).getTaskJson();
+  if (!mail && !readdress) return text;
+  if (!isMailTask(taskName) || !text.startsWith("{"))
+    throw new UsageError(`this "${taskName}" job is not a mail`, "Nothing was changed. Replace its data instead.");
+  // The old plain text would otherwise go out beside the new HTML, and say something else.
+  if (mail?.message && text === stored) text = withMembers(text, { text: null });
+  if (mail) text = withMembers(text, withAttachmentsEncoded(mail));
+  return readdress ? withMembers(text, readdressed(text, readdress)) : text;
 }
