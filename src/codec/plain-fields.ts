@@ -1,9 +1,24 @@
 // The fields of a job that entries and payloads both carry under their own names, with no change of unit or shape.
 // To add such a field, declare it in JobRecord and give it a reader here.
 
+import { type ChainPlace, MAX_CHAIN_STEPS } from "../model/chain.js";
 import type { JobRecord, Json } from "../model/job.js";
-import { chainField } from "./chain.js";
+import { isObject } from "../util/objects.js";
 import { type Fields, isName, nameField, reader, textField } from "./fields.js";
+
+const isDoneStep = (step: unknown): step is ChainPlace["before"][number] =>
+  isObject(step) && typeof step.id === "string" && isName(step.taskName);
+
+const chainField = reader(
+  `{ "before": [{ "id", "taskName" }], "next": [task names] }, of at most ${MAX_CHAIN_STEPS} steps`,
+  (value): ChainPlace | undefined => {
+    if (!isObject(value)) return undefined;
+    const { before = [], next = [], ...unknown } = value;
+    if (!Array.isArray(before) || !Array.isArray(next) || Object.keys(unknown).length > 0) return undefined;
+    if (before.length + next.length >= MAX_CHAIN_STEPS) return undefined;
+    return before.every(isDoneStep) && next.every(isName) ? { before, next } : undefined;
+  },
+);
 
 const READERS = {
   key: nameField,

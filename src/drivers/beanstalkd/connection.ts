@@ -41,10 +41,6 @@ export class BeanstalkdConnection {
     return this.#ended === undefined;
   }
 
-  async open(): Promise<void> {
-    await this.ask((client) => client.connect(this.#address));
-  }
-
   /** Undefined when the server has no such job or tube, or no job to give. */
   async ask<T>(command: (client: JackdClient) => Promise<T>): Promise<T | undefined> {
     if (this.#ended) throw this.#ended;

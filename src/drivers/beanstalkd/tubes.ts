@@ -228,7 +228,7 @@ export class Tubes implements Broker<Reservation> {
     if (this.#connection?.isOpen) return this.#connection;
     const connection = new BeanstalkdConnection(new this.#Client(), this.#address);
     this.#connection = connection;
-    await connection.open();
+    await connection.ask((client) => client.connect(this.#address));
     this.#serverId = (await connection.stats((client) => client.stats("")))?.get("id") ?? "";
     return connection;
   }

@@ -78,11 +78,15 @@ export function readAt(file: number, position: number, length: number): Buffer {
   return bytes.subarray(0, filled);
 }
 
-/** Joins texts into pieces of about a megabyte: few writes, and never one huge string. */
-export function* inPieces(texts: Iterable<string>, separator = ""): Generator<string> {
+/** Joins the texts of the items into pieces of about a megabyte: few writes, and never one huge string. */
+export function* inPieces<Item>(
+  items: Iterable<Item>,
+  textOf: (item: Item) => string,
+  separator = "",
+): Generator<string> {
   let piece = "";
-  for (const text of texts) {
-    piece += piece === "" ? text : separator + text;
+  for (const item of items) {
+    piece += piece === "" ? textOf(item) : separator + textOf(item);
     if (piece.length < 1 << 20) continue;
     yield piece;
     piece = "";

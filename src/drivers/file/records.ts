@@ -83,11 +83,7 @@ function dataLength(change: Change): number {
 }
 
 function* openRecords(changes: readonly Change[]): Generator<Buffer> {
-  for (const piece of inPieces(asJson(changes), ",")) yield encodeRecord("+", `[${piece}]`);
-}
-
-function* asJson(changes: readonly Change[]): Generator<string> {
-  for (const change of changes) yield JSON.stringify(change);
+  for (const piece of inPieces(changes, JSON.stringify, ",")) yield encodeRecord("+", `[${piece}]`);
 }
 
 function recordAt(bytes: Buffer, start: number): Buffer | undefined {

@@ -14,8 +14,8 @@ import { standingHistory } from "../../worker/withdrawn-failures.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Conditions, readConditions, type Scope } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
-import { findStranded, type Stranded, waitingSince } from "./stranded.js";
-import { type OverdueWait, readWaiting } from "./waiting.js";
+import { findStranded, type Stranded } from "./stranded.js";
+import { type OverdueWait, readWaiting, waitingSince } from "./waiting.js";
 
 export interface StatusQuery {
   readonly queue?: string | readonly string[];
@@ -70,7 +70,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   problems.push(...overdue.map(describeWait));
   const stranded = query.queue === undefined ? await findStranded(connection, scope.queues, maxAge) : [];
   for (const count of stranded) {
-    const since = waitingSince(count);
+    const since = waitingSince(count, count.lastRunAt ?? 0);
     if (since < Date.now() - maxAge)
       problems.push(describeWait({ queue: count.queue, since: since || undefined, cause: "no runs" }));
   }

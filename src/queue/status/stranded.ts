@@ -9,7 +9,7 @@ import { MINUTE } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
 import type { Connection } from "../wiring/connection.js";
 import { exactName } from "../wiring/queues.js";
-import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
+import { readConditions, runsHaveStopped } from "./conditions.js";
 
 /** This home's waiting jobs in a queue that no run takes. Jobs of other programs are left out where they can be told apart. */
 export interface Stranded extends QueueCount {
@@ -36,21 +36,13 @@ export async function findStranded(
     const conditions = await readConditions({ driver, queues: [found.queue] });
     if (!runsHaveStopped(conditions, silence)) continue;
     const count = await countOwnJobs(connection, found).catch(ignoreUnusable);
-    if (count && count.pending + count.delayed > 0)
-      stranded.push({ ...withAge(count, conditions, found), lastRunAt: conditions.lastRunAt });
+    if (!count || count.pending + count.delayed === 0) continue;
+    const { lastRunAt } = conditions;
+    // In a queue that has never been run, the first job that was sent is still there.
+    if (count.pending > 0 && lastRunAt === undefined) count.oldestDueAt ??= found.firstSentAt;
+    stranded.push({ ...count, lastRunAt });
   }
   return stranded.sort((a, b) => a.queue.localeCompare(b.queue));
-}
-
-/** In a queue that has never been run, the first job that was sent is still there, whatever the backend can tell. */
-export function withAge(count: QueueCount, { lastRunAt }: Conditions, found: FoundQueue | undefined): QueueCount {
-  if (count.pending === 0 || count.oldestDueAt !== undefined || lastRunAt !== undefined) return count;
-  return { ...count, oldestDueAt: found?.firstSentAt };
-}
-
-/** Where the backend cannot tell a job's age, it is taken to have waited since the queue was last run. */
-export function waitingSince({ pending, oldestDueAt, lastRunAt }: Stranded): number {
-  return pending === 0 ? Number.POSITIVE_INFINITY : (oldestDueAt ?? lastRunAt ?? 0);
 }
 
 export function describeStranded({ queue, pending, delayed }: Stranded): string {
@@ -73,11 +65,8 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
   if (whole) return whole;
   const count: QueueCount = { queue, pending: 0, delayed: 0, running: 0, failed: 0 };
   let read = 0;
-  for await (const { job, state } of skimJobs(driver, {
-    queues: [queue],
-    states: ["pending", "delayed"],
-    readOnly: true,
-  })) {
+  const front = skimJobs(driver, { queues: [queue], states: ["pending", "delayed"], readOnly: true });
+  for await (const { job, state } of front) {
     if (listsLedger || isOwn(job.taskName)) {
       const since = Math.max(job.createdAt, dueAt(job));
       count[state]++;

@@ -4,9 +4,8 @@ import { isBulkQueue } from "../../model/job.js";
 import { type HoldNote, holdForUsers, SharedState } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
 import { BacklogReader } from "./backlog.js";
-import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
+import { readConditions, runsHaveStopped } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
-import { withAge } from "./stranded.js";
 
 export interface OverdueWait {
   readonly queue: string;
@@ -39,11 +38,9 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
     const runsStopped = runsHaveStopped(conditions, maxAge);
     const stoppage = conditions.pauses.length > 0 ? "pause" : runsStopped ? "no runs" : undefined;
     const backlog = capabilities.listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
-    const aged = withAge(
-      count,
-      conditions,
-      found?.find((destination) => destination.queue === queue),
-    );
+    const firstSentAt = found?.find((destination) => destination.queue === queue)?.firstSentAt;
+    const unrunSince = runsStopped ? (conditions.lastRunAt ?? firstSentAt ?? 0) : Infinity;
+    const idleSince = Math.min(unrunSince, ...conditions.pauses.map(({ since }) => since));
     const late: OverdueWait[] = [];
     let unexplainedSince = backlog.get(undefined) ?? Infinity;
     let isPaced = false;
@@ -58,7 +55,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
     }
     // The count knows the oldest job of all, but not which obstacle is that job's.
     if (stoppage || (late.length === 0 && !isPaced))
-      unexplainedSince = Math.min(unexplainedSince, dueSince(aged, conditions, runsStopped));
+      unexplainedSince = Math.min(unexplainedSince, waitingSince(count, idleSince));
     if (unexplainedSince < cutoff)
       overdue.push({ queue, since: unexplainedSince || undefined, cause: stoppage ?? "backlog" });
     overdue.push(...late);
@@ -66,12 +63,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
   return { overdue, holds: [...holds.values()], rateWaits };
 }
 
-/** Where the backend cannot tell a job's age, it is taken to have waited since jobs were last being run. */
-function dueSince(
-  { pending, oldestDueAt }: QueueCount,
-  { pauses, lastRunAt }: Conditions,
-  runsStopped: boolean,
-): number {
-  if (pending === 0) return Infinity;
-  return oldestDueAt ?? Math.min(runsStopped ? (lastRunAt ?? 0) : Infinity, ...pauses.map(({ since }) => since));
+/** Where the backend cannot tell a job's age, it is taken to have waited for as long as the queue has been idle. */
+export function waitingSince({ pending, oldestDueAt }: QueueCount, idleSince: number): number {
+  return pending === 0 ? Infinity : (oldestDueAt ?? idleSince);
 }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { KeptKey } from "../../../model/history.js";
 import type { Access } from "../access.js";
 import { crc32 } from "../crc32.js";
-import { inPieces, replaceFile, unlessMissing } from "../disk.js";
+import { replaceFile, unlessMissing } from "../disk.js";
 import { IndexFile, withSpaceFor } from "../index/columns.js";
 import { HashLookup, hashOf } from "../index/hash-lookup.js";
 import { appendLines, asLines, HEADER, LineFile } from "./lines.js";
@@ -79,7 +79,7 @@ export class KeyFile {
     unlessMissing(() => unlinkSync(this.#index.path));
     replaceFile(this.#path, this.#access(), (write) => {
       write(Buffer.from(HEADER));
-      for (const piece of inPieces(asLines(this.where(({ until }) => until > cutoff)))) write(Buffer.from(piece));
+      for (const piece of asLines(this.where(({ until }) => until > cutoff))) write(Buffer.from(piece));
     });
     this.close();
     this.#opened();

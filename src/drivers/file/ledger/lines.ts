@@ -21,7 +21,7 @@ export function appendLines(path: string, items: readonly object[], access: Acce
     let end = fstatSync(file).size;
     if (end === 0) end += writeAt(file, end, Buffer.from(HEADER));
     if (readAt(file, end - 1, 1)[0] !== NEWLINE) end += writeAt(file, end, Buffer.from("\n"));
-    for (const piece of inPieces(asLines(items))) end += writeAt(file, end, Buffer.from(piece));
+    for (const piece of asLines(items)) end += writeAt(file, end, Buffer.from(piece));
     fdatasyncSync(file);
   });
   // Whoever created the file may have died before syncing the folder.
@@ -29,8 +29,9 @@ export function appendLines(path: string, items: readonly object[], access: Acce
   return isNew;
 }
 
-export function* asLines(items: Iterable<object>): Generator<string> {
-  for (const item of items) yield `${JSON.stringify(item)}\n`;
+/** Each piece holds many whole lines. */
+export function asLines(items: Iterable<object>): Iterable<string> {
+  return inPieces(items, (item) => `${JSON.stringify(item)}\n`);
 }
 
 /** An open file of the ledger, as far as it went when it was opened. */
