@@ -10,7 +10,7 @@ const KEEP_OUT = DAY;
 
 const UNHARMED = "The job was put back unharmed.";
 const HARMED =
-  'Laravel counts an attempt for the job that was put back, so runs keep out of the queue for a day, or until "jobq retry --all".';
+  'Laravel does count one for the job that was put back, so runs keep out of the queue for a day, or until "jobq retry --all".';
 const OWN_QUEUE = 'Give jobq a queue of its own, with "queue" in the connection\'s settings.';
 
 /** The queues that a run may take from now: not paused, not Laravel's, and not taken by another run on this host. */
