@@ -1,12 +1,14 @@
 // A mail's data with the contents of its attachments taken out. In place of a content stands a reference,
 // `{"sha256": "…"}`, which is all that the data ever says of where the bytes are. Everything else in the text stays
 // as it is, so putting the contents back gives the very same data.
+
 import { type JobRecord, taskKey } from "../model/job.js";
+import type { Bytes } from "../util/bytes.js";
 
 /** The bytes of an attachment, which need not be in memory until they are read. */
 export interface AttachmentSource {
   readonly size: number;
-  read(): Buffer;
+  read(): Bytes;
 }
 
 /** By digest. */
@@ -27,7 +29,7 @@ export function referencesOf({ taskName, data }: JobRecord): string[] {
 }
 
 /** Takes out each content, and hands it to `keep`, which gives its digest. Base64 that would not come back the same stays in. */
-export function detach(job: JobRecord, keep: (bytes: Buffer, base64: string) => string): JobRecord {
+export function detach(job: JobRecord, keep: (bytes: Bytes, base64: string) => string): JobRecord {
   const { data } = job;
   if (data.length < SMALLEST_DETACHED || taskKey(job.taskName) !== MAIL_TASK) return job;
   let lean = "";

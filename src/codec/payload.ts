@@ -3,6 +3,7 @@
 import { isUtf8 } from "node:buffer";
 import { InputError, isJobqError } from "../model/errors.js";
 import { asFailed, type JobRecord } from "../model/job.js";
+import type { Bytes } from "../util/bytes.js";
 import { SECOND } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
 import * as read from "./fields.js";
@@ -70,7 +71,7 @@ export function decodePayload(text: string, defaults: JobDefaults): JobRecord {
 }
 
 /** For a server that stores any bytes: a job never runs on data that was altered to make it text. */
-export function decodeBytes(payload: Buffer, defaults: JobDefaults): JobRecord {
+export function decodeBytes(payload: Bytes, defaults: JobDefaults): JobRecord {
   const text = payload.toString();
   if (isUtf8(payload)) return decodePayload(text, defaults);
   return asFailed(unreadableJob(text, defaults), "malformed payload: not valid UTF-8", defaults.createdAt);

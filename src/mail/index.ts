@@ -5,7 +5,9 @@ import { EMAIL_TASK } from "./task.js";
 export { type Account, MailAccounts } from "./accounts/accounts.js";
 export { standingOf } from "./delivery/progress.js";
 export { missingAliases } from "./finished/aliases.js";
-export type { LeftOut, MergedJob } from "./merge/merge.js";
+export type { LeftOut } from "./merge/left-out.js";
+/** @internal */
+export type { MergedJob } from "./merge/merge.js";
 export { type AttachmentData, type MailData, type MailFields, withAttachmentsEncoded } from "./message/data.js";
 export { recipientsIn, senderIn, subjectIn } from "./message/mail.js";
 export { readdressed } from "./message/readdress.js";
@@ -27,4 +29,5 @@ export const isMailTask = (taskName: string): boolean => taskKey(taskName) === t
 export const loadSmtpSession = (): Promise<typeof import("./submission/smtp-session.js")> =>
   import("./submission/smtp-session.js");
 export const loadView = (): Promise<typeof import("./view.js")> => import("./view.js");
+/** @internal Its types reach Liquid's, which the published types must do without, since those need Node's. */
 export const loadMerge = (): Promise<typeof import("./merge/merge.js")> => import("./merge/merge.js");

@@ -1,6 +1,7 @@
 // A driver owns storage and atomicity. The worker owns backoff, timeouts, rate limits and concurrency.
 // A method resolves only once its change is as durable as the backend can make it, and rejects with a JobqError:
 // UnavailableError for a server that is down, UnsupportedError for what the backend cannot do.
+import type { Bytes } from "../util/bytes.js";
 import type { Capabilities } from "./capabilities.js";
 import type { HistoryEntry, Receipt } from "./history.js";
 import type { FoundQueue, Risk } from "./inspection.js";
@@ -127,7 +128,7 @@ export interface PushOptions {
   /** For a restore or a move: leave out any job whose id is already stored. It may cost a scan. */
   readonly skipStored?: boolean;
   /** By digest, the contents that the jobs refer to. Given only to a driver that declares `detachesAttachments`. */
-  readonly attachments?: ReadonlyMap<string, { readonly size: number; read(): Buffer }>;
+  readonly attachments?: ReadonlyMap<string, { readonly size: number; read(): Bytes }>;
   /** The id of a job that is no longer stored. A key that this id still has counts as free. */
   readonly takeKeyFrom?: string;
 }

@@ -1,3 +1,4 @@
+import type { Bytes } from "../util/bytes.js";
 import type { Duration } from "../util/duration.js";
 import type { JobqError } from "./errors.js";
 import type { DeliveryInfo } from "./history.js";
@@ -61,7 +62,7 @@ export interface Attempt {
   /** A task that hands the job to another process says which. */
   runsIn?(pid: number | undefined): void;
   /** Takes what that process prints, for the job's log. `bytes` may be overwritten once this returns. */
-  printed?(bytes: Buffer): void;
+  printed?(bytes: Bytes): void;
 }
 
 interface AttemptDetails {

@@ -1,6 +1,7 @@
 import { messageOf } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Attempt, Outcome, Task } from "../model/task.js";
+import type { Bytes } from "../util/bytes.js";
 import { formatDuration } from "../util/duration.js";
 import type { Clock } from "./clock.js";
 import { asKilled } from "./kills.js";
@@ -9,7 +10,7 @@ import { asKilled } from "./kills.js";
 export interface AttemptLog {
   /** The machine that has the log. */
   readonly host: string;
-  write(bytes: Buffer): void;
+  write(bytes: Bytes): void;
   close(): void;
   /** Closes the log and deletes it. */
   discard(): void;
@@ -67,7 +68,7 @@ export class RunningJob implements Attempt {
     this.pid = pid;
   }
 
-  printed(bytes: Buffer): void {
+  printed(bytes: Bytes): void {
     if (!this.#end) return;
     this.#log ??= this.#supervisor?.openLog(this);
     this.#log?.write(bytes);

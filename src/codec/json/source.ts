@@ -1,3 +1,4 @@
+import type { Bytes } from "../../util/bytes.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
 import { NEWLINE } from "./scan.js";
 import type { Position } from "./syntax.js";
@@ -6,7 +7,7 @@ import type { Position } from "./syntax.js";
 export interface ByteSource {
   readonly size: number;
   /** Gives fewer than `length` bytes only at the end. */
-  read(position: number, length: number): Buffer;
+  read(position: number, length: number): Bytes;
 }
 
 const UTF8_MARK_LENGTH = 3;
@@ -29,7 +30,7 @@ export function asUtf8(source: ByteSource): ByteSource {
   };
 }
 
-export function* blocksOf(source: ByteSource, end: number = source.size): Generator<Buffer> {
+export function* blocksOf(source: ByteSource, end: number = source.size): Generator<Bytes> {
   for (let at = 0; at < end; at += BLOCK) yield source.read(at, Math.min(BLOCK, end - at));
 }
 

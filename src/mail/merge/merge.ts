@@ -5,6 +5,7 @@ import { Exclusions } from "./exclusions.js";
 import { RowFaults } from "./faults.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";
+import type { LeftOut } from "./left-out.js";
 import { type AddressFields, checkAddresses, mailMaker, trialAddresses } from "./mail.js";
 import { rowPicker } from "./row-numbers.js";
 import { type Row, readSheet, type Sheet } from "./sheet.js";
@@ -34,9 +35,6 @@ export interface MergedJob {
   /** Such as "people.csv, row 7". */
   place: string;
 }
-
-/** The numbers of the rows that got no job, by the option that left them out. */
-export type LeftOut = Record<"where" | "exclude" | "skipInvalid", number[]>;
 
 export interface Merge {
   readonly total: number;

@@ -1,6 +1,7 @@
 import { constants, fstatSync, openSync } from "node:fs";
 import { readAt, unlessMissing } from "../../drivers/file/disk.js";
 import { StorageError, systemCode, UsageError, whyUnreadable } from "../../model/errors.js";
+import type { Bytes } from "../../util/bytes.js";
 import { using } from "../../util/descriptors.js";
 import type { JobLogFiles, Segment } from "./folder.js";
 
@@ -13,7 +14,7 @@ export interface LogPart {
   readonly offset: number;
   /** How many bytes just before `offset` were not kept, for the size limit or for lack of disk space. */
   readonly missing: number;
-  readonly bytes: Buffer;
+  readonly bytes: Bytes;
 }
 
 export interface LogParts {
