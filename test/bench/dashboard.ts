@@ -64,7 +64,7 @@ export function dashboard(size: (jobs: number) => number): Contest[] {
 
 function waitingPage(jobs: number, address: Address): Side {
   return async (conditions) => {
-    const { home, plan, lastId } = await sharedHome({ jobs }, conditions);
+    const { home, plan, lastId } = await sharedHome({ jobs, group: "dashboard" }, conditions);
     return withDashboard(home, plan, conditions, (get) => pageTime(get, ...address(jobs, lastId)));
   };
 }
@@ -72,7 +72,7 @@ function waitingPage(jobs: number, address: Address): Side {
 /** A change voids what the store remembers of its counts and its order, as it does beside a busy worker. */
 function changingPage(jobs: number): Side {
   return async (conditions) => {
-    const { home, plan } = await sharedHome({ jobs }, conditions);
+    const { home, plan } = await sharedHome({ jobs, group: "dashboard" }, conditions);
     const queue = new JobQueue({ home, connection: "file", file: join(home, "jobs.json") });
     const change = async () => queue.removeJobById(await queue.addJob(new Job("Generate Report", {})));
     const timeAfterChange = (get: Fetch) =>

@@ -32,6 +32,8 @@ export interface Stock {
   padding?: number;
   /** Of finished jobs. */
   keys?: number;
+  /** Keeps a shared home apart from those of other rows, whose finished jobs would be in its history. */
+  group?: string;
 }
 
 export interface StockedHome {
