@@ -58,5 +58,5 @@ export type { ConnectorFactory } from "./queue/wiring/connection.js";
 export type { HandlerOptions, Handlers } from "./queue/wiring/tasks.js";
 export type { AdHocCommand } from "./tasks/command/ad-hoc.js";
 export type { Duration } from "./util/duration.js";
+export type { HoldNote } from "./worker/notes.js";
 export type { RunResult } from "./worker/run.js";
-export type { HoldNote } from "./worker/shared-state.js";

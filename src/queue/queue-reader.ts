@@ -6,7 +6,7 @@ import type { HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { checkOptions } from "../util/objects.js";
-import type { HoldNote } from "../worker/shared-state.js";
+import type { HoldNote } from "../worker/notes.js";
 import type { RunningAt } from "./control/running.js";
 import type { WaitOptions, WaitResult } from "./control/wait.js";
 import type { Finding } from "./doctor/finding.js";

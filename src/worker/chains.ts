@@ -13,8 +13,8 @@ import { KEY_LIFETIME } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { DEFAULT_POLICY } from "../model/policy.js";
 import { shortHash } from "../util/hash.js";
+import { SharedState } from "./notes.js";
 import type { RunPlan } from "./run.js";
-import { SharedState } from "./shared-state.js";
 import { judge, type Verdict } from "./verdict.js";
 
 /** Leaves room, in a key or a note's name, for what jobq and a broker's ledger put around an id. */

@@ -1,8 +1,8 @@
 import { type JobRecord, taskKey } from "../model/job.js";
 import type { Task } from "../model/task.js";
 import type { Running } from "./limits/concurrency.js";
+import { type HoldNote, holdForUsers, type SharedState } from "./notes.js";
 import type { RunPlan } from "./run.js";
-import { type HoldNote, holdForUsers, type SharedState } from "./shared-state.js";
 import { earliest, TaskGate } from "./task-gate.js";
 import { withdrawFailures } from "./withdrawn-failures.js";
 

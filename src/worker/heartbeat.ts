@@ -1,7 +1,7 @@
 import type { Claim } from "../model/driver.js";
 import { MINUTE } from "../util/duration.js";
+import { queueSubjects, type SharedState } from "./notes.js";
 import type { RunPlan } from "./run.js";
-import { queueSubjects, type SharedState } from "./shared-state.js";
 
 /** A lease outlives two renewals that fail. */
 export const RENEWALS_PER_LEASE = 3;

@@ -5,8 +5,8 @@ import { attemptsAllowed } from "../model/policy.js";
 import type { Task } from "../model/task.js";
 import { isoTime } from "../util/time.js";
 import { killReason } from "./kills.js";
+import type { SharedState } from "./notes.js";
 import type { TaskSource } from "./run.js";
-import type { SharedState } from "./shared-state.js";
 import { failUnrun, type Verdict } from "./verdict.js";
 
 /** The task that can run the job, or the verdict for a job that must not run. */

@@ -2,7 +2,7 @@
 import type { JobRecord } from "../model/job.js";
 import type { Outcome } from "../model/task.js";
 import { shortHash } from "../util/hash.js";
-import type { SharedState } from "./shared-state.js";
+import type { SharedState } from "./notes.js";
 
 /** How the reason of every kill begins. */
 export const KILLED_BY = "killed by ";

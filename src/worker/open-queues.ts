@@ -1,8 +1,8 @@
 import type { Claim, Queues } from "../model/driver.js";
 import { isBulkQueue, type JobRecord } from "../model/job.js";
 import { DAY } from "../util/duration.js";
+import { EVERY_QUEUE, type HoldNote, type SharedState } from "./notes.js";
 import type { RunPlan } from "./run.js";
-import { EVERY_QUEUE, type HoldNote, type SharedState } from "./shared-state.js";
 import { postpone, SHORTEST_PUT_BACK, type Verdict } from "./verdict.js";
 
 /** How long runs keep out of a queue where each look would cost one of Laravel's jobs an attempt. */

@@ -3,8 +3,8 @@ import type { Driver, Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { Task } from "../model/task.js";
 import type { Clock } from "./clock.js";
+import type { HoldNote } from "./notes.js";
 import type { Supervisor } from "./running-job.js";
-import type { HoldNote } from "./shared-state.js";
 import type { Verdict } from "./verdict.js";
 
 /** The tasks that a run knows. */

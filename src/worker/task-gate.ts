@@ -8,8 +8,8 @@ import { LONGEST_STAY, type StandingHold } from "./holds/standing-hold.js";
 import { Concurrency, type Running } from "./limits/concurrency.js";
 import { Pacer } from "./limits/pacer.js";
 import { RateLimiter } from "./limits/rate-limiter.js";
+import type { SharedState } from "./notes.js";
 import type { RunPlan } from "./run.js";
-import type { SharedState } from "./shared-state.js";
 import { handBack, judge, keepInPlace, postpone, type Verdict } from "./verdict.js";
 
 /** A claimed job that is running. */

@@ -2,7 +2,7 @@
 // note tells its readers which failures no longer count.
 import type { Driver, HistoryFilter } from "../model/driver.js";
 import type { HistoryEntry } from "../model/history.js";
-import { EVERY_QUEUE, SharedState } from "./shared-state.js";
+import { EVERY_QUEUE, SharedState } from "./notes.js";
 
 /** Every run reads the note, so it is kept short. An older failure shows again, beside the job's later result. */
 const MOST_KEPT = 50;

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job } from "../../src/queue/job.js";
 import { QueueManager } from "../../src/queue/queue-manager.js";
-import { queueSubjects, SharedState } from "../../src/worker/shared-state.js";
+import { queueSubjects, SharedState } from "../../src/worker/notes.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";

@@ -2,7 +2,7 @@ import { isSavedReply } from "../../mail/index.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { type AccountStatus, isNotable } from "../../queue/status/accounts.js";
 import { exactDuration } from "../../util/duration.js";
-import type { HoldNote } from "../../worker/shared-state.js";
+import type { HoldNote } from "../../worker/notes.js";
 import type { LabelledValue } from "../reports/format.js";
 import { complain } from "./streams.js";
 

@@ -2,7 +2,7 @@ import { finishCommand, type Route } from "../../queue/move/note.js";
 import { type Pause, queueInWords } from "../../queue/status/conditions.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
-import { EVERY_QUEUE, type HoldNote } from "../../worker/shared-state.js";
+import { EVERY_QUEUE, type HoldNote } from "../../worker/notes.js";
 import { complain } from "./streams.js";
 
 export function explainHold({ task, scope, reason, advice, until }: HoldNote): void {

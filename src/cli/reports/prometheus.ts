@@ -2,7 +2,7 @@ import { JOB_STATES } from "../../model/job.js";
 import type { Hour, Status } from "../../queue/status/status.js";
 import { SECOND } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
-import { EVERY_QUEUE } from "../../worker/shared-state.js";
+import { EVERY_QUEUE } from "../../worker/notes.js";
 
 type Sample = [labels: Record<string, string>, value: number];
 

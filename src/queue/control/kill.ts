@@ -7,7 +7,7 @@ import { type JobRecord, lastError } from "../../model/job.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { KILLED_BY, killSubject } from "../../worker/kills.js";
-import { SharedState } from "../../worker/shared-state.js";
+import { SharedState } from "../../worker/notes.js";
 import { failUnrun, handBack } from "../../worker/verdict.js";
 import type { InQueue } from "../queue-reader.js";
 import type { Scope } from "../status/conditions.js";

@@ -1,7 +1,7 @@
 // Where jobs are running. Each run keeps one note about those of its jobs that have lasted a while.
 import { liveness } from "../../drivers/file/owner.js";
 import type { Driver } from "../../model/driver.js";
-import { type RunningAttempt, type RunningNote, SharedState } from "../../worker/shared-state.js";
+import { type RunningAttempt, type RunningNote, SharedState } from "../../worker/notes.js";
 
 export interface RunningAt extends RunningAttempt {
   readonly host: string;

@@ -6,7 +6,7 @@ import { JOB_STATES } from "../../model/job.js";
 import { age } from "../../util/duration.js";
 import { hasRights } from "../../util/rights.js";
 import { plural, shellWord } from "../../util/text.js";
-import { EVERY_QUEUE } from "../../worker/shared-state.js";
+import { EVERY_QUEUE } from "../../worker/notes.js";
 import { finishCommand } from "../move/note.js";
 import { queueInWords } from "../status/conditions.js";
 import { describeRetries, type Retries, readRetries, readStatus, type Status } from "../status/status.js";

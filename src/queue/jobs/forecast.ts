@@ -1,6 +1,6 @@
 // Stored jobs, each with the time until which it waits for a rate limit.
 import { reachable } from "../../drivers/capabilities.js";
-import { SharedState } from "../../worker/shared-state.js";
+import { SharedState } from "../../worker/notes.js";
 import { type ForecastJob, RateForecast, routeOf } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
 import { findJobs, type JobQuery } from "./find.js";

@@ -1,7 +1,7 @@
 import { skimJobs } from "../../drivers/capabilities.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { limitFor } from "../../worker/limits/rate-window.js";
-import { SharedState } from "../../worker/shared-state.js";
+import { SharedState } from "../../worker/notes.js";
 import { RateForecast, routeOf } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
 

@@ -5,7 +5,7 @@ import type { Driver } from "../../model/driver.js";
 import { UnavailableError, UsageError } from "../../model/errors.js";
 import { newJobId } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import { SharedState } from "../../worker/shared-state.js";
+import { SharedState } from "../../worker/notes.js";
 import { MOVE_NOTE, type MoveNote, parseMoveNote, type Route, waysOut } from "./note.js";
 
 /** A move that has been silent for this long is taken for dead. */

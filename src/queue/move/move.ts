@@ -5,7 +5,7 @@ import type { QueueCount } from "../../model/driver.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
-import { EVERY_QUEUE, queueSubjects } from "../../worker/shared-state.js";
+import { EVERY_QUEUE, queueSubjects } from "../../worker/notes.js";
 import { pause, readConditions } from "../status/conditions.js";
 import { findStranded, type Stranded } from "../status/stranded.js";
 import type { Connection } from "../wiring/connection.js";

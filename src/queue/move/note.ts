@@ -1,7 +1,7 @@
 // What a move leaves in its source's notes, so that the next one can take up where a killed one stopped.
 
 import { shellWord } from "../../util/text.js";
-import { EVERY_QUEUE } from "../../worker/shared-state.js";
+import { EVERY_QUEUE } from "../../worker/notes.js";
 
 export const MOVE_NOTE = "move";
 

@@ -1,6 +1,6 @@
 // A run's part in the notices. While there is nothing to tell, it loads nothing.
 import type { Driver } from "../../model/driver.js";
-import type { StoredHold } from "../../worker/shared-state.js";
+import type { StoredHold } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { Note } from "../run/note.js";
 import type { Setup } from "../schedules/definition.js";

@@ -4,7 +4,7 @@ import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import type { RefusalsNote, StoredHold } from "../../worker/shared-state.js";
+import type { RefusalsNote, StoredHold } from "../../worker/notes.js";
 import { draftJob } from "../add/draft.js";
 import { Job } from "../job.js";
 import { isUnderWay } from "../jobs/chain.js";

@@ -5,7 +5,7 @@ import { type JobRecord, lastError } from "../../model/job.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import type { StoredHold } from "../../worker/shared-state.js";
+import type { StoredHold } from "../../worker/notes.js";
 import type { Setup } from "../schedules/definition.js";
 import type { News } from "./state.js";
 

@@ -7,7 +7,7 @@ import { isMailTask } from "../../mail/index.js";
 import { hasNextStep } from "../../model/chain.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import type { StoredHold } from "../../worker/shared-state.js";
+import type { StoredHold } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { AddedJob } from "../run/added-job.js";
 import { EMAIL_TASK } from "../wiring/tasks.js";

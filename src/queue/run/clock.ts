@@ -6,7 +6,7 @@ import type { Driver, Queues } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
 import { DEFAULT_POLICY, longestBackoff } from "../../model/policy.js";
 import { SECOND } from "../../util/duration.js";
-import { type LastRunNote, queueSubjects } from "../../worker/shared-state.js";
+import { type LastRunNote, queueSubjects } from "../../worker/notes.js";
 import type { Tasks } from "../wiring/tasks.js";
 
 const LAST_RUN = "lastRun:";

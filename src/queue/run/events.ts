@@ -1,8 +1,8 @@
 import { parseData } from "../../codec/json/values.js";
 import type { DeliveryInfo } from "../../model/history.js";
 import { type JobRecord, lastError, taskKey } from "../../model/job.js";
+import type { HoldNote } from "../../worker/notes.js";
 import type { Observer } from "../../worker/run.js";
-import type { HoldNote } from "../../worker/shared-state.js";
 import type { Verdict } from "../../worker/verdict.js";
 
 export interface JobEvent extends DeliveryInfo {

@@ -1,7 +1,7 @@
 // Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
 import type { Driver, Queues } from "../../model/driver.js";
 import { MINUTE } from "../../util/duration.js";
-import { EVERY_QUEUE, type HoldNote, holdForUsers, queueSubjects, SharedState } from "../../worker/shared-state.js";
+import { EVERY_QUEUE, type HoldNote, holdForUsers, queueSubjects, SharedState } from "../../worker/notes.js";
 import { MOVE_NOTE, parseMoveNote, type Route } from "../move/note.js";
 
 export interface Scope {

@@ -1,7 +1,7 @@
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { applies } from "../../worker/holds/rules.js";
+import { type HoldNote, holdForUsers, SharedState, type StoredHold } from "../../worker/notes.js";
 import type { TaskSource } from "../../worker/run.js";
-import { type HoldNote, holdForUsers, SharedState, type StoredHold } from "../../worker/shared-state.js";
 import type { Connection } from "../wiring/connection.js";
 import { routeOf } from "./rate-waits.js";
 

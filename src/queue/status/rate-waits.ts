@@ -3,8 +3,8 @@ import type { ListedJob } from "../../model/driver.js";
 import { dueAt, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
 import { limitFor, nextSlotAt, startsInWindow } from "../../worker/limits/rate-window.js";
+import type { RateNote, SharedState } from "../../worker/notes.js";
 import type { TaskSource } from "../../worker/run.js";
-import type { RateNote, SharedState } from "../../worker/shared-state.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
 export interface RateWait {

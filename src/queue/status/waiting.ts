@@ -1,7 +1,7 @@
 // Which waits are too long.
 import type { QueueCount } from "../../model/driver.js";
 import { isBulkQueue } from "../../model/job.js";
-import { type HoldNote, holdForUsers, SharedState } from "../../worker/shared-state.js";
+import { type HoldNote, holdForUsers, SharedState } from "../../worker/notes.js";
 import type { Connection } from "../wiring/connection.js";
 import { BacklogReader } from "./backlog.js";
 import { readConditions, runsHaveStopped } from "./conditions.js";

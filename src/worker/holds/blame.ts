@@ -1,6 +1,6 @@
 import type { JobRecord } from "../../model/job.js";
 import { HOUR } from "../../util/duration.js";
-import type { RefusalsNote, SharedState } from "../shared-state.js";
+import type { RefusalsNote, SharedState } from "../notes.js";
 
 /** This many jobs that draw the same refusal, with none accepted between them, are not at fault. */
 const SAME_REFUSALS = 3;

@@ -1,8 +1,8 @@
 import { type JobRecord, taskKey } from "../../model/job.js";
 import type { Hold, Outcome, Task, Traits } from "../../model/task.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
+import { holdForUsers, type SharedState, type StoredHold } from "../notes.js";
 import type { RunPlan } from "../run.js";
-import { holdForUsers, type SharedState, type StoredHold } from "../shared-state.js";
 import { Blame } from "./blame.js";
 import {
   applies,

@@ -6,7 +6,7 @@
 import type { JobRecord } from "../../model/job.js";
 import type { Hold, Outcome, Traits } from "../../model/task.js";
 import { DAY, MINUTE } from "../../util/duration.js";
-import type { StoredHold } from "../shared-state.js";
+import type { StoredHold } from "../notes.js";
 
 export const LONGEST_WAIT = 15 * MINUTE;
 /** A job that has been refused for this long, while others were accepted, fails. */

@@ -1,6 +1,6 @@
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
-import type { StoredHold } from "../shared-state.js";
+import type { StoredHold } from "../notes.js";
 import { isUntried, probeTime } from "./rules.js";
 
 /** A run that has not yet probed a hold stays this long for the chance to. */

@@ -1,8 +1,8 @@
 import { isBulkQueue, type JobRecord } from "../../model/job.js";
 import type { RateLimit } from "../../model/policy.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
+import { queueSubjects, type RateNote, type ReservationNote, type SharedState } from "../notes.js";
 import { type RunPlan, SERVER_LAG } from "../run.js";
-import { queueSubjects, type RateNote, type ReservationNote, type SharedState } from "../shared-state.js";
 import { SHORTEST_PUT_BACK } from "../verdict.js";
 import {
   freeSlots,

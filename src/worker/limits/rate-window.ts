@@ -3,7 +3,7 @@
 import { isBulkQueue } from "../../model/job.js";
 import type { RateLimit } from "../../model/policy.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
-import type { RateNote } from "../shared-state.js";
+import type { RateNote } from "../notes.js";
 
 /** The most that a start is ever dated ahead. Anything later means that the clock was set back. */
 export const LONGEST_LEAD = SECOND;

@@ -1,5 +1,5 @@
 import { dueAt, type JobRecord } from "../../model/job.js";
-import type { NoSlotNote, SharedState } from "../shared-state.js";
+import type { NoSlotNote, SharedState } from "../notes.js";
 
 /** Records, for `status`, that jobs of one task have found no rate slot. */
 export class TurnedAway {

@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { JobQueue } from "../../../src/queue/job-queue.js";
-import { SharedState } from "../../../src/worker/shared-state.js";
+import { SharedState } from "../../../src/worker/notes.js";
 import { makeHome, relayForTest } from "../../support/home.js";
 import { startScriptedRelay } from "../../support/scripted-relay.js";
 import { makeShell } from "../../support/shell.js";
