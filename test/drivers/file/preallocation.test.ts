@@ -125,5 +125,6 @@ test("a reader without the lock does not take a writer that overtook it for dama
   const changes = [];
   reader.replay((change) => changes.push(change[1]));
   expect(read).toHaveBeenCalledTimes(2);
-  expect(changes).toEqual([1, "large", "first", "second"]);
+  // A new journal starts with a count of 0 jobs, and the worker then records the one that it found.
+  expect(changes).toEqual([0, 1, "large", "first", "second"]);
 });
