@@ -13,7 +13,7 @@ const WRITER_DELAY_MS = 20;
 
 export const rivals: Scenario = {
   name: "rivals",
-  promise: "loses nothing when a second writer arrives at any step of a commit or a fold",
+  promise: "loses nothing when a second writer arrives at any step of a commit or a checkpoint",
   async run(tally, settings) {
     const points = await pointsOf([FIRST_ADD, SMALL_ADD, BLIND_ADD, FIRST_RUN]);
     await sendRivals(tally, settings.short ? settings.random.sample(points, 5) : points, settings);
@@ -22,7 +22,7 @@ export const rivals: Scenario = {
 
 export const handEdits: Scenario = {
   name: "hand-edits",
-  promise: "keeps a hand edit of jobs.json that is saved during a commit or a fold",
+  promise: "keeps a hand edit of jobs.json that is saved during a commit or a checkpoint",
   async run(tally, settings) {
     // jobq looks for an edit and then renames. No portable call does both at once, so that one gap stays open.
     const points = (await pointsOf([SMALL_ADD, REMOVAL, FIRST_RUN])).filter(({ call }) => call !== "rename jobs.json");

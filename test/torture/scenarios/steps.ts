@@ -6,7 +6,13 @@ import type { Fault, Mutant, Plan, Site } from "../rig/site.js";
 import { inParallel, type Scenario, type Tally } from "../rig/tally.js";
 import { ACTS, endOf, LARGE, type Point, pointsOf } from "./acts.js";
 
-export const crashes = atEveryStep("crashes", "kill", "crashes", /./, "a crash at any step of a commit or a fold");
+export const crashes = atEveryStep(
+  "crashes",
+  "kill",
+  "crashes",
+  /./,
+  "a crash at any step of a commit or a checkpoint",
+);
 export const fullDisk = atEveryStep("full-disk", "full", "full disks", /^(write|create|mkdir|rename)/, "a full disk");
 export const ioErrors = atEveryStep(
   "io-errors",
