@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
 import { DAY, HOUR } from "../../src/util/duration.js";
-import { DATABASES, job, query, useServer } from "../drivers/database/databases.js";
+import { DATABASES, job, MARIADB, POSTGRES, query, useServer } from "../drivers/database/databases.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startBeanstalkd } from "../support/servers/beanstalkd.js";
@@ -66,7 +66,9 @@ for (const { name, missing, start } of [FILE, REDIS, ...DATABASES]) {
       setClock(FAST);
       await add("delay", { delay: "1s" });
       await add("long delay", { delay: "1h" });
-      await add("time", { at: new Date(Date.now() + 1000) });
+      // A database server keeps a time as a distance on its own clock, so there a near one would come due with the delay.
+      const distance = name === POSTGRES.name || name === MARIADB.name ? HOUR : 1000;
+      await add("time", { at: new Date(Date.now() + distance) });
       setClock(FAST - 2000);
       if (name !== FILE.name) await queue.executeJobs();
       setClock(0);
