@@ -21,7 +21,7 @@ export const NOTICE_INTERVAL = 15 * MINUTE;
 /** Every run reads the notes often, so past this many jobs of a kind only their number is kept. */
 const MOST_NAMED = 100;
 const MOST_WITH_OUTPUT = 5;
-const LONGEST_OUTPUT = 1000;
+const LONGEST_NOTED_OUTPUT = 1000;
 
 /** `at` is when it was noted. Of a failed job no more is kept here, since the job itself is still stored. */
 export interface NotedJob {
@@ -75,7 +75,7 @@ export function withNews(news: News = {}, verdicts: readonly Verdict[], at: numb
   let { moreFailed = 0, moreDone = 0 } = news;
   for (const { result, job, output } of verdicts) {
     const { id, queue, taskName, scheduledBy } = job;
-    const tail = done.length < MOST_WITH_OUTPUT ? output?.slice(-LONGEST_OUTPUT) : undefined;
+    const tail = done.length < MOST_WITH_OUTPUT ? output?.slice(-LONGEST_NOTED_OUTPUT) : undefined;
     if (result === "failed" && failed.length < MOST_NAMED) failed.push({ id, queue, at });
     else if (result === "failed") moreFailed++;
     else if (done.length < MOST_NAMED) done.push({ id, queue, at, taskName, scheduledBy, output: tail });
