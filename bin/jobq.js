@@ -11,4 +11,6 @@ const bytecode = join(__dirname, "../dist/bytecode", command);
 const cachedData = existsSync(bytecode) ? readFileSync(bytecode) : undefined;
 const filename = join(__dirname, "../dist/cli.js");
 const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData });
-module.exports = { script, bytecode, evaluated: script.runInThisContext()(require, filename) };
+script.runInThisContext()(require, filename);
+// The build saves the bytecode through these.
+module.exports = { script, bytecode };

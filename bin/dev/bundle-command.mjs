@@ -10,10 +10,7 @@ const MAIN = "src/cli/main.ts";
 /** Packages that are bundled as one module each. The other bundled ones are cut down, and copied into their importers. */
 const SHARED_PACKAGES = ["commander", "chalk", "lossless-json"];
 
-/**
- * The source of one function, `(require, __filename) => evaluated`, which bin/jobq.js compiles and calls.
- * `evaluated` is a Map by module name, which grows as the command runs. `options` are esbuild's.
- */
+/** The source of one function, `(require, __filename)`, which bin/jobq.js compiles and calls. `options` are esbuild's. */
 export async function bundleCommand(options) {
   const modules = await Promise.all((await compileApart(options)).map(definitionOf));
   return escapeToAscii(`(function (requireOutside, __filename) {"use strict";
@@ -29,7 +26,6 @@ function lazily(name) {
   return () => (exports ??= require(name));
 }
 require("${MAIN}");
-return evaluated;
 })`);
 }
 

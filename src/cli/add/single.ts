@@ -7,6 +7,7 @@ import { draftJob, draftPayload } from "../../queue/add/draft.js";
 import { Job } from "../../queue/job.js";
 import type { Connection } from "../../queue/wiring/connection.js";
 import { complain, isTerminal } from "../output/streams.js";
+import { withPrompt } from "../prompt.js";
 import type { AddFlags } from "./flags.js";
 import { readJsonFlag } from "./input.js";
 import { mailFields } from "./mail.js";
@@ -53,7 +54,6 @@ async function completeMail(fields: Record<string, unknown>, connection: Connect
       "Nothing was queued. Give them as flags, or as JSON with --data.",
     );
   }
-  const { withPrompt } = await import("../prompt.js");
   await withPrompt(async (ask) => {
     for (const { field, question } of missing) {
       do fields[field] = await ask(question);

@@ -7,7 +7,9 @@ import type { AddResult } from "../../queue/add/draft.js";
 import type { MergeResult } from "../../queue/add/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
+import { addBatch } from "../add/batch-input.js";
 import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS, MERGE_FLAGS } from "../add/flags.js";
+import { addMerge, announceMailing } from "../add/merge.js";
 import { withMailFlags, withTimingFlags } from "../add/options.js";
 import { preview } from "../add/preview.js";
 import { draftFromFlags, draftFromRaw } from "../add/single.js";
@@ -15,12 +17,11 @@ import { explainSkipped } from "../add/skipped.js";
 import { warnAboutFlags, warnAboutJobs } from "../add/warnings.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
+import { printEml } from "../output/job.js";
 import { complain, printJson, printLines } from "../output/streams.js";
 
 const MAIL_FLAGS = [...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
 const WHOLE_JOB = ["task", "data", "csv", ...MAIL_FLAGS];
-
-const loadMerge = () => import("../add/merge.js");
 
 export function addCommand(program: Command): void {
   const command = defineCommand(program, "add", "queue a job, and print its id", [
@@ -95,7 +96,7 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
     complain(`these fields are kept, but mean nothing to jobq: ${ignoredFields.slice(0, 10).join(", ")}`);
   warnAboutJobs(jobs, flags, queue.connection);
   warnAboutFlags(flags, queue.connection);
-  if (flags.eml) return jobs[0] && (await import("../reports/mail.js")).printEml(queue, jobs[0]);
+  if (flags.eml) return jobs[0] && printEml(queue, jobs[0]);
   if (flags.dryRun) return preview(jobs, flags.json === true);
   if (results.length === 0)
     complain(`${"leftOut" in added ? "every row was left out" : "the input holds no jobs"}, so nothing was queued`);
@@ -106,7 +107,7 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
   }
   if (flags.json) printJson(flags.batch === undefined && flags.csv === undefined ? results[0] : results);
   else await printLines(results.map(({ id }) => printable(id)));
-  if ("leftOut" in added) await (await loadMerge()).announceMailing(queue, added);
+  if ("leftOut" in added) await announceMailing(queue, added);
 }
 
 async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | MergeResult> {
@@ -121,11 +122,11 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | 
   const mergeFlag = csv === undefined && MERGE_FLAGS.find((name) => flags[name] !== undefined);
   if (mergeFlag) throw new UsageError(`--${mergeFlag.replace(/[A-Z]/, "-$&").toLowerCase()} goes with --csv`);
   if (flags.command) return addOne(draftCommand(flags.command, flags, queue.connection));
-  if (batch !== undefined) return (await import("../add/batch-input.js")).addBatch(queue, batch, options);
+  if (batch !== undefined) return addBatch(queue, batch, options);
   if (raw !== undefined) return addOne(await draftFromRaw(raw, flags, queue.connection));
   if (task === undefined)
     throw new UsageError("add needs --to, --task, --raw or --batch", "Add --help to see the flags and examples.");
   if (csv === undefined) return addOne(await draftFromFlags(task, flags, queue.connection));
 
-  return (await loadMerge()).addMerge(queue, { ...flags, task, csv }, options);
+  return addMerge(queue, { ...flags, task, csv }, options);
 }

@@ -1,6 +1,24 @@
 import { type Command, Option } from "commander";
-import { defineCommand, durationFlag, queueFlags } from "../command.js";
-import type { CronFlags } from "../cron.js";
+import { chosenQueue, suggest } from "../../config/chosen-queue.js";
+import { loadSettings } from "../../config/settings.js";
+import { isJobqError } from "../../model/errors.js";
+import { replaceLine } from "../../queue/cron/install.js";
+import { scheduleFor } from "../../queue/cron/interval.js";
+import { cronLine, logOf } from "../../queue/cron/line.js";
+import { checkEnvironment } from "../../queue/doctor/doctor.js";
+import { JobQueue } from "../../queue/job-queue.js";
+import { printable } from "../../util/text.js";
+import { defineCommand, durationFlag, type QueueFlags, queueFlags } from "../command.js";
+import { complain, print, printJson } from "../output/streams.js";
+import { createPrivately } from "./init.js";
+
+interface CronFlags {
+  install?: boolean;
+  remove?: boolean;
+  watch?: boolean;
+  every: string;
+  json?: boolean;
+}
 
 export function cronCommand(program: Command): void {
   defineCommand(program, "cron", "print, install or remove the crontab line that runs the queue", [
@@ -14,8 +32,37 @@ export function cronCommand(program: Command): void {
     .option("--watch", "keep one watching run alive, so that a job starts as soon as it is added")
     .option("--every <duration>", "how often: minutes that divide an hour, or hours a day", durationFlag, "1m")
     .option("--json", "print the result as JSON")
-    .action(async (flags: CronFlags, command: Command) => {
-      const { cron } = await import("../cron.js");
-      await cron(queueFlags(command), flags);
-    });
+    .action((flags: CronFlags, command: Command) => cron(queueFlags(command), flags));
+}
+
+async function cron(choice: QueueFlags, flags: CronFlags): Promise<void> {
+  if (flags.remove) return remove(choice, flags);
+  const schedule = scheduleFor(flags.every);
+  const { settings, config } = new JobQueue(choice).connection;
+  const chosen = chosenQueue(choice);
+  const line = cronLine(schedule, chosen, flags.watch);
+  const log = logOf(chosen);
+  const environment = checkEnvironment(settings, config.name);
+  if (environment.state === "failed") complain(`warning: ${environment.detail}`, environment.cure);
+  if (!flags.install) return flags.json ? printJson({ line, log }) : print(line);
+
+  // The log's age tells the doctor how long cron has had to make a first run.
+  await createPrivately(log, "");
+  const changed = replaceLine(chosen, line);
+  if (flags.json) return printJson({ line, log, changed });
+  print(`${changed ? "Installed" : "Already installed"} in the crontab:\n${line}`);
+  print(printable(`The log is ${log}. To see that cron runs it: ${suggest("doctor", chosen)}`));
+}
+
+function remove(choice: QueueFlags, { json }: CronFlags): void {
+  try {
+    loadSettings(choice);
+  } catch (error) {
+    // Broken settings are no reason to keep the line, but flags that make no sense could pick the wrong one.
+    if (!isJobqError(error) || error.code === "USAGE") throw error;
+  }
+  const changed = replaceLine(chosenQueue(choice), undefined);
+  if (json) printJson({ changed });
+  else
+    print(changed ? "Removed this queue's line from the crontab" : "The crontab has no line of jobq's for this queue");
 }

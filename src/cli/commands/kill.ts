@@ -1,7 +1,17 @@
 import type { Command } from "commander";
-import { chooseJob } from "../choose-job.js";
+import type { KillResult } from "../../queue/control/kill.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import { printable } from "../../util/text.js";
 import { defineCommand, withQueue } from "../command.js";
-import type { KillFlags } from "../reports/kill.js";
+import { EXIT } from "../exit.js";
+import { chooseJob, complainOfUnknownJob } from "../lookup.js";
+import { complain, print, printJson } from "../output/streams.js";
+
+interface KillFlags {
+  key?: string;
+  queue?: string;
+  json?: boolean;
+}
 
 export function killCommand(program: Command): void {
   defineCommand(program, "kill", "stop a running job, and leave it failed", ["jobq kill job_65a1b2c3d4e5f6.12345678"])
@@ -9,11 +19,50 @@ export function killCommand(program: Command): void {
     .option("--key <key>", "the job with this key, in place of an id")
     .option("--queue <names>", "look only in these queues")
     .option("--json", "print the outcome as JSON")
-    .action(async (typed: string | undefined, flags: KillFlags & { key?: string }, command: Command) => {
-      const { kill } = await import("../reports/kill.js");
-      await withQueue(command, async (queue) => {
+    .action((typed: string | undefined, flags: KillFlags, command: Command) =>
+      withQueue(command, async (queue) => {
         const id = await chooseJob(queue, typed, { key: flags.key, queue: flags.queue });
         if (id !== undefined) await kill(queue, id, flags);
-      });
-    });
+      }),
+    );
+}
+
+async function kill(queue: JobQueue, id: string, flags: KillFlags): Promise<void> {
+  const result = await queue.killJob(id, { queue: flags.queue });
+  const { outcome, state, running } = result;
+  if (flags.json) printJson({ id, outcome, state });
+  if (outcome === "killed") {
+    if (!flags.json) print(`Killed ${printable(id)}`);
+  } else if (outcome === "unknown") {
+    complainOfUnknownJob(queue, id, flags);
+  } else if (outcome === "requested" && running?.workerHasDied) {
+    complain(
+      `the worker of ${id} (process ${running.workerPid} on ${running.host}) has died or lost touch`,
+      "The job will not be started again: the run that next meets it fails it.",
+    );
+  } else if (outcome === "requested") {
+    complain(
+      `${id} has not stopped yet, because its worker${running ? ` on ${running.host}` : ""} does not answer`,
+      "The request stands: that worker fails the job when it can, or else the next run does. Laravel's workers ignore it.",
+    );
+    process.exitCode = EXIT.timedOut;
+  } else {
+    if (outcome === "ended")
+      complain(`${id} was ${state === "unknown" ? "removed" : state} before it could be stopped`);
+    else await explainNotRunning(queue, id, result, flags);
+    process.exitCode = EXIT.failed;
+  }
+}
+
+async function explainNotRunning(queue: JobQueue, id: string, { state }: KillResult, flags: KillFlags): Promise<void> {
+  if (state === "hidden") {
+    return complain(
+      `no run says that it is running ${id}`,
+      `Nothing was changed. It may be waiting in ${queue.info.driver}.`,
+    );
+  }
+  const step = state === "done" ? (await queue.findChain(id, { queue: flags.queue }))?.current : undefined;
+  const laterStep = step?.state === "running" ? ` To stop its chain: jobq kill ${step.id}` : "";
+  const cure = state === "pending" || state === "delayed" ? ` To keep it from running: jobq remove ${id}` : laterStep;
+  complain(`${id} is not running: it is ${state}`, `Nothing was changed.${cure}`);
 }

@@ -11,10 +11,10 @@ import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
-import { COLOUR_OF, painter } from "../output/colour.js";
 import { explainHold, explainPause } from "../output/conditions.js";
+import { COLOUR_OF, painter } from "../output/format.js";
 import { print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
-import type { Column } from "../output/table.js";
+import { type Column, tablePages } from "../output/table.js";
 
 interface ListFlags extends JobQuery {
   json?: boolean;
@@ -83,7 +83,6 @@ async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, fla
       yield rowOf(listed, queue);
     }
   }
-  const { tablePages } = await import("../output/table.js");
   const columns = COLUMNS.map((column) => (column.title === "QUEUE" ? { ...column, usual: queue.info.queue } : column));
   await printLines(tablePages(columns, rows(), await painter(), terminalWidth("stdout")));
   const { state, task, mailing, key, to, queue: queues } = flags;

@@ -1,6 +1,16 @@
 import type { Command } from "commander";
+import { UnsupportedError } from "../../model/errors.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import { queueInWords } from "../../queue/status/conditions.js";
+import { printable } from "../../util/text.js";
 import { defineCommand, withQueue } from "../command.js";
-import type { PauseFlags } from "../reports/pauses.js";
+import { explainPause, pauseJson } from "../output/conditions.js";
+import { complain, print, printJson } from "../output/streams.js";
+
+interface PauseFlags {
+  queue?: string;
+  json?: boolean;
+}
 
 export function pauseCommand(program: Command): void {
   define(program, "pause", "start no more jobs until resume; adding still works");
@@ -14,8 +24,29 @@ function define(program: Command, verb: "pause" | "resume", description: string)
   defineCommand(program, verb, description, [`jobq ${verb}`, `jobq ${verb} --queue bulk`])
     .option("--queue <names>", "only these queues")
     .option("--json", "print the pauses that now stand as JSON")
-    .action(async (flags: PauseFlags, command: Command) => {
-      const { changePauses } = await import("../reports/pauses.js");
-      await withQueue(command, (queue) => changePauses(queue, verb, flags));
-    });
+    .action((flags: PauseFlags, command: Command) => withQueue(command, (queue) => changePauses(queue, verb, flags)));
+}
+
+async function changePauses(queue: JobQueue, verb: "pause" | "resume", flags: PauseFlags): Promise<void> {
+  const { name, storesJobs } = queue.info;
+  if (!storesJobs)
+    throw new UnsupportedError(`the connection "${name}" stores no jobs, so there is nothing to ${verb}`);
+  const { queues, pauses } = await queue[verb]({ queue: flags.queue });
+  if (flags.json) return printJson({ pauses: pauses.map(pauseJson) });
+  const named = printable(queues.map(queueInWords).join(" and "));
+  if (verb === "pause") {
+    print(`Paused ${named}. Jobs in flight will finish, and adding still works.`);
+    if (flags.queue !== undefined) await warnOfEmpty(queue, queues);
+    return;
+  }
+  if (queues.length > 0) print(`Resumed ${named}`);
+  else if (pauses.length === 0) print("Nothing was paused");
+  for (const pause of pauses) explainPause(pause);
+}
+
+/** A mistyped name would leave the real queue running. */
+async function warnOfEmpty(queue: JobQueue, names: readonly string[]): Promise<void> {
+  const counts = await queue.counts({ queue: names });
+  for (const name of names.filter((name) => !counts.some((count) => count.queue === name)))
+    complain(`warning: the queue "${name}" holds no jobs`, "jobq status shows the queues that do.");
 }

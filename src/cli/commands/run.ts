@@ -8,11 +8,10 @@ import { plural } from "../../util/text.js";
 import type { RunResult } from "../../worker/run.js";
 import { countFlag, defineCommand, durationFlag, queueFlags, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
-import { warnOfSavedMail } from "../output/accounts.js";
-import { painter } from "../output/colour.js";
 import { explainPause, holdJson } from "../output/conditions.js";
+import { painter } from "../output/format.js";
 import { ProgressLine } from "../output/progress.js";
-import { RunLog } from "../output/run-log.js";
+import { RunLog, warnOfSavedMail } from "../output/run-log.js";
 import { complain, isTerminal, print, printJson } from "../output/streams.js";
 import { explainWait, REPLACED, stopOnSignals } from "../signals.js";
 

@@ -1,13 +1,15 @@
 import type { Command } from "commander";
-import { chosenQueue, type QueueChoice } from "../../config/chosen-queue.js";
+import { type ChosenQueue, chosenQueue, flagWords, type QueueChoice } from "../../config/chosen-queue.js";
+import type { Settings } from "../../config/settings.js";
 import { EMAIL_TASK, readMessage } from "../../mail/index.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
 import { requireAttendedQueue } from "../../queue/add/unattended.js";
+import { stableLauncher } from "../../queue/cron/launcher.js";
 import { JobQueue } from "../../queue/job-queue.js";
-import { printable } from "../../util/text.js";
+import { printable, shellWord } from "../../util/text.js";
 import { defineCommand, queueFlags } from "../command.js";
 import { print, printBytes, stdinChunks } from "../output/streams.js";
-import { readSendmailFlags, type SendmailFlags } from "../sendmail/flags.js";
+import { readSendmailFlags, type SendmailFlags } from "../sendmail-flags.js";
 import { list } from "./list.js";
 
 interface OwnFlags {
@@ -69,7 +71,6 @@ async function sendmail(
   const { smtpAccount } = submission;
   try {
     if (own.wrapper) {
-      const { wrapperScript } = await import("../sendmail/wrapper.js");
       print(wrapperScript(chosenQueue(choice), queue.connection.settings, smtpAccount));
     } else if (message) await queue.sendmail(message, submission);
     else if (mode === "list") await list(queue, { task: EMAIL_TASK });
@@ -94,4 +95,18 @@ async function openQueue(choice: QueueChoice): Promise<JobQueue> {
 function refuseSmtp(error: unknown): never {
   if (isJobqError(error)) printBytes(`554 ${printable(error.message)}\r\n`);
   throw error;
+}
+
+/** A script that stands in for sendmail, and needs no PATH or HOME. */
+function wrapperScript(chosen: ChosenQueue, settings: Settings, account: string | undefined): string {
+  const { node, jobq } = stableLauncher();
+  // The script's user may be unable to read .env, so a queue that is chosen there is named here.
+  const connection = chosen.connection ?? (chosen.file ? undefined : settings.saved.JOBQ_CONNECTION);
+  const file = (connection ?? "file") === "file" ? settings.file : undefined;
+  const flags = [...flagWords({ home: chosen.home, file, connection }), ...(account ? ["--account", account] : [])];
+  return `#!/bin/sh
+# Queues mail with jobq. Written by: jobq sendmail --wrapper
+unset JOBQ_FILE JOBQ_CONNECTION
+case \${0##*/} in mailq) mode=-bp ;; newaliases) mode=-bi ;; *) mode=-bm ;; esac
+exec ${[node, jobq, "sendmail", ...flags].map(shellWord).join(" ")} "$mode" "$@"`;
 }

@@ -1,7 +1,32 @@
 import { type Command, Option } from "commander";
-import { chooseJob } from "../choose-job.js";
+import { isJobqError } from "../../model/errors.js";
+import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
+import { dueAt, type JobRecord } from "../../model/job.js";
+import type { RunningAt } from "../../queue/control/running.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import type { Chain } from "../../queue/jobs/chain.js";
+import type { JobDetails } from "../../queue/jobs/look-up.js";
+import { commandLine } from "../../tasks/command/ad-hoc.js";
+import { formatDuration } from "../../util/duration.js";
+import { shorten } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
 import { defineCommand, withQueue } from "../command.js";
-import type { ShowFlags } from "../reports/job.js";
+import { EXIT } from "../exit.js";
+import { chooseJob, complainOfUnknownJob } from "../lookup.js";
+import { COLOUR_OF, fieldLines, type LabelledValue, localTime, painter, timeAndAge } from "../output/format.js";
+import { mailLines, printEml, printEntry } from "../output/job.js";
+import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
+import { historyJson } from "./history.js";
+
+interface ShowFlags {
+  key?: string;
+  queue?: string;
+  json?: boolean;
+  eml?: boolean;
+}
+
+/** Longer data, such as an attachment, would push the rest off the screen. */
+const LONGEST_DATA = 1000;
 
 export function showCommand(program: Command): void {
   defineCommand(program, "show", "show one job, waiting or finished", ["jobq show job_65a1b2c3d4e5f6.12345678"])
@@ -10,11 +35,160 @@ export function showCommand(program: Command): void {
     .option("--queue <names>", "look only in these queues")
     .addOption(new Option("--eml", "print a mail's message itself").conflicts("json"))
     .option("--json", "print it as JSON")
-    .action(async (typed: string | undefined, flags: ShowFlags & { key?: string }, command: Command) => {
-      const { reportJob } = await import("../reports/job.js");
-      await withQueue(command, async (queue) => {
+    .action((typed: string | undefined, flags: ShowFlags, command: Command) =>
+      withQueue(command, async (queue) => {
         const id = await chooseJob(queue, typed, { key: flags.key, queue: flags.queue, finished: true });
         if (id !== undefined) await reportJob(queue, id, flags);
-      });
-    });
+      }),
+    );
+}
+
+async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
+  const where = { queue: flags.queue };
+  // A broker cannot look up a running job, but its run has told of it.
+  const inBroker = flags.eml || queue.info.listsWaitingJobs ? undefined : await queue.whereRunning(id, where);
+  if (inBroker) return reportRunningOnly(inBroker, flags);
+  const { stored, finished } = (await queue.findJob(id, where)) ?? {};
+  const running = stored?.state === "running" ? await queue.whereRunning(id, where) : undefined;
+  const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
+  const chain = showsChain ? await queue.findChain(id, where) : undefined;
+  if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, { chain, running });
+  if (finished && flags.eml) {
+    complain(`the job ${finished.id} has finished, and the history keeps no message`);
+    process.exitCode = EXIT.failed;
+    return;
+  }
+  if (finished) return reportFinished(finished, flags, chain);
+  complainOfUnknownJob(queue, id, flags);
+}
+
+async function reportStored(
+  queue: JobQueue,
+  details: JobDetails,
+  { json }: ShowFlags,
+  { chain, running }: { chain?: Chain; running?: RunningAt },
+): Promise<void> {
+  const { job, state, delivery, results, rateLimitedUntil } = details;
+  if (json) {
+    const deliveryFields = Object.entries({ ...delivery, running: running && runningJson(running) }).flatMap(
+      ([name, value]) => (value ? [[name, JSON.stringify(value)] as const] : []),
+    );
+    const extra = [...new Map([...deliveryFields, ...(job.extra ?? [])])];
+    return printEntry({ job: { ...job, extra }, state, rateLimitedUntil });
+  }
+  const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at));
+  // A mail that cannot be read is shown as data, so that the fault can be seen.
+  const mail = await queue.mailOf(job).catch((error: unknown) => {
+    if (!isJobqError(error, "BAD_INPUT")) throw error;
+  });
+  const isLong = isTerminal("stdout") && job.data.length > LONGEST_DATA;
+  const data = isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data;
+  const command = queue.commandOf(job);
+  const fields: LabelledValue[] = [
+    ...identity(job, state),
+    ["Command", command && commandLine(command)],
+    ["Folder", command?.cwd],
+    ...runningFields(running),
+    ...origin(job, chain),
+    ["Key", job.key],
+    ["Due", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
+    [
+      "Rate limit",
+      rateLimitedUntil === undefined ? undefined : `waits until about ${timeAndAge(rateLimitedUntil)}`,
+      "yellow",
+    ],
+    ["Timeout", job.timeout === undefined ? undefined : formatDuration(job.timeout)],
+    ["Expires", time(job.expiresAt)],
+    ["Failed", time(job.failedAt)],
+    ...outcome({ ...job, ...delivery }),
+    ...progress(job, results),
+    ...labelOnce("Output", job.output?.trimEnd().split("\n")),
+    ["Original", job.original],
+    ["Data", mail || command ? undefined : data],
+  ];
+  const paint = await painter();
+  await printLines([...fieldLines(fields, paint), ...(mail ? ["", ...mailLines(mail, paint)] : [])]);
+}
+
+async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: Chain): Promise<void> {
+  if (json) return printJson(historyJson(entry));
+  const fields: LabelledValue[] = [
+    ...identity(entry, entry.state),
+    ["Command", entry.command],
+    ...origin(entry, chain),
+    ["Finished", timeAndAge(entry.finishedAt)],
+    ...outcome(entry),
+    ["Delivered to", entry.delivered?.join(", ")],
+  ];
+  await printLines(fieldLines(fields, await painter()));
+}
+
+function identity({ id, taskName, queue, createdAt }: JobRecord | HistoryEntry, state: string): LabelledValue[] {
+  return [
+    ["ID", id],
+    ["Task", taskName || "-"],
+    ["Queue", queue],
+    ["State", state, COLOUR_OF[state]],
+    ["Added", timeAndAge(createdAt)],
+  ];
+}
+
+function origin({ scheduledBy }: JobRecord | HistoryEntry, chain: Chain | undefined): LabelledValue[] {
+  const steps = chain?.steps.map(
+    ({ id, taskName, state }, index) => `${index + 1}. ${taskName}: ${state}${id === undefined ? "" : ` (${id})`}`,
+  );
+  return [["Schedule", scheduledBy], ...labelOnce("Chain", steps)];
+}
+
+function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors" | "logHosts">): LabelledValue[] {
+  const errors = job.errors?.map(({ at, message }) => `${localTime(at)}  ${message}`);
+  return [
+    ["Attempts", String(job.attempts)],
+    ["To", job.recipients?.join(", ") || undefined],
+    ["Message-ID", job.messageId],
+    ["Reply", job.reply],
+    ...labelOnce("Errors", errors),
+    ["Log on", job.logHosts?.join(", ")],
+  ];
+}
+
+function progress(job: JobRecord, results: JobDetails["results"]): LabelledValue[] {
+  if (!results) return [["Progress", JSON.stringify(job.progress)]];
+  const refusals = results.refused.map(({ address, reason }) => `${address}: ${reason}`);
+  return [["Delivered to", results.delivered.join(", ") || undefined], ...labelOnce("Refused", refusals)];
+}
+
+function labelOnce(label: string, lines: string[] = []): LabelledValue[] {
+  return lines.map((line, index) => [index === 0 ? label : "", line]);
+}
+
+function runningFields(running: RunningAt | undefined): LabelledValue[] {
+  if (!running) return [];
+  const { host, pid, workerPid, startedAt, workerHasDied } = running;
+  return [
+    ["Host", host],
+    ["PID", pid === workerPid ? String(pid) : `${pid} (the run is ${workerPid})`],
+    ["Started", timeAndAge(startedAt)],
+    ["Worker", workerHasDied ? "has died or lost touch, so a later run takes the job over" : undefined, "yellow"],
+  ];
+}
+
+function runningJson({ host, pid, workerPid, startedAt, workerHasDied }: RunningAt): object {
+  return { host, pid, workerPid, startedAt: isoTime(startedAt), workerHasDied };
+}
+
+/** All that is known of a job that is running from a broker. */
+async function reportRunningOnly(running: RunningAt, { json }: { json?: boolean }): Promise<void> {
+  const { id, taskName, queue, attempt } = running;
+  if (json)
+    return printJson({ id, taskName, queue, state: "running", attempts: attempt, running: runningJson(running) });
+  const fields: LabelledValue[] = [
+    ["ID", id],
+    ["Task", taskName],
+    ["Queue", queue],
+    ["State", "running", COLOUR_OF.running],
+    ...runningFields(running),
+    ["Attempts", String(attempt)],
+  ];
+  await printLines(fieldLines(fields, await painter()));
 }

@@ -1,6 +1,53 @@
 import { type Command, Option } from "commander";
+import type { QueueCount } from "../../model/driver.js";
+import { JOB_STATES } from "../../model/job.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import { type AccountStatus, isNotable } from "../../queue/status/accounts.js";
+import { queueInWords } from "../../queue/status/conditions.js";
+import { describeRetries, type Health, type Hour, type Retries, type Status } from "../../queue/status/status.js";
+import { describeStranded } from "../../queue/status/stranded.js";
+import { age, exactDuration } from "../../util/duration.js";
+import { printable } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
+import type { HoldNote } from "../../worker/notes.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
-import type { StatusFlags } from "../reports/status.js";
+import { EXIT } from "../exit.js";
+import { describeMove, holdJson, pauseJson } from "../output/conditions.js";
+import {
+  COLOUR_OF,
+  fieldLines,
+  isoOrNull,
+  type LabelledValue,
+  type Paint,
+  painter,
+  timeAndAge,
+} from "../output/format.js";
+import { metricLines } from "../output/prometheus.js";
+import { print, printJson, printLines, terminalWidth } from "../output/streams.js";
+import { type Column, tablePages } from "../output/table.js";
+
+interface StatusFlags {
+  check?: boolean;
+  maxAge: string;
+  prometheus?: boolean;
+  queue?: string;
+  json?: boolean;
+}
+
+const BARS = "▁▂▃▄▅▆▇█";
+
+const COLUMNS: Column<QueueCount>[] = [
+  { title: "QUEUE", cell: (count) => count.queue },
+  ...JOB_STATES.map(
+    (state): Column<QueueCount> => ({
+      title: state.toUpperCase(),
+      cell: (count) => `${count.approximate && state !== "failed" ? "~" : ""}${count[state]}`,
+      colour: (count) => (count[state] > 0 ? COLOUR_OF[state] : undefined),
+      // The count of running jobs is small, so on a narrow terminal only its title is cut.
+      whole: state !== "running",
+    }),
+  ),
+];
 
 export function statusCommand(program: Command): void {
   defineCommand(program, "status", "show the counts, the last run, and any hold or pause", [
@@ -13,8 +60,111 @@ export function statusCommand(program: Command): void {
     .addOption(new Option("--prometheus", "print metrics in Prometheus's text format").conflicts(["check", "json"]))
     .option("--queue <names>", "only these queues")
     .option("--json", "print it as JSON")
-    .action(async (flags: StatusFlags, command: Command) => {
-      const { reportStatus } = await import("../reports/status.js");
-      await withQueue(command, (queue) => reportStatus(queue, flags));
+    .action((flags: StatusFlags, command: Command) => withQueue(command, (queue) => reportStatus(queue, flags)));
+}
+
+async function reportStatus(queue: JobQueue, flags: StatusFlags): Promise<void> {
+  const query = { queue: flags.queue, maxAge: flags.maxAge };
+  if (flags.check) return reportCheck(await queue.check(query), flags);
+  const status = await queue.status(query);
+  const hours = await queue.activity({ queue: flags.queue });
+  const { name, driver, file } = queue.info;
+  if (flags.prometheus) return printLines(metricLines(name, status, hours));
+  const retries = await queue.retries({ queue: flags.queue });
+  const accounts = await queue.accounts({ queue: flags.queue });
+  if (flags.json)
+    return printJson({ connection: name, ...statusJson(status, hours), accounts, retries: retries ?? null });
+  const store: LabelledValue = ["Store", file ?? `${name} (${driver})`];
+  const paint = await painter();
+  await printLines(tablePages(COLUMNS, status.counts, paint, terminalWidth("stdout")));
+  await printLines([
+    "",
+    ...fieldLines([store, ...accountFields(accounts, status.holds), ...fieldsOf(status, retries)], paint),
+    "",
+    ...chartLines(hours, paint),
+  ]);
+}
+
+/** Prints nothing when all is well, so that cron sends a mail only when there is a problem. */
+function reportCheck(health: Health, { json }: StatusFlags): void {
+  if (!health.ok) process.exitCode = EXIT.failed;
+  if (json) printJson(health);
+  else if (!health.ok) print(printable(health.problems.join("; ")));
+}
+
+function statusJson(
+  { counts, stranded, lastRunAt, pauses, holds, rateWaits, problems }: Status,
+  hours: Hour[],
+): object {
+  return {
+    ok: problems.length === 0,
+    problems,
+    queues: counts.map((count) => ({ ...count, oldestDueAt: isoOrNull(count.oldestDueAt) })),
+    stranded: stranded.map(({ queue }) => queue),
+    lastRunAt: isoOrNull(lastRunAt),
+    pauses: pauses.map(pauseJson),
+    holds: holds.map(holdJson),
+    rateWaits: rateWaits.map((wait) => ({ ...wait, until: isoTime(wait.until) })),
+    hours: hours.map((hour) => ({ ...hour, startsAt: isoTime(hour.startsAt) })),
+  };
+}
+
+function fieldsOf(
+  { counts, stranded, lastRunAt, pauses, holds, rateWaits, problems }: Status,
+  retries: Retries | undefined,
+): LabelledValue[] {
+  const oldest = Math.min(...counts.map(({ oldestDueAt = Infinity }) => oldestDueAt));
+  const otherwise = counts.some(({ pending }) => pending > 0) ? "not known on this connection" : "none";
+  return [
+    ["Oldest due", oldest === Infinity ? otherwise : `has waited ${age(oldest)}`],
+    ["Last run", lastRunAt === undefined ? "never" : timeAndAge(lastRunAt)],
+    ...pauses.flatMap((pause): LabelledValue[] => [
+      ["Paused", `${queueInWords(pause.queue)}, for ${age(pause.since)} so far`, "yellow"],
+      ["", pause.move && describeMove(pause.move)],
+    ]),
+    ...holds.flatMap(({ task, since, reason, advice, until = 0 }): LabelledValue[] => [
+      ["Held", `${task}, for ${age(since)} so far: ${reason}`, "yellow"],
+      ["", advice],
+      ["Next try", until > Date.now() ? `${timeAndAge(until)}, or at once after: jobq retry --all` : undefined],
+    ]),
+    ...stranded.map((count): LabelledValue => ["Stranded", describeStranded(count), "yellow"]),
+    ...rateWaits.map(
+      ({ task, queue, until }): LabelledValue => [
+        "Rate limit",
+        `${task} in "${queue}" waits until ${timeAndAge(until)}`,
+        "yellow",
+      ],
+    ),
+    ["Retrying", retries && describeRetries(retries), "yellow"],
+    ...problems.map((problem): LabelledValue => ["Problem", problem, "red"]),
+  ];
+}
+
+/** A bar for each hour. Each row has its own scale, so that one failure shows beside a thousand sent. */
+function chartLines(hours: Hour[], paint: Paint): string[] {
+  const rows = (["done", "failed"] as const).map((state) => {
+    const counts = hours.map((hour) => hour[state]);
+    const peak = Math.max(...counts);
+    const bar = (count: number): string => BARS.charAt(Math.ceil((count / peak) * BARS.length) - 1);
+    const bars = counts.map((count) => (count === 0 ? paint("dim", "·") : paint(COLOUR_OF[state], bar(count))));
+    return `${state.padEnd(8)}${bars.join("")}  ${counts.reduce((sum, count) => sum + count)}`;
+  });
+  return [...rows, paint("dim", `${" ".repeat(8)}24h ago${"now".padStart(hours.length - 7)}`)];
+}
+
+/** The lines of `status` on the mail accounts. */
+function accountFields(accounts: readonly AccountStatus[], holds: readonly HoldNote[]): LabelledValue[] {
+  return accounts
+    .filter((account) => isNotable(account, accounts))
+    .map(({ name, task, relay, saveTo, fault, rateLimit, concurrency, waiting }): LabelledValue => {
+      const isHeld = holds.some((hold) => hold.task === task);
+      const facts = [
+        saveTo === undefined ? (relay ?? fault) : `mail is saved in ${saveTo}, and not sent (SMTP_SAVE_TO)`,
+        waiting !== undefined && `${waiting} waiting`,
+        isHeld && "held",
+        rateLimit && `at most ${rateLimit.jobs}/${exactDuration(rateLimit.window)}`,
+        concurrency && `${concurrency} at a time`,
+      ];
+      return ["Account", `${name}: ${facts.filter(Boolean).join("; ")}`, relay && !isHeld ? undefined : "yellow"];
     });
 }

@@ -30,3 +30,7 @@ export function explainPause({ queue, since, move }: Pause): void {
 export function describeMove(move: Route): string {
   return `A move to "${move.to}" has not ended. If it was interrupted, finish it: jobq ${finishCommand(move)}`;
 }
+
+export function pauseJson({ queue, since, move }: Pause): object {
+  return { queue, since: isoTime(since), move };
+}

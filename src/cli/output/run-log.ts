@@ -1,3 +1,4 @@
+import { isSavedReply } from "../../mail/index.js";
 import { isJobqError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobEvent, ScheduleEvent } from "../../queue/run/events.js";
@@ -6,8 +7,8 @@ import { unlessThrows } from "../../util/errors.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { RunResult } from "../../worker/run.js";
-import { COLOUR_OF, type Paint } from "./colour.js";
 import { explainHold } from "./conditions.js";
+import { COLOUR_OF, type Paint } from "./format.js";
 import type { ProgressLine } from "./progress.js";
 import { complain, print, printToStderr } from "./streams.js";
 
@@ -83,4 +84,14 @@ function timestamp(at: number = Date.now()): string {
 function log(line: string): void {
   // A log that is closed or full must not stop the jobs.
   unlessThrows(() => print(line));
+}
+
+/** A quiet run logs no mail that went well, but on a server a forgotten SMTP_SAVE_TO must not go unnoticed. */
+export function warnOfSavedMail(queue: JobQueue): void {
+  let hasWarned = false;
+  queue.on("done", ({ reply }) => {
+    if (hasWarned || !isSavedReply(reply)) return;
+    hasWarned = true;
+    complain("SMTP_SAVE_TO is set, so mail is saved and not sent", "jobq history names the files.");
+  });
 }

@@ -4,12 +4,13 @@ import { fstatSync, readSync, writeSync } from "node:fs";
 import { messageOf, StorageError, systemCode } from "../../model/errors.js";
 import { unlessThrows } from "../../util/errors.js";
 import { onPossiblePipe } from "../../util/pipes.js";
-import { printable } from "../../util/text.js";
-import { CHUNK_LENGTH, ChunkedOutput } from "./chunks.js";
+import { printable, stretchesOf } from "../../util/text.js";
 
-export type StreamName = "stdin" | "stdout" | "stderr";
+type StreamName = "stdin" | "stdout" | "stderr";
 
 const DESCRIPTORS = { stdin: 0, stdout: 1, stderr: 2 };
+
+const CHUNK_LENGTH = 64 * 1024;
 
 /** The program that read the output, such as `head`, has closed the pipe. The command ends quietly. */
 export class OutputClosed extends Error {}
@@ -113,5 +114,34 @@ function whenReady(transfer: () => number): number {
       if (systemCode(error) !== "EAGAIN") throw error;
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
     }
+  }
+}
+
+/** Gathers short texts into few writes. It cuts long ones up, since a second copy of a large job may not fit in memory. */
+class ChunkedOutput {
+  readonly #send: (chunk: string) => void;
+  #chunk = "";
+
+  constructor(send: (chunk: string) => void) {
+    this.#send = send;
+  }
+
+  /** Short texts that are given together are sent together, so a line and its end are not parted. */
+  write(...texts: string[]): void {
+    for (const text of texts) {
+      if (text.length <= CHUNK_LENGTH) this.#chunk += text;
+      else this.#writeLong(text);
+    }
+    if (this.#chunk.length >= CHUNK_LENGTH) this.flush();
+  }
+
+  flush(): void {
+    this.#send(this.#chunk);
+    this.#chunk = "";
+  }
+
+  #writeLong(text: string): void {
+    this.flush();
+    for (const stretch of stretchesOf(text, CHUNK_LENGTH)) this.#send(stretch);
   }
 }

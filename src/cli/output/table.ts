@@ -1,6 +1,6 @@
 import stringWidth from "string-width";
 import { printable } from "../../util/text.js";
-import type { Colour, Paint } from "./colour.js";
+import type { Colour, Paint } from "./format.js";
 
 export interface Column<Row> {
   readonly title: string;

@@ -1,3 +1,5 @@
+import { statSync } from "node:fs";
+import { dirname } from "node:path";
 import { isJobqError, messageOf } from "../../model/errors.js";
 
 /** The result of one check. Only `failed` fails the doctor, since the user may intend what a `warning` describes. */
@@ -20,4 +22,12 @@ export async function runCheck(check: string, inspect: () => string | Promise<st
 export function failure(check: string, error: unknown): Finding {
   const cure = (isJobqError(error) && error.advice) || "Correct that, then run the doctor again.";
   return { check, state: "failed", detail: messageOf(error), cure };
+}
+
+/** Whether any user can reach the file and read or write it. */
+export function isOpenToAll(path: string): boolean {
+  if (((statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & 0o006) === 0) return false;
+  for (let folder = dirname(path); folder !== dirname(folder); folder = dirname(folder))
+    if ((statSync(folder).mode & 0o001) === 0) return false;
+  return true;
 }

@@ -1,6 +1,7 @@
 import { constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
+import { skimJobs } from "../../drivers/capabilities.js";
 import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
 import { JOB_STATES } from "../../model/job.js";
 import { age } from "../../util/duration.js";
@@ -10,10 +11,9 @@ import { EVERY_QUEUE } from "../../worker/notes.js";
 import { finishCommand } from "../move/note.js";
 import { queueInWords } from "../status/conditions.js";
 import { describeRetries, type Retries, readRetries, readStatus, type Status } from "../status/status.js";
+import { describeStranded, flagFor } from "../status/stranded.js";
 import type { Connection } from "../wiring/connection.js";
-import { type Finding, failure } from "./finding.js";
-import { isOpenToAll } from "./settings.js";
-import { checkStranded } from "./stranded.js";
+import { type Finding, failure, isOpenToAll } from "./finding.js";
 
 const { R_OK, W_OK, X_OK } = constants;
 
@@ -91,4 +91,45 @@ function checkPermissions(named: string): Finding {
     return { check, state: "ok", detail: "this user can write the queue; it is not open to every user" };
   const cure = `Run: chmod o-rw ${exposed.map(shellWord).join(" ")}`;
   return { check, state: "warning", detail: "every user can read the queue, and the mail in it", cure };
+}
+
+/** Names the jobs that lie in a queue which no run takes, or in a broker's ledger. */
+async function checkStranded(connection: Connection, { stranded }: Status, chosen: ChosenQueue): Promise<Finding[]> {
+  const check = "jobs";
+  const findings = stranded.map(
+    (count): Finding => ({
+      check,
+      // A queue that has been run before may just be run seldom.
+      state: count.lastRunAt === undefined ? "failed" : "warning",
+      detail: describeStranded(count),
+      cure: `Run them, and from cron too if more will come: ${suggest(`run ${flagFor([count], connection)}`, chosen)}`,
+    }),
+  );
+  if (connection.capabilities.listsWaitingJobs) return findings;
+  const { driver, queues } = await connection.scope();
+  const unsent = new Map<string, number>();
+  const everywhere = [...(queues ?? []), ...stranded.map(({ queue }) => queue)];
+  for await (const { job } of skimJobs(driver, { queues: everywhere, states: ["pending"] }))
+    unsent.set(job.queue, (unsent.get(job.queue) ?? 0) + 1);
+  for (const [queue, jobs] of unsent) {
+    const detail = `the ledger holds ${plural(jobs, "job")} for the queue "${queue}" that the broker does not have`;
+    findings.push({ check, state: "warning", detail, cure: `To send them on: ${suggest("run", chosen)}` });
+  }
+  return findings;
+}
+
+/** Whether the server is set up to keep the jobs. A driver that cannot ask has no such check. */
+export async function checkServer(connection: Connection): Promise<Finding[]> {
+  const check = "server";
+  const { driver, queues = [] } = await connection.scope();
+  if (!driver.findRisks) return [];
+  try {
+    const risks = await driver.findRisks(queues);
+    if (!risks) return [{ check, state: "skipped", detail: "it does not let this account ask how it keeps its data" }];
+    if (risks.length === 0)
+      return [{ check, state: "ok", detail: "none of the settings that it shows can lose a job" }];
+    return risks.map((risk) => ({ check, ...risk }));
+  } catch (error) {
+    return [failure(check, error)];
+  }
 }

@@ -1,14 +1,14 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
-import { EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
+import { type Account, destinationOf, EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { Hold, Task, Variables } from "../../model/task.js";
+import { shellWord } from "../../util/text.js";
 import { findJobs } from "../jobs/find.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
-import { checkAccount, checkNamedAccounts } from "./accounts.js";
-import { type Finding, failure, runCheck } from "./finding.js";
+import { type Finding, failure, isOpenToAll, runCheck } from "./finding.js";
 
 interface Needs {
   readonly accounts: Set<string>;
@@ -22,7 +22,7 @@ export async function* checkTasks(connection: Connection, status: Status | undef
   const { tasks } = connection;
   for (const task of tasks.all()) {
     if (task === tasks.accounts.task) yield* checkMail(connection, status);
-    else yield await diagnose(`task ${task.name}`, task);
+    else yield await checkTask(`task ${task.name}`, task);
   }
 }
 
@@ -51,10 +51,10 @@ export async function checkRelayAlone(home: string): Promise<Finding> {
     return { check: "relay", state: "skipped", detail: `${envPath} could not be read` };
   }
   if (!hasMailSettings(variables)) return noRelay(envPath);
-  return diagnose("relay", emailTask({ name: EMAIL_TASK, policy: {}, home, variables }));
+  return checkTask("relay", emailTask({ name: EMAIL_TASK, policy: {}, home, variables }));
 }
 
-function diagnose(check: string, task: Task): Promise<Finding> {
+function checkTask(check: string, task: Task): Promise<Finding> {
   return runCheck(check, async () => (await task.diagnose?.()) ?? "ready").finally(() => task.close?.());
 }
 
@@ -80,4 +80,24 @@ async function needsOfMail(connection: Connection, status: Status | undefined): 
   }
   if (!isComplete && status.holds.some(({ task }) => task === EMAIL_TASK)) needs.accounts.add(DEFAULT_ACCOUNT);
   return needs;
+}
+
+/** All accounts are tried at once, so that the wait for those that hang is paid only once. */
+async function* checkNamedAccounts(accounts: readonly Account[]): AsyncGenerator<Finding> {
+  const findings = accounts.map(async (account): Promise<Finding[]> => {
+    const { name, envFile, fault } = account;
+    const check = `account ${name}`;
+    const finding = await checkAccount(check, account);
+    if (fault || !isOpenToAll(envFile)) return [finding];
+    const cure = `Run: chmod 600 ${shellWord(envFile)}`;
+    return [finding, { check, state: "failed", detail: `every user can read ${envFile}`, cure }];
+  });
+  for (const own of findings) yield* await own;
+}
+
+/** Mail that is only saved is right on a laptop and wrong on a server, so it is a warning. */
+async function checkAccount(check: string, { task, envFile, variables = {} }: Account): Promise<Finding> {
+  const finding = await checkTask(check, task);
+  if (finding.state !== "ok" || destinationOf({ variables, envFile }).saveTo === undefined) return finding;
+  return { ...finding, state: "warning", cure: `To send it, replace SMTP_SAVE_TO with SMTP_HOST in ${envFile}` };
 }

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { chmodSync, existsSync, readdirSync, symlinkSync, utimesSync } from "node:fs";
 import { expect, test } from "vitest";
-import { readSendmailFlags } from "../../../src/cli/sendmail/flags.js";
+import { readSendmailFlags } from "../../../src/cli/sendmail-flags.js";
 import { ROOT, start } from "../../support/command.js";
 import { makeHome } from "../../support/home.js";
 import { canSwitchUser, commandOfUser } from "../../support/other-user.js";

@@ -1,19 +1,26 @@
 // Whether anything runs the queue: a line in the crontab, or a worker that keeps the last run fresh.
-import { statSync } from "node:fs";
+
+import { spawnSync } from "node:child_process";
+import { constants, existsSync, lstatSync, readlinkSync, statSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
-import { age, DAY, formatDuration, MINUTE } from "../../util/duration.js";
+import { systemCode } from "../../model/errors.js";
+import { age, DAY, formatDuration, MINUTE, SECOND } from "../../util/duration.js";
+import { hasRights } from "../../util/rights.js";
 import { readCrontab } from "../cron/crontab.js";
 import { intervalOf } from "../cron/interval.js";
-import { isThisLauncher } from "../cron/launcher.js";
+import { isThisLauncher, type Launcher } from "../cron/launcher.js";
 import { isLineOf, isWatchLine, logOf, partsOf } from "../cron/line.js";
 import { WatchLock } from "../cron/watch-lock.js";
 import type { Status } from "../status/status.js";
-import { whyLineCannotStart } from "./cron-line.js";
 import { type Finding, failure } from "./finding.js";
 
 /** Assumed when the crontab has no line, to allow for a system crontab or a timer that runs every five minutes. */
 const USUAL_INTERVAL = 5 * MINUTE;
 const GRACE = 2 * MINUTE;
+
+const CRON_PATH = "/usr/bin:/bin";
+const START_TIMEOUT = 30 * SECOND;
 
 /** `status` is undefined if the queue could not be read; then only the crontab line is checked. */
 export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Finding[] {
@@ -80,4 +87,39 @@ function checkLastRun(chosen: ChosenQueue, { lastRunAt }: Status, allowed: numbe
       cure: "Check again once cron has had time to run it.",
     };
   return { check, state: "failed", detail, cure: `Check that the cron service is running, and read ${logOf(chosen)}` };
+}
+
+/**
+ * A line that cannot start fails in the shell, before jobq has a chance to say so.
+ * Undefined if the line can start, or if the user has changed it too much to tell.
+ */
+function whyLineCannotStart(line: string, home: string): string | undefined {
+  const { launcher, log } = partsOf(line);
+  return (launcher && launcherFault(launcher)) ?? (log === undefined ? undefined : logFault(log, home));
+}
+
+function launcherFault({ node, jobq }: Launcher): string | undefined {
+  const missing = [node, jobq].find((path) => !existsSync(path));
+  if (missing !== undefined) return `${missing} does not exist`;
+  const env = { PATH: CRON_PATH };
+  const { error, status, signal } = spawnSync(node, [jobq, "--version"], {
+    env,
+    stdio: "ignore",
+    timeout: START_TIMEOUT,
+  });
+  if (error) return systemCode(error) === "EACCES" ? `${node} is not executable` : error.message;
+  return status === 0 ? undefined : `"${node} ${jobq} --version" ends with ${signal ?? `exit code ${status}`}`;
+}
+
+function logFault(log: string, home: string): string | undefined {
+  if (existsSync(log))
+    return hasRights(log, constants.W_OK) && !statSync(log).isDirectory()
+      ? undefined
+      : `its log, ${log}, cannot be written`;
+  const isLink = existsSync(dirname(log)) && lstatSync(log, { throwIfNoEntry: false })?.isSymbolicLink();
+  let folder = dirname(isLink ? resolve(dirname(log), readlinkSync(log)) : log);
+  // The line creates the home, but no other folder.
+  if (folder === home) while (!existsSync(folder)) folder = dirname(folder);
+  if (!existsSync(folder)) return `the folder of its log, ${folder}, does not exist`;
+  return hasRights(folder, constants.W_OK) ? undefined : `its log cannot be created in ${folder}`;
 }

@@ -1,7 +1,7 @@
 // sendmail's arguments, read as Postfix reads them.
-import type { Submission } from "../../mail/index.js";
-import { UsageError } from "../../model/errors.js";
-import { shorten } from "../../util/text.js";
+import type { Submission } from "../mail/index.js";
+import { UsageError } from "../model/errors.js";
+import { shorten } from "../util/text.js";
 
 export interface SendmailFlags extends Submission {
   mode: "message" | "smtp" | "list" | "nothing";

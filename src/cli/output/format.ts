@@ -1,10 +1,31 @@
 import { age, formatDuration } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import type { Colour, Paint } from "../output/colour.js";
+import { isTerminal } from "./streams.js";
+
+export type Colour = "green" | "yellow" | "red" | "cyan" | "dim" | "bold";
+export type Paint = (colour: Colour | undefined, text: string) => string;
+
+/** The colour of each job state, and of each outcome of an attempt. */
+export const COLOUR_OF: Record<string, Colour | undefined> = {
+  done: "green",
+  running: "cyan",
+  delayed: "yellow",
+  retried: "yellow",
+  lost: "yellow",
+  failed: "red",
+};
 
 /** A field with no value is left out. A field with an empty label continues the field before it. */
 export type LabelledValue = readonly [label: string, value: string | undefined, colour?: Colour];
+
+/** Colours text for stdout: only on a terminal, and never with NO_COLOR. */
+export async function painter(): Promise<Paint> {
+  if (process.env.NO_COLOR || process.env.TERM === "dumb" || !isTerminal("stdout")) return (_, text) => text;
+  const { Chalk } = await import("chalk");
+  const chalk = new Chalk({ level: 1 });
+  return (colour, text) => (colour ? chalk[colour](text) : text);
+}
 
 /** Labels and values in two columns. Values are made printable, and never cut. */
 export function fieldLines(fields: readonly LabelledValue[], paint: Paint): string[] {

@@ -1,14 +1,22 @@
+import { entryPieces } from "../../codec/entry.js";
 import type { MailView } from "../../mail/index.js";
 import { UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { ForecastJob } from "../../queue/status/rate-waits.js";
 import { plural, printable } from "../../util/text.js";
-import type { Paint } from "../output/colour.js";
-import { isTerminal, print, printBytes } from "../output/streams.js";
+import type { Paint } from "./format.js";
+import { isTerminal, print, printBytes, printJsonText } from "./streams.js";
 
 /** These say only how the body is encoded, and the body is shown decoded. */
 const ENCODING_HEADER = /^(mime-version|content-(type|transfer-encoding))$/i;
+
+/** One job as JSON. The entry is written as text, so that its data comes out exactly as it went in. */
+export function printEntry({ job, state, rateLimitedUntil }: ForecastJob): void {
+  const outdented = (piece: string): string => piece.replace(/(^|\n) {2}/g, "$1");
+  printJsonText(...entryPieces(job, state, rateLimitedUntil).map(outdented));
+}
 
 /** A mail as a person reads it: its headers, its attachments, and then its text. */
 export function mailLines({ headers, text, attachments }: MailView, paint: Paint): string[] {
