@@ -104,7 +104,7 @@ function textAfterData(job: JobRecord, state: JobState | undefined, rateLimitedU
 }
 
 /** What `formatEntry` writes around the values, with the comma and line end that follow an entry. */
-const LAYOUT_BYTES = { everyEntry: 141, availableAt: 47, expiresAt: 45, fromDelay: 23, key: 15, mailing: 19 };
+const LAYOUT_BYTES = { everyEntry: 141, availableAt: 47, expiresAt: 45, key: 15, mailing: 19 };
 
 /** The bytes that a new job takes in jobs.json, found without formatting it. Rarer fields are not counted. */
 export function entrySize(job: JobRecord): number {
@@ -112,7 +112,6 @@ export function entrySize(job: JobRecord): number {
   let size = LAYOUT_BYTES.everyEntry + id.length + taskName.length + queue.length + Buffer.byteLength(data);
   if (job.availableAt !== undefined) size += LAYOUT_BYTES.availableAt;
   if (job.expiresAt !== undefined) size += LAYOUT_BYTES.expiresAt;
-  if (job.fromDelay) size += LAYOUT_BYTES.fromDelay;
   if (key !== undefined) size += LAYOUT_BYTES.key + key.length;
   if (mailing !== undefined) size += LAYOUT_BYTES.mailing + mailing.length;
   return size;

@@ -24,7 +24,6 @@ const READERS = {
   key: nameField,
   mailing: (fields, name) => (isName(fields[name]) ? fields[name] : undefined),
   scheduledBy: nameField,
-  fromDelay: (fields, name) => (fields[name] === true ? true : undefined),
   chain: chainField,
   output: textField,
   logHosts: reader("a list of host names", (value) =>

@@ -19,7 +19,7 @@ export type ContractSettings = Pick<ConnectionConfig, "queue" | "retryAfter" | "
  */
 export type Ability = "keepOrder" | "placeJobs" | "reachWaitingJobs" | "expireLiveLeases";
 
-export type OptionalMethod = Exclude<OptionalKey<Driver>, "capabilities" | "spansQueues">;
+export type OptionalMethod = Exclude<OptionalKey<Driver>, "capabilities">;
 
 type OptionalKey<Type> = { [Key in keyof Type]-?: undefined extends Type[Key] ? Key : never }[keyof Type];
 

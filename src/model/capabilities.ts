@@ -35,18 +35,17 @@ export interface Capabilities {
 }
 
 /** The driver's declaration, completed with the defaults. */
-export function capabilitiesOf(driver: Pick<Driver, "capabilities" | "spansQueues" | "drain">): Capabilities {
-  const { spansQueues = false } = driver;
+export function capabilitiesOf(driver: Pick<Driver, "capabilities" | "drain">): Capabilities {
   return {
     storesJobs: true,
     discardsJobs: false,
-    coversEveryQueue: spansQueues,
+    coversEveryQueue: false,
     createsQueues: false,
     honoursSkip: false,
-    separatesRuns: spansQueues,
-    hasUniqueIds: spansQueues,
+    separatesRuns: false,
+    hasUniqueIds: false,
     listsWaitingJobs: !driver.drain,
-    sharesWithLaravel: !spansQueues,
+    sharesWithLaravel: true,
     ...driver.capabilities,
   };
 }

@@ -9,9 +9,3 @@ export const CLOCK_TOLERANCE = 5 * MINUTE;
 export function hasMisdatedBackoff({ errors }: JobRecord, now: number): boolean {
   return (errors?.at(-1)?.at ?? 0) > now + CLOCK_TOLERANCE;
 }
-
-/** The length of the job's delay, if the job was added with one at a time that has not come yet. */
-export function misdatedDelay({ fromDelay, createdAt, availableAt = 0 }: JobRecord, now: number): number | undefined {
-  const isMisdated = fromDelay && createdAt > now + CLOCK_TOLERANCE && availableAt >= createdAt;
-  return isMisdated ? availableAt - createdAt : undefined;
-}

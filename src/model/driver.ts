@@ -10,8 +10,6 @@ import type { JobRecord, JobState, Rewrite } from "./job.js";
 export interface Driver<Lease = unknown> {
   /** What the driver can do, where that differs from the defaults. Read it through `capabilitiesOf`. */
   readonly capabilities?: Partial<Capabilities>;
-  /** Short for `coversEveryQueue`, `separatesRuns`, `hasUniqueIds` and not `sharesWithLaravel`. */
-  readonly spansQueues?: boolean;
 
   /**
    * Stores all of the jobs or none, in order, and returns an id for each. A job with `failedAt` is stored as failed.
@@ -107,9 +105,6 @@ export interface Driver<Lease = unknown> {
 
   /** For `status`, `doctor` and `move`: the queues that may hold waiting jobs, whoever put them there. */
   findQueues?(): Promise<FoundQueue[]>;
-
-  /** The latest `createdAt` of any job, if that costs next to nothing. It shows a fast clock under which no run came. */
-  latestAddedAt?(): Promise<number>;
 
   /** Releases connections, so that the process can exit. */
   close(): Promise<void>;

@@ -58,8 +58,6 @@ export interface JobRecord {
   /** The name of the mailing that the job is part of. */
   readonly mailing?: string;
   readonly chain?: ChainPlace;
-  /** `availableAt` was given as a delay, so it is only as right as the clock that added the job. */
-  readonly fromDelay?: true;
   /** The name of the schedule that added the job, or the first step of its chain. */
   readonly scheduledBy?: string;
   /** These three override the task's policy. A `maxAttempts` of 0 is no limit, as in Laravel. */

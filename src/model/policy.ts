@@ -40,10 +40,6 @@ export function backoffAfter(attempts: number, backoff: Backoff): number {
   return Math.round(wait * (1 + JITTER * (2 * Math.random() - 1)));
 }
 
-export function longestBackoff(backoff: Backoff): number {
-  return "first" in backoff ? backoff.longest * (1 + JITTER) : Math.max(0, ...backoff);
-}
-
 /** Reads `30/1m`, or `30/m`. Undefined for anything else. */
 export function readRateLimit(text: string): RateLimit | undefined {
   const [, jobs, length = ""] = /^\s*([1-9]\d{0,8})\s*\/\s*(\S+)\s*$/.exec(text) ?? [];

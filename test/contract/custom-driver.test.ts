@@ -26,7 +26,6 @@ test("the documented driver passes the contract suite, run as the page says", as
     "findQueues",
     "findRisks",
     "identify",
-    "latestAddedAt",
     "locate",
     "record",
     "removeLocated",

@@ -13,7 +13,7 @@ function queueOn(settings, driver = undefined) {
   return { home, queue: manager.connection("it") };
 }
 
-/** A driver as the guide of jobq 0.1.0 had them written: it declares nothing. */
+/** A driver that declares no capabilities. */
 const undeclared = (members) => ({ ...nullDriver(), capabilities: undefined, ...members });
 
 test.each([
@@ -34,7 +34,6 @@ test.each([
 
 test.each([
   [{}, ["default"]],
-  [{ spansQueues: true }, undefined],
   [{ capabilities: { coversEveryQueue: true } }, undefined],
 ])("a driver of your own with %j is asked for the queues %j", async (members, queues) => {
   const asked = [];

@@ -39,8 +39,8 @@ for (const database of DATABASES) {
       testContract(
         subject,
         database.name === "PostgreSQL"
-          ? ["countMailings", "drain", "identify", "latestAddedAt"]
-          : ["countMailings", "drain", "identify", "latestAddedAt", "watchForJobs"],
+          ? ["countMailings", "drain", "identify"]
+          : ["countMailings", "drain", "identify", "watchForJobs"],
       );
     });
 

@@ -1,11 +1,10 @@
-import { execFileSync } from "node:child_process";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
 import { DAY, HOUR } from "../../src/util/duration.js";
 import { DATABASES, job, query, useServer } from "../drivers/database/databases.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
-import { askBeanstalkd, startBeanstalkd } from "../support/servers/beanstalkd.js";
+import { startBeanstalkd } from "../support/servers/beanstalkd.js";
 import { startRedis } from "../support/servers/redis.js";
 import { until } from "../support/wait.js";
 
@@ -52,28 +51,39 @@ for (const { name, missing, start } of [FILE, REDIS, ...DATABASES]) {
       const stored = (name, fields) =>
         job({ taskName: "Flaky", queue: queue.connection.config.queue, data: JSON.stringify({ name }), ...fields });
       const tried = { attempts: 1, errors: [{ at: trueNow(), message: "earlier" }] };
+      const postponed = { cause: "hold", since: trueNow() };
       await driver.push([
         stored("put back", { retryAt: trueNow() + FAST }),
-        stored("put back after a try", { ...tried, retryAt: trueNow() + FAST }),
+        stored("put back after a try", { ...tried, retryAt: trueNow() + FAST, postponed }),
         stored("true backoff", { ...tried, retryAt: trueNow() + HOUR }),
+        stored("true retryLater", { ...tried, retryAt: trueNow() + 7 * DAY }),
       ]);
       await queue.executeJobs();
       await queue.executeJobs();
       expect(seen.toSorted()).toEqual(["backoff", "backoff", "put back", "put back after a try"]);
     });
 
-    test("a delay lasts its own length from the correction, and a time stands", async () => {
-      const { queue, seen, add } = open(server.connection, "100d");
+    test("a delay that was given under it is never shortened", async () => {
+      const { queue, seen, add } = open(server.connection);
       setClock(FAST);
-      await add("delay", { delay: "1s" });
-      await add("long delay", { delay: "1h" });
-      await add("time", { at: new Date(Date.now() + 5000) });
-      if (name !== FILE.name) await add("true time", { at: new Date(trueNow() + HOUR) });
-      setClock(FAST - 2000);
-      if (name !== FILE.name) await queue.executeJobs();
-      setClock(0);
-      await until(async () => (await queue.executeJobs()) && seen.length > 0);
-      expect(seen).toEqual(["delay"]);
+      await add("delay", { delay: "1h" });
+      await queue.executeJobs();
+      for (const offset of [0, 2 * HOUR]) {
+        setClock(offset);
+        await queue.executeJobs();
+      }
+      expect(seen).toEqual([]);
+    });
+
+    test("a job that was added with a date in the future ends no other job's wait", async () => {
+      const { queue, seen, add } = open(server.connection, "7d");
+      await add("waiting");
+      await queue.executeJobs();
+      const createdAt = new Date(trueNow() + 2 * FAST).toISOString();
+      await queue.addBatch(JSON.stringify([{ taskName: "Flaky", taskData: { name: "dated ahead" }, createdAt }]));
+      await queue.executeJobs();
+      await queue.executeJobs();
+      expect(seen).toEqual(["waiting", "dated ahead"]);
     });
 
     test("a delay is not cut short by a clock that was behind for a moment", async () => {
@@ -137,6 +147,17 @@ for (const { name, missing, start } of [FILE, REDIS, ...DATABASES]) {
   });
 }
 
+test("a job that 0.2.0 stored with `fromDelay` keeps that field and its time", async () => {
+  const home = makeHome();
+  const availableAt = new Date(trueNow() + DAY).toISOString();
+  home.write(
+    "jobs.json",
+    JSON.stringify([{ id: "job_1", taskName: "Flaky", taskData: {}, availableAt, fromDelay: true }]),
+  );
+  await home.add("--task", "Flaky");
+  expect(JSON.parse(home.read("jobs.json"))[0]).toMatchObject({ id: "job_1", availableAt, fromDelay: true });
+});
+
 // The SQS emulator runs in this process, so its clock would be set with the worker's.
 describe.skipIf(lacks("beanstalkd"))("once a fast clock is corrected, on a broker", () => {
   const server = useServer(startBeanstalkd);
@@ -149,17 +170,6 @@ describe.skipIf(lacks("beanstalkd"))("once a fast clock is corrected, on a broke
     setClock(0);
     expect(seen).toHaveLength(1);
     await until(async () => (await queue.executeJobs()).done === 1);
-  });
-
-  test("a delay lasts its own length, and a time stands", async () => {
-    const { queue, seen, add } = open(server.connection);
-    setClock(FAST);
-    await add("time", { at: new Date(Date.now() + 1000) });
-    await add("long delay", { delay: "1h" });
-    await add("delay", { delay: "2s" });
-    setClock(0);
-    await until(async () => (await queue.executeJobs()) && seen.length > 0);
-    expect(seen).toEqual(["delay"]);
   });
 
   test("a key is not freed by a clock that was behind for a moment, and one that was kept too long lapses", async () => {
@@ -214,39 +224,3 @@ describe.skipIf(lacks("beanstalkd") || REDIS.missing)("with a broker's ledger on
     expect(await add("again", { key: "waiting" })).toEqual([waiting]);
   });
 });
-
-test.skipIf(lacks("beanstalkd") || lacks("faketime"))(
-  "when beanstalkd shared the fast clock, jobq's delays and backoffs end, and no other wait does",
-  async () => {
-    const clock = makeHome();
-    const setBothClocks = (offset) => {
-      setClock(offset);
-      clock.write("offset", `+${offset / 1000}\n`);
-    };
-    setBothClocks(0);
-    const LD_PRELOAD = execFileSync("faketime", ["-f", "+0", "printenv", "LD_PRELOAD"], { encoding: "utf8" }).trim();
-    const env = { LD_PRELOAD, FAKETIME_TIMESTAMP_FILE: clock.path("offset"), FAKETIME_NO_CACHE: "1" };
-    const server = await startBeanstalkd([], { env });
-    onTestFinished(() => server.stop());
-    const { queue, seen, add } = open(server.connection, "2s");
-    const ask = (...lines) => askBeanstalkd(server.connection.port, `use ${queue.connection.config.queue}`, ...lines);
-    const laravels = '{"job":"Flaky","data":{"name":"Laravel"}}';
-
-    setBothClocks(FAST);
-    await add("backoff");
-    await queue.executeJobs();
-    const [, number] = /INSERTED (\d+)/.exec(await ask(`put 1024 3600 60 ${laravels.length}`, laravels));
-    await add("long delay", { delay: "1h" });
-    await add("time", { at: new Date(Date.now() + 2000) });
-    await add("delay", { delay: "2s" });
-    setBothClocks(0);
-    // It is the first to come due, so the server shows it in front of all the others.
-    await add("true time", { at: new Date(trueNow() + DAY) });
-
-    await until(async () => (await queue.executeJobs()) && seen.filter((name) => name === "delay").length === 2);
-    expect(seen.toSorted()).toEqual(["backoff", "backoff", "delay", "delay"]);
-    const hoursLeft = async (id) => Math.round(/time-left: (\d+)/.exec(await ask(`stats-job ${id}`))[1] / 3600);
-    expect([await hoursLeft(number), await hoursLeft(Number(number) + 1)]).toEqual([FAST / HOUR + 1, 1]);
-    expect(await ask("list-tubes")).not.toContain("scratch");
-  },
-);

@@ -33,13 +33,6 @@ export const reportCases: Case[] = [
     await trial.assertCounts(driver, { pending: 1 });
     assert.equal((await trial.takeOne(driver)).job.attempts, 1);
   }),
-  test("gives the time at which its newest job was added", { method: "latestAddedAt" }, async (trial) => {
-    const createdAt = Date.now() + HOUR;
-    await (await trial.open()).push([trial.job({ createdAt }), trial.job()]);
-    const latest = (await (await trial.open()).latestAddedAt?.()) ?? 0;
-    // The store may also hold the jobs of other cases.
-    assert.ok(latest >= createdAt, `a job was added at ${createdAt}, but the latest time is ${latest}`);
-  }),
   test("keeps leases, delays and keys that were dated rightly, when the clock was set back", {
     method: "clockWasSetBack",
   }, async (trial) => {

@@ -7,7 +7,6 @@ import { mutex } from "../../util/promises.js";
 import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
 import { loadClient } from "../client.js";
 import { type BeanstalkdAddress, BeanstalkdConnection, statOf } from "./connection.js";
-import { restartMisdatedDelays } from "./delays.js";
 
 interface Reservation extends Delivery {
   readonly number: string;
@@ -98,10 +97,6 @@ export class Tubes implements Broker<Reservation> {
     });
   }
 
-  restartMisdatedDelays(queue: string, mayRestart: (body: Buffer) => boolean): Promise<void> {
-    return this.#inTube(queue, (connection) => restartMisdatedDelays(connection, queue, mayRestart));
-  }
-
   async renew(messages: readonly Reservation[]): Promise<boolean[]> {
     const held: boolean[] = [];
     for (const message of messages) {
@@ -163,13 +158,11 @@ export class Tubes implements Broker<Reservation> {
     const stats = job && (await connection.stats((client) => client.statsJob(job.id)));
     if (!job || !stats) return [];
     const isReserved = stats.get("state") === "reserved";
-    // A job that was put under a fast clock has a negative age, and is at least as old as the delay that it waited out.
-    const age = statOf(stats, "age") < 0 ? statOf(stats, "delay") : statOf(stats, "age");
     const message: Reservation = {
       id: `${this.#serverId}-${job.id}`,
       queue,
       body: Buffer.from(job.payload),
-      sentAt: Date.now() - age * SECOND,
+      sentAt: Date.now() - statOf(stats, "age") * SECOND,
       deliveries: Math.max(1, statOf(stats, "reserves") - statOf(stats, "releases")),
       dueAt: isReserved ? undefined : Date.now() + (statOf(stats, "time-left") + 1) * SECOND,
       number: job.id,

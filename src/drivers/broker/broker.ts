@@ -38,9 +38,6 @@ export interface Broker<Message extends Delivery = Delivery> {
   /** Shows the next message that is not due yet, unless it was shown before. It stays where it is until deleted. */
   peekDelayed?(queue: string): Promise<Message[]>;
 
-  /** For a broker whose own clock can be wrong: starts again each delay that began while that clock was fast. */
-  restartMisdatedDelays?(queue: string, mayRestart: (body: Buffer) => boolean): Promise<void>;
-
   /** The server's own name for the queue. */
   identify(queue: string): Promise<string>;
 

@@ -184,9 +184,8 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     await this.#ledger.driver.tidy?.();
   }
 
-  async clockWasSetBack(queues: contract.Queues): Promise<void> {
-    await this.#ledger.redateKeys(this.#named(queues));
-    for (const queue of this.#named(queues)) await this.#messages.restartMisdatedDelays(queue);
+  clockWasSetBack(queues: contract.Queues): Promise<void> {
+    return this.#ledger.redateKeys(this.#named(queues));
   }
 
   async close(): Promise<void> {

@@ -1,9 +1,9 @@
 // A message cannot be changed, so a job is updated by sending a copy and then deleting the message. A message is only
 // ever deleted after its job is safe elsewhere: a crash in between repeats a job, and never loses one.
 
-import { isSerializedPhp, namesPhpClass } from "../../codec/laravel.js";
+import { isSerializedPhp } from "../../codec/laravel.js";
 import { decodeBytes } from "../../codec/payload.js";
-import { CLOCK_TOLERANCE, hasMisdatedBackoff, misdatedDelay } from "../../model/clock.js";
+import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord, LONGEST_HOLD_WAIT } from "../../model/job.js";
@@ -39,11 +39,10 @@ export class Messages {
     const resent: MessageSettlement[] = [];
     for (const message of messages) {
       const claim = claimOf(message);
-      const redated = withDelayRedated(claim.job, message);
-      const job = { ...(redated ?? claim.job), attempts: claim.job.attempts - 1 };
+      const job = { ...claim.job, attempts: claim.job.attempts - 1 };
       const wait = waitLeft(job, Date.now());
       // The copy of a redelivered message carries the attempts that were lost, and goes behind the jobs already due.
-      const needsCopy = message.deliveries > 1 || redated !== undefined;
+      const needsCopy = message.deliveries > 1;
       if (job.failedAt !== undefined || isSerializedPhp(job) || (!needsCopy && wait <= 0)) admitted.push(claim);
       else if (needsCopy || !(await this.#broker.hide?.(message, wait))) resent.push({ claim, action: "retry", job });
     }
@@ -65,14 +64,6 @@ export class Messages {
         spot: message.id,
         blocksUntil: message.dueAt,
       };
-    });
-  }
-
-  /** A restarted delay can end too soon. `admit` then puts the job back, but Laravel would run it, so its jobs are left out. */
-  async restartMisdatedDelays(queue: string): Promise<void> {
-    await this.#broker.restartMisdatedDelays?.(queue, (body) => {
-      const job = decodeBytes(body, { id: "", queue, createdAt: 0 });
-      return dueAt(job) > 0 && !namesPhpClass(job.taskName);
     });
   }
 
@@ -146,12 +137,6 @@ function waitLeft(job: JobRecord, now: number): number {
   const longest = postponed === undefined || postponed.cause === "rateLimit" ? DAY : LONGEST_HOLD_WAIT;
   const isMisdated = hasMisdatedBackoff(job, now) || (wasPutBack && dueAt(job) > now + longest + CLOCK_TOLERANCE);
   return (isMisdated ? (job.availableAt ?? 0) : dueAt(job)) - now;
-}
-
-/** A delay that was given under a fast clock counts from when the broker got the message. Undefined for any other job. */
-function withDelayRedated(job: JobRecord, { sentAt }: Delivery): JobRecord | undefined {
-  const delay = misdatedDelay(job, Math.max(sentAt, Date.now()));
-  return delay === undefined ? undefined : { ...job, availableAt: sentAt + delay, fromDelay: undefined };
 }
 
 function jobOf(message: Delivery): JobRecord {

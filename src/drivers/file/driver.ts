@@ -216,10 +216,6 @@ export class FileDriver implements Driver<number> {
     unlessThrows(() => this.#store.ledger.trim(this.#keepHistory));
   }
 
-  latestAddedAt(): Promise<number> {
-    return this.#store.read(({ table }) => table.latestCreatedAt);
-  }
-
   clockWasSetBack(): Promise<void> {
     return this.#store.step("edit", (transaction) => {
       this.#claims.recover(transaction, Date.now());

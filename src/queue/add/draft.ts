@@ -167,7 +167,6 @@ function withOptions(job: JobRecord, options: AddOptions): JobRecord {
   return Object.assign({}, job, {
     queue: queue ?? job.queue,
     availableAt,
-    fromDelay: delay !== undefined || (at === undefined ? job.fromDelay : undefined),
     expiresAt: expiresAt === undefined ? undefined : Math.min(expiresAt, LAST_UNIX_SECOND * SECOND),
     maxAttempts: attempts ?? job.maxAttempts,
     timeout: limit,

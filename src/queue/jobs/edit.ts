@@ -75,8 +75,8 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
   // A backoff was earned by the job as it was, so a job that is corrected or given a time does not wait it out.
   if (old.failedAt !== undefined) job = revived(job);
   else if (isRescheduled || data !== old.data) job = { ...job, retryAt: undefined, postponed: undefined };
-  // An expiry counts from when the job is due, which for a job that is already due is now: a delay of 0.
-  if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now, fromDelay: true };
+  // An expiry counts from when the job is due, which for a job that is already due is now.
+  if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now };
   job = drafted(job, { queue, delay, at, expires, attempts, timeout, mailing, then }, connection);
   if (isRescheduled && expires === undefined && old.expiresAt !== undefined) {
     const lifetime = Math.max(0, old.expiresAt - (old.availableAt ?? old.createdAt));

@@ -1,5 +1,4 @@
 import { capabilitiesOf } from "../../model/capabilities.js";
-import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { Driver } from "../../model/driver.js";
 import { KEY_LIFETIME } from "../../model/history.js";
 import { type Chain, findChain } from "../jobs/chain.js";
@@ -23,10 +22,8 @@ export async function chainOfAdded(
 ): Promise<Chain | undefined> {
   const age = Date.now() - addedAt;
   const scope = { driver, queues: capabilitiesOf(driver).coversEveryQueue ? undefined : [queue] };
-  const chain = await findChain(scope, id, age > 0 ? addedAt - CLOCK_TOLERANCE : undefined);
-  // A job that was added under a wrong clock may have finished before its own date.
-  const checked = chain?.current.state === "queued" || !chain ? await findChain(scope, id) : chain;
+  const chain = await findChain(scope, id);
   // On a broker, a job that was purged, or whose history has lapsed, looks queued for as long as any other job is.
   const isGone = isRemoved || Math.abs(age) > Math.min(keepHistory, KEY_LIFETIME);
-  return checked?.current.state === "queued" && isGone ? undefined : checked;
+  return chain?.current.state === "queued" && isGone ? undefined : chain;
 }

@@ -86,7 +86,7 @@ export async function execute(
     signal: stop.signal,
   });
 
-  const clockWatch = new ClockWatch(driver, queues, tasks);
+  const clockWatch = new ClockWatch(driver, queues);
   const stopWatching = watch ? watchForUpgrade(() => observer.emit("outdated", "upgrade")) : undefined;
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);

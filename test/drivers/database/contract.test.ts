@@ -9,8 +9,8 @@ for (const { name, missing, start } of DATABASES) {
     testContract(
       { open },
       name === "PostgreSQL"
-        ? ["countMailings", "drain", "identify", "latestAddedAt"]
-        : ["countMailings", "drain", "identify", "latestAddedAt", "watchForJobs"],
+        ? ["countMailings", "drain", "identify"]
+        : ["countMailings", "drain", "identify", "watchForJobs"],
     );
   });
 }

@@ -137,14 +137,14 @@ for (const { name, missing, start } of DATABASES) {
       await take(driver);
       shiftClock(skew);
       const due = job();
-      await driver.push([job({ availableAt: Date.now() + 60_000, fromDelay: true }), due]);
+      await driver.push([job({ availableAt: Date.now() + 60_000 }), due]);
       expect((await take(driver, 5)).map((claim) => claim.job.id)).toEqual([due.id]);
     });
 
-    test.each([2 * HOUR, -2 * HOUR])("stores a named time as it is when this clock is off by %i ms", async (skew) => {
+    test("stores a named time as it is when this clock is fast", async () => {
       const { url, driver } = await fresh();
       const second = Math.round((Date.now() + HOUR) / 1000);
-      shiftClock(skew);
+      shiftClock(2 * HOUR);
       await driver.push([job({ availableAt: second * 1000 })]);
       expect(await query(url, "SELECT available_at FROM jobs")).toEqual([{ available_at: second }]);
     });

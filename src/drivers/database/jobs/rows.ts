@@ -73,13 +73,13 @@ export function insertJobs(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   return store.insertRows("jobs", "queue, payload, attempts, available_at, created_at", rows);
 }
 
-/** A time that the user named stands, whatever this machine's clock says. A delay or a backoff keeps its length. */
+/** A job's own time must have come by both clocks, the server's and this machine's, so that it never runs early. */
 function availableAt(store: SqlStore, job: JobRecord): Sql {
-  if (job.availableAt === undefined || job.fromDelay) return endOfWait(store, dueAt(job));
+  const waitEnds = endOfWait(store, dueAt(job));
+  if (job.availableAt === undefined) return waitEnds;
   const toSeconds = job.availableAt > Date.now() ? Math.ceil : Math.floor;
-  const named = verbatim(toSeconds(job.availableAt / SECOND));
-  const waitEnds = endOfWait(store, job.retryAt ?? 0);
-  return sql`CASE WHEN ${waitEnds} < ${named} THEN ${named} ELSE ${waitEnds} END`;
+  const ownTime = verbatim(toSeconds(job.availableAt / SECOND));
+  return sql`CASE WHEN ${waitEnds} < ${ownTime} THEN ${ownTime} ELSE ${waitEnds} END`;
 }
 
 /** Rounded up, so that a job never runs early, and moved by as many whole seconds as the server's clock is ahead. */

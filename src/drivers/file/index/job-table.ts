@@ -128,14 +128,6 @@ export class JobTable {
     return this.columns.dueAt[row] as number;
   }
 
-  get latestCreatedAt(): number {
-    const { createdAt, flags } = this.columns;
-    let latest = 0;
-    for (let row = 0; row < this.rows; row++)
-      if ((createdAt[row] as number) > latest && !((flags[row] as number) & GONE)) latest = createdAt[row] as number;
-    return latest;
-  }
-
   laneOf(row: number): Lane {
     return this.lanes[this.columns.lane[row] as number] as Lane;
   }
