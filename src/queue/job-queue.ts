@@ -22,14 +22,17 @@ import {
   type StoreResult,
 } from "./add/draft.js";
 import type { MergeOptions, MergeResult } from "./add/merge.js";
+import { replaceHolders } from "./add/replace.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
-import type { KillOptions, KillResult } from "./control/kill.js";
+import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
-import type { EditOutcome, JobChanges } from "./jobs/edit.js";
-import { type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
+import { type EditOutcome, editJob, type JobChanges } from "./jobs/edit.js";
+import { type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
 import { type EditResult, type RetryResult, removeJobs, retryAll, retryJobs } from "./jobs/remove-retry.js";
-import { type InQueue, QueueReader } from "./queue-reader.js";
+import { estimateLastStart } from "./mailings/estimate.js";
+import { StoppedJobs } from "./mailings/stopped.js";
+import { QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
 import { execute, type RunOptions } from "./run/execute.js";
 import { type PauseResult, pause, resume } from "./status/conditions.js";
@@ -124,7 +127,6 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     const { mailing, leftOut, ...drafts } = await draftMerge(taskName, bytesOf(csv), options, this.connection);
     const result = await this.#storeAll(drafts, options);
     const added = result.jobs.filter((_, index) => result.results[index]?.added);
-    const { estimateLastStart } = await import("./mailings/estimate.js");
     // The jobs are stored by now, so a failure to estimate must not look like a failure to add them.
     const lastStartAt = await estimateLastStart(this.connection, added).catch(() => undefined);
     return { ...result, mailing, leftOut, lastStartAt };
@@ -156,12 +158,12 @@ export class JobQueue<Data = TaskData> extends QueueReader {
       throw new UsageError("a job can replace another only by its key", "Nothing was queued. Give it a key.");
     const results = records.length === 0 ? [] : await (await this.connection.driver()).push(records, options);
     if (!replace || results.every(({ added }) => added)) return results;
-    return (await import("./add/replace.js")).replaceHolders(this.connection, records, results, options);
+    return replaceHolders(this.connection, records, results, options);
   }
 
   /** Changes a waiting or failed job, which keeps its id. Nobody who has a mail already gets it again. */
   async editJob(id: string, changes: JobChanges): Promise<EditOutcome> {
-    return (await import("./jobs/edit.js")).editJob(this.connection, id, changes);
+    return editJob(this.connection, id, changes);
   }
 
   /** False, and no change, for an id that is unknown or a job that is running. */
@@ -172,7 +174,6 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** To remove every job, say so with `all`. */
   async removeJobs(query: JobQuery & { all?: boolean }): Promise<EditResult> {
     checkOptions(query, [...QUERY_OPTIONS, "all"], "removeJobs");
-    const { StoppedJobs } = await import("./mailings/stopped.js");
     const stopped = new StoppedJobs((name) => this.connection.tasks.find(name));
     return removeJobs(await this.connection.scope(query.queue), query, stopped, this.connection.config.home);
   }
@@ -197,7 +198,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** Stops a running job, in whichever process it runs, and leaves it failed. Resolves once it has stopped. */
   async killJob(id: string, options: KillOptions = {}): Promise<KillResult> {
     checkOptions(options, ["queue", "timeout"], "killJob");
-    return (await import("./control/kill.js")).killJob(await this.connection.scope(options.queue), id, options.timeout);
+    return killJob(await this.connection.scope(options.queue), id, options.timeout);
   }
 
   /** Runs what is due. A job's failure is counted, not thrown. */

@@ -8,38 +8,46 @@ import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { checkOptions } from "../util/objects.js";
 import type { HoldNote } from "../worker/notes.js";
 import type { RunningAt } from "./control/running.js";
-import type { WaitOptions, WaitResult } from "./control/wait.js";
+import { type WaitOptions, type WaitResult, waitForJobs } from "./control/wait.js";
+import { whereRunning } from "./control/whereabouts.js";
 import type { Finding } from "./doctor/finding.js";
-import type { Chain } from "./jobs/chain.js";
-import { countJobs, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
+import { type Chain, findChain } from "./jobs/chain.js";
+import { countJobs, type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
+import { withForecast } from "./jobs/forecast.js";
 import { HISTORY_OPTIONS, type HistoryQuery, readHistory } from "./jobs/history.js";
-import type { FoundJob, RecipientMail } from "./jobs/look-up.js";
+import { type FoundJob, findJob, findMailTo, type RecipientMail } from "./jobs/look-up.js";
+import { emlOf, mailOf } from "./jobs/mail.js";
+import { idForKey, resolveIds } from "./jobs/resolve.js";
 import { type StoredJob, storedJob } from "./jobs/stored-job.js";
-import type { FollowQuery, LogPage, LogQuery } from "./logs/log.js";
-import type { MailingReport } from "./mailings/report.js";
-import type { Mailing } from "./mailings/summary.js";
+import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "./logs/log.js";
+import { type MailingReport, readMailing } from "./mailings/report.js";
+import { listMailings, type Mailing } from "./mailings/summary.js";
 import { filesOf } from "./run/settings-files.js";
 import { stampOf } from "./run/stamp.js";
 import type { Schedule } from "./schedules/overview.js";
-import type { AccountStatus } from "./status/accounts.js";
+import { type AccountStatus, readAccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
+import { holdsOn } from "./status/hold-finder.js";
 import type { ForecastJob } from "./status/rate-waits.js";
 import { secretHider } from "./status/secrets.js";
-import type { ActivityQuery, Health, Hour, Retries, Status, StatusQuery } from "./status/status.js";
+import {
+  type ActivityQuery,
+  type Health,
+  type Hour,
+  type Retries,
+  readActivity,
+  readRetries,
+  readStatus,
+  type Status,
+  type StatusQuery,
+} from "./status/status.js";
 import type { Connection } from "./wiring/connection.js";
 
-export type InQueue = Pick<JobQuery, "queue">;
 export type QueueInfo = Pick<ConnectionConfig, "name" | "driver" | "queue" | "keepHistory"> & Capabilities;
 
 const LOG_OPTIONS = ["queue", "from", "maxBytes"];
 
-// Loaded on use, so that `add` and `run` do not pay for them.
-const lookUp = () => import("./jobs/look-up.js");
-const log = () => import("./logs/log.js");
-const mail = () => import("./jobs/mail.js");
-const status = () => import("./status/status.js");
-
-/** The calls of a `JobQueue` that change nothing. */
+/** The calls of a `JobQueue` that change nothing. Code that needs a package is imported on use. */
 export class QueueReader {
   /** The settings, tasks and driver behind this queue. */
   readonly connection: Connection;
@@ -80,9 +88,8 @@ export class QueueReader {
   }
 
   /** As `getJobs`, but one at a time, and with the data still as JSON text. */
-  async *records(query: JobQuery = {}): AsyncGenerator<ForecastJob> {
-    const { withForecast } = await import("./jobs/forecast.js");
-    yield* withForecast(this.connection, query);
+  records(query: JobQuery = {}): AsyncGenerator<ForecastJob> {
+    return withForecast(this.connection, query);
   }
 
   /** How many jobs `getJobs` would give with no limit or offset. A query by queue and state alone reads no job. */
@@ -94,7 +101,7 @@ export class QueueReader {
 
   /** The addresses that a stored job is for. Undefined unless its task sends mail. */
   recipientsOf(job: JobRecord): readonly string[] | undefined {
-    return this.connection.tasks.find(job.taskName)?.recipients?.(job.data);
+    return this.connection.tasks.recipientsOf(job);
   }
 
   /** The subject of a stored job. Undefined unless it is a mail. */
@@ -109,23 +116,23 @@ export class QueueReader {
 
   /** The message that a job would send. Undefined unless it is a mail; an InputError if it could never be sent. */
   async emlOf(job: JobRecord): Promise<Uint8Array | undefined> {
-    return (await mail()).emlOf(this.connection, job);
+    return emlOf(this.connection, job);
   }
 
   /** As `emlOf`, with the message's headers, text, HTML and attachments decoded. */
   async mailOf(job: JobRecord): Promise<MailView | undefined> {
-    return (await mail()).mailOf(this.connection, job);
+    return mailOf(this.connection, job);
   }
 
   /** One job, whether it is stored or has finished. */
   async findJob(id: string, options: Pick<JobQuery, "queue" | "skipForecast"> = {}): Promise<FoundJob | undefined> {
     checkOptions(options, ["queue", "skipForecast"], "findJob");
-    return (await lookUp()).findJob(this, id, options);
+    return findJob(this.connection, id, options);
   }
 
   /** Every step of the chain that this job is in. A job that is in none is a chain of one step. */
   async findChain(id: string, options: InQueue = {}): Promise<Chain | undefined> {
-    return (await import("./jobs/chain.js")).findChain(await this.scope(options, "findChain"), id);
+    return findChain(await this.scope(options, "findChain"), id);
   }
 
   /**
@@ -134,35 +141,35 @@ export class QueueReader {
    */
   async resolveIds(typed: readonly string[], options: InQueue & { finished?: boolean } = {}): Promise<string[]> {
     const { finished, ...where } = options;
-    return (await import("./jobs/resolve.js")).resolveIds(await this.scope(where, "resolveIds"), typed, finished);
+    return resolveIds(await this.scope(where, "resolveIds"), typed, finished);
   }
 
   /** The id of the stored job with this key, or else of the last one that had it and finished. */
   async idForKey(key: string, options: InQueue = {}): Promise<string | undefined> {
-    return (await import("./jobs/resolve.js")).idForKey(await this.scope(options, "idForKey"), key);
+    return idForKey(await this.scope(options, "idForKey"), key);
   }
 
   /** The host, process and start of a running job. Mail and in-process handlers are found after their first 2 seconds. */
   async whereRunning(id: string, options: InQueue = {}): Promise<RunningAt | undefined> {
-    return (await import("./control/whereabouts.js")).whereRunning(await this.scope(options, "whereRunning"), id);
+    return whereRunning(await this.scope(options, "whereRunning"), id);
   }
 
   /** One page of what a job's command or module has printed on this machine, attempt by attempt. */
   async readLog(id: string, query: LogQuery = {}): Promise<LogPage> {
     checkOptions(query, LOG_OPTIONS, "readLog");
-    return (await log()).readLog(await this.connection.scope(query.queue), this.connection.config.home, id, query);
+    return readLog(await this.connection.scope(query.queue), this.connection.config.home, id, query);
   }
 
   /** Page after page as the output comes, until the job has ended or is running on another machine. */
   async *followLog(id: string, query: FollowQuery = {}): AsyncGenerator<LogPage> {
     checkOptions(query, [...LOG_OPTIONS, "signal"], "followLog");
-    yield* (await log()).followLog(await this.connection.scope(query.queue), this.connection.config.home, id, query);
+    yield* followLog(await this.connection.scope(query.queue), this.connection.config.home, id, query);
   }
 
   /** Resolves when all of these jobs and their chains are done, when one has failed, or at the timeout. */
   async waitForJobs(ids: readonly string[], options: WaitOptions = {}): Promise<WaitResult> {
     checkOptions(options, ["queue", "timeout", "signal"], "waitForJobs");
-    return (await import("./control/wait.js")).waitForJobs(await this.connection.scope(options.queue), ids, options);
+    return waitForJobs(await this.connection.scope(options.queue), ids, options);
   }
 
   /** Finished jobs, newest first. */
@@ -177,18 +184,18 @@ export class QueueReader {
     query: Pick<HistoryQuery, "queue" | "mailing" | "since" | "limit"> = {},
   ): Promise<RecipientMail> {
     checkOptions(query, ["queue", "mailing", "since", "limit"], "mailTo");
-    return (await lookUp()).findMailTo(this, address, query);
+    return findMailTo(this.connection, address, query);
   }
 
   /** Each mailing that has a job in the queue or in history, newest first. */
   async mailings(options: InQueue = {}): Promise<Mailing[]> {
-    return (await import("./mailings/summary.js")).listMailings(await this.scope(options, "mailings"));
+    return listMailings(await this.scope(options, "mailings"));
   }
 
   /** One mailing, with what became of each of its recipients. */
   async mailing(name: string, options: InQueue = {}): Promise<MailingReport | undefined> {
     if (typeof name !== "string") throw new UsageError("mailing takes the name of a mailing");
-    return (await import("./mailings/report.js")).readMailing(this, await this.scope(options, "mailing"), name);
+    return readMailing(this.connection.tasks, await this.scope(options, "mailing"), name);
   }
 
   async counts(options: InQueue = {}): Promise<QueueCount[]> {
@@ -203,19 +210,19 @@ export class QueueReader {
 
   /** The holds that keep this stored job waiting. */
   async holdsOn(job: JobRecord): Promise<HoldNote[]> {
-    return (await import("./status/hold-finder.js")).holdsOn(this.connection, job);
+    return holdsOn(this.connection, job);
   }
 
   /** The counts and the conditions together, with the problems that they show. */
   async status(query: StatusQuery = {}): Promise<Status> {
     checkOptions(query, ["queue", "maxAge"], "status");
-    return (await status()).readStatus(this.connection, query);
+    return readStatus(this.connection, query);
   }
 
   /** The mail accounts: where each sends, its limits, and how much mail waits for it. It contacts no relay. */
   async accounts(options: InQueue = {}): Promise<AccountStatus[]> {
     const scope = await this.scope(options, "accounts");
-    return (await import("./status/accounts.js")).readAccountStatus(this.connection, scope);
+    return readAccountStatus(this.connection, scope);
   }
 
   /** The health check: fails if a job failed within `maxAge`, or has waited for longer. */
@@ -227,12 +234,12 @@ export class QueueReader {
   /** How many jobs finished in each of the last 24 hours or 7 days, oldest first. The last of them ends now. */
   async activity(query: ActivityQuery = {}): Promise<Hour[]> {
     checkOptions(query, ["queue", "period"], "activity");
-    return (await status()).readActivity(await this.connection.scope(query.queue), query.period);
+    return readActivity(await this.connection.scope(query.queue), query.period);
   }
 
   /** The jobs that wait out a backoff. Undefined when there are none, or the driver cannot list them. */
   async retries(options: InQueue = {}): Promise<Retries | undefined> {
-    return (await status()).readRetries(await this.scope(options, "retries"));
+    return readRetries(await this.scope(options, "retries"));
   }
 
   /** The schedules of config.json, each with its last result and next time, or with what is wrong with it. */

@@ -9,7 +9,7 @@ import { isoTime } from "../../util/time.js";
 import { KILLED_BY, killSubject } from "../../worker/kills.js";
 import { SharedState } from "../../worker/notes.js";
 import { failUnrun, handBack } from "../../worker/verdict.js";
-import type { InQueue } from "../queue-reader.js";
+import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
 import type { RunningAt } from "./running.js";
 import { hasEnded, type JobStanding, standingOf } from "./standing.js";

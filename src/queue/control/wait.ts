@@ -5,7 +5,7 @@ import { hasNextStep } from "../../model/chain.js";
 import { UsageError } from "../../model/errors.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { findChain, isUnderWay, type StepState } from "../jobs/chain.js";
-import type { InQueue } from "../queue-reader.js";
+import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
 
 export interface WaitOptions extends InQueue {

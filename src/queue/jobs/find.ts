@@ -32,6 +32,8 @@ export interface JobQuery {
   skipForecast?: boolean;
 }
 
+export type InQueue = Pick<JobQuery, "queue">;
+
 export const QUERY_OPTIONS = [
   "queue",
   "state",

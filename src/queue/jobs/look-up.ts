@@ -4,10 +4,11 @@ import { reachable } from "../../drivers/capabilities.js";
 import { standingOf } from "../../mail/index.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { first } from "../../util/promises.js";
-import type { QueueReader } from "../queue-reader.js";
 import type { ForecastJob } from "../status/rate-waits.js";
+import type { Connection } from "../wiring/connection.js";
 import type { JobQuery } from "./find.js";
-import { type HistoryQuery, hasAddress } from "./history.js";
+import { withForecast } from "./forecast.js";
+import { type HistoryQuery, hasAddress, readHistory } from "./history.js";
 
 export interface JobDetails extends ForecastJob {
   readonly delivery: DeliveryInfo;
@@ -28,31 +29,32 @@ export interface RecipientMail {
 }
 
 export async function findJob(
-  reader: QueueReader,
+  connection: Connection,
   id: string,
   { queue, skipForecast }: Pick<JobQuery, "queue" | "skipForecast">,
 ): Promise<FoundJob | undefined> {
-  const listing = (): AsyncIterable<ForecastJob> => reader.records({ ids: [id], queue, skipForecast });
+  const listing = (): AsyncIterable<ForecastJob> => withForecast(connection, { ids: [id], queue, skipForecast });
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   let listed = await first(reachable(listing()));
-  const finished = listed && listed.state !== "failed" ? undefined : await first(reader.history({ id, queue }));
+  const finished =
+    listed && listed.state !== "failed" ? undefined : await first(readHistory(await connection.scope(queue), { id }));
   if (!listed && finished) return { finished };
   // A driver that cannot look up waiting jobs says so here, since "not found" could be wrong.
   listed ??= await first(listing());
   if (!listed) return undefined;
   const { messageId, reply } = finished ?? {};
-  const delivery = { recipients: reader.recipientsOf(listed.job), messageId, reply };
+  const delivery = { recipients: connection.tasks.recipientsOf(listed.job), messageId, reply };
   return { stored: { ...listed, delivery, results: standingOf(listed.job) } };
 }
 
-export async function findMailTo(reader: QueueReader, to: string, query: HistoryQuery): Promise<RecipientMail> {
+export async function findMailTo(connection: Connection, to: string, query: HistoryQuery): Promise<RecipientMail> {
   const address = to.trim().toLowerCase();
   const unfinished: RecipientMail["unfinished"] = { waiting: [], delivered: [], refused: [] };
   const deliveredByFailed = new Set<string>();
   for await (const { job, state } of reachable(
-    reader.records({ queue: query.queue, mailing: query.mailing, skipAttachments: true }),
+    withForecast(connection, { queue: query.queue, mailing: query.mailing, skipAttachments: true }),
   )) {
-    if (!hasAddress(reader.recipientsOf(job), address)) continue;
+    if (!hasAddress(connection.tasks.recipientsOf(job), address)) continue;
     const results = standingOf(job);
     const refused = results?.refused.map((refusal) => refusal.address);
     const isDelivered = hasAddress(results?.delivered, address);
@@ -61,7 +63,7 @@ export async function findMailTo(reader: QueueReader, to: string, query: History
     else if (isDelivered) deliveredByFailed.add(job.id);
   }
   async function* finished(): RecipientMail["finished"] {
-    for await (const entry of reader.history({ ...query, to })) {
+    for await (const entry of readHistory(await connection.scope(query.queue), { ...query, to })) {
       const isDelivered = hasAddress(entry.delivered, address) || deliveredByFailed.has(entry.id);
       yield { ...entry, deliveredAnyway: entry.state === "failed" && isDelivered };
     }

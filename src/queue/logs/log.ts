@@ -4,7 +4,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { UsageError } from "../../model/errors.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { hasEnded, type JobStanding, standingOf } from "../control/standing.js";
-import type { InQueue } from "../queue-reader.js";
+import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
 import { JobLogFiles } from "./folder.js";
 import { LOG_START, type LogParts, readParts } from "./reader.js";

@@ -8,8 +8,8 @@ import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
 import { findJobs } from "../jobs/find.js";
 import { hasAddress } from "../jobs/history.js";
-import type { QueueReader } from "../queue-reader.js";
 import type { Scope } from "../status/conditions.js";
+import type { Tasks } from "../wiring/tasks.js";
 import { type Mailing, type MailingState, newMailing, STATE_IN_MAILING, tally } from "./summary.js";
 
 export interface MailingRecipient {
@@ -28,14 +28,14 @@ export interface MailingReport extends Mailing {
   recipients: MailingRecipient[];
 }
 
-export async function readMailing(reader: QueueReader, scope: Scope, name: string): Promise<MailingReport | undefined> {
+export async function readMailing(tasks: Tasks, scope: Scope, name: string): Promise<MailingReport | undefined> {
   const mailing = newMailing(name);
   const byJob = new Map<string, MailingRecipient[]>();
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   for await (const { job, state } of reachable(findJobs(scope, { mailing: name, skipAttachments: true }))) {
     if (byJob.has(job.id)) continue;
     tally(mailing, { state, createdAt: job.createdAt });
-    byJob.set(job.id, ofStored({ job, state }, reader.recipientsOf(job)));
+    byJob.set(job.id, ofStored({ job, state }, tasks.recipientsOf(job)));
   }
   for await (const entry of scope.driver.history({ queues: scope.queues })) {
     if (entry.mailing !== name || byJob.has(entry.id)) continue;

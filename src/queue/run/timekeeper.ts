@@ -11,6 +11,7 @@ import { channelsOf } from "../notices/state.js";
 import type { Setup } from "../schedules/definition.js";
 import { serveSchedules } from "../schedules/scheduler.js";
 import type { Scope } from "../status/conditions.js";
+import { readStatus } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import type { EventDispatcher } from "./events.js";
 import type { LiveTasks } from "./live-tasks.js";
@@ -115,8 +116,7 @@ export class Timekeeper {
 
   async #serveNotices(texts: ReadonlyMap<string, string>, gatherFor: number): Promise<void> {
     const setup = this.#setup();
-    const heldTasks = async (): Promise<string[]> =>
-      (await (await import("../status/status.js")).readStatus(this.#connection)).holds.map(({ task }) => task);
+    const heldTasks = async (): Promise<string[]> => (await readStatus(this.#connection)).holds.map(({ task }) => task);
     const round = { setup, driver: this.#driver, texts, queue: this.#noticeQueue, gatherFor, heldTasks };
     for (const channel of channelsOf(setup.settings)) {
       if (await serveChannel(channel, round).catch(this.#report)) this.#hasAdded = true;

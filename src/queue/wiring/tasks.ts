@@ -3,7 +3,7 @@ import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
 import { EMAIL_TASK, MailAccounts } from "../../mail/index.js";
 import { type JobqError, SettingsError, UsageError } from "../../model/errors.js";
-import { splitTaskName, taskKey } from "../../model/job.js";
+import { type JobRecord, splitTaskName, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import type { Handler, Task, TaskSetup } from "../../model/task.js";
 import { settingsHold } from "../../model/task.js";
@@ -98,6 +98,11 @@ export class Tasks implements TaskSource {
 
   find(taskName: string): Task | undefined {
     return this.#tasks.get(taskKey(taskName));
+  }
+
+  /** The addresses that a job is for. Undefined unless its task sends mail. */
+  recipientsOf({ taskName, data }: JobRecord): readonly string[] | undefined {
+    return this.find(taskName)?.recipients?.(data);
   }
 
   whyUnknown(taskName: string): string {
