@@ -23,7 +23,7 @@ export interface ScheduleSettings {
 }
 
 /** Leaves room, in the name of a note, for what jobq and a broker's ledger put before it. */
-const LONGEST_NAME = 100;
+const MAX_NAME_LENGTH = 100;
 
 const SCHEDULE = {
   cron: text,
@@ -43,8 +43,8 @@ const SCHEDULE = {
 /** Throws an InputError that names the schedule. */
 export function readSchedule({ schedules, configText }: Settings, name: string): ScheduleSettings {
   const path = `schedules.${name}`;
-  if (!isName(name) || name.length > LONGEST_NAME || /\p{Cc}/u.test(name))
-    throw new InputError(`${path} must have a name of 1 to ${LONGEST_NAME} printable characters`);
+  if (!isName(name) || name.length > MAX_NAME_LENGTH || /\p{Cc}/u.test(name))
+    throw new InputError(`${path} must have a name of 1 to ${MAX_NAME_LENGTH} printable characters`);
   const { cron, task, data, then = [], catchUp = true, ...rest } = checkFields(schedules.get(name), SCHEDULE, path);
   if (cron === undefined) throw new InputError(`${path} needs "cron", such as "0 2 * * *"`);
   if (task === undefined) throw new InputError(`${path} needs "task"`);

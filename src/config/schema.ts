@@ -16,7 +16,7 @@ export interface TaskSettings {
 }
 
 /** Who is told of jobs that fail. At least one of the two is set. */
-export interface NotifySettings {
+interface NotifySettings {
   readonly to?: readonly string[];
   readonly command?: readonly string[];
 }
@@ -40,14 +40,6 @@ export interface Config {
 }
 
 type Schema<Output> = v.GenericSchema<unknown, Output>;
-
-/** A schema for any value that `read` can parse. `expected` follows "must be" in the error message. */
-export function parsedBy<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
-  return v.pipe(
-    v.custom<unknown>((value) => read(value) !== undefined, expected),
-    v.transform((value) => read(value) as Output),
-  );
-}
 
 export const text = v.pipe(v.string("text"), v.nonEmpty("text that is not empty"));
 const duration = parsedBy("a duration such as 90s, 10m or 7d", (value) => readDuration(value) || undefined);
@@ -116,6 +108,14 @@ const DRIVER_OPTIONS = new Map<string, { options: Record<string, Schema<unknown>
   ["beanstalkd", { options: { host: text, port: count("a port number", 65_535), ledger: text } }],
   ["sqs", { options: { prefix: text, suffix: anyText, ...AWS_ACCOUNT, ledger: text }, required: ["prefix"] }],
 ]);
+
+/** A schema for any value that `read` can parse. `expected` follows "must be" in the error message. */
+export function parsedBy<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
+  return v.pipe(
+    v.custom<unknown>((value) => read(value) !== undefined, expected),
+    v.transform((value) => read(value) as Output),
+  );
+}
 
 export function checkConfig(value: unknown): Config {
   const top = checkFields(value, TOP, "");

@@ -2,15 +2,18 @@ import { accessSync, constants, fstatSync, openSync, readSync, type Stats } from
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { parseJson } from "../codec/json/syntax.js";
-import { isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../model/errors.js";
+import type { ConnectionConfig } from "../model/driver.js";
+import { InputError, isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../model/errors.js";
+import { DEFAULT_QUEUE } from "../model/job.js";
 import { MEGABYTE, megabytes } from "../model/limits.js";
 import type { Variables } from "../model/task.js";
 import { using } from "../util/descriptors.js";
-import { DAY } from "../util/duration.js";
+import { DAY, MINUTE } from "../util/duration.js";
+import { nearestOrAll } from "../util/nearest.js";
 import { onPossiblePipe } from "../util/pipes.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
-import { type Config, checkConfig } from "./schema.js";
+import { type Config, checkConfig, checkConnection } from "./schema.js";
 
 /** The command's flags or the library's options. They take precedence over the environment. */
 export interface Overrides {
@@ -51,12 +54,14 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
 const MAX_SETTINGS_BYTES = 4 * MEGABYTE;
 const DEFAULT_HISTORY = 30 * DAY;
 
+const BUILT_IN_CONNECTIONS = ["file", "sync", "null"];
+
 export function homeOf({ home }: Pick<Overrides, "home">): string {
   return userPath("", home || process.env.JOBQ_HOME || "~/.jobq");
 }
 
 /** No shell expands the `~` of a path in a settings file, or of `--home=~/jobs`. */
-export function userPath(base: string, path: string): string {
+function userPath(base: string, path: string): string {
   return /^~(\/|$)/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path);
 }
 
@@ -199,5 +204,42 @@ function checkTrust(path: string, { uid, mode }: Stats): SettingsError | undefin
   return new SettingsError(
     `any user can write to ${path}, so the programs that it names are not run`,
     `Run: chmod o-w ${path}`,
+  );
+}
+
+/** A connection's settings, with variables and defaults filled in. A file connection gets an absolute `path`. */
+export function connectionConfig(settings: Settings, name: string): ConnectionConfig {
+  const { home, keepHistory, configPath } = settings;
+  const declared = settings.connections.get(name);
+  if (declared === undefined && !BUILT_IN_CONNECTIONS.includes(name)) {
+    throw new SettingsError(
+      `there is no connection "${name}"; ${nearestOrAll(name, [...new Set([...settings.connections.keys(), ...BUILT_IN_CONNECTIONS])])}`,
+      `No job was touched. Connections are declared in ${configPath}`,
+    );
+  }
+  const options: { driver: string; queue?: string; retryAfter?: number; path?: string } = declared
+    ? inSettings(configPath, () => checkConnection(withVariables(declared, settings.variables, name), name))
+    : { driver: name };
+  const config = { queue: DEFAULT_QUEUE, retryAfter: MINUTE, ...options, name, home, keepHistory };
+  if (options.driver !== "file") return config;
+  return { ...config, path: (name === "file" && settings.file) || userPath(home, options.path ?? "jobs.json") };
+}
+
+function withVariables(
+  connection: Record<string, unknown>,
+  variables: Variables,
+  name: string,
+): Record<string, unknown> {
+  const fill = (text: string): string =>
+    text.replace(/\$\{(\w+)\}/g, (_, variable: string) => {
+      const value = variables[variable];
+      if (typeof value === "string") return value;
+      throw new InputError(
+        `connections.${name} uses \${${variable}}, which is not set`,
+        "Set it in the home's .env, where cron finds it too.",
+      );
+    });
+  return Object.fromEntries(
+    Object.entries(connection).map(([key, value]) => [key, typeof value === "string" ? fill(value) : value]),
   );
 }

@@ -22,8 +22,7 @@ import { type StoredJob, storedJob } from "./jobs/stored-job.js";
 import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "./logs/log.js";
 import { type MailingReport, readMailing } from "./mailings/report.js";
 import { listMailings, type Mailing } from "./mailings/summary.js";
-import { filesOf } from "./run/settings-files.js";
-import { stampOf } from "./run/stamp.js";
+import { settingsFiles, stampOf } from "./run/file-stamps.js";
 import type { Schedule } from "./schedules/overview.js";
 import { type AccountStatus, readAccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
@@ -76,7 +75,7 @@ export class QueueReader {
 
   /** A text that differs once a settings file has changed. Only a new `JobQueue` has the new settings. */
   settingsStamp(): string {
-    return stampOf(filesOf(this.connection.settings));
+    return stampOf(settingsFiles(this.connection.settings));
   }
 
   /** In the order in which they would run. */

@@ -1,7 +1,10 @@
 // The user's crontab, through the `crontab` program. Lines are bytes, so the user's own go back exactly as they came.
 import { type SpawnSyncReturns, spawnSync } from "node:child_process";
+import type { ChosenQueue } from "../../config/chosen-queue.js";
 import { StorageError, systemCode, UnavailableError } from "../../model/errors.js";
 import { MINUTE } from "../../util/duration.js";
+import { isLineOf, isWatchLine } from "./line.js";
+import { WatchLock } from "./watch-lock.js";
 
 /** How Vixie cron's descendants, and BusyBox, say that the user has no crontab. */
 const NO_CRONTAB = /no crontab for |can't open '[^'/]+': No such file/;
@@ -16,7 +19,7 @@ export function readCrontab(): Buffer[] {
   return lines.map((line) => Buffer.from(line, "latin1"));
 }
 
-export function writeCrontab(lines: readonly Buffer[]): void {
+function writeCrontab(lines: readonly Buffer[]): void {
   const result = crontab("-", Buffer.concat(lines.flatMap((line) => [line, Buffer.from("\n")])));
   if (result.status !== 0) throw failure("write", result);
 }
@@ -36,4 +39,18 @@ function failure(verb: string, { stderr, error, status, signal }: SpawnSyncRetur
     `cannot ${verb} the crontab: ${why.replace(/\s*\n\s*/g, "; ")}`,
     "It was not changed. Check that this user may use cron, by running: crontab -l",
   );
+}
+
+/** Replaces this queue's crontab lines with `line`, or removes them. Returns whether the crontab changed. */
+export function replaceLine(chosen: ChosenQueue, line: string | undefined): boolean {
+  const before = readCrontab();
+  const isOwn = (other: Buffer): boolean => isLineOf(chosen, other.toString());
+  const after = before.filter((other) => !isOwn(other));
+  const place = before.findIndex(isOwn);
+  if (line !== undefined) after.splice(place === -1 ? after.length : place, 0, Buffer.from(line));
+  const changed = !Buffer.concat(after).equals(Buffer.concat(before));
+  if (changed) writeCrontab(after);
+  const wasWatched = before.some((other) => isOwn(other) && isWatchLine(other.toString()));
+  if (wasWatched && !isWatchLine(line ?? "")) new WatchLock(chosen).revoke();
+  return changed;
 }

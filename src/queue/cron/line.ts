@@ -1,14 +1,27 @@
 import { basename, isAbsolute, join } from "node:path";
 import { type ChosenQueue, flagWords } from "../../config/chosen-queue.js";
 import { UsageError } from "../../model/errors.js";
+import { DAY, HOUR, MINUTE, parseDuration } from "../../util/duration.js";
 import { sha256 } from "../../util/hash.js";
 import { shellWord } from "../../util/text.js";
 import { type Launcher, stableLauncher } from "./launcher.js";
 
 /** Vixie cron keeps no more of a command than this many bytes. */
-const LONGEST_COMMAND = 998;
+const MAX_COMMAND_BYTES = 998;
 
 const KEEP_WATCHING = ["--watch", "--unless-running"];
+
+const MINUTES = [2, 3, 4, 5, 6, 10, 12, 15, 20, 30];
+const HOURS = [2, 3, 4, 6, 8, 12];
+
+/** Cron schedules by interval. A step restarts each hour or day, so only a step that divides it runs evenly. */
+const SCHEDULES = new Map<number, string>([
+  [MINUTE, "* * * * *"],
+  ...MINUTES.map((step): [number, string] => [step * MINUTE, `*/${step} * * * *`]),
+  [HOUR, "0 * * * *"],
+  ...HOURS.map((step): [number, string] => [step * HOUR, `0 */${step} * * *`]),
+  [DAY, "0 0 * * *"],
+]);
 
 /** A crontab line that needs no PATH, and no home to exist. With `watch`, it keeps one watching run alive. */
 export function cronLine(schedule: string, chosen: ChosenQueue, watch = false): string {
@@ -20,9 +33,9 @@ export function cronLine(schedule: string, chosen: ChosenQueue, watch = false): 
   const command = `${prepare}; ${run} >>${log} 2>&1 ${tagOf(chosen)}`;
   if (/\p{Cc}/u.test(command))
     throw new UsageError("a crontab cannot hold a path with a line break or other control character", "Rename it.");
-  if (Buffer.byteLength(command) > LONGEST_COMMAND) {
+  if (Buffer.byteLength(command) > MAX_COMMAND_BYTES) {
     throw new UsageError(
-      `the command would be longer than cron's limit of ${LONGEST_COMMAND} bytes`,
+      `the command would be longer than cron's limit of ${MAX_COMMAND_BYTES} bytes`,
       "Give --home a shorter path, such as that of a symbolic link.",
     );
   }
@@ -70,4 +83,19 @@ export function markOf(chosen: ChosenQueue): string {
  */
 function cronWord(word: string): string {
   return word.replace(/%|[^%\\]*\\|[^%\\]+/g, (piece) => (piece === "%" ? "\\%" : shellWord(piece)));
+}
+
+export function scheduleFor(every: string): string {
+  const schedule = SCHEDULES.get(parseDuration(every, "--every"));
+  if (schedule !== undefined) return schedule;
+  throw new UsageError(
+    `cron cannot run evenly every ${/\d$/.test(every) ? `${every} seconds` : every}`,
+    `Choose 1m, ${MINUTES.join("m, ")}m, 1h, ${HOURS.join("h, ")}h or 1d. For less than a minute, use jobq run --watch.`,
+  );
+}
+
+/** How often a crontab line runs. Undefined for a schedule that was written by hand. */
+export function intervalOf(line: string): number | undefined {
+  const fields = line.trim().split(/\s+/, 5).join(" ");
+  return [...SCHEDULES].find(([, schedule]) => schedule === fields)?.[0];
 }

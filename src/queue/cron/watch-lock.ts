@@ -8,9 +8,9 @@ import { lockInFolder, provideRunsFolder } from "../../drivers/file/run-gate.js"
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { markOf } from "./line.js";
 
-const CHECK_INTERVAL = SECOND;
+const CHECK_INTERVAL_MS = SECOND;
 /** A holder whose process cannot be checked, as on a system without /proc, is gone once it is silent for this long. */
-const LONGEST_SILENCE = MINUTE / 2;
+const MAX_SILENCE_MS = MINUTE / 2;
 
 /** Held by the watching run of a queue, so that cron starts no second one. */
 export class WatchLock {
@@ -55,7 +55,7 @@ export class WatchLock {
       } catch {
         // The lock only spares a second run, so a fault here is no reason to stop the jobs.
       }
-    }, CHECK_INTERVAL).unref();
+    }, CHECK_INTERVAL_MS).unref();
   }
 
   release(): void {
@@ -76,6 +76,6 @@ export class WatchLock {
   #isGone(holder: string): boolean {
     const state = liveness(holder);
     if (state !== "unknown") return state === "dead";
-    return Math.abs(Date.now() - (statSync(this.#path, { throwIfNoEntry: false })?.ctimeMs ?? 0)) > LONGEST_SILENCE;
+    return Math.abs(Date.now() - (statSync(this.#path, { throwIfNoEntry: false })?.ctimeMs ?? 0)) > MAX_SILENCE_MS;
   }
 }

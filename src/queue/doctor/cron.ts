@@ -8,27 +8,26 @@ import { systemCode } from "../../model/errors.js";
 import { age, DAY, formatDuration, MINUTE, SECOND } from "../../util/duration.js";
 import { hasRights } from "../../util/rights.js";
 import { readCrontab } from "../cron/crontab.js";
-import { intervalOf } from "../cron/interval.js";
 import { isThisLauncher, type Launcher } from "../cron/launcher.js";
-import { isLineOf, isWatchLine, logOf, partsOf } from "../cron/line.js";
+import { intervalOf, isLineOf, isWatchLine, logOf, partsOf } from "../cron/line.js";
 import { WatchLock } from "../cron/watch-lock.js";
 import type { Status } from "../status/status.js";
 import { type Finding, failure } from "./finding.js";
 
 /** Assumed when the crontab has no line, to allow for a system crontab or a timer that runs every five minutes. */
-const USUAL_INTERVAL = 5 * MINUTE;
-const GRACE = 2 * MINUTE;
+const USUAL_INTERVAL_MS = 5 * MINUTE;
+const GRACE_MS = 2 * MINUTE;
 
 const CRON_PATH = "/usr/bin:/bin";
-const START_TIMEOUT = 30 * SECOND;
+const START_TIMEOUT_MS = 30 * SECOND;
 
 /** `status` is undefined if the queue could not be read; then only the crontab line is checked. */
 export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Finding[] {
   const { cron, line, cannotStart } = checkCrontab(chosen);
   if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
 
-  const interval = line === undefined ? USUAL_INTERVAL : (intervalOf(line) ?? DAY);
-  const lastRun = checkLastRun(chosen, status, interval + GRACE, line !== undefined);
+  const interval = line === undefined ? USUAL_INTERVAL_MS : (intervalOf(line) ?? DAY);
+  const lastRun = checkLastRun(chosen, status, interval + GRACE_MS, line !== undefined);
   if (cannotStart || cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
   // The run may have been made by hand, so the cure is still worth giving.
   const cure = `That is fine if a service runs the queue. Otherwise: ${cron.cure?.replace(/^Run: /, "")}`;
@@ -105,7 +104,7 @@ function launcherFault({ node, jobq }: Launcher): string | undefined {
   const { error, status, signal } = spawnSync(node, [jobq, "--version"], {
     env,
     stdio: "ignore",
-    timeout: START_TIMEOUT,
+    timeout: START_TIMEOUT_MS,
   });
   if (error) return systemCode(error) === "EACCES" ? `${node} is not executable` : error.message;
   return status === 0 ? undefined : `"${node} ${jobq} --version" ends with ${signal ?? `exit code ${status}`}`;

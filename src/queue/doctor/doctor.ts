@@ -11,14 +11,13 @@ import {
 import { reportsSuccess } from "../../config/schedules.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
-import { MAIL_SETTINGS } from "../../mail/index.js";
+import { EMAIL_TASK, MAIL_SETTINGS } from "../../mail/index.js";
 import { isJobqError } from "../../model/errors.js";
 import { MINUTE } from "../../util/duration.js";
 import { shellWord } from "../../util/text.js";
 import { mailData } from "../notices/mail.js";
 import { describeOverdue, readSchedules, type Schedule } from "../schedules/overview.js";
 import type { Connection } from "../wiring/connection.js";
-import { EMAIL_TASK } from "../wiring/tasks.js";
 import { checkRuns } from "./cron.js";
 import { type Finding, failure, isOpenToAll, runCheck } from "./finding.js";
 import { checkQueue, checkServer } from "./queue.js";
@@ -26,7 +25,7 @@ import { checkRelayAlone, checkTasks } from "./tasks.js";
 
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
 
-const OVERDUE_AFTER = 5 * MINUTE;
+const OVERDUE_AFTER_MS = 5 * MINUTE;
 
 export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
   const { settings, config } = connection;
@@ -134,7 +133,7 @@ function checkSchedule(schedule: Schedule): Omit<Finding, "check"> {
     const cure = `Runs on this queue leave it alone. To have it here, set its "connection" in config.json.`;
     return { state: "warning", detail: `it is served by runs on "${elsewhere}"`, cure };
   }
-  const overdue = describeOverdue(schedule, OVERDUE_AFTER);
+  const overdue = describeOverdue(schedule, OVERDUE_AFTER_MS);
   if (overdue) return { state: "failed", detail: overdue, cure: "See that cron starts jobq run: jobq cron --install" };
   return { state: "ok", detail: `${description}${timezone ? ` (${timezone})` : ""}: ${tasks.join(", then ")}` };
 }

@@ -16,7 +16,7 @@ interface Needs {
   readonly aliases: Map<string, Hold>;
 }
 
-const MOST_ALIASES_NAMED = 5;
+const MAX_ALIASES_NAMED = 5;
 
 export async function* checkTasks(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
   const { tasks } = connection;
@@ -37,7 +37,7 @@ async function* checkMail(connection: Connection, status: Status | undefined): A
     const error = tasks.accounts.whyMissing(name);
     if (error) yield failure(`account ${name}`, error);
   }
-  for (const { reason, advice } of [...needs.aliases.values()].slice(0, MOST_ALIASES_NAMED))
+  for (const { reason, advice } of [...needs.aliases.values()].slice(0, MAX_ALIASES_NAMED))
     yield { check: "aliases", state: "failed", detail: reason, cure: advice };
 }
 

@@ -6,8 +6,7 @@ import { UsageError } from "../../model/errors.js";
 import { JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import type { Scope } from "../status/conditions.js";
-import { hasAddress } from "./history.js";
-import { checkedOffset, matchesSearch } from "./search.js";
+import { checkedOffset, hasAddress, matchesSearch } from "./search.js";
 
 export interface JobQuery {
   /** Names, as a list or separated by commas. */

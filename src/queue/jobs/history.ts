@@ -5,7 +5,7 @@ import { type Duration, parseDuration } from "../../util/duration.js";
 import { standingHistory } from "../../worker/withdrawn-failures.js";
 import type { Scope } from "../status/conditions.js";
 import type { JobQuery } from "./find.js";
-import { checkedOffset, matchesSearch } from "./search.js";
+import { checkedOffset, hasAddress, matchesSearch } from "./search.js";
 
 export const HISTORY_OPTIONS = ["queue", "id", "state", "task", "mailing", "to", "search", "since", "offset", "limit"];
 
@@ -34,9 +34,4 @@ export async function* readHistory({ driver, queues }: Scope, query: HistoryQuer
     if (left-- <= 0) return;
     yield entry;
   }
-}
-
-/** `address` is in lower case. */
-export function hasAddress(addresses: readonly string[] | undefined, address: string): boolean {
-  return addresses?.some((other) => other.toLowerCase() === address) ?? false;
 }

@@ -8,7 +8,8 @@ import type { ForecastJob } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
 import type { JobQuery } from "./find.js";
 import { withForecast } from "./forecast.js";
-import { type HistoryQuery, hasAddress, readHistory } from "./history.js";
+import { type HistoryQuery, readHistory } from "./history.js";
+import { hasAddress } from "./search.js";
 
 export interface JobDetails extends ForecastJob {
   readonly delivery: DeliveryInfo;

@@ -6,7 +6,7 @@ import type { JobRecord } from "../../model/job.js";
 import { isNotice, NOTICE_NOTE, type NoticeNote } from "../notices/state.js";
 import type { AddedJob } from "../run/added-job.js";
 import { Note } from "../run/note.js";
-import { SCHEDULE_NOTE, type ScheduleNote } from "../schedules/state.js";
+import { SCHEDULE_NOTE, type ScheduleNote } from "../schedules/definition.js";
 
 /** The id under which a schedule or a notice knows this job: that of its chain's first step. */
 export function addedIdOf(job: JobRecord): string | undefined {

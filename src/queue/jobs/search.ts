@@ -20,3 +20,8 @@ export function checkedOffset(offset: number | undefined = 0): number {
 function folded(text: string): string {
   return text.normalize().toLowerCase();
 }
+
+/** `address` is in lower case. */
+export function hasAddress(addresses: readonly string[] | undefined, address: string): boolean {
+  return addresses?.some((other) => other.toLowerCase() === address) ?? false;
+}

@@ -7,7 +7,7 @@ import { lastError } from "../../model/job.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
 import { findJobs } from "../jobs/find.js";
-import { hasAddress } from "../jobs/history.js";
+import { hasAddress } from "../jobs/search.js";
 import type { Scope } from "../status/conditions.js";
 import type { Tasks } from "../wiring/tasks.js";
 import { type Mailing, type MailingState, newMailing, STATE_IN_MAILING, tally } from "./summary.js";

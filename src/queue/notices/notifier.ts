@@ -1,5 +1,7 @@
 // Turns one channel's news into a notice, when one is allowed.
+
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
+import { EMAIL_TASK } from "../../mail/index.js";
 import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -11,7 +13,7 @@ import { isUnderWay } from "../jobs/chain.js";
 import { chainOfAdded } from "../run/added-job.js";
 import { type Note, newKey } from "../run/note.js";
 import type { Setup } from "../schedules/definition.js";
-import { EMAIL_TASK, NOTIFY_TASK } from "../wiring/tasks.js";
+import { NOTIFY_TASK } from "../wiring/tasks.js";
 import { mailData, noticeText } from "./mail.js";
 import { DETAILS, type Report, reportOf } from "./report.js";
 import { type Channel, isRecent, mailHolds, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";

@@ -3,14 +3,13 @@
 
 import { reportsSuccess } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
-import { isMailTask } from "../../mail/index.js";
+import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
 import { hasNextStep } from "../../model/chain.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import type { StoredHold } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { AddedJob } from "../run/added-job.js";
-import { EMAIL_TASK } from "../wiring/tasks.js";
 
 export type Channel = "mail" | "command";
 

@@ -9,10 +9,10 @@ import { RunSupervisor } from "../control/supervisor.js";
 import type { Connection } from "../wiring/connection.js";
 import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
+import { watchForUpgrade } from "./file-stamps.js";
 import { LiveTasks } from "./live-tasks.js";
+import { QueueLocks } from "./queue-locks.js";
 import { Timekeeper } from "./timekeeper.js";
-import { Turns } from "./turns.js";
-import { watchForUpgrade } from "./upgrade.js";
 
 export interface RunOptions {
   /** Names in order of priority, as a list or separated by commas. */
@@ -54,11 +54,13 @@ export async function execute(
     listenerErrors.push(error);
     abort();
   });
-  const takesTurns = !allowOverlap && !connection.capabilities.separatesRuns;
-  const turns = takesTurns ? new Turns(new RunGate(config.home, config.name), () => worker.jobsInFlight) : undefined;
-  observer.onJobEnded = turns?.jobEnded;
+  const needsLocks = !allowOverlap && !connection.capabilities.separatesRuns;
+  const locks = needsLocks
+    ? new QueueLocks(new RunGate(config.home, config.name), () => worker.jobsInFlight)
+    : undefined;
+  observer.onJobEnded = locks?.jobEnded;
   stop.signal.addEventListener("abort", () => {
-    turns?.giveWay();
+    locks?.release();
     observer.stopping(worker.jobsInFlight);
   });
   const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
@@ -73,8 +75,8 @@ export async function execute(
     queues,
     observer,
     supervisor,
-    enter: turns?.enter,
-    isBusyElsewhere: turns?.isBusyElsewhere,
+    enter: locks?.enter,
+    isBusyElsewhere: locks?.isBusyElsewhere,
     beforeSettling: timekeeper.beforeSettling,
     beforeEnding: timekeeper.beforeEnding,
     allowOverlap,
@@ -94,13 +96,13 @@ export async function execute(
     await clockWatch.start(watch);
     await timekeeper.start(stop.signal);
     // A driver that cannot skip would have the next run claim and hand back the busy task's jobs without end.
-    if (!watch && connection.capabilities.honoursSkip) turns?.giveWayWhenFull();
+    if (!watch && connection.capabilities.honoursSkip) locks?.releaseWhenFull();
     const result = await tasks.use(() => worker.run());
     if (listenerErrors.length > 0) throw listenerErrors[0];
     return result;
   } finally {
     signal?.removeEventListener("abort", abort);
-    turns?.end();
+    locks?.end();
     stopWatching?.();
     await timekeeper.stop();
     await clockWatch.stop();

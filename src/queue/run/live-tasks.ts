@@ -1,21 +1,20 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { connectionConfig } from "../../config/connection.js";
-import { loadSettings, type Settings } from "../../config/settings.js";
-import { isJobqError, type JobqError } from "../../model/errors.js";
+import { connectionConfig, loadSettings, readEnvFile, type Settings } from "../../config/settings.js";
+import { checkMailSource, type MailSource } from "../../mail/index.js";
+import { isJobqError, type JobqError, SettingsError } from "../../model/errors.js";
 import { splitTaskName, taskKey } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
 import type { TaskSource } from "../../worker/run.js";
 import type { Connection } from "../wiring/connection.js";
 import { heldTask, type Tasks } from "../wiring/tasks.js";
 import type { EventDispatcher } from "./events.js";
-import { checkNoneEmptied, filesOf, filledFiles, mailFaults } from "./settings-files.js";
-import { stampOf, statOf } from "./stamp.js";
+import { accountFiles, settingsFiles, stampOf, statOf } from "./file-stamps.js";
 
-/** An editor saves in several steps, so the files are read once they have been left alone for this many milliseconds. */
-const QUIET = 100;
+/** An editor saves in several steps, so the files are read once they have been left alone for this long. */
+const QUIET_MS = 100;
 /** A file that never stops changing must not stop the jobs. */
-const MOST_QUIET_WAITS = 10;
+const MAX_QUIET_WAITS = 10;
 
 /** The tasks of a watching run. They are made afresh when their files change, unless the new settings are wrong. */
 export class LiveTasks implements TaskSource {
@@ -37,7 +36,7 @@ export class LiveTasks implements TaskSource {
     this.#events = events;
     this.#settings = connection.settings;
     this.#tasks = connection.tasks;
-    const files = filesOf(this.#settings);
+    const files = settingsFiles(this.#settings);
     // A program may start its run long after it made its queue.
     const isStale = files.some((path) => (statOf(path)?.ctimeMs ?? 0) > this.#settings.readAt + 1);
     this.#stamp = isStale ? "" : stampOf(files);
@@ -64,8 +63,8 @@ export class LiveTasks implements TaskSource {
 
   async refresh(): Promise<void> {
     if (!this.#hasChanged()) return;
-    for (let waits = 0; waits < MOST_QUIET_WAITS; waits++) {
-      await pause(QUIET);
+    for (let waits = 0; waits < MAX_QUIET_WAITS; waits++) {
+      await pause(QUIET_MS);
       if (!this.#hasChanged()) break;
     }
     try {
@@ -90,7 +89,7 @@ export class LiveTasks implements TaskSource {
 
   #hasChanged(): boolean {
     const before = this.#stamp;
-    this.#stamp = stampOf(filesOf(this.#settings));
+    this.#stamp = stampOf(settingsFiles(this.#settings));
     return this.#stamp !== before;
   }
 
@@ -106,7 +105,7 @@ export class LiveTasks implements TaskSource {
     const isSameConnection = isDeepStrictEqual(connectionConfig(settings, name), config);
     const tasks = this.#tasks.under(settings);
 
-    const hasOtherFiles = !isDeepStrictEqual(filesOf(settings), filesOf(this.#settings));
+    const hasOtherFiles = !isDeepStrictEqual(settingsFiles(settings), settingsFiles(this.#settings));
     this.#superseded.push(this.#tasks);
     this.#settings = settings;
     this.#tasks = tasks;
@@ -115,7 +114,7 @@ export class LiveTasks implements TaskSource {
     this.#fault = undefined;
     this.#held.clear();
     this.version++;
-    if (hasOtherFiles) this.#stamp = restamped(this.#stamp, filesOf(settings));
+    if (hasOtherFiles) this.#stamp = restamped(this.#stamp, settingsFiles(settings));
     tasks.prepare();
     this.#events.emit("reloaded", undefined);
     if (!isSameConnection) this.#events.emit("outdated", "connection");
@@ -126,4 +125,35 @@ export class LiveTasks implements TaskSource {
 function restamped(stamp: string, files: readonly string[]): string {
   const lines = stamp.split("\n");
   return files.map((path) => lines.find((line) => line.startsWith(`${path} `)) ?? stampOf([path])).join("\n");
+}
+
+/** The files that have something in them. */
+function filledFiles(settings: Settings): string[] {
+  return settingsFiles(settings).filter((path) => statOf(path)?.size);
+}
+
+/** A shell's `>` leaves a file empty until its command has finished, and an empty config.json would be valid. */
+function checkNoneEmptied(filled: readonly string[]): void {
+  const emptied = filled.find((path) => statOf(path)?.size === 0);
+  if (emptied) throw new SettingsError(`${emptied} is empty`, "Write it again, or delete it.");
+}
+
+/** Why each file of mail settings could not be used, by its path. Those that could have no error. */
+function mailFaults({ home, envPath, variables }: Settings): Map<string, unknown> {
+  const faultOf = (source: () => MailSource): unknown => {
+    try {
+      checkMailSource(source());
+      return undefined;
+    } catch (error) {
+      return error;
+    }
+  };
+  const faults = new Map([[envPath, faultOf(() => ({ variables, envFile: envPath }))]]);
+  for (const envFile of accountFiles(home).filter(statOf)) {
+    faults.set(
+      envFile,
+      faultOf(() => ({ variables: readEnvFile(envFile), envFile })),
+    );
+  }
+  return faults;
 }

@@ -8,21 +8,34 @@ import { mutex } from "../../util/promises.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { noteNews, serveChannel } from "../notices/notices.js";
 import { channelsOf } from "../notices/state.js";
-import type { Setup } from "../schedules/definition.js";
-import { serveSchedules } from "../schedules/scheduler.js";
+import {
+  belongsHere,
+  checkedSchedule,
+  isPlanned,
+  ownerName,
+  SCHEDULE_NOTE,
+  type Setup,
+  scheduleNote,
+} from "../schedules/definition.js";
 import type { Scope } from "../status/conditions.js";
 import { readStatus } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
-import type { EventDispatcher } from "./events.js";
+import type { EventDispatcher, ScheduleEvent } from "./events.js";
+import { stampOf } from "./file-stamps.js";
 import type { LiveTasks } from "./live-tasks.js";
-import { stampOf } from "./stamp.js";
 
 /** How often the clock is compared with the next due time. A timer for that time would miss a clock that is set. */
-const TICK = SECOND / 2;
+const TICK_MS = SECOND / 2;
 /** How often the notes are read when nothing is due, to learn what other runs have left there. */
-const LOOK_INTERVAL = 10 * SECOND;
+const POLL_INTERVAL_MS = 10 * SECOND;
 /** Jobs that fail together should share a notice. A plain run also adds one when it ends. */
-const GATHER = { watching: 2 * SECOND, plain: MINUTE };
+const GATHER_MS = { watching: 2 * SECOND, plain: MINUTE };
+
+interface SchedulerObserver {
+  scheduled(event: ScheduleEvent): void;
+  /** A schedule could not be served. The others are. */
+  failed(error: unknown): void;
+}
 
 export class Timekeeper {
   readonly #connection: Connection;
@@ -35,7 +48,7 @@ export class Timekeeper {
   /** Each fault is reported once under the same settings. */
   readonly #reported = new Set<string>();
   #version = 0;
-  #lookAt = 0;
+  #pollAt = 0;
   #hasAdded = false;
   #timer: NodeJS.Timeout | undefined;
 
@@ -46,7 +59,7 @@ export class Timekeeper {
     this.#noticeQueue = queues?.includes(queue) === false ? (queues[0] ?? queue) : queue;
     this.#events = events;
     this.#live = live;
-    this.#gatherFor = live ? GATHER.watching : GATHER.plain;
+    this.#gatherFor = live ? GATHER_MS.watching : GATHER_MS.plain;
   }
 
   async start(signal: AbortSignal): Promise<void> {
@@ -56,8 +69,8 @@ export class Timekeeper {
     // A run that does not follow its settings would undo what the runs with the new settings do.
     const isOutdated = (): boolean => signal.aborted || (!this.#live && stampOf([settings.configPath]) !== stamp);
     await this.#live?.refresh();
-    await this.#look();
-    this.#timer = setInterval(() => this.#isLookDue && !isOutdated() && this.#look(), TICK).unref();
+    await this.#poll();
+    this.#timer = setInterval(() => this.#isPollDue && !isOutdated() && this.#poll(), TICK_MS).unref();
   }
 
   async stop(): Promise<void> {
@@ -68,7 +81,7 @@ export class Timekeeper {
 
   readonly beforeSettling = (verdicts: readonly Verdict[]): Promise<void> | undefined =>
     noteNews(this.#setup(), this.#driver, verdicts)?.then(() => {
-      this.#lookAt = Math.min(this.#lookAt, Date.now() + this.#gatherFor);
+      this.#pollAt = Math.min(this.#pollAt, Date.now() + this.#gatherFor);
     });
 
   /** Returns whether jobs were added since it was last called. Schedules wait for the next run, or none would end. */
@@ -87,19 +100,19 @@ export class Timekeeper {
     return { config, capabilities, ...this.#live.current };
   }
 
-  get #isLookDue(): boolean {
+  get #isPollDue(): boolean {
     const { schedules, notify } = this.#setup().settings;
-    const wait = this.#lookAt - Date.now();
-    // A look that is further off than its interval was planned before the clock was set back.
-    const isDue = (schedules.size > 0 || notify !== undefined) && (wait <= 0 || wait > LOOK_INTERVAL);
+    const wait = this.#pollAt - Date.now();
+    // A poll that is further off than its interval was planned before the clock was set back.
+    const isDue = (schedules.size > 0 || notify !== undefined) && (wait <= 0 || wait > POLL_INTERVAL_MS);
     return isDue || this.#version !== (this.#live?.version ?? 0);
   }
 
-  #look(): Promise<void> {
+  #poll(): Promise<void> {
     const version = this.#live?.version ?? 0;
     if (version !== this.#version) this.#reported.clear();
     this.#version = version;
-    this.#lookAt = Date.now() + LOOK_INTERVAL;
+    this.#pollAt = Date.now() + POLL_INTERVAL_MS;
     return this.#guarded(async () => {
       const texts = await this.#driver.readNotes();
       const nextAt = await serveSchedules(this.#setup(), this.#driver, texts, {
@@ -109,7 +122,7 @@ export class Timekeeper {
         },
         failed: this.#report,
       });
-      this.#lookAt = Math.min(this.#lookAt, nextAt);
+      this.#pollAt = Math.min(this.#pollAt, nextAt);
       await this.#serveNotices(texts, this.#gatherFor);
     });
   }
@@ -134,4 +147,43 @@ export class Timekeeper {
     this.#reported.add(messageOf(error));
     this.#events.emit("warning", error instanceof Error ? error : new Error(messageOf(error)));
   };
+}
+
+/** Adds the jobs that are due, and returns when the next one is. While none is due, it only compares times. */
+async function serveSchedules(
+  setup: Setup,
+  driver: Driver,
+  texts: ReadonlyMap<string, string>,
+  observer: SchedulerObserver,
+): Promise<number> {
+  let earliest = Number.POSITIVE_INFINITY;
+  for (const name of setup.settings.schedules.keys()) {
+    try {
+      const schedule = checkedSchedule(setup, name);
+      if (!belongsHere(setup, name)) continue;
+      const note = scheduleNote(driver, name, texts);
+      const { adding, nextAt = Number.POSITIVE_INFINITY } = note.value ?? {};
+      if (adding || nextAt <= Date.now() || !isPlanned(note.value, schedule, Date.now())) {
+        const { Occurrences } = await import("../schedules/occurrences.js");
+        for await (const event of new Occurrences(schedule, note, setup, driver).advance()) observer.scheduled(event);
+      }
+      earliest = Math.min(earliest, note.value?.nextAt ?? earliest);
+    } catch (error) {
+      observer.failed(error);
+    }
+  }
+  await forgetRemoved(setup, driver, texts);
+  return earliest;
+}
+
+/** A schedule that is put back later is new, and does not catch up. Other homes on this queue may have other schedules. */
+async function forgetRemoved(setup: Setup, driver: Driver, texts: ReadonlyMap<string, string>): Promise<void> {
+  const { settings } = setup;
+  if (settings.skipped.length > 0) return;
+  for (const noteName of texts.keys()) {
+    const name = noteName.slice(SCHEDULE_NOTE.length);
+    if (!noteName.startsWith(SCHEDULE_NOTE) || settings.schedules.has(name)) continue;
+    const note = scheduleNote(driver, name, texts);
+    if (note.value?.owner === ownerName(settings)) await note.swap(undefined);
+  }
 }

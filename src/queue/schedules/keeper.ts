@@ -1,7 +1,7 @@
 // A schedule that names no connection is served by whichever queue the home runs. If the home runs several, each of
 // them plans it, and a note in the home lets only one have each occurrence.
 import { join } from "node:path";
-import { connectionConfig } from "../../config/connection.js";
+import { connectionConfig } from "../../config/settings.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { ConnectionConfig } from "../../model/driver.js";
@@ -11,7 +11,7 @@ import { Note } from "../run/note.js";
 import { namedConnection, type Setup } from "./definition.js";
 
 /** The keeper's cron line has this long to take an occurrence, before another queue takes the schedule over. */
-const HEAD_START = 90 * SECOND;
+const HEAD_START_MS = 90 * SECOND;
 
 interface KeeperNote {
   /** The queue that has the schedule, as `labelOf` gives it. */
@@ -21,7 +21,7 @@ interface KeeperNote {
 }
 
 /** `takenAt`: another queue has had every occurrence up to then. */
-export type Turn = "ours" | "wait" | { readonly takenAt: number };
+type Turn = "ours" | "wait" | { readonly takenAt: number };
 
 /** For a schedule that is new or changed. The default queue keeps it, or else the first queue that sees it. */
 export async function offerToKeep(setup: Setup, name: string): Promise<void> {
@@ -37,7 +37,7 @@ export async function takeOccurrence(setup: Setup, name: string, dueAt: number):
       const { keeper = self, takenAt = 0 } = note.value ?? {};
       const now = Date.now();
       if (keeper !== self && takenAt >= dueAt && takenAt <= now + CLOCK_TOLERANCE) return { takenAt };
-      if (keeper !== self && now < dueAt + HEAD_START && !isDefaultQueue(setup)) return "wait";
+      if (keeper !== self && now < dueAt + HEAD_START_MS && !isDefaultQueue(setup)) return "wait";
       if (await note.swap({ keeper: self, takenAt: now })) return "ours";
     }
   });

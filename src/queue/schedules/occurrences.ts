@@ -1,18 +1,35 @@
-// Deals with a schedule that is new, changed or due.
+// Deals with a schedule that is new, changed or due. An idle run never loads this file, since a time zone alone would
+// cost it a third of its time.
+
+import { Cron, CronPattern } from "croner";
 import type { ScheduleSettings } from "../../config/schedules.js";
 import type { Driver } from "../../model/driver.js";
+import { InputError, messageOf } from "../../model/errors.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
+import { probablyMeant } from "../../util/nearest.js";
 import { isUnderWay } from "../jobs/chain.js";
 import { type AddedJob, chainOfAdded } from "../run/added-job.js";
 import type { ScheduleEvent } from "../run/events.js";
 import { type Note, newKey } from "../run/note.js";
-import { inSchedule, jobOf, type Setup } from "./definition.js";
+import {
+  inSchedule,
+  isPlanned,
+  jobOf,
+  ownerName,
+  type ScheduleNote,
+  type Setup,
+  timingOf,
+  zoneOf,
+} from "./definition.js";
 import { offerToKeep, takeOccurrence } from "./keeper.js";
-import { isPlanned, ownerName, type ScheduleNote, timingOf, zoneOf } from "./state.js";
-import { machineZone, type NextTime, timesOf } from "./times.js";
 
 /** With `catchUp` off, an occurrence that is older than this was missed. Cron's runs are late by up to a minute. */
-const LONGEST_LATENESS = 5 * MINUTE;
+const MAX_LATENESS_MS = 5 * MINUTE;
+
+/** Gives the first occurrence after a time, or undefined if there is no more. */
+type NextTime = (after: number) => number | undefined;
+
+const EXAMPLE = 'It has five fields: minute, hour, day, month and weekday. "0 2 * * *" is 02:00 each day.';
 
 export class Occurrences {
   readonly #schedule: ScheduleSettings;
@@ -73,7 +90,7 @@ export class Occurrences {
     const now = Date.now();
     const planned = this.#planned(note, now);
     if (this.#wasServed(note, dueAt, now)) return void (await this.#note.swap(planned));
-    const isMissed = !catchUp && (this.#next(now - LONGEST_LATENESS) ?? Number.POSITIVE_INFINITY) > now;
+    const isMissed = !catchUp && (this.#next(now - MAX_LATENESS_MS) ?? Number.POSITIVE_INFINITY) > now;
     const [id] = isMissed ? [] : await this.#underWay(note.jobs ?? []);
     if (!isMissed && id === undefined)
       await this.#note.swap({ ...planned, adding: { key: newKey("schedule"), dueAt } });
@@ -119,5 +136,39 @@ export class Occurrences {
     const owner = note?.owner ?? self;
     const ownerZone = owner === self ? machineZone() : note?.ownerZone;
     return { ...note, timing: timingOf(this.#schedule), plannedAt: now, nextAt: this.#next(now), owner, ownerZone };
+  }
+}
+
+/** With no `zone`, times are this machine's. Throws an InputError that names the schedule. */
+export function timesOf({ name, cron }: ScheduleSettings, zone: string | undefined): NextTime {
+  if (zone !== undefined) checkZone(name, zone);
+  const wrong = (why: string): InputError => new InputError(`schedules.${name}.cron "${cron}" ${why}`, EXAMPLE);
+  let times: Cron;
+  try {
+    // By itself, Cron would take a date for a single occurrence.
+    new CronPattern(cron);
+    times = new Cron(cron, { timezone: zone });
+  } catch (error) {
+    throw wrong(`is not a cron expression: ${messageOf(error).replace(/^CronPattern: /, "")}`);
+  }
+  const next: NextTime = (after) => times.nextRun(new Date(after))?.getTime();
+  if (next(0) === undefined) throw wrong("names a day that never comes");
+  return next;
+}
+
+export function machineZone(): string | undefined {
+  const { timeZone } = new Intl.DateTimeFormat().resolvedOptions();
+  return timeZone === "Etc/Unknown" ? undefined : timeZone;
+}
+
+function checkZone(name: string, zone: string): void {
+  try {
+    new Intl.DateTimeFormat("en", { timeZone: zone });
+  } catch {
+    const meant = probablyMeant(zone, Intl.supportedValuesOf("timeZone"));
+    throw new InputError(
+      `schedules.${name}.timezone "${zone}" is not a time zone${meant ? `; the nearest is "${meant}"` : ""}`,
+      "Give a name such as Europe/Berlin or UTC.",
+    );
   }
 }

@@ -6,11 +6,17 @@ import { nearestOrAll } from "../../util/nearest.js";
 import type { Chain } from "../jobs/chain.js";
 import { chainOfAdded } from "../run/added-job.js";
 import type { Connection } from "../wiring/connection.js";
-import { belongsHere, checkedSchedule, inSchedule } from "./definition.js";
+import {
+  belongsHere,
+  checkedSchedule,
+  inSchedule,
+  isPlanned,
+  type ScheduleNote,
+  scheduleNote,
+  zoneOf,
+} from "./definition.js";
 import { otherKeeper } from "./keeper.js";
-import { Occurrences } from "./occurrences.js";
-import { isPlanned, type ScheduleNote, scheduleNote, zoneOf } from "./state.js";
-import { machineZone, timesOf } from "./times.js";
+import { machineZone, Occurrences, timesOf } from "./occurrences.js";
 
 /** They help in "At 02:00, every day", but not after "Every 5 minutes". */
 const NEEDLESS_WORDS = /(?<=^Every [^,]*)(, every (minute|hour|day))+$/;

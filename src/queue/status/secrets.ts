@@ -1,7 +1,6 @@
 // The secrets in a home's settings, so that text from elsewhere, such as a command's output, can be shown without them.
 import { readEnvFile, type Settings } from "../../config/settings.js";
-import { filesOf } from "../run/settings-files.js";
-import { statOf } from "../run/stamp.js";
+import { settingsFiles, statOf } from "../run/file-stamps.js";
 
 const SECRET_NAME = /PASS(WORD|WD|PHRASE)?$|SECRET|TOKEN$|(API|ACCESS|PRIVATE|APP)_?KEY$/i;
 const PASSWORD_IN_URL = /(\b[a-z][a-z\d+.-]{0,20}:\/\/[^\s:/@]{0,200}:)([^\s/]{1,500})@/gi;
@@ -10,7 +9,7 @@ const SHORTEST = 6;
 const HIDDEN = "[hidden]";
 
 export function secretHider(settings: Settings): (text: string) => string {
-  const accounts = filesOf(settings).filter((path) => path.endsWith(".env") && statOf(path));
+  const accounts = settingsFiles(settings).filter((path) => path.endsWith(".env") && statOf(path));
   const sources = [
     settings.variables,
     settings.saved,

@@ -1,8 +1,8 @@
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { isQueueName } from "../../codec/fields.js";
-import { connectionConfig } from "../../config/connection.js";
 import type { Settings } from "../../config/settings.js";
+import { connectionConfig } from "../../config/settings.js";
 import { declaredFor } from "../../drivers/capabilities.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { nullDriver, syncDriver } from "../../drivers/unstored.js";

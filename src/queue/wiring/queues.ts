@@ -10,7 +10,7 @@ export interface QueueOwner {
 }
 
 /** The longest name that every server takes: that of a beanstalkd tube. */
-const LONGEST_NAME = 200;
+const MAX_NAME_LENGTH = 200;
 /** Since `bulk` stands for the connection's own bulk queue, this stands for the queue that is really named `bulk`. */
 const BULK_OF_DEFAULT = `${DEFAULT_QUEUE}.${BULK_QUEUE}`;
 
@@ -19,7 +19,7 @@ export function bulkQueueOf({ config, capabilities }: QueueOwner): string {
   const main = config?.queue ?? DEFAULT_QUEUE;
   if (capabilities?.coversEveryQueue) return BULK_QUEUE;
   const bulk = main === DEFAULT_QUEUE ? BULK_QUEUE : `${main}.${BULK_QUEUE}`;
-  return capabilities?.createsQueues && !isBulkQueue(main) && bulk.length <= LONGEST_NAME ? bulk : main;
+  return capabilities?.createsQueues && !isBulkQueue(main) && bulk.length <= MAX_NAME_LENGTH ? bulk : main;
 }
 
 /** What a command covers when it names no queue, in order of priority. */

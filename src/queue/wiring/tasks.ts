@@ -15,7 +15,6 @@ import type { Duration } from "../../util/duration.js";
 import { nearest, probablyMeant } from "../../util/nearest.js";
 import type { TaskSource } from "../../worker/run.js";
 
-export { EMAIL_TASK };
 /** The task whose jobs give notices to the `command` of `notify`. */
 export const NOTIFY_TASK = "notify.command";
 

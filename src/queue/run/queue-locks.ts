@@ -1,13 +1,15 @@
-// On a server, the runs of one home take turns at each queue. A run that can take no job gives up its turn and keeps
-// only the tasks that it is working on, so that a long job holds up no other task, just as on the file store.
+// On a server, the runs of one home lock each queue that they work on. A run that can take no more jobs releases its
+// queues and keeps only the tasks in flight locked, so that a long job holds up no other task, as on the file store.
+
 import type { RunGate } from "../../drivers/file/run-gate.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
+import { unlessThrows } from "../../util/errors.js";
 
 /** A run with room for a job asks for its queues several times in this long. */
-const CHECK_INTERVAL = SECOND;
+const CHECK_INTERVAL_MS = SECOND;
 
-export class Turns {
+export class QueueLocks {
   readonly #gate: RunGate;
   readonly #jobsInFlight: () => readonly JobRecord[];
   #hasAsked = true;
@@ -18,7 +20,7 @@ export class Turns {
     this.#jobsInFlight = jobsInFlight;
   }
 
-  /** Those of `queues` at which it is this run's turn. */
+  /** Those of `queues` that this run has locked. */
   readonly enter = (queues: readonly string[]): string[] => {
     this.#hasAsked = true;
     return this.#gate.enter(queues);
@@ -27,19 +29,20 @@ export class Turns {
   readonly isBusyElsewhere = (task: string): boolean => this.#gate.isKept(task);
 
   readonly jobEnded = (): void => {
-    if (this.#gate.keepsTasks) unlessItFails(() => this.#gate.keepOnly(this.#busyTasks()));
+    if (this.#gate.keepsTasks) unlessThrows(() => this.#gate.keepOnly(this.#busyTasks()));
   };
 
-  /** From now on, gives way whenever the run has stopped asking for jobs. */
-  giveWayWhenFull(): void {
+  /** From now on, releases the queues whenever the run has stopped asking for jobs. */
+  releaseWhenFull(): void {
     this.#timer = setInterval(() => {
-      if (!this.#hasAsked) this.giveWay();
+      if (!this.#hasAsked) this.release();
       this.#hasAsked = false;
-    }, CHECK_INTERVAL).unref();
+    }, CHECK_INTERVAL_MS).unref();
   }
 
-  giveWay(): void {
-    unlessItFails(() => this.#gate.leave(this.#busyTasks()));
+  /** If this fails, the next run only waits for this one to end. */
+  release(): void {
+    unlessThrows(() => this.#gate.leave(this.#busyTasks()));
   }
 
   end(): void {
@@ -49,13 +52,5 @@ export class Turns {
 
   #busyTasks(): Set<string> {
     return new Set(this.#jobsInFlight().map(({ taskName }) => taskKey(taskName)));
-  }
-}
-
-function unlessItFails(release: () => void): void {
-  try {
-    release();
-  } catch {
-    // The next run then waits for this one to end.
   }
 }
