@@ -71,6 +71,23 @@ test("a relay's limit on recipients costs no attempt", async () => {
   expect(served(relay)).toEqual(["ada bob", "eve"]);
 });
 
+test("a relay's limit on recipients is learned from the first group", async () => {
+  const RCPT = ({ recipients }) => (recipients.length === 10 ? "452 4.5.3 Too many recipients" : undefined);
+  const relay = await startScriptedRelay({ RCPT });
+  const bcc = Array.from({ length: 99 }, (_, n) => `user${n}@example.com`);
+  expect(await makeMailer(relay.env).send({ bcc })).toMatchObject({ kind: "done" });
+  expect(new Set(relay.mails.flatMap(({ recipients }) => recipients)).size).toBe(100);
+  expect(relay.heard("RCPT")).toHaveLength(100 + 90);
+});
+
+test("a dead address that the relay finds only after the final dot does not fail the others", async () => {
+  const dot = ({ recipients }) => (recipients.includes("bob@example.com") ? "550 User unknown" : undefined);
+  const relay = await startScriptedRelay({ dot });
+  const outcome = await makeMailer(relay.env).send({ email });
+  expect(outcome).toMatchObject({ kind: "failed", reason: expect.stringContaining("delivered to 2 of 3") });
+  expect(served(relay)).toEqual(["ada", "eve"]);
+});
+
 test("someone named twice gets one mail", async () => {
   const relay = await startScriptedRelay();
   await makeMailer(relay.env).send({ cc: "Ada <ADA@Example.com>", bcc: "ada@example.com" });

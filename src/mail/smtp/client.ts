@@ -119,18 +119,21 @@ async function renderFor(relay: RelayFeatures, transfer: Transfer): Promise<Buff
 /** Records one transaction. Whoever was left out only because of a limit of the relay stays open for the next. */
 function record(transfer: Transfer, group: readonly string[], { failures, receipt }: SendResult): void {
   const ofMessage = [...failures.values()].find(({ stage }) => stage === "message" || stage === "sender");
-  const smaller = ofMessage && smallerGroup(ofMessage, group.length);
-  if (smaller) transfer.groupSize = smaller;
+  const blamesRecipient = ofMessage?.stage === "message" && categoryOf(ofMessage, transfer.from) === "recipient";
+  const smaller = ofMessage && smallerGroup(ofMessage, group.length, blamesRecipient);
+  const isOverLimit = (failure: SmtpFailure): boolean =>
+    failure.stage === "recipient" && receipt !== undefined && isTooManyRecipients(failure);
+  const overLimit = [...failures.values()].filter(isOverLimit).length;
+  if (smaller || overLimit > 0) transfer.groupSize = smaller ?? group.length - overLimit;
   const cutOff = cutOffAfterRefusals(failures);
   for (const address of group) {
     const failure = failures.get(address);
-    const isOverLimit = failure?.stage === "recipient" && receipt !== undefined && isTooManyRecipients(failure);
-    const goesAgain = failure && (isOverLimit || cutOff.has(failure) || (smaller && failure === ofMessage));
+    const goesAgain = failure && (isOverLimit(failure) || cutOff.has(failure) || (smaller && failure === ofMessage));
     if (!goesAgain) transfer.results.set(address, failure ?? { stage: "accepted", reply: receipt ?? "" });
   }
   transfer.open = transfer.open.filter((address) => !transfer.results.has(address));
   // The groups that were not asked yet would only draw the same refusal.
-  if (ofMessage && !smaller && !cutOff.has(ofMessage)) conclude(transfer, transfer.open, ofMessage);
+  if (ofMessage && !smaller && !blamesRecipient && !cutOff.has(ofMessage)) conclude(transfer, transfer.open, ofMessage);
 }
 
 function conclude(transfer: Transfer, addresses: readonly string[], result: RecipientResult): void {
@@ -138,9 +141,10 @@ function conclude(transfer: Transfer, addresses: readonly string[], result: Reci
   transfer.open = transfer.open.filter((address) => !transfer.results.has(address));
 }
 
-/** Some relays count the recipients only once they have the message. Undefined if fewer would not help. */
-function smallerGroup(failure: SmtpFailure, size: number): number | undefined {
+/** Some relays count or check the recipients only once they have the message. Undefined if fewer would not help. */
+function smallerGroup(failure: SmtpFailure, size: number, blamesRecipient: boolean): number | undefined {
   if (failure.stage !== "message" || isHangUp(failure.reply)) return undefined;
+  if (blamesRecipient) return size > 1 ? 1 : undefined;
   if (size > USUAL_GROUP) return USUAL_GROUP;
   return size > 1 && isTooManyRecipients(failure) ? Math.ceil(size / 2) : undefined;
 }

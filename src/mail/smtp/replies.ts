@@ -16,25 +16,24 @@ export type ReplyCategory =
   | "host"
   | "service";
 
+/** What is wrong with an address: there is no such mailbox or domain, it has been switched off, or it has no room. */
+export type RecipientFault = "dead" | "disabled" | "full";
+
 /** The first match wins. The providers' rows follow their documentation and their users' reports. */
-const KNOWN_REPLIES: readonly (readonly [ReplyCategory, RegExp, onlyAt?: Refusal["stage"]])[] = [
-  // Microsoft 365. It comes first because it shares the code 5.2.252 with a quota.
-  ["sender", /SendAsDenied|^5\d\d 5\.7\.60\b/i],
-  // RFC 3463 and RFC 7505: no such mailbox or domain, and a mailbox that is disabled or full.
-  ["recipient", /^[45]\d\d [45]\.(1\.([1-46]|10)|2\.[12])\b(?!.*\b(sender|sending)\b)/i, "recipient"],
-  ["recipient", /^5\d\d 5\.1\.1\b/, "message"],
-  // Exchange: the recipient is unknown, or is a group that takes mail only from insiders. No login would help.
-  ["recipient", /RESOLVER\.RST\.|^5\d\d 5\.7\.13[3-6]\b|^550 5\.4\.1 Recipient address rejected/i, "recipient"],
+const KNOWN_REPLIES: readonly (readonly [ReplyCategory, RegExp])[] = [
+  // These come first because they share their codes with a quota and with a demand to log in.
+  ["sender", /SendAsDenied|^5\d\d 5\.7\.60\b|not (authori[sz]ed|allowed|permitted) to send (e?-?mails? )?as\b/i],
   ["size", /^5\d\d 5\.(3\.4|2\.3)\b|^5\d\d .*message (is )?(size|too (big|large))/i],
   ["connections", /^432 4\.3\.2\b/], // Microsoft 365
-  ["quota", /^5\d\d 5\.4\.5\b|daily .{0,30}(limit|quota) exceeded/i], // Gmail
+  ["quota", /^5\d\d 5\.4\.5\b|(daily .{0,30}|(send|sending|relay) )(limit|quota) exceeded/i], // Google, IONOS
   ["quota", /Submission\S{0,30}QuotaExceeded|^5\d\d 5\.2\.25[1-5]\b|bad outbound sender/i], // Microsoft 365
   ["quota", /^5\d\d 5\.7\.(23[23]|705)\b|submission rate .{0,30}exceeded/i], // Microsoft 365
   ["quota", /exceeded the max .{0,30}per hour|too much mail from|maximum credits exceeded/i], // Exim, Postfix, SendGrid
   ["quota", /^454 .*throttling|sending (is )?(paused|suspended)/i], // Amazon SES
+  ["quota", /limit on the number of allowed outgoing messages/i], // Plesk
   ["service", /^421/],
   ["encryption", /must issue a STARTTLS|STARTTLS is required|^538/i],
-  ["login", /^53[045]/],
+  ["login", /^53[45]|^530.*(\bauth\b|authenticat|log ?in)/i],
   ["relaying", /relay(ing)? (access )?(is )?(denied|prohibited|not (permitted|allowed))/i], // Postfix, Exim, Sendmail
   ["relaying", /(unable to|not (permitted|allowed) to|do not|don't) relay|allowed rcpthosts/i], // Exchange, qmail
   ["relaying", /client host rejected: access denied|invalid credentials for relay/i], // Postfix, Google's relay
@@ -44,11 +43,10 @@ const KNOWN_REPLIES: readonly (readonly [ReplyCategory, RegExp, onlyAt?: Refusal
   ["sender", /sender (address )?(is )?(rejected|refused|denied|not allowed|verify failed)|^\d+ [45]\.1\.[78]\b/i],
   ["sender", /(sender|from)( address| domain)? (is )?(not verified|unverified)|verified sender|unverified sender/i],
   ["sender", /domain (is )?not verified/i],
-  // From relays that give no enhanced code.
-  ["recipient", /(no such|unknown) (user|recipient|mailbox)|(user|recipient) unknown/i, "recipient"],
-  ["recipient", /mailbox (is )?(full|not found)|unrouteable address|gr[ae]ylist/i, "recipient"],
 ];
 
+/** Greylisting, and an Exchange group that takes mail only from insiders. Both borrow the words of an account's faults. */
+const ONLY_THIS_MAIL = /^(?!421).*(gr[ae]y[ -]?list|RESOLVER\.RST\.)|^5\d\d 5\.7\.13[3-6]\b/i;
 /** Amazon SES. In its sandbox it says the same of recipients, so the list decides. */
 const UNVERIFIED = /address is not verified(?:.*failed the check[^:]*:(.*))?/i;
 /** Amazon SES. Its policy may lack the sender, or in the sandbox a recipient. */
@@ -56,19 +54,99 @@ const UNAUTHORIZED = /not authorized to perform .?ses:(?:.*identity\/(\S+@[\w.-]
 /** A relay that verifies an address quotes that address's own server, whose words are not about this account. */
 const QUOTED_SERVER = /(\bsaid:|callout verification failed).*/i;
 
-export function categoryOf({ stage, reply }: Refusal, sender: string): ReplyCategory | undefined {
+export function categoryOf(refusal: Refusal, sender: string): ReplyCategory | undefined {
+  const { stage, reply } = refusal;
+  if (blamesRecipient(refusal, sender)) return "recipient";
   const line = oneLine(reply).replace(QUOTED_SERVER, "");
-  const words = line.replace(/\S+@\S+/g, "");
-  const known = KNOWN_REPLIES.find(([, pattern, onlyAt = stage]) => onlyAt === stage && pattern.test(words));
+  const words = withoutNames(line);
+  if (ONLY_THIS_MAIL.test(words)) return undefined;
+  const known = KNOWN_REPLIES.find(([, pattern]) => pattern.test(words));
   if (known) return known[0];
   const [unauthorized, identity = sender] = UNAUTHORIZED.exec(line) ?? [];
   if (unauthorized) return identity.toLowerCase() === sender.toLowerCase() ? "sender" : "relaying";
   const unverified = UNVERIFIED.exec(line);
-  if (unverified) {
-    const identities = unverified[1]?.toLowerCase().split(/[\s,<>]+/);
-    return !identities || identities.includes(sender.toLowerCase()) ? "sender" : "recipient";
-  }
+  if (unverified) return !unverified[1] || names(unverified[1], sender) ? "sender" : undefined;
   return stage === "sender" && isPermanent(reply) && !reply.startsWith("552") ? "sender" : undefined;
+}
+
+/** After the final dot, "account disabled" or "over quota" may be said of the sender's own account. */
+const PLAIN_AFTER_DOT =
+  /\b[45]\.1\.(1|10)\b|recipient|mailbox|inbox|tried to reach|no such user|user unknown|unknown user|have an? .*account/i;
+
+function blamesRecipient({ stage, reply }: Refusal, sender: string): boolean {
+  if (stage === "sender" || isHangUp(reply) || !recipientFaultOf(reply)) return false;
+  // A relay that checks the sender late says "<sender>... User unknown" in its reply to RCPT.
+  if (names(reply, sender) && !/recipient/i.test(reply)) return false;
+  return stage === "recipient" || (PLAIN_AFTER_DOT.test(reply) && !STOCK_550.test(oneLine(reply)));
+}
+
+/** With any of these in it, a reply may be about something other than the recipient, whatever else it says. */
+const NOT_THE_RECIPIENT = anyOf(
+  /sender|sending|mail from|from:? (address|header|domain)|return.path|originat|submission|outgoing|outbound/,
+  /\byour (\w+ )?(account|mailbox|address|domain|host|server|network|quota)|\byou(r| have| are)? (exceeded|reached|over)/,
+  /client|\bIP\b|\be?helo\b|\behlo\b|reverse|\b(rdns|ptr|spf|dkim|dmarc|tls|starttls)\b|authenticat|log ?in|relaying|relay access/,
+  /spam|\bu[bc]e\b|virus|abuse|reputation|polic(y|ies)|preferences|(black|block|gr[ae]y)[ -]?list|\b(rbl|dnsbl)\b|banned/,
+  /\brate\b|ratelimit|throttl|too (many|much|fast|quickly)|(send|relay|message|mail) (limit|quota)|daily|hourly|per (day|hour|minute)/,
+  /lookup fail|\b[45]\.1\.[78]\b/,
+);
+
+/** RFC 5321's own text for a 550. Outlook and GMX say it of a dead address, and add words when they mean anything else. */
+const STOCK_550 =
+  /^550 (5\.5\.0 )?(requested action not taken: )?mailbox (is )?(unavailable|not available)[\s.@]*($|[([])/i;
+
+/** The first match wins. Words come before codes (RFC 3463, RFC 7505), which servers use loosely. */
+const RECIPIENT_FAULTS: readonly (readonly [RecipientFault, RegExp])[] = [
+  [
+    "full",
+    anyOf(
+      /(mail ?box|inbox|mail ?folder|maildir)( @)?( is)? (full|over|exceed)|(mailbox|disk|storage|user) (size |space )?(quota|limit)/,
+      /over ?quota|over (the|its|their) (allowed )?quota|out of storage|^552 .*quota exceeded/,
+    ),
+  ],
+  [
+    "disabled",
+    anyOf(
+      /(account|mailbox|user|recipient|address)\b[^.:;]{0,40}\b(disabled|deactivated|inactive|suspended|locked|expired|discontinued|closed|frozen|no longer (active|in use))/,
+      /(disabled|deactivated|inactive|suspended) (account|mailbox|user|recipient)|recipient account is blocked/,
+    ),
+  ],
+  [
+    "dead",
+    anyOf(
+      /(no such|unknown|invalid|non-?existent|not a valid|bad destination)( or illegal)?( local| virtual| e-?mail)? (user|recipient|mailbox|alias|account|person)/,
+      /(user|recipient|mailbox|addressee)( name| address)?( @)?( is| was)? (unknown|invalid|not (found|known|listed))/,
+      /(user|recipient|mailbox|account|address|domain)\b[^.;]{0,40}\b(does ?n[o']t|not|no longer) exist/,
+      /no (such address|mailbox here|mailbox by that name)|user does ?n[o']t have an? .{0,30}account|unroute?able address/,
+      /not our (customer|user)|address (not|couldn't be) found|not listed in .{0,20}directory/,
+      /^(?!4).*(host unknown|(domain|host or domain name) not found|no such domain)/, // A 4xx may be DNS itself
+      /^550 5\.4\.1 (@:? )?recipient address rejected|^550 #5\.1\.0 address rejected/, // Microsoft 365, Cisco
+      STOCK_550,
+    ),
+  ],
+  ["full", /(?<![\d.])[45]\.2\.2(?!\.?\d)/],
+  ["disabled", /(?<![\d.])5\.2\.1(?!\.?\d)/],
+  ["dead", /(?<![\d.])[45]\.1\.([1-36]|10)(?!\.?\d)/],
+];
+
+/** What a reply, or the text of a bounce, plainly says is wrong with the recipient's address. Undefined in doubt. */
+export function recipientFaultOf(text: string): RecipientFault | undefined {
+  const words = withoutNames(oneLine(text));
+  if (NOT_THE_RECIPIENT.test(words)) return undefined;
+  return RECIPIENT_FAULTS.find(([, pattern]) => pattern.test(words))?.[0];
+}
+
+function anyOf(...patterns: RegExp[]): RegExp {
+  return new RegExp(patterns.map(({ source }) => source).join("|"), "i");
+}
+
+/** An address or a link can hold any word. Each becomes "@". */
+function withoutNames(line: string): string {
+  return line.replace(/[^\s:]+@\S+|https?:\/\/\S+/g, "@");
+}
+
+function names(text: string, address: string): boolean {
+  const words = text.toLowerCase().split(/[\s,;:<>()"']+/);
+  return words.some((word) => word.includes("@") && word.replace(/\.+$/, "") === address.toLowerCase());
 }
 
 export function isPermanent(reply: string): boolean {
