@@ -1,6 +1,7 @@
+// How a command ends: its exit code, an error, or a signal.
 import { CommanderError } from "commander";
 import { type ErrorCode, isJobqError, messageOf } from "../model/errors.js";
-import { complain, OutputClosed } from "./output/streams.js";
+import { complain, isTerminal, OutputClosed } from "./output/streams.js";
 
 /** The codes above 1 are from sysexits.h. */
 export const EXIT = {
@@ -42,4 +43,21 @@ export function reportError(error: unknown): void {
     );
     process.exitCode = EXIT.bug;
   }
+}
+
+/** Says why the process has not ended yet, after a first signal. */
+export function explainWait(what: string): void {
+  const again = isTerminal("stderr") ? "Press Ctrl-C again" : "Send the signal again";
+  complain(`stopping: waiting for ${what}`, `${again} to stop at once. No job is lost either way.`);
+}
+
+/** The first signal lets the jobs in flight finish. A second one gets the default treatment, and ends the process. */
+export function stopOnSignals(): AbortSignal {
+  const stop = new AbortController();
+  const onSignal = (): void => {
+    process.off("SIGINT", onSignal).off("SIGTERM", onSignal);
+    stop.abort();
+  };
+  process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
+  return stop.signal;
 }

@@ -1,22 +1,43 @@
+// Finding the job or the mailing that the user names, and saying so when there is none.
+import type { Command } from "commander";
 import { UsageError } from "../model/errors.js";
 import type { JobQueue } from "../queue/job-queue.js";
+import type { JobQuery } from "../queue/jobs/find.js";
 import { formatDuration } from "../util/duration.js";
 import { probablyMeant } from "../util/nearest.js";
+import { withQueue } from "./command.js";
 import { EXIT } from "./exit.js";
 import { complain } from "./output/streams.js";
 
-interface JobChoice {
+export interface JobFlags {
   key?: string;
-  queue?: string | readonly string[];
-  /** Whether the command has a use for a finished job. */
-  finished?: boolean;
+  queue?: string;
+  json?: boolean;
 }
 
-/** The job that a command names by its id, the end of its id, or --key. Undefined, with the user told, if no job has the key. */
+/** Makes `command` act on one job, which the user names by its id, the end of its id, or --key. */
+export function actOnJob<Flags extends JobFlags>(
+  command: Command,
+  act: (queue: JobQueue, id: string, flags: Flags) => Promise<void>,
+  { finished = false } = {},
+): Command {
+  return command
+    .argument("[id]", "the job's id, or the end of it")
+    .option("--key <key>", "the job with this key, in place of an id")
+    .option("--queue <names>", "look only in these queues")
+    .action((typed: string | undefined, flags: Flags) =>
+      withQueue(command, async (queue) => {
+        const id = await chooseJob(queue, typed, { key: flags.key, queue: flags.queue, finished });
+        if (id !== undefined) await act(queue, id, flags);
+      }),
+    );
+}
+
+/** Undefined, with the user told, if no job has the key. `finished` says whether the command has a use for a finished job. */
 export async function chooseJob(
   jobs: JobQueue,
   id: string | undefined,
-  { key, queue, finished }: JobChoice,
+  { key, queue, finished }: Pick<JobQuery, "key" | "queue"> & { finished?: boolean },
 ): Promise<string | undefined> {
   if (id !== undefined && key === undefined) return (await jobs.resolveIds([id], { queue, finished }))[0];
   if (id !== undefined || key === undefined)

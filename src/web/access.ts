@@ -6,7 +6,7 @@ import { DAY, SECOND } from "../util/duration.js";
 import type { Env, Site, WebContext } from "./context.js";
 import { REFUSAL_STYLE, refusalPage } from "./parts/layout.js";
 
-const LASTING_COOKIE = (90 * DAY) / SECOND;
+const COOKIE_MAX_AGE_SECONDS = (90 * DAY) / SECOND;
 
 const PAGE_POLICY = [
   "default-src 'none'",
@@ -74,7 +74,7 @@ export function guard(site: Site): MiddlewareHandler<Env> {
         secure:
           site.publicUrl?.protocol === "https:" &&
           (url.hostname === site.publicUrl.hostname || c.req.header("X-Forwarded-Proto") === "https"),
-        maxAge: site.isTokenLasting ? LASTING_COOKIE : undefined,
+        maxAge: site.isTokenLasting ? COOKIE_MAX_AGE_SECONDS : undefined,
       });
       url.searchParams.delete("token");
       // A path that began with two slashes would name another host.

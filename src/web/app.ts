@@ -5,19 +5,15 @@ import { dirname, join } from "node:path";
 import { Hono } from "hono";
 import { isJobqError } from "../index.js";
 import { guard } from "./access.js";
-import { type ActionResult, actionNamed } from "./actions/actions.js";
-import { type Env, NotFound, type Site, type Visit, type WebContext } from "./context.js";
+import { actionNamed, confirmPage } from "./actions.js";
+import { type Env, link, NotFound, returnAddress, type Site, type Visit, type WebContext } from "./context.js";
 import { attachment, jobLog, mailBody, mailingReport } from "./downloads.js";
-import { confirmPage } from "./pages/confirm.js";
-import { explainFault, faultPage } from "./pages/fault.js";
-import { historyPage } from "./pages/history.js";
 import { jobPage } from "./pages/job.js";
-import { jobsPage } from "./pages/jobs.js";
+import { historyPage, jobsPage } from "./pages/lists.js";
 import { mailingPage, mailingsPage } from "./pages/mailings.js";
 import { overviewPage } from "./pages/overview.js";
 import { schedulesPage } from "./pages/schedules.js";
-import { layout, type Page } from "./parts/layout.js";
-import { link, returnAddress } from "./parts/links.js";
+import { type ActionResult, explainFault, faultPage, layout, type Page } from "./parts/layout.js";
 import type { QueueSource } from "./source.js";
 
 const PAGES: Record<string, (visit: Visit) => Promise<Page>> = {

@@ -1,3 +1,4 @@
+// What a page knows of its request, and the links between pages.
 import type { HttpBindings } from "@hono/node-server";
 import type { Context } from "hono";
 import type { JobQueue } from "../index.js";
@@ -32,6 +33,8 @@ export interface Visit {
   reuse<Result>(name: string, read: () => Promise<Result>): Promise<Result>;
 }
 
+export type Query = Record<string, string | number | null | undefined>;
+
 /** Something that a request named is not there. */
 export class NotFound extends Error {
   constructor(
@@ -46,4 +49,24 @@ export class NotFound extends Error {
 export function inQueue(params: URLSearchParams): { queue?: string[] } {
   const name = params.get("queue");
   return name ? { queue: [name] } : {};
+}
+
+/** A relative address. Empty values are left out. */
+export function link(page: string, query: Query | URLSearchParams = {}): string {
+  const entries = query instanceof URLSearchParams ? [...query] : Object.entries(query);
+  const text = new URLSearchParams(
+    entries.flatMap(([name, value]): [string, string][] => (value ? [[name, String(value)]] : [])),
+  ).toString();
+  return text ? `${page}?${text}` : page;
+}
+
+/** The same view with some of its query changed, from its first page unless `page` is among the changes. */
+export function linkWith(page: string, params: URLSearchParams, changes: Query): string {
+  return link(page, { ...Object.fromEntries(params), page: undefined, ...changes });
+}
+
+/** Where an action began. It can only be a page of the dashboard. */
+export function returnAddress(params: URLSearchParams): string {
+  const back = params.get("back") ?? "";
+  return /^(\.\/|[a-z]+)(\?[\w%&=+*.-]*)?$/.test(back) ? back : "./";
 }

@@ -30,10 +30,10 @@ export interface Dashboard {
   close(): Promise<void>;
 }
 
-const USUAL_PORT = 7878;
-const SHORTEST_TOKEN = 16;
+const DEFAULT_PORT = 7878;
+const MIN_TOKEN_LENGTH = 16;
 /** A confirmation's address names each selected job. */
-const LONGEST_HEADERS = 128 * 1024;
+const MAX_HEADER_BYTES = 128 * 1024;
 
 export async function startDashboard(options: DashboardOptions): Promise<Dashboard> {
   const { host = "127.0.0.1", port, readOnly = false, onFault } = options;
@@ -50,12 +50,12 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
     readOnly,
   };
   const server = createServer(
-    { maxHeaderSize: LONGEST_HEADERS },
+    { maxHeaderSize: MAX_HEADER_BYTES },
     getRequestListener(createApp(site, source, onFault).fetch),
   );
   const listen = (on: number): Promise<unknown> => once(server.listen(on, host), "listening");
   try {
-    await listen(port ?? USUAL_PORT).catch((error) =>
+    await listen(port ?? DEFAULT_PORT).catch((error) =>
       port === undefined && !publicUrl && error.code === "EADDRINUSE" ? listen(0) : Promise.reject(error),
     );
   } catch (error) {
@@ -67,7 +67,7 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
           ? "permission denied"
           : `this machine has no such address (${code})`;
     throw new UnavailableError(
-      `cannot listen on ${host}, port ${port ?? USUAL_PORT}: ${why}`,
+      `cannot listen on ${host}, port ${port ?? DEFAULT_PORT}: ${why}`,
       "Choose another --port or --host.",
     );
   }
@@ -85,9 +85,9 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
 }
 
 function checkedToken(token: string): string {
-  if (token.length >= SHORTEST_TOKEN) return token;
+  if (token.length >= MIN_TOKEN_LENGTH) return token;
   throw new SettingsError(
-    `JOBQ_WEB_TOKEN must have at least ${SHORTEST_TOKEN} characters`,
+    `JOBQ_WEB_TOKEN must have at least ${MIN_TOKEN_LENGTH} characters`,
     "Make one with: openssl rand -hex 24",
   );
 }

@@ -1,13 +1,13 @@
 import { JobQueue, type JobQueueOptions } from "../index.js";
 import type { Queue } from "./context.js";
 
-/** A read that takes fewer milliseconds than this is simply made again. */
-const SLOW_READ = 25;
+/** A read that takes less than this is simply made again. */
+const SLOW_READ_MS = 25;
 /** A slow read is reused for this many times what it took, so that open pages cost a small share of one core. */
 const REUSE_FACTOR = 30;
-const LONGEST_REUSE = 30_000;
+const MAX_REUSE_MS = 30_000;
 /** Requests that are under way get this long to finish with a queue whose settings were replaced. */
-const CLOSING_DELAY = 30_000;
+const CLOSE_DELAY_MS = 30_000;
 
 /** Keeps one queue open for all requests, and opens it again when its settings change. */
 export class QueueSource {
@@ -37,7 +37,7 @@ export class QueueSource {
     this.#queue = new JobQueue(this.#options);
     this.#stamp = stamp;
     this.forgetReads();
-    setTimeout(() => old.close().catch(() => undefined), CLOSING_DELAY).unref();
+    setTimeout(() => old.close().catch(() => undefined), CLOSE_DELAY_MS).unref();
     return this.#queue;
   }
 
@@ -48,9 +48,9 @@ export class QueueSource {
     if (kept) return kept.result as Result;
     const result = await read();
     const took = performance.now() - started;
-    if (took < SLOW_READ) this.#wereSlow.delete(name);
+    if (took < SLOW_READ_MS) this.#wereSlow.delete(name);
     else if (!this.#wereSlow.has(name)) this.#wereSlow.add(name);
-    else slowReads.set(name, { result, until: started + took + Math.min(took * REUSE_FACTOR, LONGEST_REUSE) });
+    else slowReads.set(name, { result, until: started + took + Math.min(took * REUSE_FACTOR, MAX_REUSE_MS) });
     return result;
   };
 

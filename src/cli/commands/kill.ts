@@ -2,32 +2,19 @@ import type { Command } from "commander";
 import type { KillResult } from "../../queue/control/kill.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
-import { defineCommand, withQueue } from "../command.js";
+import { defineCommand } from "../command.js";
 import { EXIT } from "../exit.js";
-import { chooseJob, complainOfUnknownJob } from "../lookup.js";
+import { actOnJob, complainOfUnknownJob, type JobFlags } from "../lookup.js";
 import { complain, print, printJson } from "../output/streams.js";
 
-interface KillFlags {
-  key?: string;
-  queue?: string;
-  json?: boolean;
-}
-
 export function killCommand(program: Command): void {
-  defineCommand(program, "kill", "stop a running job, and leave it failed", ["jobq kill job_65a1b2c3d4e5f6.12345678"])
-    .argument("[id]", "the job's id, or the end of it")
-    .option("--key <key>", "the job with this key, in place of an id")
-    .option("--queue <names>", "look only in these queues")
-    .option("--json", "print the outcome as JSON")
-    .action((typed: string | undefined, flags: KillFlags, command: Command) =>
-      withQueue(command, async (queue) => {
-        const id = await chooseJob(queue, typed, { key: flags.key, queue: flags.queue });
-        if (id !== undefined) await kill(queue, id, flags);
-      }),
-    );
+  const command = defineCommand(program, "kill", "stop a running job, and leave it failed", [
+    "jobq kill job_65a1b2c3d4e5f6.12345678",
+  ]);
+  actOnJob(command, kill).option("--json", "print the outcome as JSON");
 }
 
-async function kill(queue: JobQueue, id: string, flags: KillFlags): Promise<void> {
+async function kill(queue: JobQueue, id: string, flags: JobFlags): Promise<void> {
   const result = await queue.killJob(id, { queue: flags.queue });
   const { outcome, state, running } = result;
   if (flags.json) printJson({ id, outcome, state });
@@ -54,7 +41,7 @@ async function kill(queue: JobQueue, id: string, flags: KillFlags): Promise<void
   }
 }
 
-async function explainNotRunning(queue: JobQueue, id: string, { state }: KillResult, flags: KillFlags): Promise<void> {
+async function explainNotRunning(queue: JobQueue, id: string, { state }: KillResult, flags: JobFlags): Promise<void> {
   if (state === "hidden") {
     return complain(
       `no run says that it is running ${id}`,

@@ -6,33 +6,25 @@ import type { LogPart } from "../../queue/logs/reader.js";
 import { MAX_ATTEMPT_LOG_BYTES } from "../../queue/logs/writer.js";
 import { TerminalText } from "../../util/terminal-text.js";
 import { plural } from "../../util/text.js";
-import { defineCommand, withQueue } from "../command.js";
+import { defineCommand } from "../command.js";
 import { EXIT } from "../exit.js";
-import { chooseJob, complainOfUnknownJob } from "../lookup.js";
+import { actOnJob, complainOfUnknownJob, type JobFlags } from "../lookup.js";
 import { localTime } from "../output/format.js";
 import { complain, isTerminal, printBytes, printToStderr } from "../output/streams.js";
 
-interface LogFlags {
+interface LogFlags extends JobFlags {
   follow?: boolean;
-  key?: string;
-  queue?: string;
 }
 
 export function logsCommand(program: Command): void {
-  defineCommand(program, "logs", "print what a job's command or module wrote", [
+  const command = defineCommand(program, "logs", "print what a job's command or module wrote", [
     "jobq logs job_65a1b2c3d4e5f6.12345678",
     "jobq logs -f 12345678",
-  ])
-    .argument("[id]", "the job's id, or the end of it")
-    .option("-f, --follow", "keep printing until the job is done or failed")
-    .option("--key <key>", "the job with this key, in place of an id")
-    .option("--queue <names>", "look only in these queues")
-    .action((typed: string | undefined, flags: LogFlags, command: Command) =>
-      withQueue(command, async (queue) => {
-        const id = await chooseJob(queue, typed, { key: flags.key, queue: flags.queue, finished: true });
-        if (id !== undefined) await reportLog(queue, id, flags);
-      }),
-    );
+  ]);
+  actOnJob(command, reportLog, { finished: true }).option(
+    "-f, --follow",
+    "keep printing until the job is done or failed",
+  );
 }
 
 /** Standard output gets the job's bytes, and a line for any that were not kept. All else goes to standard error. */

@@ -7,10 +7,9 @@ import type { Connection } from "../../queue/wiring/connection.js";
 import { plural, printable, shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand, withQueue } from "../command.js";
-import { EXIT } from "../exit.js";
+import { EXIT, explainWait, stopOnSignals } from "../exit.js";
 import { explainPause } from "../output/conditions.js";
 import { complain, print, printJson } from "../output/streams.js";
-import { explainWait, stopOnSignals } from "../signals.js";
 
 interface MoveFlags {
   to?: string;

@@ -1,28 +1,29 @@
 import { type Command, Option } from "commander";
-import { chosenQueue } from "../../config/chosen-queue.js";
+import { isSavedReply } from "../../mail/index.js";
 import { isJobqError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { JobEvent } from "../../queue/run/events.js";
-import type { RunOptions } from "../../queue/run/execute.js";
-import { plural } from "../../util/text.js";
+import type { JobEvent, ScheduleEvent } from "../../queue/run/events.js";
+import { formatDuration } from "../../util/duration.js";
+import { unlessThrows } from "../../util/errors.js";
+import { plural, printable, shorten } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
 import type { RunResult } from "../../worker/run.js";
-import { countFlag, defineCommand, durationFlag, queueFlags, withQueue } from "../command.js";
-import { EXIT } from "../exit.js";
-import { explainPause, holdJson } from "../output/conditions.js";
-import { painter } from "../output/format.js";
+import { countFlag, defineCommand, durationFlag, withQueue } from "../command.js";
+import { EXIT, explainWait, stopOnSignals } from "../exit.js";
+import { explainHold, explainPause, holdJson } from "../output/conditions.js";
+import { COLOUR_OF, type Paint, painter } from "../output/format.js";
 import { ProgressLine } from "../output/progress.js";
-import { RunLog, warnOfSavedMail } from "../output/run-log.js";
-import { complain, isTerminal, print, printJson } from "../output/streams.js";
-import { explainWait, REPLACED, stopOnSignals } from "../signals.js";
+import { complain, isTerminal, print, printJson, printToStderr } from "../output/streams.js";
+import { REPLACED, type WatchFlags, watch } from "../watch.js";
 
-const MOST_NAMED = 3;
+const MAX_JOBS_NAMED = 3;
 
-export interface RunFlags extends RunOptions {
-  queue?: string;
-  unlessRunning?: boolean;
+interface RunFlags extends WatchFlags {
   quiet?: boolean;
   json?: boolean;
 }
+
+const MAX_RECIPIENTS_LENGTH = 200;
 
 export function runCommand(program: Command): void {
   defineCommand(program, "run", "run the jobs that are due, then exit", [
@@ -43,17 +44,11 @@ export function runCommand(program: Command): void {
     .option("--allow-overlap", "also take work that another run is on")
     .option("--quiet", "print only failures and holds")
     .option("--json", "print the counts as JSON, in place of the log")
-    .action(async (flags: RunFlags, command: Command) => {
-      if (!flags.watch) return withQueue(command, (queue) => run(queue, flags, stopOnSignals()));
-      const { watch } = await import("../watch/watch.js");
-      const chosen = chosenQueue(queueFlags(command));
-      await watch(
-        chosen,
-        flags,
-        (use) => withQueue(command, use),
-        (queue, signal) => run(queue, flags, signal),
-      );
-    });
+    .action((flags: RunFlags, command: Command) =>
+      flags.watch
+        ? watch(command, flags, (queue, signal) => run(queue, flags, signal))
+        : withQueue(command, (queue) => run(queue, flags, stopOnSignals())),
+    );
 }
 
 async function run(queue: JobQueue, flags: RunFlags, signal: AbortSignal): Promise<void> {
@@ -71,9 +66,9 @@ async function run(queue: JobQueue, flags: RunFlags, signal: AbortSignal): Promi
   queue.on("warning", (error) => {
     hasWrongSettings ||= isJobqError(error, "SETTINGS");
   });
-  const { concurrency, maxJobs, maxTime, watch, allowOverlap } = flags;
+  const { concurrency, maxJobs, maxTime, allowOverlap } = flags;
   const result = await queue
-    .executeJobs({ queue: flags.queue, concurrency, maxJobs, maxTime, watch, allowOverlap, signal })
+    .executeJobs({ queue: flags.queue, concurrency, maxJobs, maxTime, watch: flags.watch, allowOverlap, signal })
     .finally(() => progress.finish());
 
   // Being told to stop is how a watching run is meant to end, and a service manager should see that as success.
@@ -85,8 +80,10 @@ async function run(queue: JobQueue, flags: RunFlags, signal: AbortSignal): Promi
 
 function explainStopping(jobs: readonly JobEvent[]): void {
   if (jobs.length === 0) return;
-  const names = jobs.slice(0, MOST_NAMED).map(({ id, taskName }) => `${id} ${taskName}`);
-  explainWait(`${plural(jobs.length, "job")} to finish (${names.join(", ")}${jobs.length > MOST_NAMED ? ", …" : ""})`);
+  const names = jobs.slice(0, MAX_JOBS_NAMED).map(({ id, taskName }) => `${id} ${taskName}`);
+  explainWait(
+    `${plural(jobs.length, "job")} to finish (${names.join(", ")}${jobs.length > MAX_JOBS_NAMED ? ", …" : ""})`,
+  );
 }
 
 function exitCodeOf({ holds, failed }: RunResult, hasWrongSettings: boolean): number {
@@ -101,4 +98,86 @@ async function explainIdleness(queue: JobQueue, flags: RunFlags, due: number): P
   for (const pause of pauses) explainPause(pause);
   if (due > 0 && pauses.length === 0)
     complain("the jobs that are due belong to another run, or wait for their rate limit");
+}
+
+/** One timestamped line for each job. When `quiet`, only failed jobs are logged, on stderr. */
+class RunLog {
+  readonly #paint: Paint;
+  readonly #progress: ProgressLine;
+  readonly #quiet: boolean;
+  readonly #startedAt = Date.now();
+
+  constructor(queue: JobQueue, paint: Paint, progress: ProgressLine, quiet: boolean) {
+    this.#paint = paint;
+    this.#progress = progress;
+    this.#quiet = quiet;
+    queue
+      .on("done", (job) => this.#job("done", job, job.reply))
+      .on("retried", (job) => {
+        const wait = formatDuration(Math.max(0, Number(job.retryAt) - Date.now()));
+        this.#job("retried", job, `${job.error} (attempt ${job.attempts}; the next is in ${wait})`);
+      })
+      .on("failed", (job) => this.#job("failed", job, job.error))
+      .on("lost", (job) =>
+        this.#job("lost", job, "its lease ran out or it was taken away, so this result was not stored"),
+      )
+      .on("held", (hold) => progress.above(() => explainHold(hold)))
+      .on("requeued", (ids) => complain(`queued again, since the refusal was not their fault: ${ids.join(" ")}`))
+      .on("disconnected", (error) => complain(error.message, "Stored jobs are safe. This run keeps trying."))
+      .on("reloaded", () => quiet || log(`${timestamp()} reloaded the settings`))
+      .on("reloadFailed", (error) =>
+        complain(error.message, "This run keeps its earlier settings until that is mended."),
+      )
+      .on("scheduled", (event) => this.#occurrence(event))
+      .on("warning", (error) => complain(error.message, isJobqError(error) ? error.advice : undefined))
+      .on("reconnected", () => complain("the queue can be reached again"));
+  }
+
+  summary({ done, retried, failed }: RunResult): void {
+    if (this.#quiet) return;
+    const took = formatDuration(Math.max(0, Date.now() - this.#startedAt));
+    log(
+      `${timestamp()} ${plural(done + retried + failed, "job")} in ${took}: ${done} done, ${retried} to retry, ${failed} failed`,
+    );
+  }
+
+  #occurrence({ name, outcome, dueAt, id }: ScheduleEvent): void {
+    const details = {
+      added: id,
+      skipped: `the previous one, ${id}, is still waiting or running`,
+      missed: 'no run came in time, and "catchUp" is off',
+    };
+    const text = printable(`the schedule "${name}" for ${timestamp(Number(dueAt))}: ${details[outcome]}`);
+    if (!this.#quiet) this.#progress.above(() => log(`${timestamp()} ${outcome.padEnd(7)} ${text}`));
+    else if (outcome !== "added") printToStderr(`${timestamp()} ${outcome} ${text}`);
+  }
+
+  #job(outcome: string, { id, taskName, recipients }: JobEvent, detail: string | undefined): void {
+    if (this.#quiet && outcome !== "failed") return;
+    const to = recipients?.length ? ` to ${shorten(recipients.join(", "), MAX_RECIPIENTS_LENGTH)}` : "";
+    const text = printable(`${id} ${taskName}`.trim() + to + (detail ? `: ${detail}` : ""));
+    if (this.#quiet) printToStderr(`${timestamp()} ${outcome} ${text}`);
+    else
+      this.#progress.above(() => log(`${timestamp()} ${this.#paint(COLOUR_OF[outcome], outcome.padEnd(7))} ${text}`));
+    this.#progress.advance();
+  }
+}
+
+function timestamp(at: number = Date.now()): string {
+  return `${isoTime(at).slice(0, 19)}Z`;
+}
+
+function log(line: string): void {
+  // A log that is closed or full must not stop the jobs.
+  unlessThrows(() => print(line));
+}
+
+/** A quiet run logs no mail that went well, but on a server a forgotten SMTP_SAVE_TO must not go unnoticed. */
+function warnOfSavedMail(queue: JobQueue): void {
+  let hasWarned = false;
+  queue.on("done", ({ reply }) => {
+    if (hasWarned || !isSavedReply(reply)) return;
+    hasWarned = true;
+    complain("SMTP_SAVE_TO is set, so mail is saved and not sent", "jobq history names the files.");
+  });
 }

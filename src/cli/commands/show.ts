@@ -10,37 +10,28 @@ import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import { defineCommand, withQueue } from "../command.js";
+import { defineCommand } from "../command.js";
 import { EXIT } from "../exit.js";
-import { chooseJob, complainOfUnknownJob } from "../lookup.js";
+import { actOnJob, complainOfUnknownJob, type JobFlags } from "../lookup.js";
 import { COLOUR_OF, fieldLines, type LabelledValue, localTime, painter, timeAndAge } from "../output/format.js";
 import { mailLines, printEml, printEntry } from "../output/job.js";
 import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
 import { historyJson } from "./history.js";
 
-interface ShowFlags {
-  key?: string;
-  queue?: string;
-  json?: boolean;
+interface ShowFlags extends JobFlags {
   eml?: boolean;
 }
 
 /** Longer data, such as an attachment, would push the rest off the screen. */
-const LONGEST_DATA = 1000;
+const MAX_DATA_LENGTH = 1000;
 
 export function showCommand(program: Command): void {
-  defineCommand(program, "show", "show one job, waiting or finished", ["jobq show job_65a1b2c3d4e5f6.12345678"])
-    .argument("[id]", "the job's id, or the end of it")
-    .option("--key <key>", "the job with this key, in place of an id")
-    .option("--queue <names>", "look only in these queues")
+  const command = defineCommand(program, "show", "show one job, waiting or finished", [
+    "jobq show job_65a1b2c3d4e5f6.12345678",
+  ]);
+  actOnJob(command, reportJob, { finished: true })
     .addOption(new Option("--eml", "print a mail's message itself").conflicts("json"))
-    .option("--json", "print it as JSON")
-    .action((typed: string | undefined, flags: ShowFlags, command: Command) =>
-      withQueue(command, async (queue) => {
-        const id = await chooseJob(queue, typed, { key: flags.key, queue: flags.queue, finished: true });
-        if (id !== undefined) await reportJob(queue, id, flags);
-      }),
-    );
+    .option("--json", "print it as JSON");
 }
 
 async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
@@ -81,8 +72,8 @@ async function reportStored(
   const mail = await queue.mailOf(job).catch((error: unknown) => {
     if (!isJobqError(error, "BAD_INPUT")) throw error;
   });
-  const isLong = isTerminal("stdout") && job.data.length > LONGEST_DATA;
-  const data = isLong ? `${shorten(job.data, LONGEST_DATA)} (--json prints it all)` : job.data;
+  const isLong = isTerminal("stdout") && job.data.length > MAX_DATA_LENGTH;
+  const data = isLong ? `${shorten(job.data, MAX_DATA_LENGTH)} (--json prints it all)` : job.data;
   const command = queue.commandOf(job);
   const fields: LabelledValue[] = [
     ...identity(job, state),

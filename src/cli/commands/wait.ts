@@ -13,7 +13,7 @@ interface WaitFlags {
   json?: boolean;
 }
 
-const MOST_NAMED = 5;
+const MAX_JOBS_NAMED = 5;
 
 export function waitCommand(program: Command): void {
   defineCommand(program, "wait", "wait until jobs and their chains are done, or one fails", [
@@ -35,7 +35,7 @@ async function wait(queue: JobQueue, typed: string[], flags: WaitFlags): Promise
   if (flags.json) printJson(result);
   if (result.outcome === "timedOut") {
     const open = result.jobs.filter(({ state }) => state !== "done");
-    const named = open.slice(0, MOST_NAMED).map((job) => `${nameOf(job)} is ${job.state}`);
+    const named = open.slice(0, MAX_JOBS_NAMED).map((job) => `${nameOf(job)} is ${job.state}`);
     complain(
       `gave up after ${flags.timeout}, with ${plural(open.length, "job")} not done: ${named.join("; ")}`,
       "The jobs go on. If none is running, jobq status says why.",

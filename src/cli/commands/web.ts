@@ -3,8 +3,8 @@ import { createRequire } from "node:module";
 import { type Command, InvalidArgumentError } from "commander";
 import { loadSettings } from "../../config/settings.js";
 import { defineCommand, queueFlags } from "../command.js";
+import { stopOnSignals } from "../exit.js";
 import { complain, print, printToStderr } from "../output/streams.js";
-import { stopOnSignals } from "../signals.js";
 
 interface WebFlags {
   port?: number;

@@ -24,12 +24,12 @@ interface Sized<Row> extends Column<Row> {
 }
 
 const GAP = "  ";
-const NARROWEST = 6;
+const MIN_WIDTH = 6;
 /** In a pipe nothing is cut, but one long cell does not pad every other row. */
-const WIDEST_PADDING = 60;
+const MAX_PADDED_WIDTH = 60;
 
 /** Rows are measured and printed this many at a time, so a table of any length takes the same memory. */
-const PAGE = 5000;
+const PAGE_ROWS = 5000;
 
 /** The text of a table, a page at a time, cut to `width` if there is one. Cells are made printable. No rows, no text. */
 export async function* tablePages<Row>(
@@ -41,11 +41,11 @@ export async function* tablePages<Row>(
   let earlier: Sized<Row>[] | undefined;
   for await (const page of pagesOf(rows)) {
     const sized = columns.map((column, index) =>
-      measure(column, page, width ?? WIDEST_PADDING, earlier?.[index]?.width),
+      measure(column, page, width ?? MAX_PADDED_WIDTH, earlier?.[index]?.width),
     );
     // On a terminal, each page is laid out afresh under its own titles. A pipe gets one row of titles, so a table
     // that may go on keeps every column: a later row could need it.
-    const keepsColumns = width === undefined && (earlier !== undefined || page.length === PAGE);
+    const keepsColumns = width === undefined && (earlier !== undefined || page.length === PAGE_ROWS);
     const needed = sized.filter(({ cells, usual = "" }) => keepsColumns || cells.some((cell) => cell !== usual));
     yield [...pageLines(needed, page, paint, width)].slice(earlier ? 1 : 0).join("\n");
     if (keepsColumns) earlier = sized;
@@ -55,7 +55,7 @@ export async function* tablePages<Row>(
 async function* pagesOf<Row>(rows: Iterable<Row> | AsyncIterable<Row>): AsyncGenerator<Row[]> {
   let page: Row[] = [];
   for await (const row of rows) {
-    if (page.push(row) < PAGE) continue;
+    if (page.push(row) < PAGE_ROWS) continue;
     yield page;
     page = [];
   }
@@ -107,7 +107,7 @@ function measure<Row>(
 function narrow<Row>(columns: Sized<Row>[], width: number): Sized<Row>[] {
   const room = width - totalWidth([...columns.filter(({ whole }) => whole).map((column) => column.width), 0]);
   const narrowest = ({ wraps, cells }: Sized<Row>): number =>
-    Math.max(NARROWEST, wraps ? Math.min(widestItem(cells), room) : 0);
+    Math.max(MIN_WIDTH, wraps ? Math.min(widestItem(cells), room) : 0);
   const leastWidths = new Map(
     columns.map((column) => [column, column.whole ? column.width : Math.min(column.width, narrowest(column))]),
   );
@@ -153,7 +153,7 @@ function totalWidth(widths: number[]): number {
 }
 
 /** Cuts text to a width in terminal cells, never through a character. */
-export function cut(text: string, width: number): string {
+function cut(text: string, width: number): string {
   if (stringWidth(text) <= width) return text;
   let kept = "";
   let room = width - 1;

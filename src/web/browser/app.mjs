@@ -1,10 +1,10 @@
 // Every page works without this script. It keeps pages current, and helps with selecting rows.
 import { morph } from "./morph.mjs";
 
-const USUAL_WAIT = 2000;
+const MIN_REFRESH_MS = 2000;
 /** A page that is slow to make is asked for less often, so that it takes a small share of the server's time. */
 const WAIT_FACTOR = 20;
-const LONGEST_WAIT = 60_000;
+const MAX_REFRESH_MS = 60_000;
 
 const live = document.getElementById("live");
 const stale = document.getElementById("stale");
@@ -22,13 +22,13 @@ async function refresh() {
   clearTimeout(timer);
   timer = setTimeout(
     refresh,
-    Math.min(LONGEST_WAIT, Math.max(USUAL_WAIT, (performance.now() - started) * WAIT_FACTOR)),
+    Math.min(MAX_REFRESH_MS, Math.max(MIN_REFRESH_MS, (performance.now() - started) * WAIT_FACTOR)),
   );
 }
 
 /** Resolves to why the page stays as it was, if it does. A passing fault must not wipe out what was typed. */
 async function update() {
-  const response = await fetch(location.href, { signal: AbortSignal.timeout(LONGEST_WAIT) });
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(MAX_REFRESH_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById("live");
   if (!fresh || (!response.ok && !isShowingFault)) return `${page.querySelector("h1").textContent}.`;
@@ -75,6 +75,6 @@ document.documentElement.classList.add("scripted");
 window.addEventListener("pageshow", showSelection);
 showEndOfLog();
 if (live) {
-  timer = setTimeout(refresh, USUAL_WAIT);
+  timer = setTimeout(refresh, MIN_REFRESH_MS);
   document.addEventListener("visibilitychange", refresh);
 }

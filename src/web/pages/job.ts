@@ -1,9 +1,9 @@
 import { html } from "hono/html";
 import { type Chain, dueAt, type FoundJob, type HistoryEntry, type JobDetails, type JobRecord } from "../../index.js";
 import { printable, shorten } from "../../util/text.js";
-import { inQueue, NotFound, type Visit } from "../context.js";
+import { askButton } from "../actions.js";
+import { inQueue, link, NotFound, type Visit } from "../context.js";
 import {
-  askButton,
   badge,
   type Content,
   card,
@@ -15,9 +15,8 @@ import {
   type Tone,
   whenExactly,
 } from "../parts/html.js";
-import { readJobs, rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-rows.js";
+import { readJobs, rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
-import { link } from "../parts/links.js";
 import { mailCard, recipientsCard } from "../parts/mail-cards.js";
 import { outputCard } from "../parts/output.js";
 import { lengthOfTime, sentence } from "../parts/words.js";
@@ -29,7 +28,7 @@ interface TimelineEntry {
   readonly detail?: string;
 }
 
-const LONGEST_DATA = 20_000;
+const MAX_DATA_LENGTH = 20_000;
 const SECRET_FIELD = /("[^"\\]{0,60}(?:password|passwd|secret|token|api_?key)"\s*:\s*)"(?:[^"\\]|\\.)*"?/gi;
 
 export async function jobPage(visit: Visit): Promise<Page> {
@@ -46,7 +45,7 @@ export async function jobPage(visit: Visit): Promise<Page> {
   const row = stored ? rowOfStored(queue, stored) : rowOfFinished(queue, finished);
   const isMail = (stored?.delivery ?? finished)?.recipients !== undefined;
   const chain = job.chain && (await queue.findChain(id, inQueue(params)));
-  const timeline = [...pastOf(found), stored ? await outlookOf(visit, stored) : endOf(finished)];
+  const timeline = [...pastEntries(found), stored ? await currentEntry(visit, stored) : finalEntry(finished)];
   const inThisQueue = { queue: params.get("queue") };
   const about = facts([
     [
@@ -75,7 +74,7 @@ export async function jobPage(visit: Visit): Promise<Page> {
   ]
     .flat()
     .filter(Boolean);
-  const events = card("timeline", "Timeline", html`<ol class="timeline">${timeline.map(momentLine)}</ol>`);
+  const events = card("timeline", "Timeline", html`<ol class="timeline">${timeline.map(timelineItem)}</ol>`);
   // A finished job has little else to show, so its timeline takes the wide column.
   const side = [card("details", "Details", about)];
   if (stored && main.length > 0) side.unshift(events);
@@ -94,7 +93,7 @@ function buttons(visit: Visit, { job, state }: JobDetails): Content {
   ];
 }
 
-function pastOf({ stored, finished }: FoundJob): TimelineEntry[] {
+function pastEntries({ stored, finished }: FoundJob): TimelineEntry[] {
   const { createdAt, errors = [] } = stored ? stored.job : finished;
   const attempts = errors.map(
     ({ at, message }): TimelineEntry => ({ tone: "warn", text: "An attempt did not succeed", at, detail: message }),
@@ -102,13 +101,13 @@ function pastOf({ stored, finished }: FoundJob): TimelineEntry[] {
   return [{ tone: "plain", text: "Added to the queue", at: createdAt }, ...attempts];
 }
 
-function endOf({ state, finishedAt: at, recipients }: HistoryEntry): TimelineEntry {
+function finalEntry({ state, finishedAt: at, recipients }: HistoryEntry): TimelineEntry {
   if (state === "done") return { tone: "good", text: recipients ? "Sent" : "Done", at };
   return { tone: "bad", text: "Failed, and has since been removed from the queue", at };
 }
 
 /** Where a stored job stands, and what it waits for. */
-async function outlookOf({ queue, params }: Visit, { job, state }: JobDetails): Promise<TimelineEntry> {
+async function currentEntry({ queue, params }: Visit, { job, state }: JobDetails): Promise<TimelineEntry> {
   if (state === "failed")
     return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at: job.failedAt };
   const inItsQueue = { queue: [job.queue] };
@@ -149,14 +148,14 @@ async function outlookOf({ queue, params }: Visit, { job, state }: JobDetails): 
   };
 }
 
-function momentLine({ tone, text, at, detail }: TimelineEntry): Html {
+function timelineItem({ tone, text, at, detail }: TimelineEntry): Html {
   return html`<li>${mark(tone)}<div><p><b>${text}</b></p>${at !== undefined && html`<p>${whenExactly(at)}</p>`}${detail && html`<p class="reply">${detail}</p>`}</div></li>`;
 }
 
 /** The text is shown as it is stored, since parsing it would round long numbers. */
 function dataCard({ queue }: Visit, { data, original }: JobRecord): Content {
   if (original === undefined && ["{}", "null"].includes(data)) return undefined;
-  const text = shorten(queue.hideSecrets(original ?? data), LONGEST_DATA).replace(SECRET_FIELD, '$1"[hidden]"');
+  const text = shorten(queue.hideSecrets(original ?? data), MAX_DATA_LENGTH).replace(SECRET_FIELD, '$1"[hidden]"');
   return card("data", "Data", html`<pre class="data">${printable(text)}</pre>`);
 }
 

@@ -1,10 +1,9 @@
 import { html } from "hono/html";
 import type { Mailing, MailingRecipient, MailingReport, MailingState } from "../../index.js";
 import { plural, printable } from "../../util/text.js";
-import { inQueue, NotFound, type Visit } from "../context.js";
-import { percent } from "../parts/chart.js";
+import { askButton } from "../actions.js";
+import { inQueue, link, linkWith, NotFound, type Visit } from "../context.js";
 import {
-  askButton,
   badge,
   empty,
   type Html,
@@ -19,8 +18,7 @@ import {
 } from "../parts/html.js";
 import { searchBox } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
-import { link, linkWith } from "../parts/links.js";
-import { count, plainCause, sentence } from "../parts/words.js";
+import { count, percent, plainCause, sentence } from "../parts/words.js";
 
 const LABELS: Record<MailingState, Label> = {
   sent: { text: "Sent", tone: "good" },

@@ -1,15 +1,13 @@
 import { html } from "hono/html";
-import type { JobState, QueueCount, Status } from "../../index.js";
+import type { Hour, JobState, QueueCount, Status } from "../../index.js";
 import { MINUTE, readDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
-import type { Visit } from "../context.js";
-import { chart } from "../parts/chart.js";
-import { actButton, badge, type Content, card, type Html, mark, notice, type Tone, tabs, when } from "../parts/html.js";
-import { searchBox } from "../parts/job-list.js";
-import { STATE_LABELS } from "../parts/job-rows.js";
+import { actButton } from "../actions.js";
+import { link, type Visit } from "../context.js";
+import { badge, type Content, card, type Html, mark, notice, type Tone, tabs, when } from "../parts/html.js";
+import { STATE_LABELS, searchBox } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
-import { link } from "../parts/links.js";
-import { count, lengthOfTime, sentence } from "../parts/words.js";
+import { count, lengthOfTime, percent, sentence } from "../parts/words.js";
 
 const TILES: Record<JobState, string> = {
   pending: "Ready for the next run",
@@ -20,7 +18,14 @@ const TILES: Record<JobState, string> = {
 const STATES = Object.keys(TILES) as JobState[];
 const EVERY_QUEUE = "*";
 /** Cron starts a run each minute. */
-const LONGEST_SILENCE = 5 * MINUTE;
+const STALLED_AFTER_MS = 5 * MINUTE;
+
+const HOUR_NAME = new Intl.DateTimeFormat("en-GB", { hour: "2-digit", minute: "2-digit" });
+const DAY_NAME = new Intl.DateTimeFormat("en-GB", { weekday: "short", day: "numeric" });
+const GRID_STEPS = 4;
+/** One failure among thousands of jobs must still be seen. */
+const LOWEST_BAR = 1.5;
+const BAR_SHARE = 0.62;
 
 export async function overviewPage(visit: Visit): Promise<Page> {
   const { queue, params, reuse } = visit;
@@ -32,7 +37,7 @@ export async function overviewPage(visit: Visit): Promise<Page> {
     total("pending") > 0 &&
     total("running") === 0 &&
     status.pauses.length === 0 &&
-    (status.lastRunAt ?? 0) < Date.now() - LONGEST_SILENCE;
+    (status.lastRunAt ?? 0) < Date.now() - STALLED_AFTER_MS;
   const isUnused = status.lastRunAt === undefined && STATES.every((state) => total(state) === 0);
   const [tone, title] = verdict(status, total("failed"), isStalled);
   const periods = tabs("Period", [
@@ -155,4 +160,40 @@ function queuesCard(visit: Visit, { counts, pauses, stranded }: Status): Html {
       <tbody>${counts.map(row)}</tbody></table>`,
     !isPaused(EVERY_QUEUE) && actButton(visit, "Pause everything", { action: "pause" }, "small"),
   );
+}
+
+/** Done and failed jobs as stacked bars. Lengths are percentages, so it fits any width and its text keeps its size. */
+function chart(spans: readonly Hour[], unit: "hour" | "day"): Html {
+  const step = roundStep(Math.max(...spans.map(({ done, failed }) => done + failed)) / GRID_STEPS);
+  const height = (jobs: number): number => (jobs === 0 ? 0 : Math.max(LOWEST_BAR, (100 * jobs) / (step * GRID_STEPS)));
+  const names = spans.map(({ startsAt }) => (unit === "hour" ? HOUR_NAME : DAY_NAME).format(startsAt));
+  const total = (state: "done" | "failed"): string => count(spans.reduce((sum, span) => sum + span[state], 0));
+  const slot = 100 / spans.length;
+  const grid = Array.from({ length: GRID_STEPS + 1 }, (_, line) => {
+    const y = percent(100 - (100 * line) / GRID_STEPS);
+    const jobs = line * step;
+    return html`<line x2="100%" y1="${y}" y2="${y}"/><text x="-8" y="${y}" dy="4" text-anchor="end">${jobs >= 10_000 ? `${jobs / 1000}k` : count(jobs)}</text>`;
+  });
+  const bars = spans.map(({ done, failed }, index) => {
+    const bar = (tone: string, from: number, length: number): Html =>
+      html`<rect class="${tone}" x="${percent(slot * (index + (1 - BAR_SHARE) / 2))}" width="${percent(slot * BAR_SHARE)}" y="${percent(100 - from - length)}" height="${percent(length)}" rx="2"/>`;
+    return html`<g><title>${unit === "hour" && "The hour from "}${names[index]}: ${count(done)} done, ${count(failed)} failed</title>
+      <rect class="slot" x="${percent(slot * index)}" width="${percent(slot)}" height="100%"/>
+      ${bar("done", 0, height(done))}${bar("failed", height(done), height(failed))}
+      ${(unit === "day" || index % 4 === 1) && html`<text x="${percent(slot * (index + 0.5))}" y="100%" dy="20" text-anchor="middle">${names[index]}</text>`}</g>`;
+  });
+  return html`<div class="chart">
+    <p class="legend"><span class="done"><b>${total("done")}</b> done</span><span class="failed"><b>${total("failed")}</b> failed</span></p>
+    <div class="plot"><svg role="img" aria-label="Jobs done and failed in each ${unit}. The figures follow.">${grid}${bars}</svg></div>
+    <details><summary>Show the figures</summary><table><thead><tr><th>From</th><th class="number">Done</th><th class="number">Failed</th></tr></thead>
+      <tbody>${spans.map(({ done, failed }, index) => html`<tr><td>${names[index]}</td><td class="number">${count(done)}</td><td class="number">${count(failed)}</td></tr>`)}</tbody>
+    </table></details></div>`;
+}
+
+/** The least round whole number that is no less than `least`. */
+function roundStep(least: number): number {
+  const power = 10 ** Math.floor(Math.log10(Math.max(1, least)));
+  return [1, 1.5, 2, 2.5, 3, 4, 5, 10]
+    .map((factor) => factor * power)
+    .find((step) => step >= least && Number.isInteger(step)) as number;
 }

@@ -1,21 +1,10 @@
 import { html } from "hono/html";
 import type { Schedule } from "../../index.js";
-import type { Visit } from "../context.js";
-import {
-  askButton,
-  badge,
-  type Content,
-  empty,
-  facts,
-  type Html,
-  heading,
-  notice,
-  whenExactly,
-} from "../parts/html.js";
-import { STATE_LABELS } from "../parts/job-rows.js";
-import type { Page } from "../parts/layout.js";
-import { link } from "../parts/links.js";
-import { explainFault } from "./fault.js";
+import { askButton } from "../actions.js";
+import { link, type Visit } from "../context.js";
+import { badge, type Content, empty, facts, type Html, heading, notice, whenExactly } from "../parts/html.js";
+import { STATE_LABELS } from "../parts/job-list.js";
+import { explainFault, type Page } from "../parts/layout.js";
 
 export async function schedulesPage(visit: Visit): Promise<Page> {
   const cards = (await visit.queue.schedules()).map((schedule) => scheduleCard(visit, schedule));

@@ -1,8 +1,6 @@
 // The small pieces that pages share. `html` escapes every value that is not itself a piece.
 import { html } from "hono/html";
-import type { ActionName } from "../actions/actions.js";
-import type { Visit } from "../context.js";
-import { link, linkWith, type Query } from "./links.js";
+import { linkWith } from "../context.js";
 import { count, exactTime, relativeTime } from "./words.js";
 
 export type Html = ReturnType<typeof html>;
@@ -80,22 +78,6 @@ export function tabs(
     ({ text, href, isCurrent, total }) =>
       html`<a href="${href}" aria-current="${String(isCurrent)}">${text}${total !== undefined && html` <span>${count(total)}</span>`}</a>`,
   )}</nav>`;
-}
-
-/** A button that acts at once. It is absent from a read-only dashboard. */
-export function actButton(visit: Visit, text: Content, query: Query & { action: ActionName }, style = ""): Content {
-  return (
-    visit.canChange &&
-    html`<form method="post" action="${link("act", { ...query, back: visit.here })}"><button class="button ${style}">${text}</button></form>`
-  );
-}
-
-/** A button that leads to a confirmation. */
-export function askButton(visit: Visit, text: Content, query: Query & { action: ActionName }, style = ""): Content {
-  return (
-    visit.canChange &&
-    html`<a class="button ${style}" href="${link("confirm", { ...query, back: visit.here })}">${text}</a>`
-  );
 }
 
 export function offsetOf(params: URLSearchParams): number {

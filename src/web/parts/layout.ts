@@ -1,8 +1,9 @@
 import { html, raw } from "hono/html";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { ActionResult } from "../actions/actions.js";
-import type { Queue, Site } from "../context.js";
-import { type Content, type Html, icon, mark } from "./html.js";
+import { type ErrorCode, isJobqError, type JobqError } from "../../index.js";
+import { NotFound, type Queue, type Site } from "../context.js";
+import { type Content, type Html, icon, mark, type Tone } from "./html.js";
+import { sentence } from "./words.js";
 
 const SECTIONS = {
   overview: "Overview",
@@ -22,10 +23,36 @@ export interface Page {
   readonly isStill?: boolean;
 }
 
+/** What an action did, for the banner of the next page. */
+export interface ActionResult {
+  readonly tone: Tone;
+  readonly text: string;
+  /** Where to go, if not back to where the action began. */
+  readonly next?: string;
+}
+
 export const REFUSAL_STYLE =
   "body{max-width:32rem;margin:18vh auto;padding:0 20px;font:1rem/1.5 system-ui,sans-serif}h1{font-size:1.5rem}";
 
 const ESCAPED: Record<string, string> = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'" };
+
+const PASS_ON =
+  "Pass the message below to whoever looks after the server. This page comes back by itself once it is mended.";
+const BAD_ADDRESS = ["This address asks for something impossible", "Choose a page from the menu.", 400] as const;
+
+const FAULTS: Partial<Record<ErrorCode, readonly [title: string, advice: string, status: Page["status"]]>> = {
+  DAMAGED_QUEUE: ["The queue’s file is damaged", PASS_ON, 503],
+  UNAVAILABLE: ["The queue’s server cannot be reached", PASS_ON, 503],
+  STORAGE: ["The queue cannot be read", PASS_ON, 503],
+  SETTINGS: ["A setting is wrong", PASS_ON, 503],
+  UNSUPPORTED: [
+    "This kind of queue cannot show that",
+    "Its waiting jobs are kept and counted, but cannot be looked at. They appear in History once they have run.",
+    404,
+  ],
+  USAGE: BAD_ADDRESS,
+  BAD_INPUT: BAD_ADDRESS,
+};
 
 export function layout(
   page: Page,
@@ -71,4 +98,19 @@ function withoutSecrets(document: string, queue: Queue): string {
     const hidden = queue.hideSecrets(text);
     return hidden === text ? escaped : String(html`${hidden}`);
   });
+}
+
+export function explainFault({ message, advice }: Pick<JobqError, "message"> & { advice?: string }): string {
+  return `${sentence(message)} ${advice ?? ""}`.trim();
+}
+
+export function faultPage(error: unknown): Page {
+  const known = isJobqError(error) ? FAULTS[error.code] : undefined;
+  const [title, advice, status] =
+    error instanceof NotFound
+      ? [error.message, error.advice, 404 as const]
+      : (known ?? ["Something went wrong in jobq", "The details are in the output of jobq web.", 500 as const]);
+  const body = html`<section class="card dialog" id="fault">${mark(status === 404 ? "plain" : "bad")}<h1>${title}</h1><p>${advice}</p>
+    ${isJobqError(error) && html`<p class="reply">${explainFault(error)}</p>`}</section>`;
+  return { title, body, status };
 }

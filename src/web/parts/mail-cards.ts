@@ -2,14 +2,13 @@
 import { html } from "hono/html";
 import { type FoundJob, isJobqError, type JobRecord } from "../../index.js";
 import { printable } from "../../util/text.js";
-import type { Visit } from "../context.js";
+import { link, type Visit } from "../context.js";
 import { MAIL_SANDBOX } from "../downloads.js";
-import { explainFault } from "../pages/fault.js";
 import { type Content, card, empty, facts, icon, mark, type Tone } from "./html.js";
-import { link } from "./links.js";
+import { explainFault } from "./layout.js";
 import { fileSize, plainCause } from "./words.js";
 
-interface Fate {
+interface RecipientOutcome {
   readonly tone: Tone;
   /** The rest of a sentence that begins with the address. */
   readonly text: string;
@@ -23,7 +22,7 @@ export function recipientsCard(visit: Visit, found: FoundJob): Content {
   const recipients = stored?.delivery.recipients ?? finished?.recipients;
   if (!recipients?.length) return undefined;
   const lines = recipients.map((address, index) => {
-    const { tone, text, reply } = fateOf(address, found);
+    const { tone, text, reply } = recipientOutcome(address, found);
     const canCorrect = visit.canChange && stored && stored.state !== "running" && tone !== "good";
     const action = link("act", {
       action: "readdress",
@@ -78,7 +77,7 @@ function partAbout(address: string, error = ""): string | undefined {
   return parts.join("; ") || undefined;
 }
 
-function fateOf(address: string, { stored, finished }: FoundJob): Fate {
+function recipientOutcome(address: string, { stored, finished }: FoundJob): RecipientOutcome {
   const isThis = (other: string): boolean => other.toLowerCase() === address.toLowerCase();
   if (finished?.state === "done" || (stored?.results ?? finished)?.delivered?.some(isThis))
     return {

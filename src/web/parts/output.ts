@@ -3,13 +3,12 @@ import { hostname } from "node:os";
 import { html } from "hono/html";
 import type { LogPage } from "../../index.js";
 import { TerminalText } from "../../util/terminal-text.js";
-import { inQueue, type Visit } from "../context.js";
+import { inQueue, link, type Visit } from "../context.js";
 import { type Content, card, icon } from "./html.js";
-import { link } from "./links.js";
 import { exactTime, fileSize } from "./words.js";
 
 /** A page shows between one and two times this many of the last characters, so its start seldom moves under a reader. */
-const SHOWN = 50_000;
+const SHOWN_LENGTH = 50_000;
 
 export async function readOutput({ queue, params }: Visit, id: string): Promise<{ text: string; page: LogPage }> {
   let text = "";
@@ -34,7 +33,7 @@ export async function outputCard(visit: Visit, id: string): Promise<Content> {
   const elsewhere = [...new Set([...page.hosts, page.runningOn ?? []].flat())].filter((host) => host !== hostname());
   if (!whole && page.state !== "running" && elsewhere.length === 0) return undefined;
   const text = visit.queue.hideSecrets(whole);
-  const start = Math.max(0, Math.floor(text.length / SHOWN) - 1) * SHOWN;
+  const start = Math.max(0, Math.floor(text.length / SHOWN_LENGTH) - 1) * SHOWN_LENGTH;
   const href = link("log", { id, queue: visit.params.get("queue") });
   return card(
     "output",

@@ -55,3 +55,7 @@ export function fileSize(bytes: number): string {
 export function sentence(text: string): string {
   return text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()) + (/[.!?]$/.test(text) ? "" : ".");
 }
+
+export function percent(share: number): string {
+  return `${share.toFixed(2)}%`;
+}

@@ -1,0 +1,230 @@
+// Everything that the dashboard can change. No action takes a task, a job's data or a command from the request.
+
+import { html } from "hono/html";
+import type { EditResult } from "../index.js";
+import { plural } from "../util/text.js";
+import { inQueue, link, NotFound, type Query, returnAddress, type Visit } from "./context.js";
+import { badge, type Content, type Html } from "./parts/html.js";
+import { chosenIds, readJobs, rowOfStored } from "./parts/job-list.js";
+import type { ActionResult, Page } from "./parts/layout.js";
+
+interface Question {
+  readonly title: string;
+  readonly consequence: string;
+  readonly details?: Html;
+  /** The words on the button. Without them, there is nothing to confirm. */
+  readonly yes?: string;
+  readonly isDestructive?: boolean;
+}
+
+interface Action {
+  /** For an action that a person confirms first. */
+  ask?(visit: Visit): Promise<Question>;
+  run(visit: Visit, form: URLSearchParams): Promise<ActionResult>;
+}
+
+const retry: Action = {
+  ask: (visit) =>
+    askAbout(visit, "Retry", {
+      consequence:
+        "The next run will take it up, without waiting for any delay. Nobody who already has a mail gets it twice.",
+    }),
+  async run({ queue, params }) {
+    const result = await onThoseLeft(params, (ids) => queue.retryJobs(ids, inQueue(params)));
+    const { length } = result.hopeless;
+    return report(
+      result,
+      "will be tried again",
+      length > 0 ? `${plural(length, "job")} had expired or could not be read, and would only fail again.` : "",
+    );
+  },
+};
+
+const remove: Action = {
+  ask: (visit) =>
+    askAbout(visit, "Remove", {
+      consequence: "A job that is removed never runs, and its mail is not sent. This cannot be undone.",
+      isDestructive: true,
+    }),
+  async run({ queue, params }) {
+    const result = await onThoseLeft(params, (ids) => queue.removeJobs({ ids, ...inQueue(params) }));
+    const hasLostItsPage = result.changed.length > 0 && returnAddress(params).startsWith("job?");
+    return {
+      ...report(result, "removed"),
+      next: hasLostItsPage ? link("jobs", { queue: params.get("queue") }) : undefined,
+    };
+  },
+};
+
+const stop: Action = {
+  async ask() {
+    const consequence =
+      "It is ended where it is, so its work may be left half done. It then counts as failed, and can be retried.";
+    return { title: "Stop this job?", consequence, yes: "Stop the job", isDestructive: true };
+  },
+  async run({ queue, params }) {
+    const { outcome } = await queue.killJob(params.get("id") ?? "", inQueue(params));
+    if (outcome === "killed") return { tone: "good", text: "The job was stopped." };
+    if (outcome === "requested") return { tone: "warn", text: "The job was asked to stop, and has not stopped yet." };
+    return { tone: "warn", text: "The job was no longer running, so there was nothing to stop." };
+  },
+};
+
+const readdress: Action = {
+  async run({ queue, params }, form) {
+    const [id, wrong, right] = [params.get("id") ?? "", params.get("address") ?? "", form.get("to")?.trim() ?? ""];
+    if (!/^[^\s@,;<>]+@[^\s@,;<>]+$/.test(right))
+      return { tone: "bad", text: "Nothing was changed. Type one address, such as name@example.com." };
+    // The library refuses this change for any job that is not a mail.
+    const { outcome, job } = await queue.editJob(id, {
+      readdress: { [wrong]: right },
+      queue: params.get("queue") || undefined,
+    });
+    if (!job)
+      return {
+        tone: "warn",
+        text: `Nothing was changed, because the mail ${outcome === "running" ? "is being sent right now" : "has left the queue"}.`,
+      };
+    return {
+      tone: "good",
+      text: `The mail will go to ${right} ${job.state === "delayed" ? "when it is due" : "with the next run"}.`,
+    };
+  },
+};
+
+const pause: Action = {
+  async run({ queue, params }) {
+    await queue.pause(inQueue(params));
+    return { tone: "good", text: "Paused. Jobs that are running will finish, and no others will start." };
+  },
+};
+
+const resume: Action = {
+  async run({ queue, params }) {
+    const { pauses } = await queue.resume(inQueue(params));
+    if (pauses.length > 0)
+      return { tone: "warn", text: "Every queue is paused, so this one still waits. Resume them all." };
+    return { tone: "good", text: "Resumed. Waiting jobs will start with the next run." };
+  },
+};
+
+const liftHolds: Action = {
+  async run({ queue }) {
+    await queue.retryJobs([]);
+    return { tone: "good", text: "The next run will try the held jobs again." };
+  },
+};
+
+const stopMailing: Action = {
+  async ask({ queue, params }) {
+    const name = params.get("name") ?? "";
+    const waiting = await queue.countJobs({ mailing: name, state: ["pending", "delayed"], ...inQueue(params) });
+    if (waiting === 0) return { title: "Nothing is left to stop", consequence: `No mail of “${name}” is waiting.` };
+    return {
+      title: `Stop the rest of “${name}”?`,
+      consequence: `${plural(waiting, "mail")} will not be sent. This cannot be undone. The report will show who was left out.`,
+      yes: "Stop the mailing",
+      isDestructive: true,
+    };
+  },
+  async run({ queue, params }) {
+    const mailing = params.get("name") ?? "";
+    const { changed } = await queue.removeJobs({ mailing, state: ["pending", "delayed"], ...inQueue(params) });
+    return {
+      tone: "good",
+      text: `Stopped ${plural(changed.length, "mail")}. Any that was being sent just now will still go.`,
+    };
+  },
+};
+
+const runSchedule: Action = {
+  async ask({ params }) {
+    const consequence = "Its job is added now, and starts with the next run. Its usual times stay as they are.";
+    return { title: `Run “${params.get("name") ?? ""}” now?`, consequence, yes: "Run it now" };
+  },
+  async run({ queue, params }) {
+    const id = await queue.runSchedule(params.get("name") ?? "");
+    return {
+      tone: "good",
+      text: "The job was added, and starts with the next run.",
+      next: queue.info.listsWaitingJobs ? link("job", { id }) : undefined,
+    };
+  },
+};
+
+const ACTIONS = { pause, resume, liftHolds, retry, remove, stop, readdress, stopMailing, runSchedule };
+type ActionName = keyof typeof ACTIONS;
+
+export function actionNamed(params: URLSearchParams): Action {
+  const name = params.get("action") ?? "";
+  if (Object.hasOwn(ACTIONS, name)) return ACTIONS[name as ActionName];
+  throw new NotFound("The dashboard cannot do that", "Nothing was changed.");
+}
+
+/** A button that acts at once. It is absent from a read-only dashboard. */
+export function actButton(visit: Visit, text: Content, query: Query & { action: ActionName }, style = ""): Content {
+  return (
+    visit.canChange &&
+    html`<form method="post" action="${link("act", { ...query, back: visit.here })}"><button class="button ${style}">${text}</button></form>`
+  );
+}
+
+/** A button that leads to a confirmation. */
+export function askButton(visit: Visit, text: Content, query: Query & { action: ActionName }, style = ""): Content {
+  return (
+    visit.canChange &&
+    html`<a class="button ${style}" href="${link("confirm", { ...query, back: visit.here })}">${text}</a>`
+  );
+}
+
+async function askAbout(visit: Visit, verb: string, question: Omit<Question, "title">): Promise<Question> {
+  const ids = chosenIds(visit.params);
+  if (ids.length === 0)
+    return { title: "No job is selected", consequence: "Go back, and tick the jobs that you mean." };
+  const { jobs } = await readJobs(visit.queue, { ids, skipForecast: true, ...inQueue(visit.params) });
+  if (jobs.length === 0)
+    return { title: "Nothing is left to do", consequence: "What you selected has finished, or was removed." };
+  const rows = jobs.map((listed) => rowOfStored(visit.queue, listed));
+  // A job that was never tried can only be brought forward.
+  const word = verb === "Retry" && jobs.every(({ job }) => job.errors === undefined) ? "Start" : verb;
+  return {
+    ...question,
+    title: `${word} ${rows.length === 1 ? "this job" : `these ${rows.length} jobs`}?`,
+    details: html`<ul class="chosen">${rows.map(({ title, subtitle, label }) => html`<li><span><b>${title}</b> <span class="quiet">${subtitle}</span></span>${badge(label)}</li>`)}</ul>`,
+    yes: `${word} ${plural(rows.length, "job")}`,
+  };
+}
+
+/** The library changes nothing if any id is unknown, but here a job may simply have finished since it was ticked. */
+async function onThoseLeft<Result extends EditResult>(
+  params: URLSearchParams,
+  edit: (ids: string[]) => Promise<Result>,
+): Promise<Result> {
+  const gone = new Set<string>();
+  for (;;) {
+    const result = await edit(chosenIds(params).filter((id) => !gone.has(id)));
+    if (result.unknown.length === 0) return { ...result, unknown: [...gone] };
+    for (const id of result.unknown) gone.add(id);
+  }
+}
+
+function report({ changed, running, unknown }: EditResult, what: string, remark = ""): ActionResult {
+  const remarks = [
+    running.length > 0 && `${plural(running.length, "job")} had started to run, and so stayed.`,
+    unknown.length > 0 && `${plural(unknown.length, "job")} had already left the queue.`,
+    remark,
+  ].filter(Boolean);
+  const first = changed.length > 0 ? `${plural(changed.length, "job")} ${what}.` : "Nothing was changed.";
+  return { tone: changed.length > 0 && remarks.length === 0 ? "good" : "warn", text: [first, ...remarks].join(" ") };
+}
+
+export async function confirmPage(visit: Visit): Promise<Page> {
+  const { ask } = actionNamed(visit.params);
+  if (!ask || !visit.canChange) throw new NotFound("This dashboard cannot do that", "Nothing was changed.");
+  const { title, consequence, details, yes, isDestructive } = await ask(visit);
+  const body = html`<section class="card dialog"><h1>${title}</h1><p>${consequence}</p>${details}
+    <form class="actions" method="post" action="${link("act", visit.params)}">
+      <a class="button" href="${returnAddress(visit.params)}">${yes ? "Cancel" : "Go back"}</a>
+      ${yes && html`<button class="button primary ${isDestructive && "danger"}">${yes}</button>`}</form></section>`;
+  return { title, body, isStill: true };
+}
