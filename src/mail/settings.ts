@@ -28,7 +28,7 @@ export const MAIL_SETTINGS = [
 export type MailSetting = (typeof MAIL_SETTINGS)[number];
 
 const TLS_MODES = ["implicit", "starttls", "none"] as const;
-export type TlsMode = (typeof TLS_MODES)[number];
+type TlsMode = (typeof TLS_MODES)[number];
 
 export interface MailSettings {
   /** Where the user should go to change them. */
@@ -55,7 +55,7 @@ export interface SaveSettings extends Pick<MailSettings, "envFile" | "from" | "b
 /** What the history says of a saved mail in place of a relay's reply, before the path. */
 export const SAVED_REPLY = "not sent, but saved as";
 
-export interface PasswordLogin {
+interface PasswordLogin {
   readonly user: string;
   readonly password: string;
 }

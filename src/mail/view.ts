@@ -1,7 +1,6 @@
 // A mail as data that a person can be shown. It is read back from the message that would be sent.
 import PostalMime from "postal-mime";
-import { bytesOf, decodeWords, headerText, splitEntity } from "./finished/entity.js";
-import { labelOf } from "./finished/fit-headers.js";
+import { bytesOf, decodeWords, headerText, labelOf, splitEntity } from "./finished/entity.js";
 import { htmlToText } from "./message/html-text.js";
 
 export interface MailView {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { readMailSettings } from "../../src/mail/settings.js";
 import { SmtpAccount } from "../../src/mail/smtp/account.js";
-import { heloName } from "../../src/mail/smtp/helo.js";
+import { heloName } from "../../src/mail/smtp/connection.js";
 import { temporaryFolder } from "../support/home.js";
 import { fakeClock, goodRelay, makeMailer } from "../support/mailer.js";
 import { STALL, startScriptedRelay } from "../support/scripted-relay.js";

@@ -56,6 +56,11 @@ export function withField(fields: readonly Field[], replacement: Field): Field[]
   return others;
 }
 
+/** The field's name as it was written. */
+export function labelOf({ name, text }: Field): string {
+  return text.slice(0, name.length);
+}
+
 /** Unfolded, and still byte text. */
 export function bytesOf({ name, text }: Field): string {
   return text

@@ -4,7 +4,7 @@ import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../model/errors.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import type { Mailbox } from "../message/address.js";
-import { isBase64 } from "../message/attachments.js";
+import { isBase64 } from "../message/fields.js";
 import {
   addressesIn,
   isLocalSender,

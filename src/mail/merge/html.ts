@@ -1,8 +1,16 @@
+// The bodies of a merged mail. The mail task takes a message with no markup for plain text, and keeps its line breaks.
+// Here the template alone decides which it is, so that no cell can change how the rest of its mail is laid out.
 import { CaptureTag, type Context, Drop, type Liquid } from "liquidjs";
+import { unlessThrows } from "../../util/errors.js";
+import { hasMarkup } from "../message/body.js";
 import type { Sheet } from "./sheet.js";
-import { asText, compile, makeEngine, type Template } from "./template.js";
-import { wrapFilters } from "./values.js";
+import { asText, compile, makeEngine, type Template, wrapFilters } from "./template.js";
 
+const LIQUID = /\{\{.*?\}\}|\{%.*?%\}/gs;
+/** `{{id}}` or `{% if id %}` in a link, as a visual editor saves it. */
+const ENCODED_LIQUID = /%7B%7B[^\s"<>]*?%7D%7D|%7B%25[^\s"<>]*?%25%7D|\{\{(?:%20|\w+(?:%20|%7C))[^\s"<>]*?\}\}/gi;
+/** A noncharacter. It stands for a line break in a cell's own markup, which a reader does not see. */
+const UNSEEN_BREAK = "\ufdd5";
 const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" };
 const MARKS = Object.keys(ENTITIES);
 const ESCAPES = Object.values(ENTITIES);
@@ -15,13 +23,39 @@ const EDITS =
 const ALTERS = /^(?!raw|first|last|reverse|sort|uniq|compact|concat|push|pop|shift|unshift|sample)/;
 const SEARCHES = /^(replace|remove|split)/;
 
-export function htmlTemplate(engine: Liquid, source: string, sheet: Sheet): Template {
+export function decodeLiquidInLinks(source: string): string {
+  return source.replace(ENCODED_LIQUID, (tag) => unlessThrows(() => decodeURIComponent(tag)) ?? tag);
+}
+
+export function messageTemplate(source: string, sheet: Sheet): Template {
+  const engine = htmlEngine();
+  if (hasMarkup(source.replace(LIQUID, "0"))) {
+    const render = htmlTemplate(engine, source, sheet);
+    return (row) => {
+      const html = render(row);
+      // Every tag may be in a branch that this row does not take.
+      return html === "" || hasMarkup(html) ? html : `<div>${html}</div>`;
+    };
+  }
+  const hideBreaks = (value: unknown): unknown =>
+    hasMarkup(asText(value)) ? asText(value).replaceAll("\n", UNSEEN_BREAK) : value;
+  engine.registerFilter("raw", { raw: true, handler: hideBreaks });
+  const render = htmlTemplate(engine, source, sheet);
+  return (row) => {
+    const text = render(row).replaceAll("<br>", "\n");
+    return hasMarkup(text)
+      ? text.replace(/\r\n?|\n/g, "<br>").replaceAll(UNSEEN_BREAK, "\n")
+      : text.replaceAll(UNSEEN_BREAK, " ");
+  };
+}
+
+function htmlTemplate(engine: Liquid, source: string, sheet: Sheet): Template {
   // In `Ada <{{email}}>`, the bracket is punctuation. Left as it is, a cell could complete it to a tag.
   return compile(engine, source.replace(/<(?=\/?\{\{)/g, "&lt;"), "the message", sheet);
 }
 
 /** A Liquid that escapes each value exactly once. */
-export function htmlEngine(): Liquid {
+function htmlEngine(): Liquid {
   const engine = makeEngine(toHtml);
   wrapFilters(engine, ALTERS, (apply, args, name) => {
     if (!args.flat().some((arg) => arg instanceof RawHtml)) return apply(args);

@@ -2,8 +2,8 @@ import { InputError, UsageError, withErrorLocation } from "../../model/errors.js
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { unlessThrows } from "../../util/errors.js";
 import { mailboxKey, readMailbox, readMailboxes } from "../message/address.js";
-import { hasAddress, isRecipientColumn } from "./layout.js";
 import type { Row, Sheet } from "./sheet.js";
+import { hasAddress, isRecipientColumn } from "./sheet.js";
 import { compile, makeEngine, type Template } from "./template.js";
 
 const ADVICE = "Put in a column that tells the rows apart, as in --key 'welcome-{{email}}'.";

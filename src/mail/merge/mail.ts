@@ -1,11 +1,11 @@
+// The data of one row's mail, made from the templates of its fields.
 import { InputError } from "../../model/errors.js";
 import { isObject } from "../../util/objects.js";
-import { readMailbox, readMailboxes } from "../message/address.js";
-import { addressTemplate } from "./addresses.js";
-import { isRecipientColumn } from "./layout.js";
-import { decodeLiquidInLinks, messageTemplate } from "./message.js";
-import type { Row, Sheet } from "./sheet.js";
-import { compile, makeEngine } from "./template.js";
+import { shorten, showInvisible } from "../../util/text.js";
+import { formatMailbox, readMailbox, readMailboxes } from "../message/address.js";
+import { decodeLiquidInLinks, messageTemplate } from "./html.js";
+import { isRecipientColumn, type Row, type Sheet } from "./sheet.js";
+import { asText, compile, makeEngine } from "./template.js";
 
 /** The fields of a mail that hold addresses. */
 export type AddressFields = Record<string, unknown>;
@@ -20,8 +20,14 @@ const ADDRESS_LABELS = new Map([
   ["from", "the sender"],
   ["bounceTo", "the bounce address"],
 ]);
+const PUNCTUATION = ',;<>"\\';
+const LIST_ITEM = /(?:"(?:[^"\\]|\\.)*"|[^,;])+/g;
+const NAME_AND_ADDRESS = /^([^<]*)<([^<>]*)>$/;
 
-/** Gives the data of a row's mail, in two parts. What is not a template passes through, for the mail task to judge. */
+/**
+ * Gives the data of a row's mail, in two parts. `addresses` throws an InputError for one that the mail task would refuse.
+ * A field that is not a template passes through, for the mail task to judge.
+ */
 export function mailMaker(
   mail: Record<string, unknown>,
   sheet: Sheet,
@@ -31,13 +37,13 @@ export function mailMaker(
     const sources = Object.entries({ email, ...rest }).filter(([name]) => ADDRESS_LABELS.has(name) === isAddress);
     return objectField(Object.fromEntries(sources), (name, source) => fieldOf(name, source, sheet));
   };
-  return { addresses: part(true), content: part(false) };
-}
-
-/** Throws an InputError for an address that the mail task would refuse. */
-export function checkAddresses(addresses: AddressFields): AddressFields {
-  for (const name in addresses) readMailboxes(addresses[name], `"${name}"`);
-  return addresses;
+  const addressesOf = part(true);
+  const addresses = (row: Row): AddressFields => {
+    const fields = addressesOf(row);
+    for (const name in fields) readMailboxes(fields[name], `"${name}"`);
+    return fields;
+  };
+  return { addresses, content: part(false) };
 }
 
 /** What a trial puts over a row's own addresses, so that nobody else gets the mail. */
@@ -89,17 +95,6 @@ function objectField(
   };
 }
 
-function addressField(sources: string[], label: string, sheet: Sheet, required: boolean): FieldTemplate {
-  const templates = sources.map((source) => addressTemplate(source, label, sheet));
-  return (row) => {
-    const addresses = templates.flatMap((template) => template(row));
-    if (required && addresses.length === 0) {
-      throw new InputError(`${label}'s address is empty`);
-    }
-    return addresses.length > 1 ? addresses : addresses[0];
-  };
-}
-
 /** For a header, where a cell's line break would start another. */
 function lineField(source: unknown, label: string, sheet: Sheet): FieldTemplate {
   if (typeof source !== "string") return () => source;
@@ -108,4 +103,44 @@ function lineField(source: unknown, label: string, sheet: Sheet): FieldTemplate 
     render(row)
       .replace(/[\r\n]+/g, " ")
       .trim() || undefined;
+}
+
+/**
+ * The template alone decides how many addresses there are. While it is split into them, the punctuation that came from
+ * cells is hidden behind a NUL, which no cell can hold. An address whose cell is empty is left out.
+ */
+function addressField(sources: string[], label: string, sheet: Sheet, required: boolean): FieldTemplate {
+  const templates = sources.map((source) => compile(makeEngine(hidePunctuation), source, label, sheet));
+  return (row) => {
+    const items = templates.flatMap((render) => itemsOf(render(row).replace(/[^\S\ufeff]+/g, " ")));
+    const addresses = items.flatMap((item) => mailboxOf(item, label));
+    if (required && addresses.length === 0) throw new InputError(`${label}'s address is empty`);
+    return addresses.length > 1 ? addresses : addresses[0];
+  };
+}
+
+function mailboxOf(item: string, label: string): string[] {
+  const [, quotedName = "", bracketed] = NAME_AND_ADDRESS.exec(item) ?? [];
+  const text = showPunctuation(bracketed ?? item);
+  const addresses = itemsOf(text);
+  if (addresses.length > 1 || (bracketed !== undefined && /[<>"]/.test(text))) {
+    throw new InputError(
+      `${label} is not a single address: "${showInvisible(shorten(text, 100))}"`,
+      "Give each address a row or a column of its own. To let a cell hold a list, write {{column | raw}}.",
+    );
+  }
+  const name = showPunctuation(quotedName.trim().replace(/^"(.*)"$/, "$1")).trim();
+  return addresses.map((address) => formatMailbox({ name, address }));
+}
+
+function itemsOf(list: string): string[] {
+  return (list.match(LIST_ITEM) ?? []).map((item) => item.trim()).filter((item) => item !== "");
+}
+
+function hidePunctuation(value: unknown): string {
+  return asText(value).replace(/[,;<>"\\]/g, (mark) => `\0${PUNCTUATION.indexOf(mark)}`);
+}
+
+function showPunctuation(text: string): string {
+  return text.replace(/\0(\d)/g, (_, index: string) => PUNCTUATION.charAt(Number(index)));
 }

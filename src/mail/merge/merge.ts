@@ -1,13 +1,11 @@
 import { InputError, isJobqError, type JobqError, withErrorLocation } from "../../model/errors.js";
-import { conditionTemplate, rowCondition } from "./condition.js";
+import { nameRows } from "../../util/ranges.js";
 import type { CsvFile } from "./csv.js";
-import { Exclusions } from "./exclusions.js";
-import { RowFaults } from "./faults.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";
 import type { LeftOut } from "./left-out.js";
-import { type AddressFields, checkAddresses, mailMaker, trialAddresses } from "./mail.js";
-import { rowPicker } from "./row-numbers.js";
+import { type AddressFields, mailMaker, trialAddresses } from "./mail.js";
+import { conditionTemplate, excludedAddresses, pickRows, rowCondition, withoutExcluded } from "./selection.js";
 import { type Row, readSheet, type Sheet } from "./sheet.js";
 import { TemplateError, variablesIn } from "./template.js";
 
@@ -36,15 +34,17 @@ export interface MergedJob {
   place: string;
 }
 
-export interface Merge {
+interface Merge {
   readonly total: number;
-  /** They can be read once, and are rendered then. After the last comes one error for all the bad rows, if any. */
+  /** Each is rendered as it is read, and they can be read once. After the last, one error names all the bad rows. */
   readonly jobs: Iterable<MergedJob>;
   /** Complete once `jobs` has been read. */
   readonly leftOut: LeftOut;
 }
 
 const BAD_ADDRESS_ADVICE = "Correct the addresses, or pass over such rows with --skip-invalid.";
+/** Past this many different faults, the rest of the rows are named by number alone. */
+const MOST_EXPLAINED = 20;
 
 /** One job for each row of a spreadsheet. */
 export function mergeRows(request: MergeRequest): Merge {
@@ -55,90 +55,88 @@ export function mergeRows(request: MergeRequest): Merge {
   const sheet = readSheet(request, { isMail, needsRecipient: isMail && mail.email === undefined, columns });
   if (sheet.rows.length === 0) throw new InputError(`${fileName} has no rows below its header`, "Nothing was queued.");
   if (!isMail) sheet.refuseRepeated(sheet.columns);
-  const merger = new Merger(request, sheet);
-  return { total: merger.total, jobs: merger.jobs(), leftOut: merger.leftOut };
-}
+  const leftOut: LeftOut = { where: [], exclude: [], skipInvalid: [] };
+  const faults = new RowFaults();
+  const jobOf = jobMaker(request, sheet, leftOut, faults);
+  const rows = request.rows === undefined ? sheet.rows : pickRows(request.rows, sheet);
+  const wantsOne = request.testTo !== undefined && request.rows === undefined;
 
-class Merger {
-  readonly leftOut: LeftOut = { where: [], exclude: [], skipInvalid: [] };
-  readonly total: number;
-  readonly #request: MergeRequest;
-  readonly #sheet: Sheet;
-  /** Last row first. Each is let go once it is used, so that a large file and its jobs are never both in memory. */
-  readonly #rows: Row[];
-  readonly #faults = new RowFaults();
-  readonly #mail: ReturnType<typeof mailMaker> | undefined;
-  readonly #keyOf: ((row: Row) => string) | undefined;
-  readonly #isWanted: ((row: Row) => boolean) | undefined;
-  readonly #exclusions: Exclusions | undefined;
-  readonly #files: ((row: Row) => RowFile | undefined)[];
-  readonly #trial: AddressFields | undefined;
-
-  constructor(request: MergeRequest, sheet: Sheet) {
-    const { mail, key, rows, where, exclude, testTo, attach = [], inline = [] } = request;
-    this.#request = request;
-    this.#sheet = sheet;
-    this.#mail = mail && mailMaker(mail, sheet);
-    this.#keyOf = key === undefined || testTo !== undefined ? undefined : keyMaker(key, sheet, mail !== undefined);
-    this.#isWanted = where === undefined ? undefined : rowCondition(where, sheet);
-    this.#exclusions = exclude && new Exclusions(exclude);
-    this.#files = [...attach, ...inline].map((source, index) => fileTemplate(source, index >= attach.length, sheet));
-    this.#trial = testTo === undefined ? undefined : trialAddresses(testTo);
-    const isPicked = rows === undefined ? () => true : rowPicker(rows, sheet);
-    this.#rows = sheet.rows.splice(0).filter(isPicked).reverse();
-    this.total = this.#rows.length;
-  }
-
-  *jobs(): Generator<MergedJob> {
-    const wantsOne = this.#trial !== undefined && this.#request.rows === undefined;
-    for (let row = this.#rows.pop(); row; row = this.#rows.pop()) {
-      const place = this.#sheet.placeOf(row);
-      const job = withErrorLocation(place, this.#jobOf.bind(this, row, place));
+  function* jobs(): Generator<MergedJob> {
+    for (const row of rows) {
+      const job = withErrorLocation(sheet.placeOf(row), () => jobOf(row));
       if (job) yield job;
       if (job && wantsOne) break;
     }
-    this.#faults.throwIfAny(this.#sheet.fileName);
-    if (this.leftOut.skipInvalid.length === this.total)
-      throw new InputError(
-        `no row of ${this.#sheet.fileName} has valid addresses`,
-        "Without --skip-invalid, jobq says why.",
-      );
+    faults.throwIfAny(fileName);
+    if (leftOut.skipInvalid.length === rows.length)
+      throw new InputError(`no row of ${fileName} has valid addresses`, "Without --skip-invalid, jobq says why.");
   }
+  return { total: rows.length, jobs: jobs(), leftOut };
+}
 
-  #jobOf(row: Row, place: string): MergedJob | undefined {
-    if (this.#isWanted?.(row) === false) return this.#leaveOut(row, "where");
+/** Gives a row's job. A row that gets none is noted in `leftOut` or in `faults`. */
+function jobMaker(
+  request: MergeRequest,
+  sheet: Sheet,
+  leftOut: LeftOut,
+  faults: RowFaults,
+): (row: Row) => MergedJob | undefined {
+  const { key, where, exclude, testTo, attach = [], inline = [] } = request;
+  const mail = request.mail && mailMaker(request.mail, sheet);
+  const keyOf = key === undefined || testTo !== undefined ? undefined : keyMaker(key, sheet, mail !== undefined);
+  const isWanted = where === undefined ? undefined : rowCondition(where, sheet);
+  const excluded = excludedAddresses(exclude ?? []);
+  const files = [...attach, ...inline].map((source, index) => fileTemplate(source, index >= attach.length, sheet));
+  const trial = testTo === undefined ? undefined : trialAddresses(testTo);
+
+  return (row) => {
+    const leaveOut = (reason: keyof LeftOut): undefined => void leftOut[reason].push(row.number);
+    if (isWanted?.(row) === false) return leaveOut("where");
     let addresses: AddressFields | undefined;
-    if (this.#mail) {
-      try {
-        addresses = checkAddresses(this.#mail.addresses(row));
-      } catch (error) {
-        const { message, advice } = faultOfCell(error);
-        if (this.#request.skipInvalid) return this.#leaveOut(row, "skipInvalid");
-        this.#faults.add(row.number, new InputError(message, BAD_ADDRESS_ADVICE), advice);
-        return undefined;
-      }
-      if (this.#exclusions) addresses = this.#exclusions.apply(addresses);
-      if (!addresses) return this.#leaveOut(row, "exclude");
-    }
-    const data = this.#mail
-      ? Object.assign(addresses ?? {}, this.#trial, this.#mail.content(row))
-      : this.#sheet.valuesOf(row);
-    const key = this.#keyOf?.(row);
     try {
-      return { data, key, files: this.#files.flatMap((fileOf) => fileOf(row) ?? []), row: row.number, place };
+      addresses = mail?.addresses(row);
     } catch (error) {
-      this.#faults.add(row.number, faultOfCell(error));
-      return undefined;
+      const { message, advice } = faultOfCell(error);
+      if (request.skipInvalid) return leaveOut("skipInvalid");
+      return faults.add(row.number, message, [BAD_ADDRESS_ADVICE, advice]);
     }
-  }
-
-  #leaveOut({ number }: Row, reason: keyof LeftOut): undefined {
-    this.leftOut[reason].push(number);
-  }
+    if (addresses && exclude) addresses = withoutExcluded(addresses, excluded);
+    if (mail && !addresses) return leaveOut("exclude");
+    const data = mail ? { ...addresses, ...trial, ...mail.content(row) } : sheet.valuesOf(row);
+    const job = { data, key: keyOf?.(row), row: row.number, place: sheet.placeOf(row) };
+    try {
+      return { ...job, files: files.flatMap((fileOf) => fileOf(row) ?? []) };
+    } catch (error) {
+      const { message, advice } = faultOfCell(error);
+      return faults.add(row.number, message, [advice]);
+    }
+  };
 }
 
 /** A fault of the template itself ends the merge at once, since every row would repeat it. */
 function faultOfCell(error: unknown): JobqError {
   if (!isJobqError(error, "BAD_INPUT") || error instanceof TemplateError) throw error;
   return error;
+}
+
+/** The faults of a spreadsheet's rows, gathered so that one error names them all and one edit can mend them. */
+class RowFaults {
+  readonly #rowsByMessage = new Map<string, number[]>();
+  readonly #otherRows: number[] = [];
+  readonly #advice = new Set<string>();
+
+  add(row: number, message: string, advice: readonly (string | undefined)[]): undefined {
+    const rows = this.#rowsByMessage.get(message);
+    if (rows) rows.push(row);
+    else if (this.#rowsByMessage.size < MOST_EXPLAINED) this.#rowsByMessage.set(message, [row]);
+    else this.#otherRows.push(row);
+    for (const text of advice) if (text) this.#advice.add(text);
+  }
+
+  throwIfAny(fileName: string): void {
+    if (this.#rowsByMessage.size === 0) return;
+    const faults = [...this.#rowsByMessage].map(([message, rows]) => `${nameRows(rows)}: ${message}`);
+    if (this.#otherRows.length > 0) faults.push(`more faults in ${nameRows(this.#otherRows)}`);
+    throw new InputError(`${fileName}, ${faults.join("; ")}`, [...this.#advice].join(" "));
+  }
 }

@@ -1,16 +1,7 @@
+// Reads a CSV file as a table, and works out what the file does not say: its delimiter, and which row is its header.
 import { InputError } from "../../model/errors.js";
 import { printable, shorten } from "../../util/text.js";
-import { type CsvFile, QUOTE_ADVICE, type Row, readRows, textOf } from "./csv.js";
-import {
-  canBeHeader,
-  columnName,
-  type Expectation,
-  expectedNames,
-  findDelimiter,
-  findHeader,
-  hasAddress,
-  isRecipientColumn,
-} from "./layout.js";
+import { type CsvFile, QUOTE_ADVICE, type Row, readRows, sampleRows, textOf } from "./csv.js";
 
 export type { Row };
 
@@ -19,13 +10,27 @@ const DECLARED_DELIMITER = /^"?sep=([^"\r\n])"?(?:\r\n?|\n)/i;
 const TITLE_OR_HEADER = "this could be a title or the header";
 const HEADER_ADVICE = "The first row must name the columns, as in: email,first name";
 
-export function readSheet(file: CsvFile, expectation: Expectation): Sheet {
+/** The first wins a tie: text is more likely to hold a comma than a tab. */
+const DELIMITERS = ["\t", ";", ",", "|"];
+/** How far down a header is looked for by the names in it. */
+const TOP_ROWS = 20;
+
+/** What the command tells of the header, by which it is told from a title. */
+interface HeaderHints {
+  /** Whether the header must have a column that `isRecipientColumn`. */
+  readonly needsRecipient: boolean;
+  readonly isMail: boolean;
+  /** The columns that the templates use. */
+  readonly columns: ReadonlySet<string>;
+}
+
+export function readSheet(file: CsvFile, hints: HeaderHints): Sheet {
   const whole = textOf(file);
   const [declaration = "", declared] = DECLARED_DELIMITER.exec(whole.toString("utf8", 0, 16)) ?? [];
   const text = whole.subarray(Buffer.byteLength(declaration));
-  const delimiter = declared ?? findDelimiter(text, expectation);
+  const delimiter = declared ?? findDelimiter(text, hints);
   const rows = readRows(text, delimiter, file.fileName);
-  const header = findHeader(rows, expectation);
+  const header = findHeader(rows, hints);
   if (!header) throw new InputError(`${file.fileName} is empty`, HEADER_ADVICE);
 
   // Files that were joined together repeat their header.
@@ -37,9 +42,9 @@ export function readSheet(file: CsvFile, expectation: Expectation): Sheet {
     new InputError(`${sheet.placeOf(row)}: ${what}`, advice);
 
   if (!canBeHeader(header)) throw fault(header, "this is data, where the header should be", HEADER_ADVICE);
-  const joinedRow = body.find((row) => holdsOtherRows(row, header, delimiter, expectation));
+  const joinedRow = body.find((row) => holdsOtherRows(row, header, delimiter, hints));
   if (joinedRow) throw fault(joinedRow, "a stray quotation mark joins this row to those below it", QUOTE_ADVICE);
-  const isGuess = expectedNames(header, rows, expectation) === 0;
+  const isGuess = expectedNames(header, rows, hints) === 0;
   if (isGuess && delimiter === "," && readsLikeTitle(text, header, body)) {
     throw fault(header, TITLE_OR_HEADER, "Remove the title, or the spaces after the header's commas.");
   }
@@ -51,12 +56,8 @@ export function readSheet(file: CsvFile, expectation: Expectation): Sheet {
       `Name that column, or put quotes around a cell that has "${printable(delimiter)}" in it.${isGuess ? ` If row ${header.number} is a title, remove it.` : ""}`,
     );
   }
-  if (
-    header.cells.length === 1 &&
-    isGuess &&
-    !expectation.needsRecipient &&
-    (body[0]?.number ?? 0) > header.number + 1
-  ) {
+  const hasGapBelow = (body[0]?.number ?? 0) > header.number + 1;
+  if (header.cells.length === 1 && isGuess && !hints.needsRecipient && hasGapBelow) {
     throw fault(header, TITLE_OR_HEADER, "Remove the title, or the empty row below the header.");
   }
   return sheet;
@@ -69,7 +70,7 @@ export class Sheet {
   constructor(
     readonly fileName: string,
     readonly header: Row,
-    readonly rows: Row[],
+    readonly rows: readonly Row[],
   ) {
     this.columns = header.cells.map((cell, index) => columnName(cell) || `column_${index + 1}`);
   }
@@ -84,7 +85,7 @@ export class Sheet {
     return `${this.fileName}, row ${number}`;
   }
 
-  /** Columns may share a name for as long as nothing uses that name. */
+  /** Two columns may share a name, unless that name is used. */
   refuseRepeated(used: readonly string[]): void {
     const [wanted, seen] = [new Set(used), new Set<string>()];
     const repeated = this.columns.find((name) => wanted.has(name) && seen.size === seen.add(name).size);
@@ -101,7 +102,7 @@ export class Sheet {
 }
 
 /** Two stray quotes make a valid cell of the lines between them. Each of those lines still has its own recipient. */
-function holdsOtherRows(row: Row, header: Row, delimiter: string, { isMail }: Expectation): boolean {
+function holdsOtherRows(row: Row, header: Row, delimiter: string, { isMail }: HeaderHints): boolean {
   if (!row.untrimmed) return false;
   const lines = row.untrimmed
     .join(delimiter)
@@ -115,10 +116,78 @@ function holdsOtherRows(row: Row, header: Row, delimiter: string, { isMail }: Ex
   );
 }
 
-/** A sentence has a space after its commas. That shows when the line below, which could be the header too, has none. */
+/** A title such as "Customers, April" has a space after its commas, and the real header below it has none. */
 function readsLikeTitle(text: Buffer, header: Row, [next, another]: readonly Row[]): boolean {
   if (!next || !another || !canBeHeader(next)) return false;
   const lines = text.toString("utf8", 0, 4096).split(/\r\n?|\n/);
   const lineOf = ({ number }: Row): string => lines[number - 1]?.replace(/"[^"]*"/g, "") ?? "";
   return lineOf(header).includes(", ") && /,\S/.test(lineOf(next)) && !lineOf(next).includes(", ");
+}
+
+/** "First Name" is `first_name`. */
+function columnName(header: string): string {
+  const lowered = header.normalize("NFC").toLowerCase();
+  return lowered.match(/[\p{L}\p{M}\p{N}]+/gu)?.join("_") ?? "";
+}
+
+export function isRecipientColumn(header: string): boolean {
+  return /^e_?mail(_?address)?$/.test(columnName(header));
+}
+
+/** The delimiter with which the most rows line up under a header. */
+function findDelimiter(text: Buffer, hints: HeaderHints): string {
+  let best = { delimiter: ",", score: 0 };
+  for (const delimiter of DELIMITERS) {
+    const rows = sampleRows(text, delimiter);
+    const header = findHeader(rows, hints);
+    if (!header || header.width < 2) continue;
+    const aligned = rows.filter(({ number, width }) => number >= header.number && width === header.width).length;
+    const score = aligned + 1000 * expectedNames(header, rows, hints);
+    if (score > best.score) best = { delimiter, score };
+  }
+  return best.delimiter;
+}
+
+/** The first row that is not a title. */
+function findHeader(rows: readonly Row[], hints: HeaderHints): Row | undefined {
+  const byShape = rows.find((row, index) => isWide(row) && !isHeading(row, rows[index + 1]));
+  const candidates = byShape && canBeHeader(byShape) ? [byShape, ...rows] : rows;
+  if (hints.needsRecipient) return candidates.find(namesRecipient) ?? candidates[0];
+  const names = candidates.slice(0, TOP_ROWS).map((row) => expectedNames(row, rows, hints));
+  return candidates[names.indexOf(Math.max(...names))];
+}
+
+/** How many of a row's cells name a column that is known to be there. */
+function expectedNames(row: Row, rows: readonly Row[], { needsRecipient, columns }: HeaderHints): number {
+  if (!canBeHeader(row)) return 0;
+  // The word "email" is also a value, as in a column of ways to reach people.
+  const addressesBelow = (at: number): boolean =>
+    (rows.slice(0, 2 * TOP_ROWS).find(({ cells }) => hasAddress(cells[at]))?.number ?? 0) > row.number;
+  const isExpected = (cell: string, at: number): boolean =>
+    isRecipientColumn(cell) ? needsRecipient || addressesBelow(at) : columns.has(columnName(cell));
+  return row.cells.filter(isExpected).length;
+}
+
+export function hasAddress(cell = ""): boolean {
+  return /\S@\S+\.\S/.test(cell.slice(0, 320));
+}
+
+/** Names have letters in them, and are not addresses. */
+function canBeHeader({ cells }: Row): boolean {
+  return cells.some((cell) => /\p{L}/u.test(cell)) && !cells.some((cell) => hasAddress(cell));
+}
+
+function namesRecipient(row: Row): boolean {
+  return row.cells.some(isRecipientColumn) && canBeHeader(row);
+}
+
+function isWide({ cells }: Row): boolean {
+  return cells.length > 1 && cells.slice(0, -1).some((cell) => cell !== "");
+}
+
+/** Such as `Exported:,3 April`, or any row that an empty one sets apart from a wider table. */
+function isHeading(row: Row, next: Row | undefined): boolean {
+  if (!next) return false;
+  const isLabel = row.cells.length === 2 && row.cells[0]?.endsWith(":") && !row.cells[1]?.endsWith(":");
+  return isLabel || (next.number > row.number + 1 && next.cells.length > row.cells.length && canBeHeader(next));
 }

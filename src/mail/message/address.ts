@@ -13,8 +13,8 @@ export interface Mailbox {
   readonly smtpAddress: string;
 }
 
-const LONGEST_ADDRESS = 254;
-const LONGEST_MAILBOX = 900;
+const MAX_ADDRESS_LENGTH = 254;
+const MAX_MAILBOX_LENGTH = 900;
 
 const PLAIN_LOCAL_PART = /^[\w+-]+(?:\.[\w+-]+)*$/;
 const PLAIN_TEXT = /^[\w+.@-]+$/;
@@ -38,7 +38,12 @@ export function readMailbox(value: unknown, field: string): Mailbox | undefined 
   return mailbox;
 }
 
-/** What two spellings of one mailbox have in common. */
+/** The text from which `readMailboxes` reads the same name and address. */
+export function formatMailbox({ name, address }: Pick<Mailbox, "name" | "address">): string {
+  return name ? `"${name.replace(/["\\]/g, "\\$&")}" <${address}>` : address;
+}
+
+/** The same text for every spelling of one mailbox. */
 export function mailboxKey({ smtpAddress }: Mailbox): string {
   return smtpAddress.toLowerCase();
 }
@@ -71,7 +76,7 @@ function splitList(text: string): string[] {
 
 function parseMailbox(text: string): Mailbox | undefined {
   const isPlain = PLAIN_TEXT.test(text);
-  if (text.length > LONGEST_MAILBOX || (!isPlain && /\p{Cc}/u.test(text))) return undefined;
+  if (text.length > MAX_MAILBOX_LENGTH || (!isPlain && /\p{Cc}/u.test(text))) return undefined;
   const visible = isPlain ? text : text.replace(INVISIBLE, "").trim();
   const open = visible.endsWith(">") ? visible.lastIndexOf("<") : -1;
   const address = open === -1 ? visible : visible.slice(open + 1, -1).trim();
@@ -95,7 +100,7 @@ export function smtpAddressOf(address: string): string | undefined {
   const isValid = PLAIN_LOCAL_PART.test(local) || LOCAL_PART.test(local);
   if (!(isValid || STRAY_DOTS.test(local)) || !DOMAIN.test(domain)) return undefined;
   const smtpAddress = isValid ? `${local}@${domain}` : `"${local}"@${domain}`;
-  return smtpAddress.length <= LONGEST_ADDRESS ? smtpAddress : undefined;
+  return smtpAddress.length <= MAX_ADDRESS_LENGTH ? smtpAddress : undefined;
 }
 
 function asciiDomain(domain: string): string {

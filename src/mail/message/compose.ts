@@ -1,12 +1,10 @@
-import { encodeWord } from "nodemailer/lib/mime-funcs";
 import type { Mailbox } from "./address.js";
-import type { Attachment } from "./attachments.js";
 import { type Body, bodyOf } from "./body.js";
-import { encodeAddressHeader, encodeHeader, encodeOwnHeader } from "./encode-headers.js";
+import type { Attachment } from "./fields.js";
+import { encodeHeader, encodeOwnHeader, encodeWords, headerAddress } from "./headers.js";
 import type { MessageIdentity } from "./identity.js";
 import type { Mail } from "./mail.js";
-import { mediaTypeOf } from "./media-type.js";
-import { filePart, multipart, type Part, textPart } from "./mime.js";
+import { contentId, filePart, multipart, type Part, textPart } from "./mime.js";
 
 /** Spam filters mark down a mail that has no To header. */
 const UNDISCLOSED = "To: undisclosed-recipients:;";
@@ -24,11 +22,13 @@ function headersOf(mail: Mail, from: Mailbox, { messageId, date }: MessageIdenti
   const extra = mail.headers.filter(({ key, value }) => value !== "" && !/^(message-id|date)$/i.test(key));
   const lines = extra.map((header) => encodeHeader(header, utf8));
   if (to.length + cc.length === 0) lines.push(UNDISCLOSED);
-  for (const [key, mailboxes] of Object.entries({ From: [from], To: to, Cc: cc, "Reply-To": replyTo }))
-    if (mailboxes.length > 0) lines.push(encodeAddressHeader(key, mailboxes, utf8));
+  for (const [key, mailboxes] of Object.entries({ From: [from], To: to, Cc: cc, "Reply-To": replyTo })) {
+    const addresses = mailboxes.map((mailbox) => headerAddress(mailbox, utf8));
+    if (addresses.length > 0) lines.push(encodeOwnHeader(key, addresses));
+  }
   lines.push(
     // Left as it is, text that looks like an encoded word would be decoded by the reader.
-    encodeOwnHeader("Subject", subject.includes("=?") ? encodeWord(subject, "B", 52) : subject),
+    encodeOwnHeader("Subject", subject.includes("=?") ? encodeWords(subject) : subject),
     encodeOwnHeader("Message-ID", messageId),
     encodeOwnHeader("Date", date),
     "MIME-Version: 1.0",
@@ -42,26 +42,8 @@ function contentOf({ text, html }: Body, attachments: readonly Attachment[]): Pa
   const attached = html ? attachments.filter(({ cid }) => !cid) : attachments;
   const versions = text ? [textPart("plain", text)] : [];
   if (html)
-    versions.push(
-      multipart("related", [textPart("html", withContentIds(html, inline)), ...inline.map(attachmentPart)]),
-    );
-  return multipart("mixed", [multipart("alternative", versions), ...attached.map(attachmentPart)]);
-}
-
-function attachmentPart(attachment: Attachment): Part {
-  const { filename, cid } = attachment;
-  const content = Buffer.from(attachment.content, "base64");
-  return filePart({
-    filename,
-    content,
-    contentType: mediaTypeOf(attachment, content),
-    contentId: cid && contentId(cid),
-  });
-}
-
-/** A `cid` is often a file's name, and a Content-ID has no room for its spaces or accents. */
-function contentId(cid: string): string {
-  return /^[\w.@+=$-]+$/.test(cid) ? cid : Buffer.from(cid).toString("base64url");
+    versions.push(multipart("related", [textPart("html", withContentIds(html, inline)), ...inline.map(filePart)]));
+  return multipart("mixed", [multipart("alternative", versions), ...attached.map(filePart)]);
 }
 
 function withContentIds(html: string, attachments: readonly Attachment[]): string {

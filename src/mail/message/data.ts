@@ -2,7 +2,7 @@
 import { isObject } from "../../util/objects.js";
 
 /** `ada@example.com` or `Ada <ada@example.com>`; several as a list, or separated by commas. */
-export type Addresses = string | readonly string[];
+type Addresses = string | readonly string[];
 
 export interface AttachmentData {
   filename: string;

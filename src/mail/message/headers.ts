@@ -1,62 +1,53 @@
-import { InputError } from "../../model/errors.js";
-import { isObject } from "../../util/objects.js";
-import { shorten, showInvisible } from "../../util/text.js";
-import { isAscii } from "./address.js";
+// nodemailer treats every header that it does not know as prose. That breaks the links and addresses in them.
 
-export interface Header {
-  readonly key: string;
-  readonly value: string;
+import { encodeWord, foldLines } from "nodemailer/lib/mime-funcs";
+import MimeNode, { type MimeNodeAddress } from "nodemailer/lib/mime-node";
+import { unlessThrows } from "../../util/errors.js";
+import { isAscii, type Mailbox, needsUtf8, readMailboxes } from "./address.js";
+import { type Header, holdsLink, MAX_LINE_LENGTH } from "./fields.js";
+
+export const FOLD_AT = 76;
+const ADDRESS_HEADER =
+  /^(sender|resent-(from|sender|to|cc)|(disposition-notification|return-receipt|errors|mail-followup|mail-reply)-to)$/i;
+const NON_ASCII_WORDS = /(?<![^ (),<>])[^ (),<>]*\P{ASCII}[^ (),<>]*(?: +[^ (),<>]*\P{ASCII}[^ (),<>]*)*/gu;
+
+/** Only its `encodeHeaderValue` is used. The static method of that name makes a new node for each call. */
+const encoder = new MimeNode();
+
+/** A header that jobq writes, and that nodemailer knows. */
+export function encodeOwnHeader(key: string, value: string | MimeNodeAddress[]): string {
+  return foldLines(`${key}: ${encoder.encodeHeaderValue(key, value)}`, FOLD_AT);
 }
 
-const FIELD_FOR_HEADER = new Map([
-  ["to", "email"],
-  ["cc", "cc"],
-  ["bcc", "bcc"],
-  ["from", "from"],
-  ["reply-to", "replyTo"],
-  ["subject", "subject"],
-]);
-const STRUCTURAL = /^(content-(type|transfer-encoding|disposition)|mime-version|resent-bcc)$/i;
-
-/** RFC 5322, 2.1.1. A header can be folded only at its spaces. */
-export const LONGEST_LINE = 998;
-/** A link in angle brackets, as in RFC 2369, or a bare one. */
-const LINK = /(?<=<)\s*(?:https?|ftp|mailto):[^<>]*(?=>)|\bhttps?:\/\/[^\s<>]+/gi;
-
-/** Whether programs read the value, so that to encode or fold it like prose would break it. */
-export function holdsLink({ key, value }: Header): boolean {
-  return /^list-/i.test(key) || value.search(LINK) !== -1;
+/** An address that the relay cannot carry is shown as the name of an empty group, as in RFC 6857. */
+export function headerAddress(mailbox: Mailbox, utf8: boolean): MimeNodeAddress {
+  return utf8 || !needsUtf8(mailbox)
+    ? { name: mailbox.name, address: mailbox.smtpAddress }
+    : { name: mailbox.address, group: [] };
 }
 
-export function readHeaders(headers: unknown): Header[] {
-  // PHP writes an empty map as [].
-  if (headers === undefined || headers === null || (Array.isArray(headers) && headers.length === 0)) return [];
-  if (!isObject(headers)) throw new InputError('"headers" must be an object such as { "X-Campaign": "spring" }');
-  return Object.entries(headers).map(([key, value]) => readHeader(key, value));
+/** A user's header as it is sent, folded. It is ASCII unless `utf8` says that the relay takes more. */
+export function encodeHeader(header: Header, utf8: boolean): string {
+  const { key, value } = header;
+  if (holdsLink(header)) return foldBetweenLinks(key, value.replace(NON_ASCII_WORDS, encodeWords));
+  const mailboxes =
+    ADDRESS_HEADER.test(key) && !isAscii(value) ? unlessThrows(() => readMailboxes(value, key)) : undefined;
+  const addresses = mailboxes?.map((mailbox) => headerAddress(mailbox, utf8));
+  const encoded = addresses ? encoder.encodeHeaderValue("To", addresses) : encoder.encodeHeaderValue(key, value);
+  const line = `${key}: ${utf8 ? encoded : encoded.replace(NON_ASCII_WORDS, encodeWords)}`;
+  return foldLines(line, FOLD_AT);
 }
 
-function readHeader(key: string, given: unknown): Header {
-  const fault = (what: string): InputError => new InputError(`the header "${showInvisible(shorten(key, 80))}" ${what}`);
-  if (!/^[!-9;-~]{1,76}$/.test(key)) throw fault("needs a name of at most 76 ASCII characters, with no space or colon");
-  const field = FIELD_FOR_HEADER.get(key.toLowerCase());
-  if (field) throw fault(`comes from the "${field}" field, and cannot be set in "headers"`);
-  if (/^return-path$/i.test(key))
-    throw fault('is written on delivery; to choose where bounces go, use --bounce-to ("bounceTo")');
-  if (STRUCTURAL.test(key)) throw fault('cannot be set in "headers"');
-  if (typeof given !== "string" && !Number.isSafeInteger(given)) throw fault("must be text");
-  const text = String(given).trim();
-  if (/[^\P{Cc}\t]/u.test(text)) throw fault("has a line break or a control character in it");
-  if (/^message-id$/i.test(key) && !isAscii(text)) throw fault("must be ASCII");
-  const value = text.replace(LINK, asciiLink);
-  const longestWord = LONGEST_LINE - `${key}: `.length;
-  if (value.split(" ").some((word) => word.length > longestWord)) {
-    throw fault(`has more than ${longestWord} characters with no space between them`);
+export function encodeWords(text: string): string {
+  return encodeWord(text, "B", 52);
+}
+
+/** Some mail clients miss a link that is not on the header's first line, so a line is broken only when it is full. */
+function foldBetweenLinks(key: string, value: string): string {
+  const lines = [`${key}:`];
+  for (const word of value.split(/ +/)) {
+    const line = lines.pop() as string;
+    lines.push(...(line.length + 1 + word.length > MAX_LINE_LENGTH ? [line, ` ${word}`] : [`${line} ${word}`]));
   }
-  return { key, value };
-}
-
-/** The same link as a URI (RFC 3987, 3.1). One that is a URI already is left exactly as it is, since it may be signed. */
-function asciiLink(link: string): string {
-  const uri = isAscii(link) || !URL.canParse(link) ? link.trim() : new URL(link).href;
-  return uri.replace(/[^!-~]+/g, (text) => encodeURIComponent(Buffer.from(text).toString()));
+  return lines.join("\r\n");
 }

@@ -12,9 +12,7 @@ import {
   subjectOf,
 } from "../finished/mail.js";
 import { type Mailbox, mailboxKey, readMailbox, readMailboxes } from "./address.js";
-import { type Attachment, readAttachments } from "./attachments.js";
-import { type Header, readHeaders } from "./headers.js";
-import { refuseNearMisses } from "./near-misses.js";
+import { type Attachment, type Header, readAttachments, readHeaders, refuseNearMisses } from "./fields.js";
 
 /** A job's data, checked. It holds nothing but text, so it cannot point the sender at a file or a URL. */
 export interface Mail {

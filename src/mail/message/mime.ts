@@ -1,23 +1,19 @@
 // The parts of a message, as text. nodemailer encodes the contents and the headers of files. Its own composer is not
 // used: every part is already in memory, and that composer's nodes and streams cost more than the rest of a send.
+
+import { isAscii, isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import * as base64 from "nodemailer/lib/base64";
-import { hasLongerLines, isPlainText } from "nodemailer/lib/mime-funcs";
+import { detectMimeType, hasLongerLines, isPlainText } from "nodemailer/lib/mime-funcs";
 import MimeNode from "nodemailer/lib/mime-node";
 import * as quotedPrintable from "nodemailer/lib/qp";
+import { markedEncoding } from "../../util/text.js";
+import type { Attachment } from "./fields.js";
 
 const LINE_LENGTH = 76;
 
 /** Headers, an empty line and a body, with CRLF line ends. */
 export type Part = string;
-
-export interface FilePart {
-  readonly filename: string;
-  readonly contentType: string;
-  readonly content: Buffer;
-  /** Makes it an inline part. */
-  readonly contentId: string | undefined;
-}
 
 export function textPart(subtype: "plain" | "html", content: string): Part {
   const text = content.replace(/\r\n?|\n/g, "\r\n");
@@ -29,13 +25,20 @@ export function textPart(subtype: "plain" | "html", content: string): Part {
     : part("base64", asBase64(text));
 }
 
-export function filePart({ filename, contentType, content, contentId }: FilePart): Part {
+export function filePart(attachment: Attachment): Part {
+  const { filename, cid } = attachment;
+  const content = Buffer.from(attachment.content, "base64");
   // A node with a parent gets none of the headers of a whole message.
-  const node = new MimeNode("multipart/mixed").createChild(contentType, { filename });
-  if (contentId) node.setHeader("Content-ID", `<${contentId}>`);
+  const node = new MimeNode("multipart/mixed").createChild(mediaTypeOf(attachment, content), { filename });
+  if (cid) node.setHeader("Content-ID", `<${contentId(cid)}>`);
   node.setHeader("Content-Transfer-Encoding", "base64");
-  node.setHeader("Content-Disposition", contentId ? "inline" : "attachment");
+  node.setHeader("Content-Disposition", cid ? "inline" : "attachment");
   return `${node.buildHeaders()}\r\n\r\n${asBase64(content)}`;
+}
+
+/** A `cid` is often a file's name, and a Content-ID has no room for its spaces or accents. */
+export function contentId(cid: string): string {
+  return /^[\w.@+=$-]+$/.test(cid) ? cid : Buffer.from(cid).toString("base64url");
 }
 
 /** A single part is returned as it is. The boundary is random, so no content can hold it. */
@@ -47,18 +50,43 @@ export function multipart(subtype: "alternative" | "related" | "mixed", parts: r
   return `Content-Type: multipart/${type};\r\n boundary="${boundary}"\r\n\r\n${body}--${boundary}--\r\n`;
 }
 
-/** For a script other than Latin, quoted-printable is no more legible than base64, and twice as long. */
-function isMostlyLatin(text: string): boolean {
-  let [letters, nonAscii] = [0, 0];
+/** Whether to use quoted-printable. For any other script it is no more legible than base64, and twice as long. */
+export function isMostlyLatin(text: string): boolean {
+  let nonAscii = 0;
   // To count with a pattern would take many times the text's size in memory.
-  for (let at = 0; at < text.length; at++) {
-    const code = text.charCodeAt(at);
-    if (code > 0x7f) nonAscii++;
-    else if ((code >= 0x41 && code <= 0x5a) || (code >= 0x61 && code <= 0x7a)) letters++;
-  }
-  return nonAscii === 0 || nonAscii < letters;
+  for (let at = 0; at < text.length; at++) if (text.charCodeAt(at) > 0x7f) nonAscii++;
+  return nonAscii < text.length / 2;
 }
 
-function asBase64(content: string | Buffer): string {
+export function asBase64(content: string | Buffer): string {
   return base64.wrap(base64.encode(content), LINE_LENGTH);
+}
+
+/** An attachment's Content-Type, with the parameters that mail clients need. Those that the user gave are kept. */
+function mediaTypeOf({ filename, contentType }: Attachment, bytes: Buffer): string {
+  const type = contentType ?? detectMimeType(filename);
+  // MIME forbids base64 for these two types, and without it the file would not arrive byte for byte.
+  if (/^(message|multipart)\//i.test(type)) return "application/octet-stream";
+  if (!/^text\//i.test(type)) return type;
+  const isCalendar = /^text\/calendar\b/i.test(type);
+  const found = {
+    charset: isCalendar || !isAscii(bytes) ? charsetOf(bytes) : undefined,
+    method: isCalendar ? calendarMethod(bytes) : undefined,
+  };
+  const added = Object.entries(found).filter(
+    ([name, value]) => value && !new RegExp(`;\\s*${name}\\s*=`, "i").test(type),
+  );
+  return [type.replace(/; *$/, ""), ...added.map(([name, value]) => `${name}=${value}`)].join("; ");
+}
+
+/** A legacy encoding cannot be told from the bytes, so it gets no label. */
+function charsetOf(bytes: Buffer): string | undefined {
+  if (markedEncoding(bytes)?.startsWith("utf-16")) return "utf-16";
+  return isUtf8(bytes) ? "utf-8" : undefined;
+}
+
+/** RFC 6047, 2.4: without the method, a client shows an invitation as a file, with no buttons to answer it. */
+function calendarMethod(bytes: Buffer): string | undefined {
+  const unfolded = new TextDecoder(markedEncoding(bytes)).decode(bytes).replace(/\r?\n[ \t]/g, "");
+  return /^METHOD(?:;[^:\r\n]*)?:([a-z\d-]{1,40})[ \t]*$/im.exec(unfolded)?.[1]?.toUpperCase();
 }

@@ -1,6 +1,6 @@
 import { InputError } from "../../model/errors.js";
 import { isFinished, readEnvelopeAddresses } from "../finished/mail.js";
-import { type Mailbox, mailboxKey, readMailboxes } from "./address.js";
+import { formatMailbox, type Mailbox, mailboxKey, readMailboxes } from "./address.js";
 import type { MailFields } from "./data.js";
 
 const RECIPIENT_FIELDS = ["email", "cc", "bcc"] as const;
@@ -19,11 +19,9 @@ export function readdressed(data: string, corrections: Readonly<Record<string, s
     const affected = lists.filter(([, mailboxes]) => mailboxes.some(isWrong));
     if (affected.length === 0) throw new InputError(`${wrong} is not a recipient of this mail`, "Nothing was changed.");
     for (const [name, mailboxes] of affected)
-      changed[name] = mailboxes.flatMap((mailbox) => (isWrong(mailbox) ? corrected(mailbox) : mailbox)).map(asText);
+      changed[name] = mailboxes
+        .flatMap((mailbox) => (isWrong(mailbox) ? corrected(mailbox) : mailbox))
+        .map(formatMailbox);
   }
   return changed;
-}
-
-function asText({ name, address }: Mailbox): string {
-  return name ? `"${name.replace(/["\\]/g, "\\$&")}" <${address}>` : address;
 }

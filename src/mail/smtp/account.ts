@@ -7,16 +7,15 @@ import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
 import { hideSecrets, wireForms } from "../secrets.js";
 import { type MailSetting, type MailSettings, relayName } from "../settings.js";
-import { replyIn, SmtpConnection } from "./connection.js";
+import { plainResponse, replyIn, SmtpConnection } from "./connection.js";
 import { OAuthTokens } from "./oauth.js";
-import { plainResponse } from "./sasl.js";
 
 /** RFC 5321, 4.5.3.2.1: a busy relay may take this long to greet. */
-const LONGEST_GREETING = 5 * MINUTE;
+const MAX_GREETING_MS = 5 * MINUTE;
 /** Someone is watching a check, so it gives up sooner than a run. */
-const LONGEST_GREETING_IN_CHECK = 45 * SECOND;
+const MAX_GREETING_IN_CHECK_MS = 45 * SECOND;
 /** A longer value is a key that was pasted in place of its path. */
-const LONGEST_QUOTED_PATH = 300;
+const MAX_PATH_LENGTH = 300;
 const TLS_WORDS = { implicit: "over TLS", starttls: "with STARTTLS", none: "without encryption" };
 
 /** The relay was reached, and refused the login. */
@@ -47,13 +46,13 @@ export class SmtpAccount {
 
   /** A connection that is ready for mail. */
   connect(cancel?: AbortSignal): Promise<SmtpConnection> {
-    return this.#connect(LONGEST_GREETING, "no greeting within 5 minutes", cancel);
+    return this.#connect(MAX_GREETING_MS, "no greeting within 5 minutes", cancel);
   }
 
   /** Connects, logs in and quits. Resolves to a description of the account that holds no secret. */
   async check(): Promise<string> {
     const connection = await this.#connect(
-      LONGEST_GREETING_IN_CHECK,
+      MAX_GREETING_IN_CHECK_MS,
       "no greeting within 45 seconds; a run waits 5 minutes",
     );
     await connection.quit();
@@ -108,7 +107,7 @@ export class SmtpAccount {
     try {
       return use(decodeText(onPossiblePipe(() => readFileSync(path))));
     } catch (error) {
-      const isKey = path.includes("-----") || path.length > LONGEST_QUOTED_PATH;
+      const isKey = path.includes("-----") || path.length > MAX_PATH_LENGTH;
       const fault = isKey ? "it must be the path of a file" : hideSecrets(messageOf(error), this.settings.secrets);
       throw new SettingsError(
         `${name} cannot be used: ${fault}`,

@@ -88,11 +88,11 @@ export class SmtpClient {
   async #transact(connection: SmtpConnection, transfer: Transfer): Promise<boolean> {
     const bytes = await renderFor(connection, transfer);
     if (!bytes) return true;
-    const hadCompany = this.#pool.hasSeveral;
+    const hadSeveral = this.#pool.hasSeveral;
     const group = transfer.open.slice(0, transfer.groupSize);
     const sent = await connection.send(transfer.from, group, bytes, transfer.signal);
     if (sent.stale) return false;
-    if ((hadCompany || this.#pool.hasSeveral) && saysTooManyConnections(sent, transfer.from)) {
+    if ((hadSeveral || this.#pool.hasSeveral) && saysTooManyConnections(sent, transfer.from)) {
       this.#pool.shrink();
       return false;
     }

@@ -1,11 +1,14 @@
 import { isAscii } from "node:buffer";
 import { connect, type Socket } from "node:net";
+import { hostname } from "node:os";
 import { Readable } from "node:stream";
-import SMTPConnection, { type SMTPConnectionEnvelope } from "nodemailer/lib/smtp-connection";
+import SMTPConnection, {
+  type SMTPConnectionCustomAuthContext as AuthContext,
+  type SMTPConnectionEnvelope,
+} from "nodemailer/lib/smtp-connection";
 import { MINUTE, SECOND } from "../../util/duration.js";
+import { domainOf } from "../message/address.js";
 import type { MailSettings } from "../settings.js";
-import { heloName } from "./helo.js";
-import { sendBearer, sendPassword } from "./sasl.js";
 
 /** The relay's 4xx or 5xx reply to one step of a mail. */
 export interface Refusal {
@@ -35,13 +38,17 @@ export interface SendResult {
 /** What a relay has said that it takes. */
 export type RelayFeatures = Pick<SmtpConnection, "utf8" | "eightBit" | "largestMessage">;
 
-export type Credentials = { user: string; pass: string } | { bearer: string };
+type Credentials = { user: string; pass: string } | { bearer: string };
 
 /** RFC 5321, 4.5.3.2.6. A client that gives up sooner on the reply to the final dot sends duplicates. */
-const LONGEST_SILENCE = 10 * MINUTE;
-const LONGEST_QUIT = SECOND;
+const MAX_SILENCE_MS = 10 * MINUTE;
+const MAX_QUIT_MS = SECOND;
 const SLICE_BYTES = 64 * 1024;
+/** RFC 5321, 4.5.3.1.4, less the line's end. */
+const MAX_COMMAND_LENGTH = 510;
 const STAGES: Record<string, Refusal["stage"]> = { "MAIL FROM": "sender", "RCPT TO": "recipient" };
+const FULL_NAME = /^(?!localhost\b)([a-z\d-]+\.)+(?!localdomain$)[a-z][a-z\d-]*$/i;
+const SHORT_NAME = /^(?!localhost$)[a-z][a-z\d-]*$/i;
 
 /** One SMTP session. It turns nodemailer's mix of callbacks and events into promises that always settle. */
 export class SmtpConnection {
@@ -73,10 +80,10 @@ export class SmtpConnection {
       ignoreTLS: tls === "none",
       tls: { ca, rejectUnauthorized: true },
       // The caller's signal sets the real limits on these two.
-      connectionTimeout: LONGEST_SILENCE,
-      greetingTimeout: LONGEST_SILENCE,
-      socketTimeout: LONGEST_SILENCE,
-      socketCloseTimeout: LONGEST_QUIT,
+      connectionTimeout: MAX_SILENCE_MS,
+      greetingTimeout: MAX_SILENCE_MS,
+      socketTimeout: MAX_SILENCE_MS,
+      socketCloseTimeout: MAX_QUIT_MS,
       customAuth: { BEARER: sendBearer, PLAIN: sendPassword },
     });
     declareUtf8(this.#smtp, () => this.#hasUtf8Headers);
@@ -139,7 +146,7 @@ export class SmtpConnection {
   /** Resolves once the relay has closed its side too, so that it no longer counts this connection against its limit. */
   async quit(): Promise<void> {
     if (this.isOpen) this.#smtp.quit();
-    const deadline = setTimeout(() => this.destroy(), LONGEST_QUIT);
+    const deadline = setTimeout(() => this.destroy(), MAX_QUIT_MS);
     await this.closed;
     clearTimeout(deadline);
   }
@@ -227,4 +234,40 @@ function declareUtf8(smtp: SMTPConnection, isNeeded: () => boolean): void {
   const send = internals._sendCommand.bind(smtp);
   internals._sendCommand = (command, logged): void =>
     send(isNeeded() && /^MAIL FROM:<[^>]*>(?!.* SMTPUTF8)/.test(command) ? `${command} SMTPUTF8` : command, logged);
+}
+
+function sendBearer(context: AuthContext): Promise<void> {
+  return authenticate(context, "XOAUTH2", String(context.auth.credentials.pass));
+}
+
+function sendPassword(context: AuthContext): Promise<void> {
+  const { user, pass } = context.auth.credentials;
+  return authenticate(context, "PLAIN", plainResponse(String(user), String(pass)));
+}
+
+export function plainResponse(user: string, password: string): string {
+  return Buffer.from(`\0${user}\0${password}`).toString("base64");
+}
+
+/** nodemailer's own PLAIN and XOAUTH2 put a response of any length on the command's line. */
+async function authenticate({ sendCommand }: AuthContext, mechanism: string, response: string): Promise<void> {
+  const send = async (line: string): Promise<string> => (await sendCommand(line)).response.slice(0, 3);
+  const command = `AUTH ${mechanism} ${response}`;
+  // RFC 4954, 4: a response that does not fit on the command's line waits for the challenge.
+  const fits = command.length <= MAX_COMMAND_LENGTH;
+  let code = await send(fits ? command : `AUTH ${mechanism}`);
+  if (!fits && code === "334") code = await send(response);
+  // XOAUTH2 refuses with a challenge, and the real reply follows an empty line.
+  if (code === "334") code = await send("");
+  if (code !== "235") throw new Error("The login was refused");
+}
+
+/**
+ * The name to give in EHLO. Google's relay turns away `localhost` and `[127.0.0.1]`, and a strict Postfix any name
+ * without a dot. So a host with no full name goes by its sender's domain.
+ */
+export function heloName({ helo, from, bounceTo }: MailSettings, host: string = hostname()): string {
+  const domains = [from, bounceTo].map((mailbox) => mailbox && domainOf(mailbox));
+  const fullName = [host, ...domains].find((name) => name && FULL_NAME.test(name));
+  return helo ?? fullName ?? (SHORT_NAME.test(host) ? host : "[127.0.0.1]");
 }

@@ -3,11 +3,11 @@ import { MINUTE } from "../../util/duration.js";
 import type { SmtpConnection } from "./connection.js";
 
 /** Longer than a run waits for a rate slot: Gmail blocks an account that logs in for each message. */
-const LONGEST_IDLE = 2 * MINUTE;
+const MAX_IDLE_MS = 2 * MINUTE;
 /** How long to believe that the relay allows no more connections. */
-const LIMIT_LIFETIME = MINUTE;
+const LIMIT_TTL_MS = MINUTE;
 /** A relay may count a connection for a moment after it has closed. */
-const RECONNECT_PAUSE = 500;
+const RECONNECT_PAUSE_MS = 500;
 
 interface Waiter {
   readonly isUrgent: boolean;
@@ -17,13 +17,13 @@ interface Waiter {
 
 /**
  * Lends connections, to urgent callers first. It opens one only for a caller that finds none free. The first is opened
- * alone, so that a wrong password is tried once however many callers there are. Once it stands, others open side by side.
+ * alone, so that a wrong password is tried once however many callers there are. Once it is open, others open in parallel.
  */
 export class SmtpPool {
   readonly #connect: (signal: AbortSignal) => Promise<SmtpConnection>;
   readonly #worthRetrying: (error: unknown) => boolean;
   readonly #closing = new AbortController();
-  /** Idle, lent out or saying goodbye. */
+  /** Idle, lent out or quitting. */
   readonly #all = new Set<SmtpConnection>();
   readonly #idle: { connection: SmtpConnection; expiry: NodeJS.Timeout }[] = [];
   readonly #waiters = new Set<Waiter>();
@@ -64,7 +64,7 @@ export class SmtpPool {
   }
 
   giveBack(connection: SmtpConnection): void {
-    const expiry = setTimeout(() => this.#expire(connection), LONGEST_IDLE).unref();
+    const expiry = setTimeout(() => this.#expire(connection), MAX_IDLE_MS).unref();
     this.#idle.push({ connection, expiry });
     this.#serve();
   }
@@ -130,7 +130,7 @@ export class SmtpPool {
     } catch (error) {
       // The connections that are still opening may yet be let in. Each that is not lowers the limit again.
       if (others > 0 && !signal.aborted) return this.#limitTo(Math.max(others, this.size + this.#openings.size - 1));
-      if (replacing && this.#worthRetrying(error)) return pause(RECONNECT_PAUSE);
+      if (replacing && this.#worthRetrying(error)) return pause(RECONNECT_PAUSE_MS);
       for (const waiter of this.#waiters) waiter.reject(error);
       this.#waiters.clear();
     }
@@ -147,6 +147,6 @@ export class SmtpPool {
   }
 
   #limitTo(connections: number): void {
-    this.#limit = { connections, until: performance.now() + LIMIT_LIFETIME };
+    this.#limit = { connections, until: performance.now() + LIMIT_TTL_MS };
   }
 }

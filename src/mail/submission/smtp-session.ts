@@ -3,7 +3,7 @@ import { InputError, isJobqError } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { printable, shorten } from "../../util/text.js";
 import { readEnvelopeAddresses, readEnvelopeSender } from "../finished/mail.js";
-import { type ByteChunks, InputReader } from "./input.js";
+import { type ByteChunks, InputReader } from "./submit.js";
 
 export interface SmtpPeer {
   readonly input: ByteChunks;
@@ -14,8 +14,8 @@ export interface SmtpPeer {
 /** Resolves to the job's id once the message is safely stored. */
 type Store = (message: Uint8Array, envelope: { from: string; to: string[] }) => Promise<string>;
 
-const LONGEST_COMMAND = 64 * 1024;
-const LONGEST_REASON = 400;
+const MAX_COMMAND_BYTES = 64 * 1024;
+const MAX_REASON_LENGTH = 400;
 const EXTENSIONS = ["PIPELINING", "8BITMIME", "SMTPUTF8", `SIZE ${MAX_JOB_BYTES}`];
 const PATH = /^(?:MAIL FROM|RCPT TO): *(<(?:"(?:[^"\\]|\\.)*"|[^">])*>|[^\s<]+)/i;
 const OK = "250 Ok";
@@ -36,7 +36,7 @@ export class SmtpSession {
   async run(): Promise<void> {
     this.#say("220 localhost ESMTP jobq");
     for (;;) {
-      const { text, isMarked } = await this.#reader.readUntil(/(?<=[\s\S]{2})\n/, LONGEST_COMMAND);
+      const { text, isMarked } = await this.#reader.readUntil(/(?<=[\s\S]{2})\n/, MAX_COMMAND_BYTES);
       const command = Buffer.from(text, "latin1").toString().trim();
       if (/^QUIT$/i.test(command)) return this.#say("221 Bye");
       if (!isMarked) return;
@@ -104,5 +104,5 @@ function replyLine(text: string, index: number, all: readonly string[]): string 
 function refusal(error: unknown, code: number): string {
   if (!isJobqError(error)) throw error;
   const isPermanent = error.code === "BAD_INPUT" || error.code === "USAGE";
-  return `${isPermanent ? code : 451} ${shorten(printable(error.message), LONGEST_REASON)}`;
+  return `${isPermanent ? code : 451} ${shorten(printable(error.message), MAX_REASON_LENGTH)}`;
 }
