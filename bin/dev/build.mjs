@@ -38,7 +38,7 @@ function buildLibrary() {
   const entryPoints = {
     index: "src/index.ts",
     contract: "src/contract/index.ts",
-    "module-host": "src/tasks/module/hosted/main.ts",
+    "module-host": "src/tasks/module/hosted.ts",
     "import-file": "src/util/import-file.ts",
   };
   return build({ ...COMMON, entryPoints, external: packages });

@@ -5,12 +5,11 @@ import { asFailed, type JobRecord, type JobState, lastError, type Postponement }
 import { SECOND } from "../util/duration.js";
 import { unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
-import { isoTime, readTime } from "../util/time.js";
+import { isoTime } from "../util/time.js";
 import * as read from "./fields.js";
+import { PLAIN_FIELD_NAMES, type PlainFields, plainFieldsOf, readPlainFields } from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
-import { parseFields } from "./json/syntax.js";
 import { type JobDefaults, readPayload, unreadableJob } from "./payload.js";
-import { PLAIN_FIELD_NAMES, type PlainFields, plainFieldsOf, readPlainFields } from "./plain-fields.js";
 
 /** A job without its data, as users see it. Times are ISO 8601; `backoff` and `timeout` are seconds. */
 export interface EntryFields extends PlainFields {
@@ -32,7 +31,7 @@ export interface EntryFields extends PlainFields {
 }
 
 /** A command gets the id in its environment, and could not start with an enormous one. */
-const LONGEST_ID = 4096;
+const MAX_ID_LENGTH = 4096;
 
 const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
@@ -47,13 +46,6 @@ const KNOWN_BUT_MAILING = new Set([...KNOWN_KEYS].filter((name) => name !== "mai
 function knownKeys({ mailing }: { mailing?: unknown }): ReadonlySet<string> {
   return read.isName(mailing) ? KNOWN_KEYS : KNOWN_BUT_MAILING;
 }
-
-/** Beside the data: `id`, `taskName`, `queue`, `attempts` and `createdAt`. Most new jobs have no other. */
-const FIELDS_OF_EVERY_ENTRY = 5;
-
-const DATA_LINE = ',\n    "taskData": ';
-const FAILED_LINE = ',\n    "state": "failed"';
-const QUEUE_LINE = ',\n    "queue": ';
 
 export function entryFields(job: JobRecord): EntryFields {
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : isoTime(at));
@@ -77,21 +69,10 @@ export function entryFields(job: JobRecord): EntryFields {
 }
 
 /** One element of the array, with a field on each line. In jobs.json, the only state that is written is `failed`. */
-export function formatEntry(job: JobRecord, state: JobState | undefined): string {
-  return textBeforeData(job) + job.data + textAfterData(job, state);
-}
-
-/** The text of `formatEntry`, for a caller that can spare a copy of the data by not joining it. */
-export function entryPieces(job: JobRecord, state: JobState, rateLimitedUntil?: number): string[] {
-  return [textBeforeData(job), job.data, textAfterData(job, state, rateLimitedUntil)];
-}
-
-function textBeforeData({ id, taskName }: JobRecord): string {
-  return `  {\n    "id": ${JSON.stringify(id)},\n    "taskName": ${JSON.stringify(taskName)}${DATA_LINE}`;
-}
-
-function textAfterData(job: JobRecord, state: JobState | undefined, rateLimitedUntil?: number): string {
-  let text = state === undefined ? "" : `,\n    "state": "${state}"`;
+export function formatEntry(job: JobRecord, state: JobState | undefined, rateLimitedUntil?: number): string {
+  let text = `  {\n    "id": ${JSON.stringify(job.id)},\n    "taskName": ${JSON.stringify(job.taskName)}`;
+  text += `,\n    "taskData": ${job.data}`;
+  if (state !== undefined) text += `,\n    "state": "${state}"`;
   if (rateLimitedUntil !== undefined) text += `,\n    "rateLimitedUntil": "${isoTime(rateLimitedUntil)}"`;
   const fields = entryFields(job);
   for (const name in fields) {
@@ -127,47 +108,6 @@ export function readEntry(text: string, fields: unknown, defaults: JobDefaults):
   if (isRawPayload(fields)) return readRawEntry(text, fields, defaults);
   const members = membersOf(text);
   const data = members.get("taskData");
-  const id = idOf(fields, members) ?? defaults.id;
-  const job = jobOf(
-    fields,
-    { id, data: compact(data ?? ""), extra: read.unknownFields(members, knownKeys(fields)) },
-    defaults,
-  );
-  if (data === undefined) throw new InputError('the entry has no "taskData"');
-  read.checkLimits(data);
-  return job;
-}
-
-/** A quicker `decodeEntry` for text that is known to come from `formatEntry`: the data is cut out, and never parsed. */
-export function decodeFormattedEntry(text: string, defaults: JobDefaults): JobRecord {
-  const start = text.indexOf(DATA_LINE);
-  const queueLine = text.lastIndexOf(QUEUE_LINE);
-  const end = text.endsWith(FAILED_LINE, queueLine) ? queueLine - FAILED_LINE.length : queueLine;
-  const rest = text.slice(0, start) + text.slice(end);
-  const fields = JSON.parse(rest);
-  const data = text.slice(start + DATA_LINE.length, end);
-  const names = Object.keys(fields);
-  if (names.length === FIELDS_OF_EVERY_ENTRY && read.isName(fields.taskName) && read.isQueueName(fields.queue)) {
-    const { id, taskName, queue, attempts } = fields;
-    const createdAt = readTime(fields.createdAt);
-    if (attempts === 0 && createdAt !== undefined) return { id, taskName, data, queue, attempts, createdAt };
-  }
-  const known = knownKeys(fields);
-  const hasExtra = names.some((name) => !known.has(name));
-  const extra = hasExtra ? read.unknownFields(membersOf(rest), known) : undefined;
-  try {
-    return jobOf(fields, { id: fields.id, data, extra }, defaults);
-  } catch {
-    return decodeEntry(text, parseFields(text), defaults);
-  }
-}
-
-/** `id`, `data` and `extra` are taken from an entry's text, which parsing could change. */
-function jobOf(
-  fields: read.Fields,
-  { id, data, extra }: Pick<JobRecord, "id" | "data" | "extra">,
-  defaults: JobDefaults,
-): JobRecord {
   const original = read.textField(fields, "original");
   const taskName = fields.taskName === "" ? undefined : read.nameField(fields, "taskName");
   const keptAsUnusable = taskName === undefined && original !== undefined;
@@ -175,10 +115,11 @@ function jobOf(
   if (taskName === undefined && !keptAsUnusable) throw new InputError('the entry has no task name ("taskName")');
   const createdAt = read.timeField(fields, "createdAt") ?? defaults.createdAt;
   const message = read.textField(fields, "lastError");
+  if (data === undefined) throw new InputError('the entry has no "taskData"');
   return {
-    id,
+    id: idOf(fields, members) ?? defaults.id,
     taskName: taskName ?? "",
-    data,
+    data: compact(read.checkLimits(data)),
     queue: read.queueField(fields, "queue") ?? defaults.queue,
     attempts: read.countField(fields, "attempts") ?? 0,
     createdAt,
@@ -191,7 +132,7 @@ function jobOf(
     timeout: read.durationField(fields, "timeout") || undefined,
     errors: read.errorsField(fields, "errors") ?? (message === undefined ? undefined : [{ at: createdAt, message }]),
     postponed: read.postponedField(fields, "postponed"),
-    extra,
+    extra: read.unknownFields(members, knownKeys(fields)),
     original: keptAsUnusable ? original : undefined,
     ...readPlainFields(fields),
   };
@@ -221,5 +162,5 @@ function readRawEntry(text: string, fields: read.Fields, defaults: JobDefaults):
 /** A numeric id is taken from the text, since parsing may have rounded it. */
 function idOf(fields: read.Fields, members: Map<string, string>): string | undefined {
   if (typeof fields.id === "number") return members.get("id");
-  return typeof fields.id === "string" && fields.id !== "" && fields.id.length <= LONGEST_ID ? fields.id : undefined;
+  return typeof fields.id === "string" && fields.id !== "" && fields.id.length <= MAX_ID_LENGTH ? fields.id : undefined;
 }

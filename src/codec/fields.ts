@@ -1,8 +1,16 @@
 // Readers for the fields of entries and payloads, which people and other programs write.
 // Each gives undefined for a field that is absent or null, and names a field that is wrong.
 
+import { type ChainPlace, MAX_CHAIN_STEPS } from "../model/chain.js";
 import { InputError } from "../model/errors.js";
-import { JOB_STATES, type JobError, type JobRecord, POSTPONEMENT_CAUSES, type Postponement } from "../model/job.js";
+import {
+  JOB_STATES,
+  type JobError,
+  type JobRecord,
+  type Json,
+  POSTPONEMENT_CAUSES,
+  type Postponement,
+} from "../model/job.js";
 import { MAX_JOB_BYTES, MAX_NAME_LENGTH, MAX_NESTING, megabytes } from "../model/limits.js";
 import { readDuration, SECOND } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
@@ -112,4 +120,50 @@ export function checkLimits(json: string): string {
   }
   if (nestingOf(json) > MAX_NESTING) throw new InputError(`the data is nested more than ${MAX_NESTING} levels deep`);
   return json;
+}
+
+const isDoneStep = (step: unknown): step is ChainPlace["before"][number] =>
+  isObject(step) && typeof step.id === "string" && isName(step.taskName);
+
+const chainField = reader(
+  `{ "before": [{ "id", "taskName" }], "next": [task names] }, of at most ${MAX_CHAIN_STEPS} steps`,
+  (value): ChainPlace | undefined => {
+    if (!isObject(value)) return undefined;
+    const { before = [], next = [], ...unknown } = value;
+    if (!Array.isArray(before) || !Array.isArray(next) || Object.keys(unknown).length > 0) return undefined;
+    if (before.length + next.length >= MAX_CHAIN_STEPS) return undefined;
+    return before.every(isDoneStep) && next.every(isName) ? { before, next } : undefined;
+  },
+);
+
+/**
+ * The fields of a job that entries and payloads both carry under their own names, with no change of unit or shape.
+ * To add such a field, declare it in JobRecord and give it a reader here.
+ */
+const PLAIN_FIELD_READERS = {
+  key: nameField,
+  mailing: (fields, name) => (isName(fields[name]) ? fields[name] : undefined),
+  scheduledBy: nameField,
+  chain: chainField,
+  output: textField,
+  logHosts: reader("a list of host names", (value) =>
+    Array.isArray(value) && value.every(isName) ? value : undefined,
+  ),
+  progress: (fields, name) => fields[name] as Json | undefined,
+} satisfies { [Name in keyof JobRecord]?: (fields: Fields, name: string) => JobRecord[Name] };
+
+export type PlainFields = { -readonly [Name in keyof typeof PLAIN_FIELD_READERS]?: JobRecord[Name] };
+
+export const PLAIN_FIELD_NAMES = Object.keys(PLAIN_FIELD_READERS) as (keyof PlainFields)[];
+
+export function plainFieldsOf(job: JobRecord): PlainFields {
+  const fields: Fields = {};
+  for (const name of PLAIN_FIELD_NAMES) if (job[name] !== undefined) fields[name] = job[name];
+  return fields;
+}
+
+export function readPlainFields(source: Fields): PlainFields {
+  const fields: Fields = {};
+  for (const name of PLAIN_FIELD_NAMES) if (name in source) fields[name] = PLAIN_FIELD_READERS[name](source, name);
+  return fields;
 }

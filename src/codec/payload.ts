@@ -7,10 +7,10 @@ import type { Bytes } from "../util/bytes.js";
 import { SECOND } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
 import * as read from "./fields.js";
+import { plainFieldsOf, readPlainFields } from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
-import { parseFields } from "./json/syntax.js";
+import { parseJson } from "./json/syntax.js";
 import { isSerializedPhp, nameIn } from "./laravel.js";
-import { plainFieldsOf, readPlainFields } from "./plain-fields.js";
 
 /** What a job gets where its entry or payload is silent. */
 export interface JobDefaults {
@@ -58,7 +58,7 @@ export function encodePayload(job: JobRecord): string {
 export function decodePayload(text: string, defaults: JobDefaults): JobRecord {
   let fields: unknown;
   try {
-    fields = parseFields(text);
+    fields = parseJson(text);
     return readPayload(text, fields, defaults);
   } catch (error) {
     if (!isJobqError(error)) throw error;

@@ -1,6 +1,6 @@
 import { reattachFrom } from "../codec/attachments.js";
 import type { ByteSource } from "../codec/json/source.js";
-import { parseFields } from "../codec/json/syntax.js";
+import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
 import type { SmtpPeer } from "../mail/index.js";
 import type { PushOptions, PushResult } from "../model/driver.js";
@@ -136,7 +136,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   async pushRaw(payload: string, options: AddOptions = {}): Promise<string> {
     checkOptions(options, ADD_OPTIONS, "pushRaw");
     if (typeof payload !== "string") throw new UsageError("pushRaw takes the payload as JSON text");
-    return this.#storeOne(draftPayload(payload, parseFields(payload), options, this.connection));
+    return this.#storeOne(draftPayload(payload, parseJson(payload), options, this.connection));
   }
 
   /** Adds a mail from a finished message, with its headers and body, as `jobq sendmail` does. */

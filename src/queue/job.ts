@@ -1,5 +1,5 @@
 import { compact } from "../codec/json/scan.js";
-import { checkJson } from "../codec/json/syntax.js";
+import { parseJson } from "../codec/json/syntax.js";
 import { parseData, stringifyData } from "../codec/json/values.js";
 import { loadSettings } from "../config/settings.js";
 import { isMailTask, type MailData, withAttachmentsEncoded } from "../mail/index.js";
@@ -25,7 +25,7 @@ export class Job<Name extends string = string, Data = unknown> {
 
   /** A job whose data is this JSON text, kept digit for digit. */
   static fromJson<Name extends string>(taskName: Name, json: string): Job<Name> {
-    checkJson(json);
+    parseJson(json);
     const job = new Job<Name>(taskName);
     job.#json = compact(json);
     return job;

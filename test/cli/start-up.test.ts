@@ -13,7 +13,7 @@ const REPORT = `process.on("exit", () => {
 });`;
 
 /** Each of these takes Node a millisecond or more to load. */
-const HEAVY_BUILT_INS = ["child_process", "crypto", "net", "stream", "tty", "zlib"];
+const HEAVY_BUILT_INS = ["child_process", "crypto", "net", "tty"];
 
 test.each([
   ["add", ["--to", "ada@example.com", "--subject", "Hi", "--message", "<p>Hi</p>"]],

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
 import { documentsIn } from "../../src/codec/json/documents.js";
-import { BatchMeter } from "../../src/codec/json/limits.js";
 
 test("finds the end of a string of any length, wherever its quotes and backslashes fall", () => {
   const values = [];
@@ -19,16 +18,11 @@ test("refuses endless nesting without parsing it", () => {
   for (const lines of [true, false]) expect(() => [...documentsIn(file, { lines })]).toThrow("100 levels deep");
 });
 
-test("refuses an oversized job while it arrives, but not as many bytes of small jobs on one line", () => {
-  const feed = (start: string, piece: string) => () => {
-    const meter = new BatchMeter();
-    const chunk = Buffer.from(piece);
-    meter.add(Buffer.from(start));
-    for (let count = 0; count < 60; count++) meter.add(chunk);
-  };
+test("refuses an oversized job, but not as many bytes of small jobs on one line", () => {
+  const count = (text: string) => () => [...documentsIn(Buffer.from(text), { lines: true })].length;
   const megabyte = "x".repeat(2 ** 20);
-  expect(feed('{}\n{"a":"\\"}', megabyte)).toThrow("the job on line 2 is larger than the limit of 50 MB");
-  expect(feed("[", `{"a":"${megabyte}"},`)).not.toThrow();
+  expect(count(`{}\n{"a":"\\"}${megabyte.repeat(60)}`)).toThrow("the job on line 2 is larger than the limit of 50 MB");
+  expect(count(`[${`{"a":"${megabyte}"},`.repeat(60)}{}]`)()).toBe(61);
 });
 
 test("reads values that straddle its window, and places a fault far into the file", () => {

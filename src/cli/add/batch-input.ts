@@ -13,11 +13,8 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { SMALLEST_DETACHED } from "../../codec/attachments.js";
-import { BatchMeter } from "../../codec/json/limits.js";
-import { QUOTE } from "../../codec/json/scan.js";
 import type { ByteSource } from "../../codec/json/source.js";
-import { InputError, systemCode, whyUnreadable, withErrorLocation } from "../../model/errors.js";
+import { InputError, systemCode, whyUnreadable } from "../../model/errors.js";
 import { newJobId } from "../../model/job.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { type BatchOptions, batchTooLarge } from "../../queue/add/batch.js";
@@ -25,7 +22,6 @@ import type { AddResult } from "../../queue/add/draft.js";
 import { MAX_BATCH_BYTES } from "../../queue/add/draft-list.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { onPossiblePipe } from "../../util/pipes.js";
-import { markedEncoding } from "../../util/text.js";
 import { nameOf, readBytes, takeStdin } from "./input.js";
 
 /** Up to this much of a pipe is simply held in memory. */
@@ -34,7 +30,7 @@ const SMALL_INPUT = 16 * MEGABYTE;
 export async function addBatch(queue: JobQueue, path: string, batchOptions: BatchOptions): Promise<AddResult> {
   const options = { ...batchOptions, fileName: nameOf(path) };
   const { detachesAttachments, file: queueFile = "" } = queue.info;
-  if (!detachesAttachments) return queue.addBatch(await readBytes(path, MAX_BATCH_BYTES, new BatchMeter()), options);
+  if (!detachesAttachments) return queue.addBatch(await readBytes(path, MAX_BATCH_BYTES), options);
   const input = await open(path, existsSync(dirname(queueFile)) ? dirname(queueFile) : tmpdir()).catch((error) => {
     if (systemCode(error) === undefined) throw error;
     throw new InputError(`cannot read ${nameOf(path)}: ${whyUnreadable(error)}`, "Nothing was queued.");
@@ -46,36 +42,18 @@ export async function addBatch(queue: JobQueue, path: string, batchOptions: Batc
 /** Gives a descriptor, or the bytes of a small pipe. The copy of a large one goes in `folder`, and has no name there. */
 async function open(path: string, folder: string): Promise<number | Buffer> {
   if (path !== "-" && onPossiblePipe(() => statSync(path)).isFile()) return openSync(path, "r");
-  const meter = new BatchMeter();
   const chunks: Buffer[] = [];
   let copy: number | undefined;
-  let [size, sizeWithoutAttachments] = [0, 0];
-  let isUtf16: boolean | undefined;
+  let size = 0;
   for await (const chunk of path === "-" ? takeStdin() : createReadStream(path)) {
-    isUtf16 ??= markedEncoding(chunk)?.startsWith("utf-16") === true;
-    // The meter reads bytes as UTF-8.
-    if (!isUtf16) withErrorLocation(nameOf(path), () => meter.add(chunk));
     size += chunk.length;
-    sizeWithoutAttachments += isUtf16 ? chunk.length : bytesOutsideBase64(chunk);
-    if (sizeWithoutAttachments > MAX_BATCH_BYTES) throw batchTooLarge(nameOf(path));
+    if (size > MAX_BATCH_BYTES) throw batchTooLarge(nameOf(path));
     chunks.push(chunk);
     if (size <= SMALL_INPUT) continue;
     copy ??= openNameless(folder);
     for (const waiting of chunks.splice(0)) writeFileSync(copy, waiting);
   }
   return copy ?? Buffer.concat(chunks);
-}
-
-/** Near enough to stop a pipe that never ends. The exact limit is applied to the jobs. */
-function bytesOutsideBase64(chunk: Buffer): number {
-  let bytes = chunk.length;
-  for (let start = 0, end = 0; start < chunk.length; start = end + 1) {
-    end = chunk.indexOf(QUOTE, start);
-    if (end === -1) end = chunk.length;
-    if (end - start > SMALLEST_DETACHED && /^[\w+/]+$/.test(chunk.toString("latin1", start, start + SMALLEST_DETACHED)))
-      bytes -= end - start;
-  }
-  return bytes;
 }
 
 function openNameless(folder: string): number {

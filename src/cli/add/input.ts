@@ -3,7 +3,7 @@ import { createReadStream, readFileSync, statSync } from "node:fs";
 import { InputError, systemCode, UsageError, whyUnreadable, withErrorLocation } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { onPossiblePipe } from "../../util/pipes.js";
-import { decodeText, markedEncoding } from "../../util/text.js";
+import { decodeText } from "../../util/text.js";
 
 let stdinWasRead = false;
 
@@ -11,32 +11,22 @@ export function nameOf(source: string): string {
   return source === "-" ? "standard input" : source;
 }
 
-/** Throws an InputError once the chunks that it was given hold a job that is too large. */
-interface Meter {
-  add(chunk: Uint8Array): void;
-}
-
-/** Refuses more than `limit` bytes, or a job that `meter` finds too large, without reading all of the input. */
-export async function readBytes(source: string, limit: number = MAX_JOB_BYTES, meter?: Meter): Promise<Buffer> {
+/** Refuses more than `limit` bytes, without reading all of the input. */
+export async function readBytes(source: string, limit: number = MAX_JOB_BYTES): Promise<Buffer> {
   const tooLarge = (): InputError =>
     new InputError(`${nameOf(source)} is larger than the limit of ${megabytes(limit)}`, "Nothing was queued.");
   try {
     const stats = source === "-" ? undefined : onPossiblePipe(() => statSync(source));
     if (stats && stats.size > limit) throw tooLarge();
-    if (stats?.isFile() && stats.size <= MAX_JOB_BYTES) return readFileSync(source);
+    if (stats?.isFile()) return readFileSync(source);
     const chunks: Buffer[] = [];
     let size = 0;
-    let isUtf16: boolean | undefined;
     for await (const chunk of stats ? createReadStream(source) : takeStdin()) {
       size += chunk.length;
       if (size > limit) throw tooLarge();
-      isUtf16 ??= markedEncoding(chunk)?.startsWith("utf-16") === true;
-      // A meter reads bytes as UTF-8.
-      if (!isUtf16) withErrorLocation(nameOf(source), () => meter?.add(chunk));
-      // A file can be read again, which takes half the memory of joining its chunks.
-      if (!stats?.isFile()) chunks.push(chunk);
+      chunks.push(chunk);
     }
-    return stats?.isFile() ? readFileSync(source) : Buffer.concat(chunks);
+    return Buffer.concat(chunks);
   } catch (error) {
     if (systemCode(error) === undefined) throw error;
     throw new InputError(`cannot read ${nameOf(source)}: ${whyUnreadable(error)}`, "Nothing was queued.");

@@ -1,6 +1,5 @@
 // `add --csv`: its flags as a library call, and what it tells the user afterwards.
 
-import { RowMeter } from "../../codec/row-meter.js";
 import type { LeftOut } from "../../mail/index.js";
 import { isMailTask } from "../../mail/index.js";
 import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
@@ -31,7 +30,7 @@ export async function addMerge(
   const [attach, inline] = [byKind(flags.attach), byKind(flags.inline)];
   const mail = await mailFields({ ...flags, attach: attach.shared, inline: inline.shared });
   const exclude = flags.exclude && (await Promise.all(flags.exclude.map(readList)));
-  const content = await readBytes(csv, MAX_FILE_QUEUE_BYTES, new RowMeter());
+  const content = await readBytes(csv, MAX_FILE_QUEUE_BYTES);
   let bar: ProgressLine | undefined;
   const onProgress = (_done: number, total: number): void => {
     bar ??= new ProgressLine("Merging", total);

@@ -1,4 +1,4 @@
-import { entryPieces } from "../../codec/entry.js";
+import { formatEntry } from "../../codec/entry.js";
 import { isMailTask } from "../../mail/index.js";
 import { type JobRecord, restingState } from "../../model/job.js";
 import { isObject } from "../../util/objects.js";
@@ -21,8 +21,8 @@ const MAIL_LABELS = {
 export function preview(jobs: readonly JobRecord[], asJson: boolean): void {
   const [first] = jobs;
   if (asJson) {
-    const [head = "null", ...rest] = first ? entryPieces(first, restingState(first, Date.now())) : [];
-    printJsonText(`{\n  "count": ${jobs.length},\n  "first": ${head.trimStart()}`, ...rest, "\n}");
+    const entry = first ? formatEntry(first, restingState(first, Date.now())).trimStart() : "null";
+    printJsonText(`{\n  "count": ${jobs.length},\n  "first": ${entry}\n}`);
     return;
   }
   if (first) print(describe(first).map(printable).join("\n"));

@@ -1,5 +1,5 @@
-import { withMembers } from "../../codec/json/members.js";
-import { parseFields } from "../../codec/json/syntax.js";
+import { parseJson } from "../../codec/json/syntax.js";
+import { withMembers } from "../../codec/json/values.js";
 import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
 import { isJobqError, UsageError, withErrorLocation } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -33,7 +33,7 @@ export async function draftFromFlags(task: string, flags: AddFlags, connection: 
 
 export async function draftFromRaw(raw: string, flags: AddFlags, connection: Connection): Promise<JobRecord> {
   const { text, place } = await readJsonFlag("--raw", raw);
-  const fields = withErrorLocation(place, () => parseFields(text));
+  const fields = withErrorLocation(place, () => parseJson(text));
   return draftPayload(text, fields, flags, connection);
 }
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { checkJson } from "../../codec/json/syntax.js";
+import { parseJson } from "../../codec/json/syntax.js";
 import { withErrorLocation } from "../../model/errors.js";
 import { dueAt, restingState } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
@@ -69,7 +69,7 @@ async function changesOf(flags: EditFlags): Promise<JobChanges> {
   const { task, queue, delay, at, expires, attempts, timeout, mailing } = flags;
   const mail = await mailFields(flags);
   const data = flags.data === undefined ? undefined : await readJsonFlag("--data", flags.data);
-  if (data) withErrorLocation(data.place, () => checkJson(data.text));
+  if (data) withErrorLocation(data.place, () => parseJson(data.text));
   const content = { task, json: data?.text, mail: Object.keys(mail).length > 0 ? mail : undefined };
   const then = flags.then && [flags.then].flat().filter((name) => name !== "");
   return { ...content, queue, delay, at, expires, attempts, timeout, mailing, then };

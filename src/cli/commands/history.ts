@@ -61,7 +61,7 @@ async function reportHistory(queue: JobQueue, flags: HistoryFlags): Promise<void
   };
   const mail = flags.to ? await queue.mailTo(flags.to, query) : undefined;
   const entries = mail?.finished ?? queue.history({ ...query, to: flags.to });
-  if (flags.json) await printJsonArray(entries, (entry) => ["  ", JSON.stringify(historyJson(entry))]);
+  if (flags.json) await printJsonArray(entries, (entry) => `  ${JSON.stringify(historyJson(entry))}`);
   else await printTable(entries, flags, isCapped ? SHOWN_ON_TERMINAL : Infinity);
   if (mail) reportUnfinished(mail);
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { entryPieces } from "../../codec/entry.js";
+import { formatEntry } from "../../codec/entry.js";
 import { EMAIL_TASK } from "../../mail/index.js";
 import { stepNumberOf } from "../../model/chain.js";
 import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
@@ -67,7 +67,7 @@ export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
     }
   }
   if (flags.json)
-    await printJsonArray(jobs(), ({ job, state, rateLimitedUntil }) => entryPieces(job, state, rateLimitedUntil));
+    await printJsonArray(jobs(), ({ job, state, rateLimitedUntil }) => formatEntry(job, state, rateLimitedUntil));
   else await printTable(queue, jobs(), flags);
 
   const { pauses } = await queue.conditions({ queue: flags.queue });

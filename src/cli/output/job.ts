@@ -1,4 +1,4 @@
-import { entryPieces } from "../../codec/entry.js";
+import { formatEntry } from "../../codec/entry.js";
 import type { MailView } from "../../mail/index.js";
 import { UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
@@ -14,8 +14,7 @@ const ENCODING_HEADER = /^(mime-version|content-(type|transfer-encoding))$/i;
 
 /** One job as JSON. The entry is written as text, so that its data comes out exactly as it went in. */
 export function printEntry({ job, state, rateLimitedUntil }: ForecastJob): void {
-  const outdented = (piece: string): string => piece.replace(/(^|\n) {2}/g, "$1");
-  printJsonText(...entryPieces(job, state, rateLimitedUntil).map(outdented));
+  printJsonText(formatEntry(job, state, rateLimitedUntil).replace(/(^|\n) {2}/g, "$1"));
 }
 
 /** A mail as a person reads it: its headers, its attachments, and then its text. */

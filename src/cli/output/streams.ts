@@ -4,7 +4,7 @@ import { fstatSync, readSync, writeSync } from "node:fs";
 import { messageOf, StorageError, systemCode } from "../../model/errors.js";
 import { unlessThrows } from "../../util/errors.js";
 import { onPossiblePipe } from "../../util/pipes.js";
-import { printable, stretchesOf } from "../../util/text.js";
+import { printable } from "../../util/text.js";
 
 type StreamName = "stdin" | "stdout" | "stderr";
 
@@ -45,21 +45,16 @@ export function printJson(value: unknown): void {
 }
 
 /** As `printJson`, for a value that is JSON already. */
-export function printJsonText(...pieces: string[]): void {
-  const output = new ChunkedOutput(printJsonChunk);
-  output.write(...pieces, "\n");
-  output.flush();
+export function printJsonText(json: string): void {
+  printJsonChunk(`${json}\n`);
 }
 
 /** An element at a time, since all of them may not fit in one string. `format` gives an element's JSON, indented. */
-export async function printJsonArray<Item>(
-  items: AsyncIterable<Item>,
-  format: (item: Item) => string[],
-): Promise<void> {
+export async function printJsonArray<Item>(items: AsyncIterable<Item>, format: (item: Item) => string): Promise<void> {
   const output = new ChunkedOutput(printJsonChunk);
   let isEmpty = true;
   for await (const item of items) {
-    output.write(isEmpty ? "[\n" : ",\n", ...format(item));
+    output.write(isEmpty ? "[\n" : ",\n", format(item));
     isEmpty = false;
   }
   output.write(isEmpty ? "[]\n" : "\n]\n");
@@ -117,7 +112,7 @@ function whenReady(transfer: () => number): number {
   }
 }
 
-/** Gathers short texts into few writes. It cuts long ones up, since a second copy of a large job may not fit in memory. */
+/** Gathers short texts into few writes. */
 class ChunkedOutput {
   readonly #send: (chunk: string) => void;
   #chunk = "";
@@ -126,22 +121,14 @@ class ChunkedOutput {
     this.#send = send;
   }
 
-  /** Short texts that are given together are sent together, so a line and its end are not parted. */
+  /** Texts that are given together are sent together, so a line and its end are not parted. */
   write(...texts: string[]): void {
-    for (const text of texts) {
-      if (text.length <= CHUNK_LENGTH) this.#chunk += text;
-      else this.#writeLong(text);
-    }
+    this.#chunk += texts.join("");
     if (this.#chunk.length >= CHUNK_LENGTH) this.flush();
   }
 
   flush(): void {
     this.#send(this.#chunk);
     this.#chunk = "";
-  }
-
-  #writeLong(text: string): void {
-    this.flush();
-    for (const stretch of stretchesOf(text, CHUNK_LENGTH)) this.#send(stretch);
   }
 }

@@ -1,11 +1,10 @@
 import { isUtf8 } from "node:buffer";
 import { InputError, messageOf } from "../../model/errors.js";
-import { MAX_JOB_BYTES, MEGABYTE } from "../../model/limits.js";
+import { MAX_JOB_BYTES, MEGABYTE, megabytes } from "../../model/limits.js";
 import { decodeText } from "../../util/text.js";
-import { refuseLongEntry } from "./limits.js";
 import { BACKSLASH, CLOSE_ARRAY, COMMA, closes, OPEN_ARRAY, opens, QUOTE } from "./scan.js";
 import { asUtf8, type ByteSource, isSpace, positionOf, sourceOf } from "./source.js";
-import { type Position, parseFields, syntaxError } from "./syntax.js";
+import { type Position, parseJson, syntaxError } from "./syntax.js";
 
 /** One value out of a file of many. */
 export interface Document {
@@ -18,8 +17,8 @@ export interface Document {
   line(): number;
 }
 
-/** Within this many bytes, a loop finds a quote sooner than a call of `indexOf`. */
-const SHORT_STRETCH = 40;
+/** A job's data, with room for its other fields. */
+const MAX_ENTRY_BYTES = MAX_JOB_BYTES + 4 * MEGABYTE;
 
 /**
  * The elements of a JSON array or, when `lines` allows it, the values of a JSON Lines file. A blank file has none.
@@ -74,7 +73,7 @@ class TokenReader {
     const bytes = this.#value();
     if (bytes.length === 0)
       throw this.fault(this.isAtEnd ? "the file ends too early" : "a value is missing, or a comma is left over");
-    // The strict decoder is the slower one, and is here to refuse.
+    // `decodeText` gives the error for bytes that are not UTF-8.
     const text = isUtf8(bytes) ? bytes.toString() : decodeText(bytes);
     const position = (): Position => positionOf(this.#source, offset);
     this.#advance(bytes.length);
@@ -89,11 +88,15 @@ class TokenReader {
     for (;;) {
       const end = endOfValue(this.#window, this.#at);
       const length = end - this.#at;
-      if (this.#refusesLongValues) refuseLongEntry(length, () => this.#position().line);
+      if (this.#refusesLongValues && length > MAX_ENTRY_BYTES) throw this.#tooLarge();
       if (end < this.#window.length || !this.#hasMore) return this.#window.subarray(this.#at, end);
-      // Each outgrown window stays in memory until it is collected, so there are few, and none far larger than a job.
-      this.#slide(Math.max(length + Math.min(length * 7, MAX_JOB_BYTES), MEGABYTE));
+      this.#slide(Math.max(length * 2, MEGABYTE));
     }
+  }
+
+  #tooLarge(): InputError {
+    const { line } = this.#position();
+    return new InputError(`the job on line ${line} is larger than the limit of ${megabytes(MAX_JOB_BYTES)}`);
   }
 
   get #hasMore(): boolean {
@@ -121,7 +124,7 @@ class TokenReader {
 /** A bracket that is never closed shows only further on, so the message also says where the value began. */
 function parseValue(text: string, position: () => Position): unknown {
   try {
-    return parseFields(text, position);
+    return parseJson(text, position);
   } catch (error) {
     if (!text.includes("\n")) throw error;
     throw new InputError(`${messageOf(error)}, in the job that starts on line ${position().line}`);
@@ -142,14 +145,7 @@ function endOfValue(bytes: Buffer, start: number): number {
 }
 
 function closingQuote(bytes: Buffer, opening: number): number {
-  for (let at = opening + 1; ; at++) {
-    for (const end = Math.min(at + SHORT_STRETCH, bytes.length); at < end; at += bytes[at] === BACKSLASH ? 2 : 1) {
-      if (bytes[at] === QUOTE) return at;
-    }
-    at = bytes.indexOf(QUOTE, at);
-    if (at === -1) return bytes.length;
-    let backslashes = 0;
-    while (bytes[at - 1 - backslashes] === BACKSLASH) backslashes++;
-    if (backslashes % 2 === 0) return at;
-  }
+  let at = opening + 1;
+  while (at < bytes.length && bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  return at;
 }

@@ -4,14 +4,11 @@
 
 export const QUOTE = 0x22;
 export const COMMA = 0x2c;
-export const COLON = 0x3a;
+const COLON = 0x3a;
 export const NEWLINE = 0x0a;
 export const OPEN_ARRAY = 0x5b;
 export const CLOSE_ARRAY = 0x5d;
-export const CLOSE_OBJECT = 0x7d;
 export const BACKSLASH = 0x5c;
-
-const BLOCK_LENGTH = 256 * 1024;
 
 export const opens = (code: number): boolean => code === 0x7b || code === 0x5b;
 export const closes = (code: number): boolean => code === 0x7d || code === 0x5d;
@@ -57,8 +54,6 @@ export function nestingOf(json: string): number {
 
 /** The same value on one line, with no space between its tokens. */
 export function compact(json: string): string {
-  // A string that is joined from millions of slices would fill the heap, so a long one is gathered as bytes.
-  const blocks: Buffer[] = [];
   let kept = "";
   let from = 0;
   for (let at = 0; at < json.length; at++) {
@@ -68,13 +63,9 @@ export function compact(json: string): string {
     } else if (code <= 0x20) {
       kept += json.slice(from, at);
       from = at + 1;
-      if (kept.length < BLOCK_LENGTH) continue;
-      blocks.push(Buffer.from(kept));
-      kept = "";
     }
   }
-  kept += json.slice(from);
-  return blocks.length === 0 ? kept : Buffer.concat([...blocks, Buffer.from(kept)]).toString();
+  return kept + json.slice(from);
 }
 
 /** Rewrites the stretches of `json` that lie between its strings. */

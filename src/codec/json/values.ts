@@ -1,8 +1,7 @@
 import { InputError, messageOf } from "../../model/errors.js";
-import { replaceOutsideStrings } from "./scan.js";
+import { membersOf, replaceOutsideStrings } from "./scan.js";
 
-/** Spelled out, V8 skips through a text for it five times as fast as for `\d{16}`. */
-const SIXTEEN_DIGITS = new RegExp("\\d".repeat(16));
+const SIXTEEN_DIGITS = /\d{16}/;
 const LONG_INTEGER = /(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
 
 /** The value that a handler sees. An integer beyond 2^53 becomes a BigInt, where `JSON.parse` would round it. */
@@ -42,4 +41,14 @@ function stringifyWithBigInts(data: unknown): string {
 /** Marks a string as standing in for a number. It is random so that no data can contain it. */
 function unguessableTag(): string {
   return `n${Math.random().toString(36).slice(2)}${Math.random().toString(36).slice(2)}:`;
+}
+
+/** A JSON object's text with some members set, or removed by null. The others stay digit for digit. */
+export function withMembers(json: string, changes: object): string {
+  const members = membersOf(json);
+  for (const [name, value] of Object.entries(changes)) {
+    if (value === null) members.delete(name);
+    else if (value !== undefined) members.set(name, stringifyData(value));
+  }
+  return `{${[...members].map(([name, value]) => `${JSON.stringify(name)}:${value}`).join(",")}}`;
 }

@@ -2,11 +2,11 @@ import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { dueAt, isBulkQueue, type JobRecord, withError } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import { type FileLease, runStateOf } from "./changes.js";
-import type { Transaction } from "./commit-group.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
 import { ReadyIndex, type Selection } from "./ready-index.js";
+import { type FileLease, runStateOf } from "./records.js";
 import type { LeasedRow, QueueState } from "./state.js";
+import type { Transaction } from "./transactor.js";
 
 /** Clocks that differ by less than this are not taken to be wrong. */
 export const CLOCK_SKEW = MINUTE;
@@ -140,10 +140,10 @@ export class Claims {
   }
 }
 
-/** `rivals` are the jobs that other runs are on. Each keeps its task busy, but only in the queues that its run takes. */
-function selectionOf({ table }: QueueState, { queues, skip }: ClaimRequest, rivals: LeasedRow[]): Selection {
+/** `otherRuns` are the leases of other runs. Each keeps its task busy, but only in the queues that its run takes. */
+function selectionOf({ table }: QueueState, { queues, skip }: ClaimRequest, otherRuns: LeasedRow[]): Selection {
   const busy = skip?.busyTasks
-    ? rivals.map(({ row, lease }) => ({ task: table.laneOf(row).task, queues: lease.queues }))
+    ? otherRuns.map(({ row, lease }) => ({ task: table.laneOf(row).task, queues: lease.queues }))
     : [];
   return {
     queues,
@@ -152,7 +152,7 @@ function selectionOf({ table }: QueueState, { queues, skip }: ClaimRequest, riva
       skip !== undefined &&
       (skip.queues.has(queue) ||
         (isBulkQueue(queue) ? skip.bulkTasks : skip.tasks).has(task) ||
-        busy.some((rival) => rival.task === task && (rival.queues?.includes(queue) ?? true))),
+        busy.some((other) => other.task === task && (other.queues?.includes(queue) ?? true))),
   };
 }
 

@@ -3,8 +3,11 @@
 import {
   fstatSync,
   fsyncSync,
+  lstatSync,
   openSync,
+  readlinkSync,
   readSync,
+  realpathSync,
   renameSync,
   type Stats,
   statfsSync,
@@ -12,7 +15,7 @@ import {
   unlinkSync,
   writeSync,
 } from "node:fs";
-import { dirname } from "node:path";
+import { dirname, resolve } from "node:path";
 import { StorageError, systemCode } from "../../model/errors.js";
 import { using } from "../../util/descriptors.js";
 import { unlessCode } from "../../util/errors.js";
@@ -146,4 +149,17 @@ export function withStorageErrors<T>(path: string, act: () => T): T {
   } catch (error) {
     throw asStorageError(error, path);
   }
+}
+
+/** Where a queue really is. A rename would replace a link, and two names for one queue would have two locks. */
+export function locateQueue(path: string): string {
+  const target = statSync(path, { throwIfNoEntry: false });
+  if (target?.isFile()) return realpathSync.native(path);
+  if (target)
+    throw new StorageError(
+      `cannot use ${path}: it is not an ordinary file`,
+      "Nothing was changed. Name a file, such as jobs.json.",
+    );
+  const isDanglingLink = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
+  return isDanglingLink ? locateQueue(resolve(realpathSync.native(dirname(path)), readlinkSync(path))) : resolve(path);
 }

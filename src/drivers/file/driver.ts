@@ -1,4 +1,5 @@
 import { referencesOf } from "../../codec/attachments.js";
+import { entrySize } from "../../codec/entry.js";
 import type {
   Claim,
   ClaimRequest,
@@ -15,30 +16,30 @@ import type {
   Settlement,
   Watch,
 } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
+import { InputError, isJobqError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
+import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
 import { unlessThrows } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";
 import { admit } from "../admit.js";
 import { fileCapabilities } from "../capabilities.js";
-import { checkSizeLimit, sizeOf } from "./adding.js";
 import { Attachments } from "./attachments/attachments.js";
-import { type Change, runStateOf } from "./changes.js";
 import { Claims, keepReceipt } from "./claims.js";
-import type { Transaction } from "./commit-group.js";
 import { asStorageError, withStorageErrors } from "./disk.js";
 import { LEASED } from "./index/job-table.js";
-import { doubtFutureKeys, holderOf } from "./keys.js";
+import { holderOf, restartFutureKeyExpiry } from "./keys.js";
 import { newOwner } from "./owner.js";
 import { priorityOf } from "./ready-index.js";
-import { Transactor } from "./transactor.js";
+import { type Change, runStateOf } from "./records.js";
+import { type Transaction, Transactor } from "./transactor.js";
 import { countJobs, countMailings, filterHistory, listJobs, unleasedState } from "./views.js";
 import { watchQueueFiles } from "./watch.js";
 
 /** A watching worker spends at most one part in this many on checkpoints of a large queue. */
 const CHECKPOINT_SHARE = 20;
-const QUICK_SECONDS = 0.1;
+/** A checkpoint this quick is never put off. */
+const QUICK_CHECKPOINT_SECONDS = 0.1;
 /** An edit of more jobs takes several commits, so that its memory and its hold on the lock stay small. */
 const EDITS_PER_COMMIT = 20_000;
 
@@ -66,7 +67,7 @@ export class FileDriver implements Driver<number> {
 
   async push(given: readonly JobRecord[], options: PushOptions = {}): Promise<PushResult[]> {
     const { jobs, staged } = withStorageErrors(this.#path, () => this.#attachments.takeIn(given, options.attachments));
-    const mustLook =
+    const needsState =
       options.skipStored ||
       options.takeKeyFrom !== undefined ||
       (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
@@ -82,7 +83,7 @@ export class FileDriver implements Driver<number> {
       for (const job of added) transaction.change(["add", job]);
       return results;
     };
-    return this.#store.step(mustLook ? "edit" : "append", add, { bytes, key: jobs[0]?.key }).finally(staged?.discard);
+    return this.#store.step(needsState ? "edit" : "append", add, { bytes, key: jobs[0]?.key }).finally(staged?.discard);
   }
 
   async claim(request: ClaimRequest): Promise<Claim<number>[]> {
@@ -210,7 +211,8 @@ export class FileDriver implements Driver<number> {
 
   async tidy(): Promise<void> {
     const { seconds, endedAt } = this.#store.lastCheckpoint;
-    if (seconds < QUICK_SECONDS || process.uptime() > endedAt + seconds * CHECKPOINT_SHARE) await this.#checkpoint();
+    if (seconds < QUICK_CHECKPOINT_SECONDS || process.uptime() > endedAt + seconds * CHECKPOINT_SHARE)
+      await this.#checkpoint();
     await this.#attachments.sweep();
     // If this fails, reads leave old history out regardless, and the next run trims it.
     unlessThrows(() => this.#store.ledger.trim(this.#keepHistory));
@@ -219,7 +221,7 @@ export class FileDriver implements Driver<number> {
   clockWasSetBack(): Promise<void> {
     return this.#store.step("edit", (transaction) => {
       this.#claims.recover(transaction, Date.now());
-      doubtFutureKeys(transaction, this.#store.ledger);
+      restartFutureKeyExpiry(transaction, this.#store.ledger);
     });
   }
 
@@ -270,4 +272,17 @@ export class FileDriver implements Driver<number> {
     }
     return edited;
   }
+}
+
+function sizeOf(jobs: readonly JobRecord[]): number {
+  return jobs.reduce((sum, job) => sum + entrySize(job), 0);
+}
+
+function checkSizeLimit(path: string, stored: number, added: number): void {
+  const size = stored + added;
+  if (added <= 0 || size <= MAX_FILE_QUEUE_BYTES) return;
+  throw new InputError(
+    `this would take ${path} to ${megabytes(size)}, and a file queue's limit is ${megabytes(MAX_FILE_QUEUE_BYTES)}`,
+    "Nothing was added, and the queue still runs. Let it drain, remove failed jobs, or move to a server driver (database, redis, beanstalkd or sqs) with jobq move.",
+  );
 }

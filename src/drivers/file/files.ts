@@ -6,25 +6,29 @@
 // - Whoever changes anything holds the lock.
 // - A jobs.json that held jobs is never taken for empty because it is blank or missing.
 // - An index only repeats what another file holds, and may be deleted at any time.
-import { accessSync, constants } from "node:fs";
+import { accessSync, constants, existsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { JobRecord } from "../../model/job.js";
+import { SECOND } from "../../util/duration.js";
+import { plural, shellWord } from "../../util/text.js";
 import { type Access, accessOf } from "./access.js";
-import type { Change } from "./changes.js";
 import { syncFolder, unlessDiskFails, unlessMissing } from "./disk.js";
 import { Journal } from "./journal.js";
 import { FileLedger } from "./ledger/ledger.js";
+import type { Change } from "./records.js";
+import { beingRewritten, UnreadableSnapshot } from "./snapshot/content.js";
 import { LARGE_SNAPSHOT, SnapshotFile } from "./snapshot/file.js";
-import { checkForLoss, UnreadableSnapshot } from "./snapshot/unreadable.js";
 import { QueueState } from "./state.js";
 
 /** How often a checkpoint starts over because jobs.json was edited under it. */
 const CHECKPOINT_TRIES = 3;
 /** The table of a long-lived process is read afresh once it has this many rows of jobs that came and went. */
-const MOST_STALE_ROWS = 50_000;
+const MAX_STALE_ROWS = 50_000;
+/** A write under way can pass through valid JSON, so an edit that removes jobs is believed only at this age. */
+const QUIET_TIME_MS = SECOND / 2;
 
 /** What the files need of the lock. `confirm` throws if it was lost. */
-export interface HeldLock {
+interface HeldLock {
   confirm(): void;
   reportProgress(): void;
 }
@@ -59,12 +63,8 @@ export class QueueFiles {
 
   /** Catches up with other processes, if that takes no more than the journal's new commits. Returns whether it did. */
   catchUp(): boolean {
-    const { state } = this;
     const journal = this.journal.check();
-    if (state && journal !== "replaced" && this.snapshot.holds(state.snapshot)) {
-      if (journal === "grown") this.journal.replay(state.apply);
-      return true;
-    }
+    if (this.#replayNewCommits(journal)) return true;
     this.#setState(undefined);
     this.ledger.keys.close();
     // Replacing a file takes no right to the file itself, so a read-only jobs.json has to be honoured here.
@@ -106,13 +106,8 @@ export class QueueFiles {
 
   /** The queue as it is now, without the lock. It may hold a commit that its writer then takes back, so never write on it. */
   follow(): QueueState {
-    const { state } = this;
     try {
-      const journal = this.journal.check();
-      if (state && journal !== "replaced" && this.snapshot.holds(state.snapshot)) {
-        if (journal === "grown") this.journal.replay(state.apply);
-        return state;
-      }
+      if (this.#replayNewCommits(this.journal.check())) return this.state as QueueState;
     } catch {
       // A commit that was taken back looks like damage. Real damage is met again in a read from the start.
     }
@@ -169,6 +164,14 @@ export class QueueFiles {
     this.ledger.keys.close();
   }
 
+  /** False if the state cannot be brought up to date that way, since it is unread or a file was replaced. */
+  #replayNewCommits(journal: ReturnType<Journal["check"]>): boolean {
+    const { state } = this;
+    if (!state || journal === "replaced" || !this.snapshot.holds(state.snapshot)) return false;
+    if (journal === "grown") this.journal.replay(state.apply);
+    return true;
+  }
+
   #readBetweenCheckpoints(): QueueState {
     for (;;) {
       const state = this.#read("read");
@@ -220,7 +223,7 @@ export class QueueFiles {
     state.hasJobChanges = false;
     state.history.length = 0;
     state.keptKeys.clear();
-    if (state.table.rows - state.jobs > MOST_STALE_ROWS) this.#read("write");
+    if (state.table.rows - state.jobs > MAX_STALE_ROWS) this.#read("write");
   }
 
   #writeSnapshot(): void {
@@ -235,4 +238,35 @@ export class QueueFiles {
     this.state?.snapshot.content?.release();
     this.state = state;
   }
+}
+
+/** Throws if jobs.json, though it parses, has lost jobs in a way that no edit explains. */
+function checkForLoss(path: string, state: QueueState, journal: Journal): void {
+  const { snapshot, recordedJobs } = state;
+  const modifiedAt = snapshot.stats?.mtimeMs;
+  if (snapshot.isBlank && (recordedJobs === undefined ? hasHeldJobs(path, state, journal) : recordedJobs > 0)) {
+    const held = recordedJobs ? `held ${plural(recordedJobs, "job")}` : "may have held jobs";
+    throw new UnreadableSnapshot(
+      path,
+      `it ${held}, and is now ${snapshot.stats ? "blank" : "missing"}`,
+      `Nothing was changed. Restore it from a backup or, to go on without those jobs, confirm with: echo '[]' > ${shellWord(path)}`,
+      modifiedAt,
+    );
+  }
+  const isFresh = Math.abs(Date.now() - (modifiedAt ?? 0)) < QUIET_TIME_MS;
+  if (isFresh && snapshot.jobs < (recordedJobs ?? 0)) throw beingRewritten(path);
+}
+
+/**
+ * Version 0.1.0 recorded no count, and also kept a journal beside a jobs.json that was never written. So this looks
+ * for signs that the file was written, and has been emptied since.
+ */
+function hasHeldJobs(path: string, state: QueueState, journal: Journal): boolean {
+  const { snapshot, namesMissingJobs, hasJobChanges, notes } = state;
+  if (namesMissingJobs) return true;
+  if (snapshot.stats) return snapshot.stats.mtimeMs >= (journal.modifiedAt ?? Number.POSITIVE_INFINITY);
+  // With no history to move, only a checkpoint of jobs leaves a bare journal.
+  if (!existsSync(`${path}.ledger`)) return journal.isBare;
+  // A broker's ledger has a history and no jobs.json, but no run takes all of its queues.
+  return notes.has("lastRun:*") && !hasJobChanges;
 }

@@ -14,22 +14,22 @@ import { DamagedQueueError } from "../../model/errors.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { using } from "../../util/descriptors.js";
 import { type Access, grant } from "./access.js";
-import type { Change } from "./changes.js";
 import { readAt, replaceFile, syncFolder, syncFoldersAbove, unlessMissing, writeAt } from "./disk.js";
+import type { Change } from "./records.js";
 import {
   encodeCommit,
   encodeRecord,
   endsWithCommit,
   HEADER,
   JOURNAL_VERSION,
-  LONGEST_CLOSING_RECORD,
-  MAX_PREALLOCATION,
+  MAX_CLOSING_RECORD_BYTES,
+  MAX_PREALLOCATION_BYTES,
   replayRecords,
   withoutPreallocation,
 } from "./records.js";
 
-/** A stat makes the next write stamp the file, and its sync slower. So in a quick drain, one serves for this long. */
-const STAT_SECONDS = 0.01;
+/** After a stat, the next write updates the file's times, which slows its sync. So a drain stats at most this often. */
+const STAT_INTERVAL_SECONDS = 0.01;
 
 const nextByte = Buffer.alloc(1);
 
@@ -78,7 +78,7 @@ export class Journal {
   /** What other processes did to the file since this one last read it. */
   check(): "unchanged" | "grown" | "replaced" {
     this.#isPreallocated &&= readSync(this.#file as number, nextByte, 0, 1, this.#end) === 1 && nextByte[0] === 0;
-    if (this.#isPreallocated && process.uptime() - this.#statAt < STAT_SECONDS) return "unchanged";
+    if (this.#isPreallocated && process.uptime() - this.#statAt < STAT_INTERVAL_SECONDS) return "unchanged";
     const now = statSync(this.#path, { throwIfNoEntry: false });
     if (now?.ino !== this.#inode || (now?.size ?? 0) < this.#end) return "replaced";
     this.#statAt = process.uptime();
@@ -119,7 +119,7 @@ export class Journal {
   /** Moves to the end without reading the commits. False if the last one is not whole: then only `replay` can. */
   skipToEnd(): boolean {
     if (this.#file === undefined || !this.#hasUnreadTail()) return true;
-    const start = Math.max(this.#end, this.#length - MAX_PREALLOCATION - LONGEST_CLOSING_RECORD - 1);
+    const start = Math.max(this.#end, this.#length - MAX_PREALLOCATION_BYTES - MAX_CLOSING_RECORD_BYTES - 1);
     const written = withoutPreallocation(readAt(this.#file, start, this.#length - start));
     if (!endsWithCommit(written)) return false;
     this.#end = start + written.length;
@@ -193,7 +193,7 @@ export class Journal {
 
   /** The space grows with the journal, so that a short run writes little. */
   #preallocate(file: number, end: number): void {
-    const zeros = Buffer.alloc(Math.min(end, MAX_PREALLOCATION));
+    const zeros = Buffer.alloc(Math.min(end, MAX_PREALLOCATION_BYTES));
     try {
       this.#length = end + writeSync(file, zeros, 0, zeros.length, end);
     } catch {

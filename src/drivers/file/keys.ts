@@ -1,8 +1,8 @@
 import { CLOCK_SKEW } from "./claims.js";
-import type { Transaction } from "./commit-group.js";
 import type { StoredKey } from "./ledger/keys.js";
 import type { FileLedger } from "./ledger/ledger.js";
 import type { QueueState } from "./state.js";
+import type { Transaction } from "./transactor.js";
 
 /** The id of the job that has taken this key, whether it is stored or finished. */
 export function holderOf(name: string, transaction: Transaction, ledger: FileLedger): string | undefined {
@@ -13,8 +13,8 @@ export function holderOf(name: string, transaction: Transaction, ledger: FileLed
   return kept && isStillKept(kept, transaction) ? kept.id : undefined;
 }
 
-/** Starts the usual time of every key that was kept under a fast clock. */
-export function doubtFutureKeys(transaction: Transaction, ledger: FileLedger): void {
+/** After the clock was set back: each key with a `keptAt` in the future lasts its usual time from now. */
+export function restartFutureKeyExpiry(transaction: Transaction, ledger: FileLedger): void {
   const { keptKeys } = transaction.state;
   const now = Date.now();
   const inLedger = ledger.keys.where(({ name, keptAt = now }) => keptAt > now && !keptKeys.has(name));
@@ -22,8 +22,8 @@ export function doubtFutureKeys(transaction: Transaction, ledger: FileLedger): v
 }
 
 /**
- * A key that seems to have been kept in the future met a wrong clock, then or now. It lasts its usual time from when
- * that is first seen. Its `until` is left as it is, in case the wrong clock is the present one.
+ * A `keptAt` in the future means that the clock was wrong then, or is now. Such a key lasts its usual time from when
+ * this is first seen (`doubtedAt`). Its `until` is not changed, in case the present clock is the wrong one.
  */
 function isStillKept(key: StoredKey, { change }: Transaction): boolean {
   const now = Date.now();

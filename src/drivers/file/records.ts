@@ -6,24 +6,22 @@
 // an invalid record with none after it is a write that was cut off before it was acknowledged.
 // Zeros may follow the last record, as preallocated space.
 
+import { crc32 } from "node:zlib";
+import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
-import { MEGABYTE } from "../../model/limits.js";
-import type { Change } from "./changes.js";
-import { crc32 } from "./crc32.js";
 import { inPieces } from "./disk.js";
-import { encodeChange, encodeLargeAddition } from "./encoding.js";
+import type { StoredKey } from "./ledger/keys.js";
+import type { Owner } from "./owner.js";
 
 export const JOURNAL_VERSION = 1;
 export const HEADER = `jobq journal ${JOURNAL_VERSION}\n`;
 
 /** No `.` record is longer, so the end of a journal can be checked without reading the rest. */
-export const LONGEST_CLOSING_RECORD = 128 * 1024;
-export const MAX_PREALLOCATION = 256 * 1024;
+export const MAX_CLOSING_RECORD_BYTES = 128 * 1024;
+export const MAX_PREALLOCATION_BYTES = 256 * 1024;
 
 /** Up to this many changes are tried as a single record. */
 const FEW_CHANGES = 512;
-/** A job with this much data is added by a record of its own. */
-const LARGE_DATA = MEGABYTE;
 const ZEROS = Buffer.alloc(1024);
 const NEWLINE = 0x0a;
 const CHECKSUM_LENGTH = 8;
@@ -36,17 +34,19 @@ const CLOSES = ".".charCodeAt(0);
 export function encodeCommit(changes: readonly Change[]): Iterable<Buffer>[] {
   const isFew =
     changes.length <= FEW_CHANGES &&
-    changes.reduce((sum, change) => sum + dataLength(change), 0) < LONGEST_CLOSING_RECORD;
-  const single = isFew ? encodeRecord(".", `[${changes.map(encodeChange).join()}]`) : undefined;
-  if (single !== undefined && single.length <= LONGEST_CLOSING_RECORD) return [[single]];
+    changes.reduce((sum, change) => sum + dataLength(change), 0) < MAX_CLOSING_RECORD_BYTES;
+  const single = isFew ? encodeRecord(".", JSON.stringify(changes)) : undefined;
+  if (single !== undefined && single.length <= MAX_CLOSING_RECORD_BYTES) return [[single]];
   return [openRecords(changes), [encodeRecord(".", "[]")]];
 }
 
 export function encodeRecord(mark: "+" | ".", json: string): Buffer {
-  return withChecksum(Buffer.from(`${NO_CHECKSUM} ${mark} ${json}\n`));
+  const record = Buffer.from(`${NO_CHECKSUM} ${mark} ${json}\n`);
+  record.write(checksum(record.subarray(MARK_AT, -1)), "latin1");
+  return record;
 }
 
-export interface Replay {
+interface Replay {
   /** Where the last whole commit ends. */
   readonly end: number;
   /** Where an invalid record starts that is not a cut-off write. */
@@ -87,28 +87,7 @@ function dataLength(change: Change): number {
 }
 
 function* openRecords(changes: readonly Change[]): Generator<Buffer> {
-  let from = 0;
-  for (const [at, change] of changes.entries()) {
-    if (change[0] !== "add" || dataLength(change) < LARGE_DATA) continue;
-    yield* recordsOfSmallChanges(changes.slice(from, at));
-    yield recordOfLargeJob(change[1]);
-    from = at + 1;
-  }
-  yield* recordsOfSmallChanges(changes.slice(from));
-}
-
-function* recordsOfSmallChanges(changes: readonly Change[]): Generator<Buffer> {
-  for (const piece of inPieces(changes, encodeChange, ",")) yield encodeRecord("+", `[${piece}]`);
-}
-
-function recordOfLargeJob(job: JobRecord): Buffer {
-  const change = Array.from(encodeLargeAddition(job), (piece) => Buffer.from(piece));
-  return withChecksum(Buffer.concat([Buffer.from(`${NO_CHECKSUM} + [`), ...change, Buffer.from("]\n")]));
-}
-
-function withChecksum(record: Buffer): Buffer {
-  record.write(checksum(record.subarray(MARK_AT, -1)), "latin1");
-  return record;
+  for (const piece of inPieces(changes, JSON.stringify, ",")) yield encodeRecord("+", `[${piece}]`);
 }
 
 function recordAt(bytes: Buffer, start: number): Buffer | undefined {
@@ -122,14 +101,51 @@ function recordAt(bytes: Buffer, start: number): Buffer | undefined {
 function hasClosingRecord(bytes: Buffer): boolean {
   for (let at = bytes.indexOf(" . [", CHECKSUM_LENGTH); at !== -1; at = bytes.indexOf(" . [", at + 1)) {
     const start = at - CHECKSUM_LENGTH;
-    const candidate = bytes.subarray(start, start + LONGEST_CLOSING_RECORD);
+    const candidate = bytes.subarray(start, start + MAX_CLOSING_RECORD_BYTES);
     if (/^[0-9a-f]+$/.test(candidate.toString("latin1", 0, CHECKSUM_LENGTH)) && recordAt(candidate, 0)) return true;
   }
   return false;
 }
 
 function checksum(bytes: Buffer): string {
-  // V8 is slow to write a number over 2 ** 31 in hex, so the halves are written apart.
-  const sum = crc32(bytes);
-  return (sum >>> 16).toString(16).padStart(4, "0") + (sum & 0xffff).toString(16).padStart(4, "0");
+  return crc32(bytes).toString(16).padStart(CHECKSUM_LENGTH, "0");
+}
+
+// What the journal records.
+
+/** The fields that change after a job is added. An update leaves the rest alone, so a hand edit of them survives. */
+export type RunState = Pick<
+  JobRecord,
+  "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "logHosts" | "progress" | "postponed"
+>;
+
+/** A claim. Its attempt is written into the job only when it ends, so a claim that is given back leaves no trace. */
+export interface FileLease {
+  readonly owner: Owner;
+  /** Tells one claim of an owner from the next. */
+  readonly serial: number;
+  /** These two matter only for an owner that cannot be checked. */
+  readonly until: number;
+  readonly length?: number;
+  /** Which of the owner's runs made the claim, and the queues that it takes. */
+  readonly run?: number;
+  readonly queues?: readonly string[];
+}
+
+/** Each names its target and gives absolute values, so replaying a journal again after its checkpoint changes nothing. */
+export type Change =
+  | readonly [kind: "add", job: JobRecord]
+  | readonly [kind: "update", id: string, runState: RunState]
+  | readonly [kind: "toBack", id: string]
+  | readonly [kind: "drop", id: string]
+  | readonly [kind: "lease", id: string, lease: FileLease | null]
+  | readonly [kind: "note", name: string, text: string | null]
+  | readonly [kind: "history", entry: HistoryEntry]
+  | readonly [kind: "key", key: StoredKey]
+  // How many jobs jobs.json holds. If the file is later found blank or missing, this shows that jobs were lost.
+  | readonly [kind: "snapshot", jobs: number];
+
+export function runStateOf(job: RunState): RunState {
+  const { attempts, availableAt, retryAt, failedAt, errors, output, logHosts, progress, postponed } = job;
+  return { attempts, availableAt, retryAt, failedAt, errors, output, logHosts, progress, postponed };
 }

@@ -5,8 +5,8 @@ import { unlessMissing, withStorageErrors } from "./disk.js";
 import { Lock } from "./lock.js";
 import { liveness } from "./owner.js";
 
-/** How many milliseconds a look at the tasks that other runs keep is good for. */
-const KEPT_MAX_AGE = 200;
+/** How long the list of tasks that other runs keep is cached. */
+const KEPT_TASKS_CACHE_MS = 200;
 const TASK_PREFIX = "task=";
 
 /** Lets one run on this host into each queue of a server connection, so that cron's runs do not pile up. */
@@ -51,7 +51,7 @@ export class RunGate {
 
   /** Whether another run that has left its queues is still finishing a job of the task with this key. */
   isKept(task: string): boolean {
-    if (performance.now() - this.#keptByOthers.at > KEPT_MAX_AGE) {
+    if (performance.now() - this.#keptByOthers.at > KEPT_TASKS_CACHE_MS) {
       const own = Array.from(this.#kept.keys(), (kept) => this.#taskLockName(kept));
       const isHeld = (name: string): boolean =>
         !own.includes(name) && liveness(lockInFolder(join(this.#folder, name)).holder() ?? "") === "alive";

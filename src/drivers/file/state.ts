@@ -1,8 +1,8 @@
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
-import { type Change, type FileLease, type RunState, runStateOf } from "./changes.js";
 import { GONE, type JobTable, LEASED, UNREPORTED } from "./index/job-table.js";
 import type { StoredKey } from "./ledger/keys.js";
+import { type Change, type FileLease, type RunState, runStateOf } from "./records.js";
 import type { Snapshot } from "./snapshot/snapshot.js";
 
 export interface LeasedRow {
@@ -12,7 +12,7 @@ export interface LeasedRow {
 }
 
 /** The jobs as they were at one moment, whatever becomes of the queue. */
-export interface FrozenJobs {
+interface FrozenJobs {
   jobAt(row: number): JobRecord;
   release(): void;
 }
@@ -31,12 +31,10 @@ export class QueueState {
   readonly history: HistoryEntry[] = [];
   readonly keptKeys = new Map<string, StoredKey>();
   jobs: number;
-  /** Grows with each change to a job or a lease. */
-  revision = 0;
   /** How many jobs the journal says that jobs.json held when it was last seen. */
   recordedJobs: number | undefined;
   /** Whether the journal names a job that neither file holds. */
-  missesJobs = false;
+  namesMissingJobs = false;
   /** Whether the journal changes any job, even if the changes cancel out. */
   hasJobChanges = false;
   /** The size of the entries in jobs.json whose jobs have left the queue. */
@@ -91,7 +89,6 @@ export class QueueState {
   readonly apply = (change: Change): void => {
     switch (change[0]) {
       case "add":
-        this.revision++;
         this.#add(change[1]);
         return;
       case "note":
@@ -108,10 +105,9 @@ export class QueueState {
         this.recordedJobs = change[1];
         return;
     }
-    this.revision++;
     const id = change[1];
     const row = this.rowOf(id);
-    if (row === undefined) this.missesJobs = true;
+    if (row === undefined) this.namesMissingJobs = true;
     else if (change[0] === "lease") this.#lease(id, row, change[2]);
     else if (change[0] === "update") this.#update(row, runStateOf(change[2]));
     else if (change[0] === "toBack") this.#moveToBack(id, row);

@@ -1,25 +1,134 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { systemCode } from "../../model/errors.js";
-import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
+import { MAX_FILE_QUEUE_BYTES, MEGABYTE } from "../../model/limits.js";
 import { accessOf } from "./access.js";
-import {
-  hasPendingChanges,
-  isWorthCheckpointAtRest,
-  journalLimit,
-  LONGEST_JOURNAL,
-  SHORT_JOURNAL,
-  TINY_QUEUE,
-} from "./checkpoint-policy.js";
-import { type Addition, CommitGroup, type Step, type StepKind, type Transaction } from "./commit-group.js";
-import { asStorageError } from "./disk.js";
+import { asStorageError, locateQueue } from "./disk.js";
 import { QueueFiles } from "./files.js";
 import type { FileLedger } from "./ledger/ledger.js";
-import { locateQueue } from "./location.js";
-import { ParkingLock } from "./parking-lock.js";
+import { ParkingLock } from "./lock.js";
+import type { Change } from "./records.js";
+import { ReadRetry, retryWhileUnreadable, UnreadableSnapshot } from "./snapshot/content.js";
 import { LARGE_SNAPSHOT } from "./snapshot/file.js";
-import { Retry, retryWhileUnreadable, UnreadableSnapshot } from "./snapshot/unreadable.js";
 import type { QueueState } from "./state.js";
+
+// When a checkpoint is worth its cost: rewriting jobs.json costs as much as the whole queue, while a long journal
+// costs every command a replay, and memory.
+
+/** A checkpoint of a queue this small costs about as much as the append, so jobs.json is kept up to date as it changes. */
+const TINY_QUEUE = 64 * 1024;
+/** At rest, a queue of up to this size is all in jobs.json. */
+const SMALL_QUEUE = 4 * MEGABYTE;
+/** At rest, a larger queue keeps up to this much in its journal, which replays in a few milliseconds. */
+const SHORT_JOURNAL = MEGABYTE;
+const LONGEST_JOURNAL = 32 * MEGABYTE;
+
+/** Whether this process knows of anything that a checkpoint would move. */
+function hasPendingChanges({ state, journal }: QueueFiles): boolean {
+  if (state === undefined) return false;
+  return state.hasJobChanges || state.history.length + state.keptKeys.size > 0 || journal.size > TINY_QUEUE;
+}
+
+/** For a command that is ending, or a watching run that is idle. */
+function isWorthCheckpointAtRest(files: QueueFiles): boolean {
+  const { state, journal } = files;
+  if (state === undefined || !hasPendingChanges(files)) return false;
+  if (!state.differsFromSnapshot || journal.size > SHORT_JOURNAL) return true;
+  return state.snapshot.size - state.droppedBytes <= Math.max(SMALL_QUEUE, state.droppedBytes);
+}
+
+/** In the middle of work, the journal may take this many bytes beside a jobs.json of `snapshotSize`. */
+function journalLimit(snapshotSize: number): number {
+  return Math.min(Math.max(snapshotSize, SMALL_QUEUE), LONGEST_JOURNAL);
+}
+
+export interface Transaction {
+  /** For an `append` step it may be missing. Then only the ledger can have the step's key. */
+  readonly state: QueueState;
+  /** Takes effect on `state` at once. A step that throws after its first change fails its whole commit. */
+  change(change: Change): void;
+}
+
+/**
+ * - `read` changes nothing.
+ * - `work` is a worker's step, of which more will follow soon.
+ * - `edit` is a user's change.
+ * - `append` is an edit that looks for nothing in the queue but its one key, if any.
+ * - `sweep` deletes files that no job needs. It runs first in its commit, so the state that it sees is all on disk.
+ * - `checkpoint` makes one, if it is worth its cost.
+ */
+type StepKind = "read" | "work" | "edit" | "append" | "sweep" | "checkpoint";
+
+/** Given by a step that does nothing but add jobs. */
+interface Addition {
+  readonly bytes: number;
+  readonly key?: string;
+}
+
+interface Step {
+  readonly kind: StepKind;
+  readonly addition: Addition | undefined;
+  run(transaction: Transaction): unknown;
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+class Failure {
+  constructor(readonly error: unknown) {}
+}
+
+/** The steps of one commit: what they need of the queue, and how each of them went. */
+class CommitGroup {
+  readonly steps: Step[] = [];
+  addedBytes = 0;
+  writes = false;
+  hasEdit = false;
+  hasCheckpoint = false;
+  /** For each step, what it returned when it last ran, or its `Failure`. */
+  #results: unknown[] = [];
+
+  add(step: Step): void {
+    const { kind, addition } = step;
+    if (kind === "sweep") this.steps.unshift(step);
+    else this.steps.push(step);
+    this.addedBytes += addition?.bytes ?? 0;
+    this.writes ||= kind !== "read" && kind !== "sweep";
+    this.hasEdit ||= kind === "edit" || kind === "append";
+    this.hasCheckpoint ||= kind === "checkpoint";
+  }
+
+  /** Returns the changes that the steps made to `state`. */
+  run(state: QueueState | undefined): Change[] {
+    const changes: Change[] = [];
+    const transaction: Transaction = {
+      state: state as QueueState,
+      change(change) {
+        changes.push(change);
+        state?.apply(change);
+      },
+    };
+    this.#results = [];
+    for (const step of this.steps) {
+      const changesBefore = changes.length;
+      try {
+        this.#results.push(step.run(transaction));
+      } catch (error) {
+        if (error instanceof UnreadableSnapshot || changes.length > changesBefore) throw error;
+        this.#results.push(new Failure(error));
+      }
+    }
+    return changes;
+  }
+
+  /** Once the changes are on disk, tells each step's caller how it went. */
+  reply(explain: (error: unknown) => unknown): void {
+    this.steps.forEach((step, index) => {
+      const result = this.#results[index];
+      if (result instanceof Failure) step.reject(explain(result.error));
+      else step.resolve(result);
+    });
+  }
+}
 
 const CANNOT_LOCK = new Set(["EACCES", "EPERM", "EROFS", "ENOSPC", "EDQUOT"]);
 
@@ -123,7 +232,7 @@ export class Transactor {
   /** Steps that are asked for while this waits, for the lock or for another program, join the group. */
   readonly #commitGroup = async (): Promise<void> => {
     const group = this.#group as CommitGroup;
-    let retry: Retry | undefined;
+    let retry: ReadRetry | undefined;
     for (;;) {
       try {
         if (!this.#files.state && !existsSync(dirname(this.path))) await createFolder(dirname(this.path));
@@ -137,8 +246,8 @@ export class Transactor {
         break;
       } catch (error) {
         this.#files.forget();
-        retry ??= new Retry();
-        if (!retry.isWorthIt(error)) {
+        retry ??= new ReadRetry();
+        if (!retry.shouldRetry(error)) {
           for (const step of group.steps) step.reject(this.#explain(error));
           break;
         }

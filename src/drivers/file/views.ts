@@ -3,31 +3,32 @@ import type { HistoryFilter, JobFilter, ListedJob, MailingCount, QueueCount, Que
 import type { HistoryEntry } from "../../model/history.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
 import { countInMailing } from "../../model/mailing.js";
-import type { FileLease } from "./changes.js";
 import { withAttemptCounted } from "./claims.js";
-import { remembered } from "./index/answers.js";
-import { FAILED } from "./index/job-table.js";
-import { countRows, type Moment, matchingRows, type RowsByState, sortRows } from "./index/scan.js";
+import { FAILED, GONE, LEASED, RETRIED } from "./index/job-table.js";
 import { priorityOf } from "./ready-index.js";
+import type { FileLease } from "./records.js";
 import type { QueueState } from "./state.js";
 
 const RUN_ORDER: readonly JobState[] = ["running", "pending", "delayed", "failed"];
-/** A repeat follows its original within one checkpoint's entries, which are fewer than this. */
+/** A repeated history entry follows its original within one checkpoint's entries, which are fewer than this. */
 const REPEAT_DISTANCE = 200_000;
 
 type IsLive = (lease: FileLease) => boolean;
+type RowsByState = Record<JobState, number[]>;
 
 /** The jobs as they were when the listing was made. Each is read from disk only when its turn comes. */
-export interface Listing {
+interface Listing {
   readonly jobs: Iterable<ListedJob>;
   release(): void;
 }
 
 /** In the order in which they would run. */
 export function listJobs(state: QueueState, { offset = 0, ...filter }: JobFilter, isLive: IsLive): Listing {
-  const moment = momentOf(state, isLive);
-  const sort = (): RowsByState => sortRows(state, filter, moment);
-  const rowsIn = filter.ids ? sort() : remembered(state, moment, filter, sort);
+  const { table } = state;
+  const rowsIn = matchingRows(state, filter, isLive);
+  const priority = (row: number): number => priorityOf(table.laneOf(row).queue, filter.queues);
+  rowsIn.pending.sort((a, b) => priority(a) - priority(b));
+  rowsIn.delayed.sort((a, b) => table.dueAt(a) - table.dueAt(b));
   const leased = new Set([...state.leases.values()].map(({ row }) => row));
   const { jobAt, release } = state.freeze();
   function* jobs(): Generator<ListedJob> {
@@ -45,21 +46,28 @@ export function listJobs(state: QueueState, { offset = 0, ...filter }: JobFilter
 }
 
 export function countJobs(state: QueueState, queues: Queues, isLive: IsLive): QueueCount[] {
-  const moment = momentOf(state, isLive);
-  return remembered(state, moment, ["count", queues], () => countRows(state, queues, moment)).map((count) => ({
-    ...count,
-  }));
-}
-
-function momentOf(state: QueueState, isLive: IsLive): Moment {
-  const running = new Set([...state.leases.values()].filter(({ lease }) => isLive(lease)).map(({ row }) => row));
-  return { now: Date.now(), running };
+  const { table } = state;
+  const counts = new Map<string, QueueCount>();
+  const rowsIn = matchingRows(state, { queues }, isLive);
+  for (const jobState of JOB_STATES) {
+    for (const row of rowsIn[jobState]) {
+      const { queue } = table.laneOf(row);
+      if (!counts.has(queue)) counts.set(queue, { queue, pending: 0, delayed: 0, running: 0, failed: 0 });
+      const count = counts.get(queue) as QueueCount;
+      count[jobState]++;
+      if (jobState !== "pending") continue;
+      const dueSince = Math.max(table.dueAt(row), table.columns.createdAt[row] as number);
+      count.oldestDueAt = Math.min(count.oldestDueAt ?? Infinity, dueSince);
+    }
+  }
+  const inOrder = [...new Set(table.lanes.map(({ queue }) => queue))].flatMap((queue) => counts.get(queue) ?? []);
+  return inOrder.sort((a, b) => priorityOf(a.queue, queues) - priorityOf(b.queue, queues));
 }
 
 export function countMailings(state: QueueState, queues: Queues, isLive: IsLive): MailingCount[] {
   const { table } = state;
   const counts = new Map<string, MailingCount>();
-  const rowsIn = matchingRows(state, { queues }, momentOf(state, isLive));
+  const rowsIn = matchingRows(state, { queues }, isLive);
   for (const jobState of JOB_STATES) {
     for (const row of rowsIn[jobState]) {
       const { mailing } = table.laneOf(row);
@@ -67,6 +75,38 @@ export function countMailings(state: QueueState, queues: Queues, isLive: IsLive)
     }
   }
   return [...counts.values()];
+}
+
+/** In queue order. It reads the table alone, and no job's text. */
+function matchingRows(
+  state: QueueState,
+  { queues, states = JOB_STATES, ids, skipScheduled, mailing, task }: JobFilter,
+  isLive: IsLive,
+): RowsByState {
+  const { table } = state;
+  const chosen = ids && [...new Set(ids)].flatMap((id) => state.rowOf(id) ?? []).sort((a, b) => a - b);
+  const { flags, lane, dueAt } = table.columns;
+  const isWanted = table.lanes.map(
+    (its) =>
+      priorityOf(its.queue, queues) !== -1 &&
+      (mailing ?? its.mailing) === its.mailing &&
+      (task ?? its.task) === its.task,
+  );
+  const now = Date.now();
+  const running = new Set([...state.leases.values()].filter(({ lease }) => isLive(lease)).map(({ row }) => row));
+  const rowsIn: RowsByState = { running: [], pending: [], delayed: [], failed: [] };
+  const total = chosen?.length ?? table.rows;
+  for (let at = 0; at < total; at++) {
+    const row = chosen === undefined ? at : (chosen[at] as number);
+    const marks = flags[row] as number;
+    if (marks & GONE || !isWanted[lane[row] as number]) continue;
+    if (marks & LEASED && running.has(row)) rowsIn.running.push(row);
+    else if (marks & FAILED) rowsIn.failed.push(row);
+    else if ((dueAt[row] as number) <= now) rowsIn.pending.push(row);
+    else if (!skipScheduled || marks & RETRIED) rowsIn.delayed.push(row);
+  }
+  for (const jobState of JOB_STATES) if (!states.includes(jobState)) rowsIn[jobState] = [];
+  return rowsIn;
 }
 
 /** `sources` overlap after a checkpoint that was cut short, or one that happened while they were being read. */

@@ -2,10 +2,10 @@ import { existsSync, watch } from "node:fs";
 import { basename, dirname } from "node:path";
 import type { Watch } from "../../model/driver.js";
 import { Listening } from "../listening.js";
-import { locateQueue } from "./location.js";
+import { locateQueue } from "./disk.js";
 
-/** A lock that is busy or stale puts off a wake-up for no more than this many milliseconds. */
-const LONGEST_DELAY = 100;
+/** A lock that is busy or stale puts off a wake-up for no more than this. */
+const MAX_WAKE_DELAY_MS = 100;
 
 /** Hears every write to jobs.json or its journal. The folder is watched, since both files are replaced by renames. */
 export function watchQueueFiles(path: string, wake: () => void): Watch {
@@ -21,7 +21,7 @@ export function watchQueueFiles(path: string, wake: () => void): Watch {
     };
     // A worker that is woken while the writer still has the lock backs off, and oversleeps the release.
     const announceOnceUnlocked = (): void => {
-      if (existsSync(lock)) delay ??= setTimeout(announce, LONGEST_DELAY).unref();
+      if (existsSync(lock)) delay ??= setTimeout(announce, MAX_WAKE_DELAY_MS).unref();
       else announce();
     };
     watch(folder, { persistent: false, signal: closed }, (_, name) => {

@@ -1,5 +1,6 @@
 import { CsvError, type Options, parse } from "csv-parse/sync";
 import { InputError, isJobqError, UsageError } from "../../model/errors.js";
+import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { decodeText } from "../../util/text.js";
 
 export interface Row {
@@ -76,8 +77,17 @@ export function sampleRows(text: Buffer, delimiter: string): Row[] {
 }
 
 function rowsOf(text: Buffer, options: Options): Row[] {
-  const records = parse(text, { record_delimiter: LINE_ENDINGS, relax_column_count: true, trim: true, ...options });
-  return records.flatMap((cells, index) => rowOf(cells, index + 1));
+  const layout = { record_delimiter: LINE_ENDINGS, relax_column_count: true, trim: true };
+  try {
+    const records = parse(text, { ...layout, max_record_size: MAX_JOB_BYTES, ...options });
+    return records.flatMap((cells, index) => rowOf(cells, index + 1));
+  } catch (error) {
+    if (!(error instanceof CsvError && error.code === "CSV_MAX_RECORD_SIZE")) throw error;
+    throw new InputError(
+      `row ${Number(error.records) + 1} is larger than the limit of ${megabytes(MAX_JOB_BYTES)}`,
+      "Nothing was queued. Look for a quotation mark that is not closed.",
+    );
+  }
 }
 
 function rowOf(record: string[], number: number): [Row] | [] {

@@ -5,7 +5,7 @@ import { type Document, documentsIn } from "../../codec/json/documents.js";
 import { asUtf8, type ByteSource, sourceOf } from "../../codec/json/source.js";
 import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { formatJobId, type JobRecord } from "../../model/job.js";
-import { MEGABYTE, megabytes } from "../../model/limits.js";
+import { megabytes } from "../../model/limits.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
 import type { Connection } from "../wiring/connection.js";
@@ -13,8 +13,6 @@ import { AttachmentPool } from "./attachment-pool.js";
 import { type AddOptions, type Drafts, draftEntry, EDITABLE_OPTIONS, isFromBackup } from "./draft.js";
 import { DraftList, MAX_BATCH_BYTES } from "./draft-list.js";
 
-/** As it is read, a job keeps the whole text of its entry in memory, and takes several times its size. */
-const MOST_IN_HEAP = 16 * MEGABYTE;
 export const BATCH_OPTIONS = [...EDITABLE_OPTIONS, "then", "fileName", "dryRun"];
 
 export interface BatchOptions extends Omit<AddOptions, "key"> {
@@ -36,7 +34,7 @@ export function draftBatch(
   connection: Connection,
 ): Drafts {
   const { fileName = "the batch" } = options;
-  const list = new DraftList(connection.capabilities, MOST_IN_HEAP);
+  const list = new DraftList(connection.capabilities.maxBytes);
   const given = isSource(file) ? file : sourceOf(bytesOf(file));
   // Text in UTF-16 has a NUL among its first bytes, and has to be decoded whole.
   if (given.size > MAX_BATCH_BYTES && given.read(0, 4).includes(0)) throw batchTooLarge(fileName);
@@ -46,22 +44,19 @@ export function draftBatch(
   const { jobs } = list;
   const givenIds = new Set<string>();
   const ignoredFields = new Set<string>();
-  // Each job gets a call of its own. V8 keeps a loop's old values alive, and three large jobs' texts may not fit in the heap.
-  const draftNext = (): boolean => {
+  for (;;) {
     const item = withErrorLocation(fileName, () => documents.next());
-    if (item.done) return false;
+    if (item.done) break;
     const { text, value, line } = item.value;
     const place = (): string => `${fileName}, line ${line()}`;
     let job = withErrorLocation(place, () => draftEntry(text, value, options, connection));
     while (givenIds.has(job.id)) job = { ...job, id: replaceDuplicateId(job.id, jobs.length, text) };
     if (pool) job = detachFromBatch(job, item.value, source, pool);
     withErrorLocation(place, () => list.add(job));
-    if (!isObject(value) || isRawPayload(value)) return true;
+    if (!isObject(value) || isRawPayload(value)) continue;
     if (value.id !== undefined) givenIds.add(job.id);
     if (!isFromBackup(value)) for (const [name] of job.extra ?? []) ignoredFields.add(name);
-    return true;
-  };
-  while (draftNext());
+  }
   return { jobs, attachments: pool?.sources, skipStored: givenIds.size > 0, ignoredFields: [...ignoredFields] };
 }
 

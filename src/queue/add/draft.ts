@@ -6,6 +6,7 @@ import { checkLimits, isName, isQueueName, LAST_UNIX_SECOND } from "../../codec/
 import { isSerializedPhp } from "../../codec/laravel.js";
 import { type JobDefaults, readPayload } from "../../codec/payload.js";
 import type { Capabilities } from "../../model/capabilities.js";
+import { MAX_CHAIN_STEPS } from "../../model/chain.js";
 import type { PushResult } from "../../model/driver.js";
 import { InputError, UsageError } from "../../model/errors.js";
 import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
@@ -14,7 +15,6 @@ import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isObject } from "../../util/objects.js";
 import { parseTime } from "../../util/time.js";
 import { bulkQueueOf, queueNamed } from "../wiring/queues.js";
-import { withNextSteps } from "./chain.js";
 import { checkForLaravel, type SharedDestination } from "./laravel.js";
 
 export interface AddOptions {
@@ -173,4 +173,22 @@ function withOptions(job: JobRecord, options: AddOptions): JobRecord {
     key: key ?? job.key,
     mailing: mailing ?? job.mailing,
   });
+}
+
+/** The job with these tasks at the end of its chain. */
+function withNextSteps(job: JobRecord, tasks: string | readonly string[] | undefined): JobRecord {
+  const added = tasks === undefined ? [] : [tasks].flat();
+  if (added.length === 0) return job;
+  if (!added.every(isName))
+    throw new UsageError(`each step of a chain must be a task's name, of 1 to ${MAX_NAME_LENGTH} characters`);
+  const { before = [], next = [] } = job.chain ?? {};
+  if (before.length + next.length + added.length >= MAX_CHAIN_STEPS)
+    throw new UsageError(`a chain can have at most ${MAX_CHAIN_STEPS} steps`);
+  return { ...job, chain: { before, next: [...next, ...added] } };
+}
+
+/** The job as the last step of its chain, or in no chain if it was the first. */
+export function withoutNextSteps(job: JobRecord): JobRecord {
+  const { before = [] } = job.chain ?? {};
+  return { ...job, chain: before.length > 0 ? { before, next: [] } : undefined };
 }

@@ -1,17 +1,22 @@
 // One job for each row of a CSV file.
 import { parse } from "node:path";
-import { reattachFrom } from "../../codec/attachments.js";
-import { EMAIL_TASK, isMailTask, type LeftOut, loadMerge } from "../../mail/index.js";
-import { UsageError, withErrorLocation } from "../../model/errors.js";
+import { reattachFrom, SMALLEST_DETACHED } from "../../codec/attachments.js";
+import { skimJobs } from "../../drivers/capabilities.js";
+import { EMAIL_TASK, isMailTask, type LeftOut, loadMerge, type MergedJob } from "../../mail/index.js";
+import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
+import { KEY_LIFETIME } from "../../model/history.js";
+import type { JobRecord } from "../../model/job.js";
+import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { isObject } from "../../util/objects.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
+import { Job } from "../job.js";
 import type { Connection } from "../wiring/connection.js";
 import { bulkQueueOf } from "../wiring/queues.js";
+import { AttachmentPool, type PooledAttachment } from "./attachment-pool.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf } from "./batch.js";
 import { type AddOptions, type AddResult, type Drafts, draftJob, type Replacing } from "./draft.js";
 import { DraftList } from "./draft-list.js";
-import { MergeAttachments } from "./merge-attachments.js";
-import { MergeKeys } from "./merge-keys.js";
 
 export interface MergeOptions extends BatchOptions, Replacing {
   /** The fields of a mail, as Liquid templates. For any other task, each row is the job's data. */
@@ -82,7 +87,7 @@ export async function draftMerge(
   const { detachesAttachments } = to.capabilities;
   const attachments = new MergeAttachments(mail?.attachments);
   const keys = new MergeKeys(rules);
-  const list = new DraftList(to.capabilities);
+  const list = new DraftList(to.capabilities.maxBytes);
   const { jobs } = list;
   const places: string[] = [];
   for (const merged of merge.jobs) {
@@ -125,4 +130,115 @@ function defaultName(fileName = "mailing"): string {
   const now = new Date();
   const time = isoTime(now.getTime() - now.getTimezoneOffset() * 60_000).slice(0, 19);
   return [...words, ...time.replace(/[-:]/g, "").split("T")].join("-");
+}
+
+/** `fields` are the attachment's own, with its content left empty if that is in the pool. */
+interface Part {
+  readonly fields: unknown;
+  readonly pooled?: PooledAttachment;
+}
+
+const BASE64_GROWTH = 4 / 3;
+
+/** The attachments of a merge. Each content is checked and hashed once, however many rows it goes to. */
+class MergeAttachments {
+  readonly pool = new AttachmentPool();
+  readonly #shared: Part[];
+
+  /** `shared` is the mail's own list, which every row gets. */
+  constructor(shared: unknown) {
+    this.#shared = Array.isArray(shared) ? shared.map((fields) => this.#sharedPart(fields)) : [];
+  }
+
+  /** A row's job, with references in place of the contents. `draft` checks the mail without them. */
+  draft(task: string, { data, files }: MergedJob, draft: (job: Job) => JobRecord): JobRecord {
+    if (files.length + this.#shared.length === 0) return draft(new Job(task, data));
+    const own = files.map(({ path, filename, isInline }) => ({
+      fields: { filename, content: "", cid: isInline ? filename : undefined },
+      pooled: this.pool.addFile(path),
+    }));
+    const parts = [...this.#shared, ...own];
+    const job = draft(new Job(task, { ...data, attachments: parts.map(({ fields }) => fields) }));
+    const bytes = parts.reduce((sum, { pooled }) => sum + (pooled?.size ?? 0) * BASE64_GROWTH, job.data.length);
+    if (bytes > MAX_JOB_BYTES)
+      throw new InputError(`the mail is ${megabytes(bytes)}, and the limit is ${megabytes(MAX_JOB_BYTES)}`);
+    const attachments = parts.map(({ fields, pooled }) =>
+      pooled ? { ...(fields as object), content: { sha256: pooled.sha256 } } : fields,
+    );
+    return { ...job, data: new Job(task, { ...data, attachments }).getTaskJson() };
+  }
+
+  #sharedPart(fields: unknown): Part {
+    if (!isObject(fields)) return { fields };
+    const { content } = fields;
+    const bytes = typeof content === "string" ? Buffer.from(content, "base64") : content;
+    if (!(bytes instanceof Uint8Array) || bytes.length < SMALLEST_DETACHED) return { fields };
+    const buffer = Buffer.from(bytes);
+    // What is not base64 stays in the mail, for the mail task to refuse.
+    if (typeof content === "string" && buffer.toString("base64") !== content.replace(/[\r\n]/g, "")) return { fields };
+    return { fields: { ...fields, content: "" }, pooled: this.pool.add(buffer, "an attachment", () => buffer) };
+  }
+}
+
+interface MergeRules {
+  isSameButForSpelling(first: string, second: string): boolean;
+  /** Whether a job with these recipients reaches everyone in the To of this mail. */
+  reaches(recipients: readonly string[], data: string): boolean;
+}
+
+const MAX_FAULTS_NAMED = 20;
+
+/** Refuses a merge in which a key would silently keep a row from getting its job. */
+class MergeKeys {
+  readonly #firstRows = new Map<string, { row: number; job: JobRecord }>();
+  readonly #faults: string[] = [];
+  readonly #rules: MergeRules;
+
+  constructor(rules: MergeRules) {
+    this.#rules = rules;
+  }
+
+  add(row: number, job: JobRecord): void {
+    if (job.key === undefined) return;
+    const first = this.#firstRows.get(job.key);
+    if (!first) this.#firstRows.set(job.key, { row, job });
+    else if (!this.#rules.isSameButForSpelling(first.job.data, job.data))
+      this.#faults.push(`rows ${first.row} and ${row} differ, but share the key "${job.key}"`);
+  }
+
+  refuseShared(fileName: string): void {
+    this.#refuse(fileName, "Only one row of a key would get a job. Put in --key a column that tells them apart.");
+  }
+
+  /** Looks among the stored jobs and then in history, so a job that finishes meanwhile is found in one or the other. */
+  async refuseTakenByOthers(fileName: string, connection: Connection, queue: string | undefined): Promise<void> {
+    if (this.#firstRows.size === 0) return;
+    const { driver, queues: own } = await connection.scope();
+    const queues = own && [...new Set([...own, queue ?? []].flat())];
+    const check = (id: string, key: string | undefined, recipientsOf: () => readonly string[] | undefined): void => {
+      const first = key === undefined ? undefined : this.#firstRows.get(key);
+      const recipients = first && recipientsOf();
+      if (!first || !recipients) return;
+      this.#firstRows.delete(key as string);
+      if (this.#rules.reaches(recipients, first.job.data)) return;
+      this.#faults.push(`row ${first.row}: the key "${key}" belongs to a mail for ${recipients.join(", ")} (${id})`);
+    };
+    for await (const { job } of skimJobs(driver, { queues }))
+      check(job.id, job.key, () => connection.tasks.find(job.taskName)?.recipients?.(job.data));
+    for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - KEY_LIFETIME }))
+      if (state === "done") check(id, key, () => recipients);
+    this.#refuse(
+      fileName,
+      "Use another --key, or remove those jobs if they are still stored. A trial with --test-to uses no key.",
+    );
+  }
+
+  #refuse(fileName: string, advice: string): void {
+    if (this.#faults.length === 0) return;
+    const more = this.#faults.length > MAX_FAULTS_NAMED ? `; and ${this.#faults.length - MAX_FAULTS_NAMED} more` : "";
+    throw new InputError(
+      `${fileName}, ${this.#faults.slice(0, MAX_FAULTS_NAMED).join("; ")}${more}`,
+      `Nothing was queued. ${advice}`,
+    );
+  }
 }

@@ -12,22 +12,23 @@ import type { Connection } from "../wiring/connection.js";
 import type { StoreResult } from "./draft.js";
 
 /** Enough for a mail that is on its way out. A job that runs for longer is left alone, and the caller is told. */
-const LONGEST_WAIT = 10 * SECOND;
-const POLL = 200;
+const MAX_WAIT_MS = 10 * SECOND;
+const POLL_MS = 200;
 
-/** `results` are those of a plain push of `jobs`. Each job that it left out now goes in, unless its rival is running. */
+/** `results` are those of a plain push of `jobs`. Each job that it left out now goes in, unless the job with its key is running. */
 export async function replaceHolders(
   connection: Connection,
   jobs: readonly JobRecord[],
   results: readonly PushResult[],
   { attachments }: PushOptions,
 ): Promise<StoreResult[]> {
-  const patience = { left: LONGEST_WAIT };
+  // The jobs share one wait, however many of them meet a running job.
+  const budget = { left: MAX_WAIT_MS };
   const final: StoreResult[] = [];
   for (const [index, result] of results.entries()) {
     const job = jobs[index] as JobRecord;
     final.push(
-      result.added ? result : await replaceHolder(connection, reattachFrom(attachments, job), result.id, patience),
+      result.added ? result : await replaceHolder(connection, reattachFrom(attachments, job), result.id, budget),
     );
   }
   return final;
@@ -37,7 +38,7 @@ async function replaceHolder(
   connection: Connection,
   job: JobRecord,
   firstHolder: string,
-  patience: { left: number },
+  budget: { left: number },
 ): Promise<StoreResult> {
   const driver = await connection.driver();
   let { queues } = await editScope(connection, job.queue);
@@ -45,9 +46,9 @@ async function replaceHolder(
     const swapped = await swapJob({ driver, queues }, holder, () => ({ ...job, id: holder }));
     if (typeof swapped === "object") return { id: holder, added: true, replaced: true };
     if (swapped === "running") {
-      if (patience.left <= 0) return { id: holder, added: false };
-      patience.left -= POLL;
-      await pause(POLL);
+      if (budget.left <= 0) return { id: holder, added: false };
+      budget.left -= POLL_MS;
+      await pause(POLL_MS);
       continue;
     }
     // A key is shared by all the queues of a server, so its job may still be waiting in another.

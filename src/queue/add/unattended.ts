@@ -9,9 +9,9 @@ import { readConditions } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
 
 /** How long after a change of the settings a run should have come. */
-const RUN_EXPECTED = 15 * MINUTE;
+const RUN_EXPECTED_WITHIN_MS = 15 * MINUTE;
 
-/** For a caller that shows nobody a warning. */
+/** Refuses such a queue. For a caller such as sendmail, whose warnings nobody would see. */
 export async function requireAttendedQueue(connection: Connection, chosen: () => ChosenQueue): Promise<void> {
   const { capabilities, settings } = connection;
   const { file } = capabilities;
@@ -34,7 +34,7 @@ export async function requireAttendedQueue(connection: Connection, chosen: () =>
 async function refuseIfLeftBehind(connection: Connection, file: string): Promise<void> {
   for (const path of connection.settings.skipped) {
     const changedAt = statOf(path)?.mtimeMs;
-    if (changedAt === undefined || Date.now() - changedAt < RUN_EXPECTED) continue;
+    if (changedAt === undefined || Date.now() - changedAt < RUN_EXPECTED_WITHIN_MS) continue;
     const { lastRunAt = 0 } = await readConditions(await connection.scope());
     if (lastRunAt >= changedAt) continue;
     throw new SettingsError(

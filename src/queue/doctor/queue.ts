@@ -2,7 +2,7 @@ import { constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { skimJobs } from "../../drivers/capabilities.js";
-import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
+import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { JOB_STATES } from "../../model/job.js";
 import { age } from "../../util/duration.js";
 import { hasRights } from "../../util/rights.js";

@@ -1,12 +1,11 @@
 // `jobq edit`: a waiting or failed job gets other data or options, and keeps its id, its key and its progress.
 import { checkLimits, isName } from "../../codec/fields.js";
-import { withMembers } from "../../codec/json/members.js";
+import { withMembers } from "../../codec/json/values.js";
 import { isMailTask, type MailFields, readdressed, withAttachmentsEncoded } from "../../mail/index.js";
 import { InputError, UsageError } from "../../model/errors.js";
 import { hasExpired, type JobRecord, restingState, revived } from "../../model/job.js";
 import { checkOptions } from "../../util/objects.js";
-import { withoutNextSteps } from "../add/chain.js";
-import { type AddOptions, drafted, EDITABLE_OPTIONS } from "../add/draft.js";
+import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "../add/draft.js";
 import { Job } from "../job.js";
 import type { Scope } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";

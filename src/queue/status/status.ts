@@ -3,7 +3,7 @@
 
 import { existsSync } from "node:fs";
 import { skimJobs } from "../../drivers/capabilities.js";
-import { conflictsOf } from "../../drivers/file/snapshot/conflicts.js";
+import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import type { QueueCount } from "../../model/driver.js";
 import { UsageError } from "../../model/errors.js";
 import type { HistoryEntry } from "../../model/history.js";

@@ -1,11 +1,15 @@
 // The built-in task of `jobq add -- PROGRAM ARGS...`, whose jobs name their own program.
-import { isAbsolute } from "node:path";
-import { InputError, isJobqError, SettingsError } from "../../model/errors.js";
+
+import { accessSync, constants } from "node:fs";
+import { delimiter, isAbsolute } from "node:path";
+import { InputError, isJobqError, SettingsError, systemCode } from "../../model/errors.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
-import type { Task, TaskSetup } from "../../model/task.js";
+import { DEFAULT_POLICY } from "../../model/policy.js";
+import type { Attempt, Outcome, Task, TaskSetup } from "../../model/task.js";
 import { isObject } from "../../util/objects.js";
-import { shellWord } from "../../util/text.js";
-import { lazyTask } from "../process/lazy.js";
+import { shellWord, shorten } from "../../util/text.js";
+import { taskEnvironment } from "../process/environment.js";
+import { ProgramRunner } from "./task.js";
 
 export const AD_HOC_TASK = "Run Command";
 
@@ -19,13 +23,49 @@ export interface AdHocCommand {
 }
 
 /** Well within what every system lets a program be started with. */
-const MOST_BYTES = 100_000;
+const MAX_COMMAND_BYTES = 100_000;
+const MAX_LENGTH_IN_HISTORY = 1000;
 
 /** Such a command was not written to be repeated, so it has one attempt unless the user gives it more. */
 export function adHocTask(setup: TaskSetup): Task {
-  const once = { ...setup, policy: { attempts: 1, ...setup.policy } };
-  const task = lazyTask(once, async () => new (await import("./ad-hoc-runner.js")).AdHocRunner(setup));
-  return { ...task, check: readAdHocCommand };
+  const runner = new ProgramRunner();
+  return {
+    name: setup.name,
+    policy: { ...DEFAULT_POLICY, attempts: 1, ...setup.policy },
+    check: readAdHocCommand,
+    async run(attempt) {
+      let given: AdHocCommand;
+      try {
+        given = readAdHocCommand(attempt.job.data);
+      } catch (error) {
+        if (!isJobqError(error)) throw error;
+        return { kind: "failed", reason: error.message };
+      }
+      const outcome = await runCommand(given, attempt, runner, setup);
+      return { ...outcome, delivery: { command: shorten(commandLine(given), MAX_LENGTH_IN_HISTORY) } };
+    },
+    diagnose: async () => 'is on ("allowCommands"), so anyone who can add a job can run any program as this user',
+    close: () => runner.close(),
+  };
+}
+
+/** A command that cannot start is no reason for other commands to wait, so it is retried and holds nothing. */
+async function runCommand(
+  { command, cwd, path }: AdHocCommand,
+  attempt: Attempt,
+  runner: ProgramRunner,
+  setup: TaskSetup,
+): Promise<Outcome> {
+  try {
+    accessSync(`${cwd}/.`, constants.X_OK);
+  } catch (error) {
+    const why = systemCode(error) === "EACCES" ? "this user may not enter it" : "there is no such folder";
+    return { kind: "retry", reason: `cannot run in ${cwd}: ${why}` };
+  }
+  const PATH = [path, setup.variables.PATH].filter(Boolean).join(delimiter);
+  const env = taskEnvironment({ ...setup, variables: { ...setup.variables, PATH } });
+  const outcome = await runner.run({ task: setup.name, command, cwd, env }, attempt);
+  return outcome.kind === "hold" && outcome.cause === "settings" ? { kind: "retry", reason: outcome.reason } : outcome;
 }
 
 export function isAdHocTask(taskName: string): boolean {
@@ -39,8 +79,8 @@ export function commandsAreOff(configPath: string): SettingsError {
   );
 }
 
-export function readAdHocCommand(data: string): AdHocCommand {
-  if (Buffer.byteLength(data) > MOST_BYTES) {
+function readAdHocCommand(data: string): AdHocCommand {
+  if (Buffer.byteLength(data) > MAX_COMMAND_BYTES) {
     throw new InputError(
       "a command may take at most 100 KB",
       "Put its arguments in a file, or the command in a script.",

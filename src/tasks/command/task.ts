@@ -1,7 +1,116 @@
-import type { Task, TaskSetup } from "../../model/task.js";
-import { lazyTask } from "../process/lazy.js";
+import { previousIdOf } from "../../model/chain.js";
+import { isJobqError, messageOf } from "../../model/errors.js";
+import { splitTaskName } from "../../model/job.js";
+import { DEFAULT_POLICY } from "../../model/policy.js";
+import {
+  type Attempt,
+  type Outcome,
+  settingsHold,
+  type Task,
+  type TaskSetup,
+  type Variables,
+} from "../../model/task.js";
+import { unlessAborted, within } from "../../util/promises.js";
+import { taskEnvironment } from "../process/environment.js";
+import { withLastLine } from "../process/output-tail.js";
+import { ProcessPool, spawnFailureHold } from "../process/process-pool.js";
+import { describeExit, type ExitStatus, KILL_GRACE, LAUNCHER, Reaper, TaskProcess } from "../process/task-process.js";
+import { Executable } from "./executable.js";
 
-/** A task that runs a program for each job. `command` is the program and its arguments. */
+/** The exit code that fails a job with no retry: EX_DATAERR in sysexits.h. */
+const EXIT_BAD_DATA = 65;
+/** What a shell or `env` exits with when it cannot run a program. A script may also exit with these codes. */
+const EXITS_CANNOT_RUN = [126, 127];
+/** How long a filter such as `tee` may go on printing after the command has exited. */
+const OUTPUT_WAIT_MS = 250;
+
+interface Program {
+  /** The task's name, as the settings spell it. */
+  readonly task: string;
+  readonly command: readonly string[];
+  readonly cwd: string;
+  readonly env: Variables;
+  readonly input?: string;
+}
+
+/** A command of config.json: runs it in the home for each job, with the job's data as its input. */
 export function commandTask(setup: TaskSetup, command: readonly string[]): Task {
-  return lazyTask(setup, async () => new (await import("./runner.js")).CommandRunner(setup, command));
+  const runner = new ProgramRunner();
+  const program: Program = { task: setup.name, command, cwd: setup.home, env: taskEnvironment(setup) };
+  return {
+    name: setup.name,
+    policy: { ...DEFAULT_POLICY, ...setup.policy },
+    run: (attempt) => runner.run({ ...program, input: attempt.job.data }, attempt),
+    diagnose: async () => executableOf(program).describe(),
+    close: () => runner.close(),
+  };
+}
+
+/** Runs one program for each attempt, and judges how it ended. */
+export class ProgramRunner {
+  readonly #reapers = new ProcessPool(() => Reaper.start());
+
+  async run(program: Program, attempt: Attempt): Promise<Outcome> {
+    const { id, taskName } = attempt.job;
+    if (`${id}${taskName}${previousIdOf(attempt.job)}`.includes("\0")) {
+      return { kind: "failed", reason: "the job's id or method holds a NUL, which cannot be passed to a command" };
+    }
+    return this.#reapers.use((reaper) => this.#runWith(reaper, program, attempt)).catch(spawnFailureHold);
+  }
+
+  close(): Promise<void> {
+    return this.#reapers.close();
+  }
+
+  async #runWith(reaper: Reaper, program: Program, attempt: Attempt): Promise<Outcome> {
+    const { job, signal } = attempt;
+    const child = await TaskProcess.start(reaper, {
+      ...program,
+      env: {
+        ...program.env,
+        JOBQ_JOB_ID: job.id,
+        JOBQ_PREVIOUS_ID: previousIdOf(job),
+        JOBQ_TASK: program.task,
+        JOBQ_METHOD: splitTaskName(job.taskName).method,
+        JOBQ_ATTEMPT: String(job.attempts),
+      },
+    });
+    child.reportTo(attempt);
+    const exit = await unlessAborted(signal, child.exited);
+    if (!exit) child.signal("SIGTERM");
+    const pipeClosed = await within(
+      exit ? OUTPUT_WAIT_MS : KILL_GRACE,
+      Promise.all([child.exited, child.output.ended]),
+    );
+
+    // Background processes may outlive a command that succeeded. After a failure they would run beside the retry.
+    if (exit?.code === 0) reaper.release();
+    else await child.kill();
+    const output = child.output.take();
+    child.output.close();
+    // A background process still has this reaper's pipe open, and would print into the next job's output.
+    if (!pipeClosed) await reaper.close();
+
+    if (!exit) return { kind: "retry", reason: withLastLine(messageOf(signal.reason), output), output };
+    return this.#outcomeOf(program, exit, output);
+  }
+
+  #outcomeOf(program: Program, exit: ExitStatus, output: string | undefined): Outcome {
+    if (exit.code === 0) return { kind: "done", output };
+    if (EXITS_CANNOT_RUN.includes(exit.code ?? 0)) {
+      try {
+        const executable = executableOf(program);
+        executable.locate();
+        if (output?.startsWith(`${LAUNCHER}:`)) throw executable.startError(output);
+      } catch (error) {
+        if (isJobqError(error)) return settingsHold(error);
+      }
+    }
+    const reason = withLastLine(describeExit(exit), output);
+    return { kind: exit.code === EXIT_BAD_DATA ? "failed" : "retry", reason, output };
+  }
+}
+
+function executableOf({ command, cwd, env }: Program): Executable {
+  return new Executable(command[0] ?? "", cwd, env.PATH ?? "");
 }

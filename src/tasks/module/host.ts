@@ -1,16 +1,29 @@
 import { createRequire } from "node:module";
 import { messageOf } from "../../model/errors.js";
-import type { Attempt, TaskSetup } from "../../model/task.js";
+import type { JobRecord } from "../../model/job.js";
+import type { Attempt, Outcome, TaskSetup } from "../../model/task.js";
 import { unlessAborted, within } from "../../util/promises.js";
 import { taskEnvironment } from "../process/environment.js";
 import type { Poolable } from "../process/process-pool.js";
-import { Reaper } from "../process/reaper.js";
-import { type ExitStatus, KILL_GRACE, TaskProcess } from "../process/task-process.js";
-import type { HostReply, HostRequest } from "./messages.js";
+import { type ExitStatus, KILL_GRACE, Reaper, TaskProcess } from "../process/task-process.js";
+
+/** What the worker says to a module's host process. Every request but `abort` gets one reply. */
+export type HostRequest =
+  | { readonly kind: "run"; readonly job: JobRecord }
+  | { readonly kind: "inspect" }
+  | { readonly kind: "abort"; readonly reason: string };
+
+export type HostReply =
+  /** `tainted`: an uncaught error may have corrupted the process, so it must not run another job. */
+  | { readonly kind: "ran"; readonly outcome: Outcome; readonly tainted: boolean }
+  /** The process became tainted while it was idle, and did not start the job. */
+  | { readonly kind: "declined" }
+  | { readonly kind: "loaded"; readonly methods: readonly string[] }
+  | { readonly kind: "unloadable"; readonly reason: string };
 
 type ReplyOrExit = HostReply | ({ readonly kind: "exited" } & ExitStatus);
 
-export interface HostResult {
+interface HostResult {
   readonly reply: ReplyOrExit | { readonly kind: "aborted" };
   readonly output: string | undefined;
 }

@@ -1,3 +1,5 @@
+import { messageOf } from "../../model/errors.js";
+import type { Hold } from "../../model/task.js";
 import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
 
 const IDLE_TIMEOUT = 10 * SECOND;
@@ -64,4 +66,14 @@ async function keepNodeAlive<T>(work: () => Promise<T>): Promise<T> {
   } finally {
     clearInterval(timer);
   }
+}
+
+/** Holds the task's jobs when no process at all can be started, which is not the fault of any job. */
+export function spawnFailureHold(error: unknown): Hold {
+  return {
+    kind: "hold",
+    cause: "unavailable",
+    reason: `cannot start a process: ${messageOf(error)}`,
+    advice: "Check that the home exists, that TMPDIR or /tmp is writable, and the limits on processes and open files.",
+  };
 }

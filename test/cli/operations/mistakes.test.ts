@@ -107,7 +107,7 @@ test("the cron line names stable links, and doctor fails once the line cannot st
   expect(await cronCheck()).toMatch(/^fail.*exit code 3/i);
 });
 
-test("input far past a limit is refused in little memory", async () => {
+test("input far past a limit is refused in little memory", { timeout: 60_000 }, async () => {
   const home = makeHome();
   const capped = (...args) => home.start(args, { env: { NODE_OPTIONS: "--max-old-space-size=128" } }).ended;
   const deep = home.write("deep", "[".repeat(10_000_000));
@@ -119,7 +119,7 @@ test("input far past a limit is refused in little memory", async () => {
     ["--raw", `@${deep}`],
     [...task, "--data", `@${deep}`],
     ["--batch", long],
-    [...task, "--csv", long],
+    [...task, "--csv", home.write("wide", `a,b\n1,"${"some text\n".repeat(5_500_000)}`)],
   ])
     expect(await capped("add", ...args)).toMatchObject({
       code: 65,

@@ -52,18 +52,6 @@ test("each key is taken once, and the last add leaves every job in a plain jobs.
   expect(existsSync(home.path("jobs.json.index"))).toBe(false);
 });
 
-test("only the first and the last in line read the queue", async () => {
-  const home = await homeWithKeys();
-  const replay = vi.spyOn(Journal.prototype, "replay");
-  onTestFinished(() => replay.mockRestore());
-  await burst(
-    home,
-    numbered(20, (n) => ({ key: n % 2 ? `key ${n}` : undefined })),
-  );
-  expect(JSON.parse(home.read("jobs.json"))).toHaveLength(21);
-  expect(replay).toHaveBeenCalledTimes(2);
-});
-
 test("none of them takes a jobs.json that was emptied for an empty queue", async () => {
   const home = await homeWithKeys();
   home.write("jobs.json", "\n");

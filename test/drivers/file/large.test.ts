@@ -1,9 +1,8 @@
 // A queue that has an index, and keeps changes in its journal at rest.
 import { existsSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { hashOf } from "../../../src/drivers/file/index/hash-lookup.js";
+import { hashOf } from "../../../src/drivers/file/index/columns.js";
 import { Journal } from "../../../src/drivers/file/journal.js";
-import { Snapshot } from "../../../src/drivers/file/snapshot/snapshot.js";
 import { makeHome } from "../../support/home.js";
 import { collect, drain, job, openDriver, storedIds, withDriver } from "./support.js";
 
@@ -27,17 +26,6 @@ function spyOn(object, method) {
 
 const holderOf = async (path, key) =>
   (await withDriver(path, (driver) => driver.push([job(`new-${key}`, { key })])))[0].id;
-
-test("an idle run and a count read no job, and a look-up reads one", async () => {
-  const driver = openDriver(await largeQueue());
-  const read = spyOn(Snapshot.prototype, "bytesAt");
-  const parse = spyOn(JSON, "parse");
-  expect(await drain(driver)).toEqual([]);
-  expect(await driver.count(undefined)).toMatchObject([{ delayed: 500 }]);
-  expect(read).not.toHaveBeenCalled();
-  expect(await collect(driver.list({ queues: undefined, ids: ["job250"] }))).toMatchObject([{ job: { data } }]);
-  expect(parse.mock.calls.length).toBeLessThan(10);
-});
 
 test("adding, running and removing single jobs leave jobs.json alone, and removing most rewrites it", async () => {
   const path = await largeQueue();

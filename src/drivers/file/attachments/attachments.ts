@@ -9,11 +9,11 @@ import type { QueueState } from "../state.js";
 import type { Transactor } from "../transactor.js";
 import { AttachmentFolder, type Staged } from "./folder.js";
 
-/** An attachment below this size stays in its job, for as long as that leaves the queue below the next. */
-const SMALL_ATTACHMENT = 64 * 1024;
-const SMALL_QUEUE = MEGABYTE;
+/** An attachment below this size stays in its job, as long as that leaves the queue below `SMALL_QUEUE_BYTES`. */
+const SMALL_ATTACHMENT_BYTES = 64 * 1024;
+const SMALL_QUEUE_BYTES = MEGABYTE;
 
-export interface Incoming {
+interface Incoming {
   /** As they are to be stored. */
   readonly jobs: readonly JobRecord[];
   /** Undefined if they need no file. */
@@ -43,10 +43,10 @@ export class Attachments {
     let lean = jobs.map((job) => detach(job, keep));
     if (sources.size === 0) return { jobs };
 
-    const small = new Map([...sources].filter(([, { size }]) => size < SMALL_ATTACHMENT));
+    const small = new Map([...sources].filter(([, { size }]) => size < SMALL_ATTACHMENT_BYTES));
     let size = this.#store.size;
     for (const job of lean) for (const digest of referencesOf(job)) size += small.get(digest)?.size ?? 0;
-    if (size <= SMALL_QUEUE) {
+    if (size <= SMALL_QUEUE_BYTES) {
       lean = lean.map((job) => reattachFrom(small, job));
       for (const digest of small.keys()) sources.delete(digest);
     }
@@ -75,7 +75,7 @@ export class Attachments {
     return fault === undefined ? job : asFailed(job, fault, Date.now());
   }
 
-  /** For a run that is never idle. */
+  /** Sweeps happen when a run is idle, so one that never is has to ask. */
   get isSweepOverdue(): boolean {
     return Math.abs(Date.now() - this.#lastSweep.at) > MINUTE;
   }

@@ -1,7 +1,6 @@
 import { referencesOf } from "../../../codec/attachments.js";
 import { dueAt, type JobRecord, taskKey } from "../../../model/job.js";
-import { type Index, IndexFile, withSpaceFor } from "./columns.js";
-import { HashLookup, hashOf, NO_HASH } from "./hash-lookup.js";
+import { HashLookup, hashOf, type Index, IndexFile, NO_HASH, withSpaceFor } from "./columns.js";
 
 /** The jobs of one task and one mailing in one queue. `task` is as `taskKey` gives it. */
 export interface Lane {

@@ -1,11 +1,10 @@
 import { unlinkSync } from "node:fs";
 import { join } from "node:path";
+import { crc32 } from "node:zlib";
 import type { KeptKey } from "../../../model/history.js";
 import type { Access } from "../access.js";
-import { crc32 } from "../crc32.js";
 import { replaceFile, unlessMissing } from "../disk.js";
-import { IndexFile, withSpaceFor } from "../index/columns.js";
-import { HashLookup, hashOf } from "../index/hash-lookup.js";
+import { HashLookup, hashOf, IndexFile, withSpaceFor } from "../index/columns.js";
 import { appendLines, asLines, HEADER, LineFile } from "./lines.js";
 
 /** The times beside `until` let a key that was kept under a wrong clock lapse on time. See `isStillKept`. */

@@ -9,13 +9,12 @@ import { groupBy } from "../../../util/group.js";
 import { isoTime } from "../../../util/time.js";
 import { type Access, provideFolder } from "../access.js";
 import { syncFolder, unlessMissing } from "../disk.js";
-import { encodeHistoryEntry } from "../encoding.js";
 import { KeyFile, type StoredKey } from "./keys.js";
 import { appendLines, LineFile } from "./lines.js";
 
 const HISTORY = /^history-(\d{4}-\d\d-\d\d)\.jsonl$/;
 /** A queue that seems to have been idle for up to this long may instead have a clock that jumped ahead. */
-const LONGEST_DOUBT = 60 * DAY;
+const MAX_CLOCK_JUMP_MS = 60 * DAY;
 
 export class FileLedger {
   readonly keys: KeyFile;
@@ -36,7 +35,7 @@ export class FileLedger {
     let isNewDay = false;
     for (const [day, entries] of groupBy(history, ({ finishedAt }) => Math.floor(finishedAt / DAY))) {
       const name = `history-${isoTime(day * DAY).slice(0, 10)}.jsonl`;
-      if (appendLines(join(this.#folder, name), entries, access, encodeHistoryEntry)) isNewDay = true;
+      if (appendLines(join(this.#folder, name), entries, access)) isNewDay = true;
     }
     if (keys.length > 0) this.keys.append(keys);
     if (isNewDay) this.keys.dropLapsed(this.#confirmedTime());
@@ -68,7 +67,7 @@ export class FileLedger {
     const now = Date.now();
     const earlierDay = this.#days().findLast(({ endsAt }) => endsAt <= now);
     const lastWrite = earlierDay && statSync(earlierDay.path, { throwIfNoEntry: false })?.mtimeMs;
-    return lastWrite === undefined || now - lastWrite > LONGEST_DOUBT ? now : Math.min(now, lastWrite + DAY);
+    return lastWrite === undefined || now - lastWrite > MAX_CLOCK_JUMP_MS ? now : Math.min(now, lastWrite + DAY);
   }
 
   #days(): { path: string; endsAt: number }[] {

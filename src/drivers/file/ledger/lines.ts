@@ -13,12 +13,7 @@ const BLOCK = 256 * 1024;
 const USUAL_LINE = 1024;
 
 /** Returns whether the file is new. */
-export function appendLines<Item>(
-  path: string,
-  items: readonly Item[],
-  access: Access,
-  encode?: (item: Item) => string,
-): boolean {
+export function appendLines(path: string, items: readonly unknown[], access: Access): boolean {
   const isNew = !existsSync(path);
   if (isNew) replaceFile(path, access, [HEADER]);
   using(openSync(path, constants.O_RDWR | constants.O_NOFOLLOW), (file) => {
@@ -26,7 +21,7 @@ export function appendLines<Item>(
     let end = fstatSync(file).size;
     if (end === 0) end += writeAt(file, end, Buffer.from(HEADER));
     if (readAt(file, end - 1, 1)[0] !== NEWLINE) end += writeAt(file, end, Buffer.from("\n"));
-    for (const piece of asLines(items, encode)) end += writeAt(file, end, Buffer.from(piece));
+    for (const piece of asLines(items)) end += writeAt(file, end, Buffer.from(piece));
     fdatasyncSync(file);
   });
   // Whoever created the file may have died before syncing the folder.
@@ -35,11 +30,8 @@ export function appendLines<Item>(
 }
 
 /** Each piece holds many whole lines. */
-export function asLines<Item>(
-  items: Iterable<Item>,
-  encode: (item: Item) => string = JSON.stringify,
-): Iterable<string> {
-  return inPieces(items, (item) => `${encode(item)}\n`);
+export function asLines(items: Iterable<unknown>): Iterable<string> {
+  return inPieces(items, (item) => `${JSON.stringify(item)}\n`);
 }
 
 /** An open file of the ledger, as far as it went when it was opened. */

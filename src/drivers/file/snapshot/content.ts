@@ -1,8 +1,67 @@
+// Other programs rewrite jobs.json in place, so what looks like damage may be a write that is still under way.
+
 import { closeSync, fstatSync, openSync, type Stats } from "node:fs";
 import type { ByteSource } from "../../../codec/json/source.js";
+import { DamagedQueueError } from "../../../model/errors.js";
 import { MEGABYTE } from "../../../model/limits.js";
+import { monotonic, SECOND } from "../../../util/duration.js";
 import { readAt } from "../disk.js";
-import { beingRewritten } from "./unreadable.js";
+
+/** How long a command waits for another program to finish writing. */
+const MAX_WAIT_MS = 2 * SECOND;
+/** Even a file that looks untouched is read again, since a truncation shows in its size before its time. */
+const MIN_WAIT_MS = SECOND / 10;
+const RETRY_DELAY_MS = 20;
+/** In a burst, one wait for the lock can outlast `MAX_WAIT_MS`, and the next try can meet another write. */
+const MIN_TRIES = 20;
+
+export class UnreadableSnapshot extends DamagedQueueError {
+  readonly #modifiedAt: number | undefined;
+
+  constructor(path: string, problem: string, advice: string, modifiedAt?: number) {
+    super(`cannot read ${path}: ${problem}`, advice, { transient: true });
+    this.#modifiedAt = modifiedAt;
+  }
+
+  /** Whether the file has been left as it is for so long that nobody is still writing it. */
+  get isSettled(): boolean {
+    return this.#modifiedAt !== undefined && Date.now() - this.#modifiedAt > MAX_WAIT_MS;
+  }
+}
+
+export function beingRewritten(path: string): UnreadableSnapshot {
+  const advice = "Try again once it has finished. Programs should add with jobq add, which takes the lock.";
+  return new UnreadableSnapshot(path, "another program is rewriting it", advice);
+}
+
+/** Allows more tries for a short while after a first failure, if a write under way would explain them. */
+export class ReadRetry {
+  readonly #since = monotonic();
+  #tries = 1;
+
+  shouldRetry(error: unknown): boolean {
+    if (!(error instanceof UnreadableSnapshot)) return false;
+    const waited = monotonic() - this.#since;
+    return error.isSettled ? waited <= MIN_WAIT_MS : this.#tries < MIN_TRIES || waited <= MAX_WAIT_MS;
+  }
+
+  pause(): Promise<void> {
+    this.#tries++;
+    return new Promise((resume) => setTimeout(resume, RETRY_DELAY_MS));
+  }
+}
+
+export async function retryWhileUnreadable<T>(read: () => T): Promise<T> {
+  for (let retry: ReadRetry | undefined; ; ) {
+    try {
+      return read();
+    } catch (error) {
+      retry ??= new ReadRetry();
+      if (!retry.shouldRetry(error)) throw error;
+      await retry.pause();
+    }
+  }
+}
 
 /** A file up to this size is read in one go, and no later write can disturb its reader. */
 const READ_WHOLE = 4 * MEGABYTE;

@@ -5,11 +5,9 @@ import { accessOf } from "../access.js";
 import { replaceFile, unlessDiskFails, unlessMissing } from "../disk.js";
 import { DERIVED_ID, GONE, type JobIndexFile, JobTable, jobIndexAt, LEASED } from "../index/job-table.js";
 import type { QueueState } from "../state.js";
-import { FileVersion, isSameVersion } from "./content.js";
-import { entryOf, SnapshotFormatter } from "./format.js";
+import { beingRewritten, FileVersion, isSameVersion, UnreadableSnapshot } from "./content.js";
 import { ReplacedFiles } from "./replaced.js";
-import { Snapshot } from "./snapshot.js";
-import { beingRewritten, UnreadableSnapshot } from "./unreadable.js";
+import { entryOf, Snapshot, SnapshotFormatter } from "./snapshot.js";
 
 /** A jobs.json above this size has an index beside it. */
 export const LARGE_SNAPSHOT = MEGABYTE;

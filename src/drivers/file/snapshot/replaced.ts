@@ -4,26 +4,23 @@
 // it is also kept aside as a conflict, and reported.
 //
 // The write destroys the text that the file had, so the link's name records what is needed to tell what is new.
-import { linkSync, lstatSync, readdirSync, rmdirSync, type Stats, statSync, unlinkSync } from "node:fs";
-import { join } from "node:path";
+import { linkSync, lstatSync, readdirSync, renameSync, rmdirSync, type Stats, statSync, unlinkSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { isJobqError } from "../../../model/errors.js";
 import type { JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
 import { SECOND } from "../../../util/duration.js";
 import { type Access, provideFolder } from "../access.js";
-import { syncFolder, unlessDiskFails, unlessMissing } from "../disk.js";
+import { locateQueue, syncFolder, unlessDiskFails, unlessMissing } from "../disk.js";
 import { DERIVED_ID } from "../index/job-table.js";
-import { keepAside } from "./conflicts.js";
-import { FileVersion } from "./content.js";
-import { entryOf, SnapshotFormatter } from "./format.js";
-import { Snapshot } from "./snapshot.js";
-import { UnreadableSnapshot } from "./unreadable.js";
+import { FileVersion, UnreadableSnapshot } from "./content.js";
+import { entryOf, Snapshot, SnapshotFormatter } from "./snapshot.js";
 
 /** Under a minute, so that cron's next run deletes the file, and the finished mail in it. */
-const KEPT_FOR = 30 * SECOND;
+const KEPT_FOR_MS = 30 * SECOND;
 /** Beside the newest file, no more than this is kept. */
-const MOST_FILES = 32;
-const MOST_BYTES = 64 * MEGABYTE;
+const MAX_FILES = 32;
+const MAX_BYTES = 64 * MEGABYTE;
 
 const FIELDS = ["replacedAt", "size", "mtimeMs", "jobs", "idsDigest", "checksum"] as const;
 
@@ -39,7 +36,7 @@ interface Link {
 }
 
 /** Stores jobs durably. Returns false if one had to be left out. */
-export type AddJobs = (jobs: JobRecord[]) => boolean;
+type AddJobs = (jobs: JobRecord[]) => boolean;
 
 export class ReplacedFiles {
   readonly #queue: string;
@@ -122,8 +119,8 @@ export class ReplacedFiles {
         const original = Object.fromEntries(FIELDS.map((field, index) => [field, numbers[index]])) as Original;
         const isChanged = stats.size !== original.size || stats.mtimeMs !== original.mtimeMs;
         if (newer > 0) bytes += stats.size;
-        const isSurplus = !isChanged && (newer > MOST_FILES || bytes > MOST_BYTES);
-        const isExpired = isSurplus || Math.abs(Date.now() - original.replacedAt) > KEPT_FOR;
+        const isSurplus = !isChanged && (newer > MAX_FILES || bytes > MAX_BYTES);
+        const isExpired = isSurplus || Math.abs(Date.now() - original.replacedAt) > KEPT_FOR_MS;
         return [{ path, original, stats, isChanged, isExpired }];
       });
   }
@@ -148,4 +145,25 @@ function digestOfIds({ table }: Snapshot, rows: number): number {
   for (let row = 0; row < rows; row++)
     digest = (Math.imul(digest, 31) + (table.has(row, DERIVED_ID) ? 0 : (table.columns.idHash[row] as number))) >>> 0;
   return digest;
+}
+
+/** What another program wrote into a replaced jobs.json, and could not be merged, stays until the user deletes it. */
+function keepAside(path: string, queue: string): void {
+  const conflict = `${queue}.conflict-${Date.now()}-${statSync(path).ino}`;
+  renameSync(path, conflict);
+  syncFolder(dirname(conflict));
+  process.emitWarning(describeConflict(conflict));
+}
+
+/** One sentence for each file that was kept aside. */
+export function conflictsOf(named: string): string[] {
+  const queue = locateQueue(named);
+  const names = unlessDiskFails(() => readdirSync(dirname(queue))) ?? [];
+  return names
+    .filter((name) => name.startsWith(`${basename(queue)}.conflict-`))
+    .map((name) => describeConflict(join(dirname(queue), name)));
+}
+
+function describeConflict(conflict: string): string {
+  return `another program wrote to the queue's file just as jobq replaced it, and only jobs that it appended could be merged. What it wrote is kept in ${conflict}: compare that with jobq list and jobq history, then delete it`;
 }

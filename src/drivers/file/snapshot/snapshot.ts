@@ -1,12 +1,12 @@
 import type { Stats } from "node:fs";
-import { decodeEntry, decodeFormattedEntry } from "../../../codec/entry.js";
+import { crc32 } from "node:zlib";
+import { decodeEntry, formatEntry } from "../../../codec/entry.js";
 import { documentsIn } from "../../../codec/json/documents.js";
 import { asUtf8, type ByteSource, blocksOf, isBlank, sourceOf } from "../../../codec/json/source.js";
-import { parseFields } from "../../../codec/json/syntax.js";
+import { parseJson } from "../../../codec/json/syntax.js";
 import type { JobDefaults } from "../../../codec/payload.js";
 import { DEFAULT_QUEUE, formatJobId, type JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
-import { crc32 } from "../crc32.js";
 import { DERIVED_ID, JobTable, type SnapshotFacts, UNREPORTED } from "../index/job-table.js";
 import type { FileVersion } from "./content.js";
 
@@ -18,8 +18,6 @@ export class Snapshot {
   readonly table: JobTable;
   readonly #text: ByteSource;
   readonly #defaults: JobDefaults;
-  /** The jobs of a small file, by row, kept from parsing it. */
-  readonly #parsed: JobRecord[] = [];
   jobs = 0;
   facts: SnapshotFacts = { isFormatted: false, hasDerivedIds: false, checksum: 0 };
 
@@ -53,11 +51,8 @@ export class Snapshot {
   }
 
   jobAt(row: number): JobRecord {
-    const parsed = this.#parsed[row];
-    if (parsed) return parsed;
     const text = this.bytesAt(row).toString();
-    if (this.facts.isFormatted) return decodeFormattedEntry(text, this.#defaults);
-    const job = decodeEntry(text, parseFields(text), this.#defaults);
+    const job = decodeEntry(text, parseJson(text), this.#defaults);
     return this.table.has(row, DERIVED_ID)
       ? this.#withDerivedId(job, text, this.table.columns.offset[row] as number)
       : job;
@@ -76,7 +71,6 @@ export class Snapshot {
         hasDerivedIds = true;
       }
       table.locate(table.add(job, flags), offset, length);
-      if (content.size <= MEGABYTE) this.#parsed.push(job);
     }
     let checksum = 0;
     for (const block of blocksOf(content)) checksum = crc32(block, checksum);
@@ -86,5 +80,69 @@ export class Snapshot {
   /** Derived and not random, so that the id which `list` shows is the one that `remove` finds. */
   #withDerivedId(job: JobRecord, text: string, offset: number): JobRecord {
     return { ...job, id: formatJobId(this.#defaults.createdAt * 1000 + offset, crc32(text)) };
+  }
+}
+
+/** Between entries, with the indent that `formatEntry` gives the next one. */
+const FIRST = "[\n  ";
+const BETWEEN = ",\n  ";
+const INDENT = 2;
+/** A UTF-16 unit takes at most this many bytes in UTF-8. */
+const WIDEST_UNIT = 3;
+
+export function entryOf(job: JobRecord): string {
+  return formatEntry(job, job.failedAt === undefined ? undefined : "failed").slice(INDENT);
+}
+
+/** Lays entries out as a jobs.json, and hands the bytes to `write` a block at a time. */
+export class SnapshotFormatter {
+  readonly #write: (block: Buffer) => void;
+  readonly #block = Buffer.allocUnsafe(MEGABYTE);
+  #filled = 0;
+  #size = 0;
+  #checksum = 0;
+
+  constructor(write: (block: Buffer) => void) {
+    this.#write = write;
+  }
+
+  /** Returns where in the file the entry lies. */
+  add(entry: string | Buffer): { offset: number; length: number } {
+    this.#put(this.#size === 0 ? FIRST : BETWEEN);
+    const offset = this.#size;
+    this.#put(entry);
+    return { offset, length: this.#size - offset };
+  }
+
+  /** Returns the CRC-32 of the whole file. */
+  end(): number {
+    this.#put(this.#size === 0 ? "[]\n" : "\n]\n");
+    this.#flush();
+    return this.#checksum;
+  }
+
+  #put(piece: string | Buffer): void {
+    const isText = typeof piece === "string";
+    const mostBytes = piece.length * (isText ? WIDEST_UNIT : 1);
+    if (this.#filled + mostBytes > this.#block.length) this.#flush();
+    if (mostBytes > this.#block.length) {
+      const bytes = isText ? Buffer.from(piece) : piece;
+      this.#size += bytes.length;
+      this.#emit(bytes);
+    } else {
+      const length = isText ? this.#block.write(piece, this.#filled) : piece.copy(this.#block, this.#filled);
+      this.#filled += length;
+      this.#size += length;
+    }
+  }
+
+  #flush(): void {
+    if (this.#filled > 0) this.#emit(this.#block.subarray(0, this.#filled));
+    this.#filled = 0;
+  }
+
+  #emit(bytes: Buffer): void {
+    this.#checksum = crc32(bytes, this.#checksum);
+    this.#write(bytes);
   }
 }

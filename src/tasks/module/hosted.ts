@@ -1,14 +1,19 @@
 // The program that hosts a module: `node module-host.js MODULE`. It runs one job at a time, as the worker asks.
 import { AsyncLocalStorage } from "node:async_hooks";
+import { setImmediate as nextTurn, setTimeout as pause } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
-import { messageOf } from "../../../model/errors.js";
-import { type JobRecord, splitTaskName } from "../../../model/job.js";
-import type { Handler, Outcome } from "../../../model/task.js";
-import { shorten } from "../../../util/text.js";
-import { callHandler } from "../../handler.js";
-import type { HostReply, HostRequest } from "../messages.js";
-import { loadMethods, type Methods } from "./methods.js";
-import { countPendingWork, waitForPendingWork } from "./pending-work.js";
+import { messageOf } from "../../model/errors.js";
+import { type JobRecord, splitTaskName } from "../../model/job.js";
+import type { Handler, Outcome } from "../../model/task.js";
+import { shorten } from "../../util/text.js";
+import { callHandler } from "../handler.js";
+import type { HostReply, HostRequest } from "./host.js";
+
+type Methods = ReadonlyMap<string, Handler>;
+
+/** Short, because a job that leaves a timer or connection open on purpose waits this long. */
+const PENDING_WORK_WAIT_MS = 100;
 
 /** Tells which job created the running timer, callback or promise. A job is identified by its AbortController. */
 const originatingJob = new AsyncLocalStorage<AbortController>();
@@ -110,4 +115,41 @@ function printWithoutBuffering(): void {
 
 function printError(error: unknown): void {
   process.stderr.write(`${inspect(error)}\n`);
+}
+
+/**
+ * The functions that a payload may name. Only own, enumerable properties count, which rules out `constructor`,
+ * `toString` and all else that is inherited.
+ */
+async function loadMethods(path: string): Promise<Methods> {
+  const namespace: { default?: unknown } = await import(pathToFileURL(path).href);
+  // CommonJS arrives as the default export, and an ES module compiled to CommonJS nests its default inside that.
+  const exported = namespace.default;
+  const methods = new Map([...functionsOf(exported), ...functionsOf(namespace)]);
+  const main = methods.get("fire") ?? methods.get("default");
+  methods.delete("default");
+  methods.delete("module.exports");
+  if (main) methods.set("fire", main);
+  if (methods.size === 0) throw new Error("it exports no function");
+  return methods;
+}
+
+function functionsOf(source: unknown): [string, Handler][] {
+  return Object.entries(source ?? {}).flatMap(([name, value]) =>
+    typeof value === "function" ? [[name, value.bind(source)]] : [],
+  );
+}
+
+/** Counts timers, open handles and unfinished I/O. */
+function countPendingWork(): number {
+  return process.getActiveResourcesInfo().length;
+}
+
+/** Gives work that a job started and did not await a moment to finish, or to throw while that job can still fail. */
+async function waitForPendingWork(pendingBefore: number): Promise<void> {
+  const deadline = performance.now() + PENDING_WORK_WAIT_MS;
+  const jobLeftWork = countPendingWork() > pendingBefore;
+  // Node reports an unhandled rejection only once the current turn of the event loop is over.
+  await nextTurn();
+  while (jobLeftWork && countPendingWork() > pendingBefore && performance.now() < deadline) await pause(1);
 }
