@@ -56,7 +56,7 @@ export function complainOfUnknownJob(queue: JobQueue, id: string, flags: { queue
   process.exitCode = EXIT.failed;
 }
 
-/** For a command that has found no job of the mailing. A mistyped name must not pass for a mailing that was stopped. */
+/** Call this when no job of the mailing was found, so that a mistyped name does not look like a stopped mailing. */
 export async function complainIfNoMailing(
   jobs: JobQueue,
   { mailing, queue }: { mailing?: string; queue?: string | readonly string[] },

@@ -54,7 +54,10 @@ function readAccount(name: string, envFile: string): AccountFile {
   }
 }
 
-/** A slip on another line must not send this account's mail through the default one. Undefined if nobody can tell. */
+/**
+ * The SMTP_FROM of a file that has an error on another line. Mail from that sender is then held, and not sent through
+ * the default account. Undefined if that line cannot be read either.
+ */
 function senderAlone(envFile: string): AccountFile["variables"] {
   return unlessThrows(() => {
     const lines = decodeText(readFileSync(envFile)).match(/^[^#\r\n]*SMTP_FROM.*$/gim) ?? [];

@@ -66,7 +66,7 @@ function userPath(base: string, path: string): string {
 }
 
 export function loadSettings(overrides: Overrides): Settings {
-  // An unset shell variable must not send jobs to some other queue.
+  // An empty value comes from an unset shell variable, and must not fall back to some other queue.
   const empty = (["home", "file", "connection"] as const).find((name) => overrides[name] === "");
   if (empty) throw new UsageError(`the ${empty} that was given is empty`);
   if (overrides.file && overrides.connection && overrides.connection !== "file") {

@@ -86,7 +86,7 @@ export function guard(site: Site): MiddlewareHandler<Env> {
   };
 }
 
-/** The port is not compared, since an SSH tunnel has one of its own. What a foreign site can forge is a name. */
+/** The port is not compared, since an SSH tunnel has one of its own. DNS rebinding forges only the name. */
 function isOwnHost({ hostname }: URL, c: WebContext, { hostNames, publicUrl }: Site): boolean {
   const address = c.env.incoming.socket.localAddress?.replace(/^::ffff:/, "");
   return isLoopback(hostname) || [...hostNames, publicUrl?.hostname, address, `[${address}]`].includes(hostname);

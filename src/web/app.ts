@@ -32,7 +32,7 @@ const KEPT_OUTCOMES = 100;
 
 export function createApp(site: Site, source: QueueSource, onFault: (error: unknown) => void): Hono<Env> {
   const app = new Hono<Env>();
-  // An address names an outcome and does not hold its words, so that no link can put words on a page.
+  // A URL carries only the id of an action's outcome, so that no link can put its own text on a page.
   const outcomes = new Map<string, ActionResult>();
 
   function visitOf(c: WebContext): Visit {

@@ -10,7 +10,7 @@ import { isLoopback } from "./access.js";
 import { createApp } from "./app.js";
 import { QueueSource } from "./source.js";
 
-export interface DashboardOptions {
+interface DashboardOptions {
   readonly queue: Pick<JobQueueOptions, "home" | "file" | "connection">;
   readonly host?: string;
   /** Without it, the usual port or else any that is free. */
@@ -23,7 +23,7 @@ export interface DashboardOptions {
   onFault(error: unknown): void;
 }
 
-export interface Dashboard {
+interface Dashboard {
   /** It holds the token, unless that is a lasting one, which must not end up in a service's log. */
   readonly address: string;
   readonly isLocalOnly: boolean;

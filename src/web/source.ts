@@ -13,7 +13,7 @@ const CLOSE_DELAY_MS = 30_000;
 export class QueueSource {
   readonly #options: JobQueueOptions;
   #slowReads = new Map<string, { result: unknown; until: number }>();
-  /** One slow read may only have been loading code or the queue, so a result is reused from the second in a row. */
+  /** A first read may be slow only because it opens the queue, so reuse starts with the second slow read in a row. */
   readonly #wereSlow = new Set<string>();
   #queue: Queue;
   #stamp: string;
@@ -54,7 +54,7 @@ export class QueueSource {
     return result;
   };
 
-  /** Whoever has just changed the queue must see the change. */
+  /** Call this after an action, so that the next page shows its effect. */
   forgetReads(): void {
     this.#slowReads = new Map();
   }

@@ -58,7 +58,7 @@ export function initCommand(program: Command): void {
 async function init(choice: QueueFlags, flags: InitFlags): Promise<void> {
   const queue = new JobQueue(choice);
   const { settings, capabilities } = queue.connection;
-  // Reading fails if a missing queue file held jobs. A new `[]` would confirm that they are given up.
+  // Read first: that fails if the missing queue file held jobs, which a new `[]` would discard.
   if (capabilities.file && !existsSync(capabilities.file)) await queue.counts().finally(() => queue.close());
   const { home, configPath } = settings;
   const envPath = accountFile(home, flags.account) ?? settings.envPath;
@@ -204,7 +204,7 @@ export async function createPrivately(path: string, text: string): Promise<boole
     return true;
   } catch (error) {
     if (systemCode(error) === "EEXIST" && (error as NodeJS.ErrnoException).syscall === "open") return false;
-    // Half a file would be kept by the next try.
+    // Remove a half-written file, or the next try would keep it.
     if (isOpened) fs.removeSync(path);
     throw new StorageError(
       `cannot create ${path}: ${messageOf(error)}`,

@@ -44,7 +44,7 @@ async function changePauses(queue: JobQueue, verb: "pause" | "resume", flags: Pa
   for (const pause of pauses) explainPause(pause);
 }
 
-/** A mistyped name would leave the real queue running. */
+/** Warns of a queue with no jobs, since a mistyped name would leave the real queue running. */
 async function warnOfEmpty(queue: JobQueue, names: readonly string[]): Promise<void> {
   const counts = await queue.counts({ queue: names });
   for (const name of names.filter((name) => !counts.some((count) => count.queue === name)))

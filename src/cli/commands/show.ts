@@ -36,7 +36,7 @@ export function showCommand(program: Command): void {
 
 async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
   const where = { queue: flags.queue };
-  // A broker cannot look up a running job, but its run has told of it.
+  // A broker cannot look up a running job, so use what its run has recorded.
   const inBroker = flags.eml || queue.info.listsWaitingJobs ? undefined : await queue.whereRunning(id, where);
   if (inBroker) return reportRunningOnly(inBroker, flags);
   const { stored, finished } = (await queue.findJob(id, where)) ?? {};

@@ -53,7 +53,7 @@ export class WatchLock {
         if (this.#isHeld) this.#lock.reportProgress();
         else missing();
       } catch {
-        // The lock only spares a second run, so a fault here is no reason to stop the jobs.
+        // The lock only avoids a needless second run, so a fault here is no reason to stop the jobs.
       }
     }, CHECK_INTERVAL_MS).unref();
   }

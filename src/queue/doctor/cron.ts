@@ -15,7 +15,7 @@ import type { Status } from "../status/status.js";
 import { type Finding, failure } from "./finding.js";
 
 /** Assumed when the crontab has no line, to allow for a system crontab or a timer that runs every five minutes. */
-const USUAL_INTERVAL_MS = 5 * MINUTE;
+const ASSUMED_INTERVAL_MS = 5 * MINUTE;
 const GRACE_MS = 2 * MINUTE;
 
 const CRON_PATH = "/usr/bin:/bin";
@@ -26,7 +26,7 @@ export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Find
   const { cron, line, cannotStart } = checkCrontab(chosen);
   if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
 
-  const interval = line === undefined ? USUAL_INTERVAL_MS : (intervalOf(line) ?? DAY);
+  const interval = line === undefined ? ASSUMED_INTERVAL_MS : (intervalOf(line) ?? DAY);
   const lastRun = checkLastRun(chosen, status, interval + GRACE_MS, line !== undefined);
   if (cannotStart || cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
   // The run may have been made by hand, so the cure is still worth giving.

@@ -43,7 +43,7 @@ export function watchForUpgrade(upgraded: () => void): () => void {
   let last = running;
   const timer = setInterval(() => {
     const stamp = stampOf(files);
-    // An install deletes the files and then writes them, so a change counts once it has lasted from one check to the next.
+    // An install deletes the files and then writes them, so wait until two checks in a row agree.
     if (stamp !== running && stamp === last && files.every(statOf)) {
       running = stamp;
       upgraded();

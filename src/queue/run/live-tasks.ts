@@ -27,7 +27,7 @@ export class LiveTasks implements TaskSource {
   #settings: Settings;
   #tasks: Tasks;
   #stamp: string;
-  #filled: string[];
+  #nonEmpty: string[];
   #mailFaults: Map<string, unknown>;
   #fault: JobqError | undefined;
 
@@ -37,10 +37,10 @@ export class LiveTasks implements TaskSource {
     this.#settings = connection.settings;
     this.#tasks = connection.tasks;
     const files = settingsFiles(this.#settings);
-    // A program may start its run long after it made its queue.
+    // The files may have changed between the queue's construction and this run. An empty stamp forces a reload.
     const isStale = files.some((path) => (statOf(path)?.ctimeMs ?? 0) > this.#settings.readAt + 1);
     this.#stamp = isStale ? "" : stampOf(files);
-    this.#filled = filledFiles(this.#settings);
+    this.#nonEmpty = nonEmptyFiles(this.#settings);
     this.#mailFaults = mailFaults(this.#settings);
     this.#tasks.prepare();
   }
@@ -95,7 +95,7 @@ export class LiveTasks implements TaskSource {
 
   #reload(): void {
     const { config, settings: first } = this.#connection;
-    checkNoneEmptied(this.#filled);
+    checkNoneEmptied(this.#nonEmpty);
     const settings = loadSettings(first.overrides);
     if (settings.untrustedConfigError && !this.#settings.untrustedConfigError) throw settings.untrustedConfigError;
     const faults = mailFaults(settings);
@@ -109,7 +109,7 @@ export class LiveTasks implements TaskSource {
     this.#superseded.push(this.#tasks);
     this.#settings = settings;
     this.#tasks = tasks;
-    this.#filled = filledFiles(settings);
+    this.#nonEmpty = nonEmptyFiles(settings);
     this.#mailFaults = faults;
     this.#fault = undefined;
     this.#held.clear();
@@ -127,18 +127,17 @@ function restamped(stamp: string, files: readonly string[]): string {
   return files.map((path) => lines.find((line) => line.startsWith(`${path} `)) ?? stampOf([path])).join("\n");
 }
 
-/** The files that have something in them. */
-function filledFiles(settings: Settings): string[] {
+function nonEmptyFiles(settings: Settings): string[] {
   return settingsFiles(settings).filter((path) => statOf(path)?.size);
 }
 
 /** A shell's `>` leaves a file empty until its command has finished, and an empty config.json would be valid. */
-function checkNoneEmptied(filled: readonly string[]): void {
-  const emptied = filled.find((path) => statOf(path)?.size === 0);
+function checkNoneEmptied(nonEmpty: readonly string[]): void {
+  const emptied = nonEmpty.find((path) => statOf(path)?.size === 0);
   if (emptied) throw new SettingsError(`${emptied} is empty`, "Write it again, or delete it.");
 }
 
-/** Why each file of mail settings could not be used, by its path. Those that could have no error. */
+/** The error in each file of mail settings, by its path. Undefined for a file that is valid. */
 function mailFaults({ home, envPath, variables }: Settings): Map<string, unknown> {
   const faultOf = (source: () => MailSource): unknown => {
     try {

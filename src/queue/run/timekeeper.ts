@@ -66,7 +66,7 @@ export class Timekeeper {
     const { capabilities, settings } = this.#connection;
     if (!capabilities.storesJobs || signal.aborted) return;
     const stamp = stampOf([settings.configPath]);
-    // A run that does not follow its settings would undo what the runs with the new settings do.
+    // Stop once config.json has changed under a run that does not reload it: it would undo the plans of newer runs.
     const isOutdated = (): boolean => signal.aborted || (!this.#live && stampOf([settings.configPath]) !== stamp);
     await this.#live?.refresh();
     await this.#poll();
@@ -84,7 +84,10 @@ export class Timekeeper {
       this.#pollAt = Math.min(this.#pollAt, Date.now() + this.#gatherFor);
     });
 
-  /** Returns whether jobs were added since it was last called. Schedules wait for the next run, or none would end. */
+  /**
+   * Adds the last notices, and returns whether jobs were added since it was last called.
+   * Schedules are left to the next run, or a frequent one would keep this run going.
+   */
   readonly beforeEnding = async (): Promise<boolean> => {
     if (this.#setup().settings.notify && this.#connection.capabilities.storesJobs) {
       await this.#guarded(async () => this.#serveNotices(await this.#driver.readNotes(), 0));
@@ -103,7 +106,7 @@ export class Timekeeper {
   get #isPollDue(): boolean {
     const { schedules, notify } = this.#setup().settings;
     const wait = this.#pollAt - Date.now();
-    // A poll that is further off than its interval was planned before the clock was set back.
+    // Ignore a wait beyond the interval: the clock moved back.
     const isDue = (schedules.size > 0 || notify !== undefined) && (wait <= 0 || wait > POLL_INTERVAL_MS);
     return isDue || this.#version !== (this.#live?.version ?? 0);
   }
@@ -140,7 +143,7 @@ export class Timekeeper {
     return this.#oneAtATime(work).catch(this.#report);
   }
 
-  /** No fault here stops the jobs. One that may pass is left to the worker, which meets it too. */
+  /** No fault here stops the jobs. A transient one is not reported, since the worker meets it too. */
   readonly #report = (error: unknown): void => {
     if (isJobqError(error) && (error.code === "UNAVAILABLE" || error.transient)) return;
     if (this.#reported.has(messageOf(error))) return;

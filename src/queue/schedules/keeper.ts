@@ -1,5 +1,5 @@
 // A schedule that names no connection is served by whichever queue the home runs. If the home runs several, each of
-// them plans it, and a note in the home lets only one have each occurrence.
+// them plans it, and a note in the home names the one, its keeper, that adds the jobs.
 import { join } from "node:path";
 import { connectionConfig } from "../../config/settings.js";
 import { FileDriver } from "../../drivers/file/driver.js";
@@ -20,8 +20,8 @@ interface KeeperNote {
   readonly takenAt?: number;
 }
 
-/** `takenAt`: another queue has had every occurrence up to then. */
-type Turn = "ours" | "wait" | { readonly takenAt: number };
+/** Who adds an occurrence. With `takenAt`, another queue has added every occurrence up to that time. */
+type Claim = "ours" | "wait" | { readonly takenAt: number };
 
 /** For a schedule that is new or changed. The default queue keeps it, or else the first queue that sees it. */
 export async function offerToKeep(setup: Setup, name: string): Promise<void> {
@@ -30,9 +30,9 @@ export async function offerToKeep(setup: Setup, name: string): Promise<void> {
   );
 }
 
-export async function takeOccurrence(setup: Setup, name: string, dueAt: number): Promise<Turn> {
+export async function takeOccurrence(setup: Setup, name: string, dueAt: number): Promise<Claim> {
   const self = labelOf(setup.config);
-  const turn = await withNote(setup, name, async (note): Promise<Turn> => {
+  const claim = await withNote(setup, name, async (note): Promise<Claim> => {
     for (;;) {
       const { keeper = self, takenAt = 0 } = note.value ?? {};
       const now = Date.now();
@@ -41,7 +41,7 @@ export async function takeOccurrence(setup: Setup, name: string, dueAt: number):
       if (await note.swap({ keeper: self, takenAt: now })) return "ours";
     }
   });
-  return turn ?? "ours";
+  return claim ?? "ours";
 }
 
 /** The connection or the queue file that serves the schedule, unless that is this one. */

@@ -48,7 +48,7 @@ export class Occurrences {
     this.#next = inSchedule(settings, schedule.name, () => timesOf(schedule, zoneOf(schedule, note.value, settings)));
   }
 
-  /** Brings the schedule up to the present. Another run may be doing the same, so each step starts from the note. */
+  /** Brings the schedule up to the present. Another run may be doing the same, so each step reads the note again. */
   async *advance(): AsyncGenerator<ScheduleEvent> {
     const now = Date.now();
     for (;;) {
@@ -57,10 +57,10 @@ export class Occurrences {
       else if (!note || !isPlanned(note, this.#schedule, Date.now())) await this.#plan(note);
       else if (note.nextAt === undefined || note.nextAt > now) return;
       else {
-        const turn = await takeOccurrence(this.#setup, this.#schedule.name, note.nextAt);
-        if (turn === "wait") return;
-        if (turn === "ours") yield* this.#decide(note, note.nextAt);
-        else await this.#note.swap({ ...note, nextAt: this.#next(turn.takenAt) });
+        const claim = await takeOccurrence(this.#setup, this.#schedule.name, note.nextAt);
+        if (claim === "wait") return;
+        if (claim === "ours") yield* this.#decide(note, note.nextAt);
+        else await this.#note.swap({ ...note, nextAt: this.#next(claim.takenAt) });
       }
     }
   }
@@ -89,7 +89,7 @@ export class Occurrences {
     const { name, catchUp } = this.#schedule;
     const now = Date.now();
     const planned = this.#planned(note, now);
-    if (this.#wasServed(note, dueAt, now)) return void (await this.#note.swap(planned));
+    if (this.#hasRun(note, dueAt, now)) return void (await this.#note.swap(planned));
     const isMissed = !catchUp && (this.#next(now - MAX_LATENESS_MS) ?? Number.POSITIVE_INFINITY) > now;
     const [id] = isMissed ? [] : await this.#underWay(note.jobs ?? []);
     if (!isMissed && id === undefined)
@@ -116,14 +116,14 @@ export class Occurrences {
     return ids;
   }
 
-  /** A clock that was far behind for a while has planned an occurrence that only seems to have been missed. */
-  #wasServed({ jobs }: ScheduleNote, dueAt: number, now: number): boolean {
+  /** Whether this occurrence has already run. A run whose clock was far behind may have planned an old one again. */
+  #hasRun({ jobs }: ScheduleNote, dueAt: number, now: number): boolean {
     const last = jobs?.at(-1);
     if (last?.dueAt === undefined || dueAt >= last.dueAt || last.addedAt > now) return false;
     return (this.#next(last.addedAt) ?? Number.POSITIVE_INFINITY) > now;
   }
 
-  /** A clock that is set back by a little comes to the same occurrence again, which must not run twice in the hour. */
+  /** Plans the next occurrence, but not the one that has just run, to which a clock that moved back would come again. */
   #replanned(note: ScheduleNote | undefined, now: number): ScheduleNote {
     const planned = this.#planned(note, now);
     const { nextAt } = planned;

@@ -18,7 +18,7 @@ import {
 import { otherKeeper } from "./keeper.js";
 import { machineZone, Occurrences, timesOf } from "./occurrences.js";
 
-/** They help in "At 02:00, every day", but not after "Every 5 minutes". */
+/** cronstrue adds ", every day" and the like, which helps in "At 02:00, every day" but not after "Every 5 minutes". */
 const NEEDLESS_WORDS = /(?<=^Every [^,]*)(, every (minute|hour|day))+$/;
 
 /** Times are Unix milliseconds. A schedule with an `error` has no other field but its name. */
@@ -112,7 +112,7 @@ async function planOf(connection: Connection, name: string, note: ScheduleNote |
     if (elsewhere !== undefined) return { ...plan, elsewhere };
     const now = Date.now();
     if (isPlanned(note, schedule, now)) return { ...plan, nextAt: note?.adding?.dueAt ?? note?.nextAt };
-    // No run has seen the schedule as it is now. Had runs been coming, one would have, right after it was saved.
+    // No run has planned this version of the schedule. Count from when it was saved, so that it can become overdue.
     const savedAt = statSync(settings.configPath, { throwIfNoEntry: false })?.mtimeMs ?? now;
     return { ...plan, nextAt: next(Math.min(savedAt, now)) };
   } catch (error) {

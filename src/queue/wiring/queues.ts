@@ -4,14 +4,14 @@ import type { Capabilities } from "../../model/capabilities.js";
 import type { Queues } from "../../model/driver.js";
 import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue } from "../../model/job.js";
 
-export interface QueueOwner {
+interface QueueOwner {
   readonly config?: { readonly queue: string };
   readonly capabilities?: Pick<Capabilities, "coversEveryQueue" | "createsQueues">;
 }
 
 /** The longest name that every server takes: that of a beanstalkd tube. */
 const MAX_NAME_LENGTH = 200;
-/** Since `bulk` stands for the connection's own bulk queue, this stands for the queue that is really named `bulk`. */
+/** Users type `bulk` for their connection's own bulk queue, so they type this for the queue literally named `bulk`. */
 const BULK_OF_DEFAULT = `${DEFAULT_QUEUE}.${BULK_QUEUE}`;
 
 /** Where a mailing goes. That is the main queue if the connection can have no other. */

@@ -101,7 +101,7 @@ export async function historyPage(visit: Visit): Promise<Page> {
   return { title: "History", section: "history", body };
 }
 
-/** Whoever asks whether a mail went must also learn that it is still waiting. */
+/** A search of the history also shows the matches that are still waiting, so that a mail does not seem lost. */
 async function unfinishedMatches(visit: Visit, filter: ListFilter): Promise<Content> {
   const { jobs, isPartial } = await readJobs(visit.queue, { ...filter, state: ["pending", "running", "delayed"] });
   if (isPartial)
