@@ -1,34 +1,14 @@
 // The promises of the Driver interface, as checks that any test framework can run.
 
-import { claimCases } from "./cases/claims.js";
-import { keyCases } from "./cases/keys.js";
-import { leaseCases } from "./cases/leases.js";
+import { claimCases } from "./cases/claiming.js";
 import { ledgerCases } from "./cases/ledger.js";
-import { moveCases } from "./cases/moving.js";
-import { replaceCases } from "./cases/replacing.js";
-import { reportCases } from "./cases/reporting.js";
 import { settleCases } from "./cases/settling.js";
-import { skipCases } from "./cases/skipping.js";
 import { storedCases } from "./cases/stored.js";
-import { watchCases } from "./cases/watching.js";
-import type { ContractCase, ContractSubject } from "./subject.js";
-import { Trial } from "./trial.js";
+import { type ContractCase, type ContractSubject, Trial } from "./trial.js";
 
-export type { Ability, ContractCase, ContractSettings, ContractSubject, OptionalMethod } from "./subject.js";
+export type { Ability, ContractCase, ContractSettings, ContractSubject, OptionalMethod } from "./trial.js";
 
-const CASES = [
-  ...claimCases,
-  ...skipCases,
-  ...settleCases,
-  ...leaseCases,
-  ...storedCases,
-  ...keyCases,
-  ...replaceCases,
-  ...ledgerCases,
-  ...moveCases,
-  ...reportCases,
-  ...watchCases,
-];
+const CASES = [...claimCases, ...settleCases, ...storedCases, ...ledgerCases];
 
 /**
  * The cases that the subject's driver must pass. Each has queues, keys and notes of its own, so they can run

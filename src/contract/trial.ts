@@ -1,11 +1,41 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
-import type { Claim, Driver, JobFilter, ListedJob, SettleAction } from "../model/driver.js";
+import type { Claim, ConnectionConfig, Driver, JobFilter, ListedJob, SettleAction } from "../model/driver.js";
 import type { HistoryEntry, Receipt } from "../model/history.js";
 import { asFailed, type JobRecord, type JobState, newJobId } from "../model/job.js";
 import { DAY, MINUTE, SECOND } from "../util/duration.js";
-import type { Ability, ContractSubject, OptionalMethod } from "./subject.js";
+
+/** The driver under test. */
+export interface ContractSubject {
+  /** Every call opens another driver on the same store, as a second worker would. The suite closes them. */
+  open(settings: ContractSettings): Driver | Promise<Driver>;
+  /** For a backend on which a queue must exist before it is used. */
+  createQueue?(name: string): Promise<unknown>;
+  readonly cannot?: readonly Ability[];
+}
+
+export type ContractSettings = Pick<ConnectionConfig, "queue" | "retryAfter" | "keepHistory">;
+
+/**
+ * - `keepOrder`: hand out a queue's jobs oldest first.
+ * - `placeJobs`: put a returned job at the front, and a recovered one at the back.
+ * - `reachWaitingJobs`: list, requeue and remove jobs that have not failed. Without it, trying must be an error.
+ * - `expireLiveLeases`: take a job from a driver that is still open. Without it, closing the driver abandons its claims.
+ */
+export type Ability = "keepOrder" | "placeJobs" | "reachWaitingJobs" | "expireLiveLeases";
+
+export type OptionalMethod = Exclude<OptionalKey<Driver>, "capabilities">;
+
+type OptionalKey<Type> = { [Key in keyof Type]-?: undefined extends Type[Key] ? Key : never }[keyof Type];
+
+export interface ContractCase {
+  readonly name: string;
+  /** The optional method that this case tests. If the driver lacks it, `run` calls the test context's `skip`. */
+  readonly method?: OptionalMethod;
+  /** Rejects when the driver breaks the promise that `name` makes. */
+  run(context?: { skip?(reason: string): void } | object): Promise<void>;
+}
 
 interface Requirements {
   /** Only for a backend that has this ability. */
@@ -28,7 +58,7 @@ export const SHORT_LEASE = 3 * SECOND;
 export const SHORT_WAIT = 1.5 * SECOND;
 export const KEEP_HISTORY = DAY;
 const LONG_LEASE = 5 * MINUTE;
-const RETRY_LIMIT = 30 * SECOND;
+const EVENTUALLY_TIMEOUT_MS = 30 * SECOND;
 
 /** One run of one case: its names, its drivers, and the steps that cases have in common. */
 export class Trial {
@@ -170,7 +200,7 @@ export async function collect<Item>(items: AsyncIterable<Item>): Promise<Item[]>
 
 /** Repeats `check` while an assertion in it fails. */
 export async function eventually(check: () => Promise<void>): Promise<void> {
-  const deadline = performance.now() + RETRY_LIMIT;
+  const deadline = performance.now() + EVENTUALLY_TIMEOUT_MS;
   for (;;) {
     try {
       return await check();
@@ -179,4 +209,13 @@ export async function eventually(check: () => Promise<void>): Promise<void> {
     }
     await pause(50);
   }
+}
+
+export async function assertTaken(trial: Trial, driver: Driver, key: string, id: string): Promise<void> {
+  assertSame(await driver.push([trial.job({ key })]), [{ id, added: false }]);
+}
+
+export async function assertFree(trial: Trial, driver: Driver, key: string): Promise<void> {
+  const job = trial.job({ key });
+  assertSame(await driver.push([job]), [{ id: job.id, added: true }]);
 }

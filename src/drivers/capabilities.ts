@@ -1,6 +1,7 @@
-// What the built-in drivers declare. It stands apart from them, so that a command can ask without loading a driver.
+// What the built-in drivers declare, and how to list jobs on a driver that can do less than another.
+// This stands apart from the drivers, so that a command can ask without loading one.
 import type { Capabilities } from "../model/capabilities.js";
-import type { ConnectionConfig, Driver, JobFilter, ListedJob } from "../model/driver.js";
+import type { ConnectionConfig, Driver, JobFilter, ListedJob, Located, Queues } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
 import { MINUTE } from "../util/duration.js";
@@ -63,4 +64,17 @@ export async function* reachable<Item>(
 /** The `reachable` jobs, for a caller with no use for the contents of their attachments. */
 export function skimJobs(driver: Driver, filter: JobFilter, onGap?: () => void): AsyncIterable<ListedJob> {
   return reachable(driver.list({ ...filter, skipAttachments: true }), onGap);
+}
+
+/** `locate` on any driver. Where a driver lacks it, its ids are unique and serve as spots. */
+export async function* locate(driver: Driver, filter: JobFilter): AsyncIterable<Located> {
+  if (driver.locate) yield* driver.locate(filter);
+  else for await (const listed of driver.list(filter)) yield { ...listed, spot: listed.job.id };
+}
+
+export async function removeLocated(driver: Driver, jobs: readonly Located[], queues: Queues): Promise<Located[]> {
+  if (driver.removeLocated) return driver.removeLocated(jobs);
+  const ids = jobs.map(({ job }) => job.id);
+  const removed = new Set(await driver.remove(ids, queues));
+  return jobs.filter(({ job }) => removed.has(job.id));
 }

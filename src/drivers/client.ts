@@ -1,6 +1,10 @@
+// What the drivers for servers share: loading a client package, and the settings and errors of TLS.
+import { X509Certificate } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
-import { basename, dirname } from "node:path";
-import { SettingsError } from "../model/errors.js";
+import { basename, dirname, resolve } from "node:path";
+import type { ConnectionConfig } from "../model/driver.js";
+import { messageOf, SettingsError, systemCode, UnavailableError } from "../model/errors.js";
 import { shellWord } from "../util/text.js";
 
 const requireHere = createRequire(import.meta.filename);
@@ -29,4 +33,60 @@ function installCommand(packageName: string): string {
   const above = dirname(dirname(root));
   const isGlobal = basename(above) === "lib";
   return `npm install ${isGlobal ? "--global " : ""}--prefix ${shellWord(isGlobal ? dirname(above) : above)} ${wanted}`;
+}
+
+/** A private certificate authority, which is trusted in place of the public ones. */
+interface Authority {
+  readonly path: string;
+  readonly pem: string;
+}
+
+/** Node's and OpenSSL's codes for a bad certificate or handshake, and those of mysql2. */
+const TLS_CODE = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^ERR_(SSL|TLS)_|^HANDSHAKE_(NO_)?SSL_/;
+/** pg gives this error no code, so it is known by its message. */
+const NO_TLS = "The server does not support SSL connections";
+
+/** Reads the file that the URL's `sslrootcert` names, if it has one. No message quotes a part of the URL. */
+export function readAuthority({ name, home }: ConnectionConfig, url: URL): Authority | undefined {
+  const written = url.searchParams.get("sslrootcert");
+  if (written === null) return undefined;
+  try {
+    const path = resolve(home, written);
+    const pem = readFileSync(path, "utf8");
+    // Node takes any text as a list of authorities, and for an empty one trusts the public authorities.
+    new X509Certificate(pem);
+    return { path, pem };
+  } catch (error) {
+    const fault = systemCode(error) ?? "it holds no certificate in PEM form";
+    throw new SettingsError(
+      `the sslrootcert file in the "url" of the connection "${name}" cannot be used (${fault})`,
+      `No job was touched. Name the file of the authority's certificate. A relative path starts from ${home}`,
+    );
+  }
+}
+
+/** The error to report, if it was TLS that failed. */
+export function tlsFailure(server: string, error: unknown): UnavailableError | undefined {
+  const { code, library, reason } = Object(error);
+  if (!TLS_CODE.test(String(code)) && messageOf(error) !== NO_TLS) return undefined;
+  // The message of an OpenSSL error is a file name and line number in OpenSSL's source; `reason` is the readable part.
+  return new UnavailableError(
+    `TLS to ${server} failed (${library ? reason : messageOf(error)})`,
+    "Stored jobs are kept, and nothing was sent in plain text. Check that the server has TLS on, and a certificate " +
+      'for the host in the connection\'s "url". Name a private authority there with sslrootcert=FILE.',
+  );
+}
+
+/** The SQL clients pass over a parameter that they do not know, such as `ssl-mode`, and connect in plain text. */
+export function checkTlsParameters(config: ConnectionConfig, url: URL, known: RegExp): void {
+  for (const [key, value] of url.searchParams) {
+    if (/ssl|tls/i.test(key) && !known.test(`${key}=${value}`)) throw unknownTlsParameter(config);
+  }
+}
+
+export function unknownTlsParameter({ name }: ConnectionConfig): SettingsError {
+  return new SettingsError(
+    `the "url" of the connection "${name}" has a TLS parameter that jobq does not know`,
+    "No job was touched. Ask for TLS with ?sslmode=verify-full, and name a private authority with &sslrootcert=FILE.",
+  );
 }

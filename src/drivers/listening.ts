@@ -5,7 +5,7 @@ import { MINUTE, SECOND } from "../util/duration.js";
  * Starts to listen, and resolves once every later change will lead to a call of `heard`. `closed` is aborted when the listener is no
  * longer wanted, which may be before it has opened. A listener that breaks calls `broke`.
  */
-export type Listen = (closed: AbortSignal, heard: () => void, broke: () => void) => Promise<void>;
+type Listen = (closed: AbortSignal, heard: () => void, broke: () => void) => Promise<void>;
 
 /** A driver's watch on its store: it listens again after a break, and waits longer after each try that fails. */
 export class Listening implements Watch {

@@ -11,8 +11,11 @@ export interface DueJobs<Handle, Place, Lease> {
   take(handles: readonly Handle[]): Promise<Claim<Lease>[]>;
 }
 
-/** One that has no `job` only moves the place. */
-export type DueJob<Handle, Place> = { place: Place } & ({ job: JobRecord; handle: Handle } | { job?: undefined });
+export interface DueJob<Handle, Place> {
+  readonly job: JobRecord;
+  readonly handle: Handle;
+  readonly place: Place;
+}
 
 /** Every job up to `place` was skipped for one of `reasons`, so the cursor is good while all of those still stand. */
 interface Cursor<Place> {
@@ -28,12 +31,12 @@ interface Cursor<Place> {
 }
 
 /**
- * Another process can put a job back in front of a cursor, so a cursor is given up after this many milliseconds for
- * each job that it passed. That is about a hundred times what reading them again costs.
+ * A job can appear in front of a cursor: another process puts it back or commits it late, or it comes due in a table
+ * that is read by id. So a cursor expires, after about a hundred times as long as reading its jobs again takes.
  */
-const LIFE_PER_JOB = 2;
-const SHORTEST_LIFE = SECOND;
-const LONGEST_LIFE = MINUTE;
+const CURSOR_MS_PER_JOB = 2;
+const MIN_CURSOR_MS = SECOND;
+const MAX_CURSOR_MS = MINUTE;
 
 /** Whether `skip` could apply to any job in this queue. If not, the driver claims from the front without reading. */
 export function skipsJobsIn(queue: string, skip: Skip | undefined): boolean {
@@ -55,23 +58,23 @@ export class Skipper<Place> {
       if (chosen.length > 0) claims.push(...(await due.take(chosen.splice(0))));
     };
     const start = this.#furthestCursor(queue, run, skip);
-    // The cursors that this reading leaves: one for each set of reasons on its way.
+    // Keep a cursor at each point where a new reason first applied, to go back to when that reason ends.
     const reached: Cursor<Place>[] = [];
     let { place, reasons, passed } = start;
     try {
       for await (const next of due.read(place)) {
-        const reason = next.job && reasonToSkip(next.job, skip);
-        if (next.job && reason === undefined) {
+        const reason = reasonToSkip(next.job, skip);
+        if (reason === undefined) {
           if (claims.length + chosen.push(next.handle) === limit) await take();
           if (claims.length === limit) break;
           continue;
         }
-        if (reason !== undefined && !reasons.has(reason)) {
+        if (!reasons.has(reason)) {
           reached.push({ ...start, place, reasons, passed });
           reasons = new Set([...reasons, reason]);
         }
         place = next.place;
-        if (next.job) passed++;
+        passed++;
       }
       await take();
     } catch (error) {
@@ -100,10 +103,10 @@ export class Skipper<Place> {
 
   #furthestCursor(queue: string, run: number | undefined, skip: Skip): Cursor<Place> {
     this.#dropExpired();
-    const standing = new Set([...skip.reasons, ...[...skippedTasks(queue, skip)].map(taskReason)]);
+    const currentReasons = new Set([...skip.reasons, ...[...skippedTasks(queue, skip)].map(taskReason)]);
     const own = [...this.#cursors.values()].filter((cursor) => cursor.queue === queue && cursor.run === run);
     for (const cursor of own.sort((a, b) => b.passed - a.passed)) {
-      if (![...cursor.reasons].every((reason) => standing.has(reason))) continue;
+      if (![...cursor.reasons].every((reason) => currentReasons.has(reason))) continue;
       const more = [...cursor.putBack.values()].map((job) => reasonToSkip(job, skip));
       if (!more.every((reason) => reason !== undefined)) continue;
       const reasons = new Set([...cursor.reasons, ...more]);
@@ -123,7 +126,7 @@ export class Skipper<Place> {
 
   #dropExpired(): void {
     for (const [name, { passed, startedAt }] of this.#cursors) {
-      const life = Math.min(Math.max(passed * LIFE_PER_JOB, SHORTEST_LIFE), LONGEST_LIFE);
+      const life = Math.min(Math.max(passed * CURSOR_MS_PER_JOB, MIN_CURSOR_MS), MAX_CURSOR_MS);
       if (performance.now() > startedAt + life) this.#cursors.delete(name);
     }
   }

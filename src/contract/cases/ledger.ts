@@ -1,12 +1,73 @@
+// Keys, history and notes, and the optional methods behind `status`, `doctor` and the repair after a fast clock.
 import assert from "node:assert/strict";
 import type { Driver, HistoryFilter } from "../../model/driver.js";
-import type { HistoryEntry } from "../../model/history.js";
+import { type HistoryEntry, KEY_LIFETIME } from "../../model/history.js";
 import { asFailed } from "../../model/job.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
-import { assertSame, type Case, collect, historyOf, KEEP_HISTORY, settle, type Trial, test } from "../trial.js";
-import { assertTaken } from "./keys.js";
+import {
+  assertFree,
+  assertSame,
+  assertTaken,
+  type Case,
+  collect,
+  historyOf,
+  idsOf,
+  KEEP_HISTORY,
+  settle,
+  type Trial,
+  test,
+} from "../trial.js";
 
 export const ledgerCases: Case[] = [
+  test("stores one job for a key, within a batch and across queues", async (trial) => {
+    const driver = await trial.open();
+    const key = trial.name("key");
+    const [first, other] = [trial.job({ key }), trial.job({ key: key.toUpperCase() })];
+    const elsewhere = trial.job({ key, queue: await trial.createQueue("other") });
+    assertSame(await driver.push([first, trial.job({ key }), other]), [
+      { id: first.id, added: true },
+      { id: first.id, added: false },
+      { id: other.id, added: true },
+    ]);
+    assertSame(await driver.push([elsewhere]), [{ id: first.id, added: false }]);
+    await trial.assertCounts(driver, { pending: 2 });
+  }),
+  test("lets one of many racing pushes take a key", async (trial) => {
+    const [first, second] = [await trial.open(), await trial.open()];
+    const racers = trial.jobs(10, { key: trial.name("key") });
+    const results = (await Promise.all(racers.map((job, at) => (at % 2 ? first : second).push([job])))).flat();
+    assert.equal(results.filter(({ added }) => added).length, 1);
+    assert.deepEqual([...new Set(idsOf(results))], [(await trial.takeOne(first)).job.id]);
+    await trial.assertNoneDue(first);
+  }),
+  test("holds a key while its job runs or is failed, and frees it with the job", async (trial) => {
+    const driver = await trial.open();
+    const key = trial.name("key");
+    const claim = await trial.start(driver, { key });
+    await assertTaken(trial, driver, key, claim.job.id);
+    await settle(driver, claim, "fail", asFailed(claim.job, "it broke", Date.now()));
+    await driver.tidy?.();
+    await assertTaken(trial, driver, key, claim.job.id);
+    await driver.remove([claim.job.id], trial.queues);
+    await assertFree(trial, driver, key);
+    await settle(driver, await trial.takeOne(driver), "finish");
+    await assertFree(trial, driver, key);
+  }),
+  test("holds a finished job's key for as long as its receipt says", async (trial) => {
+    const driver = await trial.open();
+    const finish = async (name: string, until: number): Promise<string> => {
+      const claim = await trial.start(driver, { key: name });
+      await settle(driver, claim, "finish", claim.job, { key: { name, id: claim.job.id, until } });
+      return claim.job.id;
+    };
+    const [kept, lapsed] = [trial.name("kept"), trial.name("lapsed")];
+    const id = await finish(kept, Date.now() + HOUR);
+    await finish(lapsed, Date.now() - MINUTE);
+    await assertFree(trial, driver, lapsed);
+    await driver.tidy?.();
+    await assertTaken(trial, await trial.open(), kept, id);
+  }),
+
   test("keeps history newest first, and filters it by queue, time and id", async (trial) => {
     const driver = await trial.open();
     const delivery = { recipients: ["ada@example.com"], messageId: "<1@example.com>", reply: "250 OK" };
@@ -82,6 +143,50 @@ export const ledgerCases: Case[] = [
     };
     await Promise.all([first, second, first, second].map(takeSlots));
     assert.equal((await first.readNotes()).get(name), "40");
+  }),
+
+  test("counts the stored jobs of each mailing by state", { method: "countMailings" }, async (trial) => {
+    const driver = await trial.open();
+    const mailing = trial.name("mailing");
+    const createdAt = Date.now() - HOUR;
+    await trial.start(driver, { mailing, createdAt });
+    await driver.push([...trial.jobs(2, { mailing }), trial.failedJob({ mailing }), trial.job()]);
+    await driver.push([trial.job({ mailing, queue: await trial.createQueue("other") })]);
+    assertSame(await driver.countMailings?.(trial.queues), [
+      { mailing, createdAt, pending: 2, delayed: 0, running: 1, failed: 1 },
+    ]);
+  }),
+  test("finds a queue that another process added to, even a delayed job", { method: "findQueues" }, async (trial) => {
+    const [due, delayed] = [await trial.createQueue("due"), await trial.createQueue("delayed")];
+    const producer = await trial.open();
+    await producer.push([trial.job({ queue: due })]);
+    await producer.push([trial.job({ queue: delayed, availableAt: Date.now() + HOUR })]);
+    const found = ((await (await trial.open()).findQueues?.()) ?? []).map(({ queue }) => queue);
+    assert.deepEqual(found.filter((queue) => queue === due || queue === delayed).sort(), [delayed, due]);
+  }),
+  test("gives each risk a state, a detail and a cure, and changes no job", { method: "findRisks" }, async (trial) => {
+    const driver = await trial.open();
+    await driver.push([trial.job()]);
+    for (const { state, detail, cure } of (await driver.findRisks?.(trial.queues)) ?? [])
+      assert.ok(["warning", "failed"].includes(state) && detail && cure, `an incomplete risk: ${detail}`);
+    await trial.assertCounts(driver, { pending: 1 });
+    assert.equal((await trial.takeOne(driver)).job.attempts, 1);
+  }),
+  test("keeps leases, delays and keys that were dated rightly, when the clock was set back", {
+    method: "clockWasSetBack",
+  }, async (trial) => {
+    const driver = await trial.open();
+    const name = trial.name("key");
+    const done = await trial.start(driver, { key: name });
+    await settle(driver, done, "finish", done.job, {
+      key: { name, id: done.job.id, until: Date.now() + KEY_LIFETIME },
+    });
+    const running = await trial.start(driver);
+    await driver.push([trial.job({ availableAt: Date.now() + HOUR })]);
+    await (await trial.open()).clockWasSetBack?.(trial.queues);
+    await trial.assertCounts(driver, { running: 1, delayed: 1 });
+    assert.deepEqual(await driver.extend([running]), [true]);
+    await assertTaken(trial, driver, name, done.job.id);
   }),
 ];
 

@@ -1,9 +1,26 @@
+// Counting, listing and changing stored jobs, and the optional methods behind `jobq edit` and `jobq move`.
 import assert from "node:assert/strict";
-import type { Driver, JobFilter } from "../../model/driver.js";
+import type { Claim, Driver, JobFilter, Located } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
-import type { JobRecord, JobState } from "../../model/job.js";
+import { type JobRecord, type JobState, revived } from "../../model/job.js";
 import { HOUR } from "../../util/duration.js";
-import { assertSame, type Case, idsOf, settle, type Trial, test } from "../trial.js";
+import {
+  assertFree,
+  assertSame,
+  assertTaken,
+  type Case,
+  collect,
+  eventually,
+  idsOf,
+  settle,
+  type Trial,
+  test,
+} from "../trial.js";
+
+const withData =
+  (data: string) =>
+  (job: JobRecord): JobRecord => ({ ...job, data });
+const OF_WAITING = { method: "replaceJob", needs: "reachWaitingJobs" } as const;
 
 export const storedCases: Case[] = [
   test("counts the jobs in each state, queue by queue", async (trial) => {
@@ -117,7 +134,128 @@ export const storedCases: Case[] = [
     ]);
     await trial.assertCounts(driver, { pending: 2, delayed: 1, running: 1, failed: 1 });
   }),
+
+  test("replaces a failed job, keeping its id, its key and its progress", { method: "replaceJob" }, async (trial) => {
+    const driver = await trial.open();
+    const key = trial.name("key");
+    const failed = trial.failedJob({ key, progress: { served: 1 } });
+    await driver.push([failed]);
+    await driver.replaceJob?.(failed.id, trial.queues, (job) => ({ ...revived(job), data: '{"n":1.0}' }));
+    await assertTaken(trial, driver, key, failed.id);
+    const { id, data, progress, attempts } = (await trial.takeOne(driver)).job;
+    assertSame([id, data, progress, attempts], [failed.id, '{"n":1.0}', { served: 1 }, 1]);
+    await trial.assertCounts(driver, { running: 1 });
+  }),
+  test("replaces a job with one in another queue", { method: "replaceJob" }, async (trial) => {
+    const driver = await trial.open();
+    const [failed, queue] = [trial.failedJob(), await trial.createQueue("other")];
+    await driver.push([failed]);
+    await driver.replaceJob?.(failed.id, trial.queues, (job) => ({ ...revived(job), queue }));
+    assert.equal((await trial.take(driver, 1, [queue]))[0]?.job.id, failed.id);
+    await trial.assertCounts(driver, {});
+  }),
+  test("replaces neither a running job nor a finished one", { method: "replaceJob" }, async (trial) => {
+    const [driver, other] = [await trial.open(), await trial.open()];
+    const claim = await trial.start(driver);
+    assert.equal(await other.replaceJob?.(claim.job.id, trial.queues, withData("1")), undefined);
+    assert.equal(await settle(driver, claim, "finish"), true);
+    assert.equal(await other.replaceJob?.(claim.job.id, trial.queues, withData("1")), undefined);
+    await trial.assertCounts(driver, {});
+  }),
+  test("changes when a waiting job is due, and nothing if the change throws", OF_WAITING, async (trial) => {
+    const driver = await trial.open();
+    const waiting = trial.job();
+    await driver.push([waiting]);
+    await assert.rejects(async () => driver.replaceJob?.(waiting.id, trial.queues, () => assert.fail("no")));
+    await driver.replaceJob?.(waiting.id, trial.queues, (job) => ({ ...job, availableAt: Date.now() + HOUR }));
+    await trial.assertCounts(driver, { delayed: 1 });
+    await driver.replaceJob?.(waiting.id, trial.queues, (job) => ({ ...job, availableAt: undefined }));
+    assert.equal((await trial.takeOne(driver)).job.id, waiting.id);
+  }),
+  test("gives a claim that races a replacement the old job or the new, never both", OF_WAITING, async (trial) => {
+    const [worker, editor] = [await trial.open(), await trial.open()];
+    for (const job of trial.jobs(10)) {
+      await worker.push([job]);
+      const [replaced, claim] = await Promise.all([
+        editor.replaceJob?.(job.id, trial.queues, withData("1")),
+        trial.takeOne(worker),
+      ]);
+      assert.equal(claim.job.data, (replaced ?? job).data);
+      await settle(worker, claim, "finish");
+    }
+    await trial.assertCounts(worker, {});
+  }),
+  test("lets one of many racing pushes take a finished job's key", { method: "replaceJob" }, async (trial) => {
+    const [first, second] = [await trial.open(), await trial.open()];
+    const key = trial.name("key");
+    const claim = await trial.start(first, { key });
+    const takeKeyFrom = claim.job.id;
+    await settle(first, claim, "finish", claim.job, { key: { name: key, id: takeKeyFrom, until: Date.now() + HOUR } });
+    const pushes = trial.jobs(6, { key }).map((job, at) => (at % 2 ? first : second).push([job], { takeKeyFrom }));
+    const results = (await Promise.all(pushes)).flat();
+    assert.equal(results.filter(({ added }) => added).length, 1);
+    await assertTaken(trial, first, key, (await trial.takeOne(first)).job.id);
+  }),
+
+  test("gives each job a spot of its own, even when two share an id, and the same spot in every process", {
+    method: "locate",
+  }, async (trial) => {
+    const driver = await trial.open();
+    const first = trial.failedJob();
+    for (const job of [first, trial.failedJob(), { ...first, data: "[]" }]) await driver.push([job]);
+    const located = await locateFailed(trial, driver);
+    assert.deepEqual(idsOf(located).sort(), idsOf(await trial.list(driver, { states: ["failed"] })).sort());
+    const spots = located.map(({ spot }) => spot).sort();
+    assert.equal(new Set(spots).size, located.length);
+    assert.deepEqual((await locateFailed(trial, await trial.open())).map(({ spot }) => spot).sort(), spots);
+  }),
+  test("removes exactly the located jobs and frees their keys, but not a job that has started since", {
+    method: "removeLocated",
+  }, async (trial) => {
+    const driver = await trial.open();
+    const key = trial.name("key");
+    const [removed, started, left] = [trial.failedJob({ key }), trial.failedJob(), trial.failedJob()];
+    await driver.push([removed, started, left]);
+    const chosen = (await locateFailed(trial, driver)).filter(({ job }) => job.id !== left.id);
+    await driver.requeue([started.id], trial.queues);
+    await trial.takeOne(driver);
+    await assertTaken(trial, driver, key, removed.id);
+    assert.deepEqual(idsOf((await driver.removeLocated?.(chosen)) ?? []), [removed.id]);
+    await trial.assertCounts(driver, { running: 1, failed: 1 });
+    await assertFree(trial, driver, key);
+  }),
+  test("drains waiting jobs under a lease, and counts no attempt", { method: "drain" }, async (trial) => {
+    const driver = await trial.open();
+    const jobs = trial.jobs(2, { attempts: 1 });
+    await driver.push(jobs);
+    const drained: Claim[] = [];
+    await eventually(async () => {
+      drained.push(...((await driver.drain?.(trial.queue, 2)) ?? []));
+      assert.deepEqual(idsOf(drained).sort(), idsOf(jobs).sort());
+    });
+    await trial.assertNoneDue(await trial.open());
+    const [finished, returned] = drained as [Claim, Claim];
+    assert.equal(finished.job.attempts, 1);
+    assert.ok((await settle(driver, finished, "finish")) && (await settle(driver, returned, "return")));
+    const { job } = await trial.takeOne(driver);
+    assert.deepEqual([job.id, job.attempts], [returned.job.id, 2]);
+    await trial.assertCounts(driver, { running: 1 });
+  }),
+  test("identifies a queue alike in every process, and unlike any other queue", {
+    method: "identify",
+  }, async (trial) => {
+    const [first, second] = [await trial.open(), await trial.open()];
+    const identity = await first.identify?.(trial.queue);
+    assert.equal(await second.identify?.(trial.queue), identity);
+    assert.notEqual(await first.identify?.(await trial.createQueue("other")), identity);
+  }),
 ];
+
+/** Failed jobs stand in for all, since every backend can list those. */
+function locateFailed(trial: Trial, driver: Driver): Promise<Located[]> {
+  assert.ok(driver.locate, "removeLocated needs locate");
+  return collect(driver.locate({ queues: trial.queues, states: ["failed"] }));
+}
 
 async function oneInEachState(trial: Trial, driver: Driver): Promise<Record<JobState, JobRecord>> {
   const running = (await trial.start(driver)).job;

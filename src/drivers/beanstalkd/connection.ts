@@ -11,9 +11,9 @@ export interface BeanstalkdAddress {
   readonly port: number;
 }
 
-export type Stats = ReadonlyMap<string, string>;
+type Stats = ReadonlyMap<string, string>;
 
-const REPLY_TIMEOUT = 5 * SECOND;
+const REPLY_TIMEOUT_MS = 5 * SECOND;
 const NOTHING_THERE = new Set(["NOT_FOUND", "TIMED_OUT", "DEADLINE_SOON"]);
 const REFUSALS = new Set(["DRAINING", "OUT_OF_MEMORY", "JOB_TOO_BIG"]);
 
@@ -49,7 +49,7 @@ export class BeanstalkdConnection {
       command(this.#client).then(resolve, reject);
     });
     try {
-      return await within(REPLY_TIMEOUT, reply, () => new Error(`no answer in ${REPLY_TIMEOUT / SECOND}s`));
+      return await within(REPLY_TIMEOUT_MS, reply, () => new Error(`no answer in ${REPLY_TIMEOUT_MS / SECOND}s`));
     } catch (error) {
       // jackd does not expect NOT_FOUND for the stats of a job, though another worker may have just deleted it.
       const reason = systemCode(error) ?? messageOf(error).replace(/^Unexpected response: (?=NOT_FOUND$)/, "");

@@ -49,13 +49,13 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   async claim({ queues, limit, skip }: contract.ClaimRequest): Promise<contract.Claim<BrokerLease>[]> {
-    const wanted = this.#named(queues).filter((queue) => !skip?.queues.has(queue));
+    const wanted = this.#queuesOrDefault(queues).filter((queue) => !skip?.queues.has(queue));
     const claims: contract.Claim<BrokerLease>[] = (await this.#outbox.flush(wanted, { take: limit })).map(
       claimFromLedger,
     );
     try {
-      await this.#gather(claims, wanted, limit, false);
-      if (claims.length === 0) await this.#gather(claims, wanted, limit, true);
+      await this.#receiveInto(claims, wanted, limit, false);
+      if (claims.length === 0) await this.#receiveInto(claims, wanted, limit, true);
     } catch (error) {
       // Dropping the claims in hand would cost each an attempt. The next call meets the error again.
       if (claims.length === 0) throw error;
@@ -83,7 +83,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
 
   async count(queues: contract.Queues): Promise<contract.QueueCount[]> {
     const counts: contract.QueueCount[] = [];
-    for (const queue of this.#named(queues)) {
+    for (const queue of this.#queuesOrDefault(queues)) {
       const count = { queue, failed: 0, ...(await this.#broker.count(queue)) };
       const inLedger = await this.#ledger.count(queue);
       for (const state of JOB_STATES) count[state] += inLedger?.[state] ?? 0;
@@ -97,7 +97,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   async *list({ queues, states = JOB_STATES, ids }: contract.JobFilter): AsyncIterable<contract.ListedJob> {
     const missing = new Set(ids);
     for await (const listed of this.#ledger.list({
-      queues: this.#named(queues),
+      queues: this.#queuesOrDefault(queues),
       states: ids ? undefined : states,
       ids,
     })) {
@@ -112,7 +112,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   async requeue(ids: readonly string[], queues: contract.Queues): Promise<string[]> {
-    const named = this.#named(queues);
+    const named = this.#queuesOrDefault(queues);
     this.#refuseWaiting(ids, await this.#findInLedger(ids, named), "bring forward");
     for (const queue of named) await this.#broker.sizeLimit(queue);
     const found = await this.#ledger.change("requeue", ids, named);
@@ -121,7 +121,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   async remove(ids: readonly string[], queues: contract.Queues, states?: readonly JobState[]): Promise<string[]> {
-    const named = this.#named(queues);
+    const named = this.#queuesOrDefault(queues);
     const keys = await this.#findInLedger(ids, named);
     if (!states?.every((state) => state === "failed")) this.#refuseWaiting(ids, keys, "remove");
     const removed = await this.#ledger.change("remove", ids, named, states);
@@ -131,7 +131,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
 
   /** Reaches only the jobs in the ledger. The new job is safe there until the broker has taken it. */
   async replaceJob(id: string, queues: contract.Queues, change: Rewrite): Promise<JobRecord | undefined> {
-    const named = this.#named(queues);
+    const named = this.#queuesOrDefault(queues);
     for (const queue of named) await this.#broker.sizeLimit(queue);
     const job = await this.#ledger.replaceJob(id, named, change);
     if (!job) return undefined;
@@ -141,7 +141,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   locate({ queues, states }: contract.JobFilter): AsyncIterable<LocatedInLedger> {
-    return this.#ledger.locate(this.#named(queues), states);
+    return this.#ledger.locate(this.#queuesOrDefault(queues), states);
   }
 
   async removeLocated(jobs: readonly LocatedInLedger[]): Promise<contract.Located[]> {
@@ -159,7 +159,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   history(filter: contract.HistoryFilter): AsyncIterable<HistoryEntry> {
-    return this.#ledger.history(this.#named(filter.queues), filter);
+    return this.#ledger.history(this.#queuesOrDefault(filter.queues), filter);
   }
 
   readNotes(): Promise<Map<string, string>> {
@@ -185,7 +185,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   clockWasSetBack(queues: contract.Queues): Promise<void> {
-    return this.#ledger.redateKeys(this.#named(queues));
+    return this.#ledger.redateKeys(this.#queuesOrDefault(queues));
   }
 
   async close(): Promise<void> {
@@ -193,11 +193,11 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     await this.#ledger.driver.close();
   }
 
-  #named(queues: contract.Queues): readonly string[] {
+  #queuesOrDefault(queues: contract.Queues): readonly string[] {
     return queues ?? [this.#config.queue];
   }
 
-  async #gather(
+  async #receiveInto(
     claims: contract.Claim<BrokerLease>[],
     queues: readonly string[],
     limit: number,
@@ -209,7 +209,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
       while (claims.length === 0 || (claims.length < limit && performance.now() < deadline)) {
         const messages = await this.#broker.receive(queue, limit - claims.length, thorough && claims.length === 0);
         if (messages.length === 0) break;
-        claims.push(...(await this.#messages.admit(messages)));
+        claims.push(...(await this.#messages.claimDue(messages)));
       }
     }
   }

@@ -5,21 +5,24 @@ import { setTimeout as pause } from "node:timers/promises";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
-import { SKIP_NOTHING } from "../../model/driver.js";
+import { type Driver, SKIP_NOTHING } from "../../model/driver.js";
 import { DamagedQueueError } from "../../model/errors.js";
 import { type HistoryEntry, KEY_LIFETIME, type Receipt } from "../../model/history.js";
-import type { Risk } from "../../model/inspection.js";
-import { type JobRecord, newJobId, type Rewrite, revived } from "../../model/job.js";
+import type { FoundQueue, Risk } from "../../model/inspection.js";
+import { type JobRecord, newJobId, type Rewrite, revived, taskKey } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
+import { byQueue, inBatches } from "../../util/group.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
-import { locate, removeLocated } from "../locate.js";
-import { Destinations } from "./destinations.js";
-import { Restores } from "./restores.js";
+import { locate, removeLocated } from "../capabilities.js";
 
 const FORMAT = 1;
-/** In milliseconds. A process that is sending jobs takes the next few from the ledger sooner than this. */
-const LONGEST_SENDING_GAP = 500;
+/** A process that is sending jobs takes the next few from the ledger sooner than this. */
+const MAX_SENDING_GAP_MS = 500;
+/** The note of destinations has to stay small, so it keeps only the newest queues and tasks. */
+const MAX_QUEUES = 50;
+const MAX_TASKS = 10;
+const IDS_PER_LIST = 10_000;
 
 /** `job` is as it was pushed, or as `requeue` left it. `envelope.job.attempts` counts the claims since. */
 export interface LedgerClaim {
@@ -27,7 +30,7 @@ export interface LedgerClaim {
   readonly envelope: contract.Claim;
 }
 
-export interface LedgerSettlement extends Omit<contract.Settlement, "claim"> {
+interface LedgerSettlement extends Omit<contract.Settlement, "claim"> {
   readonly claim: LedgerClaim;
 }
 
@@ -130,7 +133,7 @@ export class BrokerLedger {
   async stalled(queues: readonly string[]): Promise<string[]> {
     const before = queues.length === 0 ? [] : await this.driver.count(this.#names(queues));
     if (before.every(({ pending }) => pending === 0)) return [];
-    await pause(LONGEST_SENDING_GAP);
+    await pause(MAX_SENDING_GAP_MS);
     const after = await this.driver.count(this.#names(queues));
     return queues.filter((queue) => {
       const [then, now] = [before, after].map((counts) => counts.find((count) => count.queue === this.#name(queue)));
@@ -252,4 +255,89 @@ function unwrap(envelope: JobRecord): JobRecord {
   const job: JobRecord = { ...JSON.parse(String(content.job)), data: envelope.data };
   if (job.failedAt !== undefined) return envelope.failedAt === undefined ? revived(job) : job;
   return { availableAt: envelope.availableAt, retryAt: envelope.retryAt, ...job };
+}
+
+/**
+ * A broker shows no waiting job, and SQS not even its queues. So the ledger notes each queue that jobs are sent to, and
+ * for which tasks. That is how any later process finds jobs that are unsent, or that no run takes.
+ */
+class Destinations {
+  readonly #ledgerDriver: Driver;
+  readonly #noteName: string;
+
+  constructor(ledgerDriver: Driver, noteName: string) {
+    this.#ledgerDriver = ledgerDriver;
+    this.#noteName = noteName;
+  }
+
+  read(): Promise<FoundQueue[]> {
+    return this.add([]);
+  }
+
+  /** Writes only if these jobs bring a new queue or task. Returns every destination. */
+  async add(jobs: readonly JobRecord[]): Promise<FoundQueue[]> {
+    for (;;) {
+      const text = (await this.#ledgerDriver.readNotes()).get(this.#noteName);
+      const noted: FoundQueue[] = JSON.parse(text ?? "[]");
+      const known = new Map(noted.map((destination) => [destination.queue, destination]));
+      for (const [queue, group] of byQueue(jobs)) {
+        const { tasks = [], firstSentAt = Date.now() } = known.get(queue) ?? {};
+        const all = new Set([...tasks, ...group.map(({ taskName }) => taskKey(taskName))]);
+        known.set(queue, { queue, tasks: [...all].slice(-MAX_TASKS), firstSentAt });
+      }
+      const destinations = [...known.values()].slice(-MAX_QUEUES);
+      const next = JSON.stringify(destinations);
+      if (next === (text ?? "[]") || (await this.#ledgerDriver.swapNote(this.#noteName, text, next)))
+        return destinations;
+    }
+  }
+}
+
+interface RestorePlan {
+  /** The ids that an interrupted restore has queued. */
+  readonly queued: ReadonlySet<string>;
+  /** To be stored together with the other jobs: lists of their ids. */
+  readonly newLists: readonly JobRecord[];
+  /** The stored lists that are no longer needed once this restore has ended. */
+  readonly spentLists: readonly JobRecord[];
+}
+
+/**
+ * A broker cannot say which jobs it has, and the ledger forgets a job once it is sent. So a restore stores lists of its
+ * ids in the same commit as its jobs, and deletes them at its end. If it is interrupted and run again, the lists are
+ * still there, and tell it which jobs to leave out.
+ */
+class Restores {
+  readonly #ledgerDriver: Driver;
+  /** The lists are jobs in this queue of the ledger, which nothing runs. */
+  readonly #queue: string;
+
+  constructor(ledgerDriver: Driver, queue: string) {
+    this.#ledgerDriver = ledgerDriver;
+    this.#queue = queue;
+  }
+
+  async plan(ids: readonly string[]): Promise<RestorePlan> {
+    const wanted = new Set(ids);
+    const queued = new Set<string>();
+    const spentLists: JobRecord[] = [];
+    for await (const { job: list } of this.#ledgerDriver.list({ queues: [this.#queue] })) {
+      const isLapsed = list.createdAt < Date.now() - KEY_LIFETIME;
+      const listed: string[] = isLapsed ? [] : JSON.parse(list.data);
+      for (const id of listed) queued.add(id);
+      if (listed.every((id) => wanted.has(id))) spentLists.push(list);
+    }
+    const fresh = ids.filter((id) => !queued.has(id));
+    return { queued, spentLists, newLists: inBatches(fresh, IDS_PER_LIST).map((batch) => this.#listOf(batch)) };
+  }
+
+  async delete(lists: readonly JobRecord[]): Promise<void> {
+    const ids = lists.map(({ id }) => id);
+    if (ids.length > 0) await this.#ledgerDriver.remove(ids, [this.#queue]);
+  }
+
+  #listOf(ids: readonly string[]): JobRecord {
+    const queue = this.#queue;
+    return { id: newJobId(), taskName: queue, data: JSON.stringify(ids), queue, attempts: 0, createdAt: Date.now() };
+  }
 }

@@ -34,8 +34,8 @@ export class Messages {
   }
 
   /** Claims those of the messages that are to run now, and puts the others back in the queue. */
-  async admit(messages: readonly Delivery[]): Promise<Claim<MessageLease>[]> {
-    const admitted: Claim<MessageLease>[] = [];
+  async claimDue(messages: readonly Delivery[]): Promise<Claim<MessageLease>[]> {
+    const claims: Claim<MessageLease>[] = [];
     const resent: MessageSettlement[] = [];
     for (const message of messages) {
       const claim = claimOf(message);
@@ -43,11 +43,11 @@ export class Messages {
       const wait = waitLeft(job, Date.now());
       // The copy of a redelivered message carries the attempts that were lost, and goes behind the jobs already due.
       const needsCopy = message.deliveries > 1;
-      if (job.failedAt !== undefined || isSerializedPhp(job) || (!needsCopy && wait <= 0)) admitted.push(claim);
+      if (job.failedAt !== undefined || isSerializedPhp(job) || (!needsCopy && wait <= 0)) claims.push(claim);
       else if (needsCopy || !(await this.#broker.hide?.(message, wait))) resent.push({ claim, action: "retry", job });
     }
     await this.settle(resent);
-    return admitted;
+    return claims;
   }
 
   async drain(queue: string, limit: number): Promise<Drained<MessageLease>[]> {
@@ -114,22 +114,20 @@ export class Messages {
           if (action !== "fail") limit ??= await this.#broker.sizeLimit(queue);
           const copy = action === "fail" ? undefined : this.#outbox.messageFor(job, limit ?? 0);
           if (copy) copies.push({ ...copy, replaces, lease });
-          else await this.#adopt(job, lease);
+          else {
+            await this.#ledger.adopt(job);
+            lease.stage = "stored";
+          }
         }
       }
       await this.#broker.send(queue, copies, ({ lease }) => (lease.stage = "stored"));
     }
   }
-
-  async #adopt(job: JobRecord, lease: MessageLease): Promise<void> {
-    await this.#ledger.adopt(job);
-    lease.stage = "stored";
-  }
 }
 
 /**
  * A broker counts a delay from when it was sent, so a `retryAt` from a fast clock is no reason to hide the job again.
- * The wait for a hold or a rate limit is doubted when it is too long. If that is wrong, the job is only put back again.
+ * Nor is a wait for a hold or a rate limit that is longer than any real one. If it was real, the job is put back again.
  */
 function waitLeft(job: JobRecord, now: number): number {
   const { postponed, attempts } = job;

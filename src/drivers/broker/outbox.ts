@@ -17,8 +17,8 @@ import type { BrokerLedger, LedgerClaim } from "./ledger.js";
 /** The most jobs that a crash between sending and noting it can send twice. */
 const SENT_AT_ONCE = 10;
 
-/** jobq never hears of a message that expired, so its key must lapse. SQS keeps none for longer. */
-const LONGEST_STAY = 14 * DAY;
+/** jobq never hears of a message that expired, so its key must lapse. SQS keeps no message for longer. */
+const KEY_TTL_MS = 14 * DAY;
 
 export class Outbox {
   readonly #broker: Broker;
@@ -36,17 +36,17 @@ export class Outbox {
     const queues = [...waiting.keys()];
     const destinations = await this.#ledger.destinations.add([...waiting.values()].flat());
     const [only] = jobs;
-    const isLone = only && jobs.length === 1 && queues.length === 1 && only.key === undefined && !options?.skipStored;
-    const results = isLone ? await this.#sendDirectly(only) : await this.#sendThroughLedger(jobs, queues, options);
+    const isSingleJob =
+      only && jobs.length === 1 && queues.length === 1 && only.key === undefined && !options?.skipStored;
+    const results = isSingleJob ? await this.#sendDirectly(only) : await this.#sendThroughLedger(jobs, queues, options);
     await this.sendLeftovers(destinations.map(({ queue }) => queue).filter((queue) => !waiting.has(queue)));
     return results;
   }
 
   /** Sends what earlier calls left in the ledger for these queues. A queue that refuses keeps its jobs there. */
   async sendLeftovers(queues: readonly string[]): Promise<void> {
-    // The caller's own work is done, and must not seem to have failed. `status` counts whatever stays.
-    const stayed = (): string[] => [];
-    for (const queue of await this.#ledger.stalled(queues).catch(stayed)) await this.flush([queue]).catch(stayed);
+    // Errors are ignored: the caller's own work is done, and must not seem to have failed. `status` counts what stays.
+    for (const queue of await this.#ledger.stalled(queues).catch(() => [])) await this.flush([queue]).catch(() => {});
   }
 
   /** Sends what waits in the ledger. Jobs that the broker cannot carry stay; up to `take` of them are returned, claimed. */
@@ -178,7 +178,7 @@ function outgoing(job: JobRecord): Outgoing {
 export function keptKey(job: JobRecord): KeptKey | undefined {
   if (job.key === undefined) return undefined;
   // jobq never hears that Laravel ran a job either, so the key of a PHP job is kept as if it ran when it was due.
-  const length = namesPhpClass(job.taskName) ? KEY_LIFETIME : LONGEST_STAY;
+  const length = namesPhpClass(job.taskName) ? KEY_LIFETIME : KEY_TTL_MS;
   return { name: job.key, id: job.id, until: Math.max(dueAt(job), Date.now()) + length };
 }
 

@@ -47,9 +47,9 @@ export function joined(parts: readonly (Sql | Value)[], separator = ", "): Sql {
 }
 
 /** The most rows that one statement names or returns: well under every dialect's limit on values. */
-export const BATCH = 500;
+export const BATCH_ROWS = 500;
 
 /** Splits `items` into batches that each fit one statement. */
 export function batches<Item>(items: readonly Item[]): Item[][] {
-  return inBatches(items, BATCH);
+  return inBatches(items, BATCH_ROWS);
 }

@@ -2,9 +2,9 @@ import type { ConnectionConfig } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { inBatches } from "../../util/group.js";
 import { sha256 } from "../../util/hash.js";
-import type { Database } from "./connection/database.js";
+import type { Database } from "./connection.js";
 import type { Dialect, SchemaInfo, TableNames, TableRole } from "./dialects/dialect.js";
-import { BATCH, batches, joined, type Sql, sql, verbatim } from "./sql.js";
+import { BATCH_ROWS, batches, joined, type Sql, sql, verbatim } from "./sql.js";
 
 /** A database whose tables are known to exist, and the pieces of SQL that depend on how they were made. */
 export class SqlStore {
@@ -62,7 +62,7 @@ export class SqlStore {
     // A UTF-16 unit is at most three bytes.
     const weigh = ({ values }: Sql): number =>
       values.reduce<number>((sum, value) => sum + 3 * `${value}`.length + 16, 0);
-    return inBatches(rows, BATCH, Math.min(4 * MEGABYTE, this.schema.largestStatement / 2), weigh).map(
+    return inBatches(rows, BATCH_ROWS, Math.min(4 * MEGABYTE, this.schema.largestStatement / 2), weigh).map(
       (batch) => sql`INSERT INTO ${this.tables[role]} (${verbatim(columns)}) VALUES ${joined(batch)} ${ending}`,
     );
   }

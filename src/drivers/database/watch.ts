@@ -1,7 +1,7 @@
 // Waking a watching run, where the database can pass a notification from one connection to another.
 import type { Watch } from "../../model/driver.js";
 import { Listening } from "../listening.js";
-import { awaitAnswer, awaitOpening } from "./connection/watchdog.js";
+import { awaitAnswer, awaitOpening } from "./connection.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { type Sql, sql } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
@@ -13,8 +13,8 @@ export function announce({ dialect, names }: SqlStore, queues: readonly string[]
   return [sql`SELECT pg_notify(channel, '') FROM unnest(string_to_array(${channels}, ',')) AS channel`];
 }
 
-/** The same as part of the last of `inserts`, so that adding one job still takes one round trip. */
-export function announcing(store: SqlStore, queues: readonly string[], inserts: Sql[]): Sql[] {
+/** Makes the announcement part of the last insert, so that adding one job needs no transaction. */
+export function withAnnouncement(store: SqlStore, queues: readonly string[], inserts: Sql[]): Sql[] {
   const [notify, last] = [announce(store, queues)[0], inserts.at(-1)];
   return notify && last ? inserts.with(-1, sql`WITH added AS (${last}) ${notify}`) : inserts;
 }

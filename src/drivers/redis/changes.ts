@@ -6,7 +6,7 @@ import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { byQueue } from "../../util/group.js";
 import type { Argument } from "./connection.js";
-import { beforeClaim } from "./mark.js";
+import { beforeClaim } from "./member.js";
 import type { RedisServer } from "./server.js";
 
 /** `lapsed` is the part of `reserved` whose leases have run out. */
@@ -14,7 +14,7 @@ export type Place = "ready" | "delayed" | "reserved" | "lapsed" | "failed";
 type StepName = "store" | "front" | "fail" | "log" | "keep" | "keepUntil" | "holdUntil" | "free" | "switchQueue";
 export type ScriptStep = [name: StepName, Argument, Argument];
 
-export interface MemberChange {
+interface MemberChange {
   readonly queue: string;
   readonly place: Place | "nowhere";
   readonly member: Buffer | "";
@@ -27,13 +27,7 @@ export function applyChanges(server: RedisServer, changes: readonly MemberChange
 }
 
 export function argumentsFor(changes: readonly MemberChange[]): Argument[] {
-  // `flat` and `flatMap` would take several times as long.
-  const args: Argument[] = [];
-  for (const { place, member, steps } of changes) {
-    args.push(place, member, steps.length);
-    for (const step of steps) args.push(...step);
-  }
-  return args;
+  return changes.flatMap(({ place, member, steps }) => [place, member, steps.length, ...steps.flat()]);
 }
 
 /** Sends each queue's items at the same time, and puts the answers back in the order of the items. */

@@ -8,9 +8,9 @@ import type { RedisServer } from "./server.js";
 /** A member of the ready list, and the index that it had when it was read. Other workers may have moved it since. */
 export type ListPlace = [member: Buffer, index: number];
 
-const FIRST_PAGE = 8;
-const LARGEST_PAGE = 500;
-const PAGE_WEIGHT = 16 * MEGABYTE;
+const FIRST_PAGE_SIZE = 8;
+const MAX_PAGE_SIZE = 500;
+const PAGE_BYTES = 16 * MEGABYTE;
 
 export async function claim(
   server: RedisServer,
@@ -18,27 +18,14 @@ export async function claim(
   leaseLength: number,
   { queues = [], limit, run, skip = SKIP_NOTHING }: ClaimRequest,
 ): Promise<Claim<Buffer>[]> {
-  const open = queues.filter((queue) => !skip.queues.has(queue));
-  const isOneCall = !server.isCluster && !open.some((queue) => skipsJobsIn(queue, skip));
-  if (isOneCall) return claimFirst(server, open, limit, leaseLength);
-  for (const queue of open) {
+  for (const queue of queues) {
+    if (skip.queues.has(queue)) continue;
     const claims = skipsJobsIn(queue, skip)
       ? await skipper.claim(queue, dueJobs(server, queue, leaseLength), { queues, limit, run, skip })
-      : await claimFirst(server, [queue], limit, leaseLength);
+      : asClaims(await server.onQueues("claim", [queue], [limit, leaseLength, newJobId()]), queue);
     if (claims.length > 0) return claims;
   }
   return [];
-}
-
-async function claimFirst(
-  server: RedisServer,
-  queues: readonly string[],
-  limit: number,
-  leaseLength: number,
-): Promise<Claim<Buffer>[]> {
-  const members = await server.onQueues<Buffer[][]>("claim", queues, [limit, leaseLength, newJobId()]);
-  // `flatMap` would take several times as long.
-  return ([] as Claim<Buffer>[]).concat(...queues.map((queue, at) => asClaims(members[at] ?? [], queue)));
 }
 
 function dueJobs(server: RedisServer, queue: string, leaseLength: number): DueJobs<ListPlace, ListPlace, Buffer> {
@@ -55,11 +42,9 @@ async function* readReady(
   after: ListPlace | undefined,
 ): AsyncGenerator<DueJob<ListPlace, ListPlace>> {
   while (await server.onQueues<number>("promote", [queue]));
-  for (let size = FIRST_PAGE, last = after; ; ) {
+  for (let size = FIRST_PAGE_SIZE, last = after; ; ) {
     const args = ["ready", size, newJobId(), "unnamed", ...(last ?? [])];
     const [now, members, indexes] = await server.onQueues<[number, Buffer[], number[]]>("page", [queue], args);
-    // Where the member to go on from has moved, its new index spares the next reading a search.
-    if (last && last === after && indexes[0]) yield { place: [last[0], indexes[0] - 1] };
     for (const [at, member] of members.entries()) {
       last = [member, indexes[at] ?? 0];
       yield { job: decodeMember(member, queue, now), handle: last, place: last };
@@ -67,7 +52,7 @@ async function* readReady(
     if (members.length < size) return;
     // Pages grow only while members are small: a full one of jobs with attachments would not fit in memory.
     const weight = members.reduce((sum, { length }) => sum + length, 1);
-    size = Math.min(LARGEST_PAGE, 4 * size, Math.ceil((PAGE_WEIGHT * size) / weight));
+    size = Math.min(MAX_PAGE_SIZE, 4 * size, Math.ceil((PAGE_BYTES * size) / weight));
   }
 }
 

@@ -2,10 +2,18 @@
 // when its reply is lost the call rejects, since only the caller knows whether it is safe to repeat.
 import { isIP } from "node:net";
 import type { Redis } from "ioredis";
+import type { ConnectionConfig } from "../../model/driver.js";
+import {
+  isJobqError,
+  type JobqError,
+  messageOf,
+  SettingsError,
+  StorageError,
+  UnavailableError,
+} from "../../model/errors.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
-import type { RedisAddress } from "./address.js";
-import { isDemoted, isReply } from "./failure.js";
+import { readAuthority, tlsFailure } from "../client.js";
 import { SCRIPTS, type ScriptName } from "./scripts.js";
 
 export type Argument = string | number | Buffer;
@@ -57,7 +65,7 @@ export class RedisConnection {
       this.#current = this.#connect();
     const open = this.#current;
     this.#bytesUnanswered += bytes;
-    const watchdog = this.#watch(open);
+    const watchdog = this.#startWatchdog(open);
     try {
       await open.ready;
       return await command(open.client);
@@ -100,7 +108,7 @@ export class RedisConnection {
   }
 
   /** Counts ticks and not time, so that a handler which blocks this process is not taken for a silent server. */
-  #watch(open: OpenClient): NodeJS.Timeout {
+  #startWatchdog(open: OpenClient): NodeJS.Timeout {
     let heard = open.client.stream?.bytesRead;
     let silent = 0;
     return setInterval(() => {
@@ -117,4 +125,100 @@ export class RedisConnection {
 function end(open: OpenClient, failure: unknown): void {
   open.failure ??= failure;
   open.client.stream?.destroy();
+}
+
+interface RedisAddress {
+  readonly host: string;
+  readonly port: number;
+  readonly db: number;
+  readonly secure: boolean;
+  /** The authorities to trust, in place of the public ones. */
+  readonly ca?: string;
+  readonly username?: string;
+  readonly password?: string;
+}
+
+export function readAddress(config: ConnectionConfig): RedisAddress {
+  try {
+    const url = new URL(String(config.url));
+    const { protocol, hostname, port, pathname, search, hash, username, password } = url;
+    const secure = protocol === "rediss:";
+    const knownSearch = !search || (secure && /^\?sslrootcert=[^&]+$/.test(search));
+    // An unescaped / ? or # in a password would pass part of it off as the host or the path.
+    if (/^rediss?:$/.test(protocol) && hostname && /^(\/\d*)?$/.test(pathname) && knownSearch && !hash) {
+      return {
+        host: hostname.replace(/^\[|\]$/g, ""),
+        port: Number(port || 6379),
+        db: Number(pathname.slice(1)),
+        secure,
+        ca: readAuthority(config, url)?.pem,
+        username: decodeURIComponent(username) || undefined,
+        password: decodeURIComponent(password) || undefined,
+      };
+    }
+  } catch (error) {
+    if (isJobqError(error)) throw error;
+  }
+  throw new SettingsError(
+    `the "url" of connection "${config.name}" is not of the form redis://[user:password@]host[:port][/database]`,
+    "No job was touched. Use rediss:// for TLS, which alone may end in ?sslrootcert=FILE. Percent-encode any / ? # or % in the password.",
+  );
+}
+
+/** The client's own error is not kept as the cause: it holds the command's arguments, which may be the password. */
+export function explain(error: unknown, { host, port, secure, password }: RedisAddress): JobqError {
+  const server = `Redis at ${host}:${port}`;
+  if (Object(error).code === "ERR_SSL_TLSV13_ALERT_CERTIFICATE_REQUIRED") {
+    return new UnavailableError(
+      `${server} demands a client certificate, which jobq cannot present`,
+      "Stored jobs are kept. Set tls-auth-clients to no or optional on the server.",
+    );
+  }
+  const refusal = tlsFailure(server, error);
+  if (refusal) return refusal;
+  const said = messageOf(error).replace(/ script: .*/s, "");
+  const reason = password ? said.replaceAll(password, "***") : said;
+  if (isDemoted(error)) {
+    return new UnavailableError(
+      `${server} is a read-only replica`,
+      `Stored jobs are kept. Unless a failover is under way, point the connection's "url" at the primary.`,
+    );
+  }
+  if (!isReply(error) || /^(LOADING|BUSY|CLUSTERDOWN|TRYAGAIN|ASK|NOREPLICAS)\b|max number/.test(said)) {
+    // A port without TLS often meets the handshake with silence.
+    const running = secure ? "running with TLS on that port" : "running";
+    return new UnavailableError(
+      `${server} is unavailable (${reason})`,
+      `Stored jobs are kept. Check that the server is ${running}, and the connection's "url" in config.json.`,
+    );
+  }
+  if (/^(NOAUTH|WRONGPASS|NOPERM|DENIED)\b|user executing/.test(said)) {
+    return new UnavailableError(
+      `${server} refused the account (${reason})`,
+      'Stored jobs are kept. Check the user and the password in the connection\'s "url".',
+    );
+  }
+  if (/^(MOVED|CROSSSLOT)\b/.test(said)) {
+    return new SettingsError(`${server} is part of a cluster (${reason})`, 'Give the connection "cluster": true.');
+  }
+  if (/^WRONGTYPE\b|DB index|SELECT/.test(said)) {
+    return new SettingsError(
+      `${server} has no queue where the connection says (${reason})`,
+      'Check the connection\'s "prefix" and "queue", and the database number in its "url".',
+    );
+  }
+  return new StorageError(
+    `${server} refused the command (${reason})`,
+    "Stored jobs are kept. Check the server's log, its free memory and its disk.",
+  );
+}
+
+/** True for a refusal by the server, and false for a fault of the connection. */
+function isReply(error: unknown): boolean {
+  return error instanceof Error && error.name === "ReplyError";
+}
+
+/** Before version 7, Redis wraps the refusal of a script's command in an error of its own. */
+function isDemoted(error: unknown): boolean {
+  return isReply(error) && /(^| -)(READONLY|MASTERDOWN) /.test(messageOf(error));
 }

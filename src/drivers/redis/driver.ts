@@ -20,13 +20,9 @@ import {
   storeStep,
 } from "./changes.js";
 import { claim, type ListPlace } from "./claim.js";
-import { readHistory } from "./history.js";
-import { findQueues, findRisks } from "./inspect.js";
-import { trim } from "./keys.js";
-import { pushJobs } from "./push.js";
-import { replaceJob } from "./replace.js";
-import { RedisServer } from "./server.js";
-import { countQueue, type LocatedMember, locateMembers } from "./stored.js";
+import { pushJobs, replaceJob, trim } from "./edit.js";
+import { countQueue, type LocatedMember, locateMembers, readHistory } from "./read.js";
+import { findQueues, findRisks, RedisServer } from "./server.js";
 import { watchQueues } from "./watch.js";
 
 /** The server is first contacted when it is first needed. */
@@ -42,13 +38,13 @@ class RedisDriver implements contract.Driver<Buffer> {
   readonly #server: RedisServer;
   readonly #skipper = new Skipper<ListPlace>();
   /** The queues whose history this driver has added to, and so has to trim. */
-  readonly #logged: Set<string>;
+  readonly #queuesToTrim: Set<string>;
   #tidiedAt = Date.now();
 
   constructor(config: contract.ConnectionConfig) {
     this.#config = config;
     this.#server = new RedisServer(config);
-    this.#logged = new Set([config.queue]);
+    this.#queuesToTrim = new Set([config.queue]);
     // On a cluster a key belongs to a queue, and a receipt does not say which.
     this.record = this.#server.isCluster ? undefined : (receipts) => this.#record(receipts);
   }
@@ -75,7 +71,7 @@ class RedisDriver implements contract.Driver<Buffer> {
     // A worker that is never idle is never asked to tidy.
     if (Date.now() - this.#tidiedAt > MINUTE) await this.tidy();
     const changes = settlements.map(settlementChange);
-    for (const { queue } of changes) this.#logged.add(queue);
+    for (const { queue } of changes) this.#queuesToTrim.add(queue);
     const held = await applyChanges(this.#server, changes);
     this.#skipper.settled(settlements);
     return held;
@@ -147,7 +143,7 @@ class RedisDriver implements contract.Driver<Buffer> {
 
   async tidy(): Promise<void> {
     this.#tidiedAt = Date.now();
-    for (const queue of this.#logged) await trim(this.#server, queue, this.#config.keepHistory);
+    for (const queue of this.#queuesToTrim) await trim(this.#server, queue, this.#config.keepHistory);
   }
 
   async clockWasSetBack(queues: contract.Queues): Promise<void> {
@@ -164,7 +160,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   async #record(receipts: readonly Receipt[]): Promise<void> {
     const changes = receipts.map((receipt) => {
       const queue = receipt.history?.queue ?? this.#config.queue;
-      this.#logged.add(queue);
+      this.#queuesToTrim.add(queue);
       return { queue, place: "nowhere", member: "", steps: receiptSteps(receipt) } as const;
     });
     await applyChanges(this.#server, changes);

@@ -1,7 +1,68 @@
 // Every change is one script, and so atomic. Scores are Unix seconds by the server's clock; arguments are milliseconds.
 // A script that takes a job out deletes before it adds: Redis then lets it finish even when memory is full.
-import { MARK_IN_LUA } from "./mark.js";
-import { COMMON, HOLDERS, STEPS } from "./script-parts.js";
+import { MARK_IN_LUA } from "./member.js";
+
+/** The start of nearly every script. */
+const COMMON = `
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+-- The most that one call moves or trims, so that it is quick however much is stored.
+local BATCH = 1000
+
+local function score(milliseconds) return string.format('%.3f', milliseconds / 1000) end
+
+local function queue_at(index)
+  local at = (index - 1) * 8
+  return {
+    ready = KEYS[at + 1], delayed = KEYS[at + 2], reserved = KEYS[at + 3], notify = KEYS[at + 4],
+    failed = KEYS[at + 5], history = KEYS[at + 6], keys = KEYS[at + 7], kept = KEYS[at + 8],
+  }
+end
+
+local function make_ready(queue, command, members)
+  if #members == 0 then return end
+  local ones = {}
+  for i = 1, #members do ones[i] = '1' end
+  redis.call(command, queue.ready, unpack(members))
+  redis.call('RPUSH', queue.notify, unpack(ones))
+end
+`;
+
+/** The steps that `push` and `change` are made of. Each takes two arguments. */
+const STEPS = `
+local steps = {}
+function steps.store(queue, due, payload)
+  if tonumber(due) > now then return redis.call('ZADD', queue.delayed, score(due), payload) end
+  make_ready(queue, 'RPUSH', { payload })
+end
+function steps.fail(queue, at, record) redis.call('ZADD', queue.failed, score(at), record) end
+function steps.log(queue, at, entry) redis.call('ZADD', queue.history, score(at), entry) end
+function steps.keep(queue, key, id) redis.call('HSET', queue.keys, 'kept:' .. key, id) end
+function steps.keepUntil(queue, key, at) redis.call('ZADD', queue.kept, score(at), key) end
+-- A key has one time: the end of its keeping if it is kept, or else when to check that its job is still stored.
+local function is_kept(queue, key) return redis.call('HEXISTS', queue.keys, 'kept:' .. key) == 1 end
+function steps.holdUntil(queue, key, at)
+  if (redis.call('ZSCORE', queue.kept, key) or 0) * 1000 <= now then redis.call('HDEL', queue.keys, 'kept:' .. key) end
+  if not is_kept(queue, key) then steps.keepUntil(queue, key, at) end
+end
+function steps.free(queue, key, id)
+  if redis.call('HGET', queue.keys, 'held:' .. key) ~= id then return end
+  redis.call('HDEL', queue.keys, 'held:' .. key, 'in:' .. key)
+  if not is_kept(queue, key) then redis.call('ZREM', queue.kept, key) end
+end
+`;
+
+/** Gives, for each of these keys that a job holds: the key, the job's id, its queue, and when to check on it. */
+const HOLDERS = `
+local function holders(queue, keys)
+  local found = {}
+  for _, key in ipairs(keys) do
+    local id, name = unpack(redis.call('HMGET', queue.keys, 'held:' .. key, 'in:' .. key))
+    if id then found[#found + 1] = { key, id, name, redis.call('ZSCORE', queue.kept, key) } end
+  end
+  return found
+end
+`;
 
 const heldKeys = `${COMMON}${HOLDERS}
 return holders(queue_at(1), ARGV)`;
@@ -62,27 +123,21 @@ for at = 3, #ARGV, 2 do
 end
 return claimed`;
 
-/** Takes a limit, the length of the lease and a token. Returns the claimed members of each queue. */
+/** Takes a limit, the length of the lease and a token. Returns the claimed members. */
 const claim = `${COMMON}${MARK_IN_LUA}${PROMOTE}
-local left, deadline, claimed = math.min(ARGV[1], BATCH), score(now + ARGV[2]), {}
-for index = 1, #KEYS / 8 do
-  if left < 1 then break end
-  local queue = queue_at(index)
-  promote(queue, queue.delayed)
-  promote(queue, queue.reserved)
-  local members, scored = redis.call('LRANGE', queue.ready, 0, left - 1), {}
-  for i = 1, #members do
-    members[i] = marked(members[i], ARGV[3], left - i, 1)
-    scored[2 * i - 1], scored[2 * i] = deadline, members[i]
-  end
-  if #members > 0 then
-    redis.call('LTRIM', queue.ready, #members, -1)
-    redis.call('ZADD', queue.reserved, unpack(scored))
-    redis.call('LTRIM', queue.notify, #members, -1)
-  end
-  claimed[index], left = members, left - #members
+local queue, deadline, scored = queue_at(1), score(now + ARGV[2]), {}
+promote(queue, queue.delayed)
+promote(queue, queue.reserved)
+local members = redis.call('LRANGE', queue.ready, 0, math.min(ARGV[1], BATCH) - 1)
+if #members == 0 then return members end
+for i = 1, #members do
+  members[i] = marked(members[i], ARGV[3], #members - i, 1)
+  scored[2 * i - 1], scored[2 * i] = deadline, members[i]
 end
-return claimed`;
+redis.call('LTRIM', queue.ready, #members, -1)
+redis.call('ZADD', queue.reserved, unpack(scored))
+redis.call('LTRIM', queue.notify, #members, -1)
+return members`;
 
 /** Takes the length of the lease, then members. Returns 1 for each that is still reserved. */
 const extend = `${COMMON}

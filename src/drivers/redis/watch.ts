@@ -9,7 +9,7 @@ import { Listening } from "../listening.js";
 import type { RedisServer } from "./server.js";
 
 const CHANNEL = "__redis__:invalidate";
-const OPENING_LIMIT = 5 * SECOND;
+const CONNECT_TIMEOUT_MS = 5 * SECOND;
 
 export function watchQueues(server: RedisServer, queues: readonly string[], wake: () => void): Watch {
   return new Listening(async (closed, heard, broke) => {
@@ -21,7 +21,7 @@ export function watchQueues(server: RedisServer, queues: readonly string[], wake
       closed.addEventListener("abort", () => client.disconnect());
       client.on("error", broke).on("end", broke);
       const keys = own.map(({ key }) => key);
-      await within(OPENING_LIMIT, track(client, keys, heard), () => new Error("no answer"));
+      await within(CONNECT_TIMEOUT_MS, track(client, keys, heard), () => new Error("no answer"));
     }
   }, wake);
 }

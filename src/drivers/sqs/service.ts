@@ -8,7 +8,7 @@ import { isFifo } from "../capabilities.js";
 import { loadClient } from "../client.js";
 
 /** For one call, with the client's own retries and its search for credentials. */
-const CALL_TIMEOUT = 8 * SECOND;
+const CALL_TIMEOUT_MS = 8 * SECOND;
 const NO_VERSION_WARNING = "AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED";
 
 type Request<T> = (client: sdk.SQS, QueueUrl: string, options: { abortSignal: AbortSignal }) => Promise<T>;
@@ -49,9 +49,9 @@ export class SqsService {
   async call<T>(queue: string, request: Request<T>): Promise<T> {
     const url = this.#urlOf(queue);
     const abort = new AbortController();
-    const late = (): Error => Object.assign(new Error(), { code: `no answer in ${CALL_TIMEOUT / SECOND}s` });
+    const late = (): Error => Object.assign(new Error(), { code: `no answer in ${CALL_TIMEOUT_MS / SECOND}s` });
     try {
-      return await within(CALL_TIMEOUT, request(this.#client, url, { abortSignal: abort.signal }), late);
+      return await within(CALL_TIMEOUT_MS, request(this.#client, url, { abortSignal: abort.signal }), late);
     } catch (error) {
       abort.abort();
       throw this.#explain(error as Error, queue);

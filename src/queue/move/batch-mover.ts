@@ -5,14 +5,13 @@ import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError } from "../../model/errors.js";
 import { isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
 import { sha256 } from "../../util/hash.js";
-import { IdFilter } from "./id-filter.js";
 import type { MoveLock } from "./lock.js";
 
 export interface MoveTarget {
   readonly name: string;
   readonly driver: Driver;
   readonly capabilities: Capabilities;
-  /** Where every other job lands, unless the target's commands cover all queues. */
+  /** Where the jobs of an ordinary queue land, unless the target's commands cover all queues. */
   readonly queue: string;
   /** Where the jobs of a bulk queue land. */
   readonly bulkQueue: string;
@@ -26,12 +25,14 @@ export interface MoveTarget {
 export type StayReason = "rejected" | "keyTaken" | "serializedPhp";
 
 /** A job on the source. */
-export interface SourceJob {
+interface SourceJob {
   readonly job: JobRecord;
   readonly spot?: string;
 }
 
 const KEPT_REJECTIONS = 3;
+const FILTER_BYTES = 8192;
+const FILTER_BITS_PER_ID = 4;
 
 /** Copies one batch at a time to the target, deletes it from the source, and counts the outcomes. */
 export class BatchMover {
@@ -162,7 +163,7 @@ export class BatchMover {
     const copies = jobs.map(({ copy }) => copy);
     let results: PushResult[];
     try {
-      // The file store would replace a job that has been added under the same id since the survey.
+      // The file store would replace a job that has been added under the same id since `readTarget`.
       results = await driver.push(copies, { skipStored: capabilities.hasUniqueIds });
     } catch (error) {
       if (!isJobqError(error, "BAD_INPUT")) throw error;
@@ -209,4 +210,34 @@ function contentOf({ taskName, data, original = "" }: JobRecord): string {
 
 function digest(text: string): string {
   return Buffer.from(sha256(text), "hex").toString("base64", 0, 12);
+}
+
+/** A Bloom filter that fits in a note. It never misses an id that was added, and with 5,000 in it, it mistakes 1 other id in 200. */
+class IdFilter {
+  readonly #bits: Buffer;
+
+  /** `text` is what `toString` gave. */
+  constructor(text?: string) {
+    this.#bits = text === undefined ? Buffer.alloc(FILTER_BYTES) : Buffer.from(text, "base64");
+  }
+
+  add(id: string): void {
+    for (const { byte, mask } of placesOf(id)) this.#bits.writeUInt8(this.#bits.readUInt8(byte) | mask, byte);
+  }
+
+  mayHave(id: string): boolean {
+    return placesOf(id).every(({ byte, mask }) => this.#bits.readUInt8(byte) & mask);
+  }
+
+  toString(): string {
+    return this.#bits.toString("base64");
+  }
+}
+
+function placesOf(id: string): { byte: number; mask: number }[] {
+  const hash = Buffer.from(sha256(id), "hex");
+  return Array.from({ length: FILTER_BITS_PER_ID }, (_, index) => {
+    const bit = hash.readUInt32BE(4 * index) % (8 * FILTER_BYTES);
+    return { byte: bit >> 3, mask: 1 << (bit & 7) };
+  });
 }

@@ -9,7 +9,7 @@ import { SharedState } from "../../worker/notes.js";
 import { MOVE_NOTE, type MoveNote, parseMoveNote, type Route, waysOut } from "./note.js";
 
 /** A move that has been silent for this long is taken for dead. */
-const STALE_AFTER = 2 * MINUTE;
+const STALE_AFTER_MS = 2 * MINUTE;
 
 /** Lets one move at a time work on a source. It is kept in the move note, along with the progress of the move. */
 export class MoveLock {
@@ -86,7 +86,7 @@ export class MoveLock {
 }
 
 function isAlive({ owner, writtenAt }: MoveNote): boolean {
-  if (!owner || Date.now() - writtenAt > STALE_AFTER || writtenAt > Date.now() + CLOCK_TOLERANCE) return false;
+  if (!owner || Date.now() - writtenAt > STALE_AFTER_MS || writtenAt > Date.now() + CLOCK_TOLERANCE) return false;
   return owner.host !== hostname() || pidExists(owner.pid);
 }
 

@@ -50,7 +50,7 @@ export interface MoveResult {
 }
 
 /** Time for a worker that looked at the notes just before the pause to make its last claim. */
-const LAST_CLAIM = SECOND;
+const LAST_CLAIM_MS = SECOND;
 
 export async function moveJobs(from: Connection, to: Connection, { queue, signal }: MoveOptions): Promise<MoveResult> {
   if (from === to) throw new UsageError(`the jobs are on "${to.config.name}" already`, "Name another connection.");
@@ -85,7 +85,7 @@ export async function abandonMove(from: Connection): Promise<{ to: string; inDou
 async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit<MoveResult, "stranded">> {
   // Either may be down, and that should be known before anything is paused.
   await target.driver.count([target.queue]);
-  const filled = (await source.driver.count(source.queues)).map(({ queue }) => queue);
+  const nonEmpty = (await source.driver.count(source.queues)).map(({ queue }) => queue);
   const route = { from: source.name, to: target.name, queues: queueSubjects(source.queues) };
   const lock = await MoveLock.acquire(source.driver, route);
   const mover = new BatchMover(target, lock);
@@ -93,10 +93,10 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
   try {
     await refuseSameStorage(source, target, lock);
     await lock.pause();
-    const paused = [...new Set((await pausedByUser(source, lock, filled)).map((queue) => mover.queueFor(queue)))];
+    const paused = [...new Set((await pausedByUser(source, lock, nonEmpty)).map((queue) => mover.queueFor(queue)))];
     await pause({ driver: target.driver, queues: paused });
-    await wait(LAST_CLAIM);
-    await mover.readTarget(filled, source.driver.drain !== undefined);
+    await wait(LAST_CLAIM_MS);
+    await mover.readTarget(nonEmpty, source.driver.drain !== undefined);
     await moveListed(source, target, mover);
     const blockedUntil = await moveDrained(source, mover, lock.interruptedAt);
     const left = total(await source.driver.count(source.queues));
@@ -117,9 +117,11 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
 
 async function refuseSameStorage(source: MoveSource, target: MoveTarget, lock: MoveLock): Promise<void> {
   // Two connections to one broker can each have notes of their own.
-  const places = await Promise.all(source.queues?.map((queue) => source.driver.identify?.(queue)) ?? []);
-  const landings = await Promise.all([target.queue, target.bulkQueue].map((queue) => target.driver.identify?.(queue)));
-  const isSameQueue = landings.some((place) => place !== undefined && places.includes(place));
+  const sourceQueues = await Promise.all(source.queues?.map((queue) => source.driver.identify?.(queue)) ?? []);
+  const targetQueues = await Promise.all(
+    [target.queue, target.bulkQueue].map((queue) => target.driver.identify?.(queue)),
+  );
+  const isSameQueue = targetQueues.some((name) => name !== undefined && sourceQueues.includes(name));
   if (!isSameQueue && !(await lock.isVisibleTo(target.driver))) return;
   throw new UsageError(
     `the connections "${source.name}" and "${target.name}" keep their jobs in the same place`,

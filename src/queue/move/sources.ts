@@ -1,7 +1,6 @@
 // The two ways to get jobs out of a source: from its list, and as a broker hands them out.
 import { setTimeout as wait } from "node:timers/promises";
-import { reachable } from "../../drivers/capabilities.js";
-import { locate, removeLocated } from "../../drivers/locate.js";
+import { locate, reachable, removeLocated } from "../../drivers/capabilities.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Drained, Driver, Located, Queues } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
@@ -20,11 +19,11 @@ export interface MoveSource {
 const BATCH_JOBS = 500;
 /** A broker cannot tell that it has a job already, so this is how many a killed move can duplicate there. */
 const BROKER_BATCH_JOBS = 10;
-const BATCH_DATA = 8 * MEGABYTE;
+const BATCH_BYTES = 8 * MEGABYTE;
 /** A batch's ids have to fit in a note. */
 const BATCH_ID_LENGTH = 16_000;
 /** A broker shows the jobs behind a refused one only while that one is held. */
-const MOST_HELD = 100;
+const MAX_HELD = 100;
 
 export async function moveListed(source: MoveSource, target: MoveTarget, mover: BatchMover): Promise<void> {
   const { driver, queues, signal } = source;
@@ -68,7 +67,7 @@ export async function moveDrained(
     (await driver.count(queues)).reduce((sum, { running }) => sum + running, 0) > held.size;
   try {
     for (const queue of queues) {
-      while (held.size < MOST_HELD && !signal?.aborted) {
+      while (held.size < MAX_HELD && !signal?.aborted) {
         const isAwaited = await mayReturn();
         await driver.extend([...held]);
         const claims = await driver.drain(queue, BROKER_BATCH_JOBS);
@@ -102,7 +101,7 @@ async function* batches(
     batch.push(located);
     data += located.job.data.length;
     idLength += located.job.id.length;
-    if (batch.length < size && data < BATCH_DATA && idLength < BATCH_ID_LENGTH) continue;
+    if (batch.length < size && data < BATCH_BYTES && idLength < BATCH_ID_LENGTH) continue;
     yield batch;
     [batch, data, idLength] = [[], 0, 0];
   }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterAll, afterEach, beforeAll, expect, test, vi } from "vitest";
-import { escapeRefused, restoreRefused } from "../../../src/drivers/sqs/characters.js";
+import { escapeRefused, restoreRefused } from "../../../src/drivers/sqs/driver.js";
 import { HOUR, MINUTE } from "../../../src/util/duration.js";
 import { type SqsServer, sqsError, startSqs } from "../../support/servers/sqs.js";
 import { settle, useQueue } from "../broker/support.js";

@@ -1,6 +1,6 @@
 // Everything in which PostgreSQL, MySQL and SQLite differ. The rest of the driver writes SQL that all three accept.
 import type { Risk } from "../../../model/inspection.js";
-import type { Sql } from "../sql.js";
+import { joined, type Sql, sql, verbatim } from "../sql.js";
 
 export interface Dialect {
   /** For messages, such as "PostgreSQL at 127.0.0.1:5432". Never holds a password. */
@@ -14,8 +14,8 @@ export interface Dialect {
 
   /** The database has one lock for all writers, which only a transaction can wait for. */
   readonly singleWriter: boolean;
-  /** One statement can change several tables and return rows, which saves a worker most of its round trips. */
-  readonly writableWith: boolean;
+  /** A WITH clause may hold an UPDATE, so that a claim is one statement. */
+  readonly hasWritableCte: boolean;
 
   /** The database has LISTEN and NOTIFY, and its connections have `onNotification`. */
   readonly notifies?: boolean;
@@ -87,3 +87,18 @@ export interface TableShape {
   readonly columns: string;
   readonly index?: { readonly name: string; readonly columns: string };
 }
+
+/** What PostgreSQL and SQLite write alike. */
+export const STANDARD = {
+  quote: (name) => verbatim(`"${name}"`),
+  isQueue: (queue) => sql`queue = ${queue}`,
+  useIndex: () => sql``,
+  deleteFrom: (table) => sql`DELETE FROM ${table}`,
+  overwrite: (columns) =>
+    sql`ON CONFLICT (name) DO UPDATE SET ${joined(columns.map((column) => verbatim(`${column} = excluded.${column}`)))}`,
+  insertIfAbsent: (table, row) => sql`INSERT INTO ${table} ${row} ON CONFLICT DO NOTHING`,
+  createTable: ({ name, columns, index }) => [
+    `CREATE TABLE "${name}" (${columns})`,
+    ...(index ? [`CREATE INDEX "${index.name}" ON "${name}" (${index.columns})`] : []),
+  ],
+} satisfies Partial<Dialect>;

@@ -3,8 +3,7 @@ import type * as Mysql from "mysql2";
 import type { ConnectionConfig } from "../../../model/driver.js";
 import { SettingsError } from "../../../model/errors.js";
 import { SECOND } from "../../../util/duration.js";
-import { loadClient } from "../../client.js";
-import { checkTlsParameters, readAuthority, unknownTlsParameter } from "../../tls.js";
+import { checkTlsParameters, loadClient, readAuthority, unknownTlsParameter } from "../../client.js";
 import { joined, type Sql, sql, verbatim } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames, TableShape } from "./dialect.js";
 import { isOn, mysqlRisks } from "./risks.js";
@@ -51,7 +50,7 @@ export function mysql(url: URL, config: ConnectionConfig): Dialect {
     inspectSchema,
     findRisks: mysqlRisks,
     singleWriter: false,
-    writableWith: false,
+    hasWritableCte: false,
     begin: sql`BEGIN`,
     clock: sql`CAST(UNIX_TIMESTAMP(NOW(3)) * 1000 AS SIGNED)`,
     seconds: (milliseconds) => sql`((${milliseconds}) DIV 1000)`,

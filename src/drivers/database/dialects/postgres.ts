@@ -1,12 +1,11 @@
 import type { Socket } from "node:net";
 import type * as Pg from "pg";
 import type { ConnectionConfig } from "../../../model/driver.js";
-import { loadClient } from "../../client.js";
-import { checkTlsParameters, readAuthority } from "../../tls.js";
+import { checkTlsParameters, loadClient, readAuthority } from "../../client.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
+import { STANDARD } from "./dialect.js";
 import { postgresRisks } from "./risks.js";
-import { STANDARD } from "./standard.js";
 
 /** By SQLSTATE, or by its first two characters. */
 const ERROR_KINDS: Record<string, ErrorKind> = {
@@ -41,7 +40,7 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
     inspectSchema,
     findRisks: postgresRisks,
     singleWriter: false,
-    writableWith: true,
+    hasWritableCte: true,
     notifies: true,
     // A worker that is frozen or cut off in a transaction must not keep its rows locked for good.
     begin: sql`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '2min'`,

@@ -9,9 +9,9 @@ import { loadClient } from "../../client.js";
 import { accessOf, grant } from "../../file/access.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
-import { STANDARD } from "./standard.js";
+import { STANDARD } from "./dialect.js";
 
-const LOCK_TIMEOUT = 30 * SECOND;
+const LOCK_TIMEOUT_MS = 30 * SECOND;
 const KEPT_STATEMENTS = 100;
 
 /** By SQLite's primary result code. */
@@ -30,7 +30,7 @@ export function sqlite(path: string, like?: string): Dialect {
       /^no such table/.test(messageOf(error)) ? "unavailable" : (ERROR_KINDS[resultCode(error)] ?? "storage"),
     inspectSchema,
     singleWriter: true,
-    writableWith: false,
+    hasWritableCte: false,
     begin: sql`BEGIN IMMEDIATE`,
     clock: sql`CAST(unixepoch('subsec') * 1000 AS INTEGER)`,
     seconds: (milliseconds) => sql`CAST((${milliseconds}) / 1000 AS INTEGER)`,
@@ -98,7 +98,7 @@ class SqliteConnection implements SqlConnection {
 
 /** SQLite's own busy timeout would block the event loop, and with it the jobs that are running. */
 async function whenUnlocked<Result>(attempt: () => Result): Promise<Result> {
-  const deadline = performance.now() + LOCK_TIMEOUT;
+  const deadline = performance.now() + LOCK_TIMEOUT_MS;
   for (;;) {
     try {
       return attempt();

@@ -1,17 +1,20 @@
-import { isSerializedPhp } from "../../../codec/laravel.js";
-import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../../model/driver.js";
-import { type DueJobs, type Skipper, skipsJobsIn } from "../../skipping.js";
-import type { SqlSession } from "../dialects/dialect.js";
-import { BATCH, batches, joined, type Sql, sql, verbatim } from "../sql.js";
-import type { SqlStore } from "../store.js";
-import { isDue, type RowPlace, readDue } from "./due.js";
-import type { RowLease } from "./lease.js";
+// Claims due rows: straight from the front of a queue or, when there are jobs to skip, after reading past those.
+import { isSerializedPhp } from "../../codec/laravel.js";
+import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../model/driver.js";
+import { type DueJobs, type Skipper, skipsJobsIn } from "../skipping.js";
+import type { SqlSession } from "./dialects/dialect.js";
 import { ATTEMPTS_CEILING, isAtRest, type JobRow, mayRunInLaravel, readRow, rowColumns } from "./rows.js";
+import { pages, rangesAfter } from "./scan.js";
+import type { RowLease } from "./settle.js";
 import { settle } from "./settle.js";
+import { BATCH_ROWS, batches, joined, type Sql, sql, verbatim } from "./sql.js";
+import type { SqlStore } from "./store.js";
 
 const COUNT_ATTEMPT = verbatim(
   `attempts = CASE WHEN attempts < ${ATTEMPTS_CEILING} THEN attempts + 1 ELSE attempts END`,
 );
+
+export type RowPlace = Pick<JobRow, "id" | "available_at">;
 
 /** The rows that a claim chooses from. */
 interface Candidates {
@@ -34,7 +37,7 @@ export async function claim(
         const request = { queues, limit: limit - claims.length, run, skip };
         claims.push(...(await skipper.claim(queue, dueJobs(store, queue, hasTask), request)));
       } else {
-        await fill(store, { queue, from: store.jobsInOrder, where: isDue(store, queue), hasTask }, claims, limit);
+        await claimRows(store, { queue, from: store.jobsInOrder, where: isDue(store, queue), hasTask }, claims, limit);
       }
     }
   } catch (error) {
@@ -44,30 +47,53 @@ export async function claim(
   return claims;
 }
 
+/** Reading takes no lock. A row's handle is its id. */
 function dueJobs(store: SqlStore, queue: string, hasTask: Candidates["hasTask"]): DueJobs<number, RowPlace, RowLease> {
   return {
-    read: (after) => readDue(store, queue, after),
+    async *read(after) {
+      const following = (place: RowPlace): Sql[] => rangesAfter(place, store.hasDueIndex);
+      const select = (range: Sql): Sql => sql`
+        SELECT ${rowColumns(store)} FROM ${store.jobsInOrder}
+        WHERE ${isDue(store, queue)} AND ${range} ORDER BY ${store.runOrder}`;
+      for await (const row of pages<JobRow>(store.database, select, following, after && following(after)))
+        yield { job: readRow(row, queue), handle: row.id, place: { id: row.id, available_at: row.available_at } };
+    },
     async take(rowIds) {
       const claims: Claim<RowLease>[] = [];
       for (const ids of batches(rowIds)) {
         // Naming the queue too would tempt the planner to walk its index, past every skipped row.
         const where = sql`id IN (${joined(ids)}) AND ${isAtRest(store)}`;
-        await fill(store, { queue, from: store.byKey("jobs"), where, hasTask }, claims, claims.length + ids.length);
+        await claimRows(
+          store,
+          { queue, from: store.byKey("jobs"), where, hasTask },
+          claims,
+          claims.length + ids.length,
+        );
       }
       return claims;
     },
   };
 }
 
-async function fill(store: SqlStore, candidates: Candidates, claims: Claim<RowLease>[], limit: number): Promise<void> {
+/** Adds to `claims`, so that an error part way loses none of them. */
+async function claimRows(
+  store: SqlStore,
+  candidates: Candidates,
+  claims: Claim<RowLease>[],
+  limit: number,
+): Promise<void> {
   const { queue } = candidates;
   const inLaravel: number[] = [];
   while (claims.length < limit) {
-    const wanted = Math.min(limit - claims.length, BATCH);
+    const wanted = Math.min(limit - claims.length, BATCH_ROWS);
     const where =
       inLaravel.length > 0 ? sql`${candidates.where} AND id NOT IN (${joined(inLaravel)})` : candidates.where;
-    const found = await (store.dialect.writableWith ? reserveAtOnce : reserve)(store, { ...candidates, where }, wanted);
-    const passed = found.filter((row) => isLeftRunning(row, candidates));
+    const found = await (store.dialect.hasWritableCte ? reserveAtOnce : reserve)(
+      store,
+      { ...candidates, where },
+      wanted,
+    );
+    const passed = found.filter((row) => isRunningInLaravel(row, candidates));
     const rows = found.filter((row) => !passed.includes(row));
     inLaravel.push(...passed.map(({ id }) => id));
     const lapsed: Claim<RowLease>[] = [];
@@ -89,7 +115,7 @@ async function fill(store: SqlStore, candidates: Candidates, claims: Claim<RowLe
 }
 
 /** Whether the row's lease only seems to have run out: its job is one that Laravel runs, under a lease of its own. */
-function isLeftRunning(row: JobRow, { queue, hasTask }: Candidates): boolean {
+function isRunningInLaravel(row: JobRow, { queue, hasTask }: Candidates): boolean {
   if (row.reserved_at === null || !hasTask) return false;
   const job = readRow(row, queue);
   // The worker has to meet a serialized job, to learn that this queue is Laravel's.
@@ -106,7 +132,7 @@ function leaseOn({ id, attempts, reserved_at, read_at }: JobRow): RowLease {
 async function reserve(store: SqlStore, candidates: Candidates, limit: number): Promise<JobRow[]> {
   // Laravel fails a job unrun if SQLite's write lock is taken as it pops, so a poll that finds nothing only reads.
   const front = store.dialect.singleWriter ? await readFront(store, candidates) : undefined;
-  if (front?.every((row) => isLeftRunning(row, candidates))) return front;
+  if (front?.every((row) => isRunningInLaravel(row, candidates))) return front;
   return store.database.transaction(async (session) => {
     const rows = await lockDue(store, session, candidates, limit);
     const free = rows.filter(({ reserved_at }) => reserved_at === null);
@@ -169,4 +195,8 @@ async function reserveAtOnce(store: SqlStore, { where }: Candidates, limit: numb
 /** One of the candidates, if there is any. It takes no lock. */
 async function readFront(store: SqlStore, { from, where }: Candidates): Promise<JobRow[]> {
   return (await store.database.run<JobRow>(sql`SELECT ${rowColumns(store)} FROM ${from} WHERE ${where} LIMIT 1`)).rows;
+}
+
+function isDue(store: SqlStore, queue: string): Sql {
+  return sql`${store.dialect.isQueue(queue)} AND available_at <= ${store.now} AND ${isAtRest(store)}`;
 }

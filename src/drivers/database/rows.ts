@@ -1,11 +1,14 @@
-// A job that waits or runs is a row of the jobs table.
-
-import { LONGEST_PHP_RUN, namesPhpClass } from "../../../codec/laravel.js";
-import { decodePayload, encodePayload } from "../../../codec/payload.js";
-import { dueAt, formatJobId, type JobRecord, type JobState } from "../../../model/job.js";
-import { SECOND } from "../../../util/duration.js";
-import { type Sql, sql, verbatim } from "../sql.js";
-import type { SqlStore } from "../store.js";
+// A job that waits or runs is a row of the jobs table. A failed job is a row of a table like Laravel's failed_jobs.
+import { randomUUID } from "node:crypto";
+import { LONGEST_PHP_RUN, namesPhpClass } from "../../codec/laravel.js";
+import { decodePayload, encodePayload } from "../../codec/payload.js";
+import { dueAt, formatJobId, type JobRecord, type JobState, lastError } from "../../model/job.js";
+import { SECOND } from "../../util/duration.js";
+import { unlessThrows } from "../../util/errors.js";
+import { isObject } from "../../util/objects.js";
+import { isoTime } from "../../util/time.js";
+import { type Sql, sql, verbatim } from "./sql.js";
+import type { SqlStore } from "./store.js";
 
 /** Laravel's `attempts` column may be one byte. The column stops at this number, and the payload counts on. */
 export const ATTEMPTS_CEILING = 255;
@@ -87,4 +90,40 @@ function endOfWait({ dialect, now }: SqlStore, until: number): Sql {
   const localNow = Date.now();
   if (until <= localNow) return now;
   return sql`${Math.ceil(until / SECOND)} + ${dialect.seconds(sql`${dialect.clock} - ${localNow}`)}`;
+}
+
+export const FAILED_COLUMNS = "uuid, connection, queue, payload, exception, failed_at";
+
+export interface FailedRow {
+  id: number;
+  payload: string;
+  exception: string;
+}
+
+/** Where the table is shared with Laravel, `connection` tells jobq's rows apart. */
+export function isOwnFailure({ names }: SqlStore): Sql {
+  return sql`connection = ${connectionMark(names.jobs)}`;
+}
+
+export function insertFailed(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
+  const rows = jobs.map((job) => {
+    const { id, createdAt, failedAt = Date.now(), attempts, errors } = job;
+    // The fields that the payload lacks. A malformed payload is kept as it came, so it lacks them all.
+    const fields = job.taskName === "" ? { id, createdAt, failedAt, attempts, errors } : { id, failedAt };
+    const exception = store.json({ error: lastError(job), format: 1, fields });
+    const time = isoTime(failedAt).slice(0, 19).replace("T", " ");
+    return sql`(${randomUUID()}, ${connectionMark(store.names.jobs)}, ${job.queue}, ${payloadOf(store, job)}, ${exception}, ${time})`;
+  });
+  return store.insertRows("failed", FAILED_COLUMNS, rows);
+}
+
+export function readFailedRow(row: FailedRow, queue: string): JobRecord {
+  const job = decodePayload(row.payload, { id: formatJobId(0, row.id), queue, createdAt: 0 });
+  // A row whose `exception` was edited is still a failed job.
+  const fields: unknown = unlessThrows(() => JSON.parse(row.exception).fields);
+  return { ...job, failedAt: job.createdAt, ...(isObject(fields) && fields) };
+}
+
+function connectionMark(table: string): string {
+  return `jobq:${table}`;
 }

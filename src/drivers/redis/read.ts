@@ -1,12 +1,13 @@
+// Lists and counts stored jobs and reads their history, a page at a time, while workers go on.
 import { namesPhpClass } from "../../codec/laravel.js";
-import type { JobFilter, Located, QueueCount } from "../../model/driver.js";
+import type { HistoryFilter, JobFilter, Located, QueueCount } from "../../model/driver.js";
+import type { HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord, type JobState, newJobId } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { sha256 } from "../../util/hash.js";
 import type { Place } from "./changes.js";
 import type { Argument } from "./connection.js";
-import { readMark } from "./mark.js";
-import { decodeMember } from "./member.js";
+import { decodeMember, readMark } from "./member.js";
 import type { RedisServer } from "./server.js";
 
 export interface LocatedMember extends Located {
@@ -81,7 +82,7 @@ async function* pagesOf(
     // In a list, only a page that starts over repeats jobs. On any other, a known spot is a second job with one id.
     const mayRepeat = place !== "ready" || Number(positions[0]) === 0;
     previous = members
-      .map((member, at) => describe({ queue, place, member }, Math.round(Number(positions[at]) * SECOND), now))
+      .map((member, at) => toLocated({ queue, place, member }, Math.round(Number(positions[at]) * SECOND), now))
       .filter(({ spot }) => !(mayRepeat && seen.has(spot)));
     if (members.length < PAGE_SIZE) break;
     for (const { spot } of previous) seen.add(spot);
@@ -90,7 +91,7 @@ async function* pagesOf(
   if (previous.length > 0) yield previous;
 }
 
-function describe(where: Omit<LocatedMember, keyof Located>, score: number, now: number): LocatedMember {
+function toLocated(where: Omit<LocatedMember, keyof Located>, score: number, now: number): LocatedMember {
   const { queue, place, member } = where;
   if (place === "failed")
     return { ...where, spot: digest(member), job: JSON.parse(member.toString()), state: "failed" };
@@ -105,4 +106,33 @@ function describe(where: Omit<LocatedMember, keyof Located>, score: number, now:
 
 function digest(member: Buffer): string {
   return sha256(member).slice(0, 20);
+}
+
+/** Merges the queues' own histories, newest first. */
+export async function* readHistory(server: RedisServer, filter: HistoryFilter): AsyncIterable<HistoryEntry> {
+  const sources = (filter.queues ?? []).map((queue) => historyOf(server, queue, filter.since ?? 0));
+  const heads = await Promise.all(sources.map(async (source) => (await source.next()).value));
+  for (;;) {
+    const times = heads.map((entry) => entry?.finishedAt ?? -1);
+    const newest = times.indexOf(Math.max(...times));
+    const entry = heads[newest];
+    if (!entry) return;
+    if (filter.id === undefined || entry.id === filter.id) yield entry;
+    heads[newest] = (await sources[newest]?.next())?.value;
+  }
+}
+
+async function* historyOf(server: RedisServer, queue: string, since: number): AsyncGenerator<HistoryEntry, undefined> {
+  let until = Number.MAX_SAFE_INTEGER;
+  let seenAtThatTime = 0;
+  for (;;) {
+    const page = await server.onQueues<Buffer[]>("history", [queue], [until, since, seenAtThatTime, PAGE_SIZE]);
+    for (const member of page) {
+      const entry: HistoryEntry = JSON.parse(member.toString());
+      seenAtThatTime = entry.finishedAt === until ? seenAtThatTime + 1 : 1;
+      until = entry.finishedAt;
+      yield entry;
+    }
+    if (page.length < PAGE_SIZE) return;
+  }
 }

@@ -1,15 +1,63 @@
-import { isSerializedPhp } from "../../../codec/laravel.js";
-import type { JobFilter } from "../../../model/driver.js";
-import { dueAt, JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../../model/job.js";
-import { runAll } from "../connection/database.js";
-import type { SqlSession } from "../dialects/dialect.js";
-import { freeKeys } from "../ledger/keys.js";
-import { batches, joined, type Sql, sql } from "../sql.js";
-import type { SqlStore } from "../store.js";
-import { announce } from "../watch.js";
-import { checkSize } from "./push.js";
-import { insertJobs, isAtRest, type JobRow, payloadOf, readRow, rowColumns } from "./rows.js";
-import { type FoundRow, scan } from "./scan.js";
+// Adds, requeues, replaces and removes jobs.
+import { isSerializedPhp } from "../../codec/laravel.js";
+import { CLOCK_TOLERANCE } from "../../model/clock.js";
+import type { JobFilter, PushOptions, PushResult } from "../../model/driver.js";
+import { InputError } from "../../model/errors.js";
+import { KEY_LIFETIME } from "../../model/history.js";
+import { dueAt, JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
+import { MEGABYTE, megabytes } from "../../model/limits.js";
+import { SECOND } from "../../util/duration.js";
+import { admit } from "../admit.js";
+import { runAll } from "./connection.js";
+import type { SqlSession } from "./dialects/dialect.js";
+import { freeKeys, lockKeys, takeKeys } from "./receipts.js";
+import { insertFailed, insertJobs, isAtRest, type JobRow, payloadOf, readRow, rowColumns } from "./rows.js";
+import { type FoundRow, scan, storedIds } from "./scan.js";
+import { batches, joined, type Sql, sql, verbatim } from "./sql.js";
+import type { SqlStore } from "./store.js";
+import { announce, withAnnouncement } from "./watch.js";
+
+export async function push(
+  store: SqlStore,
+  jobs: readonly JobRecord[],
+  options: PushOptions = {},
+): Promise<PushResult[]> {
+  for (const job of jobs) checkSize(store, job);
+  const keys = jobs.flatMap(({ key }) => key ?? []);
+  if (keys.length === 0 && !options.skipStored) {
+    await store.database.write(insert(store, jobs));
+    return jobs.map(({ id }) => ({ id, added: true }));
+  }
+  const ids = options.skipStored ? jobs.map(({ id }) => id) : [];
+  const stored = await storedIds(store, store.database, ids);
+  return store.database.transaction(async (session) => {
+    const holders = await lockKeys(store, session, keys);
+    const results = admit(jobs, options, { hasId: (id) => stored.has(id), holderOf: (key) => holders.get(key) });
+    const added = jobs.filter((_, index) => results[index]?.added);
+    await runAll(session, [...takeKeys(store, added), ...insert(store, added)]);
+    return results;
+  });
+}
+
+function insert(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
+  const waiting = jobs.filter(({ failedAt }) => failedAt === undefined);
+  const failed = jobs.filter(({ failedAt }) => failedAt !== undefined);
+  const queues = waiting.map(({ queue }) => queue);
+  return [...withAnnouncement(store, queues, insertJobs(store, waiting)), ...insertFailed(store, failed)];
+}
+
+/** Leaves room for the errors and the output that the payload gains when the job fails. */
+function checkSize(store: SqlStore, job: JobRecord): void {
+  const { largestStatement } = store.schema;
+  if (largestStatement === Number.POSITIVE_INFINITY) return;
+  const limit = largestStatement - Math.min(MEGABYTE / 4, largestStatement / 2);
+  const bytes = Buffer.byteLength(payloadOf(store, job));
+  if (bytes <= limit) return;
+  throw new InputError(
+    `the job is ${megabytes(bytes)}, and ${store.dialect.label} takes at most ${megabytes(limit)}`,
+    "Nothing was added. Raise the server's max_allowed_packet, or keep large content in a file and queue its path.",
+  );
+}
 
 interface Resting {
   readonly waiting: readonly FoundRow[];
@@ -150,4 +198,21 @@ function rowIds(found: readonly FoundRow[]): number[] {
 
 function jobsOf(found: readonly FoundRow[]): JobRecord[] {
   return found.map(({ job }) => job);
+}
+
+/** Sets to the present time what a fast clock left in the future: leases, kept keys, and jobs that were due when added. */
+export async function redate(store: SqlStore, queues: readonly string[]): Promise<void> {
+  const { tables, now, dialect } = store;
+  const future = sql`${now} + ${verbatim(CLOCK_TOLERANCE / SECOND)}`;
+  const keptUntil = Date.now() + KEY_LIFETIME;
+  await store.database.write([
+    ...queues.flatMap((queue) => [
+      sql`UPDATE ${tables.jobs} SET reserved_at = ${now} WHERE ${dialect.isQueue(queue)} AND reserved_at > ${future}`,
+      // The two columns come from different clocks, so a job with no delay may show a second or two of one.
+      sql`
+        UPDATE ${tables.jobs} SET available_at = ${now}
+        WHERE ${dialect.isQueue(queue)} AND available_at > ${future} AND available_at BETWEEN created_at - 2 AND created_at + 2`,
+    ]),
+    sql`UPDATE ${tables.keys} SET kept_until = ${keptUntil} WHERE kept_until > ${keptUntil + CLOCK_TOLERANCE}`,
+  ]);
 }

@@ -1,12 +1,15 @@
+// What outlasts a job: its entry in the history, and its key.
 // A key is taken until `kept_until`, and past that for as long as its job is stored. Laravel deletes the jobs that it
 // runs and tells no one, so `has_job` means only that the job may still be there, and is checked once the time is up.
-import { KEY_LIFETIME, type KeptKey } from "../../../model/history.js";
-import type { JobRecord } from "../../../model/job.js";
-import { runAll } from "../connection/database.js";
-import type { SqlSession } from "../dialects/dialect.js";
-import { storedIds } from "../jobs/scan.js";
-import { batches, joined, type Sql, sql } from "../sql.js";
-import { digest, type SqlStore } from "../store.js";
+
+import type { HistoryFilter } from "../../model/driver.js";
+import { type HistoryEntry, KEY_LIFETIME, type Receipt } from "../../model/history.js";
+import type { JobRecord } from "../../model/job.js";
+import { runAll } from "./connection.js";
+import type { SqlSession } from "./dialects/dialect.js";
+import { pages, storedIds } from "./scan.js";
+import { BATCH_ROWS, batches, joined, type Sql, sql, verbatim } from "./sql.js";
+import { digest, type SqlStore } from "./store.js";
 
 interface KeyRow {
   name: string;
@@ -43,14 +46,24 @@ export function takeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   return upsert(store, rows, ["job_id", "has_job", "kept_until"]);
 }
 
-export function keepKeys(store: SqlStore, keys: readonly KeptKey[]): Sql[] {
-  const rows = keys.map(({ name, id, until }) => ({
-    name: digest(name),
-    job_id: store.json(id),
-    has_job: 0,
-    kept_until: Math.ceil(until),
-  }));
-  return upsert(store, rows, ["job_id", "kept_until"]);
+export function keepReceipts(store: SqlStore, receipts: readonly Receipt[]): Sql[] {
+  const entries = receipts
+    .flatMap(({ history }) => history ?? [])
+    .map(
+      (entry) => sql`(${entry.queue}, ${store.json(entry.id)}, ${Math.floor(entry.finishedAt)}, ${store.json(entry)})`,
+    );
+  const keys = receipts
+    .flatMap(({ key }) => key ?? [])
+    .map(({ name, id, until }) => ({
+      name: digest(name),
+      job_id: store.json(id),
+      has_job: 0,
+      kept_until: Math.ceil(until),
+    }));
+  return [
+    ...store.insertRows("history", "queue, job_id, finished_at, entry", entries),
+    ...upsert(store, keys, ["job_id", "kept_until"]),
+  ];
 }
 
 export function freeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
@@ -82,8 +95,8 @@ export async function trimKeys(store: SqlStore): Promise<void> {
 async function stillTaken(store: SqlStore, session: SqlSession, rows: readonly KeyRow[]): Promise<KeyRow[]> {
   const now = Date.now();
   const idOf = (row: KeyRow): string => JSON.parse(row.job_id);
-  const doubtful = rows.filter((row) => row.has_job && row.kept_until <= now);
-  const stored = await storedIds(store, session, doubtful.map(idOf));
+  const overdue = rows.filter((row) => row.has_job && row.kept_until <= now);
+  const stored = await storedIds(store, session, overdue.map(idOf));
   return rows.filter((row) => row.kept_until > now || stored.has(idOf(row)));
 }
 
@@ -97,4 +110,35 @@ function upsert(store: SqlStore, rows: readonly KeyRow[], overwritten: (keyof Ke
     .sort((one, other) => (one.name < other.name ? -1 : 1))
     .map(({ name, job_id, has_job, kept_until }) => sql`(${name}, ${job_id}, ${has_job}, ${kept_until})`);
   return store.insertRows("keys", "name, job_id, has_job, kept_until", values, store.dialect.overwrite(overwritten));
+}
+
+export async function* readHistory(
+  store: SqlStore,
+  queues: readonly string[],
+  { since = 0, id }: HistoryFilter,
+): AsyncGenerator<HistoryEntry> {
+  if (queues.length === 0) return;
+  // On SQLite an idle run trims nothing, so the table may still hold entries whose time is up.
+  const oldest = store.dialect.singleWriter ? Math.max(since, Date.now() - store.config.keepHistory) : since;
+  const rows = pages<{ id: number; finished_at: number; entry: string }>(
+    store.database,
+    (range) => sql`
+      SELECT id, finished_at, entry FROM ${store.tables.history}
+      WHERE queue IN (${joined(queues)}) AND finished_at >= ${Math.ceil(oldest)} AND ${range}
+        ${id === undefined ? sql`` : sql`AND job_id = ${store.json(id)}`}
+      ORDER BY finished_at DESC, id DESC`,
+    (last) => [sql`finished_at = ${last.finished_at} AND id < ${last.id}`, sql`finished_at < ${last.finished_at}`],
+  );
+  for await (const { entry } of rows) yield JSON.parse(entry);
+}
+
+export async function trimHistory(store: SqlStore): Promise<void> {
+  for (;;) {
+    const { rows } = await store.database.run<{ id: number }>(sql`
+      SELECT id FROM ${store.tables.history} WHERE finished_at < ${Math.floor(Date.now() - store.config.keepHistory)}
+      ORDER BY finished_at LIMIT ${verbatim(BATCH_ROWS)}`);
+    const ids = rows.map(({ id }) => id);
+    await store.database.write(store.deleteRows("history", ids));
+    if (ids.length < BATCH_ROWS) return;
+  }
 }

@@ -1,16 +1,36 @@
-// A run notes each minute that it is alive, even when it is idle. On SQLite that write would take the lock of the whole
-// database, which may be an app's, so these notes are kept in a small database beside it. Losing that file loses no job.
-import { existsSync } from "node:fs";
-import { Database } from "../connection/database.js";
-import { sqlite } from "../dialects/sqlite.js";
-import { ensureTables } from "../schema.js";
-import { SqlStore } from "../store.js";
-import { readNotes, swapNote } from "./notes.js";
+// A row's `note` is the JSON pair of the note's name and its text.
 
-/** In a broker's ledger, the name follows the broker connection's. */
+import { existsSync } from "node:fs";
+import { Database } from "./connection.js";
+import { sqlite } from "./dialects/sqlite.js";
+import { ensureTables } from "./schema.js";
+import { sql } from "./sql.js";
+import { digest, SqlStore } from "./store.js";
+
+export async function readNotes({ database, tables }: SqlStore): Promise<Map<string, string>> {
+  const { rows } = await database.run<{ note: string }>(sql`SELECT note FROM ${tables.notes}`);
+  return new Map(rows.map(({ note }) => JSON.parse(note)));
+}
+
+export async function swapNote(store: SqlStore, name: string, expected?: string, next?: string): Promise<boolean> {
+  const { database, dialect, tables } = store;
+  const key = digest(name);
+  const note = (text?: string): string => store.json([name, text]);
+  if (next === expected) return (await readNotes(store)).get(name) === expected;
+  const isExpected = sql`name = ${key} AND note = ${note(expected)}`;
+  const insert = dialect.insertIfAbsent(tables.notes, sql`(name, note) VALUES (${key}, ${note(next)})`);
+  const update = sql`UPDATE ${tables.notes} SET note = ${note(next)} WHERE ${isExpected}`;
+  const deletion = sql`DELETE FROM ${tables.notes} WHERE ${isExpected}`;
+  return (await database.write([expected === undefined ? insert : next === undefined ? deletion : update])) > 0;
+}
+
+/** In a broker's ledger, a note's name starts with the broker connection's. */
 const RUN_NOTE = /^([^/:]*\/)?lastRun:/;
 
-/** The notes of a SQLite database, wherever each is kept. */
+/**
+ * A run notes each minute that it is alive, even when it is idle. On SQLite that write would take the lock of the whole
+ * database, which may be an app's, so these notes are kept in a small database beside it. Losing that file loses no job.
+ */
 export class SqliteNotes {
   readonly #path: string;
   readonly #mainPath: string;

@@ -1,0 +1,170 @@
+// Adds and replaces jobs, and looks after their keys.
+import type { PushOptions, PushResult, Queues } from "../../model/driver.js";
+import { InputError, UnsupportedError } from "../../model/errors.js";
+import { KEY_LIFETIME } from "../../model/history.js";
+import type { JobRecord, Rewrite } from "../../model/job.js";
+import { MEGABYTE, megabytes } from "../../model/limits.js";
+import { SECOND } from "../../util/duration.js";
+import { byQueue } from "../../util/group.js";
+import { applyChanges, argumentsFor, type ScriptStep, storeStep } from "./changes.js";
+import { type LocatedMember, locateMembers } from "./read.js";
+import { findQueues, type RedisServer } from "./server.js";
+
+/** A batch is one command, which has to fit in a string here and in the server's query buffer. */
+const MAX_BATCH_BYTES = 400 * MEGABYTE;
+
+export async function pushJobs(
+  server: RedisServer,
+  jobs: readonly JobRecord[],
+  options?: PushOptions,
+): Promise<PushResult[]> {
+  if (jobs.length === 0) return [];
+  const queues = [...new Set(jobs.map(({ queue }) => queue))];
+  if (server.isCluster && queues.length > 1) {
+    throw new UnsupportedError(
+      "a Redis cluster cannot add to several queues in one step",
+      "Nothing was added. Add each queue's jobs separately.",
+    );
+  }
+  const skipped = options?.skipStored ? await findStored(server, jobs, queues) : [];
+  const fresh = jobs.filter((_, at) => !skipped[at]).map((job) => ({ job, step: storeStep(job) }));
+  await checkSizes(
+    server,
+    fresh.map(({ step }) => Buffer.byteLength(String(step[2]))),
+  );
+  const args = fresh.flatMap(({ job, step }) => [queues.indexOf(job.queue) + 1, job.key ?? "", job.id, ...step]);
+  await freeAbandonedKeys(server, jobs);
+  const reply = await server.onQueues<Buffer[]>("push", queues, [
+    Date.now() + KEY_LIFETIME,
+    options?.takeKeyFrom ?? "",
+    ...queues,
+    ...args,
+  ]);
+  const rivals = reply.values();
+  return jobs.map(({ id }, at) => {
+    const rival = skipped[at] ? id : rivals.next().value?.toString();
+    return { id: rival || id, added: !rival };
+  });
+}
+
+/** Redis hangs up on a command that is too large, which would pass for a server that is down. */
+async function checkSizes(server: RedisServer, sizes: readonly number[]): Promise<void> {
+  if (sizes.reduce((sum, size) => sum + size, 0) > MAX_BATCH_BYTES) {
+    throw new InputError(
+      `the jobs come to more than ${megabytes(MAX_BATCH_BYTES)}, the most that can be added to Redis in one step`,
+      "Nothing was added. Split them into smaller batches.",
+    );
+  }
+  const largest = sizes.reduce((most, size) => Math.max(most, size), 0);
+  // No server can be set to take less than a megabyte.
+  const limit = largest > MEGABYTE ? await server.argumentLimit() : MEGABYTE;
+  if (largest > limit) {
+    throw new InputError(
+      `the job is ${megabytes(largest)}, and this Redis server takes ${megabytes(limit)}`,
+      "Nothing was added. Queue a path or a link to the content, or raise the server's proto-max-bulk-len.",
+    );
+  }
+}
+
+/** For each job, whether its id is stored already, or comes earlier in the batch. */
+async function findStored(server: RedisServer, jobs: readonly JobRecord[], queues: string[]): Promise<boolean[]> {
+  const known = new Set<string>();
+  for await (const page of locateMembers(server, { queues, ids: jobs.map(({ id }) => id) })) {
+    for (const { job } of page) known.add(job.id);
+  }
+  return jobs.map(({ id }) => {
+    const isKnown = known.has(id);
+    known.add(id);
+    return isKnown;
+  });
+}
+
+export async function replaceJob(
+  server: RedisServer,
+  id: string,
+  queues: Queues,
+  change: Rewrite,
+): Promise<JobRecord | undefined> {
+  // Failed jobs are the usual target, and finding them first spares a read of the whole queue.
+  for (const state of ["failed", "pending", "delayed"] as const) {
+    for await (const [stored] of locateMembers(server, { queues, states: [state], ids: [id] })) {
+      if (stored) return swap(server, stored, change(stored.job));
+    }
+  }
+  return undefined;
+}
+
+/** The member is taken by its exact bytes, so nothing happens if the job was claimed or changed since it was read. */
+async function swap(server: RedisServer, stored: LocatedMember, job: JobRecord): Promise<JobRecord | undefined> {
+  const queues = [...new Set([stored.queue, job.queue])];
+  if (server.isCluster && queues.length > 1) {
+    throw new UnsupportedError(
+      "a Redis cluster cannot take a job from one queue to another in one step",
+      "Nothing was changed. Remove the job, and add it to the other queue.",
+    );
+  }
+  const store = storeStep(job);
+  await checkSizes(server, [Buffer.byteLength(String(store[2]))]);
+  const steps: ScriptStep[] = queues.length > 1 ? [["switchQueue", job.key ?? "", job.queue], store] : [store];
+  const [made] = await server.onQueues<number[]>("change", queues, argumentsFor([{ ...stored, steps }]));
+  return made === 1 ? job : undefined;
+}
+
+/** A held key, as the scripts return it. jobq 0.1.0 stored neither the queue nor the time. */
+type HeldKey = [key: Buffer, id: Buffer, queue: Buffer | null, checkAt: Buffer | null];
+
+interface Holder {
+  readonly key: string;
+  readonly id: string;
+  /** Undefined where it was not stored. */
+  readonly queue: string | undefined;
+}
+
+/**
+ * A key is held while its job is stored. Laravel deletes the jobs that it runs and tells no one, so this frees any of
+ * these jobs' keys that has been held for KEY_LIFETIME by a job that is gone.
+ */
+async function freeAbandonedKeys(server: RedisServer, jobs: readonly JobRecord[]): Promise<void> {
+  for (const [queue, group] of byQueue(jobs.filter(({ key }) => key !== undefined))) {
+    const keys = group.flatMap(({ key }) => key ?? []);
+    const held = await server.onQueues<HeldKey[]>("heldKeys", [queue], keys);
+    await checkHolders(server, queue, held.filter(isOverdue));
+  }
+}
+
+/** Deletes old history and lapsed keys. */
+export async function trim(server: RedisServer, queue: string, keepHistory: number): Promise<void> {
+  for (let more = 1; more; ) {
+    let held: HeldKey[];
+    [more, held] = await server.onQueues<[number, HeldKey[]]>("trim", [queue], [keepHistory]);
+    await checkHolders(server, queue, held);
+  }
+}
+
+function isOverdue([, id, , checkAt]: HeldKey): boolean {
+  const addedAt = Number.parseInt(/job_([\da-f]{8})/.exec(String(id))?.[1] ?? "0", 16) * SECOND;
+  return (checkAt ? Number(checkAt) * SECOND : addedAt + KEY_LIFETIME) <= Date.now();
+}
+
+/** Frees each key whose job is gone, and gives the others more time. */
+async function checkHolders(server: RedisServer, queue: string, held: readonly HeldKey[]): Promise<void> {
+  if (held.length === 0) return;
+  const holders = held.map(
+    ([key, id, home]): Holder => ({ key: String(key), id: String(id), queue: home?.toString() }),
+  );
+  const mayBeAnywhere = !server.isCluster && holders.some((holder) => holder.queue === undefined);
+  const places = [...holders, ...(mayBeAnywhere ? await findQueues(server) : [])];
+  const queues = [...new Set(places.map((place) => place.queue ?? queue))];
+  const gone = new Set(holders.map(({ id }) => id));
+  // Twice, because a job that a worker takes during one reading can be missed by it.
+  for (let reading = 0; reading < 2 && gone.size > 0; reading++) {
+    for await (const page of locateMembers(server, { queues, ids: [...gone], readOnly: true })) {
+      for (const { job } of page) gone.delete(job.id);
+      if (gone.size === 0) break;
+    }
+  }
+  const steps = holders.map(
+    ({ key, id }): ScriptStep => (gone.has(id) ? ["free", key, id] : ["holdUntil", key, Date.now() + KEY_LIFETIME]),
+  );
+  await applyChanges(server, [{ queue, place: "nowhere", member: "", steps }]);
+}
