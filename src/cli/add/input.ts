@@ -1,7 +1,13 @@
 // The files that `add` is pointed at. `-` is standard input, which is never read unless it is named.
-import { createReadStream, readFileSync, statSync } from "node:fs";
+import { closeSync, createReadStream, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
+import type { ByteSource } from "../../codec/json/source.js";
 import { InputError, systemCode, UsageError, whyUnreadable, withErrorLocation } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import type { BatchOptions } from "../../queue/add/batch.js";
+import type { AddResult } from "../../queue/add/draft.js";
+import { MAX_BATCH_BYTES } from "../../queue/add/draft-list.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import { unlessThrows } from "../../util/errors.js";
 import { onPossiblePipe } from "../../util/pipes.js";
 import { decodeText } from "../../util/text.js";
 
@@ -46,8 +52,36 @@ export async function readJsonFlag(flag: string, value: string): Promise<{ text:
   return { text: await readText(source), place: nameOf(source) };
 }
 
-export function takeStdin(): AsyncIterable<Buffer> {
+function takeStdin(): AsyncIterable<Buffer> {
   if (stdinWasRead) throw new UsageError("only one flag can read standard input");
   stdinWasRead = true;
   return process.stdin;
+}
+
+/**
+ * A backup holds every attachment, so for a queue that keeps those on disk it can be far larger than memory. A file is
+ * then read piece by piece. A pipe is always read whole.
+ */
+export async function addBatch(queue: JobQueue, path: string, batchOptions: BatchOptions): Promise<AddResult> {
+  const options = { ...batchOptions, fileName: nameOf(path) };
+  // A file that cannot be opened is left to `readBytes`, which says why.
+  const file = queue.info.detachesAttachments && path !== "-" ? unlessThrows(() => openIfFile(path)) : undefined;
+  if (file === undefined) return queue.addBatch(await readBytes(path, MAX_BATCH_BYTES), options);
+  return queue.addBatch(sourceOfFile(file), options).finally(() => closeSync(file));
+}
+
+function openIfFile(path: string): number | undefined {
+  return onPossiblePipe(() => statSync(path)).isFile() ? openSync(path, "r") : undefined;
+}
+
+function sourceOfFile(file: number): ByteSource {
+  const { size } = fstatSync(file);
+  return {
+    size,
+    read(position, length) {
+      const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(length, size - position)));
+      if (readSync(file, bytes, 0, bytes.length, position) === bytes.length) return bytes;
+      throw new InputError("the file changed while it was being read", "Nothing was queued. Try again.");
+    },
+  };
 }

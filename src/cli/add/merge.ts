@@ -1,7 +1,6 @@
 // `add --csv`: its flags as a library call, and what it tells the user afterwards.
 
-import type { LeftOut } from "../../mail/index.js";
-import { isMailTask } from "../../mail/index.js";
+import { isMailTask, type LeftOut } from "../../mail/index.js";
 import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
 import type { BatchOptions } from "../../queue/add/batch.js";
 import type { MergeResult } from "../../queue/add/merge.js";
@@ -11,9 +10,8 @@ import { plural, shellWord } from "../../util/text.js";
 import { timeAndAge } from "../output/format.js";
 import { ProgressLine } from "../output/progress.js";
 import { complain } from "../output/streams.js";
-import type { AddFlags } from "./flags.js";
+import { type AddFlags, mailFields } from "./flags.js";
 import { nameOf, readBytes } from "./input.js";
-import { mailFields } from "./mail.js";
 
 const LEFT_OUT_BY: Record<keyof LeftOut, string> = {
   where: "--where",

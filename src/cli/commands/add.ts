@@ -1,27 +1,44 @@
 import { type Command, Option } from "commander";
-import { EMAIL_TASK } from "../../mail/index.js";
-import { UsageError } from "../../model/errors.js";
+import { parseJson } from "../../codec/json/syntax.js";
+import { withMembers } from "../../codec/json/values.js";
+import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
+import { isJobqError, UsageError, withErrorLocation } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { draftCommand } from "../../queue/add/command.js";
-import type { AddResult } from "../../queue/add/draft.js";
+import { type AddResult, draftJob, draftPayload } from "../../queue/add/draft.js";
 import type { MergeResult } from "../../queue/add/merge.js";
+import { Job } from "../../queue/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { Connection } from "../../queue/wiring/connection.js";
 import { printable } from "../../util/text.js";
-import { addBatch } from "../add/batch-input.js";
-import { type AddFlags, MAIL_LIST_FLAGS, MAIL_TEXT_FLAGS, MERGE_FLAGS } from "../add/flags.js";
+import {
+  type AddFlags,
+  MAIL_LIST_FLAGS,
+  MAIL_TEXT_FLAGS,
+  MERGE_FLAGS,
+  mailFields,
+  warnAboutFlags,
+  withMailFlags,
+  withTimingFlags,
+} from "../add/flags.js";
+import { addBatch, readJsonFlag } from "../add/input.js";
 import { addMerge, announceMailing } from "../add/merge.js";
-import { withMailFlags, withTimingFlags } from "../add/options.js";
-import { preview } from "../add/preview.js";
-import { draftFromFlags, draftFromRaw } from "../add/single.js";
-import { explainSkipped } from "../add/skipped.js";
-import { warnAboutFlags, warnAboutJobs } from "../add/warnings.js";
+import { explainSkipped, preview, warnAboutJobs } from "../add/report.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { printEml } from "../output/job.js";
-import { complain, printJson, printLines } from "../output/streams.js";
+import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
+import { withPrompt } from "../prompt.js";
 
 const MAIL_FLAGS = [...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
 const WHOLE_JOB = ["task", "data", "csv", ...MAIL_FLAGS];
+
+/** Any of `others` will do in place of `field`. */
+const REQUIRED = [
+  { field: "email", others: ["cc", "bcc"], flag: "--to", question: "Recipient email: " },
+  { field: "subject", others: [], flag: "--subject", question: "Subject: " },
+  { field: "message", others: ["text"], flag: "--message", question: "Message (HTML or plain text): " },
+];
 
 export function addCommand(program: Command): void {
   const command = defineCommand(program, "add", "queue a job, and print its id", [
@@ -70,7 +87,7 @@ export function addCommand(program: Command): void {
     });
 }
 
-/** Only what follows `--` is a command. Any other stray word is a slip, such as a subject without its quotes. */
+/** Only what follows `--` is a command. Any other stray word is a mistake, such as a subject without its quotes. */
 function adHocWords(words: string[], command: Command): string[] | undefined {
   if (words.length === 0) return undefined;
   if (process.argv.at(-words.length - 1) !== "--") {
@@ -129,4 +146,59 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | 
   if (csv === undefined) return addOne(await draftFromFlags(task, flags, queue.connection));
 
   return addMerge(queue, { ...flags, task, csv }, options);
+}
+
+/** `add --task`, with `--data`, the mail flags, or both: then the flags win. */
+async function draftFromFlags(task: string, flags: AddFlags, connection: Connection): Promise<JobRecord> {
+  const fields = await mailFields(flags);
+  if (flags.data === undefined) {
+    if (isMailTask(task)) await completeMail(fields, connection);
+    return draftJob(new Job(task, fields), flags, connection);
+  }
+  const { text, place } = await readJsonFlag("--data", flags.data);
+  const job = withErrorLocation(place, () => Job.fromJson(task, text));
+  return draftJob(Object.keys(fields).length > 0 ? withFields(job, fields) : job, flags, connection);
+}
+
+async function draftFromRaw(raw: string, flags: AddFlags, connection: Connection): Promise<JobRecord> {
+  const { text, place } = await readJsonFlag("--raw", raw);
+  const fields = withErrorLocation(place, () => parseJson(text));
+  return draftPayload(text, fields, flags, connection);
+}
+
+function withFields(job: Job, fields: Record<string, unknown>): Job {
+  const json = job.getTaskJson();
+  if (!json.startsWith("{"))
+    throw new UsageError("--data must be a JSON object to be combined with the flags of a mail");
+  return Job.fromJson(job.getTaskName(), withMembers(json, fields));
+}
+
+/** Asks for what is missing on a terminal. Anywhere else, waiting for an answer would hang a script. */
+async function completeMail(fields: Record<string, unknown>, connection: Connection): Promise<void> {
+  const missing = REQUIRED.filter(({ field, others }) => ![field, ...others].some((name) => name in fields));
+  if (missing.length === 0) return;
+  if (!isTerminal("stdin")) {
+    throw new UsageError(
+      `${EMAIL_TASK} needs ${missing.map(({ field, flag }) => `${field} (${flag})`).join(", ")}`,
+      "Nothing was queued. Give them as flags, or as JSON with --data.",
+    );
+  }
+  await withPrompt(async (ask) => {
+    for (const { field, question } of missing) {
+      do fields[field] = await ask(question);
+      while (!accepts(field, fields[field], connection));
+    }
+  });
+}
+
+function accepts(field: string, answer: unknown, { tasks }: Connection): boolean {
+  const sample = { email: "a@example.com", subject: "-", message: "-", [field]: answer };
+  try {
+    tasks.find(EMAIL_TASK)?.check?.(JSON.stringify(sample));
+    return true;
+  } catch (error) {
+    if (!isJobqError(error)) throw error;
+    complain(error.message);
+    return false;
+  }
 }

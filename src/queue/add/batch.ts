@@ -60,7 +60,7 @@ export function draftBatch(
   return { jobs, attachments: pool?.sources, skipStored: givenIds.size > 0, ignoredFields: [...ignoredFields] };
 }
 
-export function batchTooLarge(fileName: string): InputError {
+function batchTooLarge(fileName: string): InputError {
   return new InputError(`${fileName} is larger than the limit of ${megabytes(MAX_BATCH_BYTES)}`, "Nothing was queued.");
 }
 

@@ -1,0 +1,128 @@
+// What `add` says beside the ids: its warnings, why jobs were skipped, and the preview of a dry run.
+
+import { formatEntry } from "../../codec/entry.js";
+import { isMailTask } from "../../mail/index.js";
+import { isJobqError } from "../../model/errors.js";
+import { type JobRecord, restingState, splitTaskName } from "../../model/job.js";
+import type { AddResult } from "../../queue/add/draft.js";
+import type { JobQueue } from "../../queue/job-queue.js";
+import type { Connection } from "../../queue/wiring/connection.js";
+import { ownQueuesOf } from "../../queue/wiring/queues.js";
+import { isObject } from "../../util/objects.js";
+import { plural, printable } from "../../util/text.js";
+import { isoTime } from "../../util/time.js";
+import { complain, print, printJsonText } from "../output/streams.js";
+import type { AddFlags } from "./flags.js";
+
+const MAX_WARNINGS = 5;
+
+/** Explaining a skipped job costs a look-up, and a mailing that is added again skips every row. */
+const MAX_EXPLAINED = 3;
+
+const MAIL_LABELS = {
+  smtpAccount: "Account",
+  from: "From",
+  email: "To",
+  cc: "Cc",
+  bcc: "Bcc",
+  replyTo: "Reply-To",
+  bounceTo: "Bounces to",
+  subject: "Subject",
+};
+
+/** New jobs that a run would not find, or would not know how to do. */
+export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, connection: Connection): void {
+  const { tasks, config, capabilities } = connection;
+  if (capabilities.discardsJobs)
+    complain(`the connection "${config.name}" discards every job: nothing is stored or run`);
+  if (!capabilities.storesJobs) return;
+  const names = new Set(
+    jobs
+      .filter((job) => job.failedAt === undefined)
+      .flatMap((job) => [job.taskName, ...(job.chain?.next ?? [])])
+      .map((name) => splitTaskName(name).task),
+  );
+  for (const name of [...names].filter((name) => !tasks.find(name)).slice(0, MAX_WARNINGS)) {
+    complain(`warning: ${tasks.whyUnknown(name)}`, "A run that does not know the task keeps its jobs as failed.");
+  }
+  const expected = flags.queue === undefined ? ownQueuesOf(connection) : undefined;
+  const elsewhere = expected
+    ? [...new Set(jobs.map(({ queue }) => queue))].filter((queue) => !expected.includes(queue))
+    : [];
+  if (elsewhere.length > 0) {
+    complain(
+      "warning: some jobs are not in this connection's queue",
+      `Commands see them only with --queue ${elsewhere.join(",")}`,
+    );
+  }
+}
+
+/** Says, of the jobs that were left out, which job has the key and what has become of it. */
+export async function explainSkipped(queue: JobQueue, { jobs, results, places }: AddResult): Promise<void> {
+  const skipped = results.flatMap(({ id, added }, index) => (added ? [] : { holder: id, index }));
+  for (const { holder, index } of skipped.slice(0, MAX_EXPLAINED)) {
+    const job = jobs[index] as JobRecord;
+    const subject = places?.[index] ?? (jobs.length > 1 ? `job ${index + 1}` : "the job");
+    const why =
+      holder === job.id
+        ? `${holder} has been queued before`
+        : `the key ${JSON.stringify(job.key)} belongs to ${holder}, ${await describeHolder(queue, holder, job.queue)}`;
+    complain(`${subject} was skipped: ${why}`);
+  }
+  if (skipped.length > MAX_EXPLAINED)
+    complain(`${plural(skipped.length, "job")} in all were skipped, for a key or an id that is taken`);
+}
+
+async function describeHolder(queue: JobQueue, id: string, ownQueue: string): Promise<string> {
+  try {
+    const { stored, finished } =
+      (await queue.findJob(id, queue.info.coversEveryQueue ? {} : { queue: ownQueue })) ?? {};
+    if (stored) return stored.state === "failed" ? "which has failed" : `which is ${stored.state}`;
+    if (!finished) return "which is done, or in another queue";
+    if (finished.state === "failed") return "which is being retried";
+    const day = new Date(finished.finishedAt).toLocaleDateString("en-GB", { day: "numeric", month: "long" });
+    return `${finished.recipients ? "sent" : "done"} on ${day}`;
+  } catch (error) {
+    // The add itself has succeeded, so a failed look-up must not make it seem to have failed.
+    if (!isJobqError(error)) throw error;
+    return error.code === "UNSUPPORTED" ? "which is waiting or running" : "whose state cannot be read";
+  }
+}
+
+/** `--dry-run`: the first job and the count. */
+export function preview(jobs: readonly JobRecord[], asJson: boolean): void {
+  const [first] = jobs;
+  if (asJson) {
+    const entry = first ? formatEntry(first, restingState(first, Date.now())).trimStart() : "null";
+    printJsonText(`{\n  "count": ${jobs.length},\n  "first": ${entry}\n}`);
+    return;
+  }
+  if (first) print(describe(first).map(printable).join("\n"));
+  print(`Dry run: ${plural(jobs.length, "job")} would be queued${jobs.length > 1 ? ", and this is the first" : ""}`);
+  if (jobs.some(({ key }) => key !== undefined)) print("A dry run does not look keys up, so fewer may be queued");
+}
+
+function describe(job: JobRecord): string[] {
+  const lines = [`Task: ${job.taskName}`, `Queue: ${job.queue}`];
+  if (job.availableAt !== undefined) lines.push(`Due: ${isoTime(job.availableAt)}`);
+  if (job.expiresAt !== undefined) lines.push(`Expires: ${isoTime(job.expiresAt)}`);
+  if (job.key !== undefined) lines.push(`Key: ${job.key}`);
+  const mail: unknown = isMailTask(job.taskName) && JSON.parse(job.data);
+  return [...lines, ...(isObject(mail) ? describeMail(mail) : [`Data: ${job.data}`]), ""];
+}
+
+function describeMail(mail: Record<string, unknown>): string[] {
+  const fields = Object.entries(MAIL_LABELS).map(([field, label]) => [label, mail[field]]);
+  const attachments = [mail.attachments]
+    .flat()
+    .filter(isObject)
+    .map(({ filename }) => ["Attachment", filename]);
+  const headers = [...fields, ...Object.entries(mail.headers ?? {}), ...attachments].filter(
+    ([, value]) => value !== undefined,
+  );
+  const bodies = [mail.message, mail.text].filter((body) => typeof body === "string");
+  return [
+    ...headers.map(([label, value]) => `${label}: ${[value].flat().join(", ")}`),
+    ...bodies.flatMap((body) => ["", ...body.trimEnd().replaceAll("\t", "  ").split(/\r?\n/)]),
+  ];
+}
