@@ -1,5 +1,3 @@
-import type { Driver } from "./driver.js";
-
 /** What a driver can do. Code outside the drivers asks these, and never a driver's name. */
 export interface Capabilities {
   /** Jobs are kept until a worker takes them. Default: true. */
@@ -35,7 +33,7 @@ export interface Capabilities {
 }
 
 /** The driver's declaration, completed with the defaults. */
-export function capabilitiesOf(driver: Pick<Driver, "capabilities" | "drain">): Capabilities {
+export function capabilitiesOf(driver: { capabilities?: Partial<Capabilities>; drain?: unknown }): Capabilities {
   return {
     storesJobs: true,
     discardsJobs: false,
