@@ -32,18 +32,6 @@ export function commandTime(stock: Stock, args: string[]): Side {
   };
 }
 
-export function bytesForOneMail(stock: Stock): Side {
-  return (conditions) =>
-    withRelay(stock, conditions, async (home, received) => {
-      let bytes = 0;
-      for (const args of [["add", ...MAIL_FLAGS], ["run"]])
-        bytes += (await usageOf(home, args, conditions)).bytesWritten;
-      if ((await received()) !== 1) throw new Error("the mail did not reach the relay");
-      if (!(bytes > 0)) throw new Error("bytes written are read from /proc/self/io, which this system lacks");
-      return bytes / 1e6;
-    });
-}
-
 /** How many commands fail under the cap, or take more memory than it. Each of those is named on stderr. */
 export function failuresUnderCap(stock: Stock): Side {
   return ({ signal, nodeFlags = [] }) =>
@@ -66,8 +54,8 @@ export function failuresUnderCap(stock: Stock): Side {
       ];
       let failures = 0;
       for (const args of commands) {
-        const problem = await usageOf(home, args, capped).then(
-          ({ peakBytes }) => peakBytes > CAP_MEGABYTES * 2 ** 20 && `took ${Math.round(peakBytes / 2 ** 20)} MB`,
+        const problem = await peakMemoryOf(home, args, capped).then(
+          (peakBytes) => peakBytes > CAP_MEGABYTES * 2 ** 20 && `took ${Math.round(peakBytes / 2 ** 20)} MB`,
           (error) => `ended with ${error.signal ?? error.code}`,
         );
         signal.throwIfAborted();
@@ -80,28 +68,15 @@ export function failuresUnderCap(stock: Stock): Side {
     });
 }
 
-/** Runs `work` on the shared home, with a relay of its own. */
-export function withRelay<T>(
-  stock: Stock,
-  conditions: Conditions,
-  work: (home: StockedHome, received: () => Promise<number>) => Promise<T>,
-): Promise<T> {
-  return staged({ contender: "jobq", jobs: 0 }, async ({ folder }, defer) => {
-    const home = await sharedHome(stock, conditions);
-    const sink = await startSink(folder);
-    defer(sink.stop);
-    return work({ ...home, plan: { ...home.plan, smtpPort: sink.port } }, sink.received);
-  });
-}
-
-export async function usageOf(
+/** Runs the command, and gives its peak memory in bytes. */
+export async function peakMemoryOf(
   home: StockedHome,
   args: string[],
   { signal, nodeFlags = [] }: Conditions,
-): Promise<{ peakBytes: number; bytesWritten: number }> {
+): Promise<number> {
   await jobq(home, args, {
     signal,
-    nodeFlags: [...nodeFlags, "--require", join(__dirname, "contenders/report-usage.js")],
+    nodeFlags: [...nodeFlags, "--require", join(__dirname, "contenders/report-memory.js")],
   });
-  return JSON.parse(readFileSync(join(home.plan.folder, "usage.json"), "utf8"));
+  return Number(readFileSync(join(home.plan.folder, "peak-memory"), "utf8"));
 }

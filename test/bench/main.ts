@@ -3,7 +3,7 @@ import { Command, InvalidArgumentError } from "commander";
 import { findProgram } from "../support/programs.js";
 import { type Contest, contests } from "./contests.js";
 import { describeMachine, installPeers } from "./machine.js";
-import { METHOD, TABLE_HEAD, tableRows } from "./report.js";
+import { TABLE_HEAD, tableRows } from "./report.js";
 import type { Conditions } from "./trial.js";
 
 interface Flags {
@@ -20,13 +20,13 @@ async function main(): Promise<void> {
   if (profile !== undefined) return profileAll(chosen, resolve(profile), signal);
 
   installPeers();
-  console.log(`# jobq beside its peers\n\n${describeMachine()}\n- Rounds: ${rounds}`);
+  console.log(`${describeMachine()}\n- Rounds: ${rounds}`);
   if (scale !== 1) console.log(`- Sizes are ${scale} times those that the targets were set for`);
   console.log(`\n${TABLE_HEAD}`);
   for (const contest of chosen) {
     const start = performance.now();
     try {
-      console.log(tableRows(contest, await hold(contest, rounds, { signal })));
+      console.log(tableRows(contest, await measure(contest, rounds, { signal })));
       console.error(`bench: ${contest.name} took ${Math.ceil((performance.now() - start) / 1000)}s`);
     } catch (error) {
       if (signal.aborted) throw error;
@@ -35,17 +35,12 @@ async function main(): Promise<void> {
       process.exitCode = 1;
     }
   }
-  console.log(`\n${METHOD}`);
 }
 
 /** Gives each side's figures, round by round, with jobq's first. */
-async function hold(
-  { jobq, peers, untimed, isSlowToSetUp }: Contest,
-  rounds: number,
-  conditions: Conditions,
-): Promise<number[][]> {
+async function measure({ jobq, peers, untimed }: Contest, rounds: number, conditions: Conditions): Promise<number[][]> {
   const sides = [jobq, ...peers.map(({ side }) => side)].map((side) => ({ side, figures: [] as number[] }));
-  for (let round = 0; round < (untimed || isSlowToSetUp ? 1 : rounds); round++) {
+  for (let round = 0; round < (untimed ? 1 : rounds); round++) {
     // Whoever goes second inherits a warm cache and a busy disk, so the order is turned round each time.
     for (const { side, figures } of round % 2 ? sides.toReversed() : sides) figures.push(await side(conditions));
   }
@@ -69,7 +64,7 @@ function readFlags(): Flags {
   return new Command("npm run bench --")
     .description("Measures jobq beside its peers, and prints a Markdown table. TMPDIR chooses the disk.")
     .option("--only <names...>", "only these rows; mail stands for mail-1, mail-8 and so on")
-    .option("--rounds <n>", "turns for each side", numberThat(Number.isInteger, "Give a whole number, 1 or more."), 5)
+    .option("--rounds <n>", "turns for each side", numberThat(Number.isInteger, "Give a whole number, 1 or more."), 3)
     .option(
       "--scale <factor>",
       "multiplies the number of jobs",

@@ -55,25 +55,21 @@ export function idleRun(finished: number): Side {
     });
 }
 
-/** In a home with schedules and notices, of which none is due. */
-export function besideSchedules(command: "add" | "run"): Side {
-  return (conditions) =>
-    staged({ contender: "jobq", jobs: 0 }, async (plan) => {
-      const home = await settledHome(plan);
-      const path = join(home, "config.json");
-      const task = "Generate Report";
-      const schedule = { cron: "0 2 29 2 *", timezone: "Europe/Berlin", task, then: [task] };
-      const schedules = Object.fromEntries([1, 2, 3, 4, 5].map((number) => [`report-${number}`, schedule]));
-      const config = { ...JSON.parse(readFileSync(path, "utf8")), schedules, notify: { to: "ops@example.com" } };
-      writeFileSync(path, JSON.stringify(config));
-      const jobq = [COMMAND, "--home", home];
-      // The first run works out the next times, and fails if a schedule is wrong.
-      node([...jobq, "run"], plan);
-      if (command === "run") return medianTime([...jobq, "run"], plan, conditions);
-      const remove = (id: string) => node([...jobq, "remove", id], plan);
-      return medianTime([...jobq, "add", "--task", task, "--then", task], plan, conditions, remove);
-    });
-}
+/** An idle run in a home with schedules and notices, of which none is due. */
+export const idleRunWithSchedules: Side = (conditions) =>
+  staged({ contender: "jobq", jobs: 0 }, async (plan) => {
+    const home = await settledHome(plan);
+    const path = join(home, "config.json");
+    const task = "Generate Report";
+    const schedule = { cron: "0 2 29 2 *", timezone: "Europe/Berlin", task, then: [task] };
+    const schedules = Object.fromEntries([1, 2, 3, 4, 5].map((number) => [`report-${number}`, schedule]));
+    const config = { ...JSON.parse(readFileSync(path, "utf8")), schedules, notify: { to: "ops@example.com" } };
+    writeFileSync(path, JSON.stringify(config));
+    const jobq = [COMMAND, "--home", home];
+    // The first run works out the next times, and fails if a schedule is wrong.
+    node([...jobq, "run"], plan);
+    return medianTime([...jobq, "run"], plan, conditions);
+  });
 
 /** A home with both settings files, as one in use has. No mail is due in it when a run starts. */
 async function settledHome({ folder, connection }: Plan): Promise<string> {

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { homeOf } from "./contenders/home.js";
 import { payloads } from "./contenders/payloads.js";
-import { bareEnvironment, type Conditions, type Plan, step } from "./trial.js";
+import { bareEnvironment, type Conditions, type Plan } from "./trial.js";
 
 export const COMMAND = join(__dirname, "../../bin/jobq.js");
 const { email, subject, message, text } = payloads(1)[0];
@@ -25,13 +25,10 @@ export const MAIL_FLAGS = [
 /** Room under the store's limit for the jobs that a row adds. */
 const HEADROOM = 0.99;
 
-/** Delayed mails: so many, or as many as fill `megabytes`. `padding` makes each larger than its 1 KB. */
+/** Delayed mails: so many, or as many as fill `megabytes`. */
 export interface Stock {
   jobs?: number;
   megabytes?: number;
-  padding?: number;
-  /** Of finished jobs. */
-  keys?: number;
   /** Keeps a shared home apart from those of other rows, whose finished jobs would be in its history. */
   group?: string;
 }
@@ -58,7 +55,6 @@ export async function stockHome(stock: Stock, folder: string, { signal }: Condit
   const home = homeOf({ folder, queue: "measured", connection: undefined, smtpPort: undefined });
   const jobs = writeJobs(join(home, "jobs.json"), stock);
   const stocked: StockedHome = { plan: { contender: "jobq", jobs, folder }, home, lastId: idOf(jobs - 1) };
-  if (stock.keys) await step("keepKeys", { ...stocked.plan, jobs: stock.keys }, { signal });
   const id = await jobq(stocked, ["add", ...MAIL_FLAGS, "--key", "warming"], { signal });
   await jobq(stocked, ["remove", id], { signal });
   await jobq(stocked, ["run"], { signal });
@@ -78,9 +74,9 @@ export async function jobq(home: StockedHome, args: string[], { signal, nodeFlag
 
 function writeJobs(
   path: string,
-  { jobs = Number.POSITIVE_INFINITY, megabytes = Number.POSITIVE_INFINITY, padding }: Stock,
+  { jobs = Number.POSITIVE_INFINITY, megabytes = Number.POSITIVE_INFINITY }: Stock,
 ): number {
-  const taskData = JSON.stringify({ ...payloads(1)[0], padding: padding ? "x".repeat(padding) : undefined });
+  const taskData = JSON.stringify(payloads(1)[0]);
   const [createdAt, availableAt] = [0, 30].map((days) => new Date(Date.now() + days * 86_400_000).toISOString());
   // Laid out as jobq writes it, so that a rewrite does not take the file past the limit.
   const entryOf = (job: number): string => {

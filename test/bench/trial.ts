@@ -24,8 +24,6 @@ export interface Trial {
   server?: keyof typeof SERVERS;
   /** Without it, the jobs do nothing. `delay` is the milliseconds added to each of the relay's replies. */
   mail?: { htmlOnly?: boolean; delay?: number; bulk?: boolean };
-  /** Turns on Graphile Worker's local queue and batched completions. */
-  batching?: boolean;
   countSyncs?: boolean;
 }
 
@@ -38,7 +36,6 @@ export interface Plan extends Trial {
 
 interface Measures {
   seconds: number;
-  peakBytes: number;
   syncs: number;
 }
 
@@ -96,7 +93,7 @@ export async function staged<T>(trial: Trial, work: (plan: Plan, defer: Defer) =
 }
 
 export async function step<Result>(
-  name: "fill" | "keepKeys" | "add" | "drain" | "claim" | "count",
+  name: "fill" | "add" | "drain" | "count",
   plan: Plan,
   { signal, nodeFlags = [] }: Conditions,
 ): Promise<Result> {
@@ -122,7 +119,7 @@ function confirm({ contender }: Plan, what: string, found: number, expected: num
 }
 
 /** Otherwise the query plans would depend on whether autovacuum happened to come by. */
-export async function analyze(url: string): Promise<void> {
+async function analyze(url: string): Promise<void> {
   const client = new pg.Client(url);
   await client.connect();
   await client.query("ANALYZE").finally(() => client.end());

@@ -1,6 +1,5 @@
 const { Logger, makeWorkerUtils, runOnce } = require("graphile-worker");
 
-const BATCHING = { localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 };
 const logger = new Logger(() => (level, message) => level === "error" && console.error(message));
 
 exports.add = (plan, payloads) =>
@@ -14,9 +13,9 @@ exports.count = (plan) =>
     return Number(rows[0].count);
   });
 
-function optionsOf({ connection, concurrency, batching }) {
+function optionsOf({ connection, concurrency }) {
   const worker = { connectionString: connection.url, concurrentJobs: concurrency, maxPoolSize: concurrency + 1 };
-  return { logger, noHandleSignals: true, preset: { worker: { ...worker, ...(batching && BATCHING) } } };
+  return { logger, noHandleSignals: true, preset: { worker } };
 }
 
 async function withUtils(plan, work) {

@@ -17,32 +17,6 @@ exports.add = (plan, payloads) => {
 exports.drain = (plan, handle) =>
   withQueue(plan, (queue) => queue.executeJobs(plan.mail?.bulk ? {} : { concurrency: plan.concurrency }), handle);
 
-/** Makes `jobs` claims of `concurrency` jobs each, and returns their times in milliseconds. Settling is not timed. */
-exports.claim = (plan) =>
-  withQueue(plan, async (queue) => {
-    const { driver, queues } = await queue.connection.scope();
-    const times = [];
-    while (times.length < plan.jobs) {
-      const start = performance.now();
-      const claims = await driver.claim({ queues, limit: plan.concurrency });
-      times.push(performance.now() - start);
-      await driver.settle(claims.map((claim) => ({ claim, action: "finish", job: claim.job })));
-    }
-    return times;
-  });
-
-/** Leaves `jobs` keys kept, as that many finished jobs would have. */
-exports.keepKeys = (plan) =>
-  withQueue(plan, async (queue) => {
-    const { driver } = await queue.connection.scope();
-    const until = Date.now() + 7 * 24 * 3600 * 1000;
-    const receipts = Array.from({ length: plan.jobs }, (_, n) => ({
-      key: { name: `kept-${n}`, id: `job_${n}`, until },
-    }));
-    while (receipts.length > 0) await driver.record(receipts.splice(-50_000));
-    return plan.jobs;
-  });
-
 exports.count = (plan) =>
   withQueue(plan, async (queue) => {
     const counts = await queue.counts();

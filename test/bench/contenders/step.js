@@ -27,8 +27,6 @@ const steps = {
     confirmEachRanOnce(plan.mail && contender.mailed ? await contender.mailed(plan) : seen);
     return measures;
   },
-  keepKeys: () => contender.keepKeys(plan),
-  claim: () => contender.claim(plan),
   count: () => contender.count(plan),
 };
 
@@ -54,7 +52,7 @@ async function measure(work) {
   const start = performance.now();
   await work();
   const seconds = (performance.now() - start) / 1000;
-  return { seconds, peakBytes: process.resourceUsage().maxRSS * 1024, syncs: globalThis.syncCount };
+  return { seconds, syncs: globalThis.syncCount };
 }
 
 function confirmEachRanOnce(seen) {
