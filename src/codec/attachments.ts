@@ -14,7 +14,7 @@ export interface AttachmentSource {
 /** By digest. */
 export type AttachmentSources = Map<string, AttachmentSource>;
 
-/** A reference is not much shorter than this many bytes. */
+/** A content of fewer bytes stays in its job, since a reference would save little. */
 export const SMALLEST_DETACHED = 256;
 
 const MAIL_TASK = "send email";

@@ -42,15 +42,6 @@ export function shorten(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }
 
-/** The text in parts of about `length`, cut between characters. Work on one at a time needs no copy of the whole. */
-export function* stretchesOf(text: string, length: number): Generator<string> {
-  for (let start = 0, end = 0; start < text.length; start = end) {
-    const endsInsidePair = (text.codePointAt(start + length - 1) ?? 0) > 0xffff;
-    end = start + length + (endsInsidePair ? 1 : 0);
-    yield text.slice(start, end);
-  }
-}
-
 /** `plural(1, "job")` is "1 job"; `plural(1200, "job")` is "1,200 jobs". */
 export function plural(count: number, noun: string): string {
   return `${String(count).replace(/\B(?=(\d{3})+$)/g, ",")} ${noun}${count === 1 ? "" : "s"}`;

@@ -95,15 +95,6 @@ export class QueueFiles {
     return state;
   }
 
-  /** For a user who cannot take the lock, or a disk too full for it: nothing is kept. */
-  readWithoutLock<Result>(look: (state: QueueState) => Result): Result {
-    try {
-      return look(this.#readBetweenCheckpoints());
-    } finally {
-      this.forget();
-    }
-  }
-
   /** The queue as it is now, without the lock. It may hold a commit that its writer then takes back, so never write on it. */
   follow(): QueueState {
     try {

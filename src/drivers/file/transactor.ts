@@ -16,30 +16,30 @@ import type { QueueState } from "./state.js";
 // costs every command a replay, and memory.
 
 /** A checkpoint of a queue this small costs about as much as the append, so jobs.json is kept up to date as it changes. */
-const TINY_QUEUE = 64 * 1024;
+const TINY_QUEUE_BYTES = 64 * 1024;
 /** At rest, a queue of up to this size is all in jobs.json. */
-const SMALL_QUEUE = 4 * MEGABYTE;
+const SMALL_QUEUE_BYTES = 4 * MEGABYTE;
 /** At rest, a larger queue keeps up to this much in its journal, which replays in a few milliseconds. */
-const SHORT_JOURNAL = MEGABYTE;
-const LONGEST_JOURNAL = 32 * MEGABYTE;
+const SHORT_JOURNAL_BYTES = MEGABYTE;
+const MAX_JOURNAL_BYTES = 32 * MEGABYTE;
 
 /** Whether this process knows of anything that a checkpoint would move. */
 function hasPendingChanges({ state, journal }: QueueFiles): boolean {
   if (state === undefined) return false;
-  return state.hasJobChanges || state.history.length + state.keptKeys.size > 0 || journal.size > TINY_QUEUE;
+  return state.hasJobChanges || state.history.length + state.keptKeys.size > 0 || journal.size > TINY_QUEUE_BYTES;
 }
 
 /** For a command that is ending, or a watching run that is idle. */
 function isWorthCheckpointAtRest(files: QueueFiles): boolean {
   const { state, journal } = files;
   if (state === undefined || !hasPendingChanges(files)) return false;
-  if (!state.differsFromSnapshot || journal.size > SHORT_JOURNAL) return true;
-  return state.snapshot.size - state.droppedBytes <= Math.max(SMALL_QUEUE, state.droppedBytes);
+  if (!state.differsFromSnapshot || journal.size > SHORT_JOURNAL_BYTES) return true;
+  return state.snapshot.size - state.droppedBytes <= Math.max(SMALL_QUEUE_BYTES, state.droppedBytes);
 }
 
 /** In the middle of work, the journal may take this many bytes beside a jobs.json of `snapshotSize`. */
 function journalLimit(snapshotSize: number): number {
-  return Math.min(Math.max(snapshotSize, SMALL_QUEUE), LONGEST_JOURNAL);
+  return Math.min(Math.max(snapshotSize, SMALL_QUEUE_BYTES), MAX_JOURNAL_BYTES);
 }
 
 export interface Transaction {
@@ -142,8 +142,9 @@ export class Transactor {
   readonly path: string;
   readonly #files: QueueFiles;
   readonly #lock: ParkingLock;
-  /** With `lockFreeReads`, the view of the files that reads use. No write ever rests on it. */
-  readonly #followed: QueueFiles | undefined;
+  /** The view of the files for reads without the lock. No write ever rests on it. */
+  readonly #followed: QueueFiles;
+  readonly #lockFreeReads: boolean;
   /** The steps that are not on disk yet. */
   #group: CommitGroup | undefined;
   #hasCommitted = false;
@@ -155,7 +156,8 @@ export class Transactor {
       beforeBreaking: () => this.#files.journal.syncForDeadWriter(),
     });
     this.#files = new QueueFiles(this.path, this.#lock);
-    if (lockFreeReads) this.#followed = new QueueFiles(this.path, { confirm() {}, reportProgress() {} });
+    this.#lockFreeReads = lockFreeReads;
+    this.#followed = new QueueFiles(this.path, { confirm() {}, reportProgress() {} });
   }
 
   get ledger(): FileLedger {
@@ -194,9 +196,9 @@ export class Transactor {
 
   /** Creates nothing, and works without the right to write. */
   async read<Result>(look: (state: QueueState) => Result): Promise<Result> {
-    const followed = this.#followed;
-    if (followed) return this.#whenReadable(() => look(followed.follow()));
-    const readWithoutLock = (): Result => this.#files.readWithoutLock(look);
+    const readWithoutLock = (): Promise<Result> =>
+      retryWhileUnreadable(() => look(this.#followed.follow())).catch((cause) => Promise.reject(this.#explain(cause)));
+    if (this.#lockFreeReads) return readWithoutLock();
     try {
       const state = this.current;
       if (state) return look(state);
@@ -208,7 +210,7 @@ export class Transactor {
       return await this.step("read", ({ state }) => look(state));
     } catch (error) {
       if (!CANNOT_LOCK.has(systemCode((error as Error).cause) ?? "")) throw error;
-      return this.#whenReadable(readWithoutLock);
+      return readWithoutLock();
     }
   }
 
@@ -219,12 +221,8 @@ export class Transactor {
 
   close(): void {
     this.#files.forget();
-    this.#followed?.forget();
+    this.#followed.forget();
     this.#lock.close();
-  }
-
-  #whenReadable<Result>(read: () => Result): Promise<Result> {
-    return retryWhileUnreadable(read).catch((cause) => Promise.reject(this.#explain(cause)));
   }
 
   readonly #explain = (error: unknown): unknown => asStorageError(error, this.path);
@@ -266,7 +264,7 @@ export class Transactor {
     const wasCurrent = files.catchUp();
     const isFull = added > 0 && files.size + added > MAX_FILE_QUEUE_BYTES;
     const onlyAppends =
-      !wasCurrent && !isFull && files.journal.size + added <= LONGEST_JOURNAL && this.#onlyAppend(steps);
+      !wasCurrent && !isFull && files.journal.size + added <= MAX_JOURNAL_BYTES && this.#needsNoState(steps);
     if (!wasCurrent && !(onlyAppends && files.skipToEnd())) files.load();
     else if (group.hasCheckpoint) files.reviewReplaced();
     files.recordSnapshot({ mayCreateJournal: writes });
@@ -284,11 +282,11 @@ export class Transactor {
     else if (changes.length > 0) files.append(changes, this.busy);
 
     const snapshotSize = files.state?.snapshot.size ?? 0;
-    // That the queue had to be read for its index is no reason for an `add` to go on and rewrite it.
+    // An `add` that read a large queue only to index it drops the state, and so makes no checkpoint.
     if (onlyAppends && snapshotSize > LARGE_SNAPSHOT) files.forget();
     const isOutgrown =
       changes.length > 0 && files.state !== undefined && files.journal.size > journalLimit(snapshotSize);
-    const isAtRest = group.hasCheckpoint || (group.hasEdit && files.size <= TINY_QUEUE);
+    const isAtRest = group.hasCheckpoint || (group.hasEdit && files.size <= TINY_QUEUE_BYTES);
     try {
       if (isOutgrown || (isAtRest && !isInBurst && isWorthCheckpointAtRest(files))) {
         this.#checkpoint();
@@ -299,14 +297,15 @@ export class Transactor {
     }
   }
 
-  /** Whether the steps can do without the state. A key is searched for where a replay is long, or keeps others waiting. */
-  #onlyAppend(steps: readonly Step[]): boolean {
+  /** Whether the steps can do without the state. If a replay would be costly, a key is looked for by a text search. */
+  #needsNoState(steps: readonly Step[]): boolean {
     if (steps.some(({ kind }) => kind !== "append")) return false;
     const key = steps.find(({ addition }) => addition?.key !== undefined)?.addition?.key;
     if (key === undefined) return true;
     const files = this.#files;
+    // A process that commits again is better off with the state.
     const isOneOff = steps.length === 1 && !this.#hasCommitted;
-    const isReplayCostly = files.journal.size > SHORT_JOURNAL || files.snapshot.isInBurst;
+    const isReplayCostly = files.journal.size > SHORT_JOURNAL_BYTES || files.snapshot.isInBurst;
     return isOneOff && isReplayCostly && files.snapshot.isIndexed() && !files.mayKnowKey(key);
   }
 

@@ -34,27 +34,27 @@ export interface LogPage extends LogParts {
   readonly tail?: string;
 }
 
-/** In milliseconds. The files are cheaper to look at than the queue. */
-const FILE_POLL = 100;
-const QUEUE_POLL = 500;
+/** The files are cheaper to look at than the queue. */
+const FILE_POLL_MS = 100;
+const QUEUE_POLL_MS = 500;
 
 export async function readLog(scope: Scope, home: string, id: string, query: LogQuery): Promise<LogPage> {
   return pageOf(await standingOf(scope, id), new JobLogFiles(home, id), query);
 }
 
-/** Gives a page at first, whenever there is news, and last when the job has ended or is running on another machine. */
+/** Gives a first page, then one for each new output or state. It ends when the job ends or runs on another machine. */
 export async function* followLog(scope: Scope, home: string, id: string, query: FollowQuery): AsyncGenerator<LogPage> {
   const files = new JobLogFiles(home, id);
   let previous: LogPage | undefined;
   while (!query.signal?.aborted) {
     const standing = await standingOf(scope, id);
-    for (const until = performance.now() + QUEUE_POLL; performance.now() < until && !query.signal?.aborted; ) {
+    for (const until = performance.now() + QUEUE_POLL_MS; performance.now() < until && !query.signal?.aborted; ) {
       const page = pageOf(standing, files, { ...query, from: previous?.next ?? query.from });
       const isLast = page.isComplete || (!page.hasMore && (page.runningOn ?? hostname()) !== hostname());
       if (isLast || page.parts.length > 0 || page.state !== previous?.state) yield page;
       if (isLast) return;
       previous = page;
-      if (!page.hasMore) await pause(FILE_POLL);
+      if (!page.hasMore) await pause(FILE_POLL_MS);
     }
   }
 }

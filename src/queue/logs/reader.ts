@@ -33,12 +33,12 @@ export function readParts(files: JobLogFiles, from: string, maxBytes: number): L
   let [startedAt, offset] = [Number(position[1]), Number(position[2])];
   const parts: LogPart[] = [];
   let room = maxBytes;
-  for (const segment of inUsersTerms(files, () => files.segments())) {
+  for (const segment of withReadErrors(files, () => files.segments())) {
     if (room === 0) break;
     if (segment.startedAt < startedAt) continue;
     const reached = segment.startedAt === startedAt ? offset : 0;
     const start = Math.max(reached, segment.offset);
-    const bytes = inUsersTerms(files, () => readSegment(segment, start - segment.offset, room));
+    const bytes = withReadErrors(files, () => readSegment(segment, start - segment.offset, room));
     if (!bytes || (bytes.length === 0 && start === reached)) continue;
     ({ startedAt } = segment);
     parts.push({ attempt: segment.attempt, startedAt, offset: start, missing: start - reached, bytes });
@@ -55,7 +55,7 @@ function readSegment({ path }: Segment, position: number, most: number): Buffer 
   return unlessMissing(() => using(openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW), read));
 }
 
-function inUsersTerms<Result>({ subfolder }: JobLogFiles, read: () => Result): Result {
+function withReadErrors<Result>({ subfolder }: JobLogFiles, read: () => Result): Result {
   try {
     return read();
   } catch (error) {

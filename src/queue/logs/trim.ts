@@ -34,22 +34,22 @@ export class LogTrimmer {
   readonly #home: string;
   readonly #folder: string;
   readonly #keep: number;
-  readonly #mostBlocks: number;
+  readonly #maxBlocks: number;
   #sweeping: Promise<void> | undefined;
 
   /** `keep` is in milliseconds. */
-  constructor(home: string, keep: number, mostBytes = MAX_TOTAL_LOG_BYTES) {
+  constructor(home: string, keep: number, maxBytes = MAX_TOTAL_LOG_BYTES) {
     this.#home = home;
     this.#folder = logFolderOf(home);
     this.#keep = keep;
     this.period = Math.min(DAY, Math.max(SECOND, keep / 10));
-    this.#mostBlocks = mostBytes / BLOCK;
+    this.#maxBlocks = maxBytes / BLOCK;
   }
 
   /** Counts the log of an attempt that has ended. */
   logged(bytes: number): void {
     this.sweepIfDue();
-    if (this.#addToTally(blocksOf(bytes)) >= this.#mostBlocks * HEADROOM) this.#startSweep();
+    if (this.#addToTally(blocksOf(bytes)) >= this.#maxBlocks * HEADROOM) this.#startSweep();
   }
 
   /** Costs two stats at most, unless this is the period's first look. */
@@ -102,7 +102,7 @@ export class LogTrimmer {
       segments,
       writtenAt: Math.max(...segments.map(({ writtenAt }) => writtenAt)),
     }));
-    let room = this.#mostBlocks * (1 - HEADROOM);
+    let room = this.#maxBlocks * (1 - HEADROOM);
     for (const { segments, writtenAt } of attempts.sort((one, other) => other.writtenAt - one.writtenAt)) {
       for (const { blocks } of segments) room -= blocks;
       if (room >= 0 && writtenAt > Date.now() - this.#keep) continue;

@@ -1,4 +1,4 @@
-// Logs are never synced, and no fault of the disk gets out of here: a log is worth less than its job.
+// Logs are never synced, and disk errors are never thrown from here: a log is worth less than its job.
 import { closeSync, openSync, rmSync, statfsSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { type Access, grant, provideFolder } from "../../drivers/file/access.js";
@@ -14,7 +14,7 @@ const SEGMENT_BYTES = MEGABYTE;
 const KEPT_AT_EACH_END = 5;
 export const MAX_ATTEMPT_LOG_BYTES = 2 * KEPT_AT_EACH_END * SEGMENT_BYTES;
 /** The queue may be on the same disk, and needs room to record the job's end. A small disk keeps a tenth free. */
-const KEPT_FREE = 100 * MEGABYTE;
+const KEPT_FREE_BYTES = 100 * MEGABYTE;
 
 /** Under root, logs belong to the home's owner, who could otherwise neither read nor trim them. */
 export function logAccess(home: string): Access {
@@ -77,7 +77,7 @@ export class LogWriter implements AttemptLog {
     if (this.#kept.length === 2 * KEPT_AT_EACH_END)
       rmSync(this.#kept.splice(KEPT_AT_EACH_END, 1)[0] ?? "", { force: true });
     const { bavail, blocks, bsize } = statfsSync(this.#home);
-    if (bavail * bsize >= Math.min(KEPT_FREE, (blocks * bsize) / 10)) this.#openSegment();
+    if (bavail * bsize >= Math.min(KEPT_FREE_BYTES, (blocks * bsize) / 10)) this.#openSegment();
   }
 
   #openSegment(): void {

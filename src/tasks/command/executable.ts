@@ -8,7 +8,7 @@ import { shellWord } from "../../util/text.js";
 import { FALLBACK_PATH } from "../process/environment.js";
 
 /** Linux reads no more of a `#!` line than this. */
-const LONGEST_SHEBANG = 256;
+const MAX_SHEBANG_BYTES = 256;
 
 /** The file that a command runs. Most failures to start are reported as "not found"; this finds the real cause. */
 export class Executable {
@@ -83,7 +83,7 @@ function isExecutable(path: string): boolean {
 
 /** Returns "" for a file that has execute permission but not read permission. */
 function readFirstBytes(path: string): string {
-  const head = Buffer.alloc(LONGEST_SHEBANG);
+  const head = Buffer.alloc(MAX_SHEBANG_BYTES);
   const length = unlessThrows(() => using(openSync(path, "r"), (file) => readSync(file, head)));
   return head.toString("utf8", 0, length ?? 0);
 }

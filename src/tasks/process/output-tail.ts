@@ -4,7 +4,7 @@ import { unlessThrows } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 
 const TAIL_BYTES = 4096;
-const LONGEST_LINE = 300;
+const MAX_LINE_LENGTH = 300;
 /** The most that a pipe can hold, so one read of this size empties it. */
 const scratch = Buffer.allocUnsafe(1024 * 1024);
 
@@ -63,5 +63,5 @@ export class OutputTail {
 export function withLastLine(reason: string, output = ""): string {
   const lines = output.trim().split(/[\r\n]/);
   const line = lines.at(-1)?.trim();
-  return line ? `${reason}: ${shorten(printable(line), LONGEST_LINE)}` : reason;
+  return line ? `${reason}: ${shorten(printable(line), MAX_LINE_LENGTH)}` : reason;
 }

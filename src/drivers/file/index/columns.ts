@@ -12,7 +12,7 @@ import type { Access } from "../access.js";
 import { readAt, replaceFile, unlessDiskFails } from "../disk.js";
 
 type TypedColumn = Uint8Array | Uint32Array | Float64Array;
-export type Columns = Readonly<Record<string, TypedColumn>>;
+type Columns = Readonly<Record<string, TypedColumn>>;
 
 export interface Index<Table extends Columns, Details> {
   readonly rows: number;
@@ -93,11 +93,11 @@ function checksumOf(parts: readonly Buffer[]): number {
   return parts.reduce((checksum, part) => (part.length > 0 ? crc32(part, checksum) : checksum), 0);
 }
 
-/** In a column of hashes, a row that has no name. */
+/** In a column of hashes, a row with nothing to hash, such as a job with no key. */
 export const NO_HASH = 0;
 
 /** Scanning a column is so quick that a hash table repays its building only after this many look-ups. */
-const SCANS = 32;
+const SCANS_BEFORE_HASHING = 32;
 
 /** FNV-1a, with its high bits folded into the low ones that choose a bucket. Indexes store it: never change it. */
 export function hashOf(name: string): number {
@@ -116,7 +116,7 @@ export class HashLookup {
   /** The last row with this name's hash that `matches`. Names can share a hash, so `matches` must compare them. */
   findLast(hashes: Uint32Array, rows: number, name: string, matches: (row: number) => boolean): number | undefined {
     const hash = hashOf(name);
-    if (++this.#lookups <= SCANS) {
+    if (++this.#lookups <= SCANS_BEFORE_HASHING) {
       for (let row = rows; row > 0; ) {
         row = hashes.lastIndexOf(hash, row - 1);
         if (row !== -1 && matches(row)) return row;

@@ -22,10 +22,16 @@ interface Coverage {
   readonly checksum: number;
 }
 
+interface OpenKeys {
+  readonly lines: LineFile<StoredKey> | undefined;
+  /** Where the last line starts that may have this name, and that `matches`. */
+  lastOffsetOf(name: string, matches: (offset: number) => boolean): number | undefined;
+}
+
 const STAMP = "keys";
 const CHECKED_BYTES = 4096;
 /** Up to this much of the file is parsed by each process, before the index is saved again. */
-const MOST_UNINDEXED = 256 * 1024;
+const MAX_UNINDEXED_BYTES = 256 * 1024;
 const MANY_KEYS = 2000;
 
 /** keys.jsonl, in which a later line replaces an earlier one of that name, and its index. The caller holds the lock. */
@@ -73,7 +79,7 @@ export class KeyFile {
   /** Rewrites the file without the keys that lapsed before `cutoff`. A large file waits until about half have. */
   dropLapsed(cutoff: number): void {
     const { lines } = this.#opened();
-    const sample = lines?.itemAt(lines.size > MOST_UNINDEXED ? Math.floor(lines.size / 2) : HEADER.length);
+    const sample = lines?.itemAt(lines.size > MAX_UNINDEXED_BYTES ? Math.floor(lines.size / 2) : HEADER.length);
     if (sample === undefined || sample.until > cutoff) return;
     unlessMissing(() => unlinkSync(this.#index.path));
     replaceFile(this.#path, this.#access(), (write) => {
@@ -106,7 +112,7 @@ export class KeyFile {
   #indexOf(lines: LineFile<StoredKey>): { rows: number; columns: typeof EMPTY_COLUMNS } {
     const checksumTo = (end: number): number =>
       crc32(lines.bytesAt(Math.max(0, end - CHECKED_BYTES), Math.min(end, CHECKED_BYTES)));
-    const saved = lines.size > MOST_UNINDEXED ? this.#index.load(STAMP) : undefined;
+    const saved = lines.size > MAX_UNINDEXED_BYTES ? this.#index.load(STAMP) : undefined;
     const usable = saved && checksumTo(saved.details.end) === saved.details.checksum ? saved : undefined;
     const covered = usable?.details.end ?? HEADER.length;
     let { rows, columns } = usable ?? { rows: 0, columns: EMPTY_COLUMNS };
@@ -116,16 +122,10 @@ export class KeyFile {
       columns.offset[rows++] = offset;
       this.#onProgress();
     }
-    if (lines.size - covered > MOST_UNINDEXED) {
+    if (lines.size - covered > MAX_UNINDEXED_BYTES) {
       const details = { end: lines.size, checksum: checksumTo(lines.size) };
       this.#index.save(STAMP, { rows, columns, details }, this.#access());
     }
     return { rows, columns };
   }
-}
-
-interface OpenKeys {
-  readonly lines: LineFile<StoredKey> | undefined;
-  /** Where the last line starts that may have this name, and that `matches`. */
-  lastOffsetOf(name: string, matches: (offset: number) => boolean): number | undefined;
 }
