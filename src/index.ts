@@ -37,7 +37,7 @@ export type { EditOutcome, JobChanges } from "./queue/jobs/edit.js";
 export type { JobQuery } from "./queue/jobs/find.js";
 export type { HistoryQuery } from "./queue/jobs/history.js";
 export type { FoundJob, JobDetails, RecipientMail } from "./queue/jobs/look-up.js";
-export type { EditResult, RetryResult } from "./queue/jobs/remove-retry.js";
+export type { EditResult, FlushResult, RetryResult } from "./queue/jobs/remove-retry.js";
 export type { StoredJob } from "./queue/jobs/stored-job.js";
 export type { FollowQuery, LogPage, LogQuery } from "./queue/logs/log.js";
 export type { LogPart } from "./queue/logs/reader.js";

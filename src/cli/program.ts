@@ -14,7 +14,7 @@ import { logsCommand } from "./commands/logs.js";
 import { mailingsCommand } from "./commands/mailings.js";
 import { moveCommand } from "./commands/move.js";
 import { pauseCommand, resumeCommand } from "./commands/pause.js";
-import { removeCommand, retryCommand } from "./commands/remove-retry.js";
+import { flushCommand, removeCommand, retryCommand } from "./commands/remove-retry.js";
 import { runCommand } from "./commands/run.js";
 import { schedulesCommand } from "./commands/schedules.js";
 import { sendmailCommand } from "./commands/sendmail.js";
@@ -71,6 +71,7 @@ function commandsFor(word: string | undefined): ((program: Command) => void)[] {
     editCommand,
     removeCommand,
     retryCommand,
+    flushCommand,
     showCommand,
     logsCommand,
     waitCommand,

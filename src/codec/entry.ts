@@ -1,7 +1,7 @@
 // The form of a job in jobs.json, in `list --json` and in `add --batch`.
 
 import { InputError, isJobqError } from "../model/errors.js";
-import { asFailed, type JobRecord, type JobState, lastError, type Postponement } from "../model/job.js";
+import { asFailed, type Forecast, type JobRecord, type JobState, lastError, type Postponement } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
 import { unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
@@ -26,7 +26,7 @@ export interface EntryFields extends PlainFields {
   timeout?: number;
   lastError?: string;
   errors?: { at: string; message: string }[];
-  postponed?: { cause: Postponement["cause"]; since: string };
+  postponed?: Omit<Postponement, "since"> & { since: string };
   original?: string;
 }
 
@@ -37,7 +37,7 @@ const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
   ...["failedAt", "maxAttempts", "backoff", "timeout", "lastError", "errors", "original"],
   ...PLAIN_FIELD_NAMES,
-  ...["postponed", "rateLimitedUntil"],
+  ...["postponed", "rateLimitedUntil", "givesUpAt"],
 ]);
 
 /** Users' files had a "mailing" of their own before jobq did. One that is not a name is kept as an unknown field. */
@@ -48,7 +48,6 @@ function knownKeys({ mailing }: { mailing?: unknown }): ReadonlySet<string> {
 }
 
 export function entryFields(job: JobRecord): EntryFields {
-  const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : isoTime(at));
   return {
     queue: job.queue,
     attempts: job.attempts,
@@ -63,18 +62,25 @@ export function entryFields(job: JobRecord): EntryFields {
     timeout: job.timeout === undefined ? undefined : job.timeout / SECOND,
     lastError: lastError(job),
     errors: job.errors?.map(({ at, message }) => ({ at: isoTime(at), message })),
-    postponed: job.postponed && { cause: job.postponed.cause, since: isoTime(job.postponed.since) },
+    postponed: job.postponed && { ...job.postponed, since: isoTime(job.postponed.since) },
     original: job.original,
   };
 }
 
+export function forecastFields({ rateLimitedUntil, givesUpAt }: Forecast): { [Name in keyof Forecast]: string } {
+  return { rateLimitedUntil: time(rateLimitedUntil), givesUpAt: time(givesUpAt) };
+}
+
+function time(at: number | undefined): string | undefined {
+  return at === undefined ? undefined : isoTime(at);
+}
+
 /** One element of the array, with a field on each line. In jobs.json, the only state that is written is `failed`. */
-export function formatEntry(job: JobRecord, state: JobState | undefined, rateLimitedUntil?: number): string {
+export function formatEntry(job: JobRecord, state: JobState | undefined, forecast?: Forecast): string {
   let text = `  {\n    "id": ${JSON.stringify(job.id)},\n    "taskName": ${JSON.stringify(job.taskName)}`;
   text += `,\n    "taskData": ${job.data}`;
   if (state !== undefined) text += `,\n    "state": "${state}"`;
-  if (rateLimitedUntil !== undefined) text += `,\n    "rateLimitedUntil": "${isoTime(rateLimitedUntil)}"`;
-  const fields = entryFields(job);
+  const fields = forecast ? { ...forecastFields(forecast), ...entryFields(job) } : entryFields(job);
   for (const name in fields) {
     const value = fields[name as keyof EntryFields];
     if (value !== undefined) text += `,\n    "${name}": ${JSON.stringify(value)}`;

@@ -98,9 +98,12 @@ export const errorsField = reader('a list of { "at", "message" }', (value) => {
 });
 
 export const postponedField = reader('{ "cause", "since" }', (value): Postponement | undefined => {
-  const cause = POSTPONEMENT_CAUSES.find((known) => isObject(value) && known === value.cause);
-  const since = isObject(value) ? asTime(value.since) : undefined;
-  return cause && since !== undefined ? { cause, since } : undefined;
+  if (!isObject(value)) return undefined;
+  const cause = POSTPONEMENT_CAUSES.find((known) => known === value.cause);
+  const since = asTime(value.since);
+  if (cause === undefined || since === undefined) return undefined;
+  if (cause === "refusal") return { cause, since, tries: countField(value, "tries"), code: countField(value, "code") };
+  return cause === "setting" ? { cause, since, advice: textField(value, "advice") } : { cause, since };
 });
 
 export function unknownFields(members: Map<string, string>, known: ReadonlySet<string>): JobRecord["extra"] {

@@ -46,7 +46,7 @@ export function encodePayload(job: JobRecord): string {
       expiresAt: read.writeTime(expiresAt),
       ...plainFieldsOf(job),
       errors: errors?.map(({ at, message }) => ({ at: read.writeTime(at), message })),
-      postponed: postponed && { cause: postponed.cause, since: read.writeTime(postponed.since) },
+      postponed: postponed && { ...postponed, since: read.writeTime(postponed.since) },
     },
   });
   let extra = "";

@@ -3,7 +3,7 @@ import { taskKey } from "../model/job.js";
 import { EMAIL_TASK } from "./task.js";
 
 export { type Account, MailAccounts } from "./accounts/accounts.js";
-export { standingOf } from "./delivery/progress.js";
+export { type RecipientStatus, recipientStatus } from "./delivery/progress.js";
 export { missingAliases } from "./finished/aliases.js";
 export type { LeftOut } from "./merge/left-out.js";
 /** @internal */

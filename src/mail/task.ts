@@ -3,11 +3,11 @@ import type { JobRecord } from "../model/job.js";
 import { doubling, type Policy } from "../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
+import { describeMail } from "./delivery/progress.js";
 import type { Saver } from "./delivery/saver.js";
 import type { Sender } from "./delivery/sender.js";
-import { traitsOf } from "./delivery/traits.js";
 import type { Aliases } from "./finished/aliases.js";
-import { readMail, recipientsIn } from "./message/mail.js";
+import { readMail } from "./message/mail.js";
 import { type MailSource, savesMail } from "./settings.js";
 
 export const EMAIL_TASK = "Send Email";
@@ -40,10 +40,9 @@ export function emailTask(
     startsSlowly: true,
     run: async (attempt: Attempt): Promise<Outcome> => (await loadSender()).send(attempt),
     check: (data: string): void => void readMail(data),
-    recipients: recipientsIn,
+    describe: describeMail,
     message: async (job: JobRecord): Promise<Buffer> =>
       (await import("./delivery/preview.js")).previewOf(job, source.variables, aliases),
-    traitsOf,
     settingsDigest: (): Promise<string> =>
       (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables, aliases))),
     diagnose: async (): Promise<string> => (await loadSender()).diagnose(),

@@ -42,8 +42,11 @@ export interface Driver<Lease = unknown> {
   /** Stored jobs, queue by queue. Those that are due come in the order in which they would run. */
   list(filter: JobFilter): AsyncIterable<ListedJob>;
 
-  /** Replaces each of these jobs with `revived(job)`, unless it is running. Returns the ids of those that were not. */
-  requeue(ids: readonly string[], queues: Queues): Promise<string[]>;
+  /**
+   * Replaces each of these jobs with `revived(job)`, unless it is running. Returns the ids of those that were not.
+   * With `only`, it leaves as it is any job of which that is false by now, such as one that was just given a delay.
+   */
+  requeue(ids: readonly string[], queues: Queues, only?: JobTest): Promise<string[]>;
 
   /**
    * Deletes these jobs and frees their keys, unless they are running. Returns the ids that it deleted.
@@ -109,6 +112,8 @@ export interface Driver<Lease = unknown> {
   /** Releases connections, so that the process can exit. */
   close(): Promise<void>;
 }
+
+export type JobTest = (job: JobRecord) => boolean;
 
 export interface Watch {
   /** While this is false, the worker polls as often as it does with a driver that has no `watchForJobs`. */

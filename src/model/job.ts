@@ -21,19 +21,21 @@ export interface JobError {
   readonly message: string;
 }
 
-/**
- * Why a run put a job back without using an attempt, and since when it has waited for that reason: its task is held,
- * it found no rate slot, or it was itself refused in a way that may not be its fault.
- */
+export const POSTPONEMENT_CAUSES = ["hold", "rateLimit", "refusal", "setting"] as const;
+
+/** Why a run put a job back without using an attempt, and since when it has waited for that reason. */
 export interface Postponement {
   readonly cause: (typeof POSTPONEMENT_CAUSES)[number];
   readonly since: number;
+  /** For a refusal: how often the job has been refused, and the last reply's code. */
+  readonly tries?: number;
+  readonly code?: number;
+  /** For a setting: what the user should do. */
+  readonly advice?: string;
 }
 
-/** A hold or a refusal puts a job back for no longer than this at a time. */
-export const LONGEST_HOLD_WAIT = 15 * MINUTE;
-
-export const POSTPONEMENT_CAUSES = ["hold", "rateLimit", "refusal"] as const;
+/** A hold rests, and puts a job back, for no longer than this at a time. */
+export const MAX_HOLD_WAIT_MS = 15 * MINUTE;
 
 /** A job as drivers store it. It survives `JSON.stringify`. Times are Unix milliseconds; lengths are milliseconds. */
 export interface JobRecord {
@@ -78,6 +80,14 @@ export interface JobRecord {
   readonly original?: string;
 }
 
+/** What is expected of a waiting job. It is worked out when the job is listed, and never stored. */
+export interface Forecast {
+  /** Set while the job waits for a rate limit: the earliest that it can start, going by the jobs ahead of it. */
+  readonly rateLimitedUntil?: number;
+  /** Set while a mail is deferred: from when one more refusal can fail it. */
+  readonly givesUpAt?: number;
+}
+
 /** Gives the job that is to be stored in place of this one. */
 export type Rewrite = (job: JobRecord) => JobRecord;
 
@@ -113,12 +123,13 @@ export function asFailed(job: JobRecord, reason: string, at: number): JobRecord 
   return { ...withError(job, reason, at), failedAt: at, retryAt: undefined, postponed: undefined };
 }
 
-/** The job as `jobq retry` leaves it: due now, with fresh attempts if it had failed, and its progress kept. */
+/** The job as `jobq retry` leaves it: due now, with fresh attempts if it had failed, and its progress and refusals kept. */
 export function revived(job: JobRecord): JobRecord {
   const attempts = job.failedAt === undefined ? job.attempts : 0;
   // The job's wait counts from `retryAt`. Some backends store whole seconds, so a past whole second is due on all.
   const retryAt = (Math.floor(Date.now() / SECOND) - 1) * SECOND;
-  return { ...job, attempts, availableAt: undefined, retryAt, failedAt: undefined, postponed: undefined };
+  const availableAt = (job.availableAt ?? 0) > retryAt ? undefined : job.availableAt;
+  return { ...job, attempts, availableAt, retryAt, failedAt: undefined };
 }
 
 /** Splits `Acme\FooJob@archive` into the task and the method to call on it. */

@@ -20,11 +20,12 @@ export interface Policy {
   readonly bulkConcurrency?: number;
 }
 
-const LONGEST_BACKOFF = 4 * HOUR;
+export const MAX_BACKOFF_MS = 4 * HOUR;
+const MAX_DOUBLINGS = 40;
 const JITTER = 0.1;
 
 export function doubling(first: number): Backoff {
-  return { first, longest: Math.max(first, LONGEST_BACKOFF) };
+  return { first, longest: Math.max(first, MAX_BACKOFF_MS) };
 }
 
 export const DEFAULT_POLICY: Policy = { attempts: 3, backoff: doubling(MINUTE), timeout: HOUR };
@@ -35,9 +36,22 @@ export function attemptsAllowed(job: JobRecord, policy: Policy): number {
 
 /** How long to wait once `attempts` have been used. */
 export function backoffAfter(attempts: number, backoff: Backoff): number {
+  const jitter = "first" in backoff ? JITTER * (2 * Math.random() - 1) : 0;
+  return Math.round(usualBackoff(attempts, backoff) * (1 + jitter));
+}
+
+/** About how long it takes from the attempt numbered `first` to the one numbered `last`. */
+export function totalBackoff(first: number, last: number, backoff: Backoff): number {
+  // By then every backoff repeats its longest or its last wait.
+  const steadyFrom = Math.min(last, first + ("first" in backoff ? MAX_DOUBLINGS : backoff.length));
+  let total = (last - steadyFrom) * usualBackoff(steadyFrom, backoff);
+  for (let attempts = first; attempts < steadyFrom; attempts++) total += usualBackoff(attempts, backoff);
+  return total;
+}
+
+function usualBackoff(attempts: number, backoff: Backoff): number {
   if (!("first" in backoff)) return backoff[Math.min(attempts, backoff.length) - 1] ?? 0;
-  const wait = Math.min(backoff.first * 2 ** Math.min(attempts - 1, 40), backoff.longest);
-  return Math.round(wait * (1 + JITTER * (2 * Math.random() - 1)));
+  return Math.min(backoff.first * 2 ** Math.min(attempts - 1, MAX_DOUBLINGS), backoff.longest);
 }
 
 /** Reads `30/1m`, or `30/m`. Undefined for anything else. */

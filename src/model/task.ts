@@ -23,17 +23,14 @@ export interface Task {
    */
   route?(job: JobRecord): Task;
 
-  /** Never throws. Other users of the queue can read the values. */
-  traitsOf?(job: JobRecord): Traits;
-
   /** Makes one attempt. It is called concurrently. A rejection counts as a retry. */
   run(attempt: Attempt): Promise<Outcome>;
 
   /** Throws an InputError for data, given as JSON text, that could never run. */
   check?(data: string): void;
 
-  /** Whom the job is for, as bare addresses. Never throws. */
-  recipients?(data: string): string[];
+  /** What the log, the history and reports say of the job, going by its data and its progress. Never throws. */
+  describe?(job: JobRecord): DeliveryInfo;
 
   /** The message that the job would send. Rejects with an InputError for data that could never run. */
   message?(job: JobRecord): Promise<Uint8Array>;
@@ -51,9 +48,6 @@ export interface Task {
   close?(): Promise<void>;
 }
 
-/** What a far end could hold against a job, such as its sender, by name. */
-export type Traits = Readonly<Record<string, string>>;
-
 export interface Attempt {
   /** Its `attempts` is the number of this attempt. */
   readonly job: JobRecord;
@@ -66,7 +60,8 @@ export interface Attempt {
 }
 
 interface AttemptDetails {
-  readonly delivery?: DeliveryInfo;
+  /** The far end's last words, fit for a log. */
+  readonly reply?: string;
   /** Replaces the job's progress. */
   readonly progress?: Json;
   /** A bounded tail of what the attempt printed. */
@@ -83,6 +78,16 @@ interface Unsuccessful extends AttemptDetails {
   readonly reason: string;
   /** Part of the work was done in this attempt, so it counts against a rate limit. */
   readonly partlyDone?: boolean;
+  /** Set when this try counts towards a hold on the job's queue. */
+  readonly refusal?: Refusal;
+}
+
+export interface Refusal {
+  /** `account` holds the queue at once. `recipient` counts only as a try, since it is probably about this job alone. */
+  readonly about: "account" | "recipient" | "unknown";
+  /** What the hold says, if this refusal is the one that starts it. */
+  readonly reason: string;
+  readonly advice: string;
 }
 
 /** Uses an attempt. */
@@ -90,35 +95,34 @@ export interface Retry extends Unsuccessful {
   readonly kind: "retry";
   /** Milliseconds to wait, in place of the backoff. */
   readonly after?: number;
-  /** The outcome to use instead if other jobs meet the same refusal, which shows that it is not this job's fault. */
-  readonly ifRepeated?: Hold;
 }
 
-export interface Failed extends Unsuccessful, Pick<Retry, "ifRepeated"> {
+export interface Failed extends Unsuccessful {
   readonly kind: "failed";
 }
 
-/** Not the job's fault, so it uses no attempt, and other jobs wait too. Lengths are milliseconds. */
-export interface Hold extends Unsuccessful {
-  readonly kind: "hold";
+/** Refused, and perhaps by no fault of its own. It uses no attempt, and steps aside for a while. */
+export interface Deferred extends Unsuccessful {
+  readonly kind: "deferred";
+  /** In SMTP's terms: 4xx or 5xx. */
+  readonly code: number;
+}
+
+/** This job lacks a setting that others do not need. It uses no attempt and holds nothing, and each run tries it. */
+export interface NeedsSetting extends Unsuccessful {
+  readonly kind: "needsSetting";
   /** What the user should do about it. */
   readonly advice: string;
+}
+
+/** No job of the task can work now. This one uses no attempt, and all keep their places. */
+export interface Hold extends Unsuccessful, Pick<NeedsSetting, "advice"> {
+  readonly kind: "hold";
   readonly cause: "unavailable" | "settings";
-  /** No run probes the hold for this long. The wait doubles with each failed probe. Without it, every run probes. */
-  readonly firstWait?: number;
-  /** The run that met the hold stays for a probe whose wait is no longer than this. */
-  readonly stay?: number;
-  /** The far end closed the connection, so any further job would cost a new login. */
-  readonly hungUp?: boolean;
-  /** Set when something about the job may be the cause. Then only jobs that resemble it wait. */
-  readonly refusal?: {
-    /** Short, and equal for two refusals that mean the same. */
-    readonly signature: string;
-    /** The names of the job's traits that the far end had seen. */
-    readonly traits: readonly string[];
-    /** This many jobs that were never refused may probe the hold with no wait. */
-    readonly quickProbes?: number;
-  };
+  /** No run tries again for this many milliseconds, which double with each failed try. Without it, every run tries. */
+  readonly firstRest?: number;
+  /** The run stays for the first tries. */
+  readonly mayPassSoon?: boolean;
 }
 
 /** A setting that is missing or wrong is no fault of any job, so the jobs wait for the cure. */
@@ -126,7 +130,7 @@ export function settingsHold({ message, advice = "" }: JobqError): Hold {
   return { kind: "hold", cause: "settings", reason: message, advice };
 }
 
-export type Outcome = Done | Retry | Hold | Failed;
+export type Outcome = Done | Retry | Failed | Deferred | NeedsSetting | Hold;
 
 /** The second argument of a module's function or an in-process handler. */
 export interface TaskContext {

@@ -29,9 +29,17 @@ import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import { type EditOutcome, editJob, type JobChanges } from "./jobs/edit.js";
 import { type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
-import { type EditResult, type RetryResult, removeJobs, retryAll, retryJobs } from "./jobs/remove-retry.js";
+import {
+  type EditResult,
+  type FlushResult,
+  flush,
+  type RetryResult,
+  removeJobs,
+  retryAll,
+  retryJobs,
+  stopMailing,
+} from "./jobs/remove-retry.js";
 import { estimateLastStart } from "./mailings/estimate.js";
-import { StoppedJobs } from "./mailings/stopped.js";
 import { QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
 import { execute, type RunOptions } from "./run/execute.js";
@@ -171,11 +179,22 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     return (await this.removeJobs({ ids: [id] })).changed.length > 0;
   }
 
-  /** To remove every job, say so with `all`. */
+  /** To remove every job, say so with `all`. A `mailing` with no other filter is `stopMailing`. */
   async removeJobs(query: JobQuery & { all?: boolean }): Promise<EditResult> {
     checkOptions(query, [...QUERY_OPTIONS, "all"], "removeJobs");
-    const stopped = new StoppedJobs((name) => this.connection.tasks.find(name));
-    return removeJobs(await this.connection.scope(query.queue), query, stopped, this.connection.config.home);
+    return removeJobs(this.connection, query);
+  }
+
+  /** Removes a mailing's jobs and frees their keys. One that is `running` may still be sent, but is not tried again. */
+  async stopMailing(name: string, options: InQueue = {}): Promise<EditResult> {
+    checkOptions(options, ["queue"], "stopMailing");
+    if (typeof name !== "string") throw new UsageError("stopMailing takes the name of a mailing");
+    return stopMailing(this.connection, name, options.queue);
+  }
+
+  /** Lifts every hold, and makes deferred mail due now. It touches no failed job, and no job's own time. */
+  async flush(options: InQueue = {}): Promise<FlushResult> {
+    return flush(await this.scope(options, "flush"));
   }
 
   /** Makes these jobs due now, with fresh attempts if they had failed, and lifts any hold. */

@@ -4,7 +4,7 @@ import { parseData, stringifyData } from "../codec/json/values.js";
 import { loadSettings } from "../config/settings.js";
 import { isMailTask, type MailData, withAttachmentsEncoded } from "../mail/index.js";
 import { checkOptions } from "../util/objects.js";
-import { runOnce } from "../worker/run-once.js";
+import { runOnce } from "../worker/running-job.js";
 import { draftJob } from "./add/draft.js";
 import { Tasks } from "./wiring/tasks.js";
 

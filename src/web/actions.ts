@@ -108,17 +108,21 @@ const resume: Action = {
   },
 };
 
-const liftHolds: Action = {
+const flush: Action = {
   async run({ queue }) {
-    await queue.retryJobs([]);
-    return { tone: "good", text: "The next run will try the held jobs again." };
+    await queue.flush();
+    return { tone: "good", text: "The next run will try the held and deferred jobs again." };
   },
 };
 
 const stopMailing: Action = {
   async ask({ queue, params }) {
     const name = params.get("name") ?? "";
-    const waiting = await queue.countJobs({ mailing: name, state: ["pending", "delayed"], ...inQueue(params) });
+    const waiting = await queue.countJobs({
+      mailing: name,
+      state: ["pending", "delayed", "running"],
+      ...inQueue(params),
+    });
     if (waiting === 0) return { title: "Nothing is left to stop", consequence: `No mail of “${name}” is waiting.` };
     return {
       title: `Stop the rest of “${name}”?`,
@@ -129,10 +133,11 @@ const stopMailing: Action = {
   },
   async run({ queue, params }) {
     const mailing = params.get("name") ?? "";
-    const { changed } = await queue.removeJobs({ mailing, state: ["pending", "delayed"], ...inQueue(params) });
+    const waiting = await queue.countJobs({ mailing, state: ["pending", "delayed"], ...inQueue(params) });
+    await queue.stopMailing(mailing, inQueue(params));
     return {
       tone: "good",
-      text: `Stopped ${plural(changed.length, "mail")}. Any that was being sent just now will still go.`,
+      text: `Stopped ${plural(waiting, "mail")}. Any that was being sent just now may still arrive, but is not tried again.`,
     };
   },
 };
@@ -152,7 +157,7 @@ const runSchedule: Action = {
   },
 };
 
-const ACTIONS = { pause, resume, liftHolds, retry, remove, stop, readdress, stopMailing, runSchedule };
+const ACTIONS = { pause, resume, flush, retry, remove, stop, readdress, stopMailing, runSchedule };
 type ActionName = keyof typeof ACTIONS;
 
 export function actionNamed(params: URLSearchParams): Action {

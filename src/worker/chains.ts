@@ -11,30 +11,26 @@ import type { Claim } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import { KEY_LIFETIME } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
-import { DEFAULT_POLICY } from "../model/policy.js";
 import { shortHash } from "../util/hash.js";
-import { SharedState } from "./notes.js";
+import { MAX_ID_IN_KEY, type Notes } from "./notes.js";
 import type { RunPlan } from "./run.js";
 import { judge, type Verdict } from "./verdict.js";
 
-/** Leaves room, in a key or a note's name, for what jobq and a broker's ledger put around an id. */
-const LONGEST_ID = 100;
-
 export class Chains {
   readonly #plan: RunPlan;
-  readonly #state: SharedState;
+  readonly #notes: Notes;
 
-  constructor(plan: RunPlan) {
+  constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
-    this.#state = new SharedState(plan.driver);
+    this.#notes = notes;
   }
 
   /** The verdicts for those of the claimed steps that were done when their worker stopped. */
   async findDone(claims: readonly Claim[]): Promise<Verdict[]> {
     const now = this.#plan.clock.now();
-    await this.#state.refresh();
-    const done = claims.filter(({ job }) => hasNextStep(job) && this.#state.get("stepDone", subjectOf(job)));
-    return done.map((claim) => judge(claim, { kind: "done" }, DEFAULT_POLICY, now));
+    await this.#notes.refresh();
+    const done = claims.filter(({ job }) => hasNextStep(job) && this.#notes.get("stepDone", stepKey(job)));
+    return done.map((claim) => judge(claim, { kind: "done" }, this.#plan.tasks.find(claim.job.taskName), now));
   }
 
   /** Adds the step after a done one, and returns the verdict to store in place of the given one. */
@@ -44,24 +40,24 @@ export class Chains {
     const next = nextStepOf(job, clock.now());
     // If the lease was lost, another worker may be running the step, and the chain is that worker's to take on.
     if (!next || !receipt?.history || !(await driver.extend([claim]))[0]) return verdict;
-    await this.#state.update("stepDone", subjectOf(job), () => ({ at: clock.now() }));
+    await this.#notes.update("stepDone", stepKey(job), () => ({ at: clock.now() }));
     try {
-      const [added] = await driver.push([{ ...next, key: `jobq:after:${subjectOf(job)}` }]);
+      const [added] = await driver.push([{ ...next, key: `jobq:after:${stepKey(job)}` }]);
       return { ...verdict, receipt: { ...receipt, history: { ...receipt.history, nextId: added?.id } } };
     } catch (error) {
       if (!isJobqError(error, "BAD_INPUT")) throw error;
       const reason = `this step is done, but the next, ${next.taskName}, could not be added: ${error.message}`;
-      return judge(claim, { kind: "failed", reason }, DEFAULT_POLICY, clock.now());
+      return judge(claim, { kind: "failed", reason }, this.#plan.tasks.find(job.taskName), clock.now());
     }
   }
 
   /** Deletes the notes of steps that are now finished, and any that a crash left behind long ago. */
   async forget(finished: readonly Verdict[]): Promise<void> {
     const isOld = (at: number): boolean => at < this.#plan.clock.now() - KEY_LIFETIME;
-    const leftOver = [...this.#state.all("stepDone")].flatMap(([subject, { at }]) => (isOld(at) ? subject : []));
+    const leftOver = [...this.#notes.all("stepDone")].flatMap(([key, { at }]) => (isOld(at) ? key : []));
     try {
-      for (const subject of [...finished.map(({ job }) => subjectOf(job)), ...leftOver])
-        await this.#state.update("stepDone", subject, () => undefined);
+      for (const key of [...finished.map(({ job }) => stepKey(job)), ...leftOver])
+        await this.#notes.update("stepDone", key, () => undefined);
     } catch {
       // A note that stays does no harm, and the run's next call meets the same fault.
     }
@@ -73,6 +69,6 @@ export function leadsToNextStep({ result, job }: Verdict): boolean {
 }
 
 /** A batch may give its jobs the same ids every night, so the id alone does not tell one chain from another. */
-function subjectOf({ id, createdAt }: JobRecord): string {
-  return `${id.length > LONGEST_ID ? shortHash(id) : id}:${createdAt}`;
+function stepKey({ id, createdAt }: JobRecord): string {
+  return `${id.length > MAX_ID_IN_KEY ? shortHash(id) : id}:${createdAt}`;
 }

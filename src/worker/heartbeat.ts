@@ -1,6 +1,6 @@
 import type { Claim } from "../model/driver.js";
 import { MINUTE } from "../util/duration.js";
-import { queueSubjects, type SharedState } from "./notes.js";
+import { type Notes, queueKeys } from "./notes.js";
 import type { RunPlan } from "./run.js";
 
 /** A lease outlives two renewals that fail. */
@@ -15,13 +15,13 @@ export interface Leases {
 /** Shows that the run is alive: renews the leases of its jobs, and keeps its "last run" note fresh. */
 export class Heartbeat {
   readonly #plan: RunPlan;
-  readonly #state: SharedState;
+  readonly #notes: Notes;
   readonly #leases: Leases;
   readonly #stops: (() => Promise<void>)[] = [];
 
-  constructor(plan: RunPlan, state: SharedState, leases: Leases) {
+  constructor(plan: RunPlan, notes: Notes, leases: Leases) {
     this.#plan = plan;
-    this.#state = state;
+    this.#notes = notes;
     this.#leases = leases;
   }
 
@@ -65,6 +65,6 @@ export class Heartbeat {
 
   async #recordRun(): Promise<void> {
     const { queues, clock } = this.#plan;
-    for (const queue of queueSubjects(queues)) await this.#state.update("lastRun", queue, () => ({ at: clock.now() }));
+    for (const queue of queueKeys(queues)) await this.#notes.update("lastRun", queue, () => ({ at: clock.now() }));
   }
 }

@@ -1,66 +1,46 @@
-// The state that runs and commands share. Drivers store it as notes: small named texts that they do not interpret.
+// The state that runs and commands share. Drivers store it as notes: small texts named `KIND:KEY`, which they do not
+// interpret. Times are Unix milliseconds.
 import type { Driver, Queues } from "../model/driver.js";
 import type { Hold } from "../model/task.js";
+import { shortHash } from "../util/hash.js";
 
-/** Stands for every queue in the name of a note. */
+/** Stands for every queue in the key of a note. */
 export const EVERY_QUEUE = "*";
 
-export interface PauseNote {
-  since: number;
-}
+/** Leaves room, in a note's name or a job's key, for what jobq and a broker's ledger put around an id. */
+export const MAX_ID_IN_KEY = 100;
 
 /** A hold, as users see it. */
 export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
   /** As the user spelled it. */
   task: string;
-  /** Whether all of the task's jobs wait, or only those that resemble the refused ones. */
-  scope: "task" | "job";
+  /** Whether all of the task's jobs wait, those in one `queue`, or only jobs that lack a setting of their own. */
+  scope: "task" | "queue" | "job";
+  queue?: string;
   since: number;
-  /** No run probes the hold before this, while the task's settings stay the same. */
+  /** The end of the rest. No run tries a held job before this, while the task's settings stay the same. */
   until?: number;
 }
 
-/** A hold, with what runs need in order to probe it. */
 export interface StoredHold extends HoldNote {
   settingsDigest?: string;
-  /** The probes that have failed. */
+  /** The rounds of tries that have failed since the hold began. */
   probes?: number;
-  /** Set when the scope is `job`. */
-  refusal?: {
-    /** For each trait that may be the cause, the values that the refused jobs had. */
-    traits: Record<string, string[]>;
-    /** As `probes` and `until`, but for probes with a job that was never refused, which alone bring new evidence. */
-    untriedProbes: number;
-    untriedUntil: number;
-    /** How many more probes with such a job need no wait. */
-    quickProbes: number;
-  };
 }
 
-/** What runs have seen of refusals that may or may not be the jobs' own fault. */
+/** What runs have seen of one task's refusals. */
 export interface RefusalsNote {
-  /** The jobs that were blamed for a refusal since a job was last accepted. */
-  blamed: { id: string; queue: string; signature: string }[];
-  /** The refusal that last caused a hold. */
-  known?: { signature: string; at: number };
-  /** When a job was first accepted after the latest refusal. */
+  /** Whether a job has been refused since `acceptedAt`. Only then does an accepted job cost a write. */
+  wasRefused?: boolean;
   acceptedAt?: number;
+  /** By reply code: when a job that had drawn it was accepted after all. */
+  recoveredAt?: Record<number, number>;
+  /** By queue: the refusals since a job was last accepted or a rest began, and how many were a job's first. */
+  counts?: [queue: string, tries: number, newJobs: number][];
 }
 
 /** When jobs started, and how many: oldest first. */
 export type RateNote = [at: number, jobs: number][];
-
-/** A run is waiting for the task's next rate slot, so other runs need not. */
-export interface WaiterNote {
-  run: string;
-  until: number;
-}
-
-/** A job in this queue waits for the task's next rate slot, so jobs in less urgent queues leave that slot alone. */
-export interface ReservationNote {
-  queue: string;
-  until: number;
-}
 
 /** Jobs in this queue have found no rate slot. On a broker, nothing else tells `status` of them. */
 export interface NoSlotNote {
@@ -72,13 +52,6 @@ export interface NoSlotNote {
   slotAt: number;
   /** When the turn of the last of them comes. */
   until: number;
-}
-
-export interface KillNote {
-  /** Becomes the job's error. It holds the time, so no two requests have the same reason. */
-  reason: string;
-  /** A job that was added after this time only has the same id. */
-  at: number;
 }
 
 export interface RunningAttempt {
@@ -98,97 +71,134 @@ export interface RunningNote {
   attempts: RunningAttempt[];
 }
 
-export interface LastRunNote {
-  at: number;
+/** What each kind of note holds. A task's key is its `taskKey`. */
+export interface NoteKinds {
+  /** By queue. */
+  pause: { since: number };
+  lastRun: { at: number };
+  /** By queue: a run met a job that only Laravel can run, and that cost the job an attempt. */
+  leftToLaravel: { task: string; at: number };
+
+  /** By task, or `TASK in QUEUE`. */
+  hold: StoredHold;
+  /** By task. */
+  refusals: RefusalsNote;
+  rate: RateNote;
+  /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */
+  reservation: { queue: string; until: number };
+  /** By `TASK in QUEUES`: this run waits for the next rate slot, so other runs need not. */
+  waiter: { run: string; until: number };
+  /** By `TASK in QUEUE`. */
+  noSlot: NoSlotNote;
+
+  /** By job: this step of a chain is done, and not yet finished. */
+  stepDone: { at: number };
+  /** By job. The reason holds the time, so no two are alike. A job that was added after `at` only has the same id. */
+  kill: { reason: string; at: number };
+  /** By mailing: its jobs that were added by `at` are stopped. With `ids`, all but those have been deleted. */
+  stop: { at: number; ids?: string[] };
+  /** By run. */
+  running: RunningNote;
+  /** Under `EVERY_QUEUE`: failures that 0.2.0 took back, which the history leaves out. Nothing writes this. */
+  withdrawn: { id: string; at: number }[];
 }
+
+/** Gives the note that is to be stored in place of this one. Undefined stands for no note. */
+type Change<Value> = (note: Value | undefined) => Value | undefined;
 
 /**
- * The subject of `pause` and `lastRun` is a queue. That of the others is a task's `taskKey`, to which `waiter` adds
- * the run's queues, `noSlot` its queue, and a `hold` on some jobs its refusal's signature.
+ * A typed view of a driver's notes, as of the last `refresh`. A change is a function, because it is made again on the
+ * newer note whenever another process got there first. A module with notes of its own names them in `Kinds`.
  */
-export interface NoteKinds {
-  /** A step of a chain is done, and not yet finished. Its subject names the job. */
-  stepDone: { at: number };
-  /** Its subject is the `killSubject` of a job's id. */
-  kill: KillNote;
-  /** Its subject names the run. */
-  running: RunningNote;
-  /** A run met a job that only Laravel can run, and that cost the job an attempt. Its subject is the queue. */
-  leftToLaravel: { task: string; at: number };
-  pause: PauseNote;
-  lastRun: LastRunNote;
-  hold: StoredHold;
-  refusals: RefusalsNote;
-  /** The jobs that were queued again as wrongly failed, and when. Its subject is `EVERY_QUEUE`. */
-  withdrawn: { id: string; at: number }[];
-  rate: RateNote;
-  waiter: WaiterNote;
-  reservation: ReservationNote;
-  noSlot: NoSlotNote;
-}
-
-/** A typed view of a driver's notes. Reads are answered from the last `refresh`. */
-export class SharedState {
+export class Notes<Kinds = NoteKinds> {
   readonly #driver: Pick<Driver, "readNotes" | "swapNote">;
+  readonly #unsaved = new Map<string, Change<unknown>[]>();
   #texts = new Map<string, string>();
-  readonly #subjects = new Map<keyof NoteKinds, ReadonlySet<string>>();
+  /** Every job asks for some kinds, so the answers are kept until the notes change. */
+  readonly #byKind = new Map<string, ReadonlyMap<string, unknown>>();
 
   constructor(driver: Pick<Driver, "readNotes" | "swapNote">) {
     this.#driver = driver;
   }
 
+  static read<Kinds = NoteKinds>(driver: Pick<Driver, "readNotes" | "swapNote">): Promise<Notes<Kinds>> {
+    return new Notes<Kinds>(driver).refresh();
+  }
+
+  get hasUnsavedChanges(): boolean {
+    return this.#unsaved.size > 0;
+  }
+
   async refresh(): Promise<this> {
     this.#texts = await this.#driver.readNotes();
-    this.#subjects.clear();
+    this.#byKind.clear();
     return this;
   }
 
-  get<Kind extends keyof NoteKinds>(kind: Kind, subject: string): NoteKinds[Kind] | undefined {
-    return this.subjects(kind).has(subject) ? JSON.parse(this.#texts.get(`${kind}:${subject}`) as string) : undefined;
+  get<Kind extends keyof Kinds & string>(kind: Kind, key: string): Kinds[Kind] | undefined {
+    return this.all(kind).get(key);
   }
 
-  /** Every note of a kind, by its subject. */
-  all<Kind extends keyof NoteKinds>(kind: Kind): Map<string, NoteKinds[Kind]> {
-    return new Map(Array.from(this.subjects(kind), (subject) => [subject, this.get(kind, subject) as NoteKinds[Kind]]));
-  }
-
-  /** The subjects of the notes of a kind. Every job asks, so the answer is kept until the notes change. */
-  subjects(kind: keyof NoteKinds): ReadonlySet<string> {
-    const known = this.#subjects.get(kind);
-    if (known) return known;
-    const prefix = `${kind}:`;
-    const names = [...this.#texts.keys()].filter((name) => name.startsWith(prefix));
-    const subjects = new Set(names.map((name) => name.slice(prefix.length)));
-    this.#subjects.set(kind, subjects);
-    return subjects;
-  }
-
-  /** `change` runs again, on the newer note, whenever another process got there first. Undefined deletes the note. */
-  async update<Kind extends keyof NoteKinds>(
-    kind: Kind,
-    subject: string,
-    change: (note: NoteKinds[Kind] | undefined) => NoteKinds[Kind] | undefined,
-  ): Promise<void> {
-    const name = `${kind}:${subject}`;
-    for (;;) {
-      const expected = this.#texts.get(name);
-      const next: string | undefined = JSON.stringify(change(this.get(kind, subject)));
-      if (await this.#driver.swapNote(name, expected, next)) {
-        if (next === undefined) this.#texts.delete(name);
-        else this.#texts.set(name, next);
-        this.#subjects.clear();
-        return;
-      }
-      await this.refresh();
+  /** Every note of a kind, by its key. */
+  all<Kind extends keyof Kinds & string>(kind: Kind): ReadonlyMap<string, Kinds[Kind]> {
+    if (!this.#byKind.has(kind)) {
+      const names = [...this.#texts.keys(), ...this.#unsaved.keys()].filter((name) => name.startsWith(`${kind}:`));
+      const notes = names.map((name) => [name.slice(kind.length + 1), this.#valueOf(name)] as const);
+      this.#byKind.set(kind, new Map(notes.filter(([, value]) => value !== undefined)));
     }
+    return this.#byKind.get(kind) as ReadonlyMap<string, Kinds[Kind]>;
+  }
+
+  /** Changes a note in this view at once, and in the store at the next `save`. */
+  change<Kind extends keyof Kinds & string>(kind: Kind, key: string, change: Change<Kinds[Kind]>): void {
+    const name = `${kind}:${key}`;
+    this.#unsaved.set(name, [...(this.#unsaved.get(name) ?? []), change as Change<unknown>]);
+    this.#byKind.delete(kind);
+  }
+
+  async save(): Promise<void> {
+    for (const name of [...this.#unsaved.keys()]) while (!(await this.#swap(name, this.#valueOf(name))));
+  }
+
+  /** Changes a note in the store now. */
+  async update<Kind extends keyof Kinds & string>(kind: Kind, key: string, change: Change<Kinds[Kind]>): Promise<void> {
+    while (!(await this.swap(kind, key, change(this.get(kind, key)))));
+  }
+
+  /** For a change that rests on slow work. Returns false, with the view refreshed, if the note has changed meanwhile. */
+  swap<Kind extends keyof Kinds & string>(kind: Kind, key: string, next: Kinds[Kind] | undefined): Promise<boolean> {
+    return this.#swap(`${kind}:${key}`, next);
+  }
+
+  async #swap(name: string, next: unknown): Promise<boolean> {
+    const text: string | undefined = JSON.stringify(next);
+    const included = this.#unsaved.get(name)?.length ?? 0;
+    if (!(await this.#driver.swapNote(name, this.#texts.get(name), text))) {
+      await this.refresh();
+      return false;
+    }
+    if (text === undefined) this.#texts.delete(name);
+    else this.#texts.set(name, text);
+    const later = this.#unsaved.get(name)?.slice(included) ?? [];
+    if (later.length > 0) this.#unsaved.set(name, later);
+    else this.#unsaved.delete(name);
+    this.#byKind.delete(name.slice(0, name.indexOf(":")));
+    return true;
+  }
+
+  #valueOf(name: string): unknown {
+    const text = this.#texts.get(name);
+    const stored: unknown = text === undefined ? undefined : JSON.parse(text);
+    return (this.#unsaved.get(name) ?? []).reduce((value, change) => change(value), stored);
   }
 }
 
-/** The subjects of the notes about these queues. */
-export function queueSubjects(queues: Queues): readonly string[] {
+/** The keys of the notes about these queues. */
+export function queueKeys(queues: Queues): readonly string[] {
   return queues ?? [EVERY_QUEUE];
 }
 
-export function holdForUsers({ task, reason, advice, cause, scope, since, until }: StoredHold): HoldNote {
-  return { task, reason, advice, cause, scope, since, until };
+/** The key of a note about a job or a mailing, whose name may be too long for one. */
+export function noteKey(name: string): string {
+  return name.length > MAX_ID_IN_KEY ? `${name.slice(0, MAX_ID_IN_KEY)}${shortHash(name)}` : name;
 }

@@ -1,30 +1,27 @@
-import type { Claim, Queues } from "../model/driver.js";
+import type { Queues } from "../model/driver.js";
 import { isBulkQueue, type JobRecord } from "../model/job.js";
 import { DAY } from "../util/duration.js";
-import { EVERY_QUEUE, type HoldNote, type SharedState } from "./notes.js";
+import { EVERY_QUEUE, type HoldNote, type Notes } from "./notes.js";
 import type { RunPlan } from "./run.js";
-import { postpone, SHORTEST_PUT_BACK, type Verdict } from "./verdict.js";
 
 /** How long runs keep out of a queue where each look would cost one of Laravel's jobs an attempt. */
-const KEEP_OUT = DAY;
+const KEEP_OUT_MS = DAY;
 
 const UNHARMED = "The job was put back unharmed.";
 const HARMED =
-  'Laravel does count one for the job that was put back, so runs keep out of the queue for a day, or until "jobq retry --all".';
+  'Laravel does count one for the job that was put back, so runs keep out of the queue for a day, or until "jobq flush".';
 const OWN_QUEUE = 'Give jobq a queue of its own, with "queue" in the connection\'s settings.';
 
 /** The queues that a run may take from now: not paused, not Laravel's, and not taken by another run on this host. */
 export class OpenQueues {
   readonly #plan: RunPlan;
-  readonly #state: SharedState;
+  readonly #notes: Notes;
   /** Queues in which a job was found that only Laravel can run. */
   readonly #leftToLaravel = new Map<string, HoldNote>();
-  /** Laravel's jobs that this run has cost an attempt, and has yet to warn later runs of. */
-  readonly #harmed: JobRecord[] = [];
 
-  constructor(plan: RunPlan, state: SharedState) {
+  constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
-    this.#state = state;
+    this.#notes = notes;
   }
 
   get holds(): HoldNote[] {
@@ -41,33 +38,21 @@ export class OpenQueues {
   select(): { queues: Queues; closed: ReadonlySet<string> } | undefined {
     const { queues: wanted, enter } = this.#plan;
     for (const queue of wanted ?? []) {
-      const note = this.#state.get("leftToLaravel", queue);
-      if (note && Math.abs(this.#plan.clock.now() - note.at) < KEEP_OUT) this.#shut(queue, note.task);
+      const note = this.#notes.get("leftToLaravel", queue);
+      if (note && Math.abs(this.#plan.clock.now() - note.at) < KEEP_OUT_MS) this.#shut(queue, note.task);
     }
-    const paused = this.#state.subjects("pause");
-    const closed = this.#leftToLaravel.size === 0 ? paused : new Set([...paused, ...this.#leftToLaravel.keys()]);
+    const closed = new Set([...this.#notes.all("pause").keys(), ...this.#leftToLaravel.keys()]);
     if (closed.has(EVERY_QUEUE)) return undefined;
     const open = wanted?.filter((queue) => !closed.has(queue));
     const queues = open && enter ? enter(open) : open;
     return queues?.length === 0 ? undefined : { queues, closed };
   }
 
-  /** A driver that is asked for every queue, and cannot skip any, hands out the jobs of a paused queue too. */
-  putBackIfPaused(claim: Claim): Verdict | undefined {
-    const pause = this.#plan.capabilities.honoursSkip ? undefined : this.#state.get("pause", claim.job.queue);
-    const now = this.#plan.clock.now();
-    return pause && postpone(claim, { cause: "hold", since: pause.since }, now + SHORTEST_PUT_BACK, now);
-  }
-
-  leaveToLaravel(job: JobRecord): void {
-    if (this.#plan.capabilities.putBackCostsAttempt?.(job.queue)) this.#harmed.push(job);
-    this.#shut(job.queue, job.taskName);
-  }
-
-  /** Notes each queue in which a later run would cost one of Laravel's jobs another attempt. */
-  async warnLaterRuns(): Promise<void> {
-    for (const { queue, taskName } of this.#harmed.splice(0))
-      await this.#state.update("leftToLaravel", queue, () => ({ task: taskName, at: this.#plan.clock.now() }));
+  /** Where each look costs Laravel's job an attempt, a note keeps later runs out too. */
+  leaveToLaravel({ queue, taskName }: JobRecord): void {
+    const note = { task: taskName, at: this.#plan.clock.now() };
+    if (this.#plan.capabilities.putBackCostsAttempt?.(queue)) this.#notes.change("leftToLaravel", queue, () => note);
+    this.#shut(queue, taskName);
   }
 
   #shut(queue: string, taskName: string): void {

@@ -27,8 +27,6 @@ export interface Observer {
   /** The job's lease was lost, so this run's result was not stored. */
   lost(job: JobRecord): void;
   held(hold: HoldNote): void;
-  /** Jobs that had failed are queued again, because the fault turned out not to be theirs. */
-  requeued(ids: readonly string[]): void;
   /** A watching run cannot reach its jobs; undefined when it can again. */
   outage(error: Error | undefined): void;
 }
@@ -63,7 +61,7 @@ export interface RunPlan {
 
 export interface RunCounts {
   done: number;
-  /** Attempts that failed and will be made again. */
+  /** Tries that failed or were deferred, and will be made again. */
   retried: number;
   failed: number;
 }
@@ -72,6 +70,3 @@ export interface RunResult extends RunCounts {
   /** The holds that kept jobs waiting in this run, and still stand. */
   holds: HoldNote[];
 }
-
-/** Servers keep due times in whole seconds, so a job that was put back can come due this many milliseconds late. */
-export const SERVER_LAG = 2500;

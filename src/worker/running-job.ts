@@ -1,10 +1,11 @@
-import { messageOf } from "../model/errors.js";
+import { JobFailedError, messageOf, SettingsError, UnavailableError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Attempt, Outcome, Task } from "../model/task.js";
 import type { Bytes } from "../util/bytes.js";
 import { formatDuration } from "../util/duration.js";
-import type { Clock } from "./clock.js";
-import { asKilled } from "./kills.js";
+import { type Clock, SystemClock } from "./clock.js";
+import { asKilled } from "./orders.js";
+import type { TaskSource } from "./run.js";
 
 /** Keeps what one attempt prints. No method throws for a fault of the disk. */
 export interface AttemptLog {
@@ -107,4 +108,18 @@ export class RunningJob implements Attempt {
     }
     this.#end(outcome);
   }
+}
+
+const NOT_QUEUED = "The job was not queued, so it will not be tried again.";
+
+/** Makes one attempt at a job that is in no queue, and throws unless it is done. */
+export async function runOnce(job: JobRecord, tasks: TaskSource): Promise<void> {
+  const task = tasks.find(job.taskName);
+  if (task === undefined) throw new JobFailedError(tasks.whyUnknown(job.taskName), NOT_QUEUED);
+  const attempt = new RunningJob({ ...job, attempts: 1 }, task.route?.(job) ?? task);
+  const outcome = await new Promise<Outcome>((resolve) => attempt.start(new SystemClock(), resolve));
+  if (outcome.kind === "done") return;
+  if (!("advice" in outcome)) throw new JobFailedError(`${job.taskName} failed: ${outcome.reason}`, NOT_QUEUED);
+  const HoldError = outcome.kind === "hold" && outcome.cause === "unavailable" ? UnavailableError : SettingsError;
+  throw new HoldError(outcome.reason, `${NOT_QUEUED} ${outcome.advice}`);
 }

@@ -1,34 +1,34 @@
 // Turns what happened to a job into what the driver stores and what the run reports.
 import type { Claim, Settlement } from "../model/driver.js";
 import { type DeliveryInfo, type HistoryEntry, KEY_LIFETIME } from "../model/history.js";
-import { asFailed, type JobRecord, lastError, type Postponement, withError } from "../model/job.js";
-import { attemptsAllowed, backoffAfter, type Policy } from "../model/policy.js";
-import type { Hold, Outcome, Task } from "../model/task.js";
+import { asFailed, type JobRecord, withError } from "../model/job.js";
+import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
+import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
 import { SECOND } from "../util/duration.js";
-import type { RunCounts } from "./run.js";
 
 /** Where a waiting job cannot keep its place, it is put back for this long at first: cron's next run finds it due. */
-export const SHORTEST_PUT_BACK = 30 * SECOND;
+export const MIN_PUT_BACK_MS = 30 * SECOND;
 
 const KEPT_LOG_HOSTS = 10;
 
 export interface Verdict extends Settlement {
   /** How the run counts and reports it. Absent when the job only goes on waiting. */
-  readonly result?: keyof RunCounts;
+  readonly result?: "done" | "retried" | "failed";
   readonly delivery?: DeliveryInfo;
   /** The end of what a done job printed. A job that stays stored carries its own. */
   readonly output?: string;
 }
 
-export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Policy, now: number): Verdict {
-  const { delivery } = outcome;
+/** The verdict on an attempt that counts. */
+export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task | undefined, now: number): Verdict {
+  const job = { ...claim.job, ...reportOf(claim.job, outcome) };
+  const delivery = deliveryOf(job, task, outcome);
   if (outcome.kind === "done") {
-    const job = withLogHost(claim.job, outcome);
     const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + KEY_LIFETIME };
     const receipt = { history: historyOf(job, "done", now, delivery), key };
     return { claim, action: "finish", result: "done", job, delivery, output: outcome.output, receipt };
   }
-  const job = withReport(claim.job, outcome);
+  const policy = task?.policy ?? DEFAULT_POLICY;
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {
     return failed(claim, asFailed(job, outcome.reason, now), now, delivery);
   }
@@ -41,53 +41,37 @@ export function judge(claim: Claim, outcome: Exclude<Outcome, Hold>, policy: Pol
 
 /** Fails a job without running it, so the attempt is not counted. With no reason, the job brings its own. */
 export function failUnrun(claim: Claim, now: number, reason?: string, task?: Task): Verdict {
-  const job = withAttemptGivenBack(claim.job);
-  const recipients = task?.recipients?.(job.data);
-  return failed(claim, reason === undefined ? job : asFailed(job, reason, now), now, { recipients });
+  const { job } = putBack(claim);
+  return failed(claim, reason === undefined ? job : asFailed(job, reason, now), now, task?.describe?.(job));
 }
 
-/** Puts a job back as it was before the claim. */
-export function handBack(claim: Claim): Verdict {
-  return { claim, action: "return", job: withAttemptGivenBack(claim.job) };
+/** Puts a job back with no attempt used: in its place, unless `changes` give it a `retryAt`. */
+export function putBack(claim: Claim, changes?: Partial<JobRecord>): Verdict {
+  const action = changes === undefined ? "return" : changes.retryAt === undefined ? "hold" : "retry";
+  return { claim, action, job: { ...claim.job, ...changes, attempts: Math.max(0, claim.job.attempts - 1) } };
 }
 
-/** Puts a job that met a hold back in its place, with whatever progress it made. */
-export function keepInPlace(claim: Claim, hold: Hold): Verdict {
-  if (hold.progress === undefined && hold.output === undefined) return handBack(claim);
-  return { claim, action: "hold", job: withAttemptGivenBack(withReport(claim.job, hold)) };
+/** The verdict for a job whose mailing was stopped: it leaves the queue, which frees its key. */
+export function stopped(verdict: Verdict, task: Task | undefined, now: number): Verdict {
+  if (verdict.action === "fail") return { ...verdict, action: "finish" };
+  const { claim, job } = verdict;
+  return { claim, action: "finish", job, receipt: { history: historyOf(job, "removed", now, task?.describe?.(job)) } };
 }
 
-/** Puts a job back until `retryAt`, with no attempt used. `hold` is the job's own outcome, if it ran. */
-export function postpone(claim: Claim, why: Postponement, retryAt: number, now: number, hold?: Hold): Verdict {
-  let job = withAttemptGivenBack(hold ? withReport(claim.job, hold) : claim.job);
-  // A hold on the whole task is recorded once, in its note. A refusal of this job is recorded in the job's errors.
-  if (hold?.refusal && lastError(job) !== hold.reason) job = withError(job, hold.reason, now);
-  // The first refusal starts the days after which the job fails, so no later reason for waiting replaces it.
-  const postponed = job.postponed?.cause === "refusal" || job.postponed?.cause === why.cause ? job.postponed : why;
-  return { claim, action: "retry", job: { ...job, retryAt, postponed } };
+/** What an attempt adds to its job's record, whatever its outcome. */
+export function reportOf(job: JobRecord, outcome: Outcome): Pick<JobRecord, "progress" | "output" | "logHosts"> {
+  const { progress = job.progress, output, logHost } = outcome;
+  const others = job.logHosts?.filter((host) => host !== logHost);
+  return { progress, output, logHosts: logHost ? [...(others ?? []), logHost].slice(-KEPT_LOG_HOSTS) : others };
 }
 
-function failed(claim: Claim, job: JobRecord, now: number, delivery?: DeliveryInfo): Verdict {
-  const receipt = { history: historyOf(job, "failed", now, delivery) };
-  return { claim, action: "fail", result: "failed", job, delivery, receipt };
+/** A done job was delivered to all of its recipients, so they are not named twice. */
+export function deliveryOf(job: JobRecord, task: Task | undefined, { kind, reply }: Outcome): DeliveryInfo | undefined {
+  const described = task?.describe?.(job);
+  return described && { ...described, delivered: kind === "done" ? undefined : described.delivered, reply };
 }
 
-function withAttemptGivenBack(job: JobRecord): JobRecord {
-  return { ...job, attempts: Math.max(0, job.attempts - 1) };
-}
-
-function withReport(job: JobRecord, outcome: Outcome): JobRecord {
-  const { progress = job.progress, output } = outcome;
-  return { ...withLogHost(job, outcome), progress, output };
-}
-
-function withLogHost(job: JobRecord, { logHost }: Outcome): JobRecord {
-  if (!logHost) return job;
-  const others = (job.logHosts ?? []).filter((host) => host !== logHost);
-  return { ...job, logHosts: [...others, logHost].slice(-KEPT_LOG_HOSTS) };
-}
-
-function historyOf(
+export function historyOf(
   job: JobRecord,
   state: HistoryEntry["state"],
   finishedAt: number,
@@ -110,4 +94,9 @@ function historyOf(
     errors,
     ...delivery,
   };
+}
+
+function failed(claim: Claim, job: JobRecord, now: number, delivery?: DeliveryInfo): Verdict {
+  const receipt = { history: historyOf(job, "failed", now, delivery) };
+  return { claim, action: "fail", result: "failed", job, delivery, receipt };
 }

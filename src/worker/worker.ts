@@ -2,45 +2,54 @@ import type { Claim } from "../model/driver.js";
 import { isJobqError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
-import { Admission, type Admitted } from "./admission.js";
-import { Exchange } from "./exchange.js";
+import { Admission, type Ticket } from "./admission.js";
 import { Heartbeat } from "./heartbeat.js";
+import { Notes } from "./notes.js";
 import { Polling } from "./polling.js";
 import type { RunPlan, RunResult } from "./run.js";
 import { RunningJob } from "./running-job.js";
-import { Sleeper } from "./sleeper.js";
-import type { Ticket } from "./task-gate.js";
+import { SettleAndClaim } from "./settle-and-claim.js";
 
-const OUTAGE_POLL = SECOND / 2;
+const OUTAGE_POLL_MS = SECOND / 2;
 /** How often a watching run tidies the store while nothing happens. */
-const IDLE_TIDY = 10 * SECOND;
+const IDLE_TIDY_MS = 10 * SECOND;
+/** A pause is seen before the next claim, unless jobs are quicker than this. */
+const NOTES_MAX_AGE_MS = 20;
 /**
  * A job that has ended waits this many turns of the event loop for others, so that they share a sync or a round trip.
  * A turn takes microseconds, and a mail whose replies have already come needs a few turns to finish.
  */
-const TURNS_FOR_COMPANY = 4;
+const SETTLE_BATCH_TICKS = 4;
+
+interface Running {
+  readonly claim: Claim;
+  readonly attempt: RunningJob;
+}
 
 /** One run: claims jobs, starts those that may start, and settles them, until nothing is left to do or to wait for. */
 export class Worker {
   readonly #plan: RunPlan;
+  readonly #notes: Notes;
   readonly #admission: Admission;
-  readonly #exchange: Exchange;
-  readonly #sleeper: Sleeper;
+  readonly #store: SettleAndClaim;
   readonly #polling: Polling;
   /** Not a Map: the tables that a busy one outgrows keep finished jobs in memory until the next full collection. */
-  readonly #running: { claim: Claim; attempt: RunningJob }[] = [];
-  #jobsLeft: number;
+  readonly #running: Running[] = [];
+  /** The jobs that were running when the settings last changed, until their tasks are closed. */
+  #underOldSettings: Running[] | undefined;
+  #settingsVersion: number | undefined;
+  #notesReadAt = Number.NEGATIVE_INFINITY;
   #tidiedAt = Number.NEGATIVE_INFINITY;
   #inOutage = false;
   #failure: { error: unknown } | undefined;
 
   constructor(plan: RunPlan) {
     this.#plan = plan;
-    this.#admission = new Admission(plan);
-    this.#exchange = new Exchange(plan);
-    this.#sleeper = new Sleeper(plan.clock);
+    this.#notes = new Notes(plan.driver);
+    this.#admission = new Admission(plan, this.#notes);
+    this.#store = new SettleAndClaim(plan, this.#notes);
     this.#polling = new Polling(plan);
-    this.#jobsLeft = plan.maxJobs;
+    this.#settingsVersion = plan.tasks.version;
   }
 
   get running(): RunningJob[] {
@@ -49,19 +58,19 @@ export class Worker {
 
   /** The jobs that are running, or whose results are not stored yet. */
   get jobsInFlight(): JobRecord[] {
-    const ended = this.#exchange.unsettled.filter(({ result }) => result !== undefined);
+    const ended = this.#store.unsettled.filter(({ result }) => result !== undefined);
     return [...ended, ...this.running].map(({ job }) => job);
   }
 
   async run(): Promise<RunResult> {
-    const heartbeat = new Heartbeat(this.#plan, this.#admission.state, {
+    const heartbeat = new Heartbeat(this.#plan, this.#notes, {
       // A job that has ended still needs its lease while an outage keeps it from being settled.
-      claims: () => [...this.#running, ...(this.#inOutage ? this.#exchange.unsettled : [])].map(({ claim }) => claim),
+      claims: () => [...this.#running, ...(this.#inOutage ? this.#store.unsettled : [])].map(({ claim }) => claim),
       lost: (claim) => this.#running.find((entry) => entry.claim === claim)?.attempt.abort("the job's lease was lost"),
     });
-    this.#plan.signal?.addEventListener("abort", this.#sleeper.wake);
+    this.#plan.signal?.addEventListener("abort", this.#polling.wake);
     try {
-      if (this.#plan.watch) this.#polling.listen(this.#wake);
+      if (this.#plan.watch) this.#polling.listen(() => this.#inOutage);
       for (let goesOn = true; goesOn; ) {
         try {
           goesOn = await this.#turn(heartbeat);
@@ -70,60 +79,62 @@ export class Worker {
         }
       }
       if (this.#failure) throw this.#failure.error;
-      const { queues, gates } = this.#admission;
-      return { ...this.#exchange.counts, holds: [...queues.holds, ...gates.holds] };
+      return { ...this.#store.counts, holds: this.#admission.holds };
     } finally {
-      this.#plan.signal?.removeEventListener("abort", this.#sleeper.wake);
+      this.#plan.signal?.removeEventListener("abort", this.#polling.wake);
       this.#polling.stop();
       await heartbeat.stop();
     }
   }
 
-  readonly #wake = (): void => {
-    // A blocked run would be woken by the jobs that it hands back, and so never rest.
-    if (this.#polling.isBlocked || this.#inOutage) return;
-    this.#polling.isWoken = true;
-    this.#sleeper.wake();
-  };
-
-  #isStopping(): boolean {
-    const { signal, deadline, clock } = this.#plan;
-    if (signal?.aborted || this.#failure !== undefined) return true;
-    if (Number.isFinite(deadline) && clock.now() >= deadline) return true;
-    return this.#admission.queues.isShutOut || (this.#polling.hasSeenEveryJob && !this.#hasReasonToStay());
-  }
-
-  /** How many more jobs may start now, whatever their tasks. */
-  #room(): number {
-    return this.#isStopping() ? 0 : Math.min(this.#admission.slots.free, this.#jobsLeft);
-  }
-
-  #hasReasonToStay(): boolean {
-    return this.#plan.watch || this.#polling.isBlocked || this.#admission.gates.awaitedTime() !== undefined;
-  }
-
   /** Returns whether there is another turn. */
   async #turn(heartbeat: Heartbeat): Promise<boolean> {
-    const admission = this.#admission;
-    const { unsettled } = this.#exchange;
-    if (this.#sleeper.isYieldDue) await this.#sleeper.yieldToEventLoop();
-    if (admission.isStateStale && (this.#room() > 0 || !heartbeat.hasStarted)) await admission.refreshState();
+    const { clock } = this.#plan;
+    const { unsettled } = this.#store;
+    if (this.#polling.isYieldDue) await this.#polling.yieldToEventLoop();
+    if (!heartbeat.hasStarted || (Math.abs(clock.now() - this.#notesReadAt) > NOTES_MAX_AGE_MS && this.#hasRoom())) {
+      await this.#notes.refresh();
+      await this.#followSettings();
+      this.#notesReadAt = clock.now();
+    }
     if (!heartbeat.hasStarted) await heartbeat.start();
 
     const mayFreeJobs = unsettled.some(({ action }) => action !== "return");
     if (this.#polling.isWoken) this.#lookAtOnce();
     const limit = this.#claimLimit();
-    const claims = await this.#exchange.settleAndClaim(limit > 0 ? admission.request(limit) : undefined);
+    const claims = await this.#store.send(limit > 0 ? this.#admission.request(limit) : undefined);
     if (limit > 0) await this.#startOrPutBack(claims);
-    // Only a job whose failure is stored can be queued again, so news waits until everything is settled.
-    if (admission.gates.hasNews && unsettled.length === 0) await this.#publish();
+    if (this.#notes.hasUnsavedChanges) {
+      await this.#admission.save();
+      // A refunded rate slot, or a hold that has ended, may let a job start.
+      this.#polling.lookUnlessBlocked();
+    }
     if (this.#inOutage) this.#reportOutage(undefined);
 
     if (unsettled.length > 0 || this.#claimLimit() > 0) return true;
     if (this.#running.length > 0) return this.#waitForWork();
     // On a server the claim may have overtaken the settling of a job that is due again at once.
-    if (mayFreeJobs && this.#room() > 0) this.#polling.lookUnlessBlocked();
+    if (mayFreeJobs && this.#hasRoom()) this.#polling.lookUnlessBlocked();
     return this.#claimLimit() > 0 || this.#rest();
+  }
+
+  #isStopping(): boolean {
+    const { signal, deadline, clock } = this.#plan;
+    if (signal?.aborted || this.#failure !== undefined) return true;
+    if (Number.isFinite(deadline) && clock.now() >= deadline) return true;
+    return this.#admission.isShutOut || (this.#polling.hasSeenEveryJob && !this.#hasReasonToStay());
+  }
+
+  #hasRoom(): boolean {
+    return this.#admission.room > 0 && !this.#isStopping();
+  }
+
+  #hasReasonToStay(): boolean {
+    return this.#plan.watch || this.#polling.isBlocked || this.#admission.awaitedTime() !== undefined;
+  }
+
+  #claimLimit(): number {
+    return this.#hasRoom() ? this.#polling.claimSize(Math.min(this.#admission.room, this.#admission.toRefill())) : 0;
   }
 
   #lookAtOnce(): void {
@@ -131,33 +142,36 @@ export class Worker {
     this.#tidiedAt = Number.NEGATIVE_INFINITY;
   }
 
-  #claimLimit(): number {
-    const room = this.#room();
-    return room === 0 ? 0 : this.#polling.claimSize(Math.min(room, this.#admission.slots.toRefill));
+  async #followSettings(): Promise<void> {
+    const { tasks } = this.#plan;
+    await tasks.refresh?.();
+    if (tasks.version !== this.#settingsVersion) {
+      await this.#admission.settingsChanged();
+      this.#settingsVersion = tasks.version;
+      this.#underOldSettings = [...this.#running];
+    }
+    if (this.#underOldSettings?.every((entry) => !this.#running.includes(entry))) {
+      this.#underOldSettings = undefined;
+      await tasks.closeSuperseded?.();
+    }
   }
 
   async #startOrPutBack(claims: Claim[]): Promise<void> {
-    const { observer } = this.#plan;
-    let admitted: Admitted;
+    let admitted: Awaited<ReturnType<Admission["admit"]>>;
     try {
-      admitted = await this.#admission.admit(claims, this.#room());
+      // Settings that were saved before a job was added apply to that job, however little before.
+      if (claims.length > 0 && this.#plan.tasks.refresh) await this.#followSettings();
+      admitted = await this.#admission.admit(claims, this.#isStopping());
     } catch (error) {
-      this.#exchange.handBack(claims);
+      this.#store.putBack(claims);
       throw error;
     }
     const { tickets, verdicts } = admitted;
-    for (const verdict of verdicts) this.#exchange.unsettled.push(verdict);
-    this.#jobsLeft -= tickets.length + verdicts.filter(({ action }) => action === "fail").length;
+    for (const verdict of verdicts) this.#store.add(verdict);
     if (claims.length > 0) this.#tidiedAt = Number.NEGATIVE_INFINITY;
     for (const ticket of tickets) this.#start(ticket);
-    for (const { claim } of tickets) observer.started(claim.job);
+    for (const { claim } of tickets) this.#plan.observer.started(claim.job);
     this.#polling.record(claims, verdicts, this.#running.length === 0);
-  }
-
-  async #publish(): Promise<void> {
-    this.#exchange.requeued(await this.#admission.gates.publish());
-    // A refunded rate slot, or a job that was queued again, may let a job start.
-    this.#polling.lookUnlessBlocked();
   }
 
   #start(ticket: Ticket): void {
@@ -165,26 +179,22 @@ export class Worker {
     const entry = { claim, attempt: new RunningJob(claim.job, gate.task, this.#plan.supervisor) };
     this.#running.push(entry);
     entry.attempt.start(this.#plan.clock, (outcome) => {
-      const verdict = this.#admission.conclude(ticket, outcome);
+      this.#store.add(this.#admission.conclude(ticket, outcome));
       this.#running.splice(this.#running.indexOf(entry), 1);
-      this.#exchange.unsettled.push(verdict);
-      if (verdict.result === undefined) this.#jobsLeft++;
-      this.#sleeper.wake();
+      this.#polling.wake();
     });
   }
 
   /** Nothing is running and nothing can start. Returns whether the run goes on. */
   async #rest(): Promise<boolean> {
     const { driver, watch, clock } = this.#plan;
-    const staysOn = this.#room() > 0 && this.#hasReasonToStay();
-    if (this.#room() > 0) this.#admission.gates.endUnusedHolds();
-    if (this.#admission.gates.hasNews) await this.#publish();
-    if (!staysOn && (await this.#plan.beforeEnding?.()) && this.#room() > 0) {
+    const staysOn = this.#hasRoom() && this.#hasReasonToStay();
+    if (!staysOn && (await this.#plan.beforeEnding?.()) && this.#hasRoom()) {
       this.#lookAtOnce();
       return true;
     }
-    if (!staysOn) await this.#admission.gates.leave();
-    if (!staysOn || (watch && Math.abs(clock.now() - this.#tidiedAt) >= IDLE_TIDY)) {
+    if (!staysOn) await this.#admission.leave();
+    if (!staysOn || (watch && Math.abs(clock.now() - this.#tidiedAt) >= IDLE_TIDY_MS)) {
       this.#tidiedAt = clock.now();
       await driver.tidy?.();
     }
@@ -193,19 +203,19 @@ export class Worker {
 
   /** Until a job ends, the run is told to stop, or it is time to look for jobs. */
   async #waitForWork(): Promise<true> {
-    const isFull = this.#room() === 0 && this.#running.length > 0;
+    const isFull = !this.#hasRoom() && this.#running.length > 0;
     // A wake-up or a stop that came since the claim found no sleep to end.
     if (!isFull && (this.#polling.isWoken || this.#isStopping())) return true;
-    if (await this.#sleeper.sleep(isFull ? undefined : this.#timeToNextLook())) this.#polling.lookNow();
+    if (await this.#polling.sleep(isFull ? undefined : this.#timeToNextLook())) this.#polling.lookNow();
     else
-      for (let turns = 0; turns < TURNS_FOR_COMPANY && this.#running.length > 0; turns++)
-        await this.#sleeper.yieldToEventLoop();
+      for (let ticks = 0; ticks < SETTLE_BATCH_TICKS && this.#running.length > 0; ticks++)
+        await this.#polling.yieldToEventLoop();
     return true;
   }
 
   #timeToNextLook(): number {
     const { clock, deadline } = this.#plan;
-    const waits = [this.#admission.gates.awaitedTime() ?? 0, deadline].map((time) => time - clock.now());
+    const waits = [this.#admission.awaitedTime() ?? 0, deadline].map((time) => time - clock.now());
     return Math.min(this.#polling.interval(this.#running.length === 0), ...waits.filter((wait) => wait > 0));
   }
 
@@ -214,15 +224,15 @@ export class Worker {
     const mayPass = isJobqError(error) && (error.code === "UNAVAILABLE" || error.transient);
     if (this.#plan.watch && !this.#isStopping() && mayPass) {
       if (!this.#inOutage) this.#reportOutage(error);
-      await this.#sleeper.sleep(OUTAGE_POLL);
+      await this.#polling.sleep(OUTAGE_POLL_MS);
       this.#polling.lookNow();
       return true;
     }
     const isFirst = this.#failure === undefined;
     this.#failure ??= { error };
     const hadJobsInFlight = this.#running.length > 0;
-    while (this.#running.length > 0) await this.#sleeper.sleep();
-    return hadJobsInFlight || (isFirst && this.#exchange.unsettled.length > 0);
+    while (this.#running.length > 0) await this.#polling.sleep();
+    return hadJobsInFlight || (isFirst && this.#store.unsettled.length > 0);
   }
 
   #reportOutage(error: Error | undefined): void {

@@ -8,13 +8,12 @@ const LOGIN = { SMTP_USER: "app", SMTP_PASS: "correct horse battery" };
 const QUARTER_HOUR = 15 * 60_000;
 const HELD = { kind: "hold", cause: "unavailable" };
 const UNREACHABLE = { ...HELD, reason: expect.stringContaining("cannot connect") };
-const HOLD_ALL = { ...HELD, firstWait: 1000, scope: "all" };
-const LOCKED_OUT = { ...HELD, firstWait: QUARTER_HOUR };
-const HOLD_ALIKE = { ...HOLD_ALL, scope: "alike" };
+const ACCOUNT_HELD = { ...HELD, firstRest: 1000 };
+const LOCKED_OUT = { ...HELD, firstRest: QUARTER_HOUR };
+const QUEUE_HELD = { kind: "deferred", refusal: { about: "account" } };
+const DEFERRED = { kind: "deferred", refusal: { about: "unknown" } };
 const RETRY = { kind: "retry" };
 const FAILED = { kind: "failed" };
-
-const withScope = (outcome) => ({ ifRepeated: undefined, ...outcome, scope: outcome.refusal ? "alike" : "all" });
 
 const unverified = (address) =>
   `554 Message rejected: Email address is not verified. The following identities failed the check in region EU-WEST-1: ${address}`;
@@ -39,78 +38,82 @@ describe.each([
   ["without pipelining", ["AUTH PLAIN"]],
 ])("%s", (_, extensions) => {
   test.each([
-    ["greeting", "554 5.3.2 No service", HOLD_ALL],
-    ["greeting", "421 4.3.2 Too busy", HOLD_ALL],
-    ["EHLO", "421 4.3.2 Too busy", HOLD_ALL],
-    ["AUTH", "421 4.3.2 Too busy", HOLD_ALL],
-    ["MAIL", "421 4.3.2 Shutting down", HOLD_ALL],
-    ["RCPT", "421 4.3.2 Shutting down", HOLD_ALIKE],
-    ["dot", "421 4.3.2 Shutting down", HOLD_ALIKE],
+    ["greeting", "554 5.3.2 No service", ACCOUNT_HELD],
+    ["greeting", "421 4.3.2 Too busy", ACCOUNT_HELD],
+    ["EHLO", "421 4.3.2 Too busy", ACCOUNT_HELD],
+    ["AUTH", "421 4.3.2 Too busy", LOCKED_OUT],
+    ["MAIL", "421 4.3.2 Shutting down", QUEUE_HELD],
+    ["RCPT", "421 4.3.2 Shutting down", QUEUE_HELD],
+    ["dot", "421 4.3.2 Shutting down", QUEUE_HELD],
     ["AUTH", "535 5.7.8 Authentication failed", LOCKED_OUT],
-    ["AUTH", "454 4.7.0 Temporary authentication failure", HOLD_ALL],
-    ["MAIL", "530 5.7.0 Authentication required", HOLD_ALL],
-    ["RCPT", "530 5.7.0 Authentication required", HOLD_ALIKE],
-    ["MAIL", "530 5.7.0 Must issue a STARTTLS command first", HOLD_ALL],
-    ["MAIL", "550 5.4.5 Daily user sending limit exceeded", HOLD_ALL],
-    ["DATA", "550 5.4.5 Daily user sending limit exceeded", HOLD_ALL],
-    ["dot", "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException", HOLD_ALL],
-    ["dot", "550 5.2.251 Sender throttled", HOLD_ALL],
-    ["RCPT", "550 5.2.255 Sender throttled", HOLD_ALL],
-    ["dot", "432 4.3.2 Concurrent connections limit exceeded", HOLD_ALL],
-    ["dot", "454 Throttling failure: Maximum sending rate exceeded", HOLD_ALL],
-    ["RCPT", "550 SMTP AUTH is required for message submission on port 587", HOLD_ALIKE],
-    ["RCPT", "550 Domain example.com has exceeded the max emails per hour (60/60 (100%)) allowed.", HOLD_ALL],
-    ["RCPT", "554 5.7.1 Service unavailable; Client host [192.0.2.1] blocked using list.example.com", HOLD_ALL],
-    ["RCPT", "450 4.7.25 Client host rejected: cannot find your hostname, [192.0.2.1]", HOLD_ALL],
-    ["RCPT", "504 5.5.2 <web1>: Helo command rejected: need fully-qualified hostname", HOLD_ALL],
-    ["RCPT", "550 5.7.233 Your tenant exceeded its daily limit for sending email to external recipients", HOLD_ALL],
-    ["dot", "550 5.7.705 Access denied, tenant has exceeded threshold", HOLD_ALL],
-    ["dot", "550 5.7.708 Service unavailable. Access denied, traffic not accepted from this IP", HOLD_ALL],
-    ["MAIL", "451 5.7.3 STARTTLS is required to send mail", HOLD_ALL],
-    ["MAIL", "450 4.4.2 Message submission rate for this client has exceeded the configured limit", HOLD_ALL],
-    ["MAIL", "450 4.7.1 Error: too much mail from 192.0.2.1", HOLD_ALL],
-    ["MAIL", "451 Authentication failed: Maximum credits exceeded", HOLD_ALL],
-    ["dot", unauthorized("ada@example.com"), HOLD_ALIKE],
-    ["RCPT", "554 5.7.1 <ada@example.com>: Relay access denied", HOLD_ALIKE],
-    ["RCPT", "454 4.7.1 <ada@example.com>: Relay access denied", HOLD_ALIKE],
-    ["RCPT", "550 relay not permitted", HOLD_ALIKE],
-    ["RCPT", "550 5.7.54 SMTP; Unable to relay recipient in non-accepted domain", HOLD_ALIKE],
-    ["dot", "550 5.7.1 Relaying denied", HOLD_ALIKE],
-    ["RCPT", "450 4.1.8 <app@example.com>: Sender address rejected: Domain not found", HOLD_ALIKE],
-    ...SENDER_REFUSALS.map(([step, reply]) => [step, reply, HOLD_ALIKE]),
-    ["MAIL", "451 4.3.0 Try later", RETRY],
-    ["RCPT", "450 4.2.0 Greylisted", RETRY],
-    ["DATA", "451 4.3.0 Try later", RETRY],
-    ["dot", "452 4.3.1 Out of space", RETRY],
+    ["AUTH", "454 4.7.0 Temporary authentication failure", LOCKED_OUT],
+    ["MAIL", "530 5.7.0 Authentication required", QUEUE_HELD],
+    ["RCPT", "530 5.7.0 Authentication required", QUEUE_HELD],
+    ["MAIL", "530 5.7.0 Must issue a STARTTLS command first", QUEUE_HELD],
+    ["MAIL", "550 5.4.5 Daily user sending limit exceeded", QUEUE_HELD],
+    ["DATA", "550 5.4.5 Daily user sending limit exceeded", QUEUE_HELD],
+    ["dot", "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException", QUEUE_HELD],
+    ["dot", "550 5.2.251 Sender throttled", QUEUE_HELD],
+    ["RCPT", "550 5.2.255 Sender throttled", QUEUE_HELD],
+    ["dot", "432 4.3.2 Concurrent connections limit exceeded", QUEUE_HELD],
+    ["dot", "454 Throttling failure: Maximum sending rate exceeded", QUEUE_HELD],
+    ["RCPT", "550 SMTP AUTH is required for message submission on port 587", QUEUE_HELD],
+    ["RCPT", "550 Domain example.com has exceeded the max emails per hour (60/60 (100%)) allowed.", QUEUE_HELD],
+    ["RCPT", "554 5.7.1 Service unavailable; Client host [192.0.2.1] blocked using list.example.com", QUEUE_HELD],
+    ["RCPT", "450 4.7.25 Client host rejected: cannot find your hostname, [192.0.2.1]", QUEUE_HELD],
+    ["RCPT", "504 5.5.2 <web1>: Helo command rejected: need fully-qualified hostname", QUEUE_HELD],
+    ["RCPT", "550 5.7.233 Your tenant exceeded its daily limit for sending email to external recipients", QUEUE_HELD],
+    ["dot", "550 5.7.705 Access denied, tenant has exceeded threshold", QUEUE_HELD],
+    ["dot", "550 5.7.708 Service unavailable. Access denied, traffic not accepted from this IP", QUEUE_HELD],
+    ["MAIL", "451 5.7.3 STARTTLS is required to send mail", QUEUE_HELD],
+    ["MAIL", "450 4.4.2 Message submission rate for this client has exceeded the configured limit", QUEUE_HELD],
+    ["MAIL", "450 4.7.1 Error: too much mail from 192.0.2.1", QUEUE_HELD],
+    ["MAIL", "451 Authentication failed: Maximum credits exceeded", QUEUE_HELD],
+    ["dot", unauthorized("ada@example.com"), DEFERRED],
+    ["RCPT", "554 5.7.1 <ada@example.com>: Relay access denied", DEFERRED],
+    ["RCPT", "454 4.7.1 <ada@example.com>: Relay access denied", DEFERRED],
+    ["RCPT", "550 relay not permitted", DEFERRED],
+    ["RCPT", "550 5.7.54 SMTP; Unable to relay recipient in non-accepted domain", DEFERRED],
+    ["dot", "550 5.7.1 Relaying denied", DEFERRED],
+    ["RCPT", "450 4.1.8 <app@example.com>: Sender address rejected: Domain not found", DEFERRED],
+    ...SENDER_REFUSALS.map(([step, reply]) => [step, reply, DEFERRED]),
+    ["MAIL", "451 4.3.0 Try later", DEFERRED],
+    ["RCPT", "450 4.2.0 Greylisted", DEFERRED],
+    ["DATA", "451 4.3.0 Try later", DEFERRED],
+    ["dot", "452 4.3.1 Out of space", DEFERRED],
     ["RCPT", "550 5.1.1 Recipient address rejected: User unknown in relay recipient table", FAILED],
-    ["RCPT", "550 5.4.1 Recipient address rejected: Access denied", { ...FAILED, ifRepeated: undefined }],
-    ["dot", "421 4.4.2 relay Error: timeout exceeded", RETRY],
-    ["RCPT", "550 5.7.1 RESOLVER.RST.AuthRequired; authentication required", FAILED],
-    ["RCPT", "550 5.7.133 The sender was not authenticated for this group", FAILED],
+    ["RCPT", "550 5.4.1 Recipient address rejected: Access denied", FAILED],
+    ["dot", "421 4.4.2 relay Error: timeout exceeded", QUEUE_HELD],
+    ["RCPT", "550 5.7.1 RESOLVER.RST.AuthRequired; authentication required", DEFERRED],
+    ["RCPT", "550 5.7.133 The sender was not authenticated for this group", DEFERRED],
     ["RCPT", "550 5.1.1 Undeliverable address: host mx.example.com said: 530 Authentication required", FAILED],
-    ["RCPT", "554 5.7.1 <ada@example.com>: Recipient address rejected: Access denied", FAILED],
+    ["RCPT", "554 5.7.1 <ada@example.com>: Recipient address rejected: Access denied", DEFERRED],
     ["RCPT", "552 5.2.2 The recipient is over quota", FAILED],
+    ["RCPT", "452 4.2.2 Mailbox full", { ...RETRY, refusal: { about: "recipient" } }],
     ["RCPT", "550 5.1.1 <sendasdenied@example.com>: No such user", FAILED],
-    ["DATA", "554 5.7.1 Not this one", FAILED],
+    ["DATA", "554 5.7.1 Not this one", DEFERRED],
     ["dot", "552 5.3.4 Message too big", FAILED],
-    ["dot", unverified("ada@example.com"), FAILED],
+    ["dot", unverified("ada@example.com"), DEFERRED],
   ])("at %s, %s is laid at the right door, in the relay's words", async (step, reply, expected) => {
     const relay = await startScriptedRelay({ [step]: reply }, { extensions });
     const outcome = await makeMailer({ ...relay.env, ...LOGIN }).send();
-    expect(withScope(outcome)).toMatchObject({ ...expected, delivery: { recipients: ["ada@example.com"] } });
+    expect(outcome).toMatchObject({ ...expected, delivery: { recipients: ["ada@example.com"] } });
     expect(outcome.reason).toContain(`(${reply})`);
     expect(outcome.reason).not.toContain("may have been delivered");
     expect(relay.counts.connections).toBe(1);
   });
 
-  test.each(SENDER_REFUSALS)("a job's own sender, refused at %s with %s, fails that job alone", async (step, reply) => {
-    const script = { [step]: ({ from, address }) => ((from || address) === "app@example.com" ? reply : undefined) };
-    const relay = await startScriptedRelay(script, { extensions });
-    const { send } = makeMailer({ ...relay.env, SMTP_FROM: "default@example.com" });
-    expect(await send({ from: "app@example.com" })).toMatchObject(FAILED);
-    expect(await send()).toMatchObject({ kind: "done" });
-    expect(relay.counts.connections).toBe(1);
-  });
+  test.each(SENDER_REFUSALS)(
+    "a job's own sender, refused at %s with %s, defers that job alone",
+    async (step, reply) => {
+      const script = { [step]: ({ from, address }) => ((from || address) === "app@example.com" ? reply : undefined) };
+      const relay = await startScriptedRelay(script, { extensions });
+      const { send } = makeMailer({ ...relay.env, SMTP_FROM: "default@example.com" });
+      expect(await send({ from: "app@example.com" })).toMatchObject(DEFERRED);
+      expect(await send()).toMatchObject({ kind: "done" });
+      expect(relay.counts.connections).toBe(1);
+    },
+  );
 
   test("a relay that hangs up after too many refused recipients still serves the others, once", async () => {
     const errors = [];
@@ -131,10 +134,10 @@ describe.each([
     expect(await makeMailer({ ...relay.env, ...LOGIN }).send()).toMatchObject(UNREACHABLE);
   });
 
-  test.each(["MAIL", "RCPT", "DATA"])("a connection lost at %s is a retry of mail that nobody has", async (step) => {
+  test.each(["MAIL", "RCPT", "DATA"])("a connection lost at %s defers mail that nobody has", async (step) => {
     const relay = await startScriptedRelay({ [step]: DROP }, { extensions });
     const outcome = await makeMailer(relay.env).send();
-    expect(outcome).toMatchObject({ kind: "retry", reason: expect.stringContaining("before the message was sent") });
+    expect(outcome).toMatchObject({ ...DEFERRED, reason: expect.stringContaining("before the message was sent") });
   });
 
   test("a connection lost after the final dot is a retry that may have been delivered, and is not resent at once", async () => {
@@ -179,7 +182,7 @@ test("a connection lost early in a large body is not said to have been delivered
   const relay = await startScriptedRelay({ DATA: ({ socket }) => void socket.once("data", () => socket.destroy()) });
   const content = Buffer.alloc(16 * 1024 * 1024).toString("base64");
   const outcome = await makeMailer(relay.env).send({ attachments: [{ filename: "big.bin", content }] });
-  expect(outcome).toMatchObject({ kind: "retry", reason: expect.stringContaining("before the message was sent") });
+  expect(outcome).toMatchObject({ ...DEFERRED, reason: expect.stringContaining("before the message was sent") });
 });
 
 test.each([

@@ -5,7 +5,7 @@ import { lacksPostfix, startPostfix } from "../support/servers/postfix.js";
 import { until } from "../support/wait.js";
 import { simulatedQueue } from "../worker/support.js";
 
-const [SECOND, MINUTE, DAY] = [1000, 60_000, 86_400_000];
+const [MINUTE, DAY] = [60_000, 86_400_000];
 const at = (domain, count) => Array.from({ length: count }, (_, number) => `user${number}@${domain}`);
 
 async function setUp(settings = {}) {
@@ -34,12 +34,10 @@ describe.skipIf(lacksPostfix())("with Postfix as the relay", () => {
     expect(await run()).toMatchObject({ done: 1, failed: 0 });
     expect(await arrived(1)).toEqual(["first@example.com"]);
 
-    for (const wait of [...Array(10).fill(MINUTE), DAY, DAY, DAY, DAY]) {
+    for (const wait of [10 * MINUTE, DAY, DAY, DAY, DAY]) {
       advance(wait);
       await addMail(["later@example.com"]);
-      const { done, failed, took } = await run();
-      expect([done, failed]).toEqual([1, 0]);
-      expect(took).toBeLessThan(SECOND);
+      expect(await run()).toMatchObject({ done: 1, failed: 0 });
     }
     expect(await states()).toEqual(Array(20).fill("waiting"));
 
@@ -71,18 +69,20 @@ describe.skipIf(lacksPostfix())("with Postfix as the relay", () => {
     await until(() => postfix.log().includes("too many errors"));
   });
 
-  test.for(["reject", "defer"])("%s_unauth_destination holds mail to other domains, and fails none", async (action) => {
-    const { addMail, run, states, arrived } = await setUp({
-      relay_domains: "example.com",
-      smtpd_relay_restrictions: `${action}_unauth_destination`,
-    });
-    await addMail([...at("elsewhere.example", 10), "ada@example.com"]);
-    const result = await run();
-    expect(result).toMatchObject({ done: 1, failed: 0, retried: 0 });
-    expect(result.holds).toMatchObject([{ reason: expect.stringContaining("Relay access denied") }]);
-    expect(await states()).toEqual(Array(10).fill("waiting"));
-    expect(await arrived(1)).toEqual(["ada@example.com"]);
-  });
+  test.for(["reject", "defer"])(
+    "%s_unauth_destination defers mail to other domains, and fails none",
+    async (action) => {
+      const { addMail, run, states, arrived, errors } = await setUp({
+        relay_domains: "example.com",
+        smtpd_relay_restrictions: `${action}_unauth_destination`,
+      });
+      await addMail([...at("elsewhere.example", 10), "ada@example.com"]);
+      expect(await run()).toMatchObject({ done: 1, failed: 0, retried: 10 });
+      expect(await errors()).toEqual(Array(10).fill(expect.stringContaining("Relay access denied")));
+      expect(await states()).toEqual(Array(10).fill("waiting"));
+      expect(await arrived(1)).toEqual(["ada@example.com"]);
+    },
+  );
 
   test("an address with two dots in a row gets through, even where Postfix is strict about envelopes", async () => {
     const { addMail, run, arrived, postfix } = await setUp({ strict_rfc821_envelopes: "yes" });

@@ -4,10 +4,12 @@ import { Job } from "../../src/index.js";
 import { makeHome } from "../support/home.js";
 import { addresses, mailEntry } from "../support/jobs.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";
+import { until } from "../support/wait.js";
 import { Random } from "../torture/rig/random.js";
 import { simulatedQueue } from "../worker/support.js";
 
-const [SECOND, MINUTE, DAY] = [1000, 60_000, 86_400_000];
+const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
+const QMAIL = "550 sorry, no mailbox here by that name (#5.1.1)";
 const LOGIN = { SMTP_USER: "app", SMTP_PASS: "correct horse battery" };
 const named = (count, name, domain: (number) => string = () => "example.com") =>
   Array.from({ length: count }, (_, number) => `${name}${number}@${domain(number)}`);
@@ -52,7 +54,7 @@ const ACCOUNT_FAULTS = [
   ...[1, 2, 3, 4, 5, 6, 7, 8].map(inventedReply),
 ].map(([step, reply]) => ({ step, reply, example: reply() }));
 
-describe("a refusal that one mail after another draws", () => {
+describe("a refusal that jobq does not know", () => {
   test.each(ACCOUNT_FAULTS)("fails nothing, and all goes once it ends: $example at $step", async ({ step, reply }) => {
     const { relay, addMail, run, cron, states, received } = await setUp();
     relay.script[step] = () => (relay.mails.length < 2 ? undefined : reply());
@@ -60,253 +62,186 @@ describe("a refusal that one mail after another draws", () => {
     expect(await run()).toMatchObject({ done: 2, failed: 0, holds: [{ cause: "unavailable" }] });
     expect(await states()).toEqual(Array(10).fill("waiting"));
     relay.script[step] = undefined;
-    expect(await cron(1)).toMatchObject([{ done: 10, holds: [] }]);
+    await cron(6);
     expect(received().sort()).toEqual(addresses(12).sort());
   });
 
-  test("is the account's even when the three come in separate runs", async () => {
-    const { addMail, cron, states } = await setUp({ dot: "554 Zorp" });
+  test.each([
+    ["451 Zorp", [1, 2, 4, 8, 16, 32, 64, 128, 240, 240]],
+    ["554 Zorp", [5, 10, 20, 40, 80, 160, 240, 240]],
+  ])("%s defers the mail with no attempt used, for waits that double to 4 hours", async (dot, minutes) => {
+    const { addMail, run, advance, queue } = await setUp({ dot });
+    await addMail(addresses(1), {}, { attempts: 1 });
+    for (const wait of minutes) {
+      expect(await run()).toMatchObject({ retried: 1, failed: 0, holds: [], took: 0 });
+      const [{ retryAt, attempts, errors }] = await queue.getJobs();
+      expect([Date.parse(retryAt) - Date.now(), attempts, errors.length]).toEqual([wait * MINUTE, 0, 1]);
+      advance(wait * MINUTE);
+    }
+  });
+
+  test("holds the queue at the third new mail in a row, even in separate runs", async () => {
+    const { addMail, cron } = await setUp({ dot: "554 Zorp" });
     const runs = [];
     for (const address of addresses(3)) {
       await addMail([address]);
       runs.push(...(await cron(1)));
     }
-    expect(runs).toMatchObject([
-      { failed: 1, holds: [] },
-      { failed: 1, holds: [] },
-      { failed: 0, holds: [{}] },
-    ]);
-    expect(await states()).toEqual(Array(3).fill("waiting"));
+    expect(runs).toMatchObject([{ holds: [] }, { holds: [] }, { holds: [{ scope: "queue", queue: "default" }] }]);
   });
 
-  test.each([
-    ["an id without digits", (_, id) => `554 Kontingent erschöpft, Vorgang ${id}`],
-    ["the subject in quotes", (subject) => `550 Le message « ${subject} » est refusé`],
-    ["a word of one subject", () => "554 Your bill is unpaid"],
-    ["the bare subject", (subject) => `550-Cuenta bloqueada\r\n550 Asunto: ${subject}.`],
-  ])("is the same refusal although it carries %s", async (_, reply) => {
-    const subjects = ["Your bill is due", "Tea, anyone?", "Hi"];
-    const ids = ["qhzkrmwpxv", "aXbKq", "fade-cab-bead"];
-    const { addMail, run, states } = await setUp({
-      dot: ({ raw }) => {
-        const index = subjects.findIndex((subject) => raw.includes(`Subject: ${subject}`));
-        return reply(subjects[index], ids[index]);
-      },
+  test("holds nothing while mail is accepted in between", async () => {
+    const { addMail, run } = await setUp({ dot: (turn) => (isOdd(turn) ? "554 5.7.1 Spam" : undefined) });
+    await addMail(named(12, "").map((address, number) => (number % 3 ? "odd" : "good") + address));
+    expect(await run()).toMatchObject({ retried: 8, done: 4, failed: 0, holds: [], took: 0 });
+  });
+
+  test("is tried in rounds that double to 50, and a run stays 15 seconds for them", async () => {
+    const { addMail, run, cron, asked, logins } = await setUp({ RCPT: "550 Zorp" });
+    await addMail(addresses(400), {}, { queue: "bulk" });
+    expect(await run()).toMatchObject({ failed: 0, took: 15 * SECOND });
+    expect([asked(), logins()]).toEqual([3 + 6 + 12 + 24 + 48, 1]);
+    expect(await cron(2)).toMatchObject(Array(2).fill({ retried: 50, took: 0 }));
+  });
+
+  test("counts for a mail to several people by the first, and not once someone has it", async () => {
+    const { addMail, run } = await setUp({
+      RCPT: (turn) => (isOdd(turn) ? "550 5.4.5 Daily limit exceeded" : undefined),
     });
-    for (const subject of subjects) await addMail(["ada@example.com"], { subject });
-    await run();
-    expect(await states()).toEqual(Array(3).fill("waiting"));
+    await addMail(named(5, "odd"), { cc: "ada@example.com" });
+    expect(await run()).toMatchObject({ retried: 5, holds: [] });
   });
 
-  test("leaves no failure in the history or the health check, unless a mail later fails in earnest", async () => {
-    const { relay, addMail, run, cron, queue } = await setUp({ dot: "554 Zorp" });
-    const history = async () => {
-      const found = [];
-      for await (const { state } of queue.history()) found.push(state);
-      return found.sort();
-    };
-    await addMail(["odd@example.com", ...addresses(2)]);
-    await run();
-    expect([await history(), await queue.check()]).toEqual([[], { ok: true, problems: [] }]);
-    Object.assign(relay.script, { dot: undefined, RCPT: (turn) => (isOdd(turn) ? "550 5.1.1 Zorp" : undefined) });
-    await cron(2);
-    expect(await history()).toEqual(["done", "done", "failed"]);
-    expect((await queue.check()).problems).toEqual([expect.stringContaining("1 job failed")]);
-  });
-
-  test("is the account's after ten, even if its words never repeat", async () => {
-    const { relay, addMail, run, states } = await setUp();
-    relay.script.dot = () => `554${" z".repeat(relay.heard("MAIL").length)}`;
-    await addMail(addresses(30));
-    await run();
-    expect(await states()).toEqual(Array(30).fill("waiting"));
-  });
-
-  test("makes the command exit 69, and say which jobs it has queued again", async () => {
+  test("makes the command exit 69, and list, show and the report say what comes next", async () => {
     const relay = await startScriptedRelay({ dot: "554 Zorp" });
     const home = makeHome({ env: relay.env });
-    home.write("jobs.json", JSON.stringify(addresses(3).map((to, id) => ({ id: `job${id}`, ...mailEntry(to) }))));
+    const jobs = addresses(3).map((to, id) => ({ id: `job${id}`, mailing: "april", ...mailEntry(to) }));
+    home.write("jobs.json", JSON.stringify(jobs));
     const { code, stderr } = await home.jobq("run", "--max-time", "1s");
-    expect([code, stderr]).toEqual([69, expect.stringMatching(/held.*554 Zorp.*queued again.*job0 job1/s)]);
-    expect(await home.list("--state", "failed")).toEqual([]);
+    expect([code, stderr]).toEqual([69, expect.stringMatching(/held.*554 Zorp.*jobq flush/s)]);
+    const printed = async (...args) => (await home.jobq(...args)).stdout;
+    expect(await printed("list")).toMatch(/in [45]m.*554 Zorp\) \(gives up in [45]d/s);
+    expect(await printed("show", "job0")).toMatch(/Next try.*Gives up.*554 Zorp/s);
+    expect(await printed("mailings", "april")).toMatch(/554 Zorp\) \(next try in [45]m; gives up in [45]d/);
+    const [{ givesUpAt, postponed }] = await home.list();
+    expect(Date.parse(givesUpAt) - Date.parse(postponed.since)).toBe(5 * DAY);
+    relay.script.dot = undefined;
+    expect(await printed("flush")).toContain("3 deferred mails");
+    expect([(await home.jobq("run")).code, relay.mails.length]).toEqual([0, 3]);
   });
 });
 
-describe("a mail's own fault", () => {
-  test.each(["550 5.1.1 Zorp", "550 No such user here", "552 5.2.2 Voll"])("%s fails one by one", async (reply) => {
+describe("a dead or full recipient", () => {
+  test.each(["550 5.1.1 Zorp", "550 No such user here", "552 5.2.2 Voll", QMAIL])("%s fails at once", async (reply) => {
     const { addMail, run, received } = await setUp({ RCPT: (turn) => (isOdd(turn) ? reply : undefined) });
     await addMail([...named(60, "odd"), "ada@example.com"]);
     expect(await run()).toMatchObject({ failed: 60, done: 1, holds: [], took: 0 });
     expect(received()).toEqual(["ada@example.com"]);
   });
 
-  test("refused messages with accepted ones between them each fail, and hold nothing", async () => {
-    const { addMail, run } = await setUp({ dot: (turn) => (isOdd(turn) ? "554 5.7.1 Spam" : undefined) });
-    await addMail(named(12, "").map((address, number) => (number % 3 ? "odd" : "good") + address));
-    expect(await run()).toMatchObject({ failed: 8, done: 4, holds: [], took: 0 });
+  test("is retried after a 4xx, which holds the queue only at the 50th try", async () => {
+    const { addMail, run, states } = await setUp({ RCPT: "452 4.2.2 Mailbox full" });
+    await addMail(addresses(49));
+    expect([await run(), await states()]).toMatchObject([{ holds: [] }, Array(49).fill("retrying")]);
+    await addMail(["ada@example.com"]);
+    expect(await run()).toMatchObject({ holds: [{ scope: "queue" }] });
   });
 
-  test("one mail that is retried by hand and refused again counts once", async () => {
-    const { addMail, run, queue } = await setUp({ dot: "554 5.7.1 Spam" });
-    await addMail(addresses(1));
-    for (let times = 0; times < 4; times++) {
-      expect(await run()).toMatchObject({ failed: 1, holds: [] });
-      await queue.retryAll();
-    }
+  test.each([QMAIL, "550 Zorp"])("keeps no deferred mail at its domain waiting: %s", async (reply) => {
+    let turns = 0;
+    const RCPT = (turn) => (isOdd(turn) ? reply : turns++ === 0 ? "451 Zorp" : undefined);
+    const { addMail, run, cron, received } = await setUp({ RCPT });
+    await addMail([...named(3, "odd"), "ada@example.com"]);
+    await run();
+    await cron(1);
+    expect(received()).toEqual(["ada@example.com"]);
   });
 });
 
 describe("an acceptable mail behind refused ones", () => {
   test.each([
-    ["their domain", "RCPT", "554 5.7.1 Zorp", named(150, "odd", () => "bad.example"), {}],
-    ["their domain, after the body", "dot", "554 5.7.1 Zorp", named(150, "odd", () => "bad.example"), {}],
-    ["their 150 domains", "RCPT", "554 5.7.1 Relay access denied", named(150, "odd", (n) => `d${n}.example`), {}],
-    ["their addresses", "RCPT", "554 5.7.1 Relay access denied", named(150, "odd"), {}],
-    ["want of a login", "RCPT", "530 5.7.0 Authentication required", named(8, "odd"), {}],
-    ["their sender", "MAIL", "553 Zorp", named(150, "user"), { from: "odd@example.com" }],
-  ])("goes in the first run, when they are refused for %s", async (_, step, reply, refused, fields) => {
-    const { addMail, run, received, states, asked } = await setUp({
+    ["RCPT", "554 5.7.1 Zorp", {}],
+    ["dot", "554 5.7.1 Zorp", {}],
+    ["RCPT", "554 5.7.1 Relay access denied", {}],
+    ["MAIL", "553 Zorp", { from: "odd@example.com" }],
+  ])("goes within minutes behind 150 that draw at %s %s", async (step, reply, fields) => {
+    const { addMail, run, cron, received, states } = await setUp({
       [step]: (turn) => (isOdd(turn) ? reply : undefined),
     });
-    await addMail(refused, fields);
+    await addMail(named(150, "odd"), fields);
     await addMail(["ada@example.com"]);
     await run();
-    expect(received()).toEqual(["ada@example.com"]);
-    expect(await states()).toEqual(refused.map(() => "waiting"));
-    expect(asked()).toBeLessThan(30);
+    await cron(2);
+    expect([received(), await states()]).toEqual([["ada@example.com"], Array(150).fill("waiting")]);
   });
 
-  test("does not wait for the dead addresses in a list, although the relay's words for them are unknown", async () => {
-    const RCPT = (turn) => (isOdd(turn) ? "550 Postfach existiert nicht" : undefined);
-    const { addMail, run, received } = await setUp({ RCPT });
-    const list = named(60, "").map((address, number) => (number % 10 < 5 ? "good" : "odd") + address);
-    await addMail(list);
-    await run({ deadline: Date.now() + SECOND });
-    expect(received().sort()).toEqual(list.filter((address) => address.startsWith("good")).sort());
-  });
-
-  test("goes from a sender of its own, while the default sender is refused", async () => {
-    const MAIL = ({ address }) => (address === "app@example.com" ? "553 Zorp" : undefined);
-    const { addMail, run, received, asked } = await setUp({ MAIL });
-    await addMail(named(1000, "user", (number) => `d${number}.example`));
-    await addMail(["ada@example.com"], { from: "shop@example.com" });
-    expect(await run()).toMatchObject({ failed: 0, holds: [{ advice: expect.stringContaining("SMTP_FROM") }] });
-    expect(received()).toEqual(["ada@example.com"]);
-    expect(asked()).toBeLessThan(10);
-  });
-
-  test("goes in the second run, when each of them makes the relay hang up", async () => {
-    const { addMail, run, cron, received } = await setUp({ RCPT: (turn) => (isOdd(turn) ? "421 Zorp" : undefined) });
-    await addMail([...named(20, "odd"), "ada@example.com"]);
-    await run();
-    await cron(1);
-    expect(received()).toEqual(["ada@example.com"]);
-  });
+  test.each(["530 5.7.1 You are not authorized to send mail as odd@example.net", "530 Zorp", "421 Zorp"])(
+    "goes in the first run behind one whose sender draws %s",
+    async (reply) => {
+      const { addMail, run, received } = await setUp({ MAIL: (turn) => (isOdd(turn) ? reply : undefined) });
+      await addMail(["bob@example.com"], { from: "odd@example.net" });
+      await addMail(addresses(2));
+      await run();
+      expect(received()).toEqual(addresses(2));
+    },
+  );
 
   test("a newsletter that the relay calls spam does not stop a password reset, however long it has been held", async () => {
     const dot = ({ raw }) => (raw.includes("Subject: News") ? "554 5.7.1 Spam" : undefined);
     const { addMail, cron, run, received } = await setUp({ dot });
-    await addMail(
-      named(200, "reader", (number) => `d${number}.example`),
-      { subject: "News" },
-      { queue: "bulk" },
-    );
+    await addMail(named(200, "reader"), { subject: "News" }, { queue: "bulk" });
     await cron(30);
-    await addMail(["reader0@d0.example"], { subject: "Reset" });
+    await addMail(["ada@example.com"], { subject: "Reset" });
     expect(await run()).toMatchObject({ done: 1, failed: 0 });
-    expect(received()).toEqual(["reader0@d0.example"]);
+    expect(received()).toEqual(["ada@example.com"]);
   });
 
-  test("a new mail is tried at once, although it looks like three that have been refused for an hour", async () => {
-    const { addMail, cron, run } = await setUp({ RCPT: (turn) => (isOdd(turn) ? "554 Suppressed" : undefined) });
-    await addMail(named(3, "odd"));
-    await cron(60);
-    await addMail(["ada@example.com"]);
-    expect(await run()).toMatchObject({ done: 1 });
-  });
+  test.each(["450 Mail send limit exceeded", "450 Zorp"])(
+    "a mailing with dead addresses outlasts %s",
+    async (reply) => {
+      const { relay, addMail, run, cron, received } = await setUp({
+        RCPT: (turn) => (isOdd(turn) ? QMAIL : undefined),
+      });
+      const endsAt = Date.now() + 12 * SECOND;
+      relay.script.dot = () => (Date.now() < endsAt ? reply : undefined);
+      await addMail([...named(3, "odd"), ...addresses(60)], {}, { queue: "bulk" });
+      expect(await run()).toMatchObject({ failed: 3 });
+      await cron(1);
+      expect(received().sort()).toEqual(addresses(60).sort());
+    },
+  );
 });
 
-describe("a held account", () => {
-  test.each(["550 5.4.5 Daily limit exceeded", "554 Zorp"])(
-    "is probed with one mail, ever more rarely: %s",
-    async (dot) => {
-      const { addMail, run, cron, asked } = await setUp({ dot });
-      await addMail(addresses(100));
-      await run();
-      const probes = [];
-      for (let minute = 0; minute < 90; minute++) {
-        const before = asked();
-        await cron(1);
-        probes.push(asked() - before);
-      }
-      expect(probes.slice(0, 3)).toEqual([1, 1, 1]);
-      expect(probes.slice(-45).join("")).toMatch(/^0*(10{14,15}){2}10*$/);
-    },
-  );
-
+describe("a quota that jobq knows", () => {
   test.each([
-    ["dot", "454 Throttling failure: Maximum sending rate exceeded"],
-    ["dot", "432 4.3.2 Concurrent connections limit exceeded"],
-    ["AUTH", "454 4.7.0 Temporary authentication failure"],
-  ])("goes on within seconds, and in order, after one %s %s", async (step, reply) => {
+    ["dot", "550 5.4.5 Daily limit exceeded"],
+    ["dot", "554 5.7.0 The limit on the number of allowed outgoing messages was exceeded"],
+    ["RCPT", "450 4.2.1 Peak SMTP relay limit exceeded for customer"],
+    ["RCPT", "421 Zorp"],
+  ])("holds at once, and is tried with one mail, ever more rarely: %s %s", async (step, reply) => {
+    const { addMail, run, cron, asked } = await setUp({ [step]: reply });
+    await addMail(addresses(100));
+    expect(await run()).toMatchObject({ retried: 5, holds: [{ scope: "queue" }], took: 15 * SECOND });
+    const tries = [];
+    for (let minute = 0; minute < 90; minute++) {
+      const before = asked();
+      await cron(1);
+      tries.push(asked() - before);
+    }
+    expect(tries.slice(-45).join("")).toMatch(/^0*(10{14,15}){2}10*$/);
+  });
+
+  test("costs a second and one mail a minute, if it passes", async () => {
     let times = 0;
-    const { addMail, run, received } = await setUp({ [step]: () => (times++ === 0 ? reply : undefined) });
+    const { addMail, run, cron } = await setUp({ dot: () => (times++ === 0 ? "454 Throttling failure" : undefined) });
     await addMail(addresses(10));
-    expect(await run()).toMatchObject({ done: 10, retried: 0, holds: [], took: SECOND });
-    expect(received()).toEqual(addresses(10));
+    expect(await run()).toMatchObject({ done: 9, retried: 1, holds: [], took: SECOND });
+    expect(await cron(1)).toMatchObject([{ done: 1 }]);
   });
 
-  test.each(["454 Throttling failure", "550 5.7.0 Zorp zorp", "451 Zorp"])(
-    "finds the pace of a relay that says %s",
-    async (reply) => {
-      let [tokens, filledAt] = [5, undefined];
-      const DATA = () => {
-        [tokens, filledAt] = [Math.min(5, tokens + ((Date.now() - (filledAt ?? Date.now())) / SECOND) * 5), Date.now()];
-        return tokens >= 1 ? void tokens-- : reply;
-      };
-      const { addMail, run, asked } = await setUp({ DATA });
-      await addMail(addresses(200));
-      const result = await run();
-      expect(result).toMatchObject({ done: 200, failed: 0, holds: [] });
-      expect(asked()).toBeLessThan(225);
-      expect(result.took).toBeLessThan(60 * SECOND);
-    },
-  );
-
-  test("sends everything at the slower pace, although a start comes due while the store is answering", async () => {
-    const acceptedAt = [];
-    const DATA = () =>
-      acceptedAt.filter((at) => at > Date.now() - SECOND).length < 5
-        ? void acceptedAt.push(Date.now())
-        : "454 Throttling";
-    const { addMail, run, queue, advance } = await setUp({ DATA });
-    const driver = await queue.connection.driver();
-    const claim = driver.claim.bind(driver);
-    let emptyInARow = 0;
-    driver.claim = async (request) => {
-      const claims = await claim(request);
-      emptyInARow = claims.length === 0 ? emptyInARow + 1 : 0;
-      // A run always looks once more after a job has ended, so it is the later claims that must be slow.
-      if (emptyInARow >= 2) advance(300);
-      return claims;
-    };
-    await addMail(addresses(40));
-    expect(await run()).toMatchObject({ done: 40 });
-  });
-
-  test("is left alone for 15 minutes after a refused login", async () => {
-    const { addMail, run, cron, logins } = await setUp({ AUTH: "535 5.7.8 No" });
-    await addMail(addresses(5));
-    await run();
-    await cron(14);
-    expect(logins()).toBe(1);
-    await cron(1);
-    expect(logins()).toBe(2);
-  });
-
-  test("is probed at once when a clock that was 30 days fast has been corrected", async () => {
+  test("is tried at once when a clock that was 30 days fast has been corrected", async () => {
     const { relay, addMail, run, advance } = await setUp({ dot: "550 5.4.5 Daily limit exceeded" });
-    await addMail(addresses(5));
+    await addMail(addresses(10));
     advance(30 * DAY);
     await run();
     advance(-30 * DAY);
@@ -315,95 +250,119 @@ describe("a held account", () => {
   });
 });
 
-describe("a relay that refuses everything", () => {
-  test.each([
-    ["MAIL", "550 Zorp"],
-    ["RCPT", "550 Zorp"],
-    ["RCPT", "451 Zorp"],
-    ["RCPT", "554 5.7.1 Relay access denied"],
-    ["dot", "554 Zorp"],
-    ["RCPT", "421 Zorp"],
-    ["DATA", "421 4.7.0 recipient limit exceeded"],
-  ])("at %s with %s sees one login and at most 50 refusals in each run", async (step, reply) => {
-    const { queue, cron, asked, logins, states } = await setUp({ [step]: reply });
-    const allDifferent = named(120, "user", (number) => `d${number}.example`).map((email, number) => ({
-      job: new Job("Send Email", {
-        email,
-        from: `s${number % 40}@example.com`,
-        subject: "x".repeat(number + 1),
-        text: "Hi",
-      }),
-      queue: number % 2 ? "bulk" : "default",
-    }));
-    await queue.addJobs(allDifferent);
-    for (let runs = 0; runs < 6; runs++) {
-      const before = [asked(), logins()];
-      await cron(1, { concurrency: runs % 2 ? undefined : 100 });
-      expect(asked() - before[0]).toBeLessThanOrEqual(50);
-      expect(logins() - before[1]).toBeLessThanOrEqual(1);
-    }
-    expect(await states()).not.toContain("failed");
-  });
-});
+test.each(["535 5.7.8 No", "454 4.7.0 Too many login attempts", "454 Zorp"])(
+  "a login that draws %s is left alone for 15 minutes, and the mail keeps its order",
+  async (AUTH) => {
+    const { relay, addMail, run, cron, logins, received } = await setUp({ AUTH });
+    await addMail(addresses(5));
+    expect(await run()).toMatchObject({ holds: [{ scope: "task" }], took: 0 });
+    await cron(14);
+    expect(logins()).toBe(1);
+    relay.script.AUTH = undefined;
+    await cron(1);
+    expect(received()).toEqual(addresses(5));
+  },
+);
 
 describe("after 5 days", () => {
-  test("mail that is still refused while other mail goes fails, in the relay's words", async () => {
+  test("mail that is still refused fails, in the relay's words, once another was accepted since its last try", async () => {
     const { addMail, run, advance, queue } = await setUp({
       RCPT: (turn) => (isOdd(turn) ? "554 5.7.1 Zorp" : undefined),
     });
-    await addMail([...named(20, "odd", () => "bad.example"), "ada@example.com"]);
+    await addMail([...named(2, "odd"), "ada@example.com"]);
     await run();
     advance(5 * DAY - MINUTE);
-    expect(await run()).toMatchObject({ failed: 0 });
-    advance(20 * MINUTE);
-    expect(await run()).toMatchObject({ failed: 20, holds: [] });
+    expect(await run()).toMatchObject({ failed: 0, retried: 2 });
+    advance(HOUR);
+    expect(await run()).toMatchObject({ failed: 0, retried: 2 });
+    advance(MINUTE);
+    await addMail(["bob@example.com"]);
+    await run();
+    advance(HOUR);
+    expect(await run()).toMatchObject({ failed: 2, holds: [] });
     expect(await queue.getJobs()).toMatchObject(
-      Array(20).fill({ lastError: expect.stringContaining("554 5.7.1 Zorp") }),
+      Array(2).fill({ lastError: expect.stringMatching(/5 days.*554 5.7.1 Zorp/) }),
     );
-    advance(20 * MINUTE);
-    await addMail(["bob@example.com"]);
-    await run();
-    expect((await queue.conditions()).holds).toEqual([]);
-  });
-
-  test("a good mail goes in the first run, behind 150 that are due to fail", async () => {
-    const { addMail, run, cron, advance, states } = await setUp({
-      RCPT: (turn) => (isOdd(turn) ? "554 5.7.1 Zorp" : undefined),
-    });
-    await addMail([...named(150, "odd", () => "bad.example"), "ada@example.com"]);
-    await run();
-    advance(5 * DAY + MINUTE);
-    await addMail(["bob@example.com"]);
-    expect(await run()).toMatchObject({ done: 1 });
-    await cron(4);
-    expect(await states()).toEqual(Array(150).fill("failed"));
   });
 
   test.each([
     ["an alias", { eml: "Subject: Cron\r\n\r\nDone\r\n", email: "root" }],
     ["an account", { email: "ada@example.com", subject: "Hi", text: "Hi", smtpAccount: "news" }],
-  ])("mail that lacks %s still waits for it, while other mail goes", async (_, data) => {
+  ])("mail that lacks %s still waits for it, and holds no other", async (_, data) => {
     const { addMail, run, advance, queue } = await setUp();
-    const id = await queue.addJob(new Job("Send Email", data));
+    const ids = await queue.addJobs(Array(5).fill(new Job("Send Email", data)));
     for (let day = 0; day < 8; day++) {
-      await run();
       await addMail([`${day}@example.com`]);
-      expect(await run()).toMatchObject({ done: 1, failed: 0 });
+      expect(await run()).toMatchObject({ done: 1, failed: 0, took: 0, holds: [{ scope: "job", cause: "settings" }] });
       advance(DAY);
     }
-    expect(await queue.getJobs()).toMatchObject([{ id, state: "pending", attempts: 0 }]);
+    expect(await queue.getJobs()).toMatchObject(ids.map((id) => ({ id, state: "pending", attempts: 0 })));
+    await run();
+    expect((await queue.check()).problems).toEqual([expect.stringMatching(/is held: .*(no alias|no account)/)]);
+  });
+});
+
+describe("only a person revives a job", () => {
+  test("a mail that was given a week's delay waits for it, whatever other mail draws", async () => {
+    const { relay, addMail, run, cron, advance, queue, received } = await setUp({
+      RCPT: "550 Requested action not taken",
+    });
+    const [id] = await addMail(["odd@example.com"]);
+    await run();
+    await queue.editJob(id, { mail: { email: "ada@example.org" }, delay: "7d" });
+    await addMail(addresses(3));
+    await run();
+    relay.script.RCPT = undefined;
+    await queue.flush();
+    advance(7 * DAY - HOUR);
+    await run();
+    expect(received()).toEqual(addresses(3));
+    await cron(60);
+    expect(received().at(-1)).toBe("ada@example.org");
   });
 
-  test("nothing fails while the whole account is down", async () => {
-    const { relay, addMail, run, advance, states } = await setUp();
-    relay.script.dot = () => (relay.mails.length < 2 ? undefined : "554 Zorp");
-    await addMail(addresses(12));
-    for (let day = 0; day < 12; day++) {
-      await run({ concurrency: 4 });
-      advance(DAY);
-    }
-    expect(await states()).toEqual(Array(10).fill("waiting"));
+  test("flush makes deferred mail due, and touches no failed job and no other task's backoff", async () => {
+    const tasks = { Later: (_, { retryLater }) => retryLater("7d") };
+    const RCPT = ({ address }) => (address.startsWith("dead") ? QMAIL : "550 5.4.5 Daily limit exceeded");
+    const { relay, addMail, run, queue, states } = await setUp({ RCPT }, { tasks });
+    await queue.addJob(new Job("Later"));
+    const [, ...deferred] = await addMail(["dead@example.com", ...addresses(2)]);
+    await run();
+    relay.script.RCPT = undefined;
+    expect(await queue.flush()).toEqual({ changed: deferred, reachedWaiting: true });
+    expect((await queue.conditions()).holds).toEqual([]);
+    expect([await run(), await states()]).toMatchObject([{ done: 2, retried: 0 }, ["retrying", "failed"]]);
   });
+
+  test.each(["451 Zorp", "550 5.1.1 Zorp"])(
+    "a mailing stays stopped when its mail in flight draws %s",
+    async (reply) => {
+      let answer: (reply: string) => void;
+      const { relay, run, cron, queue, received } = await setUp({ RCPT: () => new Promise((give) => (answer = give)) });
+      const jobs = addresses(3).map((email) => ({
+        job: new Job("Send Email", { email, subject: "Hi", text: "Hi" }),
+        key: email,
+      }));
+      const add = () => queue.addJobs(jobs, { mailing: "april" });
+      const first = await add();
+      const running = run();
+      await until(() => answer);
+      expect(await queue.removeJobs({ mailing: "april" })).toMatchObject({
+        changed: first.slice(1),
+        running: [first[0]],
+      });
+      answer(reply);
+      relay.script.RCPT = undefined;
+      await running;
+      await queue.retryAll();
+      await cron(10);
+      expect([received(), await queue.getJobs()]).toEqual([[], []]);
+      expect(await queue.mailing("april")).toMatchObject({ total: 3, sent: 0, waiting: 0 });
+      await add();
+      await run();
+      expect(received()).toEqual(addresses(3));
+    },
+  );
 });
 
 test.each([

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job } from "../../src/queue/job.js";
 import { QueueManager } from "../../src/queue/queue-manager.js";
-import { queueSubjects, SharedState } from "../../src/worker/notes.js";
+import { Notes, queueKeys } from "../../src/worker/notes.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";
@@ -58,8 +58,8 @@ for (const { name, start, lists, missing } of BACKENDS) {
         problems: async (maxAge: number) => (await status(maxAge)).problems,
         alarm: () => until(async () => (await status(1)).problems.join("; ")),
         async stopRuns() {
-          const notes = await new SharedState(driver).refresh();
-          for (const subject of queueSubjects(queues))
+          const notes = await Notes.read(driver);
+          for (const subject of queueKeys(queues))
             await notes.update("lastRun", subject, () => ({ at: Date.now() - HOUR }));
         },
       };
@@ -165,7 +165,7 @@ test("the check is quiet while the last batch of a rate-limited backlog goes out
   const problems = async () => (await queue.check()).problems;
   expect(await problems()).toEqual([]);
   vi.setSystemTime(Date.now() + HOUR / 2);
-  const notes = await new SharedState(await queue.connection.driver()).refresh();
+  const notes = await Notes.read(await queue.connection.driver());
   await notes.update("lastRun", "*", () => ({ at: Date.now() }));
   expect(await problems()).toEqual([expect.stringContaining("runs are behind")]);
 });

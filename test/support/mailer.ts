@@ -1,6 +1,7 @@
 import { onTestFinished, vi } from "vitest";
 import { EMAIL_TASK, emailTask } from "../../src/mail/task.js";
 import { newJobId } from "../../src/model/job.js";
+import { deliveryOf, reportOf } from "../../src/worker/verdict.js";
 import { startRelay } from "./relay.js";
 
 export const MAIL = { email: "ada@example.com", subject: "Hello", message: "<p>Hello</p>" };
@@ -9,9 +10,11 @@ export const MAIL = { email: "ada@example.com", subject: "Hello", message: "<p>H
 export function makeMailer(variables, home = "/home/app/.jobq") {
   const task = emailTask({ name: EMAIL_TASK, policy: {}, home, variables });
   onTestFinished(() => task.close());
-  const send = (data = {}, job = {}, signal = new AbortController().signal) => {
+  const send = async (data = {}, job = {}, signal = new AbortController().signal) => {
     const record = { id: newJobId(), taskName: EMAIL_TASK, queue: "default", attempts: 1, createdAt: Date.now() };
-    return task.run({ job: { ...record, data: JSON.stringify({ ...MAIL, ...data }), ...job }, signal });
+    const sent = { ...record, data: JSON.stringify({ ...MAIL, ...data }), ...job };
+    const outcome = await task.run({ job: sent, signal });
+    return { ...outcome, delivery: deliveryOf({ ...sent, ...reportOf(sent, outcome) }, task, outcome) };
   };
   return { task, send };
 }

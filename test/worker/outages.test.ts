@@ -1,7 +1,7 @@
 // Holds and refusals on real servers. test/mail/refusals.test.ts has the rules in full, on the file store.
 import { expect, test, vi } from "vitest";
 import { Job } from "../../src/index.js";
-import { SharedState } from "../../src/worker/notes.js";
+import { Notes } from "../../src/worker/notes.js";
 import { addresses } from "../support/jobs.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";
 import { until } from "../support/wait.js";
@@ -26,36 +26,55 @@ onBackends(["SQLite", "PostgreSQL", "MariaDB", "Redis"], (open) => {
     expect(ran).toEqual([1, 2]);
     expect(settlements(settle).length).toBeLessThan(10);
     relay.script.greeting = undefined;
-    await queue.retryAll();
+    await queue.flush();
     expect(await queue.executeJobs()).toMatchObject({ done: 120 });
     expect(received(relay)).toEqual(addresses(120));
   });
 });
 
 onBackends(["SQLite", "PostgreSQL", "Redis", "beanstalkd", "SQS"], (open) => {
-  test("the third refusal in a row queues the first two mails again", async () => {
+  test("the third refusal in a row holds the queue, and flush lifts the hold", async () => {
     const relay = await startScriptedRelay({ dot: "554 Zorp" });
     const { queue } = await open({ env: relay.env });
-    await queue.addJobs(addresses(3).map(mail));
-    expect(await queue.executeJobs({ maxTime: "1s" })).toMatchObject({ failed: 0, holds: [{ scope: "job" }] });
-    const [{ failed, pending, delayed }] = await queue.counts();
-    expect([failed, pending + delayed]).toEqual([0, 3]);
+    const ids = await queue.addJobs(addresses(3).map(mail));
+    expect(await queue.executeJobs({ maxTime: "5s" })).toMatchObject({ failed: 0, holds: [{ scope: "queue" }] });
+    expect(await queue.counts()).toMatchObject([{ failed: 0, delayed: 3 }]);
+    relay.script.dot = undefined;
+    const canList = queue.info.listsWaitingJobs;
+    expect(await queue.flush()).toEqual({ changed: canList ? ids : [], reachedWaiting: canList });
+    expect((await queue.conditions()).holds).toEqual([]);
+    expect(await queue.executeJobs()).toMatchObject({ done: canList ? 3 : 0, retried: 0 });
   });
 
-  test("a good mail behind 150 refused ones goes in the first run", async () => {
+  test("a good mail behind 10 refused ones goes in the first run", async () => {
     const RCPT = ({ address }) => (address.endsWith("@bad.example") ? "554 5.7.1 Zorp" : undefined);
     const relay = await startScriptedRelay({ RCPT });
     const { queue } = await open({ env: relay.env });
-    await queue.addJobs(
-      [...addresses(150).map((to) => to.replace(/@.*/, "@bad.example")), "ada@example.com"].map(mail),
-    );
-    const stop = new AbortController();
-    const run = queue.executeJobs({ signal: stop.signal });
-    await Promise.race([run, until(() => relay.mails.length > 0)]);
-    stop.abort();
-    expect(await run).toMatchObject({ done: 1, failed: 0 });
+    await queue.addJobs([...addresses(10).map((to) => to.replace(/@.*/, "@bad.example")), "ada@example.com"].map(mail));
+    expect(await queue.executeJobs()).toMatchObject({ done: 1, retried: 10, failed: 0 });
     expect(received(relay)).toEqual(["ada@example.com"]);
-    expect(relay.heard("MAIL").length).toBeLessThan(30);
+  });
+
+  test("a stopped mailing's mail in flight is not tried again, or else the stop is refused", async () => {
+    let answer: (reply: string) => void;
+    const relay = await startScriptedRelay({ RCPT: () => new Promise((give) => (answer = give)) });
+    const { queue } = await open({ env: relay.env });
+    const add = () =>
+      queue.addJobs(
+        addresses(2).map((key) => ({ job: mail(key), key })),
+        { mailing: "april" },
+      );
+    await add();
+    const run = queue.executeJobs();
+    await until(() => answer);
+    const stop = await queue.stopMailing("april").catch((error) => error);
+    relay.script.RCPT = undefined;
+    answer("451 Zorp");
+    await run;
+    if (!queue.info.listsWaitingJobs) return expect([stop.code, relay.mails.length]).toEqual(["UNSUPPORTED", 1]);
+    expect([await queue.mailing("april"), await queue.getJobs()]).toMatchObject([{ stopped: 2 }, []]);
+    await add();
+    expect(await queue.executeJobs()).toMatchObject({ done: 2 });
   });
 });
 
@@ -72,7 +91,7 @@ onBackends(["beanstalkd", "SQS"], (open) => {
     }
     const waits = [await putBackFor()];
     for (const minutes of [10, 600]) {
-      const notes = await new SharedState(driver).refresh();
+      const notes = await Notes.read(driver);
       await notes.update("hold", "send email", (hold) => ({ ...hold, since: Date.now() - minutes * MINUTE }));
       waits.push(await putBackFor());
     }

@@ -9,9 +9,14 @@ const LONGEST_SLEEP = 1000;
 
 /**
  * A real file queue and real workers, on a clock that stands still while work is done and jumps whenever a worker only
- * waits. `Date` follows it, so the driver agrees.
+ * waits. `Date` follows it, so the driver agrees. `answerMail` gives each mail's outcome in place of a relay.
  */
-export function simulatedQueue({ env = undefined, config = undefined, tasks = undefined } = {}) {
+export function simulatedQueue({
+  env = undefined,
+  config = undefined,
+  tasks = undefined,
+  answerMail = undefined,
+} = {}) {
   fakeClock(["Date"]);
   const home = makeHome({ env, config });
   const queue = new JobQueue({ home: home.dir, tasks });
@@ -35,7 +40,7 @@ export function simulatedQueue({ env = undefined, config = undefined, tasks = un
   };
 
   for (const task of queue.connection.tasks.all()) {
-    const attempt = task.run.bind(task);
+    const attempt = answerMail && task.name === "Send Email" ? async (given) => answerMail(given) : task.run.bind(task);
     task.run = (given) => {
       inFlight++;
       return attempt(given).finally(() => inFlight--);
@@ -51,7 +56,7 @@ export function simulatedQueue({ env = undefined, config = undefined, tasks = un
       driver: await connection.driver(),
       capabilities: connection.capabilities,
       tasks: connection.tasks,
-      observer: { started: ignore, settled: ignore, lost: ignore, held: ignore, requeued: ignore, outage: ignore },
+      observer: { started: ignore, settled: ignore, lost: ignore, held: ignore, outage: ignore },
       clock,
       queues: undefined,
       allowOverlap: false,

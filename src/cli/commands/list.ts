@@ -11,7 +11,7 @@ import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
-import { explainHold, explainPause } from "../output/conditions.js";
+import { explainHold, explainPause, withOutlook } from "../output/conditions.js";
 import { COLOUR_OF, painter } from "../output/format.js";
 import { print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
@@ -66,8 +66,7 @@ export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
       yield listed;
     }
   }
-  if (flags.json)
-    await printJsonArray(jobs(), ({ job, state, rateLimitedUntil }) => formatEntry(job, state, rateLimitedUntil));
+  if (flags.json) await printJsonArray(jobs(), (listed) => formatEntry(listed.job, listed.state, listed));
   else await printTable(queue, jobs(), flags);
 
   const { pauses } = await queue.conditions({ queue: flags.queue });
@@ -114,6 +113,6 @@ function rowOf(listed: ForecastJob, queue: JobQueue): ListLine {
     state,
     attempts: String(job.attempts),
     due: dueInWords(listed),
-    error: lastError(job) ?? "",
+    error: withOutlook(lastError(job) ?? "", { givesUpAt: listed.givesUpAt }),
   };
 }

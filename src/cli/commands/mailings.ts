@@ -7,6 +7,7 @@ import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand, withQueue } from "../command.js";
 import { complainIfNoMailing } from "../lookup.js";
+import { withOutlook } from "../output/conditions.js";
 import { type Colour, isoOrNull, localTime, painter } from "../output/format.js";
 import { complain, print, printBytes, printJson, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
@@ -35,7 +36,7 @@ const RECIPIENT_COLUMNS: Column<MailingRecipient>[] = [
   { title: "RECIPIENT", cell: ({ address, id }) => address || id },
   { title: "STATE", cell: ({ state }) => state, colour: ({ state }) => COLOURS[state], whole: true },
   { title: "TIME", cell: ({ at }) => (at === undefined ? "" : toMinute(at)) },
-  { title: "REPLY", cell: ({ reply = "" }) => reply, below: true },
+  { title: "REPLY", cell: (recipient) => withOutlook(recipient.reply ?? "", recipient), below: true },
 ];
 
 export function mailingsCommand(program: Command): void {
@@ -82,7 +83,11 @@ async function printReport(report: MailingReport, { json, csv }: MailingsFlags):
   if (json)
     return printJson({
       ...mailingJson(report),
-      recipients: recipients.map((one) => ({ ...one, at: isoOrNull(one.at) })),
+      recipients: recipients.map(({ at, nextTryAt, givesUpAt, ...one }) => ({
+        ...one,
+        at: isoOrNull(at),
+        ...(givesUpAt && { nextTryAt: isoOrNull(nextTryAt), givesUpAt: isoTime(givesUpAt) }),
+      })),
     });
   // What needs attention comes last, where it stays on the screen.
   const byState = ["sent", "stopped", "waiting", "refused"].flatMap((state) =>

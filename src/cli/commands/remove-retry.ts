@@ -57,7 +57,8 @@ async function remove(ids: string[], { json, ...flags }: RemoveFlags, command: C
       process.exitCode = EXIT.failed;
     }
     if (result.changed.length === 0) await complainIfNoMailing(queue, flags);
-    reportEdit("removed", result, { json, named: named || key !== undefined });
+    const isStop = mailing !== undefined && (state ?? olderThan ?? task ?? key ?? flags.queue) === undefined;
+    reportEdit("removed", result, { json, named: named || key !== undefined, isStop });
   });
 }
 
@@ -96,11 +97,30 @@ async function retry(ids: string[], flags: RetryFlags, command: Command): Promis
   });
 }
 
+export function flushCommand(program: Command): void {
+  defineCommand(program, "flush", "lift any hold, and make deferred mail due now", [
+    "jobq flush",
+    "jobq flush && jobq run",
+  ])
+    .option("--queue <names>", "look for deferred mail only in these queues")
+    .option("--json", "print the ids as JSON")
+    .action((flags: Pick<RetryFlags, "queue" | "json">, command: Command) =>
+      withQueue(command, async (queue) => {
+        const { changed, reachedWaiting } = await queue.flush({ queue: flags.queue });
+        if (flags.json) printJson({ flushed: changed });
+        else if (reachedWaiting) print(`Lifted any hold, and made ${plural(changed.length, "deferred mail")} due`);
+        else print("Lifted any hold");
+        if (!reachedWaiting)
+          complain(`${queue.info.driver} cannot bring deferred mail forward`, "It is tried when its wait ends.");
+      }),
+    );
+}
+
 /** Reports on a `remove` or a `retry`. A job that was left alone is a failure only where the user named it. */
 function reportEdit(
   verb: "removed" | "retried",
   result: EditResult & { hopeless?: string[] },
-  { json, named }: { json?: boolean; named: boolean },
+  { json, named, isStop }: { json?: boolean; named: boolean; isStop?: boolean },
 ): void {
   const { changed, ...untouched } = result;
   const { unknown, running, hopeless = [] } = untouched;
@@ -110,6 +130,8 @@ function reportEdit(
   if (unknown.length > 0)
     complain(`there is no job ${unknown.join(", ")}`, "Nothing was changed. jobq list shows the ids.");
   if (named) explain(running, "which a run has taken", "Try again when the attempt has ended.");
+  else if (isStop)
+    explain(running, "which a run is sending just now", "Such a mail may still arrive, but is not tried again.");
   else
     explain(running, "which a run has taken, or whose state has just changed", "jobq list shows them as they are now.");
   explain(

@@ -115,14 +115,14 @@ class RunLog {
       .on("done", (job) => this.#job("done", job, job.reply))
       .on("retried", (job) => {
         const wait = formatDuration(Math.max(0, Number(job.retryAt) - Date.now()));
-        this.#job("retried", job, `${job.error} (attempt ${job.attempts}; the next is in ${wait})`);
+        const next = job.isDeferred ? "no attempt used; the next try is" : `attempt ${job.attempts}; the next is`;
+        this.#job("retried", job, `${job.error} (${next} in ${wait})`);
       })
       .on("failed", (job) => this.#job("failed", job, job.error))
       .on("lost", (job) =>
         this.#job("lost", job, "its lease ran out or it was taken away, so this result was not stored"),
       )
       .on("held", (hold) => progress.above(() => explainHold(hold)))
-      .on("requeued", (ids) => complain(`queued again, since the refusal was not their fault: ${ids.join(" ")}`))
       .on("disconnected", (error) => complain(error.message, "Stored jobs are safe. This run keeps trying."))
       .on("reloaded", () => quiet || log(`${timestamp()} reloaded the settings`))
       .on("reloadFailed", (error) =>

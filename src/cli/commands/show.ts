@@ -59,13 +59,13 @@ async function reportStored(
   { json }: ShowFlags,
   { chain, running }: { chain?: Chain; running?: RunningAt },
 ): Promise<void> {
-  const { job, state, delivery, results, rateLimitedUntil } = details;
+  const { job, state, delivery, results, rateLimitedUntil, givesUpAt } = details;
   if (json) {
     const deliveryFields = Object.entries({ ...delivery, running: running && runningJson(running) }).flatMap(
       ([name, value]) => (value ? [[name, JSON.stringify(value)] as const] : []),
     );
     const extra = [...new Map([...deliveryFields, ...(job.extra ?? [])])];
-    return printEntry({ job: { ...job, extra }, state, rateLimitedUntil });
+    return printEntry({ job: { ...job, extra }, state, rateLimitedUntil, givesUpAt });
   }
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at));
   // A mail that cannot be read is shown as data, so that the fault can be seen.
@@ -82,7 +82,8 @@ async function reportStored(
     ...runningFields(running),
     ...origin(job, chain),
     ["Key", job.key],
-    ["Due", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
+    [givesUpAt === undefined ? "Due" : "Next try", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
+    ["Gives up", givesUpAt === undefined ? undefined : `${timeAndAge(givesUpAt)} at the earliest`],
     [
       "Rate limit",
       rateLimitedUntil === undefined ? undefined : `waits until about ${timeAndAge(rateLimitedUntil)}`,

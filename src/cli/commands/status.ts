@@ -12,7 +12,7 @@ import { isoTime } from "../../util/time.js";
 import type { HoldNote } from "../../worker/notes.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
-import { describeMove, holdJson, pauseJson } from "../output/conditions.js";
+import { describeMove, heldJobs, holdJson, pauseJson } from "../output/conditions.js";
 import {
   COLOUR_OF,
   fieldLines,
@@ -122,10 +122,10 @@ function fieldsOf(
       ["Paused", `${queueInWords(pause.queue)}, for ${age(pause.since)} so far`, "yellow"],
       ["", pause.move && describeMove(pause.move)],
     ]),
-    ...holds.flatMap(({ task, since, reason, advice, until = 0 }): LabelledValue[] => [
-      ["Held", `${task}, for ${age(since)} so far: ${reason}`, "yellow"],
-      ["", advice],
-      ["Next try", until > Date.now() ? `${timeAndAge(until)}, or at once after: jobq retry --all` : undefined],
+    ...holds.flatMap(({ until = 0, ...hold }): LabelledValue[] => [
+      ["Held", `${heldJobs(hold)}, for ${age(hold.since)} so far: ${hold.reason}`, "yellow"],
+      ["", hold.advice],
+      ["Next try", until > Date.now() ? `${timeAndAge(until)}, or at once after: jobq flush` : undefined],
     ]),
     ...stranded.map((count): LabelledValue => ["Stranded", describeStranded(count), "yellow"]),
     ...rateWaits.map(

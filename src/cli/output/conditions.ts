@@ -5,14 +5,30 @@ import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE, type HoldNote } from "../../worker/notes.js";
 import { complain } from "./streams.js";
 
-export function explainHold({ task, scope, reason, advice, until }: HoldNote): void {
+export function explainHold(hold: HoldNote): void {
+  const { task, scope, reason, advice, until } = hold;
   const wait = Math.ceil(((until ?? 0) - Date.now()) / SECOND) * SECOND;
-  const next = wait > 0 ? ` The next try is in ${formatDuration(wait)}, or at once after: jobq retry --all` : "";
-  const held = scope === "job" ? `some ${task} jobs are held` : `${task} is held`;
+  const next = wait > 0 ? ` The next try is in ${formatDuration(wait)}, or at once after: jobq flush` : "";
+  const held = scope === "job" ? `some ${task} jobs are held` : `${heldJobs(hold)} is held`;
   complain(
     `${held}: ${reason}`,
     `The jobs are kept, and no attempts were used. ${advice}${next && `${/[.!]$/.test(advice) ? "" : "."}${next}`}`,
   );
+}
+
+export function heldJobs({ task, queue }: HoldNote): string {
+  return queue === undefined ? task : `${task} in "${queue}"`;
+}
+
+/** A deferred mail's last error, with its next try and when jobq gives up. */
+export function withOutlook(
+  error: string,
+  { nextTryAt, givesUpAt }: { nextTryAt?: number; givesUpAt?: number },
+): string {
+  if (givesUpAt === undefined) return error;
+  const when = (at: number): string => (at > Date.now() ? `in ${formatDuration(at - Date.now())}` : "now");
+  const next = nextTryAt === undefined ? "" : `next try ${when(nextTryAt)}; `;
+  return `${error} (${next}${givesUpAt > Date.now() ? `gives up ${when(givesUpAt)}` : "gives up once other mail is accepted"})`;
 }
 
 export function holdJson(hold: HoldNote): object {

@@ -13,8 +13,8 @@ import { isTerminal, print, printBytes, printJsonText } from "./streams.js";
 const ENCODING_HEADER = /^(mime-version|content-(type|transfer-encoding))$/i;
 
 /** One job as JSON. The entry is written as text, so that its data comes out exactly as it went in. */
-export function printEntry({ job, state, rateLimitedUntil }: ForecastJob): void {
-  printJsonText(formatEntry(job, state, rateLimitedUntil).replace(/(^|\n) {2}/g, "$1"));
+export function printEntry({ job, state, ...forecast }: ForecastJob): void {
+  printJsonText(formatEntry(job, state, forecast).replace(/(^|\n) {2}/g, "$1"));
 }
 
 /** A mail as a person reads it: its headers, its attachments, and then its text. */

@@ -168,7 +168,10 @@ export class BrokerLedger {
     queues: readonly string[],
     states?: contract.JobFilter["states"],
   ): Promise<string[]> {
-    const changed = new Set(await this.driver[operation](this.#names(ids), this.#names(queues), states));
+    const named = [this.#names(ids), this.#names(queues)] as const;
+    const changed = new Set(
+      await (operation === "remove" ? this.driver.remove(...named, states) : this.driver.requeue(...named)),
+    );
     return ids.filter((id) => changed.has(this.#name(id)));
   }
 

@@ -6,7 +6,7 @@ import { decodeBytes } from "../../codec/payload.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { dueAt, type JobRecord, LONGEST_HOLD_WAIT } from "../../model/job.js";
+import { dueAt, type JobRecord, MAX_HOLD_WAIT_MS } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
 import type { Broker, Delivery, Outgoing } from "./broker.js";
@@ -132,7 +132,7 @@ export class Messages {
 function waitLeft(job: JobRecord, now: number): number {
   const { postponed, attempts } = job;
   const wasPutBack = postponed !== undefined || attempts === 0;
-  const longest = postponed === undefined || postponed.cause === "rateLimit" ? DAY : LONGEST_HOLD_WAIT;
+  const longest = postponed?.cause === "hold" ? MAX_HOLD_WAIT_MS : DAY;
   const isMisdated = hasMisdatedBackoff(job, now) || (wasPutBack && dueAt(job) > now + longest + CLOCK_TOLERANCE);
   return (isMisdated ? (job.availableAt ?? 0) : dueAt(job)) - now;
 }

@@ -102,8 +102,8 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     return this.#withStore((store) => removeRows(store, jobs));
   }
 
-  requeue(ids: readonly string[], queues: contract.Queues): Promise<string[]> {
-    return this.#withStore((store) => requeue(store, ids, this.#queuesOrDefault(queues)));
+  requeue(ids: readonly string[], queues: contract.Queues, only: contract.JobTest = () => true): Promise<string[]> {
+    return this.#withStore((store) => requeue(store, ids, this.#queuesOrDefault(queues), only));
   }
 
   remove(ids: readonly string[], queues: contract.Queues, states?: readonly JobState[]): Promise<string[]> {

@@ -1,7 +1,7 @@
 // Adds, requeues, replaces and removes jobs.
 import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
-import type { JobFilter, PushOptions, PushResult } from "../../model/driver.js";
+import type { JobFilter, JobTest, PushOptions, PushResult } from "../../model/driver.js";
 import { InputError } from "../../model/errors.js";
 import { KEY_LIFETIME } from "../../model/history.js";
 import { dueAt, JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
@@ -66,10 +66,17 @@ interface Resting {
 
 type Edit = (resting: Resting, session: SqlSession) => Sql[] | Promise<Sql[]>;
 
-export function requeue(store: SqlStore, ids: readonly string[], queues: readonly string[]): Promise<string[]> {
-  return editResting(store, { ids, queues }, async ({ waiting, failed }, session) => {
-    const delayed = waiting.filter(({ job }) => dueAt(job) > 0);
-    const updates = (await readAgain(store, session, delayed)).map((found) => makeDue(store, found));
+export function requeue(
+  store: SqlStore,
+  ids: readonly string[],
+  queues: readonly string[],
+  only: JobTest,
+): Promise<string[]> {
+  return editResting(store, { ids, queues }, async (resting, session) => {
+    const isWanted = ({ job }: FoundRow): boolean => only(job);
+    const failed = resting.failed.filter(isWanted);
+    const delayed = resting.waiting.filter(({ job }) => dueAt(job) > 0);
+    const updates = (await readAgain(store, session, delayed)).filter(isWanted).map((found) => makeDue(store, found));
     return [
       ...updates,
       ...store.deleteRows("failed", rowIds(failed)),

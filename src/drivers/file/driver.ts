@@ -7,6 +7,7 @@ import type {
   Driver,
   HistoryFilter,
   JobFilter,
+  JobTest,
   ListedJob,
   MailingCount,
   PushOptions,
@@ -148,8 +149,11 @@ export class FileDriver implements Driver<number> {
     }
   }
 
-  requeue(ids: readonly string[], queues: Queues): Promise<string[]> {
-    return this.#editUnleased({ ids, queues }, (id, read) => ["update", id, runStateOf(revived(read()))]);
+  requeue(ids: readonly string[], queues: Queues, only: JobTest = () => true): Promise<string[]> {
+    return this.#editUnleased({ ids, queues }, (id, read) => {
+      const job = read();
+      return ["update", id, runStateOf(only(job) ? revived(job) : job)];
+    });
   }
 
   async remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {

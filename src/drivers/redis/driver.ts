@@ -98,9 +98,9 @@ class RedisDriver implements contract.Driver<Buffer> {
     return jobs.filter((_, at) => made[at]);
   }
 
-  requeue(ids: readonly string[], queues: contract.Queues): Promise<string[]> {
+  requeue(ids: readonly string[], queues: contract.Queues, only: contract.JobTest = () => true): Promise<string[]> {
     return this.#swapEach({ ids, queues }, ({ job, place, member }) => {
-      if (place === "ready") return undefined;
+      if (place === "ready" || !only(job)) return undefined;
       return [isSerializedPhp(job) && place !== "failed" ? ["store", 0, member] : storeStep(revived(job))];
     });
   }

@@ -1,12 +1,10 @@
 import { join } from "node:path";
 import { type AccountFile, DEFAULT_ACCOUNT } from "../../model/account.js";
-import { isJobqError, SettingsError } from "../../model/errors.js";
+import { isJobqError, messageOf, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import type { Policy } from "../../model/policy.js";
 import { type Attempt, type Outcome, settingsHold, type Task } from "../../model/task.js";
-import { SECOND } from "../../util/duration.js";
 import { probablyMeant } from "../../util/nearest.js";
-import { unsent, unsentBecauseOf } from "../delivery/unsent.js";
 import { emailTask } from "../task.js";
 import { accountChooser, namedAccount } from "./choose.js";
 
@@ -43,7 +41,6 @@ export class MailAccounts {
         plain.check?.(data);
         namedAccount(data);
       },
-      traitsOf: (job) => ({ ...plain.traitsOf?.(job), account: String(this.nameFor(job) === DEFAULT_ACCOUNT) }),
       run: async (attempt) => this.#turnAway(attempt) ?? plain.run(attempt),
     };
     this.#default = { name: DEFAULT_ACCOUNT, envFile: join(home, ".env"), variables, task };
@@ -108,7 +105,7 @@ export class MailAccounts {
     const policy = { ...shared, ...this.#setup.policies.get(name) };
     const task = emailTask({ ...this.#setup, name: `${this.#setup.name} (${name})`, policy }, { variables, envFile });
     if (!fault) return task;
-    return { ...task, run: async ({ job }) => unsent(job, settingsHold(fault)), diagnose: () => Promise.reject(fault) };
+    return { ...task, run: async () => settingsHold(fault), diagnose: () => Promise.reject(fault) };
   }
 
   #missing(name: string, known: readonly AccountFile[]): AccountFile & { fault: SettingsError } {
@@ -129,10 +126,10 @@ export class MailAccounts {
     try {
       const name = namedAccount(job.data) ?? DEFAULT_ACCOUNT;
       if (name === DEFAULT_ACCOUNT) return undefined;
-      const refusal = { signature: "account", traits: ["account"] };
-      return unsent(job, { ...settingsHold(this.#missing(name, this.all).fault), refusal, firstWait: SECOND });
+      const { message, advice = "" } = this.#missing(name, this.all).fault;
+      return { kind: "needsSetting", reason: message, advice };
     } catch (error) {
-      return unsentBecauseOf(job, error);
+      return { kind: "failed", reason: messageOf(error) };
     }
   }
 

@@ -9,7 +9,7 @@ import { categoryOf, isPermanent, type ReplyCategory } from "../smtp/replies.js"
 export type Explanation = Pick<Hold, "reason" | "advice">;
 
 export const REPEATED_ADVICE =
-  "The relay says this to one mail after another. Ask its provider about the account and its limits.";
+  "The relay refuses one mail after another. Ask its provider about the account and its limits.";
 
 /** Undefined for a category that is not plainly the account's or the relay's fault. `words` are fit for a log. */
 export function explainAccountFault(

@@ -1,12 +1,12 @@
 // A job's mail with the settings filled in. From here on, composed and finished messages are alike.
 import type { JobRecord } from "../../model/job.js";
-import type { Hold } from "../../model/task.js";
+import type { NeedsSetting } from "../../model/task.js";
 import { isLocalSender, NULL_SENDER } from "../finished/address-list.js";
-import { type Aliases, noAliasHold, resolveRecipient } from "../finished/aliases.js";
+import { type Aliases, needsAlias, resolveRecipient } from "../finished/aliases.js";
 import { headerOf } from "../finished/entity.js";
 import { authorOf, type FinishedMail, subjectOf } from "../finished/mail.js";
 import { renderFinished } from "../finished/render.js";
-import { type Mailbox, mailboxKey } from "../message/address.js";
+import type { Mailbox } from "../message/address.js";
 import { compose } from "../message/compose.js";
 import { identityOf, type MessageIdentity } from "../message/identity.js";
 import { distinct, type Mail, recipientsOf } from "../message/mail.js";
@@ -18,13 +18,10 @@ export interface OutgoingMail {
   readonly author: Mailbox;
   /** The envelope sender. */
   readonly sender: Mailbox;
-  readonly subject?: string;
   /** Everyone who is to get the mail, once each. */
   readonly recipients: readonly Mailbox[];
   /** Those among the recipients who must wait for an alias. */
-  readonly held: ReadonlyMap<Mailbox, Hold>;
-  /** The names that aliases have replaced. */
-  readonly aliased: readonly string[];
+  readonly withoutAlias: ReadonlyMap<Mailbox, NeedsSetting>;
   /** The identity of the first attempt. */
   readonly identity: MessageIdentity;
   /** The body before it is encoded, which no log may quote. */
@@ -50,10 +47,8 @@ function composed(job: JobRecord, mail: Mail, settings: SenderSettings): Outgoin
   return {
     author,
     sender: mail.bounceTo ?? settings.bounceTo ?? author,
-    subject: mail.subject,
     recipients: recipientsOf(mail),
-    held: new Map(),
-    aliased: [],
+    withoutAlias: new Map(),
     identity: identityOf(job, mail, author),
     texts: [mail.message ?? "", mail.text ?? ""],
     render: (identity, { utf8 }) => compose(mail, author, identity, utf8),
@@ -76,12 +71,8 @@ function finished(
   return {
     author,
     sender: (isLocal ? (settings.bounceTo ?? settings.from) : (bounceTo ?? settings.bounceTo)) ?? author,
-    subject,
     recipients: distinct(to.flatMap((recipient, index) => resolved[index] ?? recipient)),
-    held: new Map(to.flatMap((local, index) => (resolved[index] ? [] : [[local, noAliasHold(local, aliases)]]))),
-    aliased: to
-      .filter((name, index) => resolved[index]?.every((target) => mailboxKey(target) !== mailboxKey(name)))
-      .map(({ address }) => address),
+    withoutAlias: new Map(to.flatMap((local, index) => (resolved[index] ? [] : [[local, needsAlias(local, aliases)]]))),
     identity: identityOf(job, { to, subject, headers }, author),
     texts: [],
     render: async (identity, relay) => renderFinished(mail, { author, identity, aliases }, relay),

@@ -1,6 +1,7 @@
 // What a mail job remembers between attempts.
 import * as v from "valibot";
 import { InputError } from "../../model/errors.js";
+import type { DeliveryInfo } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { mailboxKey } from "../message/address.js";
 import { mailboxesIn } from "../message/mail.js";
@@ -16,20 +17,33 @@ const Progress = v.object({
 });
 export type Progress = v.InferOutput<typeof Progress>;
 
-/** Addresses are as the user wrote them. */
-export interface Standing {
-  readonly delivered: string[];
-  readonly refused: Progress["refused"];
-}
-
 export function readProgress({ progress }: JobRecord): Progress | undefined {
   if (progress === undefined || progress === null) return undefined;
   if (v.is(Progress, progress)) return progress;
   throw new InputError('the job\'s "progress" cannot be read, so it is not known who has the mail already');
 }
 
+/** Whom a mail is for and how far it has come. Addresses are as the user wrote them, after those that aliases gave. */
+export function describeMail({ progress, data }: JobRecord): DeliveryInfo {
+  const written = new Map(mailboxesIn(data).map((to) => [mailboxKey(to), to.address]));
+  if (!v.is(Progress, progress)) return { recipients: [...written.values()] };
+  const tried = [...progress.delivered, ...progress.refused.map(({ address }) => address)];
+  const delivered = progress.delivered.map((key) => written.get(key) ?? key);
+  return {
+    recipients: [...tried.filter((key) => !written.has(key)), ...written.values()],
+    delivered: delivered.length > 0 ? delivered : undefined,
+    messageId: progress.messageId,
+  };
+}
+
+/** Who has a stored mail so far, and who was refused for good. */
+export interface RecipientStatus {
+  readonly delivered: readonly string[];
+  readonly refused: Progress["refused"];
+}
+
 /** Undefined for a job that has no mail's progress. */
-export function standingOf({ progress, data }: JobRecord): Standing | undefined {
+export function recipientStatus({ progress, data }: JobRecord): RecipientStatus | undefined {
   if (!v.is(Progress, progress)) return undefined;
   const written = new Map(mailboxesIn(data).map((to) => [mailboxKey(to), to.address]));
   const asWritten = (key: string): string => written.get(key) ?? key;

@@ -1,5 +1,5 @@
 import type { JobRecord } from "../../model/job.js";
-import type { Hold, Outcome } from "../../model/task.js";
+import type { Outcome } from "../../model/task.js";
 import { plural } from "../../util/text.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/identity.js";
@@ -9,7 +9,8 @@ import { type Progress, readProgress } from "./progress.js";
 
 const REASONS_SHOWN = 3;
 
-type Judgements = ReadonlyMap<string, Judgement>;
+/** The first kind that a recipient has decides for the whole mail, so it fails only once nobody is left to wait for. */
+const PRECEDENCE: readonly Judgement["kind"][] = ["hold", "retry", "deferred", "needsSetting", "failed"];
 
 /** Where each recipient of one job stands, over all its attempts. Whoever has the mail never gets it again. */
 export class RecipientResults {
@@ -18,17 +19,15 @@ export class RecipientResults {
   reply: string | undefined;
   readonly #attempt: number;
   readonly #recipients: readonly Mailbox[];
-  readonly #aliased: readonly string[];
   readonly #delivered: Set<string>;
   readonly #judgements = new Map<string, Judgement>();
   #wentOut = false;
 
-  constructor(job: JobRecord, { recipients, identity: firstIdentity, held, aliased }: OutgoingMail) {
+  constructor(job: JobRecord, { recipients, identity: firstIdentity, withoutAlias }: OutgoingMail) {
     const progress = readProgress(job);
     this.identity = progress ? { messageId: progress.messageId, date: progress.date } : firstIdentity;
     this.#attempt = job.attempts;
     this.#recipients = recipients;
-    this.#aliased = aliased;
     this.#delivered = new Set(progress?.delivered);
     const refused = progress && job.attempts >= progress.nextAttempt ? progress.refused : [];
     const refusals = new Map(refused.map(({ address, reason }) => [address, reason]));
@@ -36,7 +35,7 @@ export class RecipientResults {
       const reason = refusals.get(mailboxKey(recipient));
       if (reason !== undefined) this.notDelivered(recipient, { kind: "failed", reason });
     }
-    for (const [local, hold] of held) if (this.open.includes(local)) this.notDelivered(local, hold);
+    for (const [local, wait] of withoutAlias) if (this.open.includes(local)) this.notDelivered(local, wait);
   }
 
   /** Those who neither have the mail nor were refused for good. */
@@ -56,31 +55,28 @@ export class RecipientResults {
   }
 
   outcome(): Outcome {
-    const [decisive] = ranked(this.#judgements);
-    if (!decisive) return { kind: "done", delivery: this.#delivery() };
-    const outcome = this.#forWholeJob(decisive, this.#judgements);
-    const hold = [...this.#judgements.values()].map(suspectedHold).find((suspected) => suspected !== undefined);
-    if (!hold || outcome.kind === "hold") return outcome;
-    const ifRepeated = new Map([...this.#judgements].map(([key, own]) => [key, suspectedHold(own) ?? own]));
-    return { ...outcome, ifRepeated: this.#forWholeJob(hold, ifRepeated) };
-  }
-
-  /** The decisive judgement, with the reasons and the progress of all recipients. */
-  #forWholeJob<Kind extends Judgement>(decisive: Kind, judgements: Judgements): Kind {
-    const served = this.#recipients.filter((to) => this.#delivered.has(mailboxKey(to))).map(({ address }) => address);
+    const { reply } = this;
+    const ranked = [...this.#judgements.values()].sort(
+      (a, b) => PRECEDENCE.indexOf(a.kind) - PRECEDENCE.indexOf(b.kind),
+    );
+    const [decisive] = ranked;
+    const progress = this.#progress(decisive?.kind);
+    if (!decisive) return { kind: "done", reply, progress };
     return {
       ...decisive,
-      reason: this.#explain(ranked(judgements)),
-      delivery: served.length > 0 ? { ...this.#delivery(), delivered: served } : this.#delivery(),
-      progress: this.#progress(judgements, decisive),
+      reason: this.#explain(ranked),
+      reply,
+      progress,
       partlyDone: this.#wentOut,
+      refusal: this.#refusal(),
     };
   }
 
-  #delivery(): Outcome["delivery"] {
-    // The history is searched by the name that was written, as well as by the address that its alias gave.
-    const recipients = [...this.#recipients.map(({ address }) => address), ...this.#aliased];
-    return { recipients, messageId: this.identity.messageId, reply: this.reply };
+  /** A try counts by its first remaining recipient, and not at all once someone has the mail. */
+  #refusal(): Judgement["refusal"] {
+    if (this.#delivered.size > 0) return undefined;
+    return this.#recipients.map((to) => this.#judgements.get(mailboxKey(to))).find((own) => own?.kind !== "failed")
+      ?.refusal;
   }
 
   #explain(judgements: readonly Judgement[]): string {
@@ -92,27 +88,13 @@ export class RecipientResults {
     return parts.join("; ");
   }
 
-  #progress(judgements: Judgements, decisive: Judgement): Progress | undefined {
-    const refused = [...judgements].flatMap(([address, { kind, reason }]) =>
+  #progress(kind: Judgement["kind"] | undefined): Progress | undefined {
+    const refused = [...this.#judgements].flatMap(([address, { kind, reason }]) =>
       kind === "failed" ? [{ address, reason }] : [],
     );
-    const isHeld = decisive.kind === "hold";
-    // A plain hold changes nothing, which spares the store a write.
-    if (isHeld && this.#delivered.size === 0 && refused.length === 0) return undefined;
-    const nextAttempt = this.#attempt + (isHeld ? 0 : 1);
+    // A mail that only waits changes nothing, which spares the store a write.
+    if ((kind === "hold" || kind === "needsSetting") && this.#delivered.size + refused.length === 0) return undefined;
+    const nextAttempt = this.#attempt + Number(kind === "retry" || kind === "failed");
     return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, nextAttempt };
   }
-}
-
-function suspectedHold(judgement: Judgement): Hold | undefined {
-  return judgement.kind === "hold" ? undefined : judgement.ifRepeated;
-}
-
-/** The first decides the outcome. A job fails only once nobody is left to wait for. */
-function ranked(judgements: Judgements): Judgement[] {
-  const rank = (judgement: Judgement): number => {
-    if (judgement.kind === "hold") return judgement.refusal ? 2 : 0;
-    return judgement.kind === "retry" ? 1 : 3;
-  };
-  return [...judgements.values()].sort((a, b) => rank(a) - rank(b));
 }

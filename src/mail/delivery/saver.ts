@@ -9,11 +9,10 @@ import { isoTime } from "../../util/time.js";
 import type { Aliases } from "../finished/aliases.js";
 import { readMail } from "../message/mail.js";
 import { type MailSource, missingSender, readSaveSettings, SAVED_REPLY, type SaveSettings } from "../settings.js";
-import { noSenderHold } from "./judge.js";
+import { judgeError, needsSender } from "./judge.js";
 import { outgoingMail } from "./outgoing.js";
 import { CAPABLE_RELAY } from "./preview.js";
 import { RecipientResults } from "./recipient-results.js";
-import { unsent, unsentBecauseOf } from "./unsent.js";
 
 /** Stands in for the `Sender` under SMTP_SAVE_TO: writes each mail to a private file, and contacts nobody. */
 export class Saver {
@@ -29,7 +28,7 @@ export class Saver {
     try {
       const settings = readSaveSettings(this.#source);
       const mail = outgoingMail(job, readMail(job.data), settings, this.#aliases);
-      if (!mail) return unsent(job, noSenderHold(settings));
+      if (!mail) return needsSender(settings);
       const results = new RecipientResults(job, mail);
       if (results.open.length === 0) return results.outcome();
       const path = join(settings.folder, fileName(job));
@@ -39,7 +38,7 @@ export class Saver {
       results.reply = `${SAVED_REPLY} ${path}`;
       return results.outcome();
     } catch (error) {
-      return unsentBecauseOf(job, error);
+      return judgeError(error);
     }
   }
 

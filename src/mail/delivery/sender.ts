@@ -7,11 +7,10 @@ import { readMail } from "../message/mail.js";
 import { type MailSource, missingSender, readMailSettings } from "../settings.js";
 import { SmtpAccount } from "../smtp/account.js";
 import { type OutgoingMessage, SmtpClient } from "../smtp/client.js";
-import { judge, judgeNoConnection, noSenderHold } from "./judge.js";
+import { judge, judgeError, judgeNoConnection, needsSender } from "./judge.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
 import { RecipientResults } from "./recipient-results.js";
 import { redactor } from "./redact.js";
-import { unsent, unsentBecauseOf } from "./unsent.js";
 
 /** How much of the encoded message a reply is compared with. The text parts come first. */
 const QUOTABLE_BYTES = 64 * 1024;
@@ -41,9 +40,9 @@ export class Sender {
       }
       const { settings } = this.#relay.account;
       const outgoing = outgoingMail(attempt.job, mail, settings, this.#aliases);
-      return outgoing ? await deliver(outgoing, attempt, this.#relay) : unsent(attempt.job, noSenderHold(settings));
+      return outgoing ? await deliver(outgoing, attempt, this.#relay) : needsSender(settings);
     } catch (error) {
-      return unsentBecauseOf(attempt.job, error);
+      return judgeError(error);
     }
   }
 
@@ -76,7 +75,7 @@ async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, 
   const { settings, sign } = account;
   const results = new RecipientResults(job, mail);
   const { identity, open } = results;
-  const { sender, author, subject } = mail;
+  const { sender, author } = mail;
   let bytes: Buffer | undefined;
   const message: OutgoingMessage = {
     needsUtf8: needsUtf8(author),
@@ -104,7 +103,14 @@ async function deliver(mail: OutgoingMail, { job, signal }: Attempt, { account, 
     } else if (result) {
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
       const quote = result.stage === "message" || result.stage === "broken" ? afterBody : beforeBody;
-      const context = { settings, sender, author, subject, hasDelivered: client.hasDelivered, quote };
+      const context = {
+        settings,
+        sender,
+        author,
+        wasAborted: signal.aborted,
+        hasDelivered: client.hasDelivered,
+        quote,
+      };
       results.notDelivered(recipient, judge(result, recipient, context));
       if ("reply" in result) results.reply = quote(result.reply);
     }

@@ -1,5 +1,4 @@
-import type { Hold } from "../../model/task.js";
-import { SECOND } from "../../util/duration.js";
+import type { NeedsSetting } from "../../model/task.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
 import { mailboxesIn } from "../message/mail.js";
 import { isLocalRecipient, mailboxOf, splitAddressList } from "./address-list.js";
@@ -26,24 +25,20 @@ export function resolveRecipient(to: Mailbox, aliases: Aliases, path: readonly s
   return resolved.length > 0 && resolved.every((list) => list !== undefined) ? resolved.flat() : undefined;
 }
 
-/** The holds that a job's data would meet for its local recipients. */
-export function missingAliases(data: string, aliases: Aliases): Hold[] {
+/** The aliases that a job's data needs for its local recipients, and that do not exist. */
+export function missingAliases(data: string, aliases: Aliases): NeedsSetting[] {
   const locals = mailboxesIn(data).filter(isLocalRecipient);
   // Aliases apply only to finished messages.
   if (locals.length === 0 || !isFinished(JSON.parse(data))) return [];
-  return locals.filter((to) => !resolveRecipient(to, aliases)).map((to) => noAliasHold(to, aliases));
+  return locals.filter((to) => !resolveRecipient(to, aliases)).map((to) => needsAlias(to, aliases));
 }
 
-/** Only mail to the same local recipients waits. */
-export function noAliasHold(to: Mailbox, { configPath }: Aliases): Hold {
+export function needsAlias(to: Mailbox, { configPath }: Aliases): NeedsSetting {
   const example = `"aliases": { ${JSON.stringify(localName(to))}: "you@example.com" }`;
   return {
-    kind: "hold",
-    cause: "settings",
+    kind: "needsSetting",
     reason: `no alias gives an address for the local recipient ${to.address}`,
     advice: `Add ${example} to ${configPath}. An alias named "default" covers every local recipient.`,
-    firstWait: SECOND,
-    refusal: { signature: "alias", traits: ["local", "domain"] },
   };
 }
 

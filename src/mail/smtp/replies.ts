@@ -164,31 +164,6 @@ export function isTooManyRecipients({ stage, reply }: Refusal): boolean {
   return /^\d+ [45]\.5\.3\b|too many recipients|recipients? (count|limit)|number of recipients/i.test(reply);
 }
 
-/** A phrase in quotes or brackets, which is where a relay repeats what it was sent. */
-const QUOTATION = /["“„«「][^"“”»」]*["“”»」]|(?<!\p{L})['‘].*?['’](?!\p{L})|<[^>]*>|\[[^\]]*\]|\([^)]*\)/gu;
-/** An address, a host name, a figure, or what could be an id: a word that is long, or has a capital inside it. */
-const VARIABLE_WORD = /[@\p{N}]|\w[./=]\w|[\w-]{8}|\w[A-Z]/u;
-
-/**
- * What is left of a reply without the parts that can differ from mail to mail. In doubt a word is left out: if two
- * refusals are wrongly taken for the same, mail only waits, while if they are wrongly told apart, it fails.
- */
-export function gistOf(reply: string, subject = ""): string {
-  const [, codes = "", text = ""] = /^(\d{3}(?: \d\.\d+\.\d+)?)?(.*)$/.exec(oneLine(reply)) ?? [];
-  const words = withoutSubject(text, subject)
-    .replace(QUOTATION, " ")
-    .split(/[\s,:;]+/);
-  const constant = words.filter((word) => !VARIABLE_WORD.test(word)).flatMap((word) => word.match(/\p{L}+/gu) ?? []);
-  return [codes, ...constant].join(" ").toLowerCase();
-}
-
-/** Only the whole subject counts, and only as whole words: its single words may be the relay's own. */
-function withoutSubject(text: string, subject: string): string {
-  const at = text.lastIndexOf(subject);
-  const [before, after] = [text.slice(0, at), text.slice(at + subject.length)];
-  return at === -1 || /\p{L}$/u.test(before) || /^\p{L}/u.test(after) ? text : `${before} ${after}`;
-}
-
 const LONGEST_REPLY = 2000;
 
 /** Joins the lines of a reply, without the codes that each of them repeats. */

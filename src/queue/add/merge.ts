@@ -224,7 +224,7 @@ class MergeKeys {
       this.#faults.push(`row ${first.row}: the key "${key}" belongs to a mail for ${recipients.join(", ")} (${id})`);
     };
     for await (const { job } of skimJobs(driver, { queues }))
-      check(job.id, job.key, () => connection.tasks.find(job.taskName)?.recipients?.(job.data));
+      check(job.id, job.key, () => connection.tasks.find(job.taskName)?.describe?.(job).recipients);
     for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - KEY_LIFETIME }))
       if (state === "done") check(id, key, () => recipients);
     this.#refuse(

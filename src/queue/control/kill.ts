@@ -6,9 +6,9 @@ import { SKIP_NOTHING } from "../../model/driver.js";
 import { type JobRecord, lastError } from "../../model/job.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
-import { KILLED_BY, killSubject } from "../../worker/kills.js";
-import { SharedState } from "../../worker/notes.js";
-import { failUnrun, handBack } from "../../worker/verdict.js";
+import { Notes, noteKey } from "../../worker/notes.js";
+import { KILLED_BY } from "../../worker/orders.js";
+import { failUnrun, putBack } from "../../worker/verdict.js";
 import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
 import type { RunningAt } from "./running.js";
@@ -41,12 +41,12 @@ export async function killJob(scope: Scope, id: string, timeout: Duration = "10s
   if (before.state === "unknown") return { outcome: "unknown", state: before.state };
   if (before.state !== "running" && !before.running) return { outcome: "notRunning", state: before.state };
 
-  const notes = await new SharedState(scope.driver).refresh();
+  const notes = await Notes.read(scope.driver);
   const now = Date.now();
   // The clocks of other hosts may be ahead of this one.
   const at = Math.max(now, before.job?.createdAt ?? 0, before.running?.startedAt ?? 0);
   const request = { reason: `${KILLED_BY}${userName()} on ${hostname()} at ${isoTime(now)}`, at };
-  await notes.update("kill", killSubject(id), () => request);
+  await notes.update("kill", noteKey(id), () => request);
 
   for (const deadline = performance.now() + patience; ; await pause(POLL)) {
     let standing = await standingOf(scope, id);
@@ -57,7 +57,7 @@ export async function killJob(scope: Scope, id: string, timeout: Duration = "10s
     }
     const result = { state: standing.state, running: standing.running ?? before.running };
     if (hasEnded(standing)) {
-      await notes.update("kill", killSubject(id), (note) => (note?.reason === request.reason ? undefined : note));
+      await notes.update("kill", noteKey(id), (note) => (note?.reason === request.reason ? undefined : note));
       const wasKilled =
         standing.state === "failed" && lastError(standing.job ?? standing.finished ?? {})?.startsWith(KILLED_BY);
       return { ...result, outcome: wasKilled ? "killed" : "ended" };
@@ -84,7 +84,7 @@ async function failWaitingJob({ driver, queues }: Scope, job: JobRecord, reason:
   const reasonFor = ({ id }: JobRecord): string | undefined => (id === job.id ? undefined : reason);
   const skip = { ...SKIP_NOTHING, reasons: new Set([reason]), reasonFor };
   const [claim] = await driver.claim({ queues: [job.queue], limit: 1, skip });
-  if (claim) await driver.settle([claim.job.id === job.id ? failUnrun(claim, Date.now(), reason) : handBack(claim)]);
+  if (claim) await driver.settle([claim.job.id === job.id ? failUnrun(claim, Date.now(), reason) : putBack(claim)]);
 }
 
 function userName(): string {

@@ -1,7 +1,7 @@
 // Where jobs are running. Each run keeps one note about those of its jobs that have lasted a while.
 import { liveness } from "../../drivers/file/owner.js";
 import type { Driver } from "../../model/driver.js";
-import { type RunningAttempt, type RunningNote, SharedState } from "../../worker/notes.js";
+import { Notes, type RunningAttempt, type RunningNote } from "../../worker/notes.js";
 
 export interface RunningAt extends RunningAttempt {
   readonly host: string;
@@ -11,7 +11,7 @@ export interface RunningAt extends RunningAttempt {
   readonly workerHasDied: boolean;
 }
 
-/** The subject of a `running` note is the run's owner, which tells this host whether the process still exists. */
+/** The key of a `running` note is the run's owner, which tells this host whether the process still exists. */
 export function hasDied(owner: string, { until }: RunningNote): boolean {
   const state = liveness(owner);
   return state === "unknown" ? until < Date.now() : state === "dead";
@@ -19,7 +19,7 @@ export function hasDied(owner: string, { until }: RunningNote): boolean {
 
 /** The latest attempt at the job that a run has told of, and has not yet ended. */
 export async function findRunning(driver: Driver, id: string): Promise<RunningAt | undefined> {
-  const notes = (await new SharedState(driver).refresh()).all("running");
+  const notes = (await Notes.read(driver)).all("running");
   const found = [...notes].flatMap(([owner, note]) =>
     note.attempts
       .filter((attempt) => attempt.id === id)

@@ -6,8 +6,8 @@ import type { ConnectionConfig, Driver } from "../../model/driver.js";
 import { lastError } from "../../model/job.js";
 import { DAY, HOUR, SECOND } from "../../util/duration.js";
 import { RENEWALS_PER_LEASE } from "../../worker/heartbeat.js";
-import { KILLED_BY, killReason, killSubject } from "../../worker/kills.js";
-import { type RunningAttempt, SharedState } from "../../worker/notes.js";
+import { Notes, noteKey, type RunningAttempt } from "../../worker/notes.js";
+import { KILLED_BY, killReason } from "../../worker/orders.js";
 import type { AttemptLog, RunningJob, Supervisor } from "../../worker/running-job.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { LogTrimmer } from "../logs/trim.js";
@@ -25,7 +25,7 @@ const KEEP_KILL = 7 * DAY;
 
 export class RunSupervisor implements Supervisor {
   readonly #config: ConnectionConfig;
-  readonly #state: SharedState;
+  readonly #notes: Notes;
   readonly #trimmer: LogTrimmer;
   readonly #running: () => readonly RunningJob[];
   /** The errors of killed jobs whose requests can be deleted, by id. */
@@ -40,7 +40,7 @@ export class RunSupervisor implements Supervisor {
   constructor(driver: Driver, config: ConnectionConfig, running: () => readonly RunningJob[]) {
     this.#running = running;
     this.#config = config;
-    this.#state = new SharedState(driver);
+    this.#notes = new Notes(driver);
     this.#trimmer = new LogTrimmer(config.home, config.keepHistory);
     this.#trimmer.sweepIfDue();
     this.#trimTimer = setInterval(() => this.#trimmer.sweepIfDue(), Math.min(HOUR, this.#trimmer.period)).unref();
@@ -91,9 +91,9 @@ export class RunSupervisor implements Supervisor {
     const isDue = (since: number): boolean => Math.abs(Date.now() - since) >= KILL_POLL;
     if (!isDue(this.#polledAt) || !this.#running().some(({ startedAt }) => isDue(startedAt))) return;
     this.#polledAt = Date.now();
-    await this.#state.refresh();
+    await this.#notes.refresh();
     for (const attempt of this.#running()) {
-      const reason = killReason(this.#state, attempt.job);
+      const reason = killReason(this.#notes, attempt.job);
       if (reason !== undefined) attempt.kill(reason);
     }
   }
@@ -109,21 +109,20 @@ export class RunSupervisor implements Supervisor {
     if (text === this.#announced.text && isFresh) return;
     const note = { host: hostname(), pid: process.pid, until: now + retryAfter, attempts };
     this.#owner ??= newOwner();
-    await this.#state.update("running", this.#owner, () => (attempts.length > 0 ? note : undefined));
+    await this.#notes.update("running", this.#owner, () => (attempts.length > 0 ? note : undefined));
     this.#announced = { text, at: now };
-    for (const [owner, other] of this.#state.all("running")) {
+    for (const [owner, other] of this.#notes.all("running")) {
       if (other.until < now - KEEP_DEAD_RUN && hasDied(owner, other))
-        await this.#state.update("running", owner, () => undefined);
+        await this.#notes.update("running", owner, () => undefined);
     }
-    for (const [subject, { at }] of this.#state.all("kill")) {
-      if (at < now - KEEP_KILL)
-        await this.#state.update("kill", subject, (kill) => (kill?.at === at ? undefined : kill));
+    for (const [key, { at }] of this.#notes.all("kill")) {
+      if (at < now - KEEP_KILL) await this.#notes.update("kill", key, (kill) => (kill?.at === at ? undefined : kill));
     }
   }
 
   async #forgetKills(): Promise<void> {
     for (const [id, error] of this.#killed) {
-      await this.#state.update("kill", killSubject(id), (note) =>
+      await this.#notes.update("kill", noteKey(id), (note) =>
         note && error.startsWith(note.reason) ? undefined : note,
       );
       this.#killed.delete(id);

@@ -57,7 +57,7 @@ function warnings({ counts, pauses, holds }: Status, retries: Retries | undefine
       return warning(paused, `Run: ${suggest(resume, chosen)}`);
     }),
     ...holds.map(({ task, since, reason, until = 0 }) => {
-      const command = suggest(until > Date.now() ? "retry --all" : "run", chosen);
+      const command = suggest(until > Date.now() ? "flush" : "run", chosen);
       return warning(`${task} has been held for ${age(since)}: ${reason}`, `Once it is fixed: ${command}`);
     }),
     ...(retries ? [warning(describeRetries(retries), `To see them: ${suggest("list --state delayed", chosen)}`)] : []),

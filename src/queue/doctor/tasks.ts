@@ -3,7 +3,7 @@ import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
 import { type Account, destinationOf, EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
-import type { Hold, Task, Variables } from "../../model/task.js";
+import type { NeedsSetting, Task, Variables } from "../../model/task.js";
 import { shellWord } from "../../util/text.js";
 import { findJobs } from "../jobs/find.js";
 import type { Status } from "../status/status.js";
@@ -13,7 +13,7 @@ import { type Finding, failure, isOpenToAll, runCheck } from "./finding.js";
 interface Needs {
   readonly accounts: Set<string>;
   /** One hold for each local recipient that has no alias. */
-  readonly aliases: Map<string, Hold>;
+  readonly aliases: Map<string, NeedsSetting>;
 }
 
 const MAX_ALIASES_NAMED = 5;

@@ -1,6 +1,13 @@
-// Stored jobs, each with the time until which it waits for a rate limit.
+// Stored jobs, each with what is expected of it.
 import { reachable } from "../../drivers/capabilities.js";
-import { SharedState } from "../../worker/notes.js";
+import { isMailTask } from "../../mail/index.js";
+import type { ListedJob } from "../../model/driver.js";
+import { dueAt, taskKey } from "../../model/job.js";
+import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
+import { giveUpTime } from "../../worker/holds.js";
+import { Notes } from "../../worker/notes.js";
+import type { TaskSource } from "../../worker/run.js";
+import type { Scope } from "../status/conditions.js";
 import { type ForecastJob, RateForecast, routeOf } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
 import { findJobs, type JobQuery } from "./find.js";
@@ -8,9 +15,34 @@ import { findJobs, type JobQuery } from "./find.js";
 export async function* withForecast(connection: Connection, query: JobQuery): AsyncGenerator<ForecastJob> {
   const { tasks } = connection;
   const scope = await connection.scope(query.queue);
+  const notes = await Notes.read(scope.driver);
+  for await (const listed of withRateWaits(scope, query, tasks, notes)) {
+    const givesUpAt = givesUpOn(listed, tasks, notes);
+    yield givesUpAt === undefined ? listed : { ...listed, givesUpAt };
+  }
+}
+
+/** A deferred mail is given up after its days, or after its attempts if it uses any, or when it expires. */
+export function givesUpOn({ job, state }: ListedJob, tasks: TaskSource, notes: Notes): number | undefined {
+  const task = job.errors && job.retryAt && state !== "failed" && isMailTask(job.taskName) && routeOf(tasks, job);
+  if (!task) return undefined;
+  const { policy, name } = task;
+  let time = giveUpTime(job, notes.get("refusals", taskKey(name)));
+  if (job.attempts > 0)
+    time ??= dueAt(job) + totalBackoff(job.attempts + 1, attemptsAllowed(job, policy), job.backoff ?? policy.backoff);
+  const earliest = Math.min(time ?? Infinity, job.expiresAt ?? Infinity);
+  return Number.isFinite(earliest) ? earliest : undefined;
+}
+
+async function* withRateWaits(
+  scope: Scope,
+  query: JobQuery,
+  tasks: TaskSource,
+  notes: Notes,
+): AsyncGenerator<ForecastJob> {
   // A forecast would have to read every job that the offset or the search is there to pass over.
   if (query.skipForecast || query.offset || query.search !== undefined) return yield* findJobs(scope, query);
-  const forecast = new RateForecast(tasks, await new SharedState(scope.driver).refresh());
+  const forecast = new RateForecast(tasks, notes);
   // Only these filters can hide jobs that are ahead of a listed job, in the line for the same rate limit.
   if ((query.ids ?? query.olderThan ?? query.mailing) === undefined) {
     for await (const listed of findJobs(scope, query)) yield forecast.next(listed);

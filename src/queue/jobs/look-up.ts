@@ -1,7 +1,7 @@
 // Questions that need both the stored jobs and the history.
 
 import { reachable } from "../../drivers/capabilities.js";
-import { standingOf } from "../../mail/index.js";
+import { type RecipientStatus, recipientStatus } from "../../mail/index.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { first } from "../../util/promises.js";
 import type { ForecastJob } from "../status/rate-waits.js";
@@ -14,7 +14,7 @@ import { hasAddress } from "./search.js";
 export interface JobDetails extends ForecastJob {
   readonly delivery: DeliveryInfo;
   /** Who has the mail so far, and who was refused. Undefined unless the job is a mail that has been tried. */
-  readonly results: ReturnType<typeof standingOf>;
+  readonly results: RecipientStatus | undefined;
 }
 
 /** A failed job is stored until it is removed, and only then is it found as `finished`. */
@@ -45,7 +45,7 @@ export async function findJob(
   if (!listed) return undefined;
   const { messageId, reply } = finished ?? {};
   const delivery = { recipients: connection.tasks.recipientsOf(listed.job), messageId, reply };
-  return { stored: { ...listed, delivery, results: standingOf(listed.job) } };
+  return { stored: { ...listed, delivery, results: recipientStatus(listed.job) } };
 }
 
 export async function findMailTo(connection: Connection, to: string, query: HistoryQuery): Promise<RecipientMail> {
@@ -56,7 +56,7 @@ export async function findMailTo(connection: Connection, to: string, query: Hist
     withForecast(connection, { queue: query.queue, mailing: query.mailing, skipAttachments: true }),
   )) {
     if (!hasAddress(connection.tasks.recipientsOf(job), address)) continue;
-    const results = standingOf(job);
+    const results = recipientStatus(job);
     const refused = results?.refused.map((refusal) => refusal.address);
     const isDelivered = hasAddress(results?.delivered, address);
     if (state !== "failed")

@@ -1,10 +1,15 @@
-// Removing and retrying stored jobs.
+// Removing, retrying and flushing stored jobs.
 import { reachable } from "../../drivers/capabilities.js";
+import { isMailTask } from "../../mail/index.js";
 import { UsageError } from "../../model/errors.js";
+import type { Receipt } from "../../model/history.js";
 import { hasExpired, type JobRecord } from "../../model/job.js";
+import { first } from "../../util/promises.js";
+import { Notes, noteKey } from "../../worker/notes.js";
+import { historyOf } from "../../worker/verdict.js";
 import { JobLogFiles } from "../logs/folder.js";
-import type { StoppedJobs } from "../mailings/stopped.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
+import type { Connection } from "../wiring/connection.js";
 import { type JobQuery, picksJobs, skim, statesOf } from "./find.js";
 import { addedIdOf, markRemoved } from "./removed.js";
 
@@ -22,11 +27,18 @@ export interface RetryResult extends EditResult {
   hopeless: string[];
 }
 
+export interface FlushResult {
+  /** The ids of the mails that were deferred, and are due now. */
+  changed: string[];
+  /** False on a backend that cannot reach waiting jobs. There, only the holds were lifted. */
+  reachedWaiting: boolean;
+}
+
+const RECEIPTS_PER_WRITE = 5000;
+
 export async function removeJobs(
-  scope: Scope,
+  connection: Connection,
   { all, ...query }: JobQuery & { all?: boolean },
-  stopped: StoppedJobs,
-  home: string,
 ): Promise<EditResult> {
   if (!all && query.state === undefined && !picksJobs(query)) {
     throw new UsageError(
@@ -34,26 +46,78 @@ export async function removeJobs(
       "Nothing was removed.",
     );
   }
-  const found = new Set<string>();
-  const mayHaveLog = new Set<string>();
-  const addedIds = new Map<string, string>();
-  for await (const listed of skim(scope, query)) {
-    found.add(listed.job.id);
-    // A worker that died could not add its host to the job.
-    if (listed.job.logHosts || listed.job.attempts > 0) mayHaveLog.add(listed.job.id);
-    const addedId = addedIdOf(listed.job);
-    if (addedId !== undefined) addedIds.set(listed.job.id, addedId);
-    stopped.consider(listed);
+  const { mailing, ...otherFilters } = query;
+  const isStop = mailing !== undefined && Object.values(otherFilters).every((value) => value === undefined);
+  return isStop ? stopMailing(connection, mailing) : remove(connection, query);
+}
+
+/**
+ * The stop is stored before anything is deleted, so it also covers what runs have in flight, and outlasts a crash.
+ * In the end it names just those jobs, so that it can never be mistaken to cover mail that is added later.
+ */
+export async function stopMailing(
+  connection: Connection,
+  mailing: string,
+  queue?: JobQuery["queue"],
+): Promise<EditResult> {
+  const scope = await connection.scope(queue);
+  // A backend that cannot list waiting jobs refuses here, before anything is stored.
+  if (!(await first(skim(scope, { mailing })))) return { changed: [], unknown: [], running: [] };
+  const notes = await Notes.read(scope.driver);
+  await notes.update("stop", noteKey(mailing), () => ({ at: Date.now() }));
+  const { changed } = await remove(connection, { mailing, queue });
+  // A job that a run took or put back during the first reading may have escaped it.
+  const { changed: escaped, running: ids } = await remove(connection, { mailing, queue });
+  await notes.update("stop", noteKey(mailing), (stop) =>
+    ids.length > 0 ? { at: stop?.at ?? Date.now(), ids } : undefined,
+  );
+  return { changed: [...changed, ...escaped], unknown: [], running: ids };
+}
+
+async function remove(connection: Connection, query: JobQuery): Promise<EditResult> {
+  const scope = await connection.scope(query.queue);
+  const found = new Map<string, { mayHaveLog: boolean; addedId?: string; receipt?: Receipt }>();
+  for await (const { job, state } of skim(scope, query)) {
+    // Without an entry, a mailing that was stopped would seem to have reached everyone. A failed job has one already.
+    const isRecorded = job.mailing !== undefined && state !== "failed";
+    const history =
+      isRecorded && historyOf(job, "removed", Date.now(), connection.tasks.find(job.taskName)?.describe?.(job));
+    found.set(job.id, {
+      // A worker that died could not add its host to the job.
+      mayHaveLog: job.logHosts !== undefined || job.attempts > 0,
+      addedId: addedIdOf(job),
+      receipt: history ? { history } : undefined,
+    });
   }
   const unknown = query.ids?.filter((id) => !found.has(id)) ?? [];
-  const result = await edit([...found], unknown, (ids) => scope.driver.remove(ids, scope.queues, statesOf(query)));
-  for (const id of result.changed) if (mayHaveLog.has(id)) new JobLogFiles(home, id).delete();
-  await stopped.record(scope.driver, result.changed);
+  const result = await edit([...found.keys()], unknown, (ids) =>
+    scope.driver.remove(ids, scope.queues, statesOf(query)),
+  );
+  for (const id of result.changed) if (found.get(id)?.mayHaveLog) new JobLogFiles(connection.config.home, id).delete();
+  const receipts = result.changed.flatMap((id) => found.get(id)?.receipt ?? []);
+  for (let start = 0; start < receipts.length; start += RECEIPTS_PER_WRITE)
+    await scope.driver.record?.(receipts.slice(start, start + RECEIPTS_PER_WRITE));
   await markRemoved(
     scope.driver,
-    result.changed.flatMap((id) => addedIds.get(id) ?? []),
+    result.changed.flatMap((id) => found.get(id)?.addedId ?? []),
   );
   return result;
+}
+
+export async function flush(scope: Scope): Promise<FlushResult> {
+  const ids: string[] = [];
+  let reachedWaiting = true;
+  for await (const { job } of reachable(skim(scope, { state: "delayed" }), () => (reachedWaiting = false)))
+    if (isDeferred(job)) ids.push(job.id);
+  const changed = ids.length > 0 ? await scope.driver.requeue(ids, scope.queues, isDeferred) : [];
+  await liftHolds(scope.driver);
+  return { changed, reachedWaiting };
+}
+
+/** Whether the job waits only because of a relay or a hold, and not for a time of its own. */
+function isDeferred({ taskName, failedAt, postponed, retryAt, availableAt = 0 }: JobRecord): boolean {
+  const waitsForJobq = retryAt !== undefined && (isMailTask(taskName) || postponed?.cause === "hold");
+  return waitsForJobq && failedAt === undefined && availableAt <= Date.now();
 }
 
 export async function retryJobs(scope: Scope, ids: readonly string[]): Promise<RetryResult> {

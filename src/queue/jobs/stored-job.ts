@@ -1,7 +1,6 @@
-import { type EntryFields, entryFields } from "../../codec/entry.js";
+import { type EntryFields, entryFields, forecastFields } from "../../codec/entry.js";
 import { parseData } from "../../codec/json/values.js";
 import type { JobState } from "../../model/job.js";
-import { isoTime } from "../../util/time.js";
 import type { ForecastJob } from "../status/rate-waits.js";
 
 /** A job in a queue, in the shape that `jobq list --json` prints. */
@@ -13,16 +12,17 @@ export interface StoredJob extends EntryFields {
   state: JobState;
   /** Set while the job waits for a rate limit: the earliest that it can start, going by the jobs ahead of it. */
   rateLimitedUntil?: string;
+  /** Set while a mail is deferred: from when one more refusal can fail it. */
+  givesUpAt?: string;
 }
 
-export function storedJob({ job, state, rateLimitedUntil: until }: ForecastJob): StoredJob {
-  const rateLimitedUntil = until === undefined ? undefined : isoTime(until);
+export function storedJob({ job, state, ...forecast }: ForecastJob): StoredJob {
   const fields = {
     id: job.id,
     taskName: job.taskName,
     taskData: parseData(job.data),
     state,
-    rateLimitedUntil,
+    ...forecastFields(forecast),
     ...entryFields(job),
   };
   const extra = (job.extra ?? [])

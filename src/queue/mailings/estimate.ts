@@ -1,7 +1,7 @@
 import { skimJobs } from "../../drivers/capabilities.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import { limitFor } from "../../worker/limits/rate-window.js";
-import { SharedState } from "../../worker/notes.js";
+import { Notes } from "../../worker/notes.js";
+import { limitFor } from "../../worker/rate-limiter.js";
 import { RateForecast, routeOf } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
 
@@ -29,7 +29,7 @@ export async function estimateLastStart(
     for await (const { job } of skimJobs(driver, { queues, states: ["pending"] }))
       if (!ids.has(job.id) && routeOf(tasks, job) === task) ahead++;
   }
-  const forecast = new RateForecast(tasks, await new SharedState(driver).refresh());
+  const forecast = new RateForecast(tasks, await Notes.read(driver));
   const alone = start + Math.floor((jobs.length - 1) / limit.jobs) * limit.window;
   const lastStart = Math.max(alone, forecast.nextSlotAt(task, last.queue, ahead));
   return lastStart > Math.max(start, Date.now()) ? lastStart : undefined;

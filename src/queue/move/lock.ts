@@ -5,7 +5,7 @@ import type { Driver } from "../../model/driver.js";
 import { UnavailableError, UsageError } from "../../model/errors.js";
 import { newJobId } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import { SharedState } from "../../worker/notes.js";
+import { Notes } from "../../worker/notes.js";
 import { MOVE_NOTE, type MoveNote, parseMoveNote, type Route, waysOut } from "./note.js";
 
 /** A move that has been silent for this long is taken for dead. */
@@ -63,7 +63,7 @@ export class MoveLock {
   }
 
   async pause(): Promise<void> {
-    const notes = await new SharedState(this.#source).refresh();
+    const notes = await Notes.read(this.#source);
     const running = this.#note.queues.filter((subject) => !notes.get("pause", subject));
     await this.write({ paused: [...new Set([...this.#note.paused, ...running])] });
     for (const subject of running) await notes.update("pause", subject, (note) => note ?? { since: Date.now() });
@@ -71,7 +71,7 @@ export class MoveLock {
 
   async release(): Promise<void> {
     await this.write({ inDoubt: [] });
-    const notes = await new SharedState(this.#source).refresh();
+    const notes = await Notes.read(this.#source);
     for (const subject of this.#note.paused) await notes.update("pause", subject, () => undefined);
     await this.#source.swapNote(MOVE_NOTE, this.#text, undefined);
   }

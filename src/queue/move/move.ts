@@ -5,7 +5,7 @@ import type { QueueCount } from "../../model/driver.js";
 import { isJobqError, UsageError } from "../../model/errors.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
-import { EVERY_QUEUE, queueSubjects } from "../../worker/notes.js";
+import { EVERY_QUEUE, queueKeys } from "../../worker/notes.js";
 import { pause, readConditions } from "../status/conditions.js";
 import { findStranded, type Stranded } from "../status/stranded.js";
 import type { Connection } from "../wiring/connection.js";
@@ -86,7 +86,7 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
   // Either may be down, and that should be known before anything is paused.
   await target.driver.count([target.queue]);
   const nonEmpty = (await source.driver.count(source.queues)).map(({ queue }) => queue);
-  const route = { from: source.name, to: target.name, queues: queueSubjects(source.queues) };
+  const route = { from: source.name, to: target.name, queues: queueKeys(source.queues) };
   const lock = await MoveLock.acquire(source.driver, route);
   const mover = new BatchMover(target, lock);
   const leavePaused = (): Promise<void> => lock.write({ inDoubt: [...mover.inDoubt], owner: undefined });

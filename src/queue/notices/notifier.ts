@@ -6,7 +6,7 @@ import type { Driver, PushResult } from "../../model/driver.js";
 import { isJobqError, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import type { RefusalsNote, StoredHold } from "../../worker/notes.js";
+import type { StoredHold } from "../../worker/notes.js";
 import { draftJob } from "../add/draft.js";
 import { Job } from "../job.js";
 import { isUnderWay } from "../jobs/chain.js";
@@ -69,11 +69,8 @@ async function announce(plan: NotifierPlan): Promise<void> {
   if (holds.length === 0 && (await isTooSoon(plan))) return;
   const { failed: noted = [], ...others } = before.news ?? {};
   const stored = new Set((await storedAsFailed(driver, noted)).map(({ id }) => id));
-  const inDoubt = blamedIds(texts);
-  const isFinal = ({ id, at }: NotedJob): boolean =>
-    stored.has(id) && !(inDoubt.has(id) && isRecent(at, NOTICE_INTERVAL));
-  const failed = noted.filter(isFinal);
-  const left = noted.filter((job) => !isFinal(job) && (stored.has(job.id) || isRecent(job.at, TIME_TO_STORE)));
+  const failed = noted.filter(({ id }) => stored.has(id));
+  const left = noted.filter(({ id, at }) => !stored.has(id) && isRecent(at, TIME_TO_STORE));
   const news = left.length > 0 ? { failed: left } : undefined;
   if (failed.length + holds.length + (others.done?.length ?? 0) + (others.moreFailed ?? 0) === 0) {
     if (left.length < noted.length) await note.swap({ ...before, news });
@@ -92,14 +89,6 @@ async function isTooSoon({ note, driver, setup }: NotifierPlan): Promise<boolean
   const last = note.value?.last;
   const step = last && (await chainOfAdded(driver, last, setup.config.keepHistory))?.current;
   return step !== undefined && (isUnderWay(step) || isRecent(step.finishedAt ?? 0, NOTICE_INTERVAL));
-}
-
-/** Mail that failed for a refusal which may yet prove to be the account's fault, and would then be queued again. */
-function blamedIds(texts: ReadonlyMap<string, string>): Set<string> {
-  const notes = [...texts].flatMap(([name, text]) =>
-    name.startsWith("refusals:") ? (JSON.parse(text) as RefusalsNote) : [],
-  );
-  return new Set(notes.flatMap(({ blamed }) => blamed.map(({ id }) => id)));
 }
 
 async function storedAsFailed(driver: Driver, noted: readonly NotedJob[] = []): Promise<JobRecord[]> {

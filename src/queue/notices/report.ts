@@ -95,7 +95,7 @@ function reportedFailure(job: JobRecord, inFull: boolean, { tasks }: Setup): Rep
     ...brief,
     step: stepNumberOf(job),
     notRun: chain?.next,
-    recipients: tasks.find(taskName)?.recipients?.(job.data).slice(0, MOST_RECIPIENTS),
+    recipients: tasks.find(taskName)?.describe?.(job).recipients?.slice(0, MOST_RECIPIENTS),
     error,
     output: output && output.length > LONGEST_OUTPUT ? `…${output.slice(-LONGEST_OUTPUT)}` : output,
   };

@@ -4,9 +4,8 @@ import { skimJobs } from "../../drivers/capabilities.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Driver, Queues } from "../../model/driver.js";
 import { SECOND } from "../../util/duration.js";
-import type { LastRunNote } from "../../worker/notes.js";
+import { Notes } from "../../worker/notes.js";
 
-const LAST_RUN = "lastRun:";
 const CHECK_INTERVAL_MS = 10 * SECOND;
 
 export class ClockWatch {
@@ -43,24 +42,19 @@ export class ClockWatch {
 
   async #check(): Promise<void> {
     const driver = this.#driver;
-    const notes = await driver.readNotes();
+    const notes = await Notes.read(driver);
     const now = Date.now();
     const isAhead = (time: number): boolean => time > now + CLOCK_TOLERANCE;
-    const runsAhead = [...notes].filter(
-      ([name, text]) => this.#isOwnLastRun(name) && isAhead((JSON.parse(text) as LastRunNote).at),
+    const runsAhead = [...notes.all("lastRun")].filter(
+      ([queue, { at }]) => (this.#queues?.includes(queue) ?? true) && isAhead(at),
     );
     if (runsAhead.length > 0 || isAhead(this.#checkedAt)) {
       await driver.clockWasSetBack?.(this.#queues);
       await this.#endWaits(now);
     }
     // Reset the last run last, so that a crash repeats the repair.
-    for (const [name, text] of runsAhead)
-      await driver.swapNote(name, text, JSON.stringify({ ...JSON.parse(text), at: now }));
+    for (const [queue] of runsAhead) await notes.update("lastRun", queue, () => ({ at: now }));
     this.#checkedAt = now;
-  }
-
-  #isOwnLastRun(noteName: string): boolean {
-    return this.#queues?.some((queue) => noteName === LAST_RUN + queue) ?? noteName.startsWith(LAST_RUN);
   }
 
   /** Ends backoffs that began in the future, and waits for a hold or a rate limit. A job's own time stands. */

@@ -16,6 +16,8 @@ export interface JobEvent extends DeliveryInfo {
   readonly error?: string;
   /** When a retried job is due again. */
   readonly retryAt?: Date;
+  /** Set for a retried mail that the relay refused in a way that uses no attempt. */
+  readonly isDeferred?: boolean;
 }
 
 /** What became of one occurrence of a schedule. */
@@ -40,8 +42,6 @@ export interface QueueEvents {
   /** The job's lease was lost, so this run's result was not stored. */
   lost: JobEvent;
   held: HoldNote;
-  /** The ids of jobs that had been blamed for a refusal, and are due again because it was not their fault. */
-  requeued: readonly string[];
   /** A watching run cannot reach its jobs, and keeps trying. */
   disconnected: Error;
   reconnected: undefined;
@@ -65,7 +65,6 @@ export const EVENT_NAMES = [
   "failed",
   "lost",
   "held",
-  "requeued",
   "disconnected",
   "reconnected",
   "reloaded",
@@ -107,9 +106,10 @@ export class EventDispatcher implements Observer {
     this.onSettled?.(verdict);
     this.onJobEnded?.();
     const retryAt = name === "retried" ? new Date(job.retryAt ?? 0) : undefined;
+    const isDeferred = (name === "retried" && job.postponed !== undefined) || undefined;
     if (name)
       this.#emit(name, () =>
-        jobEvent(job, { ...delivery, retryAt, error: name === "done" ? undefined : lastError(job) }),
+        jobEvent(job, { ...delivery, retryAt, isDeferred, error: name === "done" ? undefined : lastError(job) }),
       );
   }
 
@@ -124,10 +124,6 @@ export class EventDispatcher implements Observer {
 
   stopping(inFlight: readonly JobRecord[]): void {
     this.#emit("stopping", () => inFlight.map((job) => jobEvent(job)));
-  }
-
-  requeued(ids: readonly string[]): void {
-    this.#emit("requeued", () => ids);
   }
 
   outage(error: Error | undefined): void {

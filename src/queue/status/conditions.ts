@@ -1,7 +1,8 @@
 // Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
 import type { Driver, Queues } from "../../model/driver.js";
 import { MINUTE } from "../../util/duration.js";
-import { EVERY_QUEUE, type HoldNote, holdForUsers, queueSubjects, SharedState } from "../../worker/notes.js";
+import { activeHolds, holdForUsers } from "../../worker/holds.js";
+import { EVERY_QUEUE, type HoldNote, Notes, queueKeys } from "../../worker/notes.js";
 import { MOVE_NOTE, parseMoveNote, type Route } from "../move/note.js";
 
 export interface Scope {
@@ -34,7 +35,7 @@ export interface PauseResult {
 
 export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
   const texts = await driver.readNotes();
-  const notes = await new SharedState({ readNotes: async () => texts, swapNote: async () => false }).refresh();
+  const notes = await new Notes({ readNotes: async () => texts, swapNote: async () => false }).refresh();
   const move = parseMoveNote(texts.get(MOVE_NOTE));
   const moveOf = (queue: string): Pick<Pause, "move"> =>
     move && overlap(move.queues, [queue]) ? { move: { from: move.from, to: move.to, queues: move.queues } } : {};
@@ -42,7 +43,7 @@ export async function readConditions({ driver, queues }: Scope): Promise<Conditi
   const runs = [...notes.all("lastRun")].filter(applies).map(([, { at }]) => at);
   return {
     pauses: [...notes.all("pause")].filter(applies).map(([queue, { since }]) => ({ queue, since, ...moveOf(queue) })),
-    holds: [...notes.all("hold").values()].map(holdForUsers),
+    holds: activeHolds(notes).map(holdForUsers),
     lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
   };
 }
@@ -53,31 +54,30 @@ export function runsHaveStopped({ lastRunAt = 0 }: Conditions, silence: number):
 }
 
 export async function pause({ driver, queues }: Scope): Promise<PauseResult> {
-  const notes = await new SharedState(driver).refresh();
-  for (const queue of queueSubjects(queues))
-    await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
-  return { queues: queueSubjects(queues), pauses: (await readConditions({ driver, queues })).pauses };
+  const notes = await Notes.read(driver);
+  for (const queue of queueKeys(queues)) await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
+  return { queues: queueKeys(queues), pauses: (await readConditions({ driver, queues })).pauses };
 }
 
 /** Refuses while a move is at work on these queues, or has left jobs on both of its connections. */
 export async function resume({ driver, queues }: Scope): Promise<PauseResult> {
   const before = (await readConditions({ driver, queues })).pauses.map(({ queue }) => queue);
   const move = parseMoveNote((await driver.readNotes()).get(MOVE_NOTE));
-  if (move && overlap(move.queues, queueSubjects(queues))) {
+  if (move && overlap(move.queues, queueKeys(queues))) {
     const lock = await (await import("../move/lock.js")).MoveLock.find(driver);
     lock?.refuseIfInDoubt();
     if (!queues || move.paused.every((queue) => queues.includes(queue))) await lock?.release();
   }
-  const notes = await new SharedState(driver).refresh();
+  const notes = await Notes.read(driver);
   for (const queue of queues ?? notes.all("pause").keys()) await notes.update("pause", queue, () => undefined);
   const { pauses } = await readConditions({ driver, queues });
   return { queues: before.filter((queue) => !pauses.some((pause) => pause.queue === queue)), pauses };
 }
 
 export async function liftHolds(driver: Driver): Promise<void> {
-  const notes = await new SharedState(driver).refresh();
+  const notes = await Notes.read(driver);
   for (const kind of ["hold", "leftToLaravel"] as const)
-    for (const subject of notes.all(kind).keys()) await notes.update(kind, subject, () => undefined);
+    for (const key of notes.all(kind).keys()) await notes.update(kind, key, () => undefined);
 }
 
 export function queueInWords(queue: string): string {

@@ -1,37 +1,52 @@
-import { type JobRecord, taskKey } from "../../model/job.js";
-import { applies } from "../../worker/holds/rules.js";
-import { type HoldNote, holdForUsers, SharedState, type StoredHold } from "../../worker/notes.js";
+import { type JobRecord, lastError, taskKey } from "../../model/job.js";
+import { activeHolds, holdForUsers } from "../../worker/holds.js";
+import { type HoldNote, Notes } from "../../worker/notes.js";
 import type { TaskSource } from "../../worker/run.js";
 import type { Connection } from "../wiring/connection.js";
 import { routeOf } from "./rate-waits.js";
 
 /** Matches waiting jobs to holds. A hold's note can outlive its jobs, so a hold is shown only once a job has met it. */
 export class HoldFinder {
-  readonly all: readonly StoredHold[];
-  readonly met = new Set<StoredHold>();
+  readonly all: readonly HoldNote[];
+  readonly met = new Set<HoldNote>();
   readonly #tasks: TaskSource;
+  /** A missing setting is recorded in each job that lacks it. By reason. */
+  readonly #missingSettings = new Map<string, HoldNote>();
 
-  constructor(tasks: TaskSource, notes: SharedState) {
-    this.all = [...notes.all("hold").values()];
+  constructor(tasks: TaskSource, notes: Notes) {
+    this.all = activeHolds(notes).map(holdForUsers);
     this.#tasks = tasks;
   }
 
   static async read(connection: Connection): Promise<HoldFinder> {
-    return new HoldFinder(connection.tasks, await new SharedState(await connection.driver()).refresh());
+    return new HoldFinder(connection.tasks, await Notes.read(await connection.driver()));
   }
 
-  holding(job: JobRecord): StoredHold[] {
-    if (this.all.length === 0) return [];
-    const task = routeOf(this.#tasks, job);
-    const key = taskKey(task?.name ?? job.taskName);
+  holding(job: JobRecord): HoldNote[] {
+    const { postponed } = job;
+    if (this.all.length === 0 && postponed?.cause !== "setting") return [];
+    const task = routeOf(this.#tasks, job)?.name ?? job.taskName;
     const holds = this.all.filter(
-      (hold) => taskKey(hold.task) === key && (!hold.refusal || applies(hold, task?.traitsOf?.(job) ?? {})),
+      (hold) => taskKey(hold.task) === taskKey(task) && (hold.queue ?? job.queue) === job.queue,
     );
+    if (postponed?.cause === "setting") {
+      const [{ since, advice = "" }, reason = ""] = [postponed, lastError(job)];
+      const hold = this.#missingSettings.get(reason) ?? {
+        task,
+        reason,
+        advice,
+        cause: "settings",
+        scope: "job",
+        since,
+      };
+      this.#missingSettings.set(reason, hold);
+      holds.push(hold);
+    }
     for (const hold of holds) this.met.add(hold);
     return holds;
   }
 }
 
 export async function holdsOn(connection: Connection, job: JobRecord): Promise<HoldNote[]> {
-  return (await HoldFinder.read(connection)).holding(job).map(holdForUsers);
+  return (await HoldFinder.read(connection)).holding(job);
 }

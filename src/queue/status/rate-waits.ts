@@ -1,9 +1,9 @@
 // Which jobs wait for a rate limit, and until when. Times are Unix milliseconds.
 import type { ListedJob } from "../../model/driver.js";
-import { dueAt, type JobRecord, taskKey } from "../../model/job.js";
+import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
-import { limitFor, nextSlotAt, startsInWindow } from "../../worker/limits/rate-window.js";
-import type { RateNote, SharedState } from "../../worker/notes.js";
+import type { Notes, RateNote } from "../../worker/notes.js";
+import { limitFor, nextSlotAt, startsInWindow } from "../../worker/rate-limiter.js";
 import type { TaskSource } from "../../worker/run.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
@@ -14,10 +14,7 @@ export interface RateWait {
   until: number;
 }
 
-export interface ForecastJob extends ListedJob {
-  /** Set while the job waits for a rate limit: the earliest that it can start, going by the jobs ahead of it. */
-  readonly rateLimitedUntil?: number;
-}
+export interface ForecastJob extends ListedJob, Forecast {}
 
 /** The task whose holds and rate limit apply to this job. */
 export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {
@@ -28,11 +25,11 @@ export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {
 /** Hands out the coming slots of each rate limit to waiting jobs. */
 export class RateForecast {
   readonly #tasks: TaskSource;
-  readonly #starts: Map<string, RateNote>;
+  readonly #starts: ReadonlyMap<string, RateNote>;
   readonly #now = Date.now();
   readonly #ahead = new Map<Task, number>();
 
-  constructor(tasks: TaskSource, notes: SharedState) {
+  constructor(tasks: TaskSource, notes: Notes) {
     this.#tasks = tasks;
     this.#starts = notes.all("rate");
   }

@@ -10,7 +10,7 @@ import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
 import { type Duration, formatDuration, HOUR, parseDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
-import { standingHistory } from "../../worker/withdrawn-failures.js";
+import { visibleHistory } from "../jobs/history.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Conditions, readConditions, type Scope } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
@@ -105,7 +105,7 @@ export async function readRetries({ driver, queues }: Scope): Promise<Retries | 
   let latest: JobError | undefined;
   for await (const { job } of skimJobs(driver, { queues, states: ["delayed"], skipScheduled: true })) {
     const error = job.errors?.at(-1);
-    if (!error || job.attempts === 0) continue;
+    if (!error || (job.attempts === 0 && job.postponed?.cause !== "refusal")) continue;
     jobs++;
     if (!latest || error.at > latest.at) latest = error;
   }
@@ -118,7 +118,7 @@ export function describeRetries({ jobs, lastError }: Retries): string {
 
 async function* finishedSince({ driver, queues }: Scope, since: number, storesFailed = true): AsyncGenerator<Finished> {
   const failed = new Set<string>();
-  for await (const entry of standingHistory(driver, { queues, since })) {
+  for await (const entry of visibleHistory(driver, { queues, since })) {
     if (entry.state === "failed") failed.add(entry.id);
     if (entry.state !== "removed") yield entry as Finished;
   }

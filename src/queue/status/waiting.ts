@@ -1,7 +1,7 @@
 // Which waits are too long.
 import type { QueueCount } from "../../model/driver.js";
 import { isBulkQueue } from "../../model/job.js";
-import { type HoldNote, holdForUsers, SharedState } from "../../worker/notes.js";
+import { type HoldNote, Notes } from "../../worker/notes.js";
 import type { Connection } from "../wiring/connection.js";
 import { BacklogReader } from "./backlog.js";
 import { readConditions, runsHaveStopped } from "./conditions.js";
@@ -26,9 +26,9 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
   const { tasks, capabilities } = connection;
   const driver = await connection.driver();
   const cutoff = Date.now() - maxAge;
-  const reader = new BacklogReader(tasks, await new SharedState(driver).refresh(), cutoff);
+  const reader = new BacklogReader(tasks, await Notes.read(driver), cutoff);
   const overdue: OverdueWait[] = [];
-  const holds = new Map<string, HoldNote>();
+  const holds = new Set<HoldNote>();
   const rateWaits: RateWait[] = [];
   // Only a broker notes when it first sent to a queue, and on Redis asking would cost a scan.
   const found = capabilities.listsWaitingJobs ? [] : await driver.findQueues?.();
@@ -46,7 +46,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
     let isPaced = false;
     for (const [cause, since] of backlog) {
       if (cause === undefined) continue;
-      if ("reason" in cause) holds.set(cause.task, holdForUsers(cause));
+      if ("reason" in cause) holds.add(cause);
       else if (cause.until > Date.now()) rateWaits.push(cause);
       if (!("reason" in cause) && stoppage) unexplainedSince = Math.min(unexplainedSince, since);
       // A mailing is meant to wait for its rate limit.
@@ -60,7 +60,7 @@ export async function readWaiting(connection: Connection, counts: QueueCount[], 
       overdue.push({ queue, since: unexplainedSince || undefined, cause: stoppage ?? "backlog" });
     overdue.push(...late);
   }
-  return { overdue, holds: [...holds.values()], rateWaits };
+  return { overdue, holds: [...holds], rateWaits };
 }
 
 /** Where the backend cannot tell a job's age, it is taken to have waited for as long as the queue has been idle. */

@@ -13,7 +13,7 @@ import { messageOf, SettingsError, UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
-import { runOnce } from "../../worker/run-once.js";
+import { runOnce } from "../../worker/running-job.js";
 import { ownQueuesOf, queueNamed } from "./queues.js";
 import type { Tasks } from "./tasks.js";
 

@@ -100,8 +100,8 @@ export class Tasks implements TaskSource {
   }
 
   /** The addresses that a job is for. Undefined unless its task sends mail. */
-  recipientsOf({ taskName, data }: JobRecord): readonly string[] | undefined {
-    return this.find(taskName)?.recipients?.(data);
+  recipientsOf(job: JobRecord): readonly string[] | undefined {
+    return this.find(job.taskName)?.describe?.(job).recipients;
   }
 
   whyUnknown(taskName: string): string {

@@ -41,8 +41,11 @@ export function adHocTask(setup: TaskSetup): Task {
         if (!isJobqError(error)) throw error;
         return { kind: "failed", reason: error.message };
       }
-      const outcome = await runCommand(given, attempt, runner, setup);
-      return { ...outcome, delivery: { command: shorten(commandLine(given), MAX_LENGTH_IN_HISTORY) } };
+      return runCommand(given, attempt, runner, setup);
+    },
+    describe(job) {
+      const given = adHocCommandOf(job);
+      return { command: given && shorten(commandLine(given), MAX_LENGTH_IN_HISTORY) };
     },
     diagnose: async () => 'is on ("allowCommands"), so anyone who can add a job can run any program as this user',
     close: () => runner.close(),

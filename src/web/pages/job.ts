@@ -13,6 +13,7 @@ import {
   mark,
   PAGE_SIZE,
   type Tone,
+  when,
   whenExactly,
 } from "../parts/html.js";
 import { readJobs, rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-list.js";
@@ -25,7 +26,7 @@ interface TimelineEntry {
   readonly tone: Tone;
   readonly text: string;
   readonly at?: number;
-  readonly detail?: string;
+  readonly detail?: Content;
 }
 
 const MAX_DATA_LENGTH = 20_000;
@@ -107,7 +108,7 @@ function finalEntry({ state, finishedAt: at, recipients }: HistoryEntry): Timeli
 }
 
 /** Where a stored job stands, and what it waits for. */
-async function currentEntry({ queue, params }: Visit, { job, state }: JobDetails): Promise<TimelineEntry> {
+async function currentEntry({ queue, params }: Visit, { job, state, givesUpAt }: JobDetails): Promise<TimelineEntry> {
   if (state === "failed")
     return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at: job.failedAt };
   const inItsQueue = { queue: [job.queue] };
@@ -128,8 +129,10 @@ async function currentEntry({ queue, params }: Visit, { job, state }: JobDetails
       text: "On hold, and kept until this is mended",
       detail: `${sentence(hold.reason)} ${hold.advice}`,
     };
-  if (state === "delayed")
-    return { tone: "busy", text: job.attempts > 0 ? "Will be tried again" : "Will run", at: dueAt(job) };
+  if (state === "delayed") {
+    const detail = givesUpAt !== undefined && html`If it is still refused ${when(givesUpAt)}, it is given up.`;
+    return { tone: "busy", text: job.errors ? "Will be tried again" : "Will run", at: dueAt(job), detail };
+  }
   // Only the front of the line is read, so a job that is further back is given no time.
   const { jobs: front } = await readJobs(queue, {
     state: "pending",

@@ -75,10 +75,11 @@ export async function mailingPage(visit: Visit): Promise<Page> {
     isCurrent: name === state,
     total: inState(name).length,
   }));
-  const line = ({ address, state, reply, at, id }: MailingRecipient): Html => {
+  const line = ({ address, state, reply, at, id, nextTryAt = 0, givesUpAt }: MailingRecipient): Html => {
     const cause = state === "sent" ? undefined : plainCause(reply);
     return html`<tr id="to-${new URLSearchParams({ id, address })}"><td class="what"><a href="${link("job", { id, queue: query.queue })}">${printable(address || id)}</a>
-      ${cause && html`<span class="problem">${sentence(cause)}</span>`}${state !== "sent" && reply && html`<span class="quiet">${reply}</span>`}</td>
+      ${cause && html`<span class="problem">${sentence(cause)}</span>`}${state !== "sent" && reply && html`<span class="quiet">${reply}</span>`}
+      ${givesUpAt !== undefined && html`<span class="quiet">The next try is ${when(nextTryAt)}. If it is still refused ${when(givesUpAt)}, it is given up.</span>`}</td>
       <td class="state">${badge(LABELS[state])}</td><td class="quiet time">${at !== undefined && when(at)}</td></tr>`;
   };
   const actions = [

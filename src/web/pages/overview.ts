@@ -79,10 +79,10 @@ function notices(
       notice(
         `hold ${task} ${reason}`,
         "bad",
-        html`${scope === "job" ? "Some" : "All"} “${task}” jobs were put on hold ${when(since)}`,
+        html`${scope === "task" ? "All" : "Some"} “${task}” jobs were put on hold ${when(since)}`,
         html`${sentence(reason)} Nothing is lost. <span class="cure">${sentence(advice)}</span>
           ${until !== undefined && until > Date.now() && html`The next try is ${when(until)}.`}`,
-        actButton(visit, "Try again now", { action: "liftHolds" }),
+        actButton(visit, "Try again now", { action: "flush" }),
       ),
     ),
     pauses.map(({ queue, since, move }) =>

@@ -57,8 +57,9 @@ export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: Fore
   const error = job.errors?.at(-1)?.message;
   let label: Label = STATE_LABELS[state];
   if (state === "pending" || state === "delayed") {
-    if (job.postponed && job.postponed.cause !== "rateLimit") label = { text: "On hold", tone: "warn" };
-    else if (error && job.attempts > 0) label = { text: "Will retry", tone: "warn" };
+    const cause = job.postponed?.cause;
+    if (cause === "hold" || cause === "setting") label = { text: "On hold", tone: "warn" };
+    else if (error && (job.attempts > 0 || cause === "refusal")) label = { text: "Will retry", tone: "warn" };
   }
   const startsAt = rateLimitedUntil ?? (state === "delayed" ? dueAt(job) : undefined);
   let time = html`Added ${when(job.createdAt)}`;

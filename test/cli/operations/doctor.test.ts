@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { JobQueue } from "../../../src/queue/job-queue.js";
-import { SharedState } from "../../../src/worker/notes.js";
+import { Notes } from "../../../src/worker/notes.js";
 import { makeHome, relayForTest } from "../../support/home.js";
 import { startScriptedRelay } from "../../support/scripted-relay.js";
 import { makeShell } from "../../support/shell.js";
@@ -75,7 +75,7 @@ test("a recent run needs no cron line, and no relay is needed until there is mai
 test("judges the last run by the line's schedule, and notices a line for another Node", async () => {
   const { home, shell, jobq, doctor } = makePatient();
   const queue = new JobQueue({ home: home.dir });
-  await new SharedState(await queue.connection.driver()).update("lastRun", "*", () => ({
+  await new Notes(await queue.connection.driver()).update("lastRun", "*", () => ({
     at: Date.now() - 20 * 60_000,
   }));
   await queue.close();

@@ -2,31 +2,44 @@ import { hasNextStep } from "../model/chain.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
 import { Chains, leadsToNextStep } from "./chains.js";
 import { RENEWALS_PER_LEASE } from "./heartbeat.js";
+import type { Notes } from "./notes.js";
+import { isStopped } from "./orders.js";
 import type { RunCounts, RunPlan } from "./run.js";
-import { handBack, type Verdict } from "./verdict.js";
+import { putBack, stopped, type Verdict } from "./verdict.js";
 
 /**
  * Settles the jobs that ended and claims their successors at the same time, which lets the two share a sync or a
  * round trip. No new job starts until both are stored.
  */
-export class Exchange {
+export class SettleAndClaim {
   /** A verdict stays here until the driver has stored it. */
-  readonly unsettled: Verdict[] = [];
+  readonly #unsettled: Verdict[] = [];
   readonly counts: RunCounts = { done: 0, retried: 0, failed: 0 };
   readonly #plan: RunPlan;
   readonly #chains: Chains;
-  readonly #failed = new Set<string>();
+  readonly #notes: Notes;
   #settledAt = 0;
 
-  constructor(plan: RunPlan) {
+  constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
-    this.#chains = new Chains(plan);
+    this.#chains = new Chains(plan, notes);
+    this.#notes = notes;
   }
 
-  async settleAndClaim(request: ClaimRequest | undefined): Promise<Claim[]> {
+  get unsettled(): readonly Verdict[] {
+    return this.#unsettled;
+  }
+
+  add(verdict: Verdict): void {
+    this.#unsettled.push(verdict);
+  }
+
+  /** Stores the verdicts that have been added, and makes the claim, if there is one. */
+  async send(request: ClaimRequest | undefined): Promise<Claim[]> {
     const { driver, clock, beforeSettling } = this.#plan;
-    const verdicts = this.unsettled.slice();
+    const verdicts = this.#unsettled.slice();
     if (verdicts.some(leadsToNextStep)) await this.#addNextSteps(verdicts);
+    if (verdicts.some(keepsMailingJob)) await this.#dropStopped(verdicts);
     const preparing = beforeSettling?.(verdicts);
     if (preparing) await preparing;
     const earlyClaim = this.#mayClaimFirst(verdicts) ? this.#claim(request) : undefined;
@@ -38,11 +51,11 @@ export class Exchange {
     try {
       wasLeased = await settling;
     } catch (error) {
-      this.handBack((await claiming).claims);
+      this.putBack((await claiming).claims);
       throw error;
     }
     const { claims, failure } = await claiming;
-    this.unsettled.splice(0, verdicts.length);
+    this.#unsettled.splice(0, verdicts.length);
     this.#settledAt = clock.now();
     verdicts.forEach((verdict, index) => {
       this.#report(verdict, wasLeased[index] === true);
@@ -53,14 +66,8 @@ export class Exchange {
     return claims.some(({ job }) => hasNextStep(job)) ? this.#withoutDoneSteps(claims) : claims;
   }
 
-  /** These jobs were wrongly blamed for a refusal, so a failure of theirs no longer counts. */
-  requeued(ids: readonly string[]): void {
-    for (const id of ids) if (this.#failed.delete(id)) this.counts.failed--;
-    if (ids.length > 0) this.#plan.observer.requeued(ids);
-  }
-
-  handBack(claims: readonly Claim[]): void {
-    for (const claim of claims) this.unsettled.push(handBack(claim));
+  putBack(claims: readonly Claim[]): void {
+    for (const claim of claims) this.#unsettled.push(putBack(claim));
   }
 
   /** Never rejects, since a failed claim must not keep the settlements beside it from being counted. */
@@ -77,13 +84,22 @@ export class Exchange {
       if (leadsToNextStep(verdict)) verdicts[index] = await this.#chains.addNextStep(verdict);
   }
 
+  /** A mailing may have been stopped while its jobs were claimed, and then none of them goes back into the queue. */
+  async #dropStopped(verdicts: Verdict[]): Promise<void> {
+    const { tasks, clock } = this.#plan;
+    await this.#notes.refresh();
+    for (const [index, verdict] of verdicts.entries())
+      if (keepsMailingJob(verdict) && isStopped(this.#notes, verdict.job))
+        verdicts[index] = stopped(verdict, tasks.find(verdict.job.taskName), clock.now());
+  }
+
   /** A step that was done before its worker stopped is only finished, since the next step may be under way. */
   async #withoutDoneSteps(claims: Claim[]): Promise<Claim[]> {
     const done = await this.#chains.findDone(claims).catch((error: unknown) => {
-      this.handBack(claims);
+      this.putBack(claims);
       throw error;
     });
-    this.unsettled.push(...done);
+    this.#unsettled.push(...done);
     return claims.filter((claim) => !done.some((verdict) => verdict.claim === claim));
   }
 
@@ -101,10 +117,13 @@ export class Exchange {
     if (verdict.result === undefined) return;
     if (wasStillLeased) {
       this.counts[verdict.result]++;
-      if (verdict.result === "failed") this.#failed.add(verdict.job.id);
       this.#plan.observer.settled(verdict);
     } else {
       this.#plan.observer.lost(verdict.job);
     }
   }
+}
+
+function keepsMailingJob({ action, job }: Verdict): boolean {
+  return action !== "finish" && job.mailing !== undefined;
 }

@@ -1,0 +1,215 @@
+// The rules of docs/mail-refusals.md, for any task.
+//
+// A hold makes jobs wait without using an attempt. After a rest, a round of them is tried one at a time, in the usual
+// order. A job that gets through ends the hold; a round in which none does doubles the rest.
+// - A task that cannot work at all, as when its relay is down, is held as a whole. Its jobs keep their places.
+// - A job that is refused steps aside, so the next try is always another job. Many refusals hold their queue.
+import { type JobRecord, MAX_HOLD_WAIT_MS, taskKey } from "../model/job.js";
+import { MAX_BACKOFF_MS } from "../model/policy.js";
+import type { Hold, Outcome, Refusal, Task } from "../model/task.js";
+import { DAY, MINUTE, SECOND } from "../util/duration.js";
+import type { HoldNote, Notes, RefusalsNote, StoredHold } from "./notes.js";
+import type { RunPlan } from "./run.js";
+
+const NEW_JOBS_BEFORE_HOLD = 3;
+const TRIES_BEFORE_HOLD = 50;
+/** Rounds double from this, up to `TRIES_BEFORE_HOLD`. */
+const FIRST_ROUND = 6;
+const FIRST_REST_MS = SECOND;
+const GIVE_UP_AFTER_MS = 5 * DAY;
+const FIRST_DEFERRAL_MS = { temporary: MINUTE, permanent: 5 * MINUTE };
+
+/** A run stays for a rest of up to this long. The rests of one hold then add up to 15 seconds. */
+export const MAX_PROBE_WAIT_MS = 8 * SECOND;
+/** Where any run may try at once, the run that has just tried leaves the task alone for up to this long. */
+const MAX_OWN_REST_MS = MINUTE;
+
+/** The holds on one task, as one run sees them. Other runs share them through notes. */
+export class Holds {
+  readonly #task: Task;
+  readonly #key: string;
+  readonly #notes: Notes;
+  readonly #plan: RunPlan;
+  /** The holds that have kept a job of this run waiting, by key. */
+  readonly #met = new Set<string>();
+  #settingsDigest: string | undefined;
+  /** This run's own rest from a hold on the whole task that sets none for other runs. */
+  #ownRestUntil = 0;
+  #staysForTask = true;
+
+  constructor(task: Task, notes: Notes, plan: RunPlan) {
+    this.#task = task;
+    this.#key = taskKey(task.name);
+    this.#notes = notes;
+    this.#plan = plan;
+  }
+
+  /** The holds that have kept a job of this run waiting, and still stand. */
+  get met(): StoredHold[] {
+    return [...this.#met].flatMap((key) => this.#notes.get("hold", key) ?? []);
+  }
+
+  /** Lifts the holds that began under other settings, and those on "similar" jobs that 0.2.0 left. */
+  async liftOutdated(): Promise<void> {
+    for (const [key, { task, scope, settingsDigest }] of this.#notes.all("hold")) {
+      if (taskKey(task) !== this.#key) continue;
+      if (settingsDigest !== undefined) this.#settingsDigest ??= await this.#task.settingsDigest?.();
+      if (scope === "job" || (settingsDigest ?? this.#settingsDigest) !== this.#settingsDigest) this.#end(key);
+    }
+  }
+
+  /** A hold with a rest is stored with the digest of the settings, which is too slow to compute unless one is. */
+  async beforeSaving(): Promise<void> {
+    if (this.met.some(({ until }) => until !== undefined)) this.#settingsDigest ??= await this.#task.settingsDigest?.();
+  }
+
+  /** The holds on the task's jobs in this queue. */
+  on(queue: string): StoredHold[] {
+    const holds = this.#notes.all("hold");
+    return holds.size === 0 ? [] : [this.#key, this.#keyOf(queue)].flatMap((key) => holds.get(key) ?? []);
+  }
+
+  /** When the hold's rest ends. A time beyond the longest rest is ignored: the clock has moved back. */
+  restUntil({ scope, until }: StoredHold, now: number): number {
+    if (until !== undefined) return until > now + MAX_HOLD_WAIT_MS ? 0 : until;
+    return scope === "task" && this.#ownRestUntil <= now + MAX_OWN_REST_MS ? this.#ownRestUntil : 0;
+  }
+
+  /** Whether the rest ends so soon that the run should stay for it. */
+  isWorthStaying(hold: StoredHold, now: number): boolean {
+    const mayStay = this.#plan.watch || hold.scope !== "task" || this.#staysForTask;
+    return mayStay && this.restUntil(hold, now) - now <= MAX_PROBE_WAIT_MS;
+  }
+
+  /** The hold has kept a job waiting, so the run reports it. */
+  meet(hold: StoredHold): void {
+    const key = this.#keyOf(hold.queue);
+    if (!this.#met.has(key)) this.#plan.observer.held(holdForUsers(hold));
+    this.#met.add(key);
+  }
+
+  /** Whether a job that has just been refused again must fail. While nothing is accepted, nothing does. */
+  givesUp(job: JobRecord, code: number, now: number): boolean {
+    const note = this.#notes.get("refusals", this.#key);
+    const lastTryAt = job.errors?.at(-1)?.at ?? now;
+    return (note?.acceptedAt ?? 0) > lastTryAt && now >= (giveUpTime(job, note, code) ?? Infinity);
+  }
+
+  /** Learns from an attempt. */
+  ended(job: JobRecord, outcome: Outcome, now: number): void {
+    if (wasAccepted(outcome)) this.#accepted(job, outcome, now);
+    if (outcome.kind === "hold") {
+      this.#holdTask(outcome, now);
+      return;
+    }
+    // Whatever became of the job, it got past the fault that stopped every job, unless it set out before that fault.
+    const onTask = this.#notes.get("hold", this.#key);
+    if (onTask && outcome.kind !== "needsSetting" && this.restUntil(onTask, now) <= now) this.#end(this.#key);
+    if (outcome.kind === "deferred") this.#changeRefusals((note) => ({ ...note, wasRefused: true }));
+    if (outcome.kind !== "done" && outcome.refusal) this.#refused(job, outcome.refusal, now);
+  }
+
+  #accepted({ queue, postponed }: JobRecord, { kind }: Outcome, now: number): void {
+    if (this.#notes.get("hold", this.#keyOf(queue))) this.#end(this.#keyOf(queue));
+    const note = this.#notes.get("refusals", this.#key);
+    const code = kind === "done" ? postponed?.code : undefined;
+    if (!note?.wasRefused && code === undefined && !countIn(note, queue)) return;
+    this.#changeRefusals(({ recoveredAt, counts }) => ({
+      acceptedAt: now,
+      recoveredAt: code === undefined ? recoveredAt : { ...recoveredAt, [code]: now },
+      counts: counts?.filter(([name]) => name !== queue),
+    }));
+  }
+
+  #refused({ queue, postponed }: JobRecord, { about, reason, advice }: Refusal, now: number): void {
+    const hold = this.#notes.get("hold", this.#keyOf(queue));
+    // A job that was in flight when the rest began belongs to no round.
+    if (hold && this.restUntil(hold, now) > now) return;
+    const isNew = about === "unknown" && postponed?.cause !== "refusal";
+    const [, triesBefore = 0, newBefore = 0] = countIn(this.#notes.get("refusals", this.#key), queue) ?? [];
+    const [tries, newJobs] = [triesBefore + 1, newBefore + Number(isNew)];
+    const rounds = hold ? (hold.probes ?? 0) + 1 : 0;
+    const roundSize = hold ? Math.min(FIRST_ROUND * 2 ** (rounds - 1), TRIES_BEFORE_HOLD) : TRIES_BEFORE_HOLD;
+    const rests = about === "account" || tries >= roundSize || (!hold && newJobs >= NEW_JOBS_BEFORE_HOLD);
+    this.#changeRefusals((note) => {
+      const others = note.counts?.filter(([name]) => name !== queue) ?? [];
+      return { ...note, counts: rests ? others : [...others, [queue, tries, newJobs]] };
+    });
+    if (rests) this.#rest({ scope: "queue", queue, cause: "unavailable", reason, advice }, FIRST_REST_MS, now);
+  }
+
+  #holdTask({ cause, reason, advice, firstRest, mayPassSoon = false }: Hold, now: number): void {
+    const earlier = this.#notes.get("hold", this.#key);
+    // Jobs that were in flight together count once.
+    if (earlier && this.restUntil(earlier, now) > now) return;
+    if (earlier?.reason !== reason) this.#met.delete(this.#key);
+    const { probes = 0 } = this.#rest({ scope: "task", cause, reason, advice }, firstRest, now);
+    this.#staysForTask = mayPassSoon;
+    const ownRest = this.#plan.watch ? FIRST_REST_MS * 2 ** probes : MAX_OWN_REST_MS;
+    this.#ownRestUntil = firstRest === undefined ? now + Math.min(ownRest, MAX_OWN_REST_MS) : 0;
+  }
+
+  /** Begins a hold, or its next rest. */
+  #rest(why: Omit<HoldNote, "task" | "since">, firstRest: number | undefined, now: number): StoredHold {
+    const key = this.#keyOf(why.queue);
+    const earlier = this.#notes.get("hold", key);
+    const probes = earlier ? (earlier.probes ?? 0) + 1 : 0;
+    const until = firstRest === undefined ? undefined : now + Math.min(firstRest * 2 ** probes, MAX_HOLD_WAIT_MS);
+    const since = Math.min(earlier?.since ?? now, now);
+    const hold = { task: this.#task.name, ...why, since, until, probes };
+    this.#notes.change("hold", key, () => ({ ...hold, settingsDigest: this.#settingsDigest }));
+    this.meet(hold);
+    return hold;
+  }
+
+  #end(key: string): void {
+    this.#notes.change("hold", key, () => undefined);
+    this.#met.delete(key);
+  }
+
+  #changeRefusals(change: (note: RefusalsNote) => RefusalsNote): void {
+    this.#notes.change("refusals", this.#key, (note) => change(note ?? {}));
+  }
+
+  #keyOf(queue: string | undefined): string {
+    return queue === undefined ? this.#key : `${this.#key} in ${queue}`;
+  }
+}
+
+export function wasAccepted(outcome: Outcome): boolean {
+  return outcome.kind === "done" || outcome.partlyDone === true;
+}
+
+/** When a job that has just been refused is due again, and its record of the refusals. */
+export function deferral(
+  { postponed }: JobRecord,
+  code: number,
+  now: number,
+): Pick<JobRecord, "retryAt" | "postponed"> {
+  const { since = now, tries = 0 } = postponed?.cause === "refusal" ? postponed : {};
+  const wait = Math.min(FIRST_DEFERRAL_MS[code >= 500 ? "permanent" : "temporary"] * 2 ** tries, MAX_BACKOFF_MS);
+  return { retryAt: now + wait, postponed: { cause: "refusal", since, tries: tries + 1, code } };
+}
+
+/** From when one more refusal fails a deferred job. A recovery from the same reply code starts the days again. */
+export function giveUpTime(
+  { postponed }: JobRecord,
+  note: RefusalsNote | undefined,
+  code = postponed?.code,
+): number | undefined {
+  if (postponed?.cause !== "refusal") return undefined;
+  return Math.max(postponed.since, note?.recoveredAt?.[code ?? 0] ?? 0) + GIVE_UP_AFTER_MS;
+}
+
+/** Holds with the scope `job` are never stored now. Those that 0.2.0 left hold nothing. */
+export function activeHolds(notes: Notes): StoredHold[] {
+  return [...notes.all("hold").values()].filter(({ scope }) => scope !== "job");
+}
+
+export function holdForUsers({ task, reason, advice, cause, scope, queue, since, until }: StoredHold): HoldNote {
+  return { task, reason, advice, cause, scope, queue, since, until };
+}
+
+function countIn(note: RefusalsNote | undefined, queue: string): [string, number, number] | undefined {
+  return note?.counts?.find(([name]) => name === queue);
+}

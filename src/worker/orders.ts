@@ -1,0 +1,30 @@
+// `jobq kill` and the stop of a mailing leave a note, since that reaches a worker on any host and outlasts a worker
+// that has died.
+import type { JobRecord } from "../model/job.js";
+import type { Outcome } from "../model/task.js";
+import { type Notes, noteKey } from "./notes.js";
+
+/** How the reason of every kill begins. */
+export const KILLED_BY = "killed by ";
+
+/** Why the job must be killed or not started, if it must. A request that has failed the job once is spent. */
+export function killReason(notes: Notes, job: JobRecord): string | undefined {
+  const note = notes.get("kill", noteKey(job.id));
+  if (note === undefined || job.createdAt > note.at) return undefined;
+  return job.errors?.some(({ message }) => message.startsWith(note.reason)) ? undefined : note.reason;
+}
+
+/** Work that was completed in spite of a kill stays done: a mail that the relay has taken cannot be called back. */
+export function asKilled(outcome: Outcome, reason: string): Outcome {
+  if (outcome.kind === "done") return outcome;
+  const { reply, progress, output, partlyDone } = outcome;
+  const detail = outcome.reason.replace(` (${reason})`, "");
+  const fullReason = detail.startsWith(reason) ? detail : `${reason}: ${detail}`;
+  return { kind: "failed", reason: fullReason, reply, progress, output, partlyDone };
+}
+
+/** Whether the job was part of a mailing when that was stopped. */
+export function isStopped(notes: Notes, { id, mailing, createdAt }: JobRecord): boolean {
+  const stop = mailing === undefined ? undefined : notes.get("stop", noteKey(mailing));
+  return stop !== undefined && createdAt <= stop.at && (stop.ids?.includes(id) ?? true);
+}

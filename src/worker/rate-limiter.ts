@@ -1,0 +1,210 @@
+// A rate limit is a sliding window over the times at which a task's jobs started. All processes share it as a note.
+import { dueAt, isBulkQueue, type JobRecord } from "../model/job.js";
+import type { RateLimit } from "../model/policy.js";
+import { HOUR, MINUTE, SECOND } from "../util/duration.js";
+import { type Notes, queueKeys, type RateNote } from "./notes.js";
+import type { RunPlan } from "./run.js";
+import { MIN_PUT_BACK_MS } from "./verdict.js";
+
+/** A start is dated a little late, since the far end counts a job when it arrives and not when it sets out. */
+const LEAD_MS = 25;
+/** The most that a start is ever dated ahead. Anything later means that the clock was set back. */
+const MAX_LEAD_MS = SECOND;
+/** Cron's next run comes sooner than a slot that is further off. */
+const MAX_SLOT_WAIT_MS = MINUTE + MAX_LEAD_MS;
+/** Servers keep due times in whole seconds, so a job that was put back can come due this late. */
+const SERVER_LAG_MS = 2500;
+/** A limit above this is counted in as many buckets, each dated by its last start, so that its note stays small. */
+const MAX_ENTRIES = 100;
+/** The part of a long window's slots that jobs in `bulk` may fill, so that a mailing leaves room for single jobs. */
+const BULK_SHARE = 0.9;
+
+/** The jobs of one queue that found no free slot. */
+interface WaitingLine {
+  readonly ids: Set<string>;
+  /** The place of each job that was put back since a job last got a slot. A job that comes round again keeps its place. */
+  readonly places: Map<string, number>;
+}
+
+/** One task's rate limit, as one run sees it. */
+export class RateLimiter {
+  readonly #notes: Notes;
+  readonly #plan: RunPlan;
+  readonly #task: string;
+  readonly #limit: RateLimit;
+  readonly #run = Math.random().toString(36).slice(2);
+  readonly #lines = new Map<string, WaitingLine>();
+  /** The starts as they stood when a job last found no slot. */
+  #fullAt: RateNote = [];
+  #stayUntil = 0;
+  #hasStartedJobs = false;
+  #inFlight = 0;
+  #isWaiter = false;
+
+  constructor(notes: Notes, plan: RunPlan, task: string, limit: RateLimit) {
+    this.#notes = notes;
+    this.#plan = plan;
+    this.#task = task;
+    this.#limit = limit;
+  }
+
+  isFull(queue: string, now: number): boolean {
+    return this.#nextSlotAt(queue, now) > now;
+  }
+
+  /** The times of the next slots that the run should stay for: those of queues in which a job found none. */
+  awaitedTimes(now: number, isHeld: (queue: string) => boolean): number[] {
+    const waiting = [...this.#lines].filter(([queue, { ids }]) => ids.size > 0 && !isHeld(queue));
+    return now < this.#stayUntil ? waiting.map(([queue]) => this.#nextSlotAt(queue, now)) : [];
+  }
+
+  /** Takes slots for as many of these jobs as it can, from the first. `at` is the time of those slots. */
+  async take(jobs: readonly JobRecord[]): Promise<{ granted: number; at: number }> {
+    const { clock } = this.#plan;
+    let taken = { granted: 0, at: 0, starts: [] as RateNote };
+    await this.#notes.update("rate", this.#task, (note) => {
+      const now = clock.now();
+      const starts = startsInWindow(note, this.#limit, now);
+      const hasSlot = ({ queue }: JobRecord, ahead: number): boolean =>
+        total(starts) + ahead < limitFor(queue, this.#limit).jobs && this.#reservedAgainst(queue, now) === 0;
+      const firstWithout = jobs.findIndex((job, ahead) => !hasSlot(job, ahead));
+      const granted = firstWithout === -1 ? jobs.length : firstWithout;
+      // A run's first job also has code to load and a connection to open.
+      const at = now + (this.#hasStartedJobs ? LEAD_MS : Math.min(MAX_LEAD_MS, this.#limit.window / 2));
+      taken = { granted, at, starts: withStarts(starts, this.#limit, at, granted) };
+      return taken.starts;
+    });
+    for (const { id, queue } of jobs.slice(0, taken.granted)) {
+      this.#hasStartedJobs = true;
+      this.#inFlight++;
+      this.#lineOf(queue).ids.delete(id);
+      this.#lineOf(queue).places.clear();
+      this.#stayUntil = clock.now() + Math.min(this.#limit.window, MINUTE) + SERVER_LAG_MS;
+    }
+    const refused = jobs[taken.granted];
+    if (refused) {
+      this.#fullAt = taken.starts;
+      const slotAt = this.#nextSlotAt(refused.queue, clock.now());
+      this.#stayUntil = (await this.#becomeWaiter(slotAt)) ? slotAt + SERVER_LAG_MS : 0;
+    }
+    return taken;
+  }
+
+  /** Notes a job that found no slot, and returns when its turn comes. A long line is spread out over its windows. */
+  turnAway(job: JobRecord, now: number): number {
+    const { id, queue } = job;
+    const line = this.#lineOf(queue);
+    const slotAt = this.#nextSlotAt(queue, now);
+    // A run that takes every queue in place gives the next slot to its most urgent job anyway.
+    const needsReservation = !isBulkQueue(queue) && this.#plan.queues !== undefined;
+    if (needsReservation && this.#reservedAgainst(queue, now) === 0)
+      this.#notes.change("reservation", this.#task, () => ({ queue, until: slotAt + SERVER_LAG_MS }));
+    const place = line.places.get(id) ?? line.places.size;
+    line.places.set(id, place);
+    line.ids.add(id);
+    const turnAt = slotAt + Math.min(Math.floor(place / this.#limit.jobs) * this.#limit.window, HOUR);
+    const own = { task: this.#task, queue, since: job.postponed?.since ?? Math.max(job.createdAt, dueAt(job)) };
+    this.#notes.change("noSlot", `${this.#task} in ${queue}`, (note) => ({
+      ...(note && note.slotAt > now && note.since < own.since ? note : { ...own, slotAt: turnAt }),
+      until: Math.max(note?.until ?? 0, turnAt),
+    }));
+    // A job that is in flight may yet be held, and give its slot back.
+    return this.#inFlight > 0 ? Math.min(turnAt, now + MIN_PUT_BACK_MS) : turnAt;
+  }
+
+  /** The job that took the slot at `at` has ended. If it did nothing that the limit counts, the slot is refunded. */
+  ended(at: number, didWork: boolean): void {
+    this.#inFlight--;
+    if (didWork) return;
+    this.#notes.change("rate", this.#task, (starts = []) => withoutStart(starts, at));
+    this.#fullAt = [];
+  }
+
+  /** Lets the next run take over the wait. */
+  leave(): void {
+    if (!this.#isWaiter) return;
+    this.#notes.change("waiter", this.#waiterKey, (waiter) => (waiter?.run === this.#run ? undefined : waiter));
+  }
+
+  #nextSlotAt(queue: string, now: number): number {
+    const slotAt = nextSlotAt(startsInWindow(this.#fullAt, this.#limit, now), limitFor(queue, this.#limit));
+    return Math.max(slotAt, this.#reservedAgainst(queue, now));
+  }
+
+  /** Runs that take the same queues share one waiter. */
+  get #waiterKey(): string {
+    return `${this.#task} in ${queueKeys(this.#plan.queues)}`;
+  }
+
+  /** Only one run waits for a slot; the others leave, so that they do not pile up. */
+  async #becomeWaiter(slotAt: number): Promise<boolean> {
+    const { clock, deadline } = this.#plan;
+    if (slotAt > Math.min(clock.now() + MAX_SLOT_WAIT_MS, deadline)) return false;
+    await this.#notes.update("waiter", this.#waiterKey, (waiter) => {
+      const waitLeft = waiter === undefined || waiter.run === this.#run ? 0 : waiter.until - clock.now();
+      this.#isWaiter = waitLeft <= 0 || waitLeft > MAX_SLOT_WAIT_MS;
+      return this.#isWaiter ? { run: this.#run, until: slotAt } : waiter;
+    });
+    return this.#isWaiter;
+  }
+
+  /** Until when a more urgent queue has the next slot, or 0. */
+  #reservedAgainst(queue: string, now: number): number {
+    const reservation = this.#notes.get("reservation", this.#task);
+    if (!reservation || reservation.queue === queue) return 0;
+    const { queues = [] } = this.#plan;
+    const rank = queues.indexOf(reservation.queue);
+    const isLessUrgent = rank !== -1 && queues.includes(queue) ? queues.indexOf(queue) > rank : isBulkQueue(queue);
+    const left = reservation.until - now;
+    const isCurrent = left > 0 && left <= this.#limit.window + MAX_LEAD_MS + SERVER_LAG_MS;
+    return isLessUrgent && isCurrent ? reservation.until : 0;
+  }
+
+  #lineOf(queue: string): WaitingLine {
+    const line = this.#lines.get(queue) ?? { ids: new Set<string>(), places: new Map<string, number>() };
+    this.#lines.set(queue, line);
+    return line;
+  }
+}
+
+/** The limit as it applies to jobs in this queue. */
+export function limitFor(queue: string, limit: RateLimit): RateLimit {
+  if (!isBulkQueue(queue) || limit.window <= MINUTE) return limit;
+  return { ...limit, jobs: Math.max(1, Math.floor(limit.jobs * BULK_SHARE)) };
+}
+
+/** The starts that still count. */
+export function startsInWindow(note: RateNote | undefined, { window }: RateLimit, now: number): RateNote {
+  return (note ?? []).filter(([at]) => at + window > now).map(([at, jobs]) => [Math.min(at, now + MAX_LEAD_MS), jobs]);
+}
+
+/** When a slot is next free: in the past if one is now. */
+export function nextSlotAt(starts: RateNote, limit: RateLimit): number {
+  let excess = total(starts) - limit.jobs;
+  if (excess < 0) return 0;
+  for (const [at, jobs] of starts) {
+    excess -= jobs;
+    if (excess < 0) return at + limit.window;
+  }
+  return 0;
+}
+
+function withStarts(starts: RateNote, limit: RateLimit, at: number, jobs: number): RateNote {
+  if (jobs === 0) return starts;
+  const grain = limit.jobs > MAX_ENTRIES ? limit.window / MAX_ENTRIES : 1;
+  const bucket = starts.find(([other]) => Math.floor(other / grain) === Math.floor(at / grain));
+  const merged: RateNote[number] = bucket ? [Math.max(bucket[0], at), bucket[1] + jobs] : [at, jobs];
+  return [...starts.filter((entry) => entry !== bucket), merged].sort(([a], [b]) => a - b);
+}
+
+/** Takes back one start that was dated `at`. */
+function withoutStart(starts: RateNote, at: number): RateNote {
+  const bucket = starts.find(([other]) => other >= at);
+  return starts.flatMap(
+    (entry): RateNote => (entry !== bucket ? [entry] : entry[1] > 1 ? [[entry[0], entry[1] - 1]] : []),
+  );
+}
+
+function total(starts: RateNote): number {
+  return starts.reduce((sum, [, jobs]) => sum + jobs, 0);
+}
