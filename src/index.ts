@@ -2,7 +2,6 @@ export type { ByteSource } from "./codec/json/source.js";
 export { decodePayload, encodePayload } from "./codec/payload.js";
 export type { AttachmentData, AttachmentView, MailData, MailFields, MailView, SmtpPeer } from "./mail/index.js";
 export type { Capabilities } from "./model/capabilities.js";
-export type { ChainPlace } from "./model/chain.js";
 export type * from "./model/driver.js";
 export {
   DamagedQueueError,
@@ -19,6 +18,7 @@ export {
 } from "./model/errors.js";
 export type { HistoryEntry, KeptKey, Receipt } from "./model/history.js";
 export type { FoundQueue, Risk } from "./model/inspection.js";
+export type { ChainPlace } from "./model/job.js";
 export { dueAt, isBulkQueue, type JobRecord, type JobState, restingState, revived, taskKey } from "./model/job.js";
 export type { Handler, TaskContext } from "./model/task.js";
 export type { BatchOptions } from "./queue/add/batch.js";

@@ -1,9 +1,10 @@
 // Readers for the fields of entries and payloads, which people and other programs write.
 // Each gives undefined for a field that is absent or null, and names a field that is wrong.
 
-import { type ChainPlace, MAX_CHAIN_STEPS } from "../model/chain.js";
+import { MAX_CHAIN_STEPS } from "../model/chain.js";
 import { InputError } from "../model/errors.js";
 import {
+  type ChainPlace,
   JOB_STATES,
   type JobError,
   type JobRecord,

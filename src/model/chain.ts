@@ -4,14 +4,6 @@ import { type JobRecord, newJobId } from "./job.js";
 /** Each step names all the others, so a chain's size grows with the square of this. */
 export const MAX_CHAIN_STEPS = 100;
 
-/** A job's place in its chain. */
-export interface ChainPlace {
-  /** The steps that are done, first to last. */
-  readonly before: readonly { readonly id: string; readonly taskName: string }[];
-  /** The tasks that follow this step. */
-  readonly next: readonly string[];
-}
-
 type InChain = Pick<JobRecord, "chain">;
 
 export function hasNextStep({ chain }: InChain): boolean {

@@ -1,6 +1,5 @@
 import { DAY } from "../util/duration.js";
-import type { ChainPlace } from "./chain.js";
-import type { JobError } from "./job.js";
+import type { ChainPlace, JobError } from "./job.js";
 
 /** How long a job's key stays taken after the job is done. */
 export const KEY_LIFETIME = 7 * DAY;

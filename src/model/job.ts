@@ -1,6 +1,5 @@
 import { MINUTE, SECOND } from "../util/duration.js";
 import { shorten } from "../util/text.js";
-import type { ChainPlace } from "./chain.js";
 
 export const DEFAULT_QUEUE = "default";
 /** The queue for mailings, which runs take last. Beside a server's queue with any other name, it is `NAME.bulk`. */
@@ -36,6 +35,14 @@ export interface Postponement {
 
 /** A hold rests, and puts a job back, for no longer than this at a time. */
 export const MAX_HOLD_WAIT_MS = 15 * MINUTE;
+
+/** A job's place in its chain. */
+export interface ChainPlace {
+  /** The steps that are done, first to last. */
+  readonly before: readonly { readonly id: string; readonly taskName: string }[];
+  /** The tasks that follow this step. */
+  readonly next: readonly string[];
+}
 
 /** A job as drivers store it. It survives `JSON.stringify`. Times are Unix milliseconds; lengths are milliseconds. */
 export interface JobRecord {

@@ -164,3 +164,15 @@ export interface TaskSetup {
   readonly home: string;
   readonly variables: Variables;
 }
+
+/** The tasks that a run knows. */
+export interface TaskSource {
+  find(taskName: string): Task | undefined;
+  /** Why `find` gave nothing, as the job's error. */
+  whyUnknown(taskName: string): string;
+  /** For tasks that follow their settings: makes them afresh if those have changed, and then raises `version`. */
+  refresh?(): Promise<void>;
+  readonly version?: number;
+  /** Called once no job of an earlier version's tasks is running. */
+  closeSuperseded?(): Promise<void>;
+}

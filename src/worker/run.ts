@@ -1,23 +1,11 @@
 import type { Capabilities } from "../model/capabilities.js";
 import type { Driver, Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
-import type { Task } from "../model/task.js";
+import type { TaskSource } from "../model/task.js";
 import type { Clock } from "./clock.js";
 import type { HoldNote } from "./notes.js";
 import type { Supervisor } from "./running-job.js";
 import type { Verdict } from "./verdict.js";
-
-/** The tasks that a run knows. */
-export interface TaskSource {
-  find(taskName: string): Task | undefined;
-  /** Why `find` gave nothing, as the job's error. */
-  whyUnknown(taskName: string): string;
-  /** For tasks that follow their settings: makes them afresh if those have changed, and then raises `version`. */
-  refresh?(): Promise<void>;
-  readonly version?: number;
-  /** Called once no job of an earlier version's tasks is running. */
-  closeSuperseded?(): Promise<void>;
-}
 
 /** Told what a run does. */
 export interface Observer {

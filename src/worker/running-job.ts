@@ -1,11 +1,10 @@
 import { JobFailedError, messageOf, SettingsError, UnavailableError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
-import type { Attempt, Outcome, Task } from "../model/task.js";
+import type { Attempt, Outcome, Task, TaskSource } from "../model/task.js";
 import type { Bytes } from "../util/bytes.js";
 import { formatDuration } from "../util/duration.js";
 import { type Clock, SystemClock } from "./clock.js";
 import { asKilled } from "./orders.js";
-import type { TaskSource } from "./run.js";
 
 /** Keeps what one attempt prints. No method throws for a fault of the disk. */
 export interface AttemptLog {

@@ -4,8 +4,8 @@ import { encodePayload } from "../../codec/payload.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import { InputError } from "../../model/errors.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
+import type { TaskSource } from "../../model/task.js";
 import { formatDuration } from "../../util/duration.js";
-import type { TaskSource } from "../../worker/run.js";
 
 export interface SharedDestination {
   readonly tasks: TaskSource;

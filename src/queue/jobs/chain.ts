@@ -1,8 +1,7 @@
 // Follows a chain through the stored jobs and the history.
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
-import type { ChainPlace } from "../../model/chain.js";
 import type { ListedJob } from "../../model/driver.js";
-import { type JobState, lastError } from "../../model/job.js";
+import { type ChainPlace, type JobState, lastError } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { Scope } from "../status/conditions.js";
 

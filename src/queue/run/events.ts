@@ -79,18 +79,22 @@ export type Listener<Name extends keyof QueueEvents> = (event: QueueEvents[Name]
 
 export type Listeners = { [Name in keyof QueueEvents]?: Listener<Name>[] };
 
+interface RunHooks {
+  settled(verdict: Verdict): void;
+  /** Called when a job is no longer in flight. */
+  jobEnded(): void;
+  /** Takes what a listener throws, which must not unwind through a run that has jobs in flight. */
+  listenerFailed(error: unknown): void;
+}
+
 /** Passes what a run does on to a queue's listeners. An event is built only if someone listens. */
 export class EventDispatcher implements Observer {
-  /** Called when a job is no longer in flight. */
-  onJobEnded: (() => void) | undefined;
-  onSettled: ((verdict: Verdict) => void) | undefined;
   readonly #listeners: Listeners;
-  readonly #onError: (error: unknown) => void;
+  readonly #hooks: RunHooks;
 
-  /** What a listener throws goes to `onError`, since it must not unwind through a run that has jobs in flight. */
-  constructor(listeners: Listeners, onError: (error: unknown) => void) {
+  constructor(listeners: Listeners, hooks: RunHooks) {
     this.#listeners = listeners;
-    this.#onError = onError;
+    this.#hooks = hooks;
   }
 
   emit<Name extends keyof QueueEvents>(name: Name, event: QueueEvents[Name]): void {
@@ -103,8 +107,8 @@ export class EventDispatcher implements Observer {
 
   settled(verdict: Verdict): void {
     const { result: name, job, delivery } = verdict;
-    this.onSettled?.(verdict);
-    this.onJobEnded?.();
+    this.#hooks.settled(verdict);
+    this.#hooks.jobEnded();
     const retryAt = name === "retried" ? new Date(job.retryAt ?? 0) : undefined;
     const isDeferred = (name === "retried" && job.postponed !== undefined) || undefined;
     if (name)
@@ -114,7 +118,7 @@ export class EventDispatcher implements Observer {
   }
 
   lost(job: JobRecord): void {
-    this.onJobEnded?.();
+    this.#hooks.jobEnded();
     this.#emit("lost", () => jobEvent(job));
   }
 
@@ -138,9 +142,9 @@ export class EventDispatcher implements Observer {
     for (const listener of listeners) {
       try {
         const result: unknown = listener(event);
-        if (result instanceof Promise) result.catch(this.#onError);
+        if (result instanceof Promise) result.catch(this.#hooks.listenerFailed);
       } catch (error) {
-        this.#onError(error);
+        this.#hooks.listenerFailed(error);
       }
     }
   }

@@ -50,15 +50,18 @@ export async function execute(
   const { driver, queues } = await connection.scope(options.queue);
   const listenerErrors: unknown[] = [];
   const abort = (): void => stop.abort();
-  const observer = new EventDispatcher(listeners, (error) => {
-    listenerErrors.push(error);
-    abort();
+  const observer = new EventDispatcher(listeners, {
+    settled: (verdict) => supervisor.settled(verdict),
+    jobEnded: () => locks?.jobEnded(),
+    listenerFailed(error) {
+      listenerErrors.push(error);
+      abort();
+    },
   });
   const needsLocks = !allowOverlap && !connection.capabilities.separatesRuns;
   const locks = needsLocks
     ? new QueueLocks(new RunGate(config.home, config.name), () => worker.jobsInFlight)
     : undefined;
-  observer.onJobEnded = locks?.jobEnded;
   stop.signal.addEventListener("abort", () => {
     locks?.release();
     observer.stopping(worker.jobsInFlight);
@@ -66,7 +69,6 @@ export async function execute(
   const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
   const timekeeper = new Timekeeper(connection, { driver, queues }, observer, liveTasks);
   const supervisor = new RunSupervisor(driver, config, () => worker.running);
-  observer.onSettled = (verdict) => supervisor.settled(verdict);
   const worker: Worker = new Worker({
     driver,
     capabilities: connection.capabilities,

@@ -4,8 +4,7 @@ import { connectionConfig, loadSettings, readEnvFile, type Settings } from "../.
 import { checkMailSource, type MailSource } from "../../mail/index.js";
 import { isJobqError, type JobqError, SettingsError } from "../../model/errors.js";
 import { splitTaskName, taskKey } from "../../model/job.js";
-import type { Task } from "../../model/task.js";
-import type { TaskSource } from "../../worker/run.js";
+import type { Task, TaskSource } from "../../model/task.js";
 import type { Connection } from "../wiring/connection.js";
 import { heldTask, type Tasks } from "../wiring/tasks.js";
 import type { EventDispatcher } from "./events.js";

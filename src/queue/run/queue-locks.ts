@@ -28,9 +28,9 @@ export class QueueLocks {
 
   readonly isBusyElsewhere = (task: string): boolean => this.#gate.isKept(task);
 
-  readonly jobEnded = (): void => {
+  jobEnded(): void {
     if (this.#gate.keepsTasks) unlessThrows(() => this.#gate.keepOnly(this.#busyTasks()));
-  };
+  }
 
   /** From now on, releases the queues whenever the run has stopped asking for jobs. */
   releaseWhenFull(): void {

@@ -1,8 +1,8 @@
 import { skimJobs } from "../../drivers/capabilities.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, taskKey } from "../../model/job.js";
+import type { TaskSource } from "../../model/task.js";
 import type { HoldNote, NoSlotNote, Notes } from "../../worker/notes.js";
-import type { TaskSource } from "../../worker/run.js";
 import { HoldFinder } from "./hold-finder.js";
 import { RateForecast, type RateWait, routeOf } from "./rate-waits.js";
 

@@ -1,7 +1,7 @@
 import { type JobRecord, lastError, taskKey } from "../../model/job.js";
+import type { TaskSource } from "../../model/task.js";
 import { activeHolds, holdForUsers } from "../../worker/holds.js";
 import { type HoldNote, Notes } from "../../worker/notes.js";
-import type { TaskSource } from "../../worker/run.js";
 import type { Connection } from "../wiring/connection.js";
 import { routeOf } from "./rate-waits.js";
 

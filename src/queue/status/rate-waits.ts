@@ -1,10 +1,9 @@
 // Which jobs wait for a rate limit, and until when. Times are Unix milliseconds.
 import type { ListedJob } from "../../model/driver.js";
 import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.js";
-import type { Task } from "../../model/task.js";
+import type { Task, TaskSource } from "../../model/task.js";
 import type { Notes, RateNote } from "../../worker/notes.js";
 import { limitFor, nextSlotAt, startsInWindow } from "../../worker/rate-limiter.js";
-import type { TaskSource } from "../../worker/run.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
 export interface RateWait {

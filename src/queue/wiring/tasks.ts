@@ -5,15 +5,13 @@ import { EMAIL_TASK, MailAccounts } from "../../mail/index.js";
 import { type JobqError, SettingsError, UsageError } from "../../model/errors.js";
 import { type JobRecord, splitTaskName, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
-import type { Handler, Task, TaskSetup } from "../../model/task.js";
-import { settingsHold } from "../../model/task.js";
+import { type Handler, settingsHold, type Task, type TaskSetup, type TaskSource } from "../../model/task.js";
 import { AD_HOC_TASK, adHocTask, commandsAreOff, isAdHocTask } from "../../tasks/command/ad-hoc.js";
 import { commandTask } from "../../tasks/command/task.js";
 import { handlerTask } from "../../tasks/handler.js";
 import { moduleTask } from "../../tasks/module/task.js";
 import type { Duration } from "../../util/duration.js";
 import { nearest, probablyMeant } from "../../util/nearest.js";
-import type { TaskSource } from "../../worker/run.js";
 
 /** The task whose jobs give notices to the `command` of `notify`. */
 export const NOTIFY_TASK = "notify.command";
