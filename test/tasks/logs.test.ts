@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { JobQueue } from "../../src/index.js";
 import { JobLogFiles } from "../../src/queue/logs/folder.js";
-import { readParts } from "../../src/queue/logs/reader.js";
+import { readParts } from "../../src/queue/logs/log.js";
 import { LogTrimmer } from "../../src/queue/logs/trim.js";
 import { LogWriter } from "../../src/queue/logs/writer.js";
 import { TerminalText } from "../../src/util/terminal-text.js";

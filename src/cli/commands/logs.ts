@@ -1,8 +1,7 @@
 import { hostname } from "node:os";
 import type { Command } from "commander";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { LogPage } from "../../queue/logs/log.js";
-import type { LogPart } from "../../queue/logs/reader.js";
+import type { LogPage, LogPart } from "../../queue/logs/log.js";
 import { MAX_ATTEMPT_LOG_BYTES } from "../../queue/logs/writer.js";
 import { TerminalText } from "../../util/terminal-text.js";
 import { plural } from "../../util/text.js";
