@@ -1,7 +1,7 @@
 import { scrypt } from "node:crypto";
 import { MEGABYTE } from "../model/limits.js";
 import type { Variables } from "../model/task.js";
-import type { Aliases } from "./finished/aliases.js";
+import type { Aliases } from "./raw/addresses.js";
 import { MAIL_SETTINGS } from "./settings.js";
 
 const COST = { N: 2 ** 15, maxmem: 64 * MEGABYTE };

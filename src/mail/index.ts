@@ -2,15 +2,21 @@
 import { taskKey } from "../model/job.js";
 import { EMAIL_TASK } from "./task.js";
 
-export { type Account, MailAccounts } from "./accounts/accounts.js";
+export { type Account, MailAccounts } from "./accounts.js";
+export {
+  type AttachmentData,
+  type LeftOut,
+  type MailData,
+  type MailFields,
+  missingAliases,
+  readdressed,
+  recipientsIn,
+  subjectIn,
+  withAttachmentsEncoded,
+} from "./data.js";
 export { type RecipientStatus, recipientStatus } from "./delivery/progress.js";
-export { missingAliases } from "./finished/aliases.js";
-export type { LeftOut } from "./merge/left-out.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
-export { type AttachmentData, type MailData, type MailFields, withAttachmentsEncoded } from "./message/data.js";
-export { recipientsIn, senderIn, subjectIn } from "./message/mail.js";
-export { readdressed } from "./message/readdress.js";
 export {
   checkMailSource,
   destinationOf,

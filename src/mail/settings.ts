@@ -30,17 +30,21 @@ export type MailSetting = (typeof MAIL_SETTINGS)[number];
 const TLS_MODES = ["implicit", "starttls", "none"] as const;
 type TlsMode = (typeof TLS_MODES)[number];
 
-export interface MailSettings {
+/** What an account has whatever its transport. */
+export interface SenderSettings {
   /** Where the user should go to change them. */
   readonly envFile: string;
+  /** Without it, only jobs with a `from` of their own can go. */
+  readonly from?: Mailbox;
+  readonly bounceTo?: Mailbox;
+}
+
+export interface MailSettings extends SenderSettings {
   readonly host: string;
   readonly port: number;
   readonly tls: TlsMode;
   readonly caFile?: string;
   readonly helo?: string;
-  /** Without it, only jobs with a `from` of their own can go. */
-  readonly from?: Mailbox;
-  readonly bounceTo?: Mailbox;
   readonly login?: PasswordLogin | OAuthLogin;
   readonly dkim?: DkimSettings;
   /** The values that no output may show, even where another setting holds them too. */
@@ -48,7 +52,7 @@ export interface MailSettings {
 }
 
 /** Under SMTP_SAVE_TO. */
-export interface SaveSettings extends Pick<MailSettings, "envFile" | "from" | "bounceTo"> {
+export interface SaveSettings extends SenderSettings {
   readonly folder: string;
 }
 
@@ -92,14 +96,12 @@ export function readMailSettings(source: MailSource): MailSettings {
   const host = readHost(reader);
   const port = readPort(reader);
   return {
-    envFile: reader.envFile,
     host,
     port,
     tls: readTls(reader, host, port),
     caFile: reader.get("SMTP_CA_FILE") && reader.path("SMTP_CA_FILE"),
     helo: reader.get("SMTP_HELO") && reader.hostName("SMTP_HELO"),
-    from: readAddress(reader, "SMTP_FROM"),
-    bounceTo: readAddress(reader, "SMTP_BOUNCE_TO"),
+    ...readSender(reader),
     login: readLogin(reader),
     dkim: readDkim(reader),
     secrets: secretsIn(source.variables),
@@ -113,12 +115,7 @@ export function savesMail(source: MailSource): boolean {
 export function readSaveSettings(source: MailSource): SaveSettings {
   const reader = new SettingsReader(source);
   refuseTwoDestinations(reader);
-  return {
-    envFile: reader.envFile,
-    folder: reader.path("SMTP_SAVE_TO"),
-    from: readAddress(reader, "SMTP_FROM"),
-    bounceTo: readAddress(reader, "SMTP_BOUNCE_TO"),
-  };
+  return { ...readSender(reader), folder: reader.path("SMTP_SAVE_TO") };
 }
 
 /** Throws a SettingsError unless these settings can either send mail or save it. */
@@ -146,7 +143,7 @@ export function relayName({ host, port, secrets }: MailSettings): string {
   return `${host.includes(":") ? `[${host}]` : secrets.includes(host) ? HIDDEN : host}:${port}`;
 }
 
-export function missingSender({ envFile }: Pick<MailSettings, "envFile">): SettingsError {
+export function missingSender({ envFile }: SenderSettings): SettingsError {
   return new SettingsError("SMTP_FROM is not set, so mail has no sender", `Set SMTP_FROM in ${envFile}`);
 }
 
@@ -179,6 +176,11 @@ function readTls(reader: SettingsReader, host: string, port: number): TlsMode {
   const mode = TLS_MODES.find((known) => known === text.toLowerCase());
   if (mode === undefined) throw reader.wrong("SMTP_TLS", "implicit, starttls or none");
   return mode;
+}
+
+function readSender(reader: SettingsReader): SenderSettings {
+  const { envFile } = reader;
+  return { envFile, from: readAddress(reader, "SMTP_FROM"), bounceTo: readAddress(reader, "SMTP_BOUNCE_TO") };
 }
 
 function readAddress(reader: SettingsReader, name: MailSetting): Mailbox | undefined {

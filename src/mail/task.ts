@@ -3,12 +3,11 @@ import type { JobRecord } from "../model/job.js";
 import { doubling, type Policy } from "../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
+import { readMail } from "./data.js";
 import { describeMail } from "./delivery/progress.js";
-import type { Saver } from "./delivery/saver.js";
 import type { Sender } from "./delivery/sender.js";
-import type { Aliases } from "./finished/aliases.js";
-import { readMail } from "./message/mail.js";
-import { type MailSource, savesMail } from "./settings.js";
+import type { Aliases } from "./raw/addresses.js";
+import type { MailSource } from "./settings.js";
 
 export const EMAIL_TASK = "Send Email";
 
@@ -21,18 +20,16 @@ const MAIL_POLICY: Policy = {
   bulkConcurrency: 8,
 };
 
-/** Sends mail through an SMTP relay. Nothing heavy is loaded until there is mail to send. */
+/** Sends one account's mail. Nothing heavy is loaded until there is mail to send. */
 export function emailTask(
   setup: TaskSetup & { readonly aliases?: Aliases["targets"] },
   source: MailSource = { variables: setup.variables, envFile: join(setup.home, ".env") },
 ): Task {
   const aliases: Aliases = { configPath: join(setup.home, "config.json"), targets: setup.aliases ?? new Map() };
-  let sender: Promise<Sender | Saver> | undefined;
+  let sender: Promise<Sender> | undefined;
   let digest: Promise<string> | undefined;
-  const loadSender = (): Promise<Sender | Saver> =>
-    (sender ??= savesMail(source)
-      ? import("./delivery/saver.js").then(({ Saver }) => new Saver(source, aliases))
-      : import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases)));
+  const loadSender = (): Promise<Sender> =>
+    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases)));
 
   return {
     name: setup.name,
@@ -40,9 +37,9 @@ export function emailTask(
     startsSlowly: true,
     run: async (attempt: Attempt): Promise<Outcome> => (await loadSender()).send(attempt),
     check: (data: string): void => void readMail(data),
-    describe: describeMail,
+    describe: (job: JobRecord) => describeMail(job),
     message: async (job: JobRecord): Promise<Buffer> =>
-      (await import("./delivery/preview.js")).previewOf(job, source.variables, aliases),
+      (await import("./delivery/outgoing.js")).previewOf(job, source.variables, aliases),
     settingsDigest: (): Promise<string> =>
       (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables, aliases))),
     diagnose: async (): Promise<string> => (await loadSender()).diagnose(),

@@ -1,7 +1,7 @@
 // A mail as data that a person can be shown. It is read back from the message that would be sent.
 import PostalMime from "postal-mime";
-import { bytesOf, decodeWords, headerText, labelOf, splitEntity } from "./finished/entity.js";
 import { htmlToText } from "./message/html-text.js";
+import { bytesOf, decodeWords, headerText, labelOf, splitEntity } from "./raw/entity.js";
 
 export interface MailView {
   /** In the message's order, unfolded and decoded. */

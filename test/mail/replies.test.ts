@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { categoryOf, recipientFaultOf } from "../../src/mail/smtp/replies.js";
+import { categoryOf, recipientFaultOf } from "../../src/mail/transport/replies.js";
 
 const at = (stage, reply) => categoryOf({ stage, reply }, "app@example.net");
 

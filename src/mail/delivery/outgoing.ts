@@ -1,17 +1,18 @@
-// A job's mail with the settings filled in. From here on, composed and finished messages are alike.
+// A job's mail with the settings filled in. From here on, composed and raw messages are alike.
 import type { JobRecord } from "../../model/job.js";
-import type { NeedsSetting } from "../../model/task.js";
-import { isLocalSender, NULL_SENDER } from "../finished/address-list.js";
-import { type Aliases, needsAlias, resolveRecipient } from "../finished/aliases.js";
-import { headerOf } from "../finished/entity.js";
-import { authorOf, type FinishedMail, subjectOf } from "../finished/mail.js";
-import { renderFinished } from "../finished/render.js";
-import type { Mailbox } from "../message/address.js";
-import { compose } from "../message/compose.js";
-import { identityOf, type MessageIdentity } from "../message/identity.js";
-import { distinct, type Mail, recipientsOf } from "../message/mail.js";
-import type { MailSettings } from "../settings.js";
-import type { RelayFeatures } from "../smtp/connection.js";
+import type { NeedsSetting, Variables } from "../../model/task.js";
+import { unlessThrows } from "../../util/errors.js";
+import { readMail } from "../data.js";
+import { distinct, type Mailbox, readMailbox } from "../message/address.js";
+import { compose, identityOf, type MessageIdentity } from "../message/compose.js";
+import type { Mail } from "../message/mail.js";
+import { type Aliases, isLocalSender, NULL_SENDER, needsAlias, resolveRecipient } from "../raw/addresses.js";
+import { headerOf } from "../raw/entity.js";
+import { authorOf, type RawMail, subjectOf } from "../raw/mail.js";
+import { renderRaw } from "../raw/render.js";
+import type { SenderSettings } from "../settings.js";
+import { ALL_FEATURES, type RelayFeatures } from "../transport/transport.js";
+import { readProgress } from "./progress.js";
 
 export interface OutgoingMail {
   /** The address in the From header. */
@@ -29,25 +30,28 @@ export interface OutgoingMail {
   render(identity: MessageIdentity, relay: RelayFeatures): Promise<Buffer>;
 }
 
-export type SenderSettings = Pick<MailSettings, "from" | "bounceTo">;
+type Senders = Pick<SenderSettings, "from" | "bounceTo">;
+
+const UNSET = "sender@smtp-from.invalid";
+const NO_SENDER: Mailbox = { name: "SMTP_FROM is not set", address: UNSET, smtpAddress: UNSET };
 
 /** Undefined if neither the mail nor the settings name a sender. */
 export function outgoingMail(
   job: JobRecord,
-  mail: Mail | FinishedMail,
-  settings: SenderSettings,
+  mail: Mail | RawMail,
+  settings: Senders,
   aliases: Aliases,
 ): OutgoingMail | undefined {
-  return "eml" in mail ? finished(job, mail, settings, aliases) : composed(job, mail, settings);
+  return "eml" in mail ? raw(job, mail, settings, aliases) : composed(job, mail, settings);
 }
 
-function composed(job: JobRecord, mail: Mail, settings: SenderSettings): OutgoingMail | undefined {
+function composed(job: JobRecord, mail: Mail, settings: Senders): OutgoingMail | undefined {
   const author = mail.from ?? settings.from;
   if (!author) return undefined;
   return {
     author,
     sender: mail.bounceTo ?? settings.bounceTo ?? author,
-    recipients: recipientsOf(mail),
+    recipients: distinct([...mail.to, ...mail.cc, ...mail.bcc]),
     withoutAlias: new Map(),
     identity: identityOf(job, mail, author),
     texts: [mail.message ?? "", mail.text ?? ""],
@@ -55,12 +59,7 @@ function composed(job: JobRecord, mail: Mail, settings: SenderSettings): Outgoin
   };
 }
 
-function finished(
-  job: JobRecord,
-  mail: FinishedMail,
-  settings: SenderSettings,
-  aliases: Aliases,
-): OutgoingMail | undefined {
+function raw(job: JobRecord, mail: RawMail, settings: Senders, aliases: Aliases): OutgoingMail | undefined {
   const { to, bounceTo, eml } = mail;
   const author = authorOf(mail) ?? settings.from;
   if (!author) return undefined;
@@ -75,6 +74,13 @@ function finished(
     withoutAlias: new Map(to.flatMap((local, index) => (resolved[index] ? [] : [[local, needsAlias(local, aliases)]]))),
     identity: identityOf(job, { to, subject, headers }, author),
     texts: [],
-    render: async (identity, relay) => renderFinished(mail, { author, identity, aliases }, relay),
+    render: async (identity, relay) => renderRaw(mail, { author, identity, aliases }, relay),
   };
+}
+
+/** The message that an attempt would send now, less its DKIM signature. It needs no working settings. */
+export function previewOf(job: JobRecord, variables: Variables, aliases: Aliases): Promise<Buffer> {
+  const from = unlessThrows(() => readMailbox(variables.SMTP_FROM, "SMTP_FROM")) ?? NO_SENDER;
+  const mail = outgoingMail(job, readMail(job.data), { from }, aliases) as OutgoingMail;
+  return mail.render(readProgress(job) ?? mail.identity, ALL_FEATURES);
 }

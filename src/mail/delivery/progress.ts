@@ -3,8 +3,8 @@ import * as v from "valibot";
 import { InputError } from "../../model/errors.js";
 import type { DeliveryInfo } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
+import { mailboxesIn } from "../data.js";
 import { mailboxKey } from "../message/address.js";
-import { mailboxesIn } from "../message/mail.js";
 
 const Progress = v.object({
   format: v.literal(1),

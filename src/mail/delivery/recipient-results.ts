@@ -2,7 +2,7 @@ import type { JobRecord } from "../../model/job.js";
 import type { Outcome } from "../../model/task.js";
 import { plural } from "../../util/text.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
-import type { MessageIdentity } from "../message/identity.js";
+import type { MessageIdentity } from "../message/compose.js";
 import type { Judgement } from "./judge.js";
 import type { OutgoingMail } from "./outgoing.js";
 import { type Progress, readProgress } from "./progress.js";
@@ -15,8 +15,6 @@ const PRECEDENCE: readonly Judgement["kind"][] = ["hold", "retry", "deferred", "
 /** Where each recipient of one job stands, over all its attempts. Whoever has the mail never gets it again. */
 export class RecipientResults {
   readonly identity: MessageIdentity;
-  /** The relay's last words, fit for a log. */
-  reply: string | undefined;
   readonly #attempt: number;
   readonly #recipients: readonly Mailbox[];
   readonly #delivered: Set<string>;
@@ -55,17 +53,15 @@ export class RecipientResults {
   }
 
   outcome(): Outcome {
-    const { reply } = this;
     const ranked = [...this.#judgements.values()].sort(
       (a, b) => PRECEDENCE.indexOf(a.kind) - PRECEDENCE.indexOf(b.kind),
     );
     const [decisive] = ranked;
     const progress = this.#progress(decisive?.kind);
-    if (!decisive) return { kind: "done", reply, progress };
+    if (!decisive) return { kind: "done", progress };
     return {
       ...decisive,
       reason: this.#explain(ranked),
-      reply,
       progress,
       partlyDone: this.#wentOut,
       refusal: this.#refusal(),

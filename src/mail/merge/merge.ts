@@ -1,9 +1,9 @@
 import { InputError, isJobqError, type JobqError, withErrorLocation } from "../../model/errors.js";
 import { nameRows } from "../../util/ranges.js";
+import type { LeftOut } from "../data.js";
 import type { CsvFile } from "./csv.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";
-import type { LeftOut } from "./left-out.js";
 import { type AddressFields, mailMaker, trialAddresses } from "./mail.js";
 import { conditionTemplate, excludedAddresses, pickRows, rowCondition, withoutExcluded } from "./selection.js";
 import { type Row, readSheet, type Sheet } from "./sheet.js";

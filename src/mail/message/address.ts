@@ -48,6 +48,15 @@ export function mailboxKey({ smtpAddress }: Mailbox): string {
   return smtpAddress.toLowerCase();
 }
 
+/** Each mailbox once, as it was first written. */
+export function distinct(mailboxes: readonly Mailbox[]): Mailbox[] {
+  const byKey = new Map<string, Mailbox>();
+  for (const mailbox of mailboxes) {
+    if (!byKey.has(mailboxKey(mailbox))) byKey.set(mailboxKey(mailbox), mailbox);
+  }
+  return [...byKey.values()];
+}
+
 export function domainOf({ smtpAddress }: Mailbox): string {
   return smtpAddress.slice(smtpAddress.lastIndexOf("@") + 1);
 }

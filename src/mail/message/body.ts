@@ -15,8 +15,6 @@ const TAGS = [
 const MARKUP = new RegExp(TAGS.map(({ source }) => source).join("|"), "i");
 const ENTITY = /&#?\w+;/;
 
-let converter: Promise<typeof import("./html-text.js")> | undefined;
-
 export function hasMarkup(message: string): boolean {
   return MARKUP.test(message);
 }
@@ -38,6 +36,5 @@ export async function bodyOf({ message, text }: Mail): Promise<Body> {
 }
 
 async function textOf(html: string): Promise<string> {
-  converter ??= import("./html-text.js");
-  return (await converter).htmlToText(html);
+  return (await import("./html-text.js")).htmlToText(html);
 }

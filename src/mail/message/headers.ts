@@ -4,7 +4,7 @@ import { encodeWord, foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode, { type MimeNodeAddress } from "nodemailer/lib/mime-node";
 import { unlessThrows } from "../../util/errors.js";
 import { isAscii, type Mailbox, needsUtf8, readMailboxes } from "./address.js";
-import { type Header, holdsLink, MAX_LINE_LENGTH } from "./fields.js";
+import { type Header, holdsLink, MAX_LINE_LENGTH } from "./mail.js";
 
 export const FOLD_AT = 76;
 const ADDRESS_HEADER =

@@ -1,18 +1,10 @@
-import { type Fields, textField } from "../../codec/fields.js";
-import { InputError } from "../../model/errors.js";
-import { unlessThrows } from "../../util/errors.js";
+// Reads and checks the fields of a mail that jobq composes.
+import { type Fields, nameField, textField } from "../../codec/fields.js";
+import { InputError, withErrorLocation } from "../../model/errors.js";
+import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
-import { plural } from "../../util/text.js";
-import {
-  authorOf,
-  type FinishedMail,
-  isFinished,
-  readEnvelopeAddresses,
-  readFinished,
-  subjectOf,
-} from "../finished/mail.js";
-import { type Mailbox, mailboxKey, readMailbox, readMailboxes } from "./address.js";
-import { type Attachment, type Header, readAttachments, readHeaders, refuseNearMisses } from "./fields.js";
+import { shorten, showInvisible } from "../../util/text.js";
+import { isAscii, type Mailbox, readMailbox, readMailboxes } from "./address.js";
 
 /** A job's data, checked. It holds nothing but text, so it cannot point the sender at a file or a URL. */
 export interface Mail {
@@ -31,6 +23,20 @@ export interface Mail {
   readonly attachments: readonly Attachment[];
 }
 
+export interface Header {
+  readonly key: string;
+  readonly value: string;
+}
+
+export interface Attachment {
+  readonly filename: string;
+  /** Base64. */
+  readonly content: string;
+  readonly contentType?: string;
+  /** Makes it an inline part, which the HTML refers to as `cid:` and this. */
+  readonly cid?: string;
+}
+
 const FIELDS = [
   "email",
   "cc",
@@ -46,20 +52,29 @@ const FIELDS = [
   "smtpAccount",
 ];
 const OTHER_NAMES = { to: "email", html: "message", body: "message", attach: "attachments" };
-const MAX_RECIPIENTS = 10_000;
-const REQUIRED = 'A mail needs "email" (or "cc" or "bcc"), "subject", and "message" (HTML) or "text".';
+export const REQUIRED_FIELDS = 'A mail needs "email" (or "cc" or "bcc"), "subject", and "message" (HTML) or "text".';
 
-/** Throws an InputError that names the field or address at fault. */
-export function readMail(data: string): Mail | FinishedMail {
-  const fields: unknown = JSON.parse(data);
-  if (!isObject(fields)) throw new InputError("a mail's data must be a JSON object", REQUIRED);
-  if (!isFinished(fields)) return readComposed(fields);
-  const mail = readFinished(fields);
-  limitRecipients(mail.to.length);
-  return mail;
-}
+const ATTACHMENT_FIELDS = ["filename", "content", "contentType", "cid"];
+const OTHER_ATTACHMENT_NAMES = { contentid: "cid", mimetype: "contentType" };
+const SHAPE = 'An attachment is { "filename", "content" }, with the content in base64; --attach FILE makes one.';
+const MEDIA_TYPE = /^[\w.+-]+\/[\w.+-]+ *(;[ -~]*)?$/;
 
-function readComposed(fields: Fields): Mail {
+const FIELD_FOR_HEADER = new Map([
+  ["to", "email"],
+  ["cc", "cc"],
+  ["bcc", "bcc"],
+  ["from", "from"],
+  ["reply-to", "replyTo"],
+  ["subject", "subject"],
+]);
+const STRUCTURAL = /^(content-(type|transfer-encoding|disposition)|mime-version|resent-bcc)$/i;
+
+/** RFC 5322, 2.1.1. A header can be folded only at its spaces. */
+export const MAX_LINE_LENGTH = 998;
+/** A link in angle brackets, as in RFC 2369, or a bare one. */
+const LINK = /(?<=<)\s*(?:https?|ftp|mailto):[^<>]*(?=>)|\bhttps?:\/\/[^\s<>]+/gi;
+
+export function readComposed(fields: Fields): Mail {
   refuseNearMisses(fields, FIELDS, OTHER_NAMES);
   const mail: Mail = {
     from: readMailbox(fields.from, '"from"'),
@@ -74,63 +89,99 @@ function readComposed(fields: Fields): Mail {
     headers: readHeaders(fields.headers),
     attachments: readAttachments(fields.attachments),
   };
-  const recipients = mail.to.length + mail.cc.length + mail.bcc.length;
-  limitRecipients(recipients);
   const missing = [
-    recipients === 0 && '"email"',
+    mail.to.length + mail.cc.length + mail.bcc.length === 0 && '"email"',
     !mail.subject && '"subject"',
     !mail.message && !mail.text && '"message" or "text"',
   ].filter(Boolean);
-  if (missing.length > 0) throw new InputError(`the mail has no ${missing.join(", no ")}`, REQUIRED);
+  if (missing.length > 0) throw new InputError(`the mail has no ${missing.join(", no ")}`, REQUIRED_FIELDS);
   return mail;
 }
 
-function limitRecipients(recipients: number): void {
-  if (recipients <= MAX_RECIPIENTS) return;
-  throw new InputError(
-    `the mail has ${plural(recipients, "recipient")}, and the limit is ${plural(MAX_RECIPIENTS, "recipient")}`,
-    "Split the list, or give each recipient a mail of their own with --csv.",
+/** Whether programs read the value, so that to encode or fold it like prose would break it. */
+export function holdsLink({ key, value }: Header): boolean {
+  return /^list-/i.test(key) || value.search(LINK) !== -1;
+}
+
+function readHeaders(headers: unknown): Header[] {
+  // PHP writes an empty map as [].
+  if (headers === undefined || headers === null || (Array.isArray(headers) && headers.length === 0)) return [];
+  if (!isObject(headers)) throw new InputError('"headers" must be an object such as { "X-Campaign": "spring" }');
+  return Object.entries(headers).map(([key, value]) => readHeader(key, value));
+}
+
+function readHeader(key: string, given: unknown): Header {
+  const fault = (what: string): InputError => new InputError(`the header "${showInvisible(shorten(key, 80))}" ${what}`);
+  if (!/^[!-9;-~]{1,76}$/.test(key)) throw fault("needs a name of at most 76 ASCII characters, with no space or colon");
+  const field = FIELD_FOR_HEADER.get(key.toLowerCase());
+  if (field) throw fault(`comes from the "${field}" field, and cannot be set in "headers"`);
+  if (/^return-path$/i.test(key))
+    throw fault('is written on delivery; to choose where bounces go, use --bounce-to ("bounceTo")');
+  if (STRUCTURAL.test(key)) throw fault('cannot be set in "headers"');
+  if (typeof given !== "string" && !Number.isSafeInteger(given)) throw fault("must be text");
+  const text = String(given).trim();
+  if (/[^\P{Cc}\t]/u.test(text)) throw fault("has a line break or a control character in it");
+  if (/^message-id$/i.test(key) && !isAscii(text)) throw fault("must be ASCII");
+  const value = text.replace(LINK, asciiLink);
+  const longestWord = MAX_LINE_LENGTH - `${key}: `.length;
+  if (value.split(" ").some((word) => word.length > longestWord)) {
+    throw fault(`has more than ${longestWord} characters with no space between them`);
+  }
+  return { key, value };
+}
+
+/** The same link as a URI (RFC 3987, 3.1). One that is a URI already is left exactly as it is, since it may be signed. */
+function asciiLink(link: string): string {
+  const uri = isAscii(link) || !URL.canParse(link) ? link.trim() : new URL(link).href;
+  return uri.replace(/[^!-~]+/g, (text) => encodeURIComponent(Buffer.from(text).toString()));
+}
+
+function readAttachments(attachments: unknown): Attachment[] {
+  if (attachments === undefined || attachments === null) return [];
+  if (!Array.isArray(attachments)) throw new InputError('"attachments" must be a list', SHAPE);
+  return attachments.map((fields, index) => withErrorLocation(`attachment ${index + 1}`, () => readAttachment(fields)));
+}
+
+function readAttachment(fields: unknown): Attachment {
+  if (!isObject(fields)) throw new InputError("it must be an object", SHAPE);
+  const pointer = ["path", "href"].find((name) => name in fields);
+  if (pointer) throw new InputError(`"${pointer}" is not allowed: a job cannot read a file or fetch a URL`, SHAPE);
+  refuseNearMisses(fields, ATTACHMENT_FIELDS, OTHER_ATTACHMENT_NAMES);
+
+  const filename = nameField(fields, "filename");
+  if (filename === undefined) throw new InputError('"filename" is missing', SHAPE);
+  if (isObject(fields.content) && "sha256" in fields.content)
+    throw new InputError('"content" refers to a stored file that this job does not have', SHAPE);
+  const content = textField(fields, "content");
+  if (content === undefined) throw new InputError('"content" is missing', SHAPE);
+  if ((fields.encoding ?? "base64") !== "base64" || !isBase64(content)) {
+    throw new InputError('"content" is not base64', SHAPE);
+  }
+  const contentType = nameField(fields, "contentType");
+  if (contentType !== undefined && !MEDIA_TYPE.test(contentType)) {
+    throw new InputError('"contentType" must be a media type such as application/pdf');
+  }
+  return { filename, content, contentType, cid: nameField(fields, "cid") };
+}
+
+/** Node decodes anything, skipping what does not fit, so plain text would be sent as garbage. */
+export function isBase64(text: string): boolean {
+  const digits = text.replace(/[\r\n]/g, "");
+  return (
+    digits.length % 4 === 0 && !/[^A-Za-z\d+/]/.test(digits.slice(0, -2)) && /^[A-Za-z\d+/]*=*$/.test(digits.slice(-2))
   );
 }
 
-/** Everyone who is to get the mail, once each. */
-export function recipientsOf({ to, cc, bcc }: Pick<Mail, "to" | "cc" | "bcc">): Mailbox[] {
-  return distinct([...to, ...cc, ...bcc]);
-}
-
-export function distinct(mailboxes: readonly Mailbox[]): Mailbox[] {
-  const byKey = new Map<string, Mailbox>();
-  for (const mailbox of mailboxes) {
-    if (!byKey.has(mailboxKey(mailbox))) byKey.set(mailboxKey(mailbox), mailbox);
+/**
+ * Applications keep fields of their own in a job's data, so an unknown one is left alone. But one that was surely
+ * meant as a known field is refused: to ignore `bbc` would be to send the mail without its copy.
+ */
+function refuseNearMisses(fields: Fields, known: readonly string[], otherNames: Record<string, string>): void {
+  for (const [name, value] of Object.entries(fields)) {
+    const couldBeContent = typeof value === "string" || (typeof value === "object" && value !== null);
+    if (!couldBeContent || known.includes(name)) continue;
+    const typed = name.toLowerCase().replace(/[\s_-]/g, "");
+    const meant = Object.hasOwn(otherNames, typed) ? otherNames[typed] : nearest(typed, known, 1);
+    if (meant) throw new InputError(`unknown field "${showInvisible(shorten(name, 40))}"; did you mean "${meant}"?`);
   }
-  return [...byKey.values()];
-}
-
-/** The recipients in a job's data, leaving out any field that cannot be read. */
-export function mailboxesIn(data: string): Mailbox[] {
-  const fields = fieldsIn(data);
-  const reader = isFinished(fields) ? readEnvelopeAddresses : readMailboxes;
-  const read = (name: string): Mailbox[] => unlessThrows(() => reader(fields[name], name)) ?? [];
-  return recipientsOf({ to: read("email"), cc: read("cc"), bcc: read("bcc") });
-}
-
-/** The same as bare addresses. */
-export function recipientsIn(data: string): string[] {
-  return mailboxesIn(data).map(({ address }) => address);
-}
-
-/** Whom a job's mail is from. Undefined if it leaves that to SMTP_FROM, or if it cannot be read. */
-export function senderIn(data: string): Mailbox | undefined {
-  const fields = fieldsIn(data);
-  return unlessThrows(() => (isFinished(fields) ? authorOf(readFinished(fields)) : readMailbox(fields.from, "from")));
-}
-
-/** Undefined if it cannot be read. */
-export function subjectIn(data: string): string | undefined {
-  const fields = fieldsIn(data);
-  return unlessThrows(() => (isFinished(fields) ? subjectOf(readFinished(fields).eml) : textField(fields, "subject")));
-}
-
-function fieldsIn(data: string): Fields {
-  return Object(unlessThrows(() => JSON.parse(data)));
 }

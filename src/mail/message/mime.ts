@@ -8,7 +8,7 @@ import { detectMimeType, hasLongerLines, isPlainText } from "nodemailer/lib/mime
 import MimeNode from "nodemailer/lib/mime-node";
 import * as quotedPrintable from "nodemailer/lib/qp";
 import { markedEncoding } from "../../util/text.js";
-import type { Attachment } from "./fields.js";
+import type { Attachment } from "./mail.js";
 
 const LINE_LENGTH = 76;
 

@@ -1,14 +1,17 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { messageOf, SettingsError } from "../../model/errors.js";
+import { messageOf, SettingsError, UnavailableError } from "../../model/errors.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { onPossiblePipe } from "../../util/pipes.js";
 import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
 import { hideSecrets, wireForms } from "../secrets.js";
 import { type MailSetting, type MailSettings, relayName } from "../settings.js";
-import { plainResponse, replyIn, SmtpConnection } from "./connection.js";
-import { OAuthTokens } from "./oauth.js";
+import { redactor } from "../transport/redact.js";
+import { categoryOf, explainAccountFault, isHangUp, isPermanent } from "../transport/replies.js";
+import type { Explanation, Unavailable } from "../transport/transport.js";
+import { causeOf, plainResponse, replyIn, SmtpConnection } from "./connection.js";
+import { OAuthTokens, TokenError } from "./oauth.js";
 
 /** RFC 5321, 4.5.3.2.1: a busy relay may take this long to greet. */
 const MAX_GREETING_MS = 5 * MINUTE;
@@ -24,7 +27,10 @@ export class LoginError extends Error {}
 /** Opens logged-in connections for one account. Throws a SettingsError if a file in its settings is unusable. */
 export class SmtpAccount {
   readonly settings: MailSettings;
-  readonly sign: Signer | undefined;
+  readonly name: string;
+  readonly loginAdvice: string;
+  /** Adds the DKIM signature, if the settings ask for one. */
+  readonly sign: Signer = async (message) => message;
   readonly #ca: string | undefined;
   readonly #password: { user: string; pass: string } | undefined;
   readonly #tokens: OAuthTokens | undefined;
@@ -32,13 +38,15 @@ export class SmtpAccount {
   constructor(settings: MailSettings) {
     const { caFile, dkim, login } = settings;
     this.settings = settings;
+    this.name = relayName(settings);
+    const secret = login && "tokenUrl" in login ? "the SMTP_OAUTH_ settings" : "SMTP_PASS";
+    this.loginAdvice = `${login ? "Check" : "Set"} SMTP_USER and ${secret} in ${settings.envFile}`;
     this.#ca = caFile && this.#load("SMTP_CA_FILE", caFile, certificatesIn);
-    this.sign = dkim && this.#load("SMTP_DKIM_KEY_FILE", dkim.keyFile, (pem) => dkimSigner(dkim, pem));
+    if (dkim) this.sign = this.#load("SMTP_DKIM_KEY_FILE", dkim.keyFile, (pem) => dkimSigner(dkim, pem));
     if (login && "password" in login) this.#password = { user: login.user, pass: login.password };
     else if (login) this.#tokens = new OAuthTokens(login, settings.envFile);
   }
 
-  /** In every form in which a server has seen them, and so could say them back. */
   get secrets(): string[] {
     const login = this.#password ? [plainResponse(this.#password.user, this.#password.pass)] : [];
     return [...this.settings.secrets, ...(this.#tokens?.secrets ?? [])].flatMap(wireForms).concat(login);
@@ -51,20 +59,59 @@ export class SmtpAccount {
 
   /** Connects, logs in and quits. Resolves to a description of the account that holds no secret. */
   async check(): Promise<string> {
-    const connection = await this.#connect(
-      MAX_GREETING_IN_CHECK_MS,
-      "no greeting within 45 seconds; a run waits 5 minutes",
-    );
+    const noGreeting = "no greeting within 45 seconds; a run waits 5 minutes";
+    const connection = await this.#connect(MAX_GREETING_IN_CHECK_MS, noGreeting).catch((error: unknown) => {
+      const { reason, advice } = this.explain(error);
+      throw new UnavailableError(reason, advice);
+    });
     await connection.quit();
     const { tls, login, from, bounceTo, dkim, secrets } = this.settings;
     const findings = [
-      `connected to ${relayName(this.settings)} ${TLS_WORDS[tls]}`,
+      `connected to ${this.name} ${TLS_WORDS[tls]}`,
       login && `logged in as ${hideSecrets(login.user, secrets)}`,
       from && `sending as ${hideSecrets(from.address, secrets)}`,
       bounceTo && `bounces go to ${hideSecrets(bounceTo.address, secrets)}`,
       dkim && `signing for ${hideSecrets(dkim.domain, secrets)}`,
     ];
     return findings.filter(Boolean).join(", ");
+  }
+
+  /** Why `connect` failed. */
+  explain(error: unknown): Unavailable {
+    const reply = error instanceof LoginError ? error.message : replyIn(error);
+    const words = redactor(this.secrets)(reply ?? causeOf(error));
+    if (error instanceof TokenError) {
+      const reason = `the OAuth token server ${error.refused ? "refused the login" : "is unavailable"} (${words})`;
+      const advice = error.refused ? this.loginAdvice : `Check SMTP_OAUTH_TOKEN_URL in ${this.settings.envFile}`;
+      return { stage: "unavailable", kind: error.refused ? "login" : "temporary", reason, advice };
+    }
+    const kind = error instanceof LoginError ? "login" : reply === undefined ? "unreachable" : "refused";
+    const known = reply === undefined ? undefined : this.#explainReply(error, words);
+    return { stage: "unavailable", kind, ...(known ?? this.#explainNoConnection(error, words)) };
+  }
+
+  #explainReply(error: unknown, words: string): Explanation | undefined {
+    const category = categoryOf({ stage: "message", reply: words }, "");
+    const known = category !== "login" && category !== "service" && explainAccountFault(category, words, this);
+    if (known) return known;
+    if (error instanceof LoginError) {
+      return isPermanent(words)
+        ? { reason: `${this.name} refused the login (${words})`, advice: this.loginAdvice }
+        : { reason: `${this.name} cannot check the login just now (${words})`, advice: "A later run tries again." };
+    }
+    if (!/\b(EHLO|HELO)\b/i.test(`${Object(error).command} ${words}`)) return undefined;
+    const advice = `The relay may object to this host's name. Set SMTP_HELO to this host's full name in ${this.settings.envFile}`;
+    return { reason: `${this.name} refused this host's greeting (${words})`, advice };
+  }
+
+  #explainNoConnection(error: unknown, words: string): Explanation {
+    const relaySettings = `SMTP_HOST, SMTP_PORT and SMTP_TLS in ${this.settings.envFile}`;
+    if (Object(error).code === "ETLS" || /certificate|TLS/.test(words)) {
+      const advice = `Check ${relaySettings}. A private certificate authority goes in SMTP_CA_FILE.`;
+      return { reason: `cannot make a secure connection to ${this.name} (${words})`, advice };
+    }
+    const advice = `A later run tries again. If this lasts, check ${relaySettings}`;
+    return { reason: `cannot connect to ${this.name} (${words})`, advice };
   }
 
   async #connect(greetingLimit: number, noGreeting: string, cancel?: AbortSignal): Promise<SmtpConnection> {
@@ -99,7 +146,7 @@ export class SmtpAccount {
       if (this.#tokens) await logInWithToken(connection, this.#tokens, signal);
     } catch (error) {
       const reply = replyIn(error);
-      throw reply === undefined || reply.startsWith("421") ? error : new LoginError(reply);
+      throw reply === undefined || isHangUp(reply) ? error : new LoginError(reply);
     }
   }
 

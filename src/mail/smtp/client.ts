@@ -1,77 +1,51 @@
+import { messageOf } from "../../model/errors.js";
+import { isBulkQueue } from "../../model/job.js";
+import type { Attempt } from "../../model/task.js";
 import { isAscii } from "../message/address.js";
-import { LoginError, type SmtpAccount } from "./account.js";
-import type { RelayFeatures, SendResult, SmtpConnection, SmtpFailure } from "./connection.js";
+import { categoryOf, isHangUp, isTooManyRecipients } from "../transport/replies.js";
+import type { Envelope, Message, RecipientResult, Transport } from "../transport/transport.js";
+import { LoginError, SmtpAccount } from "./account.js";
+import type { SendResult, SmtpConnection, SmtpFailure } from "./connection.js";
 import { TokenError } from "./oauth.js";
 import { SmtpPool } from "./pool.js";
-import { categoryOf, isHangUp, isTooManyRecipients } from "./replies.js";
-
-/** Addresses are as the relay is given them. */
-export interface Envelope {
-  readonly from: string;
-  readonly to: readonly string[];
-}
-
-export interface OutgoingMessage {
-  /** The message cannot be written for a relay that lacks SMTPUTF8. */
-  readonly needsUtf8: boolean;
-  /** The finished message, in a form that this relay takes. */
-  render(relay: RelayFeatures): Promise<Buffer>;
-}
-
-export interface SendOptions {
-  readonly signal: AbortSignal;
-  /** Gets the next free connection, ahead of mail that is not urgent. */
-  readonly isUrgent: boolean;
-}
-
-/** What became of the message for one recipient. */
-export type RecipientResult =
-  | SmtpFailure
-  | { readonly stage: "accepted"; readonly reply: string }
-  | { readonly stage: "connecting"; readonly error: unknown; readonly othersAreOpen: boolean }
-  | { readonly stage: "needsUtf8"; readonly whose: "sender" | "recipient" }
-  | { readonly stage: "tooLarge"; readonly bytes: number; readonly limit: number };
 
 /** A message with more recipients than this may have been refused for their number, whatever the reply says. */
 const USUAL_GROUP = 50;
 
 /** One message on its way to all its recipients. */
-interface Transfer extends SendOptions {
+interface Transfer {
   readonly from: string;
-  readonly message: OutgoingMessage;
+  readonly message: Message;
+  /** Every connection goes to the same relay, so one rendering serves every group of recipients. */
+  bytes?: Buffer;
   readonly results: Map<string, RecipientResult>;
   /** Those who have no result yet. */
   open: readonly string[];
   groupSize: number;
 }
 
-/** Carries finished messages to one relay, over connections that it keeps until it is closed. It judges no refusal. */
-export class SmtpClient {
-  /** Whether the relay has accepted any message from this client. */
-  hasDelivered = false;
-  readonly #pool: SmtpPool;
+/** Carries messages to one relay, over connections that it keeps until it is closed. */
+export class SmtpTransport extends SmtpAccount implements Transport {
+  readonly #pool = new SmtpPool(
+    (signal) => this.connect(signal),
+    (error) => !(error instanceof LoginError || error instanceof TokenError),
+  );
+  #hasDelivered = false;
 
-  constructor(account: SmtpAccount) {
-    this.#pool = new SmtpPool(
-      (signal) => account.connect(signal),
-      (error) => !(error instanceof LoginError || error instanceof TokenError),
-    );
-  }
-
-  /** Gives a result for every recipient, using as many transactions and connections as the relay's limits demand. */
-  async send({ from, to }: Envelope, message: OutgoingMessage, options: SendOptions): Promise<Transfer["results"]> {
-    const transfer: Transfer = { ...options, from, message, results: new Map(), open: to, groupSize: to.length };
+  /** Uses as many transactions and connections as the relay's limits demand. */
+  async send({ from, to }: Envelope, message: Message, { job, signal }: Attempt): Promise<Transfer["results"]> {
+    const transfer: Transfer = { from, message, results: new Map(), open: to, groupSize: to.length };
     while (transfer.open.length > 0) {
       let connection: SmtpConnection;
       try {
-        connection = await this.#pool.borrow(options.signal, options.isUrgent);
+        connection = await this.#pool.borrow(signal, !isBulkQueue(job.queue));
       } catch (error) {
-        conclude(transfer, transfer.open, { stage: "connecting", error, othersAreOpen: this.#pool.size > 0 });
+        conclude(transfer, transfer.open, this.#withoutConnection(error));
         break;
       }
       let isReusable = true;
       try {
-        isReusable = await this.#transact(connection, transfer);
+        isReusable = await this.#transact(connection, transfer, signal);
       } finally {
         if (isReusable) this.#pool.giveBack(connection);
         else await this.#pool.retire(connection);
@@ -84,36 +58,44 @@ export class SmtpClient {
     return this.#pool.close();
   }
 
+  #withoutConnection(error: unknown): RecipientResult {
+    if (this.#pool.size > 0) return { stage: "noFreeConnection", cause: messageOf(error) };
+    const result = this.explain(error);
+    // A relay that has been taking mail is probably only throttling.
+    return result.kind === "refused" && this.#hasDelivered ? { ...result, kind: "temporary" } : result;
+  }
+
   /** Sends the message once. False means that the connection was at fault, and the message must go on another. */
-  async #transact(connection: SmtpConnection, transfer: Transfer): Promise<boolean> {
-    const bytes = await renderFor(connection, transfer);
+  async #transact(connection: SmtpConnection, transfer: Transfer, signal: AbortSignal): Promise<boolean> {
+    const bytes = await this.#renderFor(connection, transfer);
     if (!bytes) return true;
     const hadSeveral = this.#pool.hasSeveral;
     const group = transfer.open.slice(0, transfer.groupSize);
-    const sent = await connection.send(transfer.from, group, bytes, transfer.signal);
+    const sent = await connection.send(transfer.from, group, bytes, signal);
     if (sent.stale) return false;
     if ((hadSeveral || this.#pool.hasSeveral) && saysTooManyConnections(sent, transfer.from)) {
       this.#pool.shrink();
       return false;
     }
-    this.hasDelivered ||= sent.receipt !== undefined;
+    this.#hasDelivered ||= sent.receipt !== undefined;
     record(transfer, group, sent);
     return true;
   }
-}
 
-/** Undefined if this relay can take the message for nobody. */
-async function renderFor(relay: RelayFeatures, transfer: Transfer): Promise<Buffer | undefined> {
-  if (!relay.utf8) {
-    const isSenders = transfer.message.needsUtf8 || !isAscii(transfer.from);
-    const unreachable = transfer.open.filter((address) => isSenders || !isAscii(address));
-    conclude(transfer, unreachable, { stage: "needsUtf8", whose: isSenders ? "sender" : "recipient" });
-    if (transfer.open.length === 0) return undefined;
+  /** Undefined if this relay can take the message for nobody. */
+  async #renderFor(relay: SmtpConnection, transfer: Transfer): Promise<Buffer | undefined> {
+    if (!relay.utf8) {
+      const isSenders = transfer.message.needsUtf8 || !isAscii(transfer.from);
+      const unreachable = transfer.open.filter((address) => isSenders || !isAscii(address));
+      conclude(transfer, unreachable, { stage: "needsUtf8", whose: isSenders ? "sender" : "recipient" });
+      if (transfer.open.length === 0) return undefined;
+    }
+    transfer.bytes ??= await this.sign(await transfer.message.render(relay));
+    const { bytes } = transfer;
+    if (bytes.length <= relay.maxMessageBytes) return bytes;
+    conclude(transfer, transfer.open, { stage: "tooLarge", bytes: bytes.length, limit: relay.maxMessageBytes });
+    return undefined;
   }
-  const bytes = await transfer.message.render(relay);
-  if (bytes.length <= relay.largestMessage) return bytes;
-  conclude(transfer, transfer.open, { stage: "tooLarge", bytes: bytes.length, limit: relay.largestMessage });
-  return undefined;
 }
 
 /** Records one transaction. Whoever was left out only because of a limit of the relay stays open for the next. */

@@ -9,19 +9,7 @@ import SMTPConnection, {
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { domainOf } from "../message/address.js";
 import type { MailSettings } from "../settings.js";
-
-/** The relay's 4xx or 5xx reply to one step of a mail. */
-export interface Refusal {
-  readonly stage: "sender" | "recipient" | "message";
-  readonly reply: string;
-}
-
-/** The connection ended with no reply to go by. */
-export interface Disconnection {
-  readonly stage: "broken";
-  readonly cause: string;
-  readonly bodySent: boolean;
-}
+import type { Disconnection, Refusal, RelayFeatures } from "../transport/transport.js";
 
 export type SmtpFailure = Refusal | Disconnection;
 
@@ -34,9 +22,6 @@ export interface SendResult {
   /** A reused connection may be at fault. Nobody has the message, so it should be sent again on a new connection. */
   readonly stale?: boolean;
 }
-
-/** What a relay has said that it takes. */
-export type RelayFeatures = Pick<SmtpConnection, "utf8" | "eightBit" | "largestMessage">;
 
 type Credentials = { user: string; pass: string } | { bearer: string };
 
@@ -51,15 +36,13 @@ const FULL_NAME = /^(?!localhost\b)([a-z\d-]+\.)+(?!localdomain$)[a-z][a-z\d-]*$
 const SHORT_NAME = /^(?!localhost$)[a-z][a-z\d-]*$/i;
 
 /** One SMTP session. It turns nodemailer's mix of callbacks and events into promises that always settle. */
-export class SmtpConnection {
+export class SmtpConnection implements RelayFeatures {
   readonly #socket: Socket;
   readonly #smtp: SMTPConnection;
   readonly closed: Promise<void>;
-  /** Whether the relay takes addresses that are not ASCII. */
   utf8 = false;
-  /** Whether the relay takes a body that is not ASCII. */
   eightBit = false;
-  largestMessage = Number.POSITIVE_INFINITY;
+  maxMessageBytes = Number.POSITIVE_INFINITY;
   #interrupt: ((error: unknown) => void) | undefined;
   #hasUtf8Headers = false;
   #used = false;
@@ -109,7 +92,7 @@ export class SmtpConnection {
     const extensions = this.#smtp.lastServerResponse || "";
     this.utf8 = /^250[ -]SMTPUTF8\b/im.test(extensions);
     this.eightBit = /^250[ -]8BITMIME\b/im.test(extensions);
-    this.largestMessage = Number(/^250[ -]SIZE +(\d+)/im.exec(extensions)?.[1]) || Number.POSITIVE_INFINITY;
+    this.maxMessageBytes = Number(/^250[ -]SIZE +(\d+)/im.exec(extensions)?.[1]) || Number.POSITIVE_INFINITY;
   }
 
   async logIn(credentials: Credentials, signal: AbortSignal): Promise<void> {

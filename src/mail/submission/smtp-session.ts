@@ -2,7 +2,7 @@
 import { InputError, isJobqError } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { printable, shorten } from "../../util/text.js";
-import { readEnvelopeAddresses, readEnvelopeSender } from "../finished/mail.js";
+import { readEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
 import { type ByteChunks, InputReader } from "./submit.js";
 
 export interface SmtpPeer {

@@ -2,11 +2,10 @@
 import { InputError, UsageError } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
-import { addressesIn, requireMailbox } from "../finished/address-list.js";
-import type { Entity } from "../finished/entity.js";
-import { emlFields, readEnvelopeAddresses, readEnvelopeSender, splitMessage } from "../finished/mail.js";
-import type { Mailbox } from "../message/address.js";
-import { distinct } from "../message/mail.js";
+import { distinct, type Mailbox } from "../message/address.js";
+import { addressesIn, requireMailbox } from "../raw/addresses.js";
+import type { Entity } from "../raw/entity.js";
+import { emlFields, readEnvelopeAddresses, readEnvelopeSender, splitMessage } from "../raw/mail.js";
 
 export type ByteChunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 

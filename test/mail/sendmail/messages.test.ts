@@ -1,4 +1,4 @@
-// What arrives of a finished message.
+// What arrives of a raw message.
 import { createHash, generateKeyPairSync } from "node:crypto";
 import fc from "fast-check";
 import { simpleParser } from "mailparser";
@@ -172,7 +172,7 @@ test("DKIM signs the message as it is sent", async () => {
   expect(mail.parsed.headers.get("dkim-signature").params.h).toMatch(/from.*message-id/);
 });
 
-test("holds tell finished messages apart by their sender and subject", () => {
+test("holds tell raw messages apart by their sender and subject", () => {
   const { task } = makeMailer({});
   const traits = (headers) => task.traitsOf({ data: dataOf(`${headers}\n\nx`), queue: "default" });
   const first = traits("From: a@example.com\nSubject: Invoice 7");

@@ -1,6 +1,8 @@
-// Addresses as other programs write them: with comments and groups, and with local names such as `root`.
+// Addresses as other programs write them: with comments and groups, and with local names such as `root`,
+// which aliases turn into addresses.
 import { hostname } from "node:os";
-import { type Mailbox, refuseAddress, smtpAddressOf } from "../message/address.js";
+import type { NeedsSetting } from "../../model/task.js";
+import { type Mailbox, mailboxKey, refuseAddress, smtpAddressOf } from "../message/address.js";
 import { bytesOf, type Entity, headerText } from "./entity.js";
 
 /** One item of an address list, unchecked. Its name may still hold encoded words. */
@@ -72,4 +74,38 @@ export function isLocalSender({ smtpAddress }: Mailbox): boolean {
 /** The `web1` of `root@web1` or `root@web1.localdomain`, and "" for `root`. Undefined for any other domain. */
 function bareHost(address: string): string | undefined {
   return address.includes("@") ? /@([\w-]+)(?:\.(?:localdomain|localhost|local))?$/.exec(address)?.[1] : "";
+}
+
+/** `aliases` in config.json. */
+export interface Aliases {
+  readonly configPath: string;
+  /** By name, in lower case. A target is an address, or the name of another alias. */
+  readonly targets: ReadonlyMap<string, readonly string[]>;
+}
+
+/** Who gets the mail for this recipient. Undefined for a local one that no alias leads to good addresses from. */
+export function resolveRecipient(to: Mailbox, aliases: Aliases, path: readonly string[] = []): Mailbox[] | undefined {
+  const names = isLocalRecipient(to) ? [mailboxKey(to), localName(to), "default"] : [mailboxKey(to)];
+  const name = names.find((known) => aliases.targets.has(known) && !path.includes(known));
+  if (name === undefined) {
+    // An alias may lead to a mailbox on the relay's own host, such as ops@localhost.
+    const isAddress = !isLocalRecipient(to) || (path.length > 0 && to.address.includes("@"));
+    return isAddress ? [to] : undefined;
+  }
+  const targets = (aliases.targets.get(name) ?? []).flatMap(splitAddressList).map(mailboxOf);
+  const resolved = targets.map((target) => target && resolveRecipient(target, aliases, [...path, name]));
+  return resolved.length > 0 && resolved.every((list) => list !== undefined) ? resolved.flat() : undefined;
+}
+
+export function needsAlias(to: Mailbox, { configPath }: Aliases): NeedsSetting {
+  const example = `"aliases": { ${JSON.stringify(localName(to))}: "you@example.com" }`;
+  return {
+    kind: "needsSetting",
+    reason: `no alias gives an address for the local recipient ${to.address}`,
+    advice: `Add ${example} to ${configPath}. An alias named "default" covers every local recipient.`,
+  };
+}
+
+function localName(mailbox: Mailbox): string {
+  return mailboxKey(mailbox).replace(/@[^@]*$/, "");
 }

@@ -1,9 +1,9 @@
 import { printable, shorten } from "../../util/text.js";
-import { oneLine } from "../smtp/replies.js";
+import { oneLine } from "./replies.js";
 
-const LONGEST_QUOTE = 400;
-/** Text that shares a run of this many characters with a secret is quoting it. */
-const RUN = 12;
+const MAX_QUOTE_LENGTH = 400;
+/** Text that shares this many characters in a row with a secret is quoting it. */
+const MATCH_LENGTH = 12;
 const REPLY_CODES = /^\d{3}( \d\.\d+\.\d+)?/;
 
 /**
@@ -21,21 +21,21 @@ export function redactor(secrets: readonly string[], known = ""): (words: string
 }
 
 function redact(words: string, secrets: readonly string[], known: string): string {
-  const line = shorten(oneLine(words), LONGEST_QUOTE);
+  const line = shorten(oneLine(words), MAX_QUOTE_LENGTH);
   const codes = REPLY_CODES.exec(line)?.[0] ?? "";
   const text = line.slice(codes.length);
   const hidden = new Uint8Array(text.length);
   const isSecret = (part: string): boolean => secrets.some((secret) => secret.includes(part));
 
-  for (let at = 0; at + RUN <= text.length; at++) {
-    if (isSecret(text.slice(at, at + RUN))) hidden.fill(1, at, at + RUN);
+  for (let at = 0; at + MATCH_LENGTH <= text.length; at++) {
+    if (isSecret(text.slice(at, at + MATCH_LENGTH))) hidden.fill(1, at, at + MATCH_LENGTH);
   }
-  // Such as a one-time code, which is too short to make a run.
+  // Such as a one-time code, which is shorter than MATCH_LENGTH.
   for (const { 0: word, index } of text.matchAll(/[a-z\d]{4,}/gi)) {
     if (/\d/.test(word) && isSecret(word)) hidden.fill(1, index, index + word.length);
   }
   for (const secret of secrets) {
-    if (secret.length < RUN) for (const at of placesOf(secret, text)) hidden.fill(1, at, at + secret.length);
+    if (secret.length < MATCH_LENGTH) for (const at of placesOf(secret, text)) hidden.fill(1, at, at + secret.length);
   }
   for (const at of placesOf(known, text)) hidden.fill(0, at, at + known.length);
 

@@ -1,12 +1,15 @@
+// A mail goes through the account that it names, else the one whose SMTP_FROM is its sender, else the default.
 import { join } from "node:path";
-import { type AccountFile, DEFAULT_ACCOUNT } from "../../model/account.js";
-import { isJobqError, messageOf, SettingsError } from "../../model/errors.js";
-import type { JobRecord } from "../../model/job.js";
-import type { Policy } from "../../model/policy.js";
-import { type Attempt, type Outcome, settingsHold, type Task } from "../../model/task.js";
-import { probablyMeant } from "../../util/nearest.js";
-import { emailTask } from "../task.js";
-import { accountChooser, namedAccount } from "./choose.js";
+import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
+import { InputError, isJobqError, messageOf, SettingsError } from "../model/errors.js";
+import type { JobRecord } from "../model/job.js";
+import type { Policy } from "../model/policy.js";
+import { type Attempt, type Outcome, settingsHold, type Task } from "../model/task.js";
+import { unlessThrows } from "../util/errors.js";
+import { probablyMeant } from "../util/nearest.js";
+import { senderIn } from "./data.js";
+import { mailboxKey, readMailbox } from "./message/address.js";
+import { emailTask } from "./task.js";
 
 export type AccountsSetup = Parameters<typeof emailTask>[0] & {
   /** What `"accounts"` in config.json says, by name in lower case. */
@@ -21,6 +24,9 @@ export interface Account extends AccountFile {
 
 /** Stands for every account when accounts/ cannot be listed. No job can name it. */
 const UNLISTED = "accounts/";
+/** A run asks about every job of a backlog, and most can be told apart without parsing them. */
+const MAY_NAME_ACCOUNT = /"smtpAccount"|\\u00[4-7]/;
+const MAY_NAME_SENDER = /"(?:from|eml)"|\\u00[4-7]/;
 
 /** The mail accounts of a home, each with a task of its own. accounts/ is read on first use, which `add` never makes. */
 export class MailAccounts {
@@ -41,7 +47,7 @@ export class MailAccounts {
         plain.check?.(data);
         namedAccount(data);
       },
-      run: async (attempt) => this.#turnAway(attempt) ?? plain.run(attempt),
+      run: async (attempt) => this.#refuseOtherAccount(attempt) ?? plain.run(attempt),
     };
     this.#default = { name: DEFAULT_ACCOUNT, envFile: join(home, ".env"), variables, task };
     const route = (job: JobRecord): Task => this.#route(this.nameFor(job));
@@ -122,7 +128,7 @@ export class MailAccounts {
   }
 
   /** In a home without accounts nothing is routed, so the default account meets the mail that names another. */
-  #turnAway({ job }: Attempt): Outcome | undefined {
+  #refuseOtherAccount({ job }: Attempt): Outcome | undefined {
     try {
       const name = namedAccount(job.data) ?? DEFAULT_ACCOUNT;
       if (name === DEFAULT_ACCOUNT) return undefined;
@@ -145,4 +151,35 @@ export class MailAccounts {
     this.#loaded = undefined;
     await Promise.all([...tasks].map((task) => task.close?.()));
   }
+}
+
+/** The account that a job's data names, in lower case. Throws an InputError for a name that no account can have. */
+function namedAccount(data: string): string | undefined {
+  const name: unknown = MAY_NAME_ACCOUNT.test(data) ? Object(JSON.parse(data)).smtpAccount : undefined;
+  if (name === undefined || name === null) return undefined;
+  if (isAccountName(name)) return name.toLowerCase();
+  throw new InputError(`"smtpAccount" must be the name of an account: ${ACCOUNT_NAME_RULE}`);
+}
+
+/** Gives the name of the account for a job's data. Of two `accounts` with one sender, the first has it. */
+function accountChooser(accounts: readonly AccountFile[]): (data: string) => string {
+  const bySender = new Map(accounts.toReversed().map((account) => [senderOf(account), account.name]));
+  // A sender that no other account has may be the sender of the one that cannot be read.
+  const unread = accounts.find(({ variables }) => variables === undefined)?.name;
+  return (data) => {
+    try {
+      const named = namedAccount(data);
+      if (named !== undefined) return named;
+      const sender = MAY_NAME_SENDER.test(data) ? senderIn(data) : undefined;
+      return (sender && (bySender.get(mailboxKey(sender)) ?? unread)) ?? DEFAULT_ACCOUNT;
+    } catch {
+      // Running the job fails it, with the reason.
+      return DEFAULT_ACCOUNT;
+    }
+  };
+}
+
+function senderOf({ variables }: AccountFile): string | undefined {
+  const sender = unlessThrows(() => readMailbox(variables?.SMTP_FROM, "SMTP_FROM"));
+  return sender && mailboxKey(sender);
 }

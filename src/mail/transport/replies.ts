@@ -1,9 +1,9 @@
-// What can be read from a reply itself. No list of wordings is complete, so whose fault a refusal is does not depend on
-// this one: a known wording only chooses the advice, and spares the relay the further mails that would show the same.
-import type { Refusal } from "./connection.js";
+// What can be read from a reply itself. No list of wordings is complete, so these only make things prompt: a dead address
+// fails at once, and a quota holds mail at once. A reply that is not known here makes its mail wait.
+import type { Explanation, Refusal, Transport } from "./transport.js";
 
 /** What a refusal is about. Without a category, it could be about anything. */
-export type ReplyCategory =
+type ReplyCategory =
   | "recipient"
   | "size"
   | "sender"
@@ -67,6 +67,35 @@ export function categoryOf(refusal: Refusal, sender: string): ReplyCategory | un
   const unverified = UNVERIFIED.exec(line);
   if (unverified) return !unverified[1] || names(unverified[1], sender) ? "sender" : undefined;
   return stage === "sender" && isPermanent(reply) && !reply.startsWith("552") ? "sender" : undefined;
+}
+
+/** Undefined for a category that is not plainly the account's or the relay's fault. `words` are fit for a log. */
+export function explainAccountFault(
+  category: ReplyCategory | undefined,
+  words: string,
+  { name, settings, loginAdvice = "" }: Pick<Transport, "name" | "settings" | "loginAdvice">,
+): Explanation | undefined {
+  const relayThat = (what: string, advice: string): Explanation => ({
+    reason: `${name} ${what} (${words})`,
+    advice,
+  });
+  switch (category) {
+    case "connections":
+    case "quota":
+      return relayThat("is limiting this account", "A rateLimit in config.json keeps mail under the limit.");
+    case "service":
+      return relayThat("is not taking mail", "A later run tries again.");
+    case "encryption":
+      return relayThat("demands encryption", `Set SMTP_TLS=starttls in ${settings.envFile}`);
+    case "login":
+      return relayThat("demands a login", loginAdvice);
+    case "helo":
+      return relayThat("refuses this host's name", `Set SMTP_HELO to this host's full name in ${settings.envFile}`);
+    case "host":
+      return relayThat("blocks this host", "Ask the relay's operator, or the list that it names, to lift the block.");
+    default:
+      return undefined;
+  }
 }
 
 /** After the final dot, "account disabled" or "over quota" may be said of the sender's own account. */
@@ -164,12 +193,12 @@ export function isTooManyRecipients({ stage, reply }: Refusal): boolean {
   return /^\d+ [45]\.5\.3\b|too many recipients|recipients? (count|limit)|number of recipients/i.test(reply);
 }
 
-const LONGEST_REPLY = 2000;
+const MAX_REPLY_LENGTH = 2000;
 
 /** Joins the lines of a reply, without the codes that each of them repeats. */
 export function oneLine(reply: string): string {
   return reply
-    .slice(0, LONGEST_REPLY)
+    .slice(0, MAX_REPLY_LENGTH)
     .replace(/^(\d{3})-/, "$1 ")
     .replace(/\r?\n\d{3}[ -](\d\.\d+\.\d+ )?/g, " ")
     .replace(/\s+/g, " ")

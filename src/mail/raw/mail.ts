@@ -1,21 +1,14 @@
-// The data of a job that carries a finished message, as `jobq sendmail` queues it.
+// The data of a job that carries a raw message, as `jobq sendmail` queues it.
 import { isUtf8 } from "node:buffer";
 import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../model/errors.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import type { Mailbox } from "../message/address.js";
-import { isBase64 } from "../message/fields.js";
-import {
-  addressesIn,
-  isLocalSender,
-  mailboxOf,
-  NULL_SENDER,
-  requireMailbox,
-  splitAddressList,
-} from "./address-list.js";
+import { isBase64 } from "../message/mail.js";
+import { addressesIn, isLocalSender, mailboxOf, NULL_SENDER, requireMailbox, splitAddressList } from "./addresses.js";
 import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
 
-export interface FinishedMail {
+export interface RawMail {
   /** The envelope's recipients, which the headers have no say in. Local names are not resolved yet. */
   readonly to: readonly Mailbox[];
   /** The envelope sender, if one was given. It may be a local name, or `NULL_SENDER`. */
@@ -29,7 +22,7 @@ const MAX_HEADER_BYTES = MEGABYTE;
 const COMPOSED_ONLY = ["subject", "from", "cc", "bcc", "replyTo", "headers", "attachments"];
 
 /** An application may keep an `eml` of its own beside the body of a mail that jobq composes. */
-export function isFinished({ eml, message, text }: Fields): boolean {
+export function isRaw({ eml, message, text }: Fields): boolean {
   return typeof eml === "string" && !message && !text;
 }
 
@@ -40,16 +33,16 @@ export function emlFields(bytes: string): { eml: string; emlEncoding?: "base64" 
   return isText ? { eml: message.toString() } : { eml: message.toString("base64"), emlEncoding: "base64" };
 }
 
-export function readFinished(fields: Fields): FinishedMail {
+export function readRaw(fields: Fields): RawMail {
   const composed = COMPOSED_ONLY.find((name) => fields[name] !== undefined && fields[name] !== null);
   if (composed) {
     throw new InputError(
-      `"${composed}" cannot be set on a finished message, which is sent as it is`,
+      `"${composed}" cannot be set on a raw message, which is sent as it is`,
       'Beside "eml", give only the recipients ("email") and the envelope sender ("bounceTo").',
     );
   }
   const to = readEnvelopeAddresses(fields.email, '"email"');
-  if (to.length === 0) throw new InputError('the mail has no "email"', "A finished message needs a recipient.");
+  if (to.length === 0) throw new InputError('the mail has no "email"', "A raw message needs a recipient.");
   const bounceTo = readEnvelopeSender(textField(fields, "bounceTo"), '"bounceTo"');
   return { to, bounceTo, fromName: textField(fields, "fromName"), eml: readEml(fields) };
 }
@@ -69,7 +62,7 @@ export function readEnvelopeSender(text: string | undefined, place: string): Mai
 }
 
 /** Whom the message is from. Undefined if it names only a local sender or none, so that SMTP_FROM stands in. */
-export function authorOf({ eml, bounceTo }: FinishedMail): Mailbox | undefined {
+export function authorOf({ eml, bounceTo }: RawMail): Mailbox | undefined {
   const [written] = addressesIn(eml, ["from"]);
   return [written && mailboxOf(written), bounceTo].find((mailbox) => mailbox && !isLocalSender(mailbox));
 }

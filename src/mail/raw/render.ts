@@ -1,16 +1,24 @@
 // Makes a raw message fit for SMTP. A header or part that fits already keeps its bytes, and any other decodes to the same.
+
 import { isUtf8 } from "node:buffer";
 import * as base64 from "nodemailer/lib/base64";
 import { foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode from "nodemailer/lib/mime-node";
 import { isAscii, type Mailbox, mailboxKey } from "../message/address.js";
-import { MAX_LINE_LENGTH } from "../message/fields.js";
+import type { MessageIdentity } from "../message/compose.js";
 import { encodeHeader, encodeWords, FOLD_AT, headerAddress } from "../message/headers.js";
-import type { MessageIdentity } from "../message/identity.js";
+import { MAX_LINE_LENGTH } from "../message/mail.js";
 import { asBase64, isMostlyLatin } from "../message/mime.js";
-import type { RelayFeatures } from "../smtp/connection.js";
-import { isLocalRecipient, isLocalSender, type ListedAddress, mailboxOf, splitAddressList } from "./address-list.js";
-import { type Aliases, resolveRecipient } from "./aliases.js";
+import type { RelayFeatures } from "../transport/transport.js";
+import {
+  type Aliases,
+  isLocalRecipient,
+  isLocalSender,
+  type ListedAddress,
+  mailboxOf,
+  resolveRecipient,
+  splitAddressList,
+} from "./addresses.js";
 import {
   bytesOf,
   decodeWords,
@@ -25,7 +33,7 @@ import {
   splitEntity,
   withField,
 } from "./entity.js";
-import type { FinishedMail } from "./mail.js";
+import type { RawMail } from "./mail.js";
 
 /** The same as Postfix drops. */
 const DROPPED = ["bcc", "resent-bcc", "return-path", "content-length"];
@@ -47,7 +55,7 @@ interface Defaults {
 }
 
 /** The message as it is sent. */
-export function renderFinished(mail: FinishedMail, defaults: Defaults, relay: RelayFeatures): Buffer {
+export function renderRaw(mail: RawMail, defaults: Defaults, relay: RelayFeatures): Buffer {
   const { eml, fromName } = mail;
   const { author, identity } = defaults;
   const kept = eml.fields.filter(({ name }) => !DROPPED.includes(name));
@@ -84,7 +92,7 @@ function fitHeaders(entity: Entity, { utf8 }: RelayFeatures): Field[] {
 }
 
 /** Relays refuse a header with an address such as `root`, and nobody could reply to it. */
-function withoutLocalAddresses(own: Field, { eml, fromName }: FinishedMail, defaults: Defaults, utf8: boolean): Field {
+function withoutLocalAddresses(own: Field, { eml, fromName }: RawMail, defaults: Defaults, utf8: boolean): Field {
   if (!ADDRESS_FIELD.test(own.name)) return own;
   const { author, aliases } = defaults;
   const isSender = /(from|sender)$/.test(own.name);

@@ -1,0 +1,83 @@
+// What carries mail away. Every transport answers in SMTP's terms, so that one set of rules judges them all.
+import type { Attempt } from "../../model/task.js";
+import type { SenderSettings } from "../settings.js";
+
+/** One account's way out. Making one throws a SettingsError for a bad setting, and contacts nobody. */
+export interface Transport {
+  /** As messages name it, such as `smtp.example.com:587`. */
+  readonly name: string;
+  readonly settings: SenderSettings;
+  /** Which settings hold the login, as advice to the user. */
+  readonly loginAdvice?: string;
+  /** In every form in which a server has seen them so far, and so could say them back. */
+  readonly secrets: readonly string[];
+
+  /** Gives a result for every address in `envelope.to`, or throws a SettingsError. It is called concurrently. */
+  send(envelope: Envelope, message: Message, attempt: Attempt): Promise<ReadonlyMap<string, RecipientResult>>;
+
+  /** Sends nothing. Says what it found, with no secret in it, or throws a JobqError that has the cure as its advice. */
+  check(): Promise<string>;
+
+  close?(): Promise<void>;
+}
+
+/** Addresses are as a relay is given them. */
+export interface Envelope {
+  readonly from: string;
+  readonly to: readonly string[];
+}
+
+export interface Message {
+  /** The message cannot be written for a relay that lacks SMTPUTF8. */
+  readonly needsUtf8: boolean;
+  /** The headers and body, in a form that such a relay takes. */
+  render(relay: RelayFeatures): Promise<Buffer>;
+}
+
+export interface RelayFeatures {
+  /** It takes addresses that are not ASCII. */
+  readonly utf8: boolean;
+  /** It takes a body that is not ASCII. */
+  readonly eightBit: boolean;
+}
+
+/** For a message that no relay is going to carry. */
+export const ALL_FEATURES: RelayFeatures = { utf8: true, eightBit: true };
+
+/** What became of the message for one recipient. A `reply` or `cause` is a server's own words, not yet fit for a log. */
+export type RecipientResult =
+  { readonly stage: "accepted"; readonly reply: string } | { readonly stage: "saved"; readonly path: string } | Failure;
+
+export type Failure =
+  | Refusal
+  | Disconnection
+  | Unavailable
+  | { readonly stage: "noFreeConnection"; readonly cause: string }
+  | { readonly stage: "needsUtf8"; readonly whose: "sender" | "recipient" }
+  | { readonly stage: "tooLarge"; readonly bytes: number; readonly limit: number };
+
+/** A 4xx or 5xx reply to one step of a mail. */
+export interface Refusal {
+  readonly stage: "sender" | "recipient" | "message";
+  readonly reply: string;
+}
+
+/** The connection ended with no reply to go by. */
+export interface Disconnection {
+  readonly stage: "broken";
+  readonly cause: string;
+  readonly bodySent: boolean;
+}
+
+/** No mail can be offered now. The transport explains this itself, with no secret, since the cure is in its settings. */
+export interface Unavailable extends Explanation {
+  readonly stage: "unavailable";
+  /** Nobody answered; the connection was refused; the same, but it may pass in seconds; or the login was refused. */
+  readonly kind: "unreachable" | "refused" | "temporary" | "login";
+}
+
+/** What happened, and what the user can do. */
+export interface Explanation {
+  readonly reason: string;
+  readonly advice: string;
+}
