@@ -6,13 +6,8 @@ import { isJobqError } from "../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
 import { MINUTE } from "../util/duration.js";
 
-export const SERVER: Partial<Capabilities> = {
-  honoursSkip: true,
-  createsQueues: true,
-  listsWaitingJobs: true,
-  sharesWithLaravel: true,
-};
-export const BROKER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: false, sharesWithLaravel: true };
+export const SERVER: Partial<Capabilities> = { honoursSkip: true, createsQueues: true };
+export const BROKER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: false };
 export const LONGEST_SQS_DELAY = 15 * MINUTE;
 export const isFifo = (queue: string): boolean => queue.endsWith(".fifo");
 export const SQS: Partial<Capabilities> = {
@@ -47,7 +42,7 @@ export function declaredFor({ driver, path }: ConnectionConfig): Partial<Capabil
 
 /**
  * As much of a listing as the driver can give; `onGap` is called if that was not all. A broker lists the few waiting
- * jobs in its ledger before it refuses, and a driver that declares nothing shows its limit only by refusing.
+ * jobs in its ledger before it refuses.
  */
 export async function* reachable<Item>(
   listing: AsyncIterable<Item>,

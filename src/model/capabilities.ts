@@ -14,7 +14,7 @@ export interface Capabilities {
   readonly separatesRuns: boolean;
   /** An id names one stored job, so `push` with `skipStored` costs no scan. */
   readonly hasUniqueIds: boolean;
-  /** `list`, `requeue` and `remove` reach jobs that have not failed. Default: true, unless the driver has `drain`. */
+  /** `list`, `requeue` and `remove` reach jobs that have not failed. Default: true. */
   readonly listsWaitingJobs: boolean;
   /** Laravel's workers may take jobs from the same queues. Default: true. */
   readonly sharesWithLaravel: boolean;
@@ -33,7 +33,7 @@ export interface Capabilities {
 }
 
 /** The driver's declaration, completed with the defaults. */
-export function capabilitiesOf(driver: { capabilities?: Partial<Capabilities>; drain?: unknown }): Capabilities {
+export function capabilitiesOf(driver: { capabilities?: Partial<Capabilities> }): Capabilities {
   return {
     storesJobs: true,
     discardsJobs: false,
@@ -42,7 +42,7 @@ export function capabilitiesOf(driver: { capabilities?: Partial<Capabilities>; d
     honoursSkip: false,
     separatesRuns: false,
     hasUniqueIds: false,
-    listsWaitingJobs: !driver.drain,
+    listsWaitingJobs: true,
     sharesWithLaravel: true,
     ...driver.capabilities,
   };

@@ -5,8 +5,7 @@ import { type DueJobs, type Skipper, skipsJobsIn } from "../skipping.js";
 import type { SqlSession } from "./dialects/dialect.js";
 import { ATTEMPTS_CEILING, isAtRest, type JobRow, mayRunInLaravel, readRow, rowColumns } from "./rows.js";
 import { pages, rangesAfter } from "./scan.js";
-import type { RowLease } from "./settle.js";
-import { settle } from "./settle.js";
+import { type RowLease, settle } from "./settle.js";
 import { BATCH_ROWS, batches, joined, type Sql, sql, verbatim } from "./sql.js";
 import type { SqlStore } from "./store.js";
 
@@ -63,12 +62,8 @@ function dueJobs(store: SqlStore, queue: string, hasTask: Candidates["hasTask"])
       for (const ids of batches(rowIds)) {
         // Naming the queue too would tempt the planner to walk its index, past every skipped row.
         const where = sql`id IN (${joined(ids)}) AND ${isAtRest(store)}`;
-        await claimRows(
-          store,
-          { queue, from: store.byKey("jobs"), where, hasTask },
-          claims,
-          claims.length + ids.length,
-        );
+        const candidates = { queue, from: store.byKey("jobs"), where, hasTask };
+        await claimRows(store, candidates, claims, claims.length + ids.length);
       }
       return claims;
     },
