@@ -104,7 +104,9 @@ test("mail that the relay will not relay waits, and the mail behind it goes", as
 });
 
 test("jobq retry sends a partly refused mail only to those who lack it", async () => {
-  const relay = await startScriptedRelay({ RCPT: ({ address }) => (/bob/.test(address) ? "550 Unknown" : undefined) });
+  const relay = await startScriptedRelay({
+    RCPT: ({ address }) => (/bob/.test(address) ? "550 User unknown" : undefined),
+  });
   const home = makeHome({ env: relay.env });
   const id = await home.addMail("ada@example.com, bob@example.com");
   expect(await home.jobq("run")).toMatchObject({ code: 1 });

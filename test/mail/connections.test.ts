@@ -18,7 +18,9 @@ async function drain(send, count, concurrency = 1, dataOf = (n) => ({ email: `us
 }
 
 test("one connection and one login carry a whole drain, refusals included", async () => {
-  const relay = await startScriptedRelay({ RCPT: ({ address }) => (/3/.test(address) ? "550 Unknown" : undefined) });
+  const relay = await startScriptedRelay({
+    RCPT: ({ address }) => (/3/.test(address) ? "550 User unknown" : undefined),
+  });
   expect(await drain(makeMailer({ ...relay.env, ...LOGIN }).send, 20)).toEqual(["done", "failed"]);
   expect(relay.mails).toHaveLength(18);
   expect(relay.counts.connections).toBe(1);
@@ -56,7 +58,7 @@ test.each(["", "421 4.4.2 Idle too long\r\n"])(
 
 test("a relay that hangs up after a refusal costs the next mail nothing", async () => {
   const relay = await startScriptedRelay({
-    RCPT: ({ number }) => (number === 1 ? "550 Unknown" : undefined),
+    RCPT: ({ number }) => (number === 1 ? "550 User unknown" : undefined),
     RSET: DROP,
   });
   expect(await drain(makeMailer(relay.env).send, 2)).toEqual(["failed", "done"]);
@@ -109,9 +111,9 @@ test("once one connection has worked, the others are opened side by side", async
   expect(relay.counts.connections).toBe(8);
 });
 
-test("a relay that refuses everything midway ends a concurrent drain with a hold", async () => {
+test("a relay that refuses everything midway defers the rest", async () => {
   const relay = await startScriptedRelay({ MAIL: () => (relay.mails.length >= 20 ? "421 Going down" : undefined) });
-  expect(await drain(makeMailer(relay.env).send, 30, 4)).toEqual(["done", "hold"]);
+  expect(await drain(makeMailer(relay.env).send, 30, 4)).toEqual(["done", "deferred"]);
 });
 
 test("a wrong password is tried once, however many mails are waiting on it", async () => {

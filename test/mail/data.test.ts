@@ -19,7 +19,7 @@ test.each([
 ])("reads the recipients in %j", (email, expected) => {
   const { task } = makeMailer({});
   task.check(json({ email }));
-  expect(task.recipients(json({ email }))).toEqual(expected);
+  expect(task.describe({ data: json({ email }) }).recipients).toEqual(expected);
 });
 
 test.each([
@@ -78,7 +78,8 @@ test("leaves an application's own fields and empty optional ones alone", () => {
 });
 
 test("lists whatever recipients it can from data that is wrong", () => {
-  const { recipients } = makeMailer({}).task;
+  const { task } = makeMailer({});
+  const recipients = (data) => task.describe({ data }).recipients;
   expect(["null", "[]", "7", "{"].flatMap((data) => recipients(data))).toEqual([]);
   expect(recipients('{"email":"ada@example.com","cc":7,"bcc":"b@example.com"}')).toEqual([
     "ada@example.com",

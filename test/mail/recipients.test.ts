@@ -8,7 +8,7 @@ const served = (relay) => relay.mails.map(({ recipients }) => recipients.map((to
 const header = (mail, name) => new RegExp(`^${name}: (.*)`, "m").exec(mail.raw)[1];
 
 test("each recipient is judged alone, gets the mail once, and a refusal for good fails the job at the end", async () => {
-  const replies = { bob: "450 4.2.0 Later", eve: "550 5.1.1 Unknown" };
+  const replies = { bob: "452 4.2.2 Mailbox full", eve: "550 5.1.1 Unknown" };
   const relay = await startScriptedRelay(refusing(replies));
   const { send } = makeMailer(relay.env);
 
@@ -31,7 +31,7 @@ test("each recipient is judged alone, gets the mail once, and a refusal for good
 });
 
 test("jobq retry asks the refused again when the job had run out of attempts", async () => {
-  const relay = await startScriptedRelay(refusing({ bob: "450 Later", eve: "550 Unknown" }));
+  const relay = await startScriptedRelay(refusing({ bob: "452 Mailbox full", eve: "550 User unknown" }));
   const { send } = makeMailer(relay.env);
   const { progress } = await send({ email });
   relay.script.RCPT = undefined;
@@ -39,25 +39,25 @@ test("jobq retry asks the refused again when the job had run out of attempts", a
   expect(served(relay)).toEqual(["ada", "bob eve"]);
 });
 
-test("a hold for one recipient keeps what became of the others", async () => {
-  const relay = await startScriptedRelay(refusing({ bob: "554 5.7.1 Relay access denied", eve: "550 Unknown" }));
+test("a deferral of one recipient keeps what became of the others", async () => {
+  const relay = await startScriptedRelay(refusing({ bob: "554 5.7.1 Relay access denied", eve: "550 User unknown" }));
   const { send } = makeMailer(relay.env);
   const held = await send({ email });
-  expect(held).toMatchObject({ kind: "hold", refusal: {}, partlyDone: true });
-  expect(await send({ email }, { progress: held.progress })).toMatchObject({ kind: "hold", partlyDone: false });
+  expect(held).toMatchObject({ kind: "deferred", partlyDone: true });
+  expect(await send({ email }, { progress: held.progress })).toMatchObject({ kind: "deferred", partlyDone: false });
   relay.script.RCPT = undefined;
   expect(await send({ email }, { progress: held.progress })).toMatchObject({ kind: "failed" });
   expect(served(relay)).toEqual(["ada", "bob"]);
 });
 
 test.each([
-  ["deferred", "451 Later"],
-  ["left unanswered", DROP],
-])("a recipient who was accepted is still owed the mail when its body is %s", async (_, dot) => {
-  const relay = await startScriptedRelay({ ...refusing({ eve: "550 Unknown" }), dot });
+  ["deferred", "451 Later", "deferred"],
+  ["left unanswered", DROP, "retry"],
+])("a recipient who was accepted is still owed the mail when its body is %s", async (_, dot, expected) => {
+  const relay = await startScriptedRelay({ ...refusing({ eve: "550 User unknown" }), dot });
   const { send } = makeMailer(relay.env);
   const { kind, progress } = await send({ email });
-  expect(kind).toBe("retry");
+  expect(kind).toBe(expected);
   relay.script.dot = undefined;
   expect(await send({ email }, { attempts: 2, progress })).toMatchObject({ kind: "failed" });
   expect(served(relay)).toEqual(["ada bob"]);

@@ -118,7 +118,7 @@ describe("XOAUTH2", () => {
 
   test("a token that the relay refuses is a refused login", async () => {
     const outcome = await (await setUp({ accepts: () => false })).send();
-    expect(outcome).toMatchObject({ kind: "hold", firstWait: 900_000, advice: expect.stringContaining("SMTP_OAUTH_") });
+    expect(outcome).toMatchObject({ kind: "hold", firstRest: 900_000, advice: expect.stringContaining("SMTP_OAUTH_") });
     expect(outcome.reason).toContain("refused the login (535");
   });
 
@@ -130,7 +130,7 @@ describe("XOAUTH2", () => {
       error_description: `${refresh_token} ${client_secret}`,
     });
     const outcome = await (await setUp({ answer })).send();
-    expect(outcome).toMatchObject({ kind: "hold", firstWait: 900_000 });
+    expect(outcome).toMatchObject({ kind: "hold", firstRest: 900_000 });
     expect(outcome.reason).toContain(
       "(HTTP 400: invalid_grant: [hidden] [hidden]; new refresh tokens cannot be saved: ENOENT",
     );
@@ -139,7 +139,7 @@ describe("XOAUTH2", () => {
   test("a token server that is down holds the mail for seconds", async () => {
     const { send } = await setUp({ variables: { SMTP_OAUTH_TOKEN_URL: `http://127.0.0.1:${await freePort()}/` } });
     const reason = expect.stringMatching(/token server is unavailable.*ECONNREFUSED/);
-    expect(await send()).toMatchObject({ kind: "hold", firstWait: 1000, stay: 4000, reason });
+    expect(await send()).toMatchObject({ kind: "hold", firstRest: 1000, mayPassSoon: true, reason });
   });
 
   test("the secrets do not follow a redirect", async () => {

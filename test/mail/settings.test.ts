@@ -29,7 +29,6 @@ test.each([
   [{ SMTP_PORT: "smtp" }, "SMTP_PORT"],
   [{ SMTP_PORT: "70000" }, "SMTP_PORT"],
   [{ SMTP_TLS: "true" }, "SMTP_TLS"],
-  [{ SMTP_FROM: undefined }, "SMTP_FROM"],
   [{ SMTP_FROM: "The App" }, "SMTP_FROM"],
   [{ SMTP_USER: "app" }, "SMTP_PASS"],
   [{ SMTP_PASS: "hunter2" }, "SMTP_USER"],
@@ -55,8 +54,13 @@ test("OAuth secrets are never posted in clear to another host", () => {
 });
 
 test("without SMTP_FROM, a mail with a sender of its own still goes", async () => {
-  const { send } = makeMailer({ ...(await startScriptedRelay()).env, SMTP_FROM: "" });
-  expect(await send()).toMatchObject({ kind: "hold", cause: "settings", refusal: { traits: ["sender"] } });
+  const { task, send } = makeMailer({ ...(await startScriptedRelay()).env, SMTP_FROM: "" });
+  expect(await send()).toMatchObject({
+    kind: "needsSetting",
+    reason: expect.stringMatching(/^SMTP_FROM /),
+    advice: expect.stringContaining("/home/app/.jobq/.env"),
+  });
+  await expect(task.diagnose()).rejects.toThrow(SettingsError);
   expect(await send({ from: "shop@example.com" })).toMatchObject({ kind: "done" });
 });
 

@@ -21,10 +21,10 @@ test("bounces go to bounceTo, else to SMTP_BOUNCE_TO, and From stays as it was",
   expect(check({ headers: { "return-path": "<b@example.com>" } })).toThrow("--bounce-to");
 });
 
-test("a refused SMTP_BOUNCE_TO holds the mail, and the advice names that setting", async () => {
+test("a refused SMTP_BOUNCE_TO defers the mail, and the advice names that setting", async () => {
   const relay = await startScriptedRelay({ MAIL: "553 5.7.1 Sender address rejected: not owned by user" });
   const outcome = await makeMailer({ ...relay.env, SMTP_BOUNCE_TO: "b@example.com" }).send();
-  expect(outcome).toMatchObject({ kind: "hold", advice: expect.stringContaining("SMTP_BOUNCE_TO") });
+  expect(outcome).toMatchObject({ kind: "deferred", refusal: { advice: expect.stringContaining("SMTP_BOUNCE_TO") } });
 });
 
 test.each([

@@ -172,15 +172,6 @@ test("DKIM signs the message as it is sent", async () => {
   expect(mail.parsed.headers.get("dkim-signature").params.h).toMatch(/from.*message-id/);
 });
 
-test("holds tell raw messages apart by their sender and subject", () => {
-  const { task } = makeMailer({});
-  const traits = (headers) => task.traitsOf({ data: dataOf(`${headers}\n\nx`), queue: "default" });
-  const first = traits("From: a@example.com\nSubject: Invoice 7");
-  expect(traits("From: a@example.com\nSubject: =?utf-8?Q?Invoice_8?=")).toEqual(first);
-  expect(traits("From: b@example.com\nSubject: Invoice 7").sender).not.toBe(first.sender);
-  expect(traits("From: a@example.com\nSubject: Welcome").subject).not.toBe(first.subject);
-});
-
 test("the end of a message is found wherever the input is cut into chunks", async () => {
   const input = latin1("a first line\r\n.x\r\n.\r\nQUIT\r\n");
   for (let size = 1; size <= input.length; size++) {
