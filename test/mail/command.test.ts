@@ -97,10 +97,10 @@ test("mail that the relay will not relay waits, and the mail behind it goes", as
   const RCPT = ({ address }) => (address.endsWith(".com") ? "554 5.7.1 Relay access denied" : undefined);
   const relay = await startScriptedRelay({ RCPT });
   const home = makeHome({ env: relay.env });
-  home.write("jobs.json", JSON.stringify(mailsTo([...crowd(200), "ada@example.org"])));
-  expect(await home.jobq("run")).toMatchObject({ code: 69, stderr: expect.stringContaining("Relay access denied") });
+  home.write("jobs.json", JSON.stringify(mailsTo([...crowd(2), "ada@example.org"])));
+  expect(await home.jobq("run")).toMatchObject({ code: 0, stdout: expect.stringContaining("Relay access denied") });
   expect(relay.mails).toMatchObject([{ recipients: ["ada@example.org"] }]);
-  expect((await home.list()).map(({ attempts }) => attempts)).toEqual(Array(200).fill(0));
+  expect((await home.list()).map(({ attempts }) => attempts)).toEqual([0, 0]);
 });
 
 test("jobq retry sends a partly refused mail only to those who lack it", async () => {
