@@ -147,7 +147,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     return this.#storeOne(draftPayload(payload, parseJson(payload), options, this.connection));
   }
 
-  /** Adds a mail from a finished message, with its headers and body, as `jobq sendmail` does. */
+  /** Adds a mail from a raw message, with its headers and body, as `jobq sendmail` does. */
   async sendmail(message: Uint8Array | string, options: SendmailOptions = {}): Promise<string> {
     return this.#storeOne(draftMessage(message, options, this.connection));
   }

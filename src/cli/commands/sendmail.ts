@@ -30,7 +30,7 @@ sendmail's flags, which follow those above:
 The other flags that callers pass, such as -oem and -B8BITMIME, are ignored.`;
 
 export function sendmailCommand(program: Command): void {
-  defineCommand(program, "sendmail", "queue a finished message from standard input, as sendmail does", [
+  defineCommand(program, "sendmail", "queue a raw message from standard input, as sendmail does", [
     "jobq sendmail -t -i < message.eml",
     "printf 'Subject: Backup\\n\\nDone.\\n' | jobq sendmail root",
     "jobq sendmail --wrapper > /usr/local/bin/jobq-mail",
