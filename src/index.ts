@@ -3,21 +3,8 @@ export { decodePayload, encodePayload } from "./codec/payload.js";
 export type { AttachmentData, AttachmentView, MailData, MailFields, MailView, SmtpPeer } from "./mail/index.js";
 export type { Capabilities } from "./model/capabilities.js";
 export type * from "./model/driver.js";
-export {
-  DamagedQueueError,
-  type ErrorCode,
-  InputError,
-  isJobqError,
-  JobFailedError,
-  JobqError,
-  SettingsError,
-  StorageError,
-  UnavailableError,
-  UnsupportedError,
-  UsageError,
-} from "./model/errors.js";
+export type { FoundQueue, Risk } from "./model/driver.js";
 export type { HistoryEntry, KeptKey, Receipt } from "./model/history.js";
-export type { FoundQueue, Risk } from "./model/inspection.js";
 export type { ChainPlace } from "./model/job.js";
 export { dueAt, isBulkQueue, type JobRecord, type JobState, restingState, revived, taskKey } from "./model/job.js";
 export type { Handler, TaskContext } from "./model/task.js";
@@ -27,7 +14,7 @@ export type { AddOptions, AddResult, Replacing, StoreResult } from "./queue/add/
 export type { MergeOptions, MergeResult } from "./queue/add/merge.js";
 export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
 export type { KillOptions, KillResult } from "./queue/control/kill.js";
-export type { RunningAt } from "./queue/control/running.js";
+export type { RunningAt } from "./queue/control/standing.js";
 export type { AwaitedJob, WaitOptions, WaitResult } from "./queue/control/wait.js";
 export type { Finding } from "./queue/doctor/finding.js";
 export { Job } from "./queue/job.js";
@@ -35,10 +22,10 @@ export { JobQueue, type JobQueueOptions } from "./queue/job-queue.js";
 export type { Chain, ChainStep, StepState } from "./queue/jobs/chain.js";
 export type { EditOutcome, JobChanges } from "./queue/jobs/edit.js";
 export type { JobQuery } from "./queue/jobs/find.js";
+export type { StoredJob } from "./queue/jobs/forecast.js";
 export type { HistoryQuery } from "./queue/jobs/history.js";
 export type { FoundJob, JobDetails, RecipientMail } from "./queue/jobs/look-up.js";
 export type { EditResult, FlushResult, RetryResult } from "./queue/jobs/remove-retry.js";
-export type { StoredJob } from "./queue/jobs/stored-job.js";
 export type { FollowQuery, LogPage, LogPart, LogQuery } from "./queue/logs/log.js";
 export { type MailingRecipient, type MailingReport, mailingCsv } from "./queue/mailings/report.js";
 export type { Mailing, MailingState } from "./queue/mailings/summary.js";
@@ -57,5 +44,18 @@ export type { ConnectorFactory } from "./queue/wiring/connection.js";
 export type { HandlerOptions, Handlers } from "./queue/wiring/tasks.js";
 export type { AdHocCommand } from "./tasks/command/ad-hoc.js";
 export type { Duration } from "./util/duration.js";
+export {
+  DamagedQueueError,
+  type ErrorCode,
+  InputError,
+  isJobqError,
+  JobFailedError,
+  JobqError,
+  SettingsError,
+  StorageError,
+  UnavailableError,
+  UnsupportedError,
+  UsageError,
+} from "./util/errors.js";
 export type { HoldNote } from "./worker/notes.js";
 export type { RunResult } from "./worker/run.js";

@@ -1,6 +1,6 @@
 // How a command ends: its exit code, an error, or a signal.
 import { CommanderError } from "commander";
-import { type ErrorCode, isJobqError, messageOf } from "../model/errors.js";
+import { type ErrorCode, isJobqError, messageOf } from "../util/errors.js";
 import { complain, isTerminal, OutputClosed } from "./output/streams.js";
 
 /** The codes above 1 are from sysexits.h. */

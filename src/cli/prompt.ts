@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline";
 import { Writable } from "node:stream";
-import { UsageError } from "../model/errors.js";
+import { UsageError } from "../util/errors.js";
 import { printToStderr } from "./output/streams.js";
 
 export type Ask = (question: string, options?: { hidden?: boolean }) => Promise<string>;

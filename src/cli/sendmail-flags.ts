@@ -1,6 +1,6 @@
 // sendmail's arguments, read as Postfix reads them.
 import type { Submission } from "../mail/index.js";
-import { UsageError } from "../model/errors.js";
+import { UsageError } from "../util/errors.js";
 import { shorten } from "../util/text.js";
 
 export interface SendmailFlags extends Submission {

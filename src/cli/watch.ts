@@ -5,13 +5,13 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import type { Command } from "commander";
 import { chosenQueue } from "../config/chosen-queue.js";
-import { messageOf } from "../model/errors.js";
 import { stableLauncher } from "../queue/cron/launcher.js";
 import { WatchLock } from "../queue/cron/watch-lock.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import type { Outdated } from "../queue/run/events.js";
 import type { RunOptions } from "../queue/run/execute.js";
-import { LONGEST_TIMER, MINUTE, parseDuration } from "../util/duration.js";
+import { MAX_TIMER_MS, MINUTE, parseDuration } from "../util/duration.js";
+import { messageOf } from "../util/errors.js";
 import { queueFlags, withQueue } from "./command.js";
 import { EXIT, stopOnSignals } from "./exit.js";
 import { complain } from "./output/streams.js";
@@ -50,7 +50,7 @@ export async function watch(command: Command, flags: WatchFlags, run: RunOne): P
   else if (flags.queue === undefined) lock.keep(() => lock.take());
   // The time limit is the whole run's, and each successor would count it afresh.
   const timeLimit = flags.maxTime === undefined ? Number.POSITIVE_INFINITY : parseDuration(flags.maxTime, "--max-time");
-  if (timeLimit <= LONGEST_TIMER) setTimeout(() => succession.hasSuccessor && succession.stop(), timeLimit).unref();
+  if (timeLimit <= MAX_TIMER_MS) setTimeout(() => succession.hasSuccessor && succession.stop(), timeLimit).unref();
   try {
     await withQueue(command, (queue) => {
       queue.on("outdated", (cause) => {

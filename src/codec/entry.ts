@@ -1,9 +1,8 @@
 // The form of a job in jobs.json, in `list --json` and in `add --batch`.
 
-import { InputError, isJobqError } from "../model/errors.js";
 import { asFailed, type Forecast, type JobRecord, type JobState, lastError, type Postponement } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
-import { unlessThrows } from "../util/errors.js";
+import { InputError, isJobqError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { isoTime } from "../util/time.js";
 import * as read from "./fields.js";

@@ -2,7 +2,6 @@
 // Each gives undefined for a field that is absent or null, and names a field that is wrong.
 
 import { MAX_CHAIN_STEPS } from "../model/chain.js";
-import { InputError } from "../model/errors.js";
 import {
   type ChainPlace,
   JOB_STATES,
@@ -14,6 +13,7 @@ import {
 } from "../model/job.js";
 import { MAX_JOB_BYTES, MAX_NAME_LENGTH, MAX_NESTING, megabytes } from "../model/limits.js";
 import { readDuration, SECOND } from "../util/duration.js";
+import { InputError } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { isoTime, readTime } from "../util/time.js";
 import { compact, nestingOf } from "./json/scan.js";

@@ -4,7 +4,7 @@ import { HOUR } from "../util/duration.js";
 import { isObject } from "../util/objects.js";
 
 /** How long a PHP worker is taken to need for one job at most. The app's own `retry_after` is not stored with a job. */
-export const LONGEST_PHP_RUN = 12 * HOUR;
+export const MAX_PHP_RUN_MS = 12 * HOUR;
 
 /** A PHP class with its namespace, as in `App\Jobs\Report@archive`. A task of jobq's may have such a name too. */
 export function namesPhpClass(taskName: string): boolean {

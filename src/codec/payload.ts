@@ -1,10 +1,10 @@
 // The form of a job on a server: Laravel's `{"job", "data"}`, with jobq's own fields under one more key.
 
 import { isUtf8 } from "node:buffer";
-import { InputError, isJobqError } from "../model/errors.js";
 import { asFailed, type JobRecord } from "../model/job.js";
 import type { Bytes } from "../util/bytes.js";
 import { SECOND } from "../util/duration.js";
+import { InputError, isJobqError } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import * as read from "./fields.js";
 import { plainFieldsOf, readPlainFields } from "./fields.js";

@@ -2,8 +2,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
-import { isJobqError, SettingsError, systemCode } from "../model/errors.js";
-import { unlessThrows } from "../util/errors.js";
+import { isJobqError, SettingsError, systemCode, unlessThrows } from "../util/errors.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
 import { readEnvFile } from "./settings.js";

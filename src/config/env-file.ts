@@ -1,6 +1,6 @@
 // The `.env` format. dotenv's parser is not used because it passes over what it cannot read, cuts a password short
 // at a `#`, and has no way to write a value that holds every kind of quote.
-import { InputError } from "../model/errors.js";
+import { InputError } from "../util/errors.js";
 
 const ASSIGNMENT = /^(?:export\s+)?([A-Za-z_][\w.]*)\s*=(.*)$/s;
 const QUOTED = /^(?:'([^']*)'|"((?:[^"\\]|\\.)*)")(\s+#.*)?$/s;

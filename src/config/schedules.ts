@@ -2,7 +2,7 @@
 import * as v from "valibot";
 import { isName, isQueueName } from "../codec/fields.js";
 import { compact, membersOf } from "../codec/json/scan.js";
-import { InputError } from "../model/errors.js";
+import { InputError } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { checkFields, NOTIFY_WHEN, parsedBy, text } from "./schema.js";
 import type { Settings } from "./settings.js";

@@ -1,10 +1,10 @@
 import * as v from "valibot";
 import { isName, isQueueName } from "../codec/fields.js";
 import { ACCOUNT_NAME_RULE, isAccountName } from "../model/account.js";
-import { InputError } from "../model/errors.js";
 import { taskKey } from "../model/job.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
 import { readDuration } from "../util/duration.js";
+import { InputError } from "../util/errors.js";
 import { nearestOrAll } from "../util/nearest.js";
 import { isObject } from "../util/objects.js";
 

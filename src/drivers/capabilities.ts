@@ -2,18 +2,18 @@
 // This stands apart from the drivers, so that a command can ask without loading one.
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, Driver, JobFilter, ListedJob, Located, Queues } from "../model/driver.js";
-import { isJobqError } from "../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
 import { MINUTE } from "../util/duration.js";
+import { isJobqError } from "../util/errors.js";
 
 export const SERVER: Partial<Capabilities> = { honoursSkip: true, createsQueues: true };
 export const BROKER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: false };
-export const LONGEST_SQS_DELAY = 15 * MINUTE;
+export const MAX_SQS_DELAY_MS = 15 * MINUTE;
 export const isFifo = (queue: string): boolean => queue.endsWith(".fifo");
 export const SQS: Partial<Capabilities> = {
   ...BROKER,
   createsQueues: false,
-  longestDelay: (queue) => (isFifo(queue) ? 0 : LONGEST_SQS_DELAY),
+  longestDelay: (queue) => (isFifo(queue) ? 0 : MAX_SQS_DELAY_MS),
   putBackCostsAttempt: isFifo,
 };
 export const SYNC: Partial<Capabilities> = { storesJobs: false, sharesWithLaravel: false };

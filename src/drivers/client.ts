@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { basename, dirname, resolve } from "node:path";
 import type { ConnectionConfig } from "../model/driver.js";
-import { messageOf, SettingsError, systemCode, UnavailableError } from "../model/errors.js";
+import { messageOf, SettingsError, systemCode, UnavailableError } from "../util/errors.js";
 import { shellWord } from "../util/text.js";
 
 const requireHere = createRequire(import.meta.filename);

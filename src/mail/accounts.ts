@@ -1,11 +1,10 @@
 // A mail goes through the account that it names, else the one whose SMTP_FROM is its sender, else the default.
 import { join } from "node:path";
 import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
-import { InputError, isJobqError, messageOf, SettingsError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Policy } from "../model/policy.js";
 import { type Attempt, type Outcome, settingsHold, type Task } from "../model/task.js";
-import { unlessThrows } from "../util/errors.js";
+import { InputError, isJobqError, messageOf, SettingsError, unlessThrows } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
 import { senderIn } from "./data.js";
 import { mailboxKey, readMailbox } from "./message/address.js";

@@ -1,9 +1,8 @@
 // The data of a `Send Email` job: its shape as a program gives it, and what is read from it or changed in it.
 // A mail is either composed by jobq from these fields, or raw: a whole message that another program wrote.
 import { type Fields, textField } from "../codec/fields.js";
-import { InputError } from "../model/errors.js";
 import type { NeedsSetting } from "../model/task.js";
-import { unlessThrows } from "../util/errors.js";
+import { InputError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { plural } from "../util/text.js";
 import { distinct, formatMailbox, type Mailbox, mailboxKey, readMailbox, readMailboxes } from "./message/address.js";

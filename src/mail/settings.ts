@@ -1,7 +1,7 @@
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
-import { isJobqError, SettingsError } from "../model/errors.js";
 import type { Variables } from "../model/task.js";
+import { isJobqError, SettingsError } from "../util/errors.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
 import { HIDDEN, secretsIn } from "./secrets.js";
 

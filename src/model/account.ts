@@ -1,4 +1,4 @@
-import type { SettingsError } from "./errors.js";
+import type { SettingsError } from "../util/errors.js";
 import type { Variables } from "./task.js";
 
 /** The name of the mail account in the home's own `.env`. */

@@ -4,7 +4,6 @@
 import type { Bytes } from "../util/bytes.js";
 import type { Capabilities } from "./capabilities.js";
 import type { HistoryEntry, Receipt } from "./history.js";
-import type { FoundQueue, Risk } from "./inspection.js";
 import type { JobRecord, JobState, Rewrite } from "./job.js";
 
 export interface Driver<Lease = unknown> {
@@ -186,7 +185,7 @@ export interface Claim<Lease = unknown> {
 
 /**
  * - `finish`: delete the job.
- * - `retry`: store `job`, due at its `retryAt`.
+ * - `retry`: store `job`, due at its `retryAt`, behind the jobs that are due now.
  * - `hold`: store `job` in the place that it had, due now. Sent only to a driver that declares `honoursSkip`.
  * - `fail`: store `job` as failed.
  * - `return`: put the job back at the front, due now, exactly as it was before the claim.
@@ -272,4 +271,36 @@ export interface ConnectionConfig {
 
 export interface Connector {
   connect(config: ConnectionConfig): Driver | Promise<Driver>;
+}
+
+/** Its texts are printed, so they must hold no password or key. */
+export interface Risk {
+  /** `failed` fails the doctor. `warning` is for a risk that a user may well accept. */
+  readonly state: "warning" | "failed";
+  readonly detail: string;
+  readonly cure: string;
+}
+
+export interface FoundQueue {
+  readonly queue: string;
+  /** Where waiting jobs cannot be listed: the tasks that jobs were sent there for. */
+  readonly tasks?: readonly string[];
+  /** Where the age of a job cannot be told: when the first job was sent there. */
+  readonly firstSentAt?: number;
+}
+
+/** Adds one stored job to the counts, which are by mailing. */
+export function countInMailing(
+  counts: Map<string, MailingCount>,
+  mailing: string,
+  state: JobState,
+  createdAt: number,
+): void {
+  let count = counts.get(mailing);
+  if (count === undefined) {
+    count = { mailing, createdAt, pending: 0, delayed: 0, running: 0, failed: 0 };
+    counts.set(mailing, count);
+  }
+  count[state]++;
+  count.createdAt = Math.min(count.createdAt, createdAt);
 }

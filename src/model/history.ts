@@ -2,7 +2,7 @@ import { DAY } from "../util/duration.js";
 import type { ChainPlace, JobError } from "./job.js";
 
 /** How long a job's key stays taken after the job is done. */
-export const KEY_LIFETIME = 7 * DAY;
+export const DONE_KEY_TTL_MS = 7 * DAY;
 
 /** What a task tells about its work. It is logged and kept in history, so it never holds a message body. */
 export interface DeliveryInfo {

@@ -99,7 +99,7 @@ export interface Forecast {
 export type Rewrite = (job: JobRecord) => JobRecord;
 
 const KEPT_ERRORS = 10;
-const LONGEST_ERROR = 1000;
+const MAX_ERROR_LENGTH = 1000;
 
 export function dueAt(job: JobRecord): number {
   return Math.max(job.availableAt ?? 0, job.retryAt ?? 0);
@@ -122,7 +122,7 @@ export function lastError(job: Pick<JobRecord, "errors">): string | undefined {
 export function withError(job: JobRecord, message: string, at: number): JobRecord {
   return {
     ...job,
-    errors: [...(job.errors ?? []), { at, message: shorten(message, LONGEST_ERROR) }].slice(-KEPT_ERRORS),
+    errors: [...(job.errors ?? []), { at, message: shorten(message, MAX_ERROR_LENGTH) }].slice(-KEPT_ERRORS),
   };
 }
 

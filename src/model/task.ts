@@ -1,6 +1,6 @@
 import type { Bytes } from "../util/bytes.js";
 import type { Duration } from "../util/duration.js";
-import type { JobqError } from "./errors.js";
+import type { JobqError } from "../util/errors.js";
 import type { DeliveryInfo } from "./history.js";
 import type { JobRecord, Json } from "./job.js";
 import type { Policy } from "./policy.js";

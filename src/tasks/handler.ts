@@ -1,10 +1,10 @@
 import { parseData } from "../codec/json/values.js";
 import { previousIdOf } from "../model/chain.js";
-import { messageOf } from "../model/errors.js";
 import { splitTaskName } from "../model/job.js";
 import { DEFAULT_POLICY } from "../model/policy.js";
 import type { Attempt, Failed, Handler, Outcome, Retry, Task, TaskContext, TaskSetup } from "../model/task.js";
 import { type Duration, formatDuration, parseDuration } from "../util/duration.js";
+import { messageOf } from "../util/errors.js";
 
 /** A task that is a function in this process. */
 export function handlerTask({ name, policy }: Pick<TaskSetup, "name" | "policy">, handler: Handler): Task {

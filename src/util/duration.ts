@@ -1,4 +1,4 @@
-import { UsageError } from "../model/errors.js";
+import { UsageError } from "./errors.js";
 
 /** `250ms`, `90s`, `10m`, `2h`, `7d` or `1w`, or several, largest first: `1h30m`. A bare number is seconds. */
 export type Duration = string | number;
@@ -9,7 +9,7 @@ export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
 /** Timers fire at once when given more than this. */
-export const LONGEST_TIMER = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const LONGEST = 36_500 * DAY;
 const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d: DAY, w: 7 * DAY };

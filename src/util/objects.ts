@@ -1,4 +1,4 @@
-import { UsageError } from "../model/errors.js";
+import { UsageError } from "./errors.js";
 import { nearestOrAll } from "./nearest.js";
 
 export function isObject(value: unknown): value is Record<string, unknown> {

@@ -1,4 +1,4 @@
-import { InputError } from "../model/errors.js";
+import { InputError } from "./errors.js";
 
 const BYTE_ORDER_MARKS: [encoding: string, mark: number[]][] = [
   ["utf-8", [0xef, 0xbb, 0xbf]],
@@ -50,4 +50,36 @@ export function plural(count: number, noun: string): string {
 /** Quotes `word`, where it needs it, so that a POSIX shell reads it back unchanged. */
 export function shellWord(word: string): string {
   return /^[\w@+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** "row 2", or "rows 2-4, 17". The numbers are in rising order. */
+export function nameRows(numbers: readonly number[]): string {
+  const ranges: [first: number, last: number][] = [];
+  for (const number of numbers) {
+    const latest = ranges.at(-1);
+    if (latest?.[1] === number - 1) latest[1] = number;
+    else ranges.push([number, number]);
+  }
+  const texts = ranges.map(([first, last]) => (first === last ? first : `${first}-${last}`));
+  return `${numbers.length === 1 ? "row" : "rows"} ${texts.join(", ")}`;
+}
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the sequences that set a colour or clear a line
+const DECORATION = /\u001b\[[\d;:]*[mK]/g;
+
+/** Turns a program's output, as it comes, into text that holds nothing for a terminal to obey but line ends and tabs. */
+export class TerminalText {
+  readonly #decoder = new TextDecoder();
+  #endedInReturn = false;
+
+  /** Each state of a progress bar gets a line of its own, since a carriage return could hide what came before it. */
+  of(bytes: Uint8Array): string {
+    const decoded = this.#decoder.decode(bytes, { stream: true });
+    const text = this.#endedInReturn ? decoded.replace(/^\n/, "") : decoded;
+    if (decoded !== "") this.#endedInReturn = decoded.endsWith("\r");
+    return text
+      .replace(DECORATION, "")
+      .replace(/\r\n?/g, "\n")
+      .replace(/[^\n\t]+/g, printable);
+  }
 }

@@ -1,5 +1,5 @@
-import { UsageError } from "../model/errors.js";
 import { MINUTE } from "./duration.js";
+import { UsageError } from "./errors.js";
 
 const ISO_TIME =
   /^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?$/i;

@@ -8,9 +8,9 @@
 // 4. The note is deleted.
 import { hasNextStep, nextStepOf } from "../model/chain.js";
 import type { Claim } from "../model/driver.js";
-import { isJobqError } from "../model/errors.js";
-import { KEY_LIFETIME } from "../model/history.js";
+import { DONE_KEY_TTL_MS } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
+import { isJobqError } from "../util/errors.js";
 import { shortHash } from "../util/hash.js";
 import { MAX_ID_IN_KEY, type Notes } from "./notes.js";
 import type { RunPlan } from "./run.js";
@@ -53,7 +53,7 @@ export class Chains {
 
   /** Deletes the notes of steps that are now finished, and any that a crash left behind long ago. */
   async forget(finished: readonly Verdict[]): Promise<void> {
-    const isOld = (at: number): boolean => at < this.#plan.clock.now() - KEY_LIFETIME;
+    const isOld = (at: number): boolean => at < this.#plan.clock.now() - DONE_KEY_TTL_MS;
     const leftOver = [...this.#notes.all("stepDone")].flatMap(([key, { at }]) => (isOld(at) ? key : []));
     try {
       for (const key of [...finished.map(({ job }) => stepKey(job)), ...leftOver])

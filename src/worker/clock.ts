@@ -1,4 +1,4 @@
-import { LONGEST_TIMER, monotonic } from "../util/duration.js";
+import { MAX_TIMER_MS, monotonic } from "../util/duration.js";
 
 /** The worker's only source of time, so that its timing rules can be tested without waiting. */
 export interface Clock {
@@ -40,7 +40,7 @@ export class SystemClock implements Clock {
   #setTimers(): void {
     const now = monotonic();
     for (const timer of this.#newTimers.splice(0)) {
-      const wait = Math.min(Math.max(Math.ceil(timer.dueAt - now), 0), LONGEST_TIMER);
+      const wait = Math.min(Math.max(Math.ceil(timer.dueAt - now), 0), MAX_TIMER_MS);
       if (timer.callback) timer.handle = setTimeout(timer.callback, wait);
     }
   }

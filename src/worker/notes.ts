@@ -106,11 +106,18 @@ export interface NoteKinds {
 /** Gives the note that is to be stored in place of this one. Undefined stands for no note. */
 type Change<Value> = (note: Value | undefined) => Value | undefined;
 
+export interface Note<Value> {
+  readonly value: Value | undefined;
+  /** For a change that rests on slow work. False, with `value` read afresh, if another process changed the note first. */
+  swap(next: Value | undefined): Promise<boolean>;
+  update(change: Change<Value>): Promise<void>;
+}
+
 /**
  * A typed view of a driver's notes, as of the last `refresh`. A change is a function, because it is made again on the
- * newer note whenever another process got there first. A module with notes of its own names them in `Kinds`.
+ * newer note whenever another process got there first.
  */
-export class Notes<Kinds = NoteKinds> {
+export class Notes {
   readonly #driver: Pick<Driver, "readNotes" | "swapNote">;
   readonly #unsaved = new Map<string, Change<unknown>[]>();
   #texts = new Map<string, string>();
@@ -121,8 +128,8 @@ export class Notes<Kinds = NoteKinds> {
     this.#driver = driver;
   }
 
-  static read<Kinds = NoteKinds>(driver: Pick<Driver, "readNotes" | "swapNote">): Promise<Notes<Kinds>> {
-    return new Notes<Kinds>(driver).refresh();
+  static read(driver: Pick<Driver, "readNotes" | "swapNote">): Promise<Notes> {
+    return new Notes(driver).refresh();
   }
 
   get hasUnsavedChanges(): boolean {
@@ -135,22 +142,21 @@ export class Notes<Kinds = NoteKinds> {
     return this;
   }
 
-  get<Kind extends keyof Kinds & string>(kind: Kind, key: string): Kinds[Kind] | undefined {
+  get<Kind extends keyof NoteKinds>(kind: Kind, key: string): NoteKinds[Kind] | undefined {
     return this.all(kind).get(key);
   }
 
   /** Every note of a kind, by its key. */
-  all<Kind extends keyof Kinds & string>(kind: Kind): ReadonlyMap<string, Kinds[Kind]> {
+  all<Kind extends keyof NoteKinds>(kind: Kind): ReadonlyMap<string, NoteKinds[Kind]> {
     if (!this.#byKind.has(kind)) {
-      const names = [...this.#texts.keys(), ...this.#unsaved.keys()].filter((name) => name.startsWith(`${kind}:`));
-      const notes = names.map((name) => [name.slice(kind.length + 1), this.#valueOf(name)] as const);
+      const notes = this.keys(`${kind}:`).map((key) => [key, this.#valueOf(`${kind}:${key}`)] as const);
       this.#byKind.set(kind, new Map(notes.filter(([, value]) => value !== undefined)));
     }
-    return this.#byKind.get(kind) as ReadonlyMap<string, Kinds[Kind]>;
+    return this.#byKind.get(kind) as ReadonlyMap<string, NoteKinds[Kind]>;
   }
 
   /** Changes a note in this view at once, and in the store at the next `save`. */
-  change<Kind extends keyof Kinds & string>(kind: Kind, key: string, change: Change<Kinds[Kind]>): void {
+  change<Kind extends keyof NoteKinds>(kind: Kind, key: string, change: Change<NoteKinds[Kind]>): void {
     const name = `${kind}:${key}`;
     this.#unsaved.set(name, [...(this.#unsaved.get(name) ?? []), change as Change<unknown>]);
     this.#byKind.delete(kind);
@@ -161,13 +167,28 @@ export class Notes<Kinds = NoteKinds> {
   }
 
   /** Changes a note in the store now. */
-  async update<Kind extends keyof Kinds & string>(kind: Kind, key: string, change: Change<Kinds[Kind]>): Promise<void> {
-    while (!(await this.swap(kind, key, change(this.get(kind, key)))));
+  update<Kind extends keyof NoteKinds>(kind: Kind, key: string, change: Change<NoteKinds[Kind]>): Promise<void> {
+    return this.named<NoteKinds[Kind]>(`${kind}:${key}`).update(change);
   }
 
-  /** For a change that rests on slow work. Returns false, with the view refreshed, if the note has changed meanwhile. */
-  swap<Kind extends keyof Kinds & string>(kind: Kind, key: string, next: Kinds[Kind] | undefined): Promise<boolean> {
-    return this.#swap(`${kind}:${key}`, next);
+  /** What follows this prefix in the names of the notes that have it. */
+  keys(prefix: string): string[] {
+    const names = new Set([...this.#texts.keys(), ...this.#unsaved.keys()]);
+    return [...names].filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+  }
+
+  /** One note by its whole name, for a module that has notes of its own. */
+  named<Value>(name: string): Note<Value> {
+    const read = (): Value | undefined => this.#valueOf(name) as Value | undefined;
+    return {
+      get value() {
+        return read();
+      },
+      swap: (next) => this.#swap(name, next),
+      update: async (change) => {
+        while (!(await this.#swap(name, change(read()))));
+      },
+    };
   }
 
   async #swap(name: string, next: unknown): Promise<boolean> {

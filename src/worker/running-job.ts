@@ -1,8 +1,8 @@
-import { JobFailedError, messageOf, SettingsError, UnavailableError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import type { Attempt, Outcome, Task, TaskSource } from "../model/task.js";
 import type { Bytes } from "../util/bytes.js";
 import { formatDuration } from "../util/duration.js";
+import { JobFailedError, messageOf, SettingsError, UnavailableError } from "../util/errors.js";
 import { type Clock, SystemClock } from "./clock.js";
 import { asKilled } from "./orders.js";
 

@@ -1,6 +1,6 @@
 // Turns what happened to a job into what the driver stores and what the run reports.
 import type { Claim, Settlement } from "../model/driver.js";
-import { type DeliveryInfo, type HistoryEntry, KEY_LIFETIME } from "../model/history.js";
+import { type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry } from "../model/history.js";
 import { asFailed, type JobRecord, withError } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
 import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
@@ -24,7 +24,7 @@ export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task |
   const job = { ...claim.job, ...reportOf(claim.job, outcome) };
   const delivery = deliveryOf(job, task, outcome);
   if (outcome.kind === "done") {
-    const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + KEY_LIFETIME };
+    const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + DONE_KEY_TTL_MS };
     const receipt = { history: historyOf(job, "done", now, delivery), key };
     return { claim, action: "finish", result: "done", job, delivery, output: outcome.output, receipt };
   }

@@ -1,7 +1,7 @@
 import type { Claim } from "../model/driver.js";
-import { isJobqError } from "../model/errors.js";
 import type { JobRecord } from "../model/job.js";
 import { SECOND } from "../util/duration.js";
+import { isJobqError } from "../util/errors.js";
 import { Admission, type Ticket } from "./admission.js";
 import { Heartbeat } from "./heartbeat.js";
 import { Notes } from "./notes.js";

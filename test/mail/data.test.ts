@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { InputError } from "../../src/model/errors.js";
+import { InputError } from "../../src/util/errors.js";
 import { MAIL, makeMailer } from "../support/mailer.js";
 
 const json = (data) => JSON.stringify({ ...MAIL, ...data });

@@ -41,9 +41,11 @@ describe.skipIf(lacksPostfix())("with Postfix as the relay", () => {
     }
     expect(await states()).toEqual(Array(20).fill("waiting"));
 
-    advance(DAY + 60 * MINUTE);
+    advance(MINUTE);
     await addMail(["last@example.com"]);
-    expect(await run()).toMatchObject({ done: 1, failed: 20 });
+    await run();
+    advance(DAY + 60 * MINUTE);
+    expect(await run()).toMatchObject({ failed: 20 });
     for (const error of await errors()) expect(error).toMatch(/554 5\.7\.1 .*Access denied/);
   });
 

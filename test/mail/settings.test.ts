@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { readMailSettings } from "../../src/mail/settings.js";
-import { SettingsError, UnavailableError } from "../../src/model/errors.js";
+import { SettingsError, UnavailableError } from "../../src/util/errors.js";
 import { makeMailer } from "../support/mailer.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";
 

@@ -143,25 +143,15 @@ test("the command hears once that mail has been held for 15 minutes", async () =
   expect(heard()[0].held).toMatchObject([{ task: "Send Email", reason: expect.stringContaining("127.0.0.1") }]);
 });
 
-test("mail whose refusal turns out to be the account's fault is not reported as failed", async () => {
-  const beforeReply = () => Promise.reject(refusal("Not today"));
-  const { queue, run, heard } = await setUp({ notify: COMMAND }, { beforeReply });
-  for (const name of ["ada", "bob"]) await run(mail(`${name}@example.com`));
-  expect(await queue.countJobs({ state: "failed" })).toBe(2);
-  await queue.addJob(mail("eve@example.com"));
-  await queue.executeJobs({ maxTime: "1s" });
-  expect(await queue.countJobs({ state: "failed" })).toBe(0);
-  later(16);
-  await queue.executeJobs({ maxTime: "1s" });
-  expect(heard().flatMap(({ failed }) => failed)).toEqual([]);
-});
-
-test("mail whose refusal stays in doubt is reported after 15 minutes", async () => {
-  const { run, heard } = await setUp({ notify: COMMAND }, { beforeReply: () => Promise.reject(refusal("Not today")) });
-  const [id] = await run(mail("ada@example.com"));
+test("deferred mail is not reported as failed", async () => {
+  const { queue, run, heard } = await setUp(
+    { notify: COMMAND },
+    { beforeReply: () => Promise.reject(refusal("Not today")) },
+  );
+  await run(mail("ada@example.com"));
   later(16);
   await run();
-  expect(heard()).toMatchObject([{ failed: [{ id, recipients: ["ada@example.com"] }] }]);
+  expect([await queue.countJobs({ state: "delayed" }), heard()]).toEqual([1, []]);
 });
 
 test("a watching run tells of a failure", async () => {

@@ -170,14 +170,14 @@ test("the check is quiet while the last batch of a rate-limited backlog goes out
   expect(await problems()).toEqual([expect.stringContaining("runs are behind")]);
 });
 
-test("a hold on some mail is not shown once only other mail is left", async () => {
-  const RCPT = () => "554 5.7.1 Relay access denied";
+test("a hold on one queue is not shown once only other mail is left", async () => {
+  const RCPT = () => "550 5.4.5 Daily limit exceeded";
   const { queue, addMail, run, home } = simulatedQueue({ env: (await startScriptedRelay({ RCPT })).env });
-  await addMail(["ada@bad.example"]);
+  await addMail(["ada@bad.example"], {}, { queue: "bulk" });
   await run({ deadline: Date.now() + 1000 });
   const [{ id }] = await queue.getJobs();
   await addMail(["bob@example.com"]);
-  expect((await queue.status()).holds).toMatchObject([{ scope: "job" }]);
+  expect((await queue.status()).holds).toMatchObject([{ scope: "queue", queue: "bulk" }]);
   await queue.removeJobById(id);
   expect((await queue.status()).holds).toEqual([]);
   expect((await home.jobq("list")).stderr).toBe("");

@@ -6,7 +6,7 @@ import { JobLogFiles } from "../../src/queue/logs/folder.js";
 import { readParts } from "../../src/queue/logs/log.js";
 import { LogTrimmer } from "../../src/queue/logs/trim.js";
 import { LogWriter } from "../../src/queue/logs/writer.js";
-import { TerminalText } from "../../src/util/terminal-text.js";
+import { TerminalText } from "../../src/util/text.js";
 import { ROOT, start } from "../support/command.js";
 import { exampleHome } from "../support/examples.js";
 import { makeHome, modeOf, temporaryFolder } from "../support/home.js";

@@ -6,6 +6,7 @@ import { Random } from "../torture/rig/random.js";
 import { simulatedQueue } from "./support.js";
 
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
+const TRY = 50;
 
 const atOnce = (count, fields = {}) => Array.from({ length: count }, () => ({ at: 0, ...fields }));
 const spaced = (count, gap, fields = {}) => atOnce(count).map((_, place) => ({ at: place * gap + gap / 2, ...fields }));
@@ -91,14 +92,14 @@ test.each([
     mails: mailing(2000),
     relay: inAnyWindow(14, SECOND, 554),
     every: MINUTE,
-    within: 2 * HOUR,
+    within: 20 * MINUTE,
   },
   {
     name: "200 mails meet 1 a second",
     mails: mailing(200),
     relay: inAnyWindow(1, SECOND, 450),
     every: MINUTE,
-    within: 12 * HOUR,
+    within: 20 * MINUTE,
   },
   {
     name: "3% of a mailing are dead",
@@ -160,6 +161,7 @@ test.each([
     const waits = new Map();
     const { queue, run, advance } = simulatedQueue({
       answerMail({ job }) {
+        advance(TRY);
         const mail = JSON.parse(job.data).plan;
         const elapsed = Date.now() - start;
         const code = mail.bad ? 550 : relay(elapsed, mail);

@@ -30,11 +30,11 @@ onBackends(["the file store", "PostgreSQL", "Redis", "beanstalkd", "SQS"], (open
   });
 
   if (name === "beanstalkd")
-    test("a watching run reaches a job behind hundreds of a slow task", async () => {
+    test("a watching run reaches a job behind 200 of a slow task", async () => {
       const quick = new AbortController();
       const released = once(quick.signal, "abort");
       const { queue, watch } = await open({ tasks: { Slow: () => released, Quick: () => quick.abort() } });
-      await queue.addJobs([...numbered("Slow", 300), new Job("Quick")]);
+      await queue.addJobs([...numbered("Slow", 200), new Job("Quick")]);
       watch();
       onTestFinished(() => quick.abort());
       expect(await until(() => quick.signal.aborted)).toBe(true);

@@ -2,11 +2,11 @@
 
 import { basename } from "node:path";
 import { type Command, Option } from "commander";
-import { UsageError } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import type { AddOptions } from "../../queue/add/draft.js";
 import type { Connection } from "../../queue/wiring/connection.js";
 import { age, SECOND } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
 import { parseTime } from "../../util/time.js";
 import { countFlag, durationFlag, repeatedFlag } from "../command.js";
 import { complain } from "../output/streams.js";

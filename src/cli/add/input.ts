@@ -1,14 +1,20 @@
 // The files that `add` is pointed at. `-` is standard input, which is never read unless it is named.
 import { closeSync, createReadStream, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
 import type { ByteSource } from "../../codec/json/source.js";
-import { InputError, systemCode, UsageError, whyUnreadable, withErrorLocation } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import type { BatchOptions } from "../../queue/add/batch.js";
 import type { AddResult } from "../../queue/add/draft.js";
 import { MAX_BATCH_BYTES } from "../../queue/add/draft-list.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { unlessThrows } from "../../util/errors.js";
-import { onPossiblePipe } from "../../util/pipes.js";
+import {
+  InputError,
+  systemCode,
+  UsageError,
+  unlessThrows,
+  whyUnreadable,
+  withErrorLocation,
+} from "../../util/errors.js";
+import { onPossiblePipe } from "../../util/files.js";
 import { decodeText } from "../../util/text.js";
 
 let stdinWasRead = false;

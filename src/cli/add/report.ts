@@ -2,12 +2,12 @@
 
 import { formatEntry } from "../../codec/entry.js";
 import { isMailTask } from "../../mail/index.js";
-import { isJobqError } from "../../model/errors.js";
 import { type JobRecord, restingState, splitTaskName } from "../../model/job.js";
 import type { AddResult } from "../../queue/add/draft.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Connection } from "../../queue/wiring/connection.js";
 import { ownQueuesOf } from "../../queue/wiring/queues.js";
+import { isJobqError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

@@ -2,7 +2,6 @@ import { type Command, Option } from "commander";
 import { parseJson } from "../../codec/json/syntax.js";
 import { withMembers } from "../../codec/json/values.js";
 import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
-import { isJobqError, UsageError, withErrorLocation } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { draftCommand } from "../../queue/add/command.js";
 import { type AddResult, draftJob, draftPayload } from "../../queue/add/draft.js";
@@ -10,6 +9,7 @@ import type { MergeResult } from "../../queue/add/merge.js";
 import { Job } from "../../queue/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Connection } from "../../queue/wiring/connection.js";
+import { isJobqError, UsageError, withErrorLocation } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import {
   type AddFlags,

@@ -1,11 +1,11 @@
 import { type Command, Option } from "commander";
 import { chosenQueue, suggest } from "../../config/chosen-queue.js";
 import { loadSettings } from "../../config/settings.js";
-import { isJobqError } from "../../model/errors.js";
 import { replaceLine } from "../../queue/cron/crontab.js";
 import { cronLine, logOf, scheduleFor } from "../../queue/cron/line.js";
 import { checkEnvironment } from "../../queue/doctor/doctor.js";
 import { JobQueue } from "../../queue/job-queue.js";
+import { isJobqError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { defineCommand, durationFlag, type QueueFlags, queueFlags } from "../command.js";
 import { complain, print, printJson } from "../output/streams.js";

@@ -1,9 +1,9 @@
 import type { Command } from "commander";
 import { parseJson } from "../../codec/json/syntax.js";
-import { withErrorLocation } from "../../model/errors.js";
 import { dueAt, restingState } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { editScope, type JobChanges } from "../../queue/jobs/edit.js";
+import { withErrorLocation } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { type AddFlags, mailFields, warnAboutFlags, withMailFlags, withTimingFlags } from "../add/flags.js";
 import { readJsonFlag } from "../add/input.js";

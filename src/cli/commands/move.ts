@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
-import { UsageError } from "../../model/errors.js";
 import type { MoveResult, StayReason } from "../../queue/move/move.js";
 import type { QueueManager } from "../../queue/queue-manager.js";
 import { describeStranded, flagFor } from "../../queue/status/stranded.js";
 import type { Connection } from "../../queue/wiring/connection.js";
+import { UsageError } from "../../util/errors.js";
 import { plural, printable, shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand, withQueue } from "../command.js";

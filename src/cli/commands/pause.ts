@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { UnsupportedError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { queueInWords } from "../../queue/status/conditions.js";
+import { UnsupportedError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { defineCommand, withQueue } from "../command.js";
 import { explainPause, pauseJson } from "../output/conditions.js";

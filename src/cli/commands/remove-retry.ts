@@ -1,8 +1,8 @@
 import type { Command } from "commander";
-import { UsageError } from "../../model/errors.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { JobQuery } from "../../queue/jobs/find.js";
 import type { EditResult } from "../../queue/jobs/remove-retry.js";
+import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";

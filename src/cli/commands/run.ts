@@ -1,10 +1,9 @@
 import { type Command, Option } from "commander";
 import { isSavedReply } from "../../mail/index.js";
-import { isJobqError } from "../../model/errors.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobEvent, ScheduleEvent } from "../../queue/run/events.js";
 import { formatDuration } from "../../util/duration.js";
-import { unlessThrows } from "../../util/errors.js";
+import { isJobqError, unlessThrows } from "../../util/errors.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { RunResult } from "../../worker/run.js";

@@ -1,13 +1,13 @@
 import { type Command, Option } from "commander";
-import { isJobqError } from "../../model/errors.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import type { RunningAt } from "../../queue/control/running.js";
+import type { RunningAt } from "../../queue/control/standing.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Chain } from "../../queue/jobs/chain.js";
 import type { JobDetails } from "../../queue/jobs/look-up.js";
 import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
+import { isJobqError } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand } from "../command.js";

@@ -1,9 +1,8 @@
 // Writes go straight to the descriptors. That way nothing is still buffered at exit, and `add` does not pay for
 // setting up Node's own streams.
 import { fstatSync, readSync, writeSync } from "node:fs";
-import { messageOf, StorageError, systemCode } from "../../model/errors.js";
-import { unlessThrows } from "../../util/errors.js";
-import { onPossiblePipe } from "../../util/pipes.js";
+import { messageOf, StorageError, systemCode, unlessThrows } from "../../util/errors.js";
+import { onPossiblePipe } from "../../util/files.js";
 import { printable } from "../../util/text.js";
 
 type StreamName = "stdin" | "stdout" | "stderr";

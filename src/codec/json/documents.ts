@@ -1,6 +1,6 @@
 import { isUtf8 } from "node:buffer";
-import { InputError, messageOf } from "../../model/errors.js";
 import { MAX_JOB_BYTES, MEGABYTE, megabytes } from "../../model/limits.js";
+import { InputError, messageOf } from "../../util/errors.js";
 import { decodeText } from "../../util/text.js";
 import { BACKSLASH, CLOSE_ARRAY, COMMA, closes, OPEN_ARRAY, opens, QUOTE } from "./scan.js";
 import { asUtf8, type ByteSource, isSpace, positionOf, sourceOf } from "./source.js";

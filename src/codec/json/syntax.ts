@@ -1,6 +1,6 @@
 import { parse as parseSlowly } from "lossless-json";
-import { InputError } from "../../model/errors.js";
 import { MAX_NESTING, MEGABYTE } from "../../model/limits.js";
+import { InputError } from "../../util/errors.js";
 import { nestingOf } from "./scan.js";
 
 /** Deeper text is refused unparsed, since each level takes memory. Up to here, a later check names the field at fault. */

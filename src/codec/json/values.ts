@@ -1,4 +1,4 @@
-import { InputError, messageOf } from "../../model/errors.js";
+import { InputError, messageOf } from "../../util/errors.js";
 import { membersOf, replaceOutsideStrings } from "./scan.js";
 
 const SIXTEEN_DIGITS = /\d{16}/;

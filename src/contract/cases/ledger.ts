@@ -1,7 +1,7 @@
 // Keys, history and notes, and the optional methods behind `status`, `doctor` and the repair after a fast clock.
 import assert from "node:assert/strict";
 import type { Driver, HistoryFilter } from "../../model/driver.js";
-import { type HistoryEntry, KEY_LIFETIME } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type HistoryEntry } from "../../model/history.js";
 import { asFailed } from "../../model/job.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
 import {
@@ -179,7 +179,7 @@ export const ledgerCases: Case[] = [
     const name = trial.name("key");
     const done = await trial.start(driver, { key: name });
     await settle(driver, done, "finish", done.job, {
-      key: { name, id: done.job.id, until: Date.now() + KEY_LIFETIME },
+      key: { name, id: done.job.id, until: Date.now() + DONE_KEY_TTL_MS },
     });
     const running = await trial.start(driver);
     await driver.push([trial.job({ availableAt: Date.now() + HOUR })]);

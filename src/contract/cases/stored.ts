@@ -1,9 +1,9 @@
 // Counting, listing and changing stored jobs, and the optional methods behind `jobq edit` and `jobq move`.
 import assert from "node:assert/strict";
 import type { Claim, Driver, JobFilter, Located } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
 import { type JobRecord, type JobState, revived } from "../../model/job.js";
 import { HOUR } from "../../util/duration.js";
+import { isJobqError } from "../../util/errors.js";
 import {
   assertFree,
   assertSame,

@@ -1,8 +1,8 @@
 // jackd mixes up replies that arrive together, and never answers a command whose connection was lost. So a connection
 // sends one command at a time, gives each a deadline, and is thrown away at the first sign of trouble.
 import type { JackdClient } from "jackd";
-import { messageOf, systemCode, UnavailableError } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { messageOf, systemCode, UnavailableError } from "../../util/errors.js";
 import { within } from "../../util/promises.js";
 import { printable, shorten } from "../../util/text.js";
 

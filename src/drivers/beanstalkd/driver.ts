@@ -1,9 +1,8 @@
 import type { JackdClient } from "jackd";
-import { LONGEST_PHP_RUN } from "../../codec/laravel.js";
-import type { ConnectionConfig, Driver } from "../../model/driver.js";
-import { UsageError } from "../../model/errors.js";
-import type { Risk } from "../../model/inspection.js";
-import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
+import { MAX_PHP_RUN_MS } from "../../codec/laravel.js";
+import type { ConnectionConfig, Driver, Risk } from "../../model/driver.js";
+import { MAX_TIMER_MS, SECOND } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
 import { mutex } from "../../util/promises.js";
 import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
 import { brokerDriver } from "../broker/driver.js";
@@ -73,7 +72,7 @@ class Tubes implements Broker<Reservation> {
     for (const message of all) {
       const { body, wait, replaces, inPlace, mayRunInPhp } = message;
       // A long time to run strands no job: the server takes it back as soon as its worker's connection ends.
-      const lease = mayRunInPhp ? Math.max(this.#lease, LONGEST_PHP_RUN) : this.#lease;
+      const lease = mayRunInPhp ? Math.max(this.#lease, MAX_PHP_RUN_MS) : this.#lease;
       const options = {
         priority: Math.max(0, (replaces?.priority ?? PRIORITY) - (inPlace ? 1 : 0)),
         delay: Math.min(Math.ceil(wait / SECOND), MAX_SECONDS),
@@ -193,7 +192,7 @@ class Tubes implements Broker<Reservation> {
       // beanstalkd 1.12 often overlooks the end of a reservation until its connection says something.
       else if (idle > timeToRun) await this.#whileHeld(message, (client) => client.listTubeUsed());
     };
-    const interval = Math.min(timeToRun / 3, LONGEST_TIMER);
+    const interval = Math.min(timeToRun / 3, MAX_TIMER_MS);
     message.renewalTimer = setInterval(() => check().catch(() => this.#forget(message)), interval).unref();
   }
 

@@ -1,8 +1,7 @@
 // A broker only moves messages. Everything else that a driver must do is built on this, and on a ledger in another driver.
 
 import type { Capabilities } from "../../model/capabilities.js";
-import type { QueueCount } from "../../model/driver.js";
-import type { Risk } from "../../model/inspection.js";
+import type { QueueCount, Risk } from "../../model/driver.js";
 
 export interface Broker<Message extends Delivery = Delivery> {
   /** The broker's name in error messages. */

@@ -1,10 +1,10 @@
 // Waiting jobs are messages in the broker. The ledger holds failed jobs, jobs on their way to the broker, and the rare
 // job that its errors or progress have made too large to go back there.
 import type * as contract from "../../model/driver.js";
-import { UnsupportedError } from "../../model/errors.js";
+import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
-import type { FoundQueue, Risk } from "../../model/inspection.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError, type Rewrite } from "../../model/job.js";
+import { UnsupportedError } from "../../util/errors.js";
 import { BROKER } from "../capabilities.js";
 import type { Broker } from "./broker.js";
 import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";

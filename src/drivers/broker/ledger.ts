@@ -5,12 +5,12 @@ import { setTimeout as pause } from "node:timers/promises";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
+import type { FoundQueue, Risk } from "../../model/driver.js";
 import { type Driver, SKIP_NOTHING } from "../../model/driver.js";
-import { DamagedQueueError } from "../../model/errors.js";
-import { type HistoryEntry, KEY_LIFETIME, type Receipt } from "../../model/history.js";
-import type { FoundQueue, Risk } from "../../model/inspection.js";
+import { DONE_KEY_TTL_MS, type HistoryEntry, type Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, type Rewrite, revived, taskKey } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
+import { DamagedQueueError } from "../../util/errors.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
@@ -120,7 +120,8 @@ export class BrokerLedger {
     const now = Date.now();
     const receipts: Receipt[] = [];
     for await (const { id, key, state } of this.history(queues, { queues, since: now + CLOCK_TOLERANCE }))
-      if (state === "done" && key !== undefined) receipts.push({ key: { name: key, id, until: now + KEY_LIFETIME } });
+      if (state === "done" && key !== undefined)
+        receipts.push({ key: { name: key, id, until: now + DONE_KEY_TTL_MS } });
     // Oldest first, so that the last job to have a key keeps it.
     await this.record(receipts.reverse());
   }
@@ -325,7 +326,7 @@ class Restores {
     const queued = new Set<string>();
     const spentLists: JobRecord[] = [];
     for await (const { job: list } of this.#ledgerDriver.list({ queues: [this.#queue] })) {
-      const isLapsed = list.createdAt < Date.now() - KEY_LIFETIME;
+      const isLapsed = list.createdAt < Date.now() - DONE_KEY_TTL_MS;
       const listed: string[] = isLapsed ? [] : JSON.parse(list.data);
       for (const id of listed) queued.add(id);
       if (listed.every((id) => wanted.has(id))) spentLists.push(list);

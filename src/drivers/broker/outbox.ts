@@ -4,10 +4,10 @@
 import { namesPhpClass } from "../../codec/laravel.js";
 import { encodePayload } from "../../codec/payload.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
-import { InputError } from "../../model/errors.js";
-import { KEY_LIFETIME, type KeptKey } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type KeptKey } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
+import { InputError } from "../../util/errors.js";
 import { byQueue, groupBy } from "../../util/group.js";
 import { mutex } from "../../util/promises.js";
 import { plural } from "../../util/text.js";
@@ -178,7 +178,7 @@ function outgoing(job: JobRecord): Outgoing {
 export function keptKey(job: JobRecord): KeptKey | undefined {
   if (job.key === undefined) return undefined;
   // jobq never hears that Laravel ran a job either, so the key of a PHP job is kept as if it ran when it was due.
-  const length = namesPhpClass(job.taskName) ? KEY_LIFETIME : KEY_TTL_MS;
+  const length = namesPhpClass(job.taskName) ? DONE_KEY_TTL_MS : KEY_TTL_MS;
   return { name: job.key, id: job.id, until: Math.max(dueAt(job), Date.now()) + length };
 }
 

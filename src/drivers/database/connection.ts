@@ -1,5 +1,6 @@
 // Connections to a database: a small pool, with transactions, time limits and jobq's errors on top.
 import { setTimeout as pause } from "node:timers/promises";
+import { formatDuration, MINUTE, SECOND } from "../../util/duration.js";
 import {
   InputError,
   isJobqError,
@@ -9,8 +10,7 @@ import {
   StorageError,
   systemCode,
   UnavailableError,
-} from "../../model/errors.js";
-import { formatDuration, MINUTE, SECOND } from "../../util/duration.js";
+} from "../../util/errors.js";
 import { within } from "../../util/promises.js";
 import { tlsFailure } from "../client.js";
 import type { Dialect, SqlConnection, SqlSession } from "./dialects/dialect.js";

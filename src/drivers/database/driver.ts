@@ -1,6 +1,6 @@
 import type * as contract from "../../model/driver.js";
+import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
-import type { FoundQueue, Risk } from "../../model/inspection.js";
 import type { JobRecord, JobState, Rewrite } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";

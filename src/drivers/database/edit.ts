@@ -2,11 +2,11 @@
 import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { JobFilter, JobTest, PushOptions, PushResult } from "../../model/driver.js";
-import { InputError } from "../../model/errors.js";
-import { KEY_LIFETIME } from "../../model/history.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { dueAt, JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
+import { InputError } from "../../util/errors.js";
 import { admit } from "../admit.js";
 import { runAll } from "./connection.js";
 import type { SqlSession } from "./dialects/dialect.js";
@@ -211,7 +211,7 @@ function jobsOf(found: readonly FoundRow[]): JobRecord[] {
 export async function redate(store: SqlStore, queues: readonly string[]): Promise<void> {
   const { tables, now, dialect } = store;
   const future = sql`${now} + ${verbatim(CLOCK_TOLERANCE / SECOND)}`;
-  const keptUntil = Date.now() + KEY_LIFETIME;
+  const keptUntil = Date.now() + DONE_KEY_TTL_MS;
   await store.database.write([
     ...queues.flatMap((queue) => [
       sql`UPDATE ${tables.jobs} SET reserved_at = ${now} WHERE ${dialect.isQueue(queue)} AND reserved_at > ${future}`,

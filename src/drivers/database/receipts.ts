@@ -3,7 +3,7 @@
 // runs and tells no one, so `has_job` means only that the job may still be there, and is checked once the time is up.
 
 import type { HistoryFilter } from "../../model/driver.js";
-import { type HistoryEntry, KEY_LIFETIME, type Receipt } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type HistoryEntry, type Receipt } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { runAll } from "./connection.js";
 import type { SqlSession } from "./dialects/dialect.js";
@@ -41,7 +41,7 @@ export async function lockKeys(
 
 /** For keys that `lockKeys` has locked. */
 export function takeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
-  const kept_until = Date.now() + KEY_LIFETIME;
+  const kept_until = Date.now() + DONE_KEY_TTL_MS;
   const rows = keyed(store, jobs).map((row) => ({ ...row, has_job: 1, kept_until }));
   return upsert(store, rows, ["job_id", "has_job", "kept_until"]);
 }
@@ -87,7 +87,7 @@ export async function trimKeys(store: SqlStore): Promise<void> {
   }
   for (const batch of batches([...taken])) {
     await store.database.write([
-      sql`UPDATE ${store.byKey("keys")} SET kept_until = ${now + KEY_LIFETIME} WHERE ${unchanged(batch)}`,
+      sql`UPDATE ${store.byKey("keys")} SET kept_until = ${now + DONE_KEY_TTL_MS} WHERE ${unchanged(batch)}`,
     ]);
   }
 }

@@ -1,6 +1,6 @@
 // A job that waits or runs is a row of the jobs table. A failed job is a row of a table like Laravel's failed_jobs.
 import { randomUUID } from "node:crypto";
-import { LONGEST_PHP_RUN, namesPhpClass } from "../../codec/laravel.js";
+import { MAX_PHP_RUN_MS, namesPhpClass } from "../../codec/laravel.js";
 import { decodePayload, encodePayload } from "../../codec/payload.js";
 import { dueAt, formatJobId, type JobRecord, type JobState, lastError } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
@@ -41,7 +41,7 @@ export function isAtRest({ lapsedAt }: SqlStore): Sql {
 
 /** Laravel never renews `reserved_at`, and its lease may be far longer than this connection's. */
 export function mayRunInLaravel({ reserved_at, read_at }: JobRow, job: JobRecord): boolean {
-  return reserved_at !== null && (read_at - reserved_at) * SECOND < LONGEST_PHP_RUN && namesPhpClass(job.taskName);
+  return reserved_at !== null && (read_at - reserved_at) * SECOND < MAX_PHP_RUN_MS && namesPhpClass(job.taskName);
 }
 
 export function readRow(row: JobRow, queue: string): JobRecord {

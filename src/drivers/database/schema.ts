@@ -1,7 +1,6 @@
 // The tables: creating those that are missing, migrating old ones, and sharing them with a Laravel app.
-import type { ConnectionConfig } from "../../model/driver.js";
-import { isJobqError, SettingsError } from "../../model/errors.js";
-import type { Risk } from "../../model/inspection.js";
+import type { ConnectionConfig, Risk } from "../../model/driver.js";
+import { isJobqError, SettingsError } from "../../util/errors.js";
 import { type Database, runAll } from "./connection.js";
 import type { Dialect, SchemaInfo, TableNames, TableShape } from "./dialects/dialect.js";
 import { FAILED_COLUMNS, isOwnFailure } from "./rows.js";

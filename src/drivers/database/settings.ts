@@ -1,7 +1,6 @@
 import { resolve } from "node:path";
 import type { ConnectionConfig } from "../../model/driver.js";
-import { SettingsError } from "../../model/errors.js";
-import { unlessThrows } from "../../util/errors.js";
+import { SettingsError, unlessThrows } from "../../util/errors.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { mysql } from "./dialects/mysql.js";
 import { postgres } from "./dialects/postgres.js";

@@ -2,9 +2,8 @@
 // Otherwise one `sudo jobq run` would lock the queue's own user out.
 import { constants, fchmodSync, fchownSync, fstatSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { systemCode } from "../../model/errors.js";
-import { using } from "../../util/descriptors.js";
-import { unlessCode } from "../../util/errors.js";
+import { systemCode, unlessCode } from "../../util/errors.js";
+import { using } from "../../util/files.js";
 
 export interface Access {
   readonly mode: number;

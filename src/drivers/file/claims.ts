@@ -1,6 +1,6 @@
 import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { dueAt, isBulkQueue, type JobRecord, withError } from "../../model/job.js";
+import { isBulkQueue, type JobRecord, withError } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
 import { ReadyIndex, type Selection } from "./ready-index.js";
@@ -81,8 +81,8 @@ export class Claims {
       const isSame = action === "return" || JSON.stringify(runState) === JSON.stringify(runStateOf(stored));
       // A job that was failed as the file was read has yet to be written so.
       if (!isSame || action === "fail") change(["update", job.id, runState]);
-      // A job that fails over and over with no backoff must not starve the rest.
-      if (action === "retry" && dueAt(job) <= Date.now()) change(["toBack", job.id]);
+      // Jobs that keep coming due again must not starve those that were never tried.
+      if (action === "retry") change(["toBack", job.id]);
       change(["lease", job.id, null]);
     }
     if (receipt) keepReceipt(transaction, receipt);

@@ -16,9 +16,8 @@ import {
   writeSync,
 } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { StorageError, systemCode } from "../../model/errors.js";
-import { using } from "../../util/descriptors.js";
-import { unlessCode } from "../../util/errors.js";
+import { StorageError, systemCode, unlessCode } from "../../util/errors.js";
+import { using } from "../../util/files.js";
 import { type Access, grant } from "./access.js";
 
 /** The pieces of a file, or a function that writes them. */

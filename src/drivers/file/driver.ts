@@ -17,11 +17,10 @@ import type {
   Settlement,
   Watch,
 } from "../../model/driver.js";
-import { InputError, isJobqError } from "../../model/errors.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
-import { unlessThrows } from "../../util/errors.js";
+import { InputError, isJobqError, unlessThrows } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";
 import { admit } from "../admit.js";
 import { fileCapabilities } from "../capabilities.js";

@@ -10,9 +10,9 @@ import {
   writeSync,
 } from "node:fs";
 import { dirname } from "node:path";
-import { DamagedQueueError } from "../../model/errors.js";
 import { MEGABYTE } from "../../model/limits.js";
-import { using } from "../../util/descriptors.js";
+import { DamagedQueueError } from "../../util/errors.js";
+import { using } from "../../util/files.js";
 import { type Access, grant } from "./access.js";
 import { readAt, replaceFile, syncFolder, syncFoldersAbove, unlessMissing, writeAt } from "./disk.js";
 import type { Change } from "./records.js";

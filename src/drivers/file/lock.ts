@@ -21,10 +21,9 @@ import {
   writeSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { StorageError, systemCode } from "../../model/errors.js";
-import { using } from "../../util/descriptors.js";
 import { monotonic, SECOND } from "../../util/duration.js";
-import { unlessThrows } from "../../util/errors.js";
+import { StorageError, systemCode, unlessThrows } from "../../util/errors.js";
+import { using } from "../../util/files.js";
 import { type Access, grant, provideFolder } from "./access.js";
 import { isOnLocalFileSystem, unlessDiskFails, unlessMissing } from "./disk.js";
 import { describeOwner, isOnThisKernel, liveness, newOwner, type Owner } from "./owner.js";

@@ -1,7 +1,6 @@
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
-import { systemCode } from "../../model/errors.js";
-import { unlessThrows } from "../../util/errors.js";
+import { systemCode, unlessThrows } from "../../util/errors.js";
 
 /** Names one holder of a lock or a claim, in a form that fits a file name: `pid.start.namespace.boot.nonce@host`. */
 export type Owner = string;

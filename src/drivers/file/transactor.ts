@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { systemCode } from "../../model/errors.js";
 import { MAX_FILE_QUEUE_BYTES, MEGABYTE } from "../../model/limits.js";
+import { systemCode } from "../../util/errors.js";
 import { accessOf } from "./access.js";
 import { asStorageError, locateQueue } from "./disk.js";
 import { QueueFiles } from "./files.js";

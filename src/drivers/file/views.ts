@@ -1,8 +1,8 @@
 // What the file store answers to `list`, `count` and `history`.
 import type { HistoryFilter, JobFilter, ListedJob, MailingCount, QueueCount, Queues } from "../../model/driver.js";
+import { countInMailing } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
-import { countInMailing } from "../../model/mailing.js";
 import { withAttemptCounted } from "./claims.js";
 import { FAILED, GONE, LEASED, RETRIED } from "./index/job-table.js";
 import { priorityOf } from "./ready-index.js";

@@ -3,6 +3,8 @@
 import { isIP } from "node:net";
 import type { Redis } from "ioredis";
 import type { ConnectionConfig } from "../../model/driver.js";
+import { MEGABYTE } from "../../model/limits.js";
+import { SECOND } from "../../util/duration.js";
 import {
   isJobqError,
   type JobqError,
@@ -10,9 +12,7 @@ import {
   SettingsError,
   StorageError,
   UnavailableError,
-} from "../../model/errors.js";
-import { MEGABYTE } from "../../model/limits.js";
-import { SECOND } from "../../util/duration.js";
+} from "../../util/errors.js";
 import { readAuthority, tlsFailure } from "../client.js";
 import { SCRIPTS, type ScriptName } from "./scripts.js";
 

@@ -3,9 +3,9 @@
 import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
+import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, Receipt } from "../../model/history.js";
-import { KEY_LIFETIME } from "../../model/history.js";
-import type { FoundQueue, Risk } from "../../model/inspection.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { SERVER } from "../capabilities.js";
@@ -147,7 +147,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   async clockWasSetBack(queues: contract.Queues): Promise<void> {
-    const lengths = [this.#config.retryAfter, KEY_LIFETIME, CLOCK_TOLERANCE];
+    const lengths = [this.#config.retryAfter, DONE_KEY_TTL_MS, CLOCK_TOLERANCE];
     for (const queue of queues ?? [this.#config.queue]) {
       while (await this.#server.onQueues<number>("redate", [queue], lengths));
     }

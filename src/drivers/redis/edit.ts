@@ -1,10 +1,10 @@
 // Adds and replaces jobs, and looks after their keys.
 import type { PushOptions, PushResult, Queues } from "../../model/driver.js";
-import { InputError, UnsupportedError } from "../../model/errors.js";
-import { KEY_LIFETIME } from "../../model/history.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import type { JobRecord, Rewrite } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
+import { InputError, UnsupportedError } from "../../util/errors.js";
 import { byQueue } from "../../util/group.js";
 import { applyChanges, argumentsFor, type ScriptStep, storeStep } from "./changes.js";
 import { type LocatedMember, locateMembers } from "./read.js";
@@ -35,7 +35,7 @@ export async function pushJobs(
   const args = fresh.flatMap(({ job, step }) => [queues.indexOf(job.queue) + 1, job.key ?? "", job.id, ...step]);
   await freeAbandonedKeys(server, jobs);
   const reply = await server.onQueues<Buffer[]>("push", queues, [
-    Date.now() + KEY_LIFETIME,
+    Date.now() + DONE_KEY_TTL_MS,
     options?.takeKeyFrom ?? "",
     ...queues,
     ...args,
@@ -122,7 +122,7 @@ interface Holder {
 
 /**
  * A key is held while its job is stored. Laravel deletes the jobs that it runs and tells no one, so this frees any of
- * these jobs' keys that has been held for KEY_LIFETIME by a job that is gone.
+ * these jobs' keys that has been held for DONE_KEY_TTL_MS by a job that is gone.
  */
 async function freeAbandonedKeys(server: RedisServer, jobs: readonly JobRecord[]): Promise<void> {
   for (const [queue, group] of byQueue(jobs.filter(({ key }) => key !== undefined))) {
@@ -143,7 +143,7 @@ export async function trim(server: RedisServer, queue: string, keepHistory: numb
 
 function isOverdue([, id, , checkAt]: HeldKey): boolean {
   const addedAt = Number.parseInt(/job_([\da-f]{8})/.exec(String(id))?.[1] ?? "0", 16) * SECOND;
-  return (checkAt ? Number(checkAt) * SECOND : addedAt + KEY_LIFETIME) <= Date.now();
+  return (checkAt ? Number(checkAt) * SECOND : addedAt + DONE_KEY_TTL_MS) <= Date.now();
 }
 
 /** Frees each key whose job is gone, and gives the others more time. */
@@ -164,7 +164,7 @@ async function checkHolders(server: RedisServer, queue: string, held: readonly H
     }
   }
   const steps = holders.map(
-    ({ key, id }): ScriptStep => (gone.has(id) ? ["free", key, id] : ["holdUntil", key, Date.now() + KEY_LIFETIME]),
+    ({ key, id }): ScriptStep => (gone.has(id) ? ["free", key, id] : ["holdUntil", key, Date.now() + DONE_KEY_TTL_MS]),
   );
   await applyChanges(server, [{ queue, place: "nowhere", member: "", steps }]);
 }

@@ -1,7 +1,6 @@
 import type { Redis } from "ioredis";
-import type { ConnectionConfig } from "../../model/driver.js";
-import { messageOf, UsageError } from "../../model/errors.js";
-import type { FoundQueue, Risk } from "../../model/inspection.js";
+import type { ConnectionConfig, FoundQueue, Risk } from "../../model/driver.js";
+import { messageOf, UsageError } from "../../util/errors.js";
 import { loadClient } from "../client.js";
 import { type Argument, explain, RedisConnection, readAddress } from "./connection.js";
 import type { ScriptName } from "./scripts.js";

@@ -1,14 +1,13 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type * as sdk from "@aws-sdk/client-sqs";
-import type { ConnectionConfig, Driver } from "../../model/driver.js";
-import type { Risk } from "../../model/inspection.js";
+import type { ConnectionConfig, Driver, Risk } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { DAY, formatDuration, HOUR, SECOND } from "../../util/duration.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
 import { brokerDriver } from "../broker/driver.js";
-import { isFifo, LONGEST_SQS_DELAY, SQS } from "../capabilities.js";
+import { isFifo, MAX_SQS_DELAY_MS, SQS } from "../capabilities.js";
 import { SqsService } from "./service.js";
 
 interface Received extends Delivery {
@@ -203,7 +202,7 @@ function entryFor(queue: string, message: Outgoing<Received>, Id: string): sdk.S
   const group = replaces?.raw.Attributes?.MessageGroupId;
   // On a standard queue a group is a tenant, among which SQS shares the workers fairly.
   if (!isFifo(queue))
-    return { ...entry, MessageGroupId: group, DelaySeconds: seconds(wait, LONGEST_SQS_DELAY) || undefined };
+    return { ...entry, MessageGroupId: group, DelaySeconds: seconds(wait, MAX_SQS_DELAY_MS) || undefined };
   // A delayed job will be hidden until it is due, and a hidden message holds up its whole group.
   const MessageGroupId = wait > 0 ? randomUUID() : (group ?? "default");
   return { ...entry, MessageGroupId, MessageDeduplicationId: randomUUID() };

@@ -1,7 +1,7 @@
 import type * as sdk from "@aws-sdk/client-sqs";
 import type { ConnectionConfig } from "../../model/driver.js";
-import { type JobqError, SettingsError, UnavailableError, UsageError } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
+import { type JobqError, SettingsError, UnavailableError, UsageError } from "../../util/errors.js";
 import { within } from "../../util/promises.js";
 import { printable, shorten } from "../../util/text.js";
 import { isFifo } from "../capabilities.js";

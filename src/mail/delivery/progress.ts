@@ -1,8 +1,8 @@
 // What a mail job remembers between attempts.
 import * as v from "valibot";
-import { InputError } from "../../model/errors.js";
 import type { DeliveryInfo } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
+import { InputError } from "../../util/errors.js";
 import { mailboxesIn } from "../data.js";
 import { mailboxKey } from "../message/address.js";
 

@@ -1,6 +1,6 @@
 import { CsvError, type Options, parse } from "csv-parse/sync";
-import { InputError, isJobqError, UsageError } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { InputError, isJobqError, UsageError } from "../../util/errors.js";
 import { decodeText } from "../../util/text.js";
 
 export interface Row {

@@ -2,8 +2,8 @@
 // the files below the folder that the template names before its first variable.
 import { realpathSync, type Stats, statSync } from "node:fs";
 import { basename, relative, resolve, sep } from "node:path";
-import { InputError, whyUnreadable } from "../../model/errors.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { InputError, whyUnreadable } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import type { Row, Sheet } from "./sheet.js";
 import { asText, compile, makeEngine } from "./template.js";

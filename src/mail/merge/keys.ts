@@ -1,6 +1,5 @@
-import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
-import { unlessThrows } from "../../util/errors.js";
+import { InputError, UsageError, unlessThrows, withErrorLocation } from "../../util/errors.js";
 import { mailboxKey, readMailbox, readMailboxes } from "../message/address.js";
 import type { Row, Sheet } from "./sheet.js";
 import { hasAddress, isRecipientColumn } from "./sheet.js";

@@ -1,5 +1,5 @@
 // The data of one row's mail, made from the templates of its fields.
-import { InputError } from "../../model/errors.js";
+import { InputError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { shorten, showInvisible } from "../../util/text.js";
 import { formatMailbox, readMailbox, readMailboxes } from "../message/address.js";

@@ -1,5 +1,5 @@
-import { InputError, isJobqError, type JobqError, withErrorLocation } from "../../model/errors.js";
-import { nameRows } from "../../util/ranges.js";
+import { InputError, isJobqError, type JobqError, withErrorLocation } from "../../util/errors.js";
+import { nameRows } from "../../util/text.js";
 import type { LeftOut } from "../data.js";
 import type { CsvFile } from "./csv.js";
 import { fileTemplate, type RowFile } from "./files.js";
@@ -44,7 +44,7 @@ interface Merge {
 
 const BAD_ADDRESS_ADVICE = "Correct the addresses, or pass over such rows with --skip-invalid.";
 /** Past this many different faults, the rest of the rows are named by number alone. */
-const MOST_EXPLAINED = 20;
+const MAX_JOBS_EXPLAINED = 20;
 
 /** One job for each row of a spreadsheet. */
 export function mergeRows(request: MergeRequest): Merge {
@@ -128,7 +128,7 @@ class RowFaults {
   add(row: number, message: string, advice: readonly (string | undefined)[]): undefined {
     const rows = this.#rowsByMessage.get(message);
     if (rows) rows.push(row);
-    else if (this.#rowsByMessage.size < MOST_EXPLAINED) this.#rowsByMessage.set(message, [row]);
+    else if (this.#rowsByMessage.size < MAX_JOBS_EXPLAINED) this.#rowsByMessage.set(message, [row]);
     else this.#otherRows.push(row);
     for (const text of advice) if (text) this.#advice.add(text);
   }

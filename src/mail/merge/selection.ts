@@ -1,7 +1,7 @@
 // Which rows get a job: --rows, --where and --exclude.
 
 import { Tokenizer, TypeGuards } from "liquidjs";
-import { InputError, isJobqError, UsageError } from "../../model/errors.js";
+import { InputError, isJobqError, UsageError } from "../../util/errors.js";
 import { mailboxKey, readMailboxes } from "../message/address.js";
 import { type CsvFile, textOf } from "./csv.js";
 import { normalizeAddress } from "./keys.js";

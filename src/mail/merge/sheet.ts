@@ -1,5 +1,5 @@
 // Reads a CSV file as a table, and works out what the file does not say: its delimiter, and which row is its header.
-import { InputError } from "../../model/errors.js";
+import { InputError } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 import { type CsvFile, QUOTE_ADVICE, type Row, readRows, sampleRows, textOf } from "./csv.js";
 

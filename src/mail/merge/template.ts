@@ -7,10 +7,9 @@ import {
   type Template as Parsed,
   toValue,
 } from "liquidjs";
-import { InputError, messageOf } from "../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
-import { unlessThrows } from "../../util/errors.js";
+import { InputError, messageOf, unlessThrows } from "../../util/errors.js";
 import { probablyMeant } from "../../util/nearest.js";
 import { printable, shorten } from "../../util/text.js";
 import { isRecipientColumn, type Row, type Sheet } from "./sheet.js";

@@ -1,7 +1,7 @@
 // Stricter than a mail reader's parser, which makes what it can of `a b@example.com` and drops the `bob` of
 // `ada@example.com, bob`. Here every character is accounted for, or the text is refused.
 import { domainToASCII } from "node:url";
-import { InputError } from "../../model/errors.js";
+import { InputError } from "../../util/errors.js";
 import { shorten, showInvisible } from "../../util/text.js";
 import { BLANK, INVISIBLE, LOCAL_PART, NAME_PADDING, STRAY_DOTS } from "./address-patterns.js";
 

@@ -6,12 +6,12 @@ import type { DkimSettings } from "../settings.js";
 
 export type Signer = (message: Buffer) => Promise<Buffer>;
 
-const SHORTEST_KEY = 1024;
+const MIN_KEY_BITS = 1024;
 
 /** Throws for a key that cannot sign. Given one, nodemailer would send the mail unsigned and say nothing. */
 export function dkimSigner({ domain, selector }: DkimSettings, pem: string): Signer {
   if (!isUsable(pem)) {
-    throw new Error(`it is not an RSA private key in PEM form, of ${SHORTEST_KEY} bits or more and with no passphrase`);
+    throw new Error(`it is not an RSA private key in PEM form, of ${MIN_KEY_BITS} bits or more and with no passphrase`);
   }
   const dkim = new DKIM({ domainName: domain, keySelector: selector, privateKey: createPrivateKey(pem) });
   return (message) => buffer(dkim.sign(message));
@@ -19,5 +19,5 @@ export function dkimSigner({ domain, selector }: DkimSettings, pem: string): Sig
 
 function isUsable(pem: string): boolean {
   const key = unlessThrows(() => createPrivateKey({ key: pem, passphrase: "" }));
-  return key?.asymmetricKeyType === "rsa" && (key.asymmetricKeyDetails?.modulusLength ?? 0) >= SHORTEST_KEY;
+  return key?.asymmetricKeyType === "rsa" && (key.asymmetricKeyDetails?.modulusLength ?? 0) >= MIN_KEY_BITS;
 }

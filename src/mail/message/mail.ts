@@ -1,6 +1,6 @@
 // Reads and checks the fields of a mail that jobq composes.
 import { type Fields, nameField, textField } from "../../codec/fields.js";
-import { InputError, withErrorLocation } from "../../model/errors.js";
+import { InputError, withErrorLocation } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { shorten, showInvisible } from "../../util/text.js";

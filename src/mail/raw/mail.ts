@@ -1,8 +1,8 @@
 // The data of a job that carries a raw message, as `jobq sendmail` queues it.
 import { isUtf8 } from "node:buffer";
 import { type Fields, textField } from "../../codec/fields.js";
-import { InputError } from "../../model/errors.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
+import { InputError } from "../../util/errors.js";
 import type { Mailbox } from "../message/address.js";
 import { isBase64 } from "../message/mail.js";
 import { addressesIn, isLocalSender, mailboxOf, NULL_SENDER, requireMailbox, splitAddressList } from "./addresses.js";

@@ -1,8 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { messageOf, SettingsError, UnavailableError } from "../../model/errors.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
-import { onPossiblePipe } from "../../util/pipes.js";
+import { messageOf, SettingsError, UnavailableError } from "../../util/errors.js";
+import { onPossiblePipe } from "../../util/files.js";
 import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
 import { hideSecrets, wireForms } from "../secrets.js";

@@ -1,6 +1,7 @@
 // The server's side of SMTP, as `sendmail -bs` speaks it to Swift Mailer, Symfony and Laravel.
-import { InputError, isJobqError } from "../../model/errors.js";
+
 import { MAX_JOB_BYTES } from "../../model/limits.js";
+import { InputError, isJobqError } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 import { readEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
 import { type ByteChunks, InputReader } from "./submit.js";

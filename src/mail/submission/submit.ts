@@ -1,6 +1,7 @@
 // Turns a message that another program wrote into the data of a mail job.
-import { InputError, UsageError } from "../../model/errors.js";
+
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { InputError, UsageError } from "../../util/errors.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
 import { distinct, type Mailbox } from "../message/address.js";
 import { addressesIn, requireMailbox } from "../raw/addresses.js";

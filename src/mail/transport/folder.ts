@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { access, constants, mkdir, rename, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import type { Attempt } from "../../model/task.js";
+import { messageOf, SettingsError } from "../../util/errors.js";
 import { shortHash } from "../../util/hash.js";
 import { isoTime } from "../../util/time.js";
 import type { SaveSettings } from "../settings.js";

@@ -2,7 +2,7 @@
 // never all in memory, and nothing is written before every job has been checked.
 import { readFileSync } from "node:fs";
 import type { AttachmentSources } from "../../codec/attachments.js";
-import { InputError, whyUnreadable } from "../../model/errors.js";
+import { InputError, whyUnreadable } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 
 export interface PooledAttachment {

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
-import { SettingsError, UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { AD_HOC_TASK, commandsAreOff, isAdHocTask } from "../../tasks/command/ad-hoc.js";
+import { SettingsError, UsageError } from "../../util/errors.js";
 import { Job } from "../job.js";
 import type { Connection } from "../wiring/connection.js";
 import { type AddOptions, draftJob } from "./draft.js";

@@ -1,7 +1,7 @@
 import { entrySize } from "../../codec/entry.js";
-import { InputError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
+import { InputError } from "../../util/errors.js";
 
 /** For a driver that has no lower limit of its own. */
 export const MAX_BATCH_BYTES = 1024 * MEGABYTE;

@@ -2,10 +2,10 @@
 import { namesPhpClass } from "../../codec/laravel.js";
 import { encodePayload } from "../../codec/payload.js";
 import type { Capabilities } from "../../model/capabilities.js";
-import { InputError } from "../../model/errors.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import type { TaskSource } from "../../model/task.js";
 import { formatDuration } from "../../util/duration.js";
+import { InputError } from "../../util/errors.js";
 
 export interface SharedDestination {
   readonly tasks: TaskSource;

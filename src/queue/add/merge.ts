@@ -3,10 +3,10 @@ import { parse } from "node:path";
 import { reattachFrom, SMALLEST_DETACHED } from "../../codec/attachments.js";
 import { skimJobs } from "../../drivers/capabilities.js";
 import { EMAIL_TASK, isMailTask, type LeftOut, loadMerge, type MergedJob } from "../../mail/index.js";
-import { InputError, UsageError, withErrorLocation } from "../../model/errors.js";
-import { KEY_LIFETIME } from "../../model/history.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { InputError, UsageError, withErrorLocation } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
@@ -225,7 +225,7 @@ class MergeKeys {
     };
     for await (const { job } of skimJobs(driver, { queues }))
       check(job.id, job.key, () => connection.tasks.find(job.taskName)?.describe?.(job).recipients);
-    for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - KEY_LIFETIME }))
+    for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - DONE_KEY_TTL_MS }))
       if (state === "done") check(id, key, () => recipients);
     this.#refuse(
       fileName,

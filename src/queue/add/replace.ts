@@ -3,9 +3,9 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { reattachFrom } from "../../codec/attachments.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
-import { UnsupportedError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
+import { UnsupportedError } from "../../util/errors.js";
 import { editScope } from "../jobs/edit.js";
 import { swapJob } from "../jobs/swap.js";
 import type { Connection } from "../wiring/connection.js";

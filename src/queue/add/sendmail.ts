@@ -6,8 +6,8 @@ import {
   type Submission,
   submittedData,
 } from "../../mail/index.js";
-import { UsageError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
+import { UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { Job } from "../job.js";
 import type { Connection } from "../wiring/connection.js";

@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import type { Settings } from "../../config/settings.js";
-import { SettingsError } from "../../model/errors.js";
 import { age, MINUTE } from "../../util/duration.js";
+import { SettingsError } from "../../util/errors.js";
 import { statOf } from "../run/file-stamps.js";
 import { readConditions } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";

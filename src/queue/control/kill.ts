@@ -11,7 +11,7 @@ import { KILLED_BY } from "../../worker/orders.js";
 import { failUnrun, putBack } from "../../worker/verdict.js";
 import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
-import type { RunningAt } from "./running.js";
+import type { RunningAt } from "./standing.js";
 import { hasEnded, type JobStanding, standingOf } from "./standing.js";
 import { ANNOUNCE_AFTER } from "./supervisor.js";
 

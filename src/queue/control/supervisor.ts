@@ -12,7 +12,7 @@ import type { AttemptLog, RunningJob, Supervisor } from "../../worker/running-jo
 import type { Verdict } from "../../worker/verdict.js";
 import { LogTrimmer } from "../logs/trim.js";
 import { LogWriter } from "../logs/writer.js";
-import { hasDied } from "./running.js";
+import { hasDied } from "./standing.js";
 
 /** These are in milliseconds. */
 const TICK = 100;

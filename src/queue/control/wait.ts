@@ -2,8 +2,8 @@ import { setTimeout as pause } from "node:timers/promises";
 import { reachable } from "../../drivers/capabilities.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import { hasNextStep } from "../../model/chain.js";
-import { UsageError } from "../../model/errors.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
 import { findChain, isUnderWay, type StepState } from "../jobs/chain.js";
 import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
@@ -32,8 +32,8 @@ export interface WaitResult {
 }
 
 /** The pause between looks is a tenth of the time waited so far, within these limits in milliseconds. */
-const SHORTEST_POLL = 50;
-const LONGEST_POLL = SECOND;
+const MIN_POLL_MS = 50;
+const MAX_POLL_MS = SECOND;
 /** For more jobs than this, reading the history once is quicker than searching it for each. */
 const FEW_JOBS = 10;
 /** A broker's counts can lag, and they are the only sign of a job that waits there. */
@@ -56,7 +56,7 @@ export async function waitForJobs(scope: Scope, ids: readonly string[], options:
     if (has("failed") || waited - (missingSince ?? Number.POSITIVE_INFINITY) >= lag) return { outcome: "failed", jobs };
     if (jobs.every(({ state }) => state === "done")) return { outcome: "done", jobs };
     if (waited >= limit) return { outcome: "timedOut", jobs };
-    await pause(Math.min(Math.max(waited / 10, SHORTEST_POLL), LONGEST_POLL, limit - waited), undefined, { signal });
+    await pause(Math.min(Math.max(waited / 10, MIN_POLL_MS), MAX_POLL_MS, limit - waited), undefined, { signal });
   }
 }
 

@@ -1,8 +1,8 @@
 // The user's crontab, through the `crontab` program. Lines are bytes, so the user's own go back exactly as they came.
 import { type SpawnSyncReturns, spawnSync } from "node:child_process";
 import type { ChosenQueue } from "../../config/chosen-queue.js";
-import { StorageError, systemCode, UnavailableError } from "../../model/errors.js";
 import { MINUTE } from "../../util/duration.js";
+import { StorageError, systemCode, UnavailableError } from "../../util/errors.js";
 import { isLineOf, isWatchLine } from "./line.js";
 import { WatchLock } from "./watch-lock.js";
 

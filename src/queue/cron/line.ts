@@ -1,7 +1,7 @@
 import { basename, isAbsolute, join } from "node:path";
 import { type ChosenQueue, flagWords } from "../../config/chosen-queue.js";
-import { UsageError } from "../../model/errors.js";
 import { DAY, HOUR, MINUTE, parseDuration } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 import { shellWord } from "../../util/text.js";
 import { type Launcher, stableLauncher } from "./launcher.js";

@@ -5,7 +5,7 @@ import { skimJobs } from "../../drivers/capabilities.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { JOB_STATES } from "../../model/job.js";
 import { age } from "../../util/duration.js";
-import { hasRights } from "../../util/rights.js";
+import { hasRights } from "../../util/files.js";
 import { plural, shellWord } from "../../util/text.js";
 import { EVERY_QUEUE } from "../../worker/notes.js";
 import { finishCommand } from "../move/note.js";

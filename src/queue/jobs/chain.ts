@@ -42,9 +42,9 @@ export function isUnderWay({ state }: Pick<ChainStep, "state">): boolean {
   return state !== "done" && state !== "failed" && state !== "removed";
 }
 
-/** `id` may be that of any step. `since` spares a search of the history from before the chain was added. */
-export async function findChain(scope: Scope, id: string, since?: number): Promise<Chain | undefined> {
-  let found = await findStep(scope, id, since);
+/** `id` may be that of any step. */
+export async function findChain(scope: Scope, id: string): Promise<Chain | undefined> {
+  let found = await findStep(scope, id);
   if (found.step.state === "removed") {
     // A chain can outlast the history of its first steps.
     const later = await findLaterStep(scope, id);
@@ -55,7 +55,7 @@ export async function findChain(scope: Scope, id: string, since?: number): Promi
     const { step, place } = found;
     const [taskName = "", ...next] = place?.next ?? [];
     const before = [...(place?.before ?? []), { id: step.id, taskName: step.taskName }];
-    const following = await findStep(scope, found.nextId, since);
+    const following = await findStep(scope, found.nextId);
     const named = { ...following.step, taskName: following.step.taskName || taskName };
     found = { place: { before, next }, ...following, step: named };
   }
@@ -69,11 +69,11 @@ export async function findChain(scope: Scope, id: string, since?: number): Promi
 }
 
 /** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
-async function findStep({ driver, queues }: Scope, id: string, since: number | undefined): Promise<FoundStep> {
+async function findStep({ driver, queues }: Scope, id: string): Promise<FoundStep> {
   let isHidden = false;
   const listed = await first(reachable(driver.list({ queues, ids: [id] }), () => (isHidden = true)));
   if (listed) return storedStep(listed);
-  const entry = await first(driver.history({ queues, id, since }));
+  const entry = await first(driver.history({ queues, id }));
   const mayBeQueued = async (): Promise<boolean> =>
     isHidden && (await driver.count(queues)).some(({ pending, delayed, running }) => pending + delayed + running > 0);
   // A failed job that is not listed has been retried or removed since.
@@ -81,7 +81,7 @@ async function findStep({ driver, queues }: Scope, id: string, since: number | u
   if (isOpen && (await mayBeQueued()))
     return { step: { id, taskName: entry?.taskName ?? "", state: "queued" }, place: entry?.chain };
   // The job may have finished, and so emptied the queue, since the history was read.
-  const latest = isOpen && isHidden ? await first(driver.history({ queues, id, since })) : entry;
+  const latest = isOpen && isHidden ? await first(driver.history({ queues, id })) : entry;
   if (!latest) return { step: { id, taskName: "", state: "removed" } };
   const { taskName, state, finishedAt, chain: place, nextId } = latest;
   const error = state === "failed" ? lastError(latest) : undefined;

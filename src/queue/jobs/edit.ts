@@ -2,14 +2,14 @@
 import { checkLimits, isName } from "../../codec/fields.js";
 import { withMembers } from "../../codec/json/values.js";
 import { isMailTask, type MailFields, readdressed, withAttachmentsEncoded } from "../../mail/index.js";
-import { InputError, UsageError } from "../../model/errors.js";
 import { hasExpired, type JobRecord, restingState, revived } from "../../model/job.js";
+import { InputError, UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "../add/draft.js";
 import { Job } from "../job.js";
 import type { Scope } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
-import { type StoredJob, storedJob } from "./stored-job.js";
+import { type StoredJob, storedJob } from "./forecast.js";
 import { isDone, swapJob } from "./swap.js";
 
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */

@@ -2,11 +2,10 @@
 import { isMailTask, recipientsIn } from "../../mail/index.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
-import { UsageError } from "../../model/errors.js";
 import { JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
 import type { Scope } from "../status/conditions.js";
-import { checkedOffset, hasAddress, matchesSearch } from "./search.js";
 
 export interface JobQuery {
   /** Names, as a list or separated by commas. */
@@ -109,4 +108,30 @@ export function statesOf({ state }: JobQuery): JobState[] | undefined {
   const bad = states?.find((name) => !JOB_STATES.includes(name));
   if (bad !== undefined) throw new UsageError(`"${bad}" is not a state; the states are ${JOB_STATES.join(", ")}`);
   return states;
+}
+
+interface Searchable {
+  readonly id: string;
+  readonly key?: string;
+  readonly recipients?: readonly string[];
+}
+
+/** Whether `search` is part of the job's id, its key or a recipient's address, in any letter case. */
+export function matchesSearch({ id, key = "", recipients = [] }: Searchable, search: string): boolean {
+  const wanted = folded(search.trim());
+  return [id, key, ...recipients].some((text) => folded(text).includes(wanted));
+}
+
+export function checkedOffset(offset: number | undefined = 0): number {
+  if (Number.isSafeInteger(offset) && offset >= 0) return offset;
+  throw new UsageError("offset must be a whole number, 0 or more");
+}
+
+function folded(text: string): string {
+  return text.normalize().toLowerCase();
+}
+
+/** `address` is in lower case. */
+export function hasAddress(addresses: readonly string[] | undefined, address: string): boolean {
+  return addresses?.some((other) => other.toLowerCase() === address) ?? false;
 }

@@ -1,12 +1,12 @@
 import type { Driver, HistoryFilter } from "../../model/driver.js";
-import { UsageError } from "../../model/errors.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
 import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
 import type { Scope } from "../status/conditions.js";
 import type { JobQuery } from "./find.js";
-import { checkedOffset, hasAddress, matchesSearch } from "./search.js";
+import { checkedOffset, hasAddress, matchesSearch } from "./find.js";
 
 export const HISTORY_OPTIONS = ["queue", "id", "state", "task", "mailing", "to", "search", "since", "offset", "limit"];
 

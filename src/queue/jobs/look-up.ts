@@ -1,15 +1,15 @@
 // Questions that need both the stored jobs and the history.
 
 import { reachable } from "../../drivers/capabilities.js";
-import { type RecipientStatus, recipientStatus } from "../../mail/index.js";
+import { loadView, type MailView, type RecipientStatus, recipientStatus } from "../../mail/index.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
+import type { JobRecord } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { ForecastJob } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
-import type { JobQuery } from "./find.js";
+import { hasAddress, type JobQuery } from "./find.js";
 import { withForecast } from "./forecast.js";
 import { type HistoryQuery, readHistory } from "./history.js";
-import { hasAddress } from "./search.js";
 
 export interface JobDetails extends ForecastJob {
   readonly delivery: DeliveryInfo;
@@ -70,4 +70,16 @@ export async function findMailTo(connection: Connection, to: string, query: Hist
     }
   }
   return { address, unfinished, finished: finished() };
+}
+
+// A stored or drafted job's mail, for showing. Nothing is sent.
+
+export async function emlOf({ tasks }: Connection, job: JobRecord): Promise<Uint8Array | undefined> {
+  const task = tasks.find(job.taskName);
+  return (task?.route?.(job) ?? task)?.message?.(job);
+}
+
+export async function mailOf(connection: Connection, job: JobRecord): Promise<MailView | undefined> {
+  const eml = await emlOf(connection, job);
+  return eml && (await loadView()).viewOf(eml);
 }

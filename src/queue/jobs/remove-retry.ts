@@ -1,9 +1,9 @@
 // Removing, retrying and flushing stored jobs.
 import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../mail/index.js";
-import { UsageError } from "../../model/errors.js";
 import type { Receipt } from "../../model/history.js";
 import { hasExpired, type JobRecord } from "../../model/job.js";
+import { UsageError } from "../../util/errors.js";
 import { first } from "../../util/promises.js";
 import { Notes, noteKey } from "../../worker/notes.js";
 import { historyOf } from "../../worker/verdict.js";

@@ -1,12 +1,13 @@
 // On a broker, a failed job that was removed looks just like one that was retried and now waits. So that a removed job
 // keeps no schedule or notice waiting, the note that names it is told.
+
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Driver } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
+import { Notes } from "../../worker/notes.js";
 import { isNotice, NOTICE_NOTE, type NoticeNote } from "../notices/state.js";
 import type { AddedJob } from "../run/added-job.js";
-import { Note } from "../run/note.js";
-import { SCHEDULE_NOTE, type ScheduleNote } from "../schedules/definition.js";
+import { SCHEDULE_NOTE, scheduleNote } from "../schedules/definition.js";
 
 /** The id under which a schedule or a notice knows this job: that of its chain's first step. */
 export function addedIdOf(job: JobRecord): string | undefined {
@@ -16,15 +17,11 @@ export function addedIdOf(job: JobRecord): string | undefined {
 export async function markRemoved(driver: Driver, addedIds: readonly string[]): Promise<void> {
   if (addedIds.length === 0 || capabilitiesOf(driver).listsWaitingJobs) return;
   const marked = (job: AddedJob): AddedJob => (addedIds.includes(job.id) ? { ...job, isRemoved: true } : job);
-  const texts = await driver.readNotes();
-  for (const name of texts.keys()) {
-    if (name.startsWith(SCHEDULE_NOTE))
-      await new Note<ScheduleNote>(driver, name, texts).update(
-        (note) => note && { ...note, jobs: note.jobs?.map(marked) },
-      );
-    else if (name.startsWith(NOTICE_NOTE))
-      await new Note<NoticeNote>(driver, name, texts).update(
-        (note) => note && { ...note, last: note.last && marked(note.last) },
-      );
-  }
+  const notes = await Notes.read(driver);
+  for (const name of notes.keys(SCHEDULE_NOTE))
+    await scheduleNote(notes, name).update((note) => note && { ...note, jobs: note.jobs?.map(marked) });
+  for (const channel of notes.keys(NOTICE_NOTE))
+    await notes
+      .named<NoticeNote>(NOTICE_NOTE + channel)
+      .update((note) => note && { ...note, last: note.last && marked(note.last) });
 }

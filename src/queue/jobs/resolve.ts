@@ -1,14 +1,14 @@
 // From what a user typed to the id of a job.
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
-import { UsageError } from "../../model/errors.js";
+import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import type { Scope } from "../status/conditions.js";
 import { findJobs } from "./find.js";
 
 const WHOLE_ID = /^job_[\da-f]{14}\.\d{8}$/;
 /** With fewer characters, a slip such as a row's number would often name some job. */
-const SHORTEST_END = 4;
-const MOST_NAMED = 5;
+const MIN_ID_END_LENGTH = 4;
+const MAX_JOBS_NAMED = 5;
 
 /**
  * Gives each of `typed` as a whole id. One that ends no job's id stays as it is, for the caller to report.
@@ -60,12 +60,12 @@ async function endingWith<Item>(
 }
 
 function onlyMatch(text: string, ids: readonly string[]): string {
-  if (ids.length === 0 || (ids.length === 1 && text.length >= SHORTEST_END)) return ids[0] ?? text;
-  const named = `${ids.slice(0, MOST_NAMED).join(", ")}${ids.length > MOST_NAMED ? ", …" : ""}`;
+  if (ids.length === 0 || (ids.length === 1 && text.length >= MIN_ID_END_LENGTH)) return ids[0] ?? text;
+  const named = `${ids.slice(0, MAX_JOBS_NAMED).join(", ")}${ids.length > MAX_JOBS_NAMED ? ", …" : ""}`;
   throw new UsageError(
     ids.length > 1
       ? `"${text}" is the end of ${plural(ids.length, "id")}: ${named}`
       : `"${text}" is too short to stand for ${named}`,
-    `Nothing was changed. Give more of the id, and at least its last ${SHORTEST_END} characters.`,
+    `Nothing was changed. Give more of the id, and at least its last ${MIN_ID_END_LENGTH} characters.`,
   );
 }

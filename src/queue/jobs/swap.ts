@@ -3,8 +3,8 @@
 import { reachable } from "../../drivers/capabilities.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Driver, Queues } from "../../model/driver.js";
-import { UnsupportedError } from "../../model/errors.js";
 import type { JobRecord, Rewrite } from "../../model/job.js";
+import { UnsupportedError } from "../../util/errors.js";
 import { first } from "../../util/promises.js";
 import type { Scope } from "../status/conditions.js";
 

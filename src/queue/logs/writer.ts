@@ -3,9 +3,9 @@ import { closeSync, openSync, rmSync, statfsSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { type Access, grant, provideFolder } from "../../drivers/file/access.js";
 import { unlessDiskFails, writeAt } from "../../drivers/file/disk.js";
-import { systemCode } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE } from "../../model/limits.js";
+import { systemCode } from "../../util/errors.js";
 import type { AttemptLog } from "../../worker/running-job.js";
 import { JobLogFiles, logFolderOf } from "./folder.js";
 

@@ -1,8 +1,8 @@
 import { skimJobs } from "../../drivers/capabilities.js";
 import type { MailingCount } from "../../model/driver.js";
+import { countInMailing } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobState } from "../../model/job.js";
-import { countInMailing } from "../../model/mailing.js";
 import type { Scope } from "../status/conditions.js";
 
 /** `refused` is any mail that has failed. `stopped` is one that was removed while it waited. */

@@ -2,8 +2,8 @@ import { isSerializedPhp } from "../../codec/laravel.js";
 import { reachable } from "../../drivers/capabilities.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { Driver, PushResult } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
 import { isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
+import { isJobqError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 import type { MoveLock } from "./lock.js";
 

@@ -2,11 +2,11 @@ import { hostname } from "node:os";
 import { pidExists } from "../../drivers/file/owner.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { Driver } from "../../model/driver.js";
-import { UnavailableError, UsageError } from "../../model/errors.js";
 import { newJobId } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import { Notes } from "../../worker/notes.js";
-import { MOVE_NOTE, type MoveNote, parseMoveNote, type Route, waysOut } from "./note.js";
+import { UnavailableError, UsageError } from "../../util/errors.js";
+import { type Note, Notes } from "../../worker/notes.js";
+import { type MoveNote, moveNote, type Route, waysOut } from "./note.js";
 
 /** A move that has been silent for this long is taken for dead. */
 const STALE_AFTER_MS = 2 * MINUTE;
@@ -15,21 +15,22 @@ const STALE_AFTER_MS = 2 * MINUTE;
 export class MoveLock {
   readonly #source: Driver;
   #note: MoveNote;
-  #text: string | undefined;
+  #isLost = false;
+  readonly #stored: Note<MoveNote>;
   /** When the move that this one continues was last heard of. */
   readonly interruptedAt: number | undefined;
 
-  private constructor(source: Driver, note: MoveNote, text: string | undefined) {
+  private constructor(source: Driver, note: MoveNote, stored: Note<MoveNote>) {
     this.#source = source;
     this.#note = note;
-    this.#text = text;
-    this.interruptedAt = text === undefined ? undefined : Math.min(note.writtenAt, Date.now());
+    this.#stored = stored;
+    this.interruptedAt = stored.value === undefined ? undefined : Math.min(note.writtenAt, Date.now());
   }
 
   /** Claims the source for one move, or for the rest of an interrupted one. */
   static async acquire(source: Driver, route: Route): Promise<MoveLock> {
     const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: [] };
-    const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, undefined);
+    const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, moveNote(new Notes(source)));
     const { to, queues, isAdding } = lock.note;
     if (to !== route.to || !queues.every((queue) => route.queues.includes(queue))) lock.refuseIfInDoubt();
     const owner = { host: hostname(), pid: process.pid };
@@ -39,10 +40,10 @@ export class MoveLock {
 
   /** The lock of an interrupted move. Rejects if a move is still at work. */
   static async find(source: Driver): Promise<MoveLock | undefined> {
-    const text = (await source.readNotes()).get(MOVE_NOTE);
-    const note = parseMoveNote(text);
+    const stored = moveNote(await Notes.read(source));
+    const note = stored.value;
     if (note && isAlive(note)) throw otherMoveError();
-    return note && new MoveLock(source, note, text);
+    return note && new MoveLock(source, note, stored);
   }
 
   get note(): Readonly<MoveNote> {
@@ -59,29 +60,29 @@ export class MoveLock {
 
   /** True when `driver` is the source under another name. */
   async isVisibleTo(driver: Driver): Promise<boolean> {
-    return (await driver.readNotes()).get(MOVE_NOTE) === this.#text;
+    return moveNote(await Notes.read(driver)).value?.token === this.#note.token;
   }
 
   async pause(): Promise<void> {
     const notes = await Notes.read(this.#source);
-    const running = this.#note.queues.filter((subject) => !notes.get("pause", subject));
+    const running = this.#note.queues.filter((queue) => !notes.get("pause", queue));
     await this.write({ paused: [...new Set([...this.#note.paused, ...running])] });
-    for (const subject of running) await notes.update("pause", subject, (note) => note ?? { since: Date.now() });
+    for (const queue of running) await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
   }
 
   async release(): Promise<void> {
     await this.write({ inDoubt: [] });
     const notes = await Notes.read(this.#source);
-    for (const subject of this.#note.paused) await notes.update("pause", subject, () => undefined);
-    await this.#source.swapNote(MOVE_NOTE, this.#text, undefined);
+    for (const queue of this.#note.paused) await notes.update("pause", queue, () => undefined);
+    await this.#stored.swap(undefined);
   }
 
   async write(changes: Partial<MoveNote>): Promise<void> {
     const note = { ...this.#note, ...changes, writtenAt: Date.now() };
-    const text = JSON.stringify(note);
-    if (!(await this.#source.swapNote(MOVE_NOTE, this.#text, text))) throw otherMoveError();
+    // A swap that fails reads the other move's note, which a later write must not replace either.
+    this.#isLost ||= !(await this.#stored.swap(note));
+    if (this.#isLost) throw otherMoveError();
     this.#note = note;
-    this.#text = text;
   }
 }
 

@@ -2,9 +2,9 @@
 // is on both: it is written down first, and the source stays paused until some move has dealt with every such job.
 import { setTimeout as wait } from "node:timers/promises";
 import type { QueueCount } from "../../model/driver.js";
-import { isJobqError, UsageError } from "../../model/errors.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
+import { isJobqError, UsageError } from "../../util/errors.js";
 import { EVERY_QUEUE, queueKeys } from "../../worker/notes.js";
 import { pause, readConditions } from "../status/conditions.js";
 import { findStranded, type Stranded } from "../status/stranded.js";

@@ -1,9 +1,7 @@
 // What a move leaves in its source's notes, so that the next one can take up where a killed one stopped.
 
 import { shellWord } from "../../util/text.js";
-import { EVERY_QUEUE } from "../../worker/notes.js";
-
-export const MOVE_NOTE = "move";
+import { EVERY_QUEUE, type Note, type Notes } from "../../worker/notes.js";
 
 export interface Route {
   from: string;
@@ -32,8 +30,8 @@ export interface MoveNote extends Route {
   inDoubt: [tag: string, id: string][];
 }
 
-export function parseMoveNote(text: string | undefined): MoveNote | undefined {
-  return text === undefined ? undefined : JSON.parse(text);
+export function moveNote(notes: Notes): Note<MoveNote> {
+  return notes.named("move");
 }
 
 export function finishCommand({ from, to, queues }: Route): string {

@@ -1,8 +1,9 @@
 // A run's part in the notices. While there is nothing to tell, it loads nothing.
+
 import type { Driver } from "../../model/driver.js";
 import type { StoredHold } from "../../worker/notes.js";
+import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
-import { Note } from "../run/note.js";
 import type { Setup } from "../schedules/definition.js";
 import {
   type Channel,
@@ -19,7 +20,7 @@ import {
 export interface NoticeRound {
   readonly setup: Setup;
   readonly driver: Driver;
-  readonly texts: ReadonlyMap<string, string>;
+  readonly notes: Notes;
   /** A queue that this run takes from. */
   readonly queue: string;
   /** News that is younger than this waits for more to join it. */
@@ -35,9 +36,9 @@ export function noteNews({ settings }: Setup, driver: Driver, verdicts: readonly
     .map((channel) => ({ channel, own: verdicts.filter((verdict) => isNews(verdict, channel, settings)) }))
     .filter(({ own }) => own.length > 0);
   if (byChannel.length === 0) return undefined;
-  return driver.readNotes().then(async (texts) => {
+  return Notes.read(driver).then(async (notes) => {
     for (const { channel, own } of byChannel) {
-      const note = new Note<NoticeNote>(driver, NOTICE_NOTE + channel, texts);
+      const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
       await note.update((value) => ({ ...value, news: withNews(value?.news, own, Date.now()) }));
     }
   });
@@ -45,10 +46,10 @@ export function noteNews({ settings }: Setup, driver: Driver, verdicts: readonly
 
 /** Adds a notice for this channel if one is due. Returns whether it did. */
 export async function serveChannel(channel: Channel, round: NoticeRound): Promise<boolean> {
-  const { driver, texts, gatherFor } = round;
-  const note = new Note<NoticeNote>(driver, NOTICE_NOTE + channel, texts);
+  const { notes, gatherFor } = round;
+  const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
   const { news, adding, last } = note.value ?? {};
-  const holds = channel === "command" ? await stillHolding(untoldHolds(texts, note.value), round) : [];
+  const holds = channel === "command" ? await stillHolding(untoldHolds(notes, note.value), round) : [];
   const isGathered = [...(news?.failed ?? []), ...(news?.done ?? [])].some(({ at }) => !isRecent(at, gatherFor));
   const isDue = isGathered && !(last && isRecent(last.addedAt, NOTICE_INTERVAL));
   if (!adding && !isDue && holds.length === 0) return false;

@@ -3,19 +3,17 @@
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import { EMAIL_TASK } from "../../mail/index.js";
 import type { Driver, PushResult } from "../../model/driver.js";
-import { isJobqError, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import type { StoredHold } from "../../worker/notes.js";
+import { isJobqError, SettingsError } from "../../util/errors.js";
+import type { Note, Notes, StoredHold } from "../../worker/notes.js";
 import { draftJob } from "../add/draft.js";
 import { Job } from "../job.js";
 import { isUnderWay } from "../jobs/chain.js";
-import { chainOfAdded } from "../run/added-job.js";
-import { type Note, newKey } from "../run/note.js";
+import { chainOfAdded, newKey } from "../run/added-job.js";
 import type { Setup } from "../schedules/definition.js";
 import { NOTIFY_TASK } from "../wiring/tasks.js";
-import { mailData, noticeText } from "./mail.js";
-import { DETAILS, type Report, reportOf } from "./report.js";
+import { DETAILS, mailData, noticeText, type Report, reportOf } from "./report.js";
 import { type Channel, isRecent, mailHolds, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";
 
 /** A failure is noted before it is stored. A job that is not failed after this long was retried or removed. */
@@ -28,7 +26,7 @@ export interface NotifierPlan {
   readonly driver: Driver;
   /** Where the notice goes. */
   readonly queue: string;
-  readonly texts: ReadonlyMap<string, string>;
+  readonly notes: Notes;
   /** Holds on mail to tell of. They do not wait for the interval. */
   readonly holds: readonly StoredHold[];
 }
@@ -64,7 +62,7 @@ async function store(plan: NotifierPlan, adding: NonNullable<NoticeNote["adding"
 }
 
 async function announce(plan: NotifierPlan): Promise<void> {
-  const { note, driver, holds, texts } = plan;
+  const { note, driver, holds, notes } = plan;
   const before = note.value ?? {};
   if (holds.length === 0 && (await isTooSoon(plan))) return;
   const { failed: noted = [], ...others } = before.news ?? {};
@@ -76,7 +74,7 @@ async function announce(plan: NotifierPlan): Promise<void> {
     if (left.length < noted.length) await note.swap({ ...before, news });
     return;
   }
-  const standing = mailHolds(texts).map(({ since }) => since);
+  const standing = mailHolds(notes).map(({ since }) => since);
   const toldHolds = [
     ...(before.toldHolds ?? []).filter((at) => standing.includes(at)),
     ...holds.map(({ since }) => since),

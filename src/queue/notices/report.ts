@@ -9,9 +9,9 @@ import type { StoredHold } from "../../worker/notes.js";
 import type { Setup } from "../schedules/definition.js";
 import type { News } from "./state.js";
 
-const MOST_RECIPIENTS = 10;
-const LONGEST_OUTPUT = 1500;
-const LONGEST_BRIEF_ERROR = 120;
+const MAX_RECIPIENTS_NAMED = 10;
+const MAX_OUTPUT_LENGTH = 1500;
+const MAX_BRIEF_ERROR_LENGTH = 120;
 
 /** How many jobs of each kind a notice gives with their output, and how many it names at all. */
 export interface Detail {
@@ -90,14 +90,14 @@ function reportedFailure(job: JobRecord, inFull: boolean, { tasks }: Setup): Rep
   const { id, taskName, queue, scheduledBy, failedAt = 0, output, chain } = job;
   const error = lastError(job) ?? "no reason was kept";
   const brief = { id, taskName, queue, finishedAt: isoTime(failedAt), scheduledBy };
-  if (!inFull) return { ...brief, error: shorten(error, LONGEST_BRIEF_ERROR) };
+  if (!inFull) return { ...brief, error: shorten(error, MAX_BRIEF_ERROR_LENGTH) };
   return {
     ...brief,
     step: stepNumberOf(job),
     notRun: chain?.next,
-    recipients: tasks.find(taskName)?.describe?.(job).recipients?.slice(0, MOST_RECIPIENTS),
+    recipients: tasks.find(taskName)?.describe?.(job).recipients?.slice(0, MAX_RECIPIENTS_NAMED),
     error,
-    output: output && output.length > LONGEST_OUTPUT ? `…${output.slice(-LONGEST_OUTPUT)}` : output,
+    output: output && output.length > MAX_OUTPUT_LENGTH ? `…${output.slice(-MAX_OUTPUT_LENGTH)}` : output,
   };
 }
 
@@ -107,4 +107,56 @@ function countOf(jobs: readonly ReportedJob[], more: number, verb: string): stri
   if (!only || jobs.length + more > 1) return `${plural(jobs.length + more, "job")} ${verb}`;
   const name = [only.scheduledBy, only.taskName || "a job"].filter(Boolean).join(": ");
   return `${shorten(printable(name), 80)} ${verb}`;
+}
+
+// A notice as a mail. It is plain text alone, so nothing that a job printed can become markup.
+
+export interface NoticeText {
+  readonly subject: string;
+  readonly text: string;
+}
+
+/** The data of the mail's job. The header keeps an out-of-office reply from coming back. */
+export function mailData(to: readonly string[], { subject, text }: NoticeText): string {
+  return JSON.stringify({ email: to, subject, text, headers: { "Auto-Submitted": "auto-generated" } });
+}
+
+/** `command` gives a jobq command as the reader would type it for this queue. */
+export function noticeText(report: Report, command: (words: string) => string): NoticeText {
+  const { summary, host, failed, done, moreFailed, moreDone } = report;
+  const paragraphs = [
+    ...failed.map((job) => describe("Failed", job)),
+    moreFailed > 0 && `Beyond these, ${plural(moreFailed, "job")} failed.`,
+    failed.length + moreFailed > 0 &&
+      [
+        `Failed jobs are kept on ${host}.`,
+        `To see them:      ${command("list --state failed")}`,
+        `To run one again: ${command("retry ID")}`,
+      ].join("\n"),
+    ...done.map((job) => describe("Done", job)),
+    moreDone > 0 && `Beyond these, ${plural(moreDone, "job")} succeeded.`,
+  ];
+  return { subject: `[jobq on ${host}] ${summary}`, text: `${paragraphs.filter(Boolean).join("\n\n")}\n` };
+}
+
+function describe(outcome: string, job: ReportedJob): string {
+  const fields = {
+    Schedule: job.scheduledBy,
+    Step: job.step && `${job.step}${job.notRun?.length ? `; not run: ${job.notRun.join(", ")}` : ""}`,
+    To: job.recipients?.join(", "),
+    At: job.finishedAt,
+    Error: job.error,
+  };
+  const output =
+    job.output
+      ?.trimEnd()
+      .replaceAll("\t", "    ")
+      .split(/\r\n|[\r\n]/) ?? [];
+  return [
+    `${outcome}: ${job.taskName} (${job.id})`,
+    ...Object.entries(fields).flatMap(([label, value]) => (value ? `  ${label}: ${value}` : [])),
+    ...(output.some(Boolean) ? ["  The end of its output:", ...output.map((line) => `  | ${line}`)] : []),
+  ]
+    .map(printable)
+    .join("\n");
 }

@@ -7,7 +7,8 @@ import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
 import { hasNextStep } from "../../model/chain.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import type { StoredHold } from "../../worker/notes.js";
+import { activeHolds } from "../../worker/holds.js";
+import type { Notes, StoredHold } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { AddedJob } from "../run/added-job.js";
 
@@ -18,9 +19,9 @@ export const NOTICE_NOTE = "notice:";
 export const NOTICE_INTERVAL = 15 * MINUTE;
 
 /** Every run reads the notes often, so past this many jobs of a kind only their number is kept. */
-const MOST_NAMED = 100;
-const MOST_WITH_OUTPUT = 5;
-const LONGEST_NOTED_OUTPUT = 1000;
+const MAX_JOBS_NAMED = 100;
+const MAX_JOBS_WITH_OUTPUT = 5;
+const MAX_NOTED_OUTPUT_LENGTH = 1000;
 
 /** `at` is when it was noted. Of a failed job no more is kept here, since the job itself is still stored. */
 export interface NotedJob {
@@ -74,25 +75,24 @@ export function withNews(news: News = {}, verdicts: readonly Verdict[], at: numb
   let { moreFailed = 0, moreDone = 0 } = news;
   for (const { result, job, output } of verdicts) {
     const { id, queue, taskName, scheduledBy } = job;
-    const tail = done.length < MOST_WITH_OUTPUT ? output?.slice(-LONGEST_NOTED_OUTPUT) : undefined;
-    if (result === "failed" && failed.length < MOST_NAMED) failed.push({ id, queue, at });
+    const tail = done.length < MAX_JOBS_WITH_OUTPUT ? output?.slice(-MAX_NOTED_OUTPUT_LENGTH) : undefined;
+    if (result === "failed" && failed.length < MAX_JOBS_NAMED) failed.push({ id, queue, at });
     else if (result === "failed") moreFailed++;
-    else if (done.length < MOST_NAMED) done.push({ id, queue, at, taskName, scheduledBy, output: tail });
+    else if (done.length < MAX_JOBS_NAMED) done.push({ id, queue, at, taskName, scheduledBy, output: tail });
     else moreDone++;
   }
   return { failed, done, moreFailed, moreDone };
 }
 
 /** The holds that have kept mail waiting for long, on any account, and that the command has not heard of. */
-export function untoldHolds(texts: ReadonlyMap<string, string>, note: NoticeNote | undefined): StoredHold[] {
-  return mailHolds(texts).filter(
+export function untoldHolds(notes: Notes, note: NoticeNote | undefined): StoredHold[] {
+  return mailHolds(notes).filter(
     ({ since }) => since <= Date.now() - NOTICE_INTERVAL && !note?.toldHolds?.includes(since),
   );
 }
 
-export function mailHolds(texts: ReadonlyMap<string, string>): StoredHold[] {
-  const prefix = `hold:${taskKey(EMAIL_TASK)}`;
-  return [...texts].flatMap(([name, text]) => (name.startsWith(prefix) ? (JSON.parse(text) as StoredHold) : []));
+export function mailHolds(notes: Notes): StoredHold[] {
+  return activeHolds(notes).filter(({ task }) => taskKey(task).startsWith(taskKey(EMAIL_TASK)));
 }
 
 /** A time that lies in the future was set by a wrong clock, and must not silence the notices until then. */

@@ -1,6 +1,7 @@
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Driver } from "../../model/driver.js";
-import { KEY_LIFETIME } from "../../model/history.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
+import { newJobId } from "../../model/job.js";
 import { type Chain, findChain } from "../jobs/chain.js";
 
 /** A job that jobq added by itself, for a schedule or as a notice. */
@@ -24,6 +25,14 @@ export async function chainOfAdded(
   const scope = { driver, queues: capabilitiesOf(driver).coversEveryQueue ? undefined : [queue] };
   const chain = await findChain(scope, id);
   // On a broker, a job that was purged, or whose history has lapsed, looks queued for as long as any other job is.
-  const isGone = isRemoved || Math.abs(age) > Math.min(keepHistory, KEY_LIFETIME);
+  const isGone = isRemoved || Math.abs(age) > Math.min(keepHistory, DONE_KEY_TTL_MS);
   return chain?.current.state === "queued" && isGone ? undefined : chain;
+}
+
+/**
+ * A job that must be added exactly once is first announced in a note, with this key. Any run that finds the key there
+ * adds the job under it and then takes the key out, so neither a crash nor a second run can lose or double the job.
+ */
+export function newKey(purpose: string): string {
+  return `jobq:${purpose}:${newJobId()}`;
 }

@@ -1,6 +1,6 @@
 import { RunGate } from "../../drivers/file/run-gate.js";
-import { UsageError } from "../../model/errors.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { SystemClock } from "../../worker/clock.js";
 import type { RunResult } from "../../worker/run.js";

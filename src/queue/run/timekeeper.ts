@@ -2,9 +2,10 @@
 // of its queues, so it is on time while every slot is taken, and in a run that the run gate has shut out.
 
 import type { Driver } from "../../model/driver.js";
-import { isJobqError, messageOf } from "../../model/errors.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
+import { isJobqError, messageOf } from "../../util/errors.js";
 import { mutex } from "../../util/promises.js";
+import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { noteNews, serveChannel } from "../notices/notices.js";
 import { channelsOf } from "../notices/state.js";
@@ -90,7 +91,7 @@ export class Timekeeper {
    */
   readonly beforeEnding = async (): Promise<boolean> => {
     if (this.#setup().settings.notify && this.#connection.capabilities.storesJobs) {
-      await this.#guarded(async () => this.#serveNotices(await this.#driver.readNotes(), 0));
+      await this.#guarded(async () => this.#serveNotices(await Notes.read(this.#driver), 0));
     }
     const hasAdded = this.#hasAdded;
     this.#hasAdded = false;
@@ -117,8 +118,8 @@ export class Timekeeper {
     this.#version = version;
     this.#pollAt = Date.now() + POLL_INTERVAL_MS;
     return this.#guarded(async () => {
-      const texts = await this.#driver.readNotes();
-      const nextAt = await serveSchedules(this.#setup(), this.#driver, texts, {
+      const notes = await Notes.read(this.#driver);
+      const nextAt = await serveSchedules(this.#setup(), this.#driver, notes, {
         scheduled: (event) => {
           this.#hasAdded ||= event.outcome === "added" && this.#timer !== undefined;
           this.#events.emit("scheduled", event);
@@ -126,14 +127,14 @@ export class Timekeeper {
         failed: this.#report,
       });
       this.#pollAt = Math.min(this.#pollAt, nextAt);
-      await this.#serveNotices(texts, this.#gatherFor);
+      await this.#serveNotices(notes, this.#gatherFor);
     });
   }
 
-  async #serveNotices(texts: ReadonlyMap<string, string>, gatherFor: number): Promise<void> {
+  async #serveNotices(notes: Notes, gatherFor: number): Promise<void> {
     const setup = this.#setup();
     const heldTasks = async (): Promise<string[]> => (await readStatus(this.#connection)).holds.map(({ task }) => task);
-    const round = { setup, driver: this.#driver, texts, queue: this.#noticeQueue, gatherFor, heldTasks };
+    const round = { setup, driver: this.#driver, notes, queue: this.#noticeQueue, gatherFor, heldTasks };
     for (const channel of channelsOf(setup.settings)) {
       if (await serveChannel(channel, round).catch(this.#report)) this.#hasAdded = true;
     }
@@ -156,7 +157,7 @@ export class Timekeeper {
 async function serveSchedules(
   setup: Setup,
   driver: Driver,
-  texts: ReadonlyMap<string, string>,
+  notes: Notes,
   observer: SchedulerObserver,
 ): Promise<number> {
   let earliest = Number.POSITIVE_INFINITY;
@@ -164,7 +165,7 @@ async function serveSchedules(
     try {
       const schedule = checkedSchedule(setup, name);
       if (!belongsHere(setup, name)) continue;
-      const note = scheduleNote(driver, name, texts);
+      const note = scheduleNote(notes, name);
       const { adding, nextAt = Number.POSITIVE_INFINITY } = note.value ?? {};
       if (adding || nextAt <= Date.now() || !isPlanned(note.value, schedule, Date.now())) {
         const { Occurrences } = await import("../schedules/occurrences.js");
@@ -175,18 +176,17 @@ async function serveSchedules(
       observer.failed(error);
     }
   }
-  await forgetRemoved(setup, driver, texts);
+  await forgetRemoved(setup, notes);
   return earliest;
 }
 
 /** A schedule that is put back later is new, and does not catch up. Other homes on this queue may have other schedules. */
-async function forgetRemoved(setup: Setup, driver: Driver, texts: ReadonlyMap<string, string>): Promise<void> {
+async function forgetRemoved(setup: Setup, notes: Notes): Promise<void> {
   const { settings } = setup;
   if (settings.skipped.length > 0) return;
-  for (const noteName of texts.keys()) {
-    const name = noteName.slice(SCHEDULE_NOTE.length);
-    if (!noteName.startsWith(SCHEDULE_NOTE) || settings.schedules.has(name)) continue;
-    const note = scheduleNote(driver, name, texts);
+  for (const name of notes.keys(SCHEDULE_NOTE)) {
+    if (settings.schedules.has(name)) continue;
+    const note = scheduleNote(notes, name);
     if (note.value?.owner === ownerName(settings)) await note.swap(undefined);
   }
 }

@@ -5,14 +5,13 @@ import { namesPhpClass } from "../../codec/laravel.js";
 import { readSchedule, type ScheduleSettings } from "../../config/schedules.js";
 import { connectionConfig, type Settings } from "../../config/settings.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
-import type { Driver } from "../../model/driver.js";
-import { InputError, isJobqError, SettingsError } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
+import { InputError, isJobqError, SettingsError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
+import type { Note, Notes } from "../../worker/notes.js";
 import { draftJob } from "../add/draft.js";
 import { Job } from "../job.js";
 import type { AddedJob } from "../run/added-job.js";
-import { Note } from "../run/note.js";
 import type { Connection } from "../wiring/connection.js";
 
 /** A connection, with the settings and tasks that a watching run may have reloaded since it was opened. */
@@ -84,8 +83,8 @@ export function belongsHere({ config, settings }: Setup, name: string): boolean 
   return config.path === connectionConfig({ ...settings, file: settings.usual.file }, connection).path;
 }
 
-export function scheduleNote(driver: Driver, name: string, texts: ReadonlyMap<string, string>): Note<ScheduleNote> {
-  return new Note(driver, SCHEDULE_NOTE + name, texts);
+export function scheduleNote(notes: Notes, name: string): Note<ScheduleNote> {
+  return notes.named(SCHEDULE_NOTE + name);
 }
 
 export function timingOf({ cron, timezone }: ScheduleSettings): string {

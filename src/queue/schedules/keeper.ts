@@ -1,13 +1,14 @@
 // A schedule that names no connection is served by whichever queue the home runs. If the home runs several, each of
 // them plans it, and a note in the home names the one, its keeper, that adds the jobs.
+
 import { join } from "node:path";
 import { connectionConfig } from "../../config/settings.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { ConnectionConfig } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
 import { SECOND } from "../../util/duration.js";
-import { Note } from "../run/note.js";
+import { isJobqError } from "../../util/errors.js";
+import { type Note, Notes } from "../../worker/notes.js";
 import { namedConnection, type Setup } from "./definition.js";
 
 /** The keeper's cron line has this long to take an occurrence, before another queue takes the schedule over. */
@@ -60,7 +61,7 @@ async function withNote<Result>(
   if (namedConnection(settings, name) !== undefined) return undefined;
   const store = new FileDriver(join(settings.home, "schedule-keepers.json"), config);
   try {
-    return await use(new Note(store, name, await store.readNotes()));
+    return await use((await Notes.read(store)).named(name));
   } catch (error) {
     if (isJobqError(error, "STORAGE") && isDefaultQueue(setup)) return undefined;
     throw error;

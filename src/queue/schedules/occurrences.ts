@@ -4,13 +4,13 @@
 import { Cron, CronPattern } from "croner";
 import type { ScheduleSettings } from "../../config/schedules.js";
 import type { Driver } from "../../model/driver.js";
-import { InputError, messageOf } from "../../model/errors.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
+import { InputError, messageOf } from "../../util/errors.js";
 import { probablyMeant } from "../../util/nearest.js";
+import type { Note } from "../../worker/notes.js";
 import { isUnderWay } from "../jobs/chain.js";
-import { type AddedJob, chainOfAdded } from "../run/added-job.js";
+import { type AddedJob, chainOfAdded, newKey } from "../run/added-job.js";
 import type { ScheduleEvent } from "../run/events.js";
-import { type Note, newKey } from "../run/note.js";
 import {
   inSchedule,
   isPlanned,

@@ -1,8 +1,10 @@
 // The schedules as users see them. Nothing here but `runSchedule` changes anything.
+
 import { statSync } from "node:fs";
-import { isJobqError, UsageError } from "../../model/errors.js";
 import { age } from "../../util/duration.js";
+import { isJobqError, UsageError } from "../../util/errors.js";
 import { nearestOrAll } from "../../util/nearest.js";
+import { Notes } from "../../worker/notes.js";
 import type { Chain } from "../jobs/chain.js";
 import { chainOfAdded } from "../run/added-job.js";
 import type { Connection } from "../wiring/connection.js";
@@ -43,11 +45,11 @@ export interface Schedule {
 
 export async function readSchedules(connection: Connection): Promise<Schedule[]> {
   const driver = await connection.driver();
-  const texts = await driver.readNotes();
+  const notes = await Notes.read(driver);
   const { default: cronstrue } = await import("cronstrue");
   const schedules: Schedule[] = [];
   for (const name of connection.settings.schedules.keys()) {
-    const note = scheduleNote(driver, name, texts).value;
+    const note = scheduleNote(notes, name).value;
     const plan = await planOf(connection, name, note);
     if (plan.cron === undefined) {
       schedules.push(plan);
@@ -72,10 +74,10 @@ export async function readSchedules(connection: Connection): Promise<Schedule[]>
 /** One sentence for each schedule that is wrong, or has been due for longer than `maxAge`. */
 export async function scheduleProblems(connection: Connection, maxAge: number): Promise<string[]> {
   const driver = await connection.driver();
-  const texts = await driver.readNotes();
+  const notes = await Notes.read(driver);
   const problems: string[] = [];
   for (const name of connection.settings.schedules.keys()) {
-    const plan = await planOf(connection, name, scheduleNote(driver, name, texts).value);
+    const plan = await planOf(connection, name, scheduleNote(notes, name).value);
     const problem = plan.error?.message ?? describeOverdue(plan, maxAge);
     if (problem !== undefined) problems.push(problem);
   }
@@ -96,7 +98,7 @@ export async function runSchedule(connection: Connection, name: string): Promise
   }
   const driver = await connection.driver();
   const schedule = checkedSchedule(connection, name);
-  const note = scheduleNote(driver, name, await driver.readNotes());
+  const note = scheduleNote(await Notes.read(driver), name);
   return new Occurrences(schedule, note, connection, driver).addNow();
 }
 

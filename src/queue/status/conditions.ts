@@ -3,7 +3,7 @@ import type { Driver, Queues } from "../../model/driver.js";
 import { MINUTE } from "../../util/duration.js";
 import { activeHolds, holdForUsers } from "../../worker/holds.js";
 import { EVERY_QUEUE, type HoldNote, Notes, queueKeys } from "../../worker/notes.js";
-import { MOVE_NOTE, parseMoveNote, type Route } from "../move/note.js";
+import { moveNote, type Route } from "../move/note.js";
 
 export interface Scope {
   readonly driver: Driver;
@@ -34,9 +34,8 @@ export interface PauseResult {
 }
 
 export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
-  const texts = await driver.readNotes();
-  const notes = await new Notes({ readNotes: async () => texts, swapNote: async () => false }).refresh();
-  const move = parseMoveNote(texts.get(MOVE_NOTE));
+  const notes = await Notes.read(driver);
+  const move = moveNote(notes).value;
   const moveOf = (queue: string): Pick<Pause, "move"> =>
     move && overlap(move.queues, [queue]) ? { move: { from: move.from, to: move.to, queues: move.queues } } : {};
   const applies = ([queue]: [string, unknown]): boolean => queue === EVERY_QUEUE || (queues?.includes(queue) ?? true);
@@ -62,7 +61,7 @@ export async function pause({ driver, queues }: Scope): Promise<PauseResult> {
 /** Refuses while a move is at work on these queues, or has left jobs on both of its connections. */
 export async function resume({ driver, queues }: Scope): Promise<PauseResult> {
   const before = (await readConditions({ driver, queues })).pauses.map(({ queue }) => queue);
-  const move = parseMoveNote((await driver.readNotes()).get(MOVE_NOTE));
+  const move = moveNote(await Notes.read(driver)).value;
   if (move && overlap(move.queues, queueKeys(queues))) {
     const lock = await (await import("../move/lock.js")).MoveLock.find(driver);
     lock?.refuseIfInDoubt();

@@ -1,11 +1,10 @@
 // On a server, commands and runs cover only the queues that they are given. This finds the jobs that lie elsewhere.
 import { isQueueName } from "../../codec/fields.js";
 import { skimJobs } from "../../drivers/capabilities.js";
-import type { QueueCount, Queues } from "../../model/driver.js";
-import { isJobqError } from "../../model/errors.js";
-import type { FoundQueue } from "../../model/inspection.js";
+import type { FoundQueue, QueueCount, Queues } from "../../model/driver.js";
 import { dueAt } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
+import { isJobqError } from "../../util/errors.js";
 import { plural, shellWord } from "../../util/text.js";
 import type { Connection } from "../wiring/connection.js";
 import { exactName } from "../wiring/queues.js";
@@ -20,7 +19,7 @@ export interface Stranded extends QueueCount {
 /** A queue that was run within this time is taken to have a run. */
 const USUAL_SILENCE = 15 * MINUTE;
 /** An application's own queue can be very long, so only its front is searched. */
-const MOST_READ = 1000;
+const MAX_JOBS_READ = 1000;
 
 /** Looks in every queue but those in `covered`. */
 export async function findStranded(
@@ -72,7 +71,8 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
       count[state]++;
       if (state === "pending") count.oldestDueAt = Math.min(since, count.oldestDueAt ?? since);
     }
-    if (!listsLedger && ++read === MOST_READ) return count.pending + count.delayed === read ? await countAll() : count;
+    if (!listsLedger && ++read === MAX_JOBS_READ)
+      return count.pending + count.delayed === read ? await countAll() : count;
   }
   return count;
 }

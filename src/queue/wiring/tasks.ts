@@ -2,7 +2,6 @@ import { readAccounts } from "../../config/accounts.js";
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
 import { EMAIL_TASK, MailAccounts } from "../../mail/index.js";
-import { type JobqError, SettingsError, UsageError } from "../../model/errors.js";
 import { type JobRecord, splitTaskName, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import { type Handler, settingsHold, type Task, type TaskSetup, type TaskSource } from "../../model/task.js";
@@ -11,6 +10,7 @@ import { commandTask } from "../../tasks/command/task.js";
 import { handlerTask } from "../../tasks/handler.js";
 import { moduleTask } from "../../tasks/module/task.js";
 import type { Duration } from "../../util/duration.js";
+import { type JobqError, SettingsError, UsageError } from "../../util/errors.js";
 import { nearest, probablyMeant } from "../../util/nearest.js";
 
 /** The task whose jobs give notices to the `command` of `notify`. */

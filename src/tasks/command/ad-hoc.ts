@@ -2,10 +2,10 @@
 
 import { accessSync, constants } from "node:fs";
 import { delimiter, isAbsolute } from "node:path";
-import { InputError, isJobqError, SettingsError, systemCode } from "../../model/errors.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../../model/task.js";
+import { InputError, isJobqError, SettingsError, systemCode } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { shellWord, shorten } from "../../util/text.js";
 import { taskEnvironment } from "../process/environment.js";

@@ -1,9 +1,7 @@
 import { constants, existsSync, openSync, readSync, statSync } from "node:fs";
 import { basename, delimiter, dirname, resolve } from "node:path";
-import { SettingsError } from "../../model/errors.js";
-import { using } from "../../util/descriptors.js";
-import { unlessThrows } from "../../util/errors.js";
-import { hasRights } from "../../util/rights.js";
+import { SettingsError, unlessThrows } from "../../util/errors.js";
+import { hasRights, using } from "../../util/files.js";
 import { shellWord } from "../../util/text.js";
 import { FALLBACK_PATH } from "../process/environment.js";
 

@@ -1,5 +1,4 @@
 import { previousIdOf } from "../../model/chain.js";
-import { isJobqError, messageOf } from "../../model/errors.js";
 import { splitTaskName } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import {
@@ -10,6 +9,7 @@ import {
   type TaskSetup,
   type Variables,
 } from "../../model/task.js";
+import { isJobqError, messageOf } from "../../util/errors.js";
 import { unlessAborted, within } from "../../util/promises.js";
 import { taskEnvironment } from "../process/environment.js";
 import { withLastLine } from "../process/output-tail.js";

@@ -1,7 +1,7 @@
 import { createRequire } from "node:module";
-import { messageOf } from "../../model/errors.js";
 import type { JobRecord } from "../../model/job.js";
 import type { Attempt, Outcome, TaskSetup } from "../../model/task.js";
+import { messageOf } from "../../util/errors.js";
 import { unlessAborted, within } from "../../util/promises.js";
 import { taskEnvironment } from "../process/environment.js";
 import type { Poolable } from "../process/process-pool.js";

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { messageOf, SettingsError } from "../../model/errors.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import { type Attempt, type Outcome, settingsHold, type Task, type TaskSetup } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
+import { messageOf, SettingsError } from "../../util/errors.js";
 import { withLastLine } from "../process/output-tail.js";
 import { ProcessPool, spawnFailureHold } from "../process/process-pool.js";
 import { describeExit } from "../process/task-process.js";

@@ -1,6 +1,6 @@
-import { messageOf } from "../../model/errors.js";
 import type { Hold } from "../../model/task.js";
-import { LONGEST_TIMER, SECOND } from "../../util/duration.js";
+import { MAX_TIMER_MS, SECOND } from "../../util/duration.js";
+import { messageOf } from "../../util/errors.js";
 
 const IDLE_TIMEOUT = 10 * SECOND;
 
@@ -60,7 +60,7 @@ export class ProcessPool<Member extends Poolable> {
 }
 
 async function keepNodeAlive<T>(work: () => Promise<T>): Promise<T> {
-  const timer = setInterval(() => {}, LONGEST_TIMER);
+  const timer = setInterval(() => {}, MAX_TIMER_MS);
   try {
     return await work();
   } finally {

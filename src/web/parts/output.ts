@@ -2,7 +2,7 @@
 import { hostname } from "node:os";
 import { html } from "hono/html";
 import type { LogPage } from "../../index.js";
-import { TerminalText } from "../../util/terminal-text.js";
+import { TerminalText } from "../../util/text.js";
 import { inQueue, link, type Visit } from "../context.js";
 import { type Content, card, icon } from "./html.js";
 import { exactTime, fileSize } from "./words.js";

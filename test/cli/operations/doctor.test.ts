@@ -105,11 +105,13 @@ test("warns of jobs that are being retried, as status does, while the check stay
   expect(await home.jobq("status", "--check")).toMatchObject({ code: 0 });
 });
 
-test("during a cool-off, the cure is retry, and the next try is told once", async () => {
-  const { home, doctor } = makePatient({ env: (await startScriptedRelay({ dot: "454 Throttling failure" })).env });
+test("during a cool-off, the cure is flush, and the next try is told once", async () => {
+  const { home, doctor } = makePatient({
+    env: { ...(await startScriptedRelay({ AUTH: "535 No" })).env, SMTP_USER: "app", SMTP_PASS: "secret" },
+  });
   await home.addMail("ada@example.com");
   await home.jobq("run");
   expect((await home.jobq("run")).stderr.match(/next try/g)).toHaveLength(1);
   expect((await home.jobq("status")).stdout.match(/next try/gi)).toHaveLength(1);
-  expect((await doctor()).jobs.cure).toContain("retry --all");
+  expect((await doctor()).jobs.cure).toContain("flush");
 });

@@ -1,8 +1,8 @@
 import { createServer } from "node:net";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { encodePayload } from "../../../src/codec/payload.js";
-import { StorageError } from "../../../src/model/errors.js";
 import { asFailed, withError } from "../../../src/model/job.js";
+import { StorageError } from "../../../src/util/errors.js";
 import { freePort } from "../../support/ports.js";
 import { lacks } from "../../support/programs.js";
 import { startBeanstalkd } from "../../support/servers/beanstalkd.js";

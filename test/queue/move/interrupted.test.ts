@@ -3,7 +3,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { collect } from "../../../src/contract/trial.js";
 import { reachable } from "../../../src/drivers/capabilities.js";
-import { UnavailableError } from "../../../src/model/errors.js";
+import { UnavailableError } from "../../../src/util/errors.js";
 import { ROOT } from "../../support/command.js";
 import { until } from "../../support/wait.js";
 import { breakAt, dataOf, essence, noBeanstalkd, noRedis, setUp, varied } from "./support.js";

@@ -1,10 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { afterAll, onTestFinished } from "vitest";
-import { UnavailableError } from "../../../src/model/errors.js";
 import { asFailed, newJobId, withError } from "../../../src/model/job.js";
 import { QueueManager } from "../../../src/queue/queue-manager.js";
 import { HOUR } from "../../../src/util/duration.js";
+import { UnavailableError } from "../../../src/util/errors.js";
 import { listed } from "../../drivers/broker/support.js";
 import { makeHome } from "../../support/home.js";
 import { lacks } from "../../support/programs.js";

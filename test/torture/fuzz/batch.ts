@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer";
 import fc from "fast-check";
 import { formatEntry, readEntry } from "../../../src/codec/entry.js";
 import { documentsIn } from "../../../src/codec/json/documents.js";
-import { isJobqError } from "../../../src/model/errors.js";
+import { isJobqError } from "../../../src/util/errors.js";
 import { jsonText, mangling, objectOf, someFields } from "./inputs.js";
 import { DEFAULTS, payload, stored } from "./payload.js";
 

@@ -1,5 +1,5 @@
 // Everything in which PostgreSQL, MySQL and SQLite differ. The rest of the driver writes SQL that all three accept.
-import type { Risk } from "../../../model/inspection.js";
+import type { Risk } from "../../../model/driver.js";
 import { joined, type Sql, sql, verbatim } from "../sql.js";
 
 export interface Dialect {

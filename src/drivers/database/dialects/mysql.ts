@@ -1,8 +1,8 @@
 import type { Socket } from "node:net";
 import type * as Mysql from "mysql2";
 import type { ConnectionConfig } from "../../../model/driver.js";
-import { SettingsError } from "../../../model/errors.js";
 import { SECOND } from "../../../util/duration.js";
+import { SettingsError } from "../../../util/errors.js";
 import { checkTlsParameters, loadClient, readAuthority, unknownTlsParameter } from "../../client.js";
 import { joined, type Sql, sql, verbatim } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames, TableShape } from "./dialect.js";

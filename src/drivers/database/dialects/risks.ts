@@ -1,5 +1,5 @@
 // The settings by which a database server can lose a job that it has acknowledged. Any account may read them.
-import type { Risk } from "../../../model/inspection.js";
+import type { Risk } from "../../../model/driver.js";
 import { joined, sql } from "../sql.js";
 import type { SqlSession, TableNames } from "./dialect.js";
 

@@ -1,10 +1,9 @@
 import { openSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as pause } from "node:timers/promises";
 import type Libsql from "libsql";
-import { messageOf } from "../../../model/errors.js";
-import { using } from "../../../util/descriptors.js";
 import { SECOND } from "../../../util/duration.js";
-import { unlessCode } from "../../../util/errors.js";
+import { messageOf, unlessCode } from "../../../util/errors.js";
+import { using } from "../../../util/files.js";
 import { loadClient } from "../../client.js";
 import { accessOf, grant } from "../../file/access.js";
 import { joined, type Sql, sql } from "../sql.js";

@@ -18,10 +18,10 @@ import {
 } from "node:fs";
 import { dirname, join } from "node:path";
 import type { AttachmentSource } from "../../../codec/attachments.js";
-import { whyUnreadable } from "../../../model/errors.js";
 import { MAX_JOB_BYTES } from "../../../model/limits.js";
-import { using } from "../../../util/descriptors.js";
 import { DAY } from "../../../util/duration.js";
+import { whyUnreadable } from "../../../util/errors.js";
+import { using } from "../../../util/files.js";
 import { sha256 } from "../../../util/hash.js";
 import { accessOf, grant, provideFolder } from "../access.js";
 import { readAt, syncFolder, unlessDiskFails, writeAt } from "../disk.js";

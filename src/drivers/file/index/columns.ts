@@ -6,7 +6,7 @@
 // the details as JSON, and then each column, in the machine's byte order.
 import { constants, fstatSync, openSync, readSync } from "node:fs";
 import { crc32 } from "node:zlib";
-import { using } from "../../../util/descriptors.js";
+import { using } from "../../../util/files.js";
 import { fnv1a } from "../../../util/hash.js";
 import type { Access } from "../access.js";
 import { readAt, replaceFile, unlessDiskFails } from "../disk.js";

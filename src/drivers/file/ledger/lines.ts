@@ -1,9 +1,8 @@
 // The ledger's files: JSON Lines after a header, read a block at a time. A crash can leave a torn line anywhere.
 import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, openSync } from "node:fs";
 import { dirname } from "node:path";
-import { DamagedQueueError } from "../../../model/errors.js";
-import { using } from "../../../util/descriptors.js";
-import { unlessThrows } from "../../../util/errors.js";
+import { DamagedQueueError, unlessThrows } from "../../../util/errors.js";
+import { using } from "../../../util/files.js";
 import { type Access, grant } from "../access.js";
 import { inPieces, readAt, replaceFile, syncFolder, unlessMissing, writeAt } from "../disk.js";
 

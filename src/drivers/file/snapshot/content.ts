@@ -2,9 +2,9 @@
 
 import { closeSync, fstatSync, openSync, type Stats } from "node:fs";
 import type { ByteSource } from "../../../codec/json/source.js";
-import { DamagedQueueError } from "../../../model/errors.js";
 import { MEGABYTE } from "../../../model/limits.js";
 import { monotonic, SECOND } from "../../../util/duration.js";
+import { DamagedQueueError } from "../../../util/errors.js";
 import { readAt } from "../disk.js";
 
 /** How long a command waits for another program to finish writing. */

@@ -1,6 +1,6 @@
 import { existsSync, type Stats, statSync, unlinkSync } from "node:fs";
-import { isJobqError } from "../../../model/errors.js";
 import { MEGABYTE } from "../../../model/limits.js";
+import { isJobqError } from "../../../util/errors.js";
 import { accessOf } from "../access.js";
 import { replaceFile, unlessDiskFails, unlessMissing } from "../disk.js";
 import { DERIVED_ID, GONE, type JobIndexFile, JobTable, jobIndexAt, LEASED } from "../index/job-table.js";

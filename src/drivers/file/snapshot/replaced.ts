@@ -6,10 +6,10 @@
 // The write destroys the text that the file had, so the link's name records what is needed to tell what is new.
 import { linkSync, lstatSync, readdirSync, renameSync, rmdirSync, type Stats, statSync, unlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { isJobqError } from "../../../model/errors.js";
 import type { JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
 import { SECOND } from "../../../util/duration.js";
+import { isJobqError } from "../../../util/errors.js";
 import { type Access, provideFolder } from "../access.js";
 import { locateQueue, syncFolder, unlessDiskFails, unlessMissing } from "../disk.js";
 import { DERIVED_ID } from "../index/job-table.js";
