@@ -105,7 +105,7 @@ export class Holds {
     // Whatever became of the job, it got past the fault that stopped every job, unless it set out before that fault.
     const onTask = this.#notes.get("hold", this.#key);
     if (onTask && outcome.kind !== "needsSetting" && this.restUntil(onTask, now) <= now) this.#end(this.#key);
-    if (outcome.kind === "deferred") this.#changeRefusals((note) => ({ ...note, wasRefused: true }));
+    if (outcome.kind === "deferred") this.#changeRefusals((note) => ({ ...note, refusedAt: now }));
     if (outcome.kind !== "done" && outcome.refusal) this.#refused(job, outcome.refusal, now);
   }
 
@@ -113,8 +113,10 @@ export class Holds {
     if (this.#notes.get("hold", this.#keyOf(queue))) this.#end(this.#keyOf(queue));
     const note = this.#notes.get("refusals", this.#key);
     const code = kind === "done" ? postponed?.code : undefined;
-    if (!note?.wasRefused && code === undefined && !countIn(note, queue)) return;
-    this.#changeRefusals(({ recoveredAt, counts }) => ({
+    const isFirst = note?.refusedAt !== undefined && (note.acceptedAt ?? 0) <= note.refusedAt;
+    if (!isFirst && code === undefined && !countIn(note, queue)) return;
+    this.#changeRefusals(({ refusedAt, recoveredAt, counts }) => ({
+      refusedAt,
       acceptedAt: now,
       recoveredAt: code === undefined ? recoveredAt : { ...recoveredAt, [code]: now },
       counts: counts?.filter(([name]) => name !== queue),

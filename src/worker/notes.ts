@@ -30,8 +30,8 @@ export interface StoredHold extends HoldNote {
 
 /** What runs have seen of one task's refusals. */
 export interface RefusalsNote {
-  /** Whether a job has been refused since `acceptedAt`. Only then does an accepted job cost a write. */
-  wasRefused?: boolean;
+  refusedAt?: number;
+  /** Only the first job to be accepted after `refusedAt` is recorded, so that the others cost no write. */
   acceptedAt?: number;
   /** By reply code: when a job that had drawn it was accepted after all. */
   recoveredAt?: Record<number, number>;

@@ -66,7 +66,7 @@ export class RateLimiter {
       const now = clock.now();
       const starts = startsInWindow(note, this.#limit, now);
       const hasSlot = ({ queue }: JobRecord, ahead: number): boolean =>
-        total(starts) + ahead < limitFor(queue, this.#limit).jobs && this.#reservedAgainst(queue, now) === 0;
+        ahead < freeSlots(starts, limitFor(queue, this.#limit)) && this.#reservedAgainst(queue, now) === 0;
       const firstWithout = jobs.findIndex((job, ahead) => !hasSlot(job, ahead));
       const granted = firstWithout === -1 ? jobs.length : firstWithout;
       // A run's first job also has code to load and a connection to open.
@@ -178,6 +178,10 @@ export function startsInWindow(note: RateNote | undefined, { window }: RateLimit
   return (note ?? []).filter(([at]) => at + window > now).map(([at, jobs]) => [Math.min(at, now + MAX_LEAD_MS), jobs]);
 }
 
+export function freeSlots(starts: RateNote, limit: RateLimit): number {
+  return Math.max(0, limit.jobs - total(starts));
+}
+
 /** When a slot is next free: in the past if one is now. */
 export function nextSlotAt(starts: RateNote, limit: RateLimit): number {
   let excess = total(starts) - limit.jobs;
@@ -189,7 +193,7 @@ export function nextSlotAt(starts: RateNote, limit: RateLimit): number {
   return 0;
 }
 
-function withStarts(starts: RateNote, limit: RateLimit, at: number, jobs: number): RateNote {
+export function withStarts(starts: RateNote, limit: RateLimit, at: number, jobs: number): RateNote {
   if (jobs === 0) return starts;
   const grain = limit.jobs > MAX_ENTRIES ? limit.window / MAX_ENTRIES : 1;
   const bucket = starts.find(([other]) => Math.floor(other / grain) === Math.floor(at / grain));

@@ -105,17 +105,17 @@ describe("SQS", () => {
     expect((await receive(queue))[0].Body).toBe(payload);
   });
 
-  test("costs a class job in a FIFO queue one delivery however many runs follow, until retry --all", async () => {
+  test("costs a class job in a FIFO queue one delivery however many runs follow, until flush", async () => {
     const { queue } = await useQueue(server, { suffix: ".fifo" });
     await server.call("SendMessage", queue, { MessageBody: BEHIND, MessageGroupId: "7", MessageDeduplicationId: "1" });
     const home = makeHome();
     for (let runs = 0; runs < 3; runs++) await run({ ...server.connection, queue }, home);
-    expect(await home.jobq("run")).toMatchObject({ code: 78, stderr: expect.stringContaining("retry --all") });
+    expect(await home.jobq("run")).toMatchObject({ code: 78, stderr: expect.stringContaining("flush") });
     const [{ Attributes, ReceiptHandle }] = await receive(queue);
     expect(Attributes.ApproximateReceiveCount).toBe("2");
 
     await server.call("DeleteMessage", queue, { ReceiptHandle });
-    await home.jobq("retry", "--all");
+    await home.jobq("flush");
     expect((await home.jobq("run")).code).toBe(0);
   });
 });

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { backoffAfter, doubling, readRateLimit } from "../../src/model/policy.js";
-import { freeSlots, nextSlotAt, startsInWindow, withStarts } from "../../src/worker/limits/rate-window.js";
+import { freeSlots, nextSlotAt, startsInWindow, withStarts } from "../../src/worker/rate-limiter.js";
 
 test("a backoff doubles to four hours with a tenth of jitter, and a list repeats its last wait", () => {
   for (const [attempts, minutes] of [

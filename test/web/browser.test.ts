@@ -146,7 +146,7 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     await see("1 job will be tried again.");
     expect(await queue.countJobs({ state: "failed" })).toBe(1);
 
-    await open("jobs?search=c5");
+    await open("jobs?search=order-5");
     await named("checkbox", "Select all on this page").check();
     const chosen = await rows();
     await expectAccessible(page);

@@ -28,7 +28,8 @@ function quota(size, windowStart, code) {
 const perPeriod = (size, period, code) => quota(size, (elapsed) => elapsed - (elapsed % period), code);
 const inAnyWindow = (size, length, code) => quota(size, (elapsed) => elapsed - length + 1, code);
 
-// `every` is how often a run starts. The long cases have fewer runs than cron gives, to stay quick.
+// `every` is how often a run starts. The long cases have fewer runs than cron gives, to stay quick. A throttle
+// that counts by the second has a watching run, which tries each deferred mail when it is due.
 test.each([
   {
     name: "everything is refused for 10 days",
@@ -93,11 +94,13 @@ test.each([
     relay: inAnyWindow(14, SECOND, 554),
     every: MINUTE,
     within: 20 * MINUTE,
+    watch: true,
   },
   {
     name: "200 mails meet 1 a second",
     mails: mailing(200),
     relay: inAnyWindow(1, SECOND, 450),
+    watch: true,
     every: MINUTE,
     within: 20 * MINUTE,
   },
@@ -156,7 +159,7 @@ test.each([
   },
 ])(
   "no good mail fails, and each goes once and in time, when $name",
-  async ({ mails, relay, every, within, badFail }) => {
+  async ({ mails, relay, every, within, badFail, watch = false }) => {
     const start = Date.now();
     const waits = new Map();
     const { queue, run, advance } = simulatedQueue({
@@ -181,7 +184,7 @@ test.each([
       toAdd = toAdd.filter(({ at }) => at > Date.now() - start);
       const data = (mail) => ({ email: "ada@example.com", subject: "Hi", text: "Hi", plan: mail });
       await queue.addJobs(due.map((mail) => ({ job: new Job("Send Email", data(mail)), queue: mail.queue })));
-      failed += (await run()).failed;
+      failed += (await run({ watch, deadline: watch ? Date.now() + within : Infinity })).failed;
       if (Date.now() - start < 5 * DAY) expect(failed).toBe(0);
     }
     expect([waits.size, failed]).toEqual([good, mustFail]);

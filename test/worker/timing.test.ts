@@ -80,6 +80,18 @@ describe("a rate limit", () => {
     expect(await run()).toMatchObject({ done: Number.parseInt(rateLimit, 10) - share, took: 0 });
   });
 
+  test("does not count a mail that was deferred", async () => {
+    const relay = await startScriptedRelay({
+      RCPT: ({ address }) => (address.startsWith("odd") ? "451 Zorp" : undefined),
+    });
+    const { addMail, run } = simulatedQueue({
+      env: relay.env,
+      config: { tasks: { "Send Email": { rateLimit: "2/1d" } } },
+    });
+    await addMail(["odd@example.com", ...addresses(3)]);
+    expect(await run()).toMatchObject({ retried: 1, done: 2 });
+  });
+
   test("of a minute or less is all open to bulk, and its next slot goes to the most urgent job", async () => {
     const { queue, run, starts, advance } = limited("10/1m");
     await queue.addJobs(jobs("A", 50), { queue: "bulk" });

@@ -63,7 +63,7 @@ export function hasDied(owner: string, { until }: RunningNote): boolean {
 }
 
 /** The latest attempt at the job that a run has told of, and has not yet ended. */
-export async function findRunning(driver: Driver, id: string): Promise<RunningAt | undefined> {
+async function findRunning(driver: Driver, id: string): Promise<RunningAt | undefined> {
   const notes = (await Notes.read(driver)).all("running");
   const found = [...notes].flatMap(([owner, note]) =>
     note.attempts

@@ -72,12 +72,12 @@ export function waitingSince({ pending, oldestDueAt }: QueueCount, idleSince: nu
 }
 
 /** For each hold and rate limit that is in the way, since when a job has waited for it. Undefined stands for neither. */
-export type Backlog = Map<HoldNote | RateWait | undefined, number>;
+type Backlog = Map<HoldNote | RateWait | undefined, number>;
 
 /** The longest waits are at the front of a queue, so this many jobs of each state are enough to find them. */
 const FRONT = 500;
 
-export class BacklogReader {
+class BacklogReader {
   readonly #holds: HoldFinder;
 
   /** A rate limit explains a wait if it has had no free slot at some time since `cutoff`. */
