@@ -21,7 +21,9 @@ export interface Verdict extends Settlement {
 
 /** The verdict on an attempt that counts. */
 export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task | undefined, now: number): Verdict {
-  const job = { ...claim.job, ...reportOf(claim.job, outcome) };
+  // Copying the job would be a large part of what a quick job costs the worker.
+  const hasReport = (outcome.progress ?? outcome.output ?? outcome.logHost ?? claim.job.output) !== undefined;
+  const job = hasReport ? { ...claim.job, ...reportOf(claim.job, outcome) } : claim.job;
   const delivery = deliveryOf(job, task, outcome);
   if (outcome.kind === "done") {
     const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + DONE_KEY_TTL_MS };
