@@ -1,4 +1,5 @@
 import { UsageError } from "./errors.js";
+import { plural } from "./text.js";
 
 /** `250ms`, `90s`, `10m`, `2h`, `7d` or `1w`, or several, largest first: `1h30m`. A bare number is seconds. */
 export type Duration = string | number;
@@ -45,6 +46,15 @@ export function formatDuration(milliseconds: number): string {
   if (milliseconds < MINUTE) return `${Math.round(milliseconds / SECOND)}s`;
   if (milliseconds < HOUR) return `${Math.round(milliseconds / MINUTE)}m`;
   return milliseconds < 2 * DAY ? `${Math.round(milliseconds / HOUR)}h` : `${Math.round(milliseconds / DAY)}d`;
+}
+
+/** As `formatDuration`, in whole words. */
+export function lengthOfTime(milliseconds: number): string {
+  if (milliseconds < MINUTE) return plural(Math.round(milliseconds / SECOND), "second");
+  if (milliseconds < 59.5 * MINUTE) return plural(Math.round(milliseconds / MINUTE), "minute");
+  return milliseconds < 36 * HOUR
+    ? plural(Math.round(milliseconds / HOUR), "hour")
+    : plural(Math.round(milliseconds / DAY), "day");
 }
 
 /** As a setting would be written: in the largest unit that needs no rounding. */

@@ -8,7 +8,8 @@ import { type JobRecord, MAX_HOLD_WAIT_MS, taskKey } from "../model/job.js";
 import { MAX_BACKOFF_MS } from "../model/policy.js";
 import type { Hold, Outcome, Refusal, Task } from "../model/task.js";
 import { DAY, MINUTE, SECOND } from "../util/duration.js";
-import type { HoldNote, Notes, RefusalsNote, StoredHold } from "./notes.js";
+import { shortHash } from "../util/hash.js";
+import type { HoldNote, Notes, OutageNote, RefusalsNote, StoredHold } from "./notes.js";
 import type { RunPlan } from "./run.js";
 
 const NEW_JOBS_BEFORE_HOLD = 3;
@@ -105,8 +106,32 @@ export class Holds {
     // Whatever became of the job, it got past the fault that stopped every job, unless it set out before that fault.
     const onTask = this.#notes.get("hold", this.#key);
     if (onTask && outcome.kind !== "needsSetting" && this.restUntil(onTask, now) <= now) this.#end(this.#key);
+    this.#trackOutage(job, outcome, now);
     if (outcome.kind === "deferred") this.#changeRefusals((note) => ({ ...note, refusedAt: now }));
     if (outcome.kind !== "done" && outcome.refusal) this.#refused(job, outcome.refusal, now);
+  }
+
+  /**
+   * An outage begins with a hold, or when new mail for two different recipients is turned away and none gets through.
+   * Mail that was turned away before does not count again, since other mail may have gone meanwhile.
+   */
+  #trackOutage(job: JobRecord, outcome: Exclude<Outcome, Hold>, now: number): void {
+    const outage = this.#notes.get("outage", this.#key);
+    const isPastFault = outcome.kind !== "needsSetting" && !this.#notes.get("hold", this.#key);
+    if (outage && (outage.scope === "task" ? isPastFault : wasAccepted(outcome)))
+      this.#notes.change("outage", this.#key, () => undefined);
+    if (outcome.kind === "done" || outcome.partlyDone || job.errors !== undefined) return;
+    const { kind, refusal, reason } = outcome;
+    const mayBeGeneral = refusal ? refusal.about === "unknown" : kind === "retry";
+    const recipients = mayBeGeneral ? this.#task.describe?.(job).recipients : undefined;
+    if (!recipients) return;
+    const onlyTo = shortHash(recipients.join().toLowerCase());
+    const { advice = "A later run tries again." } = refusal ?? {};
+    const why = { cause: "unavailable", fault: refusal ? "refusals" : "silent", reason, advice } as const;
+    this.#notes.change("outage", this.#key, (note) => {
+      if (!note) return { task: this.#task.name, scope: "queue", ...why, since: now, onlyTo };
+      return note.onlyTo === undefined || note.onlyTo === onlyTo ? note : { ...note, ...why, onlyTo: undefined };
+    });
   }
 
   #accepted({ queue, postponed }: JobRecord, { kind }: Outcome, now: number): void {
@@ -137,7 +162,8 @@ export class Holds {
       const others = note.counts?.filter(([name]) => name !== queue) ?? [];
       return { ...note, counts: rests ? others : [...others, [queue, tries, newJobs]] };
     });
-    if (rests) this.#rest({ scope: "queue", queue, cause: "unavailable", reason, advice }, FIRST_REST_MS, now);
+    const fault = about === "account" ? about : "refusals";
+    if (rests) this.#rest({ scope: "queue", queue, cause: "unavailable", fault, reason, advice }, FIRST_REST_MS, now);
   }
 
   #holdTask({ cause, reason, advice, firstRest, mayPassSoon = false }: Hold, now: number): void {
@@ -152,7 +178,7 @@ export class Holds {
   }
 
   /** Begins a hold, or its next rest. */
-  #rest(why: Omit<HoldNote, "task" | "since">, firstRest: number | undefined, now: number): StoredHold {
+  #rest(why: Omit<OutageNote, "task" | "since">, firstRest: number | undefined, now: number): StoredHold {
     const key = this.#keyOf(why.queue);
     const earlier = this.#notes.get("hold", key);
     const probes = earlier ? (earlier.probes ?? 0) + 1 : 0;
@@ -160,6 +186,12 @@ export class Holds {
     const since = Math.min(earlier?.since ?? now, now);
     const hold = { task: this.#task.name, ...why, since, until, probes };
     this.#notes.change("hold", key, () => ({ ...hold, settingsDigest: this.#settingsDigest }));
+    this.#notes.change("outage", this.#key, (note) => ({
+      task: hold.task,
+      ...why,
+      queue: undefined,
+      since: note && !note.onlyTo ? Math.min(note.since, now) : now,
+    }));
     this.meet(hold);
     return hold;
   }
@@ -206,6 +238,16 @@ export function giveUpTime(
 /** Holds with the scope `job` are never stored now. Those that 0.2.0 left hold nothing. */
 export function activeHolds(notes: Notes): StoredHold[] {
   return [...notes.all("hold").values()].filter(({ scope }) => scope !== "job");
+}
+
+/** The holds, each dated from the start of its outage, and the outages of tasks that have no hold. */
+export function holdsAndOutages(notes: Notes): OutageNote[] {
+  const holds = activeHolds(notes).map((hold) => {
+    const { since = hold.since } = notes.get("outage", taskKey(hold.task)) ?? {};
+    return { ...hold, since: Math.min(since, hold.since) };
+  });
+  const isHeld = (task: string): boolean => holds.some((hold) => taskKey(hold.task) === taskKey(task));
+  return [...holds, ...[...notes.all("outage").values()].filter(({ task, onlyTo }) => !onlyTo && !isHeld(task))];
 }
 
 export function holdForUsers({ task, reason, advice, cause, scope, queue, since, until }: StoredHold): HoldNote {

@@ -22,7 +22,18 @@ export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
   until?: number;
 }
 
-export interface StoredHold extends HoldNote {
+/**
+ * No job of the task has got through since `since`. Unlike a hold it keeps no job waiting, and no command lifts it:
+ * it is only what health reports. With the scope `queue` and no queue, it is about refusals in any queue.
+ */
+export interface OutageNote extends HoldNote {
+  /** Beyond those of a task's hold: a refusal of the account, a relay that does not answer, or any other refusals. */
+  fault?: "unreachable" | "refused" | "temporary" | "login" | "account" | "silent" | "refusals";
+  /** Set while all that was refused was for these recipients, given as a hash. That is no outage yet. */
+  onlyTo?: string;
+}
+
+export interface StoredHold extends OutageNote {
   settingsDigest?: string;
   /** The rounds of tries that have failed since the hold began. */
   probes?: number;
@@ -82,6 +93,7 @@ export interface NoteKinds {
   /** By task, or `TASK in QUEUE`. */
   hold: StoredHold;
   /** By task. */
+  outage: OutageNote;
   refusals: RefusalsNote;
   rate: RateNote;
   /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */

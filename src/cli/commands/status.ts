@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import { describeMove } from "../../queue/move/note.js";
 import { type AccountStatus, isNotable } from "../../queue/status/accounts.js";
 import { queueInWords } from "../../queue/status/conditions.js";
 import { describeRetries, type Health, type Hour, type Retries, type Status } from "../../queue/status/status.js";
@@ -12,7 +13,7 @@ import { isoTime } from "../../util/time.js";
 import type { HoldNote } from "../../worker/notes.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
-import { describeMove, heldJobs, holdJson, pauseJson } from "../output/conditions.js";
+import { heldJobs, holdJson, pauseJson } from "../output/conditions.js";
 import {
   COLOUR_OF,
   fieldLines,

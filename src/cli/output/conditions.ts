@@ -1,4 +1,4 @@
-import { finishCommand, type Route } from "../../queue/move/note.js";
+import { describeMove } from "../../queue/move/note.js";
 import { type Pause, queueInWords } from "../../queue/status/conditions.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
@@ -41,10 +41,6 @@ export function explainPause({ queue, since, move }: Pause): void {
     `${queueInWords(queue)} has been paused for ${age(since)}`,
     `Its jobs are kept. ${move ? describeMove(move) : `To run them: jobq resume${flag}`}`,
   );
-}
-
-export function describeMove(move: Route): string {
-  return `A move to "${move.to}" has not ended. If it was interrupted, finish it: jobq ${finishCommand(move)}`;
 }
 
 export function pauseJson({ queue, since, move }: Pause): object {

@@ -39,6 +39,10 @@ export function finishCommand({ from, to, queues }: Route): string {
   return `move --connection ${shellWord(from)} --to ${shellWord(to)}${named}`;
 }
 
+export function describeMove(move: Route): string {
+  return `A move to "${move.to}" has not ended. If it was interrupted, finish it: jobq ${finishCommand(move)}`;
+}
+
 export function waysOut(route: Route): string {
   const abandon = `move --connection ${shellWord(route.from)} --abandon`;
   return `Finish the move with "jobq ${finishCommand(route)}", or give it up with "jobq ${abandon}".`;

@@ -1,5 +1,6 @@
 import { html } from "hono/html";
 import { type Chain, dueAt, type FoundJob, type HistoryEntry, type JobDetails, type JobRecord } from "../../index.js";
+import { lengthOfTime } from "../../util/duration.js";
 import { printable, shorten } from "../../util/text.js";
 import { askButton } from "../actions.js";
 import { inQueue, link, NotFound, type Visit } from "../context.js";
@@ -20,7 +21,7 @@ import { readJobs, rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job
 import type { Page } from "../parts/layout.js";
 import { mailCard, recipientsCard } from "../parts/mail-cards.js";
 import { outputCard } from "../parts/output.js";
-import { lengthOfTime, sentence } from "../parts/words.js";
+import { sentence } from "../parts/words.js";
 
 interface TimelineEntry {
   readonly tone: Tone;

@@ -1,6 +1,8 @@
 // The two lists: Jobs, which are still stored, and History.
+
 import { html } from "hono/html";
 import type { HistoryEntry, JobState } from "../../index.js";
+import { lengthOfTime } from "../../util/duration.js";
 import { linkWith, type Visit } from "../context.js";
 import { type Content, card, empty, type Html, heading, notice, PAGE_SIZE, pager, tabs } from "../parts/html.js";
 import {
@@ -14,7 +16,6 @@ import {
   STATE_LABELS,
 } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
-import { lengthOfTime } from "../parts/words.js";
 
 const STATES: readonly JobState[] = ["pending", "running", "delayed", "failed"];
 

@@ -1,13 +1,13 @@
 import { html } from "hono/html";
 import type { Hour, JobState, QueueCount, Status } from "../../index.js";
-import { MINUTE, readDuration } from "../../util/duration.js";
+import { lengthOfTime, MINUTE, readDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { actButton } from "../actions.js";
 import { link, type Visit } from "../context.js";
 import { badge, type Content, card, type Html, mark, notice, type Tone, tabs, when } from "../parts/html.js";
 import { STATE_LABELS, searchBox } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
-import { count, lengthOfTime, percent, sentence } from "../parts/words.js";
+import { count, percent, sentence } from "../parts/words.js";
 
 const TILES: Record<JobState, string> = {
   pending: "Ready for the next run",

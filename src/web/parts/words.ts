@@ -1,5 +1,5 @@
 // Numbers, times and a mail server's replies, in words for someone who has never seen a terminal.
-import { DAY, HOUR, MINUTE, SECOND } from "../../util/duration.js";
+import { lengthOfTime, MINUTE, SECOND } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 
 const EXACT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "long" });
@@ -25,14 +25,6 @@ export function plainCause(reason: string | undefined): string | undefined {
 
 export function count(number: number): string {
   return String(number).replace(/\B(?=(\d{3})+$)/g, ",");
-}
-
-export function lengthOfTime(milliseconds: number): string {
-  if (milliseconds < MINUTE) return plural(Math.round(milliseconds / SECOND), "second");
-  if (milliseconds < 59.5 * MINUTE) return plural(Math.round(milliseconds / MINUTE), "minute");
-  return milliseconds < 36 * HOUR
-    ? plural(Math.round(milliseconds / HOUR), "hour")
-    : plural(Math.round(milliseconds / DAY), "day");
 }
 
 export function relativeTime(at: number): string {
