@@ -11,6 +11,7 @@ export type { Handler, TaskContext } from "./model/task.js";
 export type { BatchOptions } from "./queue/add/batch.js";
 export type { CommandOptions } from "./queue/add/command.js";
 export type { AddOptions, AddResult, Replacing, StoreResult } from "./queue/add/draft.js";
+export { type ListenSmtpOptions, listenSmtp } from "./queue/add/listen.js";
 export type { MergeOptions, MergeResult } from "./queue/add/merge.js";
 export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
 export type { KillOptions, KillResult } from "./queue/control/kill.js";
@@ -26,6 +27,7 @@ export type { StoredJob } from "./queue/jobs/forecast.js";
 export type { HistoryQuery } from "./queue/jobs/history.js";
 export type { FoundJob, JobDetails, RecipientMail } from "./queue/jobs/look-up.js";
 export type { EditResult, FlushResult, RetryResult } from "./queue/jobs/remove-retry.js";
+export { LiveQueue } from "./queue/live-queue.js";
 export type { FollowQuery, LogPage, LogPart, LogQuery } from "./queue/logs/log.js";
 export { type MailingRecipient, type MailingReport, mailingCsv } from "./queue/mailings/report.js";
 export type { Mailing, MailingState } from "./queue/mailings/summary.js";
@@ -57,5 +59,6 @@ export {
   UnsupportedError,
   UsageError,
 } from "./util/errors.js";
+export type { Listening } from "./util/listen.js";
 export type { HoldNote } from "./worker/notes.js";
 export type { RunResult } from "./worker/run.js";

@@ -10,6 +10,7 @@ import { historyCommand } from "./commands/history.js";
 import { initCommand } from "./commands/init.js";
 import { killCommand } from "./commands/kill.js";
 import { listCommand } from "./commands/list.js";
+import { listenCommand } from "./commands/listen.js";
 import { logsCommand } from "./commands/logs.js";
 import { mailingsCommand } from "./commands/mailings.js";
 import { moveCommand } from "./commands/move.js";
@@ -85,6 +86,7 @@ function commandsFor(word: string | undefined): ((program: Command) => void)[] {
     resumeCommand,
     moveCommand,
     sendmailCommand,
+    listenCommand,
     initCommand,
     doctorCommand,
     cronCommand,

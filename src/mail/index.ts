@@ -26,6 +26,7 @@ export {
   type MailSource,
   readMailSettings,
 } from "./settings.js";
+export type { SmtpListenerOptions } from "./submission/smtp-listener.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";
 export { readMessage, SUBMISSION_OPTIONS, type Submission, submittedData } from "./submission/submit.js";
 export { EMAIL_TASK, emailTask } from "./task.js";
@@ -34,6 +35,8 @@ export type { AttachmentView, MailView } from "./view.js";
 export const isMailTask = (taskName: string): boolean => taskKey(taskName) === taskKey(EMAIL_TASK);
 export const loadSmtpSession = (): Promise<typeof import("./submission/smtp-session.js")> =>
   import("./submission/smtp-session.js");
+export const loadSmtpListener = (): Promise<typeof import("./submission/smtp-listener.js")> =>
+  import("./submission/smtp-listener.js");
 export const loadView = (): Promise<typeof import("./view.js")> => import("./view.js");
 /** @internal Its types reach Liquid's, which the published types must do without, since those need Node's. */
 export const loadMerge = (): Promise<typeof import("./merge/merge.js")> => import("./merge/merge.js");

@@ -1,11 +1,12 @@
 // The dashboard's entry point. `jobq web` loads this bundle, and no other command does.
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import { createServer } from "node:http";
-import { type AddressInfo, isIPv6 } from "node:net";
+import { isIPv6 } from "node:net";
 import { hostname } from "node:os";
 import { getRequestListener } from "@hono/node-server";
-import { type JobQueueOptions, SettingsError, UnavailableError } from "../index.js";
+import { type JobQueueOptions, SettingsError } from "../index.js";
+import { systemCode } from "../util/errors.js";
+import { listenOn } from "../util/listen.js";
 import { isLoopback } from "./access.js";
 import { createApp } from "./app.js";
 import { QueueSource } from "./source.js";
@@ -53,30 +54,15 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
     { maxHeaderSize: MAX_HEADER_BYTES },
     getRequestListener(createApp(site, source, onFault).fetch),
   );
-  const listen = (on: number): Promise<unknown> => once(server.listen(on, host), "listening");
-  try {
-    await listen(port ?? DEFAULT_PORT).catch((error) =>
-      port === undefined && !publicUrl && error.code === "EADDRINUSE" ? listen(0) : Promise.reject(error),
-    );
-  } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    const why =
-      code === "EADDRINUSE"
-        ? "another program is using it"
-        : code === "EACCES"
-          ? "permission denied"
-          : `this machine has no such address (${code})`;
-    throw new UnavailableError(
-      `cannot listen on ${host}, port ${port ?? DEFAULT_PORT}: ${why}`,
-      "Choose another --port or --host.",
-    );
-  }
-  const bound = server.address() as AddressInfo;
-  const name = ["0.0.0.0", "::"].includes(bound.address) ? hostname() : isIPv6(host) ? `[${host}]` : host;
+  const bound = await listenOn(server, host, port ?? DEFAULT_PORT).catch((error: Error) => {
+    const mayTakeAnother = port === undefined && !publicUrl && systemCode(error.cause) === "EADDRINUSE";
+    return mayTakeAnother ? listenOn(server, host, 0) : Promise.reject(error);
+  });
+  const name = ["0.0.0.0", "::"].includes(bound.host) ? hostname() : isIPv6(host) ? `[${host}]` : host;
   const root = publicUrl?.href ?? `http://${name}:${bound.port}/`;
   return {
     address: options.token ? root : `${root}?token=${token}`,
-    isLocalOnly: isLoopback(bound.address),
+    isLocalOnly: isLoopback(bound.host),
     async close() {
       server.close().closeAllConnections();
       await source.close();

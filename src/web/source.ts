@@ -1,4 +1,4 @@
-import { JobQueue, type JobQueueOptions } from "../index.js";
+import { type JobQueueOptions, LiveQueue } from "../index.js";
 import type { Queue } from "./context.js";
 
 /** A read that takes less than this is simply made again. */
@@ -6,39 +6,28 @@ const SLOW_READ_MS = 25;
 /** A slow read is reused for this many times what it took, so that open pages cost a small share of one core. */
 const REUSE_FACTOR = 30;
 const MAX_REUSE_MS = 30_000;
-/** Requests that are under way get this long to finish with a queue whose settings were replaced. */
-const CLOSE_DELAY_MS = 30_000;
 
-/** Keeps one queue open for all requests, and opens it again when its settings change. */
+/** The queue that all requests share, and the slow reads of it that are worth reusing. */
 export class QueueSource {
-  readonly #options: JobQueueOptions;
+  readonly #live: LiveQueue;
   #slowReads = new Map<string, { result: unknown; until: number }>();
   /** A first read may be slow only because it opens the queue, so reuse starts with the second slow read in a row. */
   readonly #wereSlow = new Set<string>();
-  #queue: Queue;
-  #stamp: string;
 
   constructor(options: JobQueueOptions) {
-    this.#options = { ...options, lockFreeReads: true };
-    this.#queue = new JobQueue(this.#options);
-    this.#stamp = this.#queue.settingsStamp();
+    this.#live = new LiveQueue({ ...options, lockFreeReads: true });
   }
 
   /** The queue as it was last opened. */
   get last(): Queue {
-    return this.#queue;
+    return this.#live.last;
   }
 
   /** Throws for as long as the settings are wrong. */
   current(): Queue {
-    const old = this.#queue;
-    const stamp = old.settingsStamp();
-    if (stamp === this.#stamp) return old;
-    this.#queue = new JobQueue(this.#options);
-    this.#stamp = stamp;
-    this.forgetReads();
-    setTimeout(() => old.close().catch(() => undefined), CLOSE_DELAY_MS).unref();
-    return this.#queue;
+    const { last } = this;
+    if (this.#live.current() !== last) this.forgetReads();
+    return this.last;
   }
 
   readonly reuse = async <Result>(name: string, read: () => Promise<Result>): Promise<Result> => {
@@ -60,6 +49,6 @@ export class QueueSource {
   }
 
   close(): Promise<void> {
-    return this.#queue.close();
+    return this.#live.close();
   }
 }
