@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import type { Variables } from "../model/task.js";
 import { isJobqError, SettingsError } from "../util/errors.js";
-import { type Mailbox, readMailbox } from "./message/address.js";
+import { domainOf, type Mailbox, readMailbox } from "./message/address.js";
 import { HIDDEN, secretsIn } from "./secrets.js";
 
 export const MAIL_SETTINGS = [
@@ -24,8 +24,41 @@ export const MAIL_SETTINGS = [
   "SMTP_DKIM_SELECTOR",
   "SMTP_DKIM_KEY_FILE",
   "SMTP_SAVE_TO",
+  "SMTP_API",
+  "SMTP_API_KEY",
+  "SMTP_API_URL",
+  "SMTP_API_KEY_ID",
+  "SMTP_API_REGION",
+  "SMTP_API_DOMAIN",
+  "SMTP_API_STREAM",
 ] as const;
 export type MailSetting = (typeof MAIL_SETTINGS)[number];
+
+/** An account has exactly one of these. */
+export const DESTINATIONS = ["SMTP_SAVE_TO", "SMTP_HOST", "SMTP_API"] as const;
+
+/** The values of SMTP_API, and the settings that each cannot do without. */
+export const API_SETTINGS = {
+  ses: ["SMTP_API_REGION", "SMTP_API_KEY_ID", "SMTP_API_KEY"],
+  mailgun: ["SMTP_API_KEY"],
+  postmark: ["SMTP_API_KEY"],
+  resend: ["SMTP_API_KEY"],
+  sendgrid: ["SMTP_API_KEY"],
+  brevo: ["SMTP_API_KEY"],
+  microsoft: ["SMTP_USER", "SMTP_OAUTH_TOKEN_URL", "SMTP_OAUTH_CLIENT_ID"],
+} as const satisfies Record<string, readonly MailSetting[]>;
+export type ApiName = keyof typeof API_SETTINGS;
+
+/** The settings that only one API can honour, or none. To ignore one would be to send mail otherwise than was asked. */
+const ONLY_FOR_API: Partial<Record<MailSetting, ApiName | "none">> = {
+  SMTP_BOUNCE_TO: "ses",
+  SMTP_API_KEY_ID: "ses",
+  SMTP_API_REGION: "ses",
+  SMTP_API_DOMAIN: "mailgun",
+  SMTP_API_STREAM: "postmark",
+  SMTP_CA_FILE: "none",
+  SMTP_DKIM_KEY_FILE: "none",
+};
 
 const TLS_MODES = ["implicit", "starttls", "none"] as const;
 type TlsMode = (typeof TLS_MODES)[number];
@@ -48,6 +81,20 @@ export interface MailSettings extends SenderSettings {
   readonly login?: PasswordLogin | OAuthLogin;
   readonly dkim?: DkimSettings;
   /** The values that no output may show, even where another setting holds them too. */
+  readonly secrets: readonly string[];
+}
+
+/** Under SMTP_API. A text that the provider has no use for is empty. */
+export interface ApiSettings extends SenderSettings {
+  readonly api: ApiName;
+  /** Replaces the provider's base address. It has no slash at its end. */
+  readonly url?: string;
+  readonly key: string;
+  readonly keyId: string;
+  readonly region: string;
+  readonly domain: string;
+  readonly stream?: string;
+  readonly login?: OAuthLogin;
   readonly secrets: readonly string[];
 }
 
@@ -90,9 +137,22 @@ const HOST_NAME = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*$/u;
 const IPV6 = /^\[?([\da-f]*:[\da-f]*:[\da-f:.]*)\]?$/i;
 
 /** Throws a SettingsError that names the setting at fault. Reads no file and opens no connection. */
+export function readDestination(source: MailSource): MailSettings | ApiSettings | SaveSettings {
+  const reader = new SettingsReader(source);
+  const [chosen, another] = DESTINATIONS.filter((name) => reader.get(name));
+  if (another) {
+    const outcome = chosen === "SMTP_SAVE_TO" ? "neither saved nor sent" : "not sent";
+    throw new SettingsError(
+      `${chosen} and ${another} are both set, so mail is ${outcome}`,
+      `Keep one of them in ${reader.envFile}`,
+    );
+  }
+  if (chosen === "SMTP_SAVE_TO") return { ...readSender(reader), folder: reader.path("SMTP_SAVE_TO") };
+  return chosen === "SMTP_API" ? readApiSettings(source) : readMailSettings(source);
+}
+
 export function readMailSettings(source: MailSource): MailSettings {
   const reader = new SettingsReader(source);
-  refuseTwoDestinations(reader);
   const host = readHost(reader);
   const port = readPort(reader);
   return {
@@ -108,19 +168,43 @@ export function readMailSettings(source: MailSource): MailSettings {
   };
 }
 
-export function savesMail(source: MailSource): boolean {
-  return new SettingsReader(source).get("SMTP_SAVE_TO") !== undefined;
+function readApiSettings(source: MailSource): ApiSettings {
+  const reader = new SettingsReader(source);
+  const api = apiNamed(reader.get("SMTP_API"));
+  if (!api) throw reader.wrong("SMTP_API", `one of ${Object.keys(API_SETTINGS).join(", ")}`);
+  for (const name of API_SETTINGS[api]) reader.require(name, `and ${api} needs it`);
+  const unfit = MAIL_SETTINGS.find((name) => reader.get(name) && (ONLY_FOR_API[name] ?? api) !== api);
+  if (unfit) throw new SettingsError(`${unfit} cannot be used with ${api}`, `Remove ${unfit} from ${reader.envFile}`);
+  const url = reader.get("SMTP_API_URL") && reader.secureUrl("SMTP_API_URL");
+  if (url && /[?#]/.test(url)) throw reader.wrong("SMTP_API_URL", "a base address, with no query");
+  const sender = readSender(reader);
+  return {
+    ...sender,
+    api,
+    url: url?.replace(/\/+$/, ""),
+    key: reader.word("SMTP_API_KEY"),
+    keyId: reader.word("SMTP_API_KEY_ID"),
+    region: api === "ses" ? reader.hostName("SMTP_API_REGION") : "",
+    domain: api === "mailgun" ? readSendingDomain(reader, sender) : "",
+    stream: reader.get("SMTP_API_STREAM"),
+    login: api === "microsoft" ? readOAuth(reader) : undefined,
+    secrets: secretsIn(source.variables),
+  };
 }
 
-export function readSaveSettings(source: MailSource): SaveSettings {
-  const reader = new SettingsReader(source);
-  refuseTwoDestinations(reader);
-  return { ...readSender(reader), folder: reader.path("SMTP_SAVE_TO") };
+export function apiNamed(text = ""): ApiName | undefined {
+  return (Object.keys(API_SETTINGS) as ApiName[]).find((name) => name === text.toLowerCase());
+}
+
+/** Never each mail's own: Mailgun answers a domain that it does not know as it does a wrong key, which holds all mail. */
+function readSendingDomain(reader: SettingsReader, { from }: SenderSettings): string {
+  if (from && !reader.get("SMTP_API_DOMAIN")) return domainOf(from);
+  return reader.require("SMTP_API_DOMAIN", "and neither is SMTP_FROM") && reader.hostName("SMTP_API_DOMAIN");
 }
 
 /** Throws a SettingsError unless these settings can either send mail or save it. */
 export function checkMailSource(source: MailSource): void {
-  (savesMail(source) ? readSaveSettings : readMailSettings)(source);
+  readDestination(source);
 }
 
 export function isSavedReply(reply: string | undefined): boolean {
@@ -130,8 +214,8 @@ export function isSavedReply(reply: string | undefined): boolean {
 /** Where these settings take a mail, or why they take it nowhere. It holds no secret. */
 export function destinationOf(source: MailSource): { relay?: string; saveTo?: string; fault?: string } {
   try {
-    if (savesMail(source)) return { saveTo: readSaveSettings(source).folder };
-    return { relay: relayName(readMailSettings(source)) };
+    const settings = readDestination(source);
+    return "folder" in settings ? { saveTo: settings.folder } : { relay: relayName(settings) };
   } catch (error) {
     if (!isJobqError(error, "SETTINGS")) throw error;
     return { fault: error.message };
@@ -139,20 +223,14 @@ export function destinationOf(source: MailSource): { relay?: string; saveTo?: st
 }
 
 /** The relay as messages name it. */
-export function relayName({ host, port, secrets }: MailSettings): string {
+export function relayName(settings: MailSettings | ApiSettings): string {
+  if ("api" in settings) return `the ${settings.api} API`;
+  const { host, port, secrets } = settings;
   return `${host.includes(":") ? `[${host}]` : secrets.includes(host) ? HIDDEN : host}:${port}`;
 }
 
 export function missingSender({ envFile }: SenderSettings): SettingsError {
   return new SettingsError("SMTP_FROM is not set, so mail has no sender", `Set SMTP_FROM in ${envFile}`);
-}
-
-function refuseTwoDestinations(reader: SettingsReader): void {
-  if (!reader.get("SMTP_SAVE_TO") || !reader.get("SMTP_HOST")) return;
-  throw new SettingsError(
-    "SMTP_SAVE_TO and SMTP_HOST are both set, so mail is neither saved nor sent",
-    `Keep one of them in ${reader.envFile}`,
-  );
 }
 
 function readHost(reader: SettingsReader): string {
@@ -202,12 +280,7 @@ function readLogin(reader: SettingsReader): MailSettings["login"] {
 
 function readOAuth(reader: SettingsReader): OAuthLogin {
   const why = "and an OAuth login needs it";
-  const tokenUrl = reader.require("SMTP_OAUTH_TOKEN_URL", why);
-  const url = URL.canParse(tokenUrl) ? new URL(tokenUrl) : undefined;
-  const isPrivate = url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname));
-  if (!isPrivate || url.username || url.password) {
-    throw reader.wrong("SMTP_OAUTH_TOKEN_URL", "an https:// address with no login in it");
-  }
+  const tokenUrl = reader.require("SMTP_OAUTH_TOKEN_URL", why) && reader.secureUrl("SMTP_OAUTH_TOKEN_URL");
   const refreshToken = reader.get("SMTP_OAUTH_REFRESH_TOKEN");
   return {
     user: reader.require("SMTP_USER", why),
@@ -263,6 +336,22 @@ class SettingsReader {
   hostName(name: MailSetting): string {
     const value = this.get(name) ?? "";
     if (!HOST_NAME.test(value)) throw this.wrong(name, "a bare name, with no scheme, port or spaces");
+    return value;
+  }
+
+  /** An address that secrets may be sent to. */
+  secureUrl(name: MailSetting): string {
+    const value = this.get(name) ?? "";
+    const url = URL.canParse(value) ? new URL(value) : undefined;
+    const isPrivate = url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname));
+    if (!isPrivate || url.username || url.password) throw this.wrong(name, "an https:// address with no login in it");
+    return value;
+  }
+
+  /** A value that fits in an HTTP header. */
+  word(name: MailSetting): string {
+    const value = this.get(name) ?? "";
+    if (/[^!-~]/.test(value)) throw this.wrong(name, "one word of ASCII characters, as the provider gave it");
     return value;
   }
 

@@ -2,14 +2,7 @@ import type { Attempt, Outcome } from "../../model/task.js";
 import { readMail } from "../data.js";
 import { needsUtf8 } from "../message/address.js";
 import type { Aliases } from "../raw/addresses.js";
-import {
-  type MailSource,
-  missingSender,
-  readMailSettings,
-  readSaveSettings,
-  SAVED_REPLY,
-  savesMail,
-} from "../settings.js";
+import { type MailSource, missingSender, readDestination, readMailSettings, SAVED_REPLY } from "../settings.js";
 import { SmtpTransport } from "../smtp/client.js";
 import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
@@ -58,9 +51,8 @@ export class Sender {
 }
 
 function transportFor(source: MailSource): Transport {
-  return savesMail(source)
-    ? new FolderTransport(readSaveSettings(source))
-    : new SmtpTransport(readMailSettings(source));
+  const settings = readDestination(source);
+  return "folder" in settings ? new FolderTransport(settings) : new SmtpTransport(readMailSettings(source));
 }
 
 async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transport): Promise<Outcome> {
