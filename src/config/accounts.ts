@@ -5,7 +5,7 @@ import { type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/accou
 import { isJobqError, SettingsError, systemCode, unlessThrows } from "../util/errors.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
-import { readEnvFile } from "./settings.js";
+import { readEnvFile, userPath } from "./settings.js";
 
 export function accountsFolder(home: string): string {
   return join(home, "accounts");
@@ -22,7 +22,15 @@ export function readAccounts(home: string): AccountFile[] {
     .sort()
     .map((file) => file.slice(0, file.endsWith(".env") ? -".env".length : 0))
     .filter(isAccountName)
-    .map((name) => readAccount(name.toLowerCase(), accountPath(home, name)));
+    .map((name) => underSaveTo(readAccount(name.toLowerCase(), accountPath(home, name)), home));
+}
+
+/** SMTP_SAVE_TO in the environment is for a trial, in which no account may send. Each keeps only its senders. */
+function underSaveTo(account: AccountFile, home: string): AccountFile {
+  const folder = process.env.SMTP_SAVE_TO?.trim();
+  if (!folder || !account.variables) return account;
+  const { SMTP_FROM, SMTP_BOUNCE_TO } = account.variables;
+  return { ...account, variables: { SMTP_FROM, SMTP_BOUNCE_TO, SMTP_SAVE_TO: userPath(home, folder) } };
 }
 
 function listFolder(folder: string): string[] {

@@ -1,26 +1,32 @@
 // The `.env` format. dotenv's parser is not used because it passes over what it cannot read, cuts a password short
 // at a `#`, and has no way to write a value that holds every kind of quote.
 import { InputError } from "../util/errors.js";
+import { type Guard, throwFaults, VARIABLES } from "./faults.js";
 
 const ASSIGNMENT = /^(?:export\s+)?([A-Za-z_][\w.]*)\s*=(.*)$/s;
+/** In a line that cannot be read, the variable that was probably meant. */
+const FIRST_WORD = /(?!export\s)\b\w+/;
 const QUOTED = /^(?:'([^']*)'|"((?:[^"\\]|\\.)*)")(\s+#.*)?$/s;
 const INNER_QUOTE_ADVICE = `Put a value that holds ' in double quotes, and write " as \\" there. A comment needs a space before its #.`;
 const SECRET = /PASS|SECRET|TOKEN|KEY|URL/;
 
-export function parseEnvFile(text: string): Record<string, string> {
-  const variables = new Map<string, string>();
-  for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
+export function parseEnvFile(text: string, guard: Guard = throwFaults): Record<string, string> {
+  const assignments = text.split(/\r\n?|\n/).flatMap((line, index) => {
     const trimmed = line.trim();
-    if (trimmed === "" || trimmed.startsWith("#")) continue;
-    // No message quotes the line, since it may hold a password.
-    const [, name, value = ""] = ASSIGNMENT.exec(trimmed) ?? [];
-    if (name === undefined) throw new InputError(`line ${index + 1} is not of the form NAME=value`);
-    if (/^(smtp|jobq)_/i.test(name) && name !== name.toUpperCase()) {
-      throw new InputError(`line ${index + 1}: ${name} must be in capitals, as ${name.toUpperCase()}`);
-    }
-    variables.set(name, readValue(name, value, `line ${index + 1}: the value of ${name}`));
-  }
-  return Object.fromEntries(variables);
+    if (trimmed === "" || trimmed.startsWith("#")) return [];
+    const names = [FIRST_WORD.exec(trimmed)?.[0].toUpperCase() ?? ""];
+    return guard({ key: VARIABLES, names }, () => [readLine(trimmed, `line ${index + 1}`)]) ?? [];
+  });
+  return Object.fromEntries(assignments);
+}
+
+/** No message quotes the line, since it may hold a password. */
+function readLine(line: string, place: string): [name: string, value: string] {
+  const [, name, value = ""] = ASSIGNMENT.exec(line) ?? [];
+  if (name === undefined) throw new InputError(`${place} is not of the form NAME=value`);
+  if (/^(smtp|jobq)_/i.test(name) && name !== name.toUpperCase())
+    throw new InputError(`${place}: ${name} must be in capitals, as ${name.toUpperCase()}`);
+  return [name, readValue(name, value, `${place}: the value of ${name}`)];
 }
 
 /** A line that `parseEnvFile` reads back exactly, whatever the value. */

@@ -5,8 +5,9 @@ import { taskKey } from "../model/job.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
 import { readDuration } from "../util/duration.js";
 import { InputError } from "../util/errors.js";
-import { nearestOrAll } from "../util/nearest.js";
+import { nearestOrAll, probablyMeant } from "../util/nearest.js";
 import { isObject } from "../util/objects.js";
+import { EVERY_SETTING, type Guard } from "./faults.js";
 
 export interface TaskSettings {
   readonly command?: readonly string[];
@@ -35,7 +36,7 @@ export interface Config {
   /** As they were written. See `readSchedule`. */
   readonly schedules: ReadonlyMap<string, unknown>;
   readonly notify?: NotifySettings;
-  /** Where the mail for a local name goes. The names are in lower case. */
+  /** Where the mail for a local name goes. The names are in lower case. A wrong alias leads nowhere, so its mail waits. */
   readonly aliases: ReadonlyMap<string, readonly string[]>;
 }
 
@@ -117,14 +118,36 @@ export function parsedBy<Output>(expected: string, read: (value: unknown) => Out
   );
 }
 
-export function checkConfig(value: unknown): Config {
-  const top = checkFields(value, TOP, "");
+/** Each key, and each entry of a key such as `tasks`, is checked by itself. One that `guard` lets pass is left out. */
+export function checkConfig(value: unknown, guard: Guard): Config {
+  const file = guard({ key: EVERY_SETTING }, () => checkValue(value, object, "the whole file")) ?? {};
+  const top: ReturnType<typeof checkFields<typeof TOP>> = {};
+  const wrongAliases: string[] = [];
+  const guarded: Guard = (about, read) => {
+    const result = guard(about, read);
+    if (result === undefined && about.key === "aliases") wrongAliases.push(...(about.names ?? []));
+    return result;
+  };
+  for (const [key, field] of Object.entries(file))
+    Object.assign(
+      top,
+      guarded(meaningOf(key, file), () => checkFields({ [key]: field }, TOP, "")),
+    );
   const each = <Item>(key: keyof typeof TOP, check: (item: unknown, name: string) => Item): Map<string, Item> =>
-    new Map(Object.entries(top[key] ?? {}).map(([name, item]) => [name, check(item, name)]));
-  const tasks = each("tasks", checkTask);
-  const names = [...tasks.keys()];
-  const duplicate = names.find((name, index) => names.findIndex((other) => taskKey(other) === taskKey(name)) < index);
-  if (duplicate) throw new InputError(`tasks.${duplicate} is there twice; task names match whatever their letter case`);
+    new Map(
+      Object.entries(top[key] ?? {}).flatMap(
+        ([name, item]) => guarded({ key, names: [name] }, () => [[name, check(item, name)] as const]) ?? [],
+      ),
+    );
+  const taskKeys = new Set<string>();
+  const tasks = each("tasks", (task, name) => {
+    if (taskKeys.has(taskKey(name)))
+      throw new InputError(`tasks.${name} is there twice; task names match whatever their letter case`);
+    taskKeys.add(taskKey(name));
+    return checkTask(task, name);
+  });
+  const aliases = each("aliases", (to, name) => checkValue(to, ADDRESSES, `aliases.${name}`));
+  for (const name of wrongAliases) aliases.set(name, []);
   return {
     default: top.default,
     keepHistory: top.keepHistory,
@@ -133,10 +156,18 @@ export function checkConfig(value: unknown): Config {
     connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
     tasks,
     schedules: new Map(Object.entries(top.schedules ?? {})),
-    notify: top.notify && checkNotify(top.notify),
+    notify: top.notify && guard({ key: "notify" }, () => checkNotify(top.notify)),
     accounts: inLowerCase(each("accounts", checkAccount)),
-    aliases: inLowerCase(each("aliases", (to, name) => checkValue(to, ADDRESSES, `aliases.${name}`))),
+    aliases: inLowerCase(aliases),
   };
+}
+
+/** The settings that a key of the file stands for. A misspelt key stands for those that were probably meant. */
+function meaningOf(key: string, file: Record<string, unknown>): Parameters<Guard>[0] {
+  if (Object.hasOwn(TOP, key)) return { key };
+  const [meant, value] = [probablyMeant(key, Object.keys(TOP)), file[key]];
+  if (meant === undefined) return { key, names: [] };
+  return { key: meant, names: isObject(value) ? Object.keys(value) : meant in file ? [] : undefined };
 }
 
 function inLowerCase<Item>(byName: Map<string, Item>): Map<string, Item> {
@@ -195,7 +226,7 @@ export function checkFields<Shape extends Record<string, Schema<unknown>>>(
   shape: Shape,
   path: string,
 ): { [Key in keyof Shape]?: v.InferOutput<Shape[Key]> } {
-  const fields = checkValue(value, object, path || "the whole file");
+  const fields = checkValue(value, object, path);
   checkKeys(fields, Object.keys(shape), path);
   const given = Object.entries(fields).filter(([, field]) => field !== undefined);
   return Object.fromEntries(

@@ -12,6 +12,15 @@ import { onPossiblePipe, using } from "../util/files.js";
 import { nearestOrAll } from "../util/nearest.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
+import {
+  EVERY_SETTING,
+  faultOf,
+  type Guard,
+  recordFaults,
+  type SettingsFault,
+  throwFaults,
+  VARIABLES,
+} from "./faults.js";
 import { type Config, checkConfig, checkConnection } from "./schema.js";
 
 /** The command's flags or the library's options. They take precedence over the environment. */
@@ -44,6 +53,8 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   /** The connection and queue file that are taken when no flag or option names one. */
   readonly usual: { readonly connection: string; readonly file: string | undefined };
   readonly keepHistory: number;
+  /** What is wrong in config.json and `.env`, and was left out. */
+  readonly faults: readonly SettingsFault[];
   /** The settings files that `skipPrivateSettings` has left unread. */
   readonly skipped: readonly string[];
   /** Set when another user could have written config.json, so the programs that it names must not be run. */
@@ -52,6 +63,8 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
 
 const MAX_SETTINGS_BYTES = 4 * MEGABYTE;
 const DEFAULT_HISTORY = 30 * DAY;
+/** While `keepHistory` is wrong, nothing is old enough to be deleted. */
+const WHOLE_HISTORY = 50 * 365 * DAY;
 
 const BUILT_IN_CONNECTIONS = ["file", "sync", "null"];
 
@@ -60,10 +73,11 @@ export function homeOf({ home }: Pick<Overrides, "home">): string {
 }
 
 /** No shell expands the `~` of a path in a settings file, or of `--home=~/jobs`. */
-function userPath(base: string, path: string): string {
+export function userPath(base: string, path: string): string {
   return /^~(\/|$)/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path);
 }
 
+/** Throws only if the settings leave no way to tell which queue is meant. */
 export function loadSettings(overrides: Overrides): Settings {
   // An empty value comes from an unset shell variable, and must not fall back to some other queue.
   const empty = (["home", "file", "connection"] as const).find((name) => overrides[name] === "");
@@ -79,17 +93,19 @@ export function loadSettings(overrides: Overrides): Settings {
   const configPath = join(home, "config.json");
   const envPath = join(home, ".env");
   const skipped = overrides.skipPrivateSettings ? [envPath, configPath].filter(isPrivate) : [];
-  const saved = skipped.includes(envPath) ? {} : readEnvFile(envPath);
+  const faults: SettingsFault[] = [];
+  const [inEnv, inConfig] = [recordFaults(faults, envPath), recordFaults(faults, configPath)];
+  const envFile = skipped.includes(envPath)
+    ? undefined
+    : readSettingsFile(envPath, inEnv, (text) => parseEnvFile(text, inEnv));
+  const saved = envFile?.content ?? {};
   const configFile = skipped.includes(configPath)
     ? undefined
-    : readSettingsFile(configPath, (text) => ({ ...checkConfig(text.trim() === "" ? {} : parseJson(text)), text }));
-  const {
-    text: configText,
-    default: named = "file",
-    ...config
-  } = configFile?.content ?? { ...checkConfig({}), text: "" };
+    : readSettingsFile(configPath, inConfig, (text) => ({ text, json: text.trim() === "" ? {} : parseJson(text) }));
+  const { text: configText = "", json = {} } = configFile?.content ?? {};
+  const { default: named = "file", ...config } = checkConfig(json, inConfig);
   const { connections } = overrides;
-  const given = connections && inSettings("the options", () => checkConfig({ connections }).connections);
+  const given = connections && inSettings("the options", () => checkConfig({ connections }, throwFaults).connections);
 
   const sources = [
     { connection: overrides.connection, file: overrides.file, base: "" },
@@ -98,6 +114,10 @@ export function loadSettings(overrides: Overrides): Settings {
   ];
   const { chosen, file } = choiceAmong(sources);
   const usual = choiceAmong(sources.slice(1));
+  // After a file that cannot be parsed, a recent run may still show which queue is meant. See `Connection`.
+  const inEntries = { faults: faults.filter(({ key }) => key !== EVERY_SETTING) };
+  const wrongChoice = faultOf(inEntries, VARIABLES, /^JOBQ_(FILE|CONNECTION)$/) ?? faultOf(inEntries, "default");
+  if (wrongChoice && !chosen) throw wrongChoice;
   return {
     ...config,
     overrides,
@@ -106,6 +126,7 @@ export function loadSettings(overrides: Overrides): Settings {
     configPath,
     configText,
     envPath,
+    faults,
     skipped,
     saved,
     variables: {
@@ -117,7 +138,7 @@ export function loadSettings(overrides: Overrides): Settings {
     defaultConnection: chosen ?? named,
     file,
     usual: { connection: usual.chosen ?? named, file: usual.file },
-    keepHistory: config.keepHistory ?? DEFAULT_HISTORY,
+    keepHistory: faultOf({ faults }, "keepHistory") ? WHOLE_HISTORY : (config.keepHistory ?? DEFAULT_HISTORY),
     connections: new Map([...config.connections, ...(given ?? [])]),
     untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };
@@ -134,7 +155,7 @@ function choiceAmong(sources: readonly { connection?: string; file?: string; bas
 }
 
 export function readEnvFile(path: string): Variables {
-  return readSettingsFile(path, parseEnvFile)?.content ?? {};
+  return inSettings(path, () => readSettingsFile(path, throwFaults, parseEnvFile))?.content ?? {};
 }
 
 /** Runs `read`, and reports what it finds wrong as a fault in the settings at `place`. */
@@ -159,11 +180,15 @@ function isPrivate(path: string): boolean {
   }
 }
 
-function readSettingsFile<T>(path: string, parse: (text: string) => T): { content: T; stats: Stats } | undefined {
+function readSettingsFile<T>(
+  path: string,
+  guard: Guard,
+  parse: (text: string) => T,
+): { content?: T; stats: Stats } | undefined {
   try {
     // Secret managers serve settings through a pipe.
     const { bytes, stats } = onPossiblePipe(() => using(openSync(path, "r"), (file) => readWithStats(file, path)));
-    return { content: inSettings(path, () => parse(decodeText(bytes))), stats };
+    return { content: guard({ key: EVERY_SETTING }, () => parse(decodeText(bytes))), stats };
   } catch (error) {
     const code = systemCode(error);
     if (code === "ENOENT") return undefined;
@@ -210,6 +235,9 @@ function checkTrust(path: string, { uid, mode }: Stats): SettingsError | undefin
 export function connectionConfig(settings: Settings, name: string): ConnectionConfig {
   const { home, keepHistory, configPath } = settings;
   const declared = settings.connections.get(name);
+  const fault = declared ? undefined : faultOf(settings, "connections", name);
+  // A queue file that is named needs no settings, and `Connection` judges one that they may not have meant.
+  if (fault && !(name === "file" && (settings.file || faultOf(settings, EVERY_SETTING)))) throw fault;
   if (declared === undefined && !BUILT_IN_CONNECTIONS.includes(name)) {
     throw new SettingsError(
       `there is no connection "${name}"; ${nearestOrAll(name, [...new Set([...settings.connections.keys(), ...BUILT_IN_CONNECTIONS])])}`,
@@ -217,25 +245,24 @@ export function connectionConfig(settings: Settings, name: string): ConnectionCo
     );
   }
   const options: { driver: string; queue?: string; retryAfter?: number; path?: string } = declared
-    ? inSettings(configPath, () => checkConnection(withVariables(declared, settings.variables, name), name))
+    ? inSettings(configPath, () => checkConnection(withVariables(declared, settings, name), name))
     : { driver: name };
   const config = { queue: DEFAULT_QUEUE, retryAfter: MINUTE, ...options, name, home, keepHistory };
   if (options.driver !== "file") return config;
   return { ...config, path: (name === "file" && settings.file) || userPath(home, options.path ?? "jobs.json") };
 }
 
-function withVariables(
-  connection: Record<string, unknown>,
-  variables: Variables,
-  name: string,
-): Record<string, unknown> {
+function withVariables(connection: Record<string, unknown>, settings: Settings, name: string): Record<string, unknown> {
   const fill = (text: string): string =>
     text.replace(/\$\{(\w+)\}/g, (_, variable: string) => {
-      const value = variables[variable];
+      const value = settings.variables[variable];
       if (typeof value === "string") return value;
-      throw new InputError(
-        `connections.${name} uses \${${variable}}, which is not set`,
-        "Set it in the home's .env, where cron finds it too.",
+      throw (
+        faultOf(settings, VARIABLES, variable) ??
+        new InputError(
+          `connections.${name} uses \${${variable}}, which is not set`,
+          "Set it in the home's .env, where cron finds it too.",
+        )
       );
     });
   return Object.fromEntries(

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
 import type { JobRecord } from "../model/job.js";
 import type { Policy } from "../model/policy.js";
-import { type Attempt, type Outcome, settingsHold, type Task } from "../model/task.js";
+import { type Attempt, heldTask, type Outcome, type Task } from "../model/task.js";
 import { InputError, isJobqError, messageOf, SettingsError, unlessThrows } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
 import { senderIn } from "./data.js";
@@ -15,6 +15,8 @@ export type AccountsSetup = Parameters<typeof emailTask>[0] & {
   readonly policies: ReadonlyMap<string, Partial<Policy>>;
   /** Throws a SettingsError if the folder cannot be listed. */
   readFiles(): readonly AccountFile[];
+  /** A wrong setting, outside the account's own file, that its mail would use. */
+  faultOf(account: string): SettingsError | undefined;
 };
 
 export interface Account extends AccountFile {
@@ -40,7 +42,8 @@ export class MailAccounts {
     this.#setup = setup;
     const { home, variables, policy, policies } = setup;
     const plain = emailTask({ ...setup, policy: { ...policy, ...policies.get(DEFAULT_ACCOUNT) } });
-    const task: Task = {
+    const fault = setup.faultOf(DEFAULT_ACCOUNT);
+    const working: Task = {
       ...plain,
       check(data: string): void {
         plain.check?.(data);
@@ -48,6 +51,7 @@ export class MailAccounts {
       },
       run: async (attempt) => this.#refuseOtherAccount(attempt) ?? plain.run(attempt),
     };
+    const task = fault ? heldTask(working, fault) : working;
     this.#default = { name: DEFAULT_ACCOUNT, envFile: join(home, ".env"), variables, task };
     const route = (job: JobRecord): Task => this.#route(this.nameFor(job));
     const message = (job: JobRecord): Promise<Uint8Array> => (route(job) as Required<Task>).message(job);
@@ -104,13 +108,12 @@ export class MailAccounts {
     return task;
   }
 
-  #taskFor({ name, envFile, variables = {}, fault }: AccountFile): Task {
+  #taskFor({ name, envFile, variables = {}, fault = this.#setup.faultOf(name) }: AccountFile): Task {
     // A rate limit and a concurrency describe one relay, so those of the default account are not handed down.
     const { rateLimit: _rateLimit, concurrency: _concurrency, ...shared } = this.#setup.policy;
     const policy = { ...shared, ...this.#setup.policies.get(name) };
     const task = emailTask({ ...this.#setup, name: `${this.#setup.name} (${name})`, policy }, { variables, envFile });
-    if (!fault) return task;
-    return { ...task, run: async () => settingsHold(fault), diagnose: () => Promise.reject(fault) };
+    return fault ? heldTask(task, fault) : task;
   }
 
   #missing(name: string, known: readonly AccountFile[]): AccountFile & { fault: SettingsError } {

@@ -3,7 +3,7 @@ import type { Duration } from "../util/duration.js";
 import type { JobqError } from "../util/errors.js";
 import type { DeliveryInfo } from "./history.js";
 import type { JobRecord, Json } from "./job.js";
-import type { Policy } from "./policy.js";
+import { DEFAULT_POLICY, type Policy } from "./policy.js";
 
 /** One kind of work. Making one is cheap: whatever is slow to load waits for the first `run`. */
 export interface Task {
@@ -130,6 +130,17 @@ export function settingsHold({ message, advice = "" }: JobqError): Hold {
   return { kind: "hold", cause: "settings", reason: message, advice };
 }
 
+/** The task with every job held for this reason. Given only a name, it stands in for a task that there is not. */
+export function heldTask(task: Task | Pick<Task, "name">, error: JobqError): Task {
+  return {
+    ...task,
+    // The limit on attempts may be the very setting that is wrong, so it fails no job.
+    policy: { ...DEFAULT_POLICY, ...("policy" in task && task.policy), attempts: Number.POSITIVE_INFINITY },
+    run: async () => settingsHold(error),
+    diagnose: () => Promise.reject(error),
+  };
+}
+
 export type Outcome = Done | Retry | Failed | Deferred | NeedsSetting | Hold;
 
 /** The second argument of a module's function or an in-process handler. */
@@ -168,8 +179,10 @@ export interface TaskSetup {
 /** The tasks that a run knows. */
 export interface TaskSource {
   find(taskName: string): Task | undefined;
-  /** Why `find` gave nothing, as the job's error. */
-  whyUnknown(taskName: string): string;
+  /** Why `find` gave nothing. */
+  whyUnknown(taskName: string): JobqError;
+  /** Whether the settings forbid this task, so that its jobs fail. Those of any other unknown task wait for it. */
+  isForbidden(taskName: string): boolean;
   /** For tasks that follow their settings: makes them afresh if those have changed, and then raises `version`. */
   refresh?(): Promise<void>;
   readonly version?: number;

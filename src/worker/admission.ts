@@ -11,11 +11,12 @@ import {
   lastError,
   MAX_HOLD_WAIT_MS,
   type Postponement,
+  splitTaskName,
   taskKey,
   withError,
 } from "../model/job.js";
 import { attemptsAllowed } from "../model/policy.js";
-import type { Deferred, NeedsSetting, Outcome, Task } from "../model/task.js";
+import { type Deferred, heldTask, type NeedsSetting, type Outcome, type Task } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
 import { groupBy } from "../util/group.js";
 import { isoTime } from "../util/time.js";
@@ -62,6 +63,8 @@ export class Admission {
   readonly #run = ++lastSerial;
   /** The gates of the tasks that this run has met, under the present settings. */
   readonly #gates = new Map<Task, Gate>();
+  /** By key: what holds the jobs of each unknown task. */
+  readonly #standIns = new Map<string, Task>();
   /** By reason. */
   readonly #missingSettings = new Map<string, HoldNote>();
   #passedOver: PassedOver | undefined;
@@ -99,7 +102,7 @@ export class Admission {
     const verdicts: Verdict[] = [];
     try {
       for (const claim of claims) {
-        const task = this.#plan.tasks.find(claim.job.taskName);
+        const task = this.#taskOf(claim.job);
         const gate = task && (this.#gateOf(claim.job) ?? (await this.#openGate(task, claim.job)));
         const now = this.#plan.clock.now();
         const decision = isStopping ? putBack(claim) : this.#decide(claim, gate, now);
@@ -136,7 +139,7 @@ export class Admission {
     const killed = killReason(this.#notes, job);
     if (killed !== undefined) return failUnrun(claim, now, killed, task);
     if (hasExpired(job, now)) return failUnrun(claim, now, `expired at ${isoTime(job.expiresAt ?? 0)}`, task);
-    if (!gate) return failUnrun(claim, now, tasks.whyUnknown(job.taskName));
+    if (!gate) return failUnrun(claim, now, tasks.whyUnknown(job.taskName).message);
     if (job.attempts > attemptsAllowed(job, gate.task.policy)) return failUnrun(claim, now, OUT_OF_ATTEMPTS, task);
 
     // It has to wait.
@@ -213,6 +216,7 @@ export class Admission {
   async settingsChanged(): Promise<void> {
     await this.leave();
     this.#gates.clear();
+    this.#standIns.clear();
     this.#missingSettings.clear();
     this.#passedOver = undefined;
     this.#concurrency.startAgain(this.#plan.clock.now());
@@ -232,8 +236,18 @@ export class Admission {
 
   readonly #hasTask = (taskName: string): boolean => this.#plan.tasks.find(taskName) !== undefined;
 
+  /** Undefined for a forbidden task. One that is only unknown may be deployed soon, or be known to another run. */
+  #taskOf({ taskName }: JobRecord): Task | undefined {
+    const { tasks } = this.#plan;
+    const known = tasks.find(taskName) ?? this.#standIns.get(taskKey(taskName));
+    if (known || tasks.isForbidden(taskName)) return known;
+    const standIn = heldTask({ name: splitTaskName(taskName).task }, tasks.whyUnknown(taskName));
+    this.#standIns.set(taskKey(taskName), standIn);
+    return standIn;
+  }
+
   #gateOf(job: JobRecord): Gate | undefined {
-    const task = this.#plan.tasks.find(job.taskName);
+    const task = this.#taskOf(job);
     return task && this.#gates.get(task.route?.(job) ?? task);
   }
 

@@ -114,7 +114,7 @@ const NOT_QUEUED = "The job was not queued, so it will not be tried again.";
 /** Makes one attempt at a job that is in no queue, and throws unless it is done. */
 export async function runOnce(job: JobRecord, tasks: TaskSource): Promise<void> {
   const task = tasks.find(job.taskName);
-  if (task === undefined) throw new JobFailedError(tasks.whyUnknown(job.taskName), NOT_QUEUED);
+  if (task === undefined) throw new JobFailedError(tasks.whyUnknown(job.taskName).message, NOT_QUEUED);
   const attempt = new RunningJob({ ...job, attempts: 1 }, task.route?.(job) ?? task);
   const outcome = await new Promise<Outcome>((resolve) => attempt.start(new SystemClock(), resolve));
   if (outcome.kind === "done") return;

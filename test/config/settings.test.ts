@@ -70,11 +70,11 @@ describe("config.json", () => {
     [{ tasks: { A: { attempts: 0 } } }, "tasks.A.attempts must be a whole number"],
     [{ tasks: { A: {}, a: {} } }, "twice"],
     [[], "must be an object"],
-  ])("refuses %j", (config, words) => {
+  ])("finds fault with %j", (config, words) => {
     const { dir } = makeHome({ config });
-    expect(() => loadSettings({ home: dir })).toThrow(
-      expect.objectContaining({ code: "SETTINGS", message: expect.stringContaining(words) }),
-    );
+    expect(loadSettings({ home: dir }).faults).toMatchObject([
+      { error: { code: "SETTINGS", message: expect.stringContaining(words) } },
+    ]);
   });
 
   test("fills in a connection from the environment over .env, and names what is not set", () => {

@@ -30,7 +30,7 @@ const MAIL_LABELS = {
   subject: "Subject",
 };
 
-/** New jobs that a run would not find, or would not know how to do. */
+/** Wrong settings, and new jobs that a run would not find, or would not know how to do. */
 export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, connection: Connection): void {
   const { tasks, config, capabilities } = connection;
   if (capabilities.discardsJobs)
@@ -42,9 +42,9 @@ export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, conne
       .flatMap((job) => [job.taskName, ...(job.chain?.next ?? [])])
       .map((name) => splitTaskName(name).task),
   );
-  for (const name of [...names].filter((name) => !tasks.find(name)).slice(0, MAX_WARNINGS)) {
-    complain(`warning: ${tasks.whyUnknown(name)}`, "A run that does not know the task keeps its jobs as failed.");
-  }
+  const unknown = [...names].filter((name) => !tasks.find(name)).map((name) => tasks.whyUnknown(name));
+  const warnings = new Set([...tasks.faults.map(({ error }) => error), ...unknown]);
+  for (const { message, advice } of [...warnings].slice(0, MAX_WARNINGS)) complain(`warning: ${message}`, advice);
   const expected = flags.queue === undefined ? ownQueuesOf(connection) : undefined;
   const elsewhere = expected
     ? [...new Set(jobs.map(({ queue }) => queue))].filter((queue) => !expected.includes(queue))

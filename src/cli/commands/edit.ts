@@ -55,7 +55,7 @@ async function edit(queue: JobQueue, typed: string | undefined, flags: EditFlags
   }
   const { tasks } = queue.connection;
   for (const name of [flags.task, flags.then].flat())
-    if (name && !tasks.find(name)) complain(`warning: ${tasks.whyUnknown(name)}`);
+    if (name && !tasks.find(name)) complain(`warning: ${tasks.whyUnknown(name).message}`);
   warnAboutFlags(flags, queue.connection);
   const state = restingState(record, Date.now());
   if (flags.json) return printEntry({ job: record, state });

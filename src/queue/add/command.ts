@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import type { JobRecord } from "../../model/job.js";
-import { AD_HOC_TASK, commandsAreOff, isAdHocTask } from "../../tasks/command/ad-hoc.js";
+import { AD_HOC_TASK, isAdHocTask } from "../../tasks/command/ad-hoc.js";
 import { SettingsError, UsageError } from "../../util/errors.js";
 import { Job } from "../job.js";
 import type { Connection } from "../wiring/connection.js";
@@ -19,7 +19,7 @@ export function draftCommand(
 ): JobRecord {
   if (!Array.isArray(command)) throw new UsageError('a command is a list, such as ["tar", "czf", "site.tgz", "site"]');
   const { allowCommands, configPath, untrustedConfigError, tasks } = to.settings;
-  if (!allowCommands) throw commandsAreOff(configPath);
+  if (!allowCommands) throw to.tasks.whyUnknown(AD_HOC_TASK);
   if (untrustedConfigError) throw untrustedConfigError;
   if ([...tasks].some(([name, task]) => isAdHocTask(name) && (task.command ?? task.module))) {
     throw new SettingsError(

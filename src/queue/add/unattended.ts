@@ -2,14 +2,12 @@
 import { existsSync } from "node:fs";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import type { Settings } from "../../config/settings.js";
-import { age, MINUTE } from "../../util/duration.js";
+import { age } from "../../util/duration.js";
 import { SettingsError } from "../../util/errors.js";
 import { statOf } from "../run/file-stamps.js";
 import { readConditions } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
-
-/** How long after a change of the settings a run should have come. */
-const RUN_EXPECTED_WITHIN_MS = 15 * MINUTE;
+import { hasRecentRun, RUN_EXPECTED_WITHIN_MS } from "../wiring/recent-run.js";
 
 /** Refuses such a queue. For a caller such as sendmail, whose warnings nobody would see. */
 export async function requireAttendedQueue(connection: Connection, chosen: () => ChosenQueue): Promise<void> {
@@ -17,6 +15,7 @@ export async function requireAttendedQueue(connection: Connection, chosen: () =>
   const { file } = capabilities;
   if (file === undefined || isChosenBySettings(settings)) return;
   if (existsSync(file)) return refuseIfLeftBehind(connection, file);
+  if (await hasRecentRun(await connection.driver())) return;
   const [unread] = settings.skipped;
   const [problem, cure] = unread
     ? [

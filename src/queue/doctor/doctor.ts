@@ -30,7 +30,8 @@ const OVERDUE_AFTER_MS = 5 * MINUTE;
 export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
   const { settings, config } = connection;
   const chosen = chosenConnection(settings, config.name);
-  yield checkSettings(settings, chosen);
+  const { faults } = connection.tasks;
+  yield* faults.length > 0 ? faults.map(({ error }) => failure("settings", error)) : [checkSettings(settings, chosen)];
   yield checkEnvironment(settings, config.name);
   const { findings, status } = await checkQueue(connection, chosen);
   yield* findings;

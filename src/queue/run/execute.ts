@@ -95,6 +95,7 @@ export async function execute(
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
   try {
+    for (const { error } of tasks.faults) observer.emit("warning", error);
     await clockWatch.start(watch);
     await timekeeper.start(stop.signal);
     // A driver that cannot skip would have the next run claim and hand back the busy task's jobs without end.

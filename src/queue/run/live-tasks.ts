@@ -1,12 +1,12 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { EVERY_SETTING, VARIABLES } from "../../config/faults.js";
 import { connectionConfig, loadSettings, readEnvFile, type Settings } from "../../config/settings.js";
 import { checkMailSource, type MailSource } from "../../mail/index.js";
-import { splitTaskName, taskKey } from "../../model/job.js";
 import type { Task, TaskSource } from "../../model/task.js";
 import { isJobqError, type JobqError, SettingsError } from "../../util/errors.js";
 import type { Connection } from "../wiring/connection.js";
-import { heldTask, type Tasks } from "../wiring/tasks.js";
+import type { Tasks } from "../wiring/tasks.js";
 import type { EventDispatcher } from "./events.js";
 import { accountFiles, settingsFiles, stampOf, statOf } from "./file-stamps.js";
 
@@ -15,14 +15,12 @@ const QUIET_MS = 100;
 /** A file that never stops changing must not stop the jobs. */
 const MAX_QUIET_WAITS = 10;
 
-/** The tasks of a watching run. They are made afresh when their files change, unless the new settings are wrong. */
+/** The tasks of a watching run. They are made afresh when their files change, unless a file has become unusable. */
 export class LiveTasks implements TaskSource {
   version = 0;
   readonly #connection: Connection;
   readonly #events: EventDispatcher;
   readonly #superseded: Tasks[] = [];
-  /** Stand-ins for the tasks that the wrong settings may have been meant to add. */
-  readonly #held = new Map<string, Task>();
   #settings: Settings;
   #tasks: Tasks;
   #stamp: string;
@@ -49,15 +47,16 @@ export class LiveTasks implements TaskSource {
   }
 
   find(taskName: string): Task | undefined {
-    const task = this.#tasks.find(taskName);
-    if (task || !this.#fault) return task;
-    const key = taskKey(taskName);
-    if (!this.#held.has(key)) this.#held.set(key, heldTask(splitTaskName(taskName).task, this.#fault));
-    return this.#held.get(key);
+    return this.#tasks.find(taskName);
   }
 
-  whyUnknown(taskName: string): string {
-    return this.#tasks.whyUnknown(taskName);
+  /** The settings that were left aside may have been meant to add the task, or to allow it. */
+  whyUnknown(taskName: string): JobqError {
+    return this.#fault ?? this.#tasks.whyUnknown(taskName);
+  }
+
+  isForbidden(taskName: string): boolean {
+    return !this.#fault && this.#tasks.isForbidden(taskName);
   }
 
   async refresh(): Promise<void> {
@@ -97,6 +96,10 @@ export class LiveTasks implements TaskSource {
     checkNoneEmptied(this.#nonEmpty);
     const settings = loadSettings(first.overrides);
     if (settings.untrustedConfigError && !this.#settings.untrustedConfigError) throw settings.untrustedConfigError;
+    for (const { key, error } of settings.faults) {
+      const isNew = !this.#settings.faults.some((earlier) => earlier.error.message === error.message);
+      if (isNew && (key === EVERY_SETTING || key === VARIABLES)) throw error;
+    }
     const faults = mailFaults(settings);
     for (const [file, fault] of faults)
       if (fault && this.#mailFaults.has(file) && !this.#mailFaults.get(file)) throw fault;
@@ -111,11 +114,11 @@ export class LiveTasks implements TaskSource {
     this.#nonEmpty = nonEmptyFiles(settings);
     this.#mailFaults = faults;
     this.#fault = undefined;
-    this.#held.clear();
     this.version++;
     if (hasOtherFiles) this.#stamp = restamped(this.#stamp, settingsFiles(settings));
     tasks.prepare();
     this.#events.emit("reloaded", undefined);
+    for (const { error } of tasks.faults) this.#events.emit("warning", error);
     if (!isSameConnection) this.#events.emit("outdated", "connection");
   }
 }

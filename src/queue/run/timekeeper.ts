@@ -1,6 +1,7 @@
 // Adds the jobs that jobq adds by itself: those of schedules, and notices. It works beside the worker and needs none
 // of its queues, so it is on time while every slot is taken, and in a run that the run gate has shut out.
 
+import { faultOf } from "../../config/faults.js";
 import type { Driver } from "../../model/driver.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
@@ -185,7 +186,7 @@ async function forgetRemoved(setup: Setup, notes: Notes): Promise<void> {
   const { settings } = setup;
   if (settings.skipped.length > 0) return;
   for (const name of notes.keys(SCHEDULE_NOTE)) {
-    if (settings.schedules.has(name)) continue;
+    if (settings.schedules.has(name) || faultOf(settings, "schedules", name)) continue;
     const note = scheduleNote(notes, name);
     if (note.value?.owner === ownerName(settings)) await note.swap(undefined);
   }

@@ -60,7 +60,7 @@ export function checkedSchedule(setup: Setup, name: string): ScheduleSettings {
     const isKnown = (task: string): boolean =>
       tasks.find(task) !== undefined || (capabilities.sharesWithLaravel && namesPhpClass(task));
     const unknown = [schedule.task, ...schedule.then].find((task) => !isKnown(task));
-    if (unknown !== undefined) throw new InputError(tasks.whyUnknown(unknown));
+    if (unknown !== undefined) throw new InputError(tasks.whyUnknown(unknown).message);
     jobOf(schedule, setup);
     return schedule;
   });

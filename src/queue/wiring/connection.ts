@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { isQueueName } from "../../codec/fields.js";
+import { EVERY_SETTING, faultOf } from "../../config/faults.js";
 import type { Settings } from "../../config/settings.js";
 import { connectionConfig } from "../../config/settings.js";
 import { declaredFor } from "../../drivers/capabilities.js";
@@ -15,6 +16,7 @@ import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { runOnce } from "../../worker/running-job.js";
 import { ownQueuesOf, queueNamed } from "./queues.js";
+import { hasRecentRun } from "./recent-run.js";
 import type { Tasks } from "./tasks.js";
 
 export type ConnectorFactory = () => Connector | Promise<Connector>;
@@ -67,7 +69,7 @@ export class Connection {
   }
 
   driver(): Promise<Driver> {
-    this.#driver ??= connect(this.config, this.#context).then(
+    this.#driver ??= connectIfMeant(this.config, this.#context).then(
       (driver) => {
         this.#capabilities = capabilitiesOf(driver);
         return driver;
@@ -96,6 +98,17 @@ export class Connection {
   }
 }
 
+/** A settings file that cannot be parsed may choose any queue. Then only one that is named, or in use, is opened. */
+async function connectIfMeant(config: ConnectionConfig, context: ManagerContext): Promise<Driver> {
+  const { settings } = context;
+  const driver = await connect(config, context);
+  const fault = faultOf(settings, EVERY_SETTING);
+  const isNamed = settings.file !== undefined && config.path === settings.file;
+  if (!fault || isNamed || (await hasRecentRun(driver).catch(() => false))) return driver;
+  await driver.close();
+  throw new SettingsError(fault.message, "No job was touched. Correct it, or name the queue file with --file.");
+}
+
 async function connect(config: ConnectionConfig, context: ManagerContext): Promise<Driver> {
   const { settings, connectors } = context;
   const path = settings.connectors.get(config.driver);
@@ -104,6 +117,8 @@ async function connect(config: ConnectionConfig, context: ManagerContext): Promi
   if (factory) return (await factory()).connect(config);
   const builtIn = BUILT_IN.get(config.driver);
   if (builtIn) return builtIn(config, context);
+  const fault = faultOf(settings, "connectors", config.driver);
+  if (fault) throw fault;
   const known = [...BUILT_IN.keys(), ...connectors.keys(), ...settings.connectors.keys()];
   throw new SettingsError(
     `the connection "${config.name}" has the unknown driver "${config.driver}"; ${nearestOrAll(config.driver, known)}`,

@@ -1,20 +1,24 @@
 import { readAccounts } from "../../config/accounts.js";
+import { faultOf, type SettingsFault, VARIABLES } from "../../config/faults.js";
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
 import { EMAIL_TASK, MailAccounts } from "../../mail/index.js";
+import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import { type JobRecord, splitTaskName, taskKey } from "../../model/job.js";
-import { DEFAULT_POLICY } from "../../model/policy.js";
-import { type Handler, settingsHold, type Task, type TaskSetup, type TaskSource } from "../../model/task.js";
+import { type Handler, heldTask, type Task, type TaskSetup, type TaskSource } from "../../model/task.js";
 import { AD_HOC_TASK, adHocTask, commandsAreOff, isAdHocTask } from "../../tasks/command/ad-hoc.js";
 import { commandTask } from "../../tasks/command/task.js";
 import { handlerTask } from "../../tasks/handler.js";
 import { moduleTask } from "../../tasks/module/task.js";
 import type { Duration } from "../../util/duration.js";
-import { type JobqError, SettingsError, UsageError } from "../../util/errors.js";
+import { SettingsError, UsageError } from "../../util/errors.js";
 import { nearest, probablyMeant } from "../../util/nearest.js";
 
 /** The task whose jobs give notices to the `command` of `notify`. */
 export const NOTIFY_TASK = "notify.command";
+
+/** The variables of `.env` that commands and modules are given. */
+const PROGRAM_VARIABLES = /^(?!SMTP_|JOBQ_WEB_)/;
 
 /** An in-process handler with the settings that a task in config.json can have. */
 export interface HandlerOptions<Data = unknown> {
@@ -33,6 +37,8 @@ export type Handlers<Data> = { [Name in keyof Data]?: Handler<Data[Name]> | Hand
 /** Every task that can run here: mail, ad hoc commands, those of config.json, and in-process handlers, each overriding the one before. */
 export class Tasks implements TaskSource {
   readonly accounts: MailAccounts;
+  /** All that is wrong in config.json and `.env`, apart from the schedules, which are checked when they are used. */
+  readonly faults: readonly SettingsFault[];
   readonly #tasks = new Map<string, Task>();
   readonly #configPath: string;
   readonly #handlers: Handlers<Record<string, never>>;
@@ -42,6 +48,7 @@ export class Tasks implements TaskSource {
     const { home, variables, untrustedConfigError } = settings;
     this.#configPath = settings.configPath;
     this.#handlers = handlers;
+    this.faults = [...settings.faults, ...misspeltMailTasks(settings, Object.keys(handlers))];
     const configured = new Map([...settings.tasks].map(([name, task]) => [taskKey(name), task]));
     const setup = (name: string, policy: TaskSettings["policy"] = {}): TaskSetup => ({
       name,
@@ -55,15 +62,18 @@ export class Tasks implements TaskSource {
       aliases: settings.aliases,
       policies: settings.accounts,
       readFiles: () => readAccounts(home),
+      faultOf: (account) =>
+        faultOf(this, "tasks", EMAIL_TASK) ??
+        faultOf(this, "accounts", account) ??
+        (account === DEFAULT_ACCOUNT ? faultOf(this, VARIABLES, /^SMTP_/) : undefined),
     });
-    this.#add(this.accounts.task);
+    this.#tasks.set(taskKey(EMAIL_TASK), this.accounts.task);
     const notifier: [string, Partial<TaskSettings>] = [NOTIFY_TASK, { command: settings.notify?.command }];
-    if (settings.allowCommands)
-      this.#add(untrustedConfigError ? heldTask(AD_HOC_TASK, untrustedConfigError) : adHocTask(setup(AD_HOC_TASK)));
+    const programFault = untrustedConfigError ?? faultOf(this, VARIABLES, PROGRAM_VARIABLES);
+    if (settings.allowCommands) this.#add(adHocTask(setup(AD_HOC_TASK)), programFault);
     for (const [name, { command, module }] of [...settings.tasks, notifier]) {
-      if (untrustedConfigError && (command || module)) this.#add(heldTask(name, untrustedConfigError));
-      else if (command) this.#add(commandTask(setup(name), command));
-      else if (module) this.#add(moduleTask(setup(name), module));
+      if (command) this.#add(commandTask(setup(name), command), programFault);
+      else if (module) this.#add(moduleTask(setup(name), module), programFault);
     }
     for (const [name, given] of Object.entries(handlers)) {
       const { handler, ...options } = typeof given === "function" ? { handler: given } : { ...given };
@@ -73,7 +83,6 @@ export class Tasks implements TaskSource {
         handlerTask(setup(name, inSettings("the options", () => checkTask(options, name)).policy), handler as Handler),
       );
     }
-    for (const name of settings.tasks.keys()) this.#checkSpelling(name);
   }
 
   /** New tasks, with the same in-process handlers. */
@@ -102,15 +111,24 @@ export class Tasks implements TaskSource {
     return this.find(job.taskName)?.describe?.(job).recipients;
   }
 
-  whyUnknown(taskName: string): string {
-    if (isAdHocTask(taskName)) return commandsAreOff(this.#configPath).message;
+  isForbidden(taskName: string): boolean {
+    return isAdHocTask(taskName) && !this.#faultOf(taskName);
+  }
+
+  whyUnknown(taskName: string): SettingsError {
+    const fault = this.#faultOf(taskName);
+    if (fault) return fault;
+    if (isAdHocTask(taskName)) return commandsAreOff(this.#configPath);
     const { task } = splitTaskName(taskName);
     const suggestion = probablyMeant(
       task,
       this.all().map(({ name }) => name),
     );
     const hint = suggestion === undefined ? "" : ` (the nearest name is "${suggestion}")`;
-    return `unknown task "${task}": it has no handler in ${this.#configPath}${hint}`;
+    return new SettingsError(
+      `unknown task "${task}": it has no handler in ${this.#configPath}${hint}`,
+      'Its jobs wait for a run that has the task. Add it under "tasks", or use "jobq edit ID --task NAME" or "jobq remove ID".',
+    );
   }
 
   /** Runs `work`, then closes the tasks' connections and processes unless other work still needs them. */
@@ -123,26 +141,25 @@ export class Tasks implements TaskSource {
     }
   }
 
-  /** A task with no command or module sets the policy of mail or of a handler. Misspelt, it would never apply. */
-  #checkSpelling(name: string): void {
-    if (this.find(name) || !nearest(name, [EMAIL_TASK], 2)) return;
-    throw new SettingsError(
-      `${this.#configPath}: tasks.${name} has no command or module; the nearest known task is "${EMAIL_TASK}"`,
-      "No job was touched. Correct it, then try again.",
-    );
+  #faultOf(taskName: string): SettingsError | undefined {
+    return faultOf(this, "tasks", taskName) ?? (isAdHocTask(taskName) ? faultOf(this, "allowCommands") : undefined);
   }
 
-  #add(task: Task): void {
-    this.#tasks.set(taskKey(task.name), task);
+  #add(task: Task, obstacle?: SettingsError): void {
+    const fault = obstacle ?? this.#faultOf(task.name);
+    this.#tasks.set(taskKey(task.name), fault ? heldTask(task, fault) : task);
   }
 }
 
-/** Stands in for a task that the settings keep from running, so that its jobs are held and not failed as unknown. */
-export function heldTask(name: string, error: JobqError): Task {
-  return {
-    name,
-    policy: { ...DEFAULT_POLICY, attempts: Number.POSITIVE_INFINITY },
-    run: async () => settingsHold(error),
-    diagnose: () => Promise.reject(error),
-  };
+/** A task with no command or module sets the policy of mail or of a handler. Misspelt, it would never apply to mail. */
+function misspeltMailTasks({ tasks, configPath }: Settings, handlers: readonly string[]): SettingsFault[] {
+  const known = [EMAIL_TASK, ...handlers].map(taskKey);
+  return [...tasks].flatMap(([name, { command, module }]) => {
+    if (command || module || known.includes(taskKey(name)) || !nearest(name, [EMAIL_TASK], 2)) return [];
+    const error = new SettingsError(
+      `${configPath}: tasks.${name} has no command or module; the nearest known task is "${EMAIL_TASK}"`,
+      "Correct it. Until then, mail waits.",
+    );
+    return { key: "tasks", names: [EMAIL_TASK], error };
+  });
 }

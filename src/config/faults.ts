@@ -1,0 +1,48 @@
+// A mistake in the settings stops only what it is about. So reading them goes on past a mistake, leaves that setting
+// out and records a fault. Whatever uses a setting asks `faultOf` first, and must not take it for one that is not set.
+import { taskKey } from "../model/job.js";
+import { isJobqError, SettingsError } from "../util/errors.js";
+
+/** The key of a fault in a file that cannot be parsed, and so may have set anything. */
+export const EVERY_SETTING = "*";
+/** The key of a fault in one line of `.env`. */
+export const VARIABLES = ".env";
+
+export interface SettingsFault {
+  /** A key at the top level of config.json, or one of the two above. */
+  readonly key: string;
+  /** The entries that are wrong, such as some tasks of `tasks`. Without it, all are in doubt. */
+  readonly names?: readonly string[];
+  readonly error: SettingsError;
+}
+
+/** Gives what `read` gives. If `read` finds these settings wrong, it either throws or gives undefined. */
+export type Guard = <Value>(about: Omit<SettingsFault, "error">, read: () => Value) => Value | undefined;
+
+export const throwFaults: Guard = (_, read) => read();
+
+/** Adds to `faults` what is wrong in the file at `path`. */
+export function recordFaults(faults: SettingsFault[], path: string): Guard {
+  return (about, read) => {
+    try {
+      return read();
+    } catch (error) {
+      if (!isJobqError(error, "BAD_INPUT")) throw error;
+      const advice = error.advice ?? "Correct it. Until then, whatever uses that setting waits.";
+      faults.push({ ...about, error: new SettingsError(`${path}: ${error.message}`, advice) });
+      return undefined;
+    }
+  };
+}
+
+/** Why the setting `key` cannot be used, or its entry with this name. */
+export function faultOf(
+  { faults }: { readonly faults: readonly SettingsFault[] },
+  key: string,
+  name?: string | RegExp,
+): SettingsError | undefined {
+  const isMeant = (wrong: string): boolean =>
+    typeof name === "string" ? taskKey(wrong) === taskKey(name) : name?.test(wrong) === true;
+  return faults.find((fault) => [key, EVERY_SETTING].includes(fault.key) && (fault.names?.some(isMeant) ?? true))
+    ?.error;
+}

@@ -1,0 +1,12 @@
+import type { Driver } from "../../model/driver.js";
+import { MINUTE } from "../../util/duration.js";
+import { Notes } from "../../worker/notes.js";
+
+/** A queue that cron or a watching run serves has a run at least this often. */
+export const RUN_EXPECTED_WITHIN_MS = 15 * MINUTE;
+
+/** Whether a run has lately used this driver's queue, which shows that a job put there will be seen. */
+export async function hasRecentRun(driver: Driver): Promise<boolean> {
+  const runs = (await Notes.read(driver)).all("lastRun");
+  return [...runs.values()].some(({ at }) => at > Date.now() - RUN_EXPECTED_WITHIN_MS);
+}
