@@ -3,7 +3,7 @@
 // UnavailableError for a server that is down, UnsupportedError for what the backend cannot do.
 import type { Bytes } from "../util/bytes.js";
 import type { Capabilities } from "./capabilities.js";
-import type { HistoryEntry, Receipt } from "./history.js";
+import type { HistoryEntry, KeptKey, Receipt } from "./history.js";
 import type { JobRecord, JobState, Rewrite } from "./job.js";
 
 export interface Driver<Lease = unknown> {
@@ -72,6 +72,9 @@ export interface Driver<Lease = unknown> {
   /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can be a broker's ledger. */
   record?(receipts: readonly Receipt[]): Promise<void>;
 
+  /** For a move: the keys that receipts keep, and that have not lapsed. It may give those of other queues too. */
+  keptKeys?(queues: Queues): AsyncIterable<KeptKey>;
+
   /** For a move, where two stored jobs can share an id: as `list`, with a `spot` that tells them apart. */
   locate?(filter: JobFilter): AsyncIterable<Located>;
 
@@ -128,7 +131,7 @@ export interface PushOptions {
   readonly skipStored?: boolean;
   /** By digest, the contents that the jobs refer to. Given only to a driver that declares `detachesAttachments`. */
   readonly attachments?: ReadonlyMap<string, { readonly size: number; read(): Bytes }>;
-  /** The id of a job that is no longer stored. A key that this id still has counts as free. */
+  /** The id of a job that is no longer stored. A key that this id still has passes to the new job, and is no longer kept. */
   readonly takeKeyFrom?: string;
 }
 

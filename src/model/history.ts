@@ -41,6 +41,8 @@ export interface HistoryEntry extends DeliveryInfo {
 export interface KeptKey {
   readonly name: string;
   readonly id: string;
+  /** The queue in which its job was done. A move takes the key along with that queue. */
+  readonly queue?: string;
   readonly until: number;
 }
 

@@ -26,7 +26,8 @@ export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task |
   const job = hasReport ? { ...claim.job, ...reportOf(claim.job, outcome) } : claim.job;
   const delivery = deliveryOf(job, task, outcome);
   if (outcome.kind === "done") {
-    const key = job.key === undefined ? undefined : { name: job.key, id: job.id, until: now + DONE_KEY_TTL_MS };
+    const { key: name, id, queue } = job;
+    const key = name === undefined ? undefined : { name, id, queue, until: now + DONE_KEY_TTL_MS };
     const receipt = { history: historyOf(job, "done", now, delivery), key };
     return { claim, action: "finish", result: "done", job, delivery, output: outcome.output, receipt };
   }

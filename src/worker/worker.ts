@@ -219,10 +219,15 @@ export class Worker {
     return Math.min(this.#polling.interval(this.#running.length === 0), ...waits.filter((wait) => wait > 0));
   }
 
-  /** A watching run waits out a fault that may pass. Any other ends the run, once the jobs in flight have ended. */
+  /**
+   * A watching run waits out a fault that may pass. So does any run that has claims while the disk is full, since their
+   * jobs would otherwise run again. Any other fault ends the run, once the jobs in flight have ended.
+   */
   async #survive(error: unknown): Promise<boolean> {
     const mayPass = isJobqError(error) && (error.code === "UNAVAILABLE" || error.transient);
-    if (this.#plan.watch && !this.#isStopping() && mayPass) {
+    const hasClaims = this.#running.length + this.#store.unsettled.length > 0;
+    const staysForClaims = hasClaims && isJobqError(error, "STORAGE") && !this.#plan.signal?.aborted;
+    if (mayPass && (staysForClaims || (this.#plan.watch && !this.#isStopping()))) {
       if (!this.#inOutage) this.#reportOutage(error);
       await this.#polling.sleep(OUTAGE_POLL_MS);
       this.#polling.lookNow();

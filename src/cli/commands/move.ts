@@ -66,11 +66,15 @@ async function abandon(manager: QueueManager, { json }: MoveFlags): Promise<void
   complain(`warning: ${jobs} may be on "${move.to}" as well, and may run twice`, move.inDoubt.join(" "));
 }
 
-function reportChanges({ renamed, paused, doubled }: MoveResult, from: string, to: string): void {
+function reportChanges({ renamed, paused, keysLeft, doubled }: MoveResult, from: string, to: string): void {
   if (renamed > 0) complain(`${plural(renamed, "job")} got a new id, because another job has the old one on "${to}"`);
   if (paused.length > 0) {
     const resume = `jobq resume --connection ${shellWord(to)} --queue ${shellWord(paused.join())}`;
     complain(`jobs that were paused on "${from}" are paused on "${to}" too`, `To run them: ${resume}`);
+  }
+  if (keysLeft > 0) {
+    const advice = "A job that is added there with one of those keys will run again.";
+    complain(`"${to}" cannot take the keys of ${plural(keysLeft, "done job")}`, advice);
   }
   if (doubled.length === 0) return;
   complain(`"${from}" ran or removed ${doubled.join(", ")} during the move, and "${to}" has a copy that may run too`);

@@ -1,7 +1,7 @@
 // Keys, history and notes, and the optional methods behind `status`, `doctor` and the repair after a fast clock.
 import assert from "node:assert/strict";
 import type { Driver, HistoryFilter } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS, type HistoryEntry } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey } from "../../model/history.js";
 import { asFailed } from "../../model/job.js";
 import { HOUR, MINUTE } from "../../util/duration.js";
 import {
@@ -111,6 +111,21 @@ export const ledgerCases: Case[] = [
     await driver.record?.([{ key: { name, id: successor.id, until: Date.now() + HOUR } }]);
     await assertTaken(trial, driver, name, successor.id);
     assertSame(await driver.push([successor]), [{ id: successor.id, added: true }]);
+  }),
+  test("lists the keys that are kept, with their queues and times", { method: "keptKeys" }, async (trial) => {
+    const driver = await trial.open();
+    const finish = async (name: string, until: number): Promise<KeptKey> => {
+      const claim = await trial.start(driver, { key: name });
+      const key = { name, id: claim.job.id, queue: claim.job.queue, until };
+      await settle(driver, claim, "finish", claim.job, { key });
+      return key;
+    };
+    const kept = await finish(trial.name("kept é"), Date.now() + HOUR);
+    const lapsed = await finish(trial.name("lapsed"), Date.now() - MINUTE);
+    const listed: KeptKey[] = [];
+    for await (const key of (await trial.open()).keptKeys?.(trial.queues) ?? [])
+      if (key.name === kept.name || key.name === lapsed.name) listed.push(key);
+    assertSame(listed, [kept]);
   }),
   test("swaps a note only when it is as expected", async (trial) => {
     const [writer, reader] = [await trial.open(), await trial.open()];

@@ -2,7 +2,7 @@
 // job that its errors or progress have made too large to go back there.
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
-import type { HistoryEntry, Receipt } from "../../model/history.js";
+import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError, type Rewrite } from "../../model/job.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { BROKER } from "../capabilities.js";
@@ -160,6 +160,14 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
 
   history(filter: contract.HistoryFilter): AsyncIterable<HistoryEntry> {
     return this.#ledger.history(this.#queuesOrDefault(filter.queues), filter);
+  }
+
+  record(receipts: readonly Receipt[]): Promise<void> {
+    return this.#ledger.record(receipts);
+  }
+
+  keptKeys(queues: contract.Queues): AsyncIterable<KeptKey> {
+    return this.#ledger.keptKeys(this.#queuesOrDefault(queues));
   }
 
   readNotes(): Promise<Map<string, string>> {

@@ -7,7 +7,7 @@ import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import { type Driver, SKIP_NOTHING } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS, type HistoryEntry, type Receipt } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, type Rewrite, revived, taskKey } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { DamagedQueueError } from "../../util/errors.js";
@@ -119,9 +119,9 @@ export class BrokerLedger {
     if (capabilitiesOf(this.driver).file !== undefined) return this.driver.clockWasSetBack?.(undefined);
     const now = Date.now();
     const receipts: Receipt[] = [];
-    for await (const { id, key, state } of this.history(queues, { queues, since: now + CLOCK_TOLERANCE }))
+    for await (const { id, key, queue, state } of this.history(queues, { queues, since: now + CLOCK_TOLERANCE }))
       if (state === "done" && key !== undefined)
-        receipts.push({ key: { name: key, id, until: now + DONE_KEY_TTL_MS } });
+        receipts.push({ key: { name: key, id, queue, until: now + DONE_KEY_TTL_MS } });
     // Oldest first, so that the last job to have a key keeps it.
     await this.record(receipts.reverse());
   }
@@ -191,6 +191,13 @@ export class BrokerLedger {
     }
   }
 
+  async *keptKeys(queues: readonly string[]): AsyncIterable<KeptKey> {
+    for await (const { name, id, queue, until } of this.driver.keptKeys?.(this.#names(queues)) ?? []) {
+      if (!name.startsWith(this.#prefix)) continue;
+      yield { name: this.#unprefixed(name), id: this.#unprefixed(id), queue: queue && this.#unprefixed(queue), until };
+    }
+  }
+
   async readNotes(): Promise<Map<string, string>> {
     const own = [...(await this.driver.readNotes())].filter(([name]) => name.startsWith(this.#prefix));
     return new Map(own.map(([name, text]) => [this.#unprefixed(name), text]));
@@ -230,7 +237,12 @@ export class BrokerLedger {
   #prefixedReceipt({ history, key }: Receipt): Receipt {
     return {
       history: history && { ...history, queue: this.#name(history.queue) },
-      key: key && { name: this.#name(key.name), id: this.#name(key.id), until: key.until },
+      key: key && {
+        name: this.#name(key.name),
+        id: this.#name(key.id),
+        queue: key.queue && this.#name(key.queue),
+        until: key.until,
+      },
     };
   }
 

@@ -89,6 +89,12 @@ export class Database {
           `${label} refused a statement (${reason})`,
           "Stored jobs are kept. Check the account's rights and the tables' columns against docs/drivers/database.md.",
         );
+      case "full":
+        return new StorageError(
+          `${label} has no room (${reason})`,
+          "The change was not stored, and the jobs already queued are intact. Free some space, then try again.",
+          { transient: true },
+        );
       case "storage":
         return new StorageError(
           `could not read or write ${label} (${reason})`,

@@ -1,6 +1,6 @@
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
-import type { HistoryEntry, Receipt } from "../../model/history.js";
+import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import type { JobRecord, JobState, Rewrite } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
@@ -11,7 +11,7 @@ import { Database } from "./connection.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { push, redate, remove, removeRows, replace, requeue } from "./edit.js";
 import { readNotes, SqliteNotes, swapNote } from "./notes.js";
-import { keepReceipts, readHistory, trimHistory, trimKeys } from "./receipts.js";
+import { keepReceipts, readHistory, readKeptKeys, trimHistory, trimKeys } from "./receipts.js";
 import { countQueue, type FoundRow, listQueue, scan } from "./scan.js";
 import { laravelRisks, migrateFailedJobs, openStore } from "./schema.js";
 import { chooseDialect, sqlitePath, tableNames } from "./settings.js";
@@ -132,6 +132,10 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   async record(receipts: readonly Receipt[]): Promise<void> {
     this.#hasWorked = true;
     await this.#withStore((store) => store.database.write(keepReceipts(store, receipts)));
+  }
+
+  async *keptKeys(queues: contract.Queues): AsyncGenerator<KeptKey> {
+    yield* await this.#withStore(async (store) => readKeptKeys(store, this.#queuesOrDefault(queues)));
   }
 
   findRisks(): Promise<Risk[]> {

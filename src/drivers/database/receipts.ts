@@ -3,8 +3,9 @@
 // runs and tells no one, so `has_job` means only that the job may still be there, and is checked once the time is up.
 
 import type { HistoryFilter } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS, type HistoryEntry, type Receipt } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
+import { isObject } from "../../util/objects.js";
 import { runAll } from "./connection.js";
 import type { SqlSession } from "./dialects/dialect.js";
 import { pages, storedIds } from "./scan.js";
@@ -12,11 +13,20 @@ import { BATCH_ROWS, batches, joined, type Sql, sql, verbatim } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
 
 interface KeyRow {
+  /** The key's digest. */
   name: string;
-  /** As JSON. */
+  /** As JSON: the id or, for a job that is done, a `DoneKey`. */
   job_id: string;
   has_job: number;
   kept_until: number;
+}
+
+/** A move needs the key itself, and an account that may not alter tables could not add a column for it. */
+type DoneKey = Omit<KeptKey, "until">;
+
+function holderIn({ job_id }: KeyRow): Partial<DoneKey> & { id: string } {
+  const holder: string | DoneKey = JSON.parse(job_id);
+  return isObject(holder) ? holder : { id: holder };
 }
 
 /** Locks these keys for the rest of the transaction. Returns the id that holds each one that is taken. */
@@ -36,7 +46,7 @@ export async function lockKeys(
     rows.push(...found.rows);
   }
   const taken = await stillTaken(store, session, rows);
-  return new Map(taken.map(({ name, job_id }) => [byDigest.get(name) as string, JSON.parse(job_id)]));
+  return new Map(taken.map((row) => [byDigest.get(row.name) as string, holderIn(row).id]));
 }
 
 /** For keys that `lockKeys` has locked. */
@@ -54,9 +64,9 @@ export function keepReceipts(store: SqlStore, receipts: readonly Receipt[]): Sql
     );
   const keys = receipts
     .flatMap(({ key }) => key ?? [])
-    .map(({ name, id, until }) => ({
+    .map(({ name, id, queue, until }) => ({
       name: digest(name),
-      job_id: store.json(id),
+      job_id: store.json(queue === undefined ? id : { id, name, queue }),
       has_job: 0,
       kept_until: Math.ceil(until),
     }));
@@ -72,6 +82,28 @@ export function freeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
       ${store.dialect.deleteFrom(store.tables.keys)} WHERE name IN (${joined(batch.map(({ name }) => name))})
       AND (name, job_id) IN (${joined(batch.map(({ name, job_id }) => sql`(${name}, ${job_id})`))})`,
   );
+}
+
+/** Up to 0.2.0 a row had only the digest of its key. The history of these queues names those. */
+export async function* readKeptKeys(store: SqlStore, queues: readonly string[]): AsyncGenerator<KeptKey> {
+  const now = Date.now();
+  const rows = pages<KeyRow>(
+    store.database,
+    (range) => sql`SELECT * FROM ${store.tables.keys} WHERE kept_until > ${now} AND ${range} ORDER BY name`,
+    (last) => [sql`name > ${last.name}`],
+  );
+  const unnamed = new Map<string, KeyRow>();
+  for await (const row of rows) {
+    const { name, id, queue } = holderIn(row);
+    if (name === undefined) unnamed.set(row.name, row);
+    else yield { name, id, queue, until: row.kept_until };
+  }
+  if (unnamed.size === 0) return;
+  for await (const { key, id, queue, state } of readHistory(store, queues, { queues, since: now - DONE_KEY_TTL_MS })) {
+    if (state !== "done" || key === undefined) continue;
+    const row = unnamed.get(digest(key));
+    if (row && holderIn(row).id === id) yield { name: key, id, queue, until: row.kept_until };
+  }
 }
 
 /** Deletes the keys that have lapsed, and gives more time to those whose job is still stored. */
@@ -94,7 +126,7 @@ export async function trimKeys(store: SqlStore): Promise<void> {
 
 async function stillTaken(store: SqlStore, session: SqlSession, rows: readonly KeyRow[]): Promise<KeyRow[]> {
   const now = Date.now();
-  const idOf = (row: KeyRow): string => JSON.parse(row.job_id);
+  const idOf = (row: KeyRow): string => holderIn(row).id;
   const overdue = rows.filter((row) => row.has_job && row.kept_until <= now);
   const stored = await storedIds(store, session, overdue.map(idOf));
   return rows.filter((row) => row.kept_until > now || stored.has(idOf(row)));

@@ -17,7 +17,7 @@ import type {
   Settlement,
   Watch,
 } from "../../model/driver.js";
-import type { HistoryEntry, Receipt } from "../../model/history.js";
+import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, isJobqError, unlessThrows } from "../../util/errors.js";
@@ -28,7 +28,7 @@ import { Attachments } from "./attachments/attachments.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError, withStorageErrors } from "./disk.js";
 import { LEASED } from "./index/job-table.js";
-import { holderOf, restartFutureKeyExpiry } from "./keys.js";
+import { holderOf, listKeptKeys, restartFutureKeyExpiry } from "./keys.js";
 import { newOwner } from "./owner.js";
 import { priorityOf } from "./ready-index.js";
 import { type Change, runStateOf } from "./records.js";
@@ -80,7 +80,11 @@ export class FileDriver implements Driver<number> {
       const added = jobs.filter((_, index) => results[index]?.added);
       checkSizeLimit(this.#path, this.#store.size, added.length === jobs.length ? bytes : sizeOf(added));
       staged?.place(added.flatMap(referencesOf));
-      for (const job of added) transaction.change(["add", job]);
+      for (const job of added) {
+        if (options.takeKeyFrom !== undefined && job.key !== undefined)
+          keepReceipt(transaction, { key: { name: job.key, id: options.takeKeyFrom, until: 0 } });
+        transaction.change(["add", job]);
+      }
       return results;
     };
     return this.#store.step(needsState ? "edit" : "append", add, { bytes, key: jobs[0]?.key }).finally(staged?.discard);
@@ -206,6 +210,10 @@ export class FileDriver implements Driver<number> {
     return this.#store.step("work", (transaction) => {
       for (const receipt of receipts) keepReceipt(transaction, receipt);
     });
+  }
+
+  async *keptKeys(): AsyncIterable<KeptKey> {
+    yield* await this.#store.step("read", (transaction) => listKeptKeys(transaction, this.#store.ledger));
   }
 
   watchForJobs(_queues: Queues, wake: () => void): Watch {

@@ -1,3 +1,4 @@
+import type { KeptKey } from "../../model/history.js";
 import { CLOCK_SKEW } from "./claims.js";
 import type { StoredKey } from "./ledger/keys.js";
 import type { FileLedger } from "./ledger/ledger.js";
@@ -11,6 +12,13 @@ export function holderOf(name: string, transaction: Transaction, ledger: FileLed
   if (stored !== undefined) return stored;
   const kept = state?.keptKeys.get(name) ?? ledger.keys.find(name);
   return kept && isStillKept(kept, transaction) ? kept.id : undefined;
+}
+
+/** The keys that finished jobs still keep. */
+export function listKeptKeys({ state }: Transaction, ledger: FileLedger): KeptKey[] {
+  const inLedger = ledger.keys.where(({ name }) => !state.keptKeys.has(name));
+  const kept = [...inLedger, ...state.keptKeys.values()].filter(({ until }) => until > Date.now());
+  return kept.map(({ name, id, queue, until }) => ({ name, id, queue, until }));
 }
 
 /** After the clock was set back: each key with a `keptAt` in the future lasts its usual time from now. */

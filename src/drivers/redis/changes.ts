@@ -11,7 +11,8 @@ import type { RedisServer } from "./server.js";
 
 /** `lapsed` is the part of `reserved` whose leases have run out. */
 export type Place = "ready" | "delayed" | "reserved" | "lapsed" | "failed";
-type StepName = "store" | "front" | "fail" | "log" | "keep" | "keepUntil" | "holdUntil" | "free" | "switchQueue";
+type KeyStepName = "keep" | "doneIn" | "keepUntil" | "holdUntil" | "free";
+type StepName = "store" | "front" | "fail" | "log" | "switchQueue" | KeyStepName;
 export type ScriptStep = [name: StepName, Argument, Argument];
 
 interface MemberChange {
@@ -64,5 +65,6 @@ export function receiptSteps({ history, key }: Receipt = {}): ScriptStep[] {
   const steps: ScriptStep[] = [];
   if (history) steps.push(["log", history.finishedAt, JSON.stringify(history)]);
   if (key) steps.push(["keep", key.name, key.id], ["keepUntil", key.name, key.until]);
+  if (key?.queue !== undefined) steps.push(["doneIn", key.name, key.queue]);
   return steps;
 }

@@ -210,6 +210,7 @@ export function explain(error: unknown, { host, port, secure, password }: RedisA
   return new StorageError(
     `${server} refused the command (${reason})`,
     "Stored jobs are kept. Check the server's log, its free memory and its disk.",
+    { transient: /\b(OOM|MISCONF)\b/.test(said) },
   );
 }
 

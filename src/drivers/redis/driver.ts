@@ -4,7 +4,7 @@ import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
-import type { HistoryEntry, Receipt } from "../../model/history.js";
+import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
@@ -20,7 +20,7 @@ import {
   storeStep,
 } from "./changes.js";
 import { claim, type ListPlace } from "./claim.js";
-import { pushJobs, replaceJob, trim } from "./edit.js";
+import { pushJobs, readKeptKeys, replaceJob, trim } from "./edit.js";
 import { countQueue, type LocatedMember, locateMembers, readHistory } from "./read.js";
 import { findQueues, findRisks, RedisServer } from "./server.js";
 import { watchQueues } from "./watch.js";
@@ -115,6 +115,10 @@ class RedisDriver implements contract.Driver<Buffer> {
 
   history(filter: contract.HistoryFilter): AsyncIterable<HistoryEntry> {
     return readHistory(this.#server, filter);
+  }
+
+  keptKeys(queues: contract.Queues): AsyncIterable<KeptKey> {
+    return readKeptKeys(this.#server, queues ?? [this.#config.queue]);
   }
 
   async readNotes(): Promise<Map<string, string>> {

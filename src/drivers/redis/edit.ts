@@ -1,6 +1,6 @@
 // Adds and replaces jobs, and looks after their keys.
 import type { PushOptions, PushResult, Queues } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type KeptKey } from "../../model/history.js";
 import type { JobRecord, Rewrite } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
@@ -110,8 +110,8 @@ async function swap(server: RedisServer, stored: LocatedMember, job: JobRecord):
   return made === 1 ? job : undefined;
 }
 
-/** A held key, as the scripts return it. jobq 0.1.0 stored neither the queue nor the time. */
-type HeldKey = [key: Buffer, id: Buffer, queue: Buffer | null, checkAt: Buffer | null];
+/** A held or kept key, as the scripts return it. Earlier versions may have stored neither the queue nor the time. */
+type HeldKey = [key: Buffer, id: Buffer, queue: Buffer | null, time: Buffer | null];
 
 interface Holder {
   readonly key: string;
@@ -129,6 +129,19 @@ async function freeAbandonedKeys(server: RedisServer, jobs: readonly JobRecord[]
     const keys = group.flatMap(({ key }) => key ?? []);
     const held = await server.onQueues<HeldKey[]>("heldKeys", [queue], keys);
     await checkHolders(server, queue, held.filter(isOverdue));
+  }
+}
+
+/** The queues of a server share their keys. On a cluster each has its own. */
+export async function* readKeptKeys(server: RedisServer, queues: readonly string[]): AsyncIterable<KeptKey> {
+  for (const queue of server.isCluster ? queues : queues.slice(0, 1)) {
+    let cursor = "0";
+    do {
+      const [next, found] = await server.onQueues<[Buffer, HeldKey[]]>("keptKeys", [queue], [cursor]);
+      for (const [name, id, doneIn, until] of found)
+        yield { name: `${name}`, id: `${id}`, queue: doneIn?.toString(), until: Math.round(Number(until) * SECOND) };
+      cursor = String(next);
+    } while (cursor !== "0");
   }
 }
 

@@ -26,6 +26,8 @@ local function make_ready(queue, command, members)
   redis.call(command, queue.ready, unpack(members))
   redis.call('RPUSH', queue.notify, unpack(ones))
 end
+
+local function stop_keeping(queue, key) redis.call('HDEL', queue.keys, 'kept:' .. key, 'done:' .. key) end
 `;
 
 /** The steps that `push` and `change` are made of. Each takes two arguments. */
@@ -38,11 +40,12 @@ end
 function steps.fail(queue, at, record) redis.call('ZADD', queue.failed, score(at), record) end
 function steps.log(queue, at, entry) redis.call('ZADD', queue.history, score(at), entry) end
 function steps.keep(queue, key, id) redis.call('HSET', queue.keys, 'kept:' .. key, id) end
+function steps.doneIn(queue, key, name) redis.call('HSET', queue.keys, 'done:' .. key, name) end
 function steps.keepUntil(queue, key, at) redis.call('ZADD', queue.kept, score(at), key) end
 -- A key has one time: the end of its keeping if it is kept, or else when to check that its job is still stored.
 local function is_kept(queue, key) return redis.call('HEXISTS', queue.keys, 'kept:' .. key) == 1 end
 function steps.holdUntil(queue, key, at)
-  if (redis.call('ZSCORE', queue.kept, key) or 0) * 1000 <= now then redis.call('HDEL', queue.keys, 'kept:' .. key) end
+  if (redis.call('ZSCORE', queue.kept, key) or 0) * 1000 <= now then stop_keeping(queue, key) end
   if not is_kept(queue, key) then steps.keepUntil(queue, key, at) end
 end
 function steps.free(queue, key, id)
@@ -76,7 +79,7 @@ const push = `${COMMON}${STEPS}
 local function rival(queue, key, id)
   local held, kept = unpack(redis.call('HMGET', queue.keys, 'held:' .. key, 'kept:' .. key))
   if held and held ~= id and held ~= ARGV[2] then return held end
-  if kept == ARGV[2] then redis.call('HDEL', queue.keys, 'kept:' .. key) end
+  if kept == ARGV[2] then stop_keeping(queue, key) end
   return kept and kept ~= id and kept ~= ARGV[2] and (redis.call('ZSCORE', queue.kept, key) or 0) * 1000 > now and kept
 end
 
@@ -260,6 +263,17 @@ return {
 const history = `${COMMON}
 return redis.call('ZREVRANGEBYSCORE', queue_at(1).history, score(ARGV[1]), score(ARGV[2]), 'LIMIT', ARGV[3], ARGV[4])`;
 
+/** Takes a cursor. Returns the next, and for some kept keys: the key, the job's id, its queue, and when it lapses. */
+const keptKeys = `${COMMON}
+local queue, found = queue_at(1), {}
+local cursor, scored = unpack(redis.call('ZSCAN', queue.kept, ARGV[1], 'COUNT', BATCH))
+for at = 1, #scored, 2 do
+  local key, lapses = scored[at], scored[at + 1]
+  local id, name = unpack(redis.call('HMGET', queue.keys, 'kept:' .. key, 'done:' .. key))
+  if id and lapses * 1000 > now then found[#found + 1] = { key, id, name, lapses } end
+end
+return { cursor, found }`;
+
 /** Takes how long history is kept. Returns 1 if there may be more to trim, and the holders of the lapsed keys. */
 const trim = `${COMMON}${HOLDERS}
 local queue = queue_at(1)
@@ -268,7 +282,7 @@ if old > 0 then redis.call('ZREMRANGEBYRANK', queue.history, 0, old - 1) end
 local lapsed = redis.call('ZRANGEBYSCORE', queue.kept, '-inf', score(now), 'LIMIT', 0, BATCH)
 for _, key in ipairs(lapsed) do
   redis.call('ZREM', queue.kept, key)
-  redis.call('HDEL', queue.keys, 'kept:' .. key)
+  stop_keeping(queue, key)
 end
 return { math.max(old, #lapsed) == BATCH and 1 or 0, holders(queue, lapsed) }`;
 
@@ -303,6 +317,7 @@ export const SCRIPTS = {
   page,
   count,
   history,
+  keptKeys,
   trim,
   redate,
   readNotes,

@@ -11,6 +11,7 @@ import { findStranded, type Stranded } from "../status/stranded.js";
 import type { Connection } from "../wiring/connection.js";
 import { bulkQueueOf } from "../wiring/queues.js";
 import { BatchMover, type MoveTarget, type StayReason } from "./batch-mover.js";
+import { moveKept } from "./kept.js";
 import { MoveLock } from "./lock.js";
 import { finishCommand } from "./note.js";
 import { type MoveSource, moveDrained, moveListed } from "./sources.js";
@@ -35,6 +36,8 @@ export interface MoveResult {
   readonly left: Record<JobState, number>;
   /** Of those, the jobs that the move saw and would not take. */
   readonly refused: Partial<Record<StayReason, number>>;
+  /** Keys of done jobs that the target has no way to take. Adding such a job there would repeat it. */
+  readonly keysLeft: number;
   /** The target's reasons for the first few that it rejected. */
   readonly rejections: readonly string[];
   /** Until this time, in Unix milliseconds, a refused job keeps beanstalkd's later delayed jobs from moving. */
@@ -101,10 +104,11 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
     const blockedUntil = await moveDrained(source, mover, lock.interruptedAt);
     const left = total(await source.driver.count(source.queues));
     const stopped = source.signal?.aborted === true;
+    const keysLeft = stopped ? 0 : await moveKept(source, target, mover);
     await (stopped ? leavePaused() : lock.release());
     const { moved, renamed, refused, doubled } = mover;
     const rejections = [...mover.rejections];
-    return { moved, renamed, left, refused, rejections, blockedUntil, doubled, paused, stopped };
+    return { moved, renamed, left, keysLeft, refused, rejections, blockedUntil, doubled, paused, stopped };
   } catch (error) {
     // If the source is down, the pause and the lock stay as a kill would leave them.
     const isHalfway = mover.inDoubt.size > 0 || lock.note.isAdding;

@@ -64,11 +64,12 @@ export interface SqlConnection extends SqlSession {
 
 /**
  * - `conflict`: the transaction lost a deadlock, and can be run again.
+ * - `full`: the disk has no room.
  * - `input`: a value does not fit its column.
  * - `readOnly`: the server is a standby, or a primary that was demoted.
  * - `setup`: the account lacks a right, or a table lacks a column.
  */
-export type ErrorKind = "conflict" | "input" | "readOnly" | "setup" | "storage" | "unavailable";
+export type ErrorKind = "conflict" | "full" | "input" | "readOnly" | "setup" | "storage" | "unavailable";
 
 export type TableRole = "jobs" | "failed" | "history" | "keys" | "notes";
 export type TableNames = Readonly<Record<TableRole | "dueIndex", string>>;

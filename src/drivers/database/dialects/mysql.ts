@@ -24,8 +24,8 @@ const ERROR_KINDS: Record<string, ErrorKind> = {
   ER_NO_DEFAULT_FOR_FIELD: "setup",
   ER_PARSE_ERROR: "setup",
   ER_TABLEACCESS_DENIED_ERROR: "setup",
-  ER_DISK_FULL: "storage",
-  ER_RECORD_FILE_FULL: "storage",
+  ER_DISK_FULL: "full",
+  ER_RECORD_FILE_FULL: "full",
 };
 
 const SESSION_SETTINGS = [

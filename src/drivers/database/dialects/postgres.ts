@@ -18,7 +18,7 @@ const ERROR_KINDS: Record<string, ErrorKind> = {
   // A table that has been dropped is created again by the next call.
   "42P01": "unavailable",
   "25006": "readOnly",
-  "53100": "storage",
+  "53100": "full",
 };
 
 const TLS_PARAMETER = /^(ssl(mode|rootcert|cert|key|negotiation)=.+|ssl=(true|1|0|no-verify))$/s;

@@ -14,7 +14,7 @@ const LOCK_TIMEOUT_MS = 30 * SECOND;
 const KEPT_STATEMENTS = 100;
 
 /** By SQLite's primary result code. */
-const ERROR_KINDS: Record<number, ErrorKind> = { 1: "setup", 5: "unavailable", 18: "input", 19: "setup" };
+const ERROR_KINDS: Record<number, ErrorKind> = { 1: "setup", 5: "unavailable", 13: "full", 18: "input", 19: "setup" };
 const BUSY = 5;
 
 /** A new file gets the owner and mode of `like`, if that is given. */
