@@ -2,12 +2,24 @@ import { MINUTE, SECOND } from "../util/duration.js";
 import { shorten } from "../util/text.js";
 
 export const DEFAULT_QUEUE = "default";
+/** The queue that runs take first. Beside a server's queue, it is `NAME.urgent`. */
+export const URGENT_QUEUE = "urgent";
+const URGENT_SUFFIX = `.${URGENT_QUEUE}`;
 /** The queue for mailings, which runs take last. Beside a server's queue with any other name, it is `NAME.bulk`. */
 export const BULK_QUEUE = "bulk";
 const BULK_SUFFIX = `.${BULK_QUEUE}`;
 
+export function isUrgentQueue(queue: string): boolean {
+  return queue === URGENT_QUEUE || queue.endsWith(URGENT_SUFFIX);
+}
+
 export function isBulkQueue(queue: string): boolean {
   return queue === BULK_QUEUE || queue.endsWith(BULK_SUFFIX);
+}
+
+/** A queue's priority where no order is given: lower goes first. */
+export function queueRank(queue: string): number {
+  return isUrgentQueue(queue) ? 0 : isBulkQueue(queue) ? 2 : 1;
 }
 
 export const JOB_STATES = ["pending", "delayed", "running", "failed"] as const;

@@ -1,5 +1,5 @@
 import type { Queues } from "../model/driver.js";
-import { isBulkQueue, type JobRecord } from "../model/job.js";
+import { isBulkQueue, isUrgentQueue, type JobRecord } from "../model/job.js";
 import { DAY } from "../util/duration.js";
 import { EVERY_QUEUE, type HoldNote, type Notes } from "./notes.js";
 import type { RunPlan } from "./run.js";
@@ -28,9 +28,10 @@ export class OpenQueues {
     return [...this.#leftToLaravel.values()];
   }
 
-  /** Whether no queue is left that this run could ever take from, except the bulk queue that came with one. */
+  /** Whether no queue is left that this run could ever take from, except the urgent and bulk queues that came with one. */
   get isShutOut(): boolean {
-    const isShut = (queue: string): boolean => this.#leftToLaravel.has(queue) || isBulkQueue(queue);
+    const isShut = (queue: string): boolean =>
+      this.#leftToLaravel.has(queue) || isUrgentQueue(queue) || isBulkQueue(queue);
     return this.#leftToLaravel.size > 0 && (this.#plan.queues?.every(isShut) ?? false);
   }
 

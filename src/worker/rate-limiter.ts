@@ -1,5 +1,5 @@
 // A rate limit is a sliding window over the times at which a task's jobs started. All processes share it as a note.
-import { dueAt, isBulkQueue, type JobRecord } from "../model/job.js";
+import { dueAt, isBulkQueue, type JobRecord, queueRank } from "../model/job.js";
 import type { RateLimit } from "../model/policy.js";
 import { HOUR, MINUTE, SECOND } from "../util/duration.js";
 import { type Notes, queueKeys, type RateNote } from "./notes.js";
@@ -154,7 +154,10 @@ export class RateLimiter {
     if (!reservation || reservation.queue === queue) return 0;
     const { queues = [] } = this.#plan;
     const rank = queues.indexOf(reservation.queue);
-    const isLessUrgent = rank !== -1 && queues.includes(queue) ? queues.indexOf(queue) > rank : isBulkQueue(queue);
+    const isLessUrgent =
+      rank !== -1 && queues.includes(queue)
+        ? queues.indexOf(queue) > rank
+        : queueRank(queue) > queueRank(reservation.queue);
     const left = reservation.until - now;
     const isCurrent = left > 0 && left <= this.#limit.window + MAX_LEAD_MS + SERVER_LAG_MS;
     return isLessUrgent && isCurrent ? reservation.until : 0;

@@ -29,6 +29,17 @@ onBackends(["the file store", "PostgreSQL", "Redis", "beanstalkd", "SQS"], (open
     expect(rest).toEqual(numbered("Slow", 29).map((_, number) => [number + 1, 1]));
   });
 
+  test("urgent is the connection's own queue, and goes first where there can be one", async () => {
+    const ran = [];
+    const { queue } = await open({ tasks: { Note: (data) => ran.push(data) } });
+    await queue.addJob(new Job("Note", "plain"));
+    const { jobs } = await queue.addBatch('{"taskName": "Note", "taskData": "reset"}', { queue: "urgent" });
+    const own = queue.info.queue;
+    expect(jobs[0].queue).toBe({ "the file store": "urgent", SQS: own }[name] ?? `${own}.urgent`);
+    expect(await queue.executeJobs()).toMatchObject({ done: 2 });
+    if (name !== "SQS") expect(ran).toEqual(["reset", "plain"]);
+  });
+
   if (name === "beanstalkd")
     test("a watching run reaches a job behind 200 of a slow task", async () => {
       const quick = new AbortController();
@@ -70,6 +81,17 @@ onBackends(["the file store", "PostgreSQL", "Redis", "beanstalkd"], (open) => {
     });
     return { ...opened, ran, queues: `${own},bulk` };
   }
+
+  test("a job in urgent gets the next slot ahead of a flood, with no queue named to the run", async () => {
+    const ran = [];
+    const { queue, watch } = await open({ tasks: { Paced: { handler: (data) => ran.push(data), rateLimit: "3/1s" } } });
+    await queue.addJobs(numbered("Paced", 100));
+    watch();
+    await until(() => ran.length === 3);
+    await queue.addJob(new Job("Paced", "reset"), { queue: "urgent" });
+    await until(() => ran.length > 3);
+    expect(ran[3]).toBe("reset");
+  });
 
   test("a single job goes at once after a mailing has had its share of the day", async () => {
     const { queue, ran, queues } = await withLimit("20/1d");

@@ -1,5 +1,5 @@
 import type { Queues, Skip } from "../../model/driver.js";
-import { isBulkQueue } from "../../model/job.js";
+import { queueRank } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { Heap } from "./heap.js";
 import { FAILED, GONE, type JobTable, type Lane, LEASED, UNREPORTED } from "./index/job-table.js";
@@ -22,7 +22,7 @@ const LOOK_AHEAD_MS = MINUTE;
 
 /** A queue's priority: lower goes first, and equals go by age. -1 is a queue that was not asked for. */
 export function priorityOf(queue: string, queues: Queues): number {
-  return queues === undefined ? Number(isBulkQueue(queue)) : queues.indexOf(queue);
+  return queues === undefined ? queueRank(queue) : queues.indexOf(queue);
 }
 
 /**

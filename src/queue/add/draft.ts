@@ -8,7 +8,15 @@ import { type JobDefaults, readPayload } from "../../codec/payload.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import { MAX_CHAIN_STEPS } from "../../model/chain.js";
 import type { PushResult } from "../../model/driver.js";
-import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
+import {
+  BULK_QUEUE,
+  DEFAULT_QUEUE,
+  isBulkQueue,
+  isUrgentQueue,
+  type JobRecord,
+  newJobId,
+  URGENT_QUEUE,
+} from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { InputError, UsageError } from "../../util/errors.js";
@@ -101,10 +109,12 @@ export function draftEntry(text: string, fields: unknown, options: AddOptions, t
   return inNamedQueue(withOptions(restored, options), to);
 }
 
-/** On a server nothing would look in the file store's two queues, and `default` may be Laravel's. */
+/** On a server nothing would look in the file store's queues, and `default` may be Laravel's. */
 function restoredQueue(queue: string, to: Destination): string {
+  if (to.capabilities?.coversEveryQueue && isUrgentQueue(queue)) return URGENT_QUEUE;
   if (to.capabilities?.coversEveryQueue) return isBulkQueue(queue) ? BULK_QUEUE : queue;
   if (queue === BULK_QUEUE) return bulkQueueOf(to);
+  if (queue === `${DEFAULT_QUEUE}.${URGENT_QUEUE}`) return URGENT_QUEUE;
   return queue === DEFAULT_QUEUE ? (to.config?.queue ?? queue) : queue;
 }
 
