@@ -51,13 +51,16 @@ export function explainWait(what: string): void {
   complain(`stopping: waiting for ${what}`, `${again} to stop at once. No job is lost either way.`);
 }
 
-/** The first signal lets the jobs in flight finish. A second one gets the default treatment, and ends the process. */
+/**
+ * The first signal lets the jobs in flight finish. A second one gets the default treatment, and ends the process.
+ * SIGHUP never counts as the second: a terminal that closes can send several, and Node does not heed `nohup`.
+ */
 export function stopOnSignals(): AbortSignal {
   const stop = new AbortController();
   const onSignal = (): void => {
     process.off("SIGINT", onSignal).off("SIGTERM", onSignal);
     stop.abort();
   };
-  process.on("SIGINT", onSignal).on("SIGTERM", onSignal);
+  process.on("SIGINT", onSignal).on("SIGTERM", onSignal).on("SIGHUP", onSignal);
   return stop.signal;
 }

@@ -10,8 +10,9 @@ import { WatchLock } from "../queue/cron/watch-lock.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import type { Outdated } from "../queue/run/events.js";
 import type { RunOptions } from "../queue/run/execute.js";
-import { MAX_TIMER_MS, MINUTE, parseDuration } from "../util/duration.js";
+import { MINUTE, parseDuration } from "../util/duration.js";
 import { messageOf } from "../util/errors.js";
+import { SystemClock } from "../worker/clock.js";
 import { queueFlags, withQueue } from "./command.js";
 import { EXIT, stopOnSignals } from "./exit.js";
 import { complain } from "./output/streams.js";
@@ -45,12 +46,19 @@ export async function watch(command: Command, flags: WatchFlags, run: RunOne): P
   // This comes before the settings are read, so that wrong ones are not logged again each minute.
   if (flags.unlessRunning && !lock.take()) return;
   const succession = new Succession();
-  stopOnSignals().addEventListener("abort", () => succession.stop());
+  // A run that only waits for its last jobs watches nothing, so the next run must be able to start.
+  stopOnSignals().addEventListener("abort", () => {
+    succession.stop();
+    lock.release();
+  });
   if (flags.unlessRunning) lock.keep(() => succession.stop());
   else if (flags.queue === undefined) lock.keep(() => lock.take());
   // The time limit is the whole run's, and each successor would count it afresh.
   const timeLimit = flags.maxTime === undefined ? Number.POSITIVE_INFINITY : parseDuration(flags.maxTime, "--max-time");
-  if (timeLimit <= MAX_TIMER_MS) setTimeout(() => succession.hasSuccessor && succession.stop(), timeLimit).unref();
+  const cancelTimeLimit = new SystemClock().after(timeLimit, () => {
+    if (succession.hasSuccessor) succession.stop();
+    lock.release();
+  });
   try {
     await withQueue(command, (queue) => {
       queue.on("outdated", (cause) => {
@@ -61,6 +69,7 @@ export async function watch(command: Command, flags: WatchFlags, run: RunOne): P
     });
   } finally {
     process.exitCode = (await succession.ended()) ?? process.exitCode;
+    cancelTimeLimit();
     lock.release();
   }
 }
@@ -170,7 +179,7 @@ async function runAsSuccessor(command: Command, run: RunOne, queues: string | un
   delete process.env[SUCCESSOR];
   const stop = new AbortController();
   // A terminal sends Ctrl-C to every process of the run, and only the first process counts how often.
-  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => stop.abort());
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stop.abort());
   // The first process was killed, or told to stop at once.
   const die = (): void => void process.kill(process.pid, "SIGKILL");
   process.on("disconnect", die);

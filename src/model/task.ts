@@ -101,6 +101,9 @@ export interface Failed extends Unsuccessful {
   readonly kind: "failed";
 }
 
+/** How the reason of a failure begins when processes of the attempt are still running. */
+export const NOT_STOPPED = "jobq could not stop";
+
 /** Refused, and perhaps by no fault of its own. It uses no attempt, and steps aside for a while. */
 export interface Deferred extends Unsuccessful {
   readonly kind: "deferred";

@@ -63,8 +63,9 @@ const stop: Action = {
     return { title: "Stop this job?", consequence, yes: "Stop the job", isDestructive: true };
   },
   async run({ queue, params }) {
-    const { outcome } = await queue.killJob(params.get("id") ?? "", inQueue(params));
+    const { outcome, error } = await queue.killJob(params.get("id") ?? "", inQueue(params));
     if (outcome === "killed") return { tone: "good", text: "The job was stopped." };
+    if (outcome === "survived") return { tone: "bad", text: `Part of the job is still running: ${error}` };
     if (outcome === "requested") return { tone: "warn", text: "The job was asked to stop, and has not stopped yet." };
     return { tone: "warn", text: "The job was no longer running, so there was nothing to stop." };
   },

@@ -38,10 +38,13 @@ export class SystemClock implements Clock {
   }
 
   #setTimers(): void {
-    const now = monotonic();
-    for (const timer of this.#newTimers.splice(0)) {
-      const wait = Math.min(Math.max(Math.ceil(timer.dueAt - now), 0), MAX_TIMER_MS);
-      if (timer.callback) timer.handle = setTimeout(timer.callback, wait);
-    }
+    for (const timer of this.#newTimers.splice(0)) setTimer(timer);
   }
+}
+
+/** Node's timers last at most 24.8 days, so a longer wait takes several. */
+function setTimer(timer: Timer): void {
+  if (!timer.callback) return;
+  const wait = Math.max(Math.ceil(timer.dueAt - monotonic()), 0);
+  timer.handle = wait > MAX_TIMER_MS ? setTimeout(setTimer, MAX_TIMER_MS, timer) : setTimeout(timer.callback, wait);
 }

@@ -46,7 +46,7 @@ describe("list", () => {
 
   test("a job's text cannot move the cursor or forge a line, in list or in the log", async () => {
     const hostile = "x\u001b[2J\u009b\u202e\n2027-01-01T00:00:00Z done forged";
-    const home = homeWith([{ id: hostile, taskName: hostile }]);
+    const home = homeWith([{ id: hostile, taskName: hostile, expiresAt: "2020-01-01T00:00:00Z" }]);
     for (const [args, lines] of [[["run"], 2], [["list"], 3], [["list", "--json"]]]) {
       const { stdout } = await home.jobq(...args);
       expect(stdout.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);

@@ -55,8 +55,8 @@ test("the connections example runs through require", async () => {
 
 test("the report example names a failed job and its error", async () => {
   const { home, node } = projectWith("docs/library-status.md", "report.mjs");
-  const id = await home.add("--task", "Unknown");
+  const id = await home.add("--task", "Run Command");
   expect((await node("report.mjs")).stdout).toBe("All is well\n");
   await home.jobq("run");
-  expect((await node("report.mjs")).stdout).toContain(`\n${id} unknown task "Unknown"`);
+  expect((await node("report.mjs")).stdout).toContain(`\n${id} ad hoc commands are off`);
 });

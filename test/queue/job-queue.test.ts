@@ -172,7 +172,7 @@ describe("JobQueue", () => {
 
   test("removing the failed jobs spares one that is retried after they were listed", async () => {
     const { home, queue } = open();
-    const id = await queue.addJob(new Job("Unknown"));
+    const id = await queue.addJob(new Job("Run Command"));
     await queue.executeJobs();
     const driver = await queue.connection.driver();
     const remove = driver.remove.bind(driver);

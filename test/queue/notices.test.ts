@@ -72,7 +72,7 @@ test("one mail in 15 minutes covers every job that is still failed", async () =>
   const [kept, removed] = await run(new Job("Broken"), new Job("Broken"));
   await queue.removeJobById(removed);
   later(14);
-  await run(...Array.from({ length: 150 }, () => new Job("Unknown")));
+  await run(...Array.from({ length: 150 }, () => new Job("Run Command")));
   expect(relay.mails).toHaveLength(1);
   later(2);
   await run();
@@ -164,7 +164,7 @@ test("a watching run tells of a failure", async () => {
 test("the command is not run from a config.json that anyone can write", async () => {
   const { home, heard } = await setUp({ notify: COMMAND });
   chmodSync(home.path("config.json"), 0o666);
-  await home.add("--task", "Unknown");
+  await home.add("--task", "Run Command");
   expect(await home.jobq("run")).toMatchObject({ code: 78, stderr: expect.stringContaining("any user can write") });
   expect(heard()).toEqual([]);
 });

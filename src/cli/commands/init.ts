@@ -1,11 +1,12 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { dirname } from "node:path";
 import { type Command, Option } from "commander";
-import { accountPath, readAccounts } from "../../config/accounts.js";
+import { accountPath, accountsFolder, readAccounts } from "../../config/accounts.js";
 import { type ChosenQueue, chosenQueue, suggest } from "../../config/chosen-queue.js";
 import { formatEnvLine } from "../../config/env-file.js";
 import { readEnvFile } from "../../config/settings.js";
-import { accessOf, grant } from "../../drivers/file/access.js";
+import { accessOf, grant, provideFolder } from "../../drivers/file/access.js";
+import { withStorageErrors } from "../../drivers/file/disk.js";
 import { type MailSetting, readMailSettings } from "../../mail/index.js";
 import { ACCOUNT_NAME_RULE, DEFAULT_ACCOUNT, isAccountName } from "../../model/account.js";
 import type { Variables } from "../../model/task.js";
@@ -75,6 +76,7 @@ async function init(choice: QueueFlags, flags: InitFlags): Promise<void> {
     [configPath, '{\n  "tasks": {}\n}\n'],
   ]);
   if (capabilities.file) files.set(capabilities.file, "[]\n");
+  if (envPath !== settings.envPath) provideAccountsFolder(home);
   const created: string[] = [];
   const kept: string[] = [];
   for (const [path, text] of files) ((await createPrivately(path, text)) ? created : kept).push(path);
@@ -91,6 +93,12 @@ function accountFile(home: string, name: string = DEFAULT_ACCOUNT): string | und
   const account = name.toLowerCase();
   if (account === DEFAULT_ACCOUNT) return undefined;
   return readAccounts(home).find((file) => file.name === account)?.envFile ?? accountPath(home, account);
+}
+
+/** Under root the folder, and so each file in it, goes to the owner of the home. */
+function provideAccountsFolder(home: string): void {
+  const folder = accountsFolder(home);
+  if (existsSync(home) && !existsSync(folder)) withStorageErrors(folder, () => provideFolder(folder, accessOf(folder)));
 }
 
 function envText(relay: RelayVariables): string {

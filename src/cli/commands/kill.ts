@@ -16,10 +16,17 @@ export function killCommand(program: Command): void {
 
 async function kill(queue: JobQueue, id: string, flags: JobFlags): Promise<void> {
   const result = await queue.killJob(id, { queue: flags.queue });
-  const { outcome, state, running } = result;
-  if (flags.json) printJson({ id, outcome, state });
+  const { outcome, state, running, error } = result;
+  if (flags.json) printJson({ id, outcome, state, error });
   if (outcome === "killed") {
     if (!flags.json) print(`Killed ${printable(id)}`);
+  } else if (outcome === "survived") {
+    const where = running ? ` on ${running.host}` : "";
+    complain(
+      `${id} is failed, but ${error}`,
+      `What is left is probably another user's. End it as that user${where} before you retry the job.`,
+    );
+    process.exitCode = EXIT.failed;
   } else if (outcome === "unknown") {
     complainOfUnknownJob(queue, id, flags);
   } else if (outcome === "requested" && running?.workerHasDied) {

@@ -4,6 +4,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import { SKIP_NOTHING } from "../../model/driver.js";
 import { type JobRecord, lastError } from "../../model/job.js";
+import { NOT_STOPPED } from "../../model/task.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { Notes, noteKey } from "../../worker/notes.js";
@@ -23,12 +24,14 @@ export interface KillOptions extends InQueue {
 export interface KillResult {
   /**
    * - `killed`: the job has stopped, and is failed.
+   * - `survived`: the job is failed, but some of its processes run on. `error` names them.
    * - `requested`: it has not stopped yet. Its worker fails it on seeing the request, or else the next to claim it.
    * - `ended`: it was done, failed or removed before the request took effect.
    * - `notRunning` and `unknown`: nothing was changed.
    */
-  readonly outcome: "killed" | "requested" | "ended" | "notRunning" | "unknown";
+  readonly outcome: "killed" | "survived" | "requested" | "ended" | "notRunning" | "unknown";
   readonly state: JobStanding["state"];
+  readonly error?: string;
   /** Where it was running, if its run had said so. */
   readonly running?: RunningAt;
 }
@@ -58,9 +61,10 @@ export async function killJob(scope: Scope, id: string, timeout: Duration = "10s
     const result = { state: standing.state, running: standing.running ?? before.running };
     if (hasEnded(standing)) {
       await notes.update("kill", noteKey(id), (note) => (note?.reason === request.reason ? undefined : note));
-      const wasKilled =
-        standing.state === "failed" && lastError(standing.job ?? standing.finished ?? {})?.startsWith(KILLED_BY);
-      return { ...result, outcome: wasKilled ? "killed" : "ended" };
+      const error = standing.state === "failed" ? lastError(standing.job ?? standing.finished ?? {}) : undefined;
+      if (error?.includes(NOT_STOPPED))
+        return { ...result, outcome: "survived", error: error.slice(error.indexOf(NOT_STOPPED)) };
+      return { ...result, outcome: error?.startsWith(KILLED_BY) ? "killed" : "ended" };
     }
     if (standing.running?.workerHasDied || performance.now() >= deadline) return { ...result, outcome: "requested" };
   }

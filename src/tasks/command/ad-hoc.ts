@@ -78,7 +78,7 @@ export function isAdHocTask(taskName: string): boolean {
 export function commandsAreOff(configPath: string): SettingsError {
   return new SettingsError(
     `ad hoc commands are off: ${configPath} does not have "allowCommands": true`,
-    "Nothing was queued. With that setting, anyone who can add a job can run any program as the user who runs the queue.",
+    "A run without that setting fails such a job. With it, anyone who can add a job can run any program as the user who runs the queue.",
   );
 }
 

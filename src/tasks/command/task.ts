@@ -14,7 +14,14 @@ import { unlessAborted, within } from "../../util/promises.js";
 import { taskEnvironment } from "../process/environment.js";
 import { withLastLine } from "../process/output-tail.js";
 import { ProcessPool, spawnFailureHold } from "../process/process-pool.js";
-import { describeExit, type ExitStatus, KILL_GRACE, LAUNCHER, Reaper, TaskProcess } from "../process/task-process.js";
+import {
+  describeExit,
+  type ExitStatus,
+  LAUNCHER,
+  Reaper,
+  TaskProcess,
+  withSurvivors,
+} from "../process/task-process.js";
 import { Executable } from "./executable.js";
 
 /** The exit code that fails a job with no retry: EX_DATAERR in sysexits.h. */
@@ -77,22 +84,19 @@ export class ProgramRunner {
     });
     child.reportTo(attempt);
     const exit = await unlessAborted(signal, child.exited);
-    if (!exit) child.signal("SIGTERM");
-    const pipeClosed = await within(
-      exit ? OUTPUT_WAIT_MS : KILL_GRACE,
-      Promise.all([child.exited, child.output.ended]),
-    );
+    if (!exit) await child.terminate();
+    const pipeClosed = await within(OUTPUT_WAIT_MS, Promise.all([child.exited, child.output.ended]));
 
     // Background processes may outlive a command that succeeded. After a failure they would run beside the retry.
     if (exit?.code === 0) reaper.release();
-    else await child.kill();
+    const survivors = exit?.code === 0 ? [] : await child.kill();
     const output = child.output.take();
     child.output.close();
     // A background process still has this reaper's pipe open, and would print into the next job's output.
     if (!pipeClosed) await reaper.close();
 
-    if (!exit) return { kind: "retry", reason: withLastLine(messageOf(signal.reason), output), output };
-    return this.#outcomeOf(program, exit, output);
+    if (exit) return withSurvivors(this.#outcomeOf(program, exit, output), survivors);
+    return withSurvivors({ kind: "retry", reason: withLastLine(messageOf(signal.reason), output), output }, survivors);
   }
 
   #outcomeOf(program: Program, exit: ExitStatus, output: string | undefined): Outcome {

@@ -26,6 +26,8 @@ type ReplyOrExit = HostReply | ({ readonly kind: "exited" } & ExitStatus);
 interface HostResult {
   readonly reply: ReplyOrExit | { readonly kind: "aborted" };
   readonly output: string | undefined;
+  /** The processes that run on, although the host was killed. */
+  readonly survivors: readonly string[];
 }
 
 /**
@@ -74,14 +76,14 @@ export class ModuleHost implements Poolable {
     });
     this.#send(request);
     const reply = await unlessAborted(signal, replied);
-    if (!reply) {
-      this.#send({ kind: "abort", reason: messageOf(signal.reason) });
-      if (!(await within(KILL_GRACE, replied))) this.#child.signal("SIGKILL");
-    }
+    if (!reply) this.#send({ kind: "abort", reason: messageOf(signal.reason) });
+    const last = reply ?? (await within(KILL_GRACE, replied));
+    if (!reply && last) await this.#letExit();
+    const survivors = !reply || reply.kind === "exited" ? await this.#child.kill() : [];
     this.#usable &&= reply?.kind === "loaded" || (reply?.kind === "ran" && !reply.tainted);
     const output = this.#child.output.take();
     this.#child.reportTo(undefined);
-    return { reply: reply ?? { kind: "aborted" }, output };
+    return { reply: reply ?? { kind: "aborted" }, output, survivors };
   }
 
   close(): Promise<void> {
@@ -91,11 +93,15 @@ export class ModuleHost implements Poolable {
 
   async #shutDown(): Promise<void> {
     this.#usable = false;
-    // The process exits by itself when disconnected, which lets the module's "exit" listeners flush their logs.
-    if (this.#child.process.connected) this.#child.process.disconnect();
-    await within(KILL_GRACE, this.#child.exited);
+    await this.#letExit();
     await this.#child.kill();
     this.#child.output.close();
+  }
+
+  /** The process exits by itself when disconnected, which lets the module's "exit" listeners flush their logs. */
+  async #letExit(): Promise<void> {
+    if (this.#child.process.connected) this.#child.process.disconnect();
+    await within(KILL_GRACE, this.#child.exited);
   }
 
   #send(request: HostRequest): void {

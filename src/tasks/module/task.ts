@@ -6,7 +6,7 @@ import { SECOND } from "../../util/duration.js";
 import { messageOf, SettingsError } from "../../util/errors.js";
 import { withLastLine } from "../process/output-tail.js";
 import { ProcessPool, spawnFailureHold } from "../process/process-pool.js";
-import { describeExit } from "../process/task-process.js";
+import { describeExit, withSurvivors } from "../process/task-process.js";
 import { ModuleHost } from "./host.js";
 
 const LOAD_TIMEOUT = 20 * SECOND;
@@ -56,16 +56,18 @@ class ModuleRunner {
   /** Resolves to undefined if this host declined the job, which must then be given to another host. */
   async #runOn(host: ModuleHost, attempt: Attempt): Promise<Outcome | undefined> {
     const { job, signal } = attempt;
-    const { reply, output } = await host.request({ kind: "run", job }, signal, attempt);
+    const { reply, output, survivors } = await host.request({ kind: "run", job }, signal, attempt);
+    const interrupted = (why: string): Outcome =>
+      withSurvivors({ kind: "retry", reason: withLastLine(why, output), output }, survivors);
     switch (reply.kind) {
       case "ran":
         return { ...reply.outcome, output };
       case "unloadable":
         return { ...settingsHold(this.#loadError(reply.reason)), output };
       case "exited":
-        return { kind: "retry", reason: withLastLine(`the module's process ${describeExit(reply)}`, output), output };
+        return interrupted(`the module's process ${describeExit(reply)}`);
       case "aborted":
-        return { kind: "retry", reason: withLastLine(messageOf(signal.reason), output), output };
+        return interrupted(messageOf(signal.reason));
       default:
         return undefined;
     }

@@ -7,14 +7,15 @@ import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { Attempt, Variables } from "../../model/task.js";
+import { type Attempt, NOT_STOPPED, type Outcome, type Variables } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
-import { unlessThrows } from "../../util/errors.js";
-import { within } from "../../util/promises.js";
 import { OutputTail } from "./output-tail.js";
+import { signalSession, survivorsOf } from "./session.js";
 
 /** How long a program that is told to stop has to clean up. */
 export const KILL_GRACE = 2 * SECOND;
+
+const MAX_SURVIVORS_NAMED = 5;
 
 /** The launching shell's name. Output that starts with it means that the system refused to run the program. */
 export const LAUNCHER = "jobq-launcher";
@@ -75,19 +76,37 @@ export class TaskProcess {
     this.output.listener = attempt && ((bytes) => attempt.printed?.(bytes));
   }
 
-  /** Signals the program's whole process group. */
-  signal(name: NodeJS.Signals): void {
-    // The group may be gone already.
-    unlessThrows(() => process.kill(-(this.process.pid as number), name));
+  /** Sends SIGTERM to the program and every process that it started, and gives them time to end. */
+  async terminate(): Promise<void> {
+    signalSession(this.#session, "SIGTERM");
+    await survivorsOf(this.#session, KILL_GRACE);
   }
 
-  /** Kills the program and every process that it started. The reaper cannot be used again. */
-  async kill(): Promise<void> {
-    this.signal("SIGKILL");
+  /**
+   * Kills the program and every process that it started. The reaper cannot be used again. Describes those that run
+   * on: another user's, or one that is stuck on a dead disk.
+   */
+  async kill(): Promise<string[]> {
+    signalSession(this.#session, "SIGKILL");
     await this.reaper.close();
-    // Bounded, because a process that is stuck on a dead disk outlasts even SIGKILL.
-    await within(KILL_GRACE, this.exited);
+    return survivorsOf(this.#session, KILL_GRACE);
   }
+
+  get #session(): number {
+    return this.process.pid as number;
+  }
+}
+
+/** A job whose processes outlive its attempt fails, since a retry would run beside them. */
+export function withSurvivors(outcome: Outcome, survivors: readonly string[]): Outcome {
+  if (survivors.length === 0 || outcome.kind === "done") return outcome;
+  const named =
+    survivors.slice(0, MAX_SURVIVORS_NAMED).join(", ") + (survivors.length > MAX_SURVIVORS_NAMED ? ", …" : "");
+  return {
+    kind: "failed",
+    reason: `${NOT_STOPPED} ${named}, so the job is not retried (${outcome.reason})`,
+    output: outcome.output,
+  };
 }
 
 export function describeExit({ code, signal }: ExitStatus): string {

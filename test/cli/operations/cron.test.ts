@@ -24,7 +24,7 @@ test.each(Object.keys(CRONS))("under %s cron, the line works with a new home of 
   expect(await runAsCron(line, cron)).toMatchObject({ code: 0, stdout: "", stderr: "" });
   expect([modeOf(home), modeOf(join(home, "jobq.log"))]).toEqual([0o700, 0o600]);
 
-  const { stdout: id } = await shell.jobq(["add", "--home", home, "--task", "Unknown"]);
+  const { stdout: id } = await shell.jobq(["add", "--home", home, "--task", "Run Command"]);
   await runAsCron(line, cron);
   expect(readFileSync(join(home, "jobq.log"), "utf8")).toContain(id.trim());
 });

@@ -59,8 +59,12 @@ test("goes on past a broken config.json, a broken .env or a damaged queue", asyn
   home.write("jobs.json", "[{");
   expect(await doctor()).toMatchObject({ failed: ["queue"], relay: { state: "ok" }, cron: { state: "ok" } });
   home.configure({ taks: {} });
-  expect(await doctor()).toMatchObject({ failed: ["settings"], relay: { state: "ok" }, cron: { state: "ok" } });
-  home.write(".env", "SMTP_PASS=a#b");
+  expect(await doctor()).toMatchObject({
+    failed: ["settings", "queue"],
+    relay: { state: "ok" },
+    cron: { state: "ok" },
+  });
+  home.write(".env", "JOBQ_FILE=a#b");
   expect(await doctor()).toMatchObject({ failed: ["settings"], relay: { state: "skipped" }, cron: { state: "ok" } });
 });
 

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { chownSync, existsSync, statSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { formatEnvLine, parseEnvFile } from "../../../src/config/env-file.js";
@@ -105,4 +105,13 @@ describe.skipIf(lacksTerminal())("on a terminal", () => {
     expect(await terminal.ended).toBe(64);
     expect(existsSync(home.path("new"))).toBe(false);
   });
+});
+
+test.skipIf(process.getuid() !== 0)("what root creates in another user's home is that user's", async () => {
+  const home = makeHome();
+  chownSync(home.dir, 4001, 4002);
+  expect((await home.jobq("init", "--account", "news", ...RELAY)).code).toBe(0);
+  for (const name of ["accounts", "accounts/news.env", "config.json", "jobs.json"])
+    expect(statSync(home.path(name)), name).toMatchObject({ uid: 4001, gid: 4002 });
+  expect(modeOf(home.path("accounts"))).toBe(0o700);
 });

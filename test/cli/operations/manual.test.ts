@@ -11,7 +11,7 @@ import { makeShell } from "../../support/shell.js";
 
 test("a backup is private, and restores the same jobs once", async () => {
   const [home, fresh] = [makeHome(), makeHome()];
-  await home.add("--task", "Unknown");
+  await home.add("--task", "Run Command");
   await home.jobq("run");
   await home.addMail("ada@example.com", "--delay", "1h", "--key", "k");
   const run = (name, { dir }) =>
@@ -49,7 +49,7 @@ describe.skipIf(lacks("root, to act as other users", canSwitchUser))("two users"
       [web, app],
       [app, web],
     ]) {
-      const id = (await adds("add", "--task", "Unknown")).stdout.trim();
+      const id = (await adds("add", "--task", "Run Command")).stdout.trim();
       expect(await runs("run")).toMatchObject({ stdout: expect.stringContaining(id), stderr: "" });
       expect((await adds("history")).stdout).toMatch(new RegExp(`failed .*${id}`));
     }
@@ -65,9 +65,9 @@ describe.skipIf(lacks("root, to act as other users", canSwitchUser))("two users"
     const users = makeUsers();
     mkdirSync(users.folder);
     chownSync(users.folder, 2002, 3000);
-    await users.app("add", "--task", "Unknown");
+    await users.app("add", "--task", "Run Command");
     await users.app("run");
-    expect((await users.web("add", "--task", "Unknown")).code).toBe(74);
+    expect((await users.web("add", "--task", "Run Command")).code).toBe(74);
     await users.asRoot("share-existing.sh");
     await expectShared(users);
   });

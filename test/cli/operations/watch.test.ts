@@ -111,3 +111,22 @@ test("a broken upgrade stops no job, and later changes are taken up, that of the
   run.child.kill("SIGKILL");
   await run.ended;
 });
+
+test.for(["SIGTERM", "SIGHUP"] as const)(
+  "after %s a run finishes its long job, and the next run starts meanwhile",
+  async (signal) => {
+    const home = makeHome({ config: { tasks: TASKS } });
+    await home.add("--task", "Slow");
+    const first = home.start(["run", "--unless-running"]);
+    await until(() => existsSync(home.path("slow")));
+    first.child.kill(signal);
+    await until(() => first.output.stderr.includes("stopping"));
+    first.child.kill("SIGHUP");
+
+    await home.add("--task", "Quick");
+    const next = await home.jobq("run", "--unless-running", "--max-jobs", "1");
+    expect(next.stdout).toMatch(/done .* Quick/);
+    home.write("go", "");
+    expect(await first.ended).toMatchObject({ code: 0, stdout: expect.stringMatching(/done .* Slow/) });
+  },
+);

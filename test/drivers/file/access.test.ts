@@ -66,7 +66,7 @@ describe.skipIf(lacks("root, to act as other users", canSwitchUser))("with other
       [app, cron],
       [cron, app],
     ]) {
-      expect((await adder("--file", file, "add", "--task", "Unknown")).code).toBe(0);
+      expect((await adder("--file", file, "add", "--task", "Run Command")).code).toBe(0);
       expect((await runner("--file", file, "run")).code).toBe(1);
     }
     expect(new Set(everything(shared.dir).map(({ mode, gid }) => `${(mode & 0o777).toString(8)} ${gid}`))).toEqual(

@@ -29,25 +29,25 @@ function largeHome() {
 const ids = async (home) => (await home.list()).map(({ id }) => id);
 
 describe("jobs.json", () => {
-  test("runs a PHP app's queue: two mails go, and the rest is kept as failed with its data unchanged", async () => {
+  test("runs a PHP app's queue: two mails go, and the rest is kept with its data unchanged", async () => {
     const relay = await relayForTest();
     const home = makeHome({ env: relay.env });
     cpSync(fixture("php-jobs.json"), home.path("jobs.json"));
     const run = await home.jobq("run");
-    expect(run.code).toBe(1);
+    expect(run.code).toBe(78);
     expect(run.stdout).toContain("has no task name");
     expect(relay.mails.map(({ parsed }) => parsed.subject)).toEqual(["Café opening 🎉", "Added by hand"]);
     expect(await home.list()).toMatchObject([
+      { taskName: "Process Payment", state: "pending" },
       {
         id: "job_65a1b2c3d4e601.00000042",
         state: "failed",
         taskData: [],
         lastError: expect.stringContaining("no task name"),
       },
-      { taskName: "Process Payment", state: "failed", lastError: expect.stringContaining("no handler") },
     ]);
     expect(home.read("jobs.json")).toContain('{"order_id":130775545883395173,"amount":99.99,"items":[],"meta":{}}');
-    expect(await home.jobq("run")).toMatchObject({ code: 0, stdout: "" });
+    expect(await home.jobq("run")).toMatchObject({ code: 78, stdout: "" });
   });
 
   test("jobs.json.example runs as it is", async () => {
