@@ -35,7 +35,7 @@ test("a run waits over four minutes for a greeting, and a check says why it give
   while (relay.sockets.size < 2) await new Promise(setImmediate);
   await new Promise(setImmediate);
   await vi.advanceTimersByTimeAsync(290_000);
-  expect(await checking).toContain("no greeting within 45 seconds");
+  expect(await checking).toContain("no greeting within 12 seconds");
   for (const socket of relay.sockets) socket.write("220 ready at last\r\n");
   expect((await sending).kind).toBe("done");
 });

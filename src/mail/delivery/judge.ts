@@ -55,6 +55,8 @@ export function judge(result: Failure, to: Mailbox, context: Context): Judgement
       const isSetting = result.whose === "sender" && isDefaultSender(mailbox, settings);
       return isSetting ? { kind: "needsSetting", reason, advice: senderAdvice(settings) } : { kind: "failed", reason };
     }
+    case "cannotCarry":
+      return { kind: "failed", reason: `${relay} cannot carry ${context.quote(result.what)}` };
     case "tooLarge": {
       const sizes = `${megabytes(result.bytes)} once encoded, and ${relay} takes ${megabytes(result.limit)}`;
       return { kind: "failed", reason: `the message is too large: it is ${sizes}` };
@@ -84,7 +86,7 @@ function judgeRefusal(refusal: Refusal, to: Mailbox, context: Context): Judgemen
   const { name: relay, settings, loginAdvice } = context.transport;
   const words = context.quote(reply);
   const code = Number.parseInt(reply, 10) || HANG_UP;
-  const sender = stage === "message" ? context.author : context.sender;
+  const sender = stage === "message" || stage === "request" ? context.author : context.sender;
   const category = categoryOf(refusal, sender.smtpAddress);
 
   const accountFault = explainAccountFault(category, words, context.transport);
@@ -106,7 +108,7 @@ function judgeDisconnection({ cause, bodySent }: Disconnection, context: Context
   const relay = context.transport.name;
   const words = context.quote(cause);
   if (bodySent) {
-    const reason = `may have been delivered: ${relay} was sent the whole message and did not reply (${words})`;
+    const reason = `may have been delivered: ${relay} was sent the whole message and did not confirm it (${words})`;
     return { kind: "retry", reason };
   }
   const reason = `the connection to ${relay} broke before the message was sent (${words})`;

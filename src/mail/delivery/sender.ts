@@ -1,8 +1,10 @@
 import type { Attempt, Outcome } from "../../model/task.js";
+import { printable } from "../../util/text.js";
+import { ApiTransport } from "../api/client.js";
 import { readMail } from "../data.js";
 import { needsUtf8 } from "../message/address.js";
 import type { Aliases } from "../raw/addresses.js";
-import { type MailSource, missingSender, readDestination, readMailSettings, SAVED_REPLY } from "../settings.js";
+import { type MailSource, missingSender, readDestination, SAVED_REPLY } from "../settings.js";
 import { SmtpTransport } from "../smtp/client.js";
 import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
@@ -52,7 +54,8 @@ export class Sender {
 
 function transportFor(source: MailSource): Transport {
   const settings = readDestination(source);
-  return "folder" in settings ? new FolderTransport(settings) : new SmtpTransport(readMailSettings(source));
+  if ("folder" in settings) return new FolderTransport(settings);
+  return "api" in settings ? new ApiTransport(settings) : new SmtpTransport(settings);
 }
 
 async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transport): Promise<Outcome> {
@@ -81,9 +84,11 @@ async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transpor
     if (result.stage === "accepted" || result.stage === "saved") {
       results.delivered(recipient);
       receipt = result.stage === "saved" ? `${SAVED_REPLY} ${result.path}` : afterBody(result.reply);
+      // Added after the redaction, which would hide any part of the id that happens to be in the message too.
+      if ("id" in result && result.id) receipt += ` as ${printable(result.id)}`;
     } else {
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
-      const quote = result.stage === "message" || result.stage === "broken" ? afterBody : beforeBody;
+      const quote = ["message", "request", "broken"].includes(result.stage) ? afterBody : beforeBody;
       results.notDelivered(recipient, judge(result, recipient, { ...context, quote }));
       if ("reply" in result) refusal = quote(result.reply);
     }

@@ -44,6 +44,11 @@ export function joinEntity({ fields, body }: Entity): string {
   return `${fields.map(({ text }) => `${text}\r\n`).join("")}\r\n${body}`;
 }
 
+/** A multipart body as its preamble, then each delimiter and what follows it. */
+export function splitAtBoundary(body: string, boundary: string): string[] {
+  return body.split(new RegExp(`((?:^|\\r?\\n)--${boundary.replace(/\W/g, "\\$&")}(?:--)?[ \\t]*(?=\\r*\\n|$))`));
+}
+
 export function field(name: string, value: string): Field {
   return { name: name.toLowerCase(), text: `${name}: ${value}` };
 }

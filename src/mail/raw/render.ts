@@ -30,6 +30,7 @@ import {
   joinEntity,
   labelOf,
   parameterOf,
+  splitAtBoundary,
   splitEntity,
   withField,
 } from "./entity.js";
@@ -214,8 +215,7 @@ function fitNested(body: string, type: string, eightBit: boolean, depth: number)
   const boundary = /^multipart\//i.test(type) ? parameterOf(type, "boundary") : undefined;
   if (!boundary) return undefined;
 
-  const delimiter = new RegExp(`((?:^|\\r?\\n)--${boundary.replace(/\W/g, "\\$&")}(?:--)?[ \\t]*(?=\\r*\\n|$))`);
-  const [preamble = "", ...pieces] = body.split(delimiter);
+  const [preamble = "", ...pieces] = splitAtBoundary(body, boundary);
   const defaultType = /^multipart\/digest\b/i.test(type) ? "message/rfc822" : "text/plain";
   // No reader shows what stands before the first part or after the last, so it is left out if it does not fit.
   const filler = (bytes: string): string => (fits(bytes, eightBit) ? withCrlf(bytes) : "");

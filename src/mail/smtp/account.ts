@@ -7,16 +7,28 @@ import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
 import { hideSecrets, wireForms } from "../secrets.js";
 import { type MailSetting, type MailSettings, relayName } from "../settings.js";
+import { OAuthTokens, TokenError } from "../transport/oauth.js";
 import { redactor } from "../transport/redact.js";
 import { categoryOf, explainAccountFault, isHangUp, isPermanent } from "../transport/replies.js";
-import type { Explanation, Unavailable } from "../transport/transport.js";
-import { causeOf, plainResponse, replyIn, SmtpConnection } from "./connection.js";
-import { OAuthTokens, TokenError } from "./oauth.js";
+import { causeOf, type Explanation, MAX_CHECK_MS, type Unavailable } from "../transport/transport.js";
+import { plainResponse, replyIn, SmtpConnection } from "./connection.js";
 
-/** RFC 5321, 4.5.3.2.1: a busy relay may take this long to greet. */
-const MAX_GREETING_MS = 5 * MINUTE;
-/** Someone is watching a check, so it gives up sooner than a run. */
-const MAX_GREETING_IN_CHECK_MS = 45 * SECOND;
+/** How long a step may take, and what to say when it takes longer. */
+type Limit = readonly [milliseconds: number, complaint: string];
+type Limits = Record<"open" | "greet", Limit>;
+
+const A_MINUTE: Limit = [MINUTE, "no answer within a minute"];
+/** RFC 5321, 4.5.3.2.1: a busy relay may take 5 minutes to greet. */
+const IN_RUN: Limits = { open: A_MINUTE, greet: [5 * MINUTE, "no greeting within 5 minutes"] };
+const IN_CHECK: Limits = {
+  open: [MAX_CHECK_MS, `no answer within ${MAX_CHECK_MS / SECOND} seconds`],
+  greet: [MAX_CHECK_MS, `no greeting within ${MAX_CHECK_MS / SECOND} seconds; a run waits 5 minutes`],
+};
+/** Nothing came back at all, which is what a firewall does to a port. A closed port refuses the connection. */
+const SILENCE = /^no (answer|greeting) |ETIMEDOUT|E(NET|HOST)UNREACH/;
+const BLOCKED_PORT =
+  "Many hosts block outgoing SMTP, such as DigitalOcean, Railway and Render. " +
+  "There, send over HTTPS with SMTP_API: see docs/mail-api.md.";
 /** A longer value is a key that was pasted in place of its path. */
 const MAX_PATH_LENGTH = 300;
 const TLS_WORDS = { implicit: "over TLS", starttls: "with STARTTLS", none: "without encryption" };
@@ -54,13 +66,12 @@ export class SmtpAccount {
 
   /** A connection that is ready for mail. */
   connect(cancel?: AbortSignal): Promise<SmtpConnection> {
-    return this.#connect(MAX_GREETING_MS, "no greeting within 5 minutes", cancel);
+    return this.#connect(IN_RUN, cancel);
   }
 
   /** Connects, logs in and quits. Resolves to a description of the account that holds no secret. */
   async check(): Promise<string> {
-    const noGreeting = "no greeting within 45 seconds; a run waits 5 minutes";
-    const connection = await this.#connect(MAX_GREETING_IN_CHECK_MS, noGreeting).catch((error: unknown) => {
+    const connection = await this.#connect(IN_CHECK).catch((error: unknown) => {
       const { reason, advice } = this.explain(error);
       throw new UnavailableError(reason, advice);
     });
@@ -78,13 +89,9 @@ export class SmtpAccount {
 
   /** Why `connect` failed. */
   explain(error: unknown): Unavailable {
+    if (error instanceof TokenError) return error.explain(this);
     const reply = error instanceof LoginError ? error.message : replyIn(error);
     const words = redactor(this.secrets)(reply ?? causeOf(error));
-    if (error instanceof TokenError) {
-      const reason = `the OAuth token server ${error.refused ? "refused the login" : "is unavailable"} (${words})`;
-      const advice = error.refused ? this.loginAdvice : `Check SMTP_OAUTH_TOKEN_URL in ${this.settings.envFile}`;
-      return { stage: "unavailable", kind: error.refused ? "login" : "temporary", reason, advice };
-    }
     const kind = error instanceof LoginError ? "login" : reply === undefined ? "unreachable" : "refused";
     const known = reply === undefined ? undefined : this.#explainReply(error, words);
     return { stage: "unavailable", kind, ...(known ?? this.#explainNoConnection(error, words)) };
@@ -110,16 +117,18 @@ export class SmtpAccount {
       const advice = `Check ${relaySettings}. A private certificate authority goes in SMTP_CA_FILE.`;
       return { reason: `cannot make a secure connection to ${this.name} (${words})`, advice };
     }
-    const advice = `A later run tries again. If this lasts, check ${relaySettings}`;
+    const advice = SILENCE.test(words)
+      ? `${BLOCKED_PORT} Otherwise check ${relaySettings}`
+      : `A later run tries again. If this lasts, check ${relaySettings}`;
     return { reason: `cannot connect to ${this.name} (${words})`, advice };
   }
 
-  async #connect(greetingLimit: number, noGreeting: string, cancel?: AbortSignal): Promise<SmtpConnection> {
+  async #connect(limits: Limits, cancel?: AbortSignal): Promise<SmtpConnection> {
     const connection = new SmtpConnection(this.settings, this.#ca);
     // Each step has a deadline, since a relay that trickles bytes never trips a timeout on silence.
     const setUp = new AbortController();
     let deadline: NodeJS.Timeout | undefined;
-    const within = (limit: number, complaint = "no answer within a minute"): AbortSignal => {
+    const within = ([limit, complaint]: Limit): AbortSignal => {
       clearTimeout(deadline);
       deadline = setTimeout(() => setUp.abort(new Error(complaint)), limit);
       return setUp.signal;
@@ -127,9 +136,9 @@ export class SmtpAccount {
     const abort = (): void => setUp.abort(cancel?.reason);
     cancel?.addEventListener("abort", abort);
     try {
-      await connection.open(within(MINUTE));
-      await connection.greet(within(greetingLimit, noGreeting));
-      await this.#logIn(connection, within(MINUTE));
+      await connection.open(within(limits.open));
+      await connection.greet(within(limits.greet));
+      await this.#logIn(connection, within(A_MINUTE));
       return connection;
     } catch (error) {
       connection.destroy();
@@ -165,14 +174,14 @@ export class SmtpAccount {
 }
 
 async function logInWithToken(connection: SmtpConnection, tokens: OAuthTokens, signal: AbortSignal): Promise<void> {
-  const kept = tokens.keptBearer;
+  const { kept } = tokens;
   try {
-    if (kept) return await connection.logIn({ bearer: kept }, signal);
+    if (kept) return await connection.logIn({ bearer: tokens.xoauth2(kept) }, signal);
   } catch (error) {
     // A token can be withdrawn before its time, so only the refusal of a new one counts.
     if (!connection.isOpen) throw error;
   }
-  await connection.logIn({ bearer: await tokens.newBearer(signal) }, signal);
+  await connection.logIn({ bearer: tokens.xoauth2(await tokens.renew(signal)) }, signal);
 }
 
 /** Node takes any text as a list of authorities, and then trusts nobody. */

@@ -2,11 +2,11 @@ import { isBulkQueue } from "../../model/job.js";
 import type { Attempt } from "../../model/task.js";
 import { messageOf } from "../../util/errors.js";
 import { isAscii } from "../message/address.js";
+import { TokenError } from "../transport/oauth.js";
 import { categoryOf, isHangUp, isTooManyRecipients } from "../transport/replies.js";
 import type { Envelope, Message, RecipientResult, Transport } from "../transport/transport.js";
 import { LoginError, SmtpAccount } from "./account.js";
 import type { SendResult, SmtpConnection, SmtpFailure } from "./connection.js";
-import { TokenError } from "./oauth.js";
 import { SmtpPool } from "./pool.js";
 
 /** A message with more recipients than this may have been refused for their number, whatever the reply says. */

@@ -9,7 +9,7 @@ import SMTPConnection, {
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { domainOf } from "../message/address.js";
 import type { MailSettings } from "../settings.js";
-import type { Disconnection, Refusal, RelayFeatures } from "../transport/transport.js";
+import { causeOf, type Disconnection, type Refusal, type RelayFeatures } from "../transport/transport.js";
 
 export type SmtpFailure = Refusal | Disconnection;
 
@@ -167,14 +167,6 @@ export class SmtpConnection implements RelayFeatures {
 export function replyIn(error: unknown): string | undefined {
   const { response } = Object(error);
   return typeof response === "string" && /^[45]\d\d\b/.test(response) ? response : undefined;
-}
-
-/** In words, even for a host with several addresses, where Node's error has no message of its own. */
-export function causeOf(error: unknown): string {
-  if (error instanceof AggregateError) return causeOf(error.errors[0]);
-  // The message of an OpenSSL error is a file name and line number in its source; `reason` is the readable part.
-  const { library, reason, message } = Object(error);
-  return library ? `TLS failed: ${reason}` : String(message ?? error);
 }
 
 function failureOf(error: unknown, bodySent: boolean): SmtpFailure {

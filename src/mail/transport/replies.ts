@@ -103,7 +103,7 @@ const PLAIN_AFTER_DOT =
   /\b[45]\.1\.(1|10)\b|recipient|mailbox|inbox|tried to reach|no such user|user unknown|unknown user|have an? .*account/i;
 
 function blamesRecipient({ stage, reply }: Refusal, sender: string): boolean {
-  if (stage === "sender" || isHangUp(reply) || !recipientFaultOf(reply)) return false;
+  if (stage === "sender" || stage === "request" || isHangUp(reply) || !recipientFaultOf(reply)) return false;
   // A relay that checks the sender late says "<sender>... User unknown" in its reply to RCPT.
   if (names(reply, sender) && !/recipient/i.test(reply)) return false;
   return stage === "recipient" || (PLAIN_AFTER_DOT.test(reply) && !STOCK_550.test(oneLine(reply)));

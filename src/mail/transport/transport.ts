@@ -1,5 +1,6 @@
 // What carries mail away. Every transport answers in SMTP's terms, so that one set of rules judges them all.
 import type { Attempt } from "../../model/task.js";
+import { SECOND } from "../../util/duration.js";
 import type { SenderSettings } from "../settings.js";
 
 /** One account's way out. Making one throws a SettingsError for a bad setting, and contacts nobody. */
@@ -20,6 +21,9 @@ export interface Transport {
 
   close?(): Promise<void>;
 }
+
+/** Someone is watching a check, so it waits only this long for a first sign of life. */
+export const MAX_CHECK_MS = 12 * SECOND;
 
 /** Addresses are as a relay is given them. */
 export interface Envelope {
@@ -45,8 +49,14 @@ export interface RelayFeatures {
 export const ALL_FEATURES: RelayFeatures = { utf8: true, eightBit: true };
 
 /** What became of the message for one recipient. A `reply` or `cause` is a server's own words, not yet fit for a log. */
-export type RecipientResult =
-  { readonly stage: "accepted"; readonly reply: string } | { readonly stage: "saved"; readonly path: string } | Failure;
+export type RecipientResult = Acceptance | { readonly stage: "saved"; readonly path: string } | Failure;
+
+export interface Acceptance {
+  readonly stage: "accepted";
+  readonly reply: string;
+  /** A provider's own id for the mail, where it gives that apart from its words. It holds no secret. */
+  readonly id?: string;
+}
 
 export type Failure =
   | Refusal
@@ -54,11 +64,12 @@ export type Failure =
   | Unavailable
   | { readonly stage: "noFreeConnection"; readonly cause: string }
   | { readonly stage: "needsUtf8"; readonly whose: "sender" | "recipient" }
+  | { readonly stage: "cannotCarry"; readonly what: string }
   | { readonly stage: "tooLarge"; readonly bytes: number; readonly limit: number };
 
-/** A 4xx or 5xx reply to one step of a mail. */
+/** A 4xx or 5xx reply to one step of a mail, or to an API's `request` as a whole, which blames no recipient. */
 export interface Refusal {
-  readonly stage: "sender" | "recipient" | "message";
+  readonly stage: "sender" | "recipient" | "message" | "request";
   readonly reply: string;
 }
 
@@ -74,10 +85,22 @@ export interface Unavailable extends Explanation {
   readonly stage: "unavailable";
   /** Nobody answered; the connection was refused; the same, but it may pass in seconds; or the login was refused. */
   readonly kind: "unreachable" | "refused" | "temporary" | "login";
+  /** The milliseconds that the far end has asked for before the next try. */
+  readonly retryAfter?: number;
 }
 
 /** What happened, and what the user can do. */
 export interface Explanation {
   readonly reason: string;
   readonly advice: string;
+}
+
+/** A network error in words, even for a host with several addresses, where Node's error has no message of its own. */
+export function causeOf(error: unknown): string {
+  if (error instanceof AggregateError) return causeOf(error.errors[0]);
+  // The message of an OpenSSL error is a file name and line number in its source; `reason` is the readable part.
+  const { library, reason, message, cause, name } = Object(error);
+  // `fetch` says only "fetch failed".
+  if (name === "TypeError" && cause) return causeOf(cause);
+  return library ? `TLS failed: ${reason}` : String(message ?? error);
 }

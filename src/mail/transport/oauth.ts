@@ -7,7 +7,8 @@ import { messageOf, systemCode, unlessCode } from "../../util/errors.js";
 import { using } from "../../util/files.js";
 import { sha256 } from "../../util/hash.js";
 import type { OAuthLogin } from "../settings.js";
-import { causeOf } from "./connection.js";
+import { redactor } from "./redact.js";
+import { causeOf, type Transport, type Unavailable } from "./transport.js";
 
 interface TokenResponse {
   readonly status: number;
@@ -23,6 +24,17 @@ export class TokenError extends Error {
     readonly refused: boolean,
   ) {
     super(message);
+  }
+
+  explain({
+    secrets,
+    settings,
+    loginAdvice = "",
+  }: Pick<Transport, "secrets" | "settings" | "loginAdvice">): Unavailable {
+    const words = redactor(secrets)(this.message);
+    const reason = `the OAuth token server ${this.refused ? "refused the login" : "is unavailable"} (${words})`;
+    const advice = this.refused ? loginAdvice : `Check SMTP_OAUTH_TOKEN_URL in ${settings.envFile}`;
+    return { stage: "unavailable", kind: this.refused ? "login" : "temporary", reason, advice };
   }
 }
 
@@ -46,12 +58,12 @@ export class OAuthTokens {
     if (login.refreshToken) this.#refreshToken = new RefreshToken(login, login.refreshToken, envFile);
   }
 
-  /** The argument of AUTH XOAUTH2, if a token that should still be good is at hand. */
-  get keptBearer(): string | undefined {
-    return this.#access && Date.now() < this.#access.until ? this.#bearerOf(this.#access.token) : undefined;
+  /** An access token that should still be good, if one is at hand. */
+  get kept(): string | undefined {
+    return this.#access && Date.now() < this.#access.until ? this.#access.token : undefined;
   }
 
-  async newBearer(signal: AbortSignal): Promise<string> {
+  async renew(signal: AbortSignal): Promise<string> {
     const stored = this.#refreshToken;
     // A refresh is not cancelled with the run: the answer may hold the only token that still works.
     const { status, answer } = await (stored?.use(signal, (token) =>
@@ -65,9 +77,14 @@ export class OAuthTokens {
         !isTemporary && stored?.saveError ? `; new refresh tokens cannot be saved: ${stored.saveError}` : "";
       throw new TokenError(words + unsaved, !isTemporary && (status !== 200 || error !== undefined));
     }
-    this.secrets.add(token).add(this.#bearerOf(token));
+    this.secrets.add(token).add(this.xoauth2(token));
     this.#access = { token, until: Date.now() + (Number(seconds) || 0) * SECOND - MINUTE };
-    return this.#bearerOf(token);
+    return token;
+  }
+
+  /** The argument of AUTH XOAUTH2. */
+  xoauth2(token: string): string {
+    return Buffer.from(`user=${this.#login.user}\x01auth=Bearer ${token}\x01\x01`).toString("base64");
   }
 
   async #request(signal: AbortSignal, refreshToken?: string): Promise<TokenResponse> {
@@ -87,12 +104,8 @@ export class OAuthTokens {
       for (const token of [refreshToken, replacement]) if (token) this.secrets.add(token);
       return { status: response.status, answer, replacement };
     } catch (error) {
-      throw new TokenError(causeOf(Object(error).cause ?? error), false);
+      throw new TokenError(causeOf(error), false);
     }
-  }
-
-  #bearerOf(token: string): string {
-    return Buffer.from(`user=${this.#login.user}\x01auth=Bearer ${token}\x01\x01`).toString("base64");
   }
 }
 

@@ -1,0 +1,249 @@
+import type { JobRecord } from "../../model/job.js";
+import type { Attempt } from "../../model/task.js";
+import { DAY, MINUTE, SECOND } from "../../util/duration.js";
+import { UnavailableError, unlessThrows } from "../../util/errors.js";
+import { sha256 } from "../../util/hash.js";
+import { isAscii } from "../message/address.js";
+import { addressesIn } from "../raw/addresses.js";
+import { type Entity, splitEntity } from "../raw/entity.js";
+import { hideSecrets, wireForms } from "../secrets.js";
+import { API_SETTINGS, type ApiSettings, relayName } from "../settings.js";
+import { OAuthTokens, TokenError } from "../transport/oauth.js";
+import { redactor } from "../transport/redact.js";
+import {
+  causeOf,
+  type Envelope,
+  type Failure,
+  MAX_CHECK_MS,
+  type Message,
+  type RecipientResult,
+  type Transport,
+  type Unavailable,
+} from "../transport/transport.js";
+import { CannotCarry } from "./fields.js";
+import { type Answer, type ApiMail, type ApiRequest, PROVIDERS, type Provider } from "./providers.js";
+
+const GRAPH_SCOPE = "https://graph.microsoft.com/.default";
+/** Postmark's, in words that `recipientFaultOf` knows. Its own also speak of spam, which leaves a reply in doubt. */
+const INACTIVE: Failure = {
+  stage: "recipient",
+  reply: "550 5.2.1 inactive recipient: the provider stopped sending there after a bounce or a complaint",
+};
+/** The errors of `fetch` that come before any byte of a request has left. After any other, the mail may have gone. */
+const NOT_CONNECTED = /^(connect|getaddrinfo) |CONNECT_TIMEOUT|certificate|TLS|bad port/i;
+/** The standard's, then SendGrid's and Mailgun's, then Brevo's. */
+const WAIT_HEADERS = ["retry-after", "x-ratelimit-reset", "x-sib-ratelimit-reset"];
+
+/** SMTP_API: carries messages to a provider over HTTPS, and puts its answers in SMTP's terms. */
+export class ApiTransport implements Transport {
+  readonly name: string;
+  readonly loginAdvice: string;
+  readonly #provider: Provider;
+  readonly #url: string;
+  readonly #tokens: OAuthTokens | undefined;
+  /** The token that is being fetched. Mails that start together share it, so that a wrong secret is tried once. */
+  #newToken: Promise<string> | undefined;
+
+  constructor(readonly settings: ApiSettings) {
+    const { api, url, login, envFile } = settings;
+    this.name = relayName(settings);
+    this.loginAdvice = `Check ${login ? "the SMTP_OAUTH_ settings" : API_SETTINGS[api].join(", ")} in ${envFile}`;
+    this.#provider = PROVIDERS[api](settings);
+    this.#url = url ?? this.#provider.url;
+    this.#tokens = login && new OAuthTokens({ ...login, scope: login.scope ?? GRAPH_SCOPE }, envFile);
+  }
+
+  get secrets(): string[] {
+    const { secrets, key } = this.settings;
+    const basicLogin = key ? [btoa(`api:${key}`)] : [];
+    return [...secrets, ...(this.#tokens?.secrets ?? [])].flatMap(wireForms).concat(basicLogin);
+  }
+
+  async send({ from, to }: Envelope, given: Message, attempt: Attempt): Promise<Map<string, RecipientResult>> {
+    const { maxBytes, maxRecipients, takesEnvelope } = this.#provider;
+    const results = new Map<string, RecipientResult>();
+    const concludeRest = (result: RecipientResult): typeof results => {
+      for (const address of to) if (!results.has(address)) results.set(address, result);
+      return results;
+    };
+    if (given.needsUtf8 || !isAscii(from)) return concludeRest({ stage: "needsUtf8", whose: "sender" });
+    for (const address of to) if (!isAscii(address)) results.set(address, { stage: "needsUtf8", whose: "recipient" });
+    const bytes = await given.render({ utf8: false, eightBit: true });
+    if (bytes.length > maxBytes) return concludeRest({ stage: "tooLarge", bytes: bytes.length, limit: maxBytes });
+
+    const message = splitEntity(bytes.toString("latin1"));
+    const idempotencyKey = (content: object): string => idempotencyKeyOf(attempt.job, content);
+    const open = to.filter(isAscii);
+    try {
+      if (open.length > maxRecipients && !takesEnvelope) throw new CannotCarry(`over ${maxRecipients} recipients`);
+      const mail = { bytes, message, idempotencyKey, bounceTo: this.#bounceAddress(from, message) };
+      while (open.length > 0) {
+        const group = open.splice(0, maxRecipients);
+        const { result, inactive = [] } = await this.#transact({ ...mail, to: group }, attempt.signal);
+        for (const address of group) results.set(address, inactive.includes(address.toLowerCase()) ? INACTIVE : result);
+        if (result.stage === "unavailable") return concludeRest(result);
+      }
+      return results;
+    } catch (error) {
+      if (error instanceof CannotCarry) return concludeRest({ stage: "cannotCarry", what: error.message });
+      throw error;
+    }
+  }
+
+  async check(): Promise<string> {
+    const failure = await this.#tryLogin(AbortSignal.timeout(MAX_CHECK_MS));
+    if (failure) throw new UnavailableError(failure.reason, failure.advice);
+    const { from, login, secrets } = this.settings;
+    const found = login ? `got a token for ${this.name}` : `${this.name} at ${this.#host} took the key`;
+    return from ? `${found}, sending as ${hideSecrets(from.address, secrets)}` : found;
+  }
+
+  get #host(): string {
+    return hideSecrets(new URL(this.#url).host, this.settings.secrets);
+  }
+
+  /** Providers write their own envelope sender. That loses nothing, unless the user named an address for bounces. */
+  #bounceAddress(sender: string, message: Entity): string | undefined {
+    const authors = addressesIn(message, ["from"]).map(({ address }) => address);
+    const usual = ["", this.settings.from?.smtpAddress, ...authors];
+    if (usual.some((address) => address?.toLowerCase() === sender.toLowerCase())) return undefined;
+    if (this.#provider.takesBounceAddress) return sender;
+    throw new CannotCarry(`an envelope sender that differs from the From header: bounces would not go to ${sender}`);
+  }
+
+  async #transact(
+    mail: ApiMail,
+    signal: AbortSignal,
+  ): Promise<{ result: RecipientResult; inactive?: readonly string[] }> {
+    const request = await this.#provider.request(mail);
+    let answer: Answer;
+    try {
+      answer = await this.#ask(request, signal);
+    } catch (error) {
+      const cause = causeOf(error);
+      const isUnsent = error instanceof TokenError || NOT_CONNECTED.test(cause);
+      return { result: isUnsent ? this.#explainError(error) : { stage: "broken", cause, bodySent: true } };
+    }
+    const result = this.#acceptance(answer) ?? this.#explainUnavailable(answer) ?? failureIn(answer, mail.to.length);
+    return { result, inactive: this.#provider.inactive?.(answer) };
+  }
+
+  #acceptance(answer: Answer): RecipientResult | undefined {
+    if (this.#provider.repeat?.test(answer.words))
+      return { stage: "accepted", reply: "250 Accepted in an earlier try" };
+    const id = answer.status < 300 ? this.#provider.receipt(answer) : undefined;
+    if (id === undefined) return undefined;
+    return { stage: "accepted", reply: "250 Accepted", id: hideSecrets(id, this.secrets) };
+  }
+
+  async #tryLogin(signal: AbortSignal): Promise<Unavailable | undefined> {
+    const { probe } = this.#provider;
+    try {
+      // Graph has nothing that a permission to send may read, so the token is all that can be tried.
+      if (!probe) return void (await this.#tokens?.renew(signal));
+      const answer = await this.#ask(probe, signal);
+      if ((answer.status === 200 && Object.keys(answer.json).length > 0) || probe.goodKey?.test(answer.words)) return;
+      const unexpected = "gave an unexpected answer";
+      return (
+        this.#explainUnavailable(answer) ?? this.#unavailable("refused", unexpected, answer.words, this.#urlAdvice)
+      );
+    } catch (error) {
+      return this.#explainError(error);
+    }
+  }
+
+  async #ask(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
+    const url = this.#url + request.path;
+    if (!this.#tokens) return ask(url, request, await this.#provider.login?.(url, request), signal);
+    const askWith = (token: string): Promise<Answer> => ask(url, request, { authorization: `Bearer ${token}` }, signal);
+    const { kept } = this.#tokens;
+    const answer = kept === undefined ? undefined : await askWith(kept);
+    // A token can be withdrawn before its time, so only the refusal of a new one counts.
+    if (answer && answer.status !== 401) return answer;
+    this.#newToken ??= this.#tokens.renew(AbortSignal.timeout(MINUTE)).finally(() => (this.#newToken = undefined));
+    return askWith(await this.#newToken);
+  }
+
+  /** Undefined unless any other mail would draw the same answer. */
+  #explainUnavailable({ status, headers, words }: Answer): Unavailable | undefined {
+    if (status === 401 || (status < 500 && this.#provider.wrongKey?.test(words))) {
+      return this.#unavailable("login", "refused the login", words, this.loginAdvice);
+    }
+    if (status >= 300 && status < 400) {
+      return this.#unavailable("refused", "redirects, and jobq sends the key nowhere else", words, this.#urlAdvice);
+    }
+    if (status !== 429 && status !== 503) return undefined;
+    const [what, advice] =
+      status === 429
+        ? ["is limiting this account", "A rateLimit in config.json keeps mail under the limit."]
+        : ["is not taking mail", "A later run tries again."];
+    // Some send their rate's headers with every answer.
+    const wait = (status === 429 ? WAIT_HEADERS : ["retry-after"]).map((name) => headers.get(name)).find(Boolean);
+    return { ...this.#unavailable("temporary", what, words, advice), retryAfter: wait ? waitIn(wait) : undefined };
+  }
+
+  #explainError(error: unknown): Unavailable {
+    if (error instanceof TokenError) return error.explain(this);
+    const advice = `A later run tries again. If this lasts, check that this host can reach ${this.#host}`;
+    return this.#unavailable("unreachable", "cannot be reached", causeOf(error), advice);
+  }
+
+  get #urlAdvice(): string {
+    return `Check SMTP_API and SMTP_API_URL in ${this.settings.envFile}`;
+  }
+
+  #unavailable(kind: Unavailable["kind"], what: string, words: string, advice: string): Unavailable {
+    return { stage: "unavailable", kind, reason: `${this.name} ${what} (${redactor(this.secrets)(words)})`, advice };
+  }
+}
+
+async function ask(url: string, request: ApiRequest, login: object | undefined, signal: AbortSignal): Promise<Answer> {
+  const { body } = request;
+  const response = await fetch(url, {
+    method: body === undefined ? "GET" : "POST",
+    headers: { accept: "application/json", "user-agent": "jobq", ...request.headers, ...login },
+    body,
+    signal,
+    // To follow a redirect would be to hand the key and the mail to an address that the user did not give.
+    redirect: "manual",
+  });
+  const { status, headers } = response;
+  const text = await response.text().catch(() => "");
+  const json = Object(unlessThrows(() => JSON.parse(text)));
+  // Between them, the providers put the name and the text of an error in all of these places.
+  const errors = [json, json.error, json.errors].flat().map(Object);
+  const said = errors.flatMap(({ name, code, ErrorCode, message, Message }) => [
+    name,
+    code,
+    ErrorCode,
+    message,
+    Message,
+  ]);
+  const explanation = [headers.get("x-amzn-errortype")?.split(":")[0], ...said].filter(Boolean).join(": ") || text;
+  return { status, headers, json, words: `HTTP ${status} ${explanation}`.trim() };
+}
+
+/** An answer that is no receipt, and may be about this mail alone. */
+function failureIn({ status, words }: Answer, recipients: number): Failure {
+  // A gateway can fail after it has passed the mail on, and a 200 with no id may not be the provider's at all.
+  if (status < 400 || status >= 500) return { stage: "broken", cause: words, bodySent: true };
+  const code = status === 413 ? "552 5.3.4" : status === 408 || status === 409 ? "451" : "550";
+  // With any other status, a "mailbox" is the sender's. Of several recipients, nobody can tell which is meant.
+  const mayBlameRecipient = (status === 400 || status === 422) && recipients === 1;
+  return { stage: mayBlameRecipient ? "message" : "request", reply: `${code} ${words}` };
+}
+
+/** In milliseconds, from a number of seconds, a date, or a Unix time in seconds or in milliseconds. */
+function waitIn(header: string): number | undefined {
+  const now = Date.now();
+  const number = Number(header);
+  const time = Number.isNaN(number) ? Date.parse(header) : number > 1e12 ? number : number * SECOND;
+  const wait = number < 1e9 ? time : time - now;
+  return wait > 0 ? Math.min(wait, DAY) : undefined;
+}
+
+/** Made from the job and the request alone, so that it is the same after a crash that recorded nothing. */
+function idempotencyKeyOf({ id, createdAt }: JobRecord, content: object): string {
+  const hash = sha256(JSON.stringify([id, createdAt, content]));
+  return hash.replace(/^(.{8})(.{4})(.{3})(.{3})(.{12}).*/, "$1-$2-4$3-8$4-$5");
+}

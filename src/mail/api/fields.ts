@@ -1,0 +1,158 @@
+// Reads a rendered message back into the fields that most APIs take. So a composed mail and a raw one go the same way,
+// and whatever does not fit those fields is refused here, in one place.
+import { detectExtension } from "nodemailer/lib/mime-funcs";
+import PostalMime, { type Email } from "postal-mime";
+import { smtpAddressOf } from "../message/address.js";
+import { addressesIn, type ListedAddress } from "../raw/addresses.js";
+import {
+  bytesOf,
+  decodeWords,
+  type Entity,
+  field,
+  headerOf,
+  joinEntity,
+  labelOf,
+  parameterOf,
+  splitAtBoundary,
+  splitEntity,
+  withField,
+} from "../raw/entity.js";
+import { subjectOf } from "../raw/mail.js";
+
+/** The API has no way to send this mail as it is. The message says what it cannot carry. */
+export class CannotCarry extends Error {}
+
+/** An envelope's recipients, by where the message shows them. */
+export interface Recipients {
+  readonly to: readonly ListedAddress[];
+  readonly cc: readonly ListedAddress[];
+  readonly bcc: readonly ListedAddress[];
+}
+
+export interface MessageFields extends Recipients, Content {
+  readonly from: ListedAddress;
+  readonly replyTo: readonly ListedAddress[];
+  readonly subject: string;
+  /** The headers that have no field of their own, still encoded. */
+  readonly headers: Readonly<Record<string, string>>;
+}
+
+interface Content {
+  text?: string;
+  html?: string;
+  readonly files: File[];
+}
+
+interface File {
+  readonly name: string;
+  /** With its parameters, such as a charset or an invitation's method. */
+  readonly type: string;
+  readonly base64: string;
+  /** Set for an inline part. */
+  readonly cid?: string;
+}
+
+/** These have a field, or the provider writes its own. Postmark refuses a Date, and SendGrid a Received. */
+const NOT_PASSED_ON =
+  /^(from|to|cc|reply-to|subject|date|received|mime-version|content-(type|transfer-encoding|disposition))$/;
+const MAX_PART_DEPTH = 10;
+const BODY_TYPES: Record<string, "text" | "html"> = { "text/plain": "text", "text/html": "html" };
+
+/** For an API that delivers to whomever the headers name. Throws unless the envelope has all of them. */
+export function recipientsOf(message: Entity, envelope: readonly string[]): Recipients {
+  const keyOf = (address: string): string => (smtpAddressOf(address) ?? address).toLowerCase();
+  const unplaced = new Map(envelope.map((address) => [keyOf(address), address]));
+  const shown = addressesIn(message, ["to", "cc", "resent-to", "resent-cc"]);
+  const stranger = shown.find(({ address }) => !unplaced.has(keyOf(address)));
+  if (stranger) {
+    throw new CannotCarry(`an envelope that differs from the headers: it would also send to ${stranger.address}`);
+  }
+  // SendGrid refuses an address that is listed twice.
+  const place = (header: string): ListedAddress[] =>
+    mailboxesIn(message, header).filter(({ address }) => unplaced.delete(keyOf(address)));
+  const [to, cc] = [place("to"), place("cc")];
+  return { to, cc, bcc: [...unplaced.values()].map((address) => ({ name: "", address })) };
+}
+
+export async function fieldsOf(message: Entity, envelope: readonly string[]): Promise<MessageFields> {
+  if (headerOf(message, "dkim-signature")) throw new CannotCarry("a signed message (DKIM-Signature)");
+  const [from, coauthor] = mailboxesIn(message, "from");
+  if (!from || coauthor) throw new CannotCarry("a From header that is not a single address");
+  const replyTo = mailboxesIn(message, "reply-to");
+  if (headerOf(message, "reply-to") && replyTo.length === 0) throw new CannotCarry("a Reply-To with no ASCII address");
+  const { to, cc, bcc } = recipientsOf(message, envelope);
+  const content: Content = { files: [] };
+  await readPart(message, content, 0);
+  // No API takes a mail without a body, and `mail -s Done ops < /dev/null` writes one.
+  if (!content.text && !content.html) content.text = "\n";
+  // Most APIs need a To, and a sole recipient is hidden from nobody.
+  const recipients = envelope.length === 1 && cc.length === 0 ? { to: [...to, ...bcc], cc, bcc: [] } : { to, cc, bcc };
+  return { from, replyTo, subject: subjectOf(message), headers: otherHeaders(message), ...recipients, ...content };
+}
+
+function mailboxesIn(message: Entity, header: string): ListedAddress[] {
+  return addressesIn(message, [header]).map(({ name, address }) => ({
+    name: decodeWords(name),
+    address: smtpAddressOf(address) ?? address,
+  }));
+}
+
+/** An API takes each name once, so a repeated header, such as cron's X-Cron-Env, becomes a list. */
+function otherHeaders({ fields }: Entity): Record<string, string> {
+  const headers = new Map<string, [label: string, value: string]>();
+  for (const own of fields) {
+    if (NOT_PASSED_ON.test(own.name) || !bytesOf(own)) continue;
+    const [label = labelOf(own), earlier] = headers.get(own.name) ?? [];
+    headers.set(own.name, [label, earlier ? `${earlier}, ${bytesOf(own)}` : bytesOf(own)]);
+  }
+  return Object.fromEntries(headers.values());
+}
+
+/** Adds a part, and those in it, to `content`. `parent` is the media type of the part that holds it. */
+async function readPart(part: Entity, content: Content, depth: number, parent?: string): Promise<void> {
+  const header = headerOf(part, "content-type") ?? "text/plain";
+  const type = header.replace(/\s*[;(].*/, "").toLowerCase();
+  if (/^multipart\/(signed|encrypted)$|pkcs7-mime$/.test(type)) {
+    throw new CannotCarry(`a signed or encrypted message (${type})`);
+  }
+  if (type.startsWith("multipart/")) {
+    const isKnown = /\/(mixed|related|alternative)$/.test(type) && depth < MAX_PART_DEPTH;
+    const parts = isKnown ? partsOf(part.body, parameterOf(header, "boundary")) : [];
+    if (parts.length === 0) throw new CannotCarry(`the structure of this message (${type})`);
+    for (const own of parts) await readPart(own, content, depth + 1, type);
+    return;
+  }
+  const kind = /^attachment\b/i.test(headerOf(part, "content-disposition") ?? "") ? undefined : BODY_TYPES[type];
+  if (kind && content[kind] === undefined) content[kind] = (await parse(part))[kind] ?? "";
+  else if (parent === "multipart/alternative") throw new CannotCarry(`a further version of the text (${type})`);
+  else content.files.push(await fileOf(part, header, kind !== undefined));
+}
+
+function partsOf(body: string, boundary: string | undefined): Entity[] {
+  if (!boundary) return [];
+  const [_preamble, ...pieces] = splitAtBoundary(body, boundary);
+  const parts: Entity[] = [];
+  for (let at = 0; at < pieces.length && pieces[at]?.trim() !== `--${boundary}--`; at += 2) {
+    parts.push(splitEntity((pieces[at + 1] ?? "").replace(/^\r*\n/, "")));
+  }
+  return parts;
+}
+
+async function fileOf(part: Entity, header: string, isShownAsText: boolean): Promise<File> {
+  // Given its own type, the parser would decode a text file, and change the line ends of an invitation.
+  const asBytes = field("Content-Type", header.replace(/^[^;]*/, "application/octet-stream"));
+  const [file] = (await parse({ ...part, fields: withField(part.fields, asBytes) })).attachments;
+  if (isShownAsText && !file?.filename) throw new CannotCarry("a text that is in several parts");
+  const type = header.replace(/;\s*name[*\d]*\s*=\s*("([^"\\]|\\.)*"|[^;]*)/gi, "");
+  return {
+    name: file?.filename ?? `attachment.${detectExtension(type)}`,
+    type,
+    base64: Buffer.from((file?.content ?? "") as string).toString("base64"),
+    cid: file?.disposition === "attachment" ? undefined : file?.contentId?.replace(/^<|>$/g, ""),
+  };
+}
+
+function parse({ fields, body }: Entity): Promise<Email> {
+  const part = { fields: fields.filter(({ name }) => name.startsWith("content-")), body };
+  return PostalMime.parse(Buffer.from(joinEntity(part), "latin1"));
+}
