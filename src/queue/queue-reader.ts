@@ -24,12 +24,14 @@ import { settingsFiles, stampOf } from "./run/file-stamps.js";
 import type { Schedule } from "./schedules/overview.js";
 import { type AccountStatus, readAccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
+import type { HealthCondition } from "./status/health.js";
 import { holdsOn } from "./status/hold-finder.js";
 import type { ForecastJob } from "./status/rate-waits.js";
 import { secretHider } from "./status/secrets.js";
 import {
   type ActivityQuery,
-  type Health,
+  type CheckResult,
+  checkAlive,
   type Hour,
   type Retries,
   readActivity,
@@ -210,7 +212,12 @@ export class QueueReader {
     return holdsOn(this.connection, job);
   }
 
-  /** The counts and the conditions together, with the problems that they show. */
+  /** What is amiss, the gravest first. Empty when there is nothing to say. */
+  async health(query: StatusQuery = {}): Promise<HealthCondition[]> {
+    return (await this.status(query)).health;
+  }
+
+  /** The counts, the pauses and holds, and the health together. */
   async status(query: StatusQuery = {}): Promise<Status> {
     checkOptions(query, ["queue", "maxAge"], "status");
     return readStatus(this.connection, query);
@@ -222,8 +229,14 @@ export class QueueReader {
     return readAccountStatus(this.connection, scope);
   }
 
-  /** The health check: fails if a job failed within `maxAge`, or has waited for longer. */
-  async check(query: StatusQuery = {}): Promise<Health> {
+  /** Fails only if no run has been seen within `maxAge`. */
+  async checkAlive(query: StatusQuery = {}): Promise<CheckResult> {
+    checkOptions(query, ["queue", "maxAge"], "checkAlive");
+    return checkAlive(this.connection, query);
+  }
+
+  /** The health check: fails if a job failed within `maxAge`, or if a job or a run has been awaited for longer. */
+  async check(query: StatusQuery = {}): Promise<CheckResult> {
     const { problems } = await this.status(query);
     return { ok: problems.length === 0, problems };
   }

@@ -240,14 +240,17 @@ export function activeHolds(notes: Notes): StoredHold[] {
   return [...notes.all("hold").values()].filter(({ scope }) => scope !== "job");
 }
 
+export type Outage = OutageNote & { readonly holdsNothing?: boolean };
+
 /** The holds, each dated from the start of its outage, and the outages of tasks that have no hold. */
-export function holdsAndOutages(notes: Notes): OutageNote[] {
+export function holdsAndOutages(notes: Notes): Outage[] {
   const holds = activeHolds(notes).map((hold) => {
     const { since = hold.since } = notes.get("outage", taskKey(hold.task)) ?? {};
     return { ...hold, since: Math.min(since, hold.since) };
   });
   const isHeld = (task: string): boolean => holds.some((hold) => taskKey(hold.task) === taskKey(task));
-  return [...holds, ...[...notes.all("outage").values()].filter(({ task, onlyTo }) => !onlyTo && !isHeld(task))];
+  const outages = [...notes.all("outage").values()].filter(({ task, onlyTo }) => !onlyTo && !isHeld(task));
+  return [...holds, ...outages.map((outage) => ({ ...outage, holdsNothing: true }))];
 }
 
 export function holdForUsers({ task, reason, advice, cause, scope, queue, since, until }: StoredHold): HoldNote {

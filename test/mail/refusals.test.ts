@@ -298,7 +298,9 @@ describe("after 5 days", () => {
     }
     expect(await queue.getJobs()).toMatchObject(ids.map((id) => ({ id, state: "pending", attempts: 0 })));
     await run();
-    expect((await queue.check()).problems).toEqual([expect.stringMatching(/is held: .*(no alias|no account)/)]);
+    expect((await queue.check()).problems).toEqual([
+      expect.stringMatching(/ail is not going out: .*(no alias|no account)/),
+    ]);
   });
 });
 

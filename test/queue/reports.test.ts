@@ -26,7 +26,7 @@ test("status, check, activity and retries tell what a run left behind", async ()
   expect(await queue.check()).toEqual({ ok: false, problems: [expect.stringContaining("there is no queue")] });
   const [, failed] = await queue.addJobs(["Work", "Fail", "Flaky"].map((task) => new Job(task)));
   await queue.executeJobs();
-  const problems = [`1 job failed in the last 15m (${failed}: no such account)`];
+  const problems = [`1 job failed in the last 15 minutes (${failed}: no such account)`];
   expect(await queue.check()).toEqual({ ok: false, problems });
   expect(await queue.status()).toMatchObject({ problems, counts: [{ pending: 0, delayed: 1, failed: 1 }] });
   expect((await queue.activity()).at(-1)).toMatchObject({ done: 1, failed: 1 });

@@ -158,10 +158,10 @@ describe("a schedule", () => {
     const { home, at, runAt } = scheduled({});
     const problemsAt = async (time) => (await at(time, (queue) => queue.check())).problems.join();
     utimesSync(home.path("config.json"), new Date("2027-01-01T01:00Z"), new Date("2027-01-01T01:00Z"));
-    expect(await problemsAt("2027-01-01T03:00Z")).toContain('"nightly" is overdue by 1h');
+    expect(await problemsAt("2027-01-01T03:00Z")).toContain('"nightly" is overdue by 1 hour');
     await runAt("2027-01-01T03:00Z");
-    expect(await problemsAt("2027-01-02T02:10Z")).toBe("");
-    expect(await problemsAt("2027-01-02T02:20Z")).toContain('"nightly" is overdue by 20m');
+    expect(await problemsAt("2027-01-02T02:10Z")).not.toContain("nightly");
+    expect(await problemsAt("2027-01-02T02:20Z")).toContain('"nightly" is overdue by 20 minutes');
   });
 
   test("is followed by a watching run from when it is saved", async () => {

@@ -70,21 +70,20 @@ for (const { name, start, lists, missing } of BACKENDS) {
       const id = await add("Fail");
       await add("Work");
       await queue.executeJobs();
-      expect(await problems(HOUR)).toEqual([`1 job failed in the last 1h (${id}: no such account)`]);
+      expect(await problems(HOUR)).toEqual([`1 job failed in the last 1 hour (${id}: no such account)`]);
       await until(async () => (await problems(1)).length === 0);
       expect((await queue.activity()).at(-1)).toMatchObject({ done: 1, failed: 1 });
     });
 
-    test("reports a due job that nothing runs, but not a delay or a backoff", async () => {
+    test("reports runs that have stopped, even with nothing due, but not a delay or a backoff", async () => {
       const { queue, add, problems, alarm, stopRuns } = await open();
       await add("Later");
       await add("Work", { delay: "10m" });
       await queue.executeJobs();
-      await stopRuns();
       expect(await problems(1)).toEqual([]);
-      await add("Work");
+      await stopRuns();
       expect(await problems(2 * HOUR)).toEqual([]);
-      expect(await alarm()).toContain("nothing is running the queue");
+      expect(await alarm()).toContain("Nothing is running the queue");
     });
 
     test("reports a job that waits for a pause, though runs go on", async () => {
@@ -93,7 +92,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
       await add("Work");
       await queue.executeJobs();
       expect(await problems(HOUR)).toEqual([]);
-      expect(await alarm()).toContain("the queue is paused");
+      expect(await alarm()).toContain("Work is paused");
     });
 
     test("reports a held job with the hold's reason", async () => {
@@ -101,7 +100,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
       await queue.addJob(MAIL);
       await queue.executeJobs();
       expect(await status(HOUR)).toMatchObject({ problems: [], holds: [{ task: "Send Email" }] });
-      expect(await alarm()).toContain("Send Email is held: SMTP_HOST is not set");
+      expect(await alarm()).toContain("missing or wrong (SMTP_HOST is not set");
     });
 
     test("reports a job outside bulk that waits for its rate limit, and says until when", async () => {
@@ -111,7 +110,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
       expect((await queue.executeJobs()).done).toBe(1);
       const until = expect.closeTo(Date.now() + HOUR, -5);
       expect(await status(HOUR)).toMatchObject({ problems: [], rateWaits: [{ task: "Paced", until }] });
-      expect(await alarm()).toContain("Paced has reached its rate limit");
+      expect(await alarm()).toContain('"Paced" jobs are waiting until');
     });
 
     test("lets a mailing wait for its rate limit, as long as runs go on", async () => {
@@ -121,7 +120,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
       expect((await queue.executeJobs()).done).toBe(1);
       expect(await status(1)).toMatchObject({ problems: [], rateWaits: [{ task: "Paced" }] });
       await stopRuns();
-      expect(await alarm()).toContain("nothing is running the queue");
+      expect(await alarm()).toContain("Nothing is running the queue");
     });
 
     if (lists)
@@ -130,7 +129,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
         await add("Roomy");
         await add("Roomy");
         await queue.executeJobs({ maxJobs: 1 });
-        expect(await alarm()).toContain("runs are behind");
+        expect(await alarm()).toContain("Runs are behind");
       });
 
     if (lists)
@@ -167,7 +166,7 @@ test("the check is quiet while the last batch of a rate-limited backlog goes out
   vi.setSystemTime(Date.now() + HOUR / 2);
   const notes = await Notes.read(await queue.connection.driver());
   await notes.update("lastRun", "*", () => ({ at: Date.now() }));
-  expect(await problems()).toEqual([expect.stringContaining("runs are behind")]);
+  expect(await problems()).toEqual([expect.stringContaining("Runs are behind")]);
 });
 
 test("a hold on one queue is not shown once only other mail is left", async () => {
@@ -201,7 +200,7 @@ test("list, show and status say until when a mailing waits for its share of a ra
   expect((await json("status")).rateWaits.map(({ until }) => hoursUntil(until))).toEqual([1]);
   expect((await home.jobq("list")).stdout).toMatch(/job27 .* in ~.* \(rate limit\)/);
   expect((await home.jobq("show", "job27")).stdout).toMatch(/Rate limit +waits until about/);
-  expect((await home.jobq("status")).stdout).toMatch(/Rate limit +Paced in "bulk" waits until/);
+  expect((await home.jobq("status")).stdout).toMatch(/Note +"Paced" jobs are waiting until/);
 
   const restored = makeHome();
   await restored.start(["add", "--batch", "-"], { input: (await home.jobq("list", "--json")).stdout }).ended;

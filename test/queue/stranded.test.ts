@@ -47,7 +47,7 @@ describe.for([
     const overdue = await until(() => jobs.check({ maxAge: "1s" }).then(({ ok, problems }) => !ok && problems));
     expect(overdue).toEqual([expect.stringContaining('"reports"')]);
     expect((await home.jobq("status")).stdout).toMatch(
-      /^reports +~?1 .*^Stranded +1 job waits in the queue "reports"/ms,
+      /^reports +~?1 .*^Problem +1 job waits in the queue "reports"/ms,
     );
     expect((await collect(jobs.diagnose())).filter(({ check }) => check === "jobs")).toMatchObject([
       { state: "failed", cure: expect.stringContaining("run --queue reports") },
@@ -101,7 +101,7 @@ test("on SQS, the first job of a queue that was never run is overdue only once i
   await jobs.addJob(mailTo("ada@example.com"));
   expect(await jobs.check()).toEqual({ ok: true, problems: [] });
   const overdue = await until(() => jobs.check({ maxAge: "1s" }).then(({ ok, problems }) => !ok && problems));
-  expect(overdue).toEqual([expect.stringMatching(/has waited .*nothing is running/)]);
+  expect(overdue).toEqual([expect.stringMatching(/^Nothing is running/)]);
 });
 
 test.skipIf(lacks("redis-server"))("on Redis, the search for stranded jobs changes no payload", async () => {

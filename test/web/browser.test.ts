@@ -102,9 +102,9 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     await queue.addJobs([mailTo("a@example.com"), new Job("Limited", {}), new Job("Limited", {})]);
     await home.jobq("run");
     await open("./");
-    await see("Something needs attention");
-    await see("“Limited” has reached its rate limit");
-    expect(await page.locator(".cure").innerText()).toContain((await queue.conditions()).holds[0].advice);
+    await see("Mail is not going out");
+    await see('"Limited" jobs are waiting until');
+    expect(await page.locator(".cure").first().innerText()).toContain((await queue.conditions()).holds[0].advice);
     await press("button", "Try again now");
     expect((await queue.conditions()).holds).toEqual([]);
   });

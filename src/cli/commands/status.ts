@@ -2,20 +2,19 @@ import { type Command, Option } from "commander";
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { describeMove } from "../../queue/move/note.js";
 import { type AccountStatus, isNotable } from "../../queue/status/accounts.js";
-import { queueInWords } from "../../queue/status/conditions.js";
-import { describeRetries, type Health, type Hour, type Retries, type Status } from "../../queue/status/status.js";
-import { describeStranded } from "../../queue/status/stranded.js";
+import type { Severity } from "../../queue/status/health.js";
+import type { CheckResult, Hour, Status } from "../../queue/status/status.js";
 import { age, exactDuration } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { HoldNote } from "../../worker/notes.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
-import { heldJobs, holdJson, pauseJson } from "../output/conditions.js";
+import { holdJson, pauseJson } from "../output/conditions.js";
 import {
   COLOUR_OF,
+  type Colour,
   fieldLines,
   isoOrNull,
   type LabelledValue,
@@ -29,11 +28,18 @@ import { type Column, tablePages } from "../output/table.js";
 
 interface StatusFlags {
   check?: boolean;
-  maxAge: string;
+  alive?: boolean;
+  maxAge?: string;
   prometheus?: boolean;
   queue?: string;
   json?: boolean;
 }
+
+const SEVERITY_LABELS: Record<Severity, [label: string, colour?: Colour]> = {
+  problem: ["Problem", "red"],
+  warning: ["Warning", "yellow"],
+  info: ["Note"],
+};
 
 const BARS = "▁▂▃▄▅▆▇█";
 
@@ -51,14 +57,17 @@ const COLUMNS: Column<QueueCount>[] = [
 ];
 
 export function statusCommand(program: Command): void {
-  defineCommand(program, "status", "show the counts, the last run, and any hold or pause", [
+  defineCommand(program, "status", "show the counts, the last run, and anything that is amiss", [
     "jobq status",
     "jobq status --check --max-age 30m",
     "jobq status --prometheus",
   ])
-    .option("--check", "exit 1 with one line if a job failed lately or has waited too long")
-    .option("--max-age <duration>", "what the check counts as lately, and as too long", durationFlag, "15m")
-    .addOption(new Option("--prometheus", "print metrics in Prometheus's text format").conflicts(["check", "json"]))
+    .option("--check", "exit 1 with one line if a job failed lately or has waited too long, or runs have stopped")
+    .addOption(new Option("--alive", "exit 1 with one line only if runs have stopped").conflicts("check"))
+    .option("--max-age <duration>", "what those count as lately, and as too long (default: 15m)", durationFlag)
+    .addOption(
+      new Option("--prometheus", "print metrics in Prometheus's text format").conflicts(["check", "alive", "json"]),
+    )
     .option("--queue <names>", "only these queues")
     .option("--json", "print it as JSON")
     .action((flags: StatusFlags, command: Command) => withQueue(command, (queue) => reportStatus(queue, flags)));
@@ -66,40 +75,47 @@ export function statusCommand(program: Command): void {
 
 async function reportStatus(queue: JobQueue, flags: StatusFlags): Promise<void> {
   const query = { queue: flags.queue, maxAge: flags.maxAge };
+  if (flags.alive) return reportCheck(await queue.checkAlive(query), flags);
   if (flags.check) return reportCheck(await queue.check(query), flags);
   const status = await queue.status(query);
   const hours = await queue.activity({ queue: flags.queue });
   const { name, driver, file } = queue.info;
   if (flags.prometheus) return printLines(metricLines(name, status, hours));
-  const retries = await queue.retries({ queue: flags.queue });
   const accounts = await queue.accounts({ queue: flags.queue });
-  if (flags.json)
-    return printJson({ connection: name, ...statusJson(status, hours), accounts, retries: retries ?? null });
+  if (flags.json) {
+    const retries = (await queue.retries({ queue: flags.queue })) ?? null;
+    return printJson({ connection: name, ...statusJson(status, hours), accounts, retries });
+  }
   const store: LabelledValue = ["Store", file ?? `${name} (${driver})`];
   const paint = await painter();
   await printLines(tablePages(COLUMNS, status.counts, paint, terminalWidth("stdout")));
   await printLines([
     "",
-    ...fieldLines([store, ...accountFields(accounts, status.holds), ...fieldsOf(status, retries)], paint),
+    ...fieldLines([store, ...accountFields(accounts, status.holds), ...fieldsOf(status)], paint),
     "",
     ...chartLines(hours, paint),
   ]);
 }
 
 /** Prints nothing when all is well, so that cron sends a mail only when there is a problem. */
-function reportCheck(health: Health, { json }: StatusFlags): void {
-  if (!health.ok) process.exitCode = EXIT.failed;
-  if (json) printJson(health);
-  else if (!health.ok) print(printable(health.problems.join("; ")));
+function reportCheck(check: CheckResult, { json }: StatusFlags): void {
+  if (!check.ok) process.exitCode = EXIT.failed;
+  if (json) printJson(check);
+  else if (!check.ok) print(printable(check.problems.join("; ")));
 }
 
 function statusJson(
-  { counts, stranded, lastRunAt, pauses, holds, rateWaits, problems }: Status,
+  { counts, stranded, lastRunAt, pauses, holds, rateWaits, health, problems }: Status,
   hours: Hour[],
 ): object {
   return {
     ok: problems.length === 0,
     problems,
+    health: health.map((condition) => ({
+      ...condition,
+      since: isoOrNull(condition.since),
+      until: isoOrNull(condition.until),
+    })),
     queues: counts.map((count) => ({ ...count, oldestDueAt: isoOrNull(count.oldestDueAt) })),
     stranded: stranded.map(({ queue }) => queue),
     lastRunAt: isoOrNull(lastRunAt),
@@ -110,34 +126,19 @@ function statusJson(
   };
 }
 
-function fieldsOf(
-  { counts, stranded, lastRunAt, pauses, holds, rateWaits, problems }: Status,
-  retries: Retries | undefined,
-): LabelledValue[] {
+function fieldsOf({ counts, lastRunAt, health }: Status): LabelledValue[] {
   const oldest = Math.min(...counts.map(({ oldestDueAt = Infinity }) => oldestDueAt));
   const otherwise = counts.some(({ pending }) => pending > 0) ? "not known on this connection" : "none";
   return [
     ["Oldest due", oldest === Infinity ? otherwise : `has waited ${age(oldest)}`],
     ["Last run", lastRunAt === undefined ? "never" : timeAndAge(lastRunAt)],
-    ...pauses.flatMap((pause): LabelledValue[] => [
-      ["Paused", `${queueInWords(pause.queue)}, for ${age(pause.since)} so far`, "yellow"],
-      ["", pause.move && describeMove(pause.move)],
+    ...health.flatMap(({ severity, summary, reason, cure, since, until }): LabelledValue[] => [
+      [SEVERITY_LABELS[severity][0], summary, SEVERITY_LABELS[severity][1]],
+      ["", reason],
+      ["", cure],
+      ["", since === undefined ? undefined : `Since ${timeAndAge(since)}`],
+      ["", until === undefined ? undefined : `Next try ${timeAndAge(until)}`],
     ]),
-    ...holds.flatMap(({ until = 0, ...hold }): LabelledValue[] => [
-      ["Held", `${heldJobs(hold)}, for ${age(hold.since)} so far: ${hold.reason}`, "yellow"],
-      ["", hold.advice],
-      ["Next try", until > Date.now() ? `${timeAndAge(until)}, or at once after: jobq flush` : undefined],
-    ]),
-    ...stranded.map((count): LabelledValue => ["Stranded", describeStranded(count), "yellow"]),
-    ...rateWaits.map(
-      ({ task, queue, until }): LabelledValue => [
-        "Rate limit",
-        `${task} in "${queue}" waits until ${timeAndAge(until)}`,
-        "yellow",
-      ],
-    ),
-    ["Retrying", retries && describeRetries(retries), "yellow"],
-    ...problems.map((problem): LabelledValue => ["Problem", problem, "red"]),
   ];
 }
 

@@ -1,6 +1,7 @@
 import { JOB_STATES } from "../../model/job.js";
 import type { Hour, Status } from "../../queue/status/status.js";
 import { SECOND } from "../../util/duration.js";
+import { groupBy } from "../../util/group.js";
 import { printable } from "../../util/text.js";
 import { EVERY_QUEUE } from "../../worker/notes.js";
 
@@ -8,7 +9,7 @@ type Sample = [labels: Record<string, string>, value: number];
 
 /** Prometheus's text format. Every metric is a gauge: history is trimmed, so no count can serve as a counter. */
 export function metricLines(connection: string, status: Status, hours: Hour[]): string[] {
-  const { counts, pauses, holds, lastRunAt = 0, problems } = status;
+  const { counts, pauses, holds, lastRunAt = 0, health, problems } = status;
   const now = Date.now();
   const secondsSince = (at: number): number => Math.max(0, now - at) / SECOND;
   const gauge = (name: string, help: string, samples: Sample[]): string[] => [
@@ -18,6 +19,15 @@ export function metricLines(connection: string, status: Status, hours: Hour[]): 
   ];
   return [
     ...gauge("healthy", "1 if status --check would pass.", [[{}, Number(problems.length === 0)]]),
+    ...gauge(
+      "conditions",
+      "Conditions that status reports.",
+      grouped(
+        health,
+        ({ code, severity }) => ({ code, severity }),
+        ({ length }) => length,
+      ),
+    ),
     ...gauge(
       "jobs",
       "Stored jobs.",
@@ -42,7 +52,11 @@ export function metricLines(connection: string, status: Status, hours: Hour[]): 
     ...gauge(
       "hold_age_seconds",
       "How long a task with waiting jobs has been held.",
-      holds.map(({ task, cause, since }) => [{ task, cause }, secondsSince(since)]),
+      grouped(
+        holds,
+        ({ task, cause }) => ({ task, cause }),
+        (alike) => secondsSince(Math.min(...alike.map(({ since }) => since))),
+      ),
     ),
     ...gauge(
       "finished_last_day",
@@ -50,6 +64,16 @@ export function metricLines(connection: string, status: Status, hours: Hour[]): 
       (["done", "failed"] as const).map((state) => [{ state }, hours.reduce((sum, hour) => sum + hour[state], 0)]),
     ),
   ];
+}
+
+/** One sample for each set of labels, since Prometheus refuses a second. */
+function grouped<Item>(
+  items: readonly Item[],
+  labelsOf: (item: Item) => Sample[0],
+  value: (alike: Item[]) => number,
+): Sample[] {
+  const groups = groupBy(items, (item) => JSON.stringify(labelsOf(item)));
+  return [...groups].map(([labels, alike]) => [JSON.parse(labels), value(alike)]);
 }
 
 /** The format has no escape for most controls, so they are spelled out before its own escapes are applied. */

@@ -19,9 +19,10 @@ export function stableLauncher(): Launcher {
   return { node: stablePath(node, "node", process.argv0), jobq: stablePath(jobq, "jobq", process.argv[1]) };
 }
 
-export function isThisLauncher({ node, jobq }: Launcher): boolean {
+/** Which of the two is not the one that is running now, if any. */
+export function otherThanThis(launcher: Launcher): keyof Launcher | undefined {
   const real = realLauncher();
-  return leadsTo(node, real.node) && leadsTo(jobq, real.jobq);
+  return (["jobq", "node"] as const).find((part) => !leadsTo(launcher[part], real[part]));
 }
 
 function realLauncher(): Launcher {

@@ -8,9 +8,10 @@ import { age, DAY, formatDuration, MINUTE, SECOND } from "../../util/duration.js
 import { systemCode } from "../../util/errors.js";
 import { hasRights } from "../../util/files.js";
 import { readCrontab } from "../cron/crontab.js";
-import { isThisLauncher, type Launcher } from "../cron/launcher.js";
+import { type Launcher, otherThanThis } from "../cron/launcher.js";
 import { intervalOf, isLineOf, isWatchLine, logOf, partsOf } from "../cron/line.js";
 import { WatchLock } from "../cron/watch-lock.js";
+import { notRunning } from "../status/health.js";
 import type { Status } from "../status/status.js";
 import { type Finding, failure } from "./finding.js";
 
@@ -21,49 +22,72 @@ const GRACE_MS = 2 * MINUTE;
 const CRON_PATH = "/usr/bin:/bin";
 const START_TIMEOUT_MS = 30 * SECOND;
 
-/** `status` is undefined if the queue could not be read; then only the crontab line is checked. */
-export function checkRuns(chosen: ChosenQueue, status: Status | undefined): Finding[] {
-  const { cron, line, cannotStart } = checkCrontab(chosen);
-  if (!status) return [cron, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
-
-  const interval = line === undefined ? ASSUMED_INTERVAL_MS : (intervalOf(line) ?? DAY);
-  const lastRun = checkLastRun(chosen, status, interval + GRACE_MS, line !== undefined);
-  if (cannotStart || cron.state === "ok" || lastRun.state !== "ok") return [cron, lastRun];
-  // The run may have been made by hand, so the cure is still worth giving.
-  const cure = `That is fine if a service runs the queue. Otherwise: ${cron.cure?.replace(/^Run: /, "")}`;
-  return [{ ...cron, state: "warning", cure }, lastRun];
+export interface Crontab {
+  readonly finding: Finding;
+  /** This queue's line. */
+  readonly line?: string;
+  /** How long runs may stay away, going by that line. */
+  readonly silence: number;
 }
 
-function checkCrontab(chosen: ChosenQueue): { cron: Finding; line?: string; cannotStart?: boolean } {
+export function checkCrontab(chosen: ChosenQueue): Crontab {
   let line: string | undefined;
   try {
     line = readCrontab()
       .map(String)
       .find((other) => isLineOf(chosen, other));
   } catch (error) {
-    return { cron: failure("cron", error) };
+    return { finding: failure("cron", error), silence: ASSUMED_INTERVAL_MS + GRACE_MS };
   }
-  const failed = (detail: string, cure: string): Finding => ({ check: "cron", state: "failed", detail, cure });
-  const install = suggest("cron --install", chosen);
-  if (line === undefined) return { cron: failed("the crontab has no line for this queue", `Run: ${install}`) };
+  if (line !== undefined)
+    return { finding: checkLine(line, chosen), line, silence: (intervalOf(line) ?? DAY) + GRACE_MS };
+  const cure = `Run: ${suggest("cron --install", chosen)}`;
+  const finding = { check: "cron", state: "failed", detail: "the crontab has no line for this queue", cure } as const;
+  return { finding, silence: ASSUMED_INTERVAL_MS + GRACE_MS };
+}
 
+/** `status` is undefined if the queue could not be read; then only the crontab line is checked. */
+export function checkRuns(crontab: Crontab, chosen: ChosenQueue, status: Status | undefined): Finding[] {
+  const { finding, line } = crontab;
+  if (!status) return [finding, { check: "last run", state: "skipped", detail: "the queue could not be read" }];
+  const lastRun = checkLastRun(chosen, status, crontab);
+  if (line !== undefined || !isBeingRun(status)) return [finding, lastRun];
+  const { watcher } = new WatchLock(chosen);
+  if (watcher) return [{ check: "cron", state: "ok", detail: `not needed while a run watches: ${watcher}` }, lastRun];
+  // The run may have been made by hand, so the cure is still worth giving.
+  const cure = `That is fine if a service runs the queue. Otherwise: ${finding.cure?.replace(/^Run: /, "")}`;
+  return [{ ...finding, state: "warning", cure }, lastRun];
+}
+
+export function isBeingRun({ lastRunAt, health }: Status): boolean {
+  return lastRunAt !== undefined && !health.some(({ code }) => code === "not-running");
+}
+
+function checkLine(line: string, chosen: ChosenQueue): Finding {
+  const check = "cron";
   const interval = intervalOf(line);
   const watches = isWatchLine(line);
   const every = interval && interval > MINUTE ? ` --every ${formatDuration(interval)}` : "";
-  const reinstall = `${install}${watches ? " --watch" : ""}${every}`;
+  const reinstall = `${suggest("cron --install", chosen)}${watches ? " --watch" : ""}${every}`;
   const fault = whyLineCannotStart(line, chosen.home);
   if (fault)
     return {
-      line,
-      cannotStart: true,
-      cron: failed(`the line cannot start: ${fault}`, `Mend that, or run: ${reinstall}`),
+      check,
+      state: "failed",
+      detail: `the line cannot start: ${fault}`,
+      cure: `Mend that, or run: ${reinstall}`,
     };
   const { launcher } = partsOf(line);
-  if (!launcher || !isThisLauncher(launcher))
-    return { line, cron: failed("the line starts another Node or another copy of jobq", `Run: ${reinstall}`) };
+  const cure = `Run: ${reinstall}`;
+  if (!launcher)
+    return { check, state: "warning", detail: "the line was changed, and may start another copy of jobq", cure };
+  const other = otherThanThis(launcher);
+  if (other === "jobq")
+    return { check, state: "failed", detail: `the line starts another copy of jobq, ${launcher.jobq}`, cure };
+  if (other === "node")
+    return { check, state: "warning", detail: `the line starts another Node, ${launcher.node}`, cure };
   const when = interval ? `every ${formatDuration(interval)}` : "on a schedule of your own";
-  const detail = `installed, to ${watches ? watching(chosen, when) : `run ${when}`}`;
-  return { line, cron: { check: "cron", state: "ok", detail } };
+  return { check, state: "ok", detail: `installed, to ${watches ? watching(chosen, when) : `run ${when}`}` };
 }
 
 function watching(chosen: ChosenQueue, when: string): string {
@@ -71,14 +95,15 @@ function watching(chosen: ChosenQueue, when: string): string {
   return `keep a watching run alive: ${watcher ? `it is ${watcher}` : `none is running, and cron starts one ${when}`}`;
 }
 
-function checkLastRun(chosen: ChosenQueue, { lastRunAt }: Status, allowed: number, hasLine: boolean): Finding {
+function checkLastRun(chosen: ChosenQueue, status: Status, { line, silence }: Crontab): Finding {
   const check = "last run";
-  const isRecent = (at: number): boolean => Date.now() - at <= allowed;
-  const detail = lastRunAt === undefined ? "never" : `${age(lastRunAt)} ago`;
-  if (isRecent(lastRunAt ?? 0)) return { check, state: "ok", detail };
-  if (!hasLine) return { check, state: "failed", detail, cure: "Install the cron line, or start jobq run --watch." };
+  const { lastRunAt } = status;
+  if (isBeingRun(status)) return { check, state: "ok", detail: `${age(lastRunAt ?? 0)} ago` };
+  const detail = notRunning(lastRunAt);
+  if (line === undefined)
+    return { check, state: "failed", detail, cure: "Install the cron line, or start jobq run --watch." };
   const log = statSync(logOf(chosen), { throwIfNoEntry: false });
-  if (lastRunAt === undefined && log?.size === 0 && isRecent(log.mtimeMs))
+  if (lastRunAt === undefined && log?.size === 0 && Date.now() - log.mtimeMs <= silence)
     return {
       check,
       state: "warning",

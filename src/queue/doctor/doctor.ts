@@ -12,34 +12,38 @@ import { reportsSuccess } from "../../config/schedules.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
 import { EMAIL_TASK, MAIL_SETTINGS } from "../../mail/index.js";
-import { MINUTE } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";
+import { nearest } from "../../util/nearest.js";
 import { shellWord } from "../../util/text.js";
 import { mailData } from "../notices/report.js";
-import { describeOverdue, readSchedules, type Schedule } from "../schedules/overview.js";
+import { readSchedules, type Schedule } from "../schedules/overview.js";
+import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
-import { checkRuns } from "./cron.js";
+import { checkCrontab, checkRuns, isBeingRun } from "./cron.js";
 import { type Finding, failure, isOpenToAll, runCheck } from "./finding.js";
 import { checkQueue, checkServer } from "./queue.js";
 import { checkRelayAlone, checkTasks } from "./tasks.js";
 
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
 
-const OVERDUE_AFTER_MS = 5 * MINUTE;
-
 export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
   const { settings, config } = connection;
   const chosen = chosenConnection(settings, config.name);
   const { faults } = connection.tasks;
   yield* faults.length > 0 ? faults.map(({ error }) => failure("settings", error)) : [checkSettings(settings, chosen)];
-  yield checkEnvironment(settings, config.name);
-  const { findings, status } = await checkQueue(connection, chosen);
+  yield* checkNames(connection);
+  const crontab = checkCrontab(chosen);
+  const { findings, status } = await checkQueue(connection, chosen, crontab.silence);
+  // A service or a container that runs the queue has an environment of its own.
+  if (crontab.line === undefined && status && isBeingRun(status))
+    yield { check: "environment", state: "skipped", detail: "cron does not run this queue" };
+  else yield checkEnvironment(settings, config.name);
   yield* findings;
   if (status) yield* await checkServer(connection);
   yield* checkTasks(connection, status);
-  if (status) yield* checkSchedules(connection);
+  if (status) yield* checkSchedules(connection, status);
   yield* checkNotify(connection);
-  if (connection.capabilities.storesJobs) yield* checkRuns(chosen, status);
+  if (connection.capabilities.storesJobs) yield* checkRuns(crontab, chosen, status);
   else yield { check: "cron", state: "skipped", detail: `the connection "${config.name}" stores no jobs to run` };
 }
 
@@ -54,7 +58,7 @@ export async function* openAndDiagnose(choice: QueueChoice, open: () => Connecti
     yield failure("settings", error);
     yield { check: "queue and tasks", state: "skipped", detail: "they depend on the settings" };
     yield await checkRelayAlone(chosen.home);
-    return yield* checkRuns(chosen, undefined);
+    return yield* checkRuns(checkCrontab(chosen), chosen, undefined);
   }
   try {
     yield* diagnose(connection);
@@ -80,6 +84,20 @@ function checkSettings(
   return { check, state: "ok", detail: files.length > 0 ? `read ${files.join(" and ")}` : `the defaults, in ${home}` };
 }
 
+/** A variable that looks like a mail setting and is none does nothing. Only a warning, since a task may be given it. */
+function* checkNames({ settings, tasks }: Connection): Generator<Finding> {
+  const [, ...named] = tasks.accounts.all;
+  for (const { envFile, variables = {} } of [{ envFile: settings.envPath, variables: settings.saved }, ...named]) {
+    for (const name of Object.keys(variables)) {
+      if (MAIL_SETTINGS.some((known) => name === known || name === `${known}_FILE`)) continue;
+      const meant = nearest(name, MAIL_SETTINGS, 2);
+      if (meant === undefined && !/^SMTP_/i.test(name)) continue;
+      const cure = meant === undefined ? "Remove it, unless something else reads it." : `The nearest is ${meant}.`;
+      yield { check: "settings", state: "warning", detail: `${name} in ${envFile} is not a setting of jobq`, cure };
+    }
+  }
+}
+
 /** Finds the settings that this shell has and cron will not. Their values are never shown. */
 export function checkEnvironment({ saved, variables, envPath, connections }: Settings, connection: string): Finding {
   const check = "environment";
@@ -102,10 +120,12 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
   return { check, state: "ok", detail: "no setting is in this shell alone" };
 }
 
-async function* checkSchedules(connection: Connection): AsyncGenerator<Finding> {
+/** Health has named the schedules that are amiss. */
+async function* checkSchedules(connection: Connection, { health }: Status): AsyncGenerator<Finding> {
   if (connection.settings.schedules.size === 0) return;
   for (const schedule of await readSchedules(connection))
-    yield { check: `schedule ${schedule.name}`, ...checkSchedule(schedule) };
+    if (!health.some((condition) => condition.schedule === schedule.name))
+      yield { check: `schedule ${schedule.name}`, ...checkSchedule(schedule) };
 }
 
 /** `notify.command` is checked with the tasks. */
@@ -128,13 +148,10 @@ async function* checkNotify({ settings, tasks }: Connection): AsyncGenerator<Fin
 }
 
 function checkSchedule(schedule: Schedule): Omit<Finding, "check"> {
-  const { error, elsewhere, description, timezone, tasks = [] } = schedule;
-  if (error) return { state: "failed", detail: error.message, cure: error.advice };
+  const { elsewhere, description, timezone, tasks = [] } = schedule;
   if (elsewhere) {
     const cure = `Runs on this queue leave it alone. To have it here, set its "connection" in config.json.`;
     return { state: "warning", detail: `it is served by runs on "${elsewhere}"`, cure };
   }
-  const overdue = describeOverdue(schedule, OVERDUE_AFTER_MS);
-  if (overdue) return { state: "failed", detail: overdue, cure: "See that cron starts jobq run: jobq cron --install" };
   return { state: "ok", detail: `${description}${timezone ? ` (${timezone})` : ""}: ${tasks.join(", then ")}` };
 }

@@ -1,6 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import { isJobqError, messageOf } from "../../util/errors.js";
+import { type HealthCondition, inOneLine } from "../status/health.js";
 
 /** The result of one check. Only `failed` fails the doctor, since the user may intend what a `warning` describes. */
 export interface Finding {
@@ -22,6 +23,16 @@ export async function runCheck(check: string, inspect: () => string | Promise<st
 export function failure(check: string, error: unknown): Finding {
   const cure = (isJobqError(error) && error.advice) || "Correct that, then run the doctor again.";
   return { check, state: "failed", detail: messageOf(error), cure };
+}
+
+const STATES = { problem: "failed", warning: "warning", info: "ok" } as const;
+
+/** A conflict fails the doctor too, since nobody can intend one and it never passes by itself. */
+export function findingOf(condition: HealthCondition): Finding {
+  const { code, severity, schedule, cure } = condition;
+  const detail = inOneLine(condition);
+  if (code === "file-conflict") return { check: "queue", state: "failed", detail, cure };
+  return { check: schedule === undefined ? "jobs" : `schedule ${schedule}`, state: STATES[severity], detail, cure };
 }
 
 /** Whether any user can reach the file and read or write it. */

@@ -1,7 +1,6 @@
 // The schedules as users see them. Nothing here but `runSchedule` changes anything.
 
 import { statSync } from "node:fs";
-import { age } from "../../util/duration.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import { Notes } from "../../worker/notes.js";
@@ -69,24 +68,6 @@ export async function readSchedules(connection: Connection): Promise<Schedule[]>
     schedules.push({ ...plan, description, last: job && { id: job.id, addedAt: job.addedAt, chain }, skippedAt });
   }
   return schedules;
-}
-
-/** One sentence for each schedule that is wrong, or has been due for longer than `maxAge`. */
-export async function scheduleProblems(connection: Connection, maxAge: number): Promise<string[]> {
-  const driver = await connection.driver();
-  const notes = await Notes.read(driver);
-  const problems: string[] = [];
-  for (const name of connection.settings.schedules.keys()) {
-    const plan = await planOf(connection, name, scheduleNote(notes, name).value);
-    const problem = plan.error?.message ?? describeOverdue(plan, maxAge);
-    if (problem !== undefined) problems.push(problem);
-  }
-  return problems;
-}
-
-export function describeOverdue({ name, nextAt }: Schedule, maxAge: number): string | undefined {
-  if (nextAt === undefined || nextAt >= Date.now() - maxAge) return undefined;
-  return `the schedule "${name}" is overdue by ${age(nextAt)} (no run has added its job)`;
 }
 
 export async function runSchedule(connection: Connection, name: string): Promise<string> {

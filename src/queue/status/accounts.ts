@@ -26,7 +26,7 @@ export interface AccountStatus {
 /** The default account comes first. One that does not exist is here while mail waits for it. */
 export async function readAccountStatus({ tasks }: Connection, scope: Scope): Promise<AccountStatus[]> {
   const { accounts } = tasks;
-  const rows = new Map(accounts.all.toReversed().map((account) => [account.name, statusOf(account)]));
+  const rows = new Map(accounts.all.toReversed().map((account) => [account.name, accountStatusOf(account)]));
   const statuses = [...new Set(accounts.all.map(({ name }) => rows.get(name) as AccountStatus))];
   if (accounts.all.length === 1) return statuses;
   let isComplete = true;
@@ -48,7 +48,7 @@ export function isNotable({ name, saveTo, waiting }: AccountStatus, all: readonl
   return saveTo !== undefined || (all.length > 1 && (name !== DEFAULT_ACCOUNT || waiting !== 0 || !all[0]?.fault));
 }
 
-function statusOf({ name, task, envFile, variables = {}, fault }: Account): AccountStatus {
+export function accountStatusOf({ name, task, envFile, variables = {}, fault }: Account): AccountStatus {
   const { rateLimit, concurrency } = task.policy;
   const destination = fault ? { fault: fault.message } : destinationOf({ variables, envFile });
   return { name, task: task.name, ...destination, rateLimit, concurrency };

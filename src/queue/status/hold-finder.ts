@@ -13,13 +13,14 @@ export class HoldFinder {
   /** A missing setting is recorded in each job that lacks it. By reason. */
   readonly #missingSettings = new Map<string, HoldNote>();
 
-  constructor(tasks: TaskSource, notes: Notes) {
-    this.all = activeHolds(notes).map(holdForUsers);
+  constructor(tasks: TaskSource, holds: readonly HoldNote[]) {
+    this.all = holds;
     this.#tasks = tasks;
   }
 
   static async read(connection: Connection): Promise<HoldFinder> {
-    return new HoldFinder(connection.tasks, await Notes.read(await connection.driver()));
+    const notes = await Notes.read(await connection.driver());
+    return new HoldFinder(connection.tasks, activeHolds(notes).map(holdForUsers));
   }
 
   holding(job: JobRecord): HoldNote[] {

@@ -4,22 +4,33 @@
 import { existsSync } from "node:fs";
 import { skimJobs } from "../../drivers/capabilities.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
+import { isMailTask } from "../../mail/index.js";
 import type { QueueCount } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
-import { type Duration, formatDuration, HOUR, parseDuration } from "../../util/duration.js";
+import { type Duration, HOUR, MINUTE, parseDuration, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
-import { plural } from "../../util/text.js";
+import { holdForUsers } from "../../worker/holds.js";
+import { Notes } from "../../worker/notes.js";
+import { hasDied } from "../control/standing.js";
 import { visibleHistory } from "../jobs/history.js";
 import type { Connection } from "../wiring/connection.js";
-import { type Conditions, readConditions, type Scope } from "./conditions.js";
+import { accountStatusOf } from "./accounts.js";
+import { type Conditions, readConditions, runsHaveStopped, type Scope } from "./conditions.js";
+import { type HealthCondition, type HealthFacts, healthOf, inOneLine, notRunning } from "./health.js";
 import type { RateWait } from "./rate-waits.js";
 import { findStranded, type Stranded } from "./stranded.js";
-import { type OverdueWait, readWaiting, waitingSince } from "./waiting.js";
+import { firstTryAt, readWaiting } from "./waiting.js";
+
+const DEFAULT_MAX_AGE = "15m";
+/** Unless `maxAge` is given, health says after this long that runs have stopped. It allows for a run every five minutes. */
+const USUAL_SILENCE_MS = 6 * MINUTE;
+/** A relay that has taken no mail in this time, with one on offer, does not answer. */
+const UNANSWERED_AFTER_MS = 30 * SECOND;
 
 export interface StatusQuery {
   readonly queue?: string | readonly string[];
-  /** A failure within this time, or a wait that is longer, is a problem. Default `15m`. */
+  /** A failure within this time, or a wait that is longer, fails the check. Default `15m`. */
   readonly maxAge?: Duration;
 }
 
@@ -29,11 +40,15 @@ export interface Status extends Conditions {
   /** Only when no queue was named. These queues are in `counts` too. */
   stranded: Stranded[];
   rateWaits: RateWait[];
-  /** One sentence for each problem. Empty when all is well. */
+  /** Whether any mail account has a relay to send through. */
+  sendsMail: boolean;
+  /** What is amiss, the gravest first. */
+  health: HealthCondition[];
+  /** One line for each condition that fails the check. */
   problems: string[];
 }
 
-export interface Health extends Pick<Status, "problems"> {
+export interface CheckResult extends Pick<Status, "problems"> {
   ok: boolean;
 }
 
@@ -55,32 +70,54 @@ export interface Retries {
 
 type Finished = Pick<HistoryEntry, "id" | "finishedAt" | "errors"> & { state: "done" | "failed" };
 
-export async function readStatus(connection: Connection, query: StatusQuery = {}): Promise<Status> {
-  const maxAge = parseDuration(query.maxAge ?? "15m", "maxAge");
+/** `silence` is how long runs may stay away, for a caller that knows how often they come. */
+export async function readStatus(connection: Connection, query: StatusQuery = {}, silence?: number): Promise<Status> {
+  const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
+  const isWhole = query.queue === undefined;
   const scope = await connection.scope(query.queue);
   const conditions = await readConditions(scope);
   const counts = await scope.driver.count(scope.queues);
-  const problems = await describeFailures(scope, maxAge, counts);
   const { file } = connection.capabilities;
-  if (file !== undefined) problems.push(...conflictsOf(file));
-  // A monitor that is pointed at a queue which was never made would otherwise pass for ever.
-  if (file !== undefined && conditions.lastRunAt === undefined && !existsSync(file))
-    problems.unshift(`there is no queue at ${file}`);
-  const { overdue, holds, rateWaits } = await readWaiting(connection, counts, maxAge);
-  problems.push(...overdue.map(describeWait));
-  const stranded = query.queue === undefined ? await findStranded(connection, scope.queues, maxAge) : [];
-  for (const count of stranded) {
-    const since = waitingSince(count, count.lastRunAt ?? 0);
-    if (since < Date.now() - maxAge)
-      problems.push(describeWait({ queue: count.queue, since: since || undefined, cause: "no runs" }));
-  }
-  if (query.queue === undefined && connection.settings.schedules.size > 0)
-    problems.push(...(await (await import("../schedules/overview.js")).scheduleProblems(connection, maxAge)));
+  const waiting = await readWaiting(connection, counts, maxAge);
+  const stranded = isWhole ? await findStranded(connection, scope.queues, maxAge) : [];
+  const hasSchedules = isWhole && connection.settings.schedules.size > 0;
+  const accounts = connection.tasks.accounts.all.map(accountStatusOf);
+  const health = healthOf({
+    connection,
+    maxAge,
+    silence: silence ?? (query.maxAge === undefined ? USUAL_SILENCE_MS : maxAge),
+    conditions,
+    waiting,
+    stranded,
+    accounts,
+    schedules: hasSchedules ? await (await import("../schedules/overview.js")).readSchedules(connection) : [],
+    missingFile: file !== undefined && !existsSync(file) ? file : undefined,
+    conflicts: file === undefined ? [] : conflictsOf(file),
+    failures: await readFailures(scope, maxAge, counts),
+    unansweredSince: await readUnanswered(scope),
+  });
   const elsewhere = stranded.map(({ lastRunAt: _, ...count }) => count);
-  const empty = ((query.queue !== undefined && scope.queues) || [connection.config.queue])
+  const empty = ((!isWhole && scope.queues) || [connection.config.queue])
     .filter((name) => !counts.some((count) => count.queue === name))
     .map((name) => ({ queue: name, pending: 0, delayed: 0, running: 0, failed: 0 }));
-  return { ...conditions, holds, rateWaits, counts: [...empty, ...counts, ...elsewhere], stranded, problems };
+  return {
+    ...conditions,
+    holds: [...waiting.holds.keys()].filter(({ holdsNothing }) => !holdsNothing).map(holdForUsers),
+    rateWaits: [...waiting.rateWaits.keys()].filter(({ until }) => until > Date.now()),
+    counts: [...empty, ...counts, ...elsewhere],
+    stranded,
+    sendsMail: accounts.some(({ relay }) => relay !== undefined),
+    health,
+    problems: health.filter(({ failsCheck }) => failsCheck).map(inOneLine),
+  };
+}
+
+/** Asks only whether a run has been seen within `maxAge`, and reads no job. */
+export async function checkAlive(connection: Connection, query: StatusQuery): Promise<CheckResult> {
+  const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
+  const conditions = await readConditions(await connection.scope(query.queue));
+  const ok = !runsHaveStopped(conditions, maxAge);
+  return { ok, problems: ok ? [] : [notRunning(conditions.lastRunAt)] };
 }
 
 export async function readActivity(scope: Scope, period: ActivityQuery["period"] = "24h"): Promise<Hour[]> {
@@ -105,15 +142,11 @@ export async function readRetries({ driver, queues }: Scope): Promise<Retries | 
   let latest: JobError | undefined;
   for await (const { job } of skimJobs(driver, { queues, states: ["delayed"], skipScheduled: true })) {
     const error = job.errors?.at(-1);
-    if (!error || (job.attempts === 0 && job.postponed?.cause !== "refusal")) continue;
+    if (!error || firstTryAt(job, "delayed") === undefined) continue;
     jobs++;
     if (!latest || error.at > latest.at) latest = error;
   }
   return latest && { jobs, lastError: latest.message };
-}
-
-export function describeRetries({ jobs, lastError }: Retries): string {
-  return `${plural(jobs, "job")} ${jobs === 1 ? "is" : "are"} being retried; last error: ${lastError}`;
 }
 
 async function* finishedSince({ driver, queues }: Scope, since: number, storesFailed = true): AsyncGenerator<Finished> {
@@ -130,28 +163,28 @@ async function* finishedSince({ driver, queues }: Scope, since: number, storesFa
   }
 }
 
-async function describeFailures(scope: Scope, maxAge: number, counts: QueueCount[]): Promise<string[]> {
-  const storesFailed = counts.some(({ failed }) => failed > 0);
+async function readFailures(scope: Scope, maxAge: number, counts: QueueCount[]): Promise<HealthFacts["failures"]> {
+  const stored = counts.reduce((sum, { failed }) => sum + failed, 0);
   const ids = new Set<string>();
   let latest: Finished | undefined;
-  for await (const job of finishedSince(scope, Date.now() - maxAge, storesFailed)) {
+  for await (const job of finishedSince(scope, Date.now() - maxAge, stored > 0)) {
     if (job.state !== "failed") continue;
     ids.add(job.id);
     if (!latest || job.finishedAt > latest.finishedAt) latest = job;
   }
-  if (!latest) return [];
-  const example = `${latest.id}: ${lastError(latest) ?? "no reason was kept"}`;
-  return [`${plural(ids.size, "job")} failed in the last ${formatDuration(maxAge)} (${example})`];
+  return { stored, recent: ids.size, reason: latest && `${latest.id}: ${lastError(latest) ?? "no reason was kept"}` };
 }
 
-function describeWait({ queue, since, cause }: OverdueWait): string {
-  const waited = since === undefined ? "is waiting" : `has waited ${formatDuration(Date.now() - since)}`;
-  return `a job in "${queue}" ${waited} (${describeCause(cause)})`;
-}
-
-function describeCause(cause: OverdueWait["cause"]): string {
-  if (cause === "pause") return "the queue is paused";
-  if (cause === "no runs") return "nothing is running the queue";
-  if (cause === "backlog") return "runs are behind";
-  return "reason" in cause ? `${cause.task} is held: ${cause.reason}` : `${cause.task} has reached its rate limit`;
+/** A run waits minutes for a silent relay before it records a hold. Until then, only its running mail shows the wait. */
+async function readUnanswered({ driver, queues }: Scope): Promise<number | undefined> {
+  const runs = [...(await Notes.read(driver)).all("running")].filter(([owner, note]) => !hasDied(owner, note));
+  const mails = runs
+    .flatMap(([, { attempts }]) => attempts)
+    .filter(({ taskName, queue }) => isMailTask(taskName) && (queues?.includes(queue) ?? true));
+  const startedAt = Math.min(...mails.map((mail) => mail.startedAt));
+  const cutoff = Date.now() - UNANSWERED_AFTER_MS;
+  if (startedAt > cutoff) return undefined;
+  for await (const { taskName } of visibleHistory(driver, { queues, since: cutoff }))
+    if (isMailTask(taskName)) return undefined;
+  return startedAt;
 }

@@ -1,69 +1,76 @@
-// Which waits are too long.
+// What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
 
 import { skimJobs } from "../../drivers/capabilities.js";
+import { isMailTask, recipientsIn } from "../../mail/index.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
-import { dueAt, isBulkQueue, taskKey } from "../../model/job.js";
+import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
 import type { TaskSource } from "../../model/task.js";
-import { type HoldNote, type NoSlotNote, Notes } from "../../worker/notes.js";
+import { holdsAndOutages, type Outage } from "../../worker/holds.js";
+import { type NoSlotNote, Notes } from "../../worker/notes.js";
 import type { Connection } from "../wiring/connection.js";
-import { readConditions, runsHaveStopped } from "./conditions.js";
+import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
 import { HoldFinder } from "./hold-finder.js";
 import { RateForecast, type RateWait, routeOf } from "./rate-waits.js";
 
-export interface OverdueWait {
-  readonly queue: string;
-  /** Undefined where the backend cannot tell, and nothing has ever run. */
-  readonly since: number | undefined;
-  readonly cause: "pause" | "no runs" | "backlog" | HoldNote | RateWait;
+/** Jobs that have been tried, and wait to be tried again. */
+export interface Retrying {
+  jobs: number;
+  /** The earliest try of any of them. */
+  since: number;
+  latest: JobError;
 }
 
 export interface Waiting {
-  /** The waits that are longer than `maxAge`: for each queue, the longest for each cause. */
-  readonly overdue: OverdueWait[];
-  /** Those that still have jobs to hold. A hold's note can outlive them. */
-  readonly holds: HoldNote[];
-  readonly rateWaits: RateWait[];
+  readonly queues: QueueWait[];
+  /** Only those that keep a job waiting, since a note can outlive its jobs. */
+  readonly holds: Map<Outage, HeldJobs>;
+  readonly rateWaits: Map<RateWait, number>;
+  /** Mail that an outage does not explain, and the jobs of other tasks. */
+  readonly retrying: Map<"mail" | "other", Retrying>;
+  /** By address: how many of the mails at the front of a long queue are for that recipient alone. */
+  readonly soleRecipients: Map<string, number>;
 }
 
+export interface QueueWait extends Conditions {
+  readonly count: QueueCount;
+  /** Since when the longest-waiting job has been due. 0 where the backend cannot tell, and nothing has ever run. */
+  readonly since: number;
+  /** The same, among the jobs that wait for no hold and no rate limit. */
+  readonly unexplainedSince: number;
+}
+
+export interface HeldJobs {
+  /** Since when the longest-waiting has been due. */
+  readonly since: number;
+  /** When the oldest could first have run. Unlike `since`, no `retry` or `flush` moves this. */
+  readonly availableAt: number;
+}
+
+/** The longest waits are at the front of a queue, so this many due jobs are enough to find them. */
+const FRONT = 500;
+/** So many mails for one person are more likely a script in a loop than something that they want. */
+export const FLOOD = 200;
+
+/** A wait counts as long, and a rate limit as having been in the way, by `maxAge`. */
 export async function readWaiting(connection: Connection, counts: QueueCount[], maxAge: number): Promise<Waiting> {
-  const { tasks, capabilities } = connection;
   const driver = await connection.driver();
-  const cutoff = Date.now() - maxAge;
-  const reader = new BacklogReader(tasks, await Notes.read(driver), cutoff);
-  const overdue: OverdueWait[] = [];
-  const holds = new Set<HoldNote>();
-  const rateWaits: RateWait[] = [];
+  const { listsWaitingJobs } = connection.capabilities;
+  const reader = new WaitReader(connection.tasks, await Notes.read(driver), Date.now() - maxAge);
   // Only a broker notes when it first sent to a queue, and on Redis asking would cost a scan.
-  const found = capabilities.listsWaitingJobs ? [] : await driver.findQueues?.();
+  const found = listsWaitingJobs ? [] : await driver.findQueues?.();
   for (const count of counts) {
-    const { queue } = count;
-    const conditions = await readConditions({ driver, queues: [queue] });
-    const runsStopped = runsHaveStopped(conditions, maxAge);
-    const stoppage = conditions.pauses.length > 0 ? "pause" : runsStopped ? "no runs" : undefined;
-    const backlog = capabilities.listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
-    const firstSentAt = found?.find((destination) => destination.queue === queue)?.firstSentAt;
-    const unrunSince = runsStopped ? (conditions.lastRunAt ?? firstSentAt ?? 0) : Infinity;
+    const conditions = await readConditions({ driver, queues: [count.queue] });
+    const firstSentAt = found?.find(({ queue }) => queue === count.queue)?.firstSentAt;
+    const unrunSince = runsHaveStopped(conditions, maxAge) ? (conditions.lastRunAt ?? firstSentAt ?? 0) : Infinity;
     const idleSince = Math.min(unrunSince, ...conditions.pauses.map(({ since }) => since));
-    const late: OverdueWait[] = [];
-    let unexplainedSince = backlog.get(undefined) ?? Infinity;
-    let isPaced = false;
-    for (const [cause, since] of backlog) {
-      if (cause === undefined) continue;
-      if ("reason" in cause) holds.add(cause);
-      else if (cause.until > Date.now()) rateWaits.push(cause);
-      if (!("reason" in cause) && stoppage) unexplainedSince = Math.min(unexplainedSince, since);
-      // A mailing is meant to wait for its rate limit.
-      else if (!("reason" in cause) && isBulkQueue(queue)) isPaced = true;
-      else if (since < cutoff) late.push({ queue, since, cause });
-    }
+    const waits = listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
     // The count knows the oldest job of all, but not which obstacle is that job's.
-    if (stoppage || (late.length === 0 && !isPaced))
-      unexplainedSince = Math.min(unexplainedSince, waitingSince(count, idleSince));
-    if (unexplainedSince < cutoff)
-      overdue.push({ queue, since: unexplainedSince || undefined, cause: stoppage ?? "backlog" });
-    overdue.push(...late);
+    const oldest = waitingSince(count, idleSince);
+    const isExplained = [...waits].some(([cause, since]) => cause && (since < reader.cutoff || isPaced(cause)));
+    const unexplainedSince = Math.min(waits.get(undefined) ?? Infinity, isExplained ? Infinity : oldest);
+    reader.waiting.queues.push({ ...conditions, count, since: Math.min(oldest, ...waits.values()), unexplainedSince });
   }
-  return { overdue, holds: [...holds], rateWaits };
+  return reader.waiting;
 }
 
 /** Where the backend cannot tell a job's age, it is taken to have waited for as long as the queue has been idle. */
@@ -71,13 +78,22 @@ export function waitingSince({ pending, oldestDueAt }: QueueCount, idleSince: nu
   return pending === 0 ? Infinity : (oldestDueAt ?? idleSince);
 }
 
-/** For each hold and rate limit that is in the way, since when a job has waited for it. Undefined stands for neither. */
-type Backlog = Map<HoldNote | RateWait | undefined, number>;
+/** A mailing is meant to wait for its rate limit. */
+export function isPaced(cause: Outage | RateWait): boolean {
+  return !("reason" in cause) && isBulkQueue(cause.queue);
+}
 
-/** The longest waits are at the front of a queue, so this many jobs of each state are enough to find them. */
-const FRONT = 500;
+/** For each obstacle in one queue, since when a job has waited for it. Undefined stands for none. */
+type Waits = Map<Outage | RateWait | undefined, number>;
 
-class BacklogReader {
+class WaitReader {
+  readonly waiting: Waiting = {
+    queues: [],
+    holds: new Map(),
+    rateWaits: new Map(),
+    retrying: new Map(),
+    soleRecipients: new Map(),
+  };
   readonly #holds: HoldFinder;
 
   /** A rate limit explains a wait if it has had no free slot at some time since `cutoff`. */
@@ -86,62 +102,104 @@ class BacklogReader {
     readonly notes: Notes,
     readonly cutoff: number,
   ) {
-    this.#holds = new HoldFinder(tasks, notes);
+    this.#holds = new HoldFinder(tasks, holdsAndOutages(notes));
   }
 
-  async fromJobs(driver: Driver, { queue, oldestDueAt = 0 }: QueueCount): Promise<Backlog> {
-    const backlog: Backlog = new Map();
+  async fromJobs(driver: Driver, { queue, pending, delayed, oldestDueAt = 0 }: QueueCount): Promise<Waits> {
+    const waits: Waits = new Map();
     const forecast = new RateForecast(this.tasks, this.notes);
     const wasFull = new Set(this.#turnedAway().map(({ task }) => task));
     const rateWaits = new Map<string, RateWait | undefined>();
-    for await (const { job, state } of this.#front(driver, queue)) {
+    let read = 0;
+    for await (const { job, state } of this.#jobs(driver, queue)) {
+      const isMail = isMailTask(job.taskName);
+      if (isMail && pending + delayed >= FLOOD && read++ < FRONT) this.#countRecipient(job);
+      const triedSince = firstTryAt(job, state);
+      // A job's own delay is not waiting, and neither is a backoff. Another producer's delay shows only in `oldestDueAt`.
+      const isDue = state !== "delayed" || (job.postponed !== undefined && job.postponed.cause !== "refusal");
+      // But mail that was refused waits for an outage, if there is one.
+      const refusedSince = isMail ? triedSince : undefined;
+      const holds = isDue || refusedSince !== undefined ? this.#holds.holding(job) : [];
+      if (triedSince !== undefined && !holds.some(({ since }) => since <= triedSince))
+        this.#countRetry(isMail ? "mail" : "other", job, triedSince);
+
+      const dueSince = Math.max(job.createdAt, dueAt(job), state === "pending" ? oldestDueAt : 0);
+      const availableAt = Math.max(job.createdAt, job.availableAt ?? 0);
+      for (const hold of holds) this.#held(waits, hold, job.postponed?.since ?? refusedSince ?? dueSince, availableAt);
+      if (holds.length > 0 || !isDue || state === "running") continue;
+
       const task = routeOf(this.tasks, job);
       const key = taskKey(task?.name ?? job.taskName);
       if (task?.policy.rateLimit && !rateWaits.has(key)) {
         const until = forecast.nextSlotAt(task, queue);
         rateWaits.set(key, until > Date.now() || wasFull.has(key) ? { task: task.name, queue, until } : undefined);
       }
-      const holds = this.#holds.holding(job);
-      // A job's own delay and its backoffs are not waiting. Another producer's delay shows only in `oldestDueAt`.
-      // Nor is a deferral, unless a hold is in the way too.
-      const postponed = job.postponed?.cause === "refusal" && holds.length === 0 ? undefined : job.postponed;
-      if (state === "delayed" && !postponed) continue;
-      const since = postponed?.since ?? Math.max(job.createdAt, dueAt(job), state === "pending" ? oldestDueAt : 0);
-      for (const cause of holds.length > 0 || state === "running" ? holds : [rateWaits.get(key)])
-        backlog.set(cause, Math.min(backlog.get(cause) ?? Infinity, since));
+      const putBackAt = job.postponed?.cause === "refusal" ? undefined : job.postponed?.since;
+      this.#waits(waits, rateWaits.get(key), putBackAt ?? dueSince);
     }
-    return backlog;
+    return waits;
   }
 
   /** A broker cannot list its jobs. Nor can they be removed from it, so those that a note speaks of are still there. */
-  fromNotes({ queue, pending, delayed }: QueueCount): Backlog {
-    const backlog: Backlog = new Map();
-    if (pending + delayed === 0) return backlog;
-    for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) backlog.set(hold, hold.since);
-    for (const { task, since, slotAt, until } of this.#turnedAway().filter((note) => note.queue === queue))
-      backlog.set(
-        { task: this.tasks.find(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until },
-        until > Date.now() ? since : Infinity,
-      );
-    return backlog;
+  fromNotes({ queue, pending, delayed, running }: QueueCount): Waits {
+    const waits: Waits = new Map();
+    if (pending + delayed + running === 0) return waits;
+    for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) this.#held(waits, hold, hold.since, 0);
+    if (pending + delayed === 0) return waits;
+    for (const { task, since, slotAt, until } of this.#turnedAway().filter((note) => note.queue === queue)) {
+      const wait = { task: this.tasks.find(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until };
+      this.#waits(waits, wait, until > Date.now() ? since : Infinity);
+    }
+    return waits;
+  }
+
+  #held(waits: Waits, hold: Outage, since: number, availableAt: number): void {
+    const others = this.waiting.holds.get(hold) ?? { since, availableAt };
+    waits.set(hold, Math.min(waits.get(hold) ?? since, since));
+    this.waiting.holds.set(hold, {
+      since: Math.min(others.since, since),
+      availableAt: Math.min(others.availableAt, availableAt),
+    });
+  }
+
+  #waits(waits: Waits, rateWait: RateWait | undefined, since: number): void {
+    const longest = Math.min(waits.get(rateWait) ?? since, since);
+    waits.set(rateWait, longest);
+    if (rateWait) this.waiting.rateWaits.set(rateWait, longest);
+  }
+
+  #countRetry(kind: "mail" | "other", job: JobRecord, since: number): void {
+    const error = job.errors?.at(-1) as JobError;
+    const others = this.waiting.retrying.get(kind) ?? { jobs: 0, since, latest: error };
+    const latest = error.at > others.latest.at ? error : others.latest;
+    this.waiting.retrying.set(kind, { jobs: others.jobs + 1, since: Math.min(others.since, since), latest });
+  }
+
+  #countRecipient({ data }: JobRecord): void {
+    const { soleRecipients } = this.waiting;
+    const [address, ...others] = recipientsIn(data).map((recipient) => recipient.toLowerCase());
+    if (address && others.length === 0) soleRecipients.set(address, (soleRecipients.get(address) ?? 0) + 1);
   }
 
   #turnedAway(): NoSlotNote[] {
     return [...this.notes.all("noSlot").values()].filter(({ until }) => until >= this.cutoff);
   }
 
-  async *#front(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
-    for (const states of [["running", "pending"], ["delayed"]] as const) {
-      let read = 0;
-      for await (const listed of skimJobs(driver, { queues: [queue], states, skipScheduled: true })) {
-        if (listed.state !== "delayed" || listed.job.postponed) yield listed;
-        // Only the whole queue can show that a hold has no job left.
-        if (
-          ++read >= FRONT &&
-          this.#holds.all.every((hold) => (hold.queue ?? queue) !== queue || this.#holds.met.has(hold))
-        )
-          break;
-      }
+  async *#jobs(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
+    yield* skimJobs(driver, { queues: [queue], states: ["delayed"], skipScheduled: true });
+    // Only the whole queue can show that a hold has no job left.
+    const isAccountedFor = (hold: Outage): boolean => (hold.queue ?? queue) !== queue || this.#holds.met.has(hold);
+    let read = 0;
+    for await (const listed of skimJobs(driver, { queues: [queue], states: ["running", "pending"] })) {
+      yield listed;
+      if (++read >= FRONT && this.#holds.all.every(isAccountedFor)) return;
     }
   }
+}
+
+/** For a job that was refused or has used an attempt: the earliest try on its record. */
+export function firstTryAt({ postponed, attempts, errors }: JobRecord, state: ListedJob["state"]): number | undefined {
+  if (!errors?.length) return undefined;
+  if (postponed?.cause === "refusal") return postponed.since;
+  return attempts > Number(state === "running") ? errors[0]?.at : undefined;
 }

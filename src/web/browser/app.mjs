@@ -9,7 +9,8 @@ const MAX_REFRESH_MS = 60_000;
 const live = document.getElementById("live");
 const stale = document.getElementById("stale");
 let timer;
-let isShowingFault = document.getElementById("fault") !== null;
+/** Whether a fault takes the page's place. On the overview it does, since a fault is what that page is for. */
+let showsFaults = document.querySelector("#fault, #verdict") !== null;
 
 async function refresh() {
   clearTimeout(timer);
@@ -19,6 +20,7 @@ async function refresh() {
   const message = trouble ? `This page is not up to date. ${trouble}` : "";
   if (stale.textContent !== message) stale.textContent = message;
   stale.hidden = !trouble;
+  if (trouble) withdrawVerdict(trouble);
   clearTimeout(timer);
   timer = setTimeout(
     refresh,
@@ -26,13 +28,23 @@ async function refresh() {
   );
 }
 
+/** The overview must not go on saying that all is well when it cannot know. */
+function withdrawVerdict(trouble) {
+  const verdict = document.querySelector("#verdict > header");
+  if (!verdict) return;
+  for (const part of [verdict, verdict.querySelector(".mark")]) part.className = part.className.replace(/\w+$/, "bad");
+  verdict.querySelector("h1").textContent = trouble;
+  verdict.querySelector("p").textContent = "What follows is how things last stood.";
+  document.title = trouble;
+}
+
 /** Resolves to why the page stays as it was, if it does. A passing fault must not wipe out what was typed. */
 async function update() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(MAX_REFRESH_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.getElementById("live");
-  if (!fresh || (!response.ok && !isShowingFault)) return `${page.querySelector("h1").textContent}.`;
-  isShowingFault = !response.ok;
+  if (!fresh || (!response.ok && !showsFaults)) return `${page.querySelector("h1").textContent}.`;
+  showsFaults = !response.ok || fresh.querySelector("#verdict") !== null;
   const focused = document.activeElement;
   const log = document.querySelector(".log");
   const followsLog = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 8;

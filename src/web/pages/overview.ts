@@ -1,7 +1,5 @@
 import { html } from "hono/html";
-import type { Hour, JobState, QueueCount, Status } from "../../index.js";
-import { lengthOfTime, MINUTE, readDuration } from "../../util/duration.js";
-import { plural } from "../../util/text.js";
+import type { HealthCode, HealthCondition, Hour, JobState, QueueCount, Severity, Status } from "../../index.js";
 import { actButton } from "../actions.js";
 import { link, type Visit } from "../context.js";
 import { badge, type Content, card, type Html, mark, notice, type Tone, tabs, when } from "../parts/html.js";
@@ -17,8 +15,19 @@ const TILES: Record<JobState, string> = {
 };
 const STATES = Object.keys(TILES) as JobState[];
 const EVERY_QUEUE = "*";
-/** Cron starts a run each minute. */
-const STALLED_AFTER_MS = 5 * MINUTE;
+
+const TONES: Record<Severity, Tone> = { problem: "bad", warning: "warn", info: "plain" };
+/** The conditions that bear on whether mail is going out, the most telling first. */
+const MAIL_ANSWERS: Partial<Record<HealthCode, string>> = {
+  "mail-stopped": "Mail is not going out",
+  "setting-wrong": "A setting is wrong",
+  "mail-needs-setting": "Some mail is not going out",
+  "queue-not-run": "Some work is not being run",
+  paused: "Work is paused",
+  "mail-saved": "Mail is saved, not sent",
+  "mail-rate-limited": "Mail is waiting",
+  "mail-refused": "Some mail is waiting",
+};
 
 const HOUR_NAME = new Intl.DateTimeFormat("en-GB", { hour: "2-digit", minute: "2-digit" });
 const DAY_NAME = new Intl.DateTimeFormat("en-GB", { weekday: "short", day: "numeric" });
@@ -33,23 +42,16 @@ export async function overviewPage(visit: Visit): Promise<Page> {
   const status = await reuse("status", () => queue.status());
   const activity = await reuse(`activity ${period}`, () => queue.activity({ period }));
   const total = (state: JobState): number => status.counts.reduce((sum, counted) => sum + counted[state], 0);
-  const isStalled =
-    total("pending") > 0 &&
-    total("running") === 0 &&
-    status.pauses.length === 0 &&
-    (status.lastRunAt ?? 0) < Date.now() - STALLED_AFTER_MS;
-  const isUnused = status.lastRunAt === undefined && STATES.every((state) => total(state) === 0);
-  const [tone, title] = verdict(status, total("failed"), isStalled);
+  const { tone, title, answers } = verdict(status);
   const periods = tabs("Period", [
     { text: "24 hours", href: "./", isCurrent: period === "24h" },
     { text: "7 days", href: "./?period=7d", isCurrent: period === "7d" },
   ]);
   const body = html`<section class="card verdict" id="verdict">
       <header class="${tone}">${mark(tone)}<div><h1>${title}</h1>
-        <p>${status.lastRunAt === undefined ? "The queue has not been run yet." : html`The queue was last run ${when(status.lastRunAt)}.`}</p></div>
+        <p>${answers}</p></div>
         <form class="filters" action="history" role="search">${searchBox()}<button class="button">Find a mail</button></form></header>
-      ${isUnused && notice("unused", "plain", "Nothing has been queued yet", html`On the server, <code>jobq add</code> queues a job, and <code>jobq cron --install</code> has it run.`)}
-      ${notices(visit, status, total("failed"), isStalled)}</section>
+      ${status.health.map((condition, index) => conditionNotice(visit, condition, index))}</section>
     <div class="tiles" id="tiles">${STATES.map(
       (
         state,
@@ -61,79 +63,53 @@ export async function overviewPage(visit: Visit): Promise<Page> {
   return { title, section: "overview", body };
 }
 
-function verdict({ problems, holds, pauses }: Status, failed: number, isStalled: boolean): [Tone, string] {
-  if (problems.length + holds.length > 0) return ["bad", "Something needs attention"];
-  if (pauses.length > 0) return ["warn", "Work is paused"];
-  if (isStalled) return ["warn", "Jobs are waiting for a run"];
-  return failed > 0 ? ["warn", `Running, but ${plural(failed, "job")} failed`] : ["good", "All is well"];
+/** Answers two questions: is mail going out, and is anything running the queue? An answer that is amiss is the title. */
+function verdict({ health, lastRunAt, sendsMail }: Status): { tone: Tone; title: string; answers: Content } {
+  const amiss = health.filter(({ severity }) => severity !== "info");
+  const mail = Object.entries(MAIL_ANSWERS).find(([code]) => amiss.some((other) => other.code === code))?.[1];
+  const isStopped = amiss.some(({ code }) => code === "not-running");
+  const [gravest] = amiss;
+  const otherwise = gravest?.severity === "problem" ? "Some work is not being done" : "Something wants a look";
+  const headlines = [isStopped && "Nothing is running the queue", mail].filter(Boolean);
+  const lastRun =
+    lastRunAt === undefined ? "The queue has not been run yet." : html`The queue was last run ${when(lastRunAt)}.`;
+  if (lastRunAt === undefined && !gravest)
+    return { tone: "plain", title: "Waiting for the first run", answers: lastRun };
+  const usual = !sendsMail
+    ? "No mail server is set up."
+    : isStopped
+      ? "No mail goes out until something does."
+      : "Mail is going out.";
+  return {
+    tone: gravest ? TONES[gravest.severity] : "good",
+    title: headlines.join(". ") || (gravest ? otherwise : "All is well"),
+    answers: html`${mail === undefined && usual} ${lastRun}`,
+  };
 }
 
-function notices(
-  visit: Visit,
-  { holds, pauses, rateWaits, problems }: Status,
-  failed: number,
-  isStalled: boolean,
-): Content {
-  return [
-    holds.map(({ task, scope, reason, advice, since, until }) =>
-      notice(
-        `hold ${task} ${reason}`,
-        "bad",
-        html`${scope === "task" ? "All" : "Some"} “${task}” jobs were put on hold ${when(since)}`,
-        html`${sentence(reason)} Nothing is lost. <span class="cure">${sentence(advice)}</span>
-          ${until !== undefined && until > Date.now() && html`The next try is ${when(until)}.`}`,
-        actButton(visit, "Try again now", { action: "flush" }),
-      ),
-    ),
-    pauses.map(({ queue, since, move }) =>
-      notice(
-        `pause ${queue}`,
-        "warn",
-        html`${queue === EVERY_QUEUE ? "Every queue" : `The queue “${queue}”`} was paused ${when(since)}`,
-        move
-          ? `Its jobs are being moved to “${move.to}”. If that was interrupted, run jobq move again.`
-          : "Its jobs are kept, and none starts until it is resumed.",
-        actButton(visit, "Resume", { action: "resume", queue: queue === EVERY_QUEUE ? undefined : queue }, "primary"),
-      ),
-    ),
-    isStalled &&
-      notice(
-        "stalled",
-        "warn",
-        "Nothing is running the queue",
-        html`Jobs are kept until something does. On the server, <code>jobq doctor</code> says why, and <code>jobq cron --install</code> sets it up.`,
-      ),
-    failed > 0 &&
-      notice(
-        "failed",
-        "bad",
-        `${plural(failed, "failed job")} ${failed === 1 ? "needs" : "need"} a decision`,
-        "A failed job stays until someone corrects, retries or removes it.",
-        html`<a class="button" href="jobs?state=failed">See why</a>`,
-      ),
-    rateWaits.map(({ task, queue, until }) =>
-      notice(
-        `rate ${task} ${queue}`,
-        "busy",
-        `“${task}” has reached its rate limit in “${queue}”`,
-        html`It goes on by itself ${when(until)}. To go faster, raise <code>rateLimit</code> in the settings.`,
-      ),
-    ),
-    problems.length > 0 &&
-      html`<ul class="problems quiet" id="problems">${problems.map((problem) => html`<li>${inPlainWords(problem)}</li>`)}</ul>`,
-  ];
+/** First the sentence for a colleague, then the error and the cure for the admin. */
+function conditionNotice(visit: Visit, condition: HealthCondition, index: number): Html {
+  const { code, severity, summary, reason, cure, since, until } = condition;
+  const text = html`${since !== undefined && html`This began ${when(since)}.`}
+    ${until !== undefined && html`The next try is ${when(until)}.`}
+    <span class="cure">${reason && sentence(reason)} ${cure}</span>`;
+  return notice(`${code} ${index}`, TONES[severity], summary, text, actionFor(visit, condition));
 }
 
-/** The health check abbreviates lengths of time, and names a job by its id. */
-function inPlainWords(problem: string): string {
-  return sentence(
-    problem
-      .replace(/(?<=last |waited |overdue by )\d+[smhd]\b/, (short) => lengthOfTime(readDuration(short) ?? 0))
-      .replace(/ \(job_[\d.a-f]+: (.*)\)$/s, ". The latest: $1"),
-  );
+function actionFor(visit: Visit, { code, severity, queue }: HealthCondition): Content {
+  if (code === "paused")
+    return actButton(
+      visit,
+      "Resume",
+      { action: "resume", queue: queue === EVERY_QUEUE ? undefined : queue },
+      "primary",
+    );
+  if (code === "mail-stopped" || code === "mail-refused" || code === "task-held")
+    return actButton(visit, "Try again now", { action: "flush" });
+  return code === "jobs-failed" && severity !== "info" && html`<a class="button" href="jobs?state=failed">See why</a>`;
 }
 
-function queuesCard(visit: Visit, { counts, pauses, stranded }: Status): Html {
+function queuesCard(visit: Visit, { counts, pauses, health }: Status): Html {
   const isPaused = (name: string): boolean => pauses.some(({ queue }) => queue === name);
   const row = (counted: QueueCount): Html => {
     const { queue } = counted;
@@ -143,7 +119,7 @@ function queuesCard(visit: Visit, { counts, pauses, stranded }: Status): Html {
       : !isPaused(EVERY_QUEUE) && actButton(visit, html`Pause${unseenName}`, { action: "pause", queue }, "small");
     return html`<tr id="queue-${new URLSearchParams({ queue })}"><th scope="row"><a href="${link("jobs", { queue })}">${queue}</a>
       ${(isPaused(queue) || isPaused(EVERY_QUEUE)) && badge({ text: "Paused", tone: "warn" })}
-      ${stranded.some((other) => other.queue === queue) && badge({ text: "No run takes it", tone: "bad" })}</th>
+      ${health.some((other) => other.code === "queue-not-run" && other.queue === queue) && badge({ text: "No run takes it", tone: "bad" })}</th>
       ${STATES.map(
         (state) =>
           html`<td class="number" data-name="${STATE_LABELS[state].text}">${

@@ -98,13 +98,13 @@ test("notices a password and a queue that every user can read", async () => {
   expect(await doctor()).toMatchObject({ settings: { state: "failed" }, permissions: { state: "warning" } });
 });
 
-test("warns of jobs that are being retried, as status does, while the check stays quiet", async () => {
+test("fails for mail that the relay keeps refusing, though the login works and the check is still quiet", async () => {
   const { home, doctor } = makePatient({ env: (await startScriptedRelay({ MAIL: "451 4.3.0 Not today" })).env });
   await home.addMail("ada@example.com");
   await home.addMail("bob@example.com");
   await home.jobq("run");
-  const told = expect.stringMatching(/2 jobs are being retried; last error: .*Not today/);
-  expect((await doctor()).jobs).toMatchObject({ state: "warning", detail: told });
+  const told = expect.stringMatching(/Mail is not going out: .*Not today/s);
+  expect((await doctor()).jobs).toMatchObject({ state: "failed", detail: told });
   expect((await home.jobq("status")).stdout).toEqual(told);
   expect(await home.jobq("status", "--check")).toMatchObject({ code: 0 });
 });

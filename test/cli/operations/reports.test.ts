@@ -86,13 +86,16 @@ test("status shows the counts, the oldest due job, a hold, a pause and the day's
   await home.jobq("pause", "--queue", "bulk");
   const { stdout } = await home.jobq("status");
   expect(stdout).toMatch(/^default +1 +0 +0 +0$/m);
-  expect(stdout).toMatch(/Oldest due +has waited 1\dm\nLast run .* ago\)\nPaused .*"bulk".*\nHeld .*SMTP_HOST/);
+  expect(stdout).toMatch(
+    /Oldest due +has waited 1\dm\nLast run .* ago\)\nProblem +Mail is not going out.*\n +SMTP_HOST/,
+  );
+  expect(stdout).toMatch(/^Warning +Work is paused .*"bulk"/m);
   expect(stdout).toMatch(/done +·{23}█ +1\nfailed +·{24} +0/);
   expect(await json(home, "status")).toMatchObject({ ok: true, queues: [{ pending: 1, oldestDueAt: createdAt }] });
 
   expect(await home.jobq("status", "--check")).toMatchObject({ code: 0, stdout: "" });
   const check = await home.jobq("status", "--check", "--max-age", "5m");
-  expect(check).toMatchObject({ code: 1, stdout: expect.stringMatching(/^a job .* waited 1\dm .*SMTP_HOST.*\n$/) });
+  expect(check).toMatchObject({ code: 1, stdout: expect.stringMatching(/^Mail is not going out.*SMTP_HOST.*\n$/) });
 });
 
 test("text from jobs cannot break a metric, the check's one line or the terminal", async () => {
