@@ -1,5 +1,6 @@
 import { burst, emptyBurst } from "./burst.js";
 import { historyPage, type Page, waitingPage } from "./dashboard.js";
+import { listenerIntake, postfixIntake } from "./intake.js";
 import { commandTime, failuresUnderCap } from "./large-queue.js";
 import { mailingMemory } from "./mailing.js";
 import { addCommand, emptyScript, idleRun, idleRunWithSchedules, sendmailCommand } from "./start-up.js";
@@ -186,6 +187,14 @@ function besidePostfix(size: Sizer): Contest[] {
       peers: [{ label: "Postfix, from the start of `sendmail`", side: postfixWait, target: { atMost: 1 } }],
       needs,
     },
+    ...[1, 20].map((connections) => ({
+      name: `postfix-intake-${connections}`,
+      work: `Take ${count(jobs)} mails from \`smtp-source\`, concurrency ${connections}`,
+      unit: "jobs/s",
+      jobq: listenerIntake(jobs, connections),
+      peers: [{ label: "Postfix", side: postfixIntake(jobs, connections), target: { atLeast: 1 } }],
+      needs: ["smtp-source", "postfix"],
+    })),
   ];
 }
 

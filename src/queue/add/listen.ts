@@ -19,9 +19,12 @@ export async function listenSmtp(options: ListenSmtpOptions): Promise<Listening>
   checkOptions(options, [...LISTENER_OPTIONS, "smtpAccount", "queue", "home", "file", "connection"], "listenSmtp");
   const { home, file, connection, smtpAccount, queue } = options;
   const live = new LiveQueue({ home, file, connection });
+  const { settings, tasks } = live.last.connection;
   // A wrong account or queue is refused now, and not with each client's mail.
   draftMessage("", { to: "root", smtpAccount, queue }, live.last.connection);
-  const password = options.password ?? live.last.connection.settings.variables.JOBQ_LISTEN_PASS;
+  const missing = smtpAccount && tasks.accounts.whyMissing(smtpAccount.toLowerCase());
+  if (missing) throw missing;
+  const password = options.password ?? settings.variables.JOBQ_LISTEN_PASS;
   const { startSmtpListener } = await loadSmtpListener();
   const listener = await startSmtpListener({ ...options, password }, async (message, envelope) =>
     live.current().sendmail(message, { smtpAccount, queue, ...envelope }),

@@ -21,6 +21,7 @@ const SERVICES = [
   "proxymap unix - - n - - proxymap",
   "showq unix n - n - - showq",
   "anvil unix - - n - 1 anvil",
+  "tlsmgr unix - - n 1000? 1 tlsmgr",
   "scache unix - - n - 1 scache",
   "postlog unix-dgram n - n - 1 postlogd",
 ];
