@@ -3,9 +3,10 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
 import { isJobqError, SettingsError, systemCode, unlessThrows } from "../util/errors.js";
+import { userPath } from "../util/setting.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
-import { readEnvFile, userPath } from "./settings.js";
+import { readEnvFile } from "./settings.js";
 
 export function accountsFolder(home: string): string {
   return join(home, "accounts");

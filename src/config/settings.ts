@@ -1,6 +1,5 @@
 import { accessSync, constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { parseJson } from "../codec/json/syntax.js";
 import type { ConnectionConfig } from "../model/driver.js";
 import { DEFAULT_QUEUE } from "../model/job.js";
@@ -10,6 +9,7 @@ import { DAY, MINUTE } from "../util/duration.js";
 import { InputError, isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../util/errors.js";
 import { onPossiblePipe, using } from "../util/files.js";
 import { nearestOrAll } from "../util/nearest.js";
+import { secretSetting, userPath } from "../util/setting.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
 import {
@@ -70,11 +70,6 @@ const BUILT_IN_CONNECTIONS = ["file", "sync", "null"];
 
 export function homeOf({ home }: Pick<Overrides, "home">): string {
   return userPath("", home || process.env.JOBQ_HOME || "~/.jobq");
-}
-
-/** No shell expands the `~` of a path in a settings file, or of `--home=~/jobs`. */
-export function userPath(base: string, path: string): string {
-  return /^~(\/|$)/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path);
 }
 
 /** Throws only if the settings leave no way to tell which queue is meant. */
@@ -152,6 +147,14 @@ function choiceAmong(sources: readonly { connection?: string; file?: string; bas
   const choice = sources.find(({ connection, file }) => connection || file);
   const named = sources.find(({ file }) => file);
   return { chosen: choice && (choice.connection || "file"), file: named?.file && userPath(named.base, named.file) };
+}
+
+/** A variable of the home that may be given as NAME_FILE. A wrong line in `.env` throws, and never reads as unset. */
+export function secretOf(settings: Settings, name: string): string | undefined {
+  const value = secretSetting(settings.variables, name, settings.home);
+  const fault = value === undefined && faultOf(settings, VARIABLES, new RegExp(`^${name}(_FILE)?$`, "i"));
+  if (fault) throw fault;
+  return value;
 }
 
 export function readEnvFile(path: string): Variables {
@@ -255,14 +258,11 @@ export function connectionConfig(settings: Settings, name: string): ConnectionCo
 function withVariables(connection: Record<string, unknown>, settings: Settings, name: string): Record<string, unknown> {
   const fill = (text: string): string =>
     text.replace(/\$\{(\w+)\}/g, (_, variable: string) => {
-      const value = settings.variables[variable];
+      const value = secretOf(settings, variable);
       if (typeof value === "string") return value;
-      throw (
-        faultOf(settings, VARIABLES, variable) ??
-        new InputError(
-          `connections.${name} uses \${${variable}}, which is not set`,
-          "Set it in the home's .env, where cron finds it too.",
-        )
+      throw new InputError(
+        `connections.${name} uses \${${variable}}, which is not set`,
+        "Set it in the home's .env, where cron finds it too.",
       );
     });
   return Object.fromEntries(

@@ -1,8 +1,8 @@
 import { scrypt } from "node:crypto";
 import { MEGABYTE } from "../model/limits.js";
-import type { Variables } from "../model/task.js";
+import { unlessThrows } from "../util/errors.js";
 import type { Aliases } from "./raw/addresses.js";
-import { MAIL_SETTINGS } from "./settings.js";
+import { MAIL_SETTINGS, type MailSource, mailSetting } from "./settings.js";
 
 const COST = { N: 2 ** 15, maxmem: 64 * MEGABYTE };
 const BYTES = 3;
@@ -11,8 +11,10 @@ const BYTES = 3;
  * Tells a run that the settings have changed. Other users can read the digest and could use it to guess the password,
  * so it is slow to compute, and too short to confirm a guess.
  */
-export function settingsDigest(variables: Variables, { targets }: Aliases): Promise<string> {
-  const values = JSON.stringify([...MAIL_SETTINGS.map((name) => variables[name] ?? ""), ...targets]);
+export function settingsDigest(source: MailSource, { targets }: Aliases): Promise<string> {
+  const { variables } = source;
+  const settings = MAIL_SETTINGS.map((name) => unlessThrows(() => mailSetting(source, name)) ?? "");
+  const values = JSON.stringify([...settings, ...targets]);
   const salt = `jobq ${variables.SMTP_USER} ${variables.SMTP_HOST}`;
   return new Promise((resolve, reject) => {
     scrypt(values, salt, BYTES, COST, (error, key) => (error ? reject(error) : resolve(key.toString("hex"))));

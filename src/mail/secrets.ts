@@ -1,15 +1,13 @@
-import type { Variables } from "../model/task.js";
-
 export const HIDDEN = "[hidden]";
 export const SECRET_SETTINGS = ["SMTP_PASS", "SMTP_OAUTH_CLIENT_SECRET", "SMTP_OAUTH_REFRESH_TOKEN", "SMTP_API_KEY"];
 /** A shorter secret could be part of an ordinary word, and to hide it there would tell what it is. */
 const DISTINCTIVE_LENGTH = 8;
 
 /** The secrets among an account's settings, whether or not its login uses them. */
-export function secretsIn(variables: Variables): string[] {
-  const url = variables.SMTP_OAUTH_TOKEN_URL ?? "";
+export function secretsIn(setting: (name: string) => string | undefined): string[] {
+  const url = setting("SMTP_OAUTH_TOKEN_URL") ?? "";
   const inUrl = URL.canParse(url) ? [...new URL(url).searchParams.values()] : [];
-  const all = [...SECRET_SETTINGS.map((name) => variables[name]), ...inUrl.filter(isDistinctive)];
+  const all = [...SECRET_SETTINGS.map(setting), ...inUrl.filter(isDistinctive)];
   return all.flatMap((secret) => secret?.trim() || []);
 }
 

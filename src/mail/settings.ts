@@ -1,7 +1,7 @@
-import { homedir } from "node:os";
-import { dirname, resolve } from "node:path";
+import { dirname } from "node:path";
 import type { Variables } from "../model/task.js";
 import { isJobqError, SettingsError } from "../util/errors.js";
+import { secretSetting, userPath } from "../util/setting.js";
 import { domainOf, type Mailbox, readMailbox } from "./message/address.js";
 import { HIDDEN, secretsIn } from "./secrets.js";
 
@@ -133,6 +133,8 @@ export interface MailSource {
   readonly envFile: string;
 }
 
+/** The settings that can be given as NAME_FILE: every part of a login. */
+const CREDENTIAL = /_(USER|PASS|SECRET|TOKEN|KEY|ID)/;
 const HOST_NAME = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*$/u;
 const IPV6 = /^\[?([\da-f]*:[\da-f]*:[\da-f:.]*)\]?$/i;
 
@@ -164,7 +166,7 @@ export function readMailSettings(source: MailSource): MailSettings {
     ...readSender(reader),
     login: readLogin(reader),
     dkim: readDkim(reader),
-    secrets: secretsIn(source.variables),
+    secrets: secretsIn((name) => mailSetting(source, name)),
   };
 }
 
@@ -188,7 +190,7 @@ function readApiSettings(source: MailSource): ApiSettings {
     domain: api === "mailgun" ? readSendingDomain(reader, sender) : "",
     stream: reader.get("SMTP_API_STREAM"),
     login: api === "microsoft" ? readOAuth(reader) : undefined,
-    secrets: secretsIn(source.variables),
+    secrets: secretsIn((name) => mailSetting(source, name)),
   };
 }
 
@@ -308,18 +310,23 @@ function isLoopback(host: string): boolean {
   return /^(localhost|127(\.\d{1,3}){3}|\[?::1\]?)$/i.test(host);
 }
 
+/** Throws a SettingsError if it is given as NAME_FILE, and that file cannot be used. */
+export function mailSetting({ variables, envFile }: MailSource, name: string): string | undefined {
+  return CREDENTIAL.test(name) ? secretSetting(variables, name, dirname(envFile)) : variables[name];
+}
+
 class SettingsReader {
   readonly envFile: string;
-  readonly #variables: Variables;
+  readonly #source: MailSource;
 
-  constructor({ envFile, variables }: MailSource) {
-    this.envFile = envFile;
-    this.#variables = variables;
+  constructor(source: MailSource) {
+    this.envFile = source.envFile;
+    this.#source = source;
   }
 
   /** An empty setting is an absent one. Spaces count only in a password. */
   get(name: MailSetting): string | undefined {
-    const value = this.#variables[name];
+    const value = mailSetting(this.#source, name);
     return (name === "SMTP_PASS" ? value : value?.trim()) || undefined;
   }
 
@@ -356,8 +363,7 @@ class SettingsReader {
   }
 
   path(name: MailSetting): string {
-    // No shell expands the `~` of a path in a settings file.
-    return resolve(dirname(this.envFile), (this.get(name) ?? "").replace(/^~(?=\/|$)/, homedir));
+    return userPath(dirname(this.envFile), this.get(name) ?? "");
   }
 
   /** The value is never quoted back: it may be a password, or a URL that holds one, put here by mistake. */

@@ -41,7 +41,7 @@ export function emailTask(
     message: async (job: JobRecord): Promise<Buffer> =>
       (await import("./delivery/outgoing.js")).previewOf(job, source.variables, aliases),
     settingsDigest: (): Promise<string> =>
-      (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source.variables, aliases))),
+      (digest ??= import("./digest.js").then(({ settingsDigest }) => settingsDigest(source, aliases))),
     diagnose: async (): Promise<string> => (await loadSender()).diagnose(),
     prepare: (): void => void loadSender().catch(() => (sender = undefined)),
     close: async (): Promise<void> => (await sender)?.close(),

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createRequire } from "node:module";
 import { type Command, InvalidArgumentError } from "commander";
 import { faultOf, VARIABLES } from "../../config/faults.js";
-import { loadSettings } from "../../config/settings.js";
+import { loadSettings, secretOf } from "../../config/settings.js";
 import { defineCommand, queueFlags } from "../command.js";
 import { stopOnSignals } from "../exit.js";
 import { complain, print, printToStderr } from "../output/streams.js";
@@ -29,7 +29,7 @@ async function serve({ port, host, readOnly }: WebFlags, command: Command): Prom
   const settings = loadSettings(queue);
   const fault = faultOf(settings, VARIABLES, /^JOBQ_WEB_/);
   if (fault) throw fault;
-  const { JOBQ_WEB_TOKEN: token, JOBQ_WEB_URL: url } = settings.variables;
+  const [token, url] = [secretOf(settings, "JOBQ_WEB_TOKEN"), settings.variables.JOBQ_WEB_URL];
   const { startDashboard }: typeof import("../../web/server.js") = createRequire(import.meta.filename)("#dist/web");
   const onFault = (error: unknown): void => printToStderr(String((error as Error).stack ?? error));
   const stopped = once(stopOnSignals(), "abort");

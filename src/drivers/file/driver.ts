@@ -295,5 +295,6 @@ function checkSizeLimit(path: string, stored: number, added: number): void {
   throw new InputError(
     `this would take ${path} to ${megabytes(size)}, and a file queue's limit is ${megabytes(MAX_FILE_QUEUE_BYTES)}`,
     "Nothing was added, and the queue still runs. Let it drain, remove failed jobs, or move to a server driver (database, redis, beanstalkd or sqs) with jobq move.",
+    { transient: true },
   );
 }

@@ -1,3 +1,4 @@
+import { secretOf } from "../../config/settings.js";
 import { loadSmtpListener, type SmtpListenerOptions } from "../../mail/index.js";
 import type { Listening } from "../../util/listen.js";
 import { checkOptions } from "../../util/objects.js";
@@ -24,7 +25,7 @@ export async function listenSmtp(options: ListenSmtpOptions): Promise<Listening>
   draftMessage("", { to: "root", smtpAccount, queue }, live.last.connection);
   const missing = smtpAccount && tasks.accounts.whyMissing(smtpAccount.toLowerCase());
   if (missing) throw missing;
-  const password = options.password ?? settings.variables.JOBQ_LISTEN_PASS;
+  const password = options.password ?? secretOf(settings, "JOBQ_LISTEN_PASS");
   const { startSmtpListener } = await loadSmtpListener();
   const listener = await startSmtpListener({ ...options, password }, async (message, envelope) =>
     live.current().sendmail(message, { smtpAccount, queue, ...envelope }),

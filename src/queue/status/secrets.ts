@@ -1,5 +1,9 @@
 // The secrets in a home's settings, so that text from elsewhere, such as a command's output, can be shown without them.
+import { dirname } from "node:path";
 import { readEnvFile, type Settings } from "../../config/settings.js";
+import type { Variables } from "../../model/task.js";
+import { unlessThrows } from "../../util/errors.js";
+import { secretSetting } from "../../util/setting.js";
 import { settingsFiles, statOf } from "../run/file-stamps.js";
 
 const SECRET_NAME = /PASS(WORD|WD|PHRASE)?$|SECRET|TOKEN$|(API|ACCESS|PRIVATE|APP)_?KEY$/i;
@@ -11,9 +15,9 @@ const HIDDEN = "[hidden]";
 export function secretHider(settings: Settings): (text: string) => string {
   const accounts = settingsFiles(settings).filter((path) => path.endsWith(".env") && statOf(path));
   const sources = [
-    settings.variables,
-    settings.saved,
-    ...accounts.map(readIfPossible),
+    withFilesRead(settings.variables, settings.home),
+    withFilesRead(settings.saved, settings.home),
+    ...accounts.map((path) => withFilesRead(readIfPossible(path), dirname(path))),
     ...settings.connections.values(),
   ];
   const secrets = [...new Set(sources.flatMap((source) => secretsIn(source, "")))]
@@ -36,7 +40,14 @@ function secretsIn(value: unknown, name: string): string[] {
   return [password, decoded, ...[...searchParams].flatMap(([key, text]) => (SECRET_NAME.test(key) ? text : []))];
 }
 
-function readIfPossible(path: string): object {
+/** The variables, and under NAME what each NAME_FILE holds, if that may be a secret or a URL with one in it. */
+function withFilesRead(variables: Variables, folder: string): Variables[] {
+  const names = Object.keys(variables).flatMap((name) => /^(.+)_FILE$/.exec(name)?.[1] ?? []);
+  const read = (name: string): Variables => ({ [name]: unlessThrows(() => secretSetting(variables, name, folder)) });
+  return [variables, ...names.filter((name) => SECRET_NAME.test(name) || /URL$/.test(name)).map(read)];
+}
+
+function readIfPossible(path: string): Variables {
   try {
     return readEnvFile(path);
   } catch {

@@ -18,7 +18,7 @@ import { nearest, probablyMeant } from "../../util/nearest.js";
 export const NOTIFY_TASK = "notify.command";
 
 /** The variables of `.env` that commands and modules are given. */
-const PROGRAM_VARIABLES = /^(?!SMTP_|JOBQ_WEB_)/;
+const PROGRAM_VARIABLES = /^(?!SMTP_|BOUNCE_IMAP_|JOBQ_LISTEN_|JOBQ_WEB_)/;
 
 /** An in-process handler with the settings that a task in config.json can have. */
 export interface HandlerOptions<Data = unknown> {

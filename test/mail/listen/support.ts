@@ -39,7 +39,10 @@ export function clientOn(socket: Socket) {
       });
     }
   };
-  const say = (line: string) => (socket.write(`${line}\r\n`), reply());
+  function say(line: string) {
+    socket.write(`${line}\r\n`);
+    return reply();
+  }
   /** Says each line in turn, and gives the codes of the replies. */
   async function codes(...lines: string[]) {
     const replies = [];
