@@ -72,3 +72,8 @@ export function isoTime(milliseconds: number): string {
   latest = { text: time.toISOString(), milliseconds: time.getTime() };
   return latest.text;
 }
+
+/** `2027-04-03 09:00:00`, as the clocks of this zone show it. Swedish happens to write times so. */
+export function wallClock(milliseconds: number, timeZone: string | undefined): string {
+  return new Date(milliseconds).toLocaleString("sv-SE", { timeZone });
+}

@@ -1,5 +1,8 @@
 // The state that runs and commands share. Drivers store it as notes: small texts named `KIND:KEY`, which they do not
 // interpret. Times are Unix milliseconds.
+//
+// Several apps can use one server, each with a main queue of its own. A note belongs to one app, and is stored as
+// `for MAIN-QUEUE KIND:KEY`, unless it is about a queue or a job: those must reach whoever works on that queue.
 import type { Driver, Queues } from "../model/driver.js";
 import type { Hold } from "../model/task.js";
 import { shortHash } from "../util/hash.js";
@@ -107,12 +110,28 @@ export interface NoteKinds {
   stepDone: { at: number };
   /** By job. The reason holds the time, so no two are alike. A job that was added after `at` only has the same id. */
   kill: { reason: string; at: number };
-  /** By mailing: its jobs that were added by `at` are stopped. With `ids`, all but those have been deleted. */
+  /** By `stopKey`: the mailing's jobs that were added by `at` are stopped. With `ids`, all but those have been deleted. */
   stop: { at: number; ids?: string[] };
+  /** By schedule. */
+  schedulePause: { since: number };
   /** By run. */
   running: RunningNote;
   /** Under `EVERY_QUEUE`: failures that 0.2.0 took back, which the history leaves out. Nothing writes this. */
   withdrawn: { id: string; at: number }[];
+}
+
+/** The notes that all apps share. Under `EVERY_QUEUE` they mean every queue of one app, and so are that app's. */
+const SHARED = /^(move$|(pause|lastRun|leftToLaravel|stepDone|kill|stop|running):(?!\*$))/;
+/** 0.2.0 kept one of each for the whole server. An app reads that one until it has its own. */
+const INHERITED = /^(hold|rate|withdrawn):/;
+
+type NoteStore = Pick<Driver, "readNotes" | "swapNote">;
+
+const mainQueues = new WeakMap<NoteStore, string>();
+
+/** Says whose notes are read through this driver. A store for which this is never called holds those of one app. */
+export function setMainQueue(driver: NoteStore, queue: string): void {
+  mainQueues.set(driver, queue);
 }
 
 /** Gives the note that is to be stored in place of this one. Undefined stands for no note. */
@@ -130,17 +149,23 @@ export interface Note<Value> {
  * newer note whenever another process got there first.
  */
 export class Notes {
-  readonly #driver: Pick<Driver, "readNotes" | "swapNote">;
+  /** Undefined where the store is one app's alone. */
+  readonly mainQueue: string | undefined;
+  readonly #driver: NoteStore;
+  readonly #ownPrefix: string;
   readonly #unsaved = new Map<string, Change<unknown>[]>();
+  /** By the names under which they are stored. */
   #texts = new Map<string, string>();
   /** Every job asks for some kinds, so the answers are kept until the notes change. */
   readonly #byKind = new Map<string, ReadonlyMap<string, unknown>>();
 
-  constructor(driver: Pick<Driver, "readNotes" | "swapNote">) {
+  constructor(driver: NoteStore) {
     this.#driver = driver;
+    this.mainQueue = mainQueues.get(driver);
+    this.#ownPrefix = this.mainQueue === undefined ? "" : `for ${this.mainQueue} `;
   }
 
-  static read(driver: Pick<Driver, "readNotes" | "swapNote">): Promise<Notes> {
+  static read(driver: NoteStore): Promise<Notes> {
     return new Notes(driver).refresh();
   }
 
@@ -183,35 +208,36 @@ export class Notes {
     return this.named<NoteKinds[Kind]>(`${kind}:${key}`).update(change);
   }
 
-  /** What follows this prefix in the names of the notes that have it. */
+  /** What follows this prefix in the names of this app's notes, and of the shared ones. Some may have no value. */
   keys(prefix: string): string[] {
-    const names = new Set([...this.#texts.keys(), ...this.#unsaved.keys()]);
+    const own = this.#ownPrefix;
+    const stored = [...this.#texts.keys()].map((name) => (name.startsWith(own) ? name.slice(own.length) : name));
+    const names = new Set([...stored, ...this.#unsaved.keys()]);
     return [...names].filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
   }
 
   /** One note by its whole name, for a module that has notes of its own. */
   named<Value>(name: string): Note<Value> {
-    const read = (): Value | undefined => this.#valueOf(name) as Value | undefined;
-    return {
-      get value() {
-        return read();
-      },
-      swap: (next) => this.#swap(name, next),
-      update: async (change) => {
-        while (!(await this.#swap(name, change(read()))));
-      },
-    };
+    return noteOf(
+      () => this.#valueOf(name) as Value | undefined,
+      (next) => this.#swap(name, next),
+    );
+  }
+
+  /** A note as 0.2.0 named it, for the whole server. Where the store is one app's alone, this is the same as `named`. */
+  serverWide<Value>(name: string): Note<Value> {
+    return noteOf(
+      () => parsed(this.#texts.get(name)) as Value | undefined,
+      (next) => this.#swapStored(name, next),
+    );
   }
 
   async #swap(name: string, next: unknown): Promise<boolean> {
-    const text: string | undefined = JSON.stringify(next);
+    const storedName = this.#storedName(name);
     const included = this.#unsaved.get(name)?.length ?? 0;
-    if (!(await this.#driver.swapNote(name, this.#texts.get(name), text))) {
-      await this.refresh();
-      return false;
-    }
-    if (text === undefined) this.#texts.delete(name);
-    else this.#texts.set(name, text);
+    const wouldUncover = next === undefined && storedName !== name && this.#inherited(name) !== undefined;
+    if (wouldUncover && !(await this.#swapStored(name, undefined))) return false;
+    if (!(await this.#swapStored(storedName, next))) return false;
     const later = this.#unsaved.get(name)?.slice(included) ?? [];
     if (later.length > 0) this.#unsaved.set(name, later);
     else this.#unsaved.delete(name);
@@ -219,11 +245,45 @@ export class Notes {
     return true;
   }
 
+  async #swapStored(storedName: string, next: unknown): Promise<boolean> {
+    const text: string | undefined = JSON.stringify(next);
+    if (!(await this.#driver.swapNote(storedName, this.#texts.get(storedName), text))) {
+      await this.refresh();
+      return false;
+    }
+    if (text === undefined) this.#texts.delete(storedName);
+    else this.#texts.set(storedName, text);
+    return true;
+  }
+
   #valueOf(name: string): unknown {
-    const text = this.#texts.get(name);
-    const stored: unknown = text === undefined ? undefined : JSON.parse(text);
+    const stored = parsed(this.#texts.get(this.#storedName(name)) ?? this.#inherited(name));
     return (this.#unsaved.get(name) ?? []).reduce((value, change) => change(value), stored);
   }
+
+  #storedName(name: string): string {
+    return SHARED.test(name) ? name : this.#ownPrefix + name;
+  }
+
+  #inherited(name: string): string | undefined {
+    return INHERITED.test(name) ? this.#texts.get(name) : undefined;
+  }
+}
+
+export function noteOf<Value>(read: () => Value | undefined, swap: Note<Value>["swap"]): Note<Value> {
+  return {
+    get value() {
+      return read();
+    },
+    swap,
+    async update(change) {
+      while (!(await swap(change(read()))));
+    },
+  };
+}
+
+function parsed(text: string | undefined): unknown {
+  return text === undefined ? undefined : JSON.parse(text);
 }
 
 /** The keys of the notes about these queues. */

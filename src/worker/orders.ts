@@ -2,7 +2,7 @@
 // that has died.
 import type { JobRecord } from "../model/job.js";
 import type { Outcome } from "../model/task.js";
-import { type Notes, noteKey } from "./notes.js";
+import { EVERY_QUEUE, type Notes, noteKey } from "./notes.js";
 
 /** How the reason of every kill begins. */
 export const KILLED_BY = "killed by ";
@@ -24,7 +24,15 @@ export function asKilled(outcome: Outcome, reason: string): Outcome {
 }
 
 /** Whether the job was part of a mailing when that was stopped. */
-export function isStopped(notes: Notes, { id, mailing, createdAt }: JobRecord): boolean {
-  const stop = mailing === undefined ? undefined : notes.get("stop", noteKey(mailing));
-  return stop !== undefined && createdAt <= stop.at && (stop.ids?.includes(id) ?? true);
+export function isStopped(notes: Notes, { id, queue, mailing, createdAt }: JobRecord): boolean {
+  if (mailing === undefined || notes.all("stop").size === 0) return false;
+  return [queue, EVERY_QUEUE].some((where) => {
+    const stop = notes.get("stop", stopKey(where, mailing));
+    return stop !== undefined && createdAt <= stop.at && (stop.ids?.includes(id) ?? true);
+  });
+}
+
+/** A stop names its queue, since another app on the server may have a mailing of the same name. */
+export function stopKey(queue: string, mailing: string): string {
+  return noteKey(`${queue} ${mailing}`);
 }

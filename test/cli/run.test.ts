@@ -290,7 +290,7 @@ describe("rate limits", () => {
     const queue = new JobQueue({ home: home.dir });
     onTestFinished(() => queue.close());
     const driver = await queue.connection.driver();
-    const someoneWaits = async () => [...(await driver.readNotes()).keys()].some((name) => name.startsWith("waiter:"));
+    const someoneWaits = async () => [...(await driver.readNotes()).keys()].some((name) => name.includes("waiter:"));
     await until(someoneWaits);
     expect(await home.jobq("run")).toMatchObject({ code: 0, stdout: "" });
     expect([waiting.child.exitCode, received().length]).toEqual([null, 1]);

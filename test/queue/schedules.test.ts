@@ -1,6 +1,7 @@
 import { utimesSync } from "node:fs";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
+import { Notes } from "../../src/worker/notes.js";
 import { exampleHome } from "../support/examples.js";
 import { makeHome, relayForTest } from "../support/home.js";
 import { until } from "../support/wait.js";
@@ -100,6 +101,26 @@ describe("a schedule", () => {
     ]);
   });
 
+  test.each([
+    ["west", "America/New_York", ["02T07:00", "02T12:00", "03T01:00", "03T07:00"], ["", "", "", "added"]],
+    ["east", "Asia/Tokyo", ["02T16:00", "02T17:00", "03T01:00", "03T17:00"], ["", "added", "", "added"]],
+  ])(
+    "with no zone follows its machine to the %s, once a night and under any host name",
+    async (_, zone, times, fired) => {
+      vi.stubEnv("TZ", "Europe/Berlin");
+      const { at, runAt, runsAt } = scheduled({ timezone: undefined });
+      expect(await runsAt("2027-01-01T12:00Z", "2027-01-02T01:00Z")).toEqual(["", "added"]);
+      await at("2027-01-02T01:30Z", async ({ connection }) => {
+        const note = (await Notes.read(await connection.driver())).named("schedule:nightly");
+        const home = "old-name:/home";
+        await note.update((old) => ({ ...old, owner: home, homes: [{ ...old.homes[0], home }] }));
+      });
+      vi.stubEnv("TZ", zone);
+      await runAt("2027-01-02T02:00Z");
+      expect(await runsAt(...times.map((time) => `2027-01-${time}Z`))).toEqual(fired);
+    },
+  );
+
   test("does not fire again when the clock is set back a few minutes", async () => {
     const times = ["01:00", "02:00", "01:50", "02:00"].map((time) => `2027-01-01T${time}Z`);
     expect(await scheduled({}).runsAt(...times)).toEqual(["", "added", "", ""]);
@@ -182,8 +203,7 @@ onBackends(["the file store", "SQLite", "Redis", "beanstalkd"], (open) => {
     const { queue, driver } = await open({ tasks: { Backup }, config: { schedules: { nightly: NIGHTLY } } });
     const runs = () => Promise.all([1, 2, 3].map(() => queue.executeJobs({ allowOverlap: true })));
     const makeDue = async () => {
-      const text = (await driver.readNotes()).get("schedule:nightly");
-      await driver.swapNote("schedule:nightly", text, JSON.stringify({ ...JSON.parse(text), nextAt: Date.now() }));
+      await (await Notes.read(driver)).named("schedule:nightly").update((note) => ({ ...note, nextAt: Date.now() }));
     };
     await runs();
     await makeDue();

@@ -5,7 +5,8 @@ import type { Receipt } from "../../model/history.js";
 import { hasExpired, type JobRecord } from "../../model/job.js";
 import { UsageError } from "../../util/errors.js";
 import { first } from "../../util/promises.js";
-import { Notes, noteKey } from "../../worker/notes.js";
+import { Notes, queueKeys } from "../../worker/notes.js";
+import { stopKey } from "../../worker/orders.js";
 import { historyOf } from "../../worker/verdict.js";
 import { JobLogFiles } from "../logs/folder.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
@@ -64,13 +65,13 @@ export async function stopMailing(
   // A backend that cannot list waiting jobs refuses here, before anything is stored.
   if (!(await first(skim(scope, { mailing })))) return { changed: [], unknown: [], running: [] };
   const notes = await Notes.read(scope.driver);
-  await notes.update("stop", noteKey(mailing), () => ({ at: Date.now() }));
+  const keys = queueKeys(scope.queues).map((name) => stopKey(name, mailing));
+  for (const key of keys) await notes.update("stop", key, () => ({ at: Date.now() }));
   const { changed } = await remove(connection, { mailing, queue });
   // A job that a run took or put back during the first reading may have escaped it.
   const { changed: escaped, running: ids } = await remove(connection, { mailing, queue });
-  await notes.update("stop", noteKey(mailing), (stop) =>
-    ids.length > 0 ? { at: stop?.at ?? Date.now(), ids } : undefined,
-  );
+  for (const key of keys)
+    await notes.update("stop", key, (stop) => (ids.length > 0 ? { at: stop?.at ?? Date.now(), ids } : undefined));
   return { changed: [...changed, ...escaped], unknown: [], running: ids };
 }
 

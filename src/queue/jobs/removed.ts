@@ -7,7 +7,7 @@ import type { JobRecord } from "../../model/job.js";
 import { Notes } from "../../worker/notes.js";
 import { isNotice, NOTICE_NOTE, type NoticeNote } from "../notices/state.js";
 import type { AddedJob } from "../run/added-job.js";
-import { SCHEDULE_NOTE, scheduleNote } from "../schedules/definition.js";
+import { SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
 
 /** The id under which a schedule or a notice knows this job: that of its chain's first step. */
 export function addedIdOf(job: JobRecord): string | undefined {
@@ -18,8 +18,11 @@ export async function markRemoved(driver: Driver, addedIds: readonly string[]): 
   if (addedIds.length === 0 || capabilitiesOf(driver).listsWaitingJobs) return;
   const marked = (job: AddedJob): AddedJob => (addedIds.includes(job.id) ? { ...job, isRemoved: true } : job);
   const notes = await Notes.read(driver);
-  for (const name of notes.keys(SCHEDULE_NOTE))
-    await scheduleNote(notes, name).update((note) => note && { ...note, jobs: note.jobs?.map(marked) });
+  for (const name of notes.keys(SCHEDULE_NOTE)) {
+    const stored = scheduleNote(notes, name);
+    if (stored.value?.jobs?.some(({ id }) => addedIds.includes(id)))
+      await stored.update((note) => note && { ...note, jobs: note.jobs?.map(marked) });
+  }
   for (const channel of notes.keys(NOTICE_NOTE))
     await notes
       .named<NoticeNote>(NOTICE_NOTE + channel)

@@ -2,23 +2,17 @@
 // of its queues, so it is on time while every slot is taken, and in a run that the run gate has shut out.
 
 import { faultOf } from "../../config/faults.js";
-import type { Driver } from "../../model/driver.js";
+import type { Driver, Queues } from "../../model/driver.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
 import { mutex } from "../../util/promises.js";
 import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
+import { inheritNews } from "../notices/inherited.js";
 import { noteNews, serveChannel } from "../notices/notices.js";
 import { channelsOf } from "../notices/state.js";
-import {
-  belongsHere,
-  checkedSchedule,
-  isPlanned,
-  ownerName,
-  SCHEDULE_NOTE,
-  type Setup,
-  scheduleNote,
-} from "../schedules/definition.js";
+import { belongsHere, checkedSchedule, jobQueueOf, type Setup } from "../schedules/definition.js";
+import { definitionOf, homeName, nextStep, SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
 import type { Scope } from "../status/conditions.js";
 import { readStatus } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
@@ -42,6 +36,7 @@ interface SchedulerObserver {
 export class Timekeeper {
   readonly #connection: Connection;
   readonly #driver: Driver;
+  readonly #queues: Queues;
   readonly #noticeQueue: string;
   readonly #events: EventDispatcher;
   readonly #live: LiveTasks | undefined;
@@ -58,6 +53,7 @@ export class Timekeeper {
     const { queue } = connection.config;
     this.#connection = connection;
     this.#driver = driver;
+    this.#queues = queues;
     this.#noticeQueue = queues?.includes(queue) === false ? (queues[0] ?? queue) : queue;
     this.#events = events;
     this.#live = live;
@@ -120,6 +116,7 @@ export class Timekeeper {
     this.#pollAt = Date.now() + POLL_INTERVAL_MS;
     return this.#guarded(async () => {
       const notes = await Notes.read(this.#driver);
+      await inheritNews(notes, this.#queues);
       const nextAt = await serveSchedules(this.#setup(), this.#driver, notes, {
         scheduled: (event) => {
           this.#hasAdded ||= event.outcome === "added" && this.#timer !== undefined;
@@ -166,13 +163,13 @@ async function serveSchedules(
     try {
       const schedule = checkedSchedule(setup, name);
       if (!belongsHere(setup, name)) continue;
-      const note = scheduleNote(notes, name);
-      const { adding, nextAt = Number.POSITIVE_INFINITY } = note.value ?? {};
-      if (adding || nextAt <= Date.now() || !isPlanned(note.value, schedule, Date.now())) {
+      const note = scheduleNote(notes, name, jobQueueOf(schedule, setup));
+      const own = definitionOf(schedule, setup.settings);
+      if (nextStep(note.value, own, Date.now())) {
         const { Occurrences } = await import("../schedules/occurrences.js");
-        for await (const event of new Occurrences(schedule, note, setup, driver).advance()) observer.scheduled(event);
+        for await (const event of new Occurrences(schedule, notes, setup, driver).advance()) observer.scheduled(event);
       }
-      earliest = Math.min(earliest, note.value?.nextAt ?? earliest);
+      if (note.value?.digest === own.digest) earliest = Math.min(earliest, note.value.nextAt ?? earliest);
     } catch (error) {
       observer.failed(error);
     }
@@ -188,6 +185,6 @@ async function forgetRemoved(setup: Setup, notes: Notes): Promise<void> {
   for (const name of notes.keys(SCHEDULE_NOTE)) {
     if (settings.schedules.has(name) || faultOf(settings, "schedules", name)) continue;
     const note = scheduleNote(notes, name);
-    if (note.value?.owner === ownerName(settings)) await note.swap(undefined);
+    if (note.value?.owner === homeName(settings)) await note.swap(undefined);
   }
 }

@@ -1,26 +1,27 @@
-// The schedules as users see them. Nothing here but `runSchedule` changes anything.
+// The schedules as users see them, and what users can do to one.
 
 import { statSync } from "node:fs";
+import type { ScheduleSettings } from "../../config/schedules.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import { Notes } from "../../worker/notes.js";
 import type { Chain } from "../jobs/chain.js";
 import { chainOfAdded } from "../run/added-job.js";
 import type { Connection } from "../wiring/connection.js";
+import { belongsHere, checkedSchedule, inSchedule, jobQueueOf, namedConnection } from "./definition.js";
+import { inWords, machineZone, timesOf } from "./expression.js";
+import { otherKeeper } from "./keeper.js";
+import { Occurrences } from "./occurrences.js";
 import {
-  belongsHere,
-  checkedSchedule,
-  inSchedule,
+  type Definition,
+  definitionOf,
+  dissenters,
+  isOlder,
   isPlanned,
   type ScheduleNote,
   scheduleNote,
-  zoneOf,
-} from "./definition.js";
-import { otherKeeper } from "./keeper.js";
-import { machineZone, Occurrences, timesOf } from "./occurrences.js";
-
-/** cronstrue adds ", every day" and the like, which helps in "At 02:00, every day" but not after "Every 5 minutes". */
-const NEEDLESS_WORDS = /(?<=^Every [^,]*)(, every (minute|hour|day))+$/;
+  timingIn,
+} from "./state.js";
 
 /** Times are Unix milliseconds. A schedule with an `error` has no other field but its name. */
 export interface Schedule {
@@ -34,72 +35,103 @@ export interface Schedule {
   readonly tasks?: readonly string[];
   /** The connection or the queue file that serves the schedule, if it is another. Only that one knows its last and next times. */
   readonly elsewhere?: string;
-  /** It is in the past while an occurrence waits for a run to add it. */
+  /** The queue that its jobs go to. */
+  readonly queue?: string;
+  /** It is in the past while an occurrence waits for a run to add it, and absent while the schedule is paused. */
   readonly nextAt?: number;
+  readonly pausedAt?: number;
   /** The latest job. `chain` is absent once the job is neither stored nor in the history. */
   readonly last?: { readonly id: string; readonly addedAt: number; readonly chain?: Chain };
-  /** An occurrence that added no job, since the latest that did. */
+  /** The latest occurrence that added no job, since the latest that did, and how many in a row have added none. */
   readonly skippedAt?: number;
+  readonly skips?: ScheduleNote["skips"];
+  /** Set while homes on this queue define the schedule differently. `cron` and `timezone` are those in force. */
+  readonly disagreement?: { readonly inForce: HomeTiming; readonly others: readonly HomeTiming[] };
 }
 
+type HomeTiming = Pick<Definition, "home" | "timing">;
+
 export async function readSchedules(connection: Connection): Promise<Schedule[]> {
-  const driver = await connection.driver();
-  const notes = await Notes.read(driver);
-  const { default: cronstrue } = await import("cronstrue");
+  const notes = await Notes.read(await connection.driver());
   const schedules: Schedule[] = [];
   for (const name of connection.settings.schedules.keys()) {
-    const note = scheduleNote(notes, name).value;
-    const plan = await planOf(connection, name, note);
-    if (plan.cron === undefined) {
-      schedules.push(plan);
-      continue;
-    }
-    let description = plan.cron;
     try {
-      description = cronstrue
-        .toString(plan.cron, { use24HourTimeFormat: true, verbose: true })
-        .replace(NEEDLESS_WORDS, "");
-    } catch {
-      // The expression is valid, so it can stand for itself.
+      schedules.push(await readOne(connection, notes, checkedSchedule(connection, name)));
+    } catch (error) {
+      if (!isJobqError(error, "SETTINGS")) throw error;
+      schedules.push({ name, error: { message: error.message, advice: error.advice } });
     }
-    const job = plan.elsewhere === undefined ? note?.jobs?.at(-1) : undefined;
-    const chain = job && (await chainOfAdded(driver, job, connection.config.keepHistory));
-    const skippedAt = !plan.elsewhere && (note?.skippedAt ?? 0) > (job?.addedAt ?? 0) ? note?.skippedAt : undefined;
-    schedules.push({ ...plan, description, last: job && { id: job.id, addedAt: job.addedAt, chain }, skippedAt });
   }
   return schedules;
 }
 
-export async function runSchedule(connection: Connection, name: string): Promise<string> {
-  const { settings } = connection;
-  const names = [...settings.schedules.keys()];
-  if (!names.includes(name)) {
-    const others = names.length > 0 ? nearestOrAll(String(name), names) : `${settings.configPath} has none`;
-    throw new UsageError(`there is no schedule "${name}"; ${others}`, "Nothing was queued.");
-  }
-  const driver = await connection.driver();
-  const schedule = checkedSchedule(connection, name);
-  const note = scheduleNote(await Notes.read(driver), name);
-  return new Occurrences(schedule, note, connection, driver).addNow();
+async function readOne(connection: Connection, notes: Notes, schedule: ScheduleSettings): Promise<Schedule> {
+  const { settings, config } = connection;
+  const { name, task, then } = schedule;
+  const next = inSchedule(settings, name, () => timesOf(schedule.cron, schedule.timezone));
+  const queue = jobQueueOf(schedule, connection);
+  const elsewhere = await servedElsewhere(connection, name);
+  const note = elsewhere === undefined ? scheduleNote(notes, name, queue).value : undefined;
+  const [own, now] = [definitionOf(schedule, settings), Date.now()];
+  const plan = note && (isOlder(note, own) || isPlanned(note, own, now)) ? note : undefined;
+  const { cron, zone } = plan ? timingIn(plan) : { cron: schedule.cron, zone: schedule.timezone ?? machineZone() };
+  const described = { name, cron, timezone: zone, description: await inWords(cron), tasks: [task, ...then] };
+  if (elsewhere !== undefined) return { ...described, elsewhere };
+
+  // If no run has planned this version of the schedule, count from when it was saved, so that it can become overdue.
+  const savedAt = statSync(settings.configPath, { throwIfNoEntry: false })?.mtimeMs ?? now;
+  const nextAt = plan ? (plan.adding?.dueAt ?? plan.nextAt) : next(Math.min(savedAt, now));
+  const pausedAt = notes.get("schedulePause", name)?.since;
+  const job = note?.jobs?.at(-1);
+  const chain = job && (await chainOfAdded(await connection.driver(), job, config.keepHistory));
+  const isSkipping = pausedAt === undefined && (note?.skippedAt ?? 0) > (job?.addedAt ?? 0);
+  const others = note ? dissenters(note, own, now).map(({ home, timing }) => ({ home, timing })) : [];
+  return {
+    ...described,
+    queue,
+    ...(pausedAt === undefined ? { nextAt } : { pausedAt }),
+    last: job && { id: job.id, addedAt: job.addedAt, chain },
+    ...(isSkipping && { skippedAt: note?.skippedAt, skips: note?.skips }),
+    ...(note && others.length > 0 && { disagreement: { inForce: { home: note.owner, timing: note.timing }, others } }),
+  };
 }
 
-async function planOf(connection: Connection, name: string, note: ScheduleNote | undefined): Promise<Schedule> {
-  const { settings } = connection;
-  try {
-    const schedule = checkedSchedule(connection, name);
-    const zone = zoneOf(schedule, note, settings);
-    const next = inSchedule(settings, name, () => timesOf(schedule, zone));
-    const { cron, task, then } = schedule;
-    const plan = { name, cron, timezone: zone ?? machineZone(), tasks: [task, ...then] };
-    const elsewhere = belongsHere(connection, name) ? await otherKeeper(connection, name) : schedule.connection;
-    if (elsewhere !== undefined) return { ...plan, elsewhere };
-    const now = Date.now();
-    if (isPlanned(note, schedule, now)) return { ...plan, nextAt: note?.adding?.dueAt ?? note?.nextAt };
-    // No run has planned this version of the schedule. Count from when it was saved, so that it can become overdue.
-    const savedAt = statSync(settings.configPath, { throwIfNoEntry: false })?.mtimeMs ?? now;
-    return { ...plan, nextAt: next(Math.min(savedAt, now)) };
-  } catch (error) {
-    if (!isJobqError(error, "SETTINGS")) throw error;
-    return { name, error: { message: error.message, advice: error.advice } };
+export async function runSchedule(connection: Connection, name: string): Promise<string> {
+  checkName(connection, name, "Nothing was queued.");
+  const driver = await connection.driver();
+  return new Occurrences(checkedSchedule(connection, name), await Notes.read(driver), connection, driver).addNow();
+}
+
+/** Returns whether that changed anything. The times that pass during a pause are not caught up. */
+export async function setPaused(connection: Connection, name: string, isPaused: boolean): Promise<boolean> {
+  checkName(connection, name, "Nothing was changed.");
+  const notes = await Notes.read(await connection.driver());
+  if (isPaused === (notes.get("schedulePause", name) !== undefined)) return false;
+  const now = Date.now();
+  if (isPaused) {
+    const elsewhere = await servedElsewhere(connection, name);
+    if (elsewhere !== undefined)
+      throw new UsageError(`the schedule "${name}" runs on "${elsewhere}"`, "Nothing was changed. Pause it there.");
+  } else {
+    const note = scheduleNote(notes, name);
+    if ((note.value?.nextAt ?? now) < now) await note.update((due) => due && withoutPast(due, now));
   }
+  await notes.update("schedulePause", name, () => (isPaused ? { since: now } : undefined));
+  return true;
+}
+
+function withoutPast(note: ScheduleNote, now: number): ScheduleNote {
+  const { cron, zone } = timingIn(note);
+  return { ...note, plannedAt: now, nextAt: timesOf(cron, zone)(now) };
+}
+
+async function servedElsewhere(connection: Connection, name: string): Promise<string | undefined> {
+  return belongsHere(connection, name) ? otherKeeper(connection, name) : namedConnection(connection.settings, name);
+}
+
+function checkName({ settings }: Connection, name: string, advice: string): void {
+  const names = [...settings.schedules.keys()];
+  if (names.includes(name)) return;
+  const others = names.length > 0 ? nearestOrAll(String(name), names) : `${settings.configPath} has none`;
+  throw new UsageError(`there is no schedule "${name}"; ${others}`, advice);
 }

@@ -14,6 +14,7 @@ import type { JobRecord } from "../../model/job.js";
 import { messageOf, SettingsError, UsageError } from "../../util/errors.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
+import { setMainQueue } from "../../worker/notes.js";
 import { runOnce } from "../../worker/running-job.js";
 import { ownQueuesOf, queueNamed } from "./queues.js";
 import { hasRecentRun } from "./recent-run.js";
@@ -72,6 +73,7 @@ export class Connection {
     this.#driver ??= connectIfMeant(this.config, this.#context).then(
       (driver) => {
         this.#capabilities = capabilitiesOf(driver);
+        if (!this.#capabilities.coversEveryQueue) setMainQueue(driver, this.config.queue);
         return driver;
       },
       (error: unknown) => {
