@@ -124,6 +124,8 @@ export interface Hold extends Unsuccessful, Pick<NeedsSetting, "advice"> {
   readonly cause: "unavailable" | "settings";
   /** No run tries again for this many milliseconds, which double with each failed try. Without it, every run tries. */
   readonly firstRest?: number;
+  /** The far end asked for this many milliseconds, so the rest is no shorter, whatever the usual limit on rests. */
+  readonly retryAfter?: number;
   /** The run stays for the first tries. */
   readonly mayPassSoon?: boolean;
 }

@@ -71,8 +71,8 @@ export class Holds {
   }
 
   /** When the hold's rest ends. A time beyond the longest rest is ignored: the clock has moved back. */
-  restUntil({ scope, until }: StoredHold, now: number): number {
-    if (until !== undefined) return until > now + MAX_HOLD_WAIT_MS ? 0 : until;
+  restUntil({ scope, until, retryAfter = 0 }: StoredHold, now: number): number {
+    if (until !== undefined) return until > now + Math.max(MAX_HOLD_WAIT_MS, retryAfter) ? 0 : until;
     return scope === "task" && this.#ownRestUntil <= now + MAX_OWN_REST_MS ? this.#ownRestUntil : 0;
   }
 
@@ -166,25 +166,36 @@ export class Holds {
     if (rests) this.#rest({ scope: "queue", queue, cause: "unavailable", fault, reason, advice }, FIRST_REST_MS, now);
   }
 
-  #holdTask({ cause, reason, advice, firstRest, mayPassSoon = false }: Hold, now: number): void {
+  #holdTask({ cause, reason, advice, firstRest, retryAfter, mayPassSoon = false }: Hold, now: number): void {
     const earlier = this.#notes.get("hold", this.#key);
-    // Jobs that were in flight together count once.
-    if (earlier && this.restUntil(earlier, now) > now) return;
+    // Jobs that were in flight together count once, though each may ask for a longer rest.
+    if (earlier && this.restUntil(earlier, now) > now) {
+      const until = now + (retryAfter ?? 0);
+      if (until > this.restUntil(earlier, now))
+        this.#notes.change("hold", this.#key, () => ({ ...earlier, until, retryAfter }));
+      return;
+    }
     if (earlier?.reason !== reason) this.#met.delete(this.#key);
-    const { probes = 0 } = this.#rest({ scope: "task", cause, reason, advice }, firstRest, now);
+    const { probes = 0 } = this.#rest({ scope: "task", cause, reason, advice }, firstRest, now, retryAfter);
     this.#staysForTask = mayPassSoon;
     const ownRest = this.#plan.watch ? FIRST_REST_MS * 2 ** probes : MAX_OWN_REST_MS;
     this.#ownRestUntil = firstRest === undefined ? now + Math.min(ownRest, MAX_OWN_REST_MS) : 0;
   }
 
   /** Begins a hold, or its next rest. */
-  #rest(why: Omit<OutageNote, "task" | "since">, firstRest: number | undefined, now: number): StoredHold {
+  #rest(
+    why: Omit<OutageNote, "task" | "since">,
+    firstRest: number | undefined,
+    now: number,
+    retryAfter?: number,
+  ): StoredHold {
     const key = this.#keyOf(why.queue);
     const earlier = this.#notes.get("hold", key);
     const probes = earlier ? (earlier.probes ?? 0) + 1 : 0;
-    const until = firstRest === undefined ? undefined : now + Math.min(firstRest * 2 ** probes, MAX_HOLD_WAIT_MS);
+    const doubled = Math.min((firstRest ?? 0) * 2 ** probes, MAX_HOLD_WAIT_MS);
+    const until = firstRest === undefined ? undefined : now + Math.max(doubled, retryAfter ?? 0);
     const since = Math.min(earlier?.since ?? now, now);
-    const hold = { task: this.#task.name, ...why, since, until, probes };
+    const hold = { task: this.#task.name, ...why, since, until, probes, retryAfter };
     this.#notes.change("hold", key, () => ({ ...hold, settingsDigest: this.#settingsDigest }));
     this.#notes.change("outage", this.#key, (note) => ({
       task: hold.task,

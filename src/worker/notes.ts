@@ -40,6 +40,8 @@ export interface StoredHold extends OutageNote {
   settingsDigest?: string;
   /** The rounds of tries that have failed since the hold began. */
   probes?: number;
+  /** The length of the rest, if the far end asked for one. */
+  retryAfter?: number;
 }
 
 /** What runs have seen of one task's refusals. */

@@ -45,6 +45,7 @@ export function judge(result: Failure, to: Mailbox, context: Context): Judgement
         cause: "unavailable",
         reason: result.reason,
         advice: result.advice,
+        retryAfter: result.retryAfter,
         ...RESTS[result.kind],
       };
     case "noFreeConnection":
