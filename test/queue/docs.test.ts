@@ -44,6 +44,11 @@ test("a job whose data has the wrong type does not compile", async () => {
   expect((await compile()).stdout).toContain("not assignable to type 'number'");
 });
 
+test("the listener example takes a port, and lets the process exit", async () => {
+  const { node } = projectWith("docs/listen.md", "listen.mjs");
+  expect(await node("listen.mjs")).toMatchObject({ code: 0, stdout: expect.stringMatching(/ 127.0.0.1:[1-9]\d+\n$/) });
+});
+
 test("the connections example runs through require", async () => {
   const { node } = projectWith("docs/library.md", "connections.cjs");
   expect(await node("connections.cjs")).toMatchObject({
