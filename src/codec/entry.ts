@@ -1,6 +1,14 @@
 // The form of a job in jobs.json, in `list --json` and in `add --batch`.
 
-import { asFailed, type Forecast, type JobRecord, type JobState, lastError, type Postponement } from "../model/job.js";
+import {
+  asFailed,
+  type Forecast,
+  type JobRecord,
+  type JobState,
+  lastError,
+  type Postponement,
+  type TimelineEvent,
+} from "../model/job.js";
 import { SECOND } from "../util/duration.js";
 import { InputError, isJobqError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
@@ -25,6 +33,7 @@ export interface EntryFields extends PlainFields {
   timeout?: number;
   lastError?: string;
   errors?: { at: string; message: string }[];
+  timeline?: (Omit<TimelineEvent, "at"> & { at: string })[];
   postponed?: Omit<Postponement, "since"> & { since: string };
   original?: string;
 }
@@ -36,14 +45,14 @@ const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
   ...["failedAt", "maxAttempts", "backoff", "timeout", "lastError", "errors", "original"],
   ...PLAIN_FIELD_NAMES,
-  ...["postponed", "rateLimitedUntil", "givesUpAt"],
+  ...["postponed", "timeline", "rateLimitedUntil", "givesUpAt"],
 ]);
 
-/** Users' files had a "mailing" of their own before jobq did. One that is not a name is kept as an unknown field. */
-const KNOWN_BUT_MAILING = new Set([...KNOWN_KEYS].filter((name) => name !== "mailing"));
-
-function knownKeys({ mailing }: { mailing?: unknown }): ReadonlySet<string> {
-  return read.isName(mailing) ? KNOWN_KEYS : KNOWN_BUT_MAILING;
+/** Users' files had a "mailing" and a "timeline" before jobq did. One of another shape is kept as an unknown field. */
+function knownKeys({ mailing, timeline }: { mailing?: unknown; timeline?: unknown }): Pick<Set<string>, "has"> {
+  const isUsers = (name: string): boolean =>
+    (name === "mailing" && !read.isName(mailing)) || (name === "timeline" && !read.asTimeline(timeline));
+  return { has: (name) => KNOWN_KEYS.has(name) && !isUsers(name) };
 }
 
 export function entryFields(job: JobRecord): EntryFields {
@@ -61,6 +70,7 @@ export function entryFields(job: JobRecord): EntryFields {
     timeout: job.timeout === undefined ? undefined : job.timeout / SECOND,
     lastError: lastError(job),
     errors: job.errors?.map(({ at, message }) => ({ at: isoTime(at), message })),
+    timeline: job.timeline?.map((event) => ({ ...event, at: isoTime(event.at) })),
     postponed: job.postponed && { ...job.postponed, since: isoTime(job.postponed.since) },
     original: job.original,
   };
@@ -136,6 +146,7 @@ export function readEntry(text: string, fields: unknown, defaults: JobDefaults):
     backoff: read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
     errors: read.errorsField(fields, "errors") ?? (message === undefined ? undefined : [{ at: createdAt, message }]),
+    timeline: read.asTimeline(fields.timeline),
     postponed: read.postponedField(fields, "postponed"),
     extra: read.unknownFields(members, knownKeys(fields)),
     original: keptAsUnusable ? original : undefined,

@@ -10,6 +10,8 @@ import {
   type Json,
   POSTPONEMENT_CAUSES,
   type Postponement,
+  TIMELINE_EVENTS,
+  type TimelineEvent,
 } from "../model/job.js";
 import { MAX_JOB_BYTES, MAX_NAME_LENGTH, MAX_NESTING, megabytes } from "../model/limits.js";
 import { readDuration, SECOND } from "../util/duration.js";
@@ -98,6 +100,20 @@ export const errorsField = reader('a list of { "at", "message" }', (value) => {
   return Array.isArray(value) ? allOrNone(value.map(asError)) : undefined;
 });
 
+/** Undefined for any other value, since a user's file may have a "timeline" of its own. */
+export function asTimeline(value: unknown): TimelineEvent[] | undefined {
+  const isCorrection = (item: unknown): boolean =>
+    isObject(item) && Array.isArray(item.to) && [item.address, ...item.to].every((text) => typeof text === "string");
+  const asEvent = (item: unknown): TimelineEvent | undefined => {
+    if (!isObject(item)) return undefined;
+    const { corrections = [] } = item;
+    const [at, event] = [asTime(item.at), TIMELINE_EVENTS.find((known) => known === item.event)];
+    const isWhole = at !== undefined && event && Array.isArray(corrections) && corrections.every(isCorrection);
+    return isWhole ? { ...item, at, event } : undefined;
+  };
+  return Array.isArray(value) && value.length > 0 ? allOrNone(value.map(asEvent)) : undefined;
+}
+
 export const postponedField = reader('{ "cause", "since" }', (value): Postponement | undefined => {
   if (!isObject(value)) return undefined;
   const cause = POSTPONEMENT_CAUSES.find((known) => known === value.cause);
@@ -107,7 +123,7 @@ export const postponedField = reader('{ "cause", "since" }', (value): Postponeme
   return cause === "setting" ? { cause, since, advice: textField(value, "advice") } : { cause, since };
 });
 
-export function unknownFields(members: Map<string, string>, known: ReadonlySet<string>): JobRecord["extra"] {
+export function unknownFields(members: Map<string, string>, known: Pick<Set<string>, "has">): JobRecord["extra"] {
   const extra: [string, string][] = [];
   for (const [name, json] of members) if (!known.has(name)) extra.push([name, compact(json)]);
   return extra.length > 0 ? extra : undefined;

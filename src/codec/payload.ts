@@ -46,6 +46,7 @@ export function encodePayload(job: JobRecord): string {
       expiresAt: read.writeTime(expiresAt),
       ...plainFieldsOf(job),
       errors: errors?.map(({ at, message }) => ({ at: read.writeTime(at), message })),
+      timeline: job.timeline?.map((event) => ({ ...event, at: read.writeTime(event.at) })),
       postponed: postponed && { ...postponed, since: read.writeTime(postponed.since) },
     },
   });
@@ -112,6 +113,7 @@ export function readPayload(text: string, fields: unknown, defaults: JobDefaults
     backoff: fields.backoff === "" ? undefined : read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
     errors: read.errorsField(own, "errors"),
+    timeline: read.asTimeline(own.timeline),
     postponed: read.postponedField(own, "postponed"),
     extra: read.unknownFields(members, KNOWN_KEYS),
     ...readPlainFields(own),

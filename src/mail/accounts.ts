@@ -1,6 +1,7 @@
 // A mail goes through the account that it names, else the one whose SMTP_FROM is its sender, else the default.
 import { join } from "node:path";
 import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
+import type { DeliveryInfo } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import type { Policy } from "../model/policy.js";
 import { type Attempt, heldTask, type Outcome, type Task } from "../model/task.js";
@@ -55,8 +56,9 @@ export class MailAccounts {
     this.#default = { name: DEFAULT_ACCOUNT, envFile: join(home, ".env"), variables, task };
     const route = (job: JobRecord): Task => this.#route(this.nameFor(job));
     const message = (job: JobRecord): Promise<Uint8Array> => (route(job) as Required<Task>).message(job);
+    const describe = (job: JobRecord): DeliveryInfo => (route(job) as Required<Task>).describe(job);
     this.task = Object.defineProperty(
-      { ...task, message, prepare: () => this.#prepare(), close: () => this.#close() },
+      { ...task, message, describe, prepare: () => this.#prepare(), close: () => this.#close() },
       "route",
       {
         get: () => (this.all.length > 1 ? route : undefined),
@@ -112,7 +114,11 @@ export class MailAccounts {
     // A rate limit and a concurrency describe one relay, so those of the default account are not handed down.
     const { rateLimit: _rateLimit, concurrency: _concurrency, ...shared } = this.#setup.policy;
     const policy = { ...shared, ...this.#setup.policies.get(name) };
-    const task = emailTask({ ...this.#setup, name: `${this.#setup.name} (${name})`, policy }, { variables, envFile });
+    const task = emailTask(
+      { ...this.#setup, name: `${this.#setup.name} (${name})`, policy },
+      { variables, envFile },
+      name,
+    );
     return fault ? heldTask(task, fault) : task;
   }
 

@@ -1,14 +1,14 @@
 // The data of a `Send Email` job: its shape as a program gives it, and what is read from it or changed in it.
 // A mail is either composed by jobq from these fields, or raw: a whole message that another program wrote.
-import { type Fields, textField } from "../codec/fields.js";
 import type { NeedsSetting } from "../model/task.js";
 import { InputError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { plural } from "../util/text.js";
-import { distinct, formatMailbox, type Mailbox, mailboxKey, readMailbox, readMailboxes } from "./message/address.js";
+import { type Mailbox, readMailbox } from "./message/address.js";
 import { type Mail, REQUIRED_FIELDS, readComposed } from "./message/mail.js";
 import { type Aliases, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
-import { authorOf, isRaw, type RawMail, readEnvelopeAddresses, readRaw, subjectOf } from "./raw/mail.js";
+import { authorOf, isRaw, type RawMail, readRaw } from "./raw/mail.js";
+import { fieldsIn, mailboxesIn } from "./recipients.js";
 
 /** `ada@example.com` or `Ada <ada@example.com>`; several as a list, or separated by commas. */
 type Addresses = string | readonly string[];
@@ -54,7 +54,6 @@ export type MailData = MailFields & OwnFields & Recipient & (Composed | { eml: s
 /** The numbers of the rows of a mail merge that got no job, by the option that left them out. */
 export type LeftOut = Record<"where" | "exclude" | "skipInvalid", number[]>;
 
-const RECIPIENT_FIELDS = ["email", "cc", "bcc"] as const;
 const MAX_RECIPIENTS = 10_000;
 
 /** JSON would write bytes as a list of numbers. Anything but a mail's attachments is returned as it is. */
@@ -81,29 +80,10 @@ export function readMail(data: string): Mail | RawMail {
   );
 }
 
-/** The recipients in a job's data, leaving out any field that cannot be read. */
-export function mailboxesIn(data: string): Mailbox[] {
-  const fields = fieldsIn(data);
-  const reader = isRaw(fields) ? readEnvelopeAddresses : readMailboxes;
-  const read = (name: string): Mailbox[] => unlessThrows(() => reader(fields[name], name)) ?? [];
-  return distinct(RECIPIENT_FIELDS.flatMap(read));
-}
-
-/** As `mailboxesIn`, as bare addresses. */
-export function recipientsIn(data: string): string[] {
-  return mailboxesIn(data).map(({ address }) => address);
-}
-
 /** Whom a job's mail is from. Undefined if it leaves that to SMTP_FROM, or if it cannot be read. */
 export function senderIn(data: string): Mailbox | undefined {
   const fields = fieldsIn(data);
   return unlessThrows(() => (isRaw(fields) ? authorOf(readRaw(fields)) : readMailbox(fields.from, "from")));
-}
-
-/** The subject in a job's data. Undefined if it cannot be read. */
-export function subjectIn(data: string): string | undefined {
-  const fields = fieldsIn(data);
-  return unlessThrows(() => (isRaw(fields) ? subjectOf(readRaw(fields).eml) : textField(fields, "subject")));
 }
 
 /** The aliases that a job's data needs for its local recipients, and that do not exist. */
@@ -112,29 +92,4 @@ export function missingAliases(data: string, aliases: Aliases): NeedsSetting[] {
   // Aliases apply only to raw messages.
   if (locals.length === 0 || !isRaw(JSON.parse(data))) return [];
   return locals.filter((to) => !resolveRecipient(to, aliases)).map((to) => needsAlias(to, aliases));
-}
-
-function fieldsIn(data: string): Fields {
-  return Object(unlessThrows(() => JSON.parse(data)));
-}
-
-/** The fields of a mail that change when each wrong address gives way to its correction. Display names are kept. */
-export function readdressed(data: string, corrections: Readonly<Record<string, string>>): MailFields {
-  const fields = Object(JSON.parse(data));
-  const read = isRaw(fields) ? readEnvelopeAddresses : readMailboxes;
-  const changed: MailFields = {};
-  for (const [wrong, right] of Object.entries(corrections)) {
-    const [target] = read(wrong, "the address to correct");
-    const isWrong = (mailbox: Mailbox): boolean => target !== undefined && mailboxKey(mailbox) === mailboxKey(target);
-    const corrected = (old: Mailbox): Mailbox[] =>
-      read(right, "the corrected address").map((mailbox) => ({ ...mailbox, name: mailbox.name || old.name }));
-    const lists = RECIPIENT_FIELDS.map((name) => [name, read(changed[name] ?? fields[name], `"${name}"`)] as const);
-    const affected = lists.filter(([, mailboxes]) => mailboxes.some(isWrong));
-    if (affected.length === 0) throw new InputError(`${wrong} is not a recipient of this mail`, "Nothing was changed.");
-    for (const [name, mailboxes] of affected)
-      changed[name] = mailboxes
-        .flatMap((mailbox) => (isWrong(mailbox) ? corrected(mailbox) : mailbox))
-        .map(formatMailbox);
-  }
-  return changed;
 }

@@ -9,14 +9,12 @@ export {
   type MailData,
   type MailFields,
   missingAliases,
-  readdressed,
-  recipientsIn,
-  subjectIn,
   withAttachmentsEncoded,
 } from "./data.js";
-export { type RecipientStatus, recipientStatus } from "./delivery/progress.js";
+export { addressKey, typedAddresses } from "./lookup.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
+export { correctionsBetween, mailboxesIn, readdressed, withHeadersCorrected } from "./recipients.js";
 export {
   checkMailSource,
   destinationOf,

@@ -1,10 +1,11 @@
 import { join } from "node:path";
+import { DEFAULT_ACCOUNT } from "../model/account.js";
 import type { JobRecord } from "../model/job.js";
 import { doubling, type Policy } from "../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
 import { readMail } from "./data.js";
-import { describeMail } from "./delivery/progress.js";
+import { describeMail } from "./delivery/description.js";
 import type { Sender } from "./delivery/sender.js";
 import type { Aliases } from "./raw/addresses.js";
 import type { MailSource } from "./settings.js";
@@ -24,6 +25,7 @@ const MAIL_POLICY: Policy = {
 export function emailTask(
   setup: TaskSetup & { readonly aliases?: Aliases["targets"] },
   source: MailSource = { variables: setup.variables, envFile: join(setup.home, ".env") },
+  account: string = DEFAULT_ACCOUNT,
 ): Task {
   const aliases: Aliases = { configPath: join(setup.home, "config.json"), targets: setup.aliases ?? new Map() };
   let sender: Promise<Sender> | undefined;
@@ -37,7 +39,7 @@ export function emailTask(
     startsSlowly: true,
     run: async (attempt: Attempt): Promise<Outcome> => (await loadSender()).send(attempt),
     check: (data: string): void => void readMail(data),
-    describe: (job: JobRecord) => describeMail(job),
+    describe: (job: JobRecord) => describeMail(job, { account, variables: source.variables, aliases }),
     message: async (job: JobRecord): Promise<Buffer> =>
       (await import("./delivery/outgoing.js")).previewOf(job, source.variables, aliases),
     settingsDigest: (): Promise<string> =>

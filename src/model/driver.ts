@@ -256,6 +256,8 @@ export interface HistoryFilter {
   /** Only jobs that finished at this time or later. */
   readonly since?: number;
   readonly id?: string;
+  /** The caller has no use for entries whose JSON lacks this ASCII text, in any letter case. A driver may ignore this. */
+  readonly containing?: string;
 }
 
 /** A connection's settings, with `${NAME}` filled in and these defaults applied. */

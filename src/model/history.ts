@@ -1,15 +1,43 @@
 import { DAY } from "../util/duration.js";
-import type { ChainPlace, JobError } from "./job.js";
+import { type ChainPlace, type JobError, lastError, type TimelineEvent } from "./job.js";
 
 /** How long a job's key stays taken after the job is done. */
 export const DONE_KEY_TTL_MS = 7 * DAY;
 
+/**
+ * - `sent`: the relay took the mail.
+ * - `waiting`: not yet. The history never has this state.
+ * - `refused`: by the relay for good, or the mail has failed.
+ * - `stopped`: the mail was removed first.
+ * - `corrected`: an edit took the address off the mail, and put `correctedTo`, if any, in its place.
+ */
+export type DeliveryState = "sent" | "waiting" | "refused" | "stopped" | "corrected";
+
+/** What became of a mail for one recipient. */
+export interface Delivery {
+  /** As it was written, or as an alias gave it. */
+  readonly address: string;
+  readonly state: DeliveryState;
+  /** When it came to this state, or for one who waits, the last try. */
+  readonly at?: number;
+  /** The relay's words about this recipient, or else why the mail failed. */
+  readonly reply?: string;
+  /** Set for a recipient who is not in To. */
+  readonly copy?: "cc" | "bcc";
+  /** The name, such as `root`, that led to this address. */
+  readonly alias?: string;
+  readonly correctedTo?: readonly string[];
+}
+
 /** What a task tells about its work. It is logged and kept in history, so it never holds a message body. */
 export interface DeliveryInfo {
+  readonly subject?: string;
+  /** The address in the From header. */
+  readonly from?: string;
+  readonly account?: string;
   /** Bare addresses. */
   readonly recipients?: readonly string[];
-  /** For a job that is not done: the recipients who have the mail already. */
-  readonly delivered?: readonly string[];
+  readonly deliveries?: readonly Delivery[];
   readonly messageId?: string;
   /** The relay's last reply. */
   readonly reply?: string;
@@ -28,13 +56,35 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly chain?: ChainPlace;
   /** The job that was added as the next step of the chain. */
   readonly nextId?: string;
-  /** `removed` is kept only for a job of a mailing, and is seen only in the mailing's report. */
+  /** `removed` is kept for a mail, and for any job of a mailing. */
   readonly state: "done" | "failed" | "removed";
   readonly attempts: number;
   readonly createdAt: number;
   readonly finishedAt: number;
+  /** Set for a removed job that had failed. */
+  readonly failedAt?: number;
+  /** For a mail that is not done: the recipients who have it. */
+  readonly delivered?: readonly string[];
   readonly errors?: readonly JobError[];
+  readonly timeline?: readonly TimelineEvent[];
   readonly logHosts?: readonly string[];
+}
+
+/** Entries from before 0.3.0 have no `deliveries`. This gives them as much as they knew. */
+export function withDeliveries(entry: HistoryEntry): HistoryEntry {
+  const { recipients, delivered, state, finishedAt: at, reply } = entry;
+  if (entry.deliveries || !recipients) return entry;
+  const deliveries = recipients.map((address): Delivery => {
+    if (state === "done") return { address, state: "sent", at, reply };
+    if (delivered?.includes(address)) return { address, state: "sent" };
+    return { address, state: state === "failed" ? "refused" : "stopped", at, reply: lastError(entry) };
+  });
+  return { ...entry, deliveries };
+}
+
+/** False for an address that an edit took off the mail. */
+export function isRecipient({ state }: Delivery): boolean {
+  return state !== "corrected";
 }
 
 /** Keeps a key taken until a time, whether or not its job is still stored. Replaces any kept key of that name. */

@@ -32,6 +32,24 @@ export interface JobError {
   readonly message: string;
 }
 
+export const TIMELINE_EVENTS = ["edited", "retried", "removed", "replaced", "resent"] as const;
+
+/** Something that a person did to a job. */
+export interface TimelineEvent {
+  readonly at: number;
+  readonly event: (typeof TIMELINE_EVENTS)[number];
+  /** For an edit of a mail. */
+  readonly corrections?: readonly Correction[];
+  /** For `resent`: the id of the mail that this one repeats. */
+  readonly of?: string;
+}
+
+/** An address that an edit took off a mail, and those that took its place. */
+export interface Correction {
+  readonly address: string;
+  readonly to: readonly string[];
+}
+
 export const POSTPONEMENT_CAUSES = ["hold", "rateLimit", "refusal", "setting"] as const;
 
 /** Why a run put a job back without using an attempt, and since when it has waited for that reason. */
@@ -87,6 +105,8 @@ export interface JobRecord {
   readonly timeout?: number;
   /** The latest errors, oldest first. */
   readonly errors?: readonly JobError[];
+  /** The latest events of each kind, oldest first. */
+  readonly timeline?: readonly TimelineEvent[];
   /** The tail of what the last attempt printed. */
   readonly output?: string;
   /** The machines that have logs of the job's attempts. The last has the latest. */
@@ -111,6 +131,7 @@ export interface Forecast {
 export type Rewrite = (job: JobRecord) => JobRecord;
 
 const KEPT_ERRORS = 10;
+const KEPT_EVENTS_OF_A_KIND = 10;
 const MAX_ERROR_LENGTH = 1000;
 
 export function dueAt(job: JobRecord): number {
@@ -138,6 +159,12 @@ export function withError(job: JobRecord, message: string, at: number): JobRecor
   };
 }
 
+export function withEvent(job: JobRecord, added: TimelineEvent): JobRecord {
+  const timeline = [...(job.timeline ?? []), added];
+  const surplus = timeline.filter(({ event }) => event === added.event).slice(0, -KEPT_EVENTS_OF_A_KIND);
+  return { ...job, timeline: timeline.filter((event) => !surplus.includes(event)) };
+}
+
 export function asFailed(job: JobRecord, reason: string, at: number): JobRecord {
   return { ...withError(job, reason, at), failedAt: at, retryAt: undefined, postponed: undefined };
 }
@@ -148,7 +175,8 @@ export function revived(job: JobRecord): JobRecord {
   // The job's wait counts from `retryAt`. Some backends store whole seconds, so a past whole second is due on all.
   const retryAt = (Math.floor(Date.now() / SECOND) - 1) * SECOND;
   const availableAt = (job.availableAt ?? 0) > retryAt ? undefined : job.availableAt;
-  return { ...job, attempts, availableAt, retryAt, failedAt: undefined };
+  const due = { ...job, attempts, availableAt, retryAt, failedAt: undefined };
+  return withEvent(due, { at: Date.now(), event: "retried" });
 }
 
 /** Splits `Acme\FooJob@archive` into the task and the method to call on it. */

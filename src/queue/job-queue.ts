@@ -28,11 +28,14 @@ import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
 import type { Job } from "./job.js";
 import { type EditOutcome, editJob, type JobChanges } from "./jobs/edit.js";
+import { FILTERS, type Filters } from "./jobs/filter.js";
 import { type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
 import {
+  type DryRun,
   type EditResult,
   type FlushResult,
   flush,
+  type RemoveResult,
   type RetryResult,
   removeJobs,
   retryAll,
@@ -180,8 +183,8 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   /** To remove every job, say so with `all`. A `mailing` with no other filter is `stopMailing`. */
-  async removeJobs(query: JobQuery & { all?: boolean }): Promise<EditResult> {
-    checkOptions(query, [...QUERY_OPTIONS, "all"], "removeJobs");
+  async removeJobs(query: JobQuery & DryRun & { all?: boolean }): Promise<RemoveResult> {
+    checkOptions(query, [...QUERY_OPTIONS, "all", "dryRun"], "removeJobs");
     return removeJobs(this.connection, query);
   }
 
@@ -198,15 +201,15 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 
   /** Makes these jobs due now, with fresh attempts if they had failed, and lifts any hold. */
-  async retryJobs(ids: readonly string[], options: InQueue = {}): Promise<RetryResult> {
+  async retryJobs(ids: readonly string[], { dryRun, ...options }: InQueue & DryRun = {}): Promise<RetryResult> {
     if (!Array.isArray(ids)) throw new UsageError("retryJobs takes a list of ids");
-    return retryJobs(await this.scope(options, "retryJobs"), ids);
+    return retryJobs(await this.scope(options, "retryJobs"), ids, { dryRun });
   }
 
-  /** The same for every job that failed or is waiting out a backoff. A job's own delay stands. */
-  async retryAll(options: Pick<JobQuery, "queue" | "mailing"> = {}): ReturnType<typeof retryAll> {
-    checkOptions(options, ["queue", "mailing"], "retryAll");
-    return retryAll(await this.connection.scope(options.queue), options.mailing);
+  /** The same for every job that matches, and has failed or is waiting out a backoff. A job's own delay stands. */
+  async retryAll(query: Filters & Pick<JobQuery, "state"> & DryRun = {}): ReturnType<typeof retryAll> {
+    checkOptions(query, ["queue", "state", ...FILTERS, "dryRun"], "retryAll");
+    return retryAll(this.connection, query);
   }
 
   /** Adds a schedule's job now, and resolves to its id. The schedule's next time stays as it is. */

@@ -1,7 +1,7 @@
-import { isMailTask, type MailView, subjectIn } from "../mail/index.js";
+import type { MailView } from "../mail/index.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
-import type { HistoryEntry } from "../model/history.js";
+import type { DeliveryInfo } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { UsageError } from "../util/errors.js";
@@ -14,7 +14,7 @@ import type { Finding } from "./doctor/finding.js";
 import { type Chain, findChain } from "./jobs/chain.js";
 import { countJobs, type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
 import { type StoredJob, storedJob, withForecast } from "./jobs/forecast.js";
-import { HISTORY_OPTIONS, type HistoryQuery, readHistory } from "./jobs/history.js";
+import { type FoundEntry, HISTORY_OPTIONS, type HistoryQuery, readHistory } from "./jobs/history.js";
 import { emlOf, type FoundJob, findJob, findMailTo, mailOf, type RecipientMail } from "./jobs/look-up.js";
 import { idForKey, resolveIds } from "./jobs/resolve.js";
 import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "./logs/log.js";
@@ -95,7 +95,7 @@ export class QueueReader {
   async countJobs(query: JobQuery = {}): Promise<number> {
     checkOptions(query, QUERY_OPTIONS, "countJobs");
     const { limit: _, offset: __, ...filter } = query;
-    return countJobs(await this.connection.scope(query.queue), filter);
+    return countJobs(await this.connection.scope(query.queue), filter, this.connection.tasks);
   }
 
   /** The addresses that a stored job is for. Undefined unless its task sends mail. */
@@ -105,7 +105,12 @@ export class QueueReader {
 
   /** The subject of a stored job. Undefined unless it is a mail. */
   subjectOf(job: JobRecord): string | undefined {
-    return isMailTask(job.taskName) ? subjectIn(job.data) : undefined;
+    return this.deliveryOf(job)?.subject;
+  }
+
+  /** What the history would say of a stored job, with each recipient's own state. Undefined unless it is a mail. */
+  deliveryOf(job: JobRecord): DeliveryInfo | undefined {
+    return this.connection.tasks.describeMail(job);
   }
 
   /** The program, arguments and folder of a stored job. Undefined unless it is an ad hoc command. */
@@ -172,23 +177,20 @@ export class QueueReader {
   }
 
   /** Finished jobs, newest first. */
-  async *history(query: HistoryQuery = {}): AsyncGenerator<HistoryEntry> {
+  async *history(query: HistoryQuery = {}): AsyncGenerator<FoundEntry> {
     checkOptions(query, HISTORY_OPTIONS, "history");
     yield* readHistory(await this.connection.scope(query.queue), query);
   }
 
   /** What became of the mail to one address, which can differ from what became of the jobs that carry it. */
-  async mailTo(
-    address: string,
-    query: Pick<HistoryQuery, "queue" | "mailing" | "since" | "limit"> = {},
-  ): Promise<RecipientMail> {
-    checkOptions(query, ["queue", "mailing", "since", "limit"], "mailTo");
+  async mailTo(address: string, query: Omit<HistoryQuery, "to"> = {}): Promise<RecipientMail> {
+    checkOptions(query, HISTORY_OPTIONS, "mailTo");
     return findMailTo(this.connection, address, query);
   }
 
   /** Each mailing that has a job in the queue or in history, newest first. */
   async mailings(options: InQueue = {}): Promise<Mailing[]> {
-    return listMailings(await this.scope(options, "mailings"));
+    return listMailings(this.connection.tasks, await this.scope(options, "mailings"));
   }
 
   /** One mailing, with what became of each of its recipients. */

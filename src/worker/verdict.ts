@@ -1,7 +1,7 @@
 // Turns what happened to a job into what the driver stores and what the run reports.
 import type { Claim, Settlement } from "../model/driver.js";
-import { type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry } from "../model/history.js";
-import { asFailed, type JobRecord, withError } from "../model/job.js";
+import { type Delivery, type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry } from "../model/history.js";
+import { asFailed, type JobRecord, withError, withEvent } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
 import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
 import { SECOND } from "../util/duration.js";
@@ -24,8 +24,8 @@ export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task |
   // Copying the job would be a large part of what a quick job costs the worker.
   const hasReport = (outcome.progress ?? outcome.output ?? outcome.logHost ?? claim.job.output) !== undefined;
   const job = hasReport ? { ...claim.job, ...reportOf(claim.job, outcome) } : claim.job;
-  const delivery = deliveryOf(job, task, outcome);
   if (outcome.kind === "done") {
+    const delivery = deliveryOf(job, task, outcome);
     const { key: name, id, queue } = job;
     const key = name === undefined ? undefined : { name, id, queue, until: now + DONE_KEY_TTL_MS };
     const receipt = { history: historyOf(job, "done", now, delivery), key };
@@ -33,19 +33,21 @@ export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task |
   }
   const policy = task?.policy ?? DEFAULT_POLICY;
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {
-    return failed(claim, asFailed(job, outcome.reason, now), now, delivery);
+    const ended = asFailed(job, outcome.reason, now);
+    return failed(claim, ended, now, deliveryOf(ended, task, outcome));
   }
   const wait = outcome.after ?? backoffAfter(job.attempts, job.backoff ?? policy.backoff);
   // With no limit on its attempts and no wait, a job would keep its run from ever ending.
   const retryAt = now + (job.maxAttempts === 0 ? Math.max(wait, SECOND) : wait);
   const retried = { ...withError(job, outcome.reason, now), retryAt, postponed: undefined };
-  return { claim, action: "retry", result: "retried", job: retried, delivery };
+  return { claim, action: "retry", result: "retried", job: retried, delivery: deliveryOf(retried, task, outcome) };
 }
 
 /** Fails a job without running it, so the attempt is not counted. With no reason, the job brings its own. */
 export function failUnrun(claim: Claim, now: number, reason?: string, task?: Task): Verdict {
   const { job } = putBack(claim);
-  return failed(claim, reason === undefined ? job : asFailed(job, reason, now), now, task?.describe?.(job));
+  const ended = reason === undefined ? job : asFailed(job, reason, now);
+  return failed(claim, ended, now, task?.describe?.(ended));
 }
 
 /** Puts a job back with no attempt used: in its place, unless `changes` give it a `retryAt`. */
@@ -58,7 +60,7 @@ export function putBack(claim: Claim, changes?: Partial<JobRecord>): Verdict {
 export function stopped(verdict: Verdict, task: Task | undefined, now: number): Verdict {
   if (verdict.action === "fail") return { ...verdict, action: "finish" };
   const { claim, job } = verdict;
-  return { claim, action: "finish", job, receipt: { history: historyOf(job, "removed", now, task?.describe?.(job)) } };
+  return { claim, action: "finish", job, receipt: { history: removalOf(job, task, now) } };
 }
 
 /** What an attempt adds to its job's record, whatever its outcome. */
@@ -68,19 +70,34 @@ export function reportOf(job: JobRecord, outcome: Outcome): Pick<JobRecord, "pro
   return { progress, output, logHosts: logHost ? [...(others ?? []), logHost].slice(-KEPT_LOG_HOSTS) : others };
 }
 
-/** A done job was delivered to all of its recipients, so they are not named twice. */
-export function deliveryOf(job: JobRecord, task: Task | undefined, { kind, reply }: Outcome): DeliveryInfo | undefined {
+export function deliveryOf(job: JobRecord, task: Task | undefined, { reply }: Outcome): DeliveryInfo | undefined {
   const described = task?.describe?.(job);
-  return described && { ...described, delivered: kind === "done" ? undefined : described.delivered, reply };
+  return described && { ...described, reply };
 }
 
-export function historyOf(
+/** The entry of a job that leaves the queue unfinished. Whoever has its mail stays on record. */
+export function removalOf(
+  job: JobRecord,
+  task: Task | undefined,
+  at: number,
+  event: "removed" | "replaced" = "removed",
+): HistoryEntry {
+  const described = task?.describe?.(job);
+  const deliveries = described?.deliveries?.map(
+    (delivery): Delivery => (delivery.state === "waiting" ? { ...delivery, state: "stopped", at } : delivery),
+  );
+  const entry = historyOf(withEvent(job, { at, event }), "removed", at, { ...described, deliveries });
+  return { ...entry, failedAt: job.failedAt };
+}
+
+function historyOf(
   job: JobRecord,
   state: HistoryEntry["state"],
   finishedAt: number,
   delivery?: DeliveryInfo,
 ): HistoryEntry {
   const { id, taskName, queue, key, mailing, scheduledBy, chain, logHosts, attempts, createdAt, errors } = job;
+  const sent = state === "done" ? [] : (delivery?.deliveries?.filter((own) => own.state === "sent") ?? []);
   return {
     id,
     taskName,
@@ -95,7 +112,9 @@ export function historyOf(
     createdAt,
     finishedAt,
     errors,
+    timeline: job.timeline,
     ...delivery,
+    delivered: sent.length > 0 ? sent.map(({ address }) => address) : undefined,
   };
 }
 

@@ -46,7 +46,7 @@ async function edit(queue: JobQueue, typed: string | undefined, flags: EditFlags
   const { queues } = await editScope(queue.connection, flags.queue);
   const id = await chooseJob(queue, typed, { key: flags.key, queue: queues });
   if (id === undefined) return;
-  const { outcome, record } = await queue.editJob(id, await changesOf(flags));
+  const { outcome, record, alreadySent } = await queue.editJob(id, await changesOf(flags));
   if (outcome !== "edited") {
     const [state, advice] = REFUSALS[outcome];
     complain(`${id} ${state}`, `Nothing was changed. ${advice}`);
@@ -57,6 +57,7 @@ async function edit(queue: JobQueue, typed: string | undefined, flags: EditFlags
   for (const name of [flags.task, flags.then].flat())
     if (name && !tasks.find(name)) complain(`warning: ${tasks.whyUnknown(name).message}`);
   warnAboutFlags(flags, queue.connection);
+  for (const address of alreadySent) complain(`${address} already has it, and does not get it again`);
   const state = restingState(record, Date.now());
   if (flags.json) return printEntry({ job: record, state });
   print(printable(`Changed ${id}; it is due ${state === "delayed" ? `at ${timeAndAge(dueAt(record))}` : "now"}`));

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
 import { EMAIL_TASK } from "../../mail/index.js";
 import { stepNumberOf } from "../../model/chain.js";
+import type { Delivery } from "../../model/history.js";
 import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobQuery } from "../../queue/jobs/find.js";
@@ -11,6 +12,7 @@ import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
+import { filtersIn, hasFilter, withFilterFlags } from "../filter-flags.js";
 import { explainHold, explainPause, withOutlook } from "../output/conditions.js";
 import { COLOUR_OF, painter } from "../output/format.js";
 import { print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
@@ -42,20 +44,15 @@ const COLUMNS: Column<ListLine>[] = [
 ];
 
 export function listCommand(program: Command): void {
-  defineCommand(program, "list", "show the stored jobs, in the order in which they will run", [
+  const command = defineCommand(program, "list", "show the stored jobs, in the order in which they will run", [
     "jobq list",
     "jobq list --state failed",
     "jobq list --json > backup.json",
-  ])
-    .option("--state <states>", `only these: ${JOB_STATES.join(", ")}`, (text) => text.split(","))
-    .option("--task <name>", "only this task")
-    .option("--key <key>", "only the job with this key")
-    .option("--to <address>", "only mail to this recipient")
-    .option("--mailing <name>", "only this mailing")
-    .option("--queue <names>", "only these queues")
+  ]);
+  withFilterFlags(command, JOB_STATES, "were added")
     .option("--limit <n>", "only the first n", countFlag)
     .option("--json", "print a JSON array, which add --batch restores")
-    .action((flags: ListFlags, command: Command) => withQueue(command, (queue) => list(queue, flags)));
+    .action((flags: ListFlags, own: Command) => withQueue(own, (queue) => list(queue, flags)));
 }
 
 export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
@@ -74,7 +71,8 @@ export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
   for (const pause of pauses) explainPause(pause);
 }
 
-async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, flags: ListFlags): Promise<void> {
+/** Returns how many there were. */
+export async function printJobs(queue: JobQueue, jobs: AsyncIterable<ForecastJob>): Promise<number> {
   let shown = 0;
   async function* rows(): AsyncGenerator<ListLine> {
     for await (const listed of jobs) {
@@ -84,13 +82,13 @@ async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, fla
   }
   const columns = COLUMNS.map((column) => (column.title === "QUEUE" ? { ...column, usual: queue.info.queue } : column));
   await printLines(tablePages(columns, rows(), await painter(), terminalWidth("stdout")));
-  const { state, task, mailing, key, to, queue: queues } = flags;
-  if (shown === 0)
-    return print(state || task || mailing || key || to || queues ? "No jobs match" : "No jobs in the queue");
-  const total =
-    shown === flags.limit
-      ? Math.max(shown, await queue.countJobs({ state, task, mailing, key, to, queue: queues }))
-      : shown;
+  return shown;
+}
+
+async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, flags: ListFlags): Promise<void> {
+  const shown = await printJobs(queue, jobs);
+  if (shown === 0) return print(hasFilter(flags) ? "No jobs match" : "No jobs in the queue");
+  const total = shown === flags.limit ? Math.max(shown, await queue.countJobs(filtersIn(flags))) : shown;
   print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
 }
 
@@ -100,14 +98,21 @@ function dueInWords({ job, state, rateLimitedUntil }: ForecastJob): string {
   return state === "delayed" ? `in ${wait}` : state === "pending" ? "now" : "-";
 }
 
+/** The recipient who was searched for comes first, with their own state unless they simply wait. */
+function withFate({ address, state }: Delivery, recipients: readonly string[]): string {
+  const others = recipients.filter((other) => other !== address);
+  return [state === "waiting" || others.length === 0 ? address : `${address} (${state})`, ...others].join(", ");
+}
+
 function rowOf(listed: ForecastJob, queue: JobQueue): ListLine {
   const { job, state } = listed;
   const command = queue.commandOf(job);
+  const { recipients = [], subject = "" } = queue.deliveryOf(job) ?? {};
   return {
     id: job.id,
     task: `${job.taskName || "-"}${job.chain ? ` (step ${stepNumberOf(job)})` : ""}`,
-    to: queue.recipientsOf(job)?.join(", ") ?? "",
-    subject: queue.subjectOf(job) ?? "",
+    to: listed.matched ? withFate(listed.matched, recipients) : recipients.join(", "),
+    subject,
     command: command ? commandLine(command) : "",
     queue: job.queue,
     state,

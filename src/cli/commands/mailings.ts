@@ -30,10 +30,12 @@ const MAILING_COLUMNS: Column<Mailing>[] = [
     usual: count === "stopped" ? "0" : undefined,
     whole: true,
   })),
+  { title: "COPIES REFUSED", cell: ({ copiesRefused }) => String(copiesRefused ?? "") },
 ];
 
 const RECIPIENT_COLUMNS: Column<MailingRecipient>[] = [
   { title: "RECIPIENT", cell: ({ address, id }) => address || id },
+  { title: "COPY", cell: ({ copy }) => copy ?? "" },
   { title: "STATE", cell: ({ state }) => state, colour: ({ state }) => COLOURS[state], whole: true },
   { title: "TIME", cell: ({ at }) => (at === undefined ? "" : toMinute(at)) },
   { title: "REPLY", cell: (recipient) => withOutlook(recipient.reply ?? "", recipient), below: true },
@@ -97,7 +99,8 @@ async function printReport(report: MailingReport, { json, csv }: MailingsFlags):
   const counts = MAILING_STATES.filter((state) => state !== "stopped" || report.stopped > 0).map(
     (state) => `${report[state]} ${state}`,
   );
-  print(`${printable(name)}: ${plural(total, "mail")}, ${counts.join(", ")}`);
+  const copies = report.copiesRefused ? `; copies refused: ${report.copiesRefused}` : "";
+  print(`${printable(name)}: ${plural(total, "mail")}, ${counts.join(", ")}${copies}`);
 }
 
 function mailingJson(mailing: Mailing): object {

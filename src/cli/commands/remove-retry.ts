@@ -1,100 +1,96 @@
 import type { Command } from "commander";
 import { JOB_STATES } from "../../model/job.js";
+import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobQuery } from "../../queue/jobs/find.js";
-import type { EditResult } from "../../queue/jobs/remove-retry.js";
+import type { RemoveResult } from "../../queue/jobs/remove-retry.js";
 import { UsageError } from "../../util/errors.js";
-import { plural } from "../../util/text.js";
+import { plural, shellWord } from "../../util/text.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
+import { filtersIn, hasFilter, withFilterFlags } from "../filter-flags.js";
 import { complainIfNoMailing } from "../lookup.js";
+import { timeAndAge } from "../output/format.js";
 import { complain, print, printJson } from "../output/streams.js";
+import { printJobs } from "./list.js";
 
-interface RemoveFlags extends JobQuery {
+interface EditFlags extends JobQuery {
   all?: boolean;
-  json?: boolean;
-}
-
-interface RetryFlags {
-  all?: boolean;
-  mailing?: string;
-  queue?: string;
+  dryRun?: boolean;
   json?: boolean;
 }
 
 export function removeCommand(program: Command): void {
-  defineCommand(program, "remove", "delete jobs", [
+  const command = defineCommand(program, "remove", "delete jobs", [
     "jobq remove job_65a1b2c3d4e5f6.12345678",
     "jobq remove --state failed --older-than 30d",
-    "jobq remove --all --queue bulk",
-  ])
-    .argument("[id...]", "the jobs to delete; the end of an id will do")
-    .option("--key <key>", "the job with this key")
-    .option("--state <states>", `every job in these states: ${JOB_STATES.join(", ")}`, (text) => text.split(","))
-    .option("--older-than <duration>", "every job that was added longer ago", durationFlag)
-    .option("--task <name>", "every job of this task")
-    .option("--mailing <name>", "every job of this mailing, which stops it")
+    "jobq remove --to ada@example.com --dry-run",
+  ]).argument("[id...]", "the jobs to delete; the end of an id will do");
+  withFilterFlags(command, JOB_STATES, "were added")
+    .option("--older-than <duration>", "the same as --until with a duration", durationFlag)
     .option("--all", "every job")
-    .option("--queue <names>", "look only in these queues")
+    .option("--dry-run", "show the jobs, and change nothing")
     .option("--json", "print the ids as JSON")
     .action(remove);
 }
 
-async function remove(ids: string[], { json, ...flags }: RemoveFlags, command: Command): Promise<void> {
-  const { state, olderThan, task, mailing, key, all } = flags;
-  const named = ids.length > 0;
-  if (named === Boolean(all || state || olderThan || task || mailing || key)) {
-    throw new UsageError(
-      "remove takes either ids, or --key, --state, --older-than, --task, --mailing or --all",
-      "Nothing was removed.",
-    );
-  }
+async function remove(ids: string[], flags: EditFlags, command: Command): Promise<void> {
+  const { olderThan, mailing, key, all, dryRun } = flags;
+  const named = namesJobs("remove", ids, flags);
   await withQueue(command, async (queue) => {
-    const where = { queue: flags.queue };
-    const whole = named ? await queue.resolveIds(ids, where) : undefined;
-    const result = await queue.removeJobs({ ...where, state, olderThan, task, mailing, key, all, ids: whole });
-    if (key !== undefined && result.changed.length + result.running.length === 0) {
+    const whole = named ? await queue.resolveIds(ids, { queue: flags.queue }) : undefined;
+    const filters = filtersIn(flags);
+    const result = await queue.removeJobs({ ...filters, olderThan, all, dryRun, ids: whole });
+    if (key !== undefined && result.changed.length + result.running.length + (result.shared?.length ?? 0) === 0) {
       complain(`no stored job has the key ${JSON.stringify(key)}`);
       process.exitCode = EXIT.failed;
     }
     if (result.changed.length === 0) await complainIfNoMailing(queue, flags);
-    const isStop = mailing !== undefined && (state ?? olderThan ?? task ?? key ?? flags.queue) === undefined;
-    reportEdit("removed", result, { json, named: named || key !== undefined, isStop });
+    const isStop = mailing !== undefined && olderThan === undefined && Object.keys(filters).length === 1;
+    await reportEdit(queue, "removed", result, { ...flags, named: named || key !== undefined, isStop });
   });
 }
 
 export function retryCommand(program: Command): void {
-  defineCommand(program, "retry", "make failed or waiting jobs due now, and lift any hold", [
+  const command = defineCommand(program, "retry", "make failed or waiting jobs due now, and lift any hold", [
     "jobq retry job_65a1b2c3d4e5f6.12345678",
+    "jobq retry --to ada@example.com --since 1d",
     "jobq retry --all",
-  ])
-    .argument("[id...]", "the jobs to make due; the end of an id will do")
-    .option("--all", "every job that failed or is waiting out a backoff")
-    .option("--mailing <name>", "the same, in this mailing only")
-    .option("--queue <names>", "look only in these queues")
+  ]).argument("[id...]", "the jobs to make due; the end of an id will do");
+  withFilterFlags(command, ["failed", "delayed"], "were added")
+    .option("--all", "every job that failed or is waiting out a backoff; a filter picks from those")
+    .option("--dry-run", "show the jobs, and change nothing")
     .option("--json", "print the ids as JSON")
     .action(retry);
 }
 
-async function retry(ids: string[], flags: RetryFlags, command: Command): Promise<void> {
-  const named = ids.length > 0;
-  if (named === Boolean(flags.all || flags.mailing))
-    throw new UsageError("retry takes either ids, or --all or --mailing", "Nothing was changed.");
+async function retry(ids: string[], flags: EditFlags, command: Command): Promise<void> {
+  const named = namesJobs("retry", ids, flags);
+  const { dryRun } = flags;
   await withQueue(command, async (queue) => {
     const where = { queue: flags.queue };
-    if (named)
-      return reportEdit("retried", await queue.retryJobs(await queue.resolveIds(ids, where), where), {
-        ...flags,
-        named,
-      });
-    const { reachedWaiting, ...result } = await queue.retryAll({ ...where, mailing: flags.mailing });
+    if (named) {
+      const result = await queue.retryJobs(await queue.resolveIds(ids, where), { ...where, dryRun });
+      return reportEdit(queue, "retried", result, { ...flags, named });
+    }
+    const { reachedWaiting, ...result } = await queue.retryAll({ ...filtersIn(flags), dryRun });
     if (reachedWaiting && result.changed.length === 0) await complainIfNoMailing(queue, flags);
-    reportEdit("retried", result, { ...flags, named });
+    await reportEdit(queue, "retried", result, { ...flags, named });
     if (!reachedWaiting)
       complain(
         `${queue.info.driver} cannot bring forward jobs that are waiting out a backoff`,
         "They run when it ends.",
       );
   });
+}
+
+/** Whether the jobs are chosen by id. `--queue` alone only says where to look, so that a slip cannot empty a queue. */
+function namesJobs(verb: string, ids: readonly string[], { all, olderThan, queue: _, ...flags }: EditFlags): boolean {
+  const named = ids.length > 0;
+  if (named !== Boolean(all || olderThan || hasFilter(flags))) return named;
+  throw new UsageError(
+    `${verb} takes either ids, or filters such as --to and --state, or --all`,
+    "Nothing was changed.",
+  );
 }
 
 export function flushCommand(program: Command): void {
@@ -104,7 +100,7 @@ export function flushCommand(program: Command): void {
   ])
     .option("--queue <names>", "look for deferred mail only in these queues")
     .option("--json", "print the ids as JSON")
-    .action((flags: Pick<RetryFlags, "queue" | "json">, command: Command) =>
+    .action((flags: Pick<EditFlags, "queue" | "json">, command: Command) =>
       withQueue(command, async (queue) => {
         const { changed, reachedWaiting } = await queue.flush({ queue: flags.queue });
         if (flags.json) printJson({ flushed: changed });
@@ -117,18 +113,23 @@ export function flushCommand(program: Command): void {
 }
 
 /** Reports on a `remove` or a `retry`. A job that was left alone is a failure only where the user named it. */
-function reportEdit(
+async function reportEdit(
+  queue: JobQueue,
   verb: "removed" | "retried",
-  result: EditResult & { hopeless?: string[] },
-  { json, named, isStop }: { json?: boolean; named: boolean; isStop?: boolean },
-): void {
+  result: RemoveResult & { hopeless?: string[] },
+  { json, dryRun, named, isStop, ...flags }: EditFlags & { named: boolean; isStop?: boolean },
+): Promise<void> {
   const { changed, ...untouched } = result;
-  const { unknown, running, hopeless = [] } = untouched;
+  const { unknown, running, hopeless = [], shared = [] } = untouched;
   const explain = (ids: string[], why: string, advice: string): void => {
     if (ids.length > 0) complain(`not ${verb}: ${named ? ids.join(", ") : plural(ids.length, "job")}, ${why}`, advice);
   };
-  if (unknown.length > 0)
-    complain(`there is no job ${unknown.join(", ")}`, "Nothing was changed. jobq list shows the ids.");
+  for (const id of unknown) await explainUnknown(queue, id, flags);
+  if (shared.length > 0)
+    complain(
+      `not removed, since they have other recipients too: ${shared.join(", ")}`,
+      "Remove one by its id, or change its recipients with jobq edit.",
+    );
   if (named) explain(running, "which a run has taken", "Try again when the attempt has ended.");
   else if (isStop)
     explain(running, "which a run is sending just now", "Such a mail may still arrive, but is not tried again.");
@@ -140,7 +141,20 @@ function reportEdit(
     "jobq show ID has the data. Add it as a new job, and remove this one.",
   );
   if (named && unknown.length + running.length + hopeless.length > 0) process.exitCode = EXIT.failed;
-  if (json) printJson({ [verb]: changed, ...untouched });
-  else if (unknown.length === 0)
-    print(`${verb === "removed" ? "Removed" : "Retrying"} ${plural(changed.length, "job")}`);
+  if (json) return printJson({ [verb]: changed, ...untouched, dryRun });
+  if (unknown.length > 0) return;
+  const jobs = plural(changed.length, "job");
+  if (!dryRun) return print(`${verb === "removed" ? "Removed" : "Retrying"} ${jobs}`);
+  if (changed.length > 0)
+    await printJobs(queue, queue.records({ ids: changed, queue: flags.queue, skipAttachments: true }));
+  print(`Dry run: ${jobs} would be ${verb}`);
+}
+
+async function explainUnknown(queue: JobQueue, id: string, flags: EditFlags): Promise<void> {
+  const { finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
+  if (!finished) return complain(`there is no job ${id}`, "Nothing was changed. jobq list shows the ids.");
+  if (finished.state !== "done") return complain(`${id} has been removed`, "Nothing was changed.");
+  const when = timeAndAge(finished.finishedAt);
+  if (!finished.recipients) return complain(`${id} is already done, at ${when}`, "Nothing was changed.");
+  complain(`${id} was already sent, at ${when}`, `Nothing was changed. To send it again: jobq resend ${shellWord(id)}`);
 }

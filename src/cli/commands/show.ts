@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import type { RunningAt } from "../../queue/control/standing.js";
@@ -13,8 +14,17 @@ import { isoTime } from "../../util/time.js";
 import { defineCommand } from "../command.js";
 import { EXIT } from "../exit.js";
 import { actOnJob, complainOfUnknownJob, type JobFlags } from "../lookup.js";
-import { COLOUR_OF, fieldLines, type LabelledValue, localTime, painter, timeAndAge } from "../output/format.js";
+import {
+  COLOUR_OF,
+  fieldLines,
+  type LabelledValue,
+  labelOnce,
+  localTime,
+  painter,
+  timeAndAge,
+} from "../output/format.js";
 import { mailLines, printEml, printEntry } from "../output/job.js";
+import { deliveryFields, eventLine, withIsoTime } from "../output/record.js";
 import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
 import { historyJson } from "./history.js";
 
@@ -61,10 +71,12 @@ async function reportStored(
 ): Promise<void> {
   const { job, state, delivery, results, rateLimitedUntil, givesUpAt } = details;
   if (json) {
-    const deliveryFields = Object.entries({ ...delivery, running: running && runningJson(running) }).flatMap(
-      ([name, value]) => (value ? [[name, JSON.stringify(value)] as const] : []),
-    );
-    const extra = [...new Map([...deliveryFields, ...(job.extra ?? [])])];
+    const described = Object.entries({
+      ...delivery,
+      deliveries: delivery.deliveries?.map(withIsoTime),
+      running: running && runningJson(running),
+    }).flatMap(([name, value]) => (value ? [[name, JSON.stringify(value)] as const] : []));
+    const extra = [...new Map([...described, ...(job.extra ?? [])])];
     return printEntry({ job: { ...job, extra }, state, rateLimitedUntil, givesUpAt });
   }
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at));
@@ -93,7 +105,7 @@ async function reportStored(
     ["Expires", time(job.expiresAt)],
     ["Failed", time(job.failedAt)],
     ...outcome({ ...job, ...delivery }),
-    ...progress(job, results),
+    ["Progress", results ? undefined : JSON.stringify(job.progress)],
     ...labelOnce("Output", job.output?.trimEnd().split("\n")),
     ["Original", job.original],
     ["Data", mail || command ? undefined : data],
@@ -109,8 +121,9 @@ async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: 
     ["Command", entry.command],
     ...origin(entry, chain),
     ["Finished", timeAndAge(entry.finishedAt)],
+    ["Subject", entry.subject],
+    ["From", entry.from],
     ...outcome(entry),
-    ["Delivered to", entry.delivered?.join(", ")],
   ];
   await printLines(fieldLines(fields, await painter()));
 }
@@ -132,26 +145,19 @@ function origin({ scheduledBy }: JobRecord | HistoryEntry, chain: Chain | undefi
   return [["Schedule", scheduledBy], ...labelOnce("Chain", steps)];
 }
 
-function outcome(job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors" | "logHosts">): LabelledValue[] {
+function outcome(
+  job: DeliveryInfo & Pick<JobRecord, "attempts" | "errors" | "timeline" | "logHosts">,
+): LabelledValue[] {
   const errors = job.errors?.map(({ at, message }) => `${localTime(at)}  ${message}`);
   return [
     ["Attempts", String(job.attempts)],
-    ["To", job.recipients?.join(", ") || undefined],
+    ["Account", job.account === DEFAULT_ACCOUNT ? undefined : job.account],
+    ...deliveryFields(job.deliveries),
     ["Message-ID", job.messageId],
-    ["Reply", job.reply],
     ...labelOnce("Errors", errors),
+    ...labelOnce("Timeline", job.timeline?.map(eventLine)),
     ["Log on", job.logHosts?.join(", ")],
   ];
-}
-
-function progress(job: JobRecord, results: JobDetails["results"]): LabelledValue[] {
-  if (!results) return [["Progress", JSON.stringify(job.progress)]];
-  const refusals = results.refused.map(({ address, reason }) => `${address}: ${reason}`);
-  return [["Delivered to", results.delivered.join(", ") || undefined], ...labelOnce("Refused", refusals)];
-}
-
-function labelOnce(label: string, lines: string[] = []): LabelledValue[] {
-  return lines.map((line, index) => [index === 0 ? label : "", line]);
 }
 
 function runningFields(running: RunningAt | undefined): LabelledValue[] {

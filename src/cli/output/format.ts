@@ -9,6 +9,7 @@ export type Paint = (colour: Colour | undefined, text: string) => string;
 /** The colour of each job state, and of each outcome of an attempt. */
 export const COLOUR_OF: Record<string, Colour | undefined> = {
   done: "green",
+  delivered: "green",
   running: "cyan",
   delayed: "yellow",
   retried: "yellow",
@@ -34,6 +35,10 @@ export function fieldLines(fields: readonly LabelledValue[], paint: Paint): stri
   return shown.map(([label, value = "", colour]) =>
     `${paint("bold", label.padEnd(width))}  ${paint(colour, printable(value))}`.trimEnd(),
   );
+}
+
+export function labelOnce(label: string, lines: string[] = []): LabelledValue[] {
+  return lines.map((line, index) => [index === 0 ? label : "", line]);
 }
 
 /** `2027-04-03 09:00:00`, in this machine's zone. */

@@ -19,6 +19,7 @@ export class RecipientResults {
   readonly #recipients: readonly Mailbox[];
   readonly #delivered: Set<string>;
   readonly #judgements = new Map<string, Judgement>();
+  readonly #replies: Map<string, { address: string; at: number; reply: string }>;
   #wentOut = false;
 
   constructor(job: JobRecord, { recipients, identity: firstIdentity, withoutAlias }: OutgoingMail) {
@@ -27,11 +28,12 @@ export class RecipientResults {
     this.#attempt = job.attempts;
     this.#recipients = recipients;
     this.#delivered = new Set(progress?.delivered);
+    this.#replies = new Map(progress?.replies?.map((reply) => [reply.address, reply]));
     const refused = progress && job.attempts >= progress.nextAttempt ? progress.refused : [];
     const refusals = new Map(refused.map(({ address, reason }) => [address, reason]));
     for (const recipient of recipients) {
       const reason = refusals.get(mailboxKey(recipient));
-      if (reason !== undefined) this.notDelivered(recipient, { kind: "failed", reason });
+      if (reason !== undefined) this.#judgements.set(mailboxKey(recipient), { kind: "failed", reason });
     }
     for (const [local, wait] of withoutAlias) if (this.open.includes(local)) this.notDelivered(local, wait);
   }
@@ -43,13 +45,15 @@ export class RecipientResults {
     );
   }
 
-  delivered(recipient: Mailbox): void {
+  delivered(recipient: Mailbox, reply: string): void {
     this.#wentOut = true;
     this.#delivered.add(mailboxKey(recipient));
+    this.#heard(recipient, reply);
   }
 
   notDelivered(recipient: Mailbox, judgement: Judgement): void {
     this.#judgements.set(mailboxKey(recipient), judgement);
+    if (!onlyWaits(judgement.kind)) this.#heard(recipient, judgement.reason);
   }
 
   outcome(): Outcome {
@@ -66,6 +70,11 @@ export class RecipientResults {
       partlyDone: this.#wentOut,
       refusal: this.#refusal(),
     };
+  }
+
+  #heard(recipient: Mailbox, reply: string): void {
+    const address = mailboxKey(recipient);
+    this.#replies.set(address, { address, at: Date.now(), reply });
   }
 
   /** A try counts by its first remaining recipient, and not at all once someone has the mail. */
@@ -89,8 +98,14 @@ export class RecipientResults {
       kind === "failed" ? [{ address, reason }] : [],
     );
     // A mail that only waits changes nothing, which spares the store a write.
-    if ((kind === "hold" || kind === "needsSetting") && this.#delivered.size + refused.length === 0) return undefined;
+    if (onlyWaits(kind) && this.#delivered.size + refused.length === 0) return undefined;
     const nextAttempt = this.#attempt + Number(kind === "retry" || kind === "failed");
-    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, nextAttempt };
+    const replies = [...this.#replies.values()];
+    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, replies, nextAttempt };
   }
+}
+
+/** Whether the relay was never asked about the recipient. */
+function onlyWaits(kind: Judgement["kind"] | undefined): boolean {
+  return kind === "hold" || kind === "needsSetting";
 }

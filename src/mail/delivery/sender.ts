@@ -82,10 +82,10 @@ async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transpor
     const result = answers.get(recipient.smtpAddress);
     if (!result) throw new Error(`${transport.name} gave no result for ${recipient.address}`);
     if (result.stage === "accepted" || result.stage === "saved") {
-      results.delivered(recipient);
       receipt = result.stage === "saved" ? `${SAVED_REPLY} ${result.path}` : afterBody(result.reply);
       // Added after the redaction, which would hide any part of the id that happens to be in the message too.
       if ("id" in result && result.id) receipt += ` as ${printable(result.id)}`;
+      results.delivered(recipient, receipt);
     } else {
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
       const quote = ["message", "request", "broken"].includes(result.stage) ? afterBody : beforeBody;

@@ -3,9 +3,11 @@
 import { setTimeout as pause } from "node:timers/promises";
 import { reattachFrom } from "../../codec/attachments.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
-import type { JobRecord } from "../../model/job.js";
+import type { HistoryEntry } from "../../model/history.js";
+import { type JobRecord, withEvent } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { UnsupportedError } from "../../util/errors.js";
+import { removalOf } from "../../worker/verdict.js";
 import { editScope } from "../jobs/edit.js";
 import { swapJob } from "../jobs/swap.js";
 import type { Connection } from "../wiring/connection.js";
@@ -43,8 +45,16 @@ async function replaceHolder(
   const driver = await connection.driver();
   let { queues } = await editScope(connection, job.queue);
   for (let holder = firstHolder; ; ) {
-    const swapped = await swapJob({ driver, queues }, holder, () => ({ ...job, id: holder }));
-    if (typeof swapped === "object") return { id: holder, added: true, replaced: true };
+    let history: HistoryEntry | undefined;
+    const swapped = await swapJob({ driver, queues }, holder, (old) => {
+      history = removalOf(old, connection.tasks.find(old.taskName), Date.now(), "replaced");
+      return withEvent({ ...job, id: holder }, { at: Date.now(), event: "replaced" });
+    });
+    if (typeof swapped === "object") {
+      // The new job starts afresh, so those who have the old mail would drop off the record.
+      if (history?.delivered) await driver.record?.([{ history }]);
+      return { id: holder, added: true, replaced: true };
+    }
     if (swapped === "running") {
       if (budget.left <= 0) return { id: holder, added: false };
       budget.left -= POLL_MS;

@@ -4,6 +4,7 @@ import type { ListedJob } from "../../model/driver.js";
 import { type ChainPlace, type JobState, lastError } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { Scope } from "../status/conditions.js";
+import { asEnded } from "./history.js";
 
 /**
  * Beside a stored job's states and `done`:
@@ -83,7 +84,7 @@ async function findStep({ driver, queues }: Scope, id: string): Promise<FoundSte
   // The job may have finished, and so emptied the queue, since the history was read.
   const latest = isOpen && isHidden ? await first(driver.history({ queues, id })) : entry;
   if (!latest) return { step: { id, taskName: "", state: "removed" } };
-  const { taskName, state, finishedAt, chain: place, nextId } = latest;
+  const { taskName, state, finishedAt, chain: place, nextId } = asEnded(latest);
   const error = state === "failed" ? lastError(latest) : undefined;
   return { step: { id, taskName, state, error, finishedAt }, place, nextId };
 }

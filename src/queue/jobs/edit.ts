@@ -1,8 +1,16 @@
 // `jobq edit`: a waiting or failed job gets other data or options, and keeps its id, its key and its progress.
 import { checkLimits, isName } from "../../codec/fields.js";
 import { withMembers } from "../../codec/json/values.js";
-import { isMailTask, type MailFields, readdressed, withAttachmentsEncoded } from "../../mail/index.js";
-import { hasExpired, type JobRecord, restingState, revived } from "../../model/job.js";
+import {
+  addressKey,
+  correctionsBetween,
+  isMailTask,
+  type MailFields,
+  readdressed,
+  withAttachmentsEncoded,
+  withHeadersCorrected,
+} from "../../mail/index.js";
+import { type Correction, hasExpired, type JobRecord, restingState, revived, withEvent } from "../../model/job.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "../add/draft.js";
@@ -28,8 +36,9 @@ export interface JobChanges extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[n
 }
 
 export type EditOutcome =
-  | { outcome: "edited"; readonly job: StoredJob; record: JobRecord }
-  | { outcome: "running" | "finished" | "unknown"; job?: undefined; record?: undefined };
+  /** `alreadySent` has the addresses that this edit put in another's place, and that have the mail already. */
+  | { outcome: "edited"; readonly job: StoredJob; record: JobRecord; alreadySent: string[] }
+  | { outcome: "running" | "finished" | "unknown"; job?: undefined; record?: undefined; alreadySent?: undefined };
 
 const CHANGES = ["task", "data", "json", "mail", "readdress", "then", ...EDITABLE_OPTIONS];
 
@@ -45,11 +54,20 @@ export async function editJob(connection: Connection, id: string, changes: JobCh
   return {
     outcome: "edited",
     record,
+    alreadySent: alreadySent(record, connection),
     // Parsed, a large job's data may not fit in memory, and most callers have no use for it.
     get job(): StoredJob {
       return storedJob({ job: record, state });
     },
   };
+}
+
+function alreadySent(job: JobRecord, { tasks }: Connection): string[] {
+  const added = new Set(job.timeline?.at(-1)?.corrections?.flatMap(({ to }) => to.map(addressKey)));
+  const deliveries = added.size > 0 ? (tasks.describeMail(job)?.deliveries ?? []) : [];
+  return deliveries.flatMap(({ address, state }) =>
+    state === "sent" && added.has(addressKey(address)) ? address : [],
+  );
 }
 
 /** The connection's own queues, and the one that the job is to go to. */
@@ -64,7 +82,7 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
   if (old.original !== undefined && (!changes.task || (changes.data === undefined && changes.json === undefined)))
     throw new InputError(`${old.id} could not be read as a job`, "Nothing was changed. Give it both a task and data.");
   if (!isName(taskName)) throw new UsageError("a task's name must be text that is not empty");
-  const data = changedData(taskName, old.data, changes);
+  const { data, corrections } = changedData(taskName, old.data, changes);
   checkLimits(data);
 
   const now = Date.now();
@@ -72,7 +90,7 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
   let job: JobRecord = { ...old, taskName, data, original: undefined };
   if (then !== undefined) job = withoutNextSteps(job);
   // A backoff was earned by the job as it was, so a job that is corrected or given a time does not wait it out.
-  if (old.failedAt !== undefined) job = revived(job);
+  if (old.failedAt !== undefined) job = { ...revived(job), timeline: old.timeline };
   else if (isRescheduled || data !== old.data) job = { ...job, retryAt: undefined, postponed: undefined };
   // An expiry counts from when the job is due, which for a job that is already due is now.
   if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now };
@@ -81,23 +99,32 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
     const lifetime = Math.max(0, old.expiresAt - (old.availableAt ?? old.createdAt));
     job = drafted(job, { expires: `${lifetime}ms` }, connection);
   }
-  if (!hasExpired(job, now)) return job;
+  if (!hasExpired(job, now))
+    return withEvent(job, { at: now, event: "edited", corrections: corrections.length > 0 ? corrections : undefined });
   throw new InputError(
     `${old.id} has expired, so it would only fail`,
     "Nothing was changed. Give it a new expiry too.",
   );
 }
 
-function changedData(taskName: string, stored: string, { data, json, mail, readdress }: JobChanges): string {
+function changedData(
+  taskName: string,
+  stored: string,
+  { data, json, mail, readdress }: JobChanges,
+): { data: string; corrections: Correction[] } {
   if (data !== undefined && json !== undefined) throw new UsageError("an edit takes either data or json, not both");
   let text = stored;
   if (data !== undefined) text = new Job(taskName, data).getTaskJson();
   if (json !== undefined) text = Job.fromJson(taskName, json).getTaskJson();
-  if (!mail && !readdress) return text;
-  if (!isMailTask(taskName) || !text.startsWith("{"))
+  if (!isMailTask(taskName) || !text.startsWith("{")) {
+    if (!mail && !readdress) return { data: text, corrections: [] };
     throw new UsageError(`this "${taskName}" job is not a mail`, "Nothing was changed. Replace its data instead.");
+  }
   // The old plain text would otherwise go out beside the new HTML, and say something else.
   if (mail?.message && text === stored) text = withMembers(text, { text: null });
   if (mail) text = withMembers(text, withAttachmentsEncoded(mail));
-  return readdress ? withMembers(text, readdressed(text, readdress)) : text;
+  const ofFields = correctionsBetween(stored, text);
+  if (mail) text = withHeadersCorrected(text, ofFields);
+  const single = readdressed(text, readdress ?? {});
+  return { data: single.data, corrections: [...ofFields, ...single.corrections] };
 }

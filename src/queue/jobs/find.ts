@@ -1,26 +1,19 @@
 // Finding and counting stored jobs.
-import { isMailTask, recipientsIn } from "../../mail/index.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
-import { JOB_STATES, type JobRecord, type JobState, taskKey } from "../../model/job.js";
+import type { Delivery } from "../../model/history.js";
+import { JOB_STATES, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import type { Scope } from "../status/conditions.js";
+import type { Tasks } from "../wiring/tasks.js";
+import { FILTERS, Filter, type Filters } from "./filter.js";
 
-export interface JobQuery {
-  /** Names, as a list or separated by commas. */
-  queue?: string | readonly string[];
+export interface JobQuery extends Filters {
   state?: JobState | readonly JobState[];
-  task?: string;
-  mailing?: string;
   ids?: readonly string[];
-  key?: string;
-  /** Only mail to this address, in any letter case. */
-  to?: string;
   /** Only jobs that were added longer ago than this. */
   olderThan?: Duration;
-  /** Only jobs with this text in their id, their key or the address of a recipient, in any letter case. */
-  search?: string;
   /** Leaves out this many of the first jobs that match. */
   offset?: number;
   limit?: number;
@@ -30,77 +23,65 @@ export interface JobQuery {
   skipForecast?: boolean;
 }
 
+export interface MatchedJob extends ListedJob {
+  /** The recipient whom `to` or `search` found. */
+  readonly matched?: Delivery;
+}
+
 export type InQueue = Pick<JobQuery, "queue">;
 
 export const QUERY_OPTIONS = [
-  "queue",
-  "state",
-  "task",
-  "mailing",
-  "ids",
-  "key",
-  "to",
-  "olderThan",
-  "search",
-  "offset",
-  "limit",
-  "skipAttachments",
-  "skipForecast",
-] satisfies (keyof JobQuery)[];
+  ...["queue", "state", "ids", ...FILTERS, "olderThan"],
+  ...["offset", "limit", "skipAttachments", "skipForecast"],
+];
 
-export async function* findJobs({ driver, queues }: Scope, query: JobQuery): AsyncGenerator<ListedJob> {
+/** A query by `to`, `subject` or `search` needs `tasks`, which describe the jobs. */
+export async function* findJobs({ driver, queues }: Scope, query: JobQuery, tasks?: Tasks): AsyncGenerator<MatchedJob> {
   const states = statesOf(query);
   if (query.ids !== undefined && !Array.isArray(query.ids)) throw new UsageError("the ids must be a list");
+  const filter = new Filter(query);
   const task = query.task === undefined ? undefined : taskKey(query.task);
   const addedBy =
     query.olderThan === undefined ? Number.POSITIVE_INFINITY : Date.now() - parseDuration(query.olderThan, "the age");
-  const to = query.to?.trim().toLowerCase();
   let left = query.limit ?? Number.POSITIVE_INFINITY;
   if (left <= 0) return;
-  const { ids, mailing, search, skipAttachments } = query;
+  const { ids, mailing, skipAttachments } = query;
   let toSkip = checkedOffset(query.offset);
-  const driverSkips =
-    toSkip > 0 && capabilitiesOf(driver).pagesJobs && (query.key ?? to ?? query.olderThan ?? search) === undefined;
-  const offset = driverSkips ? toSkip : undefined;
-  if (driverSkips) toSkip = 0;
+  const isDriversOwn = !picksJobs({ ...query, ids: undefined, mailing: undefined, task: undefined });
+  const offset = toSkip > 0 && isDriversOwn && capabilitiesOf(driver).pagesJobs ? toSkip : undefined;
+  toSkip -= offset ?? 0;
   for await (const listed of driver.list({ queues, states, ids, mailing, task, offset, skipAttachments })) {
-    if (mailing !== undefined && listed.job.mailing !== mailing) continue;
-    if ((task !== undefined && taskKey(listed.job.taskName) !== task) || listed.job.createdAt > addedBy) continue;
-    if (query.key !== undefined && listed.job.key !== query.key) continue;
-    if (to !== undefined && !hasAddress(addressesOf(listed.job), to)) continue;
-    if (search !== undefined && !matchesSearch({ ...listed.job, recipients: addressesOf(listed.job) }, search))
-      continue;
-    if (toSkip-- > 0) continue;
-    yield listed;
+    const { job } = listed;
+    if (job.createdAt > addedBy || !filter.covers(job.createdAt)) continue;
+    const match = filter.match(job, () => tasks?.describeMail(job));
+    if (!match || toSkip-- > 0) continue;
+    yield match.matched ? { ...listed, ...match } : listed;
     if (--left <= 0) return;
   }
 }
 
 /** Takes the driver's counts where they answer the query, and otherwise reads the jobs. */
-export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">): Promise<number> {
+export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">, tasks?: Tasks): Promise<number> {
   const states = new Set(statesOf(query) ?? JOB_STATES);
   let total = 0;
   // A broker's counts include jobs that it cannot list, and may be estimates.
   if (!picksJobs(query) && capabilitiesOf(scope.driver).listsWaitingJobs) {
     for (const count of await scope.driver.count(scope.queues)) for (const state of states) total += count[state];
   } else {
-    for await (const _ of skim(scope, query)) total++;
+    for await (const _ of skim(scope, query, tasks)) total++;
   }
   return total;
 }
 
 /** Whether the query asks anything of a job beyond its queue and its state. */
-export function picksJobs({ task, mailing, ids, key, to, olderThan, search }: JobQuery): boolean {
-  return (task ?? mailing ?? ids ?? key ?? to ?? olderThan ?? (search?.trim() || undefined)) !== undefined;
-}
-
-function addressesOf({ taskName, data }: JobRecord): string[] {
-  return isMailTask(taskName) ? recipientsIn(data) : [];
+export function picksJobs(query: JobQuery): boolean {
+  const given = { ...query, search: query.search?.trim() || undefined };
+  return ([...FILTERS, "ids", "olderThan"] as const).some((name) => given[name] !== undefined);
 }
 
 /** As `findJobs`, for a caller with no use for the contents of attachments. */
-export function skim(scope: Scope, query: JobQuery): AsyncGenerator<ListedJob> {
-  return findJobs(scope, { ...query, skipAttachments: true });
+export function skim(scope: Scope, query: JobQuery, tasks?: Tasks): AsyncGenerator<MatchedJob> {
+  return findJobs(scope, { ...query, skipAttachments: true }, tasks);
 }
 
 export function statesOf({ state }: JobQuery): JobState[] | undefined {
@@ -110,28 +91,7 @@ export function statesOf({ state }: JobQuery): JobState[] | undefined {
   return states;
 }
 
-interface Searchable {
-  readonly id: string;
-  readonly key?: string;
-  readonly recipients?: readonly string[];
-}
-
-/** Whether `search` is part of the job's id, its key or a recipient's address, in any letter case. */
-export function matchesSearch({ id, key = "", recipients = [] }: Searchable, search: string): boolean {
-  const wanted = folded(search.trim());
-  return [id, key, ...recipients].some((text) => folded(text).includes(wanted));
-}
-
 export function checkedOffset(offset: number | undefined = 0): number {
   if (Number.isSafeInteger(offset) && offset >= 0) return offset;
   throw new UsageError("offset must be a whole number, 0 or more");
-}
-
-function folded(text: string): string {
-  return text.normalize().toLowerCase();
-}
-
-/** `address` is in lower case. */
-export function hasAddress(addresses: readonly string[] | undefined, address: string): boolean {
-  return addresses?.some((other) => other.toLowerCase() === address) ?? false;
 }

@@ -13,7 +13,8 @@ import { Notes } from "../../worker/notes.js";
 import type { Scope } from "../status/conditions.js";
 import { type ForecastJob, RateForecast, routeOf } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
-import { findJobs, type JobQuery } from "./find.js";
+import type { Tasks } from "../wiring/tasks.js";
+import { findJobs, type JobQuery, picksJobs } from "./find.js";
 
 export async function* withForecast(connection: Connection, query: JobQuery): AsyncGenerator<ForecastJob> {
   const { tasks } = connection;
@@ -37,18 +38,13 @@ export function givesUpOn({ job, state }: ListedJob, tasks: TaskSource, notes: N
   return Number.isFinite(earliest) ? earliest : undefined;
 }
 
-async function* withRateWaits(
-  scope: Scope,
-  query: JobQuery,
-  tasks: TaskSource,
-  notes: Notes,
-): AsyncGenerator<ForecastJob> {
+async function* withRateWaits(scope: Scope, query: JobQuery, tasks: Tasks, notes: Notes): AsyncGenerator<ForecastJob> {
   // A forecast would have to read every job that the offset or the search is there to pass over.
-  if (query.skipForecast || query.offset || query.search !== undefined) return yield* findJobs(scope, query);
+  if (query.skipForecast || query.offset || query.search !== undefined) return yield* findJobs(scope, query, tasks);
   const forecast = new RateForecast(tasks, notes);
-  // Only these filters can hide jobs that are ahead of a listed job, in the line for the same rate limit.
-  if ((query.ids ?? query.olderThan ?? query.mailing) === undefined) {
-    for await (const listed of findJobs(scope, query)) yield forecast.next(listed);
+  // Any other filter can hide jobs that are ahead of a listed job, in the line for the same rate limit.
+  if (!picksJobs({ ...query, task: undefined })) {
+    for await (const listed of findJobs(scope, query, tasks)) yield forecast.next(listed);
     return;
   }
   let times: Map<string, number | undefined> | undefined;
@@ -62,7 +58,7 @@ async function* withRateWaits(
     }
     return found;
   };
-  for await (const listed of findJobs(scope, query)) {
+  for await (const listed of findJobs(scope, query, tasks)) {
     if (listed.state === "pending" && routeOf(tasks, listed.job)?.policy.rateLimit) {
       times ??= await readLine();
       yield { ...listed, rateLimitedUntil: times.get(listed.job.id) };
@@ -94,8 +90,9 @@ export function storedJob({ job, state, ...forecast }: ForecastJob): StoredJob {
     ...forecastFields(forecast),
     ...entryFields(job),
   };
+  const known = Object.entries(fields).filter(([, value]) => value !== undefined);
   const extra = (job.extra ?? [])
-    .filter(([name]) => !Object.hasOwn(fields, name))
+    .filter(([name]) => !known.some(([other]) => other === name))
     .map(([name, json]) => [name, parseData(json)]);
-  return Object.fromEntries([...Object.entries(fields).filter(([, value]) => value !== undefined), ...extra]);
+  return Object.fromEntries([...known, ...extra]);
 }

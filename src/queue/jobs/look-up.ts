@@ -1,20 +1,21 @@
 // Questions that need both the stored jobs and the history.
 
 import { reachable } from "../../drivers/capabilities.js";
-import { loadView, type MailView, type RecipientStatus, recipientStatus } from "../../mail/index.js";
-import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
+import { loadView, type MailView } from "../../mail/index.js";
+import type { Delivery, DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { ForecastJob } from "../status/rate-waits.js";
 import type { Connection } from "../wiring/connection.js";
-import { hasAddress, type JobQuery } from "./find.js";
+import { Filter } from "./filter.js";
+import { type JobQuery, skim } from "./find.js";
 import { withForecast } from "./forecast.js";
-import { type HistoryQuery, readHistory } from "./history.js";
+import { type FoundEntry, type HistoryQuery, lastEntryOf, readHistory } from "./history.js";
 
 export interface JobDetails extends ForecastJob {
   readonly delivery: DeliveryInfo;
-  /** Who has the mail so far, and who was refused. Undefined unless the job is a mail that has been tried. */
-  readonly results: RecipientStatus | undefined;
+  /** `delivery.deliveries` in short. Undefined unless the job is a mail that has been tried. */
+  readonly results: { delivered: string[]; refused: { address: string; reason: string }[] } | undefined;
 }
 
 /** A failed job is stored until it is removed, and only then is it found as `finished`. */
@@ -26,7 +27,7 @@ export interface RecipientMail {
   /** The ids of the jobs that have not finished, by where they stand with this recipient. */
   unfinished: Record<"waiting" | "delivered" | "refused", string[]>;
   /** Newest first. `deliveredAnyway` marks a job that failed for other recipients only. */
-  finished: AsyncIterable<HistoryEntry & { deliveredAnyway: boolean }>;
+  finished: AsyncIterable<FoundEntry & { deliveredAnyway: boolean }>;
 }
 
 export async function findJob(
@@ -38,35 +39,43 @@ export async function findJob(
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   let listed = await first(reachable(listing()));
   const finished =
-    listed && listed.state !== "failed" ? undefined : await first(readHistory(await connection.scope(queue), { id }));
+    listed && listed.state !== "failed" ? undefined : await lastEntryOf(await connection.scope(queue), id);
   if (!listed && finished) return { finished };
   // A driver that cannot look up waiting jobs says so here, since "not found" could be wrong.
   listed ??= await first(listing());
   if (!listed) return undefined;
-  const { messageId, reply } = finished ?? {};
-  const delivery = { recipients: connection.tasks.recipientsOf(listed.job), messageId, reply };
-  return { stored: { ...listed, delivery, results: recipientStatus(listed.job) } };
+  const delivery = { ...connection.tasks.describeMail(listed.job), reply: finished?.reply };
+  return { stored: { ...listed, delivery, results: resultsOf(delivery) } };
+}
+
+function resultsOf({ messageId, deliveries = [] }: DeliveryInfo): JobDetails["results"] {
+  if (messageId === undefined) return undefined;
+  return {
+    delivered: deliveries.flatMap(({ address, state }) => (state === "sent" ? address : [])),
+    refused: deliveries.flatMap(({ address, state, reply = "" }) =>
+      state === "refused" ? { address, reason: reply } : [],
+    ),
+  };
 }
 
 export async function findMailTo(connection: Connection, to: string, query: HistoryQuery): Promise<RecipientMail> {
-  const address = to.trim().toLowerCase();
+  const address = new Filter({ to }).address ?? to.trim().toLowerCase();
+  const scope = await connection.scope(query.queue);
+  const { mailing, task, key, subject } = query;
   const unfinished: RecipientMail["unfinished"] = { waiting: [], delivered: [], refused: [] };
-  const deliveredByFailed = new Set<string>();
-  for await (const { job, state } of reachable(
-    withForecast(connection, { queue: query.queue, mailing: query.mailing, skipAttachments: true }),
-  )) {
-    if (!hasAddress(connection.tasks.recipientsOf(job), address)) continue;
-    const results = recipientStatus(job);
-    const refused = results?.refused.map((refusal) => refusal.address);
-    const isDelivered = hasAddress(results?.delivered, address);
-    if (state !== "failed")
-      unfinished[isDelivered ? "delivered" : hasAddress(refused, address) ? "refused" : "waiting"].push(job.id);
-    else if (isDelivered) deliveredByFailed.add(job.id);
+  const stored = new Map<string, Delivery | undefined>();
+  const listing = skim(scope, { to, mailing, task, key, subject }, connection.tasks);
+  for await (const { job, state, matched } of reachable(listing)) {
+    stored.set(`${job.createdAt} ${job.id}`, matched);
+    const list = matched?.state === "sent" ? "delivered" : matched?.state;
+    if (state !== "failed" && (list === "delivered" || list === "waiting" || list === "refused"))
+      unfinished[list].push(job.id);
   }
   async function* finished(): RecipientMail["finished"] {
-    for await (const entry of readHistory(await connection.scope(query.queue), { ...query, to })) {
-      const isDelivered = hasAddress(entry.delivered, address) || deliveredByFailed.has(entry.id);
-      yield { ...entry, deliveredAnyway: entry.state === "failed" && isDelivered };
+    for await (const entry of readHistory(scope, { ...query, to })) {
+      // A job that failed may have been corrected or retried since.
+      const matched = stored.get(`${entry.createdAt} ${entry.id}`) ?? entry.matched;
+      yield { ...entry, matched, deliveredAnyway: entry.state === "failed" && matched?.state === "sent" };
     }
   }
   return { address, unfinished, finished: finished() };

@@ -1,17 +1,18 @@
 // Removing, retrying and flushing stored jobs.
 import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../mail/index.js";
-import type { Receipt } from "../../model/history.js";
+import { isRecipient, type Receipt } from "../../model/history.js";
 import { hasExpired, type JobRecord } from "../../model/job.js";
 import { UsageError } from "../../util/errors.js";
 import { first } from "../../util/promises.js";
 import { Notes, queueKeys } from "../../worker/notes.js";
 import { stopKey } from "../../worker/orders.js";
-import { historyOf } from "../../worker/verdict.js";
+import { removalOf } from "../../worker/verdict.js";
 import { JobLogFiles } from "../logs/folder.js";
 import { liftHolds, type Scope } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
-import { type JobQuery, picksJobs, skim, statesOf } from "./find.js";
+import { isTo, wholeAddress } from "./filter.js";
+import { type JobQuery, type MatchedJob, picksJobs, skim, statesOf } from "./find.js";
 import { addedIdOf, markRemoved } from "./removed.js";
 
 export interface EditResult {
@@ -22,6 +23,14 @@ export interface EditResult {
   /** Left alone, because they are running, or have just left the state that was asked for. */
   running: string[];
 }
+
+export interface RemoveResult extends EditResult {
+  /** Given with `to`. Left alone, because they have other recipients too. */
+  shared?: string[];
+}
+
+/** With `dryRun`, nothing is changed, and the result is what it would have been. */
+export type DryRun = { dryRun?: boolean };
 
 export interface RetryResult extends EditResult {
   /** Left alone, because they have expired or could not be read, and would only fail again. */
@@ -35,21 +44,21 @@ export interface FlushResult {
   reachedWaiting: boolean;
 }
 
+/** Changes these jobs, and gives the ids of those that it could. */
+type Change = (ids: string[]) => Promise<string[]>;
+
 const RECEIPTS_PER_WRITE = 5000;
 
 export async function removeJobs(
   connection: Connection,
-  { all, ...query }: JobQuery & { all?: boolean },
-): Promise<EditResult> {
+  { all, dryRun, ...query }: JobQuery & DryRun & { all?: boolean },
+): Promise<RemoveResult> {
   if (!all && query.state === undefined && !picksJobs(query)) {
-    throw new UsageError(
-      "removeJobs needs ids, key, to, state, task, mailing or olderThan, or else all: true",
-      "Nothing was removed.",
-    );
+    throw new UsageError("removeJobs needs ids or a filter, or else all: true", "Nothing was removed.");
   }
   const { mailing, ...otherFilters } = query;
   const isStop = mailing !== undefined && Object.values(otherFilters).every((value) => value === undefined);
-  return isStop ? stopMailing(connection, mailing) : remove(connection, query);
+  return isStop && !dryRun ? stopMailing(connection, mailing) : remove(connection, query, dryRun);
 }
 
 /**
@@ -75,25 +84,30 @@ export async function stopMailing(
   return { changed: [...changed, ...escaped], unknown: [], running: ids };
 }
 
-async function remove(connection: Connection, query: JobQuery): Promise<EditResult> {
+async function remove(connection: Connection, query: JobQuery, dryRun = false): Promise<RemoveResult> {
   const scope = await connection.scope(query.queue);
   const found = new Map<string, { mayHaveLog: boolean; addedId?: string; receipt?: Receipt }>();
-  for await (const { job, state } of skim(scope, query)) {
-    // Without an entry, a mailing that was stopped would seem to have reached everyone. A failed job has one already.
-    const isRecorded = job.mailing !== undefined && state !== "failed";
-    const history =
-      isRecorded && historyOf(job, "removed", Date.now(), connection.tasks.find(job.taskName)?.describe?.(job));
+  const shared: string[] = [];
+  const running: string[] = [];
+  for await (const { job, state } of chosen(connection, scope, query)) {
+    if (query.to !== undefined && hasOthers(connection, job, query.to)) {
+      shared.push(job.id);
+      continue;
+    }
+    if (state === "running") running.push(job.id);
+    // Without an entry, whoever has the mail would be lost, and a stopped mailing would seem to have reached everyone.
+    const isRecorded = job.mailing !== undefined || isMailTask(job.taskName);
     found.set(job.id, {
       // A worker that died could not add its host to the job.
       mayHaveLog: job.logHosts !== undefined || job.attempts > 0,
       addedId: addedIdOf(job),
-      receipt: history ? { history } : undefined,
+      receipt: isRecorded ? { history: removalOf(job, connection.tasks.find(job.taskName), Date.now()) } : undefined,
     });
   }
-  const unknown = query.ids?.filter((id) => !found.has(id)) ?? [];
-  const result = await edit([...found.keys()], unknown, (ids) =>
-    scope.driver.remove(ids, scope.queues, statesOf(query)),
-  );
+  const unknown = query.ids?.filter((id) => !found.has(id) && !shared.includes(id)) ?? [];
+  const change = dryRun ? allBut(running) : (ids: string[]) => scope.driver.remove(ids, scope.queues, statesOf(query));
+  const result = { ...(await edit([...found.keys()], unknown, change)), ...(query.to !== undefined && { shared }) };
+  if (dryRun) return result;
   for (const id of result.changed) if (found.get(id)?.mayHaveLog) new JobLogFiles(connection.config.home, id).delete();
   const receipts = result.changed.flatMap((id) => found.get(id)?.receipt ?? []);
   for (let start = 0; start < receipts.length; start += RECEIPTS_PER_WRITE)
@@ -103,6 +117,21 @@ async function remove(connection: Connection, query: JobQuery): Promise<EditResu
     result.changed.flatMap((id) => found.get(id)?.addedId ?? []),
   );
   return result;
+}
+
+/** The jobs that a query picks to be changed. `to` is then a whole address, and not one that was corrected. */
+async function* chosen({ tasks }: Connection, scope: Scope, query: JobQuery): AsyncGenerator<MatchedJob> {
+  const key = query.to === undefined ? undefined : wholeAddress(query.to);
+  for await (const listed of skim(scope, query, tasks)) {
+    const { matched } = listed;
+    if (key === undefined || (matched && isTo(matched, key) && isRecipient(matched))) yield listed;
+  }
+}
+
+/** Whether the mail is also for someone other than this address or local name. */
+function hasOthers({ tasks }: Connection, job: JobRecord, to: string): boolean {
+  const key = wholeAddress(to);
+  return tasks.describeMail(job)?.deliveries?.some((other) => isRecipient(other) && !isTo(other, key)) ?? false;
 }
 
 export async function flush(scope: Scope): Promise<FlushResult> {
@@ -121,22 +150,36 @@ function isDeferred({ taskName, failedAt, postponed, retryAt, availableAt = 0 }:
   return waitsForJobq && failedAt === undefined && availableAt <= Date.now();
 }
 
-export async function retryJobs(scope: Scope, ids: readonly string[]): Promise<RetryResult> {
+export async function retryJobs(scope: Scope, ids: readonly string[], { dryRun }: DryRun): Promise<RetryResult> {
   const found = new Map<string, boolean>();
-  for await (const { job } of skim(scope, { ids })) found.set(job.id, isHopeless(job));
+  const running: string[] = [];
+  for await (const { job, state } of skim(scope, { ids })) {
+    found.set(job.id, isHopeless(job));
+    if (state === "running") running.push(job.id);
+  }
   const unknown = ids.filter((id) => !found.has(id));
-  return retry(scope, found, unknown);
+  return retry(scope, found, unknown, dryRun ? allBut(running) : undefined);
 }
 
 /** `reachedWaiting` is false on a backend that cannot list the jobs that are waiting out a backoff. */
-export async function retryAll(scope: Scope, mailing?: string): Promise<RetryResult & { reachedWaiting: boolean }> {
+export async function retryAll(
+  connection: Connection,
+  { dryRun, ...query }: JobQuery & DryRun,
+): Promise<RetryResult & { reachedWaiting: boolean }> {
+  const scope = await connection.scope(query.queue);
   const found = new Map<string, boolean>();
   let reachedWaiting = true;
-  for await (const { job } of skim(scope, { state: "failed", mailing })) found.set(job.id, isHopeless(job));
-  for await (const { job } of reachable(skim(scope, { state: "delayed", mailing }), () => (reachedWaiting = false))) {
-    if (job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now()) found.set(job.id, isHopeless(job));
+  const states = (["failed", "delayed"] as const).filter((state) => statesOf(query)?.includes(state) ?? true);
+  for (const state of states) {
+    for await (const { job } of reachable(
+      chosen(connection, scope, { ...query, state }),
+      () => (reachedWaiting = false),
+    )) {
+      const waitsForJobq = job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now();
+      if (state === "failed" || waitsForJobq) found.set(job.id, isHopeless(job));
+    }
   }
-  return { ...(await retry(scope, found, [])), reachedWaiting };
+  return { ...(await retry(scope, found, [], dryRun ? allBut([]) : undefined)), reachedWaiting };
 }
 
 function isHopeless(job: JobRecord): boolean {
@@ -144,19 +187,25 @@ function isHopeless(job: JobRecord): boolean {
 }
 
 /** `found` says of each id whether its job is hopeless. It holds no job, so that their data need not fit in memory. */
-async function retry({ driver, queues }: Scope, found: Map<string, boolean>, unknown: string[]): Promise<RetryResult> {
+async function retry(
+  { driver, queues }: Scope,
+  found: Map<string, boolean>,
+  unknown: string[],
+  trial?: Change,
+): Promise<RetryResult> {
   const hopeless: string[] = [];
   const retryable: string[] = [];
   for (const [id, cannotRun] of found) (cannotRun ? hopeless : retryable).push(id);
-  if (unknown.length === 0) await liftHolds(driver);
-  return { ...(await edit(retryable, unknown, (ids) => driver.requeue(ids, queues))), hopeless };
+  if (unknown.length === 0 && !trial) await liftHolds(driver);
+  return { ...(await edit(retryable, unknown, trial ?? ((ids) => driver.requeue(ids, queues)))), hopeless };
 }
 
-async function edit(
-  ids: string[],
-  unknown: string[],
-  change: (ids: string[]) => Promise<string[]>,
-): Promise<EditResult> {
+/** Stands in for the driver in a dry run. */
+function allBut(running: readonly string[]): Change {
+  return async (ids) => ids.filter((id) => !running.includes(id));
+}
+
+async function edit(ids: string[], unknown: string[], change: Change): Promise<EditResult> {
   if (unknown.length > 0 || ids.length === 0) return { changed: [], unknown, running: [] };
   const changed = new Set(await change(ids));
   return { changed: [...changed], unknown, running: ids.filter((id) => !changed.has(id)) };

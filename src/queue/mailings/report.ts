@@ -1,26 +1,21 @@
 // What became of each recipient of one mailing.
 import { reachable } from "../../drivers/capabilities.js";
-import { recipientStatus } from "../../mail/index.js";
-import type { HistoryEntry } from "../../model/history.js";
+import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
 import { dueAt, lastError } from "../../model/job.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
-import { findJobs, hasAddress } from "../jobs/find.js";
+import { longestPlainText } from "../jobs/filter.js";
+import { skim } from "../jobs/find.js";
 import { givesUpOn } from "../jobs/forecast.js";
+import { asEnded, visibleHistory } from "../jobs/history.js";
 import type { Scope } from "../status/conditions.js";
-import type { ForecastJob } from "../status/rate-waits.js";
 import type { Tasks } from "../wiring/tasks.js";
-import { type Mailing, type MailingState, newMailing, STATE_IN_MAILING, tally } from "./summary.js";
+import { counted, type Mailing, newMailing, tally, wasAddedAgain } from "./summary.js";
 
-export interface MailingRecipient {
-  /** Empty for a job that is not a mail. */
-  address: string;
-  state: MailingState;
-  /** The relay's reply, or the job's last error. */
-  reply?: string;
-  /** When the job ended, in Unix milliseconds. */
-  at?: number;
+/** For a job that is not a mail, `address` is empty, and `reply` is its last error. */
+export interface MailingRecipient extends Delivery {
+  state: Exclude<DeliveryState, "corrected">;
   id: string;
   /** For a mail that is deferred: when it is next tried, and from when one more refusal can fail it. */
   nextTryAt?: number;
@@ -36,19 +31,41 @@ export async function readMailing(tasks: Tasks, scope: Scope, name: string): Pro
   const mailing = newMailing(name);
   const notes = await Notes.read(scope.driver);
   const byJob = new Map<string, MailingRecipient[]>();
+  const laterKeys = new Set<string | undefined>();
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
-  for await (const { job, state } of reachable(findJobs(scope, { mailing: name, skipAttachments: true }))) {
+  for await (const listed of reachable(skim(scope, { mailing: name }))) {
+    const { job } = listed;
     if (byJob.has(job.id)) continue;
-    tally(mailing, { state, createdAt: job.createdAt });
+    const described = tasks.describeMail(job);
+    const count = counted(listed.state, job, described);
+    tally(mailing, count);
+    laterKeys.add(job.key);
+    const givesUpAt = givesUpOn(listed, tasks, notes);
+    const lines = linesOf(described?.deliveries, {
+      id: job.id,
+      state: count.state,
+      at: job.failedAt,
+      reply: lastError(job),
+    });
+    const isDeferred = ({ state }: MailingRecipient): boolean => state === "waiting" && givesUpAt !== undefined;
     byJob.set(
       job.id,
-      ofStored({ job, state, givesUpAt: givesUpOn({ job, state }, tasks, notes) }, tasks.recipientsOf(job)),
+      lines.map((line) => (isDeferred(line) ? { ...line, nextTryAt: dueAt(job), givesUpAt } : line)),
     );
   }
-  for await (const entry of scope.driver.history({ queues: scope.queues })) {
-    if (entry.mailing !== name || byJob.has(entry.id)) continue;
-    tally(mailing, entry);
-    byJob.set(entry.id, ofEnded(entry));
+  for await (const stored of visibleHistory(scope.driver, {
+    queues: scope.queues,
+    containing: longestPlainText([name]),
+  })) {
+    if (stored.mailing !== name || byJob.has(stored.id)) continue;
+    const entry = asEnded(stored);
+    const { id, key, finishedAt: at } = entry;
+    const count = counted(entry.state, entry, entry);
+    const { state } = count;
+    const isRepeat = wasAddedAgain({ key, state }, laterKeys);
+    if (!isRepeat) tally(mailing, count);
+    const reply = state === "sent" ? entry.reply : lastError(entry);
+    byJob.set(id, isRepeat ? [] : linesOf(entry.deliveries, { id, state, at, reply }));
   }
   if (byJob.size === 0) return undefined;
   return { ...mailing, recipients: [...byJob.keys()].sort().flatMap((id) => byJob.get(id) ?? []) };
@@ -56,40 +73,24 @@ export async function readMailing(tasks: Tasks, scope: Scope, name: string): Pro
 
 /** With a byte-order mark, without which Excel misreads UTF-8. */
 export function mailingCsv({ recipients }: MailingReport): string {
-  const rows = recipients.map(({ address, state, at, reply = "", id, nextTryAt = 0, givesUpAt }) => [
+  const hasCopies = recipients.some(({ copy }) => copy);
+  const rows = recipients.map(({ address, state, at, reply = "", id, copy = "", nextTryAt = 0, givesUpAt }) => [
     address,
     state,
     at === undefined ? "" : isoTime(at),
     givesUpAt === undefined ? reply : `${reply} (next try ${isoTime(nextTryAt)}; gives up ${isoTime(givesUpAt)})`,
     id,
+    ...(hasCopies ? [copy] : []),
   ]);
-  return `\ufeff${[["email", "state", "time", "reply", "id"], ...rows].map(csvLine).join("")}`;
+  return `\ufeff${[["email", "state", "time", "reply", "id", ...(hasCopies ? ["copy"] : [])], ...rows].map(csvLine).join("")}`;
 }
 
-function ofStored(
-  { job, state, givesUpAt }: ForecastJob,
-  addresses: readonly string[] | undefined,
-): MailingRecipient[] {
-  const status = recipientStatus(job);
-  const { id, failedAt: at } = job;
-  return orNobody(addresses).map((address) => {
-    if (status?.delivered.includes(address)) return { address, state: "sent", id };
-    const refusal = status?.refused.find((refused) => refused.address === address)?.reason;
-    const outlook = givesUpAt !== undefined && refusal === undefined && { nextTryAt: dueAt(job), givesUpAt };
-    return { address, state: STATE_IN_MAILING[state], reply: refusal ?? lastError(job), at, id, ...outlook };
+/** A job with no recipients has one line, which is `whole`. */
+function linesOf(deliveries: readonly Delivery[] = [], whole: Omit<MailingRecipient, "address">): MailingRecipient[] {
+  const lines = deliveries.filter(isRecipient).map((delivery) => {
+    const isWaiting = delivery.state === "waiting";
+    // One who waits has no time yet, and may wait for a reason that is the whole job's, such as a hold.
+    return { ...delivery, id: whole.id, ...(isWaiting && { at: undefined, reply: delivery.reply ?? whole.reply }) };
   });
-}
-
-function ofEnded(entry: HistoryEntry): MailingRecipient[] {
-  const { id, state, finishedAt: at, recipients, delivered } = entry;
-  const reply = state === "done" ? entry.reply : lastError(entry);
-  return orNobody(recipients).map((address) =>
-    state !== "done" && hasAddress(delivered, address.toLowerCase())
-      ? { address, state: "sent", id }
-      : { address, state: STATE_IN_MAILING[state], reply, at, id },
-  );
-}
-
-function orNobody(addresses: readonly string[] | undefined): readonly string[] {
-  return addresses?.length ? addresses : [""];
+  return lines.length > 0 ? (lines as MailingRecipient[]) : [{ address: "", ...whole }];
 }

@@ -1,11 +1,15 @@
-import { skimJobs } from "../../drivers/capabilities.js";
+import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { MailingCount } from "../../model/driver.js";
 import { countInMailing } from "../../model/driver.js";
-import type { HistoryEntry } from "../../model/history.js";
+import { type DeliveryInfo, type HistoryEntry, isRecipient } from "../../model/history.js";
 import type { JobState } from "../../model/job.js";
+import { groupBy } from "../../util/group.js";
+import { skim } from "../jobs/find.js";
+import { asEnded, visibleHistory } from "../jobs/history.js";
 import type { Scope } from "../status/conditions.js";
+import type { Tasks } from "../wiring/tasks.js";
 
-/** `refused` is any mail that has failed. `stopped` is one that was removed while it waited. */
+/** `refused` is any mail that has failed for someone in its To. `stopped` is one that was removed while it waited. */
 export const MAILING_STATES = ["sent", "waiting", "refused", "stopped"] as const;
 export type MailingState = (typeof MAILING_STATES)[number];
 
@@ -13,6 +17,8 @@ export type MailingState = (typeof MAILING_STATES)[number];
 export interface Mailing extends Record<MailingState, number> {
   name: string;
   total: number;
+  /** The recipients in cc and bcc who were refused, if any. They count nowhere else. */
+  copiesRefused?: number;
   createdAt: number;
   /** When the latest of its jobs left the queue. */
   lastFinishedAt?: number;
@@ -27,44 +33,86 @@ export const STATE_IN_MAILING: Record<JobState | HistoryEntry["state"], MailingS
   removed: "stopped",
 };
 
-type Ended = Pick<HistoryEntry, "state" | "createdAt" | "finishedAt"> & { mailing: string };
+/** A job as a mailing counts it. */
+interface Counted {
+  readonly state: MailingState;
+  readonly createdAt: number;
+  readonly finishedAt?: number;
+  readonly copiesRefused?: number;
+}
+
+interface Ended extends Counted {
+  readonly mailing: string;
+  readonly key?: string;
+}
 
 /** Newest first. */
-export async function listMailings(scope: Scope): Promise<Mailing[]> {
+export async function listMailings(tasks: Tasks, scope: Scope): Promise<Mailing[]> {
   const { driver, queues } = scope;
+  const mailings = new Map<string, Mailing>();
+  const named = (name: string): Mailing =>
+    mailings.get(name) ?? (mailings.set(name, newMailing(name)).get(name) as Mailing);
   const { counts, ids } = await readStored(scope);
   const countedAt = Date.now();
+  for (const { mailing, createdAt, pending, delayed, running, failed } of counts) {
+    tally(named(mailing), { state: "waiting", createdAt }, pending + delayed + running);
+    if (failed === 0) continue;
+    for await (const { job } of skim(scope, { mailing, state: "failed" }))
+      tally(named(mailing), counted("failed", job, tasks.describeMail(job)));
+  }
+
   const ended = new Map<string, Ended>();
-  for await (const { id, mailing, state, createdAt, finishedAt } of driver.history({ queues })) {
+  for await (const stored of visibleHistory(driver, { queues, containing: "mailing" })) {
+    const { id, mailing, key, finishedAt } = stored;
     // A job that finished while history was being opened has been counted as stored.
     const isCounted = ids ? ids.has(id) : finishedAt > countedAt && finishedAt <= Date.now();
-    if (mailing !== undefined && !isCounted && !ended.has(id)) ended.set(id, { mailing, state, createdAt, finishedAt });
+    if (mailing === undefined || isCounted || ended.has(id)) continue;
+    const entry = asEnded(stored);
+    ended.set(id, { mailing, key, ...counted(entry.state, entry, entry) });
   }
   if (!ids && counts.length > 0)
     for await (const { job } of driver.list({ queues, ids: [...ended.keys()], skipAttachments: true }))
       ended.delete(job.id);
 
-  const mailings = new Map<string, Mailing>();
-  const named = (name: string): Mailing =>
-    mailings.get(name) ?? (mailings.set(name, newMailing(name)).get(name) as Mailing);
-  for (const { mailing, createdAt, ...byState } of counts) {
-    for (const [state, jobs] of Object.entries(byState))
-      tally(named(mailing), { state: state as JobState, createdAt }, jobs);
+  for (const [mailing, jobs] of groupBy([...ended.values()], (job) => job.mailing)) {
+    const laterKeys = new Set<string | undefined>();
+    if (mailings.has(mailing) && jobs.some(({ key, state }) => key !== undefined && state !== "sent"))
+      for await (const { job } of reachable(skim(scope, { mailing }))) laterKeys.add(job.key);
+    for (const job of jobs) if (!wasAddedAgain(job, laterKeys)) tally(named(mailing), job);
   }
-  for (const entry of ended.values()) tally(named(entry.mailing), entry);
   return [...mailings.values()].sort((a, b) => b.createdAt - a.createdAt);
+}
+
+/** Whether a later job has taken over the key of one that was not sent. Ask newest first: it adds to `laterKeys`. */
+export function wasAddedAgain(
+  { key, state }: Pick<Ended, "key" | "state">,
+  laterKeys: Set<string | undefined>,
+): boolean {
+  const isRepeat = key !== undefined && state !== "sent" && laterKeys.has(key);
+  laterKeys.add(key);
+  return isRepeat;
+}
+
+/** A mail that has ended counts as sent if everyone in its To has it, whatever became of its copies. */
+export function counted(
+  jobState: keyof typeof STATE_IN_MAILING,
+  { createdAt, finishedAt }: { createdAt: number; finishedAt?: number },
+  { deliveries = [] }: DeliveryInfo = {},
+): Counted {
+  const state = STATE_IN_MAILING[jobState];
+  const main = deliveries.filter((delivery) => isRecipient(delivery) && !delivery.copy);
+  const isSent = state !== "waiting" && main.length > 0 && main.every((delivery) => delivery.state === "sent");
+  const refused = state === "waiting" ? [] : deliveries.filter((own) => own.copy && own.state === "refused");
+  return { state: isSent ? "sent" : state, createdAt, finishedAt, copiesRefused: refused.length };
 }
 
 export function newMailing(name: string): Mailing {
   return { name, total: 0, sent: 0, waiting: 0, refused: 0, stopped: 0, createdAt: Number.POSITIVE_INFINITY };
 }
 
-export function tally(
-  mailing: Mailing,
-  { state, createdAt, finishedAt }: { state: keyof typeof STATE_IN_MAILING; createdAt: number; finishedAt?: number },
-  jobs = 1,
-): void {
-  mailing[STATE_IN_MAILING[state]] += jobs;
+export function tally(mailing: Mailing, { state, createdAt, finishedAt, copiesRefused = 0 }: Counted, jobs = 1): void {
+  mailing[state] += jobs;
+  if (copiesRefused > 0) mailing.copiesRefused = (mailing.copiesRefused ?? 0) + copiesRefused;
   mailing.total += jobs;
   mailing.createdAt = Math.min(mailing.createdAt, createdAt);
   if (finishedAt !== undefined) mailing.lastFinishedAt = Math.max(mailing.lastFinishedAt ?? 0, finishedAt);

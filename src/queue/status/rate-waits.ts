@@ -4,6 +4,7 @@ import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.j
 import type { Task, TaskSource } from "../../model/task.js";
 import type { Notes, RateNote } from "../../worker/notes.js";
 import { limitFor, nextSlotAt, startsInWindow } from "../../worker/rate-limiter.js";
+import type { MatchedJob } from "../jobs/find.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
 export interface RateWait {
@@ -13,7 +14,7 @@ export interface RateWait {
   until: number;
 }
 
-export interface ForecastJob extends ListedJob, Forecast {}
+export interface ForecastJob extends MatchedJob, Forecast {}
 
 /** The task whose holds and rate limit apply to this job. */
 export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {

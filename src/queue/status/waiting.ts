@@ -1,7 +1,7 @@
 // What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
 
 import { skimJobs } from "../../drivers/capabilities.js";
-import { isMailTask, recipientsIn } from "../../mail/index.js";
+import { isMailTask, mailboxesIn } from "../../mail/index.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
 import type { TaskSource } from "../../model/task.js";
@@ -177,7 +177,7 @@ class WaitReader {
 
   #countRecipient({ data }: JobRecord): void {
     const { soleRecipients } = this.waiting;
-    const [address, ...others] = recipientsIn(data).map((recipient) => recipient.toLowerCase());
+    const [address, ...others] = mailboxesIn(data).map((to) => to.address.toLowerCase());
     if (address && others.length === 0) soleRecipients.set(address, (soleRecipients.get(address) ?? 0) + 1);
   }
 

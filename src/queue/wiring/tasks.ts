@@ -2,8 +2,9 @@ import { readAccounts } from "../../config/accounts.js";
 import { faultOf, type SettingsFault, VARIABLES } from "../../config/faults.js";
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
-import { EMAIL_TASK, MailAccounts } from "../../mail/index.js";
+import { EMAIL_TASK, isMailTask, MailAccounts } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
+import type { DeliveryInfo } from "../../model/history.js";
 import { type JobRecord, splitTaskName, taskKey } from "../../model/job.js";
 import { type Handler, heldTask, type Task, type TaskSetup, type TaskSource } from "../../model/task.js";
 import { AD_HOC_TASK, adHocTask, commandsAreOff, isAdHocTask } from "../../tasks/command/ad-hoc.js";
@@ -104,6 +105,11 @@ export class Tasks implements TaskSource {
 
   find(taskName: string): Task | undefined {
     return this.#tasks.get(taskKey(taskName));
+  }
+
+  /** Undefined unless the job is a mail. */
+  describeMail(job: JobRecord): DeliveryInfo | undefined {
+    return isMailTask(job.taskName) ? this.accounts.task.describe?.(job) : undefined;
   }
 
   /** The addresses that a job is for. Undefined unless its task sends mail. */

@@ -1,0 +1,112 @@
+// What the history, the log and reports say of a mail: whom it is for, and where each of them stands.
+import type { Fields } from "../../codec/fields.js";
+import type { Delivery, DeliveryInfo } from "../../model/history.js";
+import { type JobRecord, lastError } from "../../model/job.js";
+import type { Variables } from "../../model/task.js";
+import { unlessThrows } from "../../util/errors.js";
+import { shorten } from "../../util/text.js";
+import { addressKey } from "../lookup.js";
+import { distinct, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
+import { type Aliases, addressesIn, resolveRecipient } from "../raw/addresses.js";
+import { authorOf, isRaw, readRaw, subjectOf } from "../raw/mail.js";
+import { fieldsIn, recipientFields } from "../recipients.js";
+import { isProgress, type Progress } from "./progress.js";
+
+/** The account that sends the mail. */
+interface Sending {
+  readonly account: string;
+  readonly variables: Variables;
+  readonly aliases: Aliases;
+}
+
+interface Addressed {
+  readonly subject?: string;
+  readonly author?: Mailbox;
+  /** As the data names them. */
+  readonly written: readonly Mailbox[];
+  /** Who gets the mail, by `mailboxKey`. */
+  readonly people: ReadonlyMap<string, Person>;
+}
+
+type Person = Pick<Delivery, "address" | "copy" | "alias">;
+
+const MAX_SUBJECT_LENGTH = 250;
+
+export function describeMail(job: JobRecord, { account, variables, aliases }: Sending): DeliveryInfo {
+  const { subject, author, written, people } = addressedIn(fieldsIn(job.data), aliases);
+  const progress = isProgress(job.progress) ? job.progress : undefined;
+  const everyone = new Map(people);
+  // Whoever has the mail stays on record, even after an edit or a changed alias has taken them off it.
+  for (const key of progress?.delivered ?? []) if (!everyone.has(key)) everyone.set(key, { address: key });
+  const fateOf = fates(job, progress, everyone.size);
+  const deliveries = [...everyone].map(([key, person]): Delivery => ({ ...person, ...fateOf(key) }));
+  const writtenKeys = new Set(written.map(mailboxKey));
+  const further = [...everyone].flatMap(([key, { address }]) => (writtenKeys.has(key) ? [] : address));
+  return {
+    subject: subject && shorten(subject, MAX_SUBJECT_LENGTH),
+    from: (author ?? unlessThrows(() => readMailbox(variables.SMTP_FROM, "SMTP_FROM")))?.address,
+    account,
+    recipients: [...further, ...written.map(({ address }) => address)],
+    deliveries: [...deliveries, ...takenOff(job, everyone)],
+    messageId: progress?.messageId,
+  };
+}
+
+/** Leaves out whatever cannot be read. */
+function addressedIn(fields: Fields, aliases: Aliases): Addressed {
+  const { email, cc, bcc } = recipientFields(fields);
+  const written = distinct([...email, ...cc, ...bcc]);
+  const raw = isRaw(fields) ? unlessThrows(() => readRaw(fields)) : undefined;
+  const keysIn = (header: string): string[] =>
+    addressesIn(raw?.eml ?? { fields: [] }, [header]).map(({ address }) => addressKey(address));
+  const inTo = new Set(raw ? keysIn("to") : email.map(mailboxKey));
+  const inCc = new Set(raw ? keysIn("cc") : cc.map(mailboxKey));
+  // A raw message whose headers name none of its recipients, as one from cron may, is for all of them alike.
+  const hasCopies = !raw || written.some((to) => inTo.has(mailboxKey(to)));
+
+  const people = new Map<string, Person>();
+  for (const to of written) {
+    const key = mailboxKey(to);
+    const copy = !hasCopies || inTo.has(key) ? undefined : inCc.has(key) ? "cc" : "bcc";
+    for (const target of (raw && resolveRecipient(to, aliases)) ?? [to]) {
+      const alias = mailboxKey(target) === key ? undefined : to.address;
+      if (!people.has(mailboxKey(target))) people.set(mailboxKey(target), { address: target.address, copy, alias });
+    }
+  }
+  if (raw) return { subject: unlessThrows(() => subjectOf(raw.eml)), author: authorOf(raw), written, people };
+  const subject = typeof fields.subject === "string" ? fields.subject : undefined;
+  return { subject, author: unlessThrows(() => readMailbox(fields.from, "from")), written, people };
+}
+
+/** Gives the state, time and reply of each of a job's `count` recipients, by `mailboxKey`. */
+function fates(
+  job: JobRecord,
+  progress: Progress | undefined,
+  count: number,
+): (key: string) => Pick<Delivery, "state" | "at" | "reply"> {
+  const delivered = new Set(progress?.delivered);
+  const replies = new Map(progress?.replies?.map((reply) => [reply.address, reply]));
+  // After `jobq retry`, those who were refused are asked again.
+  const refusalsStand = job.attempts + 1 >= (progress?.nextAttempt ?? 0);
+  const refusals = new Map(refusalsStand ? progress?.refused.map(({ address, reason }) => [address, reason]) : []);
+  return (key) => {
+    const { at, reply } = replies.get(key) ?? {};
+    if (delivered.has(key)) return { state: "sent", at, reply };
+    if (refusals.has(key)) return { state: "refused", at: at ?? job.failedAt, reply: refusals.get(key) };
+    if (job.failedAt === undefined) return { state: "waiting", at, reply };
+    // The job's error says why it was given up, but joins the reasons of all its recipients.
+    return { state: "refused", at: job.failedAt, reply: (count > 1 && reply) || lastError(job) };
+  };
+}
+
+/** The addresses that edits have taken off the mail. */
+function takenOff({ timeline = [] }: JobRecord, present: ReadonlyMap<string, Person>): Delivery[] {
+  const gone = new Map<string, Delivery>();
+  for (const { at, corrections = [] } of timeline) {
+    for (const { address, to } of corrections) {
+      const key = addressKey(address);
+      if (!present.has(key)) gone.set(key, { address, state: "corrected", at, correctedTo: to });
+    }
+  }
+  return [...gone.values()];
+}

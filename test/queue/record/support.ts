@@ -1,0 +1,38 @@
+import { onTestFinished } from "vitest";
+import { Job, JobQueue } from "../../../src/index.js";
+import { makeHome } from "../../support/home.js";
+import { startScriptedRelay } from "../../support/scripted-relay.js";
+
+export const UNKNOWN = "550 5.1.1 User unknown";
+export const FULL = "452 4.2.2 Mailbox full";
+
+/** A home with a relay that answers RCPT from `replies`, by address, and numbers the mails that it takes. */
+export async function postOffice(config = {}) {
+  const replies: Record<string, string> = {};
+  let taken = 0;
+  const relay = await startScriptedRelay({
+    RCPT: ({ address }) => replies[address],
+    dot: () => `250 2.0.0 Queued as Q${++taken}Z`,
+  });
+  const home = makeHome({ env: relay.env, config: { aliases: { root: "ops@example.com" }, ...config } });
+  const queue = new JobQueue({ home: home.dir });
+  onTestFinished(() => queue.close());
+  return {
+    home,
+    queue,
+    relay,
+    replies,
+    add: (email, fields = {}, options = {}) =>
+      queue.addJob(new Job("Send Email", { email, subject: "Hello", text: "Hi", ...fields }), options),
+    run: () => queue.executeJobs(),
+    history: (query = {}) => all(queue.history(query)),
+  };
+}
+
+export async function all<Item>(items: AsyncIterable<Item>) {
+  const found: Item[] = [];
+  for await (const item of items) found.push(item);
+  return found;
+}
+
+export const fates = ({ deliveries }) => deliveries.map(({ address, state }) => `${address} ${state}`);
