@@ -118,7 +118,7 @@ export class Occurrences {
       return void (await this.#note.swap(planned));
     const isMissed = !catchUp && (this.#next(now - MAX_LATENESS_MS) ?? Number.POSITIVE_INFINITY) > now;
     const [id] = isMissed ? [] : await this.#underWay(note.jobs ?? []);
-    const skips = { since: note.skips?.since ?? dueAt, count: (note.skips?.count ?? 0) + 1 };
+    const skips = { since: note.skips?.since ?? dueAt, count: (note.skips?.count ?? 0) + 1, isMissed };
     if (!isMissed && id === undefined)
       await this.#note.swap({ ...planned, adding: { key: newKey("schedule"), dueAt } });
     else if (await this.#note.swap({ ...planned, skippedAt: dueAt, skips }))

@@ -51,12 +51,13 @@ export interface Schedule {
 
 type HomeTiming = Pick<Definition, "home" | "timing">;
 
-export async function readSchedules(connection: Connection): Promise<Schedule[]> {
+/** `isBrief` leaves out what is slow to find: the description, and the last job's chain unless it may cause skips. */
+export async function readSchedules(connection: Connection, isBrief = false): Promise<Schedule[]> {
   const notes = await Notes.read(await connection.driver());
   const schedules: Schedule[] = [];
   for (const name of connection.settings.schedules.keys()) {
     try {
-      schedules.push(await readOne(connection, notes, checkedSchedule(connection, name)));
+      schedules.push(await readOne(connection, notes, checkedSchedule(connection, name), isBrief));
     } catch (error) {
       if (!isJobqError(error, "SETTINGS")) throw error;
       schedules.push({ name, error: { message: error.message, advice: error.advice } });
@@ -65,7 +66,12 @@ export async function readSchedules(connection: Connection): Promise<Schedule[]>
   return schedules;
 }
 
-async function readOne(connection: Connection, notes: Notes, schedule: ScheduleSettings): Promise<Schedule> {
+async function readOne(
+  connection: Connection,
+  notes: Notes,
+  schedule: ScheduleSettings,
+  isBrief: boolean,
+): Promise<Schedule> {
   const { settings, config } = connection;
   const { name, task, then } = schedule;
   const next = inSchedule(settings, name, () => timesOf(schedule.cron, schedule.timezone));
@@ -75,7 +81,13 @@ async function readOne(connection: Connection, notes: Notes, schedule: ScheduleS
   const [own, now] = [definitionOf(schedule, settings), Date.now()];
   const plan = note && (isOlder(note, own) || isPlanned(note, own, now)) ? note : undefined;
   const { cron, zone } = plan ? timingIn(plan) : { cron: schedule.cron, zone: schedule.timezone ?? machineZone() };
-  const described = { name, cron, timezone: zone, description: await inWords(cron), tasks: [task, ...then] };
+  const described = {
+    name,
+    cron,
+    timezone: zone,
+    description: isBrief ? undefined : await inWords(cron),
+    tasks: [task, ...then],
+  };
   if (elsewhere !== undefined) return { ...described, elsewhere };
 
   // If no run has planned this version of the schedule, count from when it was saved, so that it can become overdue.
@@ -83,8 +95,11 @@ async function readOne(connection: Connection, notes: Notes, schedule: ScheduleS
   const nextAt = plan ? (plan.adding?.dueAt ?? plan.nextAt) : next(Math.min(savedAt, now));
   const pausedAt = notes.get("schedulePause", name)?.since;
   const job = note?.jobs?.at(-1);
-  const chain = job && (await chainOfAdded(await connection.driver(), job, config.keepHistory));
   const isSkipping = pausedAt === undefined && (note?.skippedAt ?? 0) > (job?.addedAt ?? 0);
+  const chain =
+    job && (isSkipping || !isBrief)
+      ? await chainOfAdded(await connection.driver(), job, config.keepHistory)
+      : undefined;
   const others = note ? dissenters(note, own, now).map(({ home, timing }) => ({ home, timing })) : [];
   return {
     ...described,

@@ -49,7 +49,7 @@ export interface ScheduleNote {
   readonly jobs?: readonly AddedJob[];
   /** The latest occurrence that added no job, and how many in a row have added none. */
   readonly skippedAt?: number;
-  readonly skips?: { readonly since: number; readonly count: number };
+  readonly skips?: { readonly since: number; readonly count: number; readonly isMissed?: boolean };
   /** The app that has taken over a note of 0.2.0. */
   readonly mainQueue?: string;
 }

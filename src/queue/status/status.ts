@@ -90,7 +90,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     waiting,
     stranded,
     accounts,
-    schedules: hasSchedules ? await (await import("../schedules/overview.js")).readSchedules(connection) : [],
+    schedules: hasSchedules ? await (await import("../schedules/overview.js")).readSchedules(connection, true) : [],
     missingFile: file !== undefined && !existsSync(file) ? file : undefined,
     conflicts: file === undefined ? [] : conflictsOf(file),
     failures: await readFailures(scope, maxAge, counts),
