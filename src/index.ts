@@ -1,6 +1,14 @@
 export type { ByteSource } from "./codec/json/source.js";
 export { decodePayload, encodePayload } from "./codec/payload.js";
-export type { AttachmentData, AttachmentView, MailData, MailFields, MailView, SmtpPeer } from "./mail/index.js";
+export type {
+  AttachmentData,
+  AttachmentView,
+  MailData,
+  MailFields,
+  MailTemplate,
+  MailView,
+  SmtpPeer,
+} from "./mail/index.js";
 export type { Capabilities } from "./model/capabilities.js";
 export type * from "./model/driver.js";
 export type { FoundQueue, Risk } from "./model/driver.js";

@@ -51,6 +51,9 @@ interface OwnFields extends Partial<Record<"to" | "html" | "body" | "attach" | "
 
 export type MailData = MailFields & OwnFields & Recipient & (Composed | { eml: string });
 
+/** The name of a template in the home's templates/, or the text of a Markdown one. */
+export type MailTemplate = string | { readonly markdown: string };
+
 /** The numbers of the rows of a mail merge that got no job, by the option that left them out. */
 export type LeftOut = Record<"where" | "exclude" | "skipInvalid", number[]>;
 

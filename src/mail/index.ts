@@ -8,6 +8,7 @@ export {
   type LeftOut,
   type MailData,
   type MailFields,
+  type MailTemplate,
   missingAliases,
   withAttachmentsEncoded,
 } from "./data.js";

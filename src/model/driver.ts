@@ -123,7 +123,7 @@ export interface Watch {
   stop(): void;
 }
 
-/** Queue names in order of priority. Undefined is every queue, with `bulk` last. */
+/** Queue names in order of priority. Undefined is every queue, with `urgent` first and `bulk` last. */
 export type Queues = readonly string[] | undefined;
 
 export interface PushOptions {

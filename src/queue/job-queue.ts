@@ -2,12 +2,12 @@ import { reattachFrom } from "../codec/attachments.js";
 import type { ByteSource } from "../codec/json/source.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
-import type { SmtpPeer } from "../mail/index.js";
+import { EMAIL_TASK, loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
 import type { PushOptions, PushResult } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { Duration } from "../util/duration.js";
 import { UnavailableError, UsageError } from "../util/errors.js";
-import { checkOptions } from "../util/objects.js";
+import { checkOptions, isObject } from "../util/objects.js";
 import type { RunResult } from "../worker/run.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
 import { type CommandOptions, draftCommand } from "./add/command.js";
@@ -26,7 +26,7 @@ import { replaceHolders } from "./add/replace.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
 import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
-import type { Job } from "./job.js";
+import { Job } from "./job.js";
 import { type EditOutcome, editJob, type JobChanges } from "./jobs/edit.js";
 import { FILTERS, type Filters } from "./jobs/filter.js";
 import { type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
@@ -141,6 +141,14 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     // The jobs are stored by now, so a failure to estimate must not look like a failure to add them.
     const lastStartAt = await estimateLastStart(this.connection, added).catch(() => undefined);
     return { ...result, mailing, leftOut, lastStartAt };
+  }
+
+  /** The job of a mail from a template, ready to add. `fields`, such as `email`, are templates too, and win over its own. */
+  async fillTemplate(template: MailTemplate, values: object = {}, fields: MailFields = {}): Promise<Job> {
+    if (!isObject(values)) throw new UsageError('the values for a template must be an object, such as {"name": "Ada"}');
+    const { filledMail, withTemplate } = await loadMerge();
+    const mail = filledMail(withTemplate(this.connection.settings.home, template, { ...fields }), values);
+    return new Job<string>(EMAIL_TASK, mail);
   }
 
   /** Adds a `{"job", "data"}` payload, given as JSON text. */

@@ -2,6 +2,7 @@
 
 import { basename } from "node:path";
 import { type Command, Option } from "commander";
+import type { MailTemplate } from "../../mail/index.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import type { AddOptions } from "../../queue/add/draft.js";
 import type { Connection } from "../../queue/wiring/connection.js";
@@ -21,6 +22,7 @@ export const MAIL_TEXT_FLAGS = [
   "subject",
   "message",
   "messageFile",
+  "template",
   "text",
   "textFile",
 ] as const;
@@ -59,7 +61,7 @@ export function withMailFlags(command: Command): Command {
     .option("--email <address>", "the same as --to", repeatedFlag)
     .option("--subject <text>", "the subject")
     .addOption(new Option("--message <html>", "the body, as HTML or plain text").conflicts("messageFile"))
-    .option("--message-file <file>", "the same, from a file or -")
+    .option("--message-file <file>", "the same, from a file or -; a .md file is a Markdown template")
     .addOption(
       new Option("--text <text>", "the plain-text body (default: derived from the HTML)").conflicts("textFile"),
     )
@@ -116,12 +118,22 @@ export async function mailFields(flags: MailFlags): Promise<Record<string, unkno
     bounceTo: flags.bounceTo,
     replyTo: oneOrMany(flags.replyTo),
     subject: flags.subject,
-    message: flags.messageFile === undefined ? flags.message : await readText(flags.messageFile),
+    message:
+      flags.messageFile === undefined || namesMarkdown(flags) ? flags.message : await readText(flags.messageFile),
     text: flags.textFile === undefined ? flags.text : await readText(flags.textFile),
     headers: flags.header && headersOf(flags.header),
     attachments: attachments.length > 0 ? attachments : undefined,
   };
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined));
+}
+
+export function namesMarkdown({ messageFile = "" }: MailFlags): boolean {
+  return /\.(md|markdown)$/i.test(messageFile);
+}
+
+/** The template that gives the mail's body, if the flags name one. */
+export async function templateOf(flags: MailFlags): Promise<MailTemplate | undefined> {
+  return namesMarkdown(flags) ? { markdown: await readText(flags.messageFile as string) } : flags.template;
 }
 
 function oneOrMany(values: string[] = []): string | string[] | undefined {

@@ -9,7 +9,7 @@ import { nameRows, plural, shellWord } from "../../util/text.js";
 import { timeAndAge } from "../output/format.js";
 import { ProgressLine } from "../output/progress.js";
 import { complain } from "../output/streams.js";
-import { type AddFlags, mailFields } from "./flags.js";
+import { type AddFlags, mailFields, templateOf } from "./flags.js";
 import { nameOf, readBytes } from "./input.js";
 
 const LEFT_OUT_BY: Record<keyof LeftOut, string> = {
@@ -37,7 +37,7 @@ export async function addMerge(
     .addMerge(task, content, {
       ...options,
       ...{ fileName: nameOf(csv), encoding, key, replace, mail, rows, where, exclude, skipInvalid, testTo, onProgress },
-      ...{ attach: attach.templates, inline: inline.templates },
+      ...{ template: await templateOf(flags), attach: attach.templates, inline: inline.templates },
     })
     .finally(() => bar?.finish());
   for (const [reason, flag] of Object.entries(LEFT_OUT_BY) as [keyof LeftOut, string][]) {

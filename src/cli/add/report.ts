@@ -57,6 +57,20 @@ export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, conne
   }
 }
 
+/** A mail that looks like a template, though nothing fills it. A body may well quote braces, so there the data must match. */
+export function warnIfUnfilled({ taskName, data }: JobRecord, flags: AddFlags): void {
+  if (!isMailTask(taskName) || !data.includes("{{")) return;
+  const fields = JSON.parse(data);
+  const namesIn = (text: unknown): string[] => String(text).match(/(?<=\{\{-? *)\p{L}[\p{L}\d_]*/gu) ?? [];
+  const inBody = [fields.message, fields.text].flatMap(namesIn).filter((name) => flags.data && name in fields);
+  const [name] = [...namesIn(fields.subject), ...inBody];
+  if (name !== undefined)
+    complain(
+      `warning: {{${name}}} is sent as it is`,
+      "Values are filled in only with --template, a .md file or --csv.",
+    );
+}
+
 /** Says, of the jobs that were left out, which job has the key and what has become of it. */
 export async function explainSkipped(queue: JobQueue, { jobs, results, places }: AddResult): Promise<void> {
   const skipped = results.flatMap(({ id, added }, index) => (added ? [] : { holder: id, index }));

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { parseJson } from "../../codec/json/syntax.js";
-import { withMembers } from "../../codec/json/values.js";
-import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
+import { parseKeepingDigits, withMembers } from "../../codec/json/values.js";
+import { EMAIL_TASK, isMailTask, type MailTemplate } from "../../mail/index.js";
 import type { JobRecord } from "../../model/job.js";
 import { draftCommand } from "../../queue/add/command.js";
 import { type AddResult, draftJob, draftPayload } from "../../queue/add/draft.js";
@@ -17,13 +17,14 @@ import {
   MAIL_TEXT_FLAGS,
   MERGE_FLAGS,
   mailFields,
+  templateOf,
   warnAboutFlags,
   withMailFlags,
   withTimingFlags,
 } from "../add/flags.js";
 import { addBatch, readJsonFlag } from "../add/input.js";
 import { addMerge, announceMailing } from "../add/merge.js";
-import { explainSkipped, preview, warnAboutJobs } from "../add/report.js";
+import { explainSkipped, preview, warnAboutJobs, warnIfUnfilled } from "../add/report.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { printEml } from "../output/job.js";
@@ -43,6 +44,7 @@ const REQUIRED = [
 export function addCommand(program: Command): void {
   const command = defineCommand(program, "add", "queue a job, and print its id", [
     'jobq add --to ada@example.com --subject Hi --message "<p>Hello</p>"',
+    `jobq add --to ada@example.com --template welcome --data '{"name":"Ada"}'`,
     "df -h | jobq add --to ops@example.com --subject Disks --text-file -",
     `jobq add --task "Generate Report" --data '{"month": "2027-03"}' --at "2027-04-01 06:00"`,
     `jobq add --task "Send Email" --csv people.csv --subject 'Hi {{first_name}}' --message-file hi.html`,
@@ -65,6 +67,12 @@ export function addCommand(program: Command): void {
     )
     .addOption(new Option("--csv <file>", "one job for each row; a mail's flags become templates").conflicts("data"));
   withMailFlags(command)
+    .addOption(
+      new Option("--template <name>", "fill templates/NAME.md or .html from --data or --csv").conflicts([
+        "message",
+        "messageFile",
+      ]),
+    )
     .optionsGroup("With --csv:")
     .option("--test-to <address>", "a trial: send the first row's mail to this address alone")
     .option("--rows <numbers>", "only these rows, as the spreadsheet numbers them: 2-4,17")
@@ -143,9 +151,12 @@ async function queueJobs(queue: JobQueue, flags: AddFlags): Promise<AddResult | 
   if (raw !== undefined) return addOne(await draftFromRaw(raw, flags, queue.connection));
   if (task === undefined)
     throw new UsageError("add needs --to, --task, --raw or --batch", "Add --help to see the flags and examples.");
-  if (csv === undefined) return addOne(await draftFromFlags(task, flags, queue.connection));
-
-  return addMerge(queue, { ...flags, task, csv }, options);
+  if (csv !== undefined) return addMerge(queue, { ...flags, task, csv }, options);
+  const template = await templateOf(flags);
+  if (template !== undefined) return addOne(await draftFromTemplate(task, template, flags, queue));
+  const job = await draftFromFlags(task, flags, queue.connection);
+  warnIfUnfilled(job, flags);
+  return addOne(job);
 }
 
 /** `add --task`, with `--data`, the mail flags, or both: then the flags win. */
@@ -158,6 +169,19 @@ async function draftFromFlags(task: string, flags: AddFlags, connection: Connect
   const { text, place } = await readJsonFlag("--data", flags.data);
   const job = withErrorLocation(place, () => Job.fromJson(task, text));
   return draftJob(Object.keys(fields).length > 0 ? withFields(job, fields) : job, flags, connection);
+}
+
+/** Here `--data` holds the template's values, and no field of the mail. */
+async function draftFromTemplate(
+  task: string,
+  template: MailTemplate,
+  flags: AddFlags,
+  queue: JobQueue,
+): Promise<JobRecord> {
+  const { text, place } = await readJsonFlag("--data", flags.data ?? "{}");
+  const values = withErrorLocation(place, () => parseKeepingDigits(text));
+  const mail = await queue.fillTemplate(template, values as object, await mailFields(flags));
+  return draftJob(Job.fromJson(task, mail.getTaskJson()), flags, queue.connection);
 }
 
 async function draftFromRaw(raw: string, flags: AddFlags, connection: Connection): Promise<JobRecord> {

@@ -3,9 +3,16 @@ import { parseJson } from "../../codec/json/syntax.js";
 import { dueAt, restingState } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { editScope, type JobChanges } from "../../queue/jobs/edit.js";
-import { withErrorLocation } from "../../util/errors.js";
+import { UsageError, withErrorLocation } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
-import { type AddFlags, mailFields, warnAboutFlags, withMailFlags, withTimingFlags } from "../add/flags.js";
+import {
+  type AddFlags,
+  mailFields,
+  namesMarkdown,
+  warnAboutFlags,
+  withMailFlags,
+  withTimingFlags,
+} from "../add/flags.js";
 import { readJsonFlag } from "../add/input.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
@@ -65,6 +72,8 @@ async function edit(queue: JobQueue, typed: string | undefined, flags: EditFlags
 
 async function changesOf(flags: EditFlags): Promise<JobChanges> {
   const { task, queue, delay, at, expires, attempts, timeout, mailing } = flags;
+  if (namesMarkdown(flags))
+    throw new UsageError("a template is filled only when a job is added", "Nothing was changed. Add the mail anew.");
   const mail = await mailFields(flags);
   const data = flags.data === undefined ? undefined : await readJsonFlag("--data", flags.data);
   if (data) withErrorLocation(data.place, () => parseJson(data.text));

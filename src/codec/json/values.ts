@@ -1,5 +1,7 @@
+import { parse } from "lossless-json";
 import { InputError, messageOf } from "../../util/errors.js";
 import { membersOf, replaceOutsideStrings } from "./scan.js";
+import { parseJson } from "./syntax.js";
 
 const SIXTEEN_DIGITS = /\d{16}/;
 const LONG_INTEGER = /(?<![\d.eE+-])-?\d{16,}(?![\d.eE])/g;
@@ -51,4 +53,12 @@ export function withMembers(json: string, changes: object): string {
     else if (value !== undefined) members.set(name, stringifyData(value));
   }
   return `{${[...members].map(([name, value]) => `${JSON.stringify(name)}:${value}`).join(",")}}`;
+}
+
+/** As `parseJson`, but a number that would be shown differently, such as `1.50` or a long id, comes as its text. */
+export function parseKeepingDigits(text: string): unknown {
+  parseJson(text);
+  const parseNumber = (digits: string): number | string =>
+    String(Number(digits)) === digits ? Number(digits) : digits;
+  return parse(text, undefined, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }

@@ -14,6 +14,8 @@ export interface Row {
   readonly untrimmed?: readonly string[];
 }
 
+export const EMPTY_ROW: Row = { number: 0, cells: [], width: 0 };
+
 export interface CsvFile {
   readonly csv: Uint8Array;
   readonly fileName: string;

@@ -1,7 +1,7 @@
 // The file that a row attaches. A spreadsheet's cells are often typed by strangers, so a cell can only choose among
 // the files below the folder that the template names before its first variable.
-import { realpathSync, type Stats, statSync } from "node:fs";
-import { basename, relative, resolve, sep } from "node:path";
+import { existsSync, realpathSync, type Stats, statSync } from "node:fs";
+import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, whyUnreadable } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
@@ -43,9 +43,9 @@ export function fileTemplate(source: string, isInline: boolean, sheet: Sheet): (
     let path: string;
     let stats: Stats;
     try {
-      path = realpathSync.native(named);
+      path = realpathSync.native(onDisk(named));
       stats = statSync(path);
-      if (folder !== undefined) realFolder ??= realpathSync.native(folder);
+      if (folder !== undefined) realFolder ??= realpathSync.native(onDisk(folder));
     } catch (error) {
       throw refusal(whyUnreadable(error));
     }
@@ -56,6 +56,15 @@ export function fileTemplate(source: string, isInline: boolean, sheet: Sheet): (
   };
 }
 
-function isWithin(folder: string, path: string): boolean {
+/** The path as the disk spells it. A Mac names a file with `u` and a combining mark where a keyboard gives `ü`. */
+export function onDisk(path: string): string {
+  if (path.normalize("NFC") === path.normalize("NFD") || existsSync(path)) return path;
+  const folder = onDisk(dirname(path));
+  const name = basename(path);
+  const spellings = [name, name.normalize("NFC"), name.normalize("NFD")].map((spelling) => join(folder, spelling));
+  return spellings.find((spelling) => existsSync(spelling)) ?? path;
+}
+
+export function isWithin(folder: string, path: string): boolean {
   return relative(folder, path).split(sep)[0] !== "..";
 }

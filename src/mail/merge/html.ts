@@ -1,14 +1,14 @@
-// The bodies of a merged mail. The mail task takes a message with no markup for plain text, and keeps its line breaks.
+// The HTML body of a mail from a template. The mail task takes a message with no markup for plain text, and keeps its line breaks.
 // Here the template alone decides which it is, so that no cell can change how the rest of its mail is laid out.
 import { CaptureTag, type Context, Drop, type Liquid } from "liquidjs";
 import { unlessThrows } from "../../util/errors.js";
 import { hasMarkup } from "../message/body.js";
-import type { Sheet } from "./sheet.js";
-import { asText, compile, makeEngine, type Template, wrapFilters } from "./template.js";
+import { asText, compile, makeEngine, type Template, type Variables, withVariables, wrapFilters } from "./template.js";
 
 const LIQUID = /\{\{.*?\}\}|\{%.*?%\}/gs;
 /** `{{id}}` or `{% if id %}` in a link, as a visual editor saves it. */
 const ENCODED_LIQUID = /%7B%7B[^\s"<>]*?%7D%7D|%7B%25[^\s"<>]*?%25%7D|\{\{(?:%20|\w+(?:%20|%7C))[^\s"<>]*?\}\}/gi;
+const WHOLE_DOCUMENT = /^\s*(<!doctype|<html[\s>])/i;
 /** A noncharacter. It stands for a line break in a cell's own markup, which a reader does not see. */
 const UNSEEN_BREAK = "\ufdd5";
 const ENTITIES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#39;" };
@@ -27,10 +27,10 @@ export function decodeLiquidInLinks(source: string): string {
   return source.replace(ENCODED_LIQUID, (tag) => unlessThrows(() => decodeURIComponent(tag)) ?? tag);
 }
 
-export function messageTemplate(source: string, sheet: Sheet): Template {
+export function messageTemplate(source: string, variables: Variables): Template {
   const engine = htmlEngine();
   if (hasMarkup(source.replace(LIQUID, "0"))) {
-    const render = htmlTemplate(engine, source, sheet);
+    const render = htmlTemplate(engine, source, variables);
     return (row) => {
       const html = render(row);
       // Every tag may be in a branch that this row does not take.
@@ -40,7 +40,7 @@ export function messageTemplate(source: string, sheet: Sheet): Template {
   const hideBreaks = (value: unknown): unknown =>
     hasMarkup(asText(value)) ? asText(value).replaceAll("\n", UNSEEN_BREAK) : value;
   engine.registerFilter("raw", { raw: true, handler: hideBreaks });
-  const render = htmlTemplate(engine, source, sheet);
+  const render = htmlTemplate(engine, source, variables);
   return (row) => {
     const text = render(row).replaceAll("<br>", "\n");
     return hasMarkup(text)
@@ -49,14 +49,26 @@ export function messageTemplate(source: string, sheet: Sheet): Template {
   };
 }
 
-function htmlTemplate(engine: Liquid, source: string, sheet: Sheet): Template {
-  // In `Ada <{{email}}>`, the bracket is punctuation. Left as it is, a cell could complete it to a tag.
-  return compile(engine, source.replace(/<(?=\/?\{\{)/g, "&lt;"), "the message", sheet);
+/** The layout with a row's `content` in it. A template that is a whole document has a layout of its own. */
+export function inLayout(layout: string, content: Template, subject: Template, variables: Variables): Template {
+  let html = "";
+  const more = { subject, content: () => new RawHtml(html) };
+  const render = htmlTemplate(htmlEngine(), layout, withVariables(variables, more), "the layout");
+  return (row) => {
+    const body = content(row);
+    html = hasMarkup(body) ? body : body.trim().replace(/\r\n?|\n/g, "<br>");
+    return WHOLE_DOCUMENT.test(body) ? body : render(row);
+  };
 }
 
-/** A Liquid that escapes each value exactly once. */
-function htmlEngine(): Liquid {
-  const engine = makeEngine(toHtml);
+function htmlTemplate(engine: Liquid, source: string, variables: Variables, label = "the message"): Template {
+  // In `Ada <{{email}}>`, the bracket is punctuation. Left as it is, a cell could complete it to a tag.
+  return compile(engine, source.replace(/<(?=\/?\{\{)/g, "&lt;"), label, variables);
+}
+
+/** A Liquid that escapes each value exactly once. `hide` gives what is written in a value's place, and `show` undoes it. */
+export function htmlEngine(hide = (html: string): string => html, show = hide): Liquid {
+  const engine = makeEngine((value) => hide(toHtml(value)));
   wrapFilters(engine, ALTERS, (apply, args, name) => {
     if (!args.flat().some((arg) => arg instanceof RawHtml)) return apply(args);
     return EDITS.test(name) ? editHtml(apply, args, name) : apply(args.map(toPlain));
@@ -64,7 +76,16 @@ function htmlEngine(): Liquid {
   engine.registerFilter("escape", (value) => new RawHtml(toHtml(value)));
   engine.registerFilter("escape_once", (value) => new RawHtml(toHtml(value).replace(/&amp;(?=#?\w+;)/g, "&")));
   engine.registerFilter("newline_to_br", (value) => new RawHtml(toHtml(value).replaceAll("\n", "<br>")));
-  engine.registerTag("capture", HtmlCaptureTag);
+  engine.registerTag(
+    "capture",
+    class extends CaptureTag {
+      override *render(context: Context): Generator<unknown, void, string> {
+        yield* super.render(context);
+        const variables = context.bottom() as Record<string, unknown>;
+        variables[this.variable] = new RawHtml(show(asText(variables[this.variable])));
+      }
+    },
+  );
   return engine;
 }
 
@@ -112,13 +133,5 @@ class RawHtml extends Drop {
 
   override valueOf(): string {
     return this.#html;
-  }
-}
-
-class HtmlCaptureTag extends CaptureTag {
-  override *render(context: Context): Generator<unknown, void, string> {
-    yield* super.render(context);
-    const variables = context.bottom() as Record<string, unknown>;
-    variables[this.variable] = new RawHtml(asText(variables[this.variable]));
   }
 }

@@ -1,6 +1,7 @@
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { InputError, UsageError, unlessThrows, withErrorLocation } from "../../util/errors.js";
 import { mailboxKey, readMailbox, readMailboxes } from "../message/address.js";
+import { EMPTY_ROW } from "./csv.js";
 import type { Row, Sheet } from "./sheet.js";
 import { hasAddress, isRecipientColumn } from "./sheet.js";
 import { compile, makeEngine, type Template } from "./template.js";
@@ -19,7 +20,7 @@ export function keyMaker(source: string, sheet: Sheet, isMail: boolean): Templat
     throw new UsageError("--key is the same for every row, so only the first would be queued", ADVICE);
   }
 
-  const keyOfEmptyRow = render({ number: 0, cells: [], width: 0 });
+  const keyOfEmptyRow = render(EMPTY_ROW);
   const mayBeAddress = sheet.columns.map((name) => isRecipientColumn(name) || (isMail && used.includes(name)));
   return (row) => {
     const key = render({

@@ -1,16 +1,28 @@
-// The data of one row's mail, made from the templates of its fields.
+// The data of a mail, made from the templates of its fields: for a row of a spreadsheet, or from values that are given.
 import { InputError } from "../../util/errors.js";
+import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { shorten, showInvisible } from "../../util/text.js";
 import { formatMailbox, readMailbox, readMailboxes } from "../message/address.js";
-import { decodeLiquidInLinks, messageTemplate } from "./html.js";
+import { EMPTY_ROW } from "./csv.js";
+import { decodeLiquidInLinks, inLayout, messageTemplate } from "./html.js";
+import { markdownTemplate, PLAIN_LAYOUT } from "./markdown.js";
 import { isRecipientColumn, type Row, type Sheet } from "./sheet.js";
-import { asText, compile, makeEngine } from "./template.js";
+import { asText, compile, makeEngine, type Template, type Variables } from "./template.js";
 
 /** The fields of a mail that hold addresses. */
 export type AddressFields = Record<string, unknown>;
 
 type FieldTemplate = (row: Row) => unknown;
+
+/** The `message` that a template's file gives. */
+export class TemplateBody {
+  constructor(
+    readonly source: string,
+    readonly isMarkdown: boolean,
+    readonly layout: string | undefined,
+  ) {}
+}
 
 const ADDRESS_LABELS = new Map([
   ["email", "the recipient"],
@@ -30,12 +42,13 @@ const NAME_AND_ADDRESS = /^([^<]*)<([^<>]*)>$/;
  */
 export function mailMaker(
   mail: Record<string, unknown>,
-  sheet: Sheet,
+  variables: Variables,
 ): Record<"addresses" | "content", (row: Row) => Record<string, unknown>> {
-  const { email = `{{${recipientColumn(sheet)}}}`, ...rest } = mail;
+  const toField = (name: string, source: unknown): FieldTemplate =>
+    source instanceof TemplateBody ? bodyField(source, mail.subject, variables) : fieldOf(name, source, variables);
   const part = (isAddress: boolean): ReturnType<typeof objectField> => {
-    const sources = Object.entries({ email, ...rest }).filter(([name]) => ADDRESS_LABELS.has(name) === isAddress);
-    return objectField(Object.fromEntries(sources), (name, source) => fieldOf(name, source, sheet));
+    const sources = Object.entries(mail).filter(([name]) => ADDRESS_LABELS.has(name) === isAddress);
+    return objectField(Object.fromEntries(sources), toField);
   };
   const addressesOf = part(true);
   const addresses = (row: Row): AddressFields => {
@@ -46,13 +59,29 @@ export function mailMaker(
   return { addresses, content: part(false) };
 }
 
+/** The data of a single mail. As in a mailing, the value `email` is the recipient, and the other way round. */
+export function filledMail(mail: Record<string, unknown>, values: Record<string, unknown>): Record<string, unknown> {
+  // Liquid would answer a missing `size` by itself.
+  const scope: Record<string, unknown> = { size: undefined, ...values };
+  const names = Object.keys(values);
+  const { addresses, content } = mailMaker(values.email ? { email: "{{email}}", ...mail } : mail, {
+    scopeOf: () => scope,
+    findUnknown: () => undefined,
+    adviceFor: (name) =>
+      `Nothing was queued. Give it in the data${names.length > 0 ? `; ${nearestOrAll(name, names)}` : ""}.`,
+  });
+  const fields = addresses(EMPTY_ROW);
+  scope.email ??= readMailboxes(fields.email, '"email"')[0]?.address;
+  return { ...fields, ...content(EMPTY_ROW) };
+}
+
 /** What a trial puts over a row's own addresses, so that nobody else gets the mail. */
 export function trialAddresses(testTo: string): AddressFields {
   if (!readMailbox(testTo, "--test-to")) throw new InputError("--test-to needs an address");
   return { email: testTo, cc: undefined, bcc: undefined };
 }
 
-function recipientColumn(sheet: Sheet): string {
+export function recipientColumn(sheet: Sheet): string {
   const [column, rival] = sheet.columns.filter(isRecipientColumn);
   sheet.refuseRepeated(column ? [column] : []);
   if (column && !rival) return column;
@@ -63,20 +92,28 @@ function recipientColumn(sheet: Sheet): string {
   );
 }
 
-function fieldOf(name: string, source: unknown, sheet: Sheet): FieldTemplate {
+function fieldOf(name: string, source: unknown, variables: Variables): FieldTemplate {
   const addressLabel = ADDRESS_LABELS.get(name);
   const sources = [source].flat();
   if (addressLabel && sources.every((item) => typeof item === "string")) {
-    return addressField(sources, addressLabel, sheet, name === "email");
+    return addressField(sources, addressLabel, variables, name === "email");
   }
   if (name === "headers" && isObject(source)) {
-    return objectField(source, (header, value) => lineField(value, `the ${header} header`, sheet));
+    return objectField(source, (header, value) => lineField(value, `the ${header} header`, variables));
   }
-  if (name === "subject") return lineField(source, "the subject", sheet);
-  if (name === "message" && typeof source === "string") return messageTemplate(decodeLiquidInLinks(source), sheet);
+  if (name === "subject") return lineField(source, "the subject", variables);
+  if (name === "message" && typeof source === "string") return messageTemplate(decodeLiquidInLinks(source), variables);
   if (name === "text" && typeof source === "string")
-    return compile(makeEngine(), decodeLiquidInLinks(source), "the text", sheet);
+    return compile(makeEngine(), decodeLiquidInLinks(source), "the text", variables);
   return () => source;
+}
+
+function bodyField({ source, isMarkdown, layout }: TemplateBody, subject: unknown, variables: Variables): Template {
+  const content = (isMarkdown ? markdownTemplate : messageTemplate)(decodeLiquidInLinks(source), variables);
+  const around = layout ?? (isMarkdown ? PLAIN_LAYOUT : undefined);
+  if (around === undefined) return content;
+  const subjectOf = fieldOf("subject", subject, variables);
+  return inLayout(decodeLiquidInLinks(around), content, (row) => asText(subjectOf(row)), variables);
 }
 
 /** Leaves out the members that come to undefined. */
@@ -96,9 +133,9 @@ function objectField(
 }
 
 /** For a header, where a cell's line break would start another. */
-function lineField(source: unknown, label: string, sheet: Sheet): FieldTemplate {
+function lineField(source: unknown, label: string, variables: Variables): FieldTemplate {
   if (typeof source !== "string") return () => source;
-  const render = compile(makeEngine(), source, label, sheet);
+  const render = compile(makeEngine(), source, label, variables);
   return (row) =>
     render(row)
       .replace(/[\r\n]+/g, " ")
@@ -107,10 +144,10 @@ function lineField(source: unknown, label: string, sheet: Sheet): FieldTemplate 
 
 /**
  * The template alone decides how many addresses there are. While it is split into them, the punctuation that came from
- * cells is hidden behind a NUL, which no cell can hold. An address whose cell is empty is left out.
+ * values is hidden behind a NUL, which no address can hold. An address whose cell is empty is left out.
  */
-function addressField(sources: string[], label: string, sheet: Sheet, required: boolean): FieldTemplate {
-  const templates = sources.map((source) => compile(makeEngine(hidePunctuation), source, label, sheet));
+function addressField(sources: string[], label: string, variables: Variables, required: boolean): FieldTemplate {
+  const templates = sources.map((source) => compile(makeEngine(hidePunctuation), source, label, variables));
   return (row) => {
     const items = templates.flatMap((render) => itemsOf(render(row).replace(/[^\S\ufeff]+/g, " ")));
     const addresses = items.flatMap((item) => mailboxOf(item, label));
@@ -138,7 +175,9 @@ function itemsOf(list: string): string[] {
 }
 
 function hidePunctuation(value: unknown): string {
-  return asText(value).replace(/[,;<>"\\]/g, (mark) => `\0${PUNCTUATION.indexOf(mark)}`);
+  return asText(value)
+    .replaceAll("\0", "\ufffd")
+    .replace(/[,;<>"\\]/g, (mark) => `\0${PUNCTUATION.indexOf(mark)}`);
 }
 
 function showPunctuation(text: string): string {

@@ -4,12 +4,14 @@ import type { LeftOut } from "../data.js";
 import type { CsvFile } from "./csv.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";
-import { type AddressFields, mailMaker, trialAddresses } from "./mail.js";
+import { type AddressFields, mailMaker, recipientColumn, TemplateBody, trialAddresses } from "./mail.js";
 import { conditionTemplate, excludedAddresses, pickRows, rowCondition, withoutExcluded } from "./selection.js";
 import { type Row, readSheet, type Sheet } from "./sheet.js";
 import { TemplateError, variablesIn } from "./template.js";
 
 export { isSameButForSpelling, reaches } from "./keys.js";
+export { filledMail } from "./mail.js";
+export { withTemplate } from "./template-folder.js";
 
 export interface MergeRequest extends CsvFile {
   /** The data of a mail, as templates. Without it, each row is its job's data. */
@@ -50,7 +52,8 @@ const MAX_JOBS_EXPLAINED = 20;
 export function mergeRows(request: MergeRequest): Merge {
   const { fileName, mail, key, where, attach = [], inline = [] } = request;
   const isMail = mail !== undefined;
-  const templates = [key, where && conditionTemplate(where), attach, inline, ...Object.values(mail ?? {})];
+  const fields = Object.values(mail ?? {}).map((field) => (field instanceof TemplateBody ? field.source : field));
+  const templates = [key, where && conditionTemplate(where), attach, inline, ...fields];
   const columns = variablesIn(templates.flat());
   const sheet = readSheet(request, { isMail, needsRecipient: isMail && mail.email === undefined, columns });
   if (sheet.rows.length === 0) throw new InputError(`${fileName} has no rows below its header`, "Nothing was queued.");
@@ -62,10 +65,11 @@ export function mergeRows(request: MergeRequest): Merge {
   const wantsOne = request.testTo !== undefined && request.rows === undefined;
 
   function* jobs(): Generator<MergedJob> {
+    let isCounting = false;
     for (const row of rows) {
-      const job = withErrorLocation(sheet.placeOf(row), () => jobOf(row));
+      const job = withErrorLocation(sheet.placeOf(row), () => jobOf(row, isCounting));
       if (job) yield job;
-      if (job && wantsOne) break;
+      if (job && wantsOne) isCounting = true;
     }
     faults.throwIfAny(fileName);
     if (leftOut.skipInvalid.length === rows.length)
@@ -74,22 +78,26 @@ export function mergeRows(request: MergeRequest): Merge {
   return { total: rows.length, jobs: jobs(), leftOut };
 }
 
-/** Gives a row's job. A row that gets none is noted in `leftOut` or in `faults`. */
+/**
+ * Gives a row's job. A row that gets none is noted in `leftOut` or in `faults`. After a trial's one row it `isCounting`:
+ * it notes only whether the real run would leave the row out.
+ */
 function jobMaker(
   request: MergeRequest,
   sheet: Sheet,
   leftOut: LeftOut,
   faults: RowFaults,
-): (row: Row) => MergedJob | undefined {
+): (row: Row, isCounting: boolean) => MergedJob | undefined {
   const { key, where, exclude, testTo, attach = [], inline = [] } = request;
-  const mail = request.mail && mailMaker(request.mail, sheet);
+  const { email, ...rest } = request.mail ?? {};
+  const mail = request.mail && mailMaker({ email: email ?? `{{${recipientColumn(sheet)}}}`, ...rest }, sheet);
   const keyOf = key === undefined || testTo !== undefined ? undefined : keyMaker(key, sheet, mail !== undefined);
   const isWanted = where === undefined ? undefined : rowCondition(where, sheet);
   const excluded = excludedAddresses(exclude ?? []);
   const files = [...attach, ...inline].map((source, index) => fileTemplate(source, index >= attach.length, sheet));
   const trial = testTo === undefined ? undefined : trialAddresses(testTo);
 
-  return (row) => {
+  return (row, isCounting) => {
     const leaveOut = (reason: keyof LeftOut): undefined => void leftOut[reason].push(row.number);
     if (isWanted?.(row) === false) return leaveOut("where");
     let addresses: AddressFields | undefined;
@@ -98,10 +106,11 @@ function jobMaker(
     } catch (error) {
       const { message, advice } = faultOfCell(error);
       if (request.skipInvalid) return leaveOut("skipInvalid");
-      return faults.add(row.number, message, [BAD_ADDRESS_ADVICE, advice]);
+      return isCounting ? undefined : faults.add(row.number, message, [BAD_ADDRESS_ADVICE, advice]);
     }
     if (addresses && exclude) addresses = withoutExcluded(addresses, excluded);
     if (mail && !addresses) return leaveOut("exclude");
+    if (isCounting) return undefined;
     const data = mail ? { ...addresses, ...trial, ...mail.content(row) } : sheet.valuesOf(row);
     const job = { data, key: keyOf?.(row), row: row.number, place: sheet.placeOf(row) };
     try {

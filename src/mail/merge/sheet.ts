@@ -1,7 +1,9 @@
 // Reads a CSV file as a table, and works out what the file does not say: its delimiter, and which row is its header.
 import { InputError } from "../../util/errors.js";
+import { probablyMeant } from "../../util/nearest.js";
 import { printable, shorten } from "../../util/text.js";
 import { type CsvFile, QUOTE_ADVICE, type Row, readRows, sampleRows, textOf } from "./csv.js";
+import type { Variables } from "./template.js";
 
 export type { Row };
 
@@ -64,8 +66,10 @@ export function readSheet(file: CsvFile, hints: HeaderHints): Sheet {
 }
 
 /** A table whose columns have names. */
-export class Sheet {
+export class Sheet implements Variables {
   readonly columns: readonly string[];
+  /** However this column is spelled, a template finds it as `email`. */
+  readonly #recipient: string | undefined;
 
   constructor(
     readonly fileName: string,
@@ -73,12 +77,30 @@ export class Sheet {
     readonly rows: readonly Row[],
   ) {
     this.columns = header.cells.map((cell, index) => columnName(cell) || `column_${index + 1}`);
+    this.#recipient = this.columns.includes("email") ? "email" : this.columns.find(isRecipientColumn);
   }
 
   valuesOf({ cells }: Row): Record<string, string> {
     const values: Record<string, string> = {};
     for (const [index, name] of this.columns.entries()) values[name] = cells[index] ?? "";
     return values;
+  }
+
+  scopeOf(row: Row): Record<string, string> {
+    const scope = this.valuesOf(row);
+    if (this.#recipient) scope.email = scope[this.#recipient] ?? "";
+    return scope;
+  }
+
+  findUnknown(used: readonly string[]): string | undefined {
+    const columns = used.map((name) => (name === "email" ? (this.#recipient ?? name) : name));
+    this.refuseRepeated(columns);
+    return columns.find((name) => !this.columns.includes(name));
+  }
+
+  adviceFor(name: string): string {
+    const meant = probablyMeant(name, this.columns);
+    return meant === undefined ? this.listColumns() : `${this.listColumns()} The nearest is {{${meant}}}.`;
   }
 
   placeOf({ number }: Row): string {

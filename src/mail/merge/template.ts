@@ -6,15 +6,24 @@ import {
   type Operators,
   type Template as Parsed,
   toValue,
+  UndefinedVariableError,
 } from "liquidjs";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
 import { InputError, messageOf, unlessThrows } from "../../util/errors.js";
-import { probablyMeant } from "../../util/nearest.js";
 import { printable, shorten } from "../../util/text.js";
-import { isRecipientColumn, type Row, type Sheet } from "./sheet.js";
+import type { Row } from "./csv.js";
 
 export type Template = (row: Row) => string;
+
+/** Where a template's values come from: a spreadsheet, or the data of a single mail. */
+export interface Variables {
+  scopeOf(row: Row): Record<string, unknown>;
+  /** The first of these names that no row has a value for, if that is known before any is filled in. */
+  findUnknown(used: readonly string[]): string | undefined;
+  /** What to do about a name that has no value. */
+  adviceFor(name: string): string;
+}
 
 /** A fault of the template, not of a row, so --skip-invalid does not pass over it. */
 export class TemplateError extends InputError {}
@@ -50,10 +59,12 @@ export const OPERATORS: Operators = {
 };
 
 /** A Liquid that passes every `{{ }}` through `escapeValue`, unless it ends in `| raw`. */
-export function makeEngine(escapeValue?: (value: unknown) => string): Liquid {
+export function makeEngine(escapeValue: (value: unknown) => string = asText): Liquid {
   const engine = new Liquid({
     outputEscape: escapeValue,
     strictVariables: true,
+    // The data of a single mail may lack a value that the template only tests, or gives a default for.
+    lenientIf: true,
     strictFilters: true,
     // So that `{% if company %}` is false for an empty cell.
     jsTruthy: true,
@@ -83,11 +94,27 @@ export function variablesIn(sources: readonly unknown[]): Set<string> {
 
 /** A value as `{{ }}` would show it. */
 export function asText(value: unknown): string {
-  return Array.isArray(value) ? value.map(asText).join("") : String(toValue(value) ?? "");
+  if (Array.isArray(value)) return value.map(asText).join("");
+  const plain = toValue(value);
+  if (plain?.toString === Object.prototype.toString)
+    throw new Error("an object cannot be shown; name one of its fields");
+  return String(plain ?? "");
+}
+
+/** `variables` and some more, which are worked out for each row. */
+export function withVariables(variables: Variables, more: Record<string, (row: Row) => unknown>): Variables {
+  return {
+    scopeOf: (row) => ({
+      ...variables.scopeOf(row),
+      ...Object.fromEntries(Object.entries(more).map(([name, valueFor]) => [name, valueFor(row)])),
+    }),
+    findUnknown: (used) => variables.findUnknown(used.filter((name) => !Object.hasOwn(more, name))),
+    adviceFor: (name) => variables.adviceFor(name),
+  };
 }
 
 /** `label`, such as "the subject", is what errors call the template. */
-export function compile(engine: Liquid, source: string, label: string, sheet: Sheet): Template {
+export function compile(engine: Liquid, source: string, label: string, variables: Variables): Template {
   const complain = (error: unknown): InputError =>
     new TemplateError(`${label} has a fault: ${printable(shorten(messageOf(error), 300))}`);
   let parsed: Parsed[];
@@ -97,32 +124,21 @@ export function compile(engine: Liquid, source: string, label: string, sheet: Sh
     throw complain(error);
   }
 
-  // However the recipient's column is spelled, `email` finds it.
-  const recipient = sheet.columns.includes("email") ? "email" : sheet.columns.find(isRecipientColumn);
-  const known = recipient ? [...sheet.columns, "email"] : sheet.columns;
+  const missing = (name: string, fault: string): InputError =>
+    new TemplateError(`${label} uses {{${printable(shorten(name, 80))}}}, which ${fault}`, variables.adviceFor(name));
   // Checked here and not left to Liquid, which answers `size` by itself and overlooks a branch that no row takes.
-  const used = engine.globalVariablesSync(parsed, { partials: false });
-  const unknown = used.find((name) => !known.includes(name));
-  sheet.refuseRepeated(used.map((name) => (name === "email" ? (recipient ?? name) : name)));
+  const unknown = variables.findUnknown(engine.globalVariablesSync(parsed, { partials: false }));
 
   return (row) => {
-    if (unknown !== undefined) throw unknownVariable(unknown, label, sheet);
-    const scope = sheet.valuesOf(row);
-    if (recipient) scope.email = scope[recipient] ?? "";
+    if (unknown !== undefined) throw missing(unknown, "is not a column");
+    const scope = variables.scopeOf(row);
     try {
       return engine.renderSync(parsed, scope);
     } catch (error) {
-      throw complain(error);
+      const cause = error instanceof UndefinedVariableError ? error.originalError : undefined;
+      throw cause && "variableName" in cause ? missing(String(cause.variableName), "has no value") : complain(error);
     }
   };
-}
-
-function unknownVariable(name: string, label: string, sheet: Sheet): InputError {
-  const meant = probablyMeant(name, sheet.columns);
-  return new TemplateError(
-    `${label} uses {{${printable(shorten(name, 80))}}}, which is not a column`,
-    meant === undefined ? sheet.listColumns() : `${sheet.listColumns()} The nearest is {{${meant}}}.`,
-  );
 }
 
 /**

@@ -2,7 +2,14 @@
 import { parse } from "node:path";
 import { reattachFrom, SMALLEST_DETACHED } from "../../codec/attachments.js";
 import { skimJobs } from "../../drivers/capabilities.js";
-import { EMAIL_TASK, isMailTask, type LeftOut, loadMerge, type MergedJob } from "../../mail/index.js";
+import {
+  EMAIL_TASK,
+  isMailTask,
+  type LeftOut,
+  loadMerge,
+  type MailTemplate,
+  type MergedJob,
+} from "../../mail/index.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
@@ -21,6 +28,8 @@ import { DraftList } from "./draft-list.js";
 export interface MergeOptions extends BatchOptions, Replacing {
   /** The fields of a mail, as Liquid templates. For any other task, each row is the job's data. */
   mail?: Record<string, unknown>;
+  /** Gives the mail's body, and the fields that `mail` lacks. */
+  template?: MailTemplate;
   /** A template. */
   key?: string;
   /** Templates of paths, such as `statements/{{number}}.pdf`. */
@@ -51,7 +60,7 @@ export type MergeResult = AddResult &
     readonly lastStartAt?: number;
   };
 
-const MAIL_OPTIONS = ["attach", "inline", "exclude", "skipInvalid", "testTo"] as const;
+const MAIL_OPTIONS = ["template", "attach", "inline", "exclude", "skipInvalid", "testTo"] as const;
 export const MERGE_OPTIONS = [
   ...BATCH_OPTIONS,
   ...MAIL_OPTIONS,
@@ -70,9 +79,10 @@ export async function draftMerge(
   options: MergeOptions,
   to: Connection,
 ): Promise<Drafts & MergeSummary> {
-  const { fileName = "the CSV file", encoding, key, rows, where, skipInvalid, testTo } = options;
-  const mail = mailOf(task, options);
+  const { fileName = "the CSV file", encoding, key, rows, where, skipInvalid, testTo, template } = options;
+  const given = mailOf(task, options);
   const rules = await loadMerge();
+  const mail = given && template !== undefined ? rules.withTemplate(to.settings.home, template, given) : given;
   const merge = rules.mergeRows({
     ...{ csv, fileName, encoding, mail, key, rows, where, skipInvalid, testTo },
     attach: [options.attach ?? []].flat(),

@@ -2,7 +2,7 @@ import { isSerializedPhp } from "../../codec/laravel.js";
 import { reachable } from "../../drivers/capabilities.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { Driver, PushResult } from "../../model/driver.js";
-import { isBulkQueue, type JobRecord, newJobId } from "../../model/job.js";
+import { isBulkQueue, isUrgentQueue, type JobRecord, newJobId } from "../../model/job.js";
 import { isJobqError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 import type { MoveLock } from "./lock.js";
@@ -13,7 +13,8 @@ export interface MoveTarget {
   readonly capabilities: Capabilities;
   /** Where the jobs of an ordinary queue land, unless the target's commands cover all queues. */
   readonly queue: string;
-  /** Where the jobs of a bulk queue land. */
+  /** Where the jobs of an urgent queue land, and those of a bulk queue. */
+  readonly urgentQueue: string;
   readonly bulkQueue: string;
 }
 
@@ -64,10 +65,12 @@ export class BatchMover {
 
   /** Learns what the target has. A restore may have put jobs there under the names of the source's queues. */
   async readTarget(sourceQueues: readonly string[], isFromBroker: boolean): Promise<void> {
-    const { driver, capabilities, queue, bulkQueue } = this.#target;
+    const { driver, capabilities, queue, urgentQueue, bulkQueue } = this.#target;
     const { isAdding, since, targetHad } = this.#lock.note;
     const earlier = new IdFilter(isAdding ? targetHad : undefined);
-    const queues = capabilities.coversEveryQueue ? undefined : [...new Set([queue, bulkQueue, ...sourceQueues])];
+    const queues = capabilities.coversEveryQueue
+      ? undefined
+      : [...new Set([urgentQueue, queue, bulkQueue, ...sourceQueues])];
     for await (const { job } of reachable(driver.list({ queues }))) {
       this.#taken.add(job.id);
       if (isFromBroker && !isAdding) earlier.add(job.id);
@@ -141,6 +144,7 @@ export class BatchMover {
   }
 
   queueFor(queue: string): string {
+    if (isUrgentQueue(queue)) return this.#target.urgentQueue;
     if (isBulkQueue(queue)) return this.#target.bulkQueue;
     return this.#target.capabilities.coversEveryQueue ? queue : this.#target.queue;
   }

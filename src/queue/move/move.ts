@@ -9,7 +9,7 @@ import { EVERY_QUEUE, queueKeys } from "../../worker/notes.js";
 import { pause, readConditions } from "../status/conditions.js";
 import { findStranded, type Stranded } from "../status/stranded.js";
 import type { Connection } from "../wiring/connection.js";
-import { bulkQueueOf } from "../wiring/queues.js";
+import { bulkQueueOf, urgentQueueOf } from "../wiring/queues.js";
 import { BatchMover, type MoveTarget, type StayReason } from "./batch-mover.js";
 import { moveKept } from "./kept.js";
 import { MoveLock } from "./lock.js";
@@ -63,6 +63,7 @@ export async function moveJobs(from: Connection, to: Connection, { queue, signal
     queue: to.config.queue,
     driver: await to.driver(),
     capabilities: to.capabilities,
+    urgentQueue: urgentQueueOf(to),
     bulkQueue: bulkQueueOf(to),
   };
   for (const { config, capabilities } of [from, to]) {
@@ -123,7 +124,7 @@ async function refuseSameStorage(source: MoveSource, target: MoveTarget, lock: M
   // Two connections to one broker can each have notes of their own.
   const sourceQueues = await Promise.all(source.queues?.map((queue) => source.driver.identify?.(queue)) ?? []);
   const targetQueues = await Promise.all(
-    [target.queue, target.bulkQueue].map((queue) => target.driver.identify?.(queue)),
+    [target.urgentQueue, target.queue, target.bulkQueue].map((queue) => target.driver.identify?.(queue)),
   );
   const isSameQueue = targetQueues.some((name) => name !== undefined && sourceQueues.includes(name));
   if (!isSameQueue && !(await lock.isVisibleTo(target.driver))) return;

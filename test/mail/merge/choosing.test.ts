@@ -32,6 +32,15 @@ describe("choosing rows", () => {
     [{ rows: "3-" }, ["Bob@Example.com", "cy@example.com"], {}],
     [{ where: 'paid == "no"' }, ["ada@example.com", "cy@example.com"], { where: [3] }],
     [{ where: "number > 1 and not paid == 'yes'" }, ["cy@example.com"], { where: [2, 3] }],
+    [{ exclude: [{ content: "*@Example.com\n" }] }, [], { exclude: [2, 3, 5] }],
+    [{ exclude: [{ content: "@example.com\n" }] }, [], { exclude: [2, 3, 5] }],
+    [{ exclude: [{ content: "*@*.com\n" }] }, [], { exclude: [2, 3, 5] }],
+    [{ exclude: [{ content: "*@ample.com\n*@*.example.com\n" }], rows: "2" }, ["ada@example.com"], {}],
+    [
+      { testTo: "me@example.org", where: 'paid == "no"', exclude: [{ content: "cy@example.com" }] },
+      ["me@example.org"],
+      { where: [3], exclude: [5] },
+    ],
     [{ exclude: [{ content: "bob@example.COM\n" }] }, ["ada@example.com", "cy@example.com"], { exclude: [3] }],
     [
       { exclude: [{ content: 'Who;Why\r\n"Ada <ADA@example.com>";left\r\nmailto:cy@example.com;' }] },
@@ -183,4 +192,16 @@ describe("an attachment for each row", () => {
       "it is outside",
     );
   });
+});
+
+it.each([
+  ["NFC", "NFD"],
+  ["NFD", "NFC"],
+])("attaches the file whose name a cell spells in %s and the disk in %s", async (inCell, onDisk) => {
+  const { home, merge, mails } = club();
+  home.write(`Büro/${"Müller.txt".normalize(onDisk)}`, "hi");
+  await merge(`email,name\nada@example.com,${"Müller".normalize(inCell)}\n`, {
+    attach: home.path("Büro/{{name}}.txt"),
+  });
+  expect(await mails()).toMatchObject([{ attachments: [{ content: "aGk=" }] }]);
 });
