@@ -1,6 +1,7 @@
 // A mail's data with the contents of its attachments taken out. In place of a content stands a reference,
 // `{"sha256": "…"}`, which is all that the data ever says of where the bytes are. Everything else in the text stays
-// as it is, so putting the contents back gives the very same data.
+// as it is, so putting the contents back gives the very same data. Where the mail's own data looks like a reference,
+// one letter of it is stored as a JSON escape.
 
 import { type JobRecord, taskKey } from "../model/job.js";
 import type { Bytes } from "../util/bytes.js";
@@ -21,6 +22,7 @@ const MAIL_TASK = "send email";
 const CONTENT = '"content":';
 const REFERENCE_START = `${CONTENT}{"sha256":"`;
 const REFERENCES = /"content":\{"sha256":"([0-9a-f]{64})"\}/g;
+const ESCAPED_START = `${CONTENT}{"\\u0073ha256":"`;
 
 /** The digests that a job refers to. An entry that could not be read as a job keeps its references too. */
 export function referencesOf({ taskName, data }: JobRecord): string[] {
@@ -28,8 +30,15 @@ export function referencesOf({ taskName, data }: JobRecord): string[] {
   return Array.from(data.matchAll(REFERENCES), ([, digest]) => digest as string);
 }
 
+/** The references that stand for the mail's attachments. Any other may be the mail's own data. */
+export function attachedDigests({ data }: JobRecord): string[] {
+  const attachments: unknown = JSON.parse(data)?.attachments;
+  return Array.isArray(attachments) ? attachments.flatMap((attachment) => attachment?.content?.sha256 ?? []) : [];
+}
+
 /** Takes out each content, and hands it to `keep`, which gives its digest. Base64 that would not come back the same stays in. */
-export function detach(job: JobRecord, keep: (bytes: Bytes, base64: string) => string): JobRecord {
+export function detach(given: JobRecord, keep: (bytes: Bytes, base64: string) => string): JobRecord {
+  const job = escapeOwnData(given);
   const { data } = job;
   if (data.length < SMALLEST_DETACHED || taskKey(job.taskName) !== MAIL_TASK) return job;
   let lean = "";
@@ -44,6 +53,20 @@ export function detach(job: JobRecord, keep: (bytes: Bytes, base64: string) => s
   }
   // A slice of a string keeps the whole of that string in memory, and a clone does not.
   return from === 0 ? job : structuredClone({ ...job, data: lean + data.slice(from) });
+}
+
+function escapeOwnData(job: JobRecord): JobRecord {
+  if (referencesOf(job).length === 0) return job;
+  const attached = attachedDigests(job);
+  const data = job.data.replace(REFERENCES, (text, digest: string) =>
+    attached.includes(digest) ? text : text.replace(REFERENCE_START, ESCAPED_START),
+  );
+  return { ...job, data };
+}
+
+/** The last step for a job that leaves the store. */
+export function unescapeOwnData(job: JobRecord): JobRecord {
+  return job.data.includes(ESCAPED_START) ? { ...job, data: job.data.replaceAll(ESCAPED_START, REFERENCE_START) } : job;
 }
 
 /** Puts back each content for which `base64Of` gives text. */

@@ -1,6 +1,6 @@
 // Whoever writes, every file of a queue has the group and mode of its jobs.json, and under root its owner too.
 // Otherwise one `sudo jobq run` would lock the queue's own user out.
-import { constants, fchmodSync, fchownSync, fstatSync, mkdirSync, openSync, statSync } from "node:fs";
+import { constants, existsSync, fchmodSync, fchownSync, fstatSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { systemCode, unlessCode } from "../../util/errors.js";
 import { using } from "../../util/files.js";
@@ -43,9 +43,10 @@ export function grant(descriptor: number, { mode, uid, gid }: Access): void {
     unlessCode(["EPERM"], () => fchmodSync(descriptor, granted | (now.mode & 0o2000)));
 }
 
-/** Creates the folder if it is missing. Returns whether it was. */
-export function provideFolder(path: string, access: Access): boolean {
-  const created = mkdirSync(path, { mode: 0o700, recursive: true }) !== undefined;
+/** Creates the folder if it is missing. */
+export function provideFolder(path: string, access: Access): void {
+  // A recursive mkdir reports a read-only file system as ENOENT, so it makes only the folders above.
+  if (!existsSync(dirname(path))) mkdirSync(dirname(path), { mode: 0o700, recursive: true });
+  unlessCode(["EEXIST"], () => mkdirSync(path, 0o700));
   using(openSync(path, constants.O_DIRECTORY | constants.O_NOFOLLOW), (folder) => grant(folder, forFolder(access)));
-  return created;
 }

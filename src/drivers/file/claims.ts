@@ -2,6 +2,7 @@ import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
 import { isBulkQueue, type JobRecord, withError } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
+import { type FolderIdentity, isFromOtherFolder } from "./copies.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
 import { ReadyIndex, type Selection } from "./ready-index.js";
 import { type FileLease, runStateOf } from "./records.js";
@@ -15,14 +16,16 @@ export const CLOCK_SKEW = MINUTE;
 export class Claims {
   readonly #owner: Owner;
   readonly #leaseLength: number;
+  readonly #folder: () => FolderIdentity;
   readonly #readyIndexes = new WeakMap<QueueState, ReadyIndex>();
   /** The claims that this owner is still working on. Any other lease in its name was given up. */
   readonly #held = new Set<number>();
   #serial = 0;
 
-  constructor(owner: Owner, leaseLength: number) {
+  constructor(owner: Owner, leaseLength: number, folder: () => FolderIdentity) {
     this.#owner = owner;
     this.#leaseLength = leaseLength;
+    this.#folder = folder;
   }
 
   get size(): number {
@@ -40,14 +43,14 @@ export class Claims {
       running.filter(({ lease }) => lease.owner !== this.#owner || lease.run !== run),
     );
     const readyIndex = this.#readyIndexOf(state);
-    const length = this.#leaseLength;
+    const [owner, length, folder] = [this.#owner, this.#leaseLength, this.#folder().mark];
     const claims: Claim<number>[] = [];
     while (claims.length < limit) {
       const row = readyIndex.next(selection, now);
       if (row === undefined) break;
       const job = state.jobAt(row);
       const serial = ++this.#serial;
-      change(["lease", job.id, { owner: this.#owner, serial, until: now + length, length, run, queues }]);
+      change(["lease", job.id, { owner, serial, until: now + length, length, run, queues, folder }]);
       claims.push({ job: withAttemptCounted(job), lease: serial });
     }
     for (const { lease } of claims) this.#held.add(lease);
@@ -64,7 +67,8 @@ export class Claims {
 
   extend({ state, change }: Transaction, claim: Claim<number>): boolean {
     const lease = this.#leasedRowOf(state, claim)?.lease;
-    if (lease) change(["lease", claim.job.id, { ...lease, until: Date.now() + this.#leaseLength }]);
+    const renewal = { until: Date.now() + this.#leaseLength, folder: this.#folder().mark };
+    if (lease) change(["lease", claim.job.id, { ...lease, ...renewal }]);
     return lease !== undefined;
   }
 
@@ -120,11 +124,11 @@ export class Claims {
   /** Gives a test of whether someone is still working under a lease. Each owner is looked up once. */
   leaseChecker(now: number): (lease: FileLease) => boolean {
     const owners = new Map<Owner, Liveness>();
-    return ({ owner, serial, until }) => {
+    return ({ owner, serial, until, folder }) => {
       if (owner === this.#owner) return this.#held.has(serial);
       const state = owners.get(owner) ?? liveness(owner);
       owners.set(owner, state);
-      return state === "unknown" ? until > now : state === "alive";
+      return state === "unknown" ? until > now : state === "alive" && !isFromOtherFolder(folder, this.#folder());
     };
   }
 

@@ -15,7 +15,7 @@ import {
   unlinkSync,
   writeSync,
 } from "node:fs";
-import { dirname, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { StorageError, systemCode, unlessCode } from "../../util/errors.js";
 import { using } from "../../util/files.js";
 import { type Access, grant } from "./access.js";
@@ -119,6 +119,11 @@ export function unlessDiskFails<T>(act: () => T): T | undefined {
   }
 }
 
+/** Takes a system error. */
+export function isOutOfRoom(error: unknown): boolean {
+  return ["ENOSPC", "EDQUOT"].includes(systemCode(error) ?? "");
+}
+
 const FREE_SPACE = "Free some space, then try again.";
 const GRANT_ACCESS = "This user needs to read and write the file, its folder and the files named after it.";
 const FAULTS: Record<string, [what: string, cure: string]> = {
@@ -138,7 +143,7 @@ export function asStorageError(error: unknown, path: string): unknown {
   return new StorageError(
     `cannot use ${path}: ${what}`,
     `The change was not stored, and the jobs already queued are intact. ${cure}`,
-    { cause: error },
+    { cause: error, transient: isOutOfRoom(error) },
   );
 }
 
@@ -160,5 +165,7 @@ export function locateQueue(path: string): string {
       "Nothing was changed. Name a file, such as jobs.json.",
     );
   const isDanglingLink = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
-  return isDanglingLink ? locateQueue(resolve(realpathSync.native(dirname(path)), readlinkSync(path))) : resolve(path);
+  const folder = unlessMissing(() => realpathSync.native(dirname(path)));
+  if (folder === undefined) return resolve(path);
+  return isDanglingLink ? locateQueue(resolve(folder, readlinkSync(path))) : join(folder, basename(path));
 }

@@ -43,14 +43,19 @@ const QUICK_CHECKPOINT_SECONDS = 0.1;
 /** An edit of more jobs takes several commits, so that its memory and its hold on the lock stay small. */
 const EDITS_PER_COMMIT = 20_000;
 
+interface OpenQueue {
+  readonly store: Transactor;
+  readonly attachments: Attachments;
+}
+
 /** The queue in a jobs.json. */
 export class FileDriver implements Driver<number> {
   readonly capabilities: Driver["capabilities"];
   readonly #path: string;
   readonly #keepHistory: number;
-  readonly #store: Transactor;
+  readonly #lockFreeReads: boolean;
   readonly #claims: Claims;
-  readonly #attachments: Attachments;
+  #opened: OpenQueue;
 
   constructor(
     path: string,
@@ -60,13 +65,14 @@ export class FileDriver implements Driver<number> {
     this.capabilities = fileCapabilities(path);
     this.#path = path;
     this.#keepHistory = keepHistory;
-    this.#store = withStorageErrors(path, () => new Transactor(path, lockFreeReads));
-    this.#claims = new Claims(newOwner(), retryAfter);
-    this.#attachments = new Attachments(this.#store);
+    this.#lockFreeReads = lockFreeReads;
+    this.#opened = this.#open();
+    this.#claims = new Claims(newOwner(), retryAfter, () => this.#opened.store.folder);
   }
 
   async push(given: readonly JobRecord[], options: PushOptions = {}): Promise<PushResult[]> {
-    const { jobs, staged } = withStorageErrors(this.#path, () => this.#attachments.takeIn(given, options.attachments));
+    const { store, attachments } = this.#follow();
+    const { jobs, staged } = withStorageErrors(this.#path, () => attachments.takeIn(given, options.attachments));
     const needsState =
       options.skipStored ||
       options.takeKeyFrom !== undefined ||
@@ -75,10 +81,10 @@ export class FileDriver implements Driver<number> {
     const add = (transaction: Transaction): PushResult[] => {
       const results = admit(jobs, options, {
         hasId: (id) => transaction.state.rowOf(id) !== undefined,
-        holderOf: (key) => holderOf(key, transaction, this.#store.ledger),
+        holderOf: (key) => holderOf(key, transaction, store.ledger),
       });
       const added = jobs.filter((_, index) => results[index]?.added);
-      checkSizeLimit(this.#path, this.#store.size, added.length === jobs.length ? bytes : sizeOf(added));
+      checkSizeLimit(this.#path, store.size, added.length === jobs.length ? bytes : sizeOf(added));
       staged?.place(added.flatMap(referencesOf));
       for (const job of added) {
         if (options.takeKeyFrom !== undefined && job.key !== undefined)
@@ -87,19 +93,22 @@ export class FileDriver implements Driver<number> {
       }
       return results;
     };
-    return this.#store.step(needsState ? "edit" : "append", add, { bytes, key: jobs[0]?.key }).finally(staged?.discard);
+    // What a worker adds while it has claims, such as the next step of a chain, is part of their results.
+    const stepOptions = { addition: { bytes, key: jobs[0]?.key }, needsRoom: this.#claims.size === 0 };
+    return store.step(needsState ? "edit" : "append", add, stepOptions).finally(staged?.discard);
   }
 
   async claim(request: ClaimRequest): Promise<Claim<number>[]> {
     // With a job in hand there is a lease to look at, so checking the files first would be wasted.
     if (this.#claims.size === 0 && this.#isIdle(request)) return [];
     let taken: Claim<number>[] = [];
+    const take = (transaction: Transaction): void => {
+      this.#claims.giveUp(taken);
+      taken = this.#claims.take(transaction, request);
+      this.#store.busy = this.#claims.size > 0;
+    };
     try {
-      await this.#store.step("work", (transaction) => {
-        this.#claims.giveUp(taken);
-        taken = this.#claims.take(transaction, request);
-        this.#store.busy = this.#claims.size > 0;
-      });
+      await this.#store.step("work", take, { needsRoom: true });
       return taken.map(({ job, lease }) => ({ job: this.#attachments.forRun(job), lease }));
     } catch (error) {
       this.#claims.giveUp(taken);
@@ -153,21 +162,21 @@ export class FileDriver implements Driver<number> {
   }
 
   requeue(ids: readonly string[], queues: Queues, only: JobTest = () => true): Promise<string[]> {
-    return this.#editUnleased({ ids, queues }, (id, read) => {
+    return this.#editUnleased("edit", { ids, queues }, (id, read) => {
       const job = read();
       return ["update", id, runStateOf(only(job) ? revived(job) : job)];
     });
   }
 
   async remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
-    const removed = await this.#editUnleased({ ids, queues, states }, (id) => ["drop", id]);
+    const removed = await this.#editUnleased("remove", { ids, queues, states }, (id) => ["drop", id]);
     await this.#attachments.sweep();
     return removed;
   }
 
   async replaceJob(id: string, queues: Queues, change: Rewrite): Promise<JobRecord | undefined> {
     let job: JobRecord | undefined;
-    const edited = await this.#editUnleased({ ids: [id], queues }, (_, read) => {
+    const edited = await this.#editUnleased("edit", { ids: [id], queues }, (_, read) => {
       const old = read();
       job = change(this.#attachments.makeWhole(old).job);
       const { jobs, staged } = this.#attachments.takeIn([job]);
@@ -249,6 +258,29 @@ export class FileDriver implements Driver<number> {
     }
   }
 
+  #open(): OpenQueue {
+    const store = withStorageErrors(this.#path, () => new Transactor(this.#path, this.#lockFreeReads));
+    return { store, attachments: new Attachments(store) };
+  }
+
+  /** The queue that the path leads to now, so that a process which runs for long goes where a link is pointed. */
+  #follow(): OpenQueue {
+    const { store } = this.#opened;
+    if (withStorageErrors(this.#path, () => store.isRelinked)) {
+      this.#opened = this.#open();
+      store.close();
+    }
+    return this.#opened;
+  }
+
+  get #store(): Transactor {
+    return this.#follow().store;
+  }
+
+  get #attachments(): Attachments {
+    return this.#opened.attachments;
+  }
+
   /** Everything is safe in the journal by now, so a checkpoint that fails is no failure of the command. */
   async #checkpoint(): Promise<void> {
     if (this.#store.needsCheckpoint) await this.#store.step("checkpoint", () => undefined).catch(() => undefined);
@@ -262,12 +294,13 @@ export class FileDriver implements Driver<number> {
   }
 
   async #editUnleased(
+    kind: "edit" | "remove",
     { ids = [], queues, states }: JobFilter,
     edit: (id: string, read: () => JobRecord) => Change,
   ): Promise<string[]> {
     const edited: string[] = [];
     for (const batch of inBatches(ids, EDITS_PER_COMMIT)) {
-      const done = await this.#store.step("edit", (transaction) => {
+      const done = await this.#store.step(kind, (transaction) => {
         const { state, change } = transaction;
         this.#claims.recover(transaction, Date.now());
         return [...new Set(batch)].filter((id) => {

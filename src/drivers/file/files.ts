@@ -2,7 +2,7 @@
 // a drain quadratic, so a change is appended to the journal, and a checkpoint moves many of them into jobs.json at once.
 //
 // - jobs.json with the journal replayed over it is the queue, at every instant and after any crash.
-// - A checkpoint writes the ledger, then jobs.json, then a new journal, each synced before the next.
+// - A checkpoint writes jobs.json, then the ledger, then a new journal, each synced before the next.
 // - Whoever changes anything holds the lock.
 // - A jobs.json that held jobs is never taken for empty because it is blank or missing.
 // - An index only repeats what another file holds, and may be deleted at any time.
@@ -12,6 +12,7 @@ import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
 import { type Access, accessOf } from "./access.js";
+import { type FolderIdentity, identityOf, reportIfTorn } from "./copies.js";
 import { syncFolder, unlessDiskFails, unlessMissing } from "./disk.js";
 import { Journal } from "./journal.js";
 import { FileLedger } from "./ledger/ledger.js";
@@ -40,6 +41,7 @@ export class QueueFiles {
   /** Undefined until the queue is read, and again once it may differ from the disk. */
   state: QueueState | undefined;
   readonly #lock: HeldLock;
+  #folder: FolderIdentity | undefined;
 
   constructor(path: string, lock: HeldLock) {
     const onProgress = (): void => lock.reportProgress();
@@ -50,6 +52,12 @@ export class QueueFiles {
   }
 
   readonly access = (): Access => accessOf(this.snapshot.path);
+
+  /** The folder that the files were read from. */
+  get folder(): FolderIdentity {
+    this.#folder ??= identityOf(dirname(this.snapshot.path));
+    return this.#folder;
+  }
 
   get size(): number {
     return ((this.state?.snapshot ?? this.snapshot.stat())?.size ?? 0) + this.journal.size;
@@ -110,12 +118,16 @@ export class QueueFiles {
     this.journal.append(changes, this.access, moreToCome);
   }
 
-  /** Notes in the journal how many jobs jobs.json holds, after an edit or a rewrite. A failure only leaves it unsaid. */
+  /** Notes in the journal what jobs.json holds, after an edit, a rewrite or a copy. A failure only leaves it unsaid. */
   recordSnapshot({ mayCreateJournal }: { mayCreateJournal: boolean }): void {
     const { state } = this;
-    if (state === undefined || state.snapshot.jobs === (state.recordedJobs ?? 0)) return;
+    if (state === undefined) return;
+    const last = state.recordedVersion;
+    const isOutdated =
+      last && (last.checksum !== state.snapshot.facts.checksum || last.folderInode !== this.folder.inode);
+    if (!isOutdated && state.snapshot.jobs === (state.recordedJobs ?? 0)) return;
     if (!mayCreateJournal && this.journal.size === 0 && state.snapshot.size <= LARGE_SNAPSHOT) return;
-    const change: Change = ["snapshot", state.snapshot.jobs];
+    const change = this.#snapshotRecord(state);
     unlessDiskFails(() => this.append([change]));
     state.apply(change);
   }
@@ -172,11 +184,13 @@ export class QueueFiles {
 
   #read(mode: "read" | "write"): QueueState {
     return this.#forgetOnFailure(() => {
+      this.#folder = undefined;
       this.journal.open(mode);
       const state = new QueueState(this.snapshot.read(mode));
       this.#setState(state);
       this.journal.replay(state.apply);
       checkForLoss(this.snapshot.path, state, this.journal);
+      reportIfTorn(this.snapshot.path, state, this.folder);
       return state;
     });
   }
@@ -203,14 +217,15 @@ export class QueueFiles {
     this.#lock.confirm();
     // First, since on a disk that is nearly full the rest may need the space.
     this.journal.dropPreallocation();
-    this.ledger.append(old.history, [...old.keptKeys.values()]);
     if (old.differsFromSnapshot || old.snapshot.facts.hasDerivedIds) this.#writeSnapshot();
     // The changes cancel out only over this jobs.json, and whoever renamed it into place may have failed to sync that.
     else if (old.hasJobChanges) syncFolder(dirname(this.snapshot.path));
+    // After jobs.json, or each checkpoint that found no room for that would append the same lines again.
+    this.ledger.append(old.history, [...old.keptKeys.values()]);
     const state = this.state as QueueState;
-    const count: Change = ["snapshot", state.snapshot.jobs];
-    this.journal.restart([count, ...state.carriedOver()], this.access(), () => this.#lock.confirm());
-    state.apply(count);
+    const record = this.#snapshotRecord(state);
+    this.journal.restart([record, ...state.carriedOver()], this.access(), () => this.#lock.confirm());
+    state.apply(record);
     state.hasJobChanges = false;
     state.history.length = 0;
     state.keptKeys.clear();
@@ -223,6 +238,14 @@ export class QueueFiles {
     this.#setState(state);
     for (const change of old.carriedOver()) state.apply(change);
     state.recordedJobs = old.recordedJobs;
+    state.recordedVersion = old.recordedVersion;
+  }
+
+  #snapshotRecord({ snapshot, recordedVersion: last }: QueueState): Change {
+    const { checksum } = snapshot.facts;
+    const earlierChecksum = last?.checksum === checksum ? last.earlierChecksum : last?.checksum;
+    const modifiedAt = snapshot.stats?.mtimeMs ?? 0;
+    return ["snapshot", snapshot.jobs, { checksum, modifiedAt, earlierChecksum, folderInode: this.folder.inode }];
   }
 
   #setState(state: QueueState | undefined): void {

@@ -47,6 +47,8 @@ export class Journal {
   /** The file's length when last looked at, which is beyond `#end` if space is preallocated or a write was cut off. */
   #length = 0;
   #end = 0;
+  /** Where the first commit ends, if that has been read. It holds what the last checkpoint carried over. */
+  #carriedEnd = 0;
   /** Whether there are bytes beyond `#end`, and all are zero. */
   #isPreallocated = false;
   #statAt = 0;
@@ -58,6 +60,11 @@ export class Journal {
 
   get size(): number {
     return this.#isPreallocated ? this.#end : this.#length;
+  }
+
+  /** The bytes that a checkpoint could free. The notes that it has to carry over do not count, however many they are. */
+  get growth(): number {
+    return this.size - this.#carriedEnd;
   }
 
   /** Undefined if there is no journal. */
@@ -107,7 +114,8 @@ export class Journal {
       const start = this.#end;
       const bytes = readAt(this.#file, start, this.#length - start);
       const written = withoutPreallocation(bytes);
-      const { end, damagedAt } = replayRecords(written, apply);
+      const { firstEnd, end, damagedAt } = replayRecords(written, apply);
+      if (start === HEADER.length) this.#carriedEnd = start + firstEnd;
       this.#end += end;
       this.#isPreallocated = end === written.length && end < bytes.length;
       if (damagedAt === undefined) return;
@@ -174,7 +182,7 @@ export class Journal {
     const records = encodeCommit(carried).flatMap((group) => [...group]);
     replaceFile(this.#path, access, [HEADER, ...records], beforeRename);
     this.open("write");
-    this.#end = this.#length;
+    this.#end = this.#carriedEnd = this.#length;
     this.#nameIsDurable = true;
   }
 
@@ -187,7 +195,7 @@ export class Journal {
   close(): void {
     if (this.#file !== undefined) closeSync(this.#file);
     this.#file = this.#inode = undefined;
-    this.#length = this.#end = 0;
+    this.#length = this.#end = this.#carriedEnd = 0;
     this.#isPreallocated = this.#nameIsDurable = false;
   }
 

@@ -25,8 +25,9 @@ import { monotonic, SECOND } from "../../util/duration.js";
 import { StorageError, systemCode, unlessThrows } from "../../util/errors.js";
 import { using } from "../../util/files.js";
 import { type Access, grant, provideFolder } from "./access.js";
+import { identityOf, isFromOtherFolder } from "./copies.js";
 import { isOnLocalFileSystem, unlessDiskFails, unlessMissing } from "./disk.js";
-import { describeOwner, isOnThisKernel, liveness, newOwner, type Owner } from "./owner.js";
+import { describeOwner, isOnThisKernel, type Liveness, liveness, newOwner, type Owner } from "./owner.js";
 
 /** How long a live holder may make no progress before a waiter gives up. */
 const STALL_TIMEOUT_MS = 30 * SECOND;
@@ -34,6 +35,7 @@ const STALL_TIMEOUT_MS = 30 * SECOND;
 const LEASE_MS = 20 * SECOND;
 /** Waiters back off to this long between tries, so that a crowd of them leaves the holder its CPU. */
 const MAX_BACKOFF_MS = 250;
+const MARK_IN_NAME = /(?:_(\w*))?@/;
 
 interface LockOptions {
   readonly access: () => Access;
@@ -42,7 +44,7 @@ interface LockOptions {
 }
 
 export class Lock {
-  /** A `ParkingLock` takes a new name each time that it has been asked for. */
+  /** Its nonce ends with the mark of the lock's folder. A `ParkingLock` takes a new name each time that it has been asked for. */
   owner: Owner = newOwner();
   protected readonly options: LockOptions;
   readonly #path: string;
@@ -85,7 +87,7 @@ export class Lock {
       const hold = `${holder} ${statSync(this.#path, { throwIfNoEntry: false })?.ctimeMs}`;
       const hasMoved = hold !== watched.hold;
       if (hasMoved) watched = { hold, since: monotonic() };
-      const state = hasMoved ? "alive" : liveness(holder);
+      const state = hasMoved ? "alive" : this.livenessOf(holder);
       const isGone = state === "dead" || (state === "unknown" && monotonic() - watched.since > LEASE_MS);
       const answer = isOnThisKernel(holder) ? askForLock(this.fileOf(holder)) : "wait";
       // The holder makes way only briefly, so a waiter that had backed off would miss its turn.
@@ -108,6 +110,13 @@ export class Lock {
 
   holder(): Owner | undefined {
     return unlessMissing(() => readdirSync(this.#path))?.[0];
+  }
+
+  /** The holder of a lock that was copied holds only the original, so here it counts as dead. */
+  livenessOf(holder: Owner): Liveness {
+    const state = liveness(holder);
+    const mark = MARK_IN_NAME.exec(holder)?.[1];
+    return state === "alive" && isFromOtherFolder(mark, identityOf(dirname(this.#path))) ? "dead" : state;
   }
 
   evict(holder: Owner): void {
@@ -151,7 +160,7 @@ export class Lock {
 
   /** Whether the holder had to wait for the lock, and another process is waiting now. */
   get isContended(): boolean {
-    return this.#hadToWait && this.#standbyOwners().some((owner) => liveness(owner) === "alive");
+    return this.#hadToWait && this.#standbyOwners().some((owner) => this.livenessOf(owner) === "alive");
   }
 
   /** Removes the standby folders that killed processes left behind. */
@@ -159,7 +168,7 @@ export class Lock {
     // In a burst every waiter has such a folder, and checking them all would hold up the rest.
     if (this.#hadToWait) return;
     for (const owner of this.#standbyOwners()) {
-      if (liveness(owner) !== "dead") continue;
+      if (this.livenessOf(owner) !== "dead") continue;
       try {
         unlessMissing(() => unlinkSync(join(this.#standbyOf(owner), owner)));
         rmdirSync(this.#standbyOf(owner));
@@ -170,6 +179,7 @@ export class Lock {
   }
 
   protected makeStandby(): void {
+    this.owner = this.owner.replace(MARK_IN_NAME, `_${identityOf(dirname(this.#path)).mark}@`);
     try {
       provideFolder(this.#standbyOf(this.owner), this.options.access());
       closeSync(openSync(join(this.#standbyOf(this.owner), this.owner), "wx", 0o600));

@@ -47,7 +47,8 @@ export function encodeRecord(mark: "+" | ".", json: string): Buffer {
 }
 
 interface Replay {
-  /** Where the last whole commit ends. */
+  /** Where the first and the last whole commit end. */
+  readonly firstEnd: number;
   readonly end: number;
   /** Where an invalid record starts that is not a cut-off write. */
   readonly damagedAt?: number;
@@ -55,19 +56,21 @@ interface Replay {
 
 /** Hands each change of every whole commit to `apply`. `bytes` start at a record. */
 export function replayRecords(bytes: Buffer, apply: (change: Change) => void): Replay {
-  let end = 0;
+  let [firstEnd, end] = [0, 0];
   let commit: Buffer[] = [];
   for (let at = 0; at < bytes.length; ) {
     const record = recordAt(bytes, at);
-    if (record === undefined) return hasClosingRecord(bytes.subarray(at)) ? { end, damagedAt: at } : { end };
+    if (record === undefined)
+      return { firstEnd, end, damagedAt: hasClosingRecord(bytes.subarray(at)) ? at : undefined };
     commit.push(record);
     at += record.length + 1;
     if (record[MARK_AT] !== CLOSES) continue;
     for (const part of commit) for (const change of JSON.parse(part.toString("utf8", JSON_AT))) apply(change);
     commit = [];
+    firstEnd ||= at;
     end = at;
   }
-  return { end };
+  return { firstEnd, end };
 }
 
 /** Whether the last line of `tail` is a valid `.` record. */
@@ -130,6 +133,17 @@ export interface FileLease {
   /** Which of the owner's runs made the claim, and the queues that it takes. */
   readonly run?: number;
   readonly queues?: readonly string[];
+  /** The `mark` of the queue's folder. In a copy of the queue, the claim does not count. */
+  readonly folder?: string;
+}
+
+/** The jobs.json that a journal follows. A copy that was made during a checkpoint can have an earlier one. */
+export interface SnapshotVersion {
+  readonly checksum: number;
+  readonly modifiedAt: number;
+  /** That of the version before. */
+  readonly earlierChecksum?: number;
+  readonly folderInode: number;
 }
 
 /** Each names its target and gives absolute values, so replaying a journal again after its checkpoint changes nothing. */
@@ -143,7 +157,7 @@ export type Change =
   | readonly [kind: "history", entry: HistoryEntry]
   | readonly [kind: "key", key: StoredKey]
   // How many jobs jobs.json holds. If the file is later found blank or missing, this shows that jobs were lost.
-  | readonly [kind: "snapshot", jobs: number];
+  | readonly [kind: "snapshot", jobs: number, version?: SnapshotVersion];
 
 export function runStateOf(job: RunState): RunState {
   const { attempts, availableAt, retryAt, failedAt, errors, output, logHosts, progress, postponed } = job;

@@ -3,7 +3,6 @@ import { dirname, join } from "node:path";
 import { type Access, accessOf, provideFolder } from "./access.js";
 import { unlessMissing, withStorageErrors } from "./disk.js";
 import { Lock } from "./lock.js";
-import { liveness } from "./owner.js";
 
 /** How long the list of tasks that other runs keep is cached. */
 const KEPT_TASKS_CACHE_MS = 200;
@@ -53,8 +52,10 @@ export class RunGate {
   isKept(task: string): boolean {
     if (performance.now() - this.#keptByOthers.at > KEPT_TASKS_CACHE_MS) {
       const own = Array.from(this.#kept.keys(), (kept) => this.#taskLockName(kept));
-      const isHeld = (name: string): boolean =>
-        !own.includes(name) && liveness(lockInFolder(join(this.#folder, name)).holder() ?? "") === "alive";
+      const isHeld = (name: string): boolean => {
+        const lock = lockInFolder(join(this.#folder, name));
+        return !own.includes(name) && lock.livenessOf(lock.holder() ?? "") === "alive";
+      };
       const names = unlessMissing(() => readdirSync(this.#folder))?.filter((name) => name.startsWith(TASK_PREFIX));
       this.#keptByOthers = { locks: new Set(names?.filter(isHeld)), at: performance.now() };
     }
@@ -76,7 +77,7 @@ export class RunGate {
     const lock = lockInFolder(join(this.#folder, name));
     const holder = lock.holder();
     // The server's leases keep jobs safe; this is only a courtesy. So an owner that cannot be seen is not waited for.
-    if (holder !== undefined && liveness(holder) !== "alive") lock.evict(holder);
+    if (holder !== undefined && lock.livenessOf(holder) !== "alive") lock.evict(holder);
     if (lock.tryTake()) return lock;
     lock.discardStandby();
     return undefined;

@@ -2,7 +2,7 @@ import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { GONE, type JobTable, LEASED, UNREPORTED } from "./index/job-table.js";
 import type { StoredKey } from "./ledger/keys.js";
-import { type Change, type FileLease, type RunState, runStateOf } from "./records.js";
+import { type Change, type FileLease, type RunState, runStateOf, type SnapshotVersion } from "./records.js";
 import type { Snapshot } from "./snapshot/snapshot.js";
 
 export interface LeasedRow {
@@ -33,6 +33,7 @@ export class QueueState {
   jobs: number;
   /** How many jobs the journal says that jobs.json held when it was last seen. */
   recordedJobs: number | undefined;
+  recordedVersion: SnapshotVersion | undefined;
   /** Whether the journal names a job that neither file holds. */
   namesMissingJobs = false;
   /** Whether the journal changes any job, even if the changes cancel out. */
@@ -102,7 +103,7 @@ export class QueueState {
         this.keptKeys.set(change[1].name, change[1]);
         return;
       case "snapshot":
-        this.recordedJobs = change[1];
+        [, this.recordedJobs, this.recordedVersion] = change;
         return;
     }
     const id = change[1];

@@ -3,11 +3,13 @@ import { dirname } from "node:path";
 import { MAX_FILE_QUEUE_BYTES, MEGABYTE } from "../../model/limits.js";
 import { systemCode } from "../../util/errors.js";
 import { accessOf } from "./access.js";
-import { asStorageError, locateQueue } from "./disk.js";
+import type { FolderIdentity } from "./copies.js";
+import { asStorageError, isOutOfRoom, locateQueue } from "./disk.js";
 import { QueueFiles } from "./files.js";
 import type { FileLedger } from "./ledger/ledger.js";
 import { ParkingLock } from "./lock.js";
 import type { Change } from "./records.js";
+import { Reserve } from "./reserve.js";
 import { ReadRetry, retryWhileUnreadable, UnreadableSnapshot } from "./snapshot/content.js";
 import { LARGE_SNAPSHOT } from "./snapshot/file.js";
 import type { QueueState } from "./state.js";
@@ -26,14 +28,14 @@ const MAX_JOURNAL_BYTES = 32 * MEGABYTE;
 /** Whether this process knows of anything that a checkpoint would move. */
 function hasPendingChanges({ state, journal }: QueueFiles): boolean {
   if (state === undefined) return false;
-  return state.hasJobChanges || state.history.length + state.keptKeys.size > 0 || journal.size > TINY_QUEUE_BYTES;
+  return state.hasJobChanges || state.history.length + state.keptKeys.size > 0 || journal.growth > TINY_QUEUE_BYTES;
 }
 
 /** For a command that is ending, or a watching run that is idle. */
 function isWorthCheckpointAtRest(files: QueueFiles): boolean {
   const { state, journal } = files;
   if (state === undefined || !hasPendingChanges(files)) return false;
-  if (!state.differsFromSnapshot || journal.size > SHORT_JOURNAL_BYTES) return true;
+  if (!state.differsFromSnapshot || journal.growth > SHORT_JOURNAL_BYTES) return true;
   return state.snapshot.size - state.droppedBytes <= Math.max(SMALL_QUEUE_BYTES, state.droppedBytes);
 }
 
@@ -53,11 +55,12 @@ export interface Transaction {
  * - `read` changes nothing.
  * - `work` is a worker's step, of which more will follow soon.
  * - `edit` is a user's change.
+ * - `remove` is an edit that deletes jobs. On a full disk it gives their room back at once.
  * - `append` is an edit that looks for nothing in the queue but its one key, if any.
  * - `sweep` deletes files that no job needs. It runs first in its commit, so the state that it sees is all on disk.
  * - `checkpoint` makes one, if it is worth its cost.
  */
-type StepKind = "read" | "work" | "edit" | "append" | "sweep" | "checkpoint";
+type StepKind = "read" | "work" | "edit" | "remove" | "append" | "sweep" | "checkpoint";
 
 /** Given by a step that does nothing but add jobs. */
 interface Addition {
@@ -65,9 +68,14 @@ interface Addition {
   readonly key?: string;
 }
 
-interface Step {
+interface StepOptions {
+  readonly addition?: Addition;
+  /** The step is refused unless the reserve is whole. Any other may use the reserve. */
+  readonly needsRoom?: boolean;
+}
+
+interface Step extends StepOptions {
   readonly kind: StepKind;
-  readonly addition: Addition | undefined;
   run(transaction: Transaction): unknown;
   resolve(result: unknown): void;
   reject(error: unknown): void;
@@ -83,17 +91,25 @@ class CommitGroup {
   addedBytes = 0;
   writes = false;
   hasEdit = false;
+  hasRemoval = false;
   hasCheckpoint = false;
+  needsRoom = false;
+  mayUseReserve = false;
+  /** The disk's error, once it is known to be full. */
+  noRoom: unknown;
   /** For each step, what it returned when it last ran, or its `Failure`. */
   #results: unknown[] = [];
 
   add(step: Step): void {
-    const { kind, addition } = step;
+    const { kind, addition, needsRoom = false } = step;
     if (kind === "sweep") this.steps.unshift(step);
     else this.steps.push(step);
     this.addedBytes += addition?.bytes ?? 0;
     this.writes ||= kind !== "read" && kind !== "sweep";
-    this.hasEdit ||= kind === "edit" || kind === "append";
+    this.hasEdit ||= kind === "edit" || kind === "remove" || kind === "append";
+    this.hasRemoval ||= kind === "remove";
+    this.needsRoom ||= needsRoom;
+    this.mayUseReserve ||= !needsRoom && kind !== "read";
     this.hasCheckpoint ||= kind === "checkpoint";
   }
 
@@ -111,7 +127,7 @@ class CommitGroup {
     for (const step of this.steps) {
       const changesBefore = changes.length;
       try {
-        this.#results.push(step.run(transaction));
+        this.#results.push(step.needsRoom && this.noRoom ? new Failure(this.noRoom) : step.run(transaction));
       } catch (error) {
         if (error instanceof UnreadableSnapshot || changes.length > changesBefore) throw error;
         this.#results.push(new Failure(error));
@@ -140,8 +156,10 @@ export class Transactor {
   lastCheckpoint = { seconds: 0, endedAt: 0 };
   /** With every link followed. */
   readonly path: string;
+  readonly #named: string;
   readonly #files: QueueFiles;
   readonly #lock: ParkingLock;
+  readonly #reserve: Reserve;
   /** The view of the files for reads without the lock. No write ever rests on it. */
   readonly #followed: QueueFiles;
   readonly #lockFreeReads: boolean;
@@ -150,18 +168,29 @@ export class Transactor {
   #hasCommitted = false;
 
   constructor(path: string, lockFreeReads = false) {
+    this.#named = path;
     this.path = locateQueue(path);
     this.#lock = new ParkingLock(`${this.path}.lock`, {
       access: () => accessOf(this.path),
       beforeBreaking: () => this.#files.journal.syncForDeadWriter(),
     });
     this.#files = new QueueFiles(this.path, this.#lock);
+    this.#reserve = new Reserve(this.path);
     this.#lockFreeReads = lockFreeReads;
     this.#followed = new QueueFiles(this.path, { confirm() {}, reportProgress() {} });
   }
 
   get ledger(): FileLedger {
     return this.#files.ledger;
+  }
+
+  /** Whether the queue's name was a link, or led through one, that now leads elsewhere. Never in the middle of a commit. */
+  get isRelinked(): boolean {
+    return this.path !== this.#named && !this.#group && locateQueue(this.#named) !== this.path;
+  }
+
+  get folder(): FolderIdentity {
+    return (this.#files.state ? this.#files : this.#followed).folder;
   }
 
   /** Bytes on disk. Accurate inside a step. */
@@ -182,7 +211,7 @@ export class Transactor {
   }
 
   /** Resolves once the step's changes are on disk. `run` is repeated if another program rewrites jobs.json under it. */
-  step<Result>(kind: StepKind, run: (transaction: Transaction) => Result, addition?: Addition): Promise<Result> {
+  step<Result>(kind: StepKind, run: (transaction: Transaction) => Result, options?: StepOptions): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.#group === undefined) {
         this.#group = new CommitGroup();
@@ -190,7 +219,7 @@ export class Transactor {
         if (kind === "work") void Promise.resolve().then(this.#commitGroup);
         else setImmediate(this.#commitGroup);
       }
-      this.#group.add({ kind, addition, run, resolve, reject });
+      this.#group.add({ kind, run, resolve, reject, ...options });
     });
   }
 
@@ -231,7 +260,7 @@ export class Transactor {
   readonly #commitGroup = async (): Promise<void> => {
     const group = this.#group as CommitGroup;
     let retry: ReadRetry | undefined;
-    for (;;) {
+    for (let isUsingReserve = false; ; ) {
       try {
         if (!this.#files.state && !existsSync(dirname(this.path))) await createFolder(dirname(this.path));
         if (!this.#lock.tryTake()) await this.#lock.take();
@@ -244,6 +273,12 @@ export class Transactor {
         break;
       } catch (error) {
         this.#files.forget();
+        if (isOutOfRoom(error) && group.mayUseReserve && !isUsingReserve) {
+          isUsingReserve = true;
+          group.noRoom = error;
+          this.#reserve.giveUp();
+          continue;
+        }
         retry ??= new ReadRetry();
         if (!retry.shouldRetry(error)) {
           for (const step of group.steps) step.reject(this.#explain(error));
@@ -252,6 +287,7 @@ export class Transactor {
         await retry.pause();
       }
     }
+    this.#reserve.takeBack();
     this.#group = undefined;
   };
 
@@ -277,6 +313,7 @@ export class Transactor {
     const needsIds = writes && files.state?.snapshot.facts.hasDerivedIds;
     if (isBulk || needsIds || (isFull && hasPendingChanges(files))) this.#checkpoint();
 
+    if (group.needsRoom) group.noRoom ??= this.#reserve.fill(files.size + added, added > 0);
     const changes = group.run(files.state);
     if (changes.length > 0 && isBulk) files.rewrite(changes);
     else if (changes.length > 0) files.append(changes, this.busy);
@@ -285,10 +322,14 @@ export class Transactor {
     // An `add` that read a large queue only to index it drops the state, and so makes no checkpoint.
     if (onlyAppends && snapshotSize > LARGE_SNAPSHOT) files.forget();
     const isOutgrown =
-      changes.length > 0 && files.state !== undefined && files.journal.size > journalLimit(snapshotSize);
+      changes.length > 0 && files.state !== undefined && files.journal.growth > journalLimit(snapshotSize);
     const isAtRest = group.hasCheckpoint || (group.hasEdit && files.size <= TINY_QUEUE_BYTES);
     try {
-      if (isOutgrown || (isAtRest && !isInBurst && isWorthCheckpointAtRest(files))) {
+      if (group.hasRemoval && this.#reserve.isDiskFull) {
+        this.#reserve.giveUp();
+        this.#checkpoint();
+        files.snapshot.replaced.deleteUnchanged();
+      } else if (isOutgrown || (isAtRest && !isInBurst && isWorthCheckpointAtRest(files))) {
         this.#checkpoint();
         files.reviewReplaced();
       }

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { ChosenQueue } from "../../config/chosen-queue.js";
 import { asStorageError } from "../../drivers/file/disk.js";
 import type { Lock } from "../../drivers/file/lock.js";
-import { describeOwner, liveness } from "../../drivers/file/owner.js";
+import { describeOwner } from "../../drivers/file/owner.js";
 import { lockInFolder, provideRunsFolder } from "../../drivers/file/run-gate.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { markOf } from "./line.js";
@@ -50,8 +50,10 @@ export class WatchLock {
   keep(missing: () => void): void {
     this.#timer = setInterval(() => {
       try {
-        if (this.#isHeld) this.#lock.reportProgress();
-        else missing();
+        if (!this.#isHeld) missing();
+        // The home is a link that now leads to a copy, with a copy of this lock.
+        else if (this.#isGone(this.#lock.owner)) this.take();
+        else this.#lock.reportProgress();
       } catch {
         // The lock only avoids a needless second run, so a fault here is no reason to stop the jobs.
       }
@@ -74,7 +76,7 @@ export class WatchLock {
   }
 
   #isGone(holder: string): boolean {
-    const state = liveness(holder);
+    const state = this.#lock.livenessOf(holder);
     if (state !== "unknown") return state === "dead";
     return Math.abs(Date.now() - (statSync(this.#path, { throwIfNoEntry: false })?.ctimeMs ?? 0)) > MAX_SILENCE_MS;
   }

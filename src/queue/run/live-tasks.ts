@@ -1,10 +1,11 @@
+import { realpathSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { EVERY_SETTING, VARIABLES } from "../../config/faults.js";
 import { connectionConfig, loadSettings, readEnvFile, type Settings } from "../../config/settings.js";
 import { checkMailSource, type MailSource } from "../../mail/index.js";
 import type { Task, TaskSource } from "../../model/task.js";
-import { isJobqError, type JobqError, SettingsError } from "../../util/errors.js";
+import { isJobqError, type JobqError, SettingsError, unlessThrows } from "../../util/errors.js";
 import type { Connection } from "../wiring/connection.js";
 import type { Tasks } from "../wiring/tasks.js";
 import type { EventDispatcher } from "./events.js";
@@ -21,6 +22,7 @@ export class LiveTasks implements TaskSource {
   readonly #connection: Connection;
   readonly #events: EventDispatcher;
   readonly #superseded: Tasks[] = [];
+  readonly #realHome: string | undefined;
   #settings: Settings;
   #tasks: Tasks;
   #stamp: string;
@@ -33,6 +35,7 @@ export class LiveTasks implements TaskSource {
     this.#events = events;
     this.#settings = connection.settings;
     this.#tasks = connection.tasks;
+    this.#realHome = realHomeOf(this.#settings);
     const files = settingsFiles(this.#settings);
     // The files may have changed between the queue's construction and this run. An empty stamp forces a reload.
     const isStale = files.some((path) => (statOf(path)?.ctimeMs ?? 0) > this.#settings.readAt + 1);
@@ -104,7 +107,9 @@ export class LiveTasks implements TaskSource {
     for (const [file, fault] of faults)
       if (fault && this.#mailFaults.has(file) && !this.#mailFaults.get(file)) throw fault;
     const name = config.name === first.defaultConnection ? settings.defaultConnection : config.name;
-    const isSameConnection = isDeepStrictEqual(connectionConfig(settings, name), config);
+    // A file queue follows the home's link by itself. SQLite keeps open the file that it has.
+    const hasMoved = this.#connection.capabilities.file === undefined && realHomeOf(settings) !== this.#realHome;
+    const isSameConnection = !hasMoved && isDeepStrictEqual(connectionConfig(settings, name), config);
     const tasks = this.#tasks.under(settings);
 
     const hasOtherFiles = !isDeepStrictEqual(settingsFiles(settings), settingsFiles(this.#settings));
@@ -127,6 +132,10 @@ export class LiveTasks implements TaskSource {
 function restamped(stamp: string, files: readonly string[]): string {
   const lines = stamp.split("\n");
   return files.map((path) => lines.find((line) => line.startsWith(`${path} `)) ?? stampOf([path])).join("\n");
+}
+
+function realHomeOf({ home }: Settings): string | undefined {
+  return unlessThrows(() => realpathSync(home));
 }
 
 function nonEmptyFiles(settings: Settings): string[] {

@@ -142,9 +142,9 @@ export class Timekeeper {
     return this.#oneAtATime(work).catch(this.#report);
   }
 
-  /** No fault here stops the jobs. A transient one is not reported, since the worker meets it too. */
+  /** No fault here stops the jobs. An outage is not reported, since the worker meets it too. */
   readonly #report = (error: unknown): void => {
-    if (isJobqError(error) && (error.code === "UNAVAILABLE" || error.transient)) return;
+    if (isJobqError(error) && ["UNAVAILABLE", "DAMAGED_QUEUE"].includes(error.code)) return;
     if (this.#reported.has(messageOf(error))) return;
     this.#reported.add(messageOf(error));
     this.#events.emit("warning", error instanceof Error ? error : new Error(messageOf(error)));

@@ -32,6 +32,29 @@ async function relayFor(home) {
 }
 
 describe("attachments on the file store", () => {
+  it("are never mistaken for a mail's own data, however that was stored", async () => {
+    const { home, queue } = setUp();
+    const received = await relayFor(home);
+    const mail = (email, digest, attachments = []) => {
+      return { email, subject: "Hi", text: "Hi", doc: { content: { sha256: digest } }, attachments };
+    };
+    const terms = [{ filename: "a.pdf", content: TERMS.toString("base64") }];
+    const mails = [
+      mail("by-hand@example.com", sha256("other")),
+      mail("unknown@example.com", sha256("other")),
+      mail("attached@example.com", sha256(TERMS), terms),
+      mail("batch@example.com", sha256(TERMS), terms),
+    ];
+    const batch = (taskData) => JSON.stringify([{ taskName: "Send Email", taskData }]);
+    home.write("jobs.json", batch(mails[0]));
+    await queue.addJobs(mails.slice(1, 3).map((data) => new Job("Send Email", data)));
+    await queue.addBatch(batch(mails[3]));
+    const { stdout } = await home.jobq("list", "--json");
+    expect(mails.filter((data) => !stdout.includes(JSON.stringify(data)))).toEqual([]);
+    expect((await home.jobq("run")).code).toBe(0);
+    expect(received()).toHaveLength(4);
+  });
+
   it("are stored once for a whole merge, reach each reader, and go with the last job", async () => {
     const { home, files } = setUp();
     const received = await relayFor(home);

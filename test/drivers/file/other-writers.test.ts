@@ -170,6 +170,6 @@ test("replaced files are few, and the next minute's command deletes them", async
   expect(readdirSync(`${path}.replaced`).length).toBeLessThan(35);
   aMinuteLater();
   expect(await collect(openDriver(path).list({ queues: undefined }))).toHaveLength(53);
-  expect(readdirSync(home.dir).sort()).toEqual(["config.json", "jobs.json", "jobs.json.journal"]);
+  expect(readdirSync(home.dir).sort()).toEqual(["config.json", "jobs.json", "jobs.json.journal", "jobs.json.reserve"]);
   expect(JSON.parse(readFileSync(path, "utf8"))).toHaveLength(53);
 });

@@ -99,7 +99,7 @@ test("a checkpoint gives preallocated space back to the disk before it writes an
   const { home, worker, journal } = await busyWorker();
   await worker.record([{ key: { name: "key", id: "done", until: Date.now() + 60_000 } }]);
   expect(readFileSync(journal).at(-1)).toBe(0);
-  home.write("jobs.json.ledger", "a file in the way of the checkpoint's first write");
+  home.write("jobs.json.ledger", "a file in the way of the checkpoint");
   await worker.tidy();
   expect(readFileSync(journal).toString()).toMatch(/"done".*\n$/);
 });

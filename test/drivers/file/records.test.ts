@@ -7,6 +7,6 @@ test("a commit with large jobs among small ones replays whole, and in order", ()
   const changes = [large("a"), ["add", job("b")], ["drop", "a"], large("c"), large("d"), ["drop", "c"]];
   const replayed = [];
   const bytes = Buffer.concat(encodeCommit(changes).flatMap((records) => [...records]));
-  expect(replayRecords(bytes, (change) => replayed.push(change))).toEqual({ end: bytes.length });
+  expect(replayRecords(bytes, (change) => replayed.push(change))).toMatchObject({ end: bytes.length });
   expect(replayed).toEqual(changes);
 });

@@ -13,7 +13,8 @@ type Node = File | Folder;
 
 export type Image = Buffer | Map<string, Image>;
 
-const isLock = (name: string) => name.includes(".lock");
+/** Like a lock, the reserve holds no data and is never synced. */
+const isLock = (name: string) => /\.(lock|reserve)/.test(name);
 
 /** Follows the trace that preload.cjs writes, from a folder whose present contents count as synced. */
 export class Disk {

@@ -9,11 +9,15 @@ const real = { ...fs };
 const traceFile = trace && real.openSync(trace, "a");
 const paths = new Map();
 const steps = [];
+/** A worker waits for room, so a full disk has to end. No other command asks this often. */
+const MAX_REFUSALS = 12;
+let refusals = 0;
 
 const tell = (line) => real.writeSync(2, `torture: ${line}\n`);
 const inode = (file) => (typeof file === "number" ? real.fstatSync(file) : real.statSync(file)).ino;
 const place = (path) => ({ folder: inode(dirname(path)), name: basename(path) });
 const isLock = (path) => path.slice(home.length).includes(".lock");
+const isReserve = (path) => path.endsWith(".reserve");
 
 /** The same in every run, although the names of locks, of staging folders and of replaced files are not. */
 function labelOf(path) {
@@ -35,8 +39,8 @@ function step(kind, path, call, half) {
     if (fault.kind === "kill") process.kill(process.pid, "SIGKILL");
   }
   if (number >= fault?.step) {
-    if (fault.kind === "full" && ["write", "create", "mkdir", "rename"].includes(kind))
-      throw systemError("ENOSPC", kind);
+    const needsRoom = ["write", "create", "mkdir", "rename"].includes(kind);
+    if (fault.kind === "full" && needsRoom && ++refusals <= MAX_REFUSALS) throw systemError("ENOSPC", kind);
     if (fault.kind === "no-sync" && kind === "sync") throw systemError("EIO", kind);
   }
   return call();
@@ -44,7 +48,7 @@ function step(kind, path, call, half) {
 
 /** Notes a call that succeeded, for the model in disk.ts. */
 function log(path, describe) {
-  if (traceFile && path?.startsWith(home) && !isLock(path))
+  if (traceFile && path?.startsWith(home) && !isLock(path) && !isReserve(path))
     real.writeSync(traceFile, `${JSON.stringify(describe())}\n`);
 }
 

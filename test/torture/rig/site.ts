@@ -8,7 +8,7 @@ import { Relay } from "./relay.js";
 /**
  * - `kill`: SIGKILL just before the step.
  * - `error`: the step fails with EIO.
- * - `full`: from the step on, whatever needs room fails with ENOSPC.
+ * - `full`: from the step on, whatever needs room fails with ENOSPC, until a worker has waited a while.
  * - `no-sync`: from the step on, every sync fails with EIO.
  * - `pause`: the process stands still before the step, until `resume`.
  */

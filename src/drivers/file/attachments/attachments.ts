@@ -1,5 +1,13 @@
 // Jobs are stored with their attachments taken out, and are made whole again as they leave the driver.
-import { type AttachmentSource, detach, reattach, reattachFrom, referencesOf } from "../../../codec/attachments.js";
+import {
+  type AttachmentSource,
+  attachedDigests,
+  detach,
+  reattach,
+  reattachFrom,
+  referencesOf,
+  unescapeOwnData,
+} from "../../../codec/attachments.js";
 import { asFailed, type JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
 import { MINUTE } from "../../../util/duration.js";
@@ -41,7 +49,7 @@ export class Attachments {
       return digest;
     };
     let lean = jobs.map((job) => detach(job, keep));
-    if (sources.size === 0) return { jobs };
+    if (sources.size === 0) return { jobs: lean };
 
     const small = new Map([...sources].filter(([, { size }]) => size < SMALL_ATTACHMENT_BYTES));
     let size = this.#store.size;
@@ -55,18 +63,19 @@ export class Attachments {
 
   /** A content that cannot be read stays a reference, and `fault` says why. */
   makeWhole(stored: JobRecord): { job: JobRecord; fault?: string } {
-    if (referencesOf(stored).length === 0) return { job: stored };
+    if (referencesOf(stored).length === 0) return { job: unescapeOwnData(stored) };
     const contents = new Map<string, string>();
     let fault: string | undefined;
     const job = reattach(stored, (digest) => {
       const content = this.#recent.get(digest) ?? this.#folder.read(digest);
       if (typeof content === "string") contents.set(digest, content);
-      else if ("fault" in content) fault ??= content.fault;
-      else contents.set(digest, content.toString("base64"));
+      else if (!("fault" in content)) contents.set(digest, content.toString("base64"));
+      // Own data that was written by hand, or by 0.2.0, is not escaped.
+      else if (attachedDigests(stored).includes(digest)) fault ??= content.fault;
       return contents.get(digest);
     });
     this.#recent = contents;
-    return { job, fault };
+    return { job: unescapeOwnData(job), fault };
   }
 
   /** A job that lacks an attachment comes as failed, which the worker then records. */

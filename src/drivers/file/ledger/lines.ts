@@ -1,5 +1,5 @@
 // The ledger's files: JSON Lines after a header, read a block at a time. A crash can leave a torn line anywhere.
-import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, openSync } from "node:fs";
+import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, ftruncateSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { DamagedQueueError, unlessThrows } from "../../../util/errors.js";
 import { using } from "../../../util/files.js";
@@ -20,7 +20,14 @@ export function appendLines(path: string, items: readonly unknown[], access: Acc
     let end = fstatSync(file).size;
     if (end === 0) end += writeAt(file, end, Buffer.from(HEADER));
     if (readAt(file, end - 1, 1)[0] !== NEWLINE) end += writeAt(file, end, Buffer.from("\n"));
-    for (const piece of asLines(items)) end += writeAt(file, end, Buffer.from(piece));
+    const start = end;
+    try {
+      for (const piece of asLines(items)) end += writeAt(file, end, Buffer.from(piece));
+    } catch (error) {
+      // The lines that did fit would keep a full disk full.
+      ftruncateSync(file, start);
+      throw error;
+    }
     fdatasyncSync(file);
   });
   // Whoever created the file may have died before syncing the folder.

@@ -11,6 +11,7 @@ import { MEGABYTE } from "../../../model/limits.js";
 import { SECOND } from "../../../util/duration.js";
 import { isJobqError } from "../../../util/errors.js";
 import { type Access, provideFolder } from "../access.js";
+import { tornCopyReports } from "../copies.js";
 import { locateQueue, syncFolder, unlessDiskFails, unlessMissing } from "../disk.js";
 import { DERIVED_ID } from "../index/job-table.js";
 import { FileVersion, UnreadableSnapshot } from "./content.js";
@@ -80,6 +81,11 @@ export class ReplacedFiles {
       else if (link.isChanged) this.#takeIn(link, merge);
     }
     if (links.every(({ isExpired }) => isExpired)) unlessDiskFails(() => rmdirSync(this.#folder));
+  }
+
+  /** On a full disk, their room is worth more than the chance of a late write. */
+  deleteUnchanged(): void {
+    for (const { path, isChanged } of this.#links()) if (!isChanged) unlessDiskFails(() => unlinkSync(path));
   }
 
   #takeIn({ path, original, isExpired }: Link, merge: AddJobs): void {
@@ -155,13 +161,12 @@ function keepAside(path: string, queue: string): void {
   process.emitWarning(describeConflict(conflict));
 }
 
-/** One sentence for each file that was kept aside. */
+/** One sentence for each file that was kept aside, and for a copy that caught two moments. */
 export function conflictsOf(named: string): string[] {
   const queue = locateQueue(named);
   const names = unlessDiskFails(() => readdirSync(dirname(queue))) ?? [];
-  return names
-    .filter((name) => name.startsWith(`${basename(queue)}.conflict-`))
-    .map((name) => describeConflict(join(dirname(queue), name)));
+  const conflicts = names.filter((name) => name.startsWith(`${basename(queue)}.conflict-`));
+  return [...conflicts.map((name) => describeConflict(join(dirname(queue), name))), ...tornCopyReports(queue)];
 }
 
 function describeConflict(conflict: string): string {

@@ -1,0 +1,76 @@
+// A file that holds nothing but room on the disk. A job starts, and one is added, only while it is whole. It is given
+// up for a commit that the disk refuses, so a result or a removal can be stored however full the disk has become.
+import { constants, ftruncateSync, openSync, statfsSync, statSync, unlinkSync } from "node:fs";
+import { dirname } from "node:path";
+import { MEGABYTE } from "../../model/limits.js";
+import { using } from "../../util/files.js";
+import { accessOf, grant } from "./access.js";
+import { isOutOfRoom, unlessDiskFails, writeAt } from "./disk.js";
+
+/** Enough for the results of the jobs that run at once. */
+const BLOCK_BYTES = MEGABYTE / 4;
+const MAX_BYTES = 16 * MEGABYTE;
+
+/** Removing every job takes a journal of up to a quarter of the queue's size. */
+function sizeFor(queueBytes: number): number {
+  return Math.min(BLOCK_BYTES * (1 + Math.round(queueBytes / MEGABYTE)), MAX_BYTES);
+}
+
+export class Reserve {
+  readonly #queue: string;
+  readonly #path: string;
+  /** The size that it had, from when it is given up until it is taken back. */
+  #givenUp = 0;
+
+  constructor(queue: string) {
+    this.#queue = queue;
+    this.#path = `${queue}.reserve`;
+  }
+
+  /** Whether the disk has less room left than the reserve holds. */
+  get isDiskFull(): boolean {
+    const disk = unlessDiskFails(() => statfsSync(dirname(this.#path)));
+    return disk !== undefined && disk.bavail * disk.bsize < this.#size + this.#givenUp;
+  }
+
+  /**
+   * Returns the disk's error if it has no room for the reserve. Only an add needs the part that is for removals, so
+   * that a queue can always drain. Any other fault leaves the queue without a reserve, which is no reason to stop it.
+   */
+  fill(queueBytes: number, isAdding: boolean): unknown {
+    const [before, most] = [this.#size, sizeFor(queueBytes)];
+    const wanted = isAdding ? most : Math.max(BLOCK_BYTES, Math.min(before, most));
+    try {
+      if (wanted !== before) this.#resize(before, wanted);
+      return undefined;
+    } catch (error) {
+      unlessDiskFails(() => this.#resize(before, before));
+      return isOutOfRoom(error) ? error : undefined;
+    }
+  }
+
+  /** Needs no lock, since on a full disk the lock may be what cannot be made. */
+  giveUp(): void {
+    this.#givenUp ||= this.#size;
+    unlessDiskFails(() => unlinkSync(this.#path));
+  }
+
+  /** As much as is left of it, before another program takes that. */
+  takeBack(): void {
+    if (this.#givenUp > 0) unlessDiskFails(() => this.#resize(this.#size, this.#givenUp));
+    this.#givenUp = 0;
+  }
+
+  get #size(): number {
+    return statSync(this.#path, { throwIfNoEntry: false })?.size ?? 0;
+  }
+
+  #resize(from: number, to: number): void {
+    using(openSync(this.#path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW, 0o600), (file) => {
+      grant(file, accessOf(this.#queue));
+      // Not zeros, which a copy may turn into a hole that holds no room.
+      if (to > from) writeAt(file, from, Buffer.alloc(to - from, "\n"));
+      else ftruncateSync(file, to);
+    });
+  }
+}

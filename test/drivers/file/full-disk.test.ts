@@ -1,0 +1,127 @@
+// The built command on a real file system that is full, or read-only.
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Journal } from "../../../src/drivers/file/journal.js";
+import { Job, JobQueue } from "../../../src/index.js";
+import { relayForTest, temporaryFolder } from "../../support/home.js";
+import { cannotMount, homeOnSmallDisk } from "../../support/small-disk.js";
+import { until } from "../../support/wait.js";
+
+const SQLITE = { default: "db", connections: { db: { driver: "database", url: "sqlite:queue.db" } } };
+const FILL = 'cat /dev/zero >> "$JOBQ_HOME/filler"';
+
+/** Each job of the task `Note` logs its data on another disk. The one whose data is 3 first runs `third`. */
+async function setUp({ size = "2m", third = ":", config = {} } = {}) {
+  const home = await homeOnSmallDisk(size);
+  const log = `${temporaryFolder()}/ran`;
+  const command = ["sh", "-c", `n=$(cat); [ "$n" = 3 ] && { ${third}; }; echo "$n" >> ${log}`];
+  writeFileSync(home.path("config.json"), JSON.stringify({ tasks: { Note: { command } }, ...config }));
+  const add = (count: number, fields = {}) => {
+    const job = (n) => JSON.stringify({ taskName: "Note", taskData: n, maxAttempts: 1, ...fields });
+    return home.start(["add", "--batch", "-"], numbers(count).map(job).join("\n")).ended;
+  };
+  const ran = () => (existsSync(log) ? readFileSync(log, "utf8").trim().split("\n").map(Number) : []);
+  const json = async (...args: string[]) => JSON.parse((await home.jobq(...args, "--json")).stdout);
+  return { ...home, add, ran, json };
+}
+
+const numbers = (count: number) => Array.from({ length: count }, (_, n) => n + 1);
+
+describe.skipIf(cannotMount)("on a full disk", () => {
+  test("a run stores the result of every job that it started, and starts no other", async () => {
+    const { jobq, add, ran, json, makeRoom } = await setUp({ third: FILL });
+    await add(80);
+    expect(await jobq("run")).toMatchObject({ code: 74, stderr: expect.stringContaining("the disk is full") });
+    const waiting = await json("list");
+    expect([...ran(), ...waiting.map(({ taskData }) => taskData)]).toEqual(numbers(80));
+    expect(waiting.filter(({ state, attempts }) => state !== "pending" || attempts > 0)).toEqual([]);
+    expect(await json("history", "--limit", "100")).toHaveLength(ran().length);
+    makeRoom();
+    expect((await jobq("run")).code).toBe(0);
+    expect(ran()).toEqual(numbers(80));
+  });
+
+  test("a chain's step that fills the disk is done once, and its next step is queued", async () => {
+    const { jobq, ran, makeRoom } = await setUp({ third: FILL });
+    await jobq("add", "--task", "Note", "--data", "3", "--then", "Note");
+    await jobq("run");
+    makeRoom();
+    await jobq("run");
+    expect(ran()).toEqual([3, 3]);
+  });
+
+  test("a watching run waits for room, and sends each mail once", async () => {
+    const { start, path, fill, makeRoom, add } = await setUp();
+    const relay = await relayForTest();
+    writeFileSync(path(".env"), `SMTP_HOST=127.0.0.1\nSMTP_PORT=${relay.port}\nSMTP_FROM=app@example.com\n`);
+    await add(40, { taskName: "Send Email", taskData: { email: "ada@example.com", subject: "Hi", text: "Hi" } });
+    fill();
+    const run = start(["run", "--watch"]);
+    await until(() => run.output.stderr.includes("the disk is full"));
+    makeRoom();
+    await until(() => run.output.stdout.match(/ done /g)?.length === 40);
+    run.child.kill();
+    expect([(await run.ended).code, relay.mails.length]).toEqual([0, 40]);
+  });
+
+  test("on SQLite, which has no reserve, a plain run keeps a result until there is room for it", async () => {
+    const { start, add, ran, json, makeRoom } = await setUp({ third: FILL, config: SQLITE });
+    await add(5);
+    const run = start(["run"]);
+    await until(() => run.output.stderr.includes("keeps trying"));
+    makeRoom();
+    expect([(await run.ended).code, ran(), await json("list")]).toEqual([0, numbers(5), []]);
+  });
+
+  test("remove works, even for a queue that filled the disk itself, and gives the room back", async () => {
+    const { jobq, add, json, fill } = await setUp({ size: "8m" });
+    expect((await add(12_000, { mailing: "news", taskData: "x".repeat(200) })).code).toBe(0);
+    fill();
+    expect(await add(100)).toMatchObject({ code: 74, stdout: "" });
+    const [first] = await json("list", "--limit", "1");
+    expect((await jobq("remove", first.id)).code).toBe(0);
+    fill();
+    expect(await jobq("remove", "--all")).toMatchObject({ code: 0 });
+    expect(await json("list")).toEqual([]);
+    expect((await add(100)).code).toBe(0);
+  });
+});
+
+test("a plain run keeps a result for which even the reserve leaves no room", async () => {
+  const full = Object.assign(new Error("no space"), { code: "ENOSPC", syscall: "write" });
+  const append = vi.spyOn(Journal.prototype, "append");
+  onTestFinished(() => append.mockRestore());
+  const Fill = vi.fn(() => {
+    append.mockImplementation(() => {
+      throw full;
+    });
+  });
+  const queue = new JobQueue({ home: temporaryFolder(), tasks: { Fill } });
+  onTestFinished(() => queue.close());
+  await queue.addJob(new Job("Fill", {}), { attempts: 1 });
+  const waits = vi.fn(() => append.mockRestore());
+  expect(await queue.on("disconnected", waits).executeJobs()).toMatchObject({ done: 1, failed: 0 });
+  expect([Fill.mock.calls.length, waits.mock.calls.length, await queue.getJobs()]).toEqual([1, 1, []]);
+});
+
+describe.skipIf(cannotMount)("on a read-only file system", () => {
+  test.each([
+    ["a file queue", {}],
+    ["SQLite", SQLITE],
+  ])("every read of %s works, and a write says why it cannot", async (_, connection) => {
+    const schedules = { nightly: { cron: "0 2 * * *", task: "Note" } };
+    const { jobq, add, json, makeReadOnly } = await setUp({
+      third: "echo noted",
+      config: { schedules, ...connection },
+    });
+    const [, , done, waiting] = (await add(4)).stdout.split("\n");
+    await jobq("run", "--max-jobs", "3");
+    await makeReadOnly();
+    expect(await json("list")).toMatchObject([{ id: waiting }]);
+    expect(await json("history")).toHaveLength(3);
+    expect((await jobq("logs", done)).stdout).toBe("noted\n");
+    for (const args of [["status"], ["show", waiting], ["wait", done], ["mailings"], ["schedules"]])
+      expect(await jobq(...args), args[0]).toMatchObject({ code: 0 });
+    expect(await add(1)).toMatchObject({ code: 74, stderr: expect.stringMatching(/read-?only/) });
+  });
+});
