@@ -41,6 +41,7 @@ const PLAINJOB = "plainjob, `synchronous=FULL`";
 const POOL = "a bare nodemailer pool";
 const DURABLE_BULLMQ = { contender: "bullmq", server: "durable redis" } as const;
 const RELAY_DELAY_MS = 20;
+const API_DELAY_MS = 50;
 
 export function contests(scale: number): Contest[] {
   const size: Sizer = (jobs) => Math.ceil(jobs * scale);
@@ -146,6 +147,7 @@ function mail(size: Sizer): Contest[] {
   };
   const htmlOnly = { jobs: size(3000), concurrency: 1, mail: { htmlOnly: true } };
   const slowRelay = { jobs: size(200), concurrency: 8, mail: { delay: RELAY_DELAY_MS } };
+  const slowApi = { jobs: size(2000), concurrency: 8, mail: { delay: API_DELAY_MS, api: true } };
   const wholeCommand: Contest = {
     name: "mail-command",
     work: `The whole \`jobq run\` on ${count(htmlOnly.jobs)} mails given as HTML alone`,
@@ -164,6 +166,15 @@ function mail(size: Sizer): Contest[] {
     ...[1, 8].map(besideBoth),
     besidePool("mail-slow", `mails, ${RELAY_DELAY_MS} ms a reply`, slowRelay, { atLeast: 0.85 }),
     wholeCommand,
+    {
+      name: "mail-api",
+      work: `Send ${count(slowApi.jobs)} mails through an API, ${API_DELAY_MS} ms a reply, concurrency 8`,
+      unit: "jobs/s",
+      jobq: drainRate({ ...slowApi, contender: "jobq" }),
+      peers: [
+        { label: "a bare `fetch` loop", side: drainRate({ ...slowApi, contender: "pool" }), target: { atLeast: 0.9 } },
+      ],
+    },
   ];
 }
 

@@ -8,6 +8,7 @@ import pg from "pg";
 import { startPostgres } from "../support/servers/postgres.js";
 import type { TestServer } from "../support/servers/process.js";
 import { startRedis } from "../support/servers/redis.js";
+import { startApiSink } from "./api-sink.js";
 import type { Side } from "./contests.js";
 import { startSink } from "./sink.js";
 
@@ -23,7 +24,7 @@ export interface Trial {
   concurrency?: number;
   server?: keyof typeof SERVERS;
   /** Without it, the jobs do nothing. `delay` is the milliseconds added to each of the relay's replies. */
-  mail?: { htmlOnly?: boolean; delay?: number; bulk?: boolean };
+  mail?: { htmlOnly?: boolean; delay?: number; bulk?: boolean; api?: boolean };
   countSyncs?: boolean;
 }
 
@@ -54,7 +55,8 @@ const LONGEST_STEP_MS = 15 * 60_000;
 export function drain(trial: Trial, figure: (measures: Measures) => number): Side {
   return (conditions) =>
     staged(trial, async (plan, defer) => {
-      const sink = trial.mail && (await startSink(plan.folder, trial.mail.delay));
+      const { mail } = trial;
+      const sink = mail && (await (mail.api ? startApiSink(mail.delay) : startSink(plan.folder, mail.delay)));
       if (sink) defer(sink.stop);
       plan.smtpPort = sink?.port;
       await step("fill", plan, { signal: conditions.signal });

@@ -27,7 +27,7 @@ const GRAPH_SCOPE = "https://graph.microsoft.com/.default";
 /** Postmark's, in words that `recipientFaultOf` knows. Its own also speak of spam, which leaves a reply in doubt. */
 const INACTIVE: Failure = {
   stage: "recipient",
-  reply: "550 5.2.1 inactive recipient: the provider stopped sending there after a bounce or a complaint",
+  reply: "550 5.2.1 inactive recipient: the provider has suppressed it after a bounce or a complaint",
 };
 /** The errors of `fetch` that come before any byte of a request has left. After any other, the mail may have gone. */
 const NOT_CONNECTED = /^(connect|getaddrinfo) |CONNECT_TIMEOUT|certificate|TLS|bad port/i;

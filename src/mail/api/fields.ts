@@ -1,5 +1,6 @@
 // Reads a rendered message back into the fields that most APIs take. So a composed mail and a raw one go the same way,
 // and whatever does not fit those fields is refused here, in one place.
+import { randomUUID } from "node:crypto";
 import { detectExtension } from "nodemailer/lib/mime-funcs";
 import PostalMime, { type Email } from "postal-mime";
 import { smtpAddressOf } from "../message/address.js";
@@ -152,7 +153,10 @@ async function fileOf(part: Entity, header: string, isShownAsText: boolean): Pro
   };
 }
 
+/** The part is put between boundaries, since the parser adds a line break to a body that just ends. */
 function parse({ fields, body }: Entity): Promise<Email> {
-  const part = { fields: fields.filter(({ name }) => name.startsWith("content-")), body };
-  return PostalMime.parse(Buffer.from(joinEntity(part), "latin1"));
+  const part = joinEntity({ fields: fields.filter(({ name }) => name.startsWith("content-")), body });
+  const boundary = randomUUID();
+  const message = `Content-Type: multipart/mixed; boundary=${boundary}\r\n\r\n--${boundary}\r\n${part}\r\n--${boundary}--`;
+  return PostalMime.parse(Buffer.from(message, "latin1"));
 }

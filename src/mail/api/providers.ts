@@ -167,8 +167,8 @@ function postmark({ key, stream }: ApiSettings): Provider {
     receipt: ({ json }) => (json.ErrorCode ? undefined : textOf(json.MessageID)),
     // It names them only in its prose, whether it has taken the mail for the others or had no others.
     inactive({ json }): string[] {
-      const named = /inactive addresses: *(\S+(?:, *\S+)*)/i.exec(textOf(json.Message) ?? "")?.[1] ?? "";
-      return named.toLowerCase().replace(/\.$/, "").split(/, */);
+      const named = /inactive addresses:\s*(.*?)(?:\.\s|\.?$)/is.exec(textOf(json.Message) ?? "")?.[1] ?? "";
+      return named.toLowerCase().split(/,\s*/);
     },
     probe: { path: "/server" },
   };

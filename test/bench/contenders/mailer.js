@@ -1,4 +1,4 @@
-// How the peers send mail: the same nodemailer as jobq's, set up to be as fast as it can be.
+// How the peers send mail: the same nodemailer as jobq's, set up to be as fast as it can be, or a bare `fetch`.
 const { connect } = require("node:net");
 const { compile } = require("html-to-text");
 const { createTransport } = require("nodemailer");
@@ -6,7 +6,23 @@ const { SENDER } = require("./payloads.js");
 
 const textOf = compile({ wordwrap: false });
 
-exports.openMailer = ({ smtpPort: port, concurrency }) => {
+exports.openMailer = (plan) => (plan.mail.api ? overHttp(plan) : overSmtp(plan));
+
+function overHttp({ smtpPort: port }) {
+  return {
+    async send({ email, subject, message, text }) {
+      const response = await fetch(`http://127.0.0.1:${port}/emails`, {
+        method: "POST",
+        headers: { authorization: "Bearer dummy", "content-type": "application/json" },
+        body: JSON.stringify({ from: SENDER, to: [email], subject, html: message, text }),
+      });
+      if (!(await response.json()).id) throw new Error(`the mail to ${email} was refused`);
+    },
+    close() {},
+  };
+}
+
+function overSmtp({ smtpPort: port, concurrency }) {
   const host = "127.0.0.1";
   const transport = createTransport({
     host,
@@ -25,4 +41,4 @@ exports.openMailer = ({ smtpPort: port, concurrency }) => {
       transport.sendMail({ from: SENDER, to: email, subject, html: message, text }),
     close: () => transport.close(),
   };
-};
+}

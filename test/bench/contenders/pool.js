@@ -1,4 +1,4 @@
-// No queue at all: the mails are in memory, and go straight to nodemailer.
+// No queue at all: the mails are in memory, and go straight to the mailer.
 exports.storesNothing = true;
 exports.add = async () => {};
 exports.count = async () => 0;
