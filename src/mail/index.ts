@@ -17,13 +17,15 @@ export { addressKey, typedAddresses } from "./lookup.js";
 export type { MergedJob } from "./merge/merge.js";
 export { correctionsBetween, mailboxesIn, readdressed, withHeadersCorrected } from "./recipients.js";
 export {
+  API_SETTINGS,
+  apiNamed,
   checkMailSource,
+  DESTINATIONS,
   destinationOf,
   isSavedReply,
   MAIL_SETTINGS,
   type MailSetting,
   type MailSource,
-  readMailSettings,
 } from "./settings.js";
 export type { SmtpListenerOptions } from "./submission/smtp-listener.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";

@@ -7,7 +7,7 @@ import { formatEnvLine } from "../../config/env-file.js";
 import { readEnvFile } from "../../config/settings.js";
 import { accessOf, grant, provideFolder } from "../../drivers/file/access.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
-import { type MailSetting, readMailSettings } from "../../mail/index.js";
+import { API_SETTINGS, apiNamed, checkMailSource, DESTINATIONS, type MailSetting } from "../../mail/index.js";
 import { ACCOUNT_NAME_RULE, DEFAULT_ACCOUNT, isAccountName } from "../../model/account.js";
 import type { Variables } from "../../model/task.js";
 import { JobQueue } from "../../queue/job-queue.js";
@@ -16,7 +16,7 @@ import { using } from "../../util/files.js";
 import { printable } from "../../util/text.js";
 import { readText } from "../add/input.js";
 import { defineCommand, type QueueFlags, queueFlags } from "../command.js";
-import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
+import { complain, isTerminal, printJson, printLines, printToStderr } from "../output/streams.js";
 import { type Ask, withPrompt } from "../prompt.js";
 
 interface InitFlags extends RelayFlags {
@@ -32,16 +32,30 @@ const BLANK_ENV = `${HEADING}# SMTP_HOST=smtp.example.com
 # SMTP_FROM='The Shop <app@example.com>'
 `;
 
-type RelayFlags = Partial<Record<`smtp${"Host" | "Port" | "User" | "Pass" | "From" | "Tls"}`, string>>;
+/** Each is named for its setting: `smtpApiKey` gives SMTP_API_KEY. */
+type RelayFlags = Partial<Record<`smtp${string}`, string>>;
 type RelayVariables = Partial<Record<MailSetting, string>>;
 
 const PASSWORD = "Password (not shown): ";
+const API_NAMES = Object.keys(API_SETTINGS).join(", ");
+const QUESTIONS: RelayVariables = {
+  SMTP_API_REGION: "AWS region, such as eu-west-1: ",
+  SMTP_API_KEY_ID: "Access key ID: ",
+  SMTP_API_KEY: "API key, or secret access key (not shown): ",
+  SMTP_USER: "The mailbox that sends: ",
+  SMTP_OAUTH_TOKEN_URL: "Token address (https://login.microsoftonline.com/TENANT_ID/oauth2/v2.0/token): ",
+  SMTP_OAUTH_CLIENT_ID: "Client ID: ",
+  SMTP_OAUTH_CLIENT_SECRET: "Client secret (not shown): ",
+  SMTP_PASS: PASSWORD,
+  SMTP_FROM: "Sender's address: ",
+};
 
 export function initCommand(program: Command): void {
   defineCommand(program, "init", "create the home and its settings; overwrites nothing", [
     "jobq init",
     "jobq init --smtp-host smtp.example.com --smtp-from app@example.com \\",
     "  --smtp-user app@example.com --smtp-pass - < password.txt",
+    "jobq init --smtp-api resend --smtp-from app@example.com --smtp-api-key - < key.txt",
   ])
     .option("--account <name>", "write accounts/NAME.env, for a further mail account")
     .optionsGroup("Mail (asked for on a terminal, unless given):")
@@ -51,6 +65,16 @@ export function initCommand(program: Command): void {
     .option("--smtp-pass <password>", "its password, or - for stdin, which other users cannot see")
     .option("--smtp-from <address>", "the sender")
     .addOption(new Option("--smtp-tls <mode>", "if not the port's usual").choices(["implicit", "starttls", "none"]))
+    .optionsGroup("Mail over HTTPS, in place of --smtp-host:")
+    .option("--smtp-api <provider>", API_NAMES)
+    .option("--smtp-api-key <key>", "its key, or - for stdin")
+    .option("--smtp-api-url <url>", "its base address, if not the usual")
+    .option("--smtp-api-key-id <id>", "ses: the access key ID")
+    .option("--smtp-api-region <region>", "ses: the region")
+    .option("--smtp-api-domain <domain>", "mailgun: the domain (default: the sender's)")
+    .option("--smtp-oauth-token-url <url>", "microsoft, with --smtp-user: the token address")
+    .option("--smtp-oauth-client-id <id>", "microsoft: the application's ID")
+    .option("--smtp-oauth-client-secret <secret>", "microsoft: its secret, or - for stdin")
     .optionsGroup("Options:")
     .option("--json", "print the files that were created and kept as JSON")
     .action((flags: InitFlags, command: Command) => init(queueFlags(command), flags));
@@ -67,12 +91,12 @@ async function init(choice: QueueFlags, flags: InitFlags): Promise<void> {
   const hasEnv = existsSync(envPath) && readFileSync(envPath, "utf8") !== BLANK_ENV;
   let relay = await relayFromFlags(flags);
   if (hasEnv) refuseChanges(relay, saved, envPath);
-  else if (!relay.SMTP_HOST && isTerminal("stdin") && isTerminal("stderr")) relay = await askForRelay();
+  else if (!hasDestination(relay) && isTerminal("stdin") && isTerminal("stderr")) relay = await askForRelay();
 
   // The commented-out template that an earlier init left holds nothing of the user's.
-  if (!hasEnv && relay.SMTP_HOST && existsSync(envPath)) rmSync(envPath);
+  if (!hasEnv && hasDestination(relay) && existsSync(envPath)) rmSync(envPath);
   const files = new Map([
-    [envPath, relay.SMTP_HOST ? envText(relay) : BLANK_ENV],
+    [envPath, hasDestination(relay) ? envText(relay) : BLANK_ENV],
     [configPath, '{\n  "tasks": {}\n}\n'],
   ]);
   if (capabilities.file) files.set(capabilities.file, "[]\n");
@@ -117,9 +141,7 @@ function refuseChanges(relay: RelayVariables, saved: Variables, envPath: string)
 }
 
 function nextSteps(relay: RelayVariables, envPath: string, chosen: ChosenQueue): string[] {
-  const missing = (["SMTP_HOST", "SMTP_FROM"] as const).filter(
-    (name) => !relay[name] && !(name === "SMTP_HOST" && relay.SMTP_SAVE_TO),
-  );
+  const missing = [!hasDestination(relay) && "SMTP_HOST", !relay.SMTP_FROM && "SMTP_FROM"].filter(Boolean);
   return [
     ...(missing.length > 0 ? [`To send mail, set ${missing.join(" and ")} in ${envPath}`] : []),
     `Have cron run the queue:  ${suggest("cron --install", chosen)}`,
@@ -129,20 +151,18 @@ function nextSteps(relay: RelayVariables, envPath: string, chosen: ChosenQueue):
 
 /** The settings that the flags give, checked and without empty values. */
 async function relayFromFlags(flags: RelayFlags): Promise<RelayVariables> {
-  const relay = withoutEmpty({
-    SMTP_HOST: flags.smtpHost,
-    SMTP_PORT: flags.smtpPort,
-    SMTP_USER: flags.smtpUser,
-    SMTP_PASS: await passwordOf(flags),
-    SMTP_FROM: flags.smtpFrom,
-    SMTP_TLS: flags.smtpTls,
-  });
+  const given = Object.entries(flags).filter(([flag]) => flag.startsWith("smtp"));
+  const values: RelayVariables = Object.fromEntries(
+    given.map(([flag, value]) => [flag.replace(/[A-Z]/g, "_$&").toUpperCase(), value]),
+  );
+  const secret = secretOf(values);
+  if (secret) values[secret] = await readSecret(secret, values[secret]);
+  const relay = withoutEmpty(values);
   // Flags that are all empty come from unset shell variables, and must not pass for a choice of no mail.
-  const isGiven = Object.keys(flags).some((name) => name.startsWith("smtp"));
-  const problem = isGiven ? problemWith(relay) : undefined;
+  const problem = given.length > 0 ? problemWith(relay) : undefined;
   if (problem === undefined) return relay;
   throw new UsageError(
-    problem.replace(/SMTP_([A-Z]+)/g, (_, name: string) => `--smtp-${name.toLowerCase()}`),
+    problem.replace(/SMTP_[A-Z_]+/g, (name) => `--${name.toLowerCase().replaceAll("_", "-")}`),
     "Nothing was created.",
   );
 }
@@ -150,7 +170,11 @@ async function relayFromFlags(flags: RelayFlags): Promise<RelayVariables> {
 function askForRelay(): Promise<RelayVariables> {
   return withPrompt(async (ask) => {
     const relay: RelayVariables = {};
-    if (!(await askUntilValid(ask, relay, "SMTP_HOST", "SMTP host (leave empty for no mail): "))) return {};
+    printToStderr(`Where SMTP is blocked, give a provider in place of a host: ${API_NAMES}.`);
+    const host = await askUntilValid(ask, relay, "SMTP_HOST", "SMTP host (leave empty for no mail): ");
+    if (!host) return {};
+    const api = apiNamed(host);
+    if (api) return askForApi(ask, api);
     await askUntilValid(ask, relay, "SMTP_PORT", "Port [587]: ", "587");
     relay.SMTP_USER = (await ask("User name (leave empty for no login): ")).trim();
     while (relay.SMTP_USER && !relay.SMTP_PASS) relay.SMTP_PASS = await ask(PASSWORD, { hidden: true });
@@ -158,6 +182,18 @@ function askForRelay(): Promise<RelayVariables> {
     await askUntilValid(ask, relay, "SMTP_FROM", `Sender's address${fallback && ` [${fallback}]`}: `, fallback);
     return withoutEmpty(relay);
   });
+}
+
+/** The settings are checked together, so a wrong one means that all are asked again. */
+async function askForApi(ask: Ask, api: keyof typeof API_SETTINGS): Promise<RelayVariables> {
+  const relay: RelayVariables = { SMTP_API: api };
+  for (const name of new Set([...API_SETTINGS[api], secretOf(relay) as MailSetting, "SMTP_FROM"] as const)) {
+    relay[name] = (await ask(QUESTIONS[name] ?? name, { hidden: name === secretOf(relay) })).trim();
+  }
+  const problem = problemWith(relay);
+  if (!problem) return withoutEmpty(relay);
+  complain(problem);
+  return askForApi(ask, api);
 }
 
 async function askUntilValid(
@@ -176,15 +212,27 @@ async function askUntilValid(
   }
 }
 
-async function passwordOf({ smtpUser, smtpPass }: RelayFlags): Promise<string | undefined> {
-  const isWanted = smtpPass === "-" || (smtpUser && smtpPass === undefined);
-  if (isWanted && isTerminal("stdin")) return withPrompt((ask) => ask(PASSWORD, { hidden: true }));
-  return smtpPass === "-" ? (await readText("-")).replace(/\r?\n$/, "") : smtpPass;
+/** The one secret that these settings log in with. */
+function secretOf({ SMTP_API, SMTP_USER, SMTP_OAUTH_CLIENT_ID }: RelayVariables): MailSetting | undefined {
+  if (SMTP_OAUTH_CLIENT_ID || apiNamed(SMTP_API) === "microsoft") return "SMTP_OAUTH_CLIENT_SECRET";
+  if (SMTP_API) return "SMTP_API_KEY";
+  return SMTP_USER ? "SMTP_PASS" : undefined;
+}
+
+async function readSecret(name: MailSetting, given: string | undefined): Promise<string | undefined> {
+  if ((given ?? "-") === "-" && isTerminal("stdin")) {
+    return withPrompt((ask) => ask(QUESTIONS[name] ?? name, { hidden: true }));
+  }
+  return given === "-" ? (await readText("-")).replace(/\r?\n$/, "") : given;
+}
+
+function hasDestination(relay: RelayVariables): boolean {
+  return DESTINATIONS.some((name) => relay[name]);
 }
 
 function problemWith(variables: RelayVariables): string | undefined {
   try {
-    readMailSettings({ envFile: "", variables });
+    checkMailSource({ envFile: "", variables });
     return undefined;
   } catch (error) {
     if (!isJobqError(error)) throw error;
