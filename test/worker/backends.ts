@@ -54,7 +54,7 @@ export function onBackends(names: (keyof typeof BACKENDS)[], declare) {
         }
         return { home, queue, driver, watch, server };
       }
-      declare(open, name);
+      declare(open, name, () => server.connection);
     });
   }
 }
