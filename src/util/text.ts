@@ -38,6 +38,24 @@ export function showInvisible(text: string): string {
   });
 }
 
+const SLICE_LENGTH = 64 * 1024;
+
+/**
+ * Applies `change` to a long text, some whole lines at a time. A pattern or a split takes some 50 bytes for each match,
+ * which over all of a text of short lines is many times its size.
+ */
+export function byLines(text: string, change: (lines: string) => string): string {
+  const changed: string[] = [];
+  for (let start = 0, end = 0; start < text.length; start = end) {
+    end = text.indexOf("\n", start + SLICE_LENGTH) + 1 || text.length;
+    const slice = change(text.slice(start, end));
+    // V8 keeps the result of a replacement as a tree of its pieces, until something such as this reads it.
+    slice.charCodeAt(0);
+    changed.push(slice);
+  }
+  return changed.join("");
+}
+
 export function shorten(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }

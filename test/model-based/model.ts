@@ -64,14 +64,20 @@ export class Model {
   revive(job: ModelJob) {
     if (job.isFailed)
       for (const [address, fate] of job.recipients ?? []) if (fate === "dead") job.recipients.set(address, "due");
-    Object.assign(job, { isFailed: false, notBefore: 0, backsOff: false, mayWait: job.mayWait === "crash" ? "crash" : undefined });
+    Object.assign(job, {
+      isFailed: false,
+      notBefore: 0,
+      backsOff: false,
+      mayWait: job.mayWait === "crash" ? "crash" : undefined,
+    });
   }
 
   /** The relay has answered for one recipient. Every address belongs to one job. */
   answered(address: string, fate: "sent" | "dead" | "deferred", label?: string) {
     const job = this.jobs.find(({ recipients }) => recipients?.has(address));
     if (!this.#mayRun(job, `mail to ${address}`)) return;
-    if (job.recipients.get(address) === "sent") this.violations.push(`${address} was tried again after getting the mail`);
+    if (job.recipients.get(address) === "sent")
+      this.violations.push(`${address} was tried again after getting the mail`);
     if (label !== undefined && label !== job.label) this.violations.push(`${address} got ${label}, not ${job.label}`);
     if (fate === "deferred") {
       job.mayWait ??= "refusal";

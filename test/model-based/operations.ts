@@ -60,7 +60,10 @@ export async function drain(world: World) {
     await queue.executeJobs();
   }
   expect(model.violations).toEqual([]);
-  expect(model.jobs.filter(({ isFailed }) => !isFailed), "jobs that never ran").toEqual([]);
+  expect(
+    model.jobs.filter(({ isFailed }) => !isFailed),
+    "jobs that never ran",
+  ).toEqual([]);
   world.tasksAreFlaky = true;
 }
 
@@ -86,7 +89,10 @@ export const OPERATIONS = {
 
   async addMailing(world) {
     const mailing = someMailing(world);
-    const drafts = [1, 2, 3, 4].map((row) => ({ ...draft(world, { isMail: true, isSingle: true }), key: `${mailing}-${row}` }));
+    const drafts = [1, 2, 3, 4].map((row) => ({
+      ...draft(world, { isMail: true, isSingle: true }),
+      key: `${mailing}-${row}`,
+    }));
     const jobs = drafts.map(({ job, options, key }) => ({ job, ...options, key }));
     const ids = await world.queue.addJobs(jobs, { mailing, queue: "bulk" });
     for (const [row, { expected, key }] of drafts.entries())

@@ -26,7 +26,9 @@ export async function makeWorld(connection, name: string, random: Random, advanc
 
   /** While the relay is refusing, it refuses every mail or only those whose label is odd. */
   const refusalAt = (step: string, address = "") =>
-    world.refusal?.step === step && (!world.refusal.isChoosy || /[13579]@/.test(address)) ? world.refusal.reply : undefined;
+    world.refusal?.step === step && (!world.refusal.isChoosy || /[13579]@/.test(address))
+      ? world.refusal.reply
+      : undefined;
   const relay = await startScriptedRelay({
     greeting() {
       model.mayHoldMail ||= refusalAt("greeting") !== undefined;
@@ -51,7 +53,9 @@ export async function makeWorld(connection, name: string, random: Random, advanc
     attempts: 1000,
     backoff: [`${BACKOFF}ms`],
     handler({ label }, { fail }) {
-      const outcome = world.tasksAreFlaky ? random.fork(`${task} ${label} ${Date.now()}`).pick(["done", "done", "retry", "fail"] as const) : "done";
+      const outcome = world.tasksAreFlaky
+        ? random.fork(`${task} ${label} ${Date.now()}`).pick(["done", "done", "retry", "fail"] as const)
+        : "done";
       model.ran(task, label, outcome);
       if (outcome === "fail") fail("bad data");
       if (outcome === "retry") throw new Error("try again");

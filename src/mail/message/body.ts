@@ -1,3 +1,4 @@
+import { byLines } from "../../util/text.js";
 import type { Mail } from "./mail.js";
 
 export interface Body {
@@ -14,6 +15,8 @@ const TAGS = [
 /** `<ada@example.com>`, `usage: cp <a> <b>` and `a<b and c>d` are not markup. */
 const MARKUP = new RegExp(TAGS.map(({ source }) => source).join("|"), "i");
 const ENTITY = /&#?\w+;/;
+/** A `message` with more words, lines and tags than this goes in one version only. A second takes too much memory. */
+const MAX_WORDS_TO_CONVERT = 100_000;
 
 export function hasMarkup(message: string): boolean {
   return MARKUP.test(message);
@@ -22,17 +25,25 @@ export function hasMarkup(message: string): boolean {
 /** The HTML and plain-text parts of a mail. */
 export async function bodyOf({ message, text }: Mail): Promise<Body> {
   if (message === undefined) return { text };
-  if (hasMarkup(message)) return { html: message, text: text ?? (await textOf(message)) };
-  // Entities are kept, since the field is HTML and a mail merge escapes the values that it puts in.
-  const escaped = message
+  const isHuge =
+    message.length > MAX_WORDS_TO_CONVERT &&
+    message.split(/[<\s]/, MAX_WORDS_TO_CONVERT).length === MAX_WORDS_TO_CONVERT;
+  if (hasMarkup(message)) return { html: message, text: text ?? (isHuge ? undefined : await textOf(message)) };
+  const plain = text ?? (ENTITY.test(message) ? undefined : message);
+  if (isHuge && plain === message) return { text: plain };
+  const lines = byLines(message, (some) => escapeMarkup(some).replace(/\r\n?|\n/g, "<br>"));
+  return {
+    html: /^ | {2}|\t/m.test(message) ? `<div style="white-space:pre-wrap">${lines}</div>` : lines,
+    text: plain ?? (isHuge ? undefined : await textOf(`<pre>${escapeMarkup(message)}</pre>`)),
+  };
+}
+
+/** Entities are kept, since the field is HTML and a mail merge escapes the values that it puts in. */
+function escapeMarkup(message: string): string {
+  return message
     .replace(/&(?!#?\w+;)/g, "&amp;")
     .replaceAll("<", "&lt;")
     .replaceAll(">", "&gt;");
-  const lines = escaped.replace(/\r\n?|\n/g, "<br>");
-  return {
-    html: /^ | {2}|\t/m.test(message) ? `<div style="white-space:pre-wrap">${lines}</div>` : lines,
-    text: text ?? (ENTITY.test(message) ? await textOf(`<pre>${escaped}</pre>`) : message),
-  };
 }
 
 async function textOf(html: string): Promise<string> {

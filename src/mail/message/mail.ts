@@ -3,7 +3,7 @@ import { type Fields, nameField, textField } from "../../codec/fields.js";
 import { InputError, withErrorLocation } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
-import { shorten, showInvisible } from "../../util/text.js";
+import { byLines, shorten, showInvisible } from "../../util/text.js";
 import { isAscii, type Mailbox, readMailbox, readMailboxes } from "./address.js";
 
 /** A job's data, checked. It holds nothing but text, so it cannot point the sender at a file or a URL. */
@@ -166,7 +166,7 @@ function readAttachment(fields: unknown): Attachment {
 
 /** Node decodes anything, skipping what does not fit, so plain text would be sent as garbage. */
 export function isBase64(text: string): boolean {
-  const digits = text.replace(/[\r\n]/g, "");
+  const digits = byLines(text, (lines) => lines.replace(/[\r\n]/g, ""));
   return (
     digits.length % 4 === 0 && !/[^A-Za-z\d+/]/.test(digits.slice(0, -2)) && /^[A-Za-z\d+/]*=*$/.test(digits.slice(-2))
   );

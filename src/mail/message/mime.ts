@@ -7,7 +7,8 @@ import * as base64 from "nodemailer/lib/base64";
 import { detectMimeType, hasLongerLines, isPlainText } from "nodemailer/lib/mime-funcs";
 import MimeNode from "nodemailer/lib/mime-node";
 import * as quotedPrintable from "nodemailer/lib/qp";
-import { markedEncoding } from "../../util/text.js";
+import { MEGABYTE } from "../../model/limits.js";
+import { byLines, markedEncoding } from "../../util/text.js";
 import type { Attachment } from "./mail.js";
 
 const LINE_LENGTH = 76;
@@ -16,11 +17,11 @@ const LINE_LENGTH = 76;
 export type Part = string;
 
 export function textPart(subtype: "plain" | "html", content: string): Part {
-  const text = content.replace(/\r\n?|\n/g, "\r\n");
+  const text = byLines(content, (lines) => lines.replace(/\r\n?|\n/g, "\r\n"));
   const part = (encoding: string, body: string): Part =>
     `Content-Type: text/${subtype}; charset=utf-8\r\nContent-Transfer-Encoding: ${encoding}\r\n\r\n${body}`;
   if (isPlainText(content) && !hasLongerLines(content, LINE_LENGTH)) return part("7bit", text);
-  return isMostlyLatin(content)
+  return suitsQuotedPrintable(content)
     ? part("quoted-printable", quotedPrintable.wrap(quotedPrintable.encode(text), LINE_LENGTH))
     : part("base64", asBase64(text));
 }
@@ -50,8 +51,12 @@ export function multipart(subtype: "alternative" | "related" | "mixed", parts: r
   return `Content-Type: multipart/${type};\r\n boundary="${boundary}"\r\n\r\n${body}--${boundary}--\r\n`;
 }
 
-/** Whether to use quoted-printable. For any other script it is no more legible than base64, and twice as long. */
-export function isMostlyLatin(text: string): boolean {
+/**
+ * Whether the text is mostly Latin, and not huge. For any other script quoted-printable is no more legible than base64,
+ * and twice as long, and encoding it takes many times the text's size in memory.
+ */
+export function suitsQuotedPrintable(text: string): boolean {
+  if (text.length > MEGABYTE) return false;
   let nonAscii = 0;
   // To count with a pattern would take many times the text's size in memory.
   for (let at = 0; at < text.length; at++) if (text.charCodeAt(at) > 0x7f) nonAscii++;
@@ -87,6 +92,9 @@ function charsetOf(bytes: Buffer): string | undefined {
 
 /** RFC 6047, 2.4: without the method, a client shows an invitation as a file, with no buttons to answer it. */
 function calendarMethod(bytes: Buffer): string | undefined {
-  const unfolded = new TextDecoder(markedEncoding(bytes)).decode(bytes).replace(/\r?\n[ \t]/g, "");
+  // The method stands among the calendar's own properties, which come first.
+  const unfolded = new TextDecoder(markedEncoding(bytes))
+    .decode(bytes.subarray(0, MEGABYTE))
+    .replace(/\r?\n[ \t]/g, "");
   return /^METHOD(?:;[^:\r\n]*)?:([a-z\d-]{1,40})[ \t]*$/im.exec(unfolded)?.[1]?.toUpperCase();
 }

@@ -1,6 +1,8 @@
 // A message, or one of its MIME parts, as "byte text": a Latin-1 string, with one character for each byte.
 import { isUtf8 } from "node:buffer";
 import { createRequire } from "node:module";
+import { MEGABYTE, megabytes } from "../../model/limits.js";
+import { InputError } from "../../util/errors.js";
 
 export interface Field {
   /** In lower case. */
@@ -14,6 +16,7 @@ export interface Entity {
   readonly body: string;
 }
 
+const MAX_HEADER_BYTES = MEGABYTE;
 const FIELD_NAME = /([!-9;-~]{1,900})[ \t]*:/y;
 const FIELD_END = /\n(?![ \t])/g;
 const BLANK_LINE = /\r*\n/y;
@@ -28,6 +31,8 @@ export function splitEntity(bytes: string): Entity {
   let at = 0;
   for (let start = matchAt(FIELD_NAME, at); start; start = matchAt(FIELD_NAME, at)) {
     const end = matchAt(FIELD_END, at)?.index ?? bytes.length;
+    if (end > MAX_HEADER_BYTES)
+      throw new InputError(`the message's headers are larger than the limit of ${megabytes(MAX_HEADER_BYTES)}`);
     const [label, name = ""] = start;
     // A lone CR would be sent as a line break, and so would start a header of its own.
     const lines = bytes.slice(at + label.length, end).split("\n");
@@ -45,8 +50,11 @@ export function joinEntity({ fields, body }: Entity): string {
 }
 
 /** A multipart body as its preamble, then each delimiter and what follows it. */
-export function splitAtBoundary(body: string, boundary: string): string[] {
-  return body.split(new RegExp(`((?:^|\\r?\\n)--${boundary.replace(/\W/g, "\\$&")}(?:--)?[ \\t]*(?=\\r*\\n|$))`));
+export function splitAtBoundary(body: string, boundary: string, maxPieces?: number): string[] {
+  return body.split(
+    new RegExp(`((?:^|\\r?\\n)--${boundary.replace(/\W/g, "\\$&")}(?:--)?[ \\t]*(?=\\r*\\n|$))`),
+    maxPieces,
+  );
 }
 
 export function field(name: string, value: string): Field {

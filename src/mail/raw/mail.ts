@@ -1,7 +1,6 @@
 // The data of a job that carries a raw message, as `jobq sendmail` queues it.
 import { isUtf8 } from "node:buffer";
 import { type Fields, textField } from "../../codec/fields.js";
-import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { InputError } from "../../util/errors.js";
 import type { Mailbox } from "../message/address.js";
 import { isBase64 } from "../message/mail.js";
@@ -18,7 +17,6 @@ export interface RawMail {
   readonly eml: Entity;
 }
 
-const MAX_HEADER_BYTES = MEGABYTE;
 const COMPOSED_ONLY = ["subject", "from", "cc", "bcc", "replyTo", "headers", "attachments"];
 
 /** An application may keep an `eml` of its own beside the body of a mail that jobq composes. */
@@ -71,18 +69,11 @@ export function subjectOf(eml: Entity): string {
   return decodeWords(headerText(headerOf(eml, "subject") ?? "", eml));
 }
 
-/** As `splitEntity`, for a whole message. */
-export function splitMessage(bytes: string): Entity {
-  const message = splitEntity(bytes);
-  if (bytes.length - message.body.length <= MAX_HEADER_BYTES) return message;
-  throw new InputError(`the message's headers are larger than the limit of ${megabytes(MAX_HEADER_BYTES)}`);
-}
-
 function readEml(fields: Fields): Entity {
   const eml = String(fields.eml);
   const encoding = textField(fields, "emlEncoding");
   if (encoding !== undefined && (encoding !== "base64" || !isBase64(eml))) {
     throw new InputError('"emlEncoding" must be left out, or be "base64" with "eml" in base64');
   }
-  return splitMessage(Buffer.from(eml, encoding).toString("latin1"));
+  return splitEntity(Buffer.from(eml, encoding).toString("latin1"));
 }

@@ -4,11 +4,12 @@ import { isUtf8 } from "node:buffer";
 import * as base64 from "nodemailer/lib/base64";
 import { foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode from "nodemailer/lib/mime-node";
+import { byLines } from "../../util/text.js";
 import { isAscii, type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/compose.js";
 import { encodeHeader, encodeWords, FOLD_AT, headerAddress } from "../message/headers.js";
 import { MAX_LINE_LENGTH } from "../message/mail.js";
-import { asBase64, isMostlyLatin } from "../message/mime.js";
+import { asBase64, suitsQuotedPrintable } from "../message/mime.js";
 import type { RelayFeatures } from "../transport/transport.js";
 import {
   type Aliases,
@@ -43,7 +44,9 @@ const LONG_LINE = new RegExp(`^.{${MAX_LINE_LENGTH + 1}}`, "m");
 /** Leaves room for a field's name. */
 const MAX_WORD_LENGTH = 900;
 const PARAMETER = /;\s*([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^;]*))/g;
+/** Past either of these, an entity that does not fit is encoded as a whole. */
 const MAX_PART_DEPTH = 50;
+const MAX_PARTS = 10_000;
 const LONE_CR_OR_NUL = /\r(?!\n)|\0/;
 const ENCODING = "Content-Transfer-Encoding";
 
@@ -180,7 +183,8 @@ function fitBody(entity: Entity, eightBit: boolean, depth = 0, defaultType = "te
   if (encoding !== "binary" && fits(body, eightBit) && !/^content-transfer-encoding:\s*binary/im.test(body)) {
     return unchanged();
   }
-  if (encoding === "base64") return { fields, body: base64.wrap(body.replace(/[^\w+/=]/g, "")) };
+  if (encoding === "base64")
+    return { fields, body: base64.wrap(byLines(body, (lines) => lines.replace(/[^\w+/=]/g, ""))) };
   if (encoding === "quoted-printable") return { fields, body: quotedPrintable(body, true) };
 
   const encoded = (name: string, content: string): Entity => ({
@@ -192,7 +196,7 @@ function fitBody(entity: Entity, eightBit: boolean, depth = 0, defaultType = "te
   if (encoding !== "binary" && fits(body, eightBit)) return unchanged();
   // Bytes that look like line ends are data in anything but text, and in text of two bytes to a character.
   const hasLines = /^text\//i.test(type) && encoding !== "binary" && !body.includes("\0");
-  if (hasLines && isMostlyLatin(body)) return encoded("quoted-printable", quotedPrintable(body, false));
+  if (hasLines && suitsQuotedPrintable(body)) return encoded("quoted-printable", quotedPrintable(body, false));
   const content = Buffer.from(hasLines ? withCrlf(body) : body, "latin1");
   return encoded("base64", asBase64(content));
 }
@@ -215,11 +219,11 @@ function fitNested(body: string, type: string, eightBit: boolean, depth: number)
   const boundary = /^multipart\//i.test(type) ? parameterOf(type, "boundary") : undefined;
   if (!boundary) return undefined;
 
-  const [preamble = "", ...pieces] = splitAtBoundary(body, boundary);
+  const [preamble = "", ...pieces] = splitAtBoundary(body, boundary, 2 * MAX_PARTS + 2);
   const defaultType = /^multipart\/digest\b/i.test(type) ? "message/rfc822" : "text/plain";
   // No reader shows what stands before the first part or after the last, so it is left out if it does not fit.
   const filler = (bytes: string): string => (fits(bytes, eightBit) ? withCrlf(bytes) : "");
-  if (pieces.length === 0) return undefined;
+  if (pieces.length === 0 || pieces.length > 2 * MAX_PARTS) return undefined;
   let fitted = filler(preamble);
   for (let at = 0; at < pieces.length; at += 2) {
     const line = withCrlf(pieces[at] ?? "");
@@ -230,7 +234,7 @@ function fitNested(body: string, type: string, eightBit: boolean, depth: number)
 }
 
 function withCrlf(bytes: string): string {
-  return bytes.replace(/\r?\n/g, "\r\n");
+  return byLines(bytes, (lines) => lines.replace(/\r?\n/g, "\r\n"));
 }
 
 /**
@@ -245,5 +249,5 @@ function quotedPrintable(bytes: string, isEncoded: boolean): string {
     const softBreak = isEncoded && line.endsWith("=") ? "=" : "";
     return wrap(line.slice(0, line.length - softBreak.length).replace(unsafe, hex)) + softBreak;
   };
-  return bytes.split(/\r?\n/).map(encodeLine).join("\r\n");
+  return byLines(bytes, (lines) => lines.split(/\r?\n/).map(encodeLine).join("\r\n"));
 }

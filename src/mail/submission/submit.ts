@@ -5,8 +5,8 @@ import { InputError, UsageError } from "../../util/errors.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
 import { distinct, type Mailbox } from "../message/address.js";
 import { addressesIn, requireMailbox } from "../raw/addresses.js";
-import type { Entity } from "../raw/entity.js";
-import { emlFields, readEnvelopeAddresses, readEnvelopeSender, splitMessage } from "../raw/mail.js";
+import { type Entity, splitEntity } from "../raw/entity.js";
+import { emlFields, readEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
 
 export type ByteChunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
@@ -46,7 +46,7 @@ export function submittedData(given: Uint8Array | string, submission: Submission
   const { to, recipientsFromHeaders, from, fromName, smtpAccount } = submission;
   const bytes = withoutByteOrderMark(Buffer.from(given)).toString("latin1").replace(MBOX_LINE, "");
   const named = readEnvelopeAddresses(to, "the list of recipients");
-  const recipients = distinct([...named, ...(recipientsFromHeaders ? headerRecipients(splitMessage(bytes)) : [])]);
+  const recipients = distinct([...named, ...(recipientsFromHeaders ? headerRecipients(splitEntity(bytes)) : [])]);
   if (recipients.length === 0) {
     throw recipientsFromHeaders
       ? new InputError("the message names no recipient", "Nothing was queued. Give it a To, Cc or Bcc header.")
