@@ -165,6 +165,19 @@ export function withEvent(job: JobRecord, added: TimelineEvent): JobRecord {
   return { ...job, timeline: timeline.filter((event) => !surplus.includes(event)) };
 }
 
+const LOST_ATTEMPT = "stopped while running this job";
+
+/** The job with the error that a driver records for an attempt whose worker died, or lost its lease. */
+export function withLostAttempt(job: JobRecord, at: number, worker = "the worker"): JobRecord {
+  return job.failedAt === undefined ? withError(job, `${worker} ${LOST_ATTEMPT}`, at) : job;
+}
+
+/** Whether the latest that has happened to the job is a lost attempt, and not its first. */
+export function hasLostAttemptAgain({ errors = [] }: JobRecord): boolean {
+  const isLost = ({ message }: JobError): boolean => message.endsWith(LOST_ATTEMPT);
+  return errors.length > 1 && errors.slice(-1).some(isLost) && errors.slice(0, -1).some(isLost);
+}
+
 export function asFailed(job: JobRecord, reason: string, at: number): JobRecord {
   return { ...withError(job, reason, at), failedAt: at, retryAt: undefined, postponed: undefined };
 }

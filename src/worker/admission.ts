@@ -6,6 +6,7 @@ import {
   BULK_QUEUE,
   DEFAULT_QUEUE,
   hasExpired,
+  hasLostAttemptAgain,
   isBulkQueue,
   type JobRecord,
   lastError,
@@ -27,7 +28,17 @@ import { OpenQueues } from "./open-queues.js";
 import { isStopped, killReason } from "./orders.js";
 import { RateLimiter } from "./rate-limiter.js";
 import type { RunPlan } from "./run.js";
-import { deliveryOf, failUnrun, judge, MIN_PUT_BACK_MS, putBack, reportOf, stopped, type Verdict } from "./verdict.js";
+import {
+  backOff,
+  deliveryOf,
+  failUnrun,
+  judge,
+  MIN_PUT_BACK_MS,
+  putBack,
+  reportOf,
+  stopped,
+  type Verdict,
+} from "./verdict.js";
 
 const OUT_OF_ATTEMPTS = "out of attempts: the worker stopped during the last one, or the limit was lowered";
 
@@ -143,6 +154,7 @@ export class Admission {
     if (job.attempts > attemptsAllowed(job, gate.task.policy)) return failUnrun(claim, now, OUT_OF_ATTEMPTS, task);
 
     // It has to wait.
+    if (hasLostAttemptAgain(job)) return backOff(claim, gate.task, now);
     const holds = gate.holds.on(job.queue);
     for (const hold of holds) gate.holds.meet(hold);
     const resting = holds.find((hold) => gate.holds.restUntil(hold, now) > now);

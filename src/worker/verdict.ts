@@ -56,6 +56,18 @@ export function putBack(claim: Claim, changes?: Partial<JobRecord>): Verdict {
   return { claim, action, job: { ...claim.job, ...changes, attempts: Math.max(0, claim.job.attempts - 1) } };
 }
 
+/** For a job whose worker keeps dying, perhaps of that very job. It steps aside, so that other jobs get their turn. */
+export function backOff(claim: Claim, task: Task, now: number): Verdict {
+  const { job } = putBack(claim);
+  const { errors } = withError(job, "its worker has stopped more than once while running it, so it backs off", now);
+  const retryAt = now + backoffAfter(job.attempts, job.backoff ?? task.policy.backoff);
+  return {
+    ...putBack(claim, { errors, retryAt, postponed: undefined }),
+    result: "retried",
+    delivery: task.describe?.(job),
+  };
+}
+
 /** The verdict for a job whose mailing was stopped: it leaves the queue, which frees its key. */
 export function stopped(verdict: Verdict, task: Task | undefined, now: number): Verdict {
   if (verdict.action === "fail") return { ...verdict, action: "finish" };

@@ -6,7 +6,7 @@ import { decodeBytes } from "../../codec/payload.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Claim, Drained, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { dueAt, type JobRecord, MAX_HOLD_WAIT_MS } from "../../model/job.js";
+import { dueAt, type JobRecord, MAX_HOLD_WAIT_MS, withLostAttempt } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
 import type { Broker, Delivery, Outgoing } from "./broker.js";
@@ -39,7 +39,8 @@ export class Messages {
     const resent: MessageSettlement[] = [];
     for (const message of messages) {
       const claim = claimOf(message);
-      const job = { ...claim.job, attempts: claim.job.attempts - 1 };
+      const unclaimed = { ...claim.job, attempts: claim.job.attempts - 1 };
+      const job = lostAttemptsOf(message, unclaimed) > 0 ? withLostAttempt(unclaimed, Date.now()) : unclaimed;
       const wait = waitLeft(job, Date.now());
       // The copy of a redelivered message carries the attempts that were lost, and goes behind the jobs already due.
       const needsCopy = message.deliveries > 1;
@@ -143,10 +144,13 @@ function jobOf(message: Delivery): JobRecord {
 
 function claimOf(message: Delivery): Claim<MessageLease> {
   const job = jobOf(message);
-  // Deliveries that began before the job was due only hid it again.
-  const wasHidden = message.firstDeliveredAt !== undefined && message.firstDeliveredAt < dueAt(job);
-  const attempts = job.attempts + (wasHidden ? 1 : message.deliveries);
+  const attempts = job.attempts + lostAttemptsOf(message, job) + 1;
   return { job: { ...job, attempts }, lease: { message, stage: "held" } };
+}
+
+/** Deliveries that began before the job was due only hid it again. */
+function lostAttemptsOf({ firstDeliveredAt, deliveries }: Delivery, job: JobRecord): number {
+  return firstDeliveredAt !== undefined && firstDeliveredAt < dueAt(job) ? 0 : deliveries - 1;
 }
 
 function receiptsFor({ action, job, receipt }: MessageSettlement): Receipt[] {

@@ -1,6 +1,7 @@
 // Claims due rows: straight from the front of a queue or, when there are jobs to skip, after reading past those.
 import { isSerializedPhp } from "../../codec/laravel.js";
 import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../model/driver.js";
+import { withLostAttempt } from "../../model/job.js";
 import { type DueJobs, type Skipper, skipsJobsIn } from "../skipping.js";
 import type { SqlSession } from "./dialects/dialect.js";
 import { ATTEMPTS_CEILING, isAtRest, type JobRow, mayRunInLaravel, readRow, rowColumns } from "./rows.js";
@@ -102,7 +103,11 @@ async function claimRows(
       else claims.push({ job: { ...job, attempts: job.attempts + 1 }, lease });
     }
     // A job whose lease ran out goes behind those that are due, with its lost attempt counted.
-    const recoveries = lapsed.map((lost) => ({ claim: lost, action: "retry" as const, job: lost.job }));
+    const recoveries = lapsed.map((lost) => ({
+      claim: lost,
+      action: "retry" as const,
+      job: withLostAttempt(lost.job, Date.now()),
+    }));
     await settle(store, recoveries);
     // A lapsed row that did not move would be read again.
     if (metPhp || (found.length < wanted && lapsed.length + passed.length === 0)) return;

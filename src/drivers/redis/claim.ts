@@ -1,8 +1,8 @@
 import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../model/driver.js";
-import { newJobId } from "../../model/job.js";
+import { newJobId, withLostAttempt } from "../../model/job.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { type DueJob, type DueJobs, type Skipper, skipsJobsIn } from "../skipping.js";
-import { decodeMember } from "./member.js";
+import { decodeMember, readMark } from "./member.js";
 import type { RedisServer } from "./server.js";
 
 /** A member of the ready list, and the index that it had when it was read. Other workers may have moved it since. */
@@ -58,5 +58,10 @@ async function* readReady(
 
 function asClaims(members: readonly Buffer[], queue: string): Claim<Buffer>[] {
   const now = Date.now();
-  return members.map((lease) => ({ job: decodeMember(lease, queue, now), lease }));
+  return members.map((lease) => {
+    let job = decodeMember(lease, queue, now);
+    // Settling a claim takes it off the mark, so every earlier claim on the mark was lost.
+    for (let claims = readMark(lease).mark?.claims ?? 1; claims > 1; claims--) job = withLostAttempt(job, now);
+    return { job, lease };
+  });
 }

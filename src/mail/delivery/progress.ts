@@ -13,6 +13,8 @@ const Progress = v.object({
   replies: v.optional(v.array(v.object({ address: v.string(), at: v.number(), reply: v.string() }))),
   /** A job on an earlier attempt than this has been through `jobq retry`, which asks the refused again. */
   nextAttempt: v.number(),
+  /** The refusals failed the job, so any later attempt follows a `jobq retry`, however many a crash has used. */
+  hasFailed: v.optional(v.boolean()),
 });
 export type Progress = v.InferOutput<typeof Progress>;
 

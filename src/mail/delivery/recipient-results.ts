@@ -29,7 +29,7 @@ export class RecipientResults {
     this.#recipients = recipients;
     this.#delivered = new Set(progress?.delivered);
     this.#replies = new Map(progress?.replies?.map((reply) => [reply.address, reply]));
-    const refused = progress && job.attempts >= progress.nextAttempt ? progress.refused : [];
+    const refused = progress && !progress.hasFailed && job.attempts >= progress.nextAttempt ? progress.refused : [];
     const refusals = new Map(refused.map(({ address, reason }) => [address, reason]));
     for (const recipient of recipients) {
       const reason = refusals.get(mailboxKey(recipient));
@@ -100,8 +100,9 @@ export class RecipientResults {
     // A mail that only waits changes nothing, which spares the store a write.
     if (onlyWaits(kind) && this.#delivered.size + refused.length === 0) return undefined;
     const nextAttempt = this.#attempt + Number(kind === "retry" || kind === "failed");
+    const hasFailed = kind === "failed" || undefined;
     const replies = [...this.#replies.values()];
-    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, replies, nextAttempt };
+    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, replies, nextAttempt, hasFailed };
   }
 }
 
