@@ -7,7 +7,7 @@ import { simulateClock } from "./clock.js";
 import { drain, OPERATIONS, WEIGHTS } from "./operations.js";
 import { makeWorld, type World } from "./world.js";
 
-const { MODEL_SEED: seed = "1", MODEL_TRIALS: trials = "4" } = process.env;
+const { MODEL_SEED: seed = "1", MODEL_TRIALS: trials = "3" } = process.env;
 const OPERATIONS_PER_TRIAL = 80;
 const DRAWS = Object.keys(OPERATIONS).flatMap((name) => Array(WEIGHTS[name] ?? 1).fill(name));
 

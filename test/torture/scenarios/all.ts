@@ -4,6 +4,7 @@ import { handEdits, inPlaceWriters, rivals } from "./meddling.js";
 import { mutants } from "./mutants.js";
 import { nightly } from "./nightly.js";
 import { badRelay, restarts } from "./outages.js";
+import { sequences } from "./sequences.js";
 import { serverKills } from "./server-kills.js";
 import { crashes, fullDisk, ioErrors } from "./steps.js";
 import { badDisk, blackouts, kills } from "./storms.js";
@@ -25,5 +26,6 @@ export const SCENARIOS = [
   restarts,
   serverKills,
   nightly,
+  sequences,
   fuzzing,
 ];
