@@ -1,6 +1,6 @@
 import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { isBulkQueue, type JobRecord, withError } from "../../model/job.js";
+import { isBulkQueue, type JobRecord, withLostAttempt } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { type FolderIdentity, isFromOtherFolder } from "./copies.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
@@ -107,8 +107,8 @@ export class Claims {
       const { id, row, lease } = leased;
       if (!isLive(lease)) {
         const job = state.jobAt(row);
-        const reason = `the worker (${describeOwner(lease.owner)}) stopped while running this job`;
-        change(["update", id, runStateOf(withError(withAttemptCounted(job), reason, now))]);
+        const worker = `the worker (${describeOwner(lease.owner)})`;
+        change(["update", id, runStateOf(withLostAttempt(withAttemptCounted(job), now, worker))]);
         change(["toBack", id]);
         change(["lease", id, null]);
       } else {

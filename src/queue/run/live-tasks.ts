@@ -150,7 +150,7 @@ function checkNoneEmptied(nonEmpty: readonly string[]): void {
 
 /** The error in each file of mail settings, by its path. Undefined for a file that is valid. */
 function mailFaults({ home, envPath, variables }: Settings): Map<string, unknown> {
-  const faultOf = (source: () => MailSource): unknown => {
+  const errorIn = (source: () => MailSource): unknown => {
     try {
       checkMailSource(source());
       return undefined;
@@ -158,11 +158,11 @@ function mailFaults({ home, envPath, variables }: Settings): Map<string, unknown
       return error;
     }
   };
-  const faults = new Map([[envPath, faultOf(() => ({ variables, envFile: envPath }))]]);
+  const faults = new Map([[envPath, errorIn(() => ({ variables, envFile: envPath }))]]);
   for (const envFile of accountFiles(home).filter(statOf)) {
     faults.set(
       envFile,
-      faultOf(() => ({ variables: readEnvFile(envFile), envFile })),
+      errorIn(() => ({ variables: readEnvFile(envFile), envFile })),
     );
   }
   return faults;

@@ -11,15 +11,13 @@ import { AD_HOC_TASK, adHocTask, commandsAreOff, isAdHocTask } from "../../tasks
 import { commandTask } from "../../tasks/command/task.js";
 import { handlerTask } from "../../tasks/handler.js";
 import { moduleTask } from "../../tasks/module/task.js";
+import { TASK_VARIABLE } from "../../tasks/process/environment.js";
 import type { Duration } from "../../util/duration.js";
 import { SettingsError, UsageError } from "../../util/errors.js";
 import { nearest, probablyMeant } from "../../util/nearest.js";
 
 /** The task whose jobs give notices to the `command` of `notify`. */
 export const NOTIFY_TASK = "notify.command";
-
-/** The variables of `.env` that commands and modules are given. */
-const PROGRAM_VARIABLES = /^(?!SMTP_|BOUNCE_IMAP_|JOBQ_LISTEN_|JOBQ_WEB_)/;
 
 /** An in-process handler with the settings that a task in config.json can have. */
 export interface HandlerOptions<Data = unknown> {
@@ -70,7 +68,7 @@ export class Tasks implements TaskSource {
     });
     this.#tasks.set(taskKey(EMAIL_TASK), this.accounts.task);
     const notifier: [string, Partial<TaskSettings>] = [NOTIFY_TASK, { command: settings.notify?.command }];
-    const programFault = untrustedConfigError ?? faultOf(this, VARIABLES, PROGRAM_VARIABLES);
+    const programFault = untrustedConfigError ?? faultOf(this, VARIABLES, TASK_VARIABLE);
     if (settings.allowCommands) this.#add(adHocTask(setup(AD_HOC_TASK)), programFault);
     for (const [name, { command, module }] of [...settings.tasks, notifier]) {
       if (command) this.#add(commandTask(setup(name), command), programFault);
