@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { MAX_FILE_QUEUE_BYTES, MEGABYTE } from "../../model/limits.js";
-import { systemCode } from "../../util/errors.js";
+import { systemCode, unlessThrows } from "../../util/errors.js";
 import { accessOf } from "./access.js";
 import type { FolderIdentity } from "./copies.js";
 import { asStorageError, isOutOfRoom, locateQueue } from "./disk.js";
@@ -146,6 +146,9 @@ class CommitGroup {
   }
 }
 
+/** After this long with no add, a series of adds has ended. */
+const ADDING_PAUSE_MS = 20;
+
 const CANNOT_LOCK = new Set(["EACCES", "EPERM", "EROFS", "ENOSPC", "EDQUOT"]);
 
 /** Group commit: steps that are asked for together share one lock and one sync. */
@@ -166,6 +169,8 @@ export class Transactor {
   /** The steps that are not on disk yet. */
   #group: CommitGroup | undefined;
   #hasCommitted = false;
+  #hasAdded = false;
+  #endOfAdding: NodeJS.Timeout | undefined;
 
   constructor(path: string, lockFreeReads = false) {
     this.#named = path;
@@ -249,6 +254,7 @@ export class Transactor {
   }
 
   close(): void {
+    clearTimeout(this.#endOfAdding);
     this.#files.forget();
     this.#followed.forget();
     this.#lock.close();
@@ -268,7 +274,7 @@ export class Transactor {
           this.#commit(group);
           group.reply(this.#explain);
         } finally {
-          this.#lock.release(this.busy);
+          this.#release(group);
         }
         break;
       } catch (error) {
@@ -290,6 +296,19 @@ export class Transactor {
     this.#reserve.takeBack();
     this.#group = undefined;
   };
+
+  /** Making the lock's folder costs more than a sync, so a process that adds job after job keeps it, as a worker does. */
+  #release({ addedBytes }: CommitGroup): void {
+    const keepsAdding = addedBytes > 0 && this.#hasAdded;
+    this.#hasAdded ||= addedBytes > 0;
+    this.#lock.release(this.busy || keepsAdding);
+    if (!keepsAdding) return;
+    // A program need not close its queue, and should still leave no folder behind.
+    clearTimeout(this.#endOfAdding);
+    this.#endOfAdding = setTimeout(() => {
+      if (!this.busy && !this.#group) unlessThrows(() => this.#lock.close());
+    }, ADDING_PAUSE_MS);
+  }
 
   #commit(group: CommitGroup): void {
     const files = this.#files;

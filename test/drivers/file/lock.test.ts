@@ -6,8 +6,8 @@ import { setTimeout as pause } from "node:timers/promises";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Lock } from "../../../src/drivers/file/lock.js";
 import { liveness, newOwner } from "../../../src/drivers/file/owner.js";
-import { ROOT } from "../../support/command.js";
-import { temporaryFolder } from "../../support/home.js";
+import { ROOT, start } from "../../support/command.js";
+import { makeHome, temporaryFolder } from "../../support/home.js";
 import { lacks } from "../../support/programs.js";
 
 const access = () => ({ mode: 0o600, uid: -1, gid: -1 });
@@ -137,3 +137,13 @@ test.skipIf(lacks("/proc", existsSync("/proc/self/stat")))(
     expect(liveness(withPart(3, "0"))).toBe("dead");
   },
 );
+
+test("a program that adds job after job, and never closes its queue, leaves no lock folder behind", async () => {
+  const home = makeHome();
+  const script = `const { Job, JobQueue } = require("${ROOT}dist/index.js");
+    const queue = new JobQueue();
+    (async () => { for (let n = 0; n < 5; n++) await queue.addJob(new Job("Task", n)); })();`;
+  await start(process.execPath, ["--eval", script], { env: { JOBQ_HOME: home.dir } }).ended;
+  expect(readdirSync(home.dir).filter((name) => name.includes(".lock"))).toEqual([]);
+  expect(await home.list()).toHaveLength(5);
+});
