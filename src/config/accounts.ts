@@ -30,8 +30,11 @@ export function readAccounts(home: string): AccountFile[] {
 function underSaveTo(account: AccountFile, home: string): AccountFile {
   const folder = process.env.SMTP_SAVE_TO?.trim();
   if (!folder || !account.variables) return account;
-  const { SMTP_FROM, SMTP_BOUNCE_TO } = account.variables;
-  return { ...account, variables: { SMTP_FROM, SMTP_BOUNCE_TO, SMTP_SAVE_TO: userPath(home, folder) } };
+  const { SMTP_FROM, SMTP_FORCE_FROM, SMTP_BOUNCE_TO } = account.variables;
+  return {
+    ...account,
+    variables: { SMTP_FROM, SMTP_FORCE_FROM, SMTP_BOUNCE_TO, SMTP_SAVE_TO: userPath(home, folder) },
+  };
 }
 
 function listFolder(folder: string): string[] {

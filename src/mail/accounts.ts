@@ -172,13 +172,14 @@ function namedAccount(data: string): string | undefined {
 /** Gives the name of the account for a job's data. Of two `accounts` with one sender, the first has it. */
 function accountChooser(accounts: readonly AccountFile[]): (data: string) => string {
   const bySender = new Map(accounts.toReversed().map((account) => [senderOf(account), account.name]));
+  const domains = [...bySender.keys()].flatMap((sender) => sender?.replace(/.*@/, "") ?? []);
   // A sender that no other account has may be the sender of the one that cannot be read.
   const unread = accounts.find(({ variables }) => variables === undefined)?.name;
   return (data) => {
     try {
       const named = namedAccount(data);
       if (named !== undefined) return named;
-      const sender = MAY_NAME_SENDER.test(data) ? senderIn(data) : undefined;
+      const sender = MAY_NAME_SENDER.test(data) ? senderIn(data, domains) : undefined;
       return (sender && (bySender.get(mailboxKey(sender)) ?? unread)) ?? DEFAULT_ACCOUNT;
     } catch {
       // Running the job fails it, with the reason.

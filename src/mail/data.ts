@@ -6,7 +6,7 @@ import { isObject } from "../util/objects.js";
 import { plural } from "../util/text.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
 import { type Mail, REQUIRED_FIELDS, readComposed } from "./message/mail.js";
-import { type Aliases, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
+import { type Aliases, aliasesFor, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
 import { authorOf, isRaw, type RawMail, readRaw } from "./raw/mail.js";
 import { fieldsIn, mailboxesIn } from "./recipients.js";
 
@@ -84,15 +84,19 @@ export function readMail(data: string): Mail | RawMail {
 }
 
 /** Whom a job's mail is from. Undefined if it leaves that to SMTP_FROM, or if it cannot be read. */
-export function senderIn(data: string): Mailbox | undefined {
+export function senderIn(data: string, publicDomains: readonly string[]): Mailbox | undefined {
   const fields = fieldsIn(data);
-  return unlessThrows(() => (isRaw(fields) ? authorOf(readRaw(fields)) : readMailbox(fields.from, "from")));
+  return unlessThrows(() =>
+    isRaw(fields) ? authorOf(readRaw(fields), publicDomains) : readMailbox(fields.from, "from"),
+  );
 }
 
 /** The aliases that a job's data needs for its local recipients, and that do not exist. */
 export function missingAliases(data: string, aliases: Aliases): NeedsSetting[] {
-  const locals = mailboxesIn(data).filter(isLocalRecipient);
+  const recipients = mailboxesIn(data);
+  const locals = recipients.filter((to) => isLocalRecipient(to));
   // Aliases apply only to raw messages.
   if (locals.length === 0 || !isRaw(JSON.parse(data))) return [];
-  return locals.filter((to) => !resolveRecipient(to, aliases)).map((to) => needsAlias(to, aliases));
+  const applied = aliasesFor(recipients, aliases);
+  return locals.filter((to) => !resolveRecipient(to, applied)).map((to) => needsAlias(to, applied));
 }

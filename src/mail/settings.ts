@@ -11,6 +11,7 @@ export const MAIL_SETTINGS = [
   "SMTP_USER",
   "SMTP_PASS",
   "SMTP_FROM",
+  "SMTP_FORCE_FROM",
   "SMTP_BOUNCE_TO",
   "SMTP_TLS",
   "SMTP_CA_FILE",
@@ -69,6 +70,8 @@ export interface SenderSettings {
   readonly envFile: string;
   /** Without it, only jobs with a `from` of their own can go. */
   readonly from?: Mailbox;
+  /** Whether `from` takes the place of any other sender. */
+  readonly forceFrom?: boolean;
   readonly bounceTo?: Mailbox;
 }
 
@@ -260,7 +263,24 @@ function readTls(reader: SettingsReader, host: string, port: number): TlsMode {
 
 function readSender(reader: SettingsReader): SenderSettings {
   const { envFile } = reader;
-  return { envFile, from: readAddress(reader, "SMTP_FROM"), bounceTo: readAddress(reader, "SMTP_BOUNCE_TO") };
+  const forceFrom = readForceFrom(reader);
+  if (forceFrom) reader.require("SMTP_FROM", "though SMTP_FORCE_FROM is");
+  return {
+    envFile,
+    from: readAddress(reader, "SMTP_FROM"),
+    forceFrom,
+    bounceTo: readAddress(reader, "SMTP_BOUNCE_TO"),
+  };
+}
+
+export function forcesFrom(source: MailSource): boolean {
+  return readForceFrom(new SettingsReader(source));
+}
+
+function readForceFrom(reader: SettingsReader): boolean {
+  const text = reader.get("SMTP_FORCE_FROM") ?? "false";
+  if (!/^(true|yes|on|1|false|no|off|0)$/i.test(text)) throw reader.wrong("SMTP_FORCE_FROM", "true or false");
+  return /^(true|yes|on|1)$/i.test(text);
 }
 
 function readAddress(reader: SettingsReader, name: MailSetting): Mailbox | undefined {

@@ -7,7 +7,7 @@ import { MINUTE } from "../util/duration.js";
 import { readMail } from "./data.js";
 import { describeMail } from "./delivery/description.js";
 import type { Sender } from "./delivery/sender.js";
-import type { Aliases } from "./raw/addresses.js";
+import { type Aliases, refuseMistyped } from "./raw/addresses.js";
 import type { MailSource } from "./settings.js";
 
 export const EMAIL_TASK = "Send Email";
@@ -38,7 +38,9 @@ export function emailTask(
     policy: { ...MAIL_POLICY, ...setup.policy },
     startsSlowly: true,
     run: async (attempt: Attempt): Promise<Outcome> => (await loadSender()).send(attempt),
-    check: (data: string): void => void readMail(data),
+    check(data: string): void {
+      for (const to of readMail(data).to) refuseMistyped(to, aliases);
+    },
     describe: (job: JobRecord) => describeMail(job, { account, variables: source.variables, aliases }),
     message: async (job: JobRecord): Promise<Buffer> =>
       (await import("./delivery/outgoing.js")).previewOf(job, source.variables, aliases),

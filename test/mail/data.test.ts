@@ -48,6 +48,7 @@ test.each([
   [{ reply_to: "x@example.com" }, 'did you mean "replyTo"?'],
   [{ CC: "x@example.com" }, 'did you mean "cc"?'],
   [{ form: "x@example.com" }, 'did you mean "from"?'],
+  [{ message: null, mesage: "Hi" }, 'did you mean "message"?'],
   [{ to: "x@example.com" }, 'did you mean "email"?'],
   [{ attachment: [] }, 'did you mean "attachments"?'],
   [{ headers: { "X-A": "1\r\nBcc: x@example.com" } }, 'the header "X-A" has a line break'],
@@ -85,4 +86,9 @@ test("lists whatever recipients it can from data that is wrong", () => {
     "ada@example.com",
     "b@example.com",
   ]);
+});
+
+test("accepts an application's own fields, though they are one letter from a mail's", () => {
+  const own = { form: "contact", ccy: "EUR", acc: ["4711"], next: "/thanks", test: "B", header: "Hi", messages: [] };
+  expect(() => makeMailer({}).task.check(json(own))).not.toThrow();
 });

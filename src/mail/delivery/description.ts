@@ -6,8 +6,8 @@ import type { Variables } from "../../model/task.js";
 import { unlessThrows } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import { addressKey } from "../lookup.js";
-import { distinct, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
-import { type Aliases, addressesIn, resolveRecipient } from "../raw/addresses.js";
+import { distinct, domainOf, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
+import { type Aliases, addressesIn, aliasesFor, resolveRecipient } from "../raw/addresses.js";
 import { authorOf, isRaw, readRaw, subjectOf } from "../raw/mail.js";
 import { fieldsIn, recipientFields } from "../recipients.js";
 import { isProgress, type Progress } from "./progress.js";
@@ -33,7 +33,8 @@ type Person = Pick<Delivery, "address" | "copy" | "alias">;
 const MAX_SUBJECT_LENGTH = 250;
 
 export function describeMail(job: JobRecord, { account, variables, aliases }: Sending): DeliveryInfo {
-  const { subject, author, written, people } = addressedIn(fieldsIn(job.data), aliases);
+  const from = unlessThrows(() => readMailbox(variables.SMTP_FROM, "SMTP_FROM"));
+  const { subject, author, written, people } = addressedIn(fieldsIn(job.data), aliases, from ? [domainOf(from)] : []);
   const progress = isProgress(job.progress) ? job.progress : undefined;
   const everyone = new Map(people);
   // Whoever has the mail stays on record, even after an edit or a changed alias has taken them off it.
@@ -44,7 +45,7 @@ export function describeMail(job: JobRecord, { account, variables, aliases }: Se
   const further = [...everyone].flatMap(([key, { address }]) => (writtenKeys.has(key) ? [] : address));
   return {
     subject: subject && shorten(subject, MAX_SUBJECT_LENGTH),
-    from: (author ?? unlessThrows(() => readMailbox(variables.SMTP_FROM, "SMTP_FROM")))?.address,
+    from: (author ?? from)?.address,
     account,
     recipients: [...further, ...written.map(({ address }) => address)],
     deliveries: [...deliveries, ...takenOff(job, everyone)],
@@ -53,7 +54,7 @@ export function describeMail(job: JobRecord, { account, variables, aliases }: Se
 }
 
 /** Leaves out whatever cannot be read. */
-function addressedIn(fields: Fields, aliases: Aliases): Addressed {
+function addressedIn(fields: Fields, aliases: Aliases, publicDomains: readonly string[]): Addressed {
   const { email, cc, bcc } = recipientFields(fields);
   const written = distinct([...email, ...cc, ...bcc]);
   const raw = isRaw(fields) ? unlessThrows(() => readRaw(fields)) : undefined;
@@ -64,16 +65,18 @@ function addressedIn(fields: Fields, aliases: Aliases): Addressed {
   // A raw message whose headers name none of its recipients, as one from cron may, is for all of them alike.
   const hasCopies = !raw || written.some((to) => inTo.has(mailboxKey(to)));
 
+  const applied = raw && aliasesFor(written, aliases, publicDomains);
   const people = new Map<string, Person>();
   for (const to of written) {
     const key = mailboxKey(to);
     const copy = !hasCopies || inTo.has(key) ? undefined : inCc.has(key) ? "cc" : "bcc";
-    for (const target of (raw && resolveRecipient(to, aliases)) ?? [to]) {
+    for (const target of (applied && resolveRecipient(to, applied)) ?? [to]) {
       const alias = mailboxKey(target) === key ? undefined : to.address;
       if (!people.has(mailboxKey(target))) people.set(mailboxKey(target), { address: target.address, copy, alias });
     }
   }
-  if (raw) return { subject: unlessThrows(() => subjectOf(raw.eml)), author: authorOf(raw), written, people };
+  if (raw)
+    return { subject: unlessThrows(() => subjectOf(raw.eml)), author: authorOf(raw, publicDomains), written, people };
   const subject = typeof fields.subject === "string" ? fields.subject : undefined;
   return { subject, author: unlessThrows(() => readMailbox(fields.from, "from")), written, people };
 }

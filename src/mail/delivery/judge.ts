@@ -84,7 +84,7 @@ export function needsSender(settings: SenderSettings): NeedsSetting {
 
 function judgeRefusal(refusal: Refusal, to: Mailbox, context: Context): Judgement {
   const { stage, reply } = refusal;
-  const { name: relay, settings, loginAdvice } = context.transport;
+  const { name: relay, loginAdvice } = context.transport;
   const words = context.quote(reply);
   const code = Number.parseInt(reply, 10) || HANG_UP;
   const sender = stage === "message" || stage === "request" ? context.author : context.sender;
@@ -99,7 +99,8 @@ function judgeRefusal(refusal: Refusal, to: Mailbox, context: Context): Judgemen
   const what =
     category === "sender" ? `the sender ${sender.address}` : stage === "recipient" ? to.address : "the message";
   const reason = `${relay} ${isPermanent(reply) ? "refused" : "deferred"} ${what} (${words})`;
-  const advice = category === "sender" && isDefaultSender(sender, settings) ? senderAdvice(settings) : REPEATED_ADVICE;
+  if (category === "sender") return deferred(code, "unknown", explainRefusedSender(reason, context));
+  const advice = REPEATED_ADVICE;
   if (category !== "recipient" && category !== "size") return deferred(code, "unknown", { reason, advice });
   if (isPermanent(reply)) return { kind: "failed", reason };
   return { kind: "retry", reason, refusal: { about: "recipient", reason, advice } };
@@ -119,6 +120,16 @@ function judgeDisconnection({ cause, bodySent }: Disconnection, context: Context
 
 function deferred(code: number, about: "account" | "unknown", explanation: Explanation): Deferred {
   return { kind: "deferred", code, reason: explanation.reason, refusal: { about, ...explanation } };
+}
+
+/** Advice is shown only with a hold, which one refused mail does not start. So the reason names the setting too. */
+function explainRefusedSender(reason: string, { sender, author, transport: { settings } }: Context): Explanation {
+  if (settings.forceFrom || [sender, author].every((mailbox) => isDefaultSender(mailbox, settings)))
+    return { reason, advice: senderAdvice(settings) };
+  return {
+    reason: `${reason}; SMTP_FORCE_FROM=true would send it from SMTP_FROM`,
+    advice: `If the relay takes only its own sender, set SMTP_FORCE_FROM=true in ${settings.envFile}, and replies still go to the mail's From.`,
+  };
 }
 
 function isDefaultSender(mailbox: Mailbox, { from, bounceTo }: SenderSettings): boolean {

@@ -3,14 +3,14 @@ import type { JobRecord } from "../../model/job.js";
 import type { NeedsSetting, Variables } from "../../model/task.js";
 import { unlessThrows } from "../../util/errors.js";
 import { readMail } from "../data.js";
-import { distinct, type Mailbox, readMailbox } from "../message/address.js";
+import { distinct, domainOf, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
 import { compose, identityOf, type MessageIdentity } from "../message/compose.js";
 import type { Mail } from "../message/mail.js";
-import { type Aliases, isLocalSender, NULL_SENDER, needsAlias, resolveRecipient } from "../raw/addresses.js";
+import { type Aliases, aliasesFor, isLocalSender, needsAlias, resolveRecipient } from "../raw/addresses.js";
 import { headerOf } from "../raw/entity.js";
 import { authorOf, type RawMail, subjectOf } from "../raw/mail.js";
 import { renderRaw } from "../raw/render.js";
-import type { SenderSettings } from "../settings.js";
+import { forcesFrom, type SenderSettings } from "../settings.js";
 import { ALL_FEATURES, type RelayFeatures } from "../transport/transport.js";
 import { readProgress } from "./progress.js";
 
@@ -30,7 +30,7 @@ export interface OutgoingMail {
   render(identity: MessageIdentity, relay: RelayFeatures): Promise<Buffer>;
 }
 
-type Senders = Pick<SenderSettings, "from" | "bounceTo">;
+type Senders = Pick<SenderSettings, "from" | "bounceTo" | "forceFrom">;
 
 const UNSET = "sender@smtp-from.invalid";
 const NO_SENDER: Mailbox = { name: "SMTP_FROM is not set", address: UNSET, smtpAddress: UNSET };
@@ -46,41 +46,62 @@ export function outgoingMail(
 }
 
 function composed(job: JobRecord, mail: Mail, settings: Senders): OutgoingMail | undefined {
-  const author = mail.from ?? settings.from;
+  const { author, replacedAuthor, bounceTo } = sendersFor(mail.from, mail.bounceTo, settings);
   if (!author) return undefined;
+  const replyTo = replacedAuthor && mail.replyTo.length === 0 ? [replacedAuthor] : mail.replyTo;
   return {
     author,
-    sender: mail.bounceTo ?? settings.bounceTo ?? author,
+    sender: bounceTo ?? author,
     recipients: distinct([...mail.to, ...mail.cc, ...mail.bcc]),
     withoutAlias: new Map(),
     identity: identityOf(job, mail, author),
     texts: [mail.message ?? "", mail.text ?? ""],
-    render: (identity, { utf8 }) => compose(mail, author, identity, utf8),
+    render: (identity, { utf8 }) => compose({ ...mail, replyTo }, author, identity, utf8),
   };
 }
 
-function raw(job: JobRecord, mail: RawMail, settings: Senders, aliases: Aliases): OutgoingMail | undefined {
-  const { to, bounceTo, eml } = mail;
-  const author = authorOf(mail) ?? settings.from;
+function raw(job: JobRecord, mail: RawMail, settings: Senders, configured: Aliases): OutgoingMail | undefined {
+  const { to, eml } = mail;
+  const publicDomains = settings.from ? [domainOf(settings.from)] : [];
+  const aliases = aliasesFor(to, configured, publicDomains);
+  const given = mail.bounceTo && !isLocalSender(mail.bounceTo, publicDomains) ? mail.bounceTo : undefined;
+  const { author, replacedAuthor, bounceTo } = sendersFor(authorOf(mail, publicDomains), given, settings);
   if (!author) return undefined;
-  const isLocal = bounceTo !== undefined && bounceTo !== NULL_SENDER && isLocalSender(bounceTo);
   const resolved = to.map((recipient) => resolveRecipient(recipient, aliases));
   const subject = subjectOf(eml);
   const headers = ["message-id", "date"].map((key) => ({ key, value: headerOf(eml, key) ?? "" }));
   return {
     author,
-    sender: (isLocal ? (settings.bounceTo ?? settings.from) : (bounceTo ?? settings.bounceTo)) ?? author,
+    // The From of another program's message is often a visitor's, which the relay would not take.
+    sender: bounceTo ?? settings.from ?? author,
     recipients: distinct(to.flatMap((recipient, index) => resolved[index] ?? recipient)),
     withoutAlias: new Map(to.flatMap((local, index) => (resolved[index] ? [] : [[local, needsAlias(local, aliases)]]))),
     identity: identityOf(job, { to, subject, headers }, author),
     texts: [],
-    render: async (identity, relay) => renderRaw(mail, { author, identity, aliases }, relay),
+    render: async (identity, relay) => renderRaw(mail, { author, replacedAuthor, identity, aliases }, relay),
   };
+}
+
+/** The From and the bounce address of a mail that asks for these two. Under SMTP_FORCE_FROM, the first may be replaced. */
+function sendersFor(
+  from: Mailbox | undefined,
+  bounceTo: Mailbox | undefined,
+  settings: Senders,
+): Partial<Record<"author" | "replacedAuthor" | "bounceTo", Mailbox>> {
+  const own = settings.from;
+  if (!settings.forceFrom || !own) return { author: from ?? own, bounceTo: bounceTo ?? settings.bounceTo };
+  const replacedAuthor = from && mailboxKey(from) !== mailboxKey(own) ? from : undefined;
+  // Programs repeat their From in -f, and the relay would refuse it there too.
+  const repeatsFrom = bounceTo && from && mailboxKey(bounceTo) === mailboxKey(from);
+  const isUsable = bounceTo && !repeatsFrom && domainOf(bounceTo) === domainOf(own);
+  const author = { ...own, name: from?.name || own.name };
+  return { author, replacedAuthor, bounceTo: isUsable ? bounceTo : settings.bounceTo };
 }
 
 /** The message that an attempt would send now, less its DKIM signature. It needs no working settings. */
 export function previewOf(job: JobRecord, variables: Variables, aliases: Aliases): Promise<Buffer> {
   const from = unlessThrows(() => readMailbox(variables.SMTP_FROM, "SMTP_FROM")) ?? NO_SENDER;
-  const mail = outgoingMail(job, readMail(job.data), { from }, aliases) as OutgoingMail;
+  const forceFrom = unlessThrows(() => forcesFrom({ variables, envFile: "" }));
+  const mail = outgoingMail(job, readMail(job.data), { from, forceFrom }, aliases) as OutgoingMail;
   return mail.render(readProgress(job) ?? mail.identity, ALL_FEATURES);
 }

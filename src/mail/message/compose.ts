@@ -1,6 +1,6 @@
 import type { JobRecord } from "../../model/job.js";
 import { sha256 } from "../../util/hash.js";
-import { domainOf, type Mailbox } from "./address.js";
+import { domainOf, isAscii, type Mailbox } from "./address.js";
 import { type Body, bodyOf } from "./body.js";
 import { encodeHeader, encodeOwnHeader, encodeWords, headerAddress } from "./headers.js";
 import type { Attachment, Mail } from "./mail.js";
@@ -76,5 +76,11 @@ export function identityOf(
   const hash = sha256(seed).slice(0, 32);
   const id = given("message-id")?.replace(/^<|>$/g, "") || `${hash}@${domainOf(from)}`;
   const due = new Date(Math.max(job.createdAt, job.availableAt ?? 0));
-  return { messageId: `<${id}>`, date: given("date") || due.toUTCString().replace("GMT", "+0000") };
+  return { messageId: `<${id}>`, date: asciiDate(given("date") ?? "") || due.toUTCString().replace("GMT", "+0000") };
+}
+
+/** Drops a comment that is not ASCII, such as the name of a zone. Empty for a date in another language, which no reader knows. */
+function asciiDate(date: string): string {
+  const bare = isAscii(date) ? date : date.replace(/\([^()]*\)/g, "").trim();
+  return isAscii(bare) ? bare : "";
 }

@@ -7,13 +7,20 @@ import type { DkimSettings } from "../settings.js";
 export type Signer = (message: Buffer) => Promise<Buffer>;
 
 const MIN_KEY_BITS = 1024;
+/** Some relays, such as Amazon SES, replace these two headers, which would void a signature that covered them. */
+const UNSIGNED_HEADERS = "message-id:date";
 
 /** Throws for a key that cannot sign. Given one, nodemailer would send the mail unsigned and say nothing. */
 export function dkimSigner({ domain, selector }: DkimSettings, pem: string): Signer {
   if (!isUsable(pem)) {
     throw new Error(`it is not an RSA private key in PEM form, of ${MIN_KEY_BITS} bits or more and with no passphrase`);
   }
-  const dkim = new DKIM({ domainName: domain, keySelector: selector, privateKey: createPrivateKey(pem) });
+  const dkim = new DKIM({
+    domainName: domain,
+    keySelector: selector,
+    privateKey: createPrivateKey(pem),
+    skipFields: UNSIGNED_HEADERS,
+  });
   return (message) => buffer(dkim.sign(message));
 }
 

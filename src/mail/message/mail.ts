@@ -1,6 +1,6 @@
 // Reads and checks the fields of a mail that jobq composes.
 import { type Fields, nameField, textField } from "../../codec/fields.js";
-import { InputError, withErrorLocation } from "../../util/errors.js";
+import { InputError, unlessThrows, withErrorLocation } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { byLines, shorten, showInvisible } from "../../util/text.js";
@@ -37,20 +37,8 @@ export interface Attachment {
   readonly cid?: string;
 }
 
-const FIELDS = [
-  "email",
-  "cc",
-  "bcc",
-  "replyTo",
-  "from",
-  "bounceTo",
-  "subject",
-  "message",
-  "text",
-  "headers",
-  "attachments",
-  "smtpAccount",
-];
+const ADDRESS_FIELDS = ["email", "cc", "bcc", "replyTo", "from", "bounceTo"];
+const FIELDS = [...ADDRESS_FIELDS, "subject", "message", "text", "headers", "attachments", "smtpAccount"];
 const OTHER_NAMES = { to: "email", html: "message", body: "message", attach: "attachments" };
 export const REQUIRED_FIELDS = 'A mail needs "email" (or "cc" or "bcc"), "subject", and "message" (HTML) or "text".';
 
@@ -103,6 +91,12 @@ export function holdsLink({ key, value }: Header): boolean {
   return /^list-/i.test(key) || value.search(LINK) !== -1;
 }
 
+/** Providers read JSON from headers such as X-Mailgun-Variables. Its own escapes make it ASCII. Undefined for other text. */
+export function asciiJson(value: string): string | undefined {
+  if (!/^[{[]/.test(value) || unlessThrows(() => JSON.parse(value)) === undefined) return undefined;
+  return value.replace(/[^\t -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
 function readHeaders(headers: unknown): Header[] {
   // PHP writes an empty map as [].
   if (headers === undefined || headers === null || (Array.isArray(headers) && headers.length === 0)) return [];
@@ -122,7 +116,7 @@ function readHeader(key: string, given: unknown): Header {
   const text = String(given).trim();
   if (/[^\P{Cc}\t]/u.test(text)) throw fault("has a line break or a control character in it");
   if (/^message-id$/i.test(key) && !isAscii(text)) throw fault("must be ASCII");
-  const value = text.replace(LINK, asciiLink);
+  const value = asciiJson(text) ?? text.replace(LINK, asciiLink);
   const longestWord = MAX_LINE_LENGTH - `${key}: `.length;
   if (value.split(" ").some((word) => word.length > longestWord)) {
     throw fault(`has more than ${longestWord} characters with no space between them`);
@@ -182,6 +176,18 @@ function refuseNearMisses(fields: Fields, known: readonly string[], otherNames: 
     if (!couldBeContent || known.includes(name)) continue;
     const typed = name.toLowerCase().replace(/[\s_-]/g, "");
     const meant = Object.hasOwn(otherNames, typed) ? otherNames[typed] : nearest(typed, known, 1);
-    if (meant) throw new InputError(`unknown field "${showInvisible(shorten(name, 40))}"; did you mean "${meant}"?`);
+    if (!meant) continue;
+    const isOtherSpelling = Object.hasOwn(otherNames, typed) || typed === meant.toLowerCase();
+    if (isOtherSpelling || couldBe(meant, value, fields))
+      throw new InputError(`unknown field "${showInvisible(shorten(name, 40))}"; did you mean "${meant}"?`);
   }
+}
+
+/** Many words are one letter from a field's name, as `form`, `ccy` and `next` are. The value tells which was meant. */
+function couldBe(field: string, value: unknown, fields: Fields): boolean {
+  if (ADDRESS_FIELDS.includes(field))
+    return [value].flat().some((item) => typeof item === "string" && item.includes("@"));
+  if (field === "text") return !fields.text && !fields.message;
+  if (field === "subject" || field === "message") return !fields[field];
+  return field !== "headers" || isObject(value);
 }

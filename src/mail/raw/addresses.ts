@@ -1,53 +1,98 @@
 // Addresses as other programs write them: with comments and groups, and with local names such as `root`,
 // which aliases turn into addresses.
-import { hostname } from "node:os";
 import type { NeedsSetting } from "../../model/task.js";
-import { type Mailbox, mailboxKey, refuseAddress, smtpAddressOf } from "../message/address.js";
+import { InputError } from "../../util/errors.js";
+import { domainOf, type Mailbox, mailboxKey, refuseAddress, smtpAddressOf } from "../message/address.js";
 import { bytesOf, type Entity, headerText } from "./entity.js";
+import { isFullHostName, isMachineUser, shortHostName } from "./machine.js";
 
 /** One item of an address list, unchecked. Its name may still hold encoded words. */
-export type ListedAddress = Pick<Mailbox, "name" | "address">;
-
-/** The envelope sender of a mail that must draw no bounce. */
-export const NULL_SENDER: Mailbox = { name: "", address: "<>", smtpAddress: "" };
+export interface ListedAddress extends Pick<Mailbox, "name" | "address"> {
+  /** It was written in a way that another program would read differently, so its header has to be written anew. */
+  readonly isSloppy?: boolean;
+}
 
 /** A quote or a comment that is never closed takes in the rest, so that no text is searched twice. */
 const TOKEN = /"(?:[^"\\]|\\.)*"?|\((?:[^()\\]|\\.|\([^()]*\))*\)?|<[^<>]*>|\[[^[\]]*\]|[^"(<[,;:]+|./gs;
 const LOCAL_NAME = /^[^\s\p{C}"(),:;<>@]{1,64}$/u;
+const LOGIN_NAME = /^[a-z_][a-z\d_-]*$/;
+const NAME_THEN_ADDRESS = /^([^@]*[^@\s])\s+([^\s"@]+@[^\s@]+)$/;
+/** The headers in which `Name addr@host` is read. Among recipients it may be a mistyped address, and so a stranger's. */
+const AUTHOR_FIELD = /(from|sender|reply-to)$/;
 
-/** RFC 5322, 3.4. The members of a group are listed in its place. */
-export function splitAddressList(text: string): ListedAddress[] {
+/**
+ * RFC 5322, 3.4. The members of a group are listed in its place. Programs often leave the comma of a name unquoted, so
+ * words with no `@` belong to the name of the next address, if that has a place for one.
+ */
+export function splitAddressList(text: string, fieldName = ""): ListedAddress[] {
   const items: ListedAddress[] = [];
   let tokens: string[] = [];
+  /** The items since the last address, each with the comma that follows it. */
+  let bareWords: string[][] = [];
+  let isInGroup = false;
+  const listBareWords = (): void => {
+    for (const words of bareWords.splice(0)) items.push(...itemOf(words.slice(0, -1), fieldName));
+  };
   for (const token of [...(text.match(TOKEN) ?? []), ","]) {
-    if (token === "," || token === ";") items.push(...itemOf(tokens));
+    if (token !== "," && token !== ";" && token !== ":") {
+      tokens.push(token);
+      continue;
+    }
     // What stands before a colon is the name of a group.
-    if (token === "," || token === ";" || token === ":") tokens = [];
-    else tokens.push(token);
+    const [item] = token === ":" ? [] : itemOf(tokens, fieldName);
+    const hasPlaceForName = tokens.some(isAngled) || item?.isSloppy;
+    if (hasPlaceForName) {
+      items.push(...itemOf([...bareWords.flat(), ...tokens], fieldName));
+      bareWords = [];
+    } else if (item?.address.includes("@")) {
+      listBareWords();
+      items.push(item);
+    } else if (item) bareWords.push([...tokens, token]);
+    if (token === ":" || (token === ";" && isInGroup)) {
+      listBareWords();
+      isInGroup = token === ":";
+    }
+    tokens = [];
   }
+  listBareWords();
   return items;
 }
 
-function itemOf(tokens: readonly string[]): ListedAddress[] {
-  const enclosedBy = (open: string, close: string): string[] =>
-    tokens.filter((token) => token[0] === open && token.endsWith(close));
-  const [comments, angled] = [enclosedBy("(", ")"), enclosedBy("<", ">")];
-  const words = tokens.filter((token) => !comments.includes(token));
+function itemOf(tokens: readonly string[], fieldName: string): ListedAddress[] {
   const inner = (token: string): string => token.slice(1, -1).replace(/\\(.)/g, "$1");
-  const comment = comments.map(inner).join(" ");
+  const unquoted = (words: readonly string[]): string =>
+    words.map((word) => (/^".*"$/s.test(word) ? inner(word) : word)).join("");
+  const comment = tokens.filter(isComment).map(inner).join(" ");
+  const words = tokens.filter((token) => !isComment(token));
+  const [angled, another] = words.filter(isAngled);
   // Two addresses with no comma between them stay one item, which is then refused whole.
-  if (angled.length !== 1) {
-    const address = words.join("").trim();
-    return address ? [{ name: comment, address }] : [];
+  if (angled === undefined || another !== undefined) {
+    const text = words.join("").trim();
+    const [, name, address] = (AUTHOR_FIELD.test(fieldName) && NAME_THEN_ADDRESS.exec(text)) || [];
+    if (name && address) return [{ name: unquoted(name.match(TOKEN) ?? []), address, isSloppy: true }];
+    return text ? [{ name: comment, address: text }] : [];
   }
-  const phrase = words.filter((word) => word !== angled[0]).map((word) => (/^".*"$/s.test(word) ? inner(word) : word));
-  return [{ name: phrase.join("").trim() || comment, address: angled.join("").slice(1, -1).trim() }];
+  const phrase = words.filter((word) => word !== angled);
+  const inside = angled.slice(1, -1).match(TOKEN) ?? [];
+  const address = inside.filter((token) => !isComment(token)).join("");
+  const isSloppy = phrase.includes(",") || phrase.includes(";") || inside.some(isComment);
+  return [
+    { name: unquoted(phrase).trim() || comment, address: address.replace(/(?<!\s)\s*@\s*/, "@").trim(), isSloppy },
+  ];
+}
+
+function isComment(token: string): boolean {
+  return token.startsWith("(") && token.endsWith(")");
+}
+
+function isAngled(token: string): boolean {
+  return token.startsWith("<") && token.endsWith(">");
 }
 
 /** The addresses in every field that has one of these names. */
 export function addressesIn(entity: Pick<Entity, "fields">, names: readonly string[]): ListedAddress[] {
   const fields = entity.fields.filter(({ name }) => names.includes(name));
-  return fields.flatMap((field) => splitAddressList(headerText(bytesOf(field), entity)));
+  return fields.flatMap((field) => splitAddressList(headerText(bytesOf(field), entity), field.name));
 }
 
 /** Undefined unless the item is an address or a local name. */
@@ -60,15 +105,19 @@ export function requireMailbox(item: ListedAddress, place: string): Mailbox {
   return mailboxOf(item) ?? refuseAddress(item.address, place);
 }
 
-/** Whether it names a user of this machine. A mistyped `ada@gmail` does not, so no alias gets Ada's mail. */
-export function isLocalRecipient({ smtpAddress }: Mailbox): boolean {
-  const host = bareHost(smtpAddress);
-  return host === "" || host === "localhost" || (host !== undefined && host === hostname().toLowerCase().split(".")[0]);
+/**
+ * Whether it names a user of this machine. A mistyped `ada@gmail` does not, so no alias gets Ada's mail.
+ * `publicDomains` are those of SMTP_FROM: they have mailboxes elsewhere, even if the machine is named after one.
+ */
+export function isLocalRecipient(mailbox: Mailbox, publicDomains: readonly string[] = []): boolean {
+  const host = bareHost(mailbox.smtpAddress);
+  if (host === undefined) return !publicDomains.includes(domainOf(mailbox)) && isFullHostName(domainOf(mailbox));
+  return host === "" || host === "localhost" || host === shortHostName();
 }
 
 /** Whether it lacks a public domain, without which no relay takes a sender. */
-export function isLocalSender({ smtpAddress }: Mailbox): boolean {
-  return bareHost(smtpAddress) !== undefined;
+export function isLocalSender(mailbox: Mailbox, publicDomains: readonly string[] = []): boolean {
+  return bareHost(mailbox.smtpAddress) !== undefined || isLocalRecipient(mailbox, publicDomains);
 }
 
 /** The `web1` of `root@web1` or `root@web1.localdomain`, and "" for `root`. Undefined for any other domain. */
@@ -83,26 +132,69 @@ export interface Aliases {
   readonly targets: ReadonlyMap<string, readonly string[]>;
 }
 
+/** The aliases, with what decides how they apply to one mail. */
+export interface MailAliases extends Aliases {
+  readonly publicDomains: readonly string[];
+  readonly hasOutsideRecipient: boolean;
+}
+
+export function aliasesFor(
+  recipients: readonly Mailbox[],
+  aliases: Aliases,
+  publicDomains: readonly string[] = [],
+): MailAliases {
+  const hasOutsideRecipient = recipients.some((to) => !isLocalRecipient(to, publicDomains));
+  return { ...aliases, publicDomains, hasOutsideRecipient };
+}
+
+/** A word with a dot, such as `ada.example.com`, has lost its `@` unless a user or an alias has that name. */
+export function refuseMistyped(to: Mailbox, { targets }: Aliases): void {
+  const { address } = to;
+  if (address.includes("@") || !address.includes(".") || targets.has(mailboxKey(to)) || isMachineUser(address)) return;
+  throw new InputError(
+    `the recipient "${address}" has no @, and looks like a mistyped address`,
+    `Correct it. If it is a user of this machine, write ${address}@localhost.`,
+  );
+}
+
+/**
+ * Whether `default` may take a local recipient. A bare word may be a piece of a customer's name or address, so it
+ * has to be a user of this machine, or else look like one in a mail that goes to nobody outside.
+ */
+function isPlainlyLocal({ address }: Mailbox, { hasOutsideRecipient }: MailAliases): boolean {
+  return address.includes("@") || (LOGIN_NAME.test(address) && !hasOutsideRecipient) || isMachineUser(address);
+}
+
 /** Who gets the mail for this recipient. Undefined for a local one that no alias leads to good addresses from. */
-export function resolveRecipient(to: Mailbox, aliases: Aliases, path: readonly string[] = []): Mailbox[] | undefined {
-  const names = isLocalRecipient(to) ? [mailboxKey(to), localName(to), "default"] : [mailboxKey(to)];
+export function resolveRecipient(
+  to: Mailbox,
+  aliases: MailAliases,
+  path: readonly string[] = [],
+): Mailbox[] | undefined {
+  const isLocal = isLocalRecipient(to, aliases.publicDomains);
+  const names = isLocal ? [mailboxKey(to), localName(to)] : [mailboxKey(to)];
+  if (isLocal && (path.length > 0 || isPlainlyLocal(to, aliases))) names.push("default");
   const name = names.find((known) => aliases.targets.has(known) && !path.includes(known));
   if (name === undefined) {
     // An alias may lead to a mailbox on the relay's own host, such as ops@localhost.
-    const isAddress = !isLocalRecipient(to) || (path.length > 0 && to.address.includes("@"));
+    const isAddress =
+      bareHost(to.smtpAddress) === undefined || !isLocal || (path.length > 0 && to.address.includes("@"));
     return isAddress ? [to] : undefined;
   }
-  const targets = (aliases.targets.get(name) ?? []).flatMap(splitAddressList).map(mailboxOf);
+  const targets = (aliases.targets.get(name) ?? []).flatMap((text) => splitAddressList(text)).map(mailboxOf);
   const resolved = targets.map((target) => target && resolveRecipient(target, aliases, [...path, name]));
   return resolved.length > 0 && resolved.every((list) => list !== undefined) ? resolved.flat() : undefined;
 }
 
-export function needsAlias(to: Mailbox, { configPath }: Aliases): NeedsSetting {
+export function needsAlias(to: Mailbox, aliases: MailAliases): NeedsSetting {
   const example = `"aliases": { ${JSON.stringify(localName(to))}: "you@example.com" }`;
+  const otherwise = isPlainlyLocal(to, aliases)
+    ? 'An alias named "default" covers every user of this machine.'
+    : 'If it is no user of this machine, correct the mail with "jobq edit ID --to ADDRESS".';
   return {
     kind: "needsSetting",
     reason: `no alias gives an address for the local recipient ${to.address}`,
-    advice: `Add ${example} to ${configPath}. An alias named "default" covers every local recipient.`,
+    advice: `Add ${example} to ${aliases.configPath}. ${otherwise}`,
   };
 }
 

@@ -4,13 +4,13 @@ import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../util/errors.js";
 import type { Mailbox } from "../message/address.js";
 import { isBase64 } from "../message/mail.js";
-import { addressesIn, isLocalSender, mailboxOf, NULL_SENDER, requireMailbox, splitAddressList } from "./addresses.js";
+import { addressesIn, isLocalSender, mailboxOf, requireMailbox, splitAddressList } from "./addresses.js";
 import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
 
 export interface RawMail {
   /** The envelope's recipients, which the headers have no say in. Local names are not resolved yet. */
   readonly to: readonly Mailbox[];
-  /** The envelope sender, if one was given. It may be a local name, or `NULL_SENDER`. */
+  /** The envelope sender, if one was given. It may be a local name. */
   readonly bounceTo?: Mailbox;
   /** The name for a From header that has to be added. */
   readonly fromName?: string;
@@ -52,17 +52,18 @@ export function readEnvelopeAddresses(value: unknown, place: string): Mailbox[] 
   });
 }
 
+/** `<>` counts as no choice of sender: cron passes it, and many relays refuse it. */
 export function readEnvelopeSender(text: string | undefined, place: string): Mailbox | undefined {
-  if (text?.trim() === NULL_SENDER.address) return NULL_SENDER;
+  if (text?.trim() === "<>") return undefined;
   const [sender, another] = readEnvelopeAddresses(text, place);
   if (another) throw new InputError(`${place} must be a single address`);
   return sender;
 }
 
 /** Whom the message is from. Undefined if it names only a local sender or none, so that SMTP_FROM stands in. */
-export function authorOf({ eml, bounceTo }: RawMail): Mailbox | undefined {
-  const [written] = addressesIn(eml, ["from"]);
-  return [written && mailboxOf(written), bounceTo].find((mailbox) => mailbox && !isLocalSender(mailbox));
+export function authorOf({ eml, bounceTo }: RawMail, publicDomains: readonly string[] = []): Mailbox | undefined {
+  const written = addressesIn(eml, ["from"]).map(mailboxOf);
+  return [...written, bounceTo].find((mailbox) => mailbox && !isLocalSender(mailbox, publicDomains));
 }
 
 export function subjectOf(eml: Entity): string {

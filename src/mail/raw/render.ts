@@ -5,17 +5,17 @@ import * as base64 from "nodemailer/lib/base64";
 import { foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode from "nodemailer/lib/mime-node";
 import { byLines } from "../../util/text.js";
-import { isAscii, type Mailbox, mailboxKey } from "../message/address.js";
+import { isAscii, type Mailbox } from "../message/address.js";
 import type { MessageIdentity } from "../message/compose.js";
 import { encodeHeader, encodeWords, FOLD_AT, headerAddress } from "../message/headers.js";
 import { MAX_LINE_LENGTH } from "../message/mail.js";
 import { asBase64, suitsQuotedPrintable } from "../message/mime.js";
 import type { RelayFeatures } from "../transport/transport.js";
 import {
-  type Aliases,
   isLocalRecipient,
   isLocalSender,
   type ListedAddress,
+  type MailAliases,
   mailboxOf,
   resolveRecipient,
   splitAddressList,
@@ -55,18 +55,26 @@ interface Defaults {
   /** Stands in for a sender that is local or missing. */
   readonly author: Mailbox;
   readonly identity: MessageIdentity;
-  readonly aliases: Aliases;
+  readonly aliases: MailAliases;
+  /** The message's own sender, if `author` has to take its place. */
+  readonly replacedAuthor: Mailbox | undefined;
 }
 
 /** The message as it is sent. */
 export function renderRaw(mail: RawMail, defaults: Defaults, relay: RelayFeatures): Buffer {
   const { eml, fromName } = mail;
-  const { author, identity } = defaults;
-  const kept = eml.fields.filter(({ name }) => !DROPPED.includes(name));
-  let fields = kept.map((own) => withoutLocalAddresses(own, mail, defaults, relay.utf8));
+  const { author, replacedAuthor, identity } = defaults;
+  // A date that is not ASCII is in `identity`, in a form that a reader understands.
+  const kept = eml.fields.filter(({ name, text }) => !DROPPED.includes(name) && (name !== "date" || isAscii(text)));
+  let fields = kept.map((own) => withUsableAddresses(own, mail, defaults, relay.utf8));
   const add = (missing: Field): void => {
     if (!headerOf({ fields }, missing.name)) fields = withField(fields, missing);
   };
+  if (replacedAuthor) {
+    fields = fields.filter(({ name }) => name !== "sender");
+    fields = withField(fields, addressField("From", [author], relay.utf8));
+    add(addressField("Reply-To", [replacedAuthor], relay.utf8));
+  }
   add(addressField("From", [{ ...author, name: fromName || author.name }], relay.utf8));
   add(field("Date", identity.date));
   add(field("Message-ID", identity.messageId));
@@ -95,25 +103,33 @@ function fitHeaders(entity: Entity, { utf8 }: RelayFeatures): Field[] {
   return entity.fields.map((own) => foldField(keepsUtf8 ? own : encodeField(own, entity, utf8), entity));
 }
 
-/** Relays refuse a header with an address such as `root`, and nobody could reply to it. */
-function withoutLocalAddresses(own: Field, { eml, fromName }: RawMail, defaults: Defaults, utf8: boolean): Field {
+/** Relays refuse a header with an address such as `root`, and nobody could reply to it. They misread a sloppy one. */
+function withUsableAddresses(own: Field, mail: RawMail, defaults: Defaults, utf8: boolean): Field {
   if (!ADDRESS_FIELD.test(own.name)) return own;
-  const { author, aliases } = defaults;
-  const isSender = /(from|sender)$/.test(own.name);
-  let isChanged = false;
-  const addresses = splitAddressList(headerText(bytesOf(own), eml)).flatMap((item) => {
+  const items = splitAddressList(headerText(bytesOf(own), mail.eml), own.name);
+  const usable = /(from|sender)$/.test(own.name)
+    ? publicSenders(items, mail, defaults)
+    : items.flatMap((item) => withAliases(item, defaults.aliases));
+  const isSame = (item: ListedAddress, at: number): boolean => !item.isSloppy && item.address === usable[at]?.address;
+  return usable.length === items.length && items.every(isSame) ? own : addressField(labelOf(own), usable, utf8);
+}
+
+/** Where a header has no public sender, the author stands in, under the name that the header gives. */
+function publicSenders(items: ListedAddress[], { fromName }: RawMail, { author, aliases }: Defaults): ListedAddress[] {
+  const senders = items.filter((item) => {
     const mailbox = mailboxOf(item);
-    if (isSender && (!mailbox || isLocalSender(mailbox))) {
-      isChanged = true;
-      const name = item.name || (mailbox ? fromName : item.address) || author.name;
-      return [{ name, address: author.address }];
-    }
-    const targets = mailbox && !isSender && isLocalRecipient(mailbox) && resolveRecipient(mailbox, aliases);
-    if (!targets) return [item];
-    isChanged ||= targets.some((target) => mailboxKey(target) !== mailboxKey(mailbox));
-    return targets;
+    return mailbox && !isLocalSender(mailbox, aliases.publicDomains);
   });
-  return isChanged ? addressField(labelOf(own), addresses, utf8) : own;
+  const [first] = items;
+  if (!first || senders.length > 0) return senders;
+  const isName = items.length > 1 || !mailboxOf(first);
+  const name = first.name || (isName ? items.map(({ address }) => address).join(", ") : fromName) || author.name;
+  return [{ name, address: author.address }];
+}
+
+function withAliases(item: ListedAddress, aliases: MailAliases): ListedAddress[] {
+  const mailbox = mailboxOf(item);
+  return (mailbox && isLocalRecipient(mailbox, aliases.publicDomains) && resolveRecipient(mailbox, aliases)) || [item];
 }
 
 /** `utf8` says whether the relay takes addresses that are not ASCII. */
@@ -131,7 +147,7 @@ function encodeField(field: Field, entity: Entity, utf8: boolean): Field {
   if (isAscii(field.text)) return field;
   const label = labelOf(field);
   const value = headerText(bytesOf(field), entity);
-  if (ADDRESS_FIELD.test(field.name)) return addressField(label, splitAddressList(value), utf8);
+  if (ADDRESS_FIELD.test(field.name)) return addressField(label, splitAddressList(value, field.name), utf8);
   if (/^content-(type|disposition)$/.test(field.name)) {
     return fieldOf(label, `${label}: ${value.replace(PARAMETER, encodeParameter)}`);
   }

@@ -16,7 +16,7 @@ export interface Submission {
   to?: string | readonly string[];
   /** `-t`: it also goes to those in its To, Cc and Bcc headers. */
   recipientsFromHeaders?: boolean;
-  /** `-f`: the envelope sender, or `<>` for none. It is also the From of a message that has none. */
+  /** `-f`: the envelope sender, in place of the account's own. It is also the From of a message that has none. */
   from?: string;
   /** `-F`: the name in a From header that has to be added. */
   fromName?: string;
@@ -27,8 +27,8 @@ export interface Submission {
 export const SUBMISSION_OPTIONS = ["to", "recipientsFromHeaders", "from", "fromName", "smtpAccount"];
 
 const LONE_DOT = /(?<=\n)\.\r?\n/;
-/** The first line of a message in an mbox file. With no header after it, such a line is prose. */
-const MBOX_LINE = /^>?From (?![ \t]*:)[^\n]*\n(?=[!-9;-~]+:)/;
+/** The first line of a message in an mbox file, and one more for each forwarding. With no header after it, such a line is prose. */
+const MBOX_LINES = /^(?:>*From (?![ \t]*:)[^\n]*\n){1,100}(?=[!-9;-~]+:)/;
 const STARTS_WITH_HEADER = /^[!-9;-~]+:/;
 const RESENT = /^resent-(from|sender|date|message-id|to|cc|bcc)$/;
 /** More than the longest mark that ends a piece of input, since a mark may span two chunks. */
@@ -44,7 +44,7 @@ export async function readMessage(source: ByteChunks, endsAtDot: boolean): Promi
 
 export function submittedData(given: Uint8Array | string, submission: Submission): Record<string, unknown> {
   const { to, recipientsFromHeaders, from, fromName, smtpAccount } = submission;
-  const bytes = withoutByteOrderMark(Buffer.from(given)).toString("latin1").replace(MBOX_LINE, "");
+  const bytes = withoutByteOrderMark(Buffer.from(given)).toString("latin1").replace(MBOX_LINES, "");
   const named = readEnvelopeAddresses(to, "the list of recipients");
   const recipients = distinct([...named, ...(recipientsFromHeaders ? headerRecipients(splitEntity(bytes)) : [])]);
   if (recipients.length === 0) {
@@ -57,7 +57,7 @@ export function submittedData(given: Uint8Array | string, submission: Submission
   }
   return {
     email: recipients.map(({ address }) => address),
-    bounceTo: readEnvelopeSender(from === "" ? "<>" : from, "the sender")?.address,
+    bounceTo: readEnvelopeSender(from, "the sender")?.address,
     fromName: fromName?.replace(/\p{Cc}+/gu, " ").trim() || undefined,
     smtpAccount,
     ...emlFields(bytes),

@@ -125,7 +125,7 @@ test("with -bs, a mail that has had its 250 survives a kill, and half a mail is 
   const child = spawn(process.execPath, [`${ROOT}bin/jobq.js`, "sendmail", "--home", home.dir, "-bs"]);
   child.stdin.write(`${begin}..one\n.\nQUIT\r\n.\r\n`);
   for await (const reply of child.stdout) if (reply.includes("queued as")) child.kill("SIGKILL");
-  expect(await deliver()).toMatchObject([{ from: "", parsed: { text: ".one\n.\nQUIT\n" } }]);
+  expect(await deliver()).toMatchObject([{ from: "app@example.com", parsed: { text: ".one\n.\nQUIT\n" } }]);
 });
 
 test("links named sendmail and mailq work, and so does the wrapper with no PATH or HOME", async () => {

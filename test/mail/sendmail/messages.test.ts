@@ -38,7 +38,7 @@ test("a complete message arrives unchanged, less its Bcc", async () => {
     "From: A <a@example.com>\r\nto:  b@example.com,\r\n\tc@example.com\r\nDate: Mon, 1 Feb 2027 10:00:00 +0100\r\n";
   const rest = "Message-Id: <1@example.com>\r\n\r\nBcc: in the body\r\n";
   const mail = await (await makeSender())(`${kept}BCC: x@example.com,\r\n y@example.com\r\n${rest}`);
-  expect(mail).toMatchObject({ raw: kept + rest, from: "a@example.com" });
+  expect(mail).toMatchObject({ raw: kept + rest, from: "app@example.com" });
 });
 
 test("the headers that are added are the same on every attempt", async () => {
@@ -59,7 +59,14 @@ test.each([
   ["From: a@example.org", "www-data", "", "a@example.org", "app@example.com"],
   ["From: a@example.org", "bounces@example.org", "", "a@example.org", "bounces@example.org"],
   ["Subject: x", "b@example.org", "", "b@example.org", "b@example.org"],
-  ["Subject: x", "<>", "", "app@example.com", ""],
+  ["Subject: x", "<>", "", "app@example.com", "app@example.com"],
+  ["From: Visitor <visitor@example.net>", undefined, "Visitor", "visitor@example.net", "app@example.com"],
+  ["From: Shop, Inc. <news@shop.example>", undefined, "Shop, Inc.", "news@shop.example", "app@example.com"],
+  ["From: Shop, Inc. news@shop.example", undefined, "Shop, Inc.", "news@shop.example", "app@example.com"],
+  ["From: Shop, Inc.", undefined, "Shop, Inc.", "app@example.com", "app@example.com"],
+  ["From: Ada <ada@example.org>, PhD", undefined, "Ada", "ada@example.org", "app@example.com"],
+  ["From: Ada <ada(work)@example.org (UK)>", undefined, "Ada", "ada@example.org", "app@example.com"],
+  ['From: "Ada L" ada@example.org', undefined, "Ada L", "ada@example.org", "app@example.com"],
 ])("%s with -f %s has a sender that a relay takes", async (header, from, name, address, envelope) => {
   const mail = await (await makeSender())(`${header}\n\nx\n`, { from });
   expect(mail.parsed.from.value).toEqual([{ name, address }]);
@@ -74,11 +81,34 @@ test.each([
     "a@x.org b@x.org",
   ],
   ["From me@x.org Mon Feb  1 10:00:00 2027\nTo: a@x.org", "a@x.org"],
+  ["From root Mon Feb  1 10:00:00 2027\n>From root Mon Feb  1 10:00:00 2027\nTo: a@x.org", "a@x.org"],
+  ["To: Lovelace, Ada, Countess <a@x.org>, Babbage; Charles <b@x.org>", "a@x.org b@x.org"],
+  ["To: root, a@x.org, B <b@x.org>, <backup>, C <c@x.org>", "root a@x.org b@x.org backup c@x.org"],
+  ["To: Staff: root; A <a@x.org>", "root a@x.org"],
   ["\ufeffTo: a@x.org", "a@x.org"],
   ["To: a@x.org\nSubject: hi\rBcc: b@x.org", "a@x.org"],
 ])("-t reads the recipients of %j", (headers, recipients) => {
   const { email } = JSON.parse(dataOf(`${headers}\n\nTo: body@x.org\n`, { to: [], recipientsFromHeaders: true }));
   expect(email.join(" ")).toBe(recipients);
+});
+
+test.each([
+  ["Date: Sat, 3 Apr 2027 09:00:00 +0200 (Mitteleuropäische Sommerzeit)", /^Date: Sat, 3 Apr 2027 09:00:00 \+0200\r$/m],
+  ["Date: Mi, 3 Mär 2027 09:00:00 +0100", /^Date: \w{3}, \d\d \w{3} \d{4} [\d:]+ \+0000\r$/m],
+  ["In-Reply-To: <1@x.org> (von Jörg)", /^In-Reply-To: <1@x.org> \(von =\?UTF-8\?B\?\S+\?=\)\r$/m],
+  ["Received: by web1 (für root); Sat, 3 Apr 2027 09:00:00 +0200", /^Received: by web1 \(=\?\S+ root\); Sat, 3 Apr/m],
+])("%s stays valid when it is encoded", async (header, sent) => {
+  expect((await (await makeSender())(`${header}\n\nx\n`)).raw).toMatch(sent);
+});
+
+test("JSON in a header survives, in a raw message and in a composed one", async () => {
+  const json = JSON.stringify({ url: "https://e.example/ä", name: "Jörg  🙂" });
+  const relay = await goodRelay();
+  const mailer = makeMailer(relay.env);
+  await mailer.send({}, { data: dataOf(`X-Mailgun-Variables: ${json}\n\nx\n`) });
+  await mailer.send({ headers: { "X-Mailgun-Variables": json } });
+  const sent = relay.mails.map(({ raw }) => JSON.parse(/^X-Mailgun-Variables: ([ -~]*)\r$/m.exec(raw)[1]));
+  expect(sent).toEqual([JSON.parse(json), JSON.parse(json)]);
 });
 
 test("a lone CR starts no header, and a first line of prose is kept", async () => {
@@ -169,7 +199,9 @@ test("DKIM signs the message as it is sent", async () => {
   const mail = await (await makeSender(OLD_RELAY, dkim))("Subject: x\n\nnaïve\n");
   const bodyHash = createHash("sha256").update(bodyOf(mail.bytes)).digest("base64");
   expect(mail.raw.replace(/\s/g, "")).toContain(`bh=${bodyHash}`);
-  expect(mail.parsed.headers.get("dkim-signature").params.h).toMatch(/from.*message-id/);
+  expect(mail.parsed.headers.get("dkim-signature").params.h).toMatch(/from.*subject/);
+  // Amazon SES replaces these two.
+  expect(mail.parsed.headers.get("dkim-signature").params.h).not.toMatch(/message-id|date/);
 });
 
 test("the end of a message is found wherever the input is cut into chunks", async () => {

@@ -1,0 +1,117 @@
+// Who gets a raw message, and whom it is from.
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Job, JobQueue } from "../../../src/index.js";
+import { makeHome, relayForTest } from "../../support/home.js";
+
+const machine = vi.hoisted(() => ({ name: "web1.example.org" }));
+vi.mock("node:os", async (original) => ({ ...(await original()), hostname: () => machine.name }));
+
+async function makeSite({ env = {}, relay: options = {}, host = "web1.example.org" } = {}) {
+  machine.name = host;
+  const relay = await relayForTest(options);
+  const aliases = { root: "ops@example.com", default: "ops@example.com", "web.master": "web@example.com" };
+  const home = makeHome({ env: { ...relay.env, ...env }, config: { aliases } });
+  const queue = new JobQueue({ home: home.dir });
+  onTestFinished(() => queue.close());
+  async function send(headers: string, from = undefined) {
+    await queue.sendmail(`${headers}\n\nx\n`, { recipientsFromHeaders: true, from });
+    await queue.executeJobs();
+    return relay.mails.at(-1);
+  }
+  return { home, relay, queue, send };
+}
+
+test("a name with an unquoted comma is one recipient, in the envelope and in the header", async () => {
+  const mail = await (await makeSite()).send("To: Lovelace, Ada <ada@example.com>");
+  expect(mail.recipients).toEqual(["ada@example.com"]);
+  expect(mail.raw).toContain('To: "Lovelace, Ada" <ada@example.com>\r\n');
+});
+
+test.each([
+  ["To: lovelace, ada@example.com", ["ada@example.com"]],
+  ["To: Ada <ada@example.com>, PhD", ["ada@example.com"]],
+  ["To: ada@example.com\nCc: lovelace", ["ada@example.com"]],
+  ["To: Lovelace", undefined],
+])("default takes no stray word of %j, which waits for a correction", async (headers, recipients) => {
+  const { send, queue } = await makeSite();
+  expect((await send(headers))?.recipients).toEqual(recipients);
+  expect(await queue.getJobs()).toMatchObject([{ lastError: expect.stringContaining("no alias") }]);
+});
+
+test.each([
+  ["deploy", ["ops@example.com"]],
+  ["nobody, ada@example.com", ["ops@example.com", "ada@example.com"]],
+  ["john.doe@localhost", ["ops@example.com"]],
+  ["web.master", ["web@example.com"]],
+])("the local user in %j gets its alias", async (to, recipients) => {
+  expect((await (await makeSite()).send(`To: ${to}`)).recipients).toEqual(recipients);
+});
+
+test.each(["ada.example.com", "ada(at)example.com", "ada lovelace@example.com"])("refuses %s", async (to) => {
+  const { send, queue } = await makeSite();
+  await expect(send(`To: ${to}`)).rejects.toMatchObject({ code: "BAD_INPUT" });
+  expect(await queue.getJobs()).toEqual([]);
+});
+
+test("a sender with an unquoted comma finds its account", async () => {
+  const { home, send, relay } = await makeSite();
+  home.write("accounts/news.env", `SMTP_HOST=127.0.0.1\nSMTP_PORT=${relay.port}\nSMTP_FROM=news@shop.example\n`);
+  expect((await send("From: Shop, Inc. <news@shop.example>\nTo: ada@example.com")).from).toBe("news@shop.example");
+});
+
+test("the machine's full name is local", async () => {
+  const mail = await (await makeSite()).send("To: <root@web1.example.org>", "ada@web1.example.org");
+  expect(mail).toMatchObject({ from: "app@example.com", recipients: ["ops@example.com"] });
+  expect(mail.parsed.from.text).toBe("app@example.com");
+});
+
+test.each([
+  ["example.org", {}],
+  ["example.co.uk", {}],
+  ["shop.example.org", { SMTP_FROM: "app@shop.example.org" }],
+])("a machine that is named after its site, %s, takes none of the site's mail", async (host, env) => {
+  const mail = await (await makeSite({ host, env })).send(`From: news@${host}\nTo: ada@${host}`);
+  expect([mail.parsed.from.text, mail.recipients]).toEqual([`news@${host}`, [`ada@${host}`]]);
+});
+
+describe("a relay that takes only its own sender", () => {
+  const refusal = () =>
+    Object.assign(new Error("5.7.60 Client is not allowed to send as this sender"), { responseCode: 550 });
+  const relay = {
+    onMailFrom: ({ address }, _, reply) => reply(address.endsWith("@example.com") ? undefined : refusal()),
+    beforeReply: ({ parsed }) => parsed.from.value[0].address === "app@example.com" || Promise.reject(refusal()),
+  };
+  const env = { SMTP_FORCE_FROM: "true" };
+  const VISITOR = "Visitor <visitor@example.net>";
+  const headersOf = ({ from, parsed }) => [from, parsed.from.text, parsed.replyTo?.value[0].address];
+
+  test("draws advice that names SMTP_FORCE_FROM", async () => {
+    const { send, queue } = await makeSite({ relay });
+    await send(`From: ${VISITOR}\nTo: ada@example.com`);
+    expect(await queue.getJobs()).toMatchObject([{ lastError: expect.stringContaining("SMTP_FORCE_FROM=true") }]);
+  });
+
+  test.each([
+    [`From: ${VISITOR}`, undefined, "app@example.com", "visitor@example.net"],
+    [`From: ${VISITOR}`, "visitor@example.net", "app@example.com", "visitor@example.net"],
+    [`From: ${VISITOR}\nReply-To: r@example.net`, "bounces@example.com", "bounces@example.com", "r@example.net"],
+    ["From: Visitor <root>", "<>", "app@example.com", undefined],
+  ])("takes %j with -f %s under that setting", async (headers, from, envelope, replyTo) => {
+    const mail = await (await makeSite({ relay, env })).send(`${headers}\nTo: ada@example.com`, from);
+    expect(headersOf(mail)).toEqual([envelope, '"Visitor" <app@example.com>', replyTo]);
+  });
+
+  test("takes a composed mail too, as its preview shows it", async () => {
+    const site = await makeSite({ relay, env });
+    const id = await site.queue.addJob(
+      new Job("Send Email", { email: "a@example.com", from: VISITOR, subject: "x", text: "x" }),
+    );
+    expect((await site.home.jobq("show", id, "--eml")).stdout).toContain("From: Visitor <app@example.com>");
+    await site.queue.executeJobs();
+    expect(headersOf(site.relay.mails[0])).toEqual([
+      "app@example.com",
+      '"Visitor" <app@example.com>',
+      "visitor@example.net",
+    ]);
+  });
+});
