@@ -24,6 +24,15 @@ import { type Finding, failure, isOpenToAll, runCheck } from "./finding.js";
 import { checkQueue, checkServer } from "./queue.js";
 import { checkRelayAlone, checkTasks } from "./tasks.js";
 
+/** Every variable that jobq reads from `.env`. */
+const KNOWN_SETTINGS = [
+  ...MAIL_SETTINGS,
+  "JOBQ_CONNECTION",
+  "JOBQ_FILE",
+  "JOBQ_WEB_TOKEN",
+  "JOBQ_WEB_URL",
+  "JOBQ_LISTEN_PASS",
+];
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
 
 export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
@@ -84,16 +93,21 @@ function checkSettings(
   return { check, state: "ok", detail: files.length > 0 ? `read ${files.join(" and ")}` : `the defaults, in ${home}` };
 }
 
-/** A variable that looks like a mail setting and is none does nothing. Only a warning, since a task may be given it. */
+/** A variable that looks like a setting and is none does nothing. Only a warning, since a task may be given it. */
 function* checkNames({ settings, tasks }: Connection): Generator<Finding> {
   const [, ...named] = tasks.accounts.all;
   for (const { envFile, variables = {} } of [{ envFile: settings.envPath, variables: settings.saved }, ...named]) {
     for (const name of Object.keys(variables)) {
-      if (MAIL_SETTINGS.some((known) => name === known || name === `${known}_FILE`)) continue;
-      const meant = nearest(name, MAIL_SETTINGS, 2);
-      if (meant === undefined && !/^SMTP_/i.test(name)) continue;
+      if (KNOWN_SETTINGS.some((known) => name === known || name === `${known}_FILE`)) continue;
+      const meant = nearest(name, KNOWN_SETTINGS, 2);
+      if (meant === undefined && !/^(SMTP|JOBQ)_/.test(name)) continue;
       const cure = meant === undefined ? "Remove it, unless something else reads it." : `The nearest is ${meant}.`;
-      yield { check: "settings", state: "warning", detail: `${name} in ${envFile} is not a setting of jobq`, cure };
+      yield {
+        check: "settings",
+        state: "warning",
+        detail: `${name} in ${envFile} is not a setting that jobq reads there`,
+        cure,
+      };
     }
   }
 }

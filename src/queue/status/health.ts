@@ -139,7 +139,7 @@ function* aboutRuns(facts: HealthFacts): Generator<Draft> {
   if (!connection.capabilities.storesJobs) return;
   // A monitor that is pointed at a queue which was never made would otherwise pass for ever.
   if (missingFile !== undefined && lastRunAt === undefined) {
-    const cure = `To add a job: ${command("add", facts)}. To have jobs run: ${command("cron --install", facts)}`;
+    const cure = `"jobq add" queues a job. To have jobs run: ${command("cron --install", facts)}`;
     const reason = `there is no queue at ${missingFile}`;
     yield {
       code: "no-queue",
@@ -160,7 +160,7 @@ function* aboutRuns(facts: HealthFacts): Generator<Draft> {
       // A new queue's first run may still be on its way.
       severity: since === Infinity ? "info" : since < Date.now() - silence ? "problem" : "warning",
       summary: notRunning(lastRunAt),
-      cure: `Jobs are kept. To find out why: ${command("doctor", facts)}. To set up runs: ${command("cron --install", facts)}`,
+      cure: `Jobs are kept, and "jobq cron --install" sets up runs. To find out what is wrong: ${command("doctor", facts)}`,
       failsCheck: isOverdue(dueSince, facts) || (lastRunAt !== undefined && runsHaveStopped(conditions, maxAge)),
       since: lastRunAt,
     };
@@ -244,7 +244,7 @@ function* aboutMail(facts: HealthFacts): Generator<Draft> {
       severity: "warning",
       summary: `The mail server has not accepted ${plural(refused.jobs, "mail")}, which will be tried again`,
       reason: refused.latest.message,
-      cure: `To see the replies: ${command("list --state delayed", facts)}. To try again at once: ${command("flush", facts)}`,
+      cure: `"jobq list" shows each reply. To try again at once: ${command("flush", facts)}`,
       since: refused.since,
     };
   for (const { task, saveTo } of accounts.filter(({ saveTo }) => saveTo !== undefined))

@@ -17,6 +17,8 @@ const STATES = Object.keys(TILES) as JobState[];
 const EVERY_QUEUE = "*";
 
 const TONES: Record<Severity, Tone> = { problem: "bad", warning: "warn", info: "plain" };
+/** The conditions whose jobs a flush makes due. */
+const HOLDS: readonly HealthCode[] = ["mail-stopped", "mail-refused", "task-held"];
 /** The conditions that bear on whether mail is going out, the most telling first. */
 const MAIL_ANSWERS: Partial<Record<HealthCode, string>> = {
   "mail-stopped": "Mail is not going out",
@@ -66,24 +68,23 @@ export async function overviewPage(visit: Visit): Promise<Page> {
 /** Answers two questions: is mail going out, and is anything running the queue? An answer that is amiss is the title. */
 function verdict({ health, lastRunAt, sendsMail }: Status): { tone: Tone; title: string; answers: Content } {
   const amiss = health.filter(({ severity }) => severity !== "info");
-  const mail = Object.entries(MAIL_ANSWERS).find(([code]) => amiss.some((other) => other.code === code))?.[1];
-  const isStopped = amiss.some(({ code }) => code === "not-running");
   const [gravest] = amiss;
-  const otherwise = gravest?.severity === "problem" ? "Some work is not being done" : "Something wants a look";
-  const headlines = [isStopped && "Nothing is running the queue", mail].filter(Boolean);
   const lastRun =
     lastRunAt === undefined ? "The queue has not been run yet." : html`The queue was last run ${when(lastRunAt)}.`;
-  if (lastRunAt === undefined && !gravest)
+  if (!gravest && lastRunAt === undefined)
     return { tone: "plain", title: "Waiting for the first run", answers: lastRun };
-  const usual = !sendsMail
-    ? "No mail server is set up."
-    : isStopped
-      ? "No mail goes out until something does."
-      : "Mail is going out.";
+  const isStopped = amiss.some(({ code }) => code === "not-running");
+  const [aboutMail] = Object.keys(MAIL_ANSWERS).flatMap((code) => amiss.filter((other) => other.code === code));
+  const usual = isStopped ? "No mail goes out until something does" : "Mail is going out";
+  const mail = aboutMail ? MAIL_ANSWERS[aboutMail.code] : sendsMail ? usual : "No mail server is set up";
+  const isMailGravest = aboutMail !== undefined && aboutMail.severity === gravest?.severity;
+  const headlines = [isStopped && "Nothing is running the queue", isMailGravest && mail].filter(Boolean);
+  const otherwise = gravest?.severity === "problem" ? "Some work is not being done" : "Something wants a look";
+  const title = headlines.join(". ") || (gravest ? otherwise : "All is well");
   return {
     tone: gravest ? TONES[gravest.severity] : "good",
-    title: headlines.join(". ") || (gravest ? otherwise : "All is well"),
-    answers: html`${mail === undefined && usual} ${lastRun}`,
+    title,
+    answers: html`${!isMailGravest && `${mail}.`} ${lastRun}`,
   };
 }
 
@@ -92,7 +93,8 @@ function conditionNotice(visit: Visit, condition: HealthCondition, index: number
   const { code, severity, summary, reason, cure, since, until } = condition;
   const text = html`${since !== undefined && html`This began ${when(since)}.`}
     ${until !== undefined && html`The next try is ${when(until)}.`}
-    <span class="cure">${reason && sentence(reason)} ${cure}</span>`;
+    ${HOLDS.includes(code) && "Nothing is lost."}
+    <span class="cure">For the admin: ${reason && sentence(reason)} ${cure}</span>`;
   return notice(`${code} ${index}`, TONES[severity], summary, text, actionFor(visit, condition));
 }
 
@@ -104,8 +106,7 @@ function actionFor(visit: Visit, { code, severity, queue }: HealthCondition): Co
       { action: "resume", queue: queue === EVERY_QUEUE ? undefined : queue },
       "primary",
     );
-  if (code === "mail-stopped" || code === "mail-refused" || code === "task-held")
-    return actButton(visit, "Try again now", { action: "flush" });
+  if (HOLDS.includes(code)) return actButton(visit, "Try again now", { action: "flush" });
   return code === "jobs-failed" && severity !== "info" && html`<a class="button" href="jobs?state=failed">See why</a>`;
 }
 

@@ -2,9 +2,11 @@ import { chmodSync, readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { JobQueue } from "../../../src/queue/job-queue.js";
 import { Notes } from "../../../src/worker/notes.js";
+import { BIN } from "../../support/command.js";
 import { makeHome, relayForTest } from "../../support/home.js";
 import { startScriptedRelay } from "../../support/scripted-relay.js";
 import { makeShell } from "../../support/shell.js";
+import { until } from "../../support/wait.js";
 
 function makePatient(settings = {}) {
   const home = makeHome(settings);
@@ -118,4 +120,31 @@ test("during a cool-off, the cure is flush, and the next try is told once", asyn
   expect((await home.jobq("run")).stderr.match(/next try/g)).toHaveLength(1);
   expect((await home.jobq("status")).stdout.match(/next try/gi)).toHaveLength(1);
   expect((await doctor()).jobs.cure).toContain("flush");
+});
+
+test("passes settings in the environment and no crontab, while a run watches the queue", async () => {
+  const { env } = await relayForTest();
+  const { home, doctor } = makePatient();
+  home.start(["run", "--watch", "--unless-running"], { env });
+  await until(async () => (await home.jobq("status", "--alive")).code === 0);
+  expect(await doctor(env)).toMatchObject({ failed: [], cron: { state: "ok" }, relay: { state: "ok" } });
+});
+
+test("names the old copy of jobq that the cron line starts, though it runs the queue", async () => {
+  const { home, shell, jobq, doctor } = makePatient();
+  await jobq(["cron", "--install"]);
+  await home.jobq("run");
+  const old = home.write("old-clone/bin/jobq.js", "");
+  shell.setCrontab(shell.crontab().replace(BIN, old));
+  expect(await doctor()).toMatchObject({ failed: ["cron"], cron: { detail: expect.stringContaining(old) } });
+});
+
+test("names a setting that does not exist, in any account, and leaves other variables alone", async () => {
+  const { env } = await relayForTest();
+  const { home, jobq } = makePatient({ env: { ...env, SMTP_BCC: "x", SMPT_USER: "x", JOBQ_HOME: "x", DB_HOST: "x" } });
+  home.write("accounts/news.env", `${home.read(".env").split("SMTP_BCC")[0]}SMTP_PASSWORD=hunter22\n`);
+  const { stdout } = await jobq(["doctor"]);
+  const named = [...stdout.matchAll(/^warning +settings: (\w+) in /gm)].map(([, name]) => name);
+  expect(named).toEqual(["SMTP_BCC", "SMPT_USER", "JOBQ_HOME", "SMTP_PASSWORD"]);
+  expect(stdout).not.toContain("hunter22");
 });
