@@ -45,7 +45,9 @@ export { type ConnectionOptions, QueueManager, type QueueManagerOptions } from "
 export type { QueueInfo, QueueReader } from "./queue/queue-reader.js";
 export type { JobEvent, Outdated, QueueEvents, ScheduleEvent } from "./queue/run/events.js";
 export type { RunOptions } from "./queue/run/execute.js";
+export type { CrontabImport, CrontabLine } from "./queue/schedules/import.js";
 export type { Schedule } from "./queue/schedules/overview.js";
+export type { ScheduleRun } from "./queue/schedules/runs.js";
 export type { AccountStatus } from "./queue/status/accounts.js";
 export type { Conditions, Pause, PauseResult } from "./queue/status/conditions.js";
 export type { HealthCode, HealthCondition, Severity } from "./queue/status/health.js";
@@ -71,4 +73,5 @@ export {
 } from "./util/errors.js";
 export type { Listening } from "./util/listen.js";
 export type { HoldNote } from "./worker/notes.js";
+export { wasKilled } from "./worker/orders.js";
 export type { RunResult } from "./worker/run.js";

@@ -1,7 +1,7 @@
 // The filters of `list`, `history`, `retry` and `remove`.
 import type { Command } from "commander";
 
-const NAMES = ["to", "subject", "task", "state", "key", "mailing", "since", "until", "queue"] as const;
+const NAMES = ["to", "subject", "task", "state", "key", "mailing", "schedule", "since", "until", "queue"] as const;
 
 type FilterName = (typeof NAMES)[number];
 
@@ -15,6 +15,7 @@ export function withFilterFlags(command: Command, states: readonly string[], eve
     .option("--state <states>", `only these: ${states.join(", ")}`, (text) => text.split(","))
     .option("--key <key>", "only the job with this key")
     .option("--mailing <name>", "only this mailing")
+    .option("--schedule <name>", "only the jobs of this schedule")
     .option("--queue <names>", "only these queues")
     .option("--since <when>", `only jobs that ${event} on or after 2027-04-03, or within 2h or 7d`)
     .option("--until <when>", `only jobs that ${event} on or before that day, or longer ago`)

@@ -2,22 +2,34 @@
 import * as v from "valibot";
 import { isName, isQueueName } from "../codec/fields.js";
 import { compact, membersOf } from "../codec/json/scan.js";
-import { InputError } from "../util/errors.js";
+import { hasNextStep } from "../model/chain.js";
+import { type JobRecord, taskKey } from "../model/job.js";
+import type { Backoff } from "../model/policy.js";
+import type { Command, Surroundings } from "../model/task.js";
+import { InputError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
-import { checkFields, NOTIFY_WHEN, parsedBy, text } from "./schema.js";
+import { ADDRESSES, checkFields, parsedBy, TASK, type TaskSettings, text } from "./schema.js";
 import type { Settings } from "./settings.js";
 
-export interface ScheduleSettings {
+export interface ScheduleSettings extends Surroundings {
   readonly name: string;
   /** With one space between its fields. */
   readonly cron: string;
   readonly timezone?: string;
+  /** For a schedule with a `command`, the task that is made of it. */
   readonly task: string;
+  readonly command?: Command;
   /** As JSON text, digit for digit. */
   readonly data: string;
   readonly then: readonly string[];
   readonly catchUp: boolean;
-  readonly notify?: "always";
+  /** For every step, in place of its task's. */
+  readonly attempts?: number;
+  readonly timeout?: number;
+  readonly backoff?: Backoff;
+  readonly notify?: TaskSettings["notify"];
+  /** Who is mailed the output, in place of `notify.to`. */
+  readonly mailTo?: readonly string[];
   readonly queue?: string;
   readonly connection?: string;
 }
@@ -25,17 +37,27 @@ export interface ScheduleSettings {
 /** Leaves room, in the name of a note, for what jobq and a broker's ledger put before it. */
 const MAX_NAME_LENGTH = 100;
 
+/** How the name of the task starts that is made of a schedule's `command`. */
+const OWN_TASK = "schedule:";
+
 const SCHEDULE = {
   cron: text,
   timezone: text,
   task: text,
+  command: TASK.command,
+  cwd: TASK.cwd,
+  env: TASK.env,
   data: v.unknown(),
   then: parsedBy("a list of task names", (value) => {
     const tasks = [value].flat();
     return tasks.every(isName) ? tasks : undefined;
   }),
   catchUp: v.boolean("true or false"),
-  notify: NOTIFY_WHEN,
+  attempts: TASK.attempts,
+  timeout: TASK.timeout,
+  backoff: TASK.backoff,
+  notify: TASK.notify,
+  mailTo: ADDRESSES,
   queue: parsedBy("a name with no spaces, commas or asterisks", (value) => (isQueueName(value) ? value : undefined)),
   connection: text,
 };
@@ -47,14 +69,67 @@ export function readSchedule({ schedules, configText }: Settings, name: string):
     throw new InputError(`${path} must have a name of 1 to ${MAX_NAME_LENGTH} printable characters`);
   const { cron, task, data, then = [], catchUp = true, ...rest } = checkFields(schedules.get(name), SCHEDULE, path);
   if (cron === undefined) throw new InputError(`${path} needs "cron", such as "0 2 * * *"`);
-  if (task === undefined) throw new InputError(`${path} needs "task"`);
+  const { command, backoff, mailTo, notify } = rest;
+  if ((task === undefined) === (command === undefined))
+    throw new InputError(`${path} needs either "command" or "task"`);
+  if (backoff && !command) throw new InputError(`${path} has "backoff", which belongs in its task`);
+  if (mailTo && notify !== "output") throw new InputError(`${path} has "mailTo", which needs "notify": "output"`);
+  if (typeof command === "string" && data !== undefined && then.length === 0)
+    throw new InputError(`${path} has "data", which never reaches a line for the shell`, 'Use "env", or a list.');
+  const ownTask = OWN_TASK + name;
+  const isNamesake = (other: string): boolean => other !== name && other.toLowerCase() === name.toLowerCase();
+  if (command && (name.includes("@") || [...schedules.keys()].some(isNamesake)))
+    throw new InputError(`${path} must have a name with no @, which differs from the others in more than letter case`);
   const member = (json: string, key: string): string => membersOf(json).get(key) ?? "";
   const json = data === undefined ? "{}" : compact(["schedules", name, "data"].reduce(member, configText.trim()));
-  return { ...rest, name, cron: cron.trim().split(/\s+/).join(" "), task, data: json, then, catchUp };
+  return { ...rest, name, cron: cron.trim().split(/\s+/).join(" "), task: task ?? ownTask, data: json, then, catchUp };
 }
 
-/** Holds even for a schedule that is wrong in some other way. */
-export function reportsSuccess({ schedules }: Settings, name: string): boolean {
-  const schedule = schedules.get(name);
-  return isObject(schedule) && schedule.notify === "always";
+/** A task for each sound schedule that has a `command`. As in cron, it has one attempt and no time limit. */
+export function scheduleTasks(settings: Settings): [name: string, task: TaskSettings & { takesData: boolean }][] {
+  return [...settings.schedules].flatMap(([name, given]) => {
+    const schedule = isObject(given) && given.command ? unlessThrows(() => readSchedule(settings, name)) : undefined;
+    if (!schedule) return [];
+    const { task, command, cwd, env, attempts = 1, timeout = Number.POSITIVE_INFINITY, backoff, data } = schedule;
+    const policy = { attempts, timeout, ...(backoff && { backoff }) };
+    return [[task, { command, cwd, env, policy, takesData: data !== "{}" }]];
+  });
+}
+
+/** What the job's schedule says about where its first step runs. Throws an InputError if that schedule is wrong. */
+export function surroundingsOf(settings: Settings, { scheduledBy, chain }: JobRecord): Surroundings {
+  if (scheduledBy === undefined || !settings.schedules.has(scheduledBy) || chain?.before.length) return {};
+  const { cwd, env } = readSchedule(settings, scheduledBy);
+  return { cwd, env };
+}
+
+/** One key of a schedule, if it is text. This holds even for a schedule that is wrong in some other way. */
+export function scheduleKey({ schedules }: Settings, name: string | undefined, key: string): string | undefined {
+  const schedule = name === undefined ? undefined : schedules.get(name);
+  return isObject(schedule) && typeof schedule[key] === "string" ? schedule[key] : undefined;
+}
+
+/** When the job's schedule, or else its task, asks to be told of it. A schedule's `always` is for its last step. */
+export function notifyWhen(settings: Settings, job: JobRecord): TaskSettings["notify"] {
+  const asked = scheduleKey(settings, job.scheduledBy, "notify");
+  if (asked === "output" || (asked === "always" && !hasNextStep(job))) return asked;
+  for (const [name, { notify }] of settings.tasks) if (notify && taskKey(name) === taskKey(job.taskName)) return notify;
+  return undefined;
+}
+
+/** Who is mailed what this job printed, if anyone. `notify.to` hears of a failure in a notice, and so not here. */
+export function outputRecipients(
+  settings: Settings,
+  job: JobRecord,
+  result: string | undefined,
+): readonly string[] | undefined {
+  if (job.output === undefined || (result !== "done" && result !== "failed") || notifyWhen(settings, job) !== "output")
+    return undefined;
+  const schedule = settings.schedules.get(job.scheduledBy ?? "");
+  const mailTo = isObject(schedule) && schedule.mailTo !== undefined ? [schedule.mailTo].flat().map(String) : undefined;
+  return mailTo ?? (result === "done" ? settings.notify?.to : undefined);
+}
+
+export function reportsSuccess(settings: Settings, name: string): boolean {
+  return scheduleKey(settings, name, "notify") === "always";
 }

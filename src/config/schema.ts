@@ -3,16 +3,17 @@ import { isName, isQueueName } from "../codec/fields.js";
 import { ACCOUNT_NAME_RULE, isAccountName } from "../model/account.js";
 import { taskKey } from "../model/job.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
+import type { Command, Surroundings } from "../model/task.js";
 import { readDuration } from "../util/duration.js";
 import { InputError } from "../util/errors.js";
 import { nearestOrAll, probablyMeant } from "../util/nearest.js";
 import { isObject } from "../util/objects.js";
 import { EVERY_SETTING, type Guard } from "./faults.js";
 
-export interface TaskSettings {
-  readonly command?: readonly string[];
+export interface TaskSettings extends Surroundings {
+  readonly command?: Command;
   readonly module?: string;
-  readonly notify?: "always";
+  readonly notify?: "always" | "output";
   readonly policy: Partial<Policy>;
 }
 
@@ -65,20 +66,28 @@ const TOP = {
   notify: v.custom<Record<string, unknown>>(isObject, 'an object such as { "to": "ops@example.com" }'),
 };
 
-const ADDRESSES = parsedBy("an address, or a list of addresses", (value) => {
+export const ADDRESSES = parsedBy("an address, or a list of addresses", (value) => {
   const targets = [value].flat();
   return targets.length > 0 && targets.every((target) => v.is(text, target)) ? targets : undefined;
 });
 
-export const NOTIFY_WHEN = v.literal("always", '"always", or be left out to report failures alone');
+const isArgument = (value: unknown): value is string => typeof value === "string" && !value.includes("\0");
+const isProgram = (value: unknown): value is string[] => Array.isArray(value) && value.every(isArgument) && !!value[0];
 
-const TASK = {
-  command: v.pipe(
-    v.array(v.string("text"), 'a list of arguments, such as ["./report.sh", "--pdf"]; no shell splits it'),
-    v.check(([program]) => Boolean(program), "a list that starts with a program"),
+const PROGRAM = v.custom<string[]>(isProgram, 'a list that starts with a program, such as ["./report.sh", "--pdf"]');
+
+export const TASK = {
+  command: v.custom<Command>(
+    (value) => isProgram(value) || (isArgument(value) && value.trim() !== ""),
+    'a line for /bin/sh, or a list that starts with a program, such as ["./report.sh", "--pdf"]',
   ),
   module: text,
-  notify: NOTIFY_WHEN,
+  cwd: v.custom<string>((value) => isArgument(value) && value !== "", "the path of a folder"),
+  env: v.custom<Record<string, string>>(
+    (value) => isObject(value) && Object.entries(value).every(([name, is]) => /^[^=\0]+$/.test(name) && isArgument(is)),
+    'an object whose values are in quotes, such as { "PGPORT": "5433" }',
+  ),
+  notify: v.picklist(["always", "output"], '"always" or "output", or be left out to report failures alone'),
   attempts: count("a whole number, 1 or more", Number.MAX_SAFE_INTEGER),
   concurrency: count("a whole number, 1 or more", Number.MAX_SAFE_INTEGER),
   timeout: duration,
@@ -177,13 +186,15 @@ function inLowerCase<Item>(byName: Map<string, Item>): Map<string, Item> {
 export function checkTask(value: unknown, name: string): TaskSettings {
   if (!isName(name) || name.includes("@"))
     throw new InputError(`tasks.${name} must be named without an @, which introduces a method`);
-  const { command, module, notify, ...policy } = checkFields(value, TASK, `tasks.${name}`);
+  const { command, module, cwd, env, notify, ...policy } = checkFields(value, TASK, `tasks.${name}`);
   if (command && module) throw new InputError(`tasks.${name} must have either "command" or "module", not both`);
-  return { command, module, notify, policy };
+  if ((cwd ?? env) && !(command ?? module))
+    throw new InputError(`tasks.${name} has "${cwd ? "cwd" : "env"}", which needs a "command" or a "module"`);
+  return { command, module, cwd, env, notify, policy };
 }
 
 function checkNotify(value: unknown): NotifySettings {
-  const notify = checkFields(value, { to: ADDRESSES, command: TASK.command }, "notify");
+  const notify = checkFields(value, { to: ADDRESSES, command: PROGRAM }, "notify");
   if (!notify.to && !notify.command) throw new InputError('notify needs "to", "command" or both');
   return notify;
 }

@@ -1,6 +1,6 @@
 import { accessSync, constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
 import { join } from "node:path";
-import { parseJson } from "../codec/json/syntax.js";
+import { parseJson, withoutComments } from "../codec/json/syntax.js";
 import type { ConnectionConfig } from "../model/driver.js";
 import { DEFAULT_QUEUE } from "../model/job.js";
 import { MEGABYTE, megabytes } from "../model/limits.js";
@@ -40,7 +40,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly readAt: number;
   readonly home: string;
   readonly configPath: string;
-  /** For the parts that must be read digit for digit. */
+  /** As plain JSON, for the parts that must be read digit for digit. */
   readonly configText: string;
   readonly envPath: string;
   /** `.env` overlaid with the environment. They also name the chosen queue, so a task that adds jobs uses it too. */
@@ -94,9 +94,7 @@ export function loadSettings(overrides: Overrides): Settings {
     ? undefined
     : readSettingsFile(envPath, inEnv, (text) => parseEnvFile(text, inEnv));
   const saved = envFile?.content ?? {};
-  const configFile = skipped.includes(configPath)
-    ? undefined
-    : readSettingsFile(configPath, inConfig, (text) => ({ text, json: text.trim() === "" ? {} : parseJson(text) }));
+  const configFile = skipped.includes(configPath) ? undefined : readSettingsFile(configPath, inConfig, parseConfig);
   const { text: configText = "", json = {} } = configFile?.content ?? {};
   const { default: named = "file", ...config } = checkConfig(json, inConfig);
   const { connections } = overrides;
@@ -137,6 +135,11 @@ export function loadSettings(overrides: Overrides): Settings {
     connections: new Map([...config.connections, ...(given ?? [])]),
     untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };
+}
+
+function parseConfig(written: string): { text: string; json: unknown } {
+  const text = withoutComments(written);
+  return { text, json: text.trim() === "" ? {} : parseJson(text) };
 }
 
 /** The first source that names a connection or a file chooses the connection. */

@@ -60,6 +60,8 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly state: "done" | "failed" | "removed";
   readonly attempts: number;
   readonly createdAt: number;
+  /** When its last attempt began. Kept only for the jobs of a schedule. */
+  readonly startedAt?: number;
   readonly finishedAt: number;
   /** Set for a removed job that had failed. */
   readonly failedAt?: number;

@@ -68,6 +68,8 @@ interface AttemptDetails {
   readonly output?: string;
   /** The machine that has the attempt's log, if it printed anything. The worker sets this. */
   readonly logHost?: string;
+  /** When the attempt began. The worker sets this, for the jobs of a schedule. */
+  readonly startedAt?: number;
 }
 
 export interface Done extends AttemptDetails {
@@ -172,8 +174,17 @@ export type Handler<Data = unknown> = (data: Data, context: TaskContext) => unkn
 /** Environment variables: the process's own, over those of the home's `.env`. */
 export type Variables = Readonly<Record<string, string | undefined>>;
 
+/** A line for /bin/sh, or a program and its arguments. */
+export type Command = string | readonly string[];
+
+/** Where a program runs, and the variables that it gets beyond the worker's. A relative `cwd` starts from the home. */
+export interface Surroundings {
+  readonly cwd?: string;
+  readonly env?: Variables;
+}
+
 /** What every built-in task is made from. */
-export interface TaskSetup {
+export interface TaskSetup extends Surroundings {
   readonly name: string;
   /** Only what the settings say; the task supplies its defaults. */
   readonly policy: Partial<Policy>;

@@ -225,7 +225,17 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     return (await import("./schedules/overview.js")).runSchedule(this.connection, name);
   }
 
-  /** Stops a running job, in whichever process it runs, and leaves it failed. Resolves once it has stopped. */
+  /** Stops one schedule from adding jobs, in every process. False if it was paused already. */
+  async pauseSchedule(name: string): Promise<boolean> {
+    return (await import("./schedules/overview.js")).setPaused(this.connection, name, true);
+  }
+
+  /** The schedule goes on from its next time. False if it was not paused. */
+  async resumeSchedule(name: string): Promise<boolean> {
+    return (await import("./schedules/overview.js")).setPaused(this.connection, name, false);
+  }
+
+  /** Stops a running job in any process, or the chain that it is in, and leaves it failed. Resolves once it has stopped. */
   async killJob(id: string, options: KillOptions = {}): Promise<KillResult> {
     checkOptions(options, ["queue", "timeout"], "killJob");
     return killJob(await this.connection.scope(options.queue), id, options.timeout);

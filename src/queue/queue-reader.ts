@@ -1,3 +1,4 @@
+import { scheduleKey } from "../config/schedules.js";
 import type { MailView } from "../mail/index.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
@@ -21,7 +22,9 @@ import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } fro
 import { type MailingReport, readMailing } from "./mailings/report.js";
 import { listMailings, type Mailing } from "./mailings/summary.js";
 import { settingsFiles, stampOf } from "./run/file-stamps.js";
+import type { CrontabImport } from "./schedules/import.js";
 import type { Schedule } from "./schedules/overview.js";
+import type { ScheduleRun } from "./schedules/runs.js";
 import { type AccountStatus, readAccountStatus } from "./status/accounts.js";
 import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
 import type { HealthCondition } from "./status/health.js";
@@ -179,7 +182,8 @@ export class QueueReader {
   /** Finished jobs, newest first. */
   async *history(query: HistoryQuery = {}): AsyncGenerator<FoundEntry> {
     checkOptions(query, HISTORY_OPTIONS, "history");
-    yield* readHistory(await this.connection.scope(query.queue), query);
+    const queue = query.queue ?? scheduleKey(this.connection.settings, query.schedule, "queue");
+    yield* readHistory(await this.connection.scope(queue), query);
   }
 
   /** What became of the mail to one address, which can differ from what became of the jobs that carry it. */
@@ -257,6 +261,17 @@ export class QueueReader {
   /** The schedules of config.json, each with its last result and next time, or with what is wrong with it. */
   async schedules(): Promise<Schedule[]> {
     return (await import("./schedules/overview.js")).readSchedules(this.connection);
+  }
+
+  /** By schedule, its latest finished runs: newest first, and 10 unless `limit` says otherwise. */
+  async scheduleRuns(options: { limit?: number } = {}): Promise<Map<string, ScheduleRun[]>> {
+    checkOptions(options, ["limit"], "scheduleRuns");
+    return (await import("./schedules/runs.js")).readRuns(this.connection, options.limit ?? 10);
+  }
+
+  /** Settings that do the work of a crontab, by default the user's own. It changes nothing. */
+  async importCrontab(crontab?: Uint8Array | string): Promise<CrontabImport> {
+    return (await import("./schedules/import.js")).importCrontab(this.connection.settings, crontab);
   }
 
   /** The findings of `jobq doctor`, one at a time. It logs in to the relay, but sends no mail. */

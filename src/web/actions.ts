@@ -59,15 +59,18 @@ const remove: Action = {
 const stop: Action = {
   async ask() {
     const consequence =
-      "It is ended where it is, so its work may be left half done. It then counts as failed, and can be retried.";
+      "It is ended where it is, so its work may be left half done. Any steps after it do not run. It is kept with the failed jobs, and can be retried.";
     return { title: "Stop this job?", consequence, yes: "Stop the job", isDestructive: true };
   },
   async run({ queue, params }) {
-    const { outcome, error } = await queue.killJob(params.get("id") ?? "", inQueue(params));
-    if (outcome === "killed") return { tone: "good", text: "The job was stopped." };
-    if (outcome === "survived") return { tone: "bad", text: `Part of the job is still running: ${error}` };
-    if (outcome === "requested") return { tone: "warn", text: "The job was asked to stop, and has not stopped yet." };
-    return { tone: "warn", text: "The job was no longer running, so there was nothing to stop." };
+    const { id, outcome, error } = await queue.killJob(params.get("id") ?? "", inQueue(params));
+    // A chain may have reached a later step.
+    const next = id === params.get("id") ? undefined : link("job", { id, queue: params.get("queue") });
+    if (outcome === "killed") return { tone: "good", text: "The job was stopped.", next };
+    if (outcome === "survived") return { tone: "bad", text: `Part of the job is still running: ${error}`, next };
+    if (outcome === "requested")
+      return { tone: "warn", text: "The job was asked to stop, and has not stopped yet.", next };
+    return { tone: "warn", text: "The job was no longer running, so there was nothing to stop.", next };
   },
 };
 
@@ -153,12 +156,38 @@ const runSchedule: Action = {
     return {
       tone: "good",
       text: "The job was added, and starts with the next run.",
-      next: queue.info.listsWaitingJobs ? link("job", { id }) : undefined,
+      next: queue.info.listsWaitingJobs ? link("job", { id, queue: params.get("queue") }) : undefined,
     };
   },
 };
 
-const ACTIONS = { pause, resume, flush, retry, remove, stop, readdress, stopMailing, runSchedule };
+const pauseSchedule: Action = {
+  async run({ queue, params }) {
+    await queue.pauseSchedule(params.get("name") ?? "");
+    return { tone: "good", text: "The schedule was paused. A job that it has already added still runs." };
+  },
+};
+
+const resumeSchedule: Action = {
+  async run({ queue, params }) {
+    await queue.resumeSchedule(params.get("name") ?? "");
+    return { tone: "good", text: "The schedule was resumed, from its next time." };
+  },
+};
+
+const ACTIONS = {
+  pause,
+  resume,
+  flush,
+  retry,
+  remove,
+  stop,
+  readdress,
+  stopMailing,
+  runSchedule,
+  pauseSchedule,
+  resumeSchedule,
+};
 type ActionName = keyof typeof ACTIONS;
 
 export function actionNamed(params: URLSearchParams): Action {

@@ -9,10 +9,11 @@
 import { hasNextStep, nextStepOf } from "../model/chain.js";
 import type { Claim } from "../model/driver.js";
 import { DONE_KEY_TTL_MS } from "../model/history.js";
-import type { JobRecord } from "../model/job.js";
+import { asFailed, type JobRecord } from "../model/job.js";
 import { isJobqError } from "../util/errors.js";
 import { shortHash } from "../util/hash.js";
 import { MAX_ID_IN_KEY, type Notes } from "./notes.js";
+import { killReason } from "./orders.js";
 import type { RunPlan } from "./run.js";
 import { judge, type Verdict } from "./verdict.js";
 
@@ -41,8 +42,11 @@ export class Chains {
     // If the lease was lost, another worker may be running the step, and the chain is that worker's to take on.
     if (!next || !receipt?.history || !(await driver.extend([claim]))[0]) return verdict;
     await this.#notes.update("stepDone", stepKey(job), () => ({ at: clock.now() }));
+    // A kill that came too late for this step stops the chain at the next, from where a retry can take it up.
+    const killed = killReason(await this.#notes.refresh(), job);
+    const step = killed === undefined ? next : asFailed(next, killed, clock.now());
     try {
-      const [added] = await driver.push([{ ...next, key: `jobq:after:${stepKey(job)}` }]);
+      const [added] = await driver.push([{ ...step, key: `jobq:after:${stepKey(job)}` }]);
       return { ...verdict, receipt: { ...receipt, history: { ...receipt.history, nextId: added?.id } } };
     } catch (error) {
       if (!isJobqError(error, "BAD_INPUT")) throw error;

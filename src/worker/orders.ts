@@ -7,6 +7,11 @@ import { EVERY_QUEUE, type Notes, noteKey } from "./notes.js";
 /** How the reason of every kill begins. */
 export const KILLED_BY = "killed by ";
 
+/** Whether a job with this last error was stopped on purpose. */
+export function wasKilled(error: string | undefined): boolean {
+  return error?.startsWith(KILLED_BY) ?? false;
+}
+
 /** Why the job must be killed or not started, if it must. A request that has failed the job once is spent. */
 export function killReason(notes: Notes, job: JobRecord): string | undefined {
   const note = notes.get("kill", noteKey(job.id));

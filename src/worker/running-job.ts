@@ -87,7 +87,8 @@ export class RunningJob implements Attempt {
   }
 
   #conclude(given: Outcome): Outcome {
-    const outcome = this.#killReason === undefined ? given : asKilled(given, this.#killReason);
+    const judged = this.#killReason === undefined ? given : asKilled(given, this.#killReason);
+    const outcome = this.job.scheduledBy === undefined ? judged : { ...judged, startedAt: this.startedAt };
     if (!this.#log) return outcome;
     // A held job uses no attempt, and is probed by every run: its logs would only repeat the hold's reason.
     if (outcome.kind === "hold") {

@@ -28,13 +28,13 @@ export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task |
     const delivery = deliveryOf(job, task, outcome);
     const { key: name, id, queue } = job;
     const key = name === undefined ? undefined : { name, id, queue, until: now + DONE_KEY_TTL_MS };
-    const receipt = { history: historyOf(job, "done", now, delivery), key };
+    const receipt = { history: historyOf(job, "done", now, delivery, outcome.startedAt), key };
     return { claim, action: "finish", result: "done", job, delivery, output: outcome.output, receipt };
   }
   const policy = task?.policy ?? DEFAULT_POLICY;
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {
     const ended = asFailed(job, outcome.reason, now);
-    return failed(claim, ended, now, deliveryOf(ended, task, outcome));
+    return failed(claim, ended, now, deliveryOf(ended, task, outcome), outcome.startedAt);
   }
   const wait = outcome.after ?? backoffAfter(job.attempts, job.backoff ?? policy.backoff);
   // With no limit on its attempts and no wait, a job would keep its run from ever ending.
@@ -107,6 +107,7 @@ function historyOf(
   state: HistoryEntry["state"],
   finishedAt: number,
   delivery?: DeliveryInfo,
+  startedAt?: number,
 ): HistoryEntry {
   const { id, taskName, queue, key, mailing, scheduledBy, chain, logHosts, attempts, createdAt, errors } = job;
   const sent = state === "done" ? [] : (delivery?.deliveries?.filter((own) => own.state === "sent") ?? []);
@@ -122,6 +123,7 @@ function historyOf(
     state,
     attempts,
     createdAt,
+    startedAt,
     finishedAt,
     errors,
     timeline: job.timeline,
@@ -130,7 +132,7 @@ function historyOf(
   };
 }
 
-function failed(claim: Claim, job: JobRecord, now: number, delivery?: DeliveryInfo): Verdict {
-  const receipt = { history: historyOf(job, "failed", now, delivery) };
+function failed(claim: Claim, job: JobRecord, now: number, delivery?: DeliveryInfo, startedAt?: number): Verdict {
+  const receipt = { history: historyOf(job, "failed", now, delivery, startedAt) };
   return { claim, action: "fail", result: "failed", job, delivery, receipt };
 }

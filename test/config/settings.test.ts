@@ -64,7 +64,7 @@ describe("config.json", () => {
     [{ taks: {} }, 'unknown key "taks"; the nearest known key is "tasks"'],
     [{ tasks: { A: { timout: "1m" } } }, '"timout" in tasks.A; the nearest known key is "timeout"'],
     [{ connections: { c: { driver: "redis", ulr: "x" } } }, '"ulr" in connections.c; the nearest known key is "url"'],
-    [{ tasks: { A: { command: "./a.sh --x" } } }, "tasks.A.command must be a list"],
+    [{ tasks: { A: { command: [] } } }, "tasks.A.command must be a line for /bin/sh, or a list"],
     [{ tasks: { A: { command: ["a"], module: "a.js" } } }, "not both"],
     [{ tasks: { A: { rateLimit: "30" } } }, "tasks.A.rateLimit must be a rate"],
     [{ tasks: { A: { attempts: 0 } } }, "tasks.A.attempts must be a whole number"],

@@ -70,7 +70,7 @@ onBackends(["SQLite", "PostgreSQL", "Redis"], (open, backend) => {
     ];
     const wiki = homeOf("wiki", {}, down.env);
     await wiki.use((own) => own.addJob(mail("a@example.com")));
-    await wiki.use((own) => own.executeJobs({ maxTime: 300 }));
+    await wiki.use((own) => own.executeJobs({ maxTime: 0.5 }));
     await shop.use((own) => own.addJobs([new Job("Fail"), mail("a@example.com"), mail("b@example.com")]));
     await shop.run();
     await blog.use((own) => own.addJobs(["a", "b", "c"].map((name) => mail(`${name}@example.com`))));

@@ -4,6 +4,7 @@ import { lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { FINISHED_STATES, type FoundEntry, type HistoryQuery } from "../../queue/jobs/history.js";
 import type { RecipientMail } from "../../queue/jobs/look-up.js";
+import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
@@ -22,6 +23,7 @@ const SHOWN_ON_TERMINAL = 50;
 const COLUMNS: Column<FoundEntry>[] = [
   { title: "FINISHED", cell: (entry) => localTime(entry.matched?.at ?? entry.finishedAt).slice(0, -3), whole: true },
   { title: "STATE", cell: stateOf, colour: (entry) => COLOUR_OF[stateOf(entry)], whole: true },
+  { title: "TOOK", cell: tookOf, whole: true },
   { title: "RECIPIENT", cell: (entry) => entry.matched?.address ?? entry.recipients?.join(", ") ?? "" },
   { title: "TASK", cell: (entry) => entry.taskName || "-", obvious: EMAIL_TASK },
   { title: "SUBJECT", cell: (entry) => entry.subject ?? "" },
@@ -37,6 +39,10 @@ function stateOf({ state, matched }: FoundEntry): string {
   return matched?.state === "refused" ? "failed" : (matched?.state ?? state);
 }
 
+function tookOf({ startedAt, finishedAt }: FoundEntry): string {
+  return startedAt === undefined ? "" : formatDuration(Math.max(0, finishedAt - startedAt));
+}
+
 function resultOf(entry: FoundEntry): string {
   if (entry.matched) return replyOf(entry.matched, entry.deliveries);
   return (entry.state === "done" ? entry.reply : lastError(entry)) ?? "";
@@ -45,6 +51,7 @@ function resultOf(entry: FoundEntry): string {
 export function historyCommand(program: Command): void {
   const command = defineCommand(program, "history", "show the finished jobs, newest first", [
     "jobq history --since 1d",
+    "jobq history --schedule nightly",
     "jobq history --to ada@example.com --subject invoice",
   ]);
   withFilterFlags(command, FINISHED_STATES, "finished")
@@ -88,6 +95,7 @@ export function historyJson({ deliveredAnyway: _, ...entry }: FoundEntry & { del
   return {
     ...entry,
     createdAt: isoTime(entry.createdAt),
+    startedAt: entry.startedAt && isoTime(entry.startedAt),
     finishedAt: isoTime(entry.finishedAt),
     failedAt: entry.failedAt && isoTime(entry.failedAt),
     errors: entry.errors?.map(withIsoTime),

@@ -8,18 +8,18 @@ import { actOnJob, complainOfUnknownJob, type JobFlags } from "../lookup.js";
 import { complain, print, printJson } from "../output/streams.js";
 
 export function killCommand(program: Command): void {
-  const command = defineCommand(program, "kill", "stop a running job, and leave it failed", [
+  const command = defineCommand(program, "kill", "stop a running job or a chain, and leave it failed", [
     "jobq kill job_65a1b2c3d4e5f6.12345678",
   ]);
   actOnJob(command, kill).option("--json", "print the outcome as JSON");
 }
 
-async function kill(queue: JobQueue, id: string, flags: JobFlags): Promise<void> {
-  const result = await queue.killJob(id, { queue: flags.queue });
-  const { outcome, state, running, error } = result;
+async function kill(queue: JobQueue, typed: string, flags: JobFlags): Promise<void> {
+  const result = await queue.killJob(typed, { queue: flags.queue });
+  const { id, outcome, state, running, error } = result;
   if (flags.json) printJson({ id, outcome, state, error });
   if (outcome === "killed") {
-    if (!flags.json) print(`Killed ${printable(id)}`);
+    if (!flags.json) print(printable(`Killed ${id}${id === typed ? "" : ", the step that its chain had reached"}`));
   } else if (outcome === "survived") {
     const where = running ? ` on ${running.host}` : "";
     complain(
@@ -34,6 +34,8 @@ async function kill(queue: JobQueue, id: string, flags: JobFlags): Promise<void>
       `the worker of ${id} (process ${running.workerPid} on ${running.host}) has died or lost touch`,
       "The job will not be started again: the run that next meets it fails it.",
     );
+  } else if (outcome === "requested" && state === "hidden") {
+    complain(`${id} waits in ${queue.info.driver}`, "It will not be started: the run that next meets it fails it.");
   } else if (outcome === "requested") {
     complain(
       `${id} has not stopped yet, because its worker${running ? ` on ${running.host}` : ""} does not answer`,
@@ -43,20 +45,16 @@ async function kill(queue: JobQueue, id: string, flags: JobFlags): Promise<void>
   } else {
     if (outcome === "ended")
       complain(`${id} was ${state === "unknown" ? "removed" : state} before it could be stopped`);
-    else await explainNotRunning(queue, id, result, flags);
+    else explainNotRunning(queue, result);
     process.exitCode = EXIT.failed;
   }
 }
 
-async function explainNotRunning(queue: JobQueue, id: string, { state }: KillResult, flags: JobFlags): Promise<void> {
+function explainNotRunning(queue: JobQueue, { id, state }: KillResult): void {
   if (state === "hidden") {
-    return complain(
-      `no run says that it is running ${id}`,
-      `Nothing was changed. It may be waiting in ${queue.info.driver}.`,
-    );
+    complain(`no run says that it is running ${id}`, `Nothing was changed. It may be waiting in ${queue.info.driver}.`);
+    return;
   }
-  const step = state === "done" ? (await queue.findChain(id, { queue: flags.queue }))?.current : undefined;
-  const laterStep = step?.state === "running" ? ` To stop its chain: jobq kill ${step.id}` : "";
-  const cure = state === "pending" || state === "delayed" ? ` To keep it from running: jobq remove ${id}` : laterStep;
+  const cure = state === "pending" || state === "delayed" ? ` To keep it from running: jobq remove ${id}` : "";
   complain(`${id} is not running: it is ${state}`, `Nothing was changed.${cure}`);
 }

@@ -1,4 +1,4 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { queueInWords } from "../../queue/status/conditions.js";
 import { UnsupportedError } from "../../util/errors.js";
@@ -9,6 +9,7 @@ import { complain, print, printJson } from "../output/streams.js";
 
 interface PauseFlags {
   queue?: string;
+  schedule?: string;
   json?: boolean;
 }
 
@@ -21,8 +22,15 @@ export function resumeCommand(program: Command): void {
 }
 
 function define(program: Command, verb: "pause" | "resume", description: string): void {
-  defineCommand(program, verb, description, [`jobq ${verb}`, `jobq ${verb} --queue bulk`])
+  defineCommand(program, verb, description, [
+    `jobq ${verb}`,
+    `jobq ${verb} --queue bulk`,
+    `jobq ${verb} --schedule nightly`,
+  ])
     .option("--queue <names>", "only these queues")
+    .addOption(
+      new Option("--schedule <name>", "only this schedule, which adds no job while it is paused").conflicts("queue"),
+    )
     .option("--json", "print the pauses that now stand as JSON")
     .action((flags: PauseFlags, command: Command) => withQueue(command, (queue) => changePauses(queue, verb, flags)));
 }
@@ -31,6 +39,7 @@ async function changePauses(queue: JobQueue, verb: "pause" | "resume", flags: Pa
   const { name, storesJobs } = queue.info;
   if (!storesJobs)
     throw new UnsupportedError(`the connection "${name}" stores no jobs, so there is nothing to ${verb}`);
+  if (flags.schedule !== undefined) return changeSchedule(queue, verb, flags.schedule, flags.json === true);
   const { queues, pauses } = await queue[verb]({ queue: flags.queue });
   if (flags.json) return printJson({ pauses: pauses.map(pauseJson) });
   const named = printable(queues.map(queueInWords).join(" and "));
@@ -42,6 +51,14 @@ async function changePauses(queue: JobQueue, verb: "pause" | "resume", flags: Pa
   if (queues.length > 0) print(`Resumed ${named}`);
   else if (pauses.length === 0) print("Nothing was paused");
   for (const pause of pauses) explainPause(pause);
+}
+
+async function changeSchedule(queue: JobQueue, verb: "pause" | "resume", name: string, json: boolean): Promise<void> {
+  const changed = await queue[`${verb}Schedule`](name);
+  if (json) return printJson({ schedule: name, paused: verb === "pause", changed });
+  const schedule = `the schedule "${printable(name)}"`;
+  if (verb === "pause") print(`Paused ${schedule}. It adds no job, but one that it has already added still runs.`);
+  else print(changed ? `Resumed ${schedule}, from its next time` : `Nothing was changed: ${schedule} is not paused`);
 }
 
 /** Warns of a queue with no jobs, since a mistyped name would leave the real queue running. */

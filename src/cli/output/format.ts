@@ -1,6 +1,6 @@
 import { age, formatDuration } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
-import { isoTime } from "../../util/time.js";
+import { isoTime, wallClock } from "../../util/time.js";
 import { isTerminal } from "./streams.js";
 
 export type Colour = "green" | "yellow" | "red" | "cyan" | "dim" | "bold";
@@ -47,8 +47,8 @@ export function localTime(at: number): string {
   return isoTime(shifted).slice(0, 19).replace("T", " ");
 }
 
-export function timeAndAge(at: number): string {
-  return `${localTime(at)} (${at > Date.now() ? `in ${formatDuration(at - Date.now())}` : `${age(at)} ago`})`;
+export function timeAndAge(at: number, zone?: string): string {
+  return `${zone ? wallClock(at, zone) : localTime(at)} (${at > Date.now() ? `in ${formatDuration(at - Date.now())}` : `${age(at)} ago`})`;
 }
 
 export function isoOrNull(at: number | undefined): string | null {

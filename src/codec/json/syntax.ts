@@ -8,6 +8,10 @@ const MAX_PARSED_DEPTH = 250_000;
 /** The parser that explains a fault is slow, and takes many times a text's size in memory. */
 const MAX_EXPLAINED_LENGTH = 4 * MEGABYTE;
 
+// An unclosed string or comment is matched too, so that the text after it is not searched again and again.
+const STRING_OR_COMMENT = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\/\/[^\r\n]*|\/\*[\s\S]*?(?:\*\/|$)/g;
+const STRING_OR_TRAILING_COMMA = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|,(?=\s*[\]}])(?<![[{,]\s*,)/g;
+
 export interface Position {
   line: number;
   column: number;
@@ -24,6 +28,13 @@ export function parseJson(text: string, start?: () => Position): unknown {
     const before = text.slice(0, offset);
     throw syntaxError(commonMistake(before, text.slice(offset)) ?? problem, positionAfter(before, start?.()));
   }
+}
+
+/** Turns comments and trailing commas into spaces, so that every line and column stays where it was. */
+export function withoutComments(text: string): string {
+  const isKept = (match: string): boolean => match.startsWith('"') || (match.startsWith("/*") && !match.endsWith("*/"));
+  const blank = (match: string): string => (isKept(match) ? match : match.replace(/[^\n]/g, " "));
+  return text.replace(STRING_OR_COMMENT, blank).replace(STRING_OR_TRAILING_COMMA, blank);
 }
 
 export function syntaxError(problem: string, { line, column }: Position): InputError {
@@ -54,7 +65,7 @@ function findFault(text: string, fromV8: Error): { problem: string; offset: numb
 
 /** Names the common mistakes in JSON that was typed by hand, from the text on either side of the fault. */
 function commonMistake(before: string, after: string): string | undefined {
-  if (/^(\/[/*]|#)/.test(after)) return "JSON allows no comments";
+  if (/^(\/[/*]|#)/.test(after)) return "JSON allows no comments, and config.json only // and /* */";
   if (/^[\]}]/.test(after) && before.trimEnd().endsWith(",")) return "JSON allows no comma after the last item";
   return /^['“”‘’]/.test(after) ? 'JSON needs straight double quotes (")' : undefined;
 }

@@ -18,11 +18,11 @@ const HALF_PAIR = /\p{Surrogate}/u;
 export function checkForLaravel(job: JobRecord, { tasks, capabilities }: SharedDestination): void {
   if (!capabilities?.sharesWithLaravel || job.failedAt !== undefined) return;
   const isLaravels = (taskName: string): boolean => namesPhpClass(taskName) && !tasks.find(taskName);
-  const earlyStep = job.chain && [job.taskName, ...job.chain.next].slice(0, -1).find(isLaravels);
-  if (earlyStep !== undefined) {
+  const step = job.chain && [job.taskName, ...job.chain.next].find(isLaravels);
+  if (step !== undefined) {
     throw new InputError(
-      `${earlyStep} is a job for Laravel, whose worker would not add the steps after it`,
-      "Nothing was queued. Make it the last step. If jobq is to run the job, define its task in config.json.",
+      `${step} is a job for Laravel, and so cannot be in a chain, whose steps all stay in a queue that jobq runs`,
+      'Nothing was queued. Have a step add it, with "jobq add --queue". If jobq is to run the job, define its task in config.json.',
     );
   }
   if (!isLaravels(job.taskName)) return;

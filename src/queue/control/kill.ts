@@ -3,13 +3,14 @@ import { hostname, userInfo } from "node:os";
 import { setTimeout as pause } from "node:timers/promises";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import { SKIP_NOTHING } from "../../model/driver.js";
-import { type JobRecord, lastError } from "../../model/job.js";
+import { dueAt, type JobRecord, lastError } from "../../model/job.js";
 import { NOT_STOPPED } from "../../model/task.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { Notes, noteKey } from "../../worker/notes.js";
-import { KILLED_BY } from "../../worker/orders.js";
+import { KILLED_BY, wasKilled } from "../../worker/orders.js";
 import { failUnrun, putBack } from "../../worker/verdict.js";
+import { findChain } from "../jobs/chain.js";
 import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
 import type { RunningAt } from "./standing.js";
@@ -30,6 +31,8 @@ export interface KillResult {
    * - `notRunning` and `unknown`: nothing was changed.
    */
   readonly outcome: "killed" | "survived" | "requested" | "ended" | "notRunning" | "unknown";
+  /** The job that this is about: in a chain, the step that it had reached. */
+  readonly id: string;
   readonly state: JobStanding["state"];
   readonly error?: string;
   /** Where it was running, if its run had said so. */
@@ -38,11 +41,33 @@ export interface KillResult {
 
 const POLL = 100;
 
+/** `id` may be that of any step of a chain, and the chain may move on meanwhile. */
 export async function killJob(scope: Scope, id: string, timeout: Duration = "10s"): Promise<KillResult> {
   const patience = parseDuration(timeout, "the timeout");
+  let result: KillResult | undefined;
+  for (;;) {
+    const chain = await findChain(scope, id);
+    const { id: stepId = id, state, error } = chain?.current ?? {};
+    if (result?.id === stepId) return result;
+    // The step was done in spite of the request, so its worker has failed the next.
+    if (result?.outcome === "ended" && state === "failed" && wasKilled(error))
+      return { outcome: "killed", id: stepId, state };
+    result = { id: stepId, ...(await killStep(scope, stepId, patience, (chain?.steps.length ?? 0) > 1)) };
+    if (result.outcome !== "ended" && result.outcome !== "notRunning") return result;
+  }
+}
+
+/** A chain is also stopped while its step waits. */
+async function killStep(
+  scope: Scope,
+  id: string,
+  patience: number,
+  isInChain: boolean,
+): Promise<Omit<KillResult, "id">> {
   const before = await onceVisible(scope, id);
   if (before.state === "unknown") return { outcome: "unknown", state: before.state };
-  if (before.state !== "running" && !before.running) return { outcome: "notRunning", state: before.state };
+  const isUnderWay = isInChain ? !hasEnded(before) : before.state === "running" || before.running;
+  if (!isUnderWay) return { outcome: "notRunning", state: before.state };
 
   const notes = await Notes.read(scope.driver);
   const now = Date.now();
@@ -64,9 +89,10 @@ export async function killJob(scope: Scope, id: string, timeout: Duration = "10s
       const error = standing.state === "failed" ? lastError(standing.job ?? standing.finished ?? {}) : undefined;
       if (error?.includes(NOT_STOPPED))
         return { ...result, outcome: "survived", error: error.slice(error.indexOf(NOT_STOPPED)) };
-      return { ...result, outcome: error?.startsWith(KILLED_BY) ? "killed" : "ended" };
+      return { ...result, outcome: wasKilled(error) ? "killed" : "ended" };
     }
-    if (standing.running?.workerHasDied || performance.now() >= deadline) return { ...result, outcome: "requested" };
+    const hasNoWorker = standing.running?.workerHasDied || (before.state === "hidden" && !standing.running);
+    if (hasNoWorker || performance.now() >= deadline) return { ...result, outcome: "requested" };
   }
 }
 
@@ -84,7 +110,7 @@ async function onceVisible(scope: Scope, id: string): Promise<JobStanding> {
  */
 async function failWaitingJob({ driver, queues }: Scope, job: JobRecord, reason: string): Promise<void> {
   if (!capabilitiesOf(driver).honoursSkip) return;
-  if (job.retryAt !== undefined) await driver.requeue([job.id], queues);
+  if (dueAt(job) > 0) await driver.requeue([job.id], queues);
   const reasonFor = ({ id }: JobRecord): string | undefined => (id === job.id ? undefined : reason);
   const skip = { ...SKIP_NOTHING, reasons: new Set([reason]), reasonFor };
   const [claim] = await driver.claim({ queues: [job.queue], limit: 1, skip });

@@ -1,7 +1,7 @@
 // Follows a chain through the stored jobs and the history.
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
-import { type ChainPlace, type JobState, lastError } from "../../model/job.js";
+import { type ChainPlace, dueAt, type JobState, lastError } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { Scope } from "../status/conditions.js";
 import { asEnded } from "./history.js";
@@ -22,6 +22,8 @@ export interface ChainStep {
   readonly state: StepState;
   /** Why it failed. */
   readonly error?: string;
+  /** Set while it waits for another attempt: why the last did not succeed, and when the next is due. */
+  readonly retry?: { readonly error: string; readonly at: number };
   /** When it was done or failed, in Unix milliseconds, where that is known. */
   readonly finishedAt?: number;
 }
@@ -97,6 +99,9 @@ async function findLaterStep({ driver, queues }: Scope, id: string): Promise<Lis
 
 function storedStep({ job, state }: ListedJob): FoundStep {
   const { id, taskName, failedAt, chain } = job;
-  const error = state === "failed" ? lastError(job) : undefined;
-  return { step: { id, taskName, state, error, finishedAt: failedAt }, place: chain };
+  const error = lastError(job);
+  const isWaiting = state === "pending" || state === "delayed";
+  const retry = isWaiting && error !== undefined ? { error, at: dueAt(job) } : undefined;
+  const step = { id, taskName, state, error: state === "failed" ? error : undefined, retry, finishedAt: failedAt };
+  return { step, place: chain };
 }

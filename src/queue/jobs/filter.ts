@@ -11,6 +11,8 @@ export interface Filters {
   queue?: string | readonly string[];
   task?: string;
   mailing?: string;
+  /** Only jobs that this schedule added, and the steps after them. */
+  schedule?: string;
   key?: string;
   /** Only mail to this address, in any form that a mail takes. Other text, such as `@example.com`, is part of one. */
   to?: string;
@@ -28,6 +30,7 @@ export interface Filters {
 export const FILTERS = [
   "task",
   "mailing",
+  "schedule",
   "key",
   "to",
   "subject",
@@ -36,7 +39,7 @@ export const FILTERS = [
   "until",
 ] satisfies (keyof Filters)[];
 
-type Named = Pick<JobRecord, "id" | "taskName" | "mailing" | "key">;
+type Named = Pick<JobRecord, "id" | "taskName" | "mailing" | "scheduledBy" | "key">;
 
 /** Text that JSON writes as it is, and whose letter case any program can ignore. */
 const PLAIN_TEXT = /[ !#-[\]-~]+/g;
@@ -79,15 +82,15 @@ export class Filter {
 
   /** For `HistoryFilter.containing`. */
   get hint(): string | undefined {
-    const { key, mailing } = this.#given;
+    const { key, mailing, schedule } = this.#given;
     const texts = [this.#to, this.#searchedAddress ?? this.#search].map(inEverySpelling);
-    return longestPlainText([...texts, this.#subject, key, mailing]);
+    return longestPlainText([...texts, this.#subject, key, mailing, schedule]);
   }
 
   /** `describe` is called only if needed. A match has `matched` if it is by a recipient's address. */
   match(job: Named, describe: () => DeliveryInfo | undefined): { matched?: Delivery } | undefined {
-    const { mailing = job.mailing, key = job.key } = this.#given;
-    if (mailing !== job.mailing || key !== job.key) return undefined;
+    const { mailing = job.mailing, schedule = job.scheduledBy, key = job.key } = this.#given;
+    if (mailing !== job.mailing || schedule !== job.scheduledBy || key !== job.key) return undefined;
     if (this.#task !== undefined && taskKey(job.taskName) !== this.#task) return undefined;
     if (!this.isPersonal && this.#subject === undefined) return {};
 

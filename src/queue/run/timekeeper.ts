@@ -2,6 +2,7 @@
 // of its queues, so it is on time while every slot is taken, and in a run that the run gate has shut out.
 
 import { faultOf } from "../../config/faults.js";
+import { outputRecipients } from "../../config/schedules.js";
 import type { Driver, Queues } from "../../model/driver.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
@@ -77,10 +78,14 @@ export class Timekeeper {
     await this.#oneAtATime(async () => undefined);
   }
 
-  readonly beforeSettling = (verdicts: readonly Verdict[]): Promise<void> | undefined =>
-    noteNews(this.#setup(), this.#driver, verdicts)?.then(() => {
+  readonly beforeSettling = (verdicts: readonly Verdict[]): Promise<void> | undefined => {
+    const setup = this.#setup();
+    const noting = noteNews(setup, this.#driver, verdicts)?.then(() => {
       this.#pollAt = Math.min(this.#pollAt, Date.now() + this.#gatherFor);
     });
+    const toMail = verdicts.filter((verdict) => outputRecipients(setup.settings, verdict.job, verdict.result));
+    return toMail.length === 0 ? noting : Promise.resolve(noting).then(() => this.#mailOutput(setup, toMail));
+  };
 
   /**
    * Adds the last notices, and returns whether jobs were added since it was last called.
@@ -94,6 +99,14 @@ export class Timekeeper {
     this.#hasAdded = false;
     return hasAdded;
   };
+
+  async #mailOutput(setup: Setup, verdicts: readonly Verdict[]): Promise<void> {
+    const { mailOutput } = await import("../notices/output.js");
+    // A mail that cannot be added must not keep a job's result from being stored.
+    for (const verdict of verdicts)
+      await mailOutput(setup, this.#driver, this.#noticeQueue, verdict).catch(this.#report);
+    this.#hasAdded = true;
+  }
 
   #setup(): Setup {
     if (!this.#live) return this.#connection;

@@ -1,11 +1,10 @@
 // A schedule as config.json defines it.
 
 import { namesPhpClass } from "../../codec/laravel.js";
-import { readSchedule, type ScheduleSettings } from "../../config/schedules.js";
+import { readSchedule, type ScheduleSettings, scheduleKey } from "../../config/schedules.js";
 import { connectionConfig, type Settings } from "../../config/settings.js";
-import type { JobRecord } from "../../model/job.js";
+import { type JobRecord, taskKey } from "../../model/job.js";
 import { InputError, isJobqError, SettingsError } from "../../util/errors.js";
-import { isObject } from "../../util/objects.js";
 import { draftJob } from "../add/draft.js";
 import { Job } from "../job.js";
 import type { Connection } from "../wiring/connection.js";
@@ -36,13 +35,21 @@ export function checkedSchedule(setup: Setup, name: string): ScheduleSettings {
     if (!belongsHere(setup, name)) return schedule;
     const unknown = [schedule.task, ...schedule.then].find((task) => !tasks.find(task) && !isLaravels(setup, task));
     if (unknown !== undefined) throw new InputError(tasks.whyUnknown(unknown).message);
+    if ((schedule.cwd ?? schedule.env) && !schedule.command && !hasCommand(settings, schedule.task))
+      throw new InputError(`"cwd" and "env" need a command, and the task "${schedule.task}" is none`);
     jobOf(schedule, setup);
     return schedule;
   });
 }
 
-export function jobOf({ name, task, data, then, queue }: ScheduleSettings, setup: Setup, key?: string): JobRecord {
-  return { ...draftJob(Job.fromJson(task, data), { then, queue, key }, setup), scheduledBy: name };
+function hasCommand({ tasks }: Settings, task: string): boolean {
+  return [...tasks].some(([name, { command }]) => command && taskKey(name) === taskKey(task));
+}
+
+export function jobOf(schedule: ScheduleSettings, setup: Setup, key?: string): JobRecord {
+  const { name, task, data, then, queue, attempts, timeout } = schedule;
+  const job = draftJob(Job.fromJson(task, data), { then, queue, key, attempts }, setup);
+  return { ...job, timeout, scheduledBy: name };
 }
 
 export function jobQueueOf({ queue }: ScheduleSettings, setup: Setup): string {
@@ -54,9 +61,8 @@ export function isLaravels({ tasks, capabilities }: Setup, task: string): boolea
   return capabilities.sharesWithLaravel && namesPhpClass(task) && !tasks.find(task);
 }
 
-export function namedConnection({ schedules }: Settings, name: string): string | undefined {
-  const schedule = schedules.get(name);
-  return isObject(schedule) && typeof schedule.connection === "string" ? schedule.connection : undefined;
+export function namedConnection(settings: Settings, name: string): string | undefined {
+  return scheduleKey(settings, name, "connection");
 }
 
 /** False only if the schedule names another connection. `keeper.ts` places a schedule that names none. */

@@ -4,6 +4,7 @@ import { statSync } from "node:fs";
 import type { ScheduleSettings } from "../../config/schedules.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
 import { nearestOrAll } from "../../util/nearest.js";
+import { shellWord } from "../../util/text.js";
 import { Notes } from "../../worker/notes.js";
 import type { Chain } from "../jobs/chain.js";
 import { chainOfAdded } from "../run/added-job.js";
@@ -33,6 +34,8 @@ export interface Schedule {
   readonly timezone?: string;
   /** The steps, first to last. */
   readonly tasks?: readonly string[];
+  /** As a line for the shell, if the first step is a command of the schedule's own. */
+  readonly command?: string;
   /** The connection or the queue file that serves the schedule, if it is another. Only that one knows its last and next times. */
   readonly elsewhere?: string;
   /** The queue that its jobs go to. */
@@ -73,7 +76,7 @@ async function readOne(
   isBrief: boolean,
 ): Promise<Schedule> {
   const { settings, config } = connection;
-  const { name, task, then } = schedule;
+  const { name, task, then, command } = schedule;
   const next = inSchedule(settings, name, () => timesOf(schedule.cron, schedule.timezone));
   const queue = jobQueueOf(schedule, connection);
   const elsewhere = await servedElsewhere(connection, name);
@@ -87,6 +90,7 @@ async function readOne(
     timezone: zone,
     description: isBrief ? undefined : await inWords(cron),
     tasks: [task, ...then],
+    command: typeof command === "object" ? command.map(shellWord).join(" ") : command,
   };
   if (elsewhere !== undefined) return { ...described, elsewhere };
 

@@ -1,5 +1,6 @@
 import { readAccounts } from "../../config/accounts.js";
 import { faultOf, type SettingsFault, VARIABLES } from "../../config/faults.js";
+import { scheduleTasks, surroundingsOf } from "../../config/schedules.js";
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
 import { EMAIL_TASK, isMailTask, MailAccounts } from "../../mail/index.js";
@@ -67,12 +68,20 @@ export class Tasks implements TaskSource {
         (account === DEFAULT_ACCOUNT ? faultOf(this, VARIABLES, /^SMTP_/) : undefined),
     });
     this.#tasks.set(taskKey(EMAIL_TASK), this.accounts.task);
-    const notifier: [string, Partial<TaskSettings>] = [NOTIFY_TASK, { command: settings.notify?.command }];
+    const notifier: [string, TaskSettings] = [NOTIFY_TASK, { command: settings.notify?.command, policy: {} }];
     const programFault = untrustedConfigError ?? faultOf(this, VARIABLES, TASK_VARIABLE);
     if (settings.allowCommands) this.#add(adHocTask(setup(AD_HOC_TASK)), programFault);
-    for (const [name, { command, module }] of [...settings.tasks, notifier]) {
-      if (command) this.#add(commandTask(setup(name), command), programFault);
-      else if (module) this.#add(moduleTask(setup(name), module), programFault);
+    const programs: [string, TaskSettings & { takesData?: boolean }][] = [
+      ...settings.tasks,
+      ...scheduleTasks(settings),
+      notifier,
+    ];
+    for (const [name, { command, module, cwd, env, policy, takesData = true }] of programs) {
+      const own = { ...setup(name, policy), cwd, env };
+      if (command) {
+        const task = commandTask(own, { command, takesData, surroundingsOf: (job) => surroundingsOf(settings, job) });
+        this.#add(task, programFault);
+      } else if (module) this.#add(moduleTask(own, module), programFault);
     }
     for (const [name, given] of Object.entries(handlers)) {
       const { handler, ...options } = typeof given === "function" ? { handler: given } : { ...given };

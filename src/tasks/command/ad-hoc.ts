@@ -1,14 +1,13 @@
 // The built-in task of `jobq add -- PROGRAM ARGS...`, whose jobs name their own program.
 
-import { accessSync, constants } from "node:fs";
 import { delimiter, isAbsolute } from "node:path";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../../model/task.js";
-import { InputError, isJobqError, SettingsError, systemCode } from "../../util/errors.js";
+import { InputError, isJobqError, messageOf, SettingsError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { shellWord, shorten } from "../../util/text.js";
-import { taskEnvironment } from "../process/environment.js";
+import { taskEnvironment, workingFolder } from "../process/environment.js";
 import { ProgramRunner } from "./task.js";
 
 export const AD_HOC_TASK = "Run Command";
@@ -60,10 +59,9 @@ async function runCommand(
   setup: TaskSetup,
 ): Promise<Outcome> {
   try {
-    accessSync(`${cwd}/.`, constants.X_OK);
+    workingFolder({ home: setup.home, cwd });
   } catch (error) {
-    const why = systemCode(error) === "EACCES" ? "this user may not enter it" : "there is no such folder";
-    return { kind: "retry", reason: `cannot run in ${cwd}: ${why}` };
+    return { kind: "retry", reason: messageOf(error) };
   }
   const PATH = [path, setup.variables.PATH].filter(Boolean).join(delimiter);
   const env = taskEnvironment({ ...setup, variables: { ...setup.variables, PATH } });

@@ -12,7 +12,7 @@ const MAX_SHEBANG_BYTES = 256;
 export class Executable {
   constructor(
     private readonly name: string,
-    private readonly home: string,
+    private readonly cwd: string,
     private readonly searchPath: string,
   ) {}
 
@@ -40,11 +40,11 @@ export class Executable {
 
   #find(name: string): string | undefined {
     const folders = name.includes("/") ? ["."] : this.searchPath.split(delimiter);
-    return folders.map((folder) => resolve(this.home, folder, name)).find(isExecutable);
+    return folders.map((folder) => resolve(this.cwd, folder, name)).find(isExecutable);
   }
 
   #notFound(): SettingsError {
-    const path = resolve(this.home, this.name);
+    const path = resolve(this.cwd, this.name);
     const isPath = this.name.includes("/");
     if (existsSync(path)) {
       if (!isPath) return this.#error("it is not on the PATH", `Write it as "./${this.name}" in config.json.`);
@@ -53,7 +53,7 @@ export class Executable {
     }
     const advice = /\s/.test(this.name)
       ? 'No shell splits the command: give each argument on its own, as in ["./report.sh", "--pdf"].'
-      : "Correct the command in config.json. A relative path starts from the home.";
+      : 'Correct the command in config.json. A relative path starts from "cwd", or else from the home.';
     return this.#error(isPath ? `${path} does not exist` : `it is not on the PATH (${this.searchPath})`, advice);
   }
 

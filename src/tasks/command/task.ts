@@ -1,9 +1,11 @@
 import { previousIdOf } from "../../model/chain.js";
-import { splitTaskName } from "../../model/job.js";
+import { type JobRecord, splitTaskName } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import {
   type Attempt,
+  type Command,
   type Outcome,
+  type Surroundings,
   settingsHold,
   type Task,
   type TaskSetup,
@@ -11,7 +13,7 @@ import {
 } from "../../model/task.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
 import { unlessAborted, within } from "../../util/promises.js";
-import { taskEnvironment } from "../process/environment.js";
+import { taskEnvironment, workingFolder } from "../process/environment.js";
 import { withLastLine } from "../process/output-tail.js";
 import { ProcessPool, spawnFailureHold } from "../process/process-pool.js";
 import {
@@ -40,15 +42,39 @@ interface Program {
   readonly input?: string;
 }
 
-/** A command of config.json: runs it in the home for each job, with the job's data as its input. */
-export function commandTask(setup: TaskSetup, command: readonly string[]): Task {
+interface CommandSettings {
+  readonly command: Command;
+  /** Whether a program gets the job's data as its input. A line for the shell never does. */
+  readonly takesData: boolean;
+  /** What a job has in place of the task's own folder, and on top of its variables. It may throw a JobqError. */
+  surroundingsOf(job: JobRecord): Surroundings;
+}
+
+/** A command of config.json, which is run once for each job. */
+export function commandTask(setup: TaskSetup, { command, takesData, surroundingsOf }: CommandSettings): Task {
   const runner = new ProgramRunner();
-  const program: Program = { task: setup.name, command, cwd: setup.home, env: taskEnvironment(setup) };
+  const isForShell = typeof command === "string";
+  const programIn = ({ cwd = setup.cwd, env }: Surroundings): Program => ({
+    task: setup.name,
+    command: isForShell ? ["/bin/sh", "-c", "--", command] : command,
+    cwd: workingFolder({ home: setup.home, cwd }),
+    env: taskEnvironment({ ...setup, env: { ...setup.env, ...env } }),
+  });
   return {
     name: setup.name,
     policy: { ...DEFAULT_POLICY, ...setup.policy },
-    run: (attempt) => runner.run({ ...program, input: attempt.job.data }, attempt),
-    diagnose: async () => executableOf(program).describe(),
+    async run(attempt) {
+      let program: Program;
+      try {
+        program = programIn(surroundingsOf(attempt.job));
+      } catch (error) {
+        if (!isJobqError(error)) throw error;
+        // The fault may be that of the job's schedule, which must not hold the task's other jobs.
+        return { kind: "needsSetting", reason: error.message, advice: error.advice ?? "Correct config.json." };
+      }
+      return runner.run({ ...program, input: takesData && !isForShell ? attempt.job.data : undefined }, attempt);
+    },
+    diagnose: async () => executableOf(programIn({})).describe(),
     close: () => runner.close(),
   };
 }

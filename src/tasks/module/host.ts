@@ -3,7 +3,7 @@ import type { JobRecord } from "../../model/job.js";
 import type { Attempt, Outcome, TaskSetup } from "../../model/task.js";
 import { messageOf } from "../../util/errors.js";
 import { unlessAborted, within } from "../../util/promises.js";
-import { taskEnvironment } from "../process/environment.js";
+import { taskEnvironment, workingFolder } from "../process/environment.js";
 import type { Poolable } from "../process/process-pool.js";
 import { type ExitStatus, KILL_GRACE, Reaper, TaskProcess } from "../process/task-process.js";
 
@@ -45,7 +45,7 @@ export class ModuleHost implements Poolable {
     const reaper = await Reaper.start();
     try {
       return new ModuleHost(
-        await TaskProcess.start(reaper, { command, cwd: setup.home, env: taskEnvironment(setup), ipc: true }),
+        await TaskProcess.start(reaper, { command, cwd: workingFolder(setup), env: taskEnvironment(setup), ipc: true }),
       );
     } catch (error) {
       await reaper.close();

@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import { type Attempt, type Outcome, settingsHold, type Task, type TaskSetup } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
-import { messageOf, SettingsError } from "../../util/errors.js";
+import { isJobqError, messageOf, SettingsError } from "../../util/errors.js";
 import { withLastLine } from "../process/output-tail.js";
 import { ProcessPool, spawnFailureHold } from "../process/process-pool.js";
 import { describeExit, withSurvivors } from "../process/task-process.js";
@@ -33,7 +33,9 @@ class ModuleRunner {
   }
 
   async run(attempt: Attempt): Promise<Outcome> {
-    const outcome = await this.#hosts.use((host) => this.#runOn(host, attempt)).catch(spawnFailureHold);
+    const outcome = await this.#hosts
+      .use((host) => this.#runOn(host, attempt))
+      .catch((error: unknown) => (isJobqError(error, "SETTINGS") ? settingsHold(error) : spawnFailureHold(error)));
     return outcome ?? this.run(attempt);
   }
 

@@ -1,5 +1,6 @@
 import { constants, openSync, readSync } from "node:fs";
 import { Socket } from "node:net";
+import { stripVTControlCharacters } from "node:util";
 import { unlessThrows } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 
@@ -32,10 +33,10 @@ export class OutputTail {
     this.ended = new Promise((resolve) => this.#reader.on("close", () => resolve()).on("error", () => resolve()));
   }
 
-  /** What was printed since the last call, if anything. */
+  /** What was printed since the last call, if anything, without colours. */
   take(): string | undefined {
     this.#readBuffered();
-    const text = this.#tail.toString();
+    const text = stripVTControlCharacters(this.#tail.toString());
     const tail = this.#truncated ? text.replace(/^\ufffd{0,3}/, "…") : text;
     this.#tail = Buffer.alloc(0);
     this.#truncated = false;

@@ -1,5 +1,13 @@
 import { html } from "hono/html";
-import { type Chain, dueAt, type FoundJob, type HistoryEntry, type JobDetails, type JobRecord } from "../../index.js";
+import {
+  type Chain,
+  dueAt,
+  type FoundJob,
+  type HistoryEntry,
+  type JobDetails,
+  type JobRecord,
+  wasKilled,
+} from "../../index.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { printable, shorten } from "../../util/text.js";
 import { askButton } from "../actions.js";
@@ -17,7 +25,7 @@ import {
   when,
   whenExactly,
 } from "../parts/html.js";
-import { readJobs, rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-list.js";
+import { labelOf, readJobs, rowOfFinished, rowOfStored } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
 import { mailCard, recipientsCard } from "../parts/mail-cards.js";
 import { outputCard } from "../parts/output.js";
@@ -81,15 +89,20 @@ export async function jobPage(visit: Visit): Promise<Page> {
   const side = [card("details", "Details", about)];
   if (stored && main.length > 0) side.unshift(events);
   else main.push(events);
-  const body = html`${heading(isMail ? `Mail to ${row.title}` : row.title, html`${badge(row.label)} ${row.subtitle}`, stored && buttons(visit, stored))}
+  const body = html`${heading(isMail ? `Mail to ${row.title}` : row.title, html`${badge(row.label)} ${row.subtitle}`, buttons(visit, id, stored, chain))}
     <div class="columns" id="columns"><div class="stack">${main}</div><div class="stack">${side}</div></div>`;
   return { title: row.title, section: stored ? "jobs" : "history", body };
 }
 
-function buttons(visit: Visit, { job, state }: JobDetails): Content {
-  const query = { id: job.id, queue: visit.params.get("queue") };
-  if (state === "running") return askButton(visit, "Stop", { action: "stop", ...query }, "danger");
+function buttons(visit: Visit, id: string, stored: JobDetails | undefined, chain: Chain | undefined): Content {
+  const query = { id, queue: visit.params.get("queue") };
+  const state = stored?.state;
+  const isChainUnderWay = chain !== undefined && !["done", "failed", "removed"].includes(chain.current.state);
+  const stop =
+    (state === "running" || isChainUnderWay) && askButton(visit, "Stop", { action: "stop", ...query }, "danger");
+  if (state === undefined || state === "running") return stop;
   return [
+    stop,
     state !== "pending" && askButton(visit, state === "failed" ? "Retry" : "Run now", { action: "retry", ...query }),
     askButton(visit, "Remove", { action: "remove", ...query }, "danger"),
   ];
@@ -98,18 +111,26 @@ function buttons(visit: Visit, { job, state }: JobDetails): Content {
 function pastEntries({ stored, finished }: FoundJob): TimelineEntry[] {
   const { createdAt, errors = [] } = stored ? stored.job : finished;
   const attempts = errors.map(
-    ({ at, message }): TimelineEntry => ({ tone: "warn", text: "An attempt did not succeed", at, detail: message }),
+    ({ at, message }): TimelineEntry => ({
+      tone: "warn",
+      text: wasKilled(message) ? "Someone asked for it to stop" : "An attempt did not succeed",
+      at,
+      detail: message,
+    }),
   );
   return [{ tone: "plain", text: "Added to the queue", at: createdAt }, ...attempts];
 }
 
-function finalEntry({ state, finishedAt: at, recipients }: HistoryEntry): TimelineEntry {
+function finalEntry({ state, finishedAt: at, recipients, errors }: HistoryEntry): TimelineEntry {
   if (state === "done") return { tone: "good", text: recipients ? "Sent" : "Done", at };
+  if (wasKilled(errors?.at(-1)?.message)) return { tone: "plain", text: "Stopped, and has since been removed", at };
   return { tone: "bad", text: "Failed, and has since been removed from the queue", at };
 }
 
 /** Where a stored job stands, and what it waits for. */
 async function currentEntry({ queue, params }: Visit, { job, state, givesUpAt }: JobDetails): Promise<TimelineEntry> {
+  if (state === "failed" && wasKilled(job.errors?.at(-1)?.message))
+    return { tone: "plain", text: "Stopped. It will not run again unless someone retries it", at: job.failedAt };
   if (state === "failed")
     return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at: job.failedAt };
   const inItsQueue = { queue: [job.queue] };
@@ -165,8 +186,8 @@ function dataCard({ queue }: Visit, { data, original }: JobRecord): Content {
 
 function stepsCard({ params }: Visit, { steps }: Chain): Html {
   const lines = steps.map(
-    ({ id, taskName, state }) =>
-      html`<li>${id ? html`<a href="${link("job", { id, queue: params.get("queue") })}">${taskName}</a>` : taskName}${badge(STATE_LABELS[state])}</li>`,
+    ({ id, taskName, ...step }) =>
+      html`<li>${id ? html`<a href="${link("job", { id, queue: params.get("queue") })}">${taskName}</a>` : taskName}${badge(labelOf(step))}</li>`,
   );
   return card("steps", "Steps", html`<ol class="chosen inset">${lines}</ol>`);
 }

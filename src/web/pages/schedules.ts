@@ -1,47 +1,78 @@
 import { html } from "hono/html";
-import type { Schedule } from "../../index.js";
-import { askButton } from "../actions.js";
+import type { Schedule, ScheduleRun } from "../../index.js";
+import { lengthOfTime, SECOND } from "../../util/duration.js";
+import { actButton, askButton } from "../actions.js";
 import { link, type Visit } from "../context.js";
-import { badge, type Content, empty, facts, type Html, heading, notice, whenExactly } from "../parts/html.js";
-import { STATE_LABELS } from "../parts/job-list.js";
+import { badge, type Content, empty, facts, type Html, heading, notice, when, whenExactly } from "../parts/html.js";
+import { labelOf } from "../parts/job-list.js";
 import { explainFault, type Page } from "../parts/layout.js";
+import { exactTime } from "../parts/words.js";
+
+const RUNS_SHOWN = 5;
 
 export async function schedulesPage(visit: Visit): Promise<Page> {
-  const cards = (await visit.queue.schedules()).map((schedule) => scheduleCard(visit, schedule));
+  const runs = await visit.reuse("schedule runs", () => visit.queue.scheduleRuns({ limit: RUNS_SHOWN }));
+  const cards = (await visit.queue.schedules()).map((one) => scheduleCard(visit, one, runs.get(one.name) ?? []));
   const nothing = empty(
     "There are no schedules",
-    html`To run a task at set times, add it under <code>"schedules"</code> in <code>config.json</code> on the server.`,
+    html`To run something at set times, add it under <code>"schedules"</code> in <code>config.json</code> on the server. <code>jobq schedules --import</code> writes that from a crontab.`,
   );
   const body = html`${heading("Schedules", "Work that is added by itself at set times.")}${cards.length > 0 ? cards : html`<div class="card">${nothing}</div>`}`;
   return { title: "Schedules", section: "schedules", body };
 }
 
-function scheduleCard(visit: Visit, schedule: Schedule): Html {
-  const { name, error, description, timezone, tasks, elsewhere, nextAt, skippedAt } = schedule;
-  const button =
-    !error &&
-    !elsewhere &&
-    askButton(visit, html`Run now<span class="unseen">: ${name}</span>`, { action: "runSchedule", name }, "small");
+function scheduleCard(visit: Visit, schedule: Schedule, runs: readonly ScheduleRun[]): Html {
+  const { name, error, description, timezone, tasks = [], command, elsewhere, skippedAt, disagreement } = schedule;
+  const first = command === undefined ? tasks[0] : html`<code>${visit.queue.hideSecrets(command)}</code>`;
   const details = error
     ? notice(`fault ${name}`, "bad", "This schedule cannot run", explainFault(error))
     : facts([
         ["When", html`${description} <span class="quiet exact">${timezone}</span>`],
-        ["Runs", tasks?.join(", then ")],
+        ["Runs", [first, ...tasks.slice(1).map((task) => `, then ${task}`)]],
         ["Connection", elsewhere && `“${elsewhere}”, which alone knows its last and next times`],
-        ["Last time", !elsewhere && lastTime(schedule)],
-        ["Skipped", skippedAt !== undefined && whenExactly(skippedAt)],
+        ["Last time", !elsewhere && lastTime(visit, schedule)],
+        ["Skipped", skippedAt !== undefined && whenExactly(skippedAt, timezone)],
+        ["Next time", nextTime(schedule)],
         [
-          "Next time",
-          nextAt !== undefined &&
-            html`${nextAt < Date.now() && "Waiting for a run. It was due "}${whenExactly(nextAt)}`,
+          "Differs on",
+          disagreement?.others.map(
+            ({ home, timing }) => html`<p>${home}, whose older definition (<code>${timing}</code>) does not run</p>`,
+          ),
         ],
       ]);
-  return html`<section class="card schedule" id="schedule-${new URLSearchParams({ name })}"><header><h2>${name}</h2>${button}</header>${details}</section>`;
+  return html`<section class="card schedule" id="schedule-${new URLSearchParams({ name })}"><header><h2>${name}</h2>${!error && !elsewhere && buttons(visit, schedule)}</header>${details}${lastRuns(schedule, runs)}</section>`;
 }
 
-function lastTime({ last }: Schedule): Content {
+function buttons(visit: Visit, { name, queue, pausedAt }: Schedule): Html {
+  const named = (text: string): Html => html`${text}<span class="unseen">: ${name}</span>`;
+  const pause =
+    pausedAt === undefined
+      ? actButton(visit, named("Pause"), { action: "pauseSchedule", name }, "small")
+      : actButton(visit, named("Resume"), { action: "resumeSchedule", name }, "small primary");
+  return html`<div class="actions">${pause}${askButton(visit, named("Run now"), { action: "runSchedule", name, queue }, "small")}</div>`;
+}
+
+function nextTime({ nextAt, pausedAt, timezone }: Schedule): Content {
+  if (pausedAt !== undefined)
+    return html`${badge({ text: "Paused", tone: "warn" })} ${whenExactly(pausedAt, timezone)}`;
+  if (nextAt === undefined) return undefined;
+  return html`${nextAt < Date.now() && "Waiting for a run. It was due "}${whenExactly(nextAt, timezone)}`;
+}
+
+function lastTime({ queue: jobs }: Visit, { last, queue, timezone }: Schedule): Content {
   if (!last) return "It has not run yet";
   const step = last.chain?.current;
-  return html`${step && html`<a href="${link("job", { id: step.id ?? last.id })}">${badge(STATE_LABELS[step.state])}</a> `}${whenExactly(last.addedAt)}
-    ${step?.error && html`<p class="reply">${step.taskName}: ${step.error}</p>`}`;
+  const error = step?.error ?? step?.retry?.error;
+  const which = (last.chain?.steps.length ?? 0) > 1 && `${step?.taskName}: `;
+  return html`${step && html`<a href="${link("job", { id: step.id ?? last.id, queue })}">${badge(labelOf(step))}</a> `}${whenExactly(last.addedAt, timezone)}
+    ${error && html`<p class="reply">${which}${jobs.hideSecrets(error)}</p>`}
+    ${step?.retry && html`<p class="quiet">It will retry ${step.retry.at > Date.now() ? when(step.retry.at) : "with the next run"}.</p>`}`;
+}
+
+function lastRuns({ queue, timezone }: Schedule, runs: readonly ScheduleRun[]): Content {
+  const items = runs.map(
+    ({ id, finishedAt, took, ...run }) =>
+      html`<li><a href="${link("job", { id, queue })}">${badge(labelOf(run))}</a><time>${exactTime(finishedAt, timezone)}</time>${took !== undefined && html`<span class="quiet">took ${took < SECOND ? "under a second" : lengthOfTime(took)}</span>`}</li>`,
+  );
+  return items.length > 0 && html`<div class="runs"><h3>Last runs</h3><ol>${items}</ol></div>`;
 }

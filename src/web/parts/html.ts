@@ -46,8 +46,8 @@ export function when(at: number): Html {
   return html`<time title="${exactTime(at)}">${relativeTime(at)}</time>`;
 }
 
-export function whenExactly(at: number): Html {
-  return html`${relativeTime(at)} <time class="quiet exact">${exactTime(at)}</time>`;
+export function whenExactly(at: number, zone?: string): Html {
+  return html`${relativeTime(at)} <time class="quiet exact">${exactTime(at, zone)}</time>`;
 }
 
 export function heading(title: string, lead: Content, actions?: Content): Html {

@@ -1,6 +1,14 @@
 // Lists of jobs: stored and finished jobs brought to one shape, and the filters and the table that show them.
 import { html } from "hono/html";
-import { dueAt, type ForecastJob, type HistoryEntry, isJobqError, type JobQuery } from "../../index.js";
+import {
+  type ChainStep,
+  dueAt,
+  type ForecastJob,
+  type HistoryEntry,
+  isJobqError,
+  type JobQuery,
+  wasKilled,
+} from "../../index.js";
 import { printable, shellWord, shorten } from "../../util/text.js";
 import { link, type Queue, type Visit } from "../context.js";
 import { badge, type Html, icon, type Label, offsetOf, PAGE_SIZE, when } from "./html.js";
@@ -30,6 +38,14 @@ export const STATE_LABELS = {
   queued: { text: "In the queue", tone: "plain" },
 } satisfies Record<string, Label>;
 
+const WILL_RETRY: Label = { text: "Will retry", tone: "warn" };
+
+/** A job that someone stopped is stored as failed, but nothing is wrong with it. */
+export function labelOf({ state, error, retry }: Pick<ChainStep, "state" | "error" | "retry">): Label {
+  if (state === "failed" && wasKilled(error)) return { text: "Stopped", tone: "plain" };
+  return retry ? WILL_RETRY : STATE_LABELS[state];
+}
+
 const MAX_TEXT_LENGTH = 160;
 
 export interface ListFilter {
@@ -55,15 +71,15 @@ export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: F
 export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: ForecastJob): ListRow {
   const recipients = queue.recipientsOf(job);
   const error = job.errors?.at(-1)?.message;
-  let label: Label = STATE_LABELS[state];
+  let label = labelOf({ state, error });
   if (state === "pending" || state === "delayed") {
     const cause = job.postponed?.cause;
     if (cause === "hold" || cause === "setting") label = { text: "On hold", tone: "warn" };
-    else if (error && (job.attempts > 0 || cause === "refusal")) label = { text: "Will retry", tone: "warn" };
+    else if (error && (job.attempts > 0 || cause === "refusal")) label = WILL_RETRY;
   }
   const startsAt = rateLimitedUntil ?? (state === "delayed" ? dueAt(job) : undefined);
   let time = html`Added ${when(job.createdAt)}`;
-  if (job.failedAt !== undefined) time = html`Failed ${when(job.failedAt)}`;
+  if (job.failedAt !== undefined) time = html`${label.text} ${when(job.failedAt)}`;
   else if (startsAt !== undefined) time = html`Due ${when(startsAt)}`;
   return {
     id: job.id,
@@ -81,7 +97,7 @@ export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: Fore
 /** Only a failed job that is still stored can be retried or removed. */
 export function rowOfFinished(queue: Queue, entry: HistoryEntry, isStored = false): ListRow {
   const { id, taskName, recipients, state } = entry;
-  let label: Label = STATE_LABELS[state];
+  let label = labelOf({ state, error: entry.errors?.at(-1)?.message });
   if (state === "done" && recipients) label = { text: "Sent", tone: "good" };
   else if (state === "failed" && entry.delivered?.length) label = { text: "Partly sent", tone: "warn" };
   return {

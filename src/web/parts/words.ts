@@ -2,7 +2,8 @@
 import { lengthOfTime, MINUTE, SECOND } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 
-const EXACT = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "long" });
+const EXACT_STYLE = { dateStyle: "medium", timeStyle: "long" } as const;
+const EXACT = new Intl.DateTimeFormat("en-GB", EXACT_STYLE);
 const LATEST_DATE = 8.64e15;
 
 /** The first pattern that fits a reply explains it. The numbers are the enhanced status codes of RFC 3463. */
@@ -33,9 +34,10 @@ export function relativeTime(at: number): string {
   return ahead > 0 ? `in ${lengthOfTime(ahead)}` : `${lengthOfTime(-ahead)} ago`;
 }
 
-/** In the server's time zone, which it names. */
-export function exactTime(at: number): string {
-  return Math.abs(at) <= LATEST_DATE ? EXACT.format(at) : "an unknown time";
+/** In this time zone or else the server's, which it names. */
+export function exactTime(at: number, timeZone?: string): string {
+  if (!(Math.abs(at) <= LATEST_DATE)) return "an unknown time";
+  return timeZone ? new Date(at).toLocaleString("en-GB", { ...EXACT_STYLE, timeZone }) : EXACT.format(at);
 }
 
 export function fileSize(bytes: number): string {
