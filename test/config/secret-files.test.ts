@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { loadSettings, secretOf } from "../../src/config/settings.js";
 import { JobQueue } from "../../src/index.js";
-import { readMailSettings } from "../../src/mail/index.js";
+import { readMailSettings } from "../../src/mail/settings.js";
 import { base64, dial, PASSWORD, portOf } from "../mail/listen/support.js";
 import { makeHome, relayForTest } from "../support/home.js";
 import { until } from "../support/wait.js";
