@@ -57,6 +57,7 @@ interface File {
 const NOT_PASSED_ON =
   /^(from|to|cc|reply-to|subject|date|received|mime-version|content-(type|transfer-encoding|disposition))$/;
 const MAX_PART_DEPTH = 10;
+const ALTERNATIVE = "multipart/alternative";
 const BODY_TYPES: Record<string, "text" | "html"> = { "text/plain": "text", "text/html": "html" };
 
 /** For an API that delivers to whomever the headers name. Throws unless the envelope has all of them. */
@@ -83,19 +84,31 @@ export async function fieldsOf(message: Entity, envelope: readonly string[]): Pr
   if (headerOf(message, "reply-to") && replyTo.length === 0) throw new CannotCarry("a Reply-To with no ASCII address");
   const { to, cc, bcc } = recipientsOf(message, envelope);
   const content: Content = { files: [] };
-  await readPart(message, content, 0);
+  await readPart(message, content, []);
   // No API takes a mail without a body, and `mail -s Done ops < /dev/null` writes one.
   if (!content.text && !content.html) content.text = "\n";
   // Most APIs need a To, and a sole recipient is hidden from nobody.
   const recipients = envelope.length === 1 && cc.length === 0 ? { to: [...to, ...bcc], cc, bcc: [] } : { to, cc, bcc };
-  return { from, replyTo, subject: subjectOf(message), headers: otherHeaders(message), ...recipients, ...content };
+  return {
+    from,
+    replyTo,
+    subject: onOneLine(subjectOf(message)),
+    headers: otherHeaders(message),
+    ...recipients,
+    ...content,
+  };
 }
 
 function mailboxesIn(message: Entity, header: string): ListedAddress[] {
   return addressesIn(message, [header]).map(({ name, address }) => ({
-    name: decodeWords(name),
+    name: onOneLine(decodeWords(name)),
     address: smtpAddressOf(address) ?? address,
   }));
+}
+
+/** An encoded word can hold a line break, which a provider might write into its header as it is. */
+function onOneLine(text: string): string {
+  return text.replace(/[\r\n]+/g, " ");
 }
 
 /** An API takes each name once, so a repeated header, such as cron's X-Cron-Env, becomes a list. */
@@ -109,23 +122,25 @@ function otherHeaders({ fields }: Entity): Record<string, string> {
   return Object.fromEntries(headers.values());
 }
 
-/** Adds a part, and those in it, to `content`. `parent` is the media type of the part that holds it. */
-async function readPart(part: Entity, content: Content, depth: number, parent?: string): Promise<void> {
+/** Adds a part, and those in it, to `content`. `parents` are the media types of the parts around it. */
+async function readPart(part: Entity, content: Content, parents: readonly string[]): Promise<void> {
   const header = headerOf(part, "content-type") ?? "text/plain";
   const type = header.replace(/\s*[;(].*/, "").toLowerCase();
   if (/^multipart\/(signed|encrypted)$|pkcs7-mime$/.test(type)) {
     throw new CannotCarry(`a signed or encrypted message (${type})`);
   }
   if (type.startsWith("multipart/")) {
-    const isKnown = /\/(mixed|related|alternative)$/.test(type) && depth < MAX_PART_DEPTH;
+    const isKnown = /\/(mixed|related|alternative)$/.test(type) && parents.length < MAX_PART_DEPTH;
     const parts = isKnown ? partsOf(part.body, parameterOf(header, "boundary")) : [];
     if (parts.length === 0) throw new CannotCarry(`the structure of this message (${type})`);
-    for (const own of parts) await readPart(own, content, depth + 1, type);
+    for (const own of parts) await readPart(own, content, [...parents, type]);
     return;
   }
   const kind = /^attachment\b/i.test(headerOf(part, "content-disposition") ?? "") ? undefined : BODY_TYPES[type];
-  if (kind && content[kind] === undefined) content[kind] = (await parse(part))[kind] ?? "";
-  else if (parent === "multipart/alternative") throw new CannotCarry(`a further version of the text (${type})`);
+  // A reader is shown either the text or the HTML, so a message may have both only as versions of each other.
+  const hasRoom = parents.includes(ALTERNATIVE) || (content.text ?? content.html) === undefined;
+  if (kind && hasRoom && content[kind] === undefined) content[kind] = (await parse(part))[kind] ?? "";
+  else if (parents.at(-1) === ALTERNATIVE) throw new CannotCarry(`a further version of the text (${type})`);
   else content.files.push(await fileOf(part, header, kind !== undefined));
 }
 

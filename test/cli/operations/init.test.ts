@@ -98,6 +98,25 @@ describe.skipIf(lacksTerminal())("on a terminal", () => {
     });
   });
 
+  test("takes a provider in place of a host, and hides its key", async () => {
+    const home = makeHome();
+    const terminal = onTerminal("jobq init", { env: { JOBQ_HOME: home.dir } });
+    await terminal.answer("SMTP host", "SES\r");
+    await terminal.answer("region", "eu-west-1\r");
+    await terminal.answer("key ID", "DUMMYID\r");
+    await terminal.answer("not shown", "dummy-secret\r");
+    await terminal.answer("Sender", "app@example.com\r");
+    expect(await terminal.ended).toBe(0);
+    expect(terminal.screen()).not.toContain("dummy-secret");
+    expect(parseEnvFile(home.read(".env"))).toEqual({
+      SMTP_API: "ses",
+      SMTP_API_REGION: "eu-west-1",
+      SMTP_API_KEY_ID: "DUMMYID",
+      SMTP_API_KEY: "dummy-secret",
+      SMTP_FROM: "app@example.com",
+    });
+  });
+
   test("Ctrl-C leaves nothing behind", async () => {
     const home = makeHome();
     const terminal = onTerminal("jobq init", { env: { JOBQ_HOME: home.path("new") } });

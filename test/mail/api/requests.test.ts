@@ -275,6 +275,13 @@ describe("a raw message, as fields", () => {
     ]);
   });
 
+  test("an encoded line break starts no header", async () => {
+    const words = "=?utf-8?Q?Hi=0D=0ABcc:_x?=";
+    const { json } = (await sent("resend", raw([`To: "${words}" <ada@example.com>`, `Subject: ${words}`, "", "Hi"])))
+      .ours;
+    expect(json).toMatchObject({ subject: "Hi Bcc: x", to: ['"Hi Bcc: x" <ada@example.com>'] });
+  });
+
   const SIGNED = multipart("signed", "\nHello", "Content-Type: application/pgp-signature\n\nabc");
   const many = Array.from({ length: 50 }, (_, number) => `user${number}@example.com`);
   const large = [{ filename: "a.bin", content: Buffer.alloc(2_400_000).toString("base64") }];
@@ -285,6 +292,7 @@ describe("a raw message, as fields", () => {
     ["resend", "a signed or encrypted message", raw(["Subject: Hi", "Content-Type: application/pkcs7-mime", "", "a"])],
     ["resend", "multipart/report", multipart("report", "\nHello")],
     ["resend", "in several parts", multipart("mixed", "\nOne", "\nTwo")],
+    ["resend", "in several parts", multipart("mixed", "\nOne", "Content-Type: text/html\n\nTwo")],
     ["resend", "text/calendar", multipart("alternative", "\nOne", "Content-Type: text/calendar\n\nTwo")],
     ["resend", "no subject", raw(["To: ada@example.com", "", "Hi"])],
     ["resend", "only Cc or Bcc", { email: null, bcc: ["ada@example.com", "bob@example.com"] }],
