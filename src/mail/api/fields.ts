@@ -57,6 +57,8 @@ interface File {
 const NOT_PASSED_ON =
   /^(from|to|cc|reply-to|subject|date|received|mime-version|content-(type|transfer-encoding|disposition))$/;
 const MAX_PART_DEPTH = 10;
+/** cron labels its mail as ASCII whatever a job prints. Without a label, the parser tries UTF-8 first. */
+const NO_CHARSET = /;\s*charset\s*=\s*"?((us-)?ascii|ansi_x3\.4-1968|unknown-8bit)"?/i;
 const ALTERNATIVE = "multipart/alternative";
 const BODY_TYPES: Record<string, "text" | "html"> = { "text/plain": "text", "text/html": "html" };
 
@@ -139,7 +141,8 @@ async function readPart(part: Entity, content: Content, parents: readonly string
   const kind = /^attachment\b/i.test(headerOf(part, "content-disposition") ?? "") ? undefined : BODY_TYPES[type];
   // A reader is shown either the text or the HTML, so a message may have both only as versions of each other.
   const hasRoom = parents.includes(ALTERNATIVE) || (content.text ?? content.html) === undefined;
-  if (kind && hasRoom && content[kind] === undefined) content[kind] = (await parse(part))[kind] ?? "";
+  if (kind && hasRoom && content[kind] === undefined)
+    content[kind] = (await parse(part, header.replace(NO_CHARSET, "")))[kind] ?? "";
   else if (parents.at(-1) === ALTERNATIVE) throw new CannotCarry(`a further version of the text (${type})`);
   else content.files.push(await fileOf(part, header, kind !== undefined));
 }
@@ -156,8 +159,7 @@ function partsOf(body: string, boundary: string | undefined): Entity[] {
 
 async function fileOf(part: Entity, header: string, isShownAsText: boolean): Promise<File> {
   // Given its own type, the parser would decode a text file, and change the line ends of an invitation.
-  const asBytes = field("Content-Type", header.replace(/^[^;]*/, "application/octet-stream"));
-  const [file] = (await parse({ ...part, fields: withField(part.fields, asBytes) })).attachments;
+  const [file] = (await parse(part, header.replace(/^[^;]*/, "application/octet-stream"))).attachments;
   if (isShownAsText && !file?.filename) throw new CannotCarry("a text that is in several parts");
   const type = header.replace(/;\s*name[*\d]*\s*=\s*("([^"\\]|\\.)*"|[^;]*)/gi, "");
   return {
@@ -169,8 +171,9 @@ async function fileOf(part: Entity, header: string, isShownAsText: boolean): Pro
 }
 
 /** The part is put between boundaries, since the parser adds a line break to a body that just ends. */
-function parse({ fields, body }: Entity): Promise<Email> {
-  const part = joinEntity({ fields: fields.filter(({ name }) => name.startsWith("content-")), body });
+function parse({ fields, body }: Entity, type: string): Promise<Email> {
+  const own = fields.filter(({ name }) => name.startsWith("content-"));
+  const part = joinEntity({ fields: withField(own, field("Content-Type", type)), body });
   const boundary = randomUUID();
   const message = `Content-Type: multipart/mixed; boundary=${boundary}\r\n\r\n--${boundary}\r\n${part}\r\n--${boundary}--`;
   return PostalMime.parse(Buffer.from(message, "latin1"));

@@ -50,11 +50,15 @@ export function joinEntity({ fields, body }: Entity): string {
 }
 
 /** A multipart body as its preamble, then each delimiter and what follows it. */
-export function splitAtBoundary(body: string, boundary: string, maxPieces?: number): string[] {
-  return body.split(
-    new RegExp(`((?:^|\\r?\\n)--${boundary.replace(/\W/g, "\\$&")}(?:--)?[ \\t]*(?=\\r*\\n|$))`),
-    maxPieces,
-  );
+export function splitAtBoundary(body: string, boundary: string, maxPieces = Number.POSITIVE_INFINITY): string[] {
+  const pieces: string[] = [];
+  let start = 0;
+  for (const { 0: line, index } of body.matchAll(/(?:^|\r?\n)--[^\r\n]*(?=\r*\n|$)/g)) {
+    if (line.trim() !== `--${boundary}` && line.trim() !== `--${boundary}--`) continue;
+    if (pieces.push(body.slice(start, index), line) >= maxPieces) break;
+    start = index + line.length;
+  }
+  return [...pieces, body.slice(start)].slice(0, maxPieces);
 }
 
 export function field(name: string, value: string): Field {

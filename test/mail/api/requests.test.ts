@@ -259,6 +259,14 @@ describe("a raw message, as fields", () => {
     expect(json.headers).toEqual({ "X-Cron-Env": "<A=1>, <B=2>", "Message-ID": expect.any(String) });
   });
 
+  test.each(["ANSI_X3.4-1968", '"us-ascii"'])("UTF-8 text that is labelled %s stays legible", async (charset) => {
+    const { ours } = await sent(
+      "resend",
+      raw(["Subject: Hi", `Content-Type: text/plain; charset=${charset}`, "", "é"]),
+    );
+    expect(ours.json.text).toBe("é\n");
+  });
+
   test("an attached invitation, text file and message keep their bytes and their types", async () => {
     const invitation = "BEGIN:VCALENDAR\r\nMETHOD:REQUEST\r\nEND:VCALENDAR\r\n";
     const mail = multipart(
