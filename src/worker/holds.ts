@@ -166,7 +166,7 @@ export class Holds {
     if (rests) this.#rest({ scope: "queue", queue, cause: "unavailable", fault, reason, advice }, FIRST_REST_MS, now);
   }
 
-  #holdTask({ cause, reason, advice, firstRest, retryAfter, mayPassSoon = false }: Hold, now: number): void {
+  #holdTask({ cause, fault, reason, advice, firstRest, retryAfter, mayPassSoon = false }: Hold, now: number): void {
     const earlier = this.#notes.get("hold", this.#key);
     // Jobs that were in flight together count once, though each may ask for a longer rest.
     if (earlier && this.restUntil(earlier, now) > now) {
@@ -176,7 +176,7 @@ export class Holds {
       return;
     }
     if (earlier?.reason !== reason) this.#met.delete(this.#key);
-    const { probes = 0 } = this.#rest({ scope: "task", cause, reason, advice }, firstRest, now, retryAfter);
+    const { probes = 0 } = this.#rest({ scope: "task", cause, fault, reason, advice }, firstRest, now, retryAfter);
     this.#staysForTask = mayPassSoon;
     const ownRest = this.#plan.watch ? FIRST_REST_MS * 2 ** probes : MAX_OWN_REST_MS;
     this.#ownRestUntil = firstRest === undefined ? now + Math.min(ownRest, MAX_OWN_REST_MS) : 0;

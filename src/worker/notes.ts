@@ -31,7 +31,7 @@ export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
  */
 export interface OutageNote extends HoldNote {
   /** Beyond those of a task's hold: a refusal of the account, a relay that does not answer, or any other refusals. */
-  fault?: "unreachable" | "refused" | "temporary" | "login" | "account" | "silent" | "refusals";
+  fault?: Hold["fault"] | "account" | "silent" | "refusals";
   /** Set while all that was refused was for these recipients, given as a hash. That is no outage yet. */
   onlyTo?: string;
 }

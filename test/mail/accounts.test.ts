@@ -191,9 +191,7 @@ describe("SMTP_SAVE_TO", () => {
     const home = makeHome({ env });
     home.write("jobs.json", JSON.stringify([{ id: "../../escape", ...mail("ada@example.com") }]));
     for (const command of ["run", "history", "status", "doctor"])
-      expect((await home.jobq(command)).stdout, command).toMatch(
-        /not sent, but saved as|saved in .*outbox, and not sent/,
-      );
+      expect((await home.jobq(command)).stdout, command).toMatch(/not sent, but saved as|SMTP_SAVE_TO is .*outbox/);
     const files = readdirSync(home.path("outbox")).map((name) => `outbox/${name}`);
     expect(files).toEqual([expect.stringMatching(/escape.*\.eml$/)]);
     expect(home.read(files[0])).toContain("To: ada@example.com\r\n");

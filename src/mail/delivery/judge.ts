@@ -43,6 +43,7 @@ export function judge(result: Failure, to: Mailbox, context: Context): Judgement
       return {
         kind: "hold",
         cause: "unavailable",
+        fault: result.kind,
         reason: result.reason,
         advice: result.advice,
         retryAfter: result.retryAfter,

@@ -17,10 +17,11 @@ import { nearest } from "../../util/nearest.js";
 import { shellWord } from "../../util/text.js";
 import { mailData } from "../notices/report.js";
 import { readSchedules, type Schedule } from "../schedules/overview.js";
+import { aboutSetting } from "../status/health.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { checkCrontab, checkRuns, isBeingRun } from "./cron.js";
-import { type Finding, failure, isOpenToAll, runCheck } from "./finding.js";
+import { type Finding, failure, findingOf, isOpenToAll, runCheck } from "./finding.js";
 import { checkQueue, checkServer } from "./queue.js";
 import { checkRelayAlone, checkTasks } from "./tasks.js";
 
@@ -38,8 +39,8 @@ const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROF
 export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
   const { settings, config } = connection;
   const chosen = chosenConnection(settings, config.name);
-  const { faults } = connection.tasks;
-  yield* faults.length > 0 ? faults.map(({ error }) => failure("settings", error)) : [checkSettings(settings, chosen)];
+  const faults = connection.tasks.faults.map((fault) => ({ ...findingOf(aboutSetting(fault)), check: "settings" }));
+  yield* faults.length > 0 ? faults : [checkSettings(settings, chosen)];
   yield* checkNames(connection);
   const crontab = checkCrontab(chosen);
   const { findings, status } = await checkQueue(connection, chosen, crontab.silence);

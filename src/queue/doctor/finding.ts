@@ -1,7 +1,7 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
 import { isJobqError, messageOf } from "../../util/errors.js";
-import { type HealthCondition, inOneLine } from "../status/health.js";
+import { type Draft, inOneLine } from "../status/health.js";
 
 /** The result of one check. Only `failed` fails the doctor, since the user may intend what a `warning` describes. */
 export interface Finding {
@@ -28,7 +28,7 @@ export function failure(check: string, error: unknown): Finding {
 const STATES = { problem: "failed", warning: "warning", info: "ok" } as const;
 
 /** A conflict fails the doctor too, since nobody can intend one and it never passes by itself. */
-export function findingOf(condition: HealthCondition): Finding {
+export function findingOf(condition: Draft): Finding {
   const { code, severity, schedule, cure } = condition;
   const detail = inOneLine(condition);
   if (code === "file-conflict") return { check: "queue", state: "failed", detail, cure };

@@ -10,7 +10,7 @@ import { readStatus, type Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure, findingOf, isOpenToAll } from "./finding.js";
 
-/** The conditions that another check presents, with what only the doctor finds out about them. */
+/** The conditions that other checks present, since those also work when the queue cannot be read or know more. */
 const CHECKED_APART: readonly HealthCode[] = ["setting-wrong", "not-running", "mail-saved"];
 
 const { R_OK, W_OK, X_OK } = constants;

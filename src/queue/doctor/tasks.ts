@@ -1,14 +1,15 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
-import { type Account, destinationOf, EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
+import { type Account, EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { NeedsSetting, Task, Variables } from "../../model/task.js";
 import { shellWord } from "../../util/text.js";
 import { findJobs } from "../jobs/find.js";
+import { aboutSaving } from "../status/health.js";
 import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
-import { type Finding, failure, isOpenToAll, runCheck } from "./finding.js";
+import { type Finding, failure, findingOf, isOpenToAll, runCheck } from "./finding.js";
 
 interface Needs {
   readonly accounts: Set<string>;
@@ -95,9 +96,8 @@ async function* checkNamedAccounts(accounts: readonly Account[]): AsyncGenerator
   for (const own of findings) yield* await own;
 }
 
-/** Mail that is only saved is right on a laptop and wrong on a server, so it is a warning. */
-async function checkAccount(check: string, { task, envFile, variables = {} }: Account): Promise<Finding> {
-  const finding = await checkTask(check, task);
-  if (finding.state !== "ok" || destinationOf({ variables, envFile }).saveTo === undefined) return finding;
-  return { ...finding, state: "warning", cure: `To send it, replace SMTP_SAVE_TO with SMTP_HOST in ${envFile}` };
+async function checkAccount(check: string, account: Account): Promise<Finding> {
+  const finding = await checkTask(check, account.task);
+  const [saving] = finding.state === "ok" ? aboutSaving(account) : [];
+  return saving ? { ...findingOf(saving), check } : finding;
 }

@@ -1,10 +1,12 @@
-// A run's part in the notices. While there is nothing to tell, it loads nothing.
+// A run's part in the notices. While there is nothing to tell, it loads no code to tell it with.
 
 import type { Driver } from "../../model/driver.js";
-import type { StoredHold } from "../../worker/notes.js";
+import { MINUTE } from "../../util/duration.js";
 import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { Setup } from "../schedules/definition.js";
+import type { HealthCondition } from "../status/health.js";
+import { changesIn, stillOpen } from "./problems.js";
 import {
   type Channel,
   channelsOf,
@@ -13,9 +15,11 @@ import {
   NOTICE_INTERVAL,
   NOTICE_NOTE,
   type NoticeNote,
-  untoldHolds,
   withNews,
 } from "./state.js";
+
+/** Reading the health costs more than the rest of an idle run. A problem that arises within this time is still seen before it is due. */
+const CALM_MS = 5 * MINUTE;
 
 export interface NoticeRound {
   readonly setup: Setup;
@@ -25,8 +29,8 @@ export interface NoticeRound {
   readonly queue: string;
   /** News that is younger than this waits for more to join it. */
   readonly gatherFor: number;
-  /** The tasks whose holds keep a stored job waiting. A hold's note can outlast its jobs. */
-  heldTasks(): Promise<string[]>;
+  /** Absent unless it has just been read. */
+  readonly health?: readonly HealthCondition[];
 }
 
 /** Call this before the verdicts are stored, so that no crash leaves a failure untold. Undefined if there is no news. */
@@ -44,19 +48,23 @@ export function noteNews({ settings }: Setup, driver: Driver, verdicts: readonly
   });
 }
 
-/** Adds a notice for this channel if one is due. Returns whether it did. */
-export async function serveChannel(channel: Channel, round: NoticeRound): Promise<boolean> {
-  const { notes, gatherFor } = round;
-  const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
-  const { news, adding, last } = note.value ?? {};
-  const holds = channel === "command" ? await stillHolding(untoldHolds(notes, note.value), round) : [];
-  const isGathered = [...(news?.failed ?? []), ...(news?.done ?? [])].some(({ at }) => !isRecent(at, gatherFor));
-  const isDue = isGathered && !(last && isRecent(last.addedAt, NOTICE_INTERVAL));
-  if (!adding && !isDue && holds.length === 0) return false;
-  return (await import("./notifier.js")).addNotice({ ...round, channel, note, holds });
+/** Whether the health was read a short while ago, and had nothing for a notice. */
+export function isCalm({ settings }: Setup, notes: Notes): boolean {
+  return channelsOf(settings).every((channel) => {
+    const { open = [], checkedAt = 0 } = notes.named<NoticeNote>(NOTICE_NOTE + channel).value ?? {};
+    return open.length === 0 && isRecent(checkedAt, CALM_MS);
+  });
 }
 
-async function stillHolding(holds: StoredHold[], round: NoticeRound): Promise<StoredHold[]> {
-  const tasks = holds.length > 0 ? await round.heldTasks() : [];
-  return holds.filter(({ task }) => tasks.includes(task));
+/** Adds a notice for this channel if one is due. Returns whether it did. */
+export async function serveChannel(channel: Channel, round: NoticeRound): Promise<boolean> {
+  const { notes, gatherFor, health } = round;
+  const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
+  if (health) await note.update((value) => ({ ...value, open: stillOpen(value?.open, health), checkedAt: Date.now() }));
+  const { news, adding, last, open } = note.value ?? {};
+  const { begun = [], ended = [] } = health ? changesIn(open, health) : {};
+  const isGathered = [...(news?.failed ?? []), ...(news?.done ?? [])].some(({ at }) => !isRecent(at, gatherFor));
+  const isDue = isGathered && !(last && isRecent(last.addedAt, NOTICE_INTERVAL));
+  if (!adding && !isDue && begun.length + ended.length === 0) return false;
+  return (await import("./notifier.js")).addNotice({ ...round, channel, note });
 }

@@ -6,15 +6,17 @@ import type { Driver, PushResult } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { isJobqError, SettingsError } from "../../util/errors.js";
-import type { Note, Notes, StoredHold } from "../../worker/notes.js";
+import type { Note } from "../../worker/notes.js";
 import { draftJob } from "../add/draft.js";
 import { Job } from "../job.js";
 import { isUnderWay } from "../jobs/chain.js";
 import { chainOfAdded, newKey } from "../run/added-job.js";
 import type { Setup } from "../schedules/definition.js";
+import type { HealthCondition } from "../status/health.js";
 import { NOTIFY_TASK } from "../wiring/tasks.js";
+import { changesIn } from "./problems.js";
 import { DETAILS, mailData, noticeText, type Report, reportOf } from "./report.js";
-import { type Channel, isRecent, mailHolds, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";
+import { type Channel, isRecent, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";
 
 /** A failure is noted before it is stored. A job that is not failed after this long was retried or removed. */
 const TIME_TO_STORE = 2 * MINUTE;
@@ -26,9 +28,8 @@ export interface NotifierPlan {
   readonly driver: Driver;
   /** Where the notice goes. */
   readonly queue: string;
-  readonly notes: Notes;
-  /** Holds on mail to tell of. They do not wait for the interval. */
-  readonly holds: readonly StoredHold[];
+  /** Absent unless it has just been read. */
+  readonly health?: readonly HealthCondition[];
 }
 
 /** Returns whether it added a job. If another run gets in between, the news is left to that run or the next. */
@@ -62,31 +63,29 @@ async function store(plan: NotifierPlan, adding: NonNullable<NoticeNote["adding"
 }
 
 async function announce(plan: NotifierPlan): Promise<void> {
-  const { note, driver, holds, notes } = plan;
+  const { note, driver, health } = plan;
   const before = note.value ?? {};
-  if (holds.length === 0 && (await isTooSoon(plan))) return;
+  const { begun = [], ended = [], open = before.open } = health ? changesIn(before.open, health) : {};
+  const changes = begun.length + ended.length;
+  // A problem has had to last already, so it does not wait for the interval.
+  if (await isTooSoon(plan, changes > 0 ? 0 : NOTICE_INTERVAL)) return;
   const { failed: noted = [], ...others } = before.news ?? {};
   const stored = new Set((await storedAsFailed(driver, noted)).map(({ id }) => id));
   const failed = noted.filter(({ id }) => stored.has(id));
   const left = noted.filter(({ id, at }) => !stored.has(id) && isRecent(at, TIME_TO_STORE));
   const news = left.length > 0 ? { failed: left } : undefined;
-  if (failed.length + holds.length + (others.done?.length ?? 0) + (others.moreFailed ?? 0) === 0) {
+  if (failed.length + changes + (others.done?.length ?? 0) + (others.moreFailed ?? 0) === 0) {
     if (left.length < noted.length) await note.swap({ ...before, news });
     return;
   }
-  const standing = mailHolds(notes).map(({ since }) => since);
-  const toldHolds = [
-    ...(before.toldHolds ?? []).filter((at) => standing.includes(at)),
-    ...holds.map(({ since }) => since),
-  ];
-  await note.swap({ ...before, news, toldHolds, adding: { ...others, failed, holds, key: newKey("notice") } });
+  await note.swap({ ...before, news, open, adding: { ...others, failed, begun, ended, key: newKey("notice") } });
 }
 
 /** The interval counts from when the last notice went out, so that none pile up behind a relay that is down. */
-async function isTooSoon({ note, driver, setup }: NotifierPlan): Promise<boolean> {
+async function isTooSoon({ note, driver, setup }: NotifierPlan, interval: number): Promise<boolean> {
   const last = note.value?.last;
   const step = last && (await chainOfAdded(driver, last, setup.config.keepHistory))?.current;
-  return step !== undefined && (isUnderWay(step) || isRecent(step.finishedAt ?? 0, NOTICE_INTERVAL));
+  return step !== undefined && (isUnderWay(step) || isRecent(step.finishedAt ?? 0, interval));
 }
 
 async function storedAsFailed(driver: Driver, noted: readonly NotedJob[] = []): Promise<JobRecord[]> {

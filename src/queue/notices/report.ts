@@ -2,16 +2,17 @@
 import { hostname } from "node:os";
 import { stepNumberOf } from "../../model/chain.js";
 import { type JobRecord, lastError } from "../../model/job.js";
-import { formatDuration } from "../../util/duration.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import type { StoredHold } from "../../worker/notes.js";
 import type { Setup } from "../schedules/definition.js";
+import type { HealthCode, HealthCondition } from "../status/health.js";
+import type { Changes } from "./problems.js";
 import type { News } from "./state.js";
 
 const MAX_RECIPIENTS_NAMED = 10;
 const MAX_OUTPUT_LENGTH = 1500;
 const MAX_BRIEF_ERROR_LENGTH = 120;
+const MAIL_HOLDS: readonly HealthCode[] = ["mail-stopped", "mail-needs-setting"];
 
 /** How many jobs of each kind a notice gives with their output, and how many it names at all. */
 export interface Detail {
@@ -41,6 +42,8 @@ export interface ReportedJob {
   readonly output?: string;
 }
 
+type Dated<Field extends keyof HealthCondition> = Pick<HealthCondition, Field> & { readonly since: string };
+
 export interface Report {
   /** One line. */
   readonly summary: string;
@@ -51,16 +54,22 @@ export interface Report {
   /** Jobs beyond those that are named. */
   readonly moreFailed: number;
   readonly moreDone: number;
-  readonly held: readonly { task: string; reason: string; advice: string; since: string }[];
+  /** The conditions that have lasted, and those of earlier notices that have ended. */
+  readonly problems: readonly Dated<
+    "code" | "severity" | "summary" | "cure" | "reason" | "task" | "queue" | "schedule"
+  >[];
+  readonly ended: readonly Dated<"code" | "summary">[];
+  /** Those of the problems that keep mail waiting. */
+  readonly held: readonly (Dated<"task" | "reason"> & { readonly advice: string })[];
 }
 
 export function reportOf(
   setup: Setup,
   jobs: readonly JobRecord[],
-  news: News & { readonly holds: readonly StoredHold[] },
+  news: News & Changes,
   { inFull, named }: Detail,
 ): Report {
-  const { holds, done: succeeded = [] } = news;
+  const { begun = [], ended = [], done: succeeded = [] } = news;
   const failed = jobs.slice(0, named).map((job, index) => reportedFailure(job, index < inFull, setup));
   const done = succeeded.slice(0, named).map(({ at, output, ...job }, index) => ({
     ...job,
@@ -69,10 +78,12 @@ export function reportOf(
   }));
   const moreFailed = (news.moreFailed ?? 0) + jobs.length - failed.length;
   const moreDone = (news.moreDone ?? 0) + succeeded.length - done.length;
+  const problems = begun.map(({ failsCheck: _, until: __, since, ...rest }) => ({ ...rest, since: isoTime(since) }));
   const parts = [
+    firstOf(begun),
+    ended.length > 0 && `Resolved: ${firstOf(ended)}`,
     countOf(failed, moreFailed, "failed"),
     countOf(done, moreDone, "succeeded"),
-    holds[0] && `mail has been held for ${formatDuration(Date.now() - holds[0].since)}`,
   ];
   return {
     summary: parts.filter(Boolean).join(", "),
@@ -82,7 +93,11 @@ export function reportOf(
     done,
     moreFailed,
     moreDone,
-    held: holds.map(({ task, reason, advice, since }) => ({ task, reason, advice, since: isoTime(since) })),
+    problems,
+    ended: ended.map(({ code, summary, since }) => ({ code, summary, since: isoTime(since) })),
+    held: problems
+      .filter(({ code }) => MAIL_HOLDS.includes(code))
+      .map(({ task, reason, cure, since }) => ({ task, reason, advice: cure, since })),
   };
 }
 
@@ -99,6 +114,10 @@ function reportedFailure(job: JobRecord, inFull: boolean, { tasks }: Setup): Rep
     error,
     output: output && output.length > MAX_OUTPUT_LENGTH ? `…${output.slice(-MAX_OUTPUT_LENGTH)}` : output,
   };
+}
+
+function firstOf([first, ...others]: readonly { summary: string }[]): string | undefined {
+  return first && shorten(printable(first.summary), 160) + (others.length > 0 ? ` (and ${others.length} more)` : "");
 }
 
 function countOf(jobs: readonly ReportedJob[], more: number, verb: string): string | undefined {
@@ -123,8 +142,12 @@ export function mailData(to: readonly string[], { subject, text }: NoticeText): 
 
 /** `command` gives a jobq command as the reader would type it for this queue. */
 export function noticeText(report: Report, command: (words: string) => string): NoticeText {
-  const { summary, host, failed, done, moreFailed, moreDone } = report;
+  const { summary, host, problems, ended, failed, done, moreFailed, moreDone } = report;
   const paragraphs = [
+    ...problems.map(({ summary, since, reason, cure }) =>
+      paragraph(summary, { Since: since, Error: reason, Cure: cure }),
+    ),
+    ...ended.map(({ summary, since }) => paragraph(`Resolved: ${summary}`, { Began: since })),
     ...failed.map((job) => describe("Failed", job)),
     moreFailed > 0 && `Beyond these, ${plural(moreFailed, "job")} failed.`,
     failed.length + moreFailed > 0 &&
@@ -152,8 +175,12 @@ function describe(outcome: string, job: ReportedJob): string {
       ?.trimEnd()
       .replaceAll("\t", "    ")
       .split(/\r\n|[\r\n]/) ?? [];
+  return paragraph(`${outcome}: ${job.taskName} (${job.id})`, fields, output);
+}
+
+function paragraph(title: string, fields: Record<string, string | undefined>, output: readonly string[] = []): string {
   return [
-    `${outcome}: ${job.taskName} (${job.id})`,
+    title,
     ...Object.entries(fields).flatMap(([label, value]) => (value ? `  ${label}: ${value}` : [])),
     ...(output.some(Boolean) ? ["  The end of its output:", ...output.map((line) => `  | ${line}`)] : []),
   ]

@@ -1,21 +1,21 @@
-// A notice tells the user of the jobs that have ended since the last one. It is itself a job, a mail or a run of
-// `notify.command`, and each of these two channels has a note of what is yet to be told. Times are Unix milliseconds.
+// A notice tells the user of the jobs that have ended since the last one, and of problems that have lasted or ended.
+// It is itself a job, a mail or a run of `notify.command`, and each of these two channels has a note of what is yet to
+// be told. Times are Unix milliseconds.
 
 import { reportsSuccess } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
-import { EMAIL_TASK, isMailTask } from "../../mail/index.js";
+import { isMailTask } from "../../mail/index.js";
 import { hasNextStep } from "../../model/chain.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
-import { activeHolds } from "../../worker/holds.js";
-import type { Notes, StoredHold } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { AddedJob } from "../run/added-job.js";
+import type { Changes, OpenProblem } from "./problems.js";
 
 export type Channel = "mail" | "command";
 
 export const NOTICE_NOTE = "notice:";
-/** The least time between two notices, and how long mail is held before the command hears of it. */
+/** The least time between two notices of jobs. */
 export const NOTICE_INTERVAL = 15 * MINUTE;
 
 /** Every run reads the notes often, so past this many jobs of a kind only their number is kept. */
@@ -46,10 +46,11 @@ export interface News {
 export interface NoticeNote {
   readonly news?: News;
   /** A notice whose job may not be stored yet. See `newKey`. */
-  readonly adding?: News & { readonly key: string; readonly holds: readonly StoredHold[] };
+  readonly adding?: News & Changes & { readonly key: string };
   readonly last?: AddedJob;
-  /** The holds on mail that were told of, by when they began. */
-  readonly toldHolds?: readonly number[];
+  readonly open?: readonly OpenProblem[];
+  /** When a run last read the queue's health. */
+  readonly checkedAt?: number;
 }
 
 export function channelsOf({ notify }: Settings): Channel[] {
@@ -82,17 +83,6 @@ export function withNews(news: News = {}, verdicts: readonly Verdict[], at: numb
     else moreDone++;
   }
   return { failed, done, moreFailed, moreDone };
-}
-
-/** The holds that have kept mail waiting for long, on any account, and that the command has not heard of. */
-export function untoldHolds(notes: Notes, note: NoticeNote | undefined): StoredHold[] {
-  return mailHolds(notes).filter(
-    ({ since }) => since <= Date.now() - NOTICE_INTERVAL && !note?.toldHolds?.includes(since),
-  );
-}
-
-export function mailHolds(notes: Notes): StoredHold[] {
-  return activeHolds(notes).filter(({ task }) => taskKey(task).startsWith(taskKey(EMAIL_TASK)));
 }
 
 /** A time that lies in the future was set by a wrong clock, and must not silence the notices until then. */

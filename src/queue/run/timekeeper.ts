@@ -10,13 +10,15 @@ import { mutex } from "../../util/promises.js";
 import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { inheritNews } from "../notices/inherited.js";
-import { noteNews, serveChannel } from "../notices/notices.js";
-import { channelsOf } from "../notices/state.js";
+import { isCalm, noteNews, serveChannel } from "../notices/notices.js";
+import { channelsOf, isRecent } from "../notices/state.js";
 import { belongsHere, checkedSchedule, jobQueueOf, type Setup } from "../schedules/definition.js";
 import { definitionOf, homeName, nextStep, SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
 import type { Scope } from "../status/conditions.js";
+import type { HealthCondition } from "../status/health.js";
 import { readStatus } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
+import { urgentQueueOf } from "../wiring/queues.js";
 import type { EventDispatcher, ScheduleEvent } from "./events.js";
 import { stampOf } from "./file-stamps.js";
 import type { LiveTasks } from "./live-tasks.js";
@@ -25,6 +27,8 @@ import type { LiveTasks } from "./live-tasks.js";
 const TICK_MS = SECOND / 2;
 /** How often the notes are read when nothing is due, to learn what other runs have left there. */
 const POLL_INTERVAL_MS = 10 * SECOND;
+/** How often a run that goes on reads the queue's health for notices. A plain run also does when it ends. */
+const HEALTH_INTERVAL_MS = 30 * SECOND;
 /** Jobs that fail together should share a notice. A plain run also adds one when it ends. */
 const GATHER_MS = { watching: 2 * SECOND, plain: MINUTE };
 
@@ -47,15 +51,17 @@ export class Timekeeper {
   readonly #reported = new Set<string>();
   #version = 0;
   #pollAt = 0;
+  /** Not at the start: what was amiss before this run may be mended by it. */
+  #healthReadAt = Date.now();
   #hasAdded = false;
   #timer: NodeJS.Timeout | undefined;
 
   constructor(connection: Connection, { driver, queues }: Scope, events: EventDispatcher, live?: LiveTasks) {
-    const { queue } = connection.config;
+    const own = [urgentQueueOf(connection), connection.config.queue];
     this.#connection = connection;
     this.#driver = driver;
     this.#queues = queues;
-    this.#noticeQueue = queues?.includes(queue) === false ? (queues[0] ?? queue) : queue;
+    this.#noticeQueue = (own.find((queue) => queues?.includes(queue) ?? true) ?? queues?.[0]) as string;
     this.#events = events;
     this.#live = live;
     this.#gatherFor = live ? GATHER_MS.watching : GATHER_MS.plain;
@@ -93,7 +99,7 @@ export class Timekeeper {
    */
   readonly beforeEnding = async (): Promise<boolean> => {
     if (this.#setup().settings.notify && this.#connection.capabilities.storesJobs) {
-      await this.#guarded(async () => this.#serveNotices(await Notes.read(this.#driver), 0));
+      await this.#guarded(async () => this.#serveNotices(await Notes.read(this.#driver), 0, true));
     }
     const hasAdded = this.#hasAdded;
     this.#hasAdded = false;
@@ -138,17 +144,25 @@ export class Timekeeper {
         failed: this.#report,
       });
       this.#pollAt = Math.min(this.#pollAt, nextAt);
-      await this.#serveNotices(notes, this.#gatherFor);
+      await this.#serveNotices(notes, this.#gatherFor, !isRecent(this.#healthReadAt, HEALTH_INTERVAL_MS));
     });
   }
 
-  async #serveNotices(notes: Notes, gatherFor: number): Promise<void> {
+  async #serveNotices(notes: Notes, gatherFor: number, mayReadHealth: boolean): Promise<void> {
     const setup = this.#setup();
-    const heldTasks = async (): Promise<string[]> => (await readStatus(this.#connection)).holds.map(({ task }) => task);
-    const round = { setup, driver: this.#driver, notes, queue: this.#noticeQueue, gatherFor, heldTasks };
+    // A wrong schedule or setting has no date of its own, so it lasts only from when the health is first read with it.
+    const isAmiss = this.#reported.size + setup.tasks.faults.length > 0 || !isCalm(setup, notes);
+    const needsHealth = mayReadHealth && setup.settings.notify !== undefined && isAmiss;
+    const health = (needsHealth && (await this.#readHealth(setup).catch(this.#report))) || undefined;
+    const round = { setup, driver: this.#driver, notes, queue: this.#noticeQueue, gatherFor, health };
     for (const channel of channelsOf(setup.settings)) {
       if (await serveChannel(channel, round).catch(this.#report)) this.#hasAdded = true;
     }
+  }
+
+  async #readHealth(_: Setup): Promise<HealthCondition[]> {
+    this.#healthReadAt = Date.now();
+    return (await readStatus(this.#connection)).health;
   }
 
   #guarded(work: () => Promise<void>): Promise<void> {

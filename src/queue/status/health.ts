@@ -3,7 +3,7 @@
 
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import type { SettingsFault } from "../../config/faults.js";
-import { EMAIL_TASK } from "../../mail/index.js";
+import { type Account, destinationOf, EMAIL_TASK } from "../../mail/index.js";
 import { isBulkQueue, taskKey } from "../../model/job.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
@@ -13,7 +13,6 @@ import { describeMove } from "../move/note.js";
 import type { Schedule } from "../schedules/overview.js";
 import type { Connection } from "../wiring/connection.js";
 import { exactName } from "../wiring/queues.js";
-import type { AccountStatus } from "./accounts.js";
 import { type Conditions, type Pause, queueInWords, runsHaveStopped } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
 import { describeStranded, flagFor, type Stranded } from "./stranded.js";
@@ -77,7 +76,6 @@ export interface HealthFacts {
   readonly waiting: Waiting;
   readonly stranded: readonly Stranded[];
   readonly schedules: readonly Schedule[];
-  readonly accounts: readonly AccountStatus[];
   /** The queue file, if it does not exist. */
   readonly missingFile?: string;
   readonly conflicts: readonly string[];
@@ -98,7 +96,7 @@ const FAULTS: Record<NonNullable<OutageNote["fault"]>, string> = {
 };
 
 /** A condition that does not say whether it fails the check does not. */
-type Draft = Omit<HealthCondition, "failsCheck"> & { failsCheck?: boolean };
+export type Draft = Omit<HealthCondition, "failsCheck"> & { failsCheck?: boolean };
 
 /** The gravest first. Each is worked out alone, so none hides another. */
 export function healthOf(facts: HealthFacts): HealthCondition[] {
@@ -119,7 +117,7 @@ export function healthOf(facts: HealthFacts): HealthCondition[] {
 }
 
 /** A condition in one line, for a log or a monitor. */
-export function inOneLine({ summary, reason }: HealthCondition): string {
+export function inOneLine({ summary, reason }: Draft): string {
   return reason === undefined ? summary : `${summary} (${reason})`;
 }
 
@@ -216,14 +214,14 @@ function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts): Draft 
   return { ...condition, code: "mail-stopped", summary: `${mailInWords(task, queue)} is not going out: ${why}` };
 }
 
-function aboutSetting({ error }: SettingsFault): Draft {
+export function aboutSetting({ error }: SettingsFault): Draft {
   const summary = "A setting is wrong, and whatever uses it has stopped";
   const cure = error.advice ?? "Correct it.";
   return { code: "setting-wrong", severity: "problem", summary, reason: error.message, cure, failsCheck: true };
 }
 
 function* aboutMail(facts: HealthFacts): Generator<Draft> {
-  const { waiting, unansweredSince, accounts } = facts;
+  const { waiting, unansweredSince } = facts;
   if (
     unansweredSince !== undefined &&
     ![...waiting.holds.keys()].some(({ task, scope }) => isMailRoute(task) && scope !== "job")
@@ -247,21 +245,27 @@ function* aboutMail(facts: HealthFacts): Generator<Draft> {
       cure: `"jobq list" shows each reply. To try again at once: ${command("flush", facts)}`,
       since: refused.since,
     };
-  for (const { task, saveTo } of accounts.filter(({ saveTo }) => saveTo !== undefined))
-    yield {
-      code: "mail-saved",
-      severity: "warning",
-      summary: `${mailInWords(task)} is not sent: it is only saved to a folder`,
-      reason: `SMTP_SAVE_TO is ${saveTo}`,
-      cure: "That is meant for development. To send mail, replace SMTP_SAVE_TO with SMTP_HOST.",
-      task,
-    };
+  for (const account of facts.connection.tasks.accounts.all) yield* aboutSaving(account);
   for (const [address, mails] of waiting.soleRecipients) {
     if (mails < FLOOD) continue;
     const summary = `At least ${plural(mails, "mail")} are waiting for one recipient, ${address}`;
     const cure = `If a script has run away, stop it, and then remove them: ${command(`remove --to ${shellWord(address)}`, facts)}`;
     yield { code: "mail-flood", severity: "warning", summary, cure };
   }
+}
+
+/** Mail that is only saved is right on a laptop and wrong on a server, so it is a warning. */
+export function* aboutSaving({ task, envFile, variables = {} }: Account): Generator<Draft> {
+  const { saveTo } = destinationOf({ variables, envFile });
+  if (saveTo === undefined) return;
+  yield {
+    code: "mail-saved",
+    severity: "warning",
+    summary: `${mailInWords(task.name)} is not sent: it is only saved to a folder`,
+    reason: `SMTP_SAVE_TO is ${saveTo}`,
+    cure: `To send it, replace SMTP_SAVE_TO with SMTP_HOST in ${envFile}`,
+    task: task.name,
+  };
 }
 
 /** Someone asked for a pause, so it is only a warning. */

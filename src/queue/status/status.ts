@@ -81,7 +81,6 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   const waiting = await readWaiting(connection, counts, maxAge);
   const stranded = isWhole ? await findStranded(connection, scope.queues, maxAge) : [];
   const hasSchedules = isWhole && connection.settings.schedules.size > 0;
-  const accounts = connection.tasks.accounts.all.map(accountStatusOf);
   const health = healthOf({
     connection,
     maxAge,
@@ -89,7 +88,6 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     conditions,
     waiting,
     stranded,
-    accounts,
     schedules: hasSchedules ? await (await import("../schedules/overview.js")).readSchedules(connection, true) : [],
     missingFile: file !== undefined && !existsSync(file) ? file : undefined,
     conflicts: file === undefined ? [] : conflictsOf(file),
@@ -106,7 +104,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     rateWaits: [...waiting.rateWaits.keys()].filter(({ until }) => until > Date.now()),
     counts: [...empty, ...counts, ...elsewhere],
     stranded,
-    sendsMail: accounts.some(({ relay }) => relay !== undefined),
+    sendsMail: connection.tasks.accounts.all.some((account) => accountStatusOf(account).relay !== undefined),
     health,
     problems: health.filter(({ failsCheck }) => failsCheck).map(inOneLine),
   };

@@ -1,0 +1,72 @@
+// Which of the queue's conditions a notice reports: once when one has lasted, and once more when it has ended.
+import { HOUR, MINUTE } from "../../util/duration.js";
+import type { HealthCode, HealthCondition } from "../status/health.js";
+
+const PROBLEM_LASTS_MS = 15 * MINUTE;
+const REFUSAL_LASTS_MS = HOUR;
+/** Every run reads the notes often, so further conditions wait for a place. */
+const MAX_OPEN = 50;
+/** There can be many of these about one task, and only the reason tells them apart. */
+const TOLD_BY_REASON: readonly HealthCode[] = ["setting-wrong", "mail-needs-setting"];
+
+/** A condition that will be reported if it lasts, or that has been. */
+export interface OpenProblem extends Pick<HealthCondition, "code" | "summary"> {
+  readonly id: string;
+  /** When it began, or else when a run first saw it. */
+  readonly since: number;
+  readonly isTold?: boolean;
+}
+
+export type LastingCondition = HealthCondition & { readonly since: number };
+
+export interface Changes {
+  readonly begun?: readonly LastingCondition[];
+  readonly ended?: readonly OpenProblem[];
+}
+
+/** Takes in the present health. A problem that has been reported stays open until its end has been too. */
+export function stillOpen(open: readonly OpenProblem[] = [], health: readonly HealthCondition[]): OpenProblem[] {
+  const problems = new Map(open.filter(({ isTold }) => isTold).map((problem) => [problem.id, problem]));
+  for (const [id, { code, summary, since = Infinity }] of reportable(health)) {
+    const seenAt = open.find((problem) => problem.id === id)?.since ?? Infinity;
+    if (!problems.has(id)) problems.set(id, { id, code, summary, since: Math.min(since, seenAt, Date.now()) });
+  }
+  return [...problems.values()].slice(0, MAX_OPEN);
+}
+
+/** What there is to report, and what is open once it has been. */
+export function changesIn(
+  open: readonly OpenProblem[] = [],
+  health: readonly HealthCondition[],
+): Required<Changes> & { open: OpenProblem[] } {
+  const present = reportable(health);
+  const begun: LastingCondition[] = [];
+  const ended: OpenProblem[] = [];
+  const left: OpenProblem[] = [];
+  for (const problem of open) {
+    const { id, since, isTold } = problem;
+    const condition = present.get(id);
+    if (!condition) {
+      if (isTold) ended.push(problem);
+      continue;
+    }
+    const isDue = !isTold && since <= Date.now() - (reportedAfter(condition) ?? Infinity);
+    if (isDue) begun.push({ ...condition, since });
+    left.push(isDue ? { ...problem, isTold: true } : problem);
+  }
+  return { begun, ended, open: left };
+}
+
+/** By an id that stays the same while a condition lasts, however its words change. */
+function reportable(health: readonly HealthCondition[]): Map<string, HealthCondition> {
+  const idOf = ({ code, task, schedule, queue, reason }: HealthCondition): string =>
+    `${code} ${TOLD_BY_REASON.includes(code) ? reason : (task ?? schedule ?? queue ?? "")}`;
+  const conditions = health.filter((condition) => reportedAfter(condition) !== undefined);
+  return new Map(conditions.map((condition) => [idOf(condition), condition]));
+}
+
+/** Only a run adds notices, so none can say that nothing is running the queue. */
+function reportedAfter({ code, severity }: HealthCondition): number | undefined {
+  if (code === "mail-refused") return REFUSAL_LASTS_MS;
+  return severity === "problem" && code !== "not-running" ? PROBLEM_LASTS_MS : undefined;
+}
