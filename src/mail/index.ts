@@ -23,7 +23,7 @@ export {
   DESTINATIONS,
   destinationOf,
   isSavedReply,
-  MAIL_SETTINGS,
+  MAIL_VARIABLES,
   type MailSetting,
   type MailSource,
 } from "./settings.js";

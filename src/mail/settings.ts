@@ -138,6 +138,9 @@ export interface MailSource {
 
 /** The settings that can be given as NAME_FILE: every part of a login. */
 const CREDENTIAL = /_(USER|PASS|SECRET|TOKEN|KEY|ID)/;
+/** Every name under which a mail setting can be given. */
+export const MAIL_VARIABLES = MAIL_SETTINGS.flatMap((name) => (CREDENTIAL.test(name) ? [name, `${name}_FILE`] : name));
+
 const HOST_NAME = /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]*$/u;
 const IPV6 = /^\[?([\da-f]*:[\da-f]*:[\da-f:.]*)\]?$/i;
 

@@ -101,3 +101,9 @@ test("a task sees neither jobq's secrets nor their files, and its own NAME_FILE 
   await home.start(["run"], { env: files }).ended;
   expect(home.read("seen").match(/^.*hunter2/gm)).toEqual(["OWN_TOKEN_FILE=/run/secrets/hunter2"]);
 });
+
+test("doctor names a NAME_FILE that cron will not see, and one that stands for no secret", async () => {
+  const home = makeHome({ env: { SMTP_SAVE_TO: "outbox", SMTP_USER_FILE: "user", SMTP_FROM_FILE: "from" } });
+  const { stdout } = await home.start(["doctor"], { env: { SMTP_PASS_FILE: "pass" } }).ended;
+  expect(stdout.match(/SMTP_\w+_FILE(?= in)|shell's SMTP_\w+/g)).toEqual(["SMTP_FROM_FILE", "shell's SMTP_PASS_FILE"]);
+});

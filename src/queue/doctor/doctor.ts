@@ -11,7 +11,7 @@ import {
 import { reportsSuccess } from "../../config/schedules.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
-import { EMAIL_TASK, MAIL_SETTINGS } from "../../mail/index.js";
+import { EMAIL_TASK, MAIL_VARIABLES } from "../../mail/index.js";
 import { isJobqError } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { shellWord } from "../../util/text.js";
@@ -27,7 +27,7 @@ import { checkRelayAlone, checkTasks } from "./tasks.js";
 
 /** Every variable that jobq reads from `.env`. */
 const KNOWN_SETTINGS = [
-  ...MAIL_SETTINGS,
+  ...MAIL_VARIABLES,
   "JOBQ_CONNECTION",
   "JOBQ_FILE",
   "JOBQ_WEB_TOKEN",
@@ -119,7 +119,7 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
   const declared = connections.get(connection);
   const needed = [declared, connections.get(String(declared?.ledger))];
   const referenced = JSON.stringify(needed).match(/(?<=\$\{)\w+(?=\})/g) ?? [];
-  const shellOnly = [...new Set([...MAIL_SETTINGS, ...referenced])].filter(
+  const shellOnly = [...new Set([...MAIL_VARIABLES, ...referenced.flatMap((name) => [name, `${name}_FILE`])])].filter(
     // Cron sets these two itself.
     (name) => (variables[name] ?? "") !== (saved[name] ?? "") && name !== "HOME" && name !== "LOGNAME",
   );

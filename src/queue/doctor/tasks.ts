@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
-import { type Account, EMAIL_TASK, emailTask, MAIL_SETTINGS, missingAliases } from "../../mail/index.js";
+import { type Account, EMAIL_TASK, emailTask, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { NeedsSetting, Task, Variables } from "../../model/task.js";
 import { shellWord } from "../../util/text.js";
@@ -64,7 +64,7 @@ function noRelay(envPath: string): Finding {
 }
 
 function hasMailSettings(variables: Variables): boolean {
-  return MAIL_SETTINGS.some((name) => variables[name]);
+  return MAIL_VARIABLES.some((name) => variables[name]);
 }
 
 /** What the waiting mail needs. Where waiting jobs cannot be listed, the evidence is a hold that a run left. */
