@@ -63,11 +63,18 @@ export interface Driver<Lease = unknown> {
   swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean>;
 
   /**
-   * Atomically swaps a job for `change(job)`, which has the same id and key, is not failed, and goes behind the jobs
-   * that are due in its queue. Returns the new job, or undefined if the old one is out of reach, is running, or was
+   * Atomically swaps a job for `change(job)`, which has the same id and key. It is stored as failed if it has
+   * `failedAt`, and otherwise goes behind the jobs that are due in its queue.
+   * Returns the new job, or undefined if the old one is out of reach, is running, or was
    * claimed or changed meanwhile. If `change` throws, nothing is changed. A driver that has this honours `takeKeyFrom`.
    */
   replaceJob?(id: string, queues: Queues, change: Rewrite): Promise<JobRecord | undefined>;
+
+  /** Atomically replaces each entry for which `amend` gives one. Nothing is kept of the old entry. */
+  amendHistory?(filter: HistoryFilter, amend: Amend): Promise<void>;
+
+  /** For `forget`: deletes now whatever it would keep for a while of removed jobs and lapsed keys, besides history. */
+  purge?(): Promise<void>;
 
   /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can be a broker's ledger. */
   record?(receipts: readonly Receipt[]): Promise<void>;
@@ -114,6 +121,9 @@ export interface Driver<Lease = unknown> {
   /** Releases connections, so that the process can exit. */
   close(): Promise<void>;
 }
+
+/** Gives an entry with the same id, queue, state and `finishedAt`, or none. It may be asked twice about one entry. */
+export type Amend = (entry: HistoryEntry) => HistoryEntry | undefined;
 
 export type JobTest = (job: JobRecord) => boolean;
 

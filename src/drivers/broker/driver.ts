@@ -162,6 +162,14 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     return this.#ledger.history(this.#queuesOrDefault(filter.queues), filter);
   }
 
+  amendHistory(filter: contract.HistoryFilter, amend: contract.Amend): Promise<void> {
+    return this.#ledger.amendHistory(this.#queuesOrDefault(filter.queues), filter, amend);
+  }
+
+  async purge(): Promise<void> {
+    await this.#ledger.driver.purge?.();
+  }
+
   record(receipts: readonly Receipt[]): Promise<void> {
     return this.#ledger.record(receipts);
   }

@@ -10,7 +10,7 @@ import { type Driver, SKIP_NOTHING } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, type Rewrite, revived, taskKey } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
-import { DamagedQueueError } from "../../util/errors.js";
+import { DamagedQueueError, UnsupportedError } from "../../util/errors.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
@@ -189,6 +189,15 @@ export class BrokerLedger {
     for await (const entry of this.driver.history({ ...filter, queues: [...unprefixed.keys()] })) {
       yield { ...entry, queue: unprefixed.get(entry.queue) ?? entry.queue };
     }
+  }
+
+  async amendHistory(queues: readonly string[], filter: contract.HistoryFilter, amend: contract.Amend): Promise<void> {
+    if (!this.driver.amendHistory) throw new UnsupportedError("the ledger's driver cannot change its history");
+    const unprefixed = new Map(queues.map((queue) => [this.#name(queue), queue]));
+    await this.driver.amendHistory({ ...filter, queues: [...unprefixed.keys()] }, (entry) => {
+      const amended = amend({ ...entry, queue: unprefixed.get(entry.queue) ?? entry.queue });
+      return amended && { ...amended, queue: entry.queue };
+    });
   }
 
   async *keptKeys(queues: readonly string[]): AsyncIterable<KeptKey> {

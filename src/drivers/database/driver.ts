@@ -11,7 +11,7 @@ import { Database } from "./connection.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { push, redate, remove, removeRows, replace, requeue } from "./edit.js";
 import { readNotes, SqliteNotes, swapNote } from "./notes.js";
-import { keepReceipts, readHistory, readKeptKeys, trimHistory, trimKeys } from "./receipts.js";
+import { amendHistory, keepReceipts, readHistory, readKeptKeys, trimHistory, trimKeys } from "./receipts.js";
 import { countQueue, type FoundRow, listQueue, scan } from "./scan.js";
 import { laravelRisks, migrateFailedJobs, openStore } from "./schema.js";
 import { chooseDialect, sqlitePath, tableNames } from "./settings.js";
@@ -116,6 +116,10 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async *history(filter: contract.HistoryFilter): AsyncGenerator<HistoryEntry> {
     yield* await this.#withStore(async (store) => readHistory(store, this.#queuesOrDefault(filter.queues), filter));
+  }
+
+  amendHistory(filter: contract.HistoryFilter, amend: contract.Amend): Promise<void> {
+    return this.#withStore((store) => amendHistory(store, { ...filter, queues: this.#queuesOrDefault(filter.queues) }, amend));
   }
 
   readNotes(): Promise<Map<string, string>> {

@@ -108,8 +108,7 @@ export async function replace(
     checkSize(store, job);
     return [
       ...store.deleteRows(found.state === "failed" ? "failed" : "jobs", [found.rowId]),
-      ...insertJobs(store, [job]),
-      ...announce(store, [job.queue]),
+      ...insert(store, [job]),
     ];
   });
   return edited.length > 0 ? job : undefined;

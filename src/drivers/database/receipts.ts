@@ -2,7 +2,7 @@
 // A key is taken until `kept_until`, and past that for as long as its job is stored. Laravel deletes the jobs that it
 // runs and tells no one, so `has_job` means only that the job may still be there, and is checked once the time is up.
 
-import type { HistoryFilter } from "../../model/driver.js";
+import type { Amend, HistoryFilter } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { isObject } from "../../util/objects.js";
@@ -11,6 +11,13 @@ import type { SqlSession } from "./dialects/dialect.js";
 import { pages, storedIds } from "./scan.js";
 import { BATCH_ROWS, batches, joined, type Sql, sql, verbatim } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
+
+interface HistoryRow {
+  id: number;
+  finished_at: number;
+  /** As JSON. */
+  entry: string;
+}
 
 interface KeyRow {
   /** The key's digest. */
@@ -149,19 +156,35 @@ export async function* readHistory(
   queues: readonly string[],
   { since = 0, id }: HistoryFilter,
 ): AsyncGenerator<HistoryEntry> {
-  if (queues.length === 0) return;
   // On SQLite an idle run trims nothing, so the table may still hold entries whose time is up.
   const oldest = store.dialect.singleWriter ? Math.max(since, Date.now() - store.config.keepHistory) : since;
-  const rows = pages<{ id: number; finished_at: number; entry: string }>(
+  for await (const { entry } of historyRows(store, { queues, since: oldest, id })) yield JSON.parse(entry);
+}
+
+export async function amendHistory(store: SqlStore, filter: HistoryFilter, amend: Amend): Promise<void> {
+  for await (const { id, entry } of historyRows(store, filter)) {
+    if (!amend(JSON.parse(entry))) continue;
+    await store.database.transaction(async (session) => {
+      const { rows } = await session.run<HistoryRow>(
+        sql`SELECT entry FROM ${store.byKey("history")} WHERE id = ${id} ${store.dialect.forUpdate}`,
+      );
+      const amended = rows[0] && amend(JSON.parse(rows[0].entry));
+      if (amended) await session.run(sql`UPDATE ${store.tables.history} SET entry = ${store.json(amended)} WHERE id = ${id}`);
+    });
+  }
+}
+
+async function* historyRows(store: SqlStore, { queues = [], since = 0, id }: HistoryFilter): AsyncGenerator<HistoryRow> {
+  if (queues.length === 0) return;
+  yield* pages<HistoryRow>(
     store.database,
     (range) => sql`
       SELECT id, finished_at, entry FROM ${store.tables.history}
-      WHERE queue IN (${joined(queues)}) AND finished_at >= ${Math.ceil(oldest)} AND ${range}
+      WHERE queue IN (${joined(queues)}) AND finished_at >= ${Math.ceil(since)} AND ${range}
         ${id === undefined ? sql`` : sql`AND job_id = ${store.json(id)}`}
       ORDER BY finished_at DESC, id DESC`,
     (last) => [sql`finished_at = ${last.finished_at} AND id < ${last.id}`, sql`finished_at < ${last.finished_at}`],
   );
-  for await (const { entry } of rows) yield JSON.parse(entry);
 }
 
 export async function trimHistory(store: SqlStore): Promise<void> {

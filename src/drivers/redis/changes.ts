@@ -17,7 +17,7 @@ export type ScriptStep = [name: StepName, Argument, Argument];
 
 interface MemberChange {
   readonly queue: string;
-  readonly place: Place | "nowhere";
+  readonly place: Place | "history" | "nowhere";
   readonly member: Buffer | "";
   readonly steps: readonly ScriptStep[];
 }

@@ -8,6 +8,7 @@ import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
+import { inBatches } from "../../util/group.js";
 import { SERVER } from "../capabilities.js";
 import { Skipper } from "../skipping.js";
 import {
@@ -25,6 +26,8 @@ import { countQueue, type LocatedMember, locateMembers, readHistory } from "./re
 import { findQueues, findRisks, RedisServer } from "./server.js";
 import { watchQueues } from "./watch.js";
 
+const ENTRIES_PER_WRITE = 500;
+
 /** The server is first contacted when it is first needed. */
 export async function connectRedis(config: contract.ConnectionConfig): Promise<contract.Driver> {
   return new RedisDriver(config);
@@ -33,7 +36,6 @@ export async function connectRedis(config: contract.ConnectionConfig): Promise<c
 /** A lease is the job's member of the reserved set. */
 class RedisDriver implements contract.Driver<Buffer> {
   readonly capabilities = SERVER;
-  readonly record: contract.Driver["record"];
   readonly #config: contract.ConnectionConfig;
   readonly #server: RedisServer;
   readonly #skipper = new Skipper<ListPlace>();
@@ -45,8 +47,6 @@ class RedisDriver implements contract.Driver<Buffer> {
     this.#config = config;
     this.#server = new RedisServer(config);
     this.#queuesToTrim = new Set([config.queue]);
-    // On a cluster a key belongs to a queue, and a receipt does not say which.
-    this.record = this.#server.isCluster ? undefined : (receipts) => this.#record(receipts);
   }
 
   push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
@@ -117,6 +117,28 @@ class RedisDriver implements contract.Driver<Buffer> {
     return readHistory(this.#server, filter);
   }
 
+  async record(receipts: readonly Receipt[]): Promise<void> {
+    const changes = receipts.map((receipt) => {
+      const queue = receipt.history?.queue ?? receipt.key?.queue ?? this.#config.queue;
+      this.#queuesToTrim.add(queue);
+      return { queue, place: "nowhere", member: "", steps: receiptSteps(receipt) } as const;
+    });
+    await applyChanges(this.#server, changes);
+  }
+
+  async amendHistory(filter: contract.HistoryFilter, amend: contract.Amend): Promise<void> {
+    const changes = [];
+    for await (const entry of this.history(filter)) {
+      const history = amend(entry);
+      const member = history && Buffer.from(JSON.stringify(entry));
+      if (member) changes.push({ queue: entry.queue, place: "history", member, steps: receiptSteps({ history }) } as const);
+    }
+    const made: boolean[] = [];
+    for (const batch of inBatches(changes, ENTRIES_PER_WRITE)) made.push(...(await applyChanges(this.#server, batch)));
+    // Another process changed an entry meanwhile.
+    if (made.includes(false)) await this.amendHistory(filter, amend);
+  }
+
   keptKeys(queues: contract.Queues): AsyncIterable<KeptKey> {
     return readKeptKeys(this.#server, queues ?? [this.#config.queue]);
   }
@@ -159,15 +181,6 @@ class RedisDriver implements contract.Driver<Buffer> {
 
   async close(): Promise<void> {
     this.#server.close();
-  }
-
-  async #record(receipts: readonly Receipt[]): Promise<void> {
-    const changes = receipts.map((receipt) => {
-      const queue = receipt.history?.queue ?? this.#config.queue;
-      this.#queuesToTrim.add(queue);
-      return { queue, place: "nowhere", member: "", steps: receiptSteps(receipt) } as const;
-    });
-    await applyChanges(this.#server, changes);
   }
 
   /** Swaps each of these jobs that is not running for its steps. A job that gets no steps stays where it is. */

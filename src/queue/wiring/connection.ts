@@ -167,7 +167,8 @@ async function openLedger(broker: ConnectionConfig, context: ManagerContext): Pr
     );
   const isBroker = declaredFor(config)?.listsWaitingJobs === false;
   const driver = isBroker ? undefined : await connect(config, context);
-  if (driver?.record) return driver;
+  // On a cluster a key belongs to a queue, which a broker does not always name.
+  if (driver?.record && config.cluster !== true) return driver;
   await driver?.close();
   throw new SettingsError(
     `the connection "${config.name}" cannot keep the ledger of "${broker.name}"`,
