@@ -1,5 +1,6 @@
 import { burst, emptyBurst } from "./burst.js";
 import { historyPage, type Page, waitingPage } from "./dashboard.js";
+import { grepSearch, historySearch, pageBesideSearch } from "./history.js";
 import { listenerIntake, postfixIntake } from "./intake.js";
 import { commandTime, failuresUnderCap } from "./large-queue.js";
 import { mailingMemory } from "./mailing.js";
@@ -45,7 +46,7 @@ const API_DELAY_MS = 50;
 
 export function contests(scale: number): Contest[] {
   const size: Sizer = (jobs) => Math.ceil(jobs * scale);
-  return [startUp, largeQueue, mail, besidePostfix, mailings, fileStore, servers, dashboard].flatMap((group) =>
+  return [startUp, largeQueue, mail, besidePostfix, mailings, fileStore, servers, dashboard, history].flatMap((group) =>
     group(size),
   );
 }
@@ -333,6 +334,26 @@ function dashboard(size: Sizer): Contest[] {
     stored("jobs", "The first page of jobs", () => ["jobs", "Send Email"]),
     stored("job", "The page of the last job", (_, lastId) => [`job?id=${lastId}`, "Timeline"]),
     besideFew("history", `The first page of history, ${count(many)} finished`, historyPage),
+  ];
+}
+
+function history(size: Sizer): Contest[] {
+  const mails = size(1_000_000);
+  return [
+    {
+      name: "history-to",
+      work: `\`jobq history --to\`, ${count(mails)} mails in the history`,
+      unit: "ms",
+      jobq: historySearch(mails),
+      peers: [{ label: "`grep -F` over the same files", side: grepSearch(mails), target: { atMost: 5 } }],
+    },
+    {
+      name: "history-web",
+      work: `The first page of jobs, while the dashboard searches ${count(mails)} mails`,
+      unit: "ms",
+      jobq: pageBesideSearch(mails, true),
+      peers: [{ label: "the same with no search", side: pageBesideSearch(mails, false), target: { atMost: 3 } }],
+    },
   ];
 }
 

@@ -29,13 +29,14 @@ export function historyPage(jobs: number): Side {
     });
 }
 
-/** The median time of the page, in milliseconds. Throws unless it holds what was expected. */
-async function pageTime(
+/** The median time of the page, in milliseconds. Throws unless it holds what was expected. Meanwhile, `busy` is fetched without a pause. */
+export async function pageTime(
   home: string,
   { folder }: Plan,
   { signal, nodeFlags = [] }: Conditions,
   path: string,
   expected: string,
+  busy?: string,
 ): Promise<number> {
   const env = { ...bareEnvironment(folder), JOBQ_HOME: home, SMTP_HOST: "127.0.0.1", SMTP_FROM: "shop@example.com" };
   const web = start(process.execPath, [...nodeFlags, COMMAND, "web", "--port", "0"], { env });
@@ -43,13 +44,24 @@ async function pageTime(
     const address = await addressOf(web);
     const headers = { cookie: await cookieFor(address) };
     const times: number[] = [];
-    while (times.length < WARM_UP + REQUESTS) {
-      const started = performance.now();
-      const response = await fetch(new URL(path, address), { headers, signal });
-      const page = await response.text();
-      if (!response.ok || !page.includes(expected)) throw new Error(`the page ${path} does not show ${expected}`);
-      times.push(performance.now() - started);
-    }
+    const isTiming = (): boolean => times.length < WARM_UP + REQUESTS;
+    const keepBusy = async (): Promise<void> => {
+      while (busy && isTiming()) {
+        const response = await fetch(new URL(busy, address), { headers, signal });
+        if (!response.ok) throw new Error(`the page ${busy} failed: ${await response.text()}`);
+        await response.text();
+      }
+    };
+    const timePages = async (): Promise<void> => {
+      while (isTiming()) {
+        const started = performance.now();
+        const response = await fetch(new URL(path, address), { headers, signal });
+        const page = await response.text();
+        if (!response.ok || !page.includes(expected)) throw new Error(`the page ${path} does not show ${expected}`);
+        times.push(performance.now() - started);
+      }
+    };
+    await Promise.all([keepBusy(), timePages()]);
     return median(times.slice(WARM_UP));
   } finally {
     web.child.kill();

@@ -119,7 +119,9 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   amendHistory(filter: contract.HistoryFilter, amend: contract.Amend): Promise<void> {
-    return this.#withStore((store) => amendHistory(store, { ...filter, queues: this.#queuesOrDefault(filter.queues) }, amend));
+    return this.#withStore((store) =>
+      amendHistory(store, { ...filter, queues: this.#queuesOrDefault(filter.queues) }, amend),
+    );
   }
 
   readNotes(): Promise<Map<string, string>> {

@@ -106,10 +106,7 @@ export async function replace(
     if (!found) return [];
     job = change(found.job);
     checkSize(store, job);
-    return [
-      ...store.deleteRows(found.state === "failed" ? "failed" : "jobs", [found.rowId]),
-      ...insert(store, [job]),
-    ];
+    return [...store.deleteRows(found.state === "failed" ? "failed" : "jobs", [found.rowId]), ...insert(store, [job])];
   });
   return edited.length > 0 ? job : undefined;
 }

@@ -169,12 +169,16 @@ export async function amendHistory(store: SqlStore, filter: HistoryFilter, amend
         sql`SELECT entry FROM ${store.byKey("history")} WHERE id = ${id} ${store.dialect.forUpdate}`,
       );
       const amended = rows[0] && amend(JSON.parse(rows[0].entry));
-      if (amended) await session.run(sql`UPDATE ${store.tables.history} SET entry = ${store.json(amended)} WHERE id = ${id}`);
+      if (amended)
+        await session.run(sql`UPDATE ${store.tables.history} SET entry = ${store.json(amended)} WHERE id = ${id}`);
     });
   }
 }
 
-async function* historyRows(store: SqlStore, { queues = [], since = 0, id }: HistoryFilter): AsyncGenerator<HistoryRow> {
+async function* historyRows(
+  store: SqlStore,
+  { queues = [], since = 0, id }: HistoryFilter,
+): AsyncGenerator<HistoryRow> {
   if (queues.length === 0) return;
   yield* pages<HistoryRow>(
     store.database,

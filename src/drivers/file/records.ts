@@ -119,7 +119,16 @@ function checksum(bytes: Buffer): string {
 /** The fields that change after a job is added. An update leaves the rest alone, so a hand edit of them survives. */
 export type RunState = Pick<
   JobRecord,
-  "attempts" | "availableAt" | "retryAt" | "failedAt" | "errors" | "output" | "logHosts" | "progress" | "postponed" | "timeline"
+  | "attempts"
+  | "availableAt"
+  | "retryAt"
+  | "failedAt"
+  | "errors"
+  | "output"
+  | "logHosts"
+  | "progress"
+  | "postponed"
+  | "timeline"
 >;
 
 /** A claim. Its attempt is written into the job only when it ends, so a claim that is given back leaves no trace. */

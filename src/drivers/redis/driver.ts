@@ -131,7 +131,8 @@ class RedisDriver implements contract.Driver<Buffer> {
     for await (const entry of this.history(filter)) {
       const history = amend(entry);
       const member = history && Buffer.from(JSON.stringify(entry));
-      if (member) changes.push({ queue: entry.queue, place: "history", member, steps: receiptSteps({ history }) } as const);
+      if (member)
+        changes.push({ queue: entry.queue, place: "history", member, steps: receiptSteps({ history }) } as const);
     }
     const made: boolean[] = [];
     for (const batch of inBatches(changes, ENTRIES_PER_WRITE)) made.push(...(await applyChanges(this.#server, batch)));

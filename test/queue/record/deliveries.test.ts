@@ -108,7 +108,9 @@ describe("the record of a mail", () => {
     expect((await home.jobq("history", "--to", "ada@exmaple.com")).stdout).toMatch(
       /corrected +ada@exmaple.com .* to ada@example.com \(sent\)/,
     );
-    expect((await home.jobq("show", id)).stdout).toMatch(/retried\n.* edited: ada@exmaple.com corrected to ada@example.com/);
+    expect((await home.jobq("show", id)).stdout).toMatch(
+      /retried\n.* edited: ada@exmaple.com corrected to ada@example.com/,
+    );
   });
 
   it.each([
