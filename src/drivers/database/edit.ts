@@ -15,7 +15,7 @@ import { insertFailed, insertJobs, isAtRest, type JobRow, payloadOf, readRow, ro
 import { type FoundRow, scan, storedIds } from "./scan.js";
 import { batches, joined, type Sql, sql, verbatim } from "./sql.js";
 import type { SqlStore } from "./store.js";
-import { announce, withAnnouncement } from "./watch.js";
+import { withAnnouncement } from "./watch.js";
 
 export async function push(
   store: SqlStore,
