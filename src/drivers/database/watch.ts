@@ -7,7 +7,7 @@ import { type Sql, sql } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
 
 /** To be run with the statements that add jobs to these queues. The notification is sent when they commit. */
-export function announce({ dialect, names }: SqlStore, queues: readonly string[]): Sql[] {
+function announce({ dialect, names }: SqlStore, queues: readonly string[]): Sql[] {
   if (!dialect.notifies || queues.length === 0) return [];
   const channels = [...new Set(queues)].map((queue) => channelOf(names, queue)).join();
   return [sql`SELECT pg_notify(channel, '') FROM unnest(string_to_array(${channels}, ',')) AS channel`];

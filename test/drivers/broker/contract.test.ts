@@ -29,7 +29,7 @@ function passesContract(start, cannot, openLedger = undefined) {
     createQueue: async (name) => server.createQueue?.(name),
     cannot,
   };
-  testContract(subject, ["countMailings", "record", "watchForJobs"]);
+  testContract(subject, ["countMailings", "watchForJobs"]);
 }
 
 describe.skipIf(lacks("beanstalkd"))("the beanstalkd driver", () => {
