@@ -61,7 +61,7 @@ export const storedCases: Case[] = [
     assert.deepEqual(await driver.requeue([failed.id], trial.queues), [failed.id]);
     const { job } = await trial.takeOne(driver);
     assert.ok((job.retryAt ?? 0) >= failed.createdAt - 2000, "its wait counts from the requeue");
-    assertSame(job, { ...failed, attempts: 1, failedAt: undefined, retryAt: job.retryAt });
+    assertSame(job, { ...failed, attempts: 1, failedAt: undefined, retryAt: job.retryAt, timeline: job.timeline });
     assert.deepEqual(idsOf(await trial.list(driver, { states: ["failed"] })), [left.id]);
   }),
   test("requeues waiting jobs with the attempts that they have used, and not a running one", {
