@@ -31,8 +31,10 @@ const KNOWN_SETTINGS = [
   "JOBQ_CONNECTION",
   "JOBQ_FILE",
   "JOBQ_WEB_TOKEN",
+  "JOBQ_WEB_TOKEN_FILE",
   "JOBQ_WEB_URL",
   "JOBQ_LISTEN_PASS",
+  "JOBQ_LISTEN_PASS_FILE",
 ];
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
 
@@ -99,7 +101,7 @@ function* checkNames({ settings, tasks }: Connection): Generator<Finding> {
   const [, ...named] = tasks.accounts.all;
   for (const { envFile, variables = {} } of [{ envFile: settings.envPath, variables: settings.saved }, ...named]) {
     for (const name of Object.keys(variables)) {
-      if (KNOWN_SETTINGS.some((known) => name === known || name === `${known}_FILE`)) continue;
+      if (KNOWN_SETTINGS.includes(name)) continue;
       const meant = nearest(name, KNOWN_SETTINGS, 2);
       if (meant === undefined && !/^(SMTP|JOBQ)_/.test(name)) continue;
       const cure = meant === undefined ? "Remove it, unless something else reads it." : `The nearest is ${meant}.`;
