@@ -76,10 +76,10 @@ export class Tasks implements TaskSource {
       ...scheduleTasks(settings),
       notifier,
     ];
-    for (const [name, { command, module, cwd, env, policy, takesData = true }] of programs) {
+    for (const [name, { command, module, cwd, env, policy, takesData }] of programs) {
       const own = { ...setup(name, policy), cwd, env };
       if (command) {
-        const task = commandTask(own, { command, takesData, surroundingsOf: (job) => surroundingsOf(settings, job) });
+        const task = commandTask(own, command, { takesData, surroundingsOf: (job) => surroundingsOf(settings, job) });
         this.#add(task, programFault);
       } else if (module) this.#add(moduleTask(own, module), programFault);
     }

@@ -42,16 +42,16 @@ interface Program {
   readonly input?: string;
 }
 
-interface CommandSettings {
-  readonly command: Command;
+interface CommandOptions {
   /** Whether a program gets the job's data as its input. A line for the shell never does. */
-  readonly takesData: boolean;
+  readonly takesData?: boolean;
   /** What a job has in place of the task's own folder, and on top of its variables. It may throw a JobqError. */
-  surroundingsOf(job: JobRecord): Surroundings;
+  surroundingsOf?(job: JobRecord): Surroundings;
 }
 
 /** A command of config.json, which is run once for each job. */
-export function commandTask(setup: TaskSetup, { command, takesData, surroundingsOf }: CommandSettings): Task {
+export function commandTask(setup: TaskSetup, command: Command, options: CommandOptions = {}): Task {
+  const { takesData = true, surroundingsOf } = options;
   const runner = new ProgramRunner();
   const isForShell = typeof command === "string";
   const programIn = ({ cwd = setup.cwd, env }: Surroundings): Program => ({
@@ -66,7 +66,7 @@ export function commandTask(setup: TaskSetup, { command, takesData, surroundings
     async run(attempt) {
       let program: Program;
       try {
-        program = programIn(surroundingsOf(attempt.job));
+        program = programIn(surroundingsOf?.(attempt.job) ?? {});
       } catch (error) {
         if (!isJobqError(error)) throw error;
         // The fault may be that of the job's schedule, which must not hold the task's other jobs.
