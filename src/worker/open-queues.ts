@@ -1,5 +1,5 @@
 import type { Queues } from "../model/driver.js";
-import { isBulkQueue, isUrgentQueue, type JobRecord } from "../model/job.js";
+import { isBulkQueue, isUrgentQueue, type JobRecord, taskKey } from "../model/job.js";
 import { DAY } from "../util/duration.js";
 import { EVERY_QUEUE, type HoldNote, type Notes } from "./notes.js";
 import type { RunPlan } from "./run.js";
@@ -67,6 +67,9 @@ export class OpenQueues {
       since: this.#plan.clock.now(),
     };
     this.#leftToLaravel.set(queue, hold);
+    // Only the absence of such a job can end this outage, and a broker cannot show that.
+    if (this.#plan.capabilities.listsWaitingJobs)
+      this.#notes.change("outage", taskKey(taskName), (note) => note ?? hold);
     this.#plan.observer.held(hold);
   }
 }

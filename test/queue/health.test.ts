@@ -423,6 +423,13 @@ test("a notice goes ahead of 500 mails that wait for a rate limit", async () => 
   expect(s.relay.mails.map(({ recipients }) => recipients[0]).indexOf("ops@example.com")).toBe(3);
 });
 
+test("a run of the bulk queue alone leaves its notice to the runs that take urgent jobs", async () => {
+  const s = await site();
+  await s.add([new Job("Broken")], { queue: "bulk" });
+  await s.run({ queue: "bulk" });
+  expect(await s.on((queue) => queue.getJobs({ state: "pending" }))).toMatchObject([{ queue: "urgent" }]);
+});
+
 test("a problem is mailed with its cure, and again when it ends", async () => {
   const s = await site(undefined, { notify: { to: "ops@example.com" } });
   chmodSync(s.home.path("backup.sh"), 0o600);
@@ -436,6 +443,25 @@ test("a problem is mailed with its cure, and again when it ends", async () => {
     expect.stringMatching(/^"Backup" jobs are not being done.*Cure: .*chmod/ms),
     expect.stringMatching(/^Resolved: "Backup" jobs/m),
   ]);
+});
+
+test("a watching run reports a problem, and its end under the settings that it has reloaded", async () => {
+  const s = await site();
+  const stop = new AbortController();
+  const run = s.run({ watch: true, signal: stop.signal });
+  onTestFinished(async () => {
+    stop.abort();
+    await run;
+  });
+  const afterMinutes = (notices: number) =>
+    until(() => {
+      s.wait(3);
+      return s.heard()[notices];
+    });
+  s.configure({ schedules: { nightly: { ...NIGHTLY, task: "Missing" } } });
+  expect(await afterMinutes(0)).toMatchObject({ problems: [{ code: "schedule-wrong" }] });
+  s.configure();
+  expect(await afterMinutes(1)).toMatchObject({ ended: [{ code: "schedule-wrong" }] });
 });
 
 test("status gives the list as JSON, and --alive asks only whether runs go on", async () => {
@@ -461,4 +487,20 @@ test("two machines that disagree about a schedule are a warning on both", async 
   await first.run();
   const warning = { code: "schedule-differs", severity: "warning", reason: expect.stringContaining("0 3 29 2 *") };
   expect([await first.health(), await second.health()]).toMatchObject([[warning], [warning]]);
+});
+
+test("a queue that a serialized PHP job keeps jobq out of is a problem until that job has gone", async () => {
+  const s = await site(CONNECTIONS.SQLite);
+  const payload = {
+    job: "Illuminate\\Queue\\CallQueuedHandler@call",
+    data: { commandName: "A", command: 'O:1:"A":0:{}' },
+  };
+  const record = { id: "php", taskName: payload.job, data: JSON.stringify(payload.data), attempts: 0 };
+  await s.on((queue) => queue.store([{ ...record, queue: "default", createdAt: Date.now() }]));
+  await s.run();
+  expect(await s.health()).toMatchObject([
+    { severity: "problem", reason: expect.stringContaining("Laravel's worker") },
+  ]);
+  await s.on((queue) => queue.removeJobs({ all: true }));
+  expect(await s.codes()).toEqual([]);
 });

@@ -7,7 +7,7 @@ import type { Driver, Queues } from "../../model/driver.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
 import { mutex } from "../../util/promises.js";
-import { Notes } from "../../worker/notes.js";
+import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { inheritNews } from "../notices/inherited.js";
 import { isCalm, noteNews, serveChannel } from "../notices/notices.js";
@@ -19,6 +19,7 @@ import type { HealthCondition } from "../status/health.js";
 import { readStatus } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { urgentQueueOf } from "../wiring/queues.js";
+import { RUN_EXPECTED_WITHIN_MS } from "../wiring/recent-run.js";
 import type { EventDispatcher, ScheduleEvent } from "./events.js";
 import { stampOf } from "./file-stamps.js";
 import type { LiveTasks } from "./live-tasks.js";
@@ -42,7 +43,6 @@ export class Timekeeper {
   readonly #connection: Connection;
   readonly #driver: Driver;
   readonly #queues: Queues;
-  readonly #noticeQueue: string;
   readonly #events: EventDispatcher;
   readonly #live: LiveTasks | undefined;
   readonly #gatherFor: number;
@@ -57,11 +57,9 @@ export class Timekeeper {
   #timer: NodeJS.Timeout | undefined;
 
   constructor(connection: Connection, { driver, queues }: Scope, events: EventDispatcher, live?: LiveTasks) {
-    const own = [urgentQueueOf(connection), connection.config.queue];
     this.#connection = connection;
     this.#driver = driver;
     this.#queues = queues;
-    this.#noticeQueue = (own.find((queue) => queues?.includes(queue) ?? true) ?? queues?.[0]) as string;
     this.#events = events;
     this.#live = live;
     this.#gatherFor = live ? GATHER_MS.watching : GATHER_MS.plain;
@@ -108,9 +106,9 @@ export class Timekeeper {
 
   async #mailOutput(setup: Setup, verdicts: readonly Verdict[]): Promise<void> {
     const { mailOutput } = await import("../notices/output.js");
+    const queue = this.#noticeQueue(await Notes.read(this.#driver));
     // A mail that cannot be added must not keep a job's result from being stored.
-    for (const verdict of verdicts)
-      await mailOutput(setup, this.#driver, this.#noticeQueue, verdict).catch(this.#report);
+    for (const verdict of verdicts) await mailOutput(setup, this.#driver, queue, verdict).catch(this.#report);
     this.#hasAdded = true;
   }
 
@@ -154,15 +152,23 @@ export class Timekeeper {
     const isAmiss = this.#reported.size + setup.tasks.faults.length > 0 || !isCalm(setup, notes);
     const needsHealth = mayReadHealth && setup.settings.notify !== undefined && isAmiss;
     const health = (needsHealth && (await this.#readHealth(setup).catch(this.#report))) || undefined;
-    const round = { setup, driver: this.#driver, notes, queue: this.#noticeQueue, gatherFor, health };
+    const round = { setup, driver: this.#driver, notes, queue: this.#noticeQueue(notes), gatherFor, health };
     for (const channel of channelsOf(setup.settings)) {
       if (await serveChannel(channel, round).catch(this.#report)) this.#hasAdded = true;
     }
   }
 
-  async #readHealth(_: Setup): Promise<HealthCondition[]> {
+  /** The urgent queue if any run takes it, and otherwise one that this run takes. */
+  #noticeQueue(notes: Notes): string {
+    const [urgent, main] = [urgentQueueOf(this.#connection), this.#connection.config.queue];
+    const wasRun = (key: string): boolean => isRecent(notes.get("lastRun", key)?.at ?? 0, RUN_EXPECTED_WITHIN_MS);
+    if (!this.#queues || this.#queues.includes(urgent) || [urgent, EVERY_QUEUE].some(wasRun)) return urgent;
+    return this.#queues.includes(main) ? main : (this.#queues[0] ?? main);
+  }
+
+  async #readHealth({ settings, tasks }: Setup): Promise<HealthCondition[]> {
     this.#healthReadAt = Date.now();
-    return (await readStatus(this.#connection)).health;
+    return (await readStatus(this.#connection.under(settings, tasks))).health;
   }
 
   #guarded(work: () => Promise<void>): Promise<void> {

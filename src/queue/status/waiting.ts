@@ -114,7 +114,8 @@ class WaitReader {
     for await (const { job, state } of this.#jobs(driver, queue)) {
       const isMail = isMailTask(job.taskName);
       if (isMail && pending + delayed >= FLOOD && read++ < FRONT) this.#countRecipient(job);
-      const triedSince = firstTryAt(job, state);
+      // A mail that was refused, and then given a later time, waits for that time.
+      const triedSince = (job.availableAt ?? 0) > Date.now() ? undefined : firstTryAt(job, state);
       // A job's own delay is not waiting, and neither is a backoff. Another producer's delay shows only in `oldestDueAt`.
       const isDue = state !== "delayed" || (job.postponed !== undefined && job.postponed.cause !== "refusal");
       // But mail that was refused waits for an outage, if there is one.

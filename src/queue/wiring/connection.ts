@@ -56,11 +56,15 @@ export class Connection {
   #driver: Promise<Driver> | undefined;
   #capabilities: Capabilities;
 
-  constructor(context: ManagerContext, name: string = context.settings.defaultConnection) {
+  constructor(
+    context: ManagerContext,
+    name: string = context.settings.defaultConnection,
+    config = connectionConfig(context.settings, name),
+  ) {
     this.#context = context;
     this.settings = context.settings;
     this.tasks = context.tasks;
-    this.config = connectionConfig(this.settings, name);
+    this.config = config;
     this.#capabilities = capabilitiesOf({ capabilities: declaredFor(this.config) });
   }
 
@@ -91,6 +95,14 @@ export class Connection {
     if (bad !== undefined) throw new UsageError(`${JSON.stringify(bad)} is not the name of a queue`);
     const driver = await this.driver();
     return { driver, queues: names ? [...new Set(names.map((name) => queueNamed(name, this)))] : ownQueuesOf(this) };
+  }
+
+  /** This connection as a watching run has it after a reload. It borrows the open driver, and is not to be closed. */
+  under(settings: Settings, tasks: Tasks): Connection {
+    const reloaded = new Connection({ ...this.#context, settings, tasks }, this.config.name, this.config);
+    reloaded.#driver = this.#driver;
+    reloaded.#capabilities = this.#capabilities;
+    return reloaded;
   }
 
   async close(): Promise<void> {
