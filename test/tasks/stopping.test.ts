@@ -13,18 +13,22 @@ import { expectGone, isRunning, pidsIn } from "./support.js";
 
 const DAY = 86_400_000;
 
-test("a child under timeout(1) gets SIGTERM first, and the time to clean up", async () => {
-  const home = makeHome({
-    config: { tasks: { A: { command: ["sh", "-c", "timeout 300 sh child >/dev/null 2>&1; :"] } } },
-  });
-  home.write("child", "trap 'trap \"\" TERM; sleep 0.4; touch cleaned; exit' TERM; echo $$ >pids; sleep 300 & wait");
-  const id = await home.add("--task", "A");
-  home.start(["run"]);
-  const pids = await pidsIn(home, "pids");
-  expect(await home.jobq("kill", id)).toMatchObject({ code: 0, stdout: `Killed ${id}\n` });
-  expect(existsSync(home.path("cleaned"))).toBe(true);
-  await expectGone(pids);
-});
+const UNDER_TIMEOUT = "timeout 300 sh child >/dev/null 2>&1; :";
+
+test.for([{ command: ["sh", "-c", UNDER_TIMEOUT] }, { module: "task.cjs" }])(
+  "a child under timeout(1) gets SIGTERM first, and the time to clean up: %j",
+  async (A) => {
+    const home = makeHome({ config: { tasks: { A } } });
+    home.write("task.cjs", `module.exports = () => require("child_process").execSync("${UNDER_TIMEOUT}")`);
+    home.write("child", "trap 'trap \"\" TERM; sleep 0.4; touch cleaned; exit' TERM; echo $$ >pids; sleep 300 & wait");
+    const id = await home.add("--task", "A");
+    home.start(["run"]);
+    const pids = await pidsIn(home, "pids");
+    expect(await home.jobq("kill", id)).toMatchObject({ code: 0, stdout: `Killed ${id}\n` });
+    expect(existsSync(home.path("cleaned"))).toBe(true);
+    await expectGone(pids);
+  },
+);
 
 // Root without CAP_KILL can start a process of another user and cannot signal it, just as a user with sudo.
 describe.skipIf(!canSwitchUser || lacks("setpriv"))("a child that runs as another user", () => {

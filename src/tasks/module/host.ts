@@ -76,9 +76,11 @@ export class ModuleHost implements Poolable {
     });
     this.#send(request);
     const reply = await unlessAborted(signal, replied);
-    if (!reply) this.#send({ kind: "abort", reason: messageOf(signal.reason) });
-    const last = reply ?? (await within(KILL_GRACE, replied));
-    if (!reply && last) await this.#letExit();
+    if (!reply) {
+      this.#send({ kind: "abort", reason: messageOf(signal.reason) });
+      if (await within(KILL_GRACE, replied)) await this.#letExit();
+      await this.#child.terminate();
+    }
     const survivors = !reply || reply.kind === "exited" ? await this.#child.kill() : [];
     this.#usable &&= reply?.kind === "loaded" || (reply?.kind === "ran" && !reply.tainted);
     const output = this.#child.output.take();
