@@ -14,7 +14,16 @@ export type * from "./model/driver.js";
 export type { FoundQueue, Risk } from "./model/driver.js";
 export type { Delivery, DeliveryInfo, DeliveryState, HistoryEntry, KeptKey, Receipt } from "./model/history.js";
 export type { ChainPlace, TimelineEvent } from "./model/job.js";
-export { dueAt, isBulkQueue, type JobRecord, type JobState, restingState, revived, taskKey } from "./model/job.js";
+export {
+  dueAt,
+  isBulkQueue,
+  type JobRecord,
+  type JobState,
+  keyOf,
+  restingState,
+  revived,
+  taskKey,
+} from "./model/job.js";
 export type { Handler, TaskContext } from "./model/task.js";
 export type { BatchOptions } from "./queue/add/batch.js";
 export type { CommandOptions } from "./queue/add/command.js";

@@ -6,8 +6,12 @@ import { shorten } from "../util/text.js";
 export interface SendmailFlags extends Submission {
   mode: "message" | "smtp" | "list" | "nothing";
   endsAtDot: boolean;
+  queue?: string;
+  key?: string;
+  keyFor?: string;
 }
 
+const LONG_FLAGS = { "--account": "smtpAccount", "--queue": "queue", "--key": "key", "--key-for": "keyFor" } as const;
 const WITH_VALUE = "ABCFLNORVXbefhopr";
 /** Of these, only -i, -t and -I mean anything. */
 const WITHOUT_VALUE = "GIUcimntvx";
@@ -28,7 +32,7 @@ export function readSendmailFlags(args: readonly string[]): SendmailFlags {
     const word = rest.shift() as string;
     if (word === "--") return { ...flags, to: rest };
     const takeValue = (flag: string): string => rest.shift() ?? refuse(`${flag} needs a value`);
-    if (word.startsWith("--")) flags.smtpAccount = readAccount(word, takeValue);
+    if (word.startsWith("--")) readLongFlag(word, flags, takeValue);
     else readLetters(word, flags, takeValue);
   }
   // From the first recipient on, nothing is a flag, so no address can pass for one.
@@ -68,11 +72,12 @@ function applyValue(letter: string, value: string, flags: SendmailFlags): void {
 }
 
 /** Web forms have let visitors add to sendmail's flags, so none that follows the first can name a file. */
-function readAccount(word: string, takeValue: (flag: string) => string): string {
+function readLongFlag(word: string, flags: SendmailFlags, takeValue: (flag: string) => string): void {
   const [, name = "", value] = /^([^=]*)(?:=(.*))?$/s.exec(word) ?? [];
-  if (name === "--account") return value ?? takeValue(name);
-  if (!/^--(home|file|connection|wrapper|help)$/.test(name)) refuse(`unknown flag ${shorten(name, 40)}`);
-  return refuse(`${name} must come before sendmail's own flags`, `Write: jobq sendmail ${name} ...`);
+  if (/^--(home|file|connection|wrapper|help)$/.test(name))
+    refuse(`${name} must come before sendmail's own flags`, `Write: jobq sendmail ${name} ...`);
+  const option = LONG_FLAGS[name as keyof typeof LONG_FLAGS] ?? refuse(`unknown flag ${shorten(name, 40)}`);
+  flags[option] = value ?? takeValue(name);
 }
 
 function refuse(problem: string, advice = "Run jobq sendmail --help to see the flags."): never {

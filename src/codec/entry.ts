@@ -28,6 +28,8 @@ export interface EntryFields extends PlainFields {
   retryAt?: string;
   expiresAt?: string;
   failedAt?: string;
+  /** For a key with a lifetime of its own: when that ends. */
+  keyUntil?: string;
   maxAttempts?: number;
   backoff?: number[];
   timeout?: number;
@@ -45,7 +47,7 @@ const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
   ...["failedAt", "maxAttempts", "backoff", "timeout", "lastError", "errors", "original"],
   ...PLAIN_FIELD_NAMES,
-  ...["postponed", "timeline", "rateLimitedUntil", "givesUpAt"],
+  ...["keyUntil", "postponed", "timeline", "rateLimitedUntil", "givesUpAt"],
 ]);
 
 /** Users' files had a "mailing" and a "timeline" before jobq did. One of another shape is kept as an unknown field. */
@@ -65,6 +67,7 @@ export function entryFields(job: JobRecord): EntryFields {
     expiresAt: time(job.expiresAt),
     failedAt: time(job.failedAt),
     ...plainFieldsOf(job),
+    ...read.timedKeyFields(job),
     maxAttempts: job.maxAttempts,
     backoff: job.backoff?.map((wait) => wait / SECOND),
     timeout: job.timeout === undefined ? undefined : job.timeout / SECOND,
@@ -151,6 +154,7 @@ export function readEntry(text: string, fields: unknown, defaults: JobDefaults):
     extra: read.unknownFields(members, knownKeys(fields)),
     original: keptAsUnusable ? original : undefined,
     ...readPlainFields(fields),
+    ...read.readTimedKey(fields),
   };
 }
 

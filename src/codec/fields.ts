@@ -123,6 +123,17 @@ export const postponedField = reader('{ "cause", "since" }', (value): Postponeme
   return cause === "setting" ? { cause, since, advice: textField(value, "advice") } : { cause, since };
 });
 
+/** `key` is a timed one if `keyUntil` is there too. These two go after the plain fields, whose `key` they replace. */
+export function timedKeyFields({ timedKey }: JobRecord): { key: string; keyUntil: string } | undefined {
+  return timedKey && { key: timedKey.name, keyUntil: isoTime(timedKey.until) };
+}
+
+export function readTimedKey(fields: Fields): Pick<JobRecord, "key" | "timedKey"> | undefined {
+  const until = timeField(fields, "keyUntil");
+  const name = until === undefined ? undefined : nameField(fields, "key");
+  return until === undefined || name === undefined ? undefined : { key: undefined, timedKey: { name, until } };
+}
+
 export function unknownFields(members: Map<string, string>, known: Pick<Set<string>, "has">): JobRecord["extra"] {
   const extra: [string, string][] = [];
   for (const [name, json] of members) if (!known.has(name)) extra.push([name, compact(json)]);

@@ -45,6 +45,7 @@ export function encodePayload(job: JobRecord): string {
       retryAt: read.writeTime(retryAt),
       expiresAt: read.writeTime(expiresAt),
       ...plainFieldsOf(job),
+      ...read.timedKeyFields(job),
       errors: errors?.map(({ at, message }) => ({ at: read.writeTime(at), message })),
       timeline: job.timeline?.map((event) => ({ ...event, at: read.writeTime(event.at) })),
       postponed: postponed && { ...postponed, since: read.writeTime(postponed.since) },
@@ -117,5 +118,6 @@ export function readPayload(text: string, fields: unknown, defaults: JobDefaults
     postponed: read.postponedField(own, "postponed"),
     extra: read.unknownFields(members, KNOWN_KEYS),
     ...readPlainFields(own),
+    ...read.readTimedKey(own),
   };
 }

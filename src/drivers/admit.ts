@@ -1,5 +1,5 @@
 import type { PushOptions, PushResult } from "../model/driver.js";
-import type { JobRecord } from "../model/job.js";
+import { type JobRecord, keyToTake } from "../model/job.js";
 
 /** Which of a batch's jobs a `push` stores. A job that gets in keeps out the later ones with its key or its id. */
 export function admit(
@@ -8,7 +8,8 @@ export function admit(
   store: { hasId(id: string): boolean; holderOf(key: string): string | undefined },
 ): PushResult[] {
   const [ids, holders] = [new Set<string>(), new Map<string, string>()];
-  return jobs.map(({ id, key }) => {
+  return jobs.map((job) => {
+    const [id, key] = [job.id, keyToTake(job)];
     if (skipStored && (ids.has(id) || store.hasId(id))) return { id, added: false };
     if (key !== undefined) {
       const holder = holders.get(key) ?? store.holderOf(key) ?? id;

@@ -1,13 +1,14 @@
 // What the built-in drivers declare, and how to list jobs on a driver that can do less than another.
 // This stands apart from the drivers, so that a command can ask without loading one.
-import type { Capabilities } from "../model/capabilities.js";
+import { type Capabilities, capabilitiesOf } from "../model/capabilities.js";
 import type { ConnectionConfig, Driver, JobFilter, ListedJob, Located, Queues } from "../model/driver.js";
+import type { JobRecord } from "../model/job.js";
 import { MAX_FILE_QUEUE_BYTES } from "../model/limits.js";
 import { MINUTE } from "../util/duration.js";
-import { isJobqError } from "../util/errors.js";
+import { isJobqError, UnsupportedError } from "../util/errors.js";
 
-export const SERVER: Partial<Capabilities> = { honoursSkip: true, createsQueues: true };
-export const BROKER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: false };
+export const SERVER: Partial<Capabilities> = { honoursSkip: true, createsQueues: true, keepsTimedKeys: true };
+export const BROKER: Partial<Capabilities> = { createsQueues: true, listsWaitingJobs: false, keepsTimedKeys: true };
 export const MAX_SQS_DELAY_MS = 15 * MINUTE;
 export const isFifo = (queue: string): boolean => queue.endsWith(".fifo");
 export const SQS: Partial<Capabilities> = {
@@ -25,6 +26,7 @@ export function fileCapabilities(file: string): Partial<Capabilities> {
     ...flags,
     sharesWithLaravel: false,
     detachesAttachments: true,
+    keepsTimedKeys: true,
     pagesJobs: true,
     file,
     maxBytes: MAX_FILE_QUEUE_BYTES,
@@ -38,6 +40,13 @@ const BY_DRIVER = new Map(
 /** Undefined for a driver that is not built in. */
 export function declaredFor({ driver, path }: ConnectionConfig): Partial<Capabilities> | undefined {
   return driver === "file" ? fileCapabilities(path as string) : BY_DRIVER.get(driver);
+}
+
+/** A driver that does not know a `timedKey` would store every job that has it. */
+export function checkTimedKeys(driver: Driver, jobs: readonly JobRecord[]): void {
+  const { storesJobs, keepsTimedKeys } = capabilitiesOf(driver);
+  if (!storesJobs || keepsTimedKeys || !jobs.some(({ timedKey }) => timedKey)) return;
+  throw new UnsupportedError("this connection's driver cannot give a key its own lifetime", "Nothing was queued.");
 }
 
 /**

@@ -1,5 +1,5 @@
 import { DAY } from "../util/duration.js";
-import { type ChainPlace, type JobError, lastError, type TimelineEvent } from "./job.js";
+import { type ChainPlace, type JobError, type JobRecord, lastError, type TimelineEvent } from "./job.js";
 
 /** How long a job's key stays taken after the job is done. */
 export const DONE_KEY_TTL_MS = 7 * DAY;
@@ -96,6 +96,11 @@ export interface KeptKey {
   /** The queue in which its job was done. A move takes the key along with that queue. */
   readonly queue?: string;
   readonly until: number;
+}
+
+/** What `push` keeps for a job with a `timedKey`. No later step touches it. */
+export function timedKeyOf({ id, queue, timedKey }: JobRecord): KeptKey | undefined {
+  return timedKey && timedKey.until > Date.now() ? { ...timedKey, id, queue } : undefined;
 }
 
 /** What the ledger remembers of a job. */

@@ -94,6 +94,8 @@ export interface JobRecord {
   /** Set if and only if the job is failed. */
   readonly failedAt?: number;
   readonly key?: string;
+  /** In place of `key`: one that is taken from the add until this time, whatever becomes of the job. */
+  readonly timedKey?: { readonly name: string; readonly until: number };
   /** The name of the mailing that the job is part of. */
   readonly mailing?: string;
   readonly chain?: ChainPlace;
@@ -142,6 +144,16 @@ export function dueAt(job: JobRecord): number {
 export function restingState(job: JobRecord, now: number): Exclude<JobState, "running"> {
   if (job.failedAt !== undefined) return "failed";
   return dueAt(job) > now ? "delayed" : "pending";
+}
+
+/** The key that the job was added with, of either kind. */
+export function keyOf(job: Pick<JobRecord, "key" | "timedKey">): string | undefined {
+  return job.key ?? job.timedKey?.name;
+}
+
+/** The key that has to be free for the job to be stored. A job that is moved or restored may have outlived its own. */
+export function keyToTake({ key, timedKey }: JobRecord): string | undefined {
+  return timedKey && timedKey.until > Date.now() ? timedKey.name : key;
 }
 
 export function hasExpired(job: JobRecord, now: number): boolean {

@@ -2,9 +2,10 @@ import { reattachFrom } from "../codec/attachments.js";
 import type { ByteSource } from "../codec/json/source.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { loadSettings } from "../config/settings.js";
+import { checkTimedKeys } from "../drivers/capabilities.js";
 import { EMAIL_TASK, loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
 import type { PushOptions, PushResult } from "../model/driver.js";
-import type { JobRecord } from "../model/job.js";
+import { type JobRecord, keyOf } from "../model/job.js";
 import type { Duration } from "../util/duration.js";
 import { UnavailableError, UsageError } from "../util/errors.js";
 import { checkOptions, isObject } from "../util/objects.js";
@@ -173,9 +174,12 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     records: readonly JobRecord[],
     { replace, ...options }: PushOptions & Replacing = {},
   ): Promise<StoreResult[]> {
-    if (replace && records.some(({ key }) => key === undefined))
+    if (replace && records.some((job) => keyOf(job) === undefined))
       throw new UsageError("a job can replace another only by its key", "Nothing was queued. Give it a key.");
-    const results = records.length === 0 ? [] : await (await this.connection.driver()).push(records, options);
+    if (records.length === 0) return [];
+    const driver = await this.connection.driver();
+    checkTimedKeys(driver, records);
+    const results = await driver.push(records, options);
     if (!replace || results.every(({ added }) => added)) return results;
     return replaceHolders(this.connection, records, results, options);
   }

@@ -16,7 +16,7 @@ export interface ModelJob {
   recipients?: Map<string, "due" | "sent" | "dead">;
   /** For any other job: its task, then those that follow it. */
   steps?: string[];
-  queue: "default" | "bulk";
+  queue: "urgent" | "default" | "bulk";
   notBefore: number;
   /** Whether `notBefore` is the end of a backoff, and not the job's own time. */
   backsOff?: boolean;
@@ -44,6 +44,11 @@ export class Model {
     if (key === undefined) return undefined;
     const done = this.#doneKeys.get(key);
     return this.withKey(key)?.id ?? (done && done.until > Date.now() ? done.id : undefined);
+  }
+
+  /** A key with a lifetime of its own is no job's: nothing that happens to the job changes it. */
+  keepKey(key: string, id: string, lifetime: number) {
+    this.#doneKeys.set(key, { id, until: Date.now() + lifetime });
   }
 
   withKey(key: string) {

@@ -75,6 +75,20 @@ export const OPERATIONS = {
     return `${expected.label} ${JSON.stringify({ ...options, key })}`;
   },
 
+  async alert(world) {
+    const { model, queue, name } = world;
+    const { expected, job, options } = draft(world);
+    const key = `${name}-alert`;
+    const holder = model.holderOf(key);
+    const id = await queue.addJob(job, { ...options, queue: "urgent", key, keyFor: "90m" });
+    if (holder) expect(id, `${key} is taken`).toBe(holder);
+    else {
+      model.add({ ...expected, queue: "urgent", id });
+      model.keepKey(key, id, 90 * MINUTE);
+    }
+    return `${expected.label} ${JSON.stringify(options)}`;
+  },
+
   async replace(world) {
     const { model, queue } = world;
     const { expected, job, options } = draft(world);
@@ -245,4 +259,4 @@ export const OPERATIONS = {
 } satisfies Record<string, Operation>;
 
 /** How much more often than the others these are drawn. */
-export const WEIGHTS = { add: 5, run: 6, wait: 3, replace: 2, refusal: 2, addMailing: 2 };
+export const WEIGHTS = { add: 5, run: 6, wait: 3, replace: 2, alert: 2, refusal: 2, addMailing: 2 };

@@ -23,7 +23,7 @@ export async function addMerge(
   flags: AddFlags & { task: string; csv: string },
   options: BatchOptions,
 ): Promise<MergeResult> {
-  const { task, csv, encoding, key, replace, rows, where, skipInvalid, testTo } = flags;
+  const { task, csv, encoding, key, keyFor, replace, rows, where, skipInvalid, testTo } = flags;
   const [attach, inline] = [byKind(flags.attach), byKind(flags.inline)];
   const mail = await mailFields({ ...flags, attach: attach.shared, inline: inline.shared });
   const exclude = flags.exclude && (await Promise.all(flags.exclude.map(readList)));
@@ -36,7 +36,20 @@ export async function addMerge(
   const result = await queue
     .addMerge(task, content, {
       ...options,
-      ...{ fileName: nameOf(csv), encoding, key, replace, mail, rows, where, exclude, skipInvalid, testTo, onProgress },
+      ...{
+        fileName: nameOf(csv),
+        encoding,
+        key,
+        keyFor,
+        replace,
+        mail,
+        rows,
+        where,
+        exclude,
+        skipInvalid,
+        testTo,
+        onProgress,
+      },
       ...{ template: await templateOf(flags), attach: attach.templates, inline: inline.templates },
     })
     .finally(() => bar?.finish());

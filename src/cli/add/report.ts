@@ -2,7 +2,7 @@
 
 import { formatEntry } from "../../codec/entry.js";
 import { isMailTask } from "../../mail/index.js";
-import { type JobRecord, restingState, splitTaskName } from "../../model/job.js";
+import { type JobRecord, keyOf, restingState, splitTaskName } from "../../model/job.js";
 import type { AddResult } from "../../queue/add/draft.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Connection } from "../../queue/wiring/connection.js";
@@ -80,7 +80,7 @@ export async function explainSkipped(queue: JobQueue, { jobs, results, places }:
     const why =
       holder === job.id
         ? `${holder} has been queued before`
-        : `the key ${JSON.stringify(job.key)} belongs to ${holder}, ${await describeHolder(queue, holder, job.queue)}`;
+        : `the key ${JSON.stringify(keyOf(job))} belongs to ${holder}, ${await describeHolder(queue, holder, job.queue)}`;
     complain(`${subject} was skipped: ${why}`);
   }
   if (skipped.length > MAX_EXPLAINED)
@@ -92,7 +92,7 @@ async function describeHolder(queue: JobQueue, id: string, ownQueue: string): Pr
     const { stored, finished } =
       (await queue.findJob(id, queue.info.coversEveryQueue ? {} : { queue: ownQueue })) ?? {};
     if (stored) return stored.state === "failed" ? "which has failed" : `which is ${stored.state}`;
-    if (!finished) return "which is done, or in another queue";
+    if (!finished) return "which is done, removed, or in another queue";
     if (finished.state === "failed") return "which is being retried";
     const day = new Date(finished.finishedAt).toLocaleDateString("en-GB", { day: "numeric", month: "long" });
     return `${finished.recipients ? "sent" : "done"} on ${day}`;
@@ -113,7 +113,7 @@ export function preview(jobs: readonly JobRecord[], asJson: boolean): void {
   }
   if (first) print(describe(first).map(printable).join("\n"));
   print(`Dry run: ${plural(jobs.length, "job")} would be queued${jobs.length > 1 ? ", and this is the first" : ""}`);
-  if (jobs.some(({ key }) => key !== undefined)) print("A dry run does not look keys up, so fewer may be queued");
+  if (jobs.some((job) => keyOf(job) !== undefined)) print("A dry run does not look keys up, so fewer may be queued");
 }
 
 function describe(job: JobRecord): string[] {
@@ -121,6 +121,7 @@ function describe(job: JobRecord): string[] {
   if (job.availableAt !== undefined) lines.push(`Due: ${isoTime(job.availableAt)}`);
   if (job.expiresAt !== undefined) lines.push(`Expires: ${isoTime(job.expiresAt)}`);
   if (job.key !== undefined) lines.push(`Key: ${job.key}`);
+  if (job.timedKey) lines.push(`Key: ${job.timedKey.name}, until ${isoTime(job.timedKey.until)}`);
   const mail: unknown = isMailTask(job.taskName) && JSON.parse(job.data);
   return [...lines, ...(isObject(mail) ? describeMail(mail) : [`Data: ${job.data}`]), ""];
 }

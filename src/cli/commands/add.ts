@@ -25,7 +25,7 @@ import {
 import { addBatch, readJsonFlag } from "../add/input.js";
 import { addMerge, announceMailing } from "../add/merge.js";
 import { explainSkipped, preview, warnAboutJobs, warnIfUnfilled } from "../add/report.js";
-import { defineCommand, repeatedFlag, withQueue } from "../command.js";
+import { defineCommand, durationFlag, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { printEml } from "../output/job.js";
 import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
@@ -62,6 +62,7 @@ export function addCommand(program: Command): void {
         ...WHOLE_JOB,
         "raw",
         "key",
+        "keyFor",
         "replace",
       ]),
     )
@@ -83,6 +84,11 @@ export function addCommand(program: Command): void {
   withTimingFlags(command)
     .option("--then <task>", "a task to run once this is done, with the same data; repeat it", repeatedFlag)
     .option("--key <key>", "queue nothing if a job with this key is stored or was done in the last 7 days")
+    .option(
+      "--key-for <duration>",
+      "keep the key for this long from now instead, whatever becomes of the job",
+      durationFlag,
+    )
     .option("--mailing <name>", "label the jobs, for jobq mailings (with --csv, default: the file and the time)")
     .option("--replace", "with --key: replace the waiting job that has it, or queue anew if that one is done")
     .optionsGroup("Options:")

@@ -1,7 +1,9 @@
 import type { Command } from "commander";
+import { isQueueName } from "../../codec/fields.js";
 import { type ChosenQueue, chosenQueue, flagWords, type QueueChoice } from "../../config/chosen-queue.js";
 import type { Settings } from "../../config/settings.js";
 import { EMAIL_TASK, readMessage } from "../../mail/index.js";
+import type { SmtpOptions } from "../../queue/add/sendmail.js";
 import { requireAttendedQueue } from "../../queue/add/unattended.js";
 import { stableLauncher } from "../../queue/cron/launcher.js";
 import { JobQueue } from "../../queue/job-queue.js";
@@ -12,7 +14,7 @@ import { print, printBytes, stdinChunks } from "../output/streams.js";
 import { readSendmailFlags, type SendmailFlags } from "../sendmail-flags.js";
 import { list } from "./list.js";
 
-interface OwnFlags {
+interface OwnFlags extends Pick<SendmailFlags, "queue" | "key" | "keyFor"> {
   account?: string;
   wrapper?: boolean;
   help?: boolean;
@@ -22,7 +24,7 @@ const SENDMAIL_FLAGS = `
 sendmail's flags, which follow those above:
   -t           also send to those in the To, Cc and Bcc headers
   -i, -oi      a line with only a dot does not end the message
-  -f, -r ADDR  the envelope sender, or '<>' for none
+  -f, -r ADDR  the envelope sender, in place of the account's own
   -F NAME      the sender's name, for a message that has no From
   -bs          speak SMTP on standard input and output
   -bp          list the queued mail
@@ -37,6 +39,9 @@ export function sendmailCommand(program: Command): void {
   ])
     .argument("[args...]", "sendmail's flags, then the recipients")
     .option("--account <name>", "the SMTP account to send it through")
+    .option("--queue <name>", "the queue to put it in, such as urgent")
+    .option("--key <key>", "queue nothing if this key is taken, as for add")
+    .option("--key-for <duration>", "keep the key for this long from now: an alert goes once in that time")
     .option("--wrapper", "print a script with absolute paths, for callers with no PATH or HOME")
     // The built-in help would answer to sendmail's -h, and to a recipient named --help, and so drop the mail.
     .helpOption(false)
@@ -50,8 +55,9 @@ export function sendmailCommand(program: Command): void {
       const followsDashes = program.args.at(-args.length - 1) === "--";
       if (own.wrapper && args.length > 0)
         throw new UsageError("--wrapper takes no recipient and none of sendmail's flags");
+      const { account: smtpAccount, queue, key, keyFor } = own;
       return sendmail(
-        { smtpAccount: own.account, ...readSendmailFlags(followsDashes ? ["--", ...args] : args) },
+        { smtpAccount, queue, key, keyFor, ...readSendmailFlags(followsDashes ? ["--", ...args] : args) },
         own,
         command,
       );
@@ -64,17 +70,23 @@ async function sendmail(
   command: Command,
 ): Promise<void> {
   if (mode === "nothing") return;
+  if ((own.wrapper || mode === "smtp") && (submission.key ?? submission.keyFor) !== undefined) {
+    throw new UsageError(
+      `${own.wrapper ? "--wrapper" : "-bs"} takes no key, since it would drop every mail after the first`,
+      "Nothing was queued. Give the key with each single message.",
+    );
+  }
   const choice = queueFlags(command);
   // The message is read first, so that a fault in the settings does not break the pipe of the program that writes it.
   const message = mode === "message" && !own.wrapper ? await readMessage(stdinChunks(), endsAtDot) : undefined;
   const queue = await (mode === "smtp" ? openQueue(choice).catch(refuseSmtp) : openQueue(choice));
-  const { smtpAccount } = submission;
+  const shared = { smtpAccount: submission.smtpAccount, queue: submission.queue };
   try {
     if (own.wrapper) {
-      print(wrapperScript(chosenQueue(choice), queue.connection.settings, smtpAccount));
+      print(wrapperScript(chosenQueue(choice), queue.connection.settings, shared));
     } else if (message) await queue.sendmail(message, submission);
     else if (mode === "list") await list(queue, { task: EMAIL_TASK });
-    else await queue.acceptSmtp({ input: process.stdin, reply: printBytes }, { smtpAccount });
+    else await queue.acceptSmtp({ input: process.stdin, reply: printBytes }, shared);
   } finally {
     // A client may keep its end open after QUIT.
     if (mode === "smtp") process.stdin.destroy();
@@ -98,12 +110,19 @@ function refuseSmtp(error: unknown): never {
 }
 
 /** A script that stands in for sendmail, and needs no PATH or HOME. */
-function wrapperScript(chosen: ChosenQueue, settings: Settings, account: string | undefined): string {
+function wrapperScript(chosen: ChosenQueue, settings: Settings, { smtpAccount, queue }: SmtpOptions): string {
+  // A wrong name would have every later mail refused.
+  if (queue !== undefined && !isQueueName(queue))
+    throw new UsageError(`${JSON.stringify(queue)} is not the name of a queue`);
   const { node, jobq } = stableLauncher();
   // The script's user may be unable to read .env, so a queue that is chosen there is named here.
   const connection = chosen.connection ?? (chosen.file ? undefined : settings.saved.JOBQ_CONNECTION);
   const file = (connection ?? "file") === "file" ? settings.file : undefined;
-  const flags = [...flagWords({ home: chosen.home, file, connection }), ...(account ? ["--account", account] : [])];
+  const flags = [
+    ...flagWords({ home: chosen.home, file, connection }),
+    ...(smtpAccount ? ["--account", smtpAccount] : []),
+    ...(queue ? ["--queue", queue] : []),
+  ];
   return `#!/bin/sh
 # Queues mail with jobq. Written by: jobq sendmail --wrapper
 unset JOBQ_FILE JOBQ_CONNECTION

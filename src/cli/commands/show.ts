@@ -93,7 +93,7 @@ async function reportStored(
     ["Folder", command?.cwd],
     ...runningFields(running),
     ...origin(job, chain),
-    ["Key", job.key],
+    ["Key", job.key ?? (job.timedKey && `${job.timedKey.name}, until ${timeAndAge(job.timedKey.until)}`)],
     [givesUpAt === undefined ? "Due" : "Next try", state === "delayed" ? timeAndAge(dueAt(job)) : undefined],
     ["Gives up", givesUpAt === undefined ? undefined : `${timeAndAge(givesUpAt)} at the earliest`],
     [

@@ -14,7 +14,7 @@ import { DamagedQueueError, UnsupportedError } from "../../util/errors.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
-import { locate, removeLocated } from "../capabilities.js";
+import { checkTimedKeys, locate, removeLocated } from "../capabilities.js";
 
 const FORMAT = 1;
 /** A process that is sending jobs takes the next few from the ledger sooner than this. */
@@ -59,7 +59,11 @@ export class BrokerLedger {
     options?: contract.PushOptions,
     alongside: readonly JobRecord[] = [],
   ): Promise<contract.PushResult[]> {
-    const envelopes = jobs.map((job) => this.#wrap(job, { staysInLedger: job.failedAt !== undefined }));
+    checkTimedKeys(this.driver, jobs);
+    const envelopes = jobs.map((job) => ({
+      ...this.#wrap(job, { staysInLedger: job.failedAt !== undefined }),
+      timedKey: job.timedKey && { ...job.timedKey, name: this.#name(job.timedKey.name) },
+    }));
     const takeKeyFrom = options?.takeKeyFrom && this.#name(options.takeKeyFrom);
     const results = await this.driver.push([...envelopes, ...alongside], { ...options, takeKeyFrom });
     return results.slice(0, envelopes.length).map(({ id, added }, index) => {

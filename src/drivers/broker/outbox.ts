@@ -4,8 +4,8 @@
 import { namesPhpClass } from "../../codec/laravel.js";
 import { encodePayload } from "../../codec/payload.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS, type KeptKey } from "../../model/history.js";
-import { dueAt, type JobRecord } from "../../model/job.js";
+import { DONE_KEY_TTL_MS, type KeptKey, timedKeyOf } from "../../model/history.js";
+import { dueAt, type JobRecord, keyOf } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
 import { InputError } from "../../util/errors.js";
 import { byQueue, groupBy } from "../../util/group.js";
@@ -37,7 +37,7 @@ export class Outbox {
     const destinations = await this.#ledger.destinations.add([...waiting.values()].flat());
     const [only] = jobs;
     const isSingleJob =
-      only && jobs.length === 1 && queues.length === 1 && only.key === undefined && !options?.skipStored;
+      only && jobs.length === 1 && queues.length === 1 && keyOf(only) === undefined && !options?.skipStored;
     const results = isSingleJob ? await this.#sendDirectly(only) : await this.#sendThroughLedger(jobs, queues, options);
     await this.sendLeftovers(destinations.map(({ queue }) => queue).filter((queue) => !waiting.has(queue)));
     return results;
@@ -155,7 +155,12 @@ export class Outbox {
   async #withdraw(jobs: readonly JobRecord[]): Promise<boolean> {
     const ids = jobs.map((job) => job.id);
     const removed = new Set(await this.#ledger.change("remove", ids, [...byQueue(jobs).keys()]));
-    if (ids.every((id) => removed.has(id))) return true;
+    if (ids.every((id) => removed.has(id))) {
+      // A timed key outlasts its job, and would turn away the caller's next try.
+      const keys = jobs.flatMap((job) => timedKeyOf(job) ?? []);
+      await this.#ledger.record(keys.map((key) => ({ key: { ...key, until: 0 } })));
+      return true;
+    }
     await this.#ledger.push(jobs.filter((job) => removed.has(job.id)));
     return false;
   }

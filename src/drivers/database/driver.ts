@@ -1,7 +1,7 @@
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
-import type { JobRecord, JobState, Rewrite } from "../../model/job.js";
+import { type JobRecord, type JobState, keyOf, type Rewrite } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
 import { Skipper } from "../skipping.js";
@@ -54,7 +54,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
     this.#hasWorked ||= jobs.length > 0;
     // Looking for jobq's rows in failed_jobs reads that whole table, which a plain `add` can do without.
-    const readsFailed = options?.skipStored === true || jobs.some(({ key }) => key !== undefined);
+    const readsFailed = options?.skipStored === true || jobs.some((job) => keyOf(job) !== undefined);
     return this.#withStore((store) => push(store, jobs, options), readsFailed);
   }
 

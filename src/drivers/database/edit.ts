@@ -3,7 +3,7 @@ import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { JobFilter, JobTest, PushOptions, PushResult } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
-import { dueAt, JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
+import { dueAt, JOB_STATES, type JobRecord, type JobState, keyToTake, type Rewrite, revived } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
 import { InputError } from "../../util/errors.js";
@@ -23,7 +23,7 @@ export async function push(
   options: PushOptions = {},
 ): Promise<PushResult[]> {
   for (const job of jobs) checkSize(store, job);
-  const keys = jobs.flatMap(({ key }) => key ?? []);
+  const keys = jobs.flatMap((job) => keyToTake(job) ?? []);
   if (keys.length === 0 && !options.skipStored) {
     await store.database.write(insert(store, jobs));
     return jobs.map(({ id }) => ({ id, added: true }));

@@ -3,7 +3,7 @@
 // runs and tells no one, so `has_job` means only that the job may still be there, and is checked once the time is up.
 
 import type { Amend, HistoryFilter } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt, timedKeyOf } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { isObject } from "../../util/objects.js";
 import { runAll } from "./connection.js";
@@ -60,7 +60,8 @@ export async function lockKeys(
 export function takeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   const kept_until = Date.now() + DONE_KEY_TTL_MS;
   const rows = keyed(store, jobs).map((row) => ({ ...row, has_job: 1, kept_until }));
-  return upsert(store, rows, ["job_id", "has_job", "kept_until"]);
+  const timed = jobs.flatMap((job) => timedKeyOf(job) ?? []).map((key) => keptRow(store, key));
+  return upsert(store, [...rows, ...timed], ["job_id", "has_job", "kept_until"]);
 }
 
 export function keepReceipts(store: SqlStore, receipts: readonly Receipt[]): Sql[] {
@@ -69,18 +70,16 @@ export function keepReceipts(store: SqlStore, receipts: readonly Receipt[]): Sql
     .map(
       (entry) => sql`(${entry.queue}, ${store.json(entry.id)}, ${Math.floor(entry.finishedAt)}, ${store.json(entry)})`,
     );
-  const keys = receipts
-    .flatMap(({ key }) => key ?? [])
-    .map(({ name, id, queue, until }) => ({
-      name: digest(name),
-      job_id: store.json(queue === undefined ? id : { id, name, queue }),
-      has_job: 0,
-      kept_until: Math.ceil(until),
-    }));
+  const keys = receipts.flatMap(({ key }) => key ?? []).map((key) => keptRow(store, key));
   return [
     ...store.insertRows("history", "queue, job_id, finished_at, entry", entries),
     ...upsert(store, keys, ["job_id", "kept_until"]),
   ];
+}
+
+function keptRow(store: SqlStore, { name, id, queue, until }: KeptKey): KeyRow {
+  const job_id = store.json(queue === undefined ? id : { id, name, queue });
+  return { name: digest(name), job_id, has_job: 0, kept_until: Math.ceil(until) };
 }
 
 export function freeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {

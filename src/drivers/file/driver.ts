@@ -17,8 +17,8 @@ import type {
   Settlement,
   Watch,
 } from "../../model/driver.js";
-import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
-import { type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
+import { type HistoryEntry, type KeptKey, type Receipt, timedKeyOf } from "../../model/history.js";
+import { type JobRecord, type JobState, keyOf, type Rewrite, revived } from "../../model/job.js";
 import { MAX_FILE_QUEUE_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, isJobqError, unlessThrows } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";
@@ -76,7 +76,7 @@ export class FileDriver implements Driver<number> {
     const needsState =
       options.skipStored ||
       options.takeKeyFrom !== undefined ||
-      (jobs.length > 1 && jobs.some((job) => job.key !== undefined));
+      (jobs.length > 1 && jobs.some((job) => keyOf(job) !== undefined));
     const bytes = sizeOf(jobs);
     const add = (transaction: Transaction): PushResult[] => {
       const results = admit(jobs, options, {
@@ -89,12 +89,13 @@ export class FileDriver implements Driver<number> {
       for (const job of added) {
         if (options.takeKeyFrom !== undefined && job.key !== undefined)
           keepReceipt(transaction, { key: { name: job.key, id: options.takeKeyFrom, until: 0 } });
+        keepReceipt(transaction, { key: timedKeyOf(job) });
         transaction.change(["add", job]);
       }
       return results;
     };
     // What a worker adds while it has claims, such as the next step of a chain, is part of their results.
-    const stepOptions = { addition: { bytes, key: jobs[0]?.key }, needsRoom: this.#claims.size === 0 };
+    const stepOptions = { addition: { bytes, key: jobs[0] && keyOf(jobs[0]) }, needsRoom: this.#claims.size === 0 };
     return store.step(needsState ? "edit" : "append", add, stepOptions).finally(staged?.discard);
   }
 

@@ -1,7 +1,7 @@
 // Adds and replaces jobs, and looks after their keys.
 import type { PushOptions, PushResult, Queues } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type KeptKey } from "../../model/history.js";
-import type { JobRecord, Rewrite } from "../../model/job.js";
+import { type JobRecord, keyToTake, type Rewrite } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
 import { InputError, UnsupportedError } from "../../util/errors.js";
@@ -32,7 +32,13 @@ export async function pushJobs(
     server,
     fresh.map(({ step }) => Buffer.byteLength(String(step[2]))),
   );
-  const args = fresh.flatMap(({ job, step }) => [queues.indexOf(job.queue) + 1, job.key ?? "", job.id, ...step]);
+  const args = fresh.flatMap(({ job, step }) => [
+    queues.indexOf(job.queue) + 1,
+    keyToTake(job) ?? "",
+    job.id,
+    ...step,
+    job.timedKey?.until ?? "",
+  ]);
   await freeAbandonedKeys(server, jobs);
   const reply = await server.onQueues<Buffer[]>("push", queues, [
     Date.now() + DONE_KEY_TTL_MS,
@@ -125,8 +131,8 @@ interface Holder {
  * these jobs' keys that has been held for DONE_KEY_TTL_MS by a job that is gone.
  */
 async function freeAbandonedKeys(server: RedisServer, jobs: readonly JobRecord[]): Promise<void> {
-  for (const [queue, group] of byQueue(jobs.filter(({ key }) => key !== undefined))) {
-    const keys = group.flatMap(({ key }) => key ?? []);
+  for (const [queue, group] of byQueue(jobs.filter((job) => keyToTake(job) !== undefined))) {
+    const keys = group.flatMap((job) => keyToTake(job) ?? []);
     const held = await server.onQueues<HeldKey[]>("heldKeys", [queue], keys);
     await checkHolders(server, queue, held.filter(isOverdue));
   }

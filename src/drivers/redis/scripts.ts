@@ -72,7 +72,7 @@ return holders(queue_at(1), ARGV)`;
 
 /**
  * Takes when to check on the keys, an id whose keys count as free, and each queue's name.
- * Then for each job: its queue's number, its key, its id and a step.
+ * Then for each job: its queue's number, its key, its id, a step, and the end of a timed key or ''.
  * Returns the id that has each key, or '' if the job was stored.
  */
 const push = `${COMMON}${STEPS}
@@ -84,12 +84,17 @@ local function rival(queue, key, id)
 end
 
 local rivals = {}
-for at = 3 + #KEYS / 8, #ARGV, 6 do
+for at = 3 + #KEYS / 8, #ARGV, 7 do
   local queue, key, id = queue_at(ARGV[at]), ARGV[at + 1], ARGV[at + 2]
   local other = key ~= '' and rival(queue, key, id)
   if not other then
     steps[ARGV[at + 3]](queue, ARGV[at + 4], ARGV[at + 5])
-    if key ~= '' then
+    if key ~= '' and ARGV[at + 6] ~= '' then
+      steps.free(queue, key, ARGV[2])
+      steps.keep(queue, key, id)
+      steps.doneIn(queue, key, ARGV[2 + ARGV[at]])
+      steps.keepUntil(queue, key, ARGV[at + 6])
+    elseif key ~= '' then
       redis.call('HSET', queue.keys, 'held:' .. key, id, 'in:' .. key, ARGV[2 + ARGV[at]])
       steps.holdUntil(queue, key, ARGV[1])
     end

@@ -15,7 +15,7 @@ import { DraftList, MAX_BATCH_BYTES } from "./draft-list.js";
 
 export const BATCH_OPTIONS = [...EDITABLE_OPTIONS, "then", "fileName", "dryRun"];
 
-export interface BatchOptions extends Omit<AddOptions, "key"> {
+export interface BatchOptions extends Omit<AddOptions, "key" | "keyFor"> {
   /** What errors call the input. */
   fileName?: string;
   dryRun?: boolean;

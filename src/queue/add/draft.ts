@@ -37,6 +37,8 @@ export interface AddOptions {
   timeout?: Duration;
   /** While a job with this key is stored, and for 7 days after it is done, adding it again gives that job's id. */
   key?: string;
+  /** The key is taken for this long from now instead, whatever becomes of the job. */
+  keyFor?: Duration;
   /** Labels the job as part of this mailing. */
   mailing?: string;
   /** Tasks to run in turn, each after the one before is done, with the same data. */
@@ -45,7 +47,7 @@ export interface AddOptions {
 
 /** The options that an edit can change too. */
 export const EDITABLE_OPTIONS = ["queue", "delay", "at", "expires", "attempts", "timeout", "mailing"] as const;
-export const ADD_OPTIONS = [...EDITABLE_OPTIONS, "key", "then"] satisfies (keyof AddOptions)[];
+export const ADD_OPTIONS = [...EDITABLE_OPTIONS, "key", "keyFor", "then"] satisfies (keyof AddOptions)[];
 
 /** Checked jobs that are not stored yet. */
 export interface Drafts {
@@ -150,8 +152,8 @@ export function drafted(job: JobRecord, options: AddOptions, to: Destination): J
 }
 
 function withOptions(job: JobRecord, options: AddOptions): JobRecord {
-  const { queue, delay, at, expires, attempts, timeout, key, mailing } = options;
-  if ((queue ?? delay ?? at ?? expires ?? attempts ?? timeout ?? key ?? mailing) === undefined) return job;
+  const { queue, delay, at, expires, attempts, timeout, key, keyFor, mailing } = options;
+  if ((queue ?? delay ?? at ?? expires ?? attempts ?? timeout ?? key ?? keyFor ?? mailing) === undefined) return job;
   if (delay !== undefined && at !== undefined)
     throw new UsageError("a job takes either a delay or a time to run at, not both");
   if (queue !== undefined && !isQueueName(queue))
@@ -174,15 +176,28 @@ function withOptions(job: JobRecord, options: AddOptions): JobRecord {
   const availableAt = at === undefined ? delayedTo : parseTime(at, "the time");
   const expiresAt = expires === undefined ? job.expiresAt : (availableAt ?? now) + parseDuration(expires, "the expiry");
   // Adding fields to a spread object is several times slower, which shows in a large batch.
-  return Object.assign({}, job, {
-    queue: queue ?? job.queue,
-    availableAt,
-    expiresAt: expiresAt === undefined ? undefined : Math.min(expiresAt, LAST_UNIX_SECOND * SECOND),
-    maxAttempts: attempts ?? job.maxAttempts,
-    timeout: limit,
-    key: key ?? job.key,
-    mailing: mailing ?? job.mailing,
-  });
+  return Object.assign(
+    {},
+    job,
+    {
+      queue: queue ?? job.queue,
+      availableAt,
+      expiresAt: expiresAt === undefined ? undefined : Math.min(expiresAt, LAST_UNIX_SECOND * SECOND),
+      maxAttempts: attempts ?? job.maxAttempts,
+      timeout: limit,
+      key: key ?? job.key,
+      mailing: mailing ?? job.mailing,
+    },
+    keyFor === undefined ? undefined : { key: undefined, timedKey: timedKey(key, keyFor, now) },
+  );
+}
+
+function timedKey(name: string | undefined, keyFor: Duration, now: number): JobRecord["timedKey"] {
+  if (name === undefined)
+    throw new UsageError("a key's lifetime goes with a key", "Nothing was queued. Give --key too.");
+  const lifetime = parseDuration(keyFor, "the key's lifetime");
+  if (lifetime === 0) throw new UsageError("a key's lifetime must be longer than 0");
+  return { name, until: Math.min(now + lifetime, LAST_UNIX_SECOND * SECOND) };
 }
 
 /** The job with these tasks at the end of its chain. */

@@ -11,7 +11,7 @@ import {
   type MergedJob,
 } from "../../mail/index.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
-import type { JobRecord } from "../../model/job.js";
+import { type JobRecord, keyOf, keyToTake } from "../../model/job.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, UsageError, withErrorLocation } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
@@ -32,6 +32,7 @@ export interface MergeOptions extends BatchOptions, Replacing {
   template?: MailTemplate;
   /** A template. */
   key?: string;
+  keyFor?: AddOptions["keyFor"];
   /** Templates of paths, such as `statements/{{number}}.pdf`. */
   attach?: string | readonly string[];
   inline?: string | readonly string[];
@@ -66,6 +67,7 @@ export const MERGE_OPTIONS = [
   ...MAIL_OPTIONS,
   "mail",
   "key",
+  "keyFor",
   "replace",
   "rows",
   "where",
@@ -81,6 +83,7 @@ export async function draftMerge(
 ): Promise<Drafts & MergeSummary> {
   const { fileName = "the CSV file", encoding, key, rows, where, skipInvalid, testTo, template } = options;
   const given = mailOf(task, options);
+  if (options.keyFor !== undefined && key === undefined) throw new UsageError("--key-for goes with --key");
   const rules = await loadMerge();
   const mail = given && template !== undefined ? rules.withTemplate(to.settings.home, template, given) : given;
   const merge = rules.mergeRows({
@@ -103,7 +106,7 @@ export async function draftMerge(
   for (const merged of merge.jobs) {
     withErrorLocation(merged.place, () => {
       const lean = attachments.draft(task, merged, (job) =>
-        draftJob(job, merged.key === undefined ? common : { ...common, key: merged.key }, to),
+        draftJob(job, merged.key === undefined ? common : { ...common, key: merged.key, keyFor: options.keyFor }, to),
       );
       const kept = list.add(detachesAttachments ? lean : reattachFrom(attachments.pool.sources, lean));
       keys.add(merged.row, detachesAttachments ? kept : lean);
@@ -209,11 +212,12 @@ class MergeKeys {
   }
 
   add(row: number, job: JobRecord): void {
-    if (job.key === undefined) return;
-    const first = this.#firstRows.get(job.key);
-    if (!first) this.#firstRows.set(job.key, { row, job });
+    const key = keyOf(job);
+    if (key === undefined) return;
+    const first = this.#firstRows.get(key);
+    if (!first) this.#firstRows.set(key, { row, job });
     else if (!this.#rules.isSameButForSpelling(first.job.data, job.data))
-      this.#faults.push(`rows ${first.row} and ${row} differ, but share the key "${job.key}"`);
+      this.#faults.push(`rows ${first.row} and ${row} differ, but share the key "${key}"`);
   }
 
   refuseShared(fileName: string): void {
@@ -234,7 +238,7 @@ class MergeKeys {
       this.#faults.push(`row ${first.row}: the key "${key}" belongs to a mail for ${recipients.join(", ")} (${id})`);
     };
     for await (const { job } of skimJobs(driver, { queues }))
-      check(job.id, job.key, () => connection.tasks.find(job.taskName)?.describe?.(job).recipients);
+      check(job.id, keyToTake(job), () => connection.tasks.find(job.taskName)?.describe?.(job).recipients);
     for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - DONE_KEY_TTL_MS }))
       if (state === "done") check(id, key, () => recipients);
     this.#refuse(

@@ -48,7 +48,10 @@ async function replaceHolder(
     let history: HistoryEntry | undefined;
     const swapped = await swapJob({ driver, queues }, holder, (old) => {
       history = removalOf(old, connection.tasks.find(old.taskName), Date.now(), "replaced");
-      return withEvent({ ...job, id: holder }, { at: Date.now(), event: "replaced" });
+      return withEvent(
+        { ...job, id: holder, key: old.key, timedKey: old.timedKey },
+        { at: Date.now(), event: "replaced" },
+      );
     });
     if (typeof swapped === "object") {
       // The new job starts afresh, so those who have the old mail would drop off the record.

@@ -1,7 +1,7 @@
 // The filters that stored and finished jobs share.
 import { addressKey, typedAddresses } from "../../mail/index.js";
 import type { Delivery, DeliveryInfo } from "../../model/history.js";
-import { type JobRecord, taskKey } from "../../model/job.js";
+import { type JobRecord, keyOf, taskKey } from "../../model/job.js";
 import { type Duration, readDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { readTime } from "../../util/time.js";
@@ -39,7 +39,7 @@ export const FILTERS = [
   "until",
 ] satisfies (keyof Filters)[];
 
-type Named = Pick<JobRecord, "id" | "taskName" | "mailing" | "scheduledBy" | "key">;
+type Named = Pick<JobRecord, "id" | "taskName" | "mailing" | "scheduledBy" | "key" | "timedKey">;
 
 /** Text that JSON writes as it is, and whose letter case any program can ignore. */
 const PLAIN_TEXT = /[ !#-[\]-~]+/g;
@@ -89,8 +89,8 @@ export class Filter {
 
   /** `describe` is called only if needed. A match has `matched` if it is by a recipient's address. */
   match(job: Named, describe: () => DeliveryInfo | undefined): { matched?: Delivery } | undefined {
-    const { mailing = job.mailing, schedule = job.scheduledBy, key = job.key } = this.#given;
-    if (mailing !== job.mailing || schedule !== job.scheduledBy || key !== job.key) return undefined;
+    const { mailing = job.mailing, schedule = job.scheduledBy, key = keyOf(job) } = this.#given;
+    if (mailing !== job.mailing || schedule !== job.scheduledBy || key !== keyOf(job)) return undefined;
     if (this.#task !== undefined && taskKey(job.taskName) !== this.#task) return undefined;
     if (!this.isPersonal && this.#subject === undefined) return {};
 
@@ -102,7 +102,7 @@ export class Filter {
     if (search === undefined) return { matched: byTo || undefined };
     const person = this.#searchedAddress ?? search;
     const bySearch = whole(deliveries, person) ?? part(deliveries, person);
-    const isFound = bySearch || [job.id, job.key ?? "", subject].some((text) => folded(text).includes(search));
+    const isFound = bySearch || [job.id, keyOf(job) ?? "", subject].some((text) => folded(text).includes(search));
     return isFound ? { matched: byTo || bySearch } : undefined;
   }
 

@@ -1,7 +1,7 @@
 // What became of each recipient of one mailing.
 import { reachable } from "../../drivers/capabilities.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
-import { dueAt, lastError } from "../../model/job.js";
+import { dueAt, keyOf, lastError } from "../../model/job.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
@@ -39,7 +39,7 @@ export async function readMailing(tasks: Tasks, scope: Scope, name: string): Pro
     const described = tasks.describeMail(job);
     const count = counted(listed.state, job, described);
     tally(mailing, count);
-    laterKeys.add(job.key);
+    laterKeys.add(keyOf(job));
     const givesUpAt = givesUpOn(listed, tasks, notes);
     const lines = linesOf(described?.deliveries, {
       id: job.id,

@@ -2,7 +2,7 @@ import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { MailingCount } from "../../model/driver.js";
 import { countInMailing } from "../../model/driver.js";
 import { type DeliveryInfo, type HistoryEntry, isRecipient } from "../../model/history.js";
-import type { JobState } from "../../model/job.js";
+import { type JobState, keyOf } from "../../model/job.js";
 import { groupBy } from "../../util/group.js";
 import { skim } from "../jobs/find.js";
 import { asEnded, visibleHistory } from "../jobs/history.js";
@@ -77,7 +77,7 @@ export async function listMailings(tasks: Tasks, scope: Scope): Promise<Mailing[
   for (const [mailing, jobs] of groupBy([...ended.values()], (job) => job.mailing)) {
     const laterKeys = new Set<string | undefined>();
     if (mailings.has(mailing) && jobs.some(({ key, state }) => key !== undefined && state !== "sent"))
-      for await (const { job } of reachable(skim(scope, { mailing }))) laterKeys.add(job.key);
+      for await (const { job } of reachable(skim(scope, { mailing }))) laterKeys.add(keyOf(job));
     for (const job of jobs) if (!wasAddedAgain(job, laterKeys)) tally(named(mailing), job);
   }
   return [...mailings.values()].sort((a, b) => b.createdAt - a.createdAt);

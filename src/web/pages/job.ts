@@ -6,6 +6,7 @@ import {
   type HistoryEntry,
   type JobDetails,
   type JobRecord,
+  keyOf,
   wasKilled,
 } from "../../index.js";
 import { lengthOfTime } from "../../util/duration.js";
@@ -71,7 +72,7 @@ export async function jobPage(visit: Visit): Promise<Page> {
     ],
     ["Schedule", job.scheduledBy && html`<a href="schedules">${job.scheduledBy}</a>`],
     ["Expires", stored?.job.expiresAt !== undefined && whenExactly(stored.job.expiresAt)],
-    ["Key", job.key && html`<code>${job.key}</code>`],
+    ["Key", keyOf(job) && html`<code>${keyOf(job)}</code>`],
     ["Id", html`<code>${id}</code>`],
     ["Message id", finished?.messageId && html`<code>${finished.messageId}</code>`],
   ]);
