@@ -37,9 +37,6 @@ export interface ScheduleSettings extends Surroundings {
 /** Leaves room, in the name of a note, for what jobq and a broker's ledger put before it. */
 const MAX_NAME_LENGTH = 100;
 
-/** How the name of the task starts that is made of a schedule's `command`. */
-const OWN_TASK = "schedule:";
-
 const SCHEDULE = {
   cron: text,
   timezone: text,
@@ -76,13 +73,25 @@ export function readSchedule({ schedules, configText }: Settings, name: string):
   if (mailTo && notify !== "output") throw new InputError(`${path} has "mailTo", which needs "notify": "output"`);
   if (typeof command === "string" && data !== undefined && then.length === 0)
     throw new InputError(`${path} has "data", which never reaches a line for the shell`, 'Use "env", or a list.');
-  const ownTask = OWN_TASK + name;
   const isNamesake = (other: string): boolean => other !== name && other.toLowerCase() === name.toLowerCase();
   if (command && (name.includes("@") || [...schedules.keys()].some(isNamesake)))
     throw new InputError(`${path} must have a name with no @, which differs from the others in more than letter case`);
   const member = (json: string, key: string): string => membersOf(json).get(key) ?? "";
   const json = data === undefined ? "{}" : compact(["schedules", name, "data"].reduce(member, configText.trim()));
-  return { ...rest, name, cron: cron.trim().split(/\s+/).join(" "), task: task ?? ownTask, data: json, then, catchUp };
+  return {
+    ...rest,
+    name,
+    cron: cron.trim().split(/\s+/).join(" "),
+    task: task ?? ownTaskOf(name),
+    data: json,
+    then,
+    catchUp,
+  };
+}
+
+/** The name of the task that is made of a schedule's `command`. */
+export function ownTaskOf(schedule: string): string {
+  return `schedule:${schedule}`;
 }
 
 /** A task for each sound schedule that has a `command`. As in cron, it has one attempt and no time limit. */
@@ -128,8 +137,4 @@ export function outputRecipients(
   const schedule = settings.schedules.get(job.scheduledBy ?? "");
   const mailTo = isObject(schedule) && schedule.mailTo !== undefined ? [schedule.mailTo].flat().map(String) : undefined;
   return mailTo ?? (result === "done" ? settings.notify?.to : undefined);
-}
-
-export function reportsSuccess(settings: Settings, name: string): boolean {
-  return scheduleKey(settings, name, "notify") === "always";
 }

@@ -83,7 +83,11 @@ export function nameRows(numbers: readonly number[]): string {
 }
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are the sequences that set a colour or clear a line
-const DECORATION = /\u001b\[[\d;:]*[mK]/g;
+const DECORATION = /\u001b(\[[\d;:]*[mK]|\(B)/g;
+
+export function withoutColours(text: string): string {
+  return text.replace(DECORATION, "");
+}
 
 /** Turns a program's output, as it comes, into text that holds nothing for a terminal to obey but line ends and tabs. */
 export class TerminalText {
@@ -95,8 +99,7 @@ export class TerminalText {
     const decoded = this.#decoder.decode(bytes, { stream: true });
     const text = this.#endedInReturn ? decoded.replace(/^\n/, "") : decoded;
     if (decoded !== "") this.#endedInReturn = decoded.endsWith("\r");
-    return text
-      .replace(DECORATION, "")
+    return withoutColours(text)
       .replace(/\r\n?/g, "\n")
       .replace(/[^\n\t]+/g, printable);
   }

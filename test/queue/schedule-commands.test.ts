@@ -134,6 +134,15 @@ describe("notify", () => {
     ]);
     expect((await mailed("huge"))[0][2]).toMatch(/^1\n2\n.*left out.*jobq logs.*\n400000\n$/s);
   });
+
+  test('"always" names the schedule and each of its steps', async () => {
+    const relay = await relayForTest();
+    const schedules = { nightly: { cron, task: "Dump", then: ["Verify", "Upload"], notify: "always" } };
+    const tasks = { Dump() {}, Verify() {}, Upload() {} };
+    await open({ schedules, notify: { to: "ops@example.com" } }, { env: relay.env, tasks }).run("nightly");
+    expect(relay.mails[0].parsed.subject).toMatch(/\] nightly succeeded$/);
+    expect(relay.mails[0].parsed.text).toMatch(/Schedule: nightly\n.*Dump, then Verify, then Upload/s);
+  });
 });
 
 test("a paused schedule adds no job, is not overdue, and catches nothing up", async () => {

@@ -1,6 +1,6 @@
 // What a person does on each page, in real Chromium.
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import axe from "axe-core";
 import type { Browser } from "playwright-core";
@@ -10,6 +10,7 @@ import { launchChromium } from "../support/chromium.js";
 import { makeHome, relayForTest } from "../support/home.js";
 import { freePort } from "../support/ports.js";
 import { lacks } from "../support/programs.js";
+import { until } from "../support/wait.js";
 import { mailTo, queueOf, REFUSING, startWeb } from "./support.js";
 
 const PIXEL = Buffer.from("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7", "base64");
@@ -295,6 +296,54 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     await open("schedules");
     await see("Done");
     await expectAccessible(page);
+  });
+
+  test("a schedule is paused and resumed, and shows its runs and a step that will retry", async () => {
+    const connections = { db: { driver: "database", url: "sqlite:queue.sqlite" } };
+    const { home, page, queue, open, see, press } = await setUp({
+      default: "db",
+      connections,
+      tasks: { Verify: { command: "[ -e ok ] || { printf '\\033[31mno dump\\033[0m'; exit 1; }; rm ok" } },
+      schedules: {
+        nightly: { cron: "0 2 * * *", timezone: "Asia/Tokyo", command: "true", then: ["Verify"], queue: "nights" },
+      },
+    });
+    home.write("ok", "");
+    await queue.runSchedule("nightly");
+    await queue.executeJobs({ queue: "nights" });
+    await open("schedules");
+    await press("link", /Run now/);
+    await press("button", "Run it now");
+    await see("Waiting for the next run");
+    await queue.executeJobs({ queue: "nights" });
+    await open("schedules");
+    expect(await page.locator(".schedule").innerText()).toMatch(
+      /Will retry.*Verify: exited with code 1: no dump\n.*Next time.*02:00:00 GMT\+9.*Last runs\s+Done.*took /s,
+    );
+    await press("button", /Pause/);
+    expect((await queue.schedules())[0].pausedAt).toBeDefined();
+    await expectAccessible(page);
+    await press("button", /Resume/);
+    expect((await queue.schedules())[0].pausedAt).toBeUndefined();
+  });
+
+  test("Stop on a step that has since finished stops the chain, and leads to the step that was stopped", async () => {
+    const { home, page, queue, open, see, press } = await setUp({
+      tasks: {
+        First: { command: "until [ -e go ]; do sleep 0.02; done" },
+        Second: { command: "touch second; sleep 30" },
+      },
+    });
+    const id = await queue.addJob(new Job("First"), { then: ["Second", "First"] });
+    const run = queue.executeJobs();
+    await open(`job?id=${id}`);
+    await press("link", "Stop");
+    home.write("go", "");
+    await until(() => existsSync(home.path("second")));
+    await press("button", "Stop the job");
+    await see("The job was stopped.");
+    expect(await page.locator("#heading").innerText()).toMatch(/^Second\s+Stopped/);
+    expect(await run).toMatchObject({ done: 1, failed: 1 });
   });
 
   test("an id, a task or a queue can be any text", async () => {

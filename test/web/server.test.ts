@@ -107,6 +107,8 @@ test("--read-only shows no way to change anything, and the server refuses each",
     "readdress",
     "stopMailing",
     "runSchedule",
+    "pauseSchedule",
+    "resumeSchedule",
   ])
     expect(
       (await web.post(`act?action=${action}&id=${id}&name=s&address=a@example.com`, "to=b@example.com")).status,

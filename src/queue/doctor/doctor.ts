@@ -8,7 +8,7 @@ import {
   type QueueChoice,
   suggest,
 } from "../../config/chosen-queue.js";
-import { reportsSuccess } from "../../config/schedules.js";
+import { scheduleKey } from "../../config/schedules.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
 import { EMAIL_TASK, MAIL_VARIABLES } from "../../mail/index.js";
@@ -157,10 +157,15 @@ async function* checkNotify({ settings, tasks }: Connection): AsyncGenerator<Fin
   }
   const wantsSuccess =
     [...settings.tasks.values()].some((task) => task.notify) ||
-    [...schedules.keys()].some((name) => reportsSuccess(settings, name));
+    [...schedules.keys()].some((name) => scheduleKey(settings, name, "notify") && !Object(schedules.get(name)).mailTo);
   if (wantsSuccess && !notify) {
     const cure = `Add "notify": { "to": "ADDRESS" } at the top level of ${configPath}`;
-    yield { check: "notify", state: "warning", detail: '"notify": "always" is set, but there is nobody to tell', cure };
+    yield {
+      check: "notify",
+      state: "warning",
+      detail: 'a task or a schedule sets "notify", but there is nobody to tell',
+      cure,
+    };
   }
 }
 

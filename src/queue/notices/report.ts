@@ -1,5 +1,6 @@
 // What a notice says. `notify.command` gets exactly this, as JSON.
 import { hostname } from "node:os";
+import { ownTaskOf } from "../../config/schedules.js";
 import { stepNumberOf } from "../../model/chain.js";
 import { type JobRecord, lastError } from "../../model/job.js";
 import { plural, printable, shorten } from "../../util/text.js";
@@ -36,6 +37,8 @@ export interface ReportedJob {
   /** Its place in a chain, such as `2/3`, and the steps that have not run. */
   readonly step?: string;
   readonly notRun?: readonly string[];
+  /** For a chain that is done: the tasks of all its steps. */
+  readonly steps?: readonly string[];
   readonly recipients?: readonly string[];
   readonly error?: string;
   /** The end of what it printed. */
@@ -124,7 +127,10 @@ function countOf(jobs: readonly ReportedJob[], more: number, verb: string): stri
   const [only] = jobs;
   if (jobs.length + more === 0) return undefined;
   if (!only || jobs.length + more > 1) return `${plural(jobs.length + more, "job")} ${verb}`;
-  const name = [only.scheduledBy, only.taskName || "a job"].filter(Boolean).join(": ");
+  const { scheduledBy, steps, taskName } = only;
+  const isWhole = scheduledBy !== undefined && (steps !== undefined || taskName === ownTaskOf(scheduledBy));
+  const tasks = isWhole ? undefined : (steps?.join(", ") ?? (taskName || "a job"));
+  const name = [scheduledBy, tasks].filter(Boolean).join(": ");
   return `${shorten(printable(name), 80)} ${verb}`;
 }
 
@@ -165,6 +171,7 @@ export function noticeText(report: Report, command: (words: string) => string): 
 function describe(outcome: string, job: ReportedJob): string {
   const fields = {
     Schedule: job.scheduledBy,
+    Steps: job.steps?.join(", then "),
     Step: job.step && `${job.step}${job.notRun?.length ? `; not run: ${job.notRun.join(", ")}` : ""}`,
     To: job.recipients?.join(", "),
     At: job.finishedAt,

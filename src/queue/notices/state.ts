@@ -2,11 +2,10 @@
 // It is itself a job, a mail or a run of `notify.command`, and each of these two channels has a note of what is yet to
 // be told. Times are Unix milliseconds.
 
-import { reportsSuccess } from "../../config/schedules.js";
+import { notifyWhen } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
 import { isMailTask } from "../../mail/index.js";
-import { hasNextStep } from "../../model/chain.js";
-import { type JobRecord, taskKey } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { AddedJob } from "../run/added-job.js";
@@ -33,6 +32,8 @@ export interface NotedJob {
 export interface DoneJob extends NotedJob {
   readonly taskName: string;
   readonly scheduledBy?: string;
+  /** For the last step of a chain: the tasks of all its steps. */
+  readonly steps?: readonly string[];
   readonly output?: string;
 }
 
@@ -65,9 +66,9 @@ export function isNotice({ key }: JobRecord): boolean {
 export function isNews({ result, job }: Verdict, channel: Channel, settings: Settings): boolean {
   if (isNotice(job)) return result === "failed" && channel === "command" && isMailTask(job.taskName);
   if (result !== "done") return result === "failed";
-  if (job.scheduledBy !== undefined && !hasNextStep(job) && reportsSuccess(settings, job.scheduledBy)) return true;
-  for (const [name, { notify }] of settings.tasks) if (notify && taskKey(name) === taskKey(job.taskName)) return true;
-  return false;
+  const when = notifyWhen(settings, job);
+  // Output is mailed by itself: see `output.ts`.
+  return when === "always" || (when === "output" && channel === "command" && job.output !== undefined);
 }
 
 export function withNews(news: News = {}, verdicts: readonly Verdict[], at: number): News {
@@ -75,11 +76,12 @@ export function withNews(news: News = {}, verdicts: readonly Verdict[], at: numb
   const [failed, done] = [(news.failed ?? []).filter(isNew), (news.done ?? []).filter(isNew)];
   let { moreFailed = 0, moreDone = 0 } = news;
   for (const { result, job, output } of verdicts) {
-    const { id, queue, taskName, scheduledBy } = job;
+    const { id, queue, taskName, scheduledBy, chain } = job;
+    const steps = chain?.next.length === 0 ? [...chain.before.map((step) => step.taskName), taskName] : undefined;
     const tail = done.length < MAX_JOBS_WITH_OUTPUT ? output?.slice(-MAX_NOTED_OUTPUT_LENGTH) : undefined;
     if (result === "failed" && failed.length < MAX_JOBS_NAMED) failed.push({ id, queue, at });
     else if (result === "failed") moreFailed++;
-    else if (done.length < MAX_JOBS_NAMED) done.push({ id, queue, at, taskName, scheduledBy, output: tail });
+    else if (done.length < MAX_JOBS_NAMED) done.push({ id, queue, at, taskName, scheduledBy, steps, output: tail });
     else moreDone++;
   }
   return { failed, done, moreFailed, moreDone };

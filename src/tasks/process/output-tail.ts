@@ -1,8 +1,7 @@
 import { constants, openSync, readSync } from "node:fs";
 import { Socket } from "node:net";
-import { stripVTControlCharacters } from "node:util";
 import { unlessThrows } from "../../util/errors.js";
-import { printable, shorten } from "../../util/text.js";
+import { printable, shorten, withoutColours } from "../../util/text.js";
 
 const TAIL_BYTES = 4096;
 const MAX_LINE_LENGTH = 300;
@@ -36,7 +35,7 @@ export class OutputTail {
   /** What was printed since the last call, if anything, without colours. */
   take(): string | undefined {
     this.#readBuffered();
-    const text = stripVTControlCharacters(this.#tail.toString());
+    const text = withoutColours(this.#tail.toString());
     const tail = this.#truncated ? text.replace(/^\ufffd{0,3}/, "…") : text;
     this.#tail = Buffer.alloc(0);
     this.#truncated = false;
