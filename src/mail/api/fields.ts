@@ -57,8 +57,10 @@ interface File {
 const NOT_PASSED_ON =
   /^(from|to|cc|reply-to|subject|date|received|mime-version|content-(type|transfer-encoding|disposition))$/;
 const MAX_PART_DEPTH = 10;
+const MAX_PARTS = 1000;
 /** cron labels its mail as ASCII whatever a job prints. Without a label, the parser tries UTF-8 first. */
 const NO_CHARSET = /;\s*charset\s*=\s*"?((us-)?ascii|ansi_x3\.4-1968|unknown-8bit)"?/i;
+const TOO_MANY_PARTS = `a message of ${MAX_PARTS} parts or more`;
 const ALTERNATIVE = "multipart/alternative";
 const BODY_TYPES: Record<string, "text" | "html"> = { "text/plain": "text", "text/html": "html" };
 
@@ -139,6 +141,7 @@ async function readPart(part: Entity, content: Content, parents: readonly string
     return;
   }
   const kind = /^attachment\b/i.test(headerOf(part, "content-disposition") ?? "") ? undefined : BODY_TYPES[type];
+  if (content.files.length >= MAX_PARTS) throw new CannotCarry(TOO_MANY_PARTS);
   // A reader is shown either the text or the HTML, so a message may have both only as versions of each other.
   const hasRoom = parents.includes(ALTERNATIVE) || (content.text ?? content.html) === undefined;
   if (kind && hasRoom && content[kind] === undefined)
@@ -149,7 +152,8 @@ async function readPart(part: Entity, content: Content, parents: readonly string
 
 function partsOf(body: string, boundary: string | undefined): Entity[] {
   if (!boundary) return [];
-  const [_preamble, ...pieces] = splitAtBoundary(body, boundary);
+  const [_preamble, ...pieces] = splitAtBoundary(body, boundary, 2 * MAX_PARTS + 3);
+  if (pieces.length > 2 * MAX_PARTS) throw new CannotCarry(TOO_MANY_PARTS);
   const parts: Entity[] = [];
   for (let at = 0; at < pieces.length && pieces[at]?.trim() !== `--${boundary}--`; at += 2) {
     parts.push(splitEntity((pieces[at + 1] ?? "").replace(/^\r*\n/, "")));

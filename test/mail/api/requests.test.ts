@@ -301,6 +301,7 @@ describe("a raw message, as fields", () => {
     ["resend", "multipart/report", multipart("report", "\nHello")],
     ["resend", "in several parts", multipart("mixed", "\nOne", "\nTwo")],
     ["resend", "in several parts", multipart("mixed", "\nOne", "Content-Type: text/html\n\nTwo")],
+    ["resend", "1000 parts or more", multipart("mixed", ...Array(5000).fill("Content-Type: image/png\n\na"))],
     ["resend", "text/calendar", multipart("alternative", "\nOne", "Content-Type: text/calendar\n\nTwo")],
     ["resend", "no subject", raw(["To: ada@example.com", "", "Hi"])],
     ["resend", "only Cc or Bcc", { email: null, bcc: ["ada@example.com", "bob@example.com"] }],
