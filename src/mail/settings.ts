@@ -156,7 +156,8 @@ export function readDestination(source: MailSource): MailSettings | ApiSettings 
     );
   }
   if (chosen === "SMTP_SAVE_TO") return { ...readSender(reader), folder: reader.path("SMTP_SAVE_TO") };
-  return chosen === "SMTP_API" ? readApiSettings(source) : readMailSettings(source);
+  const isApi = chosen ? chosen === "SMTP_API" : reader.hasAny("SMTP_API_");
+  return isApi ? readApiSettings(source) : readMailSettings(source);
 }
 
 export function readMailSettings(source: MailSource): MailSettings {

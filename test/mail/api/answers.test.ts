@@ -211,6 +211,7 @@ describe("the idempotency key", () => {
 
 test.each([
   [{ SMTP_API: "mandrill" }, "SMTP_API must be one of ses, mailgun"],
+  [{ SMTP_API: "" }, "SMTP_API must be one of"],
   [{ SMTP_API_KEY: "" }, "SMTP_API_KEY is not set"],
   [{ SMTP_API_KEY: `${KEY}\u200b` }, "SMTP_API_KEY must be one word"],
   [{ SMTP_API_URL: "http://relay.invalid" }, "SMTP_API_URL must be an https://"],
