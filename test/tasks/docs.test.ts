@@ -1,5 +1,10 @@
-import { describe, expect, it } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { Job, JobQueue } from "../../src/index.js";
 import { exampleHome } from "../support/examples.js";
+import { lacks } from "../support/programs.js";
 
 describe("the examples in docs/tasks.md", () => {
   it("write a report from a command, which fails at once without a month", async () => {
@@ -24,6 +29,20 @@ describe("the examples in docs/tasks.md", () => {
     await home.jobq("run");
     expect(await home.list("--state", "delayed")).toMatchObject([{ lastError: "the bank is closed" }]);
     expect(await home.list("--state", "failed")).toMatchObject([{ lastError: "order 2 has nothing to charge" }]);
+  });
+
+  it.skipIf(lacks("curl"))("post to a webhook, retry a 503 and fail a 404 at once", async () => {
+    const server = createServer(async (request, response) => response.writeHead(Number(await text(request))).end());
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void server.close());
+    const home = exampleHome("docs/tasks.md");
+    home.configure({ tasks: { Webhook: { command: ["./webhook.sh"], attempts: 8 } } });
+    home.setEnv({ WEBHOOK_URL: `http://127.0.0.1:${server.address().port}/`, no_proxy: "127.0.0.1" });
+    const queue = new JobQueue({ home: home.dir });
+    await queue.addJobs([204, 503, 404].map((status) => new Job("Webhook", status)));
+    expect(await queue.executeJobs()).toMatchObject({ done: 1, retried: 1, failed: 1 });
+    expect(await queue.getJobs({ state: "failed" })).toMatchObject([{ lastError: "exited with code 65: HTTP 404" }]);
+    await queue.close();
   });
 
   it("call a method from a raw payload", async () => {
