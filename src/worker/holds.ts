@@ -85,7 +85,9 @@ export class Holds {
   /** The hold has kept a job waiting, so the run reports it. */
   meet(hold: StoredHold): void {
     const key = this.#keyOf(hold.queue);
-    if (!this.#met.has(key)) this.#plan.observer.held(holdForUsers(hold));
+    // What an earlier run found may be mended by now, or be true of that run alone. This run's own try will tell.
+    const isUntried = hold.scope === "task" && hold.until === undefined && this.#ownRestUntil === 0;
+    if (!this.#met.has(key) && !isUntried) this.#plan.observer.held(holdForUsers(hold));
     this.#met.add(key);
   }
 
@@ -175,11 +177,13 @@ export class Holds {
         this.#notes.change("hold", this.#key, () => ({ ...earlier, until, retryAfter }));
       return;
     }
-    if (earlier?.reason !== reason) this.#met.delete(this.#key);
-    const { probes = 0 } = this.#rest({ scope: "task", cause, fault, reason, advice }, firstRest, now, retryAfter);
+    const wasUnreported = earlier?.until === undefined && this.#ownRestUntil === 0;
+    if (wasUnreported || earlier?.reason !== reason) this.#met.delete(this.#key);
+    const probes = earlier ? (earlier.probes ?? 0) + 1 : 0;
     this.#staysForTask = mayPassSoon;
     const ownRest = this.#plan.watch ? FIRST_REST_MS * 2 ** probes : MAX_OWN_REST_MS;
     this.#ownRestUntil = firstRest === undefined ? now + Math.min(ownRest, MAX_OWN_REST_MS) : 0;
+    this.#rest({ scope: "task", cause, fault, reason, advice }, firstRest, now, retryAfter);
   }
 
   /** Begins a hold, or its next rest. */
@@ -188,7 +192,7 @@ export class Holds {
     firstRest: number | undefined,
     now: number,
     retryAfter?: number,
-  ): StoredHold {
+  ): void {
     const key = this.#keyOf(why.queue);
     const earlier = this.#notes.get("hold", key);
     const probes = earlier ? (earlier.probes ?? 0) + 1 : 0;
@@ -204,7 +208,6 @@ export class Holds {
       since: note && !note.onlyTo ? Math.min(note.since, now) : now,
     }));
     this.meet(hold);
-    return hold;
   }
 
   #end(key: string): void {

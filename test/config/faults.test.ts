@@ -139,7 +139,9 @@ test("a job of an unknown task waits and is reported, and a forbidden command fa
   });
   expect((await queue.status()).holds).toMatchObject([{ task: "T", cause: "settings" }]);
   expect(await queue.getJobs()).toMatchObject([{ state: "pending", attempts: 0 }, { state: "failed" }]);
-  expect(await open(home, { tasks: { T: () => {} } }).executeJobs()).toMatchObject({ done: 1, holds: [] });
+  expect((await home.jobq("run")).stderr.match(/T is held/g)).toHaveLength(1);
+  home.configure({ tasks: { T: { command: ["true"] } } });
+  expect(await home.jobq("run")).toMatchObject({ code: 0, stdout: expect.stringMatching(/done .* T/), stderr: "" });
   expect(existsSync(home.path("ran"))).toBe(false);
 });
 
