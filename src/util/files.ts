@@ -1,4 +1,5 @@
 import { accessSync, closeSync, statSync } from "node:fs";
+import { relative, sep } from "node:path";
 
 /** Closes the open file once `use` has ended, however it ended. */
 export function using<T>(descriptor: number, use: (descriptor: number) => T): T {
@@ -19,6 +20,11 @@ export function onPossiblePipe<Result>(work: () => Result): Result {
   } finally {
     statSync("/");
   }
+}
+
+/** Whether `path` is the folder, or lies in it. No link is followed. */
+export function isWithin(folder: string, path: string): boolean {
+  return relative(folder, path).split(sep)[0] !== "..";
 }
 
 /** Whether this user has these rights to the path, such as `constants.W_OK`. */

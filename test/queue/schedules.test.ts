@@ -158,7 +158,7 @@ describe("a schedule", () => {
     ])
       expect([time, await runAt(`2027-01-${time}Z`, queue)]).toEqual([time, outcome]);
     const [shown] = await at("2027-01-05T03:00Z", (queue) => queue.schedules(), two);
-    expect(shown.elsewhere).toBe(home.path("jobs.json"));
+    expect(shown.elsewhere).toBe("file");
   });
 
   test.each([

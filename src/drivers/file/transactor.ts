@@ -248,6 +248,11 @@ export class Transactor {
     }
   }
 
+  /** For a step that takes long, so that others go on waiting for the lock. */
+  reportProgress(): void {
+    this.#lock.reportProgress();
+  }
+
   /** Resolves once the steps that were already asked for have ended. */
   async idle(): Promise<void> {
     if (this.#group) await this.step("append", () => undefined).catch(() => undefined);

@@ -1,7 +1,7 @@
 // A schedule that names no connection is served by whichever queue the home runs. If the home runs several, each of
 // them plans it, and a note in the home names the one, its keeper, that adds the jobs.
 
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { connectionConfig } from "../../config/settings.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
@@ -27,18 +27,18 @@ type Claim = "ours" | "wait" | { readonly takenAt: number };
 /** For a schedule that is new or changed. The default queue keeps it, or else the first queue that sees it. */
 export async function offerToKeep(setup: Setup, name: string): Promise<void> {
   await withNote(setup, name, (note) =>
-    note.update((old) => (old && !isDefaultQueue(setup) ? old : { ...old, keeper: labelOf(setup.config) })),
+    note.update((old) => (old && !isDefaultQueue(setup) ? old : { ...old, keeper: labelOf(setup) })),
   );
 }
 
 export async function takeOccurrence(setup: Setup, name: string, dueAt: number): Promise<Claim> {
-  const self = labelOf(setup.config);
+  const self = labelOf(setup);
   const claim = await withNote(setup, name, async (note): Promise<Claim> => {
     for (;;) {
       const { keeper = self, takenAt = 0 } = note.value ?? {};
       const now = Date.now();
-      if (keeper !== self && takenAt >= dueAt && takenAt <= now + CLOCK_TOLERANCE) return { takenAt };
-      if (keeper !== self && now < dueAt + HEAD_START_MS && !isDefaultQueue(setup)) return "wait";
+      if (!isSelf(setup, keeper) && takenAt >= dueAt && takenAt <= now + CLOCK_TOLERANCE) return { takenAt };
+      if (!isSelf(setup, keeper) && now < dueAt + HEAD_START_MS && !isDefaultQueue(setup)) return "wait";
       if (await note.swap({ keeper: self, takenAt: now })) return "ours";
     }
   });
@@ -48,7 +48,7 @@ export async function takeOccurrence(setup: Setup, name: string, dueAt: number):
 /** The connection or the queue file that serves the schedule, unless that is this one. */
 export async function otherKeeper(setup: Setup, name: string): Promise<string | undefined> {
   const keeper = await withNote(setup, name, async (note) => note.value?.keeper);
-  return keeper === labelOf(setup.config) ? undefined : keeper;
+  return keeper === undefined || isSelf(setup, keeper) ? undefined : keeper;
 }
 
 /** Undefined where no note decides: the schedule names its connection, or the default queue cannot write to the home. */
@@ -72,9 +72,22 @@ async function withNote<Result>(
 
 function isDefaultQueue({ settings, config }: Setup): boolean {
   const { connection, file } = settings.usual;
-  return labelOf(config) === labelOf(connectionConfig({ ...settings, file }, connection));
+  return placeOf(config) === placeOf(connectionConfig({ ...settings, file }, connection));
 }
 
-function labelOf({ name, path }: ConnectionConfig): string {
+/** The queue file that the home's own settings name is just "file", which stays true in a copy of the home. */
+function labelOf({ settings, config }: Setup): string {
+  if (config.name !== "file") return config.name;
+  const { JOBQ_FILE } = settings.saved;
+  const own = connectionConfig({ ...settings, file: JOBQ_FILE && resolve(settings.home, JOBQ_FILE) }, "file");
+  return config.path === own.path ? config.name : placeOf(config);
+}
+
+/** 0.2.0 stored the path of every queue file. */
+function isSelf(setup: Setup, keeper: string): boolean {
+  return keeper === labelOf(setup) || keeper === placeOf(setup.config);
+}
+
+function placeOf({ name, path }: ConnectionConfig): string {
   return name === "file" ? String(path) : name;
 }

@@ -25,7 +25,8 @@ const changesOf = (some) => some.flatMap(({ changes }) => changes);
 
 function replay(bytes: Buffer) {
   const applied = [];
-  return { ...replayRecords(bytes, (change) => applied.push(change)), applied };
+  const { end, damagedAt } = replayRecords(bytes, (change) => applied.push(change));
+  return { end, applied, ...(damagedAt !== undefined && { damagedAt }) };
 }
 
 export const JOURNAL_PROPERTIES = {
