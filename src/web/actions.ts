@@ -105,10 +105,12 @@ const pause: Action = {
 
 const resume: Action = {
   async run({ queue, params }) {
-    const { pauses } = await queue.resume(inQueue(params));
+    const { queues, pauses } = await queue.resume(inQueue(params));
     if (pauses.length > 0)
       return { tone: "warn", text: "Every queue is paused, so this one still waits. Resume them all." };
-    return { tone: "good", text: "Resumed. Waiting jobs will start with the next run." };
+    const others = queues.includes("*") ? queues.filter((name) => name !== "*").map((name) => `“${name}”`) : [];
+    const also = others.length > 0 ? `, including ${others.join(" and ")}, which had been paused separately` : "";
+    return { tone: "good", text: `Resumed${also}. Waiting jobs will start with the next run.` };
   },
 };
 

@@ -504,3 +504,14 @@ test("a queue that a serialized PHP job keeps jobq out of is a problem until tha
   await s.on((queue) => queue.removeJobs({ all: true }));
   expect(await s.codes()).toEqual([]);
 });
+
+test("a pause of everything on a server reaches another app only in the queues that they share", async () => {
+  const shop = await site({ ...CONNECTIONS.SQLite, queue: "shop" });
+  const url = `sqlite:${shop.home.path("queue.sqlite")}`;
+  const blog = await site({ driver: "database", url, queue: "blog" });
+  await shop.add([new Job("Backup")]);
+  await blog.add([new Job("Backup")]);
+  await shop.on((queue) => queue.pause());
+  expect([(await blog.run({ queue: "shop" })).done, (await blog.run()).done]).toEqual([0, 1]);
+  expect([await shop.codes(), await blog.codes()]).toEqual([["paused"], []]);
+});

@@ -8,6 +8,8 @@ import { moveNote, type Route } from "../move/note.js";
 export interface Scope {
   readonly driver: Driver;
   readonly queues: Queues;
+  /** No queue was named. On a server, `queues` are then the connection's own. */
+  readonly isAll?: boolean;
 }
 
 export interface Pause {
@@ -35,13 +37,15 @@ export interface PauseResult {
 
 export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
   const notes = await Notes.read(driver);
+  const isAllPaused = notes.get("pause", EVERY_QUEUE) !== undefined;
+  const pauses = [...notes.all("pause")].filter(([, { withAll }]) => !(withAll && isAllPaused));
   const move = moveNote(notes).value;
   const moveOf = (queue: string): Pick<Pause, "move"> =>
     move && overlap(move.queues, [queue]) ? { move: { from: move.from, to: move.to, queues: move.queues } } : {};
   const applies = ([queue]: [string, unknown]): boolean => queue === EVERY_QUEUE || (queues?.includes(queue) ?? true);
   const runs = [...notes.all("lastRun")].filter(applies).map(([, { at }]) => at);
   return {
-    pauses: [...notes.all("pause")].filter(applies).map(([queue, { since }]) => ({ queue, since, ...moveOf(queue) })),
+    pauses: pauses.filter(applies).map(([queue, { since }]) => ({ queue, since, ...moveOf(queue) })),
     holds: activeHolds(notes).map(holdForUsers),
     lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
   };
@@ -52,14 +56,34 @@ export function runsHaveStopped({ lastRunAt = 0 }: Conditions, silence: number):
   return lastRunAt < Date.now() - Math.max(silence, 2 * MINUTE);
 }
 
-export async function pause({ driver, queues }: Scope): Promise<PauseResult> {
+/** The queues of the scope, and any other that this app has paused on a server. */
+export async function withPausedQueues({ driver, queues }: Scope): Promise<Queues> {
   const notes = await Notes.read(driver);
-  for (const queue of queueKeys(queues)) await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
-  return { queues: queueKeys(queues), pauses: (await readConditions({ driver, queues })).pauses };
+  const paused = [...notes.all("pause")].filter(([, { by }]) => by === notes.mainQueue).map(([queue]) => queue);
+  return queues && [...new Set([...queues, ...paused])];
 }
 
-/** Refuses while a move is at work on these queues, or has left jobs on both of its connections. */
-export async function resume({ driver, queues }: Scope): Promise<PauseResult> {
+/**
+ * With `isAll`, stops whatever this app's runs would take. On a server its own queues are then paused by name too,
+ * since only such a pause reaches another app that runs them.
+ */
+export async function pause({ driver, queues, isAll = queues === undefined }: Scope): Promise<PauseResult> {
+  const notes = await Notes.read(driver);
+  const made = { since: Date.now(), by: notes.mainQueue };
+  if (isAll) await notes.update("pause", EVERY_QUEUE, (note) => note ?? { since: made.since });
+  for (const queue of queues ?? [])
+    await notes.update("pause", queue, (note) => note ?? { ...made, withAll: isAll || undefined });
+  const { pauses } = await readConditions({ driver, queues });
+  return { queues: isAll ? [EVERY_QUEUE] : queueKeys(queues), pauses };
+}
+
+/**
+ * With `isAll`, lifts every pause of this app. Refuses while a move is at work on these queues, or has left jobs on
+ * both of its connections.
+ */
+export async function resume(scope: Scope): Promise<PauseResult> {
+  const { driver, isAll } = scope;
+  const queues = isAll ? await withPausedQueues(scope) : scope.queues;
   const before = (await readConditions({ driver, queues })).pauses.map(({ queue }) => queue);
   const move = moveNote(await Notes.read(driver)).value;
   if (move && overlap(move.queues, queueKeys(queues))) {
@@ -69,6 +93,7 @@ export async function resume({ driver, queues }: Scope): Promise<PauseResult> {
   }
   const notes = await Notes.read(driver);
   for (const queue of queues ?? notes.all("pause").keys()) await notes.update("pause", queue, () => undefined);
+  if (isAll) await notes.update("pause", EVERY_QUEUE, () => undefined);
   const { pauses } = await readConditions({ driver, queues });
   return { queues: before.filter((queue) => !pauses.some((pause) => pause.queue === queue)), pauses };
 }

@@ -16,7 +16,7 @@ import { hasDied } from "../control/standing.js";
 import { visibleHistory } from "../jobs/history.js";
 import type { Connection } from "../wiring/connection.js";
 import { accountStatusOf } from "./accounts.js";
-import { type Conditions, readConditions, runsHaveStopped, type Scope } from "./conditions.js";
+import { type Conditions, readConditions, runsHaveStopped, type Scope, withPausedQueues } from "./conditions.js";
 import { type HealthCondition, type HealthFacts, healthOf, inOneLine, notRunning } from "./health.js";
 import type { RateWait } from "./rate-waits.js";
 import { findStranded, type Stranded } from "./stranded.js";
@@ -75,11 +75,13 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
   const isWhole = query.queue === undefined;
   const scope = await connection.scope(query.queue);
-  const conditions = await readConditions(scope);
   const counts = await scope.driver.count(scope.queues);
   const { file } = connection.capabilities;
   const waiting = await readWaiting(connection, counts, maxAge);
   const stranded = isWhole ? await findStranded(connection, scope.queues, maxAge) : [];
+  const shown = isWhole ? (await withPausedQueues(scope))?.concat(stranded.map(({ queue }) => queue)) : scope.queues;
+  const { pauses } = await readConditions({ ...scope, queues: shown });
+  const conditions = { ...(await readConditions(scope)), pauses };
   const hasSchedules = isWhole && connection.settings.schedules.size > 0;
   const health = healthOf({
     connection,

@@ -89,12 +89,13 @@ export class Connection {
   }
 
   /** The driver, and the queues that a command touches: those it names, or else the connection's own. */
-  async scope(named?: string | readonly string[]): Promise<{ driver: Driver; queues: Queues }> {
+  async scope(named?: string | readonly string[]): Promise<{ driver: Driver; queues: Queues; isAll: boolean }> {
     const names = typeof named === "string" ? named.split(",").map((name) => name.trim()) : named;
     const bad = names?.length === 0 ? "" : names?.find((name) => !isQueueName(name));
     if (bad !== undefined) throw new UsageError(`${JSON.stringify(bad)} is not the name of a queue`);
     const driver = await this.driver();
-    return { driver, queues: names ? [...new Set(names.map((name) => queueNamed(name, this)))] : ownQueuesOf(this) };
+    const queues = names ? [...new Set(names.map((name) => queueNamed(name, this)))] : ownQueuesOf(this);
+    return { driver, queues, isAll: names === undefined };
   }
 
   /** This connection as a watching run has it after a reload. It borrows the open driver, and is not to be closed. */
