@@ -9,6 +9,7 @@ export type {
   MailView,
   SmtpPeer,
 } from "./mail/index.js";
+export { type Block, type BlockReason, type BlockRow, type BlockStore, whyBlocked } from "./model/blocks.js";
 export type { Capabilities } from "./model/capabilities.js";
 export type * from "./model/driver.js";
 export type { FoundQueue, Risk } from "./model/driver.js";
@@ -31,6 +32,8 @@ export type { AddOptions, AddResult, Replacing, StoreResult } from "./queue/add/
 export { type ListenSmtpOptions, listenSmtp } from "./queue/add/listen.js";
 export type { MergeOptions, MergeResult } from "./queue/add/merge.js";
 export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
+export type { BlockList, BlockOptions, BlockResult } from "./queue/blocks/block-list.js";
+export type { Subscription } from "./queue/blocks/tokens.js";
 export type { KillOptions, KillResult } from "./queue/control/kill.js";
 export type { RunningAt } from "./queue/control/standing.js";
 export type { AwaitedJob, WaitOptions, WaitResult } from "./queue/control/wait.js";

@@ -12,7 +12,7 @@ export {
   missingAliases,
   withAttachmentsEncoded,
 } from "./data.js";
-export { addressKey, typedAddresses } from "./lookup.js";
+export { addressKey, entriesCovering, typedAddresses, typedEntries } from "./lookup.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
 export { correctionsBetween, mailboxesIn, readdressed, withHeadersCorrected } from "./recipients.js";
@@ -31,6 +31,7 @@ export type { SmtpListenerOptions } from "./submission/smtp-listener.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";
 export { readMessage, SUBMISSION_OPTIONS, type Submission, submittedData } from "./submission/submit.js";
 export { EMAIL_TASK, emailTask } from "./task.js";
+export { listNamed, unsubscribeLinks } from "./unsubscribe.js";
 export type { AttachmentView, MailView } from "./view.js";
 
 export const isMailTask = (taskName: string): boolean => taskKey(taskName) === taskKey(EMAIL_TASK);

@@ -5,6 +5,7 @@ import { INVISIBLE } from "./message/address-patterns.js";
 import { splitAddressList } from "./raw/addresses.js";
 
 const PLAIN = /^[\w+-]+(?:\.[\w+-]+)*@[\w.-]+$/;
+const WHOLE_DOMAIN = /^\*?@(\*\.)?(.+)$/;
 const MAILTO = /mailto:([^?>\s]*)[^>\s]*/i;
 
 /** `mailboxKey`, for a bare address or a local name. */
@@ -17,4 +18,19 @@ export function typedAddresses(text: string): string[] {
   const unlinked = text.replace(MAILTO, (_, address) => unlessThrows(() => decodeURIComponent(address)) ?? address);
   const items = splitAddressList(unlinked.replace(INVISIBLE, ""));
   return items.flatMap(({ address }) => smtpAddressOf(address)?.toLowerCase() ?? []);
+}
+
+/** The same for addresses or one domain, which comes as `@example.net`, or as `@*.example.net` for its subdomains. */
+export function typedEntries(text: string): string[] {
+  const [, subdomains = "", domain] = WHOLE_DOMAIN.exec(text.replace(INVISIBLE, "").trim()) ?? [];
+  if (domain === undefined) return typedAddresses(text);
+  const address = smtpAddressOf(`any@${domain}`);
+  return address ? [address.replace("any@", `@${subdomains}`)] : [];
+}
+
+/** The entries of a list that cover an address's key: itself, its domain, and the subdomains of each domain above. */
+export function entriesCovering(key: string): string[] {
+  const domain = key.slice(key.lastIndexOf("@") + 1);
+  const parents = [...domain.matchAll(/\./g)].map(({ index }) => `@*${domain.slice(index)}`);
+  return [key, `@${domain}`, ...parents];
 }

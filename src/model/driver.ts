@@ -1,7 +1,9 @@
 // A driver owns storage and atomicity. The worker owns backoff, timeouts, rate limits and concurrency.
 // A method resolves only once its change is as durable as the backend can make it, and rejects with a JobqError:
 // UnavailableError for a server that is down, UnsupportedError for what the backend cannot do.
+
 import type { Bytes } from "../util/bytes.js";
+import type { BlockStore } from "./blocks.js";
 import type { Capabilities } from "./capabilities.js";
 import type { HistoryEntry, KeptKey, Receipt } from "./history.js";
 import type { JobRecord, JobState, Rewrite } from "./job.js";
@@ -81,6 +83,9 @@ export interface Driver<Lease = unknown> {
 
   /** For a move: the keys that receipts keep, and that have not lapsed. It may give those of other queues too. */
   keptKeys?(queues: Queues): AsyncIterable<KeptKey>;
+
+  /** The block list of the app with this main queue. It is asked for often. Without one, nobody is blocked. */
+  blockStore?(queue: string): BlockStore | undefined;
 
   /** For a move, where two stored jobs can share an id: as `list`, with a `spot` that tells them apart. */
   locate?(filter: JobFilter): AsyncIterable<Located>;

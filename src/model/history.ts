@@ -8,10 +8,11 @@ export const DONE_KEY_TTL_MS = 7 * DAY;
  * - `sent`: the relay took the mail.
  * - `waiting`: not yet. The history never has this state.
  * - `refused`: by the relay for good, or the mail has failed.
+ * - `skipped`: the address was on the block list, and `reply` says why.
  * - `stopped`: the mail was removed first.
  * - `corrected`: an edit took the address off the mail, and put `correctedTo`, if any, in its place.
  */
-export type DeliveryState = "sent" | "waiting" | "refused" | "stopped" | "corrected";
+export type DeliveryState = "sent" | "waiting" | "refused" | "skipped" | "stopped" | "corrected";
 
 /** What became of a mail for one recipient. */
 export interface Delivery {

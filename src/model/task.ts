@@ -1,6 +1,7 @@
 import type { Bytes } from "../util/bytes.js";
 import type { Duration } from "../util/duration.js";
 import type { JobqError } from "../util/errors.js";
+import type { BlockCheck } from "./blocks.js";
 import type { DeliveryInfo } from "./history.js";
 import type { JobRecord, Json } from "./job.js";
 import { DEFAULT_POLICY, type Policy } from "./policy.js";
@@ -53,6 +54,8 @@ export interface Attempt {
   readonly job: JobRecord;
   /** Aborted on a timeout, a kill or a lost lease, with an Error that says which. */
   readonly signal: AbortSignal;
+  /** Absent where the queue keeps no block list. */
+  readonly blockList?: BlockCheck;
   /** A task that hands the job to another process says which. */
   runsIn?(pid: number | undefined): void;
   /** Takes what that process prints, for the job's log. `bytes` may be overwritten once this returns. */
@@ -74,6 +77,8 @@ interface AttemptDetails {
 
 export interface Done extends AttemptDetails {
   readonly kind: "done";
+  /** There was nothing to do, so the far end was not asked: this ends no hold, and uses no rate slot. */
+  readonly wasSkipped?: boolean;
 }
 
 interface Unsuccessful extends AttemptDetails {

@@ -25,6 +25,7 @@ import {
 import type { MergeOptions, MergeResult } from "./add/merge.js";
 import { replaceHolders } from "./add/replace.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
+import { BlockList } from "./blocks/block-list.js";
 import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
 import { Job } from "./job.js";
@@ -85,6 +86,11 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** As `new JobQueue(options).diagnose()`, but settings that cannot be loaded are a finding and not an error. */
   static async *diagnose<Data = TaskData>(options: JobQueueOptions<Data> = {}): AsyncGenerator<Finding> {
     yield* (await import("./doctor/doctor.js")).openAndDiagnose(options, () => connectionFor(options));
+  }
+
+  /** Who gets no mail from this queue's mailings. */
+  get blockList(): BlockList {
+    return new BlockList(this.connection);
   }
 
   /** Resolves to the job's id once the job is safely stored. */

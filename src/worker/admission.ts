@@ -169,11 +169,12 @@ export class Admission {
     const { claim, gate, slot } = ticket;
     const wasRefused = outcome.kind === "hold" || (outcome.kind !== "done" && outcome.refusal !== undefined);
     const now = this.#plan.clock.now();
-    const accepted = wasAccepted(outcome);
+    const wasSkipped = outcome.kind === "done" && outcome.wasSkipped;
+    const accepted = !wasSkipped && wasAccepted(outcome);
     const code = outcome.kind === "deferred" ? outcome.code : undefined;
     const givesUp = code !== undefined && gate.holds.givesUp(claim.job, code, now);
     // What a job met under earlier settings says nothing about the present ones.
-    if (this.#gates.get(gate.task) === gate) {
+    if (!wasSkipped && this.#gates.get(gate.task) === gate) {
       gate.holds.ended(claim.job, givesUp ? { kind: "failed", reason: "", partlyDone: accepted } : outcome, now);
       if (accepted || wasRefused) this.#concurrency.learn(gate, accepted);
     }
@@ -181,7 +182,7 @@ export class Admission {
     this.#markRecent(ticket);
     this.#hasJobEnded = true;
     const usesAttempt = outcome.kind === "done" || outcome.kind === "retry" || outcome.kind === "failed";
-    if (slot !== undefined) gate.rateLimiter?.ended(slot, accepted || usesAttempt);
+    if (slot !== undefined) gate.rateLimiter?.ended(slot, accepted || (usesAttempt && !wasSkipped));
 
     if (usesAttempt) return this.#counted(judge(claim, outcome, gate.task, now));
     if (outcome.kind === "deferred") return this.#counted(this.#defer(ticket, outcome, givesUp, now));

@@ -1,3 +1,4 @@
+import type { BlockCheck } from "../model/blocks.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { Driver, Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
@@ -25,6 +26,7 @@ export interface RunPlan {
   readonly tasks: TaskSource;
   readonly observer: Observer;
   readonly supervisor?: Supervisor;
+  readonly blockList?: BlockCheck;
   readonly clock: Clock;
   readonly queues: Queues;
   /** Narrows the queues to those that no other run on this host has. Asked before each claim. */

@@ -1,3 +1,4 @@
+import type { BlockCheck } from "../model/blocks.js";
 import type { JobRecord } from "../model/job.js";
 import type { Attempt, Outcome, Task, TaskSource } from "../model/task.js";
 import type { Bytes } from "../util/bytes.js";
@@ -25,6 +26,7 @@ export interface Supervisor {
 /** One attempt at a job, under its timeout. */
 export class RunningJob implements Attempt {
   readonly job: JobRecord;
+  readonly blockList: BlockCheck | undefined;
   startedAt = 0;
   /** The process that the task has handed the job to, if any. */
   pid: number | undefined;
@@ -36,10 +38,11 @@ export class RunningJob implements Attempt {
   /** Set while the attempt lasts. */
   #pending: { cancelTimeout(): void; onEnd(outcome: Outcome): void } | undefined;
 
-  constructor(job: JobRecord, task: Task, supervisor?: Supervisor) {
+  constructor(job: JobRecord, task: Task, run: { supervisor?: Supervisor; blockList?: BlockCheck } = {}) {
     this.job = job;
     this.#task = task;
-    this.#supervisor = supervisor;
+    this.#supervisor = run.supervisor;
+    this.blockList = run.blockList;
   }
 
   get signal(): AbortSignal {

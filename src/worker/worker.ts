@@ -176,7 +176,7 @@ export class Worker {
 
   #start(ticket: Ticket): void {
     const { claim, gate } = ticket;
-    const entry = { claim, attempt: new RunningJob(claim.job, gate.task, this.#plan.supervisor) };
+    const entry = { claim, attempt: new RunningJob(claim.job, gate.task, this.#plan) };
     this.#running.push(entry);
     entry.attempt.start(this.#plan.clock, (outcome) => {
       this.#store.add(this.#admission.conclude(ticket, outcome));

@@ -20,6 +20,8 @@ interface MailingsFlags {
 
 const COLOURS: Partial<Record<MailingState, Colour>> = { sent: "green", waiting: "yellow", refused: "red" };
 const COUNTS = ["total", ...MAILING_STATES] as const;
+/** These counts are left out while they are 0. */
+const RARE: readonly string[] = ["stopped", "skipped"];
 
 const MAILING_COLUMNS: Column<Mailing>[] = [
   { title: "MAILING", cell: ({ name }) => name, whole: true },
@@ -27,7 +29,7 @@ const MAILING_COLUMNS: Column<Mailing>[] = [
   ...COUNTS.map((count) => ({
     title: count.toUpperCase(),
     cell: (mailing: Mailing) => String(mailing[count]),
-    usual: count === "stopped" ? "0" : undefined,
+    usual: RARE.includes(count) ? "0" : undefined,
     whole: true,
   })),
   { title: "COPIES REFUSED", cell: ({ copiesRefused }) => String(copiesRefused ?? "") },
@@ -92,11 +94,11 @@ async function printReport(report: MailingReport, { json, csv }: MailingsFlags):
       })),
     });
   // What needs attention comes last, where it stays on the screen.
-  const byState = ["sent", "stopped", "waiting", "refused"].flatMap((state) =>
+  const byState = ["sent", "skipped", "stopped", "waiting", "refused"].flatMap((state) =>
     recipients.filter((one) => one.state === state),
   );
   await printLines(tablePages(RECIPIENT_COLUMNS, byState, await painter(), terminalWidth("stdout")));
-  const counts = MAILING_STATES.filter((state) => state !== "stopped" || report.stopped > 0).map(
+  const counts = MAILING_STATES.filter((state) => !RARE.includes(state) || report[state] > 0).map(
     (state) => `${report[state]} ${state}`,
   );
   const copies = report.copiesRefused ? `; copies refused: ${report.copiesRefused}` : "";

@@ -8,6 +8,7 @@ const LABELS: Record<DeliveryState, string> = {
   sent: "Delivered to",
   refused: "Refused",
   waiting: "Waiting",
+  skipped: "Skipped",
   stopped: "Stopped",
   corrected: "Corrected",
 };

@@ -1,5 +1,6 @@
 // Waiting jobs are messages in the broker. The ledger holds failed jobs, jobs on their way to the broker, and the rare
 // job that its errors or progress have made too large to go back there.
+import type { BlockStore } from "../../model/blocks.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
@@ -176,6 +177,10 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
 
   keptKeys(queues: contract.Queues): AsyncIterable<KeptKey> {
     return this.#ledger.keptKeys(this.#queuesOrDefault(queues));
+  }
+
+  blockStore(queue: string): BlockStore | undefined {
+    return this.#ledger.blockStore(queue);
   }
 
   readNotes(): Promise<Map<string, string>> {

@@ -2,6 +2,7 @@
 // brokers. So every name there starts with the broker connection's, and each job is wrapped whole in an envelope job.
 
 import { setTimeout as pause } from "node:timers/promises";
+import type { BlockStore } from "../../model/blocks.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
@@ -209,6 +210,10 @@ export class BrokerLedger {
       if (!name.startsWith(this.#prefix)) continue;
       yield { name: this.#unprefixed(name), id: this.#unprefixed(id), queue: queue && this.#unprefixed(queue), until };
     }
+  }
+
+  blockStore(queue: string): BlockStore | undefined {
+    return this.driver.blockStore?.(this.#name(queue));
   }
 
   async readNotes(): Promise<Map<string, string>> {

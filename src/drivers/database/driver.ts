@@ -1,3 +1,4 @@
+import type { BlockStore } from "../../model/blocks.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
@@ -5,6 +6,7 @@ import { type JobRecord, type JobState, keyOf, type Rewrite } from "../../model/
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
 import { Skipper } from "../skipping.js";
+import { sqlBlocks } from "./blocks.js";
 import type { RowPlace } from "./claim.js";
 import { claim } from "./claim.js";
 import { Database } from "./connection.js";
@@ -142,6 +144,10 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async *keptKeys(queues: contract.Queues): AsyncGenerator<KeptKey> {
     yield* await this.#withStore(async (store) => readKeptKeys(store, this.#queuesOrDefault(queues)));
+  }
+
+  blockStore(queue: string): BlockStore {
+    return sqlBlocks((work) => this.#withStore(work, false), queue);
   }
 
   findRisks(): Promise<Risk[]> {

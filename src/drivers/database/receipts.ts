@@ -19,7 +19,7 @@ interface HistoryRow {
   entry: string;
 }
 
-interface KeyRow {
+export interface KeyRow {
   /** The key's digest. */
   name: string;
   /** As JSON: the id or, for a job that is done, a `DoneKey`. */
@@ -27,6 +27,9 @@ interface KeyRow {
   has_job: number;
   kept_until: number;
 }
+
+/** Begins the name of each row that belongs to a block list. A key's digest is in hex, so it never does. */
+export const BLOCK_ROW = "x";
 
 /** A move needs the key itself, and an account that may not alter tables could not add a column for it. */
 type DoneKey = Omit<KeptKey, "until">;
@@ -95,7 +98,8 @@ export async function* readKeptKeys(store: SqlStore, queues: readonly string[]):
   const now = Date.now();
   const rows = pages<KeyRow>(
     store.database,
-    (range) => sql`SELECT * FROM ${store.tables.keys} WHERE kept_until > ${now} AND ${range} ORDER BY name`,
+    (range) =>
+      sql`SELECT * FROM ${store.tables.keys} WHERE kept_until > ${now} AND name NOT LIKE ${`${BLOCK_ROW}%`} AND ${range} ORDER BY name`,
     (last) => [sql`name > ${last.name}`],
   );
   const unnamed = new Map<string, KeyRow>();
@@ -143,7 +147,7 @@ function keyed(store: SqlStore, jobs: readonly JobRecord[]): Pick<KeyRow, "name"
 }
 
 /** In order of name, so that two transactions cannot each wait for the other. Of two rows with one name, the last. */
-function upsert(store: SqlStore, rows: readonly KeyRow[], overwritten: (keyof KeyRow)[]): Sql[] {
+export function upsert(store: SqlStore, rows: readonly KeyRow[], overwritten: (keyof KeyRow)[]): Sql[] {
   const values = [...new Map(rows.map((row) => [row.name, row])).values()]
     .sort((one, other) => (one.name < other.name ? -1 : 1))
     .map(({ name, job_id, has_job, kept_until }) => sql`(${name}, ${job_id}, ${has_job}, ${kept_until})`);

@@ -1,5 +1,6 @@
 import { referencesOf } from "../../codec/attachments.js";
 import { entrySize } from "../../codec/entry.js";
+import type { BlockStore } from "../../model/blocks.js";
 import type {
   Claim,
   ClaimRequest,
@@ -224,6 +225,18 @@ export class FileDriver implements Driver<number> {
 
   async *keptKeys(): AsyncIterable<KeptKey> {
     yield* await this.#store.step("read", (transaction) => listKeptKeys(transaction, this.#store.ledger));
+  }
+
+  /** A queue file is one app's, so it has one list. */
+  blockStore(): BlockStore {
+    const store = this.#store;
+    const { blocks } = store.ledger;
+    return {
+      find: async (names) => withStorageErrors(blocks.path, () => blocks.find(names)),
+      all: async () => withStorageErrors(blocks.path, () => blocks.all()),
+      put: (rows) => store.step("append", () => blocks.put(rows)),
+      remove: (names) => store.step("append", () => blocks.remove(names)),
+    };
   }
 
   watchForJobs(_queues: Queues, wake: () => void): Watch {

@@ -262,6 +262,7 @@ export class Transactor {
     clearTimeout(this.#endOfAdding);
     this.#files.forget();
     this.#followed.forget();
+    this.ledger.blocks.close();
     this.#lock.close();
   }
 

@@ -1,6 +1,7 @@
 // Jobs lie where Laravel's Redis queue keeps them, so that either can produce for the other.
 
 import { isSerializedPhp } from "../../codec/laravel.js";
+import type { BlockStore } from "../../model/blocks.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
@@ -11,6 +12,7 @@ import { MINUTE } from "../../util/duration.js";
 import { inBatches } from "../../util/group.js";
 import { SERVER } from "../capabilities.js";
 import { Skipper } from "../skipping.js";
+import { redisBlocks } from "./blocks.js";
 import {
   applyChanges,
   freeSteps,
@@ -154,6 +156,10 @@ class RedisDriver implements contract.Driver<Buffer> {
   async swapNote(name: string, expected: string | undefined, next: string | undefined): Promise<boolean> {
     const texts = [expected, next].map((text) => (text === undefined ? "" : `=${text}`));
     return (await this.#server.onNotes("swapNote", [name, ...texts])) === 1;
+  }
+
+  blockStore(queue: string): BlockStore {
+    return redisBlocks(this.#server, queue);
   }
 
   findRisks(): Promise<Risk[] | undefined> {

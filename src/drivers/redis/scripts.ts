@@ -311,6 +311,8 @@ redis.call('HDEL', KEYS[1], ARGV[1])
 if ARGV[3] ~= '' then redis.call('HSET', KEYS[1], ARGV[1], string.sub(ARGV[3], 2)) end
 return 1`;
 
+const onHash = "return redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))";
+
 export const SCRIPTS = {
   promote,
   claimChosen,
@@ -327,5 +329,6 @@ export const SCRIPTS = {
   redate,
   readNotes,
   swapNote,
+  onHash,
 };
 export type ScriptName = keyof typeof SCRIPTS;

@@ -37,6 +37,11 @@ export class RedisServer {
     return this.#run(script, [`${this.prefix}${OWN_PREFIX}:notes`], args);
   }
 
+  /** Runs one hash command, given without its key, on the block list of the app with this main queue. */
+  onBlocks<Reply>(queue: string, command: Argument[]): Promise<Reply> {
+    return this.#run("onHash", [`${this.prefix}${OWN_PREFIX}:blocks:${queue}`], command);
+  }
+
   /** Gives `inspect` the server, or on a cluster each node that this connection has been led to. */
   onEachNode<Result>(inspect: (node: RedisConnection) => Promise<Result>): Promise<Result[]> {
     const nodes = [this.#first, ...this.#nodes.values()];

@@ -95,6 +95,7 @@ function fates(
   return (key) => {
     const { at, reply } = replies.get(key) ?? {};
     if (delivered.has(key)) return { state: "sent", at, reply };
+    if (progress?.skipped?.includes(key)) return { state: "skipped", at, reply };
     if (refusals.has(key)) return { state: "refused", at: at ?? job.failedAt, reply: refusals.get(key) };
     if (job.failedAt === undefined) return { state: "waiting", at, reply };
     // The job's error says why it was given up, but joins the reasons of all its recipients.

@@ -6,7 +6,7 @@ import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";
 import { domainOf, type Mailbox, mailboxKey, needsUtf8 } from "../message/address.js";
 import { missingSender, type SenderSettings } from "../settings.js";
-import { categoryOf, explainAccountFault, isPermanent } from "../transport/replies.js";
+import { categoryOf, explainAccountFault, isPermanent, recipientFaultOf } from "../transport/replies.js";
 import type { Disconnection, Explanation, Failure, Refusal, Transport, Unavailable } from "../transport/transport.js";
 
 export type Judgement = Exclude<Outcome, { kind: "done" }>;
@@ -68,6 +68,13 @@ export function judge(result: Failure, to: Mailbox, context: Context): Judgement
     default:
       return judgeRefusal(result, to, context);
   }
+}
+
+/** Whether the relay says for good that this address is dead or disabled. A reply to several at once names no one. */
+export function isDeadAddress(refusal: Refusal, sender: Mailbox, recipients: number): boolean {
+  if (!isPermanent(refusal.reply) || (refusal.stage !== "recipient" && recipients > 1)) return false;
+  const fault = categoryOf(refusal, sender.smtpAddress) === "recipient" ? recipientFaultOf(refusal.reply) : undefined;
+  return fault !== undefined && fault !== "full";
 }
 
 /** For an attempt that ends before the relay is asked: bad data fails the mail, and a bad setting holds it. */

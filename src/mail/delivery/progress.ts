@@ -9,6 +9,8 @@ const Progress = v.object({
   date: v.string(),
   delivered: v.array(v.string()),
   refused: v.array(v.object({ address: v.string(), reason: v.string() })),
+  /** Those who were on the block list at the last attempt. */
+  skipped: v.optional(v.array(v.string())),
   /** The last that was heard about each recipient. Before 0.3.0 it was not kept. */
   replies: v.optional(v.array(v.object({ address: v.string(), at: v.number(), reply: v.string() }))),
   /** A job on an earlier attempt than this has been through `jobq retry`, which asks the refused again. */

@@ -18,6 +18,7 @@ export class RecipientResults {
   readonly #attempt: number;
   readonly #recipients: readonly Mailbox[];
   readonly #delivered: Set<string>;
+  readonly #skipped = new Set<string>();
   readonly #judgements = new Map<string, Judgement>();
   readonly #replies: Map<string, { address: string; at: number; reply: string }>;
   #wentOut = false;
@@ -38,17 +39,21 @@ export class RecipientResults {
     for (const [local, wait] of withoutAlias) if (this.open.includes(local)) this.notDelivered(local, wait);
   }
 
-  /** Those who neither have the mail nor were refused for good. */
+  /** Those who do not have the mail, and were neither skipped nor refused for good. */
   get open(): Mailbox[] {
-    return this.#recipients.filter(
-      (to) => !this.#delivered.has(mailboxKey(to)) && !this.#judgements.has(mailboxKey(to)),
-    );
+    const closed = [this.#delivered, this.#skipped, this.#judgements];
+    return this.#recipients.filter((to) => !closed.some((keys) => keys.has(mailboxKey(to))));
   }
 
   delivered(recipient: Mailbox, reply: string): void {
     this.#wentOut = true;
     this.#delivered.add(mailboxKey(recipient));
     this.#heard(recipient, reply);
+  }
+
+  skipped(recipient: Mailbox, reason: string): void {
+    this.#skipped.add(mailboxKey(recipient));
+    this.#heard(recipient, reason);
   }
 
   notDelivered(recipient: Mailbox, judgement: Judgement): void {
@@ -62,7 +67,8 @@ export class RecipientResults {
     );
     const [decisive] = ranked;
     const progress = this.#progress(decisive?.kind);
-    if (!decisive) return { kind: "done", progress };
+    if (!decisive)
+      return { kind: "done", progress, wasSkipped: (this.#skipped.size > 0 && !this.#wentOut) || undefined };
     return {
       ...decisive,
       reason: this.#explain(ranked),
@@ -80,15 +86,16 @@ export class RecipientResults {
   /** A try counts by its first remaining recipient, and not at all once someone has the mail. */
   #refusal(): Judgement["refusal"] {
     if (this.#delivered.size > 0) return undefined;
-    return this.#recipients.map((to) => this.#judgements.get(mailboxKey(to))).find((own) => own?.kind !== "failed")
-      ?.refusal;
+    return this.#recipients
+      .flatMap((to) => this.#judgements.get(mailboxKey(to)) ?? [])
+      .find(({ kind }) => kind !== "failed")?.refusal;
   }
 
   #explain(judgements: readonly Judgement[]): string {
     const reasons = [...new Set(judgements.map(({ reason }) => reason))];
     const parts = reasons.slice(0, REASONS_SHOWN);
     if (reasons.length > REASONS_SHOWN) parts.push(`and ${reasons.length - REASONS_SHOWN} more`);
-    const served = this.#recipients.length - judgements.length;
+    const served = this.#recipients.length - judgements.length - this.#skipped.size;
     if (served > 0) parts.push(`delivered to ${served} of ${plural(this.#recipients.length, "recipient")}`);
     return parts.join("; ");
   }
@@ -102,7 +109,17 @@ export class RecipientResults {
     const nextAttempt = this.#attempt + Number(kind === "retry" || kind === "failed");
     const hasFailed = kind === "failed" || undefined;
     const replies = [...this.#replies.values()];
-    return { format: 1, ...this.identity, delivered: [...this.#delivered], refused, replies, nextAttempt, hasFailed };
+    const skipped = this.#skipped.size > 0 ? [...this.#skipped] : undefined;
+    return {
+      format: 1,
+      ...this.identity,
+      delivered: [...this.#delivered],
+      refused,
+      skipped,
+      replies,
+      nextAttempt,
+      hasFailed,
+    };
   }
 }
 

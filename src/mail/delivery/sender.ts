@@ -9,7 +9,8 @@ import { SmtpTransport } from "../smtp/client.js";
 import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
 import type { Message, Transport } from "../transport/transport.js";
-import { judge, judgeError, needsSender } from "./judge.js";
+import { blockDead, skipBlocked, UnreadableList, withUnsubscribeToken } from "./blocked.js";
+import { isDeadAddress, judge, judgeError, needsSender } from "./judge.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
 import { RecipientResults } from "./recipient-results.js";
 
@@ -29,13 +30,13 @@ export class Sender {
 
   async send(attempt: Attempt): Promise<Outcome> {
     try {
-      const mail = readMail(attempt.job.data);
+      const mail = await withUnsubscribeToken(readMail(attempt.job.data), attempt);
       this.#transport ??= transportFor(this.#source);
       const { settings } = this.#transport;
       const outgoing = outgoingMail(attempt.job, mail, settings, this.#aliases);
       return outgoing ? await deliver(outgoing, attempt, this.#transport) : needsSender(settings);
     } catch (error) {
-      return judgeError(error);
+      return error instanceof UnreadableList ? error.outcome : judgeError(error);
     }
   }
 
@@ -60,6 +61,7 @@ function transportFor(source: MailSource): Transport {
 
 async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transport): Promise<Outcome> {
   const results = new RecipientResults(attempt.job, mail);
+  await skipBlocked(results, mail.list, attempt);
   const { identity, open } = results;
   if (open.length === 0) return results.outcome();
   const { sender, author } = mail;
@@ -89,8 +91,11 @@ async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transpor
     } else {
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
       const quote = ["message", "request", "broken"].includes(result.stage) ? afterBody : beforeBody;
-      results.notDelivered(recipient, judge(result, recipient, { ...context, quote }));
-      if ("reply" in result) refusal = quote(result.reply);
+      const judgement = judge(result, recipient, { ...context, quote });
+      results.notDelivered(recipient, judgement);
+      if (!("reply" in result)) continue;
+      refusal = quote(result.reply);
+      if (isDeadAddress(result, sender, open.length)) await blockDead(recipient, refusal, attempt);
     }
   }
   return { ...results.outcome(), reply: receipt ?? refusal };

@@ -11,6 +11,7 @@ import { TemplateError, variablesIn } from "./template.js";
 
 export { isSameButForSpelling, reaches } from "./keys.js";
 export { filledMail } from "./mail.js";
+export { excludedAddresses } from "./selection.js";
 export { withTemplate } from "./template-folder.js";
 
 export interface MergeRequest extends CsvFile {

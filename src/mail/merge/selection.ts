@@ -2,15 +2,14 @@
 
 import { Tokenizer, TypeGuards } from "liquidjs";
 import { InputError, isJobqError, UsageError } from "../../util/errors.js";
-import { domainOf, type Mailbox, mailboxKey, readMailboxes } from "../message/address.js";
+import { entriesCovering, typedEntries } from "../lookup.js";
+import { mailboxKey, readMailboxes } from "../message/address.js";
 import { type CsvFile, textOf } from "./csv.js";
-import { normalizeAddress } from "./keys.js";
 import type { AddressFields } from "./mail.js";
 import type { Row, Sheet } from "./sheet.js";
 import { compile, makeEngine, OPERATORS } from "./template.js";
 
 const RANGE = /^(\d+)(?:\s*[-–]\s*(\d*))?$/;
-const WHOLE_DOMAIN = /^\*?@(\*\.)?(.+)$/;
 const SEPARATORS = /[\s,;|<>"()[\]:]+/;
 
 /** The rows that a list such as 2-4,17 names, by the numbers that a spreadsheet shows. Each item must name at least one. */
@@ -65,8 +64,8 @@ function isWhole(condition: string): boolean {
 }
 
 /**
- * Every address in these files, in whichever column it stands, with and without the punctuation around it. A whole
- * domain, also if it is written `@example.net`, comes as `*@example.net`, and its subdomains as `*@*.example.net`.
+ * Every address in these files, in whichever column it stands, with and without the punctuation around it, and
+ * every whole domain. They come as `typedEntries` gives them.
  */
 export function excludedAddresses(files: readonly CsvFile[]): Set<string> {
   const words = files.flatMap((file) => {
@@ -76,26 +75,14 @@ export function excludedAddresses(files: readonly CsvFile[]): Set<string> {
     if (found.length > 0 || !/[\r\n]/.test(text)) return found;
     throw new InputError(`${file.fileName} holds no addresses`, "Nothing was queued. Check that it is the right file.");
   });
-  return new Set(words.flatMap((word) => [word, word.replace(/^['‘“]+|['’”.]+$/g, "")]).map(normalizeEntry));
-}
-
-function normalizeEntry(word: string): string {
-  const [, subdomains = "", domain] = WHOLE_DOMAIN.exec(word) ?? [];
-  return domain ? normalizeAddress(`*@${domain}`).replace("@", `@${subdomains}`) : normalizeAddress(word);
-}
-
-/** The entries of `excludedAddresses` that would leave this mailbox out. */
-export function entriesFor(mailbox: Mailbox): string[] {
-  const domain = domainOf(mailbox);
-  const parents = [...domain.matchAll(/\./g)].map(({ index }) => `*@*${domain.slice(index)}`);
-  return [mailboxKey(mailbox), `*@${domain}`, ...parents];
+  return new Set(words.flatMap((word) => [word, word.replace(/^['‘“]+|['’”.]+$/g, "")]).flatMap(typedEntries));
 }
 
 /** Undefined if the mail is then addressed to nobody. */
 export function withoutExcluded(addresses: AddressFields, excluded: ReadonlySet<string>): AddressFields | undefined {
   const isWanted = (address: unknown): boolean =>
     !readMailboxes(address, "the recipient")
-      .flatMap(entriesFor)
+      .flatMap((mailbox) => entriesCovering(mailboxKey(mailbox)))
       .some((entry) => excluded.has(entry));
   const kept = { ...addresses };
   for (const field of ["email", "cc", "bcc"]) {

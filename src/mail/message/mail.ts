@@ -1,9 +1,11 @@
 // Reads and checks the fields of a mail that jobq composes.
+
 import { type Fields, nameField, textField } from "../../codec/fields.js";
 import { InputError, unlessThrows, withErrorLocation } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { byLines, shorten, showInvisible } from "../../util/text.js";
+import { listNamed } from "../unsubscribe.js";
 import { isAscii, type Mailbox, readMailbox, readMailboxes } from "./address.js";
 
 /** A job's data, checked. It holds nothing but text, so it cannot point the sender at a file or a URL. */
@@ -21,6 +23,8 @@ export interface Mail {
   readonly text?: string;
   readonly headers: readonly Header[];
   readonly attachments: readonly Attachment[];
+  /** The list that its one recipient can leave. */
+  readonly list?: string;
 }
 
 export interface Header {
@@ -76,6 +80,7 @@ export function readComposed(fields: Fields): Mail {
     text: textField(fields, "text") || undefined,
     headers: readHeaders(fields.headers),
     attachments: readAttachments(fields.attachments),
+    list: fields.jobqList === undefined ? undefined : listNamed(fields.jobqList),
   };
   const missing = [
     mail.to.length + mail.cc.length + mail.bcc.length === 0 && '"email"',
@@ -83,6 +88,12 @@ export function readComposed(fields: Fields): Mail {
     !mail.message && !mail.text && '"message" or "text"',
   ].filter(Boolean);
   if (missing.length > 0) throw new InputError(`the mail has no ${missing.join(", no ")}`, REQUIRED_FIELDS);
+  if (mail.list !== undefined && mail.to.length + mail.cc.length + mail.bcc.length > 1) {
+    throw new InputError(
+      "a mail of a list can have only one recipient, since its link unsubscribes that person",
+      "Give each address a row of its own, and leave out cc and bcc.",
+    );
+  }
   return mail;
 }
 

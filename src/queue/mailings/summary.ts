@@ -9,8 +9,11 @@ import { asEnded, visibleHistory } from "../jobs/history.js";
 import type { Scope } from "../status/conditions.js";
 import type { Tasks } from "../wiring/tasks.js";
 
-/** `refused` is any mail that has failed for someone in its To. `stopped` is one that was removed while it waited. */
-export const MAILING_STATES = ["sent", "waiting", "refused", "stopped"] as const;
+/**
+ * `refused` is any mail that has failed for someone in its To. `stopped` is one that was removed while it waited.
+ * `skipped` is one whose whole To was on the block list.
+ */
+export const MAILING_STATES = ["sent", "waiting", "refused", "stopped", "skipped"] as const;
 export type MailingState = (typeof MAILING_STATES)[number];
 
 /** The counts are of jobs. Times are Unix milliseconds. */
@@ -93,7 +96,7 @@ export function wasAddedAgain(
   return isRepeat;
 }
 
-/** A mail that has ended counts as sent if everyone in its To has it, whatever became of its copies. */
+/** A mail that has ended counts as sent if everyone in its To has it or was skipped, whatever became of its copies. */
 export function counted(
   jobState: keyof typeof STATE_IN_MAILING,
   { createdAt, finishedAt }: { createdAt: number; finishedAt?: number },
@@ -101,13 +104,24 @@ export function counted(
 ): Counted {
   const state = STATE_IN_MAILING[jobState];
   const main = deliveries.filter((delivery) => isRecipient(delivery) && !delivery.copy);
-  const isSent = state !== "waiting" && main.length > 0 && main.every((delivery) => delivery.state === "sent");
+  const wanted = main.filter((delivery) => delivery.state !== "skipped");
+  const isServed = state !== "waiting" && main.length > 0 && wanted.every((delivery) => delivery.state === "sent");
+  const served = wanted.length > 0 ? "sent" : "skipped";
   const refused = state === "waiting" ? [] : deliveries.filter((own) => own.copy && own.state === "refused");
-  return { state: isSent ? "sent" : state, createdAt, finishedAt, copiesRefused: refused.length };
+  return { state: isServed ? served : state, createdAt, finishedAt, copiesRefused: refused.length };
 }
 
 export function newMailing(name: string): Mailing {
-  return { name, total: 0, sent: 0, waiting: 0, refused: 0, stopped: 0, createdAt: Number.POSITIVE_INFINITY };
+  return {
+    name,
+    total: 0,
+    sent: 0,
+    waiting: 0,
+    refused: 0,
+    stopped: 0,
+    skipped: 0,
+    createdAt: Number.POSITIVE_INFINITY,
+  };
 }
 
 export function tally(mailing: Mailing, { state, createdAt, finishedAt, copiesRefused = 0 }: Counted, jobs = 1): void {

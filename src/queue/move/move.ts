@@ -1,11 +1,13 @@
 // A job leaves the source only after the target has it, so a move that is killed loses nothing. For that moment the job
 // is on both: it is written down first, and the source stays paused until some move has dealt with every such job.
+
 import { setTimeout as wait } from "node:timers/promises";
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
 import { EVERY_QUEUE, queueKeys } from "../../worker/notes.js";
+import { BlockList } from "../blocks/block-list.js";
 import { pause, readConditions } from "../status/conditions.js";
 import { findStranded, type Stranded } from "../status/stranded.js";
 import type { Connection } from "../wiring/connection.js";
@@ -71,7 +73,11 @@ export async function moveJobs(from: Connection, to: Connection, { queue, signal
     throw new UsageError(`the connection "${config.name}" stores no jobs`, "Nothing was moved. Name one that does.");
   }
   const stranded = queue === undefined ? await findStranded(from, source.queues) : [];
+  // The list goes first, so that no mail arrives ahead of it, and again for what was blocked meanwhile.
+  const copyBlocks = (): Promise<void> => new BlockList(from).copyTo(new BlockList(to));
+  await copyBlocks();
   const result = { ...(await moveBetween(source, target)), stranded };
+  await copyBlocks();
   const isEmptied = queue === undefined && JOB_STATES.every((state) => result.left[state] === 0);
   if (isEmptied) await endOppositeMove(source, target);
   return result;

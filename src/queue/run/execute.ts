@@ -5,6 +5,7 @@ import { checkOptions } from "../../util/objects.js";
 import { SystemClock } from "../../worker/clock.js";
 import type { RunResult } from "../../worker/run.js";
 import { Worker } from "../../worker/worker.js";
+import { BlockList } from "../blocks/block-list.js";
 import { RunSupervisor } from "../control/supervisor.js";
 import type { Connection } from "../wiring/connection.js";
 import { ClockWatch } from "./clock.js";
@@ -77,6 +78,7 @@ export async function execute(
     queues,
     observer,
     supervisor,
+    blockList: driver.blockStore?.(config.queue) && new BlockList(connection),
     enter: locks?.enter,
     isBusyElsewhere: locks?.isBusyElsewhere,
     beforeSettling: timekeeper.beforeSettling,

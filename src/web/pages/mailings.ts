@@ -24,6 +24,7 @@ const LABELS: Record<MailingState, Label> = {
   sent: { text: "Sent", tone: "good" },
   refused: { text: "Refused", tone: "bad" },
   stopped: { text: "Stopped", tone: "warn" },
+  skipped: { text: "Skipped", tone: "plain" },
   waiting: { text: "Waiting", tone: "plain" },
 };
 const STATES = Object.keys(LABELS) as MailingState[];

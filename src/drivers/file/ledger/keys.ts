@@ -1,5 +1,4 @@
 import { unlinkSync } from "node:fs";
-import { join } from "node:path";
 import { crc32 } from "node:zlib";
 import type { KeptKey } from "../../../model/history.js";
 import type { Access } from "../access.js";
@@ -22,8 +21,8 @@ interface Coverage {
   readonly checksum: number;
 }
 
-interface OpenKeys {
-  readonly lines: LineFile<StoredKey> | undefined;
+interface OpenKeys<Key> {
+  readonly lines: LineFile<Key> | undefined;
   /** Where the last line starts that may have this name, and that `matches`. */
   lastOffsetOf(name: string, matches: (offset: number) => boolean): number | undefined;
 }
@@ -34,24 +33,26 @@ const CHECKED_BYTES = 4096;
 const MAX_UNINDEXED_BYTES = 256 * 1024;
 const MANY_KEYS = 2000;
 
-/** keys.jsonl, in which a later line replaces an earlier one of that name, and its index. The caller holds the lock. */
-export class KeyFile {
+/** A .jsonl file, in which a later line replaces an earlier one of that name, and its index. To write, hold the lock. */
+export class KeyFile<Key extends Pick<KeptKey, "name" | "until"> = StoredKey> {
   readonly #path: string;
   readonly #index: IndexFile<typeof EMPTY_COLUMNS, Coverage>;
   readonly #access: () => Access;
   readonly #onProgress: () => void;
-  #open: OpenKeys | undefined;
+  readonly #savesIndex: boolean;
+  #open: OpenKeys<Key> | undefined;
 
-  constructor(folder: string, access: () => Access, onProgress: () => void) {
-    this.#path = join(folder, "keys.jsonl");
-    this.#index = new IndexFile(join(folder, "keys.index"), EMPTY_COLUMNS);
+  constructor(path: string, access: () => Access, onProgress: () => void, { savesIndex = true } = {}) {
+    this.#path = path;
+    this.#index = new IndexFile(path.replace(/jsonl$/, "index"), EMPTY_COLUMNS);
+    this.#savesIndex = savesIndex;
     this.#access = access;
     this.#onProgress = onProgress;
   }
 
-  find(name: string): StoredKey | undefined {
+  find(name: string): Key | undefined {
     const { lines, lastOffsetOf } = this.#opened();
-    let key: StoredKey | undefined;
+    let key: Key | undefined;
     const offset = lastOffsetOf(name, (candidate) => {
       key = lines?.itemAt(candidate);
       return key?.name === name;
@@ -60,7 +61,7 @@ export class KeyFile {
   }
 
   /** The keys that pass `test`, without those that a later line replaces. It reads the whole file. */
-  *where(test: (key: StoredKey) => boolean): Generator<StoredKey> {
+  *where(test: (key: Key) => boolean): Generator<Key> {
     const { lines, lastOffsetOf } = this.#opened();
     for (const { item, offset } of lines?.forwards() ?? []) {
       this.#onProgress();
@@ -69,25 +70,34 @@ export class KeyFile {
     }
   }
 
-  append(keys: readonly StoredKey[]): void {
+  append(keys: readonly Key[]): void {
     this.close();
     appendLines(this.#path, keys, this.#access());
     // The run that kept them pays for indexing them, and not the next `add`.
-    if (keys.length >= MANY_KEYS) this.#opened();
+    if (keys.length >= MANY_KEYS) this.updateIndex();
+  }
+
+  updateIndex(): void {
+    this.#opened();
   }
 
   /** Rewrites the file without the keys that lapsed before `cutoff`. A large file waits until about half have. */
   dropLapsed(cutoff: number): void {
     const { lines } = this.#opened();
     const sample = lines?.itemAt(lines.size > MAX_UNINDEXED_BYTES ? Math.floor(lines.size / 2) : HEADER.length);
-    if (sample === undefined || sample.until > cutoff) return;
+    if (sample !== undefined && sample.until <= cutoff) this.rewrite(({ until }) => until > cutoff);
+  }
+
+  /** Keeps only the keys that pass `test`, and no line that a later one replaces. */
+  rewrite(test: (key: Key) => boolean): void {
+    if (!this.#opened().lines) return;
     unlessMissing(() => unlinkSync(this.#index.path));
     replaceFile(this.#path, this.#access(), (write) => {
       write(Buffer.from(HEADER));
-      for (const piece of asLines(this.where(({ until }) => until > cutoff))) write(Buffer.from(piece));
+      for (const piece of asLines(this.where(test))) write(Buffer.from(piece));
     });
     this.close();
-    this.#opened();
+    this.updateIndex();
   }
 
   /** Call when another process may have written. */
@@ -96,12 +106,12 @@ export class KeyFile {
     this.#open = undefined;
   }
 
-  #opened(): OpenKeys {
+  #opened(): OpenKeys<Key> {
     if (this.#open) return this.#open;
-    const lines = LineFile.open<StoredKey>(this.#path);
+    const lines = LineFile.open<Key>(this.#path);
     const { rows, columns } = lines ? this.#indexOf(lines) : { rows: 0, columns: EMPTY_COLUMNS };
     const lookup = new HashLookup();
-    const lastOffsetOf: OpenKeys["lastOffsetOf"] = (name, matches) => {
+    const lastOffsetOf: OpenKeys<Key>["lastOffsetOf"] = (name, matches) => {
       const row = lookup.findLast(columns.hash, rows, name, (row) => matches(columns.offset[row] as number));
       return row === undefined ? undefined : columns.offset[row];
     };
@@ -109,7 +119,7 @@ export class KeyFile {
     return this.#open;
   }
 
-  #indexOf(lines: LineFile<StoredKey>): { rows: number; columns: typeof EMPTY_COLUMNS } {
+  #indexOf(lines: LineFile<Key>): { rows: number; columns: typeof EMPTY_COLUMNS } {
     const checksumTo = (end: number): number =>
       crc32(lines.bytesAt(Math.max(0, end - CHECKED_BYTES), Math.min(end, CHECKED_BYTES)));
     const saved = lines.size > MAX_UNINDEXED_BYTES ? this.#index.load(STAMP) : undefined;
@@ -122,7 +132,7 @@ export class KeyFile {
       columns.offset[rows++] = offset;
       this.#onProgress();
     }
-    if (lines.size - covered > MAX_UNINDEXED_BYTES) {
+    if (this.#savesIndex && lines.size - covered > MAX_UNINDEXED_BYTES) {
       const details = { end: lines.size, checksum: checksumTo(lines.size) };
       this.#index.save(STAMP, { rows, columns, details }, this.#access());
     }

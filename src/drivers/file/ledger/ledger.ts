@@ -1,6 +1,7 @@
 // History and kept keys, as JSON Lines in a folder of their own, so that neither `add` nor an idle run reads them.
 // A checkpoint appends here before it resets the journal. After a crash between the two it appends the same lines again,
 // so readers pass over repeats, and over the torn line that the crash may have left.
+
 import { readdirSync, statSync, unlinkSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { HistoryEntry } from "../../../model/history.js";
@@ -9,6 +10,7 @@ import { groupBy } from "../../../util/group.js";
 import { isoTime } from "../../../util/time.js";
 import { type Access, provideFolder } from "../access.js";
 import { syncFolder, unlessMissing } from "../disk.js";
+import { BlockFile } from "./blocks.js";
 import { KeyFile, type StoredKey } from "./keys.js";
 import { appendLines, LineFile } from "./lines.js";
 
@@ -18,11 +20,13 @@ const MAX_CLOCK_JUMP_MS = 60 * DAY;
 
 export class FileLedger {
   readonly keys: KeyFile;
+  readonly blocks: BlockFile;
   readonly #folder: string;
   readonly #access: () => Access;
 
   constructor(folder: string, access: () => Access, onProgress: () => void) {
-    this.keys = new KeyFile(folder, access, onProgress);
+    this.keys = new KeyFile(join(folder, "keys.jsonl"), access, onProgress);
+    this.blocks = new BlockFile(join(folder, "blocks.jsonl"), access, onProgress);
     this.#folder = folder;
     this.#access = access;
   }

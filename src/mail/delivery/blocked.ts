@@ -1,0 +1,54 @@
+// What an attempt at a mail does with the block list.
+import { type BlockCheck, whyBlocked } from "../../model/blocks.js";
+import type { Attempt, NeedsSetting } from "../../model/task.js";
+import { messageOf } from "../../util/errors.js";
+import { readMail } from "../data.js";
+import { type Mailbox, mailboxKey } from "../message/address.js";
+import type { Mail } from "../message/mail.js";
+import type { RawMail } from "../raw/mail.js";
+import { TOKEN_PLACEHOLDER } from "../unsubscribe.js";
+import type { RecipientResults } from "./recipient-results.js";
+
+/** The mail needs the list and cannot have it. It waits, and holds no single mail back. */
+export class UnreadableList extends Error {
+  get outcome(): NeedsSetting {
+    return {
+      kind: "needsSetting",
+      reason: `the block list cannot be used (${this.message})`,
+      advice: "Mailings wait, so that nobody on the list is mailed. They go on once jobq blocklist works again.",
+    };
+  }
+}
+
+/** Only a mailing's mail is checked. Any other, such as a password reset, is one that its recipient asked for. */
+export async function skipBlocked(
+  results: RecipientResults,
+  list: string | undefined,
+  attempt: Attempt,
+): Promise<void> {
+  if (!attempt.blockList || (attempt.job.mailing ?? list) === undefined) return;
+  const { open } = results;
+  const blocks = await ask(attempt, (blockList) => blockList.check(open.map(mailboxKey), list));
+  for (const recipient of open) {
+    const block = blocks.get(mailboxKey(recipient));
+    if (block) results.skipped(recipient, whyBlocked(block));
+  }
+}
+
+export async function withUnsubscribeToken(mail: Mail | RawMail, attempt: Attempt): Promise<Mail | RawMail> {
+  if ("eml" in mail || mail.list === undefined) return mail;
+  const { list } = mail;
+  const [recipient] = [...mail.to, ...mail.cc, ...mail.bcc] as [Mailbox];
+  const token = await ask(attempt, (blockList) => blockList.tokenFor(mailboxKey(recipient), list));
+  return readMail(attempt.job.data.replaceAll(TOKEN_PLACEHOLDER, token));
+}
+
+/** Never rejects: the attempt's results must be kept regardless, and the relay will say the same to the next mail. */
+export async function blockDead(recipient: Mailbox, reply: string, { blockList }: Attempt): Promise<void> {
+  await blockList?.add([mailboxKey(recipient)], { reason: "dead", detail: reply }).catch(() => undefined);
+}
+
+async function ask<Answer>({ blockList }: Attempt, question: (list: BlockCheck) => Promise<Answer>): Promise<Answer> {
+  if (!blockList) throw new UnreadableList("this connection keeps none");
+  return question(blockList).catch((error: unknown) => Promise.reject(new UnreadableList(messageOf(error))));
+}

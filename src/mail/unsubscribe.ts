@@ -1,0 +1,29 @@
+// A mail that belongs to a list. Its links are stored with a placeholder, and get their token just before it is sent,
+// so that they are right for whoever the mail is addressed to by then.
+import { InputError } from "../util/errors.js";
+
+/** No template filter or escaping changes it. */
+export const TOKEN_PLACEHOLDER = "00jobq0unsubscribe0token00";
+
+const LIST_NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N} ._-]{0,63}$/u;
+
+/** A list's name as it is stored: spellings that differ only in case are one list. */
+export function listNamed(name: unknown): string {
+  const stored = typeof name === "string" ? name.normalize().trim().toLowerCase() : "";
+  if (LIST_NAME.test(stored)) return stored;
+  throw new InputError("a list's name must be up to 64 letters, digits, spaces, dots, hyphens and underscores");
+}
+
+/** The links by which a recipient leaves, the web's first, and the headers of RFC 2369 and RFC 8058 that carry them. */
+export function unsubscribeLinks(
+  url: string | undefined,
+  mailbox: string | undefined,
+): { links: string[]; headers: Record<string, string> } {
+  const links: string[] = [];
+  if (url !== undefined) links.push(`${url}${url.includes("?") ? "&" : "?"}token=${TOKEN_PLACEHOLDER}`);
+  if (mailbox !== undefined)
+    links.push(`mailto:${encodeURIComponent(mailbox).replace("%40", "@")}?subject=unsubscribe-${TOKEN_PLACEHOLDER}`);
+  const headers: Record<string, string> = { "List-Unsubscribe": links.map((link) => `<${link}>`).join(", ") };
+  if (url !== undefined) headers["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click";
+  return { links, headers };
+}
