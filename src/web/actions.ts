@@ -148,6 +148,20 @@ const stopMailing: Action = {
   },
 };
 
+const unblock: Action = {
+  async ask({ params }) {
+    const consequence = "Mailings will go there again, also those of any list that its owner has left.";
+    return { title: `Unblock ${params.get("address") ?? ""}?`, consequence, yes: "Unblock", isDestructive: true };
+  },
+  async run({ queue, params }) {
+    const address = params.get("address") ?? "";
+    await queue.blockList.remove(address);
+    const [other] = await queue.blockList.find(address);
+    if (other) return { tone: "warn", text: `${address} is still blocked, through ${other.address}.` };
+    return { tone: "good", text: `${address} is no longer blocked.` };
+  },
+};
+
 const runSchedule: Action = {
   async ask({ params }) {
     const consequence = "Its job is added now, and starts with the next run. Its usual times stay as they are.";
@@ -186,6 +200,7 @@ const ACTIONS = {
   stop,
   readdress,
   stopMailing,
+  unblock,
   runSchedule,
   pauseSchedule,
   resumeSchedule,

@@ -1,4 +1,5 @@
 // The routes. Every page is one level below the base, so links are relative, and names of any kind travel in the query.
+
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -8,6 +9,7 @@ import { guard } from "./access.js";
 import { actionNamed, confirmPage } from "./actions.js";
 import { type Env, link, NotFound, returnAddress, type Site, type Visit, type WebContext } from "./context.js";
 import { attachment, jobLog, mailBody, mailingReport } from "./downloads.js";
+import { blocklistPage } from "./pages/blocklist.js";
 import { jobPage } from "./pages/job.js";
 import { historyPage, jobsPage } from "./pages/lists.js";
 import { mailingPage, mailingsPage } from "./pages/mailings.js";
@@ -23,6 +25,7 @@ const PAGES: Record<string, (visit: Visit) => Promise<Page>> = {
   job: jobPage,
   mailings: mailingsPage,
   mailing: mailingPage,
+  blocklist: blocklistPage,
   schedules: schedulesPage,
   confirm: confirmPage,
 };

@@ -49,6 +49,11 @@ export class BlockList implements BlockCheck {
     return (await this.#storeIfAny()) !== undefined;
   }
 
+  /** @internal */
+  async requireSupport(): Promise<void> {
+    await this.#store();
+  }
+
   /** The whole list, newest first. */
   async entries(): Promise<Block[]> {
     const rows = (await (await this.#storeIfAny())?.all()) ?? [];
@@ -57,8 +62,10 @@ export class BlockList implements BlockCheck {
 
   /** Whatever blocks this address or `@domain`, also if it was forgotten or its whole domain is blocked. */
   async find(address: string): Promise<Block[]> {
+    const entries = typedEntries(address);
+    if (entries.length === 0) return [];
     const lists = await this.#lists();
-    const names = typedEntries(address).flatMap((entry) => namesCovering(entry, lists));
+    const names = entries.flatMap((entry) => namesCovering(entry, lists));
     return blocksIn((await (await this.#storeIfAny())?.find([...new Set(names)])) ?? []);
   }
 

@@ -16,6 +16,7 @@ import {
   STATE_LABELS,
 } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
+import { blocksOnSearched } from "./blocklist.js";
 
 const STATES: readonly JobState[] = ["pending", "running", "delayed", "failed"];
 
@@ -52,7 +53,7 @@ export async function jobsPage(visit: Visit): Promise<Page> {
       html`Finished jobs are in ${inHistory}. New ones appear here when a program adds them, or after <code>jobq add</code>.`,
     );
   };
-  const body = html`${heading("Jobs", filter.search ? html`Only what is still in the queue. Finished jobs are in ${inHistory}.` : "What is waiting, running or has failed, in the order in which it will run.")}
+  const body = html`${heading("Jobs", filter.search ? html`Only what is still in the queue. Finished jobs are in ${inHistory}.` : "What is waiting, running or has failed, in the order in which it will run.")}${await blocksOnSearched(visit)}
     <section class="card" id="jobs" aria-label="Jobs"><header>${tabs("State", stateTabs)}${filters(
       "jobs",
       visit,
@@ -96,7 +97,7 @@ export async function historyPage(visit: Visit): Promise<Page> {
           "Nothing has finished yet",
           html`A job appears here once it has run. See what is waiting in <a href="jobs">Jobs</a>.`,
         );
-  const body = html`${heading("History", `What finished in the last ${lengthOfTime(queue.info.keepHistory)}, newest first.`)}${unfinished}
+  const body = html`${heading("History", `What finished in the last ${lengthOfTime(queue.info.keepHistory)}, newest first.`)}${await blocksOnSearched(visit)}${unfinished}
     <section class="card" id="history" aria-label="History"><header>${tabs("State", stateTabs)}${filters("history", visit, queues, rows)}</header>
       ${rows.length > 0 ? jobTable(visit, rows) : nothing}${pager("history", params, rows.length)}</section>`;
   return { title: "History", section: "history", body };

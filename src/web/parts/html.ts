@@ -24,6 +24,7 @@ const ICONS = {
   jobs: "M4 6h16M4 12h16M4 18h10",
   history: "M12 3a9 9 0 100 18 9 9 0 000-18zM8 12.5l3 3 5-6",
   mailings: "M3 6h18v13H3zM3 7l9 7 9-7",
+  blocklist: "M12 3a9 9 0 100 18 9 9 0 000-18zM5.6 5.6l12.8 12.8",
   schedules: "M4 6h16v14H4zM4 11h16M8 3v5M16 3v5",
   search: "M10.5 4a6.5 6.5 0 100 13 6.5 6.5 0 000-13zM15.5 15.5L20 20",
   download: "M12 4v11M7.5 11l4.5 4.5 4.5-4.5M5 20h14",

@@ -10,6 +10,7 @@ const SECTIONS = {
   jobs: "Jobs",
   history: "History",
   mailings: "Mailings",
+  blocklist: "Block list",
   schedules: "Schedules",
 };
 type Section = keyof typeof SECTIONS;
