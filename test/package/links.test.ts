@@ -20,7 +20,11 @@ const anchorsOf = (page) =>
 
 /** A page's relative links, each with the path of its target from the project's root. */
 const linksOf = (page) =>
-  [...proseOf(page).matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)].map(([, path, anchor]) => ({
+  [
+    ...proseOf(page)
+      .replace(/`[^`\n]*`/g, "")
+      .matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g),
+  ].map(([, path, anchor]) => ({
     page,
     target: path ? join(dirname(page), path) : page,
     anchor,

@@ -121,6 +121,7 @@ function adHocWords(words: string[], command: Command): string[] | undefined {
 
 async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
   if (flags.eml && !flags.dryRun) throw new UsageError("--eml goes with --dry-run", "Nothing was queued.");
+  await queue.connection.learnCapabilities();
   const added = await queueJobs(queue, flags);
   const { jobs, results, ignoredFields = [] } = added;
   if (ignoredFields.length > 0)

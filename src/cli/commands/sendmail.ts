@@ -82,6 +82,7 @@ async function sendmail(
   const queue = await (mode === "smtp" ? openQueue(choice).catch(refuseSmtp) : openQueue(choice));
   const shared = { smtpAccount: submission.smtpAccount, queue: submission.queue };
   try {
+    await queue.connection.learnCapabilities();
     if (own.wrapper) {
       print(wrapperScript(chosenQueue(choice), queue.connection.settings, shared));
     } else if (message) await queue.sendmail(message, submission);

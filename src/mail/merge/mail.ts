@@ -1,6 +1,6 @@
 // The data of a mail, made from the templates of its fields: for a row of a spreadsheet, or from values that are given.
 import { InputError } from "../../util/errors.js";
-import { nearestOrAll } from "../../util/nearest.js";
+import { probablyMeant } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { shorten, showInvisible } from "../../util/text.js";
 import { formatMailbox, readMailbox, readMailboxes } from "../message/address.js";
@@ -63,12 +63,13 @@ export function mailMaker(
 export function filledMail(mail: Record<string, unknown>, values: Record<string, unknown>): Record<string, unknown> {
   // Liquid would answer a missing `size` by itself.
   const scope: Record<string, unknown> = { size: undefined, ...values };
-  const names = Object.keys(values);
   const { addresses, content } = mailMaker(values.email ? { email: "{{email}}", ...mail } : mail, {
     scopeOf: () => scope,
     findUnknown: () => undefined,
-    adviceFor: (name) =>
-      `Nothing was queued. Give it in the data${names.length > 0 ? `; ${nearestOrAll(name, names)}` : ""}.`,
+    adviceFor(name) {
+      const meant = probablyMeant(name, Object.keys(values));
+      return `Nothing was queued. Give it in the data.${meant === undefined ? "" : ` The nearest there is "${meant}".`}`;
+    },
   });
   const fields = addresses(EMPTY_ROW);
   scope.email ??= readMailboxes(fields.email, '"email"')[0]?.address;

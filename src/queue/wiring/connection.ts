@@ -73,6 +73,11 @@ export class Connection {
     return this.#capabilities;
   }
 
+  /** Opens a driver of the user's own, so that a job that is drafted next can go to its urgent or bulk queue. */
+  async learnCapabilities(): Promise<void> {
+    if (!declaredFor(this.config)) await this.driver();
+  }
+
   driver(): Promise<Driver> {
     this.#driver ??= connectIfMeant(this.config, this.#context).then(
       (driver) => {

@@ -139,17 +139,22 @@ for (const [name, start, isMissing] of [
       const { open, job, queues, finishAll } = await useQueue(server);
       const driver = await open();
       const [before, after] = [sized(job(), LIMIT), job({ key: "k" })];
+      const alert = () => job({ timedKey: { name: "alert", until: Date.now() + 60_000 } });
       await driver.push([before]);
       await server.crash();
       try {
-        for (const call of [() => driver.push([job({ key: "k" }), job()]), () => driver.claim({ queues, limit: 1 })]) {
+        for (const call of [
+          () => driver.push([job({ key: "k" }), alert()]),
+          () => driver.claim({ queues, limit: 1 }),
+        ]) {
           await expect(call()).rejects.toMatchObject({ code: "UNAVAILABLE" });
         }
       } finally {
         await server.revive();
       }
       await driver.push([after]);
-      expect(await finishAll(driver)).toEqual([before.id, after.id]);
+      const [again] = await driver.push([alert()]);
+      expect(await finishAll(driver)).toEqual([before.id, after.id, again.id]);
     });
 
     test("gives up on a server that never answers", async () => {

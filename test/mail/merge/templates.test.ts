@@ -2,6 +2,7 @@
 import { symlinkSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { JobQueue } from "../../../src/index.js";
+import { example } from "../../support/examples.js";
 import { makeHome, relayForTest } from "../../support/home.js";
 
 const WELCOME = "---\nsubject: Welcome, {{name}}\n---\nHello **{{name}}**\n";
@@ -136,4 +137,10 @@ test.each([
   const { home, fill } = withTemplates({ "welcome.md": WELCOME });
   symlinkSync(home.write("secret.md", "secret"), home.path("templates/link.md"));
   await expect(fill(template, { user: {} })).rejects.toThrow(complaint);
+});
+
+test("the manual's template works as it is written", async () => {
+  const { fill } = withTemplates({ "welcome.md": example("docs/templates.md", "templates/welcome.md") });
+  const mail = await fill("welcome", { name: "Ada", link: "https://example.com/p/7" });
+  expect(mail.message).toContain('<a href="https://example.com/p/7">Choose a password</a>');
 });

@@ -56,7 +56,7 @@ test.skipIf(lacks("mutt"))("mutt sends an attachment", async () => {
     input: "Here\n",
   });
   const [mail] = await deliver();
-  expect(mail).toMatchObject({ from: "me@example.com", recipients: ["ada@example.com", "bob@example.com"] });
+  expect(mail).toMatchObject({ from: "app@example.com", recipients: ["ada@example.com", "bob@example.com"] });
   expect(mail.parsed.attachments).toMatchObject([{ filename: "data.bin", content }]);
 });
 
@@ -86,7 +86,7 @@ test.skipIf(lacks("git send-email", existsSync("/usr/lib/git-core/git-send-email
 );
 
 const TWO_MAILS = [
-  { from: "me@example.com", recipients: ["ada@example.com", "bob@example.com"], parsed: { subject: "Één" } },
+  { from: "app@example.com", recipients: ["ada@example.com", "bob@example.com"], parsed: { subject: "Één" } },
   { parsed: { subject: "Twee", text: expect.stringMatching(/^\.\n\.dot\n?$/) } },
 ];
 
