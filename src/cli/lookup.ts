@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import type { JobQueue } from "../queue/job-queue.js";
 import type { JobQuery } from "../queue/jobs/find.js";
 import { formatDuration } from "../util/duration.js";
-import { UsageError } from "../util/errors.js";
+import { isJobqError, UsageError } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
 import { withQueue } from "./command.js";
 import { EXIT } from "./exit.js";
@@ -53,6 +53,13 @@ export function complainOfUnknownJob(queue: JobQueue, id: string, flags: { queue
   const { keepHistory, coversEveryQueue } = queue.info;
   const elsewhere = coversEveryQueue || flags.queue ? "" : " For a job in another queue, give --queue.";
   complain(`there is no job ${id}`, `Finished jobs are remembered for ${formatDuration(keepHistory)}.${elsewhere}`);
+  process.exitCode = EXIT.failed;
+}
+
+/** A job or a message that is not there exits as an unknown job does. Any other error is thrown again. */
+export function complainIfAbsent(error: unknown): void {
+  if (!isJobqError(error, "BAD_INPUT")) throw error;
+  complain(error.message, error.advice);
   process.exitCode = EXIT.failed;
 }
 

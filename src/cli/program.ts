@@ -6,6 +6,7 @@ import { completionCommand } from "./commands/completion.js";
 import { cronCommand } from "./commands/cron.js";
 import { doctorCommand } from "./commands/doctor.js";
 import { editCommand } from "./commands/edit.js";
+import { forgetCommand } from "./commands/forget.js";
 import { historyCommand } from "./commands/history.js";
 import { initCommand } from "./commands/init.js";
 import { killCommand } from "./commands/kill.js";
@@ -16,6 +17,7 @@ import { mailingsCommand } from "./commands/mailings.js";
 import { moveCommand } from "./commands/move.js";
 import { pauseCommand, resumeCommand } from "./commands/pause.js";
 import { flushCommand, removeCommand, retryCommand } from "./commands/remove-retry.js";
+import { resendCommand } from "./commands/resend.js";
 import { runCommand } from "./commands/run.js";
 import { schedulesCommand } from "./commands/schedules.js";
 import { sendmailCommand } from "./commands/sendmail.js";
@@ -72,6 +74,8 @@ function commandsFor(word: string | undefined): ((program: Command) => void)[] {
     editCommand,
     removeCommand,
     retryCommand,
+    resendCommand,
+    forgetCommand,
     flushCommand,
     showCommand,
     logsCommand,

@@ -27,6 +27,8 @@ interface NotifySettings {
 export interface Config {
   readonly default?: string;
   readonly keepHistory?: number;
+  /** How long sent messages are kept. Without it, they are not. */
+  readonly keepMail?: number;
   /** Whether a job may name a program of its own. */
   readonly allowCommands: boolean;
   readonly connections: ReadonlyMap<string, Record<string, unknown>>;
@@ -56,6 +58,7 @@ const count = (expected: string, most: number): Schema<number> =>
 const TOP = {
   default: text,
   keepHistory: duration,
+  keepMail: duration,
   allowCommands: boolean,
   connections: object,
   connectors: object,
@@ -160,6 +163,7 @@ export function checkConfig(value: unknown, guard: Guard): Config {
   return {
     default: top.default,
     keepHistory: top.keepHistory,
+    keepMail: top.keepMail,
     allowCommands: top.allowCommands ?? false,
     connections: each("connections", checkConnectionKeys),
     connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),

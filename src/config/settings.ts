@@ -63,7 +63,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
 
 const MAX_SETTINGS_BYTES = 4 * MEGABYTE;
 const DEFAULT_HISTORY = 30 * DAY;
-/** While `keepHistory` is wrong, nothing is old enough to be deleted. */
+/** While `keepHistory` or `keepMail` is wrong, nothing is old enough to be deleted. */
 const WHOLE_HISTORY = 50 * 365 * DAY;
 
 const BUILT_IN_CONNECTIONS = ["file", "sync", "null"];
@@ -131,7 +131,11 @@ export function loadSettings(overrides: Overrides): Settings {
     defaultConnection: chosen ?? named,
     file,
     usual: { connection: usual.chosen ?? named, file: usual.file },
-    keepHistory: faultOf({ faults }, "keepHistory") ? WHOLE_HISTORY : (config.keepHistory ?? DEFAULT_HISTORY),
+    keepHistory:
+      (faultOf({ faults }, "keepHistory") ?? faultOf({ faults }, "keepMail"))
+        ? WHOLE_HISTORY
+        : // A kept mail is found through the history.
+          (config.keepHistory ?? Math.max(DEFAULT_HISTORY, config.keepMail ?? 0)),
     connections: new Map([...config.connections, ...(given ?? [])]),
     untrustedConfigError: configFile && checkTrust(configPath, configFile.stats),
   };

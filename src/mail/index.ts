@@ -15,7 +15,14 @@ export {
 export { addressKey, entriesCovering, typedAddresses, typedEntries } from "./lookup.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
-export { correctionsBetween, mailboxesIn, readdressed, withHeadersCorrected } from "./recipients.js";
+export {
+  correctionsBetween,
+  mailboxesIn,
+  readdressed,
+  withHeadersCorrected,
+  withRecipientsReplaced,
+} from "./recipients.js";
+export { resentData, type SentMessage, withoutRecipient } from "./sent.js";
 export {
   API_SETTINGS,
   apiNamed,

@@ -6,7 +6,7 @@ import type { Attempt, Outcome, Task, TaskSetup } from "../model/task.js";
 import { MINUTE } from "../util/duration.js";
 import { readMail } from "./data.js";
 import { describeMail } from "./delivery/description.js";
-import type { Sender } from "./delivery/sender.js";
+import type { Keep, Sender } from "./delivery/sender.js";
 import { type Aliases, refuseMistyped } from "./raw/addresses.js";
 import type { MailSource } from "./settings.js";
 
@@ -23,7 +23,7 @@ const MAIL_POLICY: Policy = {
 
 /** Sends one account's mail. Nothing heavy is loaded until there is mail to send. */
 export function emailTask(
-  setup: TaskSetup & { readonly aliases?: Aliases["targets"] },
+  setup: TaskSetup & { readonly aliases?: Aliases["targets"]; readonly keep?: Keep },
   source: MailSource = { variables: setup.variables, envFile: join(setup.home, ".env") },
   account: string = DEFAULT_ACCOUNT,
 ): Task {
@@ -31,7 +31,7 @@ export function emailTask(
   let sender: Promise<Sender> | undefined;
   let digest: Promise<string> | undefined;
   const loadSender = (): Promise<Sender> =>
-    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases)));
+    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases, setup.keep)));
 
   return {
     name: setup.name,

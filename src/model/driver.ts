@@ -75,7 +75,7 @@ export interface Driver<Lease = unknown> {
   /** Atomically replaces each entry for which `amend` gives one. Nothing is kept of the old entry. */
   amendHistory?(filter: HistoryFilter, amend: Amend): Promise<void>;
 
-  /** For `forget`: deletes now whatever it would keep for a while of removed jobs and lapsed keys, besides history. */
+  /** For `forget`: deletes now whatever it would keep for a while of removed jobs and freed keys, besides history. */
   purge?(): Promise<void>;
 
   /** Keeps receipts for jobs that are stored elsewhere. A driver that has this can be a broker's ledger. */

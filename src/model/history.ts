@@ -14,6 +14,9 @@ export const DONE_KEY_TTL_MS = 7 * DAY;
  */
 export type DeliveryState = "sent" | "waiting" | "refused" | "skipped" | "stopped" | "corrected";
 
+/** What stands in a record where `jobq forget` has taken an address out. */
+export const FORGOTTEN = "(forgotten)";
+
 /** What became of a mail for one recipient. */
 export interface Delivery {
   /** As it was written, or as an alias gave it. */

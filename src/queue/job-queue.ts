@@ -28,6 +28,8 @@ import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from
 import { BlockList } from "./blocks/block-list.js";
 import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
+import type { ForgetOptions, ForgetResult } from "./forget/forget.js";
+import { pushUnlessHidden } from "./forget/keys.js";
 import { Job } from "./job.js";
 import { type EditOutcome, editJob, type JobChanges } from "./jobs/edit.js";
 import { FILTERS, type Filters } from "./jobs/filter.js";
@@ -44,6 +46,7 @@ import {
   retryJobs,
   stopMailing,
 } from "./jobs/remove-retry.js";
+import { draftResend, type ResendOptions } from "./kept/resend.js";
 import { estimateLastStart } from "./mailings/estimate.js";
 import { QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
@@ -185,7 +188,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     if (records.length === 0) return [];
     const driver = await this.connection.driver();
     checkTimedKeys(driver, records);
-    const results = await driver.push(records, options);
+    const results = await pushUnlessHidden(driver, records, options);
     if (!replace || results.every(({ added }) => added)) return results;
     return replaceHolders(this.connection, records, results, options);
   }
@@ -193,6 +196,18 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** Changes a waiting or failed job, which keeps its id. Nobody who has a mail already gets it again. */
   async editJob(id: string, changes: JobChanges): Promise<EditOutcome> {
     return editJob(this.connection, id, changes);
+  }
+
+  /** Adds a mail that `keepMail` has kept as a new mail, for its To alone. Resolves to the new id. */
+  async resend(id: string, options: ResendOptions = {}): Promise<string> {
+    checkOptions(options, ["to", "queue"], "resend");
+    return this.#storeOne(await draftResend(this.connection, id, options));
+  }
+
+  /** Removes an address, and the mail that was for it alone, from all that jobq stores. Totals and keys still hold. */
+  async forget(address: string, options: ForgetOptions = {}): Promise<ForgetResult> {
+    checkOptions(options, ["queue", "dryRun"], "forget");
+    return (await import("./forget/forget.js")).forget(this.connection, address, options);
   }
 
   /** False, and no change, for an id that is unknown or a job that is running. */

@@ -2,7 +2,7 @@ import { scheduleKey } from "../config/schedules.js";
 import type { MailView } from "../mail/index.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
-import type { DeliveryInfo } from "../model/history.js";
+import type { DeliveryInfo, HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { UsageError } from "../util/errors.js";
@@ -121,13 +121,16 @@ export class QueueReader {
     return adHocCommandOf(job);
   }
 
-  /** The message that a job would send. Undefined unless it is a mail; an InputError if it could never be sent. */
-  async emlOf(job: JobRecord): Promise<Uint8Array | undefined> {
+  /**
+   * The message that a stored job would send, or that a finished one sent. Undefined unless it is a mail.
+   * An InputError says why it could never be sent, or is not kept.
+   */
+  async emlOf(job: JobRecord | HistoryEntry): Promise<Uint8Array | undefined> {
     return emlOf(this.connection, job);
   }
 
   /** As `emlOf`, with the message's headers, text, HTML and attachments decoded. */
-  async mailOf(job: JobRecord): Promise<MailView | undefined> {
+  async mailOf(job: JobRecord | HistoryEntry): Promise<MailView | undefined> {
     return mailOf(this.connection, job);
   }
 

@@ -171,6 +171,22 @@ export const OPERATIONS = {
     return `${job.label} ${JSON.stringify(query)}`;
   },
 
+  /** A mail for that person alone goes, and its key stays taken. Any other still goes to the rest. */
+  async forget(world) {
+    const { model, queue } = world;
+    const job = someJob(
+      world,
+      ({ recipients }) => recipients && [...recipients.values()].slice(1).every((fate) => fate === "due"),
+    );
+    if (!job) return;
+    const [address] = job.recipients.keys();
+    expect((await queue.forget(address)).left).toEqual([]);
+    job.recipients.delete(address);
+    if (job.recipients.size === 0) model.remove(job);
+    if (job.recipients.size === 0 && job.key) model.keepKey(job.key, job.id, 7 * DAY);
+    return address;
+  },
+
   async retry(world) {
     const job = someJob(world, ({ isFailed }) => isFailed) ?? someJob(world);
     if (!job) return;

@@ -8,7 +8,7 @@ import { plural, shellWord } from "../../util/text.js";
 import { defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { filtersIn, hasFilter, withFilterFlags } from "../filter-flags.js";
-import { complainIfNoMailing } from "../lookup.js";
+import { chooseJob, complainIfNoMailing } from "../lookup.js";
 import { timeAndAge } from "../output/format.js";
 import { complain, print, printJson } from "../output/streams.js";
 import { printJobs } from "./list.js";
@@ -68,9 +68,15 @@ async function retry(ids: string[], flags: EditFlags, command: Command): Promise
   const { dryRun } = flags;
   await withQueue(command, async (queue) => {
     const where = { queue: flags.queue };
-    if (named) {
-      const result = await queue.retryJobs(await queue.resolveIds(ids, where), { ...where, dryRun });
-      return reportEdit(queue, "retried", result, { ...flags, named });
+    // A key alone names one job, as an id does.
+    const isByKey = flags.key !== undefined && !hasFilter({ ...flags, key: undefined, queue: undefined });
+    if (named || isByKey) {
+      const whole = named
+        ? await queue.resolveIds(ids, where)
+        : [(await chooseJob(queue, undefined, flags)) ?? []].flat();
+      if (whole.length === 0) return;
+      const result = await queue.retryJobs(whole, { ...where, dryRun });
+      return reportEdit(queue, "retried", result, { ...flags, named: true });
     }
     const { reachedWaiting, ...result } = await queue.retryAll({ ...filtersIn(flags), dryRun });
     if (reachedWaiting && result.changed.length === 0) await complainIfNoMailing(queue, flags);

@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import type { MailView } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
@@ -12,8 +13,7 @@ import { isJobqError } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand } from "../command.js";
-import { EXIT } from "../exit.js";
-import { actOnJob, complainOfUnknownJob, type JobFlags } from "../lookup.js";
+import { actOnJob, complainIfAbsent, complainOfUnknownJob, type JobFlags } from "../lookup.js";
 import {
   COLOUR_OF,
   fieldLines,
@@ -25,7 +25,7 @@ import {
 } from "../output/format.js";
 import { mailLines, printEml, printEntry } from "../output/job.js";
 import { deliveryFields, eventLine, withIsoTime } from "../output/record.js";
-import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
+import { isTerminal, printJson, printLines } from "../output/streams.js";
 import { historyJson } from "./history.js";
 
 interface ShowFlags extends JobFlags {
@@ -54,13 +54,19 @@ async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise
   const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
   const chain = showsChain ? await queue.findChain(id, where) : undefined;
   if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, { chain, running });
-  if (finished && flags.eml) {
-    complain(`the job ${finished.id} has finished, and the history keeps no message`);
-    process.exitCode = EXIT.failed;
-    return;
-  }
-  if (finished) return reportFinished(finished, flags, chain);
+  if (finished && flags.eml) return printEml(queue, finished).catch(complainIfAbsent);
+  if (finished) return reportFinished(queue, finished, flags, chain);
   complainOfUnknownJob(queue, id, flags);
+}
+
+/** Undefined too for a mail that cannot be read, or is not kept. */
+function mailToShow(queue: JobQueue, job: JobRecord | HistoryEntry): Promise<MailView | undefined> {
+  return queue.mailOf(job).catch((error) => (isJobqError(error, "BAD_INPUT") ? undefined : Promise.reject(error)));
+}
+
+async function printReport(fields: readonly LabelledValue[], mail: MailView | undefined): Promise<void> {
+  const paint = await painter();
+  await printLines([...fieldLines(fields, paint), ...(mail ? ["", ...mailLines(mail, paint)] : [])]);
 }
 
 async function reportStored(
@@ -81,9 +87,7 @@ async function reportStored(
   }
   const time = (at: number | undefined): string | undefined => (at === undefined ? undefined : timeAndAge(at));
   // A mail that cannot be read is shown as data, so that the fault can be seen.
-  const mail = await queue.mailOf(job).catch((error: unknown) => {
-    if (!isJobqError(error, "BAD_INPUT")) throw error;
-  });
+  const mail = await mailToShow(queue, job);
   const isLong = isTerminal("stdout") && job.data.length > MAX_DATA_LENGTH;
   const data = isLong ? `${shorten(job.data, MAX_DATA_LENGTH)} (--json prints it all)` : job.data;
   const command = queue.commandOf(job);
@@ -110,11 +114,10 @@ async function reportStored(
     ["Original", job.original],
     ["Data", mail || command ? undefined : data],
   ];
-  const paint = await painter();
-  await printLines([...fieldLines(fields, paint), ...(mail ? ["", ...mailLines(mail, paint)] : [])]);
+  await printReport(fields, mail);
 }
 
-async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: Chain): Promise<void> {
+async function reportFinished(queue: JobQueue, entry: HistoryEntry, { json }: ShowFlags, chain?: Chain): Promise<void> {
   if (json) return printJson(historyJson(entry));
   const fields: LabelledValue[] = [
     ...identity(entry, entry.state),
@@ -125,7 +128,7 @@ async function reportFinished(entry: HistoryEntry, { json }: ShowFlags, chain?: 
     ["From", entry.from],
     ...outcome(entry),
   ];
-  await printLines(fieldLines(fields, await painter()));
+  await printReport(fields, await mailToShow(queue, entry));
 }
 
 function identity({ id, taskName, queue, createdAt }: JobRecord | HistoryEntry, state: string): LabelledValue[] {

@@ -1,5 +1,6 @@
 import { formatEntry } from "../../codec/entry.js";
 import type { MailView } from "../../mail/index.js";
+import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import type { JobQueue } from "../../queue/job-queue.js";
@@ -31,7 +32,7 @@ export function mailLines({ headers, text, attachments }: MailView, paint: Paint
 }
 
 /** `--eml`: the exact bytes, unless a terminal would obey some of them. */
-export async function printEml(queue: JobQueue, job: JobRecord): Promise<void> {
+export async function printEml(queue: JobQueue, job: JobRecord | HistoryEntry): Promise<void> {
   const eml = await queue.emlOf(job);
   if (!eml) throw new UsageError(`--eml prints a mail, and the task "${job.taskName}" sends none`);
   if (isTerminal("stdout")) print(printableLines(Buffer.from(eml).toString().trimEnd()));

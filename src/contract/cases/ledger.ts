@@ -100,6 +100,17 @@ export const ledgerCases: Case[] = [
     await trial.assertCounts(driver, { pending: 1, failed: 1 });
     await assertTaken(trial, driver, key, old.id);
   }),
+  test("amends an entry in its place, and loses no amendment to another", { method: "amendHistory" }, async (trial) => {
+    const [first, second] = [await trial.open(), await trial.open()];
+    const earlier = await finish(trial, first, { finishedAt: Date.now() - MINUTE });
+    const later = await finish(trial, first, {});
+    const amend = (driver: Driver, fields: Partial<HistoryEntry>): Promise<void> | undefined =>
+      driver.amendHistory?.({ queues: trial.queues }, (entry) =>
+        entry.id === earlier.id ? { ...entry, ...fields } : undefined,
+      );
+    await Promise.all([amend(first, { reply: "bounced" }), amend(second, { subject: "Grüße" })]);
+    assertSame(await history(trial, second), [later, { ...earlier, reply: "bounced", subject: "Grüße" }]);
+  }),
   test("keeps receipts for jobs stored elsewhere, as a broker's ledger", { method: "record" }, async (trial) => {
     const driver = await trial.open();
     const name = trial.name("key");

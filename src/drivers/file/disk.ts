@@ -78,8 +78,12 @@ export function writeAt(file: number, position: number, bytes: Buffer): number {
 }
 
 /** Gives fewer bytes only where the file ends. */
-export function readAt(file: number, position: number, length: number): Buffer {
-  const bytes = Buffer.allocUnsafe(length);
+export function readAt(
+  file: number,
+  position: number,
+  length: number,
+  bytes: Buffer = Buffer.allocUnsafe(length),
+): Buffer {
   let filled = 0;
   while (filled < length) {
     const read = readSync(file, bytes, filled, length - filled, position + filled);

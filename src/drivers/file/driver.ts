@@ -1,7 +1,9 @@
+import { setTimeout as pause } from "node:timers/promises";
 import { referencesOf } from "../../codec/attachments.js";
 import { entrySize } from "../../codec/entry.js";
 import type { BlockStore } from "../../model/blocks.js";
 import type {
+  Amend,
   Claim,
   ClaimRequest,
   ConnectionConfig,
@@ -34,7 +36,7 @@ import { newOwner } from "./owner.js";
 import { priorityOf } from "./ready-index.js";
 import { type Change, runStateOf } from "./records.js";
 import { type Transaction, Transactor } from "./transactor.js";
-import { countJobs, countMailings, filterHistory, listJobs, unleasedState } from "./views.js";
+import { countJobs, countMailings, filterHistory, isInHistory, listJobs, unleasedState } from "./views.js";
 import { watchQueueFiles } from "./watch.js";
 
 /** A watching worker spends at most one part in this many on checkpoints of a large queue. */
@@ -43,6 +45,7 @@ const CHECKPOINT_SHARE = 20;
 const QUICK_CHECKPOINT_SECONDS = 0.1;
 /** An edit of more jobs takes several commits, so that its memory and its hold on the lock stay small. */
 const EDITS_PER_COMMIT = 20_000;
+const LATE_WRITE_MS = 250;
 
 interface OpenQueue {
   readonly store: Transactor;
@@ -199,10 +202,26 @@ export class FileDriver implements Driver<number> {
     const since = Math.max(filter.since ?? 0, Date.now() - this.#keepHistory);
     const inJournal = await this.#store.read((state) => state.history.toReversed());
     try {
-      yield* filterHistory([inJournal, this.#store.ledger.history(since, filter.id)], { ...filter, since });
+      yield* filterHistory([[inJournal], this.#store.ledger.history({ ...filter, since })], { ...filter, since });
     } catch (error) {
       throw asStorageError(error, this.#path);
     }
+  }
+
+  amendHistory(filter: HistoryFilter, amend: Amend): Promise<void> {
+    const store = this.#store;
+    return store.step("rewrite", () =>
+      store.ledger.amend(filter, (entry) => (isInHistory(entry, filter) ? amend(entry) : undefined)),
+    );
+  }
+
+  async purge(): Promise<void> {
+    const store = this.#store;
+    await store.step("rewrite", () => store.ledger.keys.rewrite(({ until }) => until > 0));
+    await this.#attachments.sweep();
+    // A program that has just opened jobs.json gets time to write to it, and what it wrote is then taken in.
+    await pause(LATE_WRITE_MS);
+    await store.step("rewrite", () => store.deleteReplaced());
   }
 
   readNotes(): Promise<Map<string, string>> {

@@ -58,9 +58,10 @@ export interface Transaction {
  * - `remove` is an edit that deletes jobs. On a full disk it gives their room back at once.
  * - `append` is an edit that looks for nothing in the queue but its one key, if any.
  * - `sweep` deletes files that no job needs. It runs first in its commit, so the state that it sees is all on disk.
+ * - `rewrite` changes the ledger's own files. A checkpoint comes first, so the journal holds nothing of theirs.
  * - `checkpoint` makes one, if it is worth its cost.
  */
-type StepKind = "read" | "work" | "edit" | "remove" | "append" | "sweep" | "checkpoint";
+type StepKind = "read" | "work" | "edit" | "remove" | "append" | "sweep" | "rewrite" | "checkpoint";
 
 /** Given by a step that does nothing but add jobs. */
 interface Addition {
@@ -253,6 +254,12 @@ export class Transactor {
     this.#lock.reportProgress();
   }
 
+  /** Deletes the earlier versions of jobs.json, once any late write to them is taken in. Call it inside a step. */
+  deleteReplaced(): void {
+    this.#files.reviewReplaced();
+    this.#files.snapshot.replaced.deleteUnchanged();
+  }
+
   /** Resolves once the steps that were already asked for have ended. */
   async idle(): Promise<void> {
     if (this.#group) await this.step("append", () => undefined).catch(() => undefined);
@@ -336,7 +343,8 @@ export class Transactor {
       files.state !== undefined && added > journalLimit(files.size) && steps.every(({ addition }) => addition);
     // Ids that were derived as the file was read must be written before the journal names them.
     const needsIds = writes && files.state?.snapshot.facts.hasDerivedIds;
-    if (isBulk || needsIds || (isFull && hasPendingChanges(files))) this.#checkpoint();
+    const isRewrite = steps.some(({ kind }) => kind === "rewrite");
+    if (isBulk || needsIds || isRewrite || (isFull && hasPendingChanges(files))) this.#checkpoint();
 
     if (group.needsRoom) group.noRoom ??= this.#reserve.fill(files.size + added, added > 0);
     const changes = group.run(files.state);

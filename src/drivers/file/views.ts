@@ -1,4 +1,5 @@
 // What the file store answers to `list`, `count` and `history`.
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { HistoryFilter, JobFilter, ListedJob, MailingCount, QueueCount, Queues } from "../../model/driver.js";
 import { countInMailing } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
@@ -110,20 +111,27 @@ function matchingRows(
 }
 
 /** `sources` overlap after a checkpoint that was cut short, or one that happened while they were being read. */
-export function* filterHistory(
-  sources: Iterable<HistoryEntry>[],
-  { queues, since = 0, id }: HistoryFilter,
-): Generator<HistoryEntry> {
+export async function* filterHistory(
+  sources: Iterable<HistoryEntry[]>[],
+  filter: HistoryFilter,
+): AsyncGenerator<HistoryEntry> {
   let [seen, seenEarlier] = [new Set<string>(), new Set<string>()];
   for (const source of sources) {
-    for (const entry of source) {
-      if (entry.finishedAt < since || (id !== undefined && entry.id !== id) || priorityOf(entry.queue, queues) === -1)
-        continue;
-      const identity = [entry.finishedAt, entry.state, entry.id].join(" ");
-      if (!seen.has(identity) && !seenEarlier.has(identity)) yield entry;
-      if (seen.add(identity).size === REPEAT_DISTANCE) [seen, seenEarlier] = [new Set(), seen];
+    for (const batch of source) {
+      for (const entry of batch) {
+        if (!isInHistory(entry, filter)) continue;
+        const identity = [entry.finishedAt, entry.state, entry.id].join(" ");
+        if (!seen.has(identity) && !seenEarlier.has(identity)) yield entry;
+        if (seen.add(identity).size === REPEAT_DISTANCE) [seen, seenEarlier] = [new Set(), seen];
+      }
+      // The reads are synchronous, so a long search would keep the dashboard from serving anything else.
+      await nextTurn();
     }
   }
+}
+
+export function isInHistory(entry: HistoryEntry, { queues, since = 0, id = entry.id }: HistoryFilter): boolean {
+  return entry.finishedAt >= since && entry.id === id && priorityOf(entry.queue, queues) !== -1;
 }
 
 /** The state of a job that no worker holds, as `restingState` gives it. */

@@ -6,7 +6,7 @@ import type { Variables } from "../../model/task.js";
 import { unlessThrows } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import { addressKey } from "../lookup.js";
-import { distinct, domainOf, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
+import { distinct, domainOf, isAscii, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
 import { type Aliases, addressesIn, aliasesFor, resolveRecipient } from "../raw/addresses.js";
 import { authorOf, isRaw, readRaw, subjectOf } from "../raw/mail.js";
 import { fieldsIn, recipientFields } from "../recipients.js";
@@ -72,13 +72,18 @@ function addressedIn(fields: Fields, aliases: Aliases, publicDomains: readonly s
     const copy = !hasCopies || inTo.has(key) ? undefined : inCc.has(key) ? "cc" : "bcc";
     for (const target of (applied && resolveRecipient(to, applied)) ?? [to]) {
       const alias = mailboxKey(target) === key ? undefined : to.address;
-      if (!people.has(mailboxKey(target))) people.set(mailboxKey(target), { address: target.address, copy, alias });
+      if (!people.has(mailboxKey(target))) people.set(mailboxKey(target), { address: searchable(target), copy, alias });
     }
   }
   if (raw)
     return { subject: unlessThrows(() => subjectOf(raw.eml)), author: authorOf(raw, publicDomains), written, people };
   const subject = typeof fields.subject === "string" ? fields.subject : undefined;
   return { subject, author: unlessThrows(() => readMailbox(fields.from, "from")), written, people };
+}
+
+/** As written, unless its domain is an ASCII one in other letters, such as full-width ones, which a search would miss. */
+function searchable({ address, smtpAddress }: Mailbox): string {
+  return isAscii(address) || smtpAddress.includes("xn--") ? address : smtpAddress;
 }
 
 /** Gives the state, time and reply of each of a job's `count` recipients, by `mailboxKey`. */

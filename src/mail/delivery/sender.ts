@@ -1,14 +1,16 @@
+import type { JobRecord } from "../../model/job.js";
 import type { Attempt, Outcome } from "../../model/task.js";
 import { printable } from "../../util/text.js";
 import { ApiTransport } from "../api/client.js";
 import { readMail } from "../data.js";
-import { needsUtf8 } from "../message/address.js";
+import { mailboxKey, needsUtf8 } from "../message/address.js";
 import type { Aliases } from "../raw/addresses.js";
+import type { SentMessage } from "../sent.js";
 import { type MailSource, missingSender, readDestination, SAVED_REPLY } from "../settings.js";
 import { SmtpTransport } from "../smtp/client.js";
 import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
-import type { Message, Transport } from "../transport/transport.js";
+import { ALL_FEATURES, type Message, type Transport } from "../transport/transport.js";
 import { blockDead, skipBlocked, UnreadableList, withUnsubscribeToken } from "./blocked.js";
 import { isDeadAddress, judge, judgeError, needsSender } from "./judge.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
@@ -17,13 +19,18 @@ import { RecipientResults } from "./recipient-results.js";
 /** How much of the encoded message a reply is compared with. The text parts come first. */
 const QUOTABLE_BYTES = 64 * 1024;
 
+/** Takes a message that someone has been sent. */
+export type Keep = (job: JobRecord, message: SentMessage) => void;
+
 /** Makes one attempt at a mail job: hands the message to the account's transport, and judges the results. */
 export class Sender {
   readonly #source: MailSource;
   readonly #aliases: Aliases;
+  readonly #keep: Keep | undefined;
   #transport: Transport | undefined;
 
-  constructor(source: MailSource, aliases: Aliases) {
+  constructor(source: MailSource, aliases: Aliases, keep?: Keep) {
+    this.#keep = keep;
     this.#aliases = aliases;
     this.#source = source;
   }
@@ -34,7 +41,7 @@ export class Sender {
       this.#transport ??= transportFor(this.#source);
       const { settings } = this.#transport;
       const outgoing = outgoingMail(attempt.job, mail, settings, this.#aliases);
-      return outgoing ? await deliver(outgoing, attempt, this.#transport) : needsSender(settings);
+      return outgoing ? await deliver(outgoing, attempt, this.#transport, this.#keep) : needsSender(settings);
     } catch (error) {
       return error instanceof UnreadableList ? error.outcome : judgeError(error);
     }
@@ -59,7 +66,7 @@ function transportFor(source: MailSource): Transport {
   return "api" in settings ? new ApiTransport(settings) : new SmtpTransport(settings);
 }
 
-async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transport): Promise<Outcome> {
+async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transport, keep?: Keep): Promise<Outcome> {
   const results = new RecipientResults(attempt.job, mail);
   await skipBlocked(results, mail.list, attempt);
   const { identity, open } = results;
@@ -97,6 +104,10 @@ async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transpor
       refusal = quote(result.reply);
       if (isDeadAddress(result, sender, open.length)) await blockDead(recipient, refusal, attempt);
     }
+  }
+  if (keep && receipt !== undefined) {
+    const eml = bytes ?? (await message.render(ALL_FEATURES));
+    keep(attempt.job, { recipients: mail.recipients.map(mailboxKey), bounceTo: sender.smtpAddress || "<>", eml });
   }
   return { ...results.outcome(), reply: receipt ?? refusal };
 }

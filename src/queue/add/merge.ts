@@ -10,7 +10,7 @@ import {
   type MailTemplate,
   type MergedJob,
 } from "../../mail/index.js";
-import { DONE_KEY_TTL_MS } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, FORGOTTEN } from "../../model/history.js";
 import { type JobRecord, keyOf, keyToTake } from "../../model/job.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, UsageError, withErrorLocation } from "../../util/errors.js";
@@ -234,7 +234,7 @@ class MergeKeys {
       const recipients = first && recipientsOf();
       if (!first || !recipients) return;
       this.#firstRows.delete(key as string);
-      if (this.#rules.reaches(recipients, first.job.data)) return;
+      if (recipients.includes(FORGOTTEN) || this.#rules.reaches(recipients, first.job.data)) return;
       this.#faults.push(`row ${first.row}: the key "${key}" belongs to a mail for ${recipients.join(", ")} (${id})`);
     };
     for await (const { job } of skimJobs(driver, { queues }))

@@ -10,6 +10,7 @@ import { Notes, noteKey, type RunningAttempt } from "../../worker/notes.js";
 import { KILLED_BY, killReason } from "../../worker/orders.js";
 import type { AttemptLog, RunningJob, Supervisor } from "../../worker/running-job.js";
 import type { Verdict } from "../../worker/verdict.js";
+import type { KeptMail } from "../kept/folder.js";
 import { LogTrimmer } from "../logs/trim.js";
 import { LogWriter } from "../logs/writer.js";
 import { hasDied } from "./standing.js";
@@ -31,19 +32,30 @@ export class RunSupervisor implements Supervisor {
   /** The errors of killed jobs whose requests can be deleted, by id. */
   readonly #killed = new Map<string, string>();
   readonly #trimTimer: NodeJS.Timeout;
+  #sweepingMail = Promise.resolve();
   #owner: string | undefined;
   #announced = { text: "[]", at: 0 };
   #polledAt = 0;
   #timer: NodeJS.Timeout | undefined;
   #ticking: Promise<void> | undefined;
 
-  constructor(driver: Driver, config: ConnectionConfig, running: () => readonly RunningJob[]) {
+  constructor(
+    driver: Driver,
+    config: ConnectionConfig,
+    running: () => readonly RunningJob[],
+    keptMail: () => KeptMail,
+  ) {
     this.#running = running;
     this.#config = config;
     this.#notes = new Notes(driver);
     this.#trimmer = new LogTrimmer(config.home, config.keepHistory);
-    this.#trimmer.sweepIfDue();
-    this.#trimTimer = setInterval(() => this.#trimmer.sweepIfDue(), Math.min(HOUR, this.#trimmer.period)).unref();
+    const trim = (): void => {
+      this.#trimmer.sweepIfDue();
+      // What a failed sweep leaves, the next one deletes.
+      this.#sweepingMail = this.#sweepingMail.then(() => keptMail().sweepIfDue()).catch(() => {});
+    };
+    trim();
+    this.#trimTimer = setInterval(trim, Math.min(HOUR, this.#trimmer.period)).unref();
   }
 
   jobStarted(): void {
@@ -69,6 +81,7 @@ export class RunSupervisor implements Supervisor {
     clearTimeout(this.#timer);
     await this.#tick();
     await this.#trimmer.idle();
+    await this.#sweepingMail;
   }
 
   #planTick(): void {

@@ -169,7 +169,9 @@ export async function retryAll(
   const scope = await connection.scope(query.queue);
   const found = new Map<string, boolean>();
   let reachedWaiting = true;
-  const states = (["failed", "delayed"] as const).filter((state) => statesOf(query)?.includes(state) ?? true);
+  const states = statesOf(query) ?? ["failed", "delayed"];
+  if (states.some((state) => state !== "failed" && state !== "delayed"))
+    throw new UsageError("only failed and delayed jobs can be retried", "Nothing was changed.");
   for (const state of states) {
     for await (const { job } of reachable(
       chosen(connection, scope, { ...query, state }),

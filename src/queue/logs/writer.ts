@@ -22,6 +22,11 @@ export function logAccess(home: string): Access {
   return { mode: 0o600, uid, gid };
 }
 
+export function hasRoomForLogs(home: string): boolean {
+  const { bavail, blocks, bsize } = statfsSync(home);
+  return bavail * bsize >= Math.min(KEPT_FREE_BYTES, (blocks * bsize) / 10);
+}
+
 /** Writes one attempt's output. It is made when the first bytes come, so a silent job costs nothing. */
 export class LogWriter implements AttemptLog {
   readonly host = hostname();
@@ -76,8 +81,7 @@ export class LogWriter implements AttemptLog {
     this.#closeSegment();
     if (this.#kept.length === 2 * KEPT_AT_EACH_END)
       rmSync(this.#kept.splice(KEPT_AT_EACH_END, 1)[0] ?? "", { force: true });
-    const { bavail, blocks, bsize } = statfsSync(this.#home);
-    if (bavail * bsize >= Math.min(KEPT_FREE_BYTES, (blocks * bsize) / 10)) this.#openSegment();
+    if (hasRoomForLogs(this.#home)) this.#openSegment();
   }
 
   #openSegment(): void {

@@ -1,6 +1,7 @@
 // What is kept with a queue besides its jobs. It follows them, and a move that was killed carries it again.
 import type { KeptKey } from "../../model/history.js";
 import { inBatches } from "../../util/group.js";
+import { copyHiddenKeys } from "../forget/keys.js";
 import type { BatchMover, MoveTarget } from "./batch-mover.js";
 import type { MoveSource } from "./sources.js";
 
@@ -15,6 +16,7 @@ export async function moveKept({ driver, queues }: MoveSource, target: MoveTarge
   // Up to 0.2.0 a key did not name its queue. It may be another application's, so it is only copied.
   const keys: KeptKey[] = [];
   for await (const key of driver.keptKeys?.(queues) ?? []) if (isOwn(key) || key.queue === undefined) keys.push(key);
+  await copyHiddenKeys(driver, target.driver);
   if (!target.driver.record) return keys.length;
   for (const batch of inBatches(keys, KEYS_PER_WRITE)) {
     await target.driver.record(

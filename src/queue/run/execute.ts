@@ -69,7 +69,12 @@ export async function execute(
   });
   const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
   const timekeeper = new Timekeeper(connection, { driver, queues }, observer, liveTasks);
-  const supervisor = new RunSupervisor(driver, config, () => worker.running);
+  const supervisor = new RunSupervisor(
+    driver,
+    config,
+    () => worker.running,
+    () => (liveTasks?.current.tasks ?? tasks).keptMail,
+  );
   const worker: Worker = new Worker({
     driver,
     capabilities: connection.capabilities,

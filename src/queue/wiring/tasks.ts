@@ -16,6 +16,7 @@ import { TASK_VARIABLE } from "../../tasks/process/environment.js";
 import type { Duration } from "../../util/duration.js";
 import { SettingsError, UsageError } from "../../util/errors.js";
 import { nearest, probablyMeant } from "../../util/nearest.js";
+import { KeptMail } from "../kept/folder.js";
 
 /** The task whose jobs give notices to the `command` of `notify`. */
 export const NOTIFY_TASK = "notify.command";
@@ -37,6 +38,7 @@ export type Handlers<Data> = { [Name in keyof Data]?: Handler<Data[Name]> | Hand
 /** Every task that can run here: mail, ad hoc commands, those of config.json, and in-process handlers, each overriding the one before. */
 export class Tasks implements TaskSource {
   readonly accounts: MailAccounts;
+  readonly keptMail: KeptMail;
   /** All that is wrong in config.json and `.env`, apart from the schedules, which are checked when they are used. */
   readonly faults: readonly SettingsFault[];
   readonly #tasks = new Map<string, Task>();
@@ -57,9 +59,12 @@ export class Tasks implements TaskSource {
       variables,
     });
 
+    // Once keeping is turned off, what is still kept goes with its history.
+    this.keptMail = new KeptMail(home, settings.keepMail ?? settings.keepHistory);
     this.accounts = new MailAccounts({
       ...setup(EMAIL_TASK),
       aliases: settings.aliases,
+      keep: settings.keepMail === undefined ? undefined : (job, message) => this.keptMail.keep(job, message),
       policies: settings.accounts,
       readFiles: () => readAccounts(home),
       faultOf: (account) =>

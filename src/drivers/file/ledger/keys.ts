@@ -2,9 +2,9 @@ import { unlinkSync } from "node:fs";
 import { crc32 } from "node:zlib";
 import type { KeptKey } from "../../../model/history.js";
 import type { Access } from "../access.js";
-import { replaceFile, unlessMissing } from "../disk.js";
+import { unlessMissing } from "../disk.js";
 import { HashLookup, hashOf, IndexFile, withSpaceFor } from "../index/columns.js";
-import { appendLines, asLines, HEADER, LineFile } from "./lines.js";
+import { appendLines, HEADER, LineFile, replaceLines } from "./lines.js";
 
 /** The times beside `until` let a key that was kept under a wrong clock lapse on time. See `isStillKept`. */
 export interface StoredKey extends KeptKey {
@@ -92,10 +92,7 @@ export class KeyFile<Key extends Pick<KeptKey, "name" | "until"> = StoredKey> {
   rewrite(test: (key: Key) => boolean): void {
     if (!this.#opened().lines) return;
     unlessMissing(() => unlinkSync(this.#index.path));
-    replaceFile(this.#path, this.#access(), (write) => {
-      write(Buffer.from(HEADER));
-      for (const piece of asLines(this.where(test))) write(Buffer.from(piece));
-    });
+    replaceLines(this.#path, this.where(test), this.#access());
     this.close();
     this.updateIndex();
   }

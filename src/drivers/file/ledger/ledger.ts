@@ -1,9 +1,9 @@
 // History and kept keys, as JSON Lines in a folder of their own, so that neither `add` nor an idle run reads them.
 // A checkpoint appends here before it resets the journal. After a crash between the two it appends the same lines again,
 // so readers pass over repeats, and over the torn line that the crash may have left.
-
-import { readdirSync, statSync, unlinkSync } from "node:fs";
+import { readdirSync, statSync, unlinkSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { Amend, HistoryFilter } from "../../../model/driver.js";
 import type { HistoryEntry } from "../../../model/history.js";
 import { DAY } from "../../../util/duration.js";
 import { groupBy } from "../../../util/group.js";
@@ -12,7 +12,7 @@ import { type Access, provideFolder } from "../access.js";
 import { syncFolder, unlessMissing } from "../disk.js";
 import { BlockFile } from "./blocks.js";
 import { KeyFile, type StoredKey } from "./keys.js";
-import { appendLines, LineFile } from "./lines.js";
+import { appendLines, LineFile, replaceLines } from "./lines.js";
 
 const HISTORY = /^history-(\d{4}-\d\d-\d\d)\.jsonl$/;
 /** A queue that seems to have been idle for up to this long may instead have a clock that jumped ahead. */
@@ -23,12 +23,14 @@ export class FileLedger {
   readonly blocks: BlockFile;
   readonly #folder: string;
   readonly #access: () => Access;
+  readonly #onProgress: () => void;
 
   constructor(folder: string, access: () => Access, onProgress: () => void) {
     this.keys = new KeyFile(join(folder, "keys.jsonl"), access, onProgress);
     this.blocks = new BlockFile(join(folder, "blocks.jsonl"), access, onProgress);
     this.#folder = folder;
     this.#access = access;
+    this.#onProgress = onProgress;
   }
 
   append(history: readonly HistoryEntry[], keys: readonly StoredKey[]): void {
@@ -45,15 +47,33 @@ export class FileLedger {
     if (isNewDay) this.keys.dropLapsed(this.#confirmedTime());
   }
 
-  /** Newest first, from the days that end after `since`. With `id`, other jobs' entries may be left out. */
-  *history(since: number, id: string | undefined): Generator<HistoryEntry> {
-    for (const { path, endsAt } of this.#days().reverse()) {
-      const lines = endsAt > since ? LineFile.open<HistoryEntry>(path) : undefined;
-      try {
-        yield* lines?.backwards(id === undefined ? undefined : JSON.stringify(id)) ?? [];
-      } finally {
-        lines?.close();
+  /** Newest first, in batches. It may give entries that the filter has no use for. */
+  *history(filter: HistoryFilter): Generator<HistoryEntry[]> {
+    for (const { lines } of this.#openDays(filter)) yield* lines.backwards(hintOf(filter));
+  }
+
+  /** Rewrites each day that has an entry to amend. The caller holds the lock. */
+  amend(filter: HistoryFilter, amend: Amend): void {
+    const onProgress = this.#onProgress;
+    const hasAny = (lines: LineFile<HistoryEntry>): boolean => {
+      for (const entries of lines.backwards(hintOf(filter))) {
+        onProgress();
+        if (entries.some((entry) => amend(entry))) return true;
       }
+      return false;
+    };
+    function* amended(lines: LineFile<HistoryEntry>): Generator<HistoryEntry> {
+      for (const { item } of lines.forwards()) {
+        onProgress();
+        yield amend(item) ?? item;
+      }
+    }
+    for (const { path, lines } of this.#openDays(filter)) {
+      if (!hasAny(lines)) continue;
+      const { atime, mtime } = statSync(path);
+      replaceLines(path, amended(lines), this.#access());
+      // `#confirmedTime` takes this for the time at which a job last finished.
+      utimesSync(path, atime, mtime);
     }
   }
 
@@ -74,10 +94,26 @@ export class FileLedger {
     return lastWrite === undefined || now - lastWrite > MAX_CLOCK_JUMP_MS ? now : Math.min(now, lastWrite + DAY);
   }
 
+  /** Newest first. Each is open until the next is asked for. */
+  *#openDays({ since = 0 }: HistoryFilter): Generator<{ path: string; lines: LineFile<HistoryEntry> }> {
+    for (const { path, endsAt } of this.#days().reverse()) {
+      const lines = endsAt > since ? LineFile.open<HistoryEntry>(path) : undefined;
+      try {
+        if (lines) yield { path, lines };
+      } finally {
+        lines?.close();
+      }
+    }
+  }
+
   #days(): { path: string; endsAt: number }[] {
     return (unlessMissing(() => readdirSync(this.#folder)) ?? []).sort().flatMap((name) => {
       const day = HISTORY.exec(name)?.[1];
       return day === undefined ? [] : [{ path: join(this.#folder, name), endsAt: Date.parse(day) + DAY }];
     });
   }
+}
+
+function hintOf({ id, containing }: HistoryFilter): string | undefined {
+  return id !== undefined && /^[ -~]+$/.test(id) ? JSON.stringify(id) : containing;
 }

@@ -3,12 +3,15 @@ import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, ftruncateSy
 import { dirname } from "node:path";
 import { DamagedQueueError, unlessThrows } from "../../../util/errors.js";
 import { using } from "../../../util/files.js";
+import { escapeRegExp } from "../../../util/regexp.js";
 import { type Access, grant } from "../access.js";
 import { inPieces, readAt, replaceFile, syncFolder, unlessMissing, writeAt } from "../disk.js";
 
 export const HEADER = '{"jobqLedger":1}\n';
 const NEWLINE = 0x0a;
 const BLOCK = 256 * 1024;
+/** Small enough for its text to be a short-lived string, which halves the time of a search. */
+const SEARCH_BLOCK = 64 * 1024;
 const USUAL_LINE = 1024;
 
 /** Returns whether the file is new. */
@@ -35,8 +38,15 @@ export function appendLines(path: string, items: readonly unknown[], access: Acc
   return isNew;
 }
 
+export function replaceLines(path: string, items: Iterable<unknown>, access: Access): void {
+  replaceFile(path, access, (write) => {
+    write(Buffer.from(HEADER));
+    for (const piece of asLines(items)) write(Buffer.from(piece));
+  });
+}
+
 /** Each piece holds many whole lines. */
-export function asLines(items: Iterable<unknown>): Iterable<string> {
+function asLines(items: Iterable<unknown>): Iterable<string> {
   return inPieces(items, (item) => `${JSON.stringify(item)}\n`);
 }
 
@@ -88,19 +98,19 @@ export class LineFile<Item> {
     }
   }
 
-  /** Last to first. With `containing`, lines without that text may be passed over unparsed. */
-  *backwards(containing?: string): Generator<Item> {
-    for (let end = this.size, length = BLOCK; end > HEADER.length; ) {
-      const at = Math.max(HEADER.length, end - length);
-      const block = this.bytesAt(at, end - at);
+  /** Last to first, a block's items at a time. Lines that lack the ASCII text, in any letter case, are passed over. */
+  *backwards(containing = ""): Generator<Item[]> {
+    const pattern = new RegExp(escapeRegExp(containing), "i");
+    for (let end = this.size, buffer = Buffer.allocUnsafe(SEARCH_BLOCK); end > HEADER.length; ) {
+      const at = Math.max(HEADER.length, end - buffer.length);
+      const block = readAt(this.#file, at, end - at, buffer);
       const first = at === HEADER.length ? 0 : block.indexOf(NEWLINE) + 1 || block.length;
-      if (first === block.length) length *= 2;
+      if (first === block.length) buffer = Buffer.allocUnsafe(2 * buffer.length);
       end = at + first;
-      if (containing !== undefined && !block.includes(containing, first)) continue;
-      for (const line of block.toString("utf8", first).split("\n").reverse()) {
-        const item = line === "" ? undefined : unlessThrows<Item>(() => JSON.parse(line));
-        if (item) yield item;
-      }
+      // Latin-1 costs only a copy, and shows ASCII as it is.
+      const lines = pattern.test(block.toString("latin1", first)) ? block.toString("utf8", first).split("\n") : [];
+      const wanted = lines.filter((line) => line !== "" && pattern.test(line)).reverse();
+      yield wanted.flatMap((line) => unlessThrows<Item>(() => JSON.parse(line)) || []);
     }
   }
 

@@ -1,0 +1,44 @@
+// A message as it was sent, and what is made of it later.
+import { UsageError } from "../util/errors.js";
+import { addressKey } from "./lookup.js";
+import { formatMailbox, readMailbox } from "./message/address.js";
+import { field, joinEntity, splitEntity, withField } from "./raw/entity.js";
+import { emlFields } from "./raw/mail.js";
+import { withAddressesReplaced } from "./recipients.js";
+
+export interface SentMessage {
+  /** Everyone whom it is for, as `mailboxKey` gives them. */
+  readonly recipients: readonly string[];
+  /** The envelope sender. */
+  readonly bounceTo: string;
+  /** Without jobq's DKIM signature. */
+  readonly eml: Uint8Array;
+}
+
+/** A reader would take a mail with the first one's id for a duplicate, and a signature covers the old headers. */
+const NOT_RESENT = ["message-id", "date", "cc", "dkim-signature"];
+/** These would let someone else unsubscribe the first recipient. */
+const PERSONAL = ["list-unsubscribe", "list-unsubscribe-post"];
+
+/** The data of a new mail with this message, for `recipients`, or else for `only`. */
+export function resentData({ eml, bounceTo }: SentMessage, recipients: readonly string[], only?: string): object {
+  const to = only === undefined ? undefined : readMailbox(only, "the address");
+  if (only !== undefined && !to) throw new UsageError("the address is empty", "Nothing was queued.");
+  const isStranger = to && !recipients.map(addressKey).includes(addressKey(to.address));
+  const dropped = isStranger ? [...NOT_RESENT, ...PERSONAL] : NOT_RESENT;
+  const { fields, body } = splitEntity(byteText(eml));
+  let kept = fields.filter(({ name }) => !dropped.includes(name));
+  if (to) kept = withField(kept, field("To", byteText(Buffer.from(formatMailbox(to)))));
+  return { email: to ? [to.address] : recipients, bounceTo, ...emlFields(joinEntity({ fields: kept, body })) };
+}
+
+/** The message without the recipient who has this `mailboxKey`, in its envelope or its headers. */
+export function withoutRecipient({ eml, recipients, bounceTo }: SentMessage, key: string): SentMessage {
+  const entity = withAddressesReplaced(splitEntity(byteText(eml)), new Map([[key, []]]));
+  const others = recipients.filter((other) => other !== key);
+  return { recipients: others, bounceTo, eml: Buffer.from(joinEntity(entity), "latin1") };
+}
+
+function byteText(bytes: Uint8Array): string {
+  return Buffer.from(bytes).toString("latin1");
+}

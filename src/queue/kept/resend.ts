@@ -1,0 +1,41 @@
+import { EMAIL_TASK, resentData } from "../../mail/index.js";
+import { type DeliveryInfo, FORGOTTEN } from "../../model/history.js";
+import { type JobRecord, withEvent } from "../../model/job.js";
+import { InputError, UsageError } from "../../util/errors.js";
+import { draftJob } from "../add/draft.js";
+import { Job } from "../job.js";
+import type { InQueue } from "../jobs/find.js";
+import { findJob, keptMessage } from "../jobs/look-up.js";
+import type { Connection } from "../wiring/connection.js";
+
+export interface ResendOptions extends InQueue {
+  /** The one address to send it to, in place of its own. */
+  to?: string;
+}
+
+/** The job that sends a kept mail again. It is a single mail, with no key, whatever the first was part of. */
+export async function draftResend(
+  connection: Connection,
+  id: string,
+  { to, queue }: ResendOptions,
+): Promise<JobRecord> {
+  const { stored, finished } = (await findJob(connection, id, { queue, skipForecast: true })) ?? {};
+  const job = stored?.job ?? finished;
+  if (!job) throw new InputError(`there is no job ${id}`, "Nothing was queued. jobq history shows the ids.");
+  const { deliveries, account }: DeliveryInfo = stored?.delivery ?? finished ?? {};
+  if (!deliveries) throw new UsageError(`${id} is not a mail`, "Nothing was queued.");
+  if (!deliveries.some(({ state }) => state === "sent"))
+    throw new InputError(
+      `${id} has not been sent to anyone`,
+      "Nothing was queued. jobq retry tries a stored mail again.",
+    );
+  const message = keptMessage(connection, job);
+  // Whoever still waits for the first mail would get two.
+  const addressees = deliveries.filter(({ copy, state }) => !copy && (state === "sent" || state === "refused"));
+  const recipients = addressees.map(({ address }) => address).filter((address) => address !== FORGOTTEN);
+  if (to === undefined && recipients.length === 0)
+    throw new UsageError(`${id} went to nobody but its cc and bcc`, "Nothing was queued. Say whom to send it to.");
+  const data = { ...resentData(message, recipients, to), smtpAccount: account };
+  const drafted = draftJob(new Job<string>(EMAIL_TASK, data), {}, connection);
+  return withEvent(drafted, { at: drafted.createdAt, event: "resent", of: id });
+}

@@ -1,0 +1,102 @@
+import { randomBytes } from "node:crypto";
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { expect, it } from "vitest";
+import { Job } from "../../../src/index.js";
+import { startScriptedRelay } from "../../support/scripted-relay.js";
+import { mail, onBackends } from "../../worker/backends.js";
+import { all, FULL, fates, postOffice, UNKNOWN } from "./support.js";
+
+const ANN = /(?<!jo)ann(@|%40)example\.com/i;
+
+const filesWith = (home, pattern: RegExp) =>
+  readdirSync(home.dir, { recursive: true }).filter(
+    (name) => statSync(home.path(name)).isFile() && pattern.test(readFileSync(home.path(name), "latin1")),
+  );
+
+it("leaves the address in no file of the home, and everyone else's records as they were", async () => {
+  const tasks = { Export: { command: ["sh", "-c", "echo exported for Ann@$0 and joann@example.com", "Example.com"] } };
+  const { add, run, home, queue, history, replies, relay } = await postOffice({ keepMail: "30d", tasks });
+  const secret = [{ filename: "payslip.pdf", content: randomBytes(9000) }];
+  const csv = "email\nann@example.com\njoann@example.com\n";
+  const merge = () =>
+    queue.addMerge("Send Email", csv, { mail: { subject: "News", text: "Hi" }, mailing: "m", key: "m-{{email}}" });
+  await merge();
+  await add("Ann <ANN@example.com>", { subject: "Your diagnosis", attachments: secret });
+  const shared = await add("bob@example.com", { cc: "Ann <ann@example.com>", subject: "Minutes" });
+  await queue.addJob(new Job("Export"), { key: "export-ann@example.com" });
+  await run();
+  replies["ann@example.com"] = `${FULL}: <ann@example.com>`;
+  const waiting = await add("cy@example.com", { bcc: "ann@example.com" });
+  await run();
+  const own = await add(
+    "ann@example.com",
+    { subject: "Your diagnosis" },
+    { delay: "1d", key: "later-ann@example.com" },
+  );
+  const raw = await queue.sendmail("To: ann@example.com, di@example.com\n\nHi\n", { recipientsFromHeaders: true });
+  await queue.blockList.add("ann@example.com", { reason: "dead", detail: "550 <ann@example.com> unknown" });
+  await queue.blockList.add("ann@example.com", { reason: "unsubscribed", list: "news" });
+  await queue.close();
+
+  const before = filesWith(home, ANN);
+  const trial = await queue.forget("ann@example.com", { dryRun: true });
+  expect(filesWith(home, ANN)).toEqual(before);
+  const result = await queue.forget("Ann <mailto:ann@example.com>");
+  expect(result).toEqual(trial);
+  expect(result).toMatchObject({
+    removed: [own],
+    edited: [raw, waiting],
+    keptMail: { deleted: 2, edited: 2 },
+    left: [],
+  });
+  expect(filesWith(home, ANN)).toEqual([]);
+  expect(filesWith(home, /diagnosis|payslip/)).toEqual([]);
+  expect(readdirSync(home.path("kept-mail/parts"))).toEqual([]);
+  expect(filesWith(home, /exported for x+ and joann@example.com/)).toHaveLength(1);
+
+  expect(await queue.mailing("m")).toMatchObject({ total: 2, sent: 2 });
+  expect(await history({ to: "joann@example.com" })).toMatchObject([{ subject: "News", key: "m-joann@example.com" }]);
+  const [minutes] = await history({ id: shared });
+  expect([minutes.subject, ...fates(minutes)]).toEqual(["Minutes", "bob@example.com sent", "(forgotten) sent"]);
+  expect((await queue.mailOf(minutes)).text).toContain("Hi");
+
+  const sent = relay.mails.length;
+  expect((await merge()).results.map(({ added }) => added)).toEqual([false, false]);
+  expect(await add("ann@example.com", {}, { key: "later-ann@example.com" })).toBe(own);
+  await queue.flush();
+  await run();
+  expect(relay.mails.slice(sent).map(({ recipients }) => recipients)).toEqual([["di@example.com"]]);
+});
+
+it("names what it leaves, and what it cannot reach", async () => {
+  const { home, queue } = await postOffice();
+  const id = await queue.addJob(new Job("Export", { user: "ann@example.com" }));
+  const { code, stdout } = await home.jobq("forget", "ann@example.com");
+  expect(code).toBe(1);
+  expect(stdout).toMatch(new RegExp(`Left +${id}: .*\nCannot reach +the run's log`));
+  for (const text of ["ann", "@example.com", "", "a@example.com, b@example.com"])
+    await expect(queue.forget(text)).rejects.toThrow("not one whole address");
+});
+
+onBackends(["SQLite", "PostgreSQL", "MariaDB", "Redis", "beanstalkd"], (open) => {
+  it("forgets a person, and leaves a failed mail to others failed and a key taken", async () => {
+    const relay = await startScriptedRelay({
+      RCPT: ({ address }) => (address === "eve@example.com" ? UNKNOWN : undefined),
+    });
+    const { queue, driver } = await open({ env: relay.env });
+    const key = "welcome-ann@example.com";
+    const sent = await queue.addJob(mail("ann@example.com"), { key });
+    const failed = await queue.addJob(mail("ann@example.com, eve@example.com"));
+    await queue.executeJobs();
+    expect(await queue.forget("ann@example.com")).toMatchObject({ edited: [failed], historyEntries: 2, keys: 1 });
+
+    const { queues } = await queue.connection.scope();
+    const stored = await queue.getJobs({ state: "failed" });
+    expect(stored).toHaveLength(1);
+    const history = await all(queue.history());
+    expect(history.map(({ state }) => state).sort()).toEqual(["done", "failed"]);
+    const kept = [await all(driver.keptKeys(queues)), [...(await driver.readNotes())]];
+    expect(JSON.stringify([stored, history, kept])).not.toMatch(ANN);
+    expect(await queue.addJob(mail("ann@example.com"), { key })).toBe(sent);
+  });
+});
