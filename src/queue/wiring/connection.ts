@@ -1,10 +1,13 @@
+import { realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join, resolve } from "node:path";
 import { isQueueName } from "../../codec/fields.js";
+import { isBackup } from "../../config/backup.js";
 import { EVERY_SETTING, faultOf } from "../../config/faults.js";
 import type { Settings } from "../../config/settings.js";
 import { connectionConfig } from "../../config/settings.js";
 import { declaredFor } from "../../drivers/capabilities.js";
+import { locateQueue } from "../../drivers/file/disk.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { nullDriver, syncDriver } from "../../drivers/unstored.js";
 import { type Capabilities, capabilitiesOf } from "../../model/capabilities.js";
@@ -12,8 +15,10 @@ import { nextStepOf } from "../../model/chain.js";
 import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
 import { messageOf, SettingsError, UsageError } from "../../util/errors.js";
+import { isWithin } from "../../util/files.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
+import { shellWord } from "../../util/text.js";
 import { setMainQueue } from "../../worker/notes.js";
 import { runOnce } from "../../worker/running-job.js";
 import { ownQueuesOf, queueNamed } from "./queues.js";
@@ -121,12 +126,26 @@ export class Connection {
 /** A settings file that cannot be parsed may choose any queue. Then only one that is named, or in use, is opened. */
 async function connectIfMeant(config: ConnectionConfig, context: ManagerContext): Promise<Driver> {
   const { settings } = context;
+  if (isBackup(settings.home)) refuseLiveQueue(config);
   const driver = await connect(config, context);
   const fault = faultOf(settings, EVERY_SETTING);
   const isNamed = settings.file !== undefined && config.path === settings.file;
   if (!fault || isNamed || (await hasRecentRun(driver).catch(() => false))) return driver;
   await driver.close();
   throw new SettingsError(fault.message, "No job was touched. Correct it, or name the queue file with --file.");
+}
+
+/** A backup has the settings of the live home, so it opens only the queue files that it holds, which are paused. */
+function refuseLiveQueue({ name, driver, path, home }: ConnectionConfig): void {
+  if (driver === "file" && isWithin(realpathSync.native(home), locateQueue(String(path)))) return;
+  const [what, cure] =
+    driver === "file"
+      ? [`the queue file ${path}`, "Check --file and JOBQ_FILE."]
+      : [`the connection "${name}"`, `To put it to work: jobq resume --home ${shellWord(home)}`];
+  throw new SettingsError(
+    `${home} is a backup that was never resumed, so it does not open ${what}`,
+    `No job was touched. ${cure}`,
+  );
 }
 
 async function connect(config: ConnectionConfig, context: ManagerContext): Promise<Driver> {
