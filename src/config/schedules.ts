@@ -73,7 +73,8 @@ export function readSchedule({ schedules, configText }: Settings, name: string):
   if (mailTo && notify !== "output") throw new InputError(`${path} has "mailTo", which needs "notify": "output"`);
   if (typeof command === "string" && data !== undefined && then.length === 0)
     throw new InputError(`${path} has "data", which never reaches a line for the shell`, 'Use "env", or a list.');
-  const isNamesake = (other: string): boolean => other !== name && other.toLowerCase() === name.toLowerCase();
+  const isNamesake = (other: string): boolean =>
+    other.length === name.length && other !== name && other.toLowerCase() === name.toLowerCase();
   if (command && (name.includes("@") || [...schedules.keys()].some(isNamesake)))
     throw new InputError(`${path} must have a name with no @, which differs from the others in more than letter case`);
   const member = (json: string, key: string): string => membersOf(json).get(key) ?? "";

@@ -91,6 +91,14 @@ test("a schedule's folder and variables go before those of its task, and a missi
   expect([home.read("one/said"), home.read("two/said")]).toEqual(["ab\nm", "ac\n"]);
 });
 
+test("a password among a task's or a schedule's variables is hidden like any other", () => {
+  const { queue } = open({
+    tasks: { Dump: { command: "true", env: { PGPASSWORD: "first-secret" } } },
+    schedules: { dump: { cron, command: "true", env: { API_TOKEN: "second-secret" } } },
+  });
+  expect(queue.hideSecrets("first-secret second-secret")).toBe("[hidden] [hidden]");
+});
+
 describe("config.json", () => {
   test("takes comments and trailing commas, and leaves strings and numbers as they are", async () => {
     const { home, run } = open(`// It's "ours"

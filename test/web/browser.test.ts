@@ -305,7 +305,13 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
       connections,
       tasks: { Verify: { command: "[ -e ok ] || { printf '\\033[31mno dump\\033[0m'; exit 1; }; rm ok" } },
       schedules: {
-        nightly: { cron: "0 2 * * *", timezone: "Asia/Tokyo", command: "true", then: ["Verify"], queue: "nights" },
+        nightly: {
+          cron: "0 2 * * *",
+          timezone: "Asia/Tokyo",
+          command: "true -phunter2",
+          then: ["Verify"],
+          queue: "nights",
+        },
       },
     });
     home.write("ok", "");
@@ -320,6 +326,7 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     expect(await page.locator(".schedule").innerText()).toMatch(
       /Will retry.*Verify: exited with code 1: no dump\n.*Next time.*02:00:00 GMT\+9.*Last runs\s+Done.*took /s,
     );
+    expect(await page.content()).not.toContain("hunter2");
     await press("button", /Pause/);
     expect((await queue.schedules())[0].pausedAt).toBeDefined();
     await expectAccessible(page);

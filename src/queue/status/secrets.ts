@@ -19,6 +19,7 @@ export function secretHider(settings: Settings): (text: string) => string {
     withFilesRead(settings.saved, settings.home),
     ...accounts.map((path) => withFilesRead(readIfPossible(path), dirname(path))),
     ...settings.connections.values(),
+    ...[...settings.tasks.values(), ...settings.schedules.values()].map((given) => Object(given).env),
   ];
   const secrets = [...new Set(sources.flatMap((source) => secretsIn(source, "")))]
     .filter((secret) => secret.length >= SHORTEST)

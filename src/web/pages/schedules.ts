@@ -23,7 +23,8 @@ export async function schedulesPage(visit: Visit): Promise<Page> {
 
 function scheduleCard(visit: Visit, schedule: Schedule, runs: readonly ScheduleRun[]): Html {
   const { name, error, description, timezone, tasks = [], command, elsewhere, skippedAt, disagreement } = schedule;
-  const first = command === undefined ? tasks[0] : html`<code>${visit.queue.hideSecrets(command)}</code>`;
+  // A command is not shown, since one from a crontab often holds a password.
+  const first = command === undefined ? tasks[0] : "Its own command";
   const details = error
     ? notice(`fault ${name}`, "bad", "This schedule cannot run", explainFault(error))
     : facts([
