@@ -379,6 +379,22 @@ test("a relay that connects and never greets is an outage while the run still wa
   await run;
 });
 
+test("a task that could not start is mended while its long job still runs", async () => {
+  const s = await site();
+  s.home.write("backup.sh", "#!/bin/sh\nuntil [ -e finish ]; do sleep 0.05; done\n");
+  chmodSync(s.home.path("backup.sh"), 0o600);
+  const [id] = await s.add([new Job("Backup")]);
+  await s.runFor(1);
+  expect(await s.codes()).toEqual(["task-held"]);
+  chmodSync(s.home.path("backup.sh"), 0o700);
+  const run = s.run();
+  await s.on((queue) => until(() => queue.whereRunning(id)));
+  s.wait(0.6);
+  expect(await s.codes()).toEqual([]);
+  s.home.write("finish", "");
+  await run;
+});
+
 test("one condition hides no other", async () => {
   const s = await site();
   s.setEnv({ SMTP_PORT: await freePort() });

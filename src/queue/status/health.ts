@@ -7,7 +7,7 @@ import { type Account, destinationOf, EMAIL_TASK } from "../../mail/index.js";
 import { isBulkQueue, taskKey } from "../../model/job.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
-import { EVERY_QUEUE, type OutageNote } from "../../worker/notes.js";
+import { EVERY_QUEUE, type OutageNote, type RunningAttempt } from "../../worker/notes.js";
 import { isUnderWay } from "../jobs/chain.js";
 import { describeMove } from "../move/note.js";
 import type { Schedule } from "../schedules/overview.js";
@@ -81,6 +81,8 @@ export interface HealthFacts {
   readonly conflicts: readonly string[];
   /** How many failed jobs are stored; how many jobs failed within `maxAge`, and why the last of those did. */
   readonly failures: { readonly stored: number; readonly recent: number; readonly reason?: string };
+  /** The jobs that have been running for a while. */
+  readonly longAttempts: readonly RunningAttempt[];
   /** The start of a mail that has been on its way for long, with none sent since. */
   readonly unansweredSince?: number;
 }
@@ -103,7 +105,7 @@ export function healthOf(facts: HealthFacts): HealthCondition[] {
   const { conditions, waiting, schedules } = facts;
   const drafts = [
     ...aboutRuns(facts),
-    ...[...waiting.holds].map(([hold, jobs]) => aboutHold(hold, jobs, facts)),
+    ...[...waiting.holds].flatMap(([hold, jobs]) => (hasStartedSince(hold, facts) ? [] : aboutHold(hold, jobs, facts))),
     ...facts.connection.tasks.faults.map(aboutSetting),
     ...aboutMail(facts),
     ...conditions.pauses.map((pause) => aboutPause(pause, facts)),
@@ -188,6 +190,13 @@ function aboutUnrun(count: Stranded, since: number, facts: HealthFacts): Draft {
     since: since > 0 && since < Infinity ? since : undefined,
     queue: count.queue,
   };
+}
+
+/** A hold is lifted only when a job ends, but a task that could not start is mended once one of its jobs is at work. */
+function hasStartedSince({ task, since }: OutageNote, { longAttempts }: HealthFacts): boolean {
+  const isOwn = ({ taskName, startedAt }: RunningAttempt): boolean =>
+    taskKey(taskName) === taskKey(task) && startedAt > since;
+  return !isMailRoute(task) && longAttempts.some(isOwn);
 }
 
 function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts): Draft {

@@ -11,7 +11,7 @@ import { type JobError, lastError } from "../../model/job.js";
 import { type Duration, HOUR, MINUTE, parseDuration, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { holdForUsers } from "../../worker/holds.js";
-import { Notes } from "../../worker/notes.js";
+import { Notes, type RunningAttempt } from "../../worker/notes.js";
 import { hasDied } from "../control/standing.js";
 import { visibleHistory } from "../jobs/history.js";
 import type { Connection } from "../wiring/connection.js";
@@ -25,8 +25,8 @@ import { firstTryAt, readWaiting } from "./waiting.js";
 const DEFAULT_MAX_AGE = "15m";
 /** Unless `maxAge` is given, health says after this long that runs have stopped. It allows for a run every five minutes. */
 const USUAL_SILENCE_MS = 6 * MINUTE;
-/** A relay that has taken no mail in this time, with one on offer, does not answer. */
-const UNANSWERED_AFTER_MS = 30 * SECOND;
+/** A job that has run this long did start. A relay that has taken no mail in this time does not answer. */
+const LONG_ATTEMPT_MS = 30 * SECOND;
 
 export interface StatusQuery {
   readonly queue?: string | readonly string[];
@@ -82,6 +82,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
   const shown = isWhole ? (await withPausedQueues(scope))?.concat(stranded.map(({ queue }) => queue)) : scope.queues;
   const { pauses } = await readConditions({ ...scope, queues: shown });
   const conditions = { ...(await readConditions(scope)), pauses };
+  const longAttempts = await readLongAttempts(scope);
   const hasSchedules = isWhole && connection.settings.schedules.size > 0;
   const health = healthOf({
     connection,
@@ -94,7 +95,8 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     missingFile: file !== undefined && !existsSync(file) ? file : undefined,
     conflicts: file === undefined ? [] : conflictsOf(file),
     failures: await readFailures(scope, maxAge, counts),
-    unansweredSince: await readUnanswered(scope),
+    longAttempts,
+    unansweredSince: await readUnanswered(scope, longAttempts),
   });
   const elsewhere = stranded.map(({ lastRunAt: _, ...count }) => count);
   const empty = ((!isWhole && scope.queues) || [connection.config.queue])
@@ -175,16 +177,18 @@ async function readFailures(scope: Scope, maxAge: number, counts: QueueCount[]):
   return { stored, recent: ids.size, reason: latest && `${latest.id}: ${lastError(latest) ?? "no reason was kept"}` };
 }
 
-/** A run waits minutes for a silent relay before it records a hold. Until then, only its running mail shows the wait. */
-async function readUnanswered({ driver, queues }: Scope): Promise<number | undefined> {
+async function readLongAttempts({ driver, queues }: Scope): Promise<RunningAttempt[]> {
   const runs = [...(await Notes.read(driver)).all("running")].filter(([owner, note]) => !hasDied(owner, note));
-  const mails = runs
+  return runs
     .flatMap(([, { attempts }]) => attempts)
-    .filter(({ taskName, queue }) => isMailTask(taskName) && (queues?.includes(queue) ?? true));
-  const startedAt = Math.min(...mails.map((mail) => mail.startedAt));
-  const cutoff = Date.now() - UNANSWERED_AFTER_MS;
-  if (startedAt > cutoff) return undefined;
-  for await (const { taskName } of visibleHistory(driver, { queues, since: cutoff }))
+    .filter(({ queue, startedAt }) => (queues?.includes(queue) ?? true) && startedAt < Date.now() - LONG_ATTEMPT_MS);
+}
+
+/** A run waits minutes for a silent relay before it records a hold. Until then, only its running mail shows the wait. */
+async function readUnanswered({ driver, queues }: Scope, longAttempts: RunningAttempt[]): Promise<number | undefined> {
+  const mails = longAttempts.filter(({ taskName }) => isMailTask(taskName));
+  if (mails.length === 0) return undefined;
+  for await (const { taskName } of visibleHistory(driver, { queues, since: Date.now() - LONG_ATTEMPT_MS }))
     if (isMailTask(taskName)) return undefined;
-  return startedAt;
+  return Math.min(...mails.map(({ startedAt }) => startedAt));
 }
