@@ -33,6 +33,7 @@ export { type ListenSmtpOptions, listenSmtp } from "./queue/add/listen.js";
 export type { MergeOptions, MergeResult } from "./queue/add/merge.js";
 export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
 export type { BlockList, BlockOptions, BlockResult } from "./queue/blocks/block-list.js";
+export { type ListenHttpOptions, listenHttp } from "./queue/blocks/listen.js";
 export type { Subscription } from "./queue/blocks/tokens.js";
 export type { KillOptions, KillResult } from "./queue/control/kill.js";
 export type { RunningAt } from "./queue/control/standing.js";

@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { version } from "../../package.json";
 import { withQueueFlags } from "./command.js";
 import { addCommand } from "./commands/add.js";
+import { blocklistCommand } from "./commands/blocklist.js";
 import { completionCommand } from "./commands/completion.js";
 import { cronCommand } from "./commands/cron.js";
 import { doctorCommand } from "./commands/doctor.js";
@@ -83,6 +84,7 @@ function commandsFor(word: string | undefined): ((program: Command) => void)[] {
     killCommand,
     historyCommand,
     mailingsCommand,
+    blocklistCommand,
     statusCommand,
     webCommand,
     schedulesCommand,

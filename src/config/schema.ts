@@ -31,6 +31,8 @@ export interface Config {
   readonly keepMail?: number;
   /** Whether a job may name a program of its own. */
   readonly allowCommands: boolean;
+  /** The public address of `jobq listen --http`. */
+  readonly unsubscribeUrl?: string;
   readonly connections: ReadonlyMap<string, Record<string, unknown>>;
   readonly connectors: ReadonlyMap<string, string>;
   readonly tasks: ReadonlyMap<string, TaskSettings>;
@@ -55,11 +57,18 @@ const count = (expected: string, most: number): Schema<number> =>
     typeof value !== "object" && /^[1-9]\d*$/.test(String(value)) && Number(value) <= most ? Number(value) : undefined,
   );
 
+const webAddress = parsedBy('an address such as "https://example.com/unsubscribe", with no login and no #', (value) => {
+  const url = typeof value === "string" && URL.canParse(value) ? new URL(value) : undefined;
+  const isPlain = url && /^https?:$/.test(url.protocol) && !url.username && !url.password && !/[#{}]/.test(url.href);
+  return isPlain ? url.href : undefined;
+});
+
 const TOP = {
   default: text,
   keepHistory: duration,
   keepMail: duration,
   allowCommands: boolean,
+  unsubscribeUrl: webAddress,
   connections: object,
   connectors: object,
   tasks: object,
@@ -165,6 +174,7 @@ export function checkConfig(value: unknown, guard: Guard): Config {
     keepHistory: top.keepHistory,
     keepMail: top.keepMail,
     allowCommands: top.allowCommands ?? false,
+    unsubscribeUrl: top.unsubscribeUrl,
     connections: each("connections", checkConnectionKeys),
     connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
     tasks,

@@ -1,6 +1,8 @@
 // A mail that belongs to a list. Its links are stored with a placeholder, and get their token just before it is sent,
 // so that they are right for whoever the mail is addressed to by then.
+
 import { InputError } from "../util/errors.js";
+import { readMailbox } from "./message/address.js";
 
 /** No template filter or escaping changes it. */
 export const TOKEN_PLACEHOLDER = "00jobq0unsubscribe0token00";
@@ -17,8 +19,9 @@ export function listNamed(name: unknown): string {
 /** The links by which a recipient leaves, the web's first, and the headers of RFC 2369 and RFC 8058 that carry them. */
 export function unsubscribeLinks(
   url: string | undefined,
-  mailbox: string | undefined,
+  bounceTo: string | undefined,
 ): { links: string[]; headers: Record<string, string> } {
+  const mailbox = readMailbox(bounceTo, "SMTP_BOUNCE_TO")?.smtpAddress;
   const links: string[] = [];
   if (url !== undefined) links.push(`${url}${url.includes("?") ? "&" : "?"}token=${TOKEN_PLACEHOLDER}`);
   if (mailbox !== undefined)

@@ -145,12 +145,12 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   async addMerge(taskName: string, csv: Uint8Array | string, options: MergeOptions = {}): Promise<MergeResult> {
     const { draftMerge, MERGE_OPTIONS } = await import("./add/merge.js");
     checkOptions(options, MERGE_OPTIONS, "addMerge");
-    const { mailing, leftOut, ...drafts } = await draftMerge(taskName, bytesOf(csv), options, this.connection);
+    const { mailing, leftOut, blocked, ...drafts } = await draftMerge(taskName, bytesOf(csv), options, this.connection);
     const result = await this.#storeAll(drafts, options);
     const added = result.jobs.filter((_, index) => result.results[index]?.added);
     // The jobs are stored by now, so a failure to estimate must not look like a failure to add them.
     const lastStartAt = await estimateLastStart(this.connection, added).catch(() => undefined);
-    return { ...result, mailing, leftOut, lastStartAt };
+    return { ...result, mailing, leftOut, blocked, lastStartAt };
   }
 
   /** The job of a mail from a template, ready to add. `fields`, such as `email`, are templates too, and win over its own. */

@@ -28,7 +28,7 @@ export const MAIL_TEXT_FLAGS = [
 ] as const;
 
 /** These mean nothing without `--csv`. */
-export const MERGE_FLAGS = ["encoding", "rows", "where", "exclude", "skipInvalid", "testTo"] as const;
+export const MERGE_FLAGS = ["encoding", "rows", "where", "exclude", "list", "skipInvalid", "testTo"] as const;
 
 type MailFlags = Partial<
   Record<(typeof MAIL_LIST_FLAGS)[number], string[]> & Record<(typeof MAIL_TEXT_FLAGS)[number], string>
@@ -47,6 +47,7 @@ export interface AddFlags extends AddOptions, MailFlags {
   rows?: string;
   where?: string;
   exclude?: string[];
+  list?: string;
   skipInvalid?: boolean;
   testTo?: string;
   dryRun?: boolean;

@@ -23,7 +23,7 @@ export async function addMerge(
   flags: AddFlags & { task: string; csv: string },
   options: BatchOptions,
 ): Promise<MergeResult> {
-  const { task, csv, encoding, key, keyFor, replace, rows, where, skipInvalid, testTo } = flags;
+  const { task, csv, encoding, key, keyFor, replace, rows, where, list, skipInvalid, testTo } = flags;
   const [attach, inline] = [byKind(flags.attach), byKind(flags.inline)];
   const mail = await mailFields({ ...flags, attach: attach.shared, inline: inline.shared });
   const exclude = flags.exclude && (await Promise.all(flags.exclude.map(readList)));
@@ -46,6 +46,7 @@ export async function addMerge(
         rows,
         where,
         exclude,
+        list,
         skipInvalid,
         testTo,
         onProgress,
@@ -58,6 +59,14 @@ export async function addMerge(
     if (numbers.length > 0) complain(`${flag} left out ${plural(numbers.length, "row")}: ${nameRows(numbers)}`);
     else if (flags[reason]) complain(`${flag} left out no rows`);
   }
+  const { blocked } = result;
+  if (!blocked)
+    complain(
+      "warning: the block list cannot be read, and the mailing waits until it can",
+      "See why with: jobq blocklist",
+    );
+  else if (blocked.length > 0)
+    complain(`${plural(blocked.length, "row")} already blocked, to be skipped: ${nameRows(blocked)}`);
   return result;
 }
 

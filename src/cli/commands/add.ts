@@ -79,6 +79,7 @@ export function addCommand(program: Command): void {
     .option("--rows <numbers>", "only these rows, as the spreadsheet numbers them: 2-4,17")
     .option("--where <condition>", `only rows that meet a Liquid condition: 'paid == "no"'`)
     .option("--exclude <file>", "leave out the addresses in this list or CSV file", repeatedFlag)
+    .option("--list <name>", "add unsubscribe links, and skip those who have left this list")
     .option("--skip-invalid", "leave out rows with a missing or bad address")
     .option("--encoding <name>", "of the file, such as windows-1252 (default: utf-8)");
   withTimingFlags(command)

@@ -3,6 +3,7 @@ import { type Command, InvalidArgumentError } from "commander";
 import { chosenQueue } from "../../config/chosen-queue.js";
 import { listenSmtp } from "../../queue/add/listen.js";
 import { requireAttendedQueue } from "../../queue/add/unattended.js";
+import { listenHttp } from "../../queue/blocks/listen.js";
 import { messageOf, UsageError } from "../../util/errors.js";
 import type { Listening } from "../../util/listen.js";
 import { defineCommand, queueFlags, repeatedFlag, withQueue } from "../command.js";
@@ -16,6 +17,7 @@ interface Address {
 
 interface ListenFlags {
   smtp?: Address;
+  http?: Address;
   allow?: string[];
   tlsCert?: string;
   tlsKey?: string;
@@ -23,20 +25,28 @@ interface ListenFlags {
 }
 
 export function listenCommand(program: Command): void {
-  defineCommand(program, "listen", "take mail from programs that speak SMTP, and queue it as sendmail does", [
+  defineCommand(program, "listen", "queue mail from programs that speak SMTP, or serve unsubscribe links", [
     "jobq listen --smtp 2525    # clients log in with JOBQ_LISTEN_PASS",
     "jobq listen --smtp 0.0.0.0:2525 --allow 192.168.1.0/24",
+    'jobq listen --http 8025    # behind the "unsubscribeUrl" of config.json',
   ])
     .option("--smtp <[host:]port>", "where to take mail (default host: 127.0.0.1)", addressFlag)
     .option("--allow <range>", "an address or range whose clients need no login (repeatable)", repeatedFlag)
     .option("--tls-cert <file>", "offer STARTTLS with this certificate")
     .option("--tls-key <file>", "its private key, if that is in another file")
     .option("--account <name>", "the SMTP account to send the mail through")
+    .option("--http <[host:]port>", "where to serve unsubscribe links (default host: 127.0.0.1)", addressFlag)
     .action(listen);
 }
 
-async function listen({ smtp, allow, tlsCert, tlsKey, account }: ListenFlags, command: Command): Promise<void> {
-  if (!smtp) throw new UsageError("there is nothing to listen for", "Give a port, as in: jobq listen --smtp 2525");
+async function listen({ smtp, http, allow, tlsCert, tlsKey, account }: ListenFlags, command: Command): Promise<void> {
+  if (!smtp && !http)
+    throw new UsageError("there is nothing to listen for", "Give a port, as in: jobq listen --smtp 2525");
+  if (!smtp && (allow ?? tlsCert ?? tlsKey ?? account) !== undefined)
+    throw new UsageError(
+      "--allow, --tls-cert, --tls-key and --account go with --smtp",
+      "For HTTPS, put a web server in front.",
+    );
   const choice = queueFlags(command);
   const stopped = once(stopOnSignals(), "abort");
   const listeners: Listening[] = [];
@@ -46,13 +56,17 @@ async function listen({ smtp, allow, tlsCert, tlsKey, account }: ListenFlags, co
     print(`Listening for ${protocol} on ${host.includes(":") ? `[${host}]` : host}:${port}`);
   };
   try {
-    const onRefusal = (client: string, reply: string): void => complain(`told ${client}: ${reply}`);
-    const access = { allow, tlsCert, tlsKey };
-    announce("SMTP", await listenSmtp({ ...choice, ...smtp, ...access, smtpAccount: account, onRefusal }));
-    // Unlike sendmail, a listener has someone to warn, and may well start before the queue's first run.
-    await withQueue(command, ({ connection }) => requireAttendedQueue(connection, () => chosenQueue(choice))).catch(
-      (error) => complain(messageOf(error), "Mail will be queued there. If you meant another queue, check --home."),
-    );
+    const onFault = (error: unknown): void => complain(`could not answer an unsubscribe link: ${messageOf(error)}`);
+    if (http) announce("HTTP", await listenHttp({ ...choice, ...http, onFault }));
+    if (smtp) {
+      const onRefusal = (client: string, reply: string): void => complain(`told ${client}: ${reply}`);
+      const access = { allow, tlsCert, tlsKey };
+      announce("SMTP", await listenSmtp({ ...choice, ...smtp, ...access, smtpAccount: account, onRefusal }));
+      // Unlike sendmail, a listener has someone to warn, and may well start before the queue's first run.
+      await withQueue(command, ({ connection }) => requireAttendedQueue(connection, () => chosenQueue(choice))).catch(
+        (error) => complain(messageOf(error), "Mail will be queued there. If you meant another queue, check --home."),
+      );
+    }
     await stopped;
   } finally {
     await Promise.all(listeners.map((listener) => listener.close()));

@@ -1,4 +1,5 @@
 // What an attempt at a mail does with the block list.
+
 import { type BlockCheck, whyBlocked } from "../../model/blocks.js";
 import type { Attempt, NeedsSetting } from "../../model/task.js";
 import { messageOf } from "../../util/errors.js";
@@ -6,6 +7,7 @@ import { readMail } from "../data.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
 import type { Mail } from "../message/mail.js";
 import type { RawMail } from "../raw/mail.js";
+import { withRecipientsReplaced } from "../recipients.js";
 import { TOKEN_PLACEHOLDER } from "../unsubscribe.js";
 import type { RecipientResults } from "./recipient-results.js";
 
@@ -20,19 +22,25 @@ export class UnreadableList extends Error {
   }
 }
 
-/** Only a mailing's mail is checked. Any other, such as a password reset, is one that its recipient asked for. */
+/** Returns those whom it skipped. Only a mailing's mail is checked. Any other, such as a password reset, is one that its recipient asked for. */
 export async function skipBlocked(
   results: RecipientResults,
   list: string | undefined,
   attempt: Attempt,
-): Promise<void> {
-  if (!attempt.blockList || (attempt.job.mailing ?? list) === undefined) return;
+): Promise<string[]> {
+  if (!attempt.blockList || (attempt.job.mailing ?? list) === undefined) return [];
   const { open } = results;
   const blocks = await ask(attempt, (blockList) => blockList.check(open.map(mailboxKey), list));
   for (const recipient of open) {
     const block = blocks.get(mailboxKey(recipient));
     if (block) results.skipped(recipient, whyBlocked(block));
   }
+  return [...blocks.keys()];
+}
+
+/** The headers must not name those who were skipped: most APIs send to whomever they name. */
+export function withoutSkipped(data: string, skipped: readonly string[]): Mail | RawMail {
+  return readMail(withRecipientsReplaced(data, new Map(skipped.map((key) => [key, []]))));
 }
 
 export async function withUnsubscribeToken(mail: Mail | RawMail, attempt: Attempt): Promise<Mail | RawMail> {

@@ -23,8 +23,6 @@ export interface OutgoingMail {
   readonly recipients: readonly Mailbox[];
   /** Those among the recipients who must wait for an alias. */
   readonly withoutAlias: ReadonlyMap<Mailbox, NeedsSetting>;
-  /** The list that its recipient can leave. */
-  readonly list?: string;
   /** The identity of the first attempt. */
   readonly identity: MessageIdentity;
   /** The body before it is encoded, which no log may quote. */
@@ -56,7 +54,6 @@ function composed(job: JobRecord, mail: Mail, settings: Senders): OutgoingMail |
     sender: bounceTo ?? author,
     recipients: distinct([...mail.to, ...mail.cc, ...mail.bcc]),
     withoutAlias: new Map(),
-    list: mail.list,
     identity: identityOf(job, mail, author),
     texts: [mail.message ?? "", mail.text ?? ""],
     render: (identity, { utf8 }) => compose({ ...mail, replyTo }, author, identity, utf8),

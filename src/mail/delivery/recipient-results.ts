@@ -18,7 +18,7 @@ export class RecipientResults {
   readonly #attempt: number;
   readonly #recipients: readonly Mailbox[];
   readonly #delivered: Set<string>;
-  readonly #skipped = new Set<string>();
+  readonly #skipped = new Map<string, string>();
   readonly #judgements = new Map<string, Judgement>();
   readonly #replies: Map<string, { address: string; at: number; reply: string }>;
   #wentOut = false;
@@ -52,7 +52,7 @@ export class RecipientResults {
   }
 
   skipped(recipient: Mailbox, reason: string): void {
-    this.#skipped.add(mailboxKey(recipient));
+    this.#skipped.set(mailboxKey(recipient), reason);
     this.#heard(recipient, reason);
   }
 
@@ -67,8 +67,9 @@ export class RecipientResults {
     );
     const [decisive] = ranked;
     const progress = this.#progress(decisive?.kind);
-    if (!decisive)
-      return { kind: "done", progress, wasSkipped: (this.#skipped.size > 0 && !this.#wentOut) || undefined };
+    const [why] = this.#skipped.values();
+    if (!decisive && why && !this.#wentOut) return { kind: "done", progress, wasSkipped: true, reply: `skipped: ${why}` };
+    if (!decisive) return { kind: "done", progress };
     return {
       ...decisive,
       reason: this.#explain(ranked),
@@ -109,7 +110,7 @@ export class RecipientResults {
     const nextAttempt = this.#attempt + Number(kind === "retry" || kind === "failed");
     const hasFailed = kind === "failed" || undefined;
     const replies = [...this.#replies.values()];
-    const skipped = this.#skipped.size > 0 ? [...this.#skipped] : undefined;
+    const skipped = this.#skipped.size > 0 ? [...this.#skipped.keys()] : undefined;
     return {
       format: 1,
       ...this.identity,

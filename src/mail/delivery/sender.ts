@@ -11,7 +11,7 @@ import { SmtpTransport } from "../smtp/client.js";
 import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
 import { ALL_FEATURES, type Message, type Transport } from "../transport/transport.js";
-import { blockDead, skipBlocked, UnreadableList, withUnsubscribeToken } from "./blocked.js";
+import { blockDead, skipBlocked, UnreadableList, withoutSkipped, withUnsubscribeToken } from "./blocked.js";
 import { isDeadAddress, judge, judgeError, needsSender } from "./judge.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
 import { RecipientResults } from "./recipient-results.js";
@@ -36,12 +36,19 @@ export class Sender {
   }
 
   async send(attempt: Attempt): Promise<Outcome> {
+    const { job } = attempt;
     try {
-      const mail = await withUnsubscribeToken(readMail(attempt.job.data), attempt);
+      const mail = await withUnsubscribeToken(readMail(job.data), attempt);
       this.#transport ??= transportFor(this.#source);
-      const { settings } = this.#transport;
-      const outgoing = outgoingMail(attempt.job, mail, settings, this.#aliases);
-      return outgoing ? await deliver(outgoing, attempt, this.#transport, this.#keep) : needsSender(settings);
+      const transport = this.#transport;
+      const { settings } = transport;
+      const outgoing = outgoingMail(job, mail, settings, this.#aliases);
+      if (!outgoing) return needsSender(settings);
+      const results = new RecipientResults(job, outgoing);
+      const skipped = await skipBlocked(results, "eml" in mail ? undefined : mail.list, attempt);
+      if (results.open.length === 0) return results.outcome();
+      const rest = skipped.length > 0 && outgoingMail(job, withoutSkipped(job.data, skipped), settings, this.#aliases);
+      return await deliver(rest || outgoing, results, attempt, transport, this.#keep);
     } catch (error) {
       return error instanceof UnreadableList ? error.outcome : judgeError(error);
     }
@@ -66,11 +73,14 @@ function transportFor(source: MailSource): Transport {
   return "api" in settings ? new ApiTransport(settings) : new SmtpTransport(settings);
 }
 
-async function deliver(mail: OutgoingMail, attempt: Attempt, transport: Transport, keep?: Keep): Promise<Outcome> {
-  const results = new RecipientResults(attempt.job, mail);
-  await skipBlocked(results, mail.list, attempt);
+async function deliver(
+  mail: OutgoingMail,
+  results: RecipientResults,
+  attempt: Attempt,
+  transport: Transport,
+  keep?: Keep,
+): Promise<Outcome> {
   const { identity, open } = results;
-  if (open.length === 0) return results.outcome();
   const { sender, author } = mail;
   let bytes: Buffer | undefined;
   const message: Message = {

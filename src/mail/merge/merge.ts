@@ -1,13 +1,14 @@
 import { InputError, isJobqError, type JobqError, withErrorLocation } from "../../util/errors.js";
 import { nameRows } from "../../util/text.js";
 import type { LeftOut } from "../data.js";
+import { mailboxKey, readMailboxes } from "../message/address.js";
 import type { CsvFile } from "./csv.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";
 import { type AddressFields, mailMaker, recipientColumn, TemplateBody, trialAddresses } from "./mail.js";
 import { conditionTemplate, excludedAddresses, pickRows, rowCondition, withoutExcluded } from "./selection.js";
 import { type Row, readSheet, type Sheet } from "./sheet.js";
-import { TemplateError, variablesIn } from "./template.js";
+import { TemplateError, variablesIn, withVariables } from "./template.js";
 
 export { isSameButForSpelling, reaches } from "./keys.js";
 export { filledMail } from "./mail.js";
@@ -26,12 +27,16 @@ export interface MergeRequest extends CsvFile {
   exclude?: readonly CsvFile[];
   skipInvalid?: boolean;
   testTo?: string;
+  /** The value of `{{unsubscribe_url}}`. */
+  unsubscribeUrl?: string;
 }
 
 export interface MergedJob {
   data: Record<string, unknown>;
   key?: string;
   files: RowFile[];
+  /** For a mail: its To, as `mailboxKey` gives them. */
+  to?: string[];
   row: number;
   /** Such as "people.csv, row 7". */
   place: string;
@@ -89,9 +94,10 @@ function jobMaker(
   leftOut: LeftOut,
   faults: RowFaults,
 ): (row: Row, isCounting: boolean) => MergedJob | undefined {
-  const { key, where, exclude, testTo, attach = [], inline = [] } = request;
+  const { key, where, exclude, testTo, unsubscribeUrl, attach = [], inline = [] } = request;
   const { email, ...rest } = request.mail ?? {};
-  const mail = request.mail && mailMaker({ email: email ?? `{{${recipientColumn(sheet)}}}`, ...rest }, sheet);
+  const variables = unsubscribeUrl ? withVariables(sheet, { unsubscribe_url: () => unsubscribeUrl }) : sheet;
+  const mail = request.mail && mailMaker({ email: email ?? `{{${recipientColumn(sheet)}}}`, ...rest }, variables);
   const keyOf = key === undefined || testTo !== undefined ? undefined : keyMaker(key, sheet, mail !== undefined);
   const isWanted = where === undefined ? undefined : rowCondition(where, sheet);
   const excluded = excludedAddresses(exclude ?? []);
@@ -113,7 +119,8 @@ function jobMaker(
     if (mail && !addresses) return leaveOut("exclude");
     if (isCounting) return undefined;
     const data = mail ? { ...addresses, ...trial, ...mail.content(row) } : sheet.valuesOf(row);
-    const job = { data, key: keyOf?.(row), row: row.number, place: sheet.placeOf(row) };
+    const to = mail && readMailboxes(data.email, '"email"').map(mailboxKey);
+    const job = { data, to, key: keyOf?.(row), row: row.number, place: sheet.placeOf(row) };
     try {
       return { ...job, files: files.flatMap((fileOf) => fileOf(row) ?? []) };
     } catch (error) {

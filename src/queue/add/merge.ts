@@ -1,4 +1,5 @@
 // One job for each row of a CSV file.
+
 import { parse } from "node:path";
 import { reattachFrom, SMALLEST_DETACHED } from "../../codec/attachments.js";
 import { skimJobs } from "../../drivers/capabilities.js";
@@ -17,6 +18,7 @@ import { InputError, UsageError, withErrorLocation } from "../../util/errors.js"
 import { isObject } from "../../util/objects.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
+import { asListMail, blockedRows } from "../blocks/list-mail.js";
 import { Job } from "../job.js";
 import type { Connection } from "../wiring/connection.js";
 import { bulkQueueOf } from "../wiring/queues.js";
@@ -42,6 +44,8 @@ export interface MergeOptions extends BatchOptions, Replacing {
   where?: string;
   /** Lists or CSV files of the addresses that get no mail. */
   exclude?: readonly { content: Uint8Array | string; fileName?: string }[];
+  /** Makes it a mailing that people can leave. Those who have left this list are skipped. */
+  list?: string;
   /** Pass over rows with a missing or bad address. */
   skipInvalid?: boolean;
   /** A trial: the mail of the first row, or of `rows`, goes to this address alone, now and with no key. */
@@ -53,6 +57,8 @@ export interface MergeOptions extends BatchOptions, Replacing {
 interface MergeSummary {
   readonly mailing: string;
   readonly leftOut: LeftOut;
+  /** The rows that will be skipped unless they are unblocked first. Undefined if the block list cannot be read. */
+  readonly blocked?: number[];
 }
 
 export type MergeResult = AddResult &
@@ -61,7 +67,7 @@ export type MergeResult = AddResult &
     readonly lastStartAt?: number;
   };
 
-const MAIL_OPTIONS = ["template", "attach", "inline", "exclude", "skipInvalid", "testTo"] as const;
+const MAIL_OPTIONS = ["template", "attach", "inline", "exclude", "list", "skipInvalid", "testTo"] as const;
 export const MERGE_OPTIONS = [
   ...BATCH_OPTIONS,
   ...MAIL_OPTIONS,
@@ -85,9 +91,12 @@ export async function draftMerge(
   const given = mailOf(task, options);
   if (options.keyFor !== undefined && key === undefined) throw new UsageError("--key-for goes with --key");
   const rules = await loadMerge();
-  const mail = given && template !== undefined ? rules.withTemplate(to.settings.home, template, given) : given;
+  const filled = given && template !== undefined ? rules.withTemplate(to.settings.home, template, given) : given;
+  const ofList = filled && options.list !== undefined ? await asListMail(filled, options.list, to) : undefined;
+  const mail = ofList?.mail ?? filled;
   const merge = rules.mergeRows({
     ...{ csv, fileName, encoding, mail, key, rows, where, skipInvalid, testTo },
+    unsubscribeUrl: ofList?.unsubscribeUrl,
     attach: [options.attach ?? []].flat(),
     inline: [options.inline ?? []].flat(),
     exclude: options.exclude?.map(({ content, fileName = "the list to exclude" }) => ({
@@ -103,6 +112,7 @@ export async function draftMerge(
   const list = new DraftList(to.capabilities.maxBytes);
   const { jobs } = list;
   const places: string[] = [];
+  const toByRow = new Map<number, string[]>();
   for (const merged of merge.jobs) {
     withErrorLocation(merged.place, () => {
       const lean = attachments.draft(task, merged, (job) =>
@@ -112,12 +122,14 @@ export async function draftMerge(
       keys.add(merged.row, detachesAttachments ? kept : lean);
     });
     if (key !== undefined) places.push(merged.place);
+    if (merged.to) toByRow.set(merged.row, merged.to);
     options.onProgress?.(jobs.length, merge.total);
   }
   keys.refuseShared(fileName);
   if (mail && !options.dryRun && !options.replace) await keys.refuseTakenByOthers(fileName, to, jobs[0]?.queue);
   const sources = detachesAttachments ? attachments.pool.sources : undefined;
-  return { jobs, places, attachments: sources, mailing: common.mailing, leftOut: merge.leftOut };
+  const blocked = mail ? await blockedRows(toByRow, ofList?.list, to) : [];
+  return { jobs, places, attachments: sources, mailing: common.mailing, leftOut: merge.leftOut, blocked };
 }
 
 function mailOf(task: string, options: MergeOptions): Record<string, unknown> | undefined {

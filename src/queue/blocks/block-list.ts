@@ -4,7 +4,6 @@ import { entriesCovering, listNamed, loadMerge, typedEntries } from "../../mail/
 import {
   BLOCK_REASONS,
   type Block,
-  type BlockCheck,
   type BlockReason,
   type BlockRow,
   type BlockStore,
@@ -36,8 +35,8 @@ export interface BlockResult {
 const DEAD_FOR_MS = 180 * DAY;
 const MAX_DETAIL_LENGTH = 500;
 
-/** Who gets no mail from a queue's mailings. */
-export class BlockList implements BlockCheck {
+/** Who gets no mail from a queue's mailings. A run hands it to each attempt, as its `BlockCheck`. */
+export class BlockList {
   readonly #connection: Connection;
 
   constructor(connection: Connection) {

@@ -23,7 +23,7 @@ const PADDING = 32;
 const TOKEN = /(?:unsubscribe-)?([\w-]{72,600})/;
 
 /**
- * An id, a key for the MAC and a key for the cipher. Two processes may each make one at the same moment. Both then stay
+ * @internal An id, a key for the MAC and a key for the cipher. Two processes may each make one at the same moment. Both then stay
  * good, since each is also stored under its id.
  */
 export async function currentSecret(store: BlockStore): Promise<Buffer> {
@@ -34,6 +34,7 @@ export async function currentSecret(store: BlockStore): Promise<Buffer> {
   return secret;
 }
 
+/** @internal */
 export function makeToken(secret: Buffer, { address, list }: Subscription): string {
   const json = Buffer.from(JSON.stringify([address, list]));
   const text = Buffer.alloc(Math.ceil(json.length / PADDING) * PADDING, " ").fill(json, 0, json.length);
