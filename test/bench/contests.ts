@@ -1,3 +1,4 @@
+import { commandBesideBlocks, mailingBesideBlocks } from "./blocks.js";
 import { burst, emptyBurst } from "./burst.js";
 import { historyPage, type Page, waitingPage } from "./dashboard.js";
 import { grepSearch, historySearch, pageBesideSearch } from "./history.js";
@@ -5,6 +6,7 @@ import { listenerIntake, postfixIntake } from "./intake.js";
 import { commandTime, failuresUnderCap } from "./large-queue.js";
 import { mailingMemory } from "./mailing.js";
 import { addCommand, emptyScript, idleRun, idleRunWithSchedules, sendmailCommand } from "./start-up.js";
+import { MAIL_FLAGS } from "./stock.js";
 import { addRate, type Conditions, drain, type Trial } from "./trial.js";
 import { extraRoundTrips, postfixRate, postfixWait, watchedWait } from "./waiting.js";
 import { wholeRun } from "./whole-run.js";
@@ -46,9 +48,18 @@ const API_DELAY_MS = 50;
 
 export function contests(scale: number): Contest[] {
   const size: Sizer = (jobs) => Math.ceil(jobs * scale);
-  return [startUp, largeQueue, mail, besidePostfix, mailings, fileStore, servers, dashboard, history].flatMap((group) =>
-    group(size),
-  );
+  return [
+    startUp,
+    largeQueue,
+    mail,
+    besidePostfix,
+    mailings,
+    blockList,
+    fileStore,
+    servers,
+    dashboard,
+    history,
+  ].flatMap((group) => group(size));
 }
 
 function startUp(size: Sizer): Contest[] {
@@ -244,6 +255,29 @@ function mailings(size: Sizer): Contest[] {
       untimed: true,
       needs,
     },
+  ];
+}
+
+function blockList(size: Sizer): Contest[] {
+  const [blocked, rows] = [size(100_000), size(10_000)];
+  const besideNone = (name: string, work: string, side: (blocked: number) => Side, atMost: number): Contest => ({
+    name: `blocks-${name}`,
+    work: `${work}, ${count(blocked)} blocked`,
+    unit: "ms",
+    jobq: side(blocked),
+    peers: [{ label: "the same with none", side: side(0), target: { atMost } }],
+  });
+  const mailing = besideNone(
+    "mailing",
+    `Queue and send ${count(rows)} rows`,
+    (many) => mailingBesideBlocks(rows, many),
+    1.1,
+  );
+  // These two should take no longer at all. The margin is for the noise between two runs of the same command.
+  return [
+    { ...mailing, needs: ["smtp-sink"] },
+    besideNone("add", "`jobq add`", (many) => commandBesideBlocks(["add", ...MAIL_FLAGS], many), 1.05),
+    besideNone("idle", "Idle `jobq run`", (many) => commandBesideBlocks(["run"], many), 1.05),
   ];
 }
 

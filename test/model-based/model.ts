@@ -1,5 +1,5 @@
 // Who must get what, once, and not before its time, going by the manual. It imports nothing of jobq's, and learns only
-// from what the user did and what the relay and the handlers saw.
+// from what the user did and what the relay and the handlers saw, and from which recipients jobq says it skipped.
 import { expect } from "vitest";
 
 export const HOUR = 3_600_000;
@@ -37,6 +37,8 @@ export class Model {
   /** What went wrong inside a relay or a handler, where an error would only be taken for the job's own. */
   readonly violations: string[] = [];
   deliveries = 0;
+  /** No address is used for long enough to see its block end. */
+  readonly blocked = new Set<string>();
   readonly #doneKeys = new Map<string, { id: string; until: number }>();
 
   /** The id that adding this key again must give, if the key is taken. */
@@ -83,6 +85,8 @@ export class Model {
     if (!this.#mayRun(job, `mail to ${address}`)) return;
     if (job.recipients.get(address) === "sent")
       this.violations.push(`${address} was tried again after getting the mail`);
+    if (job.mailing && this.blocked.has(address)) this.violations.push(`${address} is blocked, and was tried`);
+    if (fate === "dead") this.blocked.add(address);
     if (label !== undefined && label !== job.label) this.violations.push(`${address} got ${label}, not ${job.label}`);
     if (fate === "deferred") {
       job.mayWait ??= "refusal";
@@ -94,6 +98,14 @@ export class Model {
     const fates = [...job.recipients.values()];
     if (fates.every((each) => each === "sent")) this.#finish(job);
     else job.isFailed = !fates.includes("due");
+  }
+
+  /** jobq says that it skipped the one recipient of a mailing's mail. No relay can see that. */
+  skipped(address: string) {
+    const job = this.jobs.find(({ recipients }) => recipients?.has(address));
+    if (!this.#mayRun(job, `skipping ${address}`)) return;
+    if (job.mailing && this.blocked.has(address)) this.#finish(job);
+    else this.violations.push(`${address} was skipped, and should have been tried`);
   }
 
   /** A handler was called, and has ended in this way. */

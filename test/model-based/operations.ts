@@ -44,20 +44,29 @@ function stopInModel({ model }: World, mailing: string) {
   for (const job of model.jobs) if (job.mailing === mailing) model.remove(job);
 }
 
-async function run({ queue, model }: World, options = {}) {
+async function execute({ queue, model }: World, options = {}) {
+  const noteSkipped = ({ deliveries = [] }) => {
+    for (const { address, state } of deliveries) if (state === "skipped") model.skipped(address);
+  };
+  await queue.on("done", noteSkipped).executeJobs(options);
+  queue.off("done", noteSkipped);
+}
+
+async function run(world: World, options = {}) {
+  const { model } = world;
   const startedAt = Date.now();
-  await queue.executeJobs(options);
+  await execute(world, options);
   if (!("maxJobs" in options)) expect(model.overdue(startedAt), "jobs that the run left").toEqual([]);
 }
 
 /** With every obstacle out of the way, all that waits must go, in the runs of one day. */
 export async function drain(world: World) {
-  const { model, queue } = world;
+  const { model } = world;
   Object.assign(world, { refusal: undefined, tasksAreFlaky: false });
   if (model.paused) await OPERATIONS.pause(world);
   for (let runs = 0; runs < 4 && model.jobs.some(({ isFailed }) => !isFailed); runs++) {
     await world.advance(6 * HOUR);
-    await queue.executeJobs();
+    await execute(world);
   }
   expect(model.violations).toEqual([]);
   expect(
@@ -134,6 +143,15 @@ export const OPERATIONS = {
     await run(world, { concurrency: 1 });
     world.whileInFlight = undefined;
     return mailing;
+  },
+
+  async block(world) {
+    const job = someJob(world, ({ recipients }) => recipients);
+    if (!job) return;
+    const [address] = job.recipients.keys();
+    await world.queue.blockList.add(address);
+    world.model.blocked.add(address);
+    return address;
   },
 
   async delay(world) {

@@ -1,5 +1,7 @@
 // Keys, history and notes, and the optional methods behind `status`, `doctor` and the repair after a fast clock.
+
 import assert from "node:assert/strict";
+import type { BlockRow } from "../../model/blocks.js";
 import type { Driver, HistoryFilter } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey } from "../../model/history.js";
 import { asFailed } from "../../model/job.js";
@@ -181,6 +183,27 @@ export const ledgerCases: Case[] = [
     assertSame(await driver.countMailings?.(trial.queues), [
       { mailing, createdAt, pending: 2, delayed: 0, running: 1, failed: 1 },
     ]);
+  }),
+  test("keeps the rows of a block list, for every process", { method: "blockStore" }, async (trial) => {
+    const queue = trial.name("blocks");
+    const [writer, reader] = [(await trial.open()).blockStore?.(queue), (await trial.open()).blockStore?.(queue)];
+    const row = (name: string, text: string): BlockRow => ({
+      name: trial.name(name),
+      text,
+      until: 253_402_300_799_000,
+    });
+    const [old, kept, gone] = [row("kept", "old"), row("kept", 'Zoë "\\ 😀'), row("gone", "gone")];
+    assert.deepEqual(await reader?.find([kept.name]), []);
+    await writer?.put([old, gone]);
+    await writer?.put([kept]);
+    assert.deepEqual(await reader?.find([gone.name]), [gone]);
+    await writer?.remove([gone.name]);
+    assert.deepEqual(await reader?.find([kept.name, gone.name]), [kept]);
+    const names = [kept.name, gone.name];
+    assert.deepEqual(
+      (await reader?.all())?.filter(({ name }) => names.includes(name)),
+      [kept],
+    );
   }),
   test("finds a queue that another process added to, even a delayed job", { method: "findQueues" }, async (trial) => {
     const [due, delayed] = [await trial.createQueue("due"), await trial.createQueue("delayed")];
