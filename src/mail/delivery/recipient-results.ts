@@ -68,7 +68,8 @@ export class RecipientResults {
     const [decisive] = ranked;
     const progress = this.#progress(decisive?.kind);
     const [why] = this.#skipped.values();
-    if (!decisive && why && !this.#wentOut) return { kind: "done", progress, wasSkipped: true, reply: `skipped: ${why}` };
+    if (!decisive && why && !this.#wentOut)
+      return { kind: "done", progress, wasSkipped: true, reply: `skipped: ${why}` };
     if (!decisive) return { kind: "done", progress };
     return {
       ...decisive,

@@ -1,13 +1,7 @@
 // Each block is a row of its own, named by the hash of its address, its reason and its list. So a mail needs only a few
 // look-ups by name, no write can undo another reason's, and a block goes on working once its address is forgotten.
 import { entriesCovering, listNamed, loadMerge, typedEntries } from "../../mail/index.js";
-import {
-  BLOCK_REASONS,
-  type Block,
-  type BlockReason,
-  type BlockRow,
-  type BlockStore,
-} from "../../model/blocks.js";
+import { BLOCK_REASONS, type Block, type BlockReason, type BlockRow, type BlockStore } from "../../model/blocks.js";
 import { DAY } from "../../util/duration.js";
 import { InputError, UnsupportedError, UsageError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";

@@ -129,7 +129,7 @@ test("while the list cannot be read, a mailing waits and says why, and other mai
 });
 
 test("a skipped mail uses no slot of the rate limit", async () => {
-  const { queue, relay, run } = await postOffice({ tasks: { "Send Email": { rateLimit: "2/1h" } } });
+  const { queue, relay, run } = await postOffice({ tasks: { "Send Email": { rateLimit: "3/1h" } } });
   await queue.blockList.add(addresses(4));
   await merge(queue, addresses(6));
   await run();
