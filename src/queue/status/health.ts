@@ -114,7 +114,14 @@ export function healthOf(facts: HealthFacts): HealthCondition[] {
     ...aboutJobs(facts),
   ];
   return drafts
-    .map((draft) => ({ ...draft, failsCheck: draft.failsCheck ?? false }))
+    .map(({ code, severity, summary, cure, ...rest }) => ({
+      code,
+      severity,
+      summary,
+      cure,
+      failsCheck: false,
+      ...rest,
+    }))
     .sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
 }
 
