@@ -32,6 +32,7 @@ export type { AddOptions, AddResult, Replacing, StoreResult } from "./queue/add/
 export { type ListenSmtpOptions, listenSmtp } from "./queue/add/listen.js";
 export type { MergeOptions, MergeResult } from "./queue/add/merge.js";
 export type { SendmailOptions, SmtpOptions } from "./queue/add/sendmail.js";
+export type { BackupResult } from "./queue/backup/backup.js";
 export type { BlockList, BlockOptions, BlockResult } from "./queue/blocks/block-list.js";
 export { type ListenHttpOptions, listenHttp } from "./queue/blocks/listen.js";
 export type { Subscription } from "./queue/blocks/tokens.js";

@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { version } from "../../package.json";
 import { withQueueFlags } from "./command.js";
 import { addCommand } from "./commands/add.js";
+import { backupCommand } from "./commands/backup.js";
 import { blocklistCommand } from "./commands/blocklist.js";
 import { completionCommand } from "./commands/completion.js";
 import { cronCommand } from "./commands/cron.js";
@@ -91,6 +92,7 @@ function commandsFor(word: string | undefined): ((program: Command) => void)[] {
     pauseCommand,
     resumeCommand,
     moveCommand,
+    backupCommand,
     sendmailCommand,
     listenCommand,
     initCommand,

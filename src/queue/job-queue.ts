@@ -1,6 +1,7 @@
 import { reattachFrom } from "../codec/attachments.js";
 import type { ByteSource } from "../codec/json/source.js";
 import { parseJson } from "../codec/json/syntax.js";
+import { isBackup } from "../config/backup.js";
 import { loadSettings } from "../config/settings.js";
 import { checkTimedKeys } from "../drivers/capabilities.js";
 import { EMAIL_TASK, loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
@@ -25,6 +26,7 @@ import {
 import type { MergeOptions, MergeResult } from "./add/merge.js";
 import { replaceHolders } from "./add/replace.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
+import type { BackupResult } from "./backup/backup.js";
 import { BlockList } from "./blocks/block-list.js";
 import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
@@ -292,8 +294,17 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     return pause(await this.scope(options, "pause"));
   }
 
+  /** With no queue named, it also makes a backup a home like any other. */
   async resume(options: InQueue = {}): Promise<PauseResult> {
-    return resume(await this.scope(options, "resume"));
+    checkOptions(options, ["queue"], "resume");
+    if (options.queue === undefined && isBackup(this.connection.settings.home))
+      return (await import("./backup/backup.js")).resumeBackup(this.connection);
+    return resume(await this.connection.scope(options.queue));
+  }
+
+  /** Writes a whole, paused copy of the home to a new folder, or in place of an earlier backup. Jobs go on running. */
+  async backup(dir: string): Promise<BackupResult> {
+    return (await import("./backup/backup.js")).backUp(this.connection, dir);
   }
 
   /** Ends this queue's runs, brings jobs.json up to date, and closes the connection. Using the queue opens it again. */

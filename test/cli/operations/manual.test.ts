@@ -9,18 +9,28 @@ import { canSwitchUser } from "../../support/other-user.js";
 import { lacks } from "../../support/programs.js";
 import { makeShell } from "../../support/shell.js";
 
-test("a backup is private, and restores the same jobs once", async () => {
+test("an export is private, and restores the same jobs once", async () => {
   const [home, fresh] = [makeHome(), makeHome()];
   await home.add("--task", "Run Command");
   await home.jobq("run");
   await home.addMail("ada@example.com", "--delay", "1h", "--key", "k");
   const run = (name, { dir }) =>
     makeShell().run("sh", ["-c", example("docs/backup.md", name)], { cwd: home.dir, env: { JOBQ_HOME: dir } });
-  await run("backup.sh", home);
-  await run("restore.sh", fresh);
-  expect((await run("restore.sh", fresh)).code).toBe(0);
+  await run("export.sh", home);
+  await run("import.sh", fresh);
+  expect((await run("import.sh", fresh)).code).toBe(0);
   expect(await fresh.list()).toEqual(await home.list());
-  expect(modeOf(home.path("backup.json"))).toBe(0o600);
+  expect(modeOf(home.path("jobs-export.json"))).toBe(0o600);
+});
+
+test("a backup is made, and put to work", async () => {
+  const [home, HOME] = [makeHome(), temporaryFolder()];
+  await home.addMail("ada@example.com");
+  for (const name of ["backup.sh", "restore.sh"]) {
+    const env = { HOME, JOBQ_HOME: home.dir };
+    expect(await makeShell().run("sh", ["-c", example("docs/backup.md", name)], { env })).toMatchObject({ code: 0 });
+  }
+  expect(await home.list("--home", join(HOME, "jobq-backup"))).toEqual(await home.list());
 });
 
 describe.skipIf(lacks("root, to act as other users", canSwitchUser))("two users", () => {

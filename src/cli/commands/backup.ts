@@ -1,0 +1,25 @@
+import type { Command } from "commander";
+import { plural, printable, shellWord } from "../../util/text.js";
+import { defineCommand, withQueue } from "../command.js";
+import { complain, print, printJson } from "../output/streams.js";
+
+export function backupCommand(program: Command): void {
+  defineCommand(program, "backup", "copy the whole home to a folder, paused, while jobs run", [
+    "jobq backup /var/backups/jobq",
+    "jobq resume --home /var/backups/jobq",
+  ])
+    .argument("<dir>", "a new folder, or an earlier backup to replace")
+    .option("--json", "print the result as JSON")
+    .action((dir: string, { json }: { json?: boolean }, command: Command) =>
+      withQueue(command, async (queue) => {
+        const result = await queue.backup(dir);
+        const { home, jobs, leftOut } = result;
+        if (json) printJson(result);
+        else {
+          print(printable(`Backed up the home to ${home}${jobs === 0 ? "" : `, with ${plural(jobs, "job")}`}`));
+          print(printable(`It is paused. To use it in place of this one: jobq resume --home ${shellWord(home)}`));
+        }
+        for (const what of leftOut) complain(`not in the backup: ${what}`);
+      }),
+    );
+}
