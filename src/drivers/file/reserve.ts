@@ -1,6 +1,6 @@
 // A file that holds nothing but room on the disk. A job starts, and one is added, only while it is whole. It is given
 // up for a commit that the disk refuses, so a result or a removal can be stored however full the disk has become.
-import { constants, ftruncateSync, openSync, statfsSync, statSync, unlinkSync } from "node:fs";
+import { constants, ftruncateSync, openSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { MEGABYTE } from "../../model/limits.js";
 import { using } from "../../util/files.js";
@@ -10,6 +10,8 @@ import { isOutOfRoom, unlessDiskFails, writeAt } from "./disk.js";
 /** Enough for the results of the jobs that run at once. */
 const BLOCK_BYTES = MEGABYTE / 4;
 const MAX_BYTES = 16 * MEGABYTE;
+/** A disk may refuse the whole of a write that nearly fits. */
+const PIECE_BYTES = 16 * 1024;
 
 /** Removing every job takes a journal of up to a quarter of the queue's size. */
 function sizeFor(queueBytes: number): number {
@@ -30,7 +32,7 @@ export class Reserve {
   /** Whether the disk has less room left than the reserve holds. */
   get isDiskFull(): boolean {
     const disk = unlessDiskFails(() => statfsSync(dirname(this.#path)));
-    return disk !== undefined && disk.bavail * disk.bsize < this.#size + this.#givenUp;
+    return disk !== undefined && disk.bavail * disk.bsize < Math.max(this.#size, this.#givenUp);
   }
 
   /**
@@ -49,10 +51,16 @@ export class Reserve {
     }
   }
 
-  /** Needs no lock, since on a full disk the lock may be what cannot be made. */
-  giveUp(): void {
-    this.#givenUp ||= this.#size;
-    unlessDiskFails(() => unlinkSync(this.#path));
+  /**
+   * Half at a time is safer, since whatever filled the disk may take the room first. Returns whether there was any.
+   * Needs no lock, since on a full disk the lock may be what cannot be made.
+   */
+  giveUp(share: "half" | "all"): boolean {
+    const size = this.#size;
+    const kept = share === "half" && size > PIECE_BYTES ? Math.floor(size / 2) : 0;
+    this.#givenUp ||= size;
+    unlessDiskFails(() => this.#resize(size, kept));
+    return this.#size < size;
   }
 
   /** As much as is left of it, before another program takes that. */
@@ -69,8 +77,9 @@ export class Reserve {
     using(openSync(this.#path, constants.O_WRONLY | constants.O_CREAT | constants.O_NOFOLLOW, 0o600), (file) => {
       grant(file, accessOf(this.#queue));
       // Not zeros, which a copy may turn into a hole that holds no room.
-      if (to > from) writeAt(file, from, Buffer.alloc(to - from, "\n"));
-      else ftruncateSync(file, to);
+      const piece = Buffer.alloc(PIECE_BYTES, "\n");
+      for (let at = from; at < to; ) at += writeAt(file, at, piece.subarray(0, to - at));
+      ftruncateSync(file, to);
     });
   }
 }

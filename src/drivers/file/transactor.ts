@@ -279,7 +279,7 @@ export class Transactor {
   readonly #commitGroup = async (): Promise<void> => {
     const group = this.#group as CommitGroup;
     let retry: ReadRetry | undefined;
-    for (let isUsingReserve = false; ; ) {
+    for (;;) {
       try {
         if (!this.#files.state && !existsSync(dirname(this.path))) await createFolder(dirname(this.path));
         if (!this.#lock.tryTake()) await this.#lock.take();
@@ -292,10 +292,8 @@ export class Transactor {
         break;
       } catch (error) {
         this.#files.forget();
-        if (isOutOfRoom(error) && group.mayUseReserve && !isUsingReserve) {
-          isUsingReserve = true;
+        if (isOutOfRoom(error) && group.mayUseReserve && this.#reserve.giveUp("half")) {
           group.noRoom = error;
-          this.#reserve.giveUp();
           continue;
         }
         retry ??= new ReadRetry();
@@ -359,7 +357,7 @@ export class Transactor {
     const isAtRest = group.hasCheckpoint || (group.hasEdit && files.size <= TINY_QUEUE_BYTES);
     try {
       if (group.hasRemoval && this.#reserve.isDiskFull) {
-        this.#reserve.giveUp();
+        this.#reserve.giveUp("all");
         this.#checkpoint();
         files.snapshot.replaced.deleteUnchanged();
       } else if (isOutgrown || (isAtRest && !isInBurst && isWorthCheckpointAtRest(files))) {
