@@ -18,11 +18,21 @@ export async function claim(
   leaseLength: number,
   { queues = [], limit, run, skip = SKIP_NOTHING }: ClaimRequest,
 ): Promise<Claim<Buffer>[]> {
-  for (const queue of queues) {
-    if (skip.queues.has(queue)) continue;
+  const claimFirst = async (names: readonly string[]): Promise<Claim<Buffer>[]> => {
+    const [index, members] = await server.onQueues<[number, Buffer[]]>("claim", names, [
+      limit,
+      leaseLength,
+      newJobId(),
+    ]);
+    return asClaims(members, names[index] as string);
+  };
+  const open = queues.filter((queue) => !skip.queues.has(queue));
+  // The urgent queue is mostly empty, and must not cost every claim a round trip.
+  if (!server.isCluster && !open.some((queue) => skipsJobsIn(queue, skip))) return claimFirst(open);
+  for (const queue of open) {
     const claims = skipsJobsIn(queue, skip)
       ? await skipper.claim(queue, dueJobs(server, queue, leaseLength), { queues, limit, run, skip })
-      : asClaims(await server.onQueues("claim", [queue], [limit, leaseLength, newJobId()]), queue);
+      : await claimFirst([queue]);
     if (claims.length > 0) return claims;
   }
   return [];

@@ -131,21 +131,25 @@ for at = 3, #ARGV, 2 do
 end
 return claimed`;
 
-/** Takes a limit, the length of the lease and a token. Returns the claimed members. */
+/** Takes a limit, the length of the lease and a token. Returns the index of the first queue with due jobs, and those. */
 const claim = `${COMMON}${MARK_IN_LUA}${PROMOTE}
-local queue, deadline, scored = queue_at(1), score(now + ARGV[2]), {}
-promote(queue, queue.delayed)
-promote(queue, queue.reserved)
-local members = redis.call('LRANGE', queue.ready, 0, math.min(ARGV[1], BATCH) - 1)
-if #members == 0 then return members end
-for i = 1, #members do
-  members[i] = marked(members[i], ARGV[3], #members - i, 1)
-  scored[2 * i - 1], scored[2 * i] = deadline, members[i]
+for index = 1, #KEYS / 8 do
+  local queue, deadline, scored = queue_at(index), score(now + ARGV[2]), {}
+  promote(queue, queue.delayed)
+  promote(queue, queue.reserved)
+  local members = redis.call('LRANGE', queue.ready, 0, math.min(ARGV[1], BATCH) - 1)
+  if #members > 0 then
+    for i = 1, #members do
+      members[i] = marked(members[i], ARGV[3], #members - i, 1)
+      scored[2 * i - 1], scored[2 * i] = deadline, members[i]
+    end
+    redis.call('LTRIM', queue.ready, #members, -1)
+    redis.call('ZADD', queue.reserved, unpack(scored))
+    redis.call('LTRIM', queue.notify, #members, -1)
+    return { index - 1, members }
+  end
 end
-redis.call('LTRIM', queue.ready, #members, -1)
-redis.call('ZADD', queue.reserved, unpack(scored))
-redis.call('LTRIM', queue.notify, #members, -1)
-return members`;
+return { 0, {} }`;
 
 /** Takes the length of the lease, then members. Returns 1 for each that is still reserved. */
 const extend = `${COMMON}
