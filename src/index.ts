@@ -14,6 +14,7 @@ export type { Capabilities } from "./model/capabilities.js";
 export type * from "./model/driver.js";
 export type { FoundQueue, Risk } from "./model/driver.js";
 export type { Delivery, DeliveryInfo, DeliveryState, HistoryEntry, KeptKey, Receipt } from "./model/history.js";
+export { type ReportedState, reportedIn, wentOut } from "./model/history.js";
 export type { ChainPlace, TimelineEvent } from "./model/job.js";
 export {
   dueAt,

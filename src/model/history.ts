@@ -6,13 +6,15 @@ export const DONE_KEY_TTL_MS = 7 * DAY;
 
 /**
  * - `sent`: the relay took the mail.
+ * - `bounced`, `complained`: it was sent, and then a report said that it did not arrive, or was marked as spam.
  * - `waiting`: not yet. The history never has this state.
  * - `refused`: by the relay for good, or the mail has failed.
  * - `skipped`: the address was on the block list, and `reply` says why.
  * - `stopped`: the mail was removed first.
  * - `corrected`: an edit took the address off the mail, and put `correctedTo`, if any, in its place.
  */
-export type DeliveryState = "sent" | "waiting" | "refused" | "skipped" | "stopped" | "corrected";
+export type DeliveryState = "sent" | ReportedState | "waiting" | "refused" | "skipped" | "stopped" | "corrected";
+export type ReportedState = "bounced" | "complained";
 
 /** What stands in a record where `jobq forget` has taken an address out. */
 export const FORGOTTEN = "(forgotten)";
@@ -91,6 +93,20 @@ export function withDeliveries(entry: HistoryEntry): HistoryEntry {
 /** False for an address that an edit took off the mail. */
 export function isRecipient({ state }: Delivery): boolean {
   return state !== "corrected";
+}
+
+/** Whether the relay took the mail for this recipient, whatever was reported later. */
+export function wentOut(delivery: Pick<Delivery, "state">): boolean {
+  return delivery.state === "sent" || isReported(delivery);
+}
+
+/** The first recipient who bounced or complained. */
+export function reportedIn(deliveries: readonly Delivery[] = []): (Delivery & { state: ReportedState }) | undefined {
+  return deliveries.find(isReported);
+}
+
+function isReported<Own extends Pick<Delivery, "state">>(delivery: Own): delivery is Own & { state: ReportedState } {
+  return delivery.state === "bounced" || delivery.state === "complained";
 }
 
 /** Keeps a key taken until a time, whether or not its job is still stored. Replaces any kept key of that name. */

@@ -1,6 +1,7 @@
 // Turns what happened to a job into what the driver stores and what the run reports.
+
 import type { Claim, Settlement } from "../model/driver.js";
-import { type Delivery, type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry } from "../model/history.js";
+import { type Delivery, type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry, wentOut } from "../model/history.js";
 import { asFailed, type JobRecord, keyOf, withError, withEvent } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
 import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
@@ -110,7 +111,7 @@ function historyOf(
   startedAt?: number,
 ): HistoryEntry {
   const { id, taskName, queue, mailing, scheduledBy, chain, logHosts, attempts, createdAt, errors } = job;
-  const sent = state === "done" ? [] : (delivery?.deliveries?.filter((own) => own.state === "sent") ?? []);
+  const sent = state === "done" ? [] : (delivery?.deliveries?.filter(wentOut) ?? []);
   return {
     id,
     taskName,

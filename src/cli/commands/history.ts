@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { EMAIL_TASK } from "../../mail/index.js";
+import { reportedIn } from "../../model/history.js";
 import { lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { FINISHED_STATES, type FoundEntry, type HistoryQuery } from "../../queue/jobs/history.js";
@@ -34,7 +35,8 @@ const COLUMNS: Column<FoundEntry>[] = [
 ];
 
 /** In a search for a person, the row is about that person. */
-function stateOf({ state, matched }: FoundEntry): string {
+function stateOf({ state, matched, deliveries }: FoundEntry): string {
+  if (!matched && state === "done") return reportedIn(deliveries)?.state ?? state;
   if (matched?.state === "sent") return state === "done" ? state : "delivered";
   return matched?.state === "refused" ? "failed" : (matched?.state ?? state);
 }
@@ -45,7 +47,9 @@ function tookOf({ startedAt, finishedAt }: FoundEntry): string {
 
 function resultOf(entry: FoundEntry): string {
   if (entry.matched) return replyOf(entry.matched, entry.deliveries);
-  return (entry.state === "done" ? entry.reply : lastError(entry)) ?? "";
+  if (entry.state !== "done") return lastError(entry) ?? "";
+  const reported = reportedIn(entry.deliveries);
+  return (reported ? `${reported.address}: ${reported.reply ?? reported.state}` : entry.reply) ?? "";
 }
 
 export function historyCommand(program: Command): void {

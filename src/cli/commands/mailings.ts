@@ -18,10 +18,16 @@ interface MailingsFlags {
   queue?: string;
 }
 
-const COLOURS: Partial<Record<MailingState, Colour>> = { sent: "green", waiting: "yellow", refused: "red" };
+const COLOURS: Partial<Record<MailingState, Colour>> = {
+  sent: "green",
+  waiting: "yellow",
+  refused: "red",
+  bounced: "red",
+  complained: "red",
+};
 const COUNTS = ["total", ...MAILING_STATES] as const;
 /** These counts are left out while they are 0. */
-const RARE: readonly string[] = ["stopped", "skipped"];
+const RARE: readonly string[] = ["stopped", "skipped", "bounced", "complained"];
 
 const MAILING_COLUMNS: Column<Mailing>[] = [
   { title: "MAILING", cell: ({ name }) => name, whole: true },
@@ -94,7 +100,7 @@ async function printReport(report: MailingReport, { json, csv }: MailingsFlags):
       })),
     });
   // What needs attention comes last, where it stays on the screen.
-  const byState = ["sent", "skipped", "stopped", "waiting", "refused"].flatMap((state) =>
+  const byState = ["sent", "skipped", "stopped", "waiting", "complained", "bounced", "refused"].flatMap((state) =>
     recipients.filter((one) => one.state === state),
   );
   await printLines(tablePages(RECIPIENT_COLUMNS, byState, await painter(), terminalWidth("stdout")));

@@ -15,6 +15,8 @@ export const COLOUR_OF: Record<string, Colour | undefined> = {
   retried: "yellow",
   lost: "yellow",
   failed: "red",
+  bounced: "red",
+  complained: "red",
 };
 
 /** A field with no value is left out. A field with an empty label continues the field before it. */

@@ -6,6 +6,8 @@ import { type LabelledValue, labelOnce, localTime } from "./format.js";
 
 const LABELS: Record<DeliveryState, string> = {
   sent: "Delivered to",
+  bounced: "Bounced",
+  complained: "Complained",
   refused: "Refused",
   waiting: "Waiting",
   skipped: "Skipped",

@@ -98,8 +98,8 @@ function fates(
   const refusalsStand = job.attempts + 1 >= (progress?.nextAttempt ?? 0);
   const refusals = new Map(refusalsStand ? progress?.refused.map(({ address, reason }) => [address, reason]) : []);
   return (key) => {
-    const { at, reply } = replies.get(key) ?? {};
-    if (delivered.has(key)) return { state: "sent", at, reply };
+    const { at, reply, state = "sent" } = replies.get(key) ?? {};
+    if (delivered.has(key)) return { state, at, reply };
     if (progress?.skipped?.includes(key)) return { state: "skipped", at, reply };
     if (refusals.has(key)) return { state: "refused", at: at ?? job.failedAt, reply: refusals.get(key) };
     if (job.failedAt === undefined) return { state: "waiting", at, reply };

@@ -3,6 +3,14 @@ import * as v from "valibot";
 import type { JobRecord } from "../../model/job.js";
 import { InputError } from "../../util/errors.js";
 
+const Reply = v.object({
+  address: v.string(),
+  at: v.number(),
+  reply: v.string(),
+  /** Set if the reply is that of a report, which came after the mail was sent. */
+  state: v.optional(v.picklist(["bounced", "complained"])),
+});
+
 const Progress = v.object({
   format: v.literal(1),
   messageId: v.string(),
@@ -12,7 +20,7 @@ const Progress = v.object({
   /** Those who were on the block list at the last attempt. */
   skipped: v.optional(v.array(v.string())),
   /** The last that was heard about each recipient. Before 0.3.0 it was not kept. */
-  replies: v.optional(v.array(v.object({ address: v.string(), at: v.number(), reply: v.string() }))),
+  replies: v.optional(v.array(Reply)),
   /** A job on an earlier attempt than this has been through `jobq retry`, which asks the refused again. */
   nextAttempt: v.number(),
   /** The refusals failed the job, so any later attempt follows a `jobq retry`, however many a crash has used. */
@@ -24,6 +32,14 @@ export function readProgress({ progress }: JobRecord): Progress | undefined {
   if (progress === undefined || progress === null) return undefined;
   if (isProgress(progress)) return progress;
   throw new InputError('the job\'s "progress" cannot be read, so it is not known who has the mail already');
+}
+
+/** The job, with this as the last that was heard about one of its recipients. */
+export function withReply(job: JobRecord, reply: v.InferOutput<typeof Reply>): JobRecord {
+  const { progress } = job;
+  if (!isProgress(progress)) return job;
+  const others = progress.replies?.filter(({ address }) => address !== reply.address) ?? [];
+  return { ...job, progress: { ...progress, replies: [...others, reply] } };
 }
 
 export function isProgress(progress: unknown): progress is Progress {

@@ -1,4 +1,5 @@
 // `jobq edit`: a waiting or failed job gets other data or options, and keeps its id, its key and its progress.
+
 import { checkLimits, isName } from "../../codec/fields.js";
 import { withMembers } from "../../codec/json/values.js";
 import {
@@ -10,6 +11,7 @@ import {
   withAttachmentsEncoded,
   withHeadersCorrected,
 } from "../../mail/index.js";
+import { wentOut } from "../../model/history.js";
 import { type Correction, hasExpired, type JobRecord, restingState, revived, withEvent } from "../../model/job.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
@@ -65,9 +67,7 @@ export async function editJob(connection: Connection, id: string, changes: JobCh
 function alreadySent(job: JobRecord, { tasks }: Connection): string[] {
   const added = new Set(job.timeline?.at(-1)?.corrections?.flatMap(({ to }) => to.map(addressKey)));
   const deliveries = added.size > 0 ? (tasks.describeMail(job)?.deliveries ?? []) : [];
-  return deliveries.flatMap(({ address, state }) =>
-    state === "sent" && added.has(addressKey(address)) ? address : [],
-  );
+  return deliveries.flatMap((own) => (wentOut(own) && added.has(addressKey(own.address)) ? own.address : []));
 }
 
 /** The connection's own queues, and the one that the job is to go to. */

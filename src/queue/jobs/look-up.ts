@@ -3,7 +3,7 @@
 import { hostname } from "node:os";
 import { reachable } from "../../drivers/capabilities.js";
 import { loadView, type MailView, type SentMessage } from "../../mail/index.js";
-import type { Delivery, DeliveryInfo, HistoryEntry } from "../../model/history.js";
+import { type Delivery, type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { exactDuration } from "../../util/duration.js";
 import { InputError } from "../../util/errors.js";
@@ -54,7 +54,7 @@ export async function findJob(
 function resultsOf({ messageId, deliveries = [] }: DeliveryInfo): JobDetails["results"] {
   if (messageId === undefined) return undefined;
   return {
-    delivered: deliveries.flatMap(({ address, state }) => (state === "sent" ? address : [])),
+    delivered: deliveries.flatMap((own) => (wentOut(own) ? own.address : [])),
     refused: deliveries.flatMap(({ address, state, reply = "" }) =>
       state === "refused" ? { address, reason: reply } : [],
     ),

@@ -1,5 +1,5 @@
 import { EMAIL_TASK, resentData } from "../../mail/index.js";
-import { type DeliveryInfo, FORGOTTEN } from "../../model/history.js";
+import { type DeliveryInfo, FORGOTTEN, wentOut } from "../../model/history.js";
 import { type JobRecord, withEvent } from "../../model/job.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { draftJob } from "../add/draft.js";
@@ -24,14 +24,14 @@ export async function draftResend(
   if (!job) throw new InputError(`there is no job ${id}`, "Nothing was queued. jobq history shows the ids.");
   const { deliveries, account }: DeliveryInfo = stored?.delivery ?? finished ?? {};
   if (!deliveries) throw new UsageError(`${id} is not a mail`, "Nothing was queued.");
-  if (!deliveries.some(({ state }) => state === "sent"))
+  if (!deliveries.some(wentOut))
     throw new InputError(
       `${id} has not been sent to anyone`,
       "Nothing was queued. jobq retry tries a stored mail again.",
     );
   const message = keptMessage(connection, job);
   // Whoever still waits for the first mail would get two.
-  const addressees = deliveries.filter(({ copy, state }) => !copy && (state === "sent" || state === "refused"));
+  const addressees = deliveries.filter((own) => !own.copy && (wentOut(own) || own.state === "refused"));
   const recipients = addressees.map(({ address }) => address).filter((address) => address !== FORGOTTEN);
   if (to === undefined && recipients.length === 0)
     throw new UsageError(`${id} went to nobody but its cc and bcc`, "Nothing was queued. Say whom to send it to.");

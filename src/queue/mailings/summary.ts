@@ -1,7 +1,7 @@
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { MailingCount } from "../../model/driver.js";
 import { countInMailing } from "../../model/driver.js";
-import { type DeliveryInfo, type HistoryEntry, isRecipient } from "../../model/history.js";
+import { type DeliveryInfo, type HistoryEntry, isRecipient, reportedIn, wentOut } from "../../model/history.js";
 import { type JobState, keyOf } from "../../model/job.js";
 import { groupBy } from "../../util/group.js";
 import { skim } from "../jobs/find.js";
@@ -11,9 +11,10 @@ import type { Tasks } from "../wiring/tasks.js";
 
 /**
  * `refused` is any mail that has failed for someone in its To. `stopped` is one that was removed while it waited.
- * `skipped` is one whose whole To was on the block list.
+ * `skipped` is one whose whole To was on the block list. One that has `bounced` or `complained` for someone in its To
+ * no longer counts as `sent`.
  */
-export const MAILING_STATES = ["sent", "waiting", "refused", "stopped", "skipped"] as const;
+export const MAILING_STATES = ["sent", "waiting", "refused", "stopped", "skipped", "bounced", "complained"] as const;
 export type MailingState = (typeof MAILING_STATES)[number];
 
 /** The counts are of jobs. Times are Unix milliseconds. */
@@ -79,7 +80,7 @@ export async function listMailings(tasks: Tasks, scope: Scope): Promise<Mailing[
 
   for (const [mailing, jobs] of groupBy([...ended.values()], (job) => job.mailing)) {
     const laterKeys = new Set<string | undefined>();
-    if (mailings.has(mailing) && jobs.some(({ key, state }) => key !== undefined && state !== "sent"))
+    if (mailings.has(mailing) && jobs.some(({ key, state }) => key !== undefined && !wentOut({ state })))
       for await (const { job } of reachable(skim(scope, { mailing }))) laterKeys.add(keyOf(job));
     for (const job of jobs) if (!wasAddedAgain(job, laterKeys)) tally(named(mailing), job);
   }
@@ -91,7 +92,7 @@ export function wasAddedAgain(
   { key, state }: Pick<Ended, "key" | "state">,
   laterKeys: Set<string | undefined>,
 ): boolean {
-  const isRepeat = key !== undefined && state !== "sent" && laterKeys.has(key);
+  const isRepeat = key !== undefined && !wentOut({ state }) && laterKeys.has(key);
   laterKeys.add(key);
   return isRepeat;
 }
@@ -105,8 +106,8 @@ export function counted(
   const state = STATE_IN_MAILING[jobState];
   const main = deliveries.filter((delivery) => isRecipient(delivery) && !delivery.copy);
   const wanted = main.filter((delivery) => delivery.state !== "skipped");
-  const isServed = state !== "waiting" && main.length > 0 && wanted.every((delivery) => delivery.state === "sent");
-  const served = wanted.length > 0 ? "sent" : "skipped";
+  const isServed = state !== "waiting" && main.length > 0 && wanted.every(wentOut);
+  const served = wanted.length > 0 ? (reportedIn(wanted)?.state ?? "sent") : "skipped";
   const refused = state === "waiting" ? [] : deliveries.filter((own) => own.copy && own.state === "refused");
   return { state: isServed ? served : state, createdAt, finishedAt, copiesRefused: refused.length };
 }
@@ -120,6 +121,8 @@ export function newMailing(name: string): Mailing {
     refused: 0,
     stopped: 0,
     skipped: 0,
+    bounced: 0,
+    complained: 0,
     createdAt: Number.POSITIVE_INFINITY,
   };
 }

@@ -23,6 +23,8 @@ import { count, percent, plainCause, sentence } from "../parts/words.js";
 const LABELS: Record<MailingState, Label> = {
   sent: { text: "Sent", tone: "good" },
   refused: { text: "Refused", tone: "bad" },
+  bounced: { text: "Bounced", tone: "bad" },
+  complained: { text: "Complained", tone: "warn" },
   stopped: { text: "Stopped", tone: "warn" },
   skipped: { text: "Skipped", tone: "plain" },
   waiting: { text: "Waiting", tone: "plain" },
