@@ -1,17 +1,21 @@
 // Who may ask: the request's Host and Origin must be the dashboard's own, and it must carry the token.
-import { createHash, timingSafeEqual } from "node:crypto";
+//
+// A browser sends a host's cookies to all of its ports. So the cookie is for one path only, which no other server can guess.
+import { createHash, createHmac, timingSafeEqual } from "node:crypto";
 import type { MiddlewareHandler } from "hono";
 import { getCookie, setCookie } from "hono/cookie";
 import { DAY, SECOND } from "../util/duration.js";
 import type { Env, Site, WebContext } from "./context.js";
-import { REFUSAL_STYLE, refusalPage } from "./parts/layout.js";
+import { FIND_BASE_SCRIPT, REFUSAL_STYLE, refusalPage } from "./parts/layout.js";
 
+const COOKIE_NAME = "jobq_web";
 const COOKIE_MAX_AGE_SECONDS = (90 * DAY) / SECOND;
 
 const PAGE_POLICY = [
   "default-src 'none'",
-  `style-src 'self' 'sha256-${createHash("sha256").update(REFUSAL_STYLE).digest("base64")}'`,
-  ...["script-src", "img-src", "connect-src", "frame-src", "form-action"].map((directive) => `${directive} 'self'`),
+  `style-src 'self' 'sha256-${digestOf(REFUSAL_STYLE)}'`,
+  `script-src 'self' 'sha256-${digestOf(FIND_BASE_SCRIPT)}'`,
+  ...["img-src", "connect-src", "frame-src", "form-action"].map((directive) => `${directive} 'self'`),
   "base-uri 'none'",
   "frame-ancestors 'none'",
 ].join("; ");
@@ -30,11 +34,13 @@ export function isLoopback(name: string): boolean {
   return /^(localhost|127(\.\d{1,3}){3}|::1|\[::1\])$/i.test(name);
 }
 
+export function privatePath(token: string): string {
+  return `${derivedFrom(token, "path").slice(0, 24)}/`;
+}
+
 export function guard(site: Site): MiddlewareHandler<Env> {
   // The cookie holds a digest, so a lasting token is in no browser's store and may have any characters.
-  const cookieValue = digestOf(site.token);
-  const isRight = (value: string): boolean =>
-    timingSafeEqual(Buffer.from(digestOf(value)), Buffer.from(digestOf(cookieValue)));
+  const cookieValue = derivedFrom(site.token, "cookie");
   return async (c, next) => {
     for (const [name, value] of Object.entries(HEADERS)) c.header(name, value);
     const url = new URL(c.req.url);
@@ -51,22 +57,21 @@ export function guard(site: Site): MiddlewareHandler<Env> {
     if (origin === undefined ? !isRead : origin !== url.origin && origin !== site.publicUrl?.origin)
       return c.html(refusalPage("This request came from another site", "Nothing was changed."), 403);
 
-    // Browsers share cookies between ports, so two dashboards on one machine would otherwise sign each other out.
-    const cookieName = `jobq_web_${url.port || "default"}`;
     const offered = url.searchParams.get("token");
     // An unescaped "+" in a query stands for a space, and a token in base64 may have some.
     const hasToken =
-      offered !== null && [offered, offered.replaceAll(" ", "+")].some((text) => isRight(digestOf(text)));
-    if (!hasToken && !isRight(getCookie(c, cookieName) ?? ""))
+      offered !== null && [offered, offered.replaceAll(" ", "+")].some((text) => isSame(text, site.token));
+    if (!hasToken && !isSame(getCookie(c, COOKIE_NAME) ?? "", cookieValue))
       return c.html(
         refusalPage(
           "This dashboard needs its full link",
           "Open the link that ends in ?token=…, or ask whoever started jobq web for it. Unless JOBQ_WEB_TOKEN is set, the link changes at each start.",
+          FIND_BASE_SCRIPT,
         ),
         401,
       );
     if (offered !== null && isRead) {
-      setCookie(c, cookieName, cookieValue, {
+      setCookie(c, COOKIE_NAME, cookieValue, {
         path: site.base,
         httpOnly: true,
         // `Strict` would withhold the cookie from a link in a mail or a chat. No GET changes anything.
@@ -77,8 +82,7 @@ export function guard(site: Site): MiddlewareHandler<Env> {
         maxAge: site.isTokenLasting ? COOKIE_MAX_AGE_SECONDS : undefined,
       });
       url.searchParams.delete("token");
-      // A path that began with two slashes would name another host.
-      return c.redirect(url.pathname.replace(/^\/+/, "/") + url.search, 303);
+      return c.redirect(site.base + url.pathname.split("/").at(-1) + url.search, 303);
     }
     if (!isRead && site.readOnly)
       return c.html(refusalPage("This dashboard is read-only", "Nothing was changed."), 403);
@@ -92,6 +96,14 @@ function isOwnHost({ hostname }: URL, c: WebContext, { hostNames, publicUrl }: S
   return isLoopback(hostname) || [...hostNames, publicUrl?.hostname, address, `[${address}]`].includes(hostname);
 }
 
+function derivedFrom(token: string, purpose: "path" | "cookie"): string {
+  return createHmac("sha256", token).update(purpose).digest("hex");
+}
+
+function isSame(offered: string, secret: string): boolean {
+  return timingSafeEqual(Buffer.from(digestOf(offered)), Buffer.from(digestOf(secret)));
+}
+
 function digestOf(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
+  return createHash("sha256").update(text).digest("base64");
 }

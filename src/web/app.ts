@@ -34,14 +34,15 @@ const ASSETS = { "app.css": "text/css", "app.js": "text/javascript", "icon.svg":
 const KEPT_OUTCOMES = 100;
 
 export function createApp(site: Site, source: QueueSource, onFault: (error: unknown) => void): Hono<Env> {
-  const app = new Hono<Env>();
+  // Every page answers under the base and under the root. The cookie signs a request in, and the path does not.
+  const app = new Hono<Env>({ getPath: ({ url }) => new URL(url).pathname.replace(site.base, site.root) });
   // A URL carries only the id of an action's outcome, so that no link can put its own text on a page.
   const outcomes = new Map<string, ActionResult>();
 
   function visitOf(c: WebContext): Visit {
-    const { pathname, searchParams: params } = new URL(c.req.url);
+    const { searchParams: params } = new URL(c.req.url);
     params.delete("outcome");
-    const here = link(pathname.slice(site.base.length) || "./", params);
+    const here = link(c.req.path.slice(site.root.length) || "./", params);
     return { queue: source.current(), params, here, canChange: !site.readOnly, reuse: source.reuse };
   }
 
@@ -53,13 +54,13 @@ export function createApp(site: Site, source: QueueSource, onFault: (error: unkn
   app.use(guard(site));
   for (const [name, type] of Object.entries(ASSETS)) {
     const content = readFileSync(join(dirname(import.meta.filename), "browser", name), "utf8");
-    app.get(site.base + name, (c) => c.body(content, 200, { "Content-Type": `${type}; charset=utf-8` }));
+    app.get(site.root + name, (c) => c.body(content, 200, { "Content-Type": `${type}; charset=utf-8` }));
   }
   for (const [name, page] of Object.entries(PAGES))
-    app.get(site.base + name, async (c) => show(c, await page(visitOf(c))));
-  for (const [name, send] of Object.entries(DOWNLOADS)) app.get(site.base + name, (c) => send(c, visitOf(c)));
+    app.get(site.root + name, async (c) => show(c, await page(visitOf(c))));
+  for (const [name, send] of Object.entries(DOWNLOADS)) app.get(site.root + name, (c) => send(c, visitOf(c)));
 
-  app.post(`${site.base}act`, async (c) => {
+  app.post(`${site.root}act`, async (c) => {
     const visit = visitOf(c);
     const action = actionNamed(visit.params);
     const form = await readForm(c);
@@ -76,7 +77,7 @@ export function createApp(site: Site, source: QueueSource, onFault: (error: unkn
   });
 
   app.notFound((c) => {
-    if (site.base !== "/" && !c.req.path.startsWith(site.base)) return c.redirect(site.base);
+    if (!c.req.path.startsWith(site.root)) return c.redirect(site.base);
     return show(c, faultPage(new NotFound("There is no such page", "Choose one from the menu.")));
   });
   app.onError((error, c) => {

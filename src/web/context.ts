@@ -14,7 +14,9 @@ export interface Site {
   readonly publicUrl: URL | undefined;
   /** The names of this machine that a request may use, beside its addresses. */
   readonly hostNames: readonly string[];
-  /** The path of the overview, with a slash at its end. */
+  /** The path of the public address, with a slash at its end. */
+  readonly root: string;
+  /** The path of the overview for a browser that is signed in: one level below `root`, and not to be guessed. */
   readonly base: string;
   readonly readOnly: boolean;
 }

@@ -7,7 +7,7 @@ import { getRequestListener } from "@hono/node-server";
 import { type JobQueueOptions, SettingsError } from "../index.js";
 import { systemCode } from "../util/errors.js";
 import { listenOn } from "../util/listen.js";
-import { isLoopback } from "./access.js";
+import { isLoopback, privatePath } from "./access.js";
 import { createApp } from "./app.js";
 import { QueueSource } from "./source.js";
 
@@ -42,12 +42,14 @@ export async function startDashboard(options: DashboardOptions): Promise<Dashboa
   const publicUrl = options.url ? checkedUrl(options.url) : undefined;
   const source = new QueueSource(options.queue);
   const hostNames = isLoopback(host) ? [] : [host.toLowerCase(), hostname().toLowerCase()];
+  const rootPath = publicUrl?.pathname ?? "/";
   const site = {
     token,
     isTokenLasting: Boolean(options.token),
     publicUrl,
     hostNames,
-    base: publicUrl?.pathname ?? "/",
+    root: rootPath,
+    base: rootPath + privatePath(token),
     readOnly,
   };
   const server = createServer(

@@ -35,6 +35,7 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
       expect(errors).toEqual([]);
     });
     await page.goto(web.address.href);
+    const base = page.url();
     const named = (role: string, name: string | RegExp) => page.getByRole(role, { name, exact: true }).first();
     return {
       relay,
@@ -43,7 +44,7 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
       page,
       named,
       queue: queueOf(home),
-      open: (path: string) => page.goto(new URL(path, web.address).href),
+      open: (path: string) => page.goto(new URL(path, base).href),
       see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
       async press(role: string, name: string | RegExp) {
         await Promise.all([page.waitForEvent("load"), named(role, name).click()]);
@@ -95,6 +96,24 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     await open("./");
     await press("button", "Pause default");
     expect((await queue.conditions()).pauses).toMatchObject([{ queue: "default" }]);
+  });
+
+  test("another server on the same host gets nothing that signs it in, and a bookmark still works", async () => {
+    const { page, web, see } = await setUp();
+    const requests = [];
+    const other = createServer((request, response) => response.end(String(requests.push(request))));
+    await once(other.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => other.close().closeAllConnections());
+    for (const path of ["", "jobs"]) {
+      await page.goto(`${web.address.origin}/jobs?state=failed`);
+      await see("No job here matches");
+      const address = `http://127.0.0.1:${other.address().port}/${path}`;
+      await Promise.all([page.waitForURL(address), page.evaluate(`location.href = "${address}"`)]);
+    }
+    const told = requests
+      .filter(({ url }) => url !== "/favicon.ico")
+      .map(({ headers }) => headers.cookie ?? headers.referer);
+    expect(told).toEqual([undefined, undefined]);
   });
 
   test("the overview shows a hold and a rate limit, each with its cure", async () => {

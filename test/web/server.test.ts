@@ -13,7 +13,7 @@ const TOKEN = "a-lasting+token/of-some-length";
 const PAGES = ["./", "jobs", "history", "mailings", "schedules"];
 const SENDER = { SMTP_HOST: "127.0.0.1", SMTP_FROM: "app@example.com" };
 
-test("it binds to loopback, needs the token for everything, and trades it for a cookie named by port", async () => {
+test("it binds to loopback, needs the token for everything, and trades it for a cookie that has a path of its own", async () => {
   const web = await startWeb(makeHome());
   expect(web.address.hostname).toBe("127.0.0.1");
   for (const path of [...PAGES, "app.css", "mail?id=x", "nowhere", "./?token=wrong", "./?token="])
@@ -21,10 +21,10 @@ test("it binds to loopback, needs the token for everything, and trades it for a 
   expect((await web.get("./", { cookie: `${web.cookie}0` })).status).toBe(401);
 
   const { status, headers } = await ask(new URL(`jobs${web.address.search}&state=failed`, web.address));
-  expect([status, headers.location]).toEqual([303, "/jobs?state=failed"]);
-  expect(headers["set-cookie"][0]).toMatch(
-    new RegExp(`^jobq_web_${web.address.port}=\\w+; Path=/; HttpOnly; SameSite=Lax$`),
-  );
+  const [, base] = /^jobq_web=\w+; Path=(\/\w{24}\/); HttpOnly; SameSite=Lax$/.exec(headers["set-cookie"][0]);
+  expect([status, headers.location]).toEqual([303, `${base}jobs?state=failed`]);
+  expect((await web.get(base, { cookie: undefined })).status).toBe(401);
+  expect(JSON.stringify(await web.get("./", { cookie: undefined }))).not.toContain(base.slice(1, -1));
   for (const path of [...PAGES, "nowhere"]) {
     const page = await web.get(path);
     expect(page.status).toBe(path === "nowhere" ? 404 : 200);
@@ -47,7 +47,6 @@ test("a foreign Host or Origin is refused, a GET changes nothing, and a tunnel o
 
   const tunnel = { host: "localhost:9000", origin: "http://localhost:9000" };
   const cookie = (await ask(web.address, { headers: tunnel })).headers["set-cookie"][0].split(";")[0];
-  expect(cookie).toMatch(/^jobq_web_9000=/);
   const paused = await web.post("act?action=pause&back=//example.com", "", { ...tunnel, cookie });
   expect(paused.headers.location).toMatch(/^\.\/\?outcome=/);
   expect((await queue.conditions()).pauses).toHaveLength(1);
@@ -64,10 +63,10 @@ test("behind a proxy it serves under the public path, and neither prints a lasti
   const proxied = (path, headers = {}, method = "GET") =>
     ask(new URL(`http://127.0.0.1:${port}/jobq/${path}`), { method, headers: { host: "ops.example.com", ...headers } });
   const { headers } = await proxied(`?token=${TOKEN}`);
-  expect(headers.location).toBe("/jobq/");
-  expect(headers["set-cookie"][0]).toMatch(/Max-Age=\d+; Path=\/jobq\/; HttpOnly; Secure/);
+  expect(headers.location).toMatch(/^\/jobq\/\w{24}\/$/);
+  expect(headers["set-cookie"][0]).toMatch(/Max-Age=\d+; Path=\/jobq\/\w{24}\/; HttpOnly; Secure/);
   const cookie = headers["set-cookie"][0].split(";")[0];
-  expect((await proxied("jobs", { cookie })).text).toContain('href="/jobq/app.css"');
+  expect((await proxied("jobs", { cookie })).text).toContain(`href="${headers.location}app.css"`);
   expect((await proxied("act?action=resume", { cookie, origin: "https://ops.example.com" }, "POST")).status).toBe(303);
   expect(web.output.stdout + web.output.stderr).not.toContain(TOKEN);
 

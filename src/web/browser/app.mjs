@@ -83,6 +83,10 @@ if (address.searchParams.has("outcome")) {
   history.replaceState(null, "", address);
 }
 
+// For FIND_BASE_SCRIPT in parts/layout.ts.
+const base = new URL(document.querySelector(".brand").href);
+localStorage.setItem(`jobq ${new URL("..", base).pathname}`, base.pathname);
+
 document.documentElement.classList.add("scripted");
 window.addEventListener("pageshow", showSelection);
 showEndOfLog();

@@ -35,6 +35,11 @@ export interface ActionResult {
 export const REFUSAL_STYLE =
   "body{max-width:32rem;margin:18vh auto;padding:0 20px;font:1rem/1.5 system-ui,sans-serif}h1{font-size:1.5rem}";
 
+/** A bookmark of the public address carries no cookie. This leads on to the base, which app.mjs stored for this port alone. */
+export const FIND_BASE_SCRIPT = `const [, root, page] = location.pathname.match(/(.*\\/)(.*)/);
+const base = localStorage.getItem("jobq " + root);
+if (base) location.replace(base + page + location.search);`;
+
 const ESCAPED: Record<string, string> = { "&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&#39;": "'" };
 
 const PASS_ON =
@@ -85,10 +90,10 @@ export function layout(
 }
 
 /** For a request that may see nothing, not even the style sheet. */
-export function refusalPage(title: string, advice: string): Html {
+export function refusalPage(title: string, advice: string, script?: string): Html {
   return html`<!doctype html><html lang="en"><head><meta charset="utf-8"><meta name="color-scheme" content="light dark">
     <meta name="viewport" content="width=device-width, initial-scale=1"><title>${title}</title>
-    <style>${raw(REFUSAL_STYLE)}</style></head>
+    <style>${raw(REFUSAL_STYLE)}</style>${script && html`<script>${raw(script)}</script>`}</head>
     <body><main><h1>${title}</h1><p>${advice}</p></main></body></html>`;
 }
 
