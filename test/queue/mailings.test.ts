@@ -8,7 +8,7 @@ const SQLITE = { default: "sql", connections: { sql: { driver: "database", url: 
 const MEMBERS = "email\nada@example.com\nbob@example.com\ncy@example.com\n";
 
 async function club(config = {}) {
-  const replies = { "bob@example.com": "550 5.1.1 No such user" };
+  const replies = { "bob@example.com": "552 5.2.2 Mailbox full" };
   const home = makeHome({ config, env: (await startScriptedRelay({ RCPT: ({ address }) => replies[address] })).env });
   const csv = home.write("April members.csv", MEMBERS);
   const merge = (...args) =>
@@ -30,7 +30,7 @@ describe.each([
     const [, ...rows] = parse((await home.jobq("mailings", "april", "--csv")).stdout, { bom: true });
     expect(rows.map(([email, state, , reply]) => [email, state, reply])).toEqual([
       ["ada@example.com", "sent", expect.stringContaining("250")],
-      ["bob@example.com", "refused", expect.stringContaining("550 5.1.1 No such user")],
+      ["bob@example.com", "refused", expect.stringContaining("552 5.2.2 Mailbox full")],
       ["cy@example.com", "waiting", ""],
     ]);
 
