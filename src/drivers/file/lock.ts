@@ -44,7 +44,7 @@ interface LockOptions {
 }
 
 export class Lock {
-  /** Its nonce ends with the mark of the lock's folder. A `ParkingLock` takes a new name each time that it has been asked for. */
+  /** Its nonce ends with the mark of the folder. A `ParkingLock` takes a new name each time that it is asked for. */
   owner: Owner = newOwner();
   protected readonly options: LockOptions;
   readonly #path: string;

@@ -29,13 +29,13 @@ const JOURNAL = ".journal";
 /** The endings of a queue's files that hold none of its data. */
 const SCRATCH = /\.(index|lock|lock\..*|replaced|reserve|tmp)$/;
 
-/** Paths that start with `to` are in the copy. */
+/** Throughout, `from` is a path in the home and `to` one in the copy. */
 export class HomeCopy {
   /** What was not copied, and why. */
   readonly leftOut = new Set<string>();
   /** By its path in the copy, where each queue file really is. Those that are met in the home join these. */
   readonly queues = new Map<string, string>();
-  /** Paths in the copy that are not copied as files, with any that add an ending to them. */
+  /** Paths in the copy to which nothing is copied. */
   readonly skipped = new Set<string>();
   readonly #home: string;
   readonly #copy: string;
@@ -69,8 +69,7 @@ export class HomeCopy {
       this.#copied.delete(to + JOURNAL);
       for (const own of unlessMissing(() => readdirSync(dirname(from))) ?? []) {
         const ending = own.slice(name.length);
-        if (own === name || (own.startsWith(`${name}.`) && !SCRATCH.test(ending)))
-          this.#entry(from + ending, to + ending, []);
+        if (belongsTo(name, own) && !SCRATCH.test(ending)) this.#entry(from + ending, to + ending, []);
       }
     };
     this.#provideFolder(dirname(to), statSync(this.#home));
@@ -94,14 +93,14 @@ export class HomeCopy {
   #folder(from: string, to: string, above: readonly string[]): void {
     this.#provideFolder(to, statSync(from));
     const names = readdirSync(from);
-    for (const queue of names
-      .filter((name) => isJournal(join(from, name)))
-      .map((name) => name.slice(0, -JOURNAL.length)))
+    for (const journal of names.filter((name) => isJournal(join(from, name)))) {
+      const queue = journal.slice(0, -JOURNAL.length);
       if (!this.queues.has(join(to, queue))) this.queues.set(join(to, queue), join(from, queue));
-    const apart = [...this.queues.keys()].filter((queue) => dirname(queue) === to).map((queue) => `${queue}.`);
+    }
+    const queuesHere = [...this.queues.keys()].filter((queue) => dirname(queue) === to);
     for (const name of names) {
       const path = join(to, name);
-      if (this.skipped.has(path) || apart.some((start) => `${path}.`.startsWith(start))) continue;
+      if (this.skipped.has(path) || queuesHere.some((queue) => belongsTo(queue, path))) continue;
       this.#entry(join(from, name), path, [...above, from]);
     }
   }
@@ -165,6 +164,11 @@ export class HomeCopy {
     using(openSync(to, "r"), (folder) => grant(folder, { ...accessLike(like), mode }));
     this.#folders.add(to);
   }
+}
+
+/** A queue's files are its jobs.json and all that are named after it. */
+function belongsTo(queue: string, file: string): boolean {
+  return file === queue || file.startsWith(`${queue}.`);
 }
 
 function accessLike({ mode, uid, gid }: Stats): Access {
