@@ -20,12 +20,15 @@ test("the documented driver passes the contract suite, run as the page says", as
   expect(code, stdout).toBe(0);
   const skipped = [...stdout.matchAll(/# SKIP the driver has no (\w+)/g)].map(([, method]) => method);
   expect([...new Set(skipped)].sort()).toEqual([
+    "amendHistory",
+    "blockStore",
     "clockWasSetBack",
     "countMailings",
     "drain",
     "findQueues",
     "findRisks",
     "identify",
+    "keptKeys",
     "locate",
     "record",
     "removeLocated",
