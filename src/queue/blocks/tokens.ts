@@ -20,7 +20,7 @@ const KEY_BYTES = 32;
 const MAC_BYTES = 16;
 /** The text is padded to a multiple of this, so that a link says little of the address's length. */
 const PADDING = 32;
-const TOKEN = /(?:unsubscribe-)?([\w-]{72,600})/;
+const TOKEN = /(?:unsubscribe-)?([\w-]{72,})/i;
 
 /**
  * @internal An id, a key for the MAC and a key for the cipher. Two processes may each make one at the same moment. Both then stay
