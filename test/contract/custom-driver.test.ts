@@ -30,6 +30,7 @@ test("the documented driver passes the contract suite, run as the page says", as
     "identify",
     "keptKeys",
     "locate",
+    "purge",
     "record",
     "removeLocated",
     "replaceJob",

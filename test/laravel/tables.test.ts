@@ -39,8 +39,8 @@ for (const database of DATABASES) {
       testContract(
         subject,
         database.name === "PostgreSQL"
-          ? ["countMailings", "drain", "identify"]
-          : ["countMailings", "drain", "identify", "watchForJobs"],
+          ? ["countMailings", "drain", "identify", "purge"]
+          : ["countMailings", "drain", "identify", "purge", "watchForJobs"],
       );
     });
 

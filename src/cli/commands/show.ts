@@ -59,9 +59,9 @@ async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise
   complainOfUnknownJob(queue, id, flags);
 }
 
-/** Undefined too for a mail that cannot be read, or is not kept. */
+/** Undefined too for a mail that cannot be read, is not kept, or is kept by another user. */
 function mailToShow(queue: JobQueue, job: JobRecord | HistoryEntry): Promise<MailView | undefined> {
-  return queue.mailOf(job).catch((error) => (isJobqError(error, "BAD_INPUT") ? undefined : Promise.reject(error)));
+  return queue.mailOf(job).catch((error) => (isJobqError(error) ? undefined : Promise.reject(error)));
 }
 
 async function printReport(fields: readonly LabelledValue[], mail: MailView | undefined): Promise<void> {

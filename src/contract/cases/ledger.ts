@@ -113,6 +113,19 @@ export const ledgerCases: Case[] = [
     await Promise.all([amend(first, { reply: "bounced" }), amend(second, { subject: "Grüße" })]);
     assertSame(await history(trial, second), [later, { ...earlier, reply: "bounced", subject: "Grüße" }]);
   }),
+  test("loses no job, key or history to a purge", { method: "purge" }, async (trial) => {
+    const driver = await trial.open();
+    const name = trial.name("key");
+    const done = await trial.start(driver, { key: name });
+    const entry = historyOf(done.job, {});
+    const key = { name, id: done.job.id, until: Date.now() + HOUR };
+    await settle(driver, done, "finish", done.job, { history: entry, key });
+    await driver.push([trial.job()]);
+    await driver.purge?.();
+    await trial.assertCounts(driver, { pending: 1 });
+    assertSame(await history(trial, driver), [entry]);
+    await assertTaken(trial, driver, name, done.job.id);
+  }),
   test("keeps receipts for jobs stored elsewhere, as a broker's ledger", { method: "record" }, async (trial) => {
     const driver = await trial.open();
     const name = trial.name("key");

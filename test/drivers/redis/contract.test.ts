@@ -12,5 +12,5 @@ describe.skipIf(lacks("redis-server"))("the redis driver", () => {
   afterAll(() => server.stop());
 
   const open = (settings) => connectRedis({ name: "cache", home: "/", ...server.connection, ...settings });
-  testContract({ open }, ["countMailings", "drain", "identify"]);
+  testContract({ open }, ["countMailings", "drain", "identify", "purge"]);
 });

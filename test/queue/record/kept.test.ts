@@ -1,7 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, statSync } from "node:fs";
-import { describe, expect, it, vi } from "vitest";
-import { modeOf } from "../../support/home.js";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { JobQueue } from "../../../src/index.js";
+import { modeOf, temporaryFolder } from "../../support/home.js";
 import { fakeClock } from "../../support/mailer.js";
 import { postOffice, UNKNOWN } from "./support.js";
 
@@ -51,6 +52,18 @@ describe("keepMail", () => {
     vi.setSystemTime(Date.now() + 40 * DAY);
     await run();
     expect(keptFiles(home)).toEqual([]);
+  });
+
+  it("is part of a backup", async () => {
+    const { add, run, queue, relay } = await postOffice({ keepMail: "30d" });
+    const id = await add("ada@example.com", { attachments: [{ filename: "a.pdf", content: randomBytes(9000) }] });
+    await run();
+    const copy = `${temporaryFolder()}/backup`;
+    await queue.backup(copy);
+    const restored = new JobQueue({ home: copy });
+    onTestFinished(() => restored.close());
+    const { finished } = await restored.findJob(id);
+    expect(Buffer.from(await restored.emlOf(finished)).toString()).toBe(relay.mails[0].raw);
   });
 
   it("sends mail even when it cannot be kept", async () => {
