@@ -4,6 +4,7 @@ import { withQueueFlags } from "./command.js";
 import { addCommand } from "./commands/add.js";
 import { backupCommand } from "./commands/backup.js";
 import { blocklistCommand } from "./commands/blocklist.js";
+import { bouncesCommand } from "./commands/bounces.js";
 import { completionCommand } from "./commands/completion.js";
 import { cronCommand } from "./commands/cron.js";
 import { doctorCommand } from "./commands/doctor.js";
@@ -86,6 +87,7 @@ function commandsFor(word: string | undefined): ((program: Command) => void)[] {
     historyCommand,
     mailingsCommand,
     blocklistCommand,
+    bouncesCommand,
     statusCommand,
     webCommand,
     schedulesCommand,

@@ -9,13 +9,17 @@ import { shellWord } from "../util/text.js";
 
 const requireHere = createRequire(import.meta.filename);
 
-/** Loads a server's client library. These are optional peers, so that the default install stays small. */
 export function loadClient<Client>(packageName: string, driver: string): Client {
+  return loadOptional(packageName, `the ${driver} driver`);
+}
+
+/** Loads a server's client library. These are optional peers, so that the default install stays small. */
+export function loadOptional<Client>(packageName: string, neededBy: string): Client {
   try {
     requireHere.resolve(packageName);
   } catch {
     throw new SettingsError(
-      `the ${driver} driver needs the package "${packageName}", which is not installed`,
+      `${neededBy} needs the package "${packageName}", which is not installed`,
       `No job was touched. Install it with: ${installCommand(packageName)}`,
     );
   }

@@ -3,6 +3,8 @@ import { taskKey } from "../model/job.js";
 import { EMAIL_TASK } from "./task.js";
 
 export { type Account, MailAccounts } from "./accounts.js";
+/** @internal */
+export type { Blame, Incoming } from "./bounces/index.js";
 export {
   type AttachmentData,
   type LeftOut,
@@ -12,6 +14,7 @@ export {
   missingAliases,
   withAttachmentsEncoded,
 } from "./data.js";
+export { withReply } from "./delivery/progress.js";
 export { addressKey, entriesCovering, typedAddresses, typedEntries } from "./lookup.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
@@ -46,6 +49,8 @@ export const loadSmtpSession = (): Promise<typeof import("./submission/smtp-sess
   import("./submission/smtp-session.js");
 export const loadSmtpListener = (): Promise<typeof import("./submission/smtp-listener.js")> =>
   import("./submission/smtp-listener.js");
+/** @internal */
+export const loadBounces = (): Promise<typeof import("./bounces/index.js")> => import("./bounces/index.js");
 export const loadView = (): Promise<typeof import("./view.js")> => import("./view.js");
 /** @internal Its types reach Liquid's, which the published types must do without, since those need Node's. */
 export const loadMerge = (): Promise<typeof import("./merge/merge.js")> => import("./merge/merge.js");

@@ -28,6 +28,8 @@ import { replaceHolders } from "./add/replace.js";
 import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
 import type { BackupResult } from "./backup/backup.js";
 import { BlockList } from "./blocks/block-list.js";
+import type { BounceOptions, BounceResult } from "./bounces/bounces.js";
+import { type BounceSource, messagesIn } from "./bounces/sources.js";
 import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
 import type { Finding } from "./doctor/finding.js";
 import type { ForgetOptions, ForgetResult } from "./forget/forget.js";
@@ -210,6 +212,22 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   async forget(address: string, options: ForgetOptions = {}): Promise<ForgetResult> {
     checkOptions(options, ["queue", "dryRun"], "forget");
     return (await import("./forget/forget.js")).forget(this.connection, address, options);
+  }
+
+  /** Records the bounces, complaints and requests to unsubscribe among these messages. Gives a result for each message. */
+  async readBounces(
+    sources: BounceSource | readonly BounceSource[],
+    options: BounceOptions = {},
+  ): Promise<BounceResult[]> {
+    checkOptions(options, ["queue", "dryRun"], "readBounces");
+    const reader = await (await import("./bounces/bounces.js")).BounceReader.open(this.connection, options);
+    return reader.read(messagesIn([sources].flat()));
+  }
+
+  /** The same for what is new in the mailbox of `BOUNCE_IMAP_URL`. Runs do this by themselves, every 10 minutes. */
+  async readBounceMailbox(options: DryRun = {}): Promise<BounceResult[]> {
+    checkOptions(options, ["dryRun"], "readBounceMailbox");
+    return (await import("./bounces/mailbox.js")).readMailbox(this.connection, options);
   }
 
   /** False, and no change, for an id that is unknown or a job that is running. */

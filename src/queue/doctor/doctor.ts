@@ -1,6 +1,7 @@
 // The checks of `jobq doctor`, in the order in which they are reported. None of them sends mail or runs a job.
 
 import { existsSync } from "node:fs";
+import { isBackup } from "../../config/backup.js";
 import {
   type ChosenQueue,
   chosenConnection,
@@ -15,6 +16,8 @@ import { EMAIL_TASK, MAIL_VARIABLES } from "../../mail/index.js";
 import { isJobqError } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { shellWord } from "../../util/text.js";
+import { withMailbox } from "../bounces/imap.js";
+import { hasMailbox } from "../bounces/note.js";
 import { mailData } from "../notices/report.js";
 import { readSchedules, type Schedule } from "../schedules/overview.js";
 import { aboutSetting } from "../status/health.js";
@@ -25,9 +28,11 @@ import { type Finding, failure, findingOf, isOpenToAll, runCheck } from "./findi
 import { checkQueue, checkServer } from "./queue.js";
 import { checkRelayAlone, checkTasks } from "./tasks.js";
 
+const MAILBOX_VARIABLES = ["BOUNCE_IMAP_URL", "BOUNCE_IMAP_PASS", "BOUNCE_IMAP_PASS_FILE"];
 /** Every variable that jobq reads from `.env`. */
 const KNOWN_SETTINGS = [
   ...MAIL_VARIABLES,
+  ...MAILBOX_VARIABLES,
   "JOBQ_CONNECTION",
   "JOBQ_FILE",
   "JOBQ_WEB_TOKEN",
@@ -55,6 +60,7 @@ export async function* diagnose(connection: Connection): AsyncGenerator<Finding>
   yield* checkTasks(connection, status);
   if (status) yield* checkSchedules(connection, status);
   yield* checkNotify(connection);
+  if (hasMailbox(settings)) yield await checkMailbox(settings);
   if (connection.capabilities.storesJobs) yield* checkRuns(crontab, chosen, status);
   else yield { check: "cron", state: "skipped", detail: `the connection "${config.name}" stores no jobs to run` };
 }
@@ -103,7 +109,7 @@ function* checkNames({ settings, tasks }: Connection): Generator<Finding> {
     for (const name of Object.keys(variables)) {
       if (KNOWN_SETTINGS.includes(name)) continue;
       const meant = nearest(name, KNOWN_SETTINGS, 2);
-      if (meant === undefined && !/^(SMTP|JOBQ)_/.test(name)) continue;
+      if (meant === undefined && !/^(SMTP|JOBQ|BOUNCE_IMAP)_/.test(name)) continue;
       const cure = meant === undefined ? "Remove it, unless something else reads it." : `The nearest is ${meant}.`;
       yield {
         check: "settings",
@@ -121,7 +127,9 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
   const declared = connections.get(connection);
   const needed = [declared, connections.get(String(declared?.ledger))];
   const referenced = JSON.stringify(needed).match(/(?<=\$\{)\w+(?=\})/g) ?? [];
-  const shellOnly = [...new Set([...MAIL_VARIABLES, ...referenced.flatMap((name) => [name, `${name}_FILE`])])].filter(
+  const shellOnly = [
+    ...new Set([...MAIL_VARIABLES, ...MAILBOX_VARIABLES, ...referenced.flatMap((name) => [name, `${name}_FILE`])]),
+  ].filter(
     // Cron sets these two itself.
     (name) => (variables[name] ?? "") !== (saved[name] ?? "") && name !== "HOME" && name !== "LOGNAME",
   );
@@ -143,6 +151,12 @@ async function* checkSchedules(connection: Connection, { health }: Status): Asyn
   for (const schedule of await readSchedules(connection))
     if (!health.some((condition) => condition.schedule === schedule.name))
       yield { check: `schedule ${schedule.name}`, ...checkSchedule(schedule) };
+}
+
+async function checkMailbox(settings: Settings): Promise<Finding> {
+  const check = "bounces";
+  if (isBackup(settings.home)) return { check, state: "skipped", detail: "a backup reads no mailbox" };
+  return runCheck(check, () => withMailbox(settings, async ({ name }) => `runs can read ${name}`));
 }
 
 /** `notify.command` is checked with the tasks. */

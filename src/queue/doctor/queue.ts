@@ -11,7 +11,7 @@ import type { Connection } from "../wiring/connection.js";
 import { type Finding, failure, findingOf, isOpenToAll } from "./finding.js";
 
 /** The conditions that other checks present, since those also work when the queue cannot be read or know more. */
-const CHECKED_APART: readonly HealthCode[] = ["setting-wrong", "not-running", "mail-saved"];
+const CHECKED_APART: readonly HealthCode[] = ["setting-wrong", "not-running", "mail-saved", "bounces-unread"];
 
 const { R_OK, W_OK, X_OK } = constants;
 

@@ -6,6 +6,7 @@ import { SystemClock } from "../../worker/clock.js";
 import type { RunResult } from "../../worker/run.js";
 import { Worker } from "../../worker/worker.js";
 import { BlockList } from "../blocks/block-list.js";
+import { MailboxPoller } from "../bounces/poller.js";
 import { RunSupervisor } from "../control/supervisor.js";
 import type { Connection } from "../wiring/connection.js";
 import { ClockWatch } from "./clock.js";
@@ -98,6 +99,7 @@ export async function execute(
   });
 
   const clockWatch = new ClockWatch(driver, queues);
+  const poller = new MailboxPoller(connection, () => (liveTasks?.current ?? connection).settings, stop.signal);
   const stopWatching = watch ? watchForUpgrade(() => observer.emit("outdated", "upgrade")) : undefined;
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
@@ -105,18 +107,20 @@ export async function execute(
     for (const { error } of tasks.faults) observer.emit("warning", error);
     await clockWatch.start(watch);
     await timekeeper.start(stop.signal);
+    poller.start();
     // A driver that cannot skip would have the next run claim and hand back the busy task's jobs without end.
     if (!watch && connection.capabilities.honoursSkip) locks?.releaseWhenFull();
     const result = await tasks.use(() => worker.run());
     if (listenerErrors.length > 0) throw listenerErrors[0];
     return result;
   } finally {
-    signal?.removeEventListener("abort", abort);
     locks?.end();
     stopWatching?.();
     await timekeeper.stop();
     await clockWatch.stop();
     await supervisor.stop();
+    await poller.finish();
+    signal?.removeEventListener("abort", abort);
     await liveTasks?.close();
   }
 }

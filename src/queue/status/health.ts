@@ -8,6 +8,7 @@ import { isBulkQueue, taskKey } from "../../model/job.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
 import { EVERY_QUEUE, type OutageNote, type RunningAttempt } from "../../worker/notes.js";
+import type { MailboxNote } from "../bounces/note.js";
 import { isUnderWay } from "../jobs/chain.js";
 import { describeMove } from "../move/note.js";
 import type { Schedule } from "../schedules/overview.js";
@@ -43,6 +44,7 @@ export type HealthCode =
   | "mail-refused"
   | "mail-saved"
   | "mail-flood"
+  | "bounces-unread"
   | "retrying"
   | "jobs-failed";
 
@@ -85,6 +87,7 @@ export interface HealthFacts {
   readonly longAttempts: readonly RunningAttempt[];
   /** The start of a mail that has been on its way for long, with none sent since. */
   readonly unansweredSince?: number;
+  readonly mailboxFailure?: MailboxNote["failure"];
 }
 
 const FAULTS: Record<NonNullable<OutageNote["fault"]>, string> = {
@@ -108,6 +111,7 @@ export function healthOf(facts: HealthFacts): HealthCondition[] {
     ...[...waiting.holds].flatMap(([hold, jobs]) => (hasStartedSince(hold, facts) ? [] : aboutHold(hold, jobs, facts))),
     ...facts.connection.tasks.faults.map(aboutSetting),
     ...aboutMail(facts),
+    ...aboutMailbox(facts),
     ...conditions.pauses.map((pause) => aboutPause(pause, facts)),
     ...[...waiting.rateWaits].flatMap(([wait, since]) => aboutRateWait(wait, since, facts) ?? []),
     ...schedules.flatMap((schedule) => [...aboutSchedule(schedule, facts)]),
@@ -268,6 +272,22 @@ function* aboutMail(facts: HealthFacts): Generator<Draft> {
     const cure = `If a script has run away, stop it, and then remove them: ${command(`remove --to ${shellWord(address)}`, facts)}`;
     yield { code: "mail-flood", severity: "warning", summary, cure };
   }
+}
+
+/** One failed reading may be chance, so it is only a warning until it has lasted. */
+function* aboutMailbox(facts: HealthFacts): Generator<Draft> {
+  if (!facts.mailboxFailure) return;
+  const { since, reason, advice = "" } = facts.mailboxFailure;
+  const failsCheck = isOverdue(since, facts);
+  yield {
+    code: "bounces-unread",
+    severity: failsCheck ? "problem" : "warning",
+    summary: "Bounces and requests to unsubscribe are not being noticed: their mailbox cannot be read",
+    reason,
+    cure: `${advice.replace(/[^.!]$/, "$&.")} To try again at once: ${command("bounces --mailbox", facts)}`.trim(),
+    failsCheck,
+    since,
+  };
 }
 
 /** Mail that is only saved is right on a laptop and wrong on a server, so it is a warning. */

@@ -12,6 +12,7 @@ import { type Duration, HOUR, MINUTE, parseDuration, SECOND } from "../../util/d
 import { UsageError } from "../../util/errors.js";
 import { holdForUsers } from "../../worker/holds.js";
 import { Notes, type RunningAttempt } from "../../worker/notes.js";
+import { hasMailbox, mailboxNote } from "../bounces/note.js";
 import { hasDied } from "../control/standing.js";
 import { visibleHistory } from "../jobs/history.js";
 import type { Connection } from "../wiring/connection.js";
@@ -94,6 +95,9 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     schedules: hasSchedules ? await (await import("../schedules/overview.js")).readSchedules(connection, true) : [],
     missingFile: file !== undefined && !existsSync(file) ? file : undefined,
     conflicts: file === undefined ? [] : conflictsOf(file),
+    mailboxFailure: hasMailbox(connection.settings)
+      ? mailboxNote(await Notes.read(scope.driver), connection.settings).value?.failure
+      : undefined,
     failures: await readFailures(scope, maxAge, counts),
     longAttempts,
     unansweredSince: await readUnanswered(scope, longAttempts),

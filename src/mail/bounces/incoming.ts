@@ -1,0 +1,116 @@
+// What kind of message has come back, and which mail it is about. No mail server has a parser of its own here: a report
+// either has the fields of RFC 3464 or RFC 5965, or is a mail daemon's text followed by the headers that it quotes.
+import PostalMime, { type Email } from "postal-mime";
+import { htmlToText } from "../message/html-text.js";
+
+/** One recipient's fields in a delivery status notification. */
+export interface RecipientStatus {
+  /** The address that the mail was sent to, and the one that it was forwarded to. */
+  readonly addresses: string;
+  readonly action: string;
+  readonly status: string;
+  readonly diagnostic: string;
+}
+
+export interface Incoming {
+  /** `other-report` is one that blames nobody, such as a receipt or a DMARC report. */
+  readonly kind: "bounce" | "complaint" | "delay" | "other-report" | "auto-reply" | "mail";
+  readonly subject: string;
+  /** The Message-IDs that the mail which it is about may have, without angle brackets. */
+  readonly about: readonly string[];
+  /** Its own text, without the mail that it quotes. For a complaint, the fields that name who complained. */
+  readonly text: string;
+  readonly statuses: readonly RecipientStatus[];
+}
+
+const MAX_TEXT_LENGTH = 20_000;
+
+const DAEMON = /mailer.?daemon|post.?master|mail.?delivery|mail administrator|system administrator/i;
+/** How the subject of a reply, a forward or a holiday reply begins. A postmaster writes those too. */
+const REPLY = /^\s*((re|aw|sv|fwd?|wg|tr)\s*:|auto(matic)?[ -]?(reply|response)|auto:|out of (the )?office)/i;
+const FAILED =
+  /undeliver|fail|returned (mail|to sender)|unable to|(not|n't)( be| been| able to)? (deliver|reach)|delivery (error|problem)|error delivering|\b5\d\d[ :-]+#?5\.\d\.\d/i;
+const DELAYED =
+  /warning (message )?only|only a (temporary|warning)|(been|is|was|delivery) delayed|not yet been delivered|will (be retried|retry|(keep|continue) (to )?(re)?try)|attempts will continue|not (need|have) to resend/i;
+
+const HEADER = "(?:Received|Return-Path|DKIM-Signature|Message-ID|MIME-Version|From|To|Cc|Subject|Date|Sent|X-[\\w-]+)";
+/** Where the quoted mail begins: at a line that announces it, or at two headers in a row. */
+const QUOTE = new RegExp(
+  String.raw`^.{0,40}(?:(?:original|returned|unsent) (?:message|mail)(?: headers| follows| is following)?|copy of (?:the|your) .{0,60}|headers follow)\W*$|^(?:> ?)?${HEADER}:.*(?:\n>?[ \t].*)*\n(?:> ?)?[\w-]+:`,
+  "im",
+);
+/** Some reports begin with a few of the mail's headers, indented. The To among them names nobody as failed. */
+const LISTED_HEADER = new RegExp(String.raw`^([ \t]*)${HEADER}:(?!.*RCPT).*(?:\n\1[ \t].*)*`, "gim");
+const QUOTED_ID = /^[> \t]*(?:X-Original-)?Message-ID:\s*<?([^\s<>]{1,900})/im;
+
+export async function readIncoming(eml: Uint8Array): Promise<Incoming> {
+  const bytes = withPlainLineEnds(Buffer.from(eml).toString("latin1")).replace(/^(\xef\xbb\xbf)?\n*/, "");
+  // The parser gives up only on a message past its limits, such as on nesting, which no report is.
+  const mail = await PostalMime.parse(Buffer.from(bytes, "latin1"), { forceRfc822Attachments: true }).catch(() => {});
+  if (!mail) return { kind: "mail", subject: "", about: [], text: "", statuses: [] };
+
+  const body = bytes.slice(bytes.indexOf("\n\n"));
+  // A report whose MIME structure is broken has no parts, and is read as it stands.
+  const whole = withPlainLineEnds(mail.text ?? (mail.html ? htmlToText(mail.html) : body));
+  const text = whole.slice(0, MAX_TEXT_LENGTH).split(QUOTE, 1)[0]?.replace(LISTED_HEADER, "") ?? "";
+  const quoted = partsOf(mail, /^(message|text)\/(rfc822|global)(-headers)?$/);
+  const quotedId = [quoted, whole, body].map((part) => QUOTED_ID.exec(part)?.[1]).find(Boolean);
+  const answered = (mail.inReplyTo ?? mail.references)?.match(/[^\s<>]+/g)?.at(-1);
+  const subject = mail.subject ?? "";
+  const incoming = { subject, about: [quotedId ?? [], answered ?? []].flat(), text, statuses: [] };
+
+  const feedback = partsOf(mail, /^message\/feedback-report$/);
+  // Outlook.com sends its complaints with no report, and marks the attached mail instead.
+  const outlook = mail.from?.address === "staff@hotmail.com" ? fieldIn(quoted, "X-HmXmrOriginalRecipient") : "";
+  if (outlook || /^abuse\b/i.test(fieldIn(feedback, "Feedback-Type")))
+    return { ...incoming, kind: "complaint", text: outlook || fieldIn(feedback, "Original-Rcpt-To") };
+
+  const isFromDaemon = hasDaemonAsAuthor(mail, quotedId !== undefined);
+  const statuses = statusesIn(partsOf(mail, /^message\/(global-)?delivery-status$/) || (isFromDaemon ? text : ""));
+  const has = (wanted: string): boolean => statuses.some(({ action }) => action === wanted);
+  if (has("failed")) return { ...incoming, kind: "bounce", statuses };
+  if (has("delayed") || (isFromDaemon && DELAYED.test(text))) return { ...incoming, kind: "delay" };
+  if (feedback || statuses.length > 0 || partsOf(mail, /disposition-notification$/))
+    return { ...incoming, kind: "other-report" };
+  if (isFromDaemon && FAILED.test(`${subject}\n${text}`)) return { ...incoming, kind: "bounce" };
+  return { ...incoming, kind: /^auto/i.test(headerOf(mail, "auto-submitted") ?? "") ? "auto-reply" : "mail" };
+}
+
+/** A holiday reply has an empty return path too, but does not quote the mail's headers. */
+function hasDaemonAsAuthor(mail: Email, quotesHeaders: boolean): boolean {
+  if (REPLY.test(mail.subject ?? "")) return false;
+  if (DAEMON.test(headerOf(mail, "from") ?? "") || headerOf(mail, "x-failed-recipients")) return true;
+  return quotesHeaders && /^<(mailer-daemon)?>$/i.test(headerOf(mail, "return-path") ?? "");
+}
+
+function statusesIn(fields: string): RecipientStatus[] {
+  return fields
+    .split(/\n[ \t]*\n/)
+    .map((group) => ({
+      addresses: fieldIn(group, "(?:Original|Final)-Recipient"),
+      action: fieldIn(group, "Action").toLowerCase().replace(/\W.*/s, ""),
+      status: fieldIn(group, "Status"),
+      diagnostic: fieldIn(group, "Diagnostic-Code").replace(/^[\w-]+ ?;\s*/, ""),
+    }))
+    .filter(({ addresses, action }) => addresses && action);
+}
+
+/** The values of every field of this name, one to a line. */
+function fieldIn(fields: string, name: string): string {
+  // Servers do not always indent the further lines of a reply.
+  const pattern = new RegExp(String.raw`^${name} ?:(.*(?:\n(?:[ \t]|\d{3}[ -]).*)*)`, "gim");
+  return Array.from(fields.matchAll(pattern), ([, value = ""]) => value.trim()).join("\n");
+}
+
+function partsOf({ attachments }: Email, type: RegExp): string {
+  const parts = attachments.filter(({ mimeType }) => type.test(mimeType));
+  return withPlainLineEnds(parts.map(({ content }) => Buffer.from(content as ArrayBuffer).toString()).join("\n\n"));
+}
+
+function headerOf({ headers }: Email, name: string): string | undefined {
+  return headers.find(({ key }) => key === name)?.value;
+}
+
+function withPlainLineEnds(text: string): string {
+  return text.replace(/\r\n?/g, "\n");
+}

@@ -1,0 +1,2 @@
+export { type Blame, blamesIn } from "./blame.js";
+export { type Incoming, readIncoming } from "./incoming.js";
