@@ -105,12 +105,23 @@ test("a forgotten address is in no file, and who complained or left stays blocke
   const { queue, home, relay, run } = await postOffice();
   await queue.blockList.add("ada@example.com", { reason: "complained", detail: "from ada@example.com" });
   await queue.blockList.add(["ada@example.com", "bob@example.com"], { reason: "dead" });
-  for (const address of ["Ada@example.com", "bob@example.com"]) await queue.blockList.forget(address);
+  for (const address of ["Ada@example.com", "bob@example.com"]) await queue.forget(address);
   for (const file of readdirSync(home.path("jobs.json.ledger")))
     expect(home.read(`jobs.json.ledger/${file}`)).not.toContain("@example.com");
   await merge(queue, ["ada@example.com", "bob@example.com"]);
   await run();
   expect(recipientsAt(relay)).toEqual(["bob@example.com"]);
+});
+
+test("a backup holds the list, and the key of its links", async () => {
+  const queue = queueOf(makeHome());
+  await queue.blockList.add("ada@example.com");
+  const token = await queue.blockList.tokenFor("bob@example.com", "news");
+  const dir = makeHome().path("backup");
+  await queue.backup(dir);
+  const restored = queueOf({ dir });
+  await restored.blockList.unsubscribe(token);
+  expect(await blocked(restored)).toEqual(["ada@example.com", "bob@example.com"]);
 });
 
 test("while the list cannot be read, a mailing waits and says why, and other mail goes", async () => {
