@@ -1,5 +1,5 @@
 // A mail as data that a person can be shown. It is read back from the message that would be sent.
-import PostalMime from "postal-mime";
+import PostalMime, { type Attachment } from "postal-mime";
 import { htmlToText } from "./message/html-text.js";
 import { bytesOf, decodeWords, headerText, labelOf, splitEntity } from "./raw/entity.js";
 
@@ -24,21 +24,36 @@ export interface AttachmentView {
   readonly content: Uint8Array;
 }
 
+/** The parser rewrites the line ends and the charset of a part of these types. */
+const CALENDAR = /^(?:text\/calendar|application\/ics)$/;
+const CALENDAR_HEADER = /^content-type\s*:\s*(?:text\/calendar|application\/ics)/gim;
+const PARSER_OPTIONS = { rfc822Attachments: true };
+
 export async function viewOf(eml: Uint8Array): Promise<MailView> {
-  const entity = splitEntity(Buffer.from(eml).toString("latin1"));
+  const bytes = Buffer.from(eml).toString("latin1");
+  const entity = splitEntity(bytes);
   const headers = entity.fields.map((field) => ({
     name: labelOf(field),
     value: decodeWords(headerText(bytesOf(field), entity)),
   }));
   // The parser gives up on a message past its limits, such as on nesting. Its body is then shown as it is.
-  const parsed = await PostalMime.parse(eml, { rfc822Attachments: true }).catch(() => undefined);
+  const parsed = await PostalMime.parse(eml, PARSER_OPTIONS).catch(() => undefined);
   if (!parsed) return { headers, text: headerText(entity.body, entity), attachments: [], eml };
   const { text, html } = parsed;
-  const attachments = parsed.attachments.map(({ filename, mimeType, contentId, content }) => ({
+  const calendars = parsed.attachments.some(({ mimeType }) => CALENDAR.test(mimeType))
+    ? await calendarsAsFiles(bytes)
+    : [];
+  const attachments = parsed.attachments.map(({ filename, mimeType, contentId, content }, index) => ({
     filename: filename ?? undefined,
     contentType: mimeType,
     cid: contentId?.replace(/^<|>$/g, ""),
-    content: Buffer.from(content as ArrayBuffer),
+    content: Buffer.from((CALENDAR.test(mimeType) ? calendars[index]?.content : content) as ArrayBuffer),
   }));
   return { headers, text: text ?? htmlToText(html ?? ""), html, attachments, eml };
+}
+
+/** The same attachments, read with each calendar labelled as a plain file. Only those are exact: an attached mail is relabelled too. */
+async function calendarsAsFiles(bytes: string): Promise<Attachment[]> {
+  const relabelled = bytes.replace(CALENDAR_HEADER, "Content-Type: application/octet-stream");
+  return (await PostalMime.parse(Buffer.from(relabelled, "latin1"), PARSER_OPTIONS)).attachments;
 }

@@ -18,6 +18,7 @@ import { type StoredJob, storedJob, withForecast } from "./jobs/forecast.js";
 import { type FoundEntry, HISTORY_OPTIONS, type HistoryQuery, readHistory } from "./jobs/history.js";
 import { emlOf, type FoundJob, findJob, findMailTo, mailOf, type RecipientMail } from "./jobs/look-up.js";
 import { idForKey, resolveIds } from "./jobs/resolve.js";
+import { resendRecipientsOf } from "./kept/resend.js";
 import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "./logs/log.js";
 import { type MailingReport, readMailing } from "./mailings/report.js";
 import { listMailings, type Mailing } from "./mailings/summary.js";
@@ -132,6 +133,11 @@ export class QueueReader {
   /** As `emlOf`, with the message's headers, text, HTML and attachments decoded. */
   async mailOf(job: JobRecord | HistoryEntry): Promise<MailView | undefined> {
     return mailOf(this.connection, job);
+  }
+
+  /** Whom `resend` sends to unless it is given an address. Undefined unless the mail was sent and is kept. */
+  resendRecipientsOf(job: JobRecord | HistoryEntry): string[] | undefined {
+    return resendRecipientsOf(this.connection, job);
   }
 
   /** One job, whether it is stored or has finished. */

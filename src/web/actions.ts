@@ -1,12 +1,12 @@
 // Everything that the dashboard can change. No action takes a task, a job's data or a command from the request.
 
 import { html } from "hono/html";
-import type { EditResult } from "../index.js";
+import { type EditResult, InputError, isHopeless } from "../index.js";
 import { plural } from "../util/text.js";
-import { inQueue, link, NotFound, type Query, returnAddress, type Visit } from "./context.js";
-import { badge, type Content, type Html } from "./parts/html.js";
+import { inQueue, link, NotFound, returnAddress, type Visit } from "./context.js";
+import { badge, type Html } from "./parts/html.js";
 import { chosenIds, readJobs, rowOfStored } from "./parts/job-list.js";
-import type { ActionResult, Page } from "./parts/layout.js";
+import type { ActionResult } from "./parts/layout.js";
 
 interface Question {
   readonly title: string;
@@ -32,18 +32,15 @@ const retry: Action = {
   async run({ queue, params }) {
     const result = await onThoseLeft(params, (ids) => queue.retryJobs(ids, inQueue(params)));
     const { length } = result.hopeless;
-    return report(
-      result,
-      "will be tried again",
-      length > 0 ? `${plural(length, "job")} had expired or could not be read, and would only fail again.` : "",
-    );
+    return report(result, "will be tried again", length > 0 ? hopeless(length) : "");
   },
 };
 
 const remove: Action = {
   ask: (visit) =>
     askAbout(visit, "Remove", {
-      consequence: "A job that is removed never runs, and its mail is not sent. This cannot be undone.",
+      consequence:
+        "A job that is removed never runs, and whoever still waits for its mail does not get it. This cannot be undone.",
       isDestructive: true,
     }),
   async run({ queue, params }) {
@@ -69,30 +66,48 @@ const stop: Action = {
     if (outcome === "killed") return { tone: "good", text: "The job was stopped.", next };
     if (outcome === "survived") return { tone: "bad", text: `Part of the job is still running: ${error}`, next };
     if (outcome === "requested")
-      return { tone: "warn", text: "The job was asked to stop, and has not stopped yet.", next };
+      return { tone: "warn", text: "The job was asked to stop, and did not do so at once.", next };
     return { tone: "warn", text: "The job was no longer running, so there was nothing to stop.", next };
   },
 };
 
 const readdress: Action = {
   async run({ queue, params }, form) {
-    const [id, wrong, right] = [params.get("id") ?? "", params.get("address") ?? "", form.get("to")?.trim() ?? ""];
-    if (!/^[^\s@,;<>]+@[^\s@,;<>]+$/.test(right))
-      return { tone: "bad", text: "Nothing was changed. Type one address, such as name@example.com." };
+    const [id, wrong, right] = [params.get("id") ?? "", params.get("address") ?? "", typedAddress(form)];
     // The library refuses this change for any job that is not a mail.
-    const { outcome, job } = await queue.editJob(id, {
+    const { outcome, job, alreadySent } = await queue.editJob(id, {
       readdress: { [wrong]: right },
       queue: params.get("queue") || undefined,
     });
     if (!job)
       return {
-        tone: "warn",
-        text: `Nothing was changed, because the mail ${outcome === "running" ? "is being sent right now" : "has left the queue"}.`,
+        tone: "bad",
+        text: `Nothing was changed, because the mail ${outcome === "running" ? "was being sent just then" : "had left the queue"}.`,
       };
+    if (alreadySent.length > 0)
+      return { tone: "warn", text: `Already has it: ${right} was sent this mail before, and does not get it twice.` };
     return {
       tone: "good",
       text: `The mail will go to ${right} ${job.state === "delayed" ? "when it is due" : "with the next run"}.`,
     };
+  },
+};
+
+const resend: Action = {
+  async ask({ queue, params }) {
+    const found = await queue.findJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true });
+    const job = found?.stored?.job ?? found?.finished;
+    const recipients = (job && queue.resendRecipientsOf(job)) ?? [];
+    if (recipients.length === 0)
+      return { title: "This mail cannot be sent again", consequence: "It is no longer kept." };
+    const consequence = `A new copy goes to ${recipients.join(", ")}, and to nobody in cc or bcc.`;
+    return { title: "Send this mail again?", consequence, yes: "Send it again" };
+  },
+  async run({ queue, params }, form) {
+    const to = form.has("to") ? typedAddress(form) : undefined;
+    const id = await queue.resend(params.get("id") ?? "", { to, ...inQueue(params) });
+    const next = queue.info.listsWaitingJobs ? link("job", { id }) : undefined;
+    return { tone: "good", text: "A new copy was added to the queue.", next };
   },
 };
 
@@ -199,13 +214,14 @@ const ACTIONS = {
   remove,
   stop,
   readdress,
+  resend,
   stopMailing,
   unblock,
   runSchedule,
   pauseSchedule,
   resumeSchedule,
 };
-type ActionName = keyof typeof ACTIONS;
+export type ActionName = keyof typeof ACTIONS;
 
 export function actionNamed(params: URLSearchParams): Action {
   const name = params.get("action") ?? "";
@@ -213,20 +229,10 @@ export function actionNamed(params: URLSearchParams): Action {
   throw new NotFound("The dashboard cannot do that", "Nothing was changed.");
 }
 
-/** A button that acts at once. It is absent from a read-only dashboard. */
-export function actButton(visit: Visit, text: Content, query: Query & { action: ActionName }, style = ""): Content {
-  return (
-    visit.canChange &&
-    html`<form method="post" action="${link("act", { ...query, back: visit.here })}"><button class="button ${style}">${text}</button></form>`
-  );
-}
-
-/** A button that leads to a confirmation. */
-export function askButton(visit: Visit, text: Content, query: Query & { action: ActionName }, style = ""): Content {
-  return (
-    visit.canChange &&
-    html`<a class="button ${style}" href="${link("confirm", { ...query, back: visit.here })}">${text}</a>`
-  );
+function typedAddress(form: URLSearchParams): string {
+  const address = form.get("to")?.trim() ?? "";
+  if (/^[^\s@,;<>]+@[^\s@,;<>]+$/.test(address)) return address;
+  throw new InputError("nothing was changed", "Type one address, such as name@example.com.");
 }
 
 async function askAbout(visit: Visit, verb: string, question: Omit<Question, "title">): Promise<Question> {
@@ -236,13 +242,18 @@ async function askAbout(visit: Visit, verb: string, question: Omit<Question, "ti
   const { jobs } = await readJobs(visit.queue, { ids, skipForecast: true, ...inQueue(visit.params) });
   if (jobs.length === 0)
     return { title: "Nothing is left to do", consequence: "What you selected has finished, or was removed." };
-  const rows = jobs.map((listed) => rowOfStored(visit.queue, listed));
+  const rows = jobs.flatMap((listed) =>
+    verb === "Retry" && isHopeless(listed.job) ? [] : rowOfStored(visit.queue, listed),
+  );
+  const leftOut = rows.length < jobs.length ? hopeless(jobs.length - rows.length) : "";
+  if (rows.length === 0) return { title: "Nothing can be retried", consequence: leftOut };
   // A job that was never tried can only be brought forward.
   const word = verb === "Retry" && jobs.every(({ job }) => job.errors === undefined) ? "Start" : verb;
   return {
     ...question,
+    consequence: `${question.consequence} ${leftOut}`,
     title: `${word} ${rows.length === 1 ? "this job" : `these ${rows.length} jobs`}?`,
-    details: html`<ul class="chosen">${rows.map(({ title, subtitle, label }) => html`<li><span><b>${title}</b> <span class="quiet">${subtitle}</span></span>${badge(label)}</li>`)}</ul>`,
+    details: html`<ul class="chosen">${rows.map(({ title, subtitle, remark, label }) => html`<li><span><b>${title}</b> <span class="quiet">${subtitle}</span>${remark && html`<br>${remark}`}</span>${badge(label)}</li>`)}</ul>`,
     yes: `${word} ${plural(rows.length, "job")}`,
   };
 }
@@ -260,6 +271,10 @@ async function onThoseLeft<Result extends EditResult>(
   }
 }
 
+function hopeless(jobs: number): string {
+  return `${plural(jobs, "job")} had expired or could not be read, and would only fail again.`;
+}
+
 function report({ changed, running, unknown }: EditResult, what: string, remark = ""): ActionResult {
   const remarks = [
     running.length > 0 && `${plural(running.length, "job")} had started to run, and so stayed.`,
@@ -268,15 +283,4 @@ function report({ changed, running, unknown }: EditResult, what: string, remark 
   ].filter(Boolean);
   const first = changed.length > 0 ? `${plural(changed.length, "job")} ${what}.` : "Nothing was changed.";
   return { tone: changed.length > 0 && remarks.length === 0 ? "good" : "warn", text: [first, ...remarks].join(" ") };
-}
-
-export async function confirmPage(visit: Visit): Promise<Page> {
-  const { ask } = actionNamed(visit.params);
-  if (!ask || !visit.canChange) throw new NotFound("This dashboard cannot do that", "Nothing was changed.");
-  const { title, consequence, details, yes, isDestructive } = await ask(visit);
-  const body = html`<section class="card dialog"><h1>${title}</h1><p>${consequence}</p>${details}
-    <form class="actions" method="post" action="${link("act", visit.params)}">
-      <a class="button" href="${returnAddress(visit.params)}">${yes ? "Cancel" : "Go back"}</a>
-      ${yes && html`<button class="button primary ${isDestructive && "danger"}">${yes}</button>`}</form></section>`;
-  return { title, body, isStill: true };
 }

@@ -1,15 +1,16 @@
 // The routes. Every page is one level below the base, so links are relative, and names of any kind travel in the query.
 
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Hono } from "hono";
 import { isJobqError } from "../index.js";
 import { guard } from "./access.js";
-import { actionNamed, confirmPage } from "./actions.js";
+import { actionNamed } from "./actions.js";
 import { type Env, link, NotFound, returnAddress, type Site, type Visit, type WebContext } from "./context.js";
 import { attachment, jobLog, mailBody, mailingReport } from "./downloads.js";
 import { blocklistPage } from "./pages/blocklist.js";
+import { confirmPage } from "./pages/confirm.js";
 import { jobPage } from "./pages/job.js";
 import { historyPage, jobsPage } from "./pages/lists.js";
 import { mailingPage, mailingsPage } from "./pages/mailings.js";
@@ -37,7 +38,7 @@ export function createApp(site: Site, source: QueueSource, onFault: (error: unkn
   // Every page answers under the base and under the root. The cookie signs a request in, and the path does not.
   const app = new Hono<Env>({ getPath: ({ url }) => new URL(url).pathname.replace(site.base, site.root) });
   // A URL carries only the id of an action's outcome, so that no link can put its own text on a page.
-  const outcomes = new Map<string, ActionResult>();
+  const outcomes = new Map<string, Promise<ActionResult>>();
 
   function visitOf(c: WebContext): Visit {
     const { searchParams: params } = new URL(c.req.url);
@@ -46,8 +47,8 @@ export function createApp(site: Site, source: QueueSource, onFault: (error: unkn
     return { queue: source.current(), params, here, canChange: !site.readOnly, reuse: source.reuse };
   }
 
-  function show(c: WebContext, page: Page): Response {
-    const outcome = outcomes.get(c.req.query("outcome") ?? "");
+  async function show(c: WebContext, page: Page): Promise<Response> {
+    const outcome = await outcomes.get(c.req.query("outcome") ?? "")?.catch(() => undefined);
     return c.html(layout(page, { site, queue: source.last, outcome }), page.status ?? 200);
   }
 
@@ -64,15 +65,17 @@ export function createApp(site: Site, source: QueueSource, onFault: (error: unkn
     const visit = visitOf(c);
     const action = actionNamed(visit.params);
     const form = await readForm(c);
-    const outcome = await action.run(visit, form).catch((error: unknown): ActionResult => {
-      if (!isJobqError(error)) throw error;
-      return { tone: "bad", text: explainFault(error) };
-    });
-    source.forgetReads();
-    const name = randomUUID();
-    outcomes.set(name, outcome);
+    // A double click sends the same form twice. It acts once, and both requests are given that outcome.
+    const name = hash("sha256", `${form.get("once") ?? randomUUID()} ${c.req.url} ${form}`).slice(0, 32);
+    const acting =
+      outcomes.get(name) ??
+      action
+        .run(visit, form)
+        .catch(asRefusal)
+        .finally(() => source.forgetReads());
+    outcomes.set(name, acting);
     if (outcomes.size > KEPT_OUTCOMES) outcomes.delete(outcomes.keys().next().value as string);
-    const next = outcome.next ?? returnAddress(visit.params);
+    const next = (await acting).next ?? returnAddress(visit.params);
     return c.redirect(`${next}${next.includes("?") ? "&" : "?"}outcome=${name}`, 303);
   });
 
@@ -85,6 +88,11 @@ export function createApp(site: Site, source: QueueSource, onFault: (error: unkn
     return show(c, faultPage(error));
   });
   return app;
+}
+
+function asRefusal(error: unknown): ActionResult {
+  if (!isJobqError(error)) throw error;
+  return { tone: "bad", text: explainFault(error) };
 }
 
 /** The only thing that anyone types is an address, so a longer form is left unread. */

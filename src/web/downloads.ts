@@ -1,7 +1,7 @@
 // Answers that are not pages: a mail's body for its frame, and files.
-import { type MailView, mailingCsv } from "../index.js";
+import { isJobqError, type MailView, mailingCsv } from "../index.js";
 import { inQueue, NotFound, type Visit, type WebContext } from "./context.js";
-import { findMailing } from "./pages/mailings.js";
+import { findMailing, recipientsIn } from "./pages/mailings.js";
 import { readOutput } from "./parts/output.js";
 
 /** A link may open a new tab. Nothing else is allowed: no script, form, or request of any kind. */
@@ -43,15 +43,22 @@ export async function mailingReport(c: WebContext, visit: Visit): Promise<Respon
   return download(
     c,
     `${mailing.name}.csv`,
-    Buffer.from(visit.queue.hideSecrets(mailingCsv(mailing))),
+    Buffer.from(visit.queue.hideSecrets(mailingCsv({ ...mailing, recipients: recipientsIn(mailing, visit.params) }))),
     "text/csv; charset=utf-8",
   );
 }
 
 async function findMail({ queue, params }: Visit): Promise<MailView> {
-  const job = (await queue.findJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true }))?.stored?.job;
-  const mail = job && (await queue.mailOf(job));
-  if (!mail) throw new NotFound("This mail is no longer here", "A mail’s contents are kept only until it is sent.");
+  const found = await queue.findJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true });
+  const job = found?.stored?.job ?? found?.finished;
+  const mail =
+    job &&
+    (await queue.mailOf(job).catch((error) => (isJobqError(error, "BAD_INPUT") ? undefined : Promise.reject(error))));
+  if (!mail)
+    throw new NotFound(
+      "This mail is no longer here",
+      "A sent mail is kept only for as long as the setting keepMail says.",
+    );
   return mail;
 }
 

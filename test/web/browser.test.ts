@@ -1,80 +1,19 @@
 // What a person does on each page, in real Chromium.
 import { once } from "node:events";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { createServer } from "node:http";
-import axe from "axe-core";
-import type { Browser } from "playwright-core";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { Job } from "../../src/index.js";
-import { launchChromium } from "../support/chromium.js";
-import { makeHome, relayForTest } from "../support/home.js";
 import { freePort } from "../support/ports.js";
 import { lacks } from "../support/programs.js";
 import { until } from "../support/wait.js";
-import { mailTo, queueOf, REFUSING, startWeb } from "./support.js";
+import { mailTo } from "./support.js";
+import { expectAccessible, setUp, useBrowser } from "./visitor.js";
 
 const PIXEL = Buffer.from("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7", "base64");
 
 describe.skipIf(lacks("chromium"))("in a browser", () => {
-  let browser: Browser;
-  beforeAll(async () => {
-    browser = await launchChromium();
-  });
-  afterAll(() => browser?.close());
-
-  async function setUp(config = {}, env = {}) {
-    const relay = await relayForTest(REFUSING);
-    const home = makeHome({ config, env: { ...relay.env, ...env } });
-    const web = await startWeb(home);
-    const context = await browser.newContext();
-    const page = await context.newPage();
-    const errors = [];
-    page.on("pageerror", (error) => errors.push(error));
-    onTestFinished(async () => {
-      await context.close();
-      expect(errors).toEqual([]);
-    });
-    await page.goto(web.address.href);
-    const base = page.url();
-    const named = (role: string, name: string | RegExp) => page.getByRole(role, { name, exact: true }).first();
-    return {
-      relay,
-      home,
-      web,
-      page,
-      named,
-      queue: queueOf(home),
-      open: (path: string) => page.goto(new URL(path, base).href),
-      see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
-      async press(role: string, name: string | RegExp) {
-        await Promise.all([page.waitForEvent("load"), named(role, name).click()]);
-      },
-      rows: () => page.locator("tbody .what a").allTextContents(),
-      async download(name: RegExp) {
-        const [file] = await Promise.all([page.waitForEvent("download"), named("link", name).click()]);
-        return { name: file.suggestedFilename(), text: readFileSync(await file.path(), "utf8") };
-      },
-      /** Resolves once an update that began after this call has been applied. */
-      async updated() {
-        for (const _ of [1, 2]) await page.waitForRequest((request) => request.resourceType() === "fetch");
-      },
-    };
-  }
-
-  /** In light on a wide screen, and in dark on a phone. */
-  async function expectAccessible(page) {
-    await page.evaluate(axe.source);
-    for (const [colorScheme, width] of [
-      ["dark", 360],
-      ["light", 1280],
-    ] as const) {
-      await page.emulateMedia({ colorScheme });
-      await page.setViewportSize({ width, height: 720 });
-      const { violations } = await page.evaluate("axe.run({ iframes: false })");
-      expect(violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`))).toEqual([]);
-      expect(await page.evaluate("document.documentElement.scrollWidth")).toBeLessThanOrEqual(width);
-    }
-  }
+  useBrowser();
 
   test("the overview says whether all is well, charts both periods, and pauses and resumes by keyboard", async () => {
     const { page, queue, open, see, press, named } = await setUp();
@@ -219,6 +158,7 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     await see("The mail will go to somebody@example.com");
     await queue.executeJobs();
     await see("somebody@example.com was sent the mail");
+    await see("nobody@example.com was corrected to somebody@example.com, who was sent the mail.");
     expect(relay.mails.map(({ recipients }) => recipients)).toEqual([["copy@example.com"], ["somebody@example.com"]]);
   });
 
@@ -284,6 +224,7 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     });
     await open("mailings");
     await see("4 waiting");
+    await see("Waiting for the next run");
     await queue.executeJobs({ maxJobs: 2 });
     await see("1 refused");
     await expectAccessible(page);
@@ -295,9 +236,12 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     await see("2 mails will not be sent.");
     await press("button", "Stop the mailing");
     await see("2 stopped");
-    const { text } = await download(/Download the report/);
-    expect(text).toMatch(/nobody@example.com,refused/);
-    expect(text).toMatch(/'=c@example.com"?,stopped/);
+    expect((await download(/Download the report/)).text).toMatch(/^.*\r?\nnobody@example.com,refused.*\r?\n$/);
+    await press("link", "Stopped 2");
+    expect((await download(/Download the report/)).text).toMatch(/'=c@example.com"?,stopped/);
+    await press("link", "d@example.com");
+    await see("d@example.com did not get the mail, because it was removed first.");
+    expect(await page.locator("main").innerText()).not.toContain("Failed");
   });
 
   test("a schedule shows its times, and is run now", async () => {

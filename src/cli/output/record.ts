@@ -1,6 +1,7 @@
 // A job's record in words: what became of each recipient, and what people did to the job.
 import type { Delivery, DeliveryState } from "../../model/history.js";
 import type { TimelineEvent } from "../../model/job.js";
+import { successorsOf } from "../../queue/jobs/corrections.js";
 import { isoTime } from "../../util/time.js";
 import { type LabelledValue, labelOnce, localTime } from "./format.js";
 
@@ -29,14 +30,12 @@ export function deliveryFields(all: readonly Delivery[] = []): LabelledValue[] {
 }
 
 /** For a corrected address, it says what became of those that took its place. */
-export function replyOf({ correctedTo, reply = "", at = 0 }: Delivery, all: readonly Delivery[] = []): string {
-  if (!correctedTo) return reply;
-  const withFate = (address: string): string => {
-    const own = all.find((other) => other.address.toLowerCase() === address.toLowerCase());
-    const hadIt = own?.state === "sent" && (own.at ?? 0) < at;
-    return own ? `${address} (${hadIt ? "already had it" : own.state})` : address;
-  };
-  return correctedTo.length > 0 ? `to ${correctedTo.map(withFate).join(", ")}` : "taken off the mail";
+export function replyOf(delivery: Delivery, all: readonly Delivery[] = []): string {
+  if (!delivery.correctedTo) return delivery.reply ?? "";
+  const successors = successorsOf(delivery, all).map(({ address, state, hadIt }) =>
+    state ? `${address} (${hadIt ? "already had it" : state})` : address,
+  );
+  return successors.length > 0 ? `to ${successors.join(", ")}` : "taken off the mail";
 }
 
 export function eventLine({ at, event, corrections = [], of }: TimelineEvent): string {

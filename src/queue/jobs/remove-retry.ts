@@ -184,7 +184,8 @@ export async function retryAll(
   return { ...(await retry(scope, found, [], dryRun ? allBut([]) : undefined)), reachedWaiting };
 }
 
-function isHopeless(job: JobRecord): boolean {
+/** Whether a retry would leave the job alone, because it has expired or could not be read. */
+export function isHopeless(job: JobRecord): boolean {
   return job.taskName === "" || hasExpired(job, Date.now());
 }
 

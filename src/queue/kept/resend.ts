@@ -1,5 +1,5 @@
 import { EMAIL_TASK, resentData } from "../../mail/index.js";
-import { type DeliveryInfo, FORGOTTEN, wentOut } from "../../model/history.js";
+import { type Delivery, type DeliveryInfo, FORGOTTEN, type HistoryEntry, wentOut } from "../../model/history.js";
 import { type JobRecord, withEvent } from "../../model/job.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { draftJob } from "../add/draft.js";
@@ -30,12 +30,21 @@ export async function draftResend(
       "Nothing was queued. jobq retry tries a stored mail again.",
     );
   const message = keptMessage(connection, job);
-  // Whoever still waits for the first mail would get two.
-  const addressees = deliveries.filter((own) => !own.copy && (wentOut(own) || own.state === "refused"));
-  const recipients = addressees.map(({ address }) => address).filter((address) => address !== FORGOTTEN);
+  const recipients = addresseesIn(deliveries);
   if (to === undefined && recipients.length === 0)
     throw new UsageError(`${id} went to nobody but its cc and bcc`, "Nothing was queued. Say whom to send it to.");
   const data = { ...resentData(message, recipients, to), smtpAccount: account };
   const drafted = draftJob(new Job<string>(EMAIL_TASK, data), {}, connection);
   return withEvent(drafted, { at: drafted.createdAt, event: "resent", of: id });
+}
+
+export function resendRecipientsOf({ tasks }: Connection, job: JobRecord | HistoryEntry): string[] | undefined {
+  const { deliveries = [] } = ("data" in job ? tasks.describeMail(job) : job) ?? {};
+  return deliveries.some(wentOut) && tasks.keptMail.find(job) ? addresseesIn(deliveries) : undefined;
+}
+
+/** Not those who still wait for the first mail, since they would get two. */
+function addresseesIn(deliveries: readonly Delivery[]): string[] {
+  const addressees = deliveries.filter((own) => !own.copy && (wentOut(own) || own.state === "refused"));
+  return addressees.map(({ address }) => address).filter((address) => address !== FORGOTTEN);
 }

@@ -5,7 +5,7 @@ import { dueAt, keyOf, lastError } from "../../model/job.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
-import { longestPlainText } from "../jobs/filter.js";
+import { Filter, longestPlainText } from "../jobs/filter.js";
 import { skim } from "../jobs/find.js";
 import { givesUpOn } from "../jobs/forecast.js";
 import { asEnded, visibleHistory } from "../jobs/history.js";
@@ -69,6 +69,12 @@ export async function readMailing(tasks: Tasks, scope: Scope, name: string): Pro
   }
   if (byJob.size === 0) return undefined;
   return { ...mailing, recipients: [...byJob.keys()].sort().flatMap((id) => byJob.get(id) ?? []) };
+}
+
+/** Those whom a search finds, by a part of their address or by all of it in any form. */
+export function recipientsMatching({ recipients }: MailingReport, search: string): MailingRecipient[] {
+  const filter = new Filter({ search });
+  return recipients.filter((own) => filter.match({ id: own.id, taskName: "" }, () => ({ deliveries: [own] })));
 }
 
 /** With a byte-order mark, without which Excel misreads UTF-8. */

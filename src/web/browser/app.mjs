@@ -1,13 +1,16 @@
-// Every page works without this script. It keeps pages current, and helps with selecting rows.
+// Every page works without this script. It keeps pages current, and remembers what was ticked and typed.
+import { showTicks } from "./drafts.mjs";
 import { morph } from "./morph.mjs";
 
 const MIN_REFRESH_MS = 2000;
 /** A page that is slow to make is asked for less often, so that it takes a small share of the server's time. */
 const WAIT_FACTOR = 20;
 const MAX_REFRESH_MS = 60_000;
+const READING_MS = 8000;
 
 const live = document.getElementById("live");
 const stale = document.getElementById("stale");
+const firstText = textOf(live);
 let timer;
 /** Whether a fault takes the page's place. On the overview it does, since a fault is what that page is for. */
 let showsFaults = document.querySelector("#fault, #verdict") !== null;
@@ -48,11 +51,17 @@ async function update() {
   const focused = document.activeElement;
   const log = document.querySelector(".log");
   const followsLog = !log || log.scrollHeight - log.scrollTop - log.clientHeight < 8;
+  retireOutcome(textOf(fresh) !== firstText);
   morph(live, fresh);
   document.title = page.title;
   if (focused?.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
   if (followsLog) showEndOfLog();
-  showSelection();
+  showTicks();
+}
+
+/** Without the count of ticks, which the script writes. */
+function textOf(part) {
+  return part?.textContent.replace(part.querySelector("output")?.textContent ?? "", "");
 }
 
 function showEndOfLog() {
@@ -60,21 +69,15 @@ function showEndOfLog() {
   log?.scrollTo(0, log.scrollHeight);
 }
 
-function showSelection() {
-  for (const all of document.querySelectorAll(".all")) {
-    const boxes = [...all.form.querySelectorAll("tbody [type=checkbox]")];
-    const ticked = boxes.filter((box) => box.checked).length;
-    all.checked = ticked > 0 && ticked === boxes.length;
-    all.indeterminate = ticked > 0 && !all.checked;
-    all.form.querySelector("output").value = `${ticked} selected`;
-  }
+/**
+ * A banner is not updated, so it must not outlast what it says. Good news goes as soon as the page has changed or it has
+ * been read. A warning is given time to be read even on a busy page, and stays for as long as nothing changes.
+ */
+function retireOutcome(hasChanged) {
+  const outcome = document.getElementById("outcome");
+  const isRead = performance.now() > READING_MS;
+  if (outcome?.matches(".good") ? hasChanged || isRead : hasChanged && isRead) outcome?.remove();
 }
-
-document.addEventListener("change", ({ target }) => {
-  if (target.matches(".all"))
-    for (const box of target.form.querySelectorAll("tbody [type=checkbox]")) box.checked = target.checked;
-  showSelection();
-});
 
 // What an action did is said once, and not again on a reload or to whoever is sent the address.
 const address = new URL(location.href);
@@ -88,7 +91,8 @@ const base = new URL(document.querySelector(".brand").href);
 localStorage.setItem(`jobq ${new URL("..", base).pathname}`, base.pathname);
 
 document.documentElement.classList.add("scripted");
-window.addEventListener("pageshow", showSelection);
+// A page that Back restores from memory has forms that were already sent, and old ticks.
+window.addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 showEndOfLog();
 if (live) {
   timer = setTimeout(refresh, MIN_REFRESH_MS);

@@ -1,5 +1,5 @@
 // Brings a part of the page in line with a fresh copy, touching only what differs. A node that stays keeps its focus,
-// its scroll position, what was typed in it and what is selected in it.
+// its scroll position, what was typed in it and what is selected in it. One that is marked `data-kept` is never touched.
 
 export function morph(node, fresh) {
   if (node.nodeType !== Node.ELEMENT_NODE) {
@@ -7,7 +7,7 @@ export function morph(node, fresh) {
     else node.data = fresh.data;
     return;
   }
-  if (node.hasAttribute("data-scripted") || node.isEqualNode(fresh)) return;
+  if (node.hasAttribute("data-kept") || node.isEqualNode(fresh)) return;
   for (const { name } of [...node.attributes])
     if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
@@ -20,12 +20,9 @@ function morphChildren(parent, fresh) {
     const index = unused.findIndex((old) => old.nodeName === child.nodeName && old.id === child.id);
     return [index === -1 ? undefined : unused.splice(index, 1)[0], child];
   });
-  // A ticked row stays, even when newer rows have pushed it onto the next page.
-  const ticked = unused.filter((old) => old.nodeName === "TR" && old.querySelector(":checked"));
-  for (const old of unused) if (!ticked.includes(old)) old.remove();
+  for (const old of unused) old.remove();
   let place = parent.firstChild;
   for (const [old, child] of pairs) {
-    while (ticked.includes(place)) place = place.nextSibling;
     if (old === place) place = place.nextSibling;
     else parent.insertBefore(old ?? child, place);
     if (old) morph(old, child);

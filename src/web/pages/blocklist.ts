@@ -1,7 +1,7 @@
 import { html } from "hono/html";
 import { type Block, whyBlocked } from "../../index.js";
-import { askButton } from "../actions.js";
 import type { Visit } from "../context.js";
+import { askButton } from "../parts/buttons.js";
 import { type Content, card, empty, type Html, heading, offsetOf, PAGE_SIZE, pager, when } from "../parts/html.js";
 import { searchBox } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";

@@ -1,7 +1,7 @@
 // The two lists: Jobs, which are still stored, and History.
 
 import { html } from "hono/html";
-import type { HistoryEntry, JobState } from "../../index.js";
+import type { ForecastJob, FoundEntry, JobState } from "../../index.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { linkWith, type Visit } from "../context.js";
 import { type Content, card, empty, type Html, heading, notice, PAGE_SIZE, pager, tabs } from "../parts/html.js";
@@ -20,7 +20,8 @@ import { blocksOnSearched } from "./blocklist.js";
 
 const STATES: readonly JobState[] = ["pending", "running", "delayed", "failed"];
 
-const FINISHED_STATES = ["done", "failed"] as const;
+const UNFINISHED_STATES = ["pending", "running", "delayed"] as const;
+const FINISHED_STATES = ["done", "failed", "removed"] as const;
 
 export async function jobsPage(visit: Visit): Promise<Page> {
   const { queue, params } = visit;
@@ -73,15 +74,14 @@ export async function historyPage(visit: Visit): Promise<Page> {
   // The queue is read before the history, so a job that finishes meanwhile is found in one or the other.
   const unfinished =
     filter.search && !state && filter.offset === 0 ? await unfinishedMatches(visit, filter) : undefined;
-  const entries: HistoryEntry[] = [];
+  const entries: FoundEntry[] = [];
   for await (const entry of queue.history({ ...filter, state })) entries.push(entry);
-  const ids = entries.filter((entry) => entry.state === "failed").map(({ id }) => id);
-  const stored = ids.length > 0 ? (await readJobs(queue, { ids, state: "failed", queue: filter.queue })).jobs : [];
+  const stored = await stillStored(visit, entries, filter);
   const rows = entries.map((entry) =>
     rowOfFinished(
       queue,
       entry,
-      stored.some(({ job }) => job.id === entry.id),
+      stored.find(({ job }) => job.id === entry.id && job.createdAt === entry.createdAt),
     ),
   );
   const queues = [queue.info.queue, ...(await queue.counts()).map((counted) => counted.queue)];
@@ -103,9 +103,23 @@ export async function historyPage(visit: Visit): Promise<Page> {
   return { title: "History", section: "history", body };
 }
 
+/** The jobs of the failed entries. A search also wants those that were retried since, for the person's present fate. */
+async function stillStored(
+  visit: Visit,
+  entries: readonly FoundEntry[],
+  { queue, search }: ListFilter,
+): Promise<ForecastJob[]> {
+  const ids = entries.filter((entry) => entry.state === "failed").map(({ id }) => id);
+  if (ids.length === 0) return [];
+  const { jobs: failed } = await readJobs(visit.queue, { ids, queue, search, state: "failed" });
+  return search
+    ? [...failed, ...(await readJobs(visit.queue, { ids, queue, search, state: UNFINISHED_STATES })).jobs]
+    : failed;
+}
+
 /** A search of the history also shows the matches that are still waiting, so that a mail does not seem lost. */
 async function unfinishedMatches(visit: Visit, filter: ListFilter): Promise<Content> {
-  const { jobs, isPartial } = await readJobs(visit.queue, { ...filter, state: ["pending", "running", "delayed"] });
+  const { jobs, isPartial } = await readJobs(visit.queue, { ...filter, state: UNFINISHED_STATES });
   if (isPartial)
     return html`<p class="quiet" id="partial">This kind of queue cannot search the jobs that are still waiting.</p>`;
   if (jobs.length === 0) return undefined;

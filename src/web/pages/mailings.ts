@@ -1,8 +1,15 @@
 import { html } from "hono/html";
-import type { Mailing, MailingRecipient, MailingReport, MailingState } from "../../index.js";
+import {
+  type Mailing,
+  type MailingRecipient,
+  type MailingReport,
+  type MailingState,
+  recipientsMatching,
+} from "../../index.js";
 import { plural, printable } from "../../util/text.js";
-import { askButton } from "../actions.js";
 import { inQueue, link, linkWith, NotFound, type Visit } from "../context.js";
+import { askButton } from "../parts/buttons.js";
+import { DELIVERY_LABELS, withRole } from "../parts/deliveries.js";
 import {
   badge,
   empty,
@@ -15,31 +22,29 @@ import {
   pager,
   tabs,
   when,
+  whenExactly,
 } from "../parts/html.js";
-import { searchBox } from "../parts/job-list.js";
+import { readJobs, searchBox } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
+import { type Wait, waitOf } from "../parts/waiting.js";
 import { count, percent, plainCause, sentence } from "../parts/words.js";
 
-const LABELS: Record<MailingState, Label> = {
-  sent: { text: "Sent", tone: "good" },
-  refused: { text: "Refused", tone: "bad" },
-  bounced: { text: "Bounced", tone: "bad" },
-  complained: { text: "Complained", tone: "warn" },
-  stopped: { text: "Stopped", tone: "warn" },
-  skipped: { text: "Skipped", tone: "plain" },
-  waiting: { text: "Waiting", tone: "plain" },
-};
-const STATES = Object.keys(LABELS) as MailingState[];
+const STATES: readonly MailingState[] = ["sent", "refused", "bounced", "complained", "stopped", "skipped", "waiting"];
+/** The tab for those in cc and bcc who were refused. A copy is in no other tab but All, as it is in no other count. */
+const REFUSED_COPIES = "copies";
 
 export async function mailingsPage(visit: Visit): Promise<Page> {
   const { queue, params } = visit;
   const mailings = await visit.reuse("mailings", () => queue.mailings());
   const rest = mailings.slice(offsetOf(params));
-  const cards = rest.slice(0, PAGE_SIZE).map(
-    (mailing) => html`<section class="card" id="mailing-${new URLSearchParams({ name: mailing.name })}">
-      <header><h2><a href="${link("mailing", { name: mailing.name })}">${mailing.name}</a></h2><span class="quiet">Started ${when(mailing.createdAt)} ${badge(labelOf(mailing))}</span></header>
-      ${progress(mailing)}</section>`,
-  );
+  const cards: Html[] = [];
+  for (const mailing of rest.slice(0, PAGE_SIZE)) {
+    const { name, createdAt } = mailing;
+    const wait = await nextWait(visit, mailing);
+    cards.push(html`<section class="card" id="mailing-${new URLSearchParams({ name })}">
+      <header><h2><a href="${link("mailing", { name })}">${name}</a></h2><span class="quiet">Added ${when(createdAt)} ${badge(wait?.label ?? labelOf(mailing))}</span></header>
+      ${progress(mailing, wait)}</section>`);
+  }
   const nothing = empty(
     "There are no mailings",
     html`A mailing is one mail to each row of a spreadsheet. It is started on the server, with <code>jobq add --csv</code>.`,
@@ -65,32 +70,36 @@ export async function mailingPage(visit: Visit): Promise<Page> {
   const { params } = visit;
   const query = { name: params.get("name"), queue: params.get("queue") };
   const mailing = await visit.reuse(link("mailing", query), () => findMailing(visit));
-  const state = STATES.find((name) => name === params.get("state"));
-  const search = params.get("search")?.trim() ?? "";
-  const matches = mailing.recipients.filter(({ address }) => address.toLowerCase().includes(search.toLowerCase()));
-  const inState = (only?: MailingState): MailingRecipient[] =>
-    matches.filter((recipient) => recipient.state === (only ?? recipient.state));
-  const listed = inState(state);
+  const wait = await nextWait(visit, mailing);
+  const [state, search] = [params.get("state") ?? "", params.get("search") ?? ""];
+  const matches = recipientsMatching(mailing, search);
+  const listed = inTab(matches, state);
   const rest = listed.slice(offsetOf(params));
-  const stateTabs = [undefined, ...STATES].map((name) => ({
-    text: name ? LABELS[name].text : "All",
+  const tab = (name: string, text: string) => ({
+    text,
     href: linkWith("mailing", params, { state: name }),
     isCurrent: name === state,
-    total: inState(name).length,
-  }));
-  const line = ({ address, state, reply, at, id, nextTryAt = 0, givesUpAt }: MailingRecipient): Html => {
+    total: inTab(matches, name).length,
+  });
+  const stateTabs = [
+    tab("", "All"),
+    ...STATES.map((name) => tab(name, DELIVERY_LABELS[name].text)),
+    tab(REFUSED_COPIES, "Refused copies"),
+  ].filter(({ total, isCurrent }, index) => index === 0 || total > 0 || isCurrent);
+  const line = (recipient: MailingRecipient): Html => {
+    const { address, state, reply, at, id, nextTryAt = 0, givesUpAt } = recipient;
     const cause = state === "sent" ? undefined : plainCause(reply);
-    return html`<tr id="to-${new URLSearchParams({ id, address })}"><td class="what"><a href="${link("job", { id, queue: query.queue })}">${printable(address || id)}</a>
+    return html`<tr id="to-${new URLSearchParams({ id, address })}"><td class="what"><a href="${link("job", { id, queue: query.queue })}">${printable(withRole(recipient) || id)}</a>
       ${cause && html`<span class="problem">${sentence(cause)}</span>`}${state !== "sent" && reply && html`<span class="quiet">${reply}</span>`}
       ${givesUpAt !== undefined && html`<span class="quiet">The next try is ${when(nextTryAt)}. If it is still refused ${when(givesUpAt)}, it is given up.</span>`}</td>
-      <td class="state">${badge(LABELS[state])}</td><td class="quiet time">${at !== undefined && when(at)}</td></tr>`;
+      <td class="state">${badge(DELIVERY_LABELS[state])}</td><td class="quiet time">${at !== undefined && when(at)}</td></tr>`;
   };
   const actions = [
-    html`<a class="button" href="${link("report", query)}">${icon("download")}Download the report</a>`,
+    html`<a class="button" href="${link("report", { ...query, state, search })}">${icon("download")}Download the report${listed.length < mailing.recipients.length && ` (${plural(listed.length, "row")})`}</a>`,
     mailing.waiting > 0 && askButton(visit, "Stop the rest", { action: "stopMailing", ...query }, "danger"),
   ];
-  const body = html`${heading(mailing.name, html`${badge(labelOf(mailing))} ${plural(mailing.total, "mail")}, started ${when(mailing.createdAt)}`, actions)}
-    <div class="card" id="progress">${progress(mailing)}</div>
+  const body = html`${heading(mailing.name, html`${badge(wait?.label ?? labelOf(mailing))} ${plural(mailing.total, "mail")}, added ${when(mailing.createdAt)}`, actions)}
+    <div class="card" id="progress">${progress(mailing, wait)}</div>
     <section class="card" id="recipients" aria-label="Recipients"><header>${tabs("State", stateTabs)}
       <form class="filters" action="mailing" role="search">${Object.entries({ ...query, state }).map(([name, value]) => html`<input type="hidden" name="${name}" value="${value}">`)}
         ${searchBox(search, "Recipient")}<button class="button">Search</button></form></header>
@@ -103,12 +112,39 @@ export async function mailingPage(visit: Visit): Promise<Page> {
   return { title: mailing.name, section: "mailings", body };
 }
 
-function labelOf({ waiting, stopped }: Mailing): Label {
-  if (waiting > 0) return { text: "In progress", tone: "busy" };
-  return stopped > 0 ? LABELS.stopped : { text: "Finished", tone: "good" };
+/** Those that a mailing's page lists under this address, on all of its pages. */
+export function recipientsIn(mailing: MailingReport, params: URLSearchParams): MailingRecipient[] {
+  return inTab(recipientsMatching(mailing, params.get("search") ?? ""), params.get("state") ?? "");
 }
 
-function progress(mailing: Mailing): Html {
+function inTab(recipients: MailingRecipient[], tab: string): MailingRecipient[] {
+  if (tab === REFUSED_COPIES) return recipients.filter(({ copy, state }) => copy && state === "refused");
+  return tab ? recipients.filter(({ copy, state }) => !copy && state === tab) : recipients;
+}
+
+/** Why the mailing's next mail waits. Undefined if none does, or one is being sent. */
+function nextWait(visit: Visit, { name, waiting }: Mailing): Promise<Wait | undefined> {
+  const query = { mailing: name, limit: 1, skipForecast: true, ...inQueue(visit.params) };
+  return visit.reuse(`wait ${JSON.stringify(query)}`, async () => {
+    if (waiting === 0) return undefined;
+    for (const state of ["running", "pending", "delayed"] as const) {
+      const [next] = (await readJobs(visit.queue, { ...query, state })).jobs;
+      if (next) return state === "running" ? undefined : waitOf(visit, next);
+    }
+    return undefined;
+  });
+}
+
+/** Green only if mail went out, and none was refused or came back. */
+function labelOf({ waiting, stopped, sent, complained, refused, bounced }: Mailing): Label {
+  if (waiting > 0) return { text: "In progress", tone: "busy" };
+  if (stopped > 0) return DELIVERY_LABELS.stopped;
+  if (sent + complained === 0) return DELIVERY_LABELS[refused > 0 ? "refused" : bounced > 0 ? "bounced" : "skipped"];
+  return refused + bounced > 0 ? { text: "Partly sent", tone: "warn" } : { text: "Finished", tone: "good" };
+}
+
+function progress(mailing: Mailing, wait: Wait | undefined): Html {
+  const { copiesRefused } = mailing;
   let reached = 0;
   const parts = STATES.map((state) => {
     const [from, share] = [reached, (100 * mailing[state]) / mailing.total];
@@ -116,5 +152,7 @@ function progress(mailing: Mailing): Html {
     return html`<rect class="${state}" x="${percent(from)}" width="${percent(share)}" height="100%"/>`;
   });
   return html`<div class="progress"><svg aria-hidden="true">${parts}</svg>
-    <p class="legend">${STATES.map((state) => (mailing[state] > 0 || state === "sent") && html`<span class="${state}"><b>${count(mailing[state])}</b> ${state}</span>`)}</p></div>`;
+    <p class="legend">${STATES.map((state) => (mailing[state] > 0 || state === "sent") && html`<span class="${state}"><b>${count(mailing[state])}</b> ${state}</span>`)}</p>
+    ${copiesRefused !== undefined && html`<p class="quiet">Apart from these, ${count(copiesRefused)} ${copiesRefused === 1 ? "copy" : "copies"} in cc or bcc ${copiesRefused === 1 ? "was" : "were"} refused.</p>`}
+    ${wait && html`<div><p><b>${wait.text}</b> ${wait.at !== undefined && whenExactly(wait.at)}</p>${wait.detail && html`<p class="quiet">${wait.detail}</p>`}</div>`}</div>`;
 }

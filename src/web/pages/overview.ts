@@ -1,7 +1,7 @@
 import { html } from "hono/html";
 import type { HealthCode, HealthCondition, Hour, JobState, QueueCount, Severity, Status } from "../../index.js";
-import { actButton } from "../actions.js";
 import { link, type Visit } from "../context.js";
+import { actButton } from "../parts/buttons.js";
 import { badge, type Content, card, type Html, mark, notice, type Tone, tabs, when } from "../parts/html.js";
 import { STATE_LABELS, searchBox } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";

@@ -1,8 +1,8 @@
 import { html } from "hono/html";
 import type { Schedule, ScheduleRun } from "../../index.js";
 import { lengthOfTime, SECOND } from "../../util/duration.js";
-import { actButton, askButton } from "../actions.js";
 import { link, type Visit } from "../context.js";
+import { actButton, askButton } from "../parts/buttons.js";
 import { badge, type Content, empty, facts, type Html, heading, notice, when, whenExactly } from "../parts/html.js";
 import { labelOf } from "../parts/job-list.js";
 import { explainFault, type Page } from "../parts/layout.js";

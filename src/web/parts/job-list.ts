@@ -2,15 +2,19 @@
 import { html } from "hono/html";
 import {
   type ChainStep,
+  type Delivery,
   dueAt,
   type ForecastJob,
-  type HistoryEntry,
+  type FoundEntry,
   isJobqError,
   type JobQuery,
+  reportedIn,
   wasKilled,
+  wentOut,
 } from "../../index.js";
 import { printable, shellWord, shorten } from "../../util/text.js";
 import { link, type Queue, type Visit } from "../context.js";
+import { DELIVERY_LABELS, fateOf, withRole } from "./deliveries.js";
 import { badge, type Html, icon, type Label, offsetOf, PAGE_SIZE, when } from "./html.js";
 import { plainCause, sentence } from "./words.js";
 
@@ -23,6 +27,7 @@ interface ListRow {
   readonly subtitle: string | undefined;
   readonly label: Label;
   readonly problem: string | undefined;
+  readonly remark: string | undefined;
   readonly time: Html;
   readonly isSelectable: boolean;
 }
@@ -68,8 +73,8 @@ export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: F
   }
 }
 
-export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: ForecastJob): ListRow {
-  const recipients = queue.recipientsOf(job);
+export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil, matched }: ForecastJob): ListRow {
+  const { subject, recipients, deliveries = [] } = queue.deliveryOf(job) ?? {};
   const error = job.errors?.at(-1)?.message;
   let label = labelOf({ state, error });
   if (state === "pending" || state === "delayed") {
@@ -81,36 +86,61 @@ export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil }: Fore
   let time = html`Added ${when(job.createdAt)}`;
   if (job.failedAt !== undefined) time = html`${label.text} ${when(job.failedAt)}`;
   else if (startsAt !== undefined) time = html`Due ${when(startsAt)}`;
-  return {
+  const row = {
     id: job.id,
     taskName: job.taskName,
     queue: job.queue,
     title: titleOf(job.taskName, recipients),
-    subtitle: brief(queue, queue.subjectOf(job) ?? queue.commandOf(job)?.command.map(shellWord).join(" ") ?? job.key),
+    subtitle: brief(queue, subject ?? queue.commandOf(job)?.command.map(shellWord).join(" ") ?? job.key),
     label,
-    problem: label.tone === "bad" || label.tone === "warn" ? problemOf(queue, error, recipients) : undefined,
+    problem: label.tone === "bad" || label.tone === "warn" ? problemOf(queue, error, deliveries) : undefined,
+    remark: alreadySentTo(deliveries),
     time,
     isSelectable: state !== "running",
   };
+  return matched ? rowOfPerson(queue, row, matched, deliveries) : row;
 }
 
-/** Only a failed job that is still stored can be retried or removed. */
-export function rowOfFinished(queue: Queue, entry: HistoryEntry, isStored = false): ListRow {
-  const { id, taskName, recipients, state } = entry;
-  let label = labelOf({ state, error: entry.errors?.at(-1)?.message });
-  if (state === "done" && recipients) label = { text: "Sent", tone: "good" };
-  else if (state === "failed" && entry.delivered?.length) label = { text: "Partly sent", tone: "warn" };
-  return {
+/** `stored` is the same job, if it is still in the queue. It may have been corrected since this entry. */
+export function rowOfFinished(queue: Queue, entry: FoundEntry, stored?: ForecastJob): ListRow {
+  const { id, taskName, recipients, state, deliveries = [] } = entry;
+  const [reported, sent] = [reportedIn(deliveries), deliveries.filter(wentOut)];
+  const error = entry.errors?.at(-1)?.message;
+  let label = labelOf({ state, error });
+  if (state === "done" && recipients)
+    label = DELIVERY_LABELS[reported?.state ?? (sent.length === 0 ? "skipped" : "sent")];
+  else if (sent.length > 0) label = { text: "Partly sent", tone: "warn" };
+  // A mail can end without being sent again, when its last address was corrected to someone who had it.
+  const sentTimes = state === "done" ? sent.flatMap(({ at }) => at ?? []) : [];
+  const row = {
     id,
     taskName,
     queue: entry.queue,
     title: titleOf(taskName, recipients),
-    subtitle: brief(queue, entry.command ?? entry.mailing ?? entry.key ?? entry.scheduledBy),
+    subtitle: brief(queue, entry.subject ?? entry.command ?? entry.mailing ?? entry.key ?? entry.scheduledBy),
     label,
-    problem: state === "failed" ? problemOf(queue, entry.errors?.at(-1)?.message, recipients) : undefined,
-    time: when(entry.finishedAt),
-    isSelectable: isStored,
+    problem: state === "failed" || reported ? problemOf(queue, reported?.reply ?? error, deliveries) : undefined,
+    remark: state === "done" ? undefined : alreadySentTo(deliveries),
+    time: when(sentTimes.length > 0 ? Math.max(...sentTimes) : entry.finishedAt),
+    isSelectable: stored?.state === "failed",
   };
+  if (stored?.matched) return { ...rowOfStored(queue, stored), isSelectable: row.isSelectable };
+  return entry.matched ? rowOfPerson(queue, row, entry.matched, deliveries) : row;
+}
+
+/** A search for someone tells their own fate, whatever became of the mail's other recipients. */
+function rowOfPerson(queue: Queue, row: ListRow, person: Delivery, all: readonly Delivery[]): ListRow {
+  const { state, at, reply } = person;
+  if (all.length === 1 && state === "waiting") return { ...row, title: printable(withRole(person)) };
+  const cause = ["refused", "bounced", "waiting"].includes(state) ? plainCause(reply) : undefined;
+  const own = {
+    title: printable(withRole(person)),
+    problem: cause && sentence(cause),
+    remark: brief(queue, state === "corrected" ? `This address ${fateOf(person, all).text}` : reply),
+  };
+  // Someone who waits does so for the job's reason, and until the job's time.
+  if (state === "waiting") return { ...row, ...own };
+  return { ...row, ...own, label: DELIVERY_LABELS[state], time: at === undefined ? row.time : when(at) };
 }
 
 function titleOf(taskName: string, [first, ...others]: readonly string[] = []): string {
@@ -118,13 +148,19 @@ function titleOf(taskName: string, [first, ...others]: readonly string[] = []): 
   return printable(others.length > 0 ? `${first} and ${others.length} more` : first);
 }
 
-function problemOf(
-  queue: Queue,
-  error: string | undefined,
-  recipients: readonly string[] | undefined,
-): string | undefined {
-  const cause = recipients && plainCause(error);
-  return cause ? sentence(cause) : brief(queue, error);
+function alreadySentTo(deliveries: readonly Delivery[]): string | undefined {
+  const addresses = deliveries.filter(wentOut).map(({ address }) => address);
+  return addresses.length > 0 ? `Already sent to ${titleOf("", addresses)}.` : undefined;
+}
+
+/** Where a mail has several recipients, it names the first who has a problem. */
+function problemOf(queue: Queue, error: string | undefined, deliveries: readonly Delivery[]): string | undefined {
+  const troubled = deliveries.find(({ state, reply }) => reply && state !== "sent" && state !== "skipped");
+  const person = deliveries.length > 1 ? troubled : undefined;
+  const reason = person?.reply ?? error;
+  const cause = deliveries.length > 0 ? plainCause(reason) : undefined;
+  const problem = cause ? sentence(cause) : reason;
+  return brief(queue, person ? `${withRole(person)}: ${problem}` : problem);
 }
 
 /** Secrets are hidden first, since one that was cut in two would no longer be known. */
@@ -151,7 +187,7 @@ export function chosenIds(params: URLSearchParams): string[] {
   );
 }
 
-export function searchBox(value = "", hint = "Recipient, key or id"): Html {
+export function searchBox(value = "", hint = "Recipient, subject or id"): Html {
   return html`<label class="search">${icon("search")}<span class="unseen">${hint}</span>
     <input type="search" name="search" value="${value}" placeholder="${hint}" autocapitalize="off" spellcheck="false"></label>`;
 }
@@ -189,11 +225,12 @@ export function jobTable({ params, here, canChange }: Visit, found: readonly Lis
     return html`<tr id="${id}-${repeat}-${new URLSearchParams({ job: row.id })}">
       <td class="pick">${canSelect && row.isSelectable && repeat === 0 && html`<input type="checkbox" name="ticked" value="${new URLSearchParams({ id: row.id })}" aria-label="Select ${row.title}">`}</td>
       <td class="what"><a href="${link("job", { id: row.id, queue })}">${row.title}</a>
-        ${row.subtitle && html`<span class="quiet">${row.subtitle}</span>`}${row.problem && html`<span class="problem">${row.problem}</span>`}</td>
+        ${row.subtitle && html`<span class="quiet">${row.subtitle}</span>`}${row.problem && html`<span class="problem">${row.problem}</span>`}
+        ${row.remark && html`<span class="quiet">${row.remark}</span>`}</td>
       <td class="state">${badge(row.label)}</td><td class="quiet minor">${row.taskName}</td><td class="quiet minor">${row.queue}</td>
       <td class="quiet time">${row.time}</td></tr>`;
   };
-  return html`<form id="${id}" action="confirm" class="selection ${!canSelect && "fixed"}">
+  return html`<form id="${id}" action="confirm" autocomplete="off" class="selection ${!canSelect && "fixed"}">
     <input type="hidden" name="back" value="${here}"><input type="hidden" name="queue" value="${queue}">
     <table class="jobs"><thead><tr>
       <td class="pick">${canSelect && html`<input type="checkbox" class="all" aria-label="Select all on this page">`}</td>
@@ -201,7 +238,8 @@ export function jobTable({ params, here, canChange }: Visit, found: readonly Lis
       <tbody>${rows.map(line)}</tbody></table>
     ${
       canSelect &&
-      html`<div class="bulk"><output data-scripted></output><button class="button" name="action" value="retry">Retry</button>
+      html`<div class="bulk"><output data-kept></output><button class="button" type="reset">Clear</button>
+      <button class="button" name="action" value="retry">Retry</button>
       <button class="button danger" name="action" value="remove">Remove</button></div>`
     }</form>`;
 }

@@ -26,6 +26,7 @@ export interface Page {
 
 /** What an action did, for the banner of the next page. */
 export interface ActionResult {
+  /** `bad` is a refusal, after which the script keeps what was ticked and typed. */
   readonly tone: Tone;
   readonly text: string;
   /** Where to go, if not back to where the action began. */
@@ -83,7 +84,7 @@ export function layout(
     </header>
     <main id="main">
       <p class="banner warn" id="stale" role="status" hidden></p>
-      ${outcome && html`<p class="banner ${outcome.tone}" role="status">${mark(outcome.tone)}${outcome.text}</p>`}
+      ${outcome && html`<p class="banner ${outcome.tone}" id="outcome" role="status">${mark(outcome.tone)}${outcome.text}</p>`}
       <div class="stack" id="${page.isStill ? "still" : "live"}">${page.body}</div>
     </main></body></html>`;
   return withoutSecrets(String(document), queue);
