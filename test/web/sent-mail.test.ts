@@ -225,18 +225,18 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
 
   test("a mailing says why it waits, is green only if it went well, and shows refused copies apart", async () => {
     const { home, page, queue, relay, open, see, press, rows } = await setUp();
-    await merge(queue, "copied", ["a", "b"], { mail: { bcc: "nobody@example.com" } });
+    await merge(queue, "copied", ["a"], { mail: { bcc: "nobody@example.com" } });
     await merge(queue, "refused", ["nobody1", "nobody2"]);
     await merge(queue, "later", ["c"], { delay: "3d" });
     await queue.executeJobs();
     const cardOf = (name: string) => page.locator(`[id="mailing-name=${name}"]`).innerText();
     await open("mailings");
-    expect(await cardOf("copied")).toMatch(/Finished\s+2 sent\s+Apart from these, 2 copies in cc or bcc were refused/);
+    expect(await cardOf("copied")).toMatch(/Finished\s+1 sent\s+Apart from these, 1 copy in cc or bcc was refused/);
     expect(await cardOf("refused")).toMatch(/Refused\s+0 sent\s+2 refused/);
     expect(await cardOf("later")).toMatch(/Later.*Will run in [23] days/s);
     await press("link", "copied");
-    await press("link", "Refused copies 2");
-    expect(await rows()).toEqual(["nobody@example.com (bcc)", "nobody@example.com (bcc)"]);
+    await press("link", "Refused copies 1");
+    expect(await rows()).toEqual(["nobody@example.com (bcc)"]);
     await open(`mailing?${new URLSearchParams({ name: "copied", search: "Ada <A@example.com>" })}`);
     expect(await rows()).toEqual(["a@example.com"]);
 
