@@ -87,7 +87,13 @@ export async function resumeBackup(connection: Connection): Promise<PauseResult>
   const result = own && (await resume(own));
   for (const file of paused)
     await withQueueFile(connection, join(home, file), ({ driver }) => resume({ driver, queues: [EVERY_QUEUE] }));
-  return result ?? { queues: [EVERY_QUEUE], pauses: (await readConditions(await connection.scope())).pauses };
+  if (result) return result;
+  // The backup is resumed, even if its server cannot be reached yet.
+  const onServer = await connection
+    .scope()
+    .then(readConditions)
+    .catch(() => undefined);
+  return { queues: [EVERY_QUEUE], pauses: onServer?.pauses ?? [] };
 }
 
 async function write(connection: Connection, home: string, folder: string): Promise<Omit<BackupResult, "home">> {

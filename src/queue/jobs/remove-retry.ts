@@ -3,7 +3,8 @@ import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../mail/index.js";
 import { isRecipient, type Receipt } from "../../model/history.js";
 import { hasExpired, type JobRecord } from "../../model/job.js";
-import { UsageError } from "../../util/errors.js";
+import { isJobqError, UsageError } from "../../util/errors.js";
+import { inBatches } from "../../util/group.js";
 import { first } from "../../util/promises.js";
 import { Notes, queueKeys } from "../../worker/notes.js";
 import { stopKey } from "../../worker/orders.js";
@@ -110,13 +111,24 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
   if (dryRun) return result;
   for (const id of result.changed) if (found.get(id)?.mayHaveLog) new JobLogFiles(connection.config.home, id).delete();
   const receipts = result.changed.flatMap((id) => found.get(id)?.receipt ?? []);
-  for (let start = 0; start < receipts.length; start += RECEIPTS_PER_WRITE)
-    await scope.driver.record?.(receipts.slice(start, start + RECEIPTS_PER_WRITE));
+  await recordRemovals(scope, receipts);
   await markRemoved(
     scope.driver,
     result.changed.flatMap((id) => found.get(id)?.addedId ?? []),
   );
   return result;
+}
+
+/** The jobs are gone by now, so a disk with no room for their history must not make the removal look undone. */
+async function recordRemovals({ driver }: Scope, receipts: readonly Receipt[]): Promise<void> {
+  try {
+    for (const batch of inBatches(receipts, RECEIPTS_PER_WRITE)) await driver.record?.(batch);
+  } catch (error) {
+    if (!isJobqError(error, "STORAGE")) throw error;
+    process.emitWarning(
+      `the jobs were removed, but the history and a mailing's report may lack them: ${error.message}`,
+    );
+  }
 }
 
 /** The jobs that a query picks to be changed. `to` is then a whole address, and not one that was corrected. */

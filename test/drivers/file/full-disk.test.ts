@@ -2,7 +2,7 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Journal } from "../../../src/drivers/file/journal.js";
-import { Job, JobQueue } from "../../../src/index.js";
+import { Job, JobQueue, StorageError } from "../../../src/index.js";
 import { relayForTest, temporaryFolder } from "../../support/home.js";
 import { cannotMount, homeOnSmallDisk } from "../../support/small-disk.js";
 import { until } from "../../support/wait.js";
@@ -102,6 +102,17 @@ test("a plain run keeps a result for which even the reserve leaves no room", asy
   const waits = vi.fn(() => append.mockRestore());
   expect(await queue.on("disconnected", waits).executeJobs()).toMatchObject({ done: 1, failed: 0 });
   expect([Fill.mock.calls.length, waits.mock.calls.length, await queue.getJobs()]).toEqual([1, 1, []]);
+});
+
+test("a removal stands, with a warning, when there is no room for its history", async () => {
+  const queue = new JobQueue({ home: temporaryFolder() });
+  const id = await queue.addJob(new Job("Send Email", { email: "ada@example.com", subject: "Hi", text: "Hi" }));
+  vi.spyOn(await queue.connection.driver(), "record").mockRejectedValue(new StorageError("the disk is full"));
+  const warn = vi.spyOn(process, "emitWarning").mockImplementation(() => {});
+  onTestFinished(() => warn.mockRestore());
+  expect(await queue.removeJobById(id)).toBe(true);
+  expect(warn).toHaveBeenCalledWith(expect.stringContaining("the jobs were removed"));
+  await queue.close();
 });
 
 describe.skipIf(cannotMount)("on a read-only file system", () => {
