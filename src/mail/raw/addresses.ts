@@ -17,7 +17,10 @@ const TOKEN = /"(?:[^"\\]|\\.)*"?|\((?:[^()\\]|\\.|\([^()]*\))*\)?|<[^<>]*>|\[[^
 const LOCAL_NAME = /^[^\s\p{C}"(),:;<>@]{1,64}$/u;
 const LOGIN_NAME = /^[a-z_][a-z\d_-]*$/;
 const NAME_THEN_ADDRESS = /^([^@]*[^@\s])\s+([^\s"@]+@[^\s@]+)$/;
-/** The headers in which `Name addr@host` is read. Among recipients it may be a mistyped address, and so a stranger's. */
+const NAME_THEN_ANGLED = /^([^<>]*)<([^\s<>()@]+@[^\s<>()@]+)(>?)\s*$/;
+/** RFC 5322, 3.2.3, less the dot, which every reader takes in a name. */
+const NEEDS_QUOTES = /[()<>[\]:;@\\,"]/;
+/** The headers that are read as one author where possible. Among recipients, such a guess may lead to a stranger. */
 const AUTHOR_FIELD = /(from|sender|reply-to)$/;
 
 /**
@@ -25,11 +28,14 @@ const AUTHOR_FIELD = /(from|sender|reply-to)$/;
  * words with no `@` belong to the name of the next address, if that has a place for one.
  */
 export function splitAddressList(text: string, fieldName = ""): ListedAddress[] {
+  const author = AUTHOR_FIELD.test(fieldName) && soleAuthor(text);
+  if (author) return author;
   const items: ListedAddress[] = [];
   let tokens: string[] = [];
   /** The items since the last address, each with the comma that follows it. */
   let bareWords: string[][] = [];
   let isInGroup = false;
+  let hasStraySemicolon = false;
   const listBareWords = (): void => {
     for (const words of bareWords.splice(0)) items.push(...itemOf(words.slice(0, -1), fieldName));
   };
@@ -48,6 +54,7 @@ export function splitAddressList(text: string, fieldName = ""): ListedAddress[] 
       listBareWords();
       items.push(item);
     } else if (item) bareWords.push([...tokens, token]);
+    hasStraySemicolon ||= token === ";" && !isInGroup;
     if (token === ":" || (token === ";" && isInGroup)) {
       listBareWords();
       isInGroup = token === ":";
@@ -55,13 +62,21 @@ export function splitAddressList(text: string, fieldName = ""): ListedAddress[] 
     tokens = [];
   }
   listBareWords();
-  return items;
+  return isInGroup || hasStraySemicolon ? items.map((item) => ({ ...item, isSloppy: true })) : items;
+}
+
+/** Programs paste any name before `<address>`, so a colon, or a quote or bracket that is left open, is a part of it. */
+function soleAuthor(text: string): ListedAddress[] | undefined {
+  const [, name = "", address, closing] = NAME_THEN_ANGLED.exec(text) ?? [];
+  if (!address || /\S@\S/.test(name)) return undefined;
+  const items = itemOf([...(name.match(TOKEN) ?? []), `<${address}>`], "");
+  return closing ? items : items.map((item) => ({ ...item, isSloppy: true }));
 }
 
 function itemOf(tokens: readonly string[], fieldName: string): ListedAddress[] {
   const inner = (token: string): string => token.slice(1, -1).replace(/\\(.)/g, "$1");
   const unquoted = (words: readonly string[]): string =>
-    words.map((word) => (/^".*"$/s.test(word) ? inner(word) : word)).join("");
+    words.map((word) => (isQuoted(word) ? inner(word) : word)).join("");
   const comment = tokens.filter(isComment).map(inner).join(" ");
   const words = tokens.filter((token) => !isComment(token));
   const [angled, another] = words.filter(isAngled);
@@ -75,10 +90,14 @@ function itemOf(tokens: readonly string[], fieldName: string): ListedAddress[] {
   const phrase = words.filter((word) => word !== angled);
   const inside = angled.slice(1, -1).match(TOKEN) ?? [];
   const address = inside.filter((token) => !isComment(token)).join("");
-  const isSloppy = phrase.includes(",") || phrase.includes(";") || inside.some(isComment);
+  const isSloppy = phrase.some((word) => !isQuoted(word) && NEEDS_QUOTES.test(word)) || inside.some(isComment);
   return [
     { name: unquoted(phrase).trim() || comment, address: address.replace(/(?<!\s)\s*@\s*/, "@").trim(), isSloppy },
   ];
+}
+
+function isQuoted(token: string): boolean {
+  return /^".*"$/s.test(token);
 }
 
 function isComment(token: string): boolean {

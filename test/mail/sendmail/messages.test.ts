@@ -74,6 +74,24 @@ test.each([
 });
 
 test.each([
+  ["From: Shop: Sales <a@x.org>", 'From: "Shop: Sales" <a@x.org>'],
+  ["From: Shop @ Home, Inc. <a@x.org>", 'From: "Shop @ Home, Inc." <a@x.org>'],
+  ["From: Shop [EU] <a@x.org>", 'From: "Shop [EU]" <a@x.org>'],
+  ["From: Sad :( <a@x.org>", 'From: "Sad :(" <a@x.org>'],
+  ['From: 12" Records <a@x.org>', 'From: "12\\" Records" <a@x.org>'],
+  ["From: Shop <a@x.org", "From: Shop <a@x.org>"],
+  ["Reply-To: a@x.org <a@x.org>", 'Reply-To: "a@x.org" <a@x.org>'],
+  ["Cc: a@x.org; b@x.org", "Cc: a@x.org, b@x.org"],
+  ["Cc: Support: Ada <a@x.org>", "Cc: Ada <a@x.org>"],
+  ...['From:  "Shop: Sales" J. R. (EU) <a@x.org>', "Reply-To: a@x.org,B <b@x.org>", "Cc: Team: A <a@x.org>;"].map(
+    (valid) => [valid, valid],
+  ),
+])("%s is sent as the valid %s", async (header, sent) => {
+  const mail = await (await makeSender())(`${header}\n\nx\n`);
+  expect(mail.raw.split("\r\n")).toContain(sent);
+});
+
+test.each([
   ["To: a@x.org, B <b@x.org> (work)\nCc: Team: c@x.org, A@x.org;\nBcc:\n d@x.org", "a@x.org b@x.org c@x.org d@x.org"],
   ['To: "Lovelace, Ada" <a@x.org>\nTo: undisclosed-recipients:;\nto: root', "a@x.org root"],
   [
