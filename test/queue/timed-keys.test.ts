@@ -66,3 +66,12 @@ test("sendmail takes a queue and a key, but no key where it would drop all later
   expect(await home.list()).toMatchObject([{ queue: "urgent", key: "disk" }]);
   expect((await sendmail("--wrapper", "--queue", "urgent")).stdout).toContain("--queue urgent");
 });
+
+test("an add that is skipped for the key of a removed mail does not call that mail sent", async () => {
+  const home = makeHome();
+  const flags = ["--key", "disk", "--key-for", "1h"];
+  const id = await home.addMail("ops@example.com", ...flags);
+  await home.jobq("remove", id);
+  const { stderr } = await home.jobq("add", "--to", "ops@example.com", "--subject", "s", "--text", "t", ...flags);
+  expect(stderr).toContain(`belongs to ${id}, which was removed`);
+});

@@ -93,7 +93,8 @@ async function describeHolder(queue: JobQueue, id: string, ownQueue: string): Pr
       (await queue.findJob(id, queue.info.coversEveryQueue ? {} : { queue: ownQueue })) ?? {};
     if (stored) return stored.state === "failed" ? "which has failed" : `which is ${stored.state}`;
     if (!finished) return "which is done, removed, or in another queue";
-    if (finished.state === "failed") return "which is being retried";
+    if (finished.state === "failed") return "which has failed, and has since been retried or removed";
+    if (finished.state === "removed") return "which was removed";
     const day = new Date(finished.finishedAt).toLocaleDateString("en-GB", { day: "numeric", month: "long" });
     return `${finished.recipients ? "sent" : "done"} on ${day}`;
   } catch (error) {
