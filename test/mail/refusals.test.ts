@@ -132,12 +132,15 @@ describe("a refusal that jobq does not know", () => {
 });
 
 describe("a dead or full recipient", () => {
-  test.each(["550 5.1.1 Zorp", "550 No such user here", "552 5.2.2 Voll", QMAIL])("%s fails at once", async (reply) => {
-    const { addMail, run, received } = await setUp({ RCPT: (turn) => (isOdd(turn) ? reply : undefined) });
-    await addMail([...named(60, "odd"), "ada@example.com"]);
-    expect(await run()).toMatchObject({ failed: 60, done: 1, holds: [], took: 0 });
-    expect(received()).toEqual(["ada@example.com"]);
-  });
+  test.each(["550 5.1.1 Zorp", "550 No such user here", "550 Address unknown", "552 5.2.2 Voll", QMAIL])(
+    "%s fails at once",
+    async (reply) => {
+      const { addMail, run, received } = await setUp({ RCPT: (turn) => (isOdd(turn) ? reply : undefined) });
+      await addMail([...named(60, "odd"), "ada@example.com"]);
+      expect(await run()).toMatchObject({ failed: 60, done: 1, holds: [], took: 0 });
+      expect(received()).toEqual(["ada@example.com"]);
+    },
+  );
 
   test("is retried after a 4xx, which holds the queue only at the 50th try", async () => {
     const { addMail, run, states } = await setUp({ RCPT: "452 4.2.2 Mailbox full" });

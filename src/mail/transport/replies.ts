@@ -146,7 +146,7 @@ const RECIPIENT_FAULTS: readonly (readonly [RecipientFault, RegExp])[] = [
       /(user|recipient|mailbox|addressee)( name| address)?( @)?( is| was)? (unknown|invalid|not (found|known|listed))/,
       /(user|recipient|mailbox|account|address|domain)\b[^.;]{0,40}\b(does ?n[o']t|not|no longer) exist/,
       /no (such address|mailbox here|mailbox by that name)|user does ?n[o']t have an? .{0,30}account|unroute?able address/,
-      /not our (customer|user)|address (not|couldn't be) found|not listed in .{0,20}directory/,
+      /not our (customer|user)|address (unknown|(not|couldn't be) found)|not listed in .{0,20}directory/,
       /^(?!4).*(host unknown|(domain|host or domain name) not found|no such domain)/, // A 4xx may be DNS itself
       /^550 5\.4\.1 (@:? )?recipient address rejected|^550 #5\.1\.0 address rejected/, // Microsoft 365, Cisco
       STOCK_550,
