@@ -531,3 +531,12 @@ test("a pause of everything on a server reaches another app only in the queues t
   expect([(await blog.run({ queue: "shop" })).done, (await blog.run()).done]).toEqual([0, 1]);
   expect([await shop.codes(), await blog.codes()]).toEqual([["paused"], []]);
 });
+
+test("a rate limit that keeps mail waiting in several queues is reported once", async () => {
+  const s = await site(undefined, { tasks: { "Send Email": { rateLimit: "2/1h" } } });
+  await s.add(mails(3));
+  await s.run();
+  await s.add(mails(1), { queue: "urgent" });
+  await s.run();
+  expect(await s.codes()).toEqual(["mail-rate-limited"]);
+});

@@ -166,7 +166,12 @@ class WaitReader {
   #waits(waits: Waits, rateWait: RateWait | undefined, since: number): void {
     const longest = Math.min(waits.get(rateWait) ?? since, since);
     waits.set(rateWait, longest);
-    if (rateWait) this.waiting.rateWaits.set(rateWait, longest);
+    if (!rateWait) return;
+    // A task's queues all wait for the same slot, so that is one wait. Only bulk queues get theirs later.
+    const isSame = ({ task, queue }: RateWait): boolean =>
+      task === rateWait.task && isBulkQueue(queue) === isBulkQueue(rateWait.queue);
+    const [first, others] = [...this.waiting.rateWaits].find(([known]) => isSame(known)) ?? [rateWait, longest];
+    this.waiting.rateWaits.set(first, Math.min(others, longest));
   }
 
   #countRetry(kind: "mail" | "other", job: JobRecord, since: number): void {
