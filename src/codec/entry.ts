@@ -43,22 +43,41 @@ export interface EntryFields extends PlainFields {
 /** A command gets the id in its environment, and could not start with an enormous one. */
 const MAX_ID_LENGTH = 4096;
 
+/**
+ * Users' files may have had fields of these names before jobq did. Such a field is jobq's only in the form and the
+ * company in which jobq writes it. Any other is kept as an unknown field.
+ */
+const LATER_KEYS = new Map<string, (fields: read.Fields) => boolean>([
+  ["mailing", ({ mailing }) => read.isName(mailing)],
+  ["timeline", ({ timeline }) => read.asTimeline(timeline) !== undefined],
+  ["keyUntil", (fields) => read.readTimedKey(fields) !== undefined],
+  // Only a listing has it, for a mail that is to be tried again.
+  [
+    "givesUpAt",
+    ({ state = "failed", retryAt, givesUpAt }) => state !== "failed" && [retryAt, givesUpAt].every(read.isIsoTime),
+  ],
+]);
+
 const KNOWN_KEYS = new Set<string>([
   ...["id", "taskName", "taskData", "queue", "state", "attempts", "createdAt", "availableAt", "retryAt", "expiresAt"],
   ...["failedAt", "maxAttempts", "backoff", "timeout", "lastError", "errors", "original"],
   ...PLAIN_FIELD_NAMES,
-  ...["keyUntil", "postponed", "timeline", "rateLimitedUntil", "givesUpAt"],
+  ...["postponed", "rateLimitedUntil"],
 ]);
 
-/** Users' files had a "mailing" and a "timeline" before jobq did. One of another shape is kept as an unknown field. */
-function knownKeys({ mailing, timeline }: { mailing?: unknown; timeline?: unknown }): Pick<Set<string>, "has"> {
-  const isUsers = (name: string): boolean =>
-    (name === "mailing" && !read.isName(mailing)) || (name === "timeline" && !read.asTimeline(timeline));
-  return { has: (name) => KNOWN_KEYS.has(name) && !isUsers(name) };
+function knownKeys(fields: read.Fields): Pick<Set<string>, "has"> {
+  return { has: (name) => LATER_KEYS.get(name)?.(fields) ?? KNOWN_KEYS.has(name) };
 }
 
-export function entryFields(job: JobRecord): EntryFields {
+/** `givesUpAt` and `timeline` only inform, so they give way to a user's own field of that name. */
+export function entryFields(
+  job: JobRecord,
+  forecast: Forecast = {},
+): EntryFields & { [Name in keyof Forecast]: string } {
+  const isUsers = (name: string): boolean => job.extra?.some(([own]) => own === name) ?? false;
   return {
+    rateLimitedUntil: time(forecast.rateLimitedUntil),
+    givesUpAt: isUsers("givesUpAt") ? undefined : time(forecast.givesUpAt),
     queue: job.queue,
     attempts: job.attempts,
     createdAt: isoTime(job.createdAt),
@@ -73,14 +92,10 @@ export function entryFields(job: JobRecord): EntryFields {
     timeout: job.timeout === undefined ? undefined : job.timeout / SECOND,
     lastError: lastError(job),
     errors: job.errors?.map(({ at, message }) => ({ at: isoTime(at), message })),
-    timeline: job.timeline?.map((event) => ({ ...event, at: isoTime(event.at) })),
+    timeline: isUsers("timeline") ? undefined : job.timeline?.map((event) => ({ ...event, at: isoTime(event.at) })),
     postponed: job.postponed && { ...job.postponed, since: isoTime(job.postponed.since) },
     original: job.original,
   };
-}
-
-export function forecastFields({ rateLimitedUntil, givesUpAt }: Forecast): { [Name in keyof Forecast]: string } {
-  return { rateLimitedUntil: time(rateLimitedUntil), givesUpAt: time(givesUpAt) };
 }
 
 function time(at: number | undefined): string | undefined {
@@ -92,13 +107,15 @@ export function formatEntry(job: JobRecord, state: JobState | undefined, forecas
   let text = `  {\n    "id": ${JSON.stringify(job.id)},\n    "taskName": ${JSON.stringify(job.taskName)}`;
   text += `,\n    "taskData": ${job.data}`;
   if (state !== undefined) text += `,\n    "state": "${state}"`;
-  const fields = forecast ? { ...forecastFields(forecast), ...entryFields(job) } : entryFields(job);
+  const fields = entryFields(job, forecast);
   for (const name in fields) {
     const value = fields[name as keyof EntryFields];
     if (value !== undefined) text += `,\n    "${name}": ${JSON.stringify(value)}`;
   }
-  for (const [name, json] of job.extra ?? [])
-    if (!knownKeys(job).has(name)) text += `,\n    ${JSON.stringify(name)}: ${json}`;
+  for (const [name, json] of job.extra ?? []) {
+    const isFree = LATER_KEYS.has(name) ? fields[name as keyof EntryFields] === undefined : !KNOWN_KEYS.has(name);
+    if (isFree) text += `,\n    ${JSON.stringify(name)}: ${json}`;
+  }
   return `${text}\n  }`;
 }
 

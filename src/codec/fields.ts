@@ -57,6 +57,11 @@ export function writeTime(at: number | undefined): number | string | undefined {
   return at === undefined || at > LAST_UNIX_SECOND ? at : isoTime(at);
 }
 
+/** Whether this is a time exactly as jobq writes it. */
+export function isIsoTime(value: unknown): value is string {
+  return typeof value === "string" && new Date(value).toJSON() === value;
+}
+
 function allOrNone<T>(items: (T | undefined)[]): T[] | undefined {
   return items.includes(undefined) ? undefined : (items as T[]);
 }
@@ -128,10 +133,10 @@ export function timedKeyFields({ timedKey }: JobRecord): { key: string; keyUntil
   return timedKey && { key: timedKey.name, keyUntil: isoTime(timedKey.until) };
 }
 
-export function readTimedKey(fields: Fields): Pick<JobRecord, "key" | "timedKey"> | undefined {
-  const until = timeField(fields, "keyUntil");
-  const name = until === undefined ? undefined : nameField(fields, "key");
-  return until === undefined || name === undefined ? undefined : { key: undefined, timedKey: { name, until } };
+/** Undefined for any other `keyUntil`, since a user's file may have one of its own. */
+export function readTimedKey({ key, keyUntil }: Fields): Pick<JobRecord, "key" | "timedKey"> | undefined {
+  if (!isName(key) || !isIsoTime(keyUntil)) return undefined;
+  return { key: undefined, timedKey: { name: key, until: Date.parse(keyUntil) } };
 }
 
 export function unknownFields(members: Map<string, string>, known: Pick<Set<string>, "has">): JobRecord["extra"] {

@@ -1,6 +1,6 @@
 // Stored jobs, each with what is expected of it.
 
-import { type EntryFields, entryFields, forecastFields } from "../../codec/entry.js";
+import { type EntryFields, entryFields } from "../../codec/entry.js";
 import { parseData } from "../../codec/json/values.js";
 import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../mail/index.js";
@@ -87,8 +87,7 @@ export function storedJob({ job, state, ...forecast }: ForecastJob): StoredJob {
     taskName: job.taskName,
     taskData: parseData(job.data),
     state,
-    ...forecastFields(forecast),
-    ...entryFields(job),
+    ...entryFields(job, forecast),
   };
   const known = Object.entries(fields).filter(([, value]) => value !== undefined);
   const extra = (job.extra ?? [])
