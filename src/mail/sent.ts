@@ -2,9 +2,10 @@
 import { UsageError } from "../util/errors.js";
 import { addressKey } from "./lookup.js";
 import { formatMailbox, readMailbox } from "./message/address.js";
-import { field, joinEntity, splitEntity, withField } from "./raw/entity.js";
+import { field, headerOf, joinEntity, splitEntity, withField } from "./raw/entity.js";
 import { emlFields } from "./raw/mail.js";
 import { withAddressesReplaced } from "./recipients.js";
+import { hasToken } from "./unsubscribe.js";
 
 export interface SentMessage {
   /** Everyone whom it is for, as `mailboxKey` gives them. */
@@ -26,7 +27,14 @@ export function resentData({ eml, bounceTo }: SentMessage, recipients: readonly 
   if (only !== undefined && !to) throw new UsageError("the address is empty", "Nothing was queued.");
   const isStranger = to && !recipients.map(addressKey).includes(addressKey(to.address));
   const dropped = isStranger ? [...NOT_RESENT, ...PERSONAL] : NOT_RESENT;
-  const { fields, body } = splitEntity(byteText(eml));
+  const entity = splitEntity(byteText(eml));
+  if (isStranger && hasToken(headerOf(entity, "list-unsubscribe") ?? "")) {
+    throw new UsageError(
+      `this is a mail of a list, and its link would let ${to.address} unsubscribe the first recipient`,
+      "Nothing was queued. Add the mailing with a row for that address, which then gets a link of its own.",
+    );
+  }
+  const { fields, body } = entity;
   let kept = fields.filter(({ name }) => !dropped.includes(name));
   if (to) kept = withField(kept, field("To", byteText(Buffer.from(formatMailbox(to)))));
   return { email: to ? [to.address] : recipients, bounceTo, ...emlFields(joinEntity({ fields: kept, body })) };

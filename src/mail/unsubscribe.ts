@@ -9,6 +9,11 @@ export const TOKEN_PLACEHOLDER = "00jobq0unsubscribe0token00";
 
 const LIST_NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N} ._-]{0,63}$/u;
 
+/** Whether a sent mail's `List-Unsubscribe` has a link that `unsubscribeLinks` made. Its text may then have it too. */
+export function hasToken(header: string): boolean {
+  return /[?&](?:token=|subject=unsubscribe-)[\w-]{72,}>/.test(header);
+}
+
 /** A list's name as it is stored: spellings that differ only in case are one list. */
 export function listNamed(name: unknown): string {
   const stored = typeof name === "string" ? name.normalize().trim().toLowerCase() : "";

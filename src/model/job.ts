@@ -237,3 +237,8 @@ export function formatJobId(microseconds: number, digits: number): string {
   const fraction = (microseconds % 1e6).toString(16);
   return `job_${seconds.padStart(8, "0")}${fraction.padStart(6, "0")}.${String(digits % 1e8).padStart(8, "0")}`;
 }
+
+/** Whether jobq added the job itself, to tell its owner something. */
+export function isNotice({ key }: JobRecord): boolean {
+  return key?.startsWith("jobq:notice:") ?? false;
+}

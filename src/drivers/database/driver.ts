@@ -126,6 +126,12 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     );
   }
 
+  purge(): Promise<void> {
+    return this.#withStore(async ({ database, dialect }) => {
+      for (const statement of dialect.purge ?? []) await database.run(statement);
+    });
+  }
+
   readNotes(): Promise<Map<string, string>> {
     return this.#withStore((store) => this.#sqliteNotes?.read(store) ?? readNotes(store), false);
   }

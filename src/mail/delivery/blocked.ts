@@ -22,10 +22,14 @@ export class UnreadableList extends Error {
   }
 }
 
-/** Returns those whom it skipped. Only a mailing's mail is checked. Any other, such as a password reset, is one that its recipient asked for. */
+/**
+ * Returns those who are blocked. Only a mailing's mail is checked: any other, such as a password reset, is one that its
+ * recipient asked for. If all of `addressees` are blocked, the cc and bcc are skipped too, since there is nothing to copy.
+ */
 export async function skipBlocked(
   results: RecipientResults,
   list: string | undefined,
+  addressees: () => readonly string[],
   attempt: Attempt,
 ): Promise<string[]> {
   if (!attempt.blockList || (attempt.job.mailing ?? list) === undefined) return [];
@@ -35,6 +39,9 @@ export async function skipBlocked(
     const block = blocks.get(mailboxKey(recipient));
     if (block) results.skipped(recipient, whyBlocked(block));
   }
+  const to = blocks.size > 0 ? addressees() : [];
+  if (to.length > 0 && to.every((key) => blocks.has(key)))
+    for (const copy of results.open) results.skipped(copy, "the mail's own recipient is blocked");
   return [...blocks.keys()];
 }
 

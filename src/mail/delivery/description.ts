@@ -53,6 +53,12 @@ export function describeMail(job: JobRecord, { account, variables, aliases }: Se
   };
 }
 
+/** Whom the mail is for, less its cc and bcc, by `mailboxKey`. */
+export function addresseesOf({ data }: JobRecord, aliases: Aliases, from: Mailbox | undefined): string[] {
+  const { people } = addressedIn(fieldsIn(data), aliases, from ? [domainOf(from)] : []);
+  return [...people].flatMap(([key, { copy }]) => (copy ? [] : key));
+}
+
 /** Leaves out whatever cannot be read. */
 function addressedIn(fields: Fields, aliases: Aliases, publicDomains: readonly string[]): Addressed {
   const { email, cc, bcc } = recipientFields(fields);

@@ -12,6 +12,7 @@ import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
 import { ALL_FEATURES, type Message, type Transport } from "../transport/transport.js";
 import { blockDead, skipBlocked, UnreadableList, withoutSkipped, withUnsubscribeToken } from "./blocked.js";
+import { addresseesOf } from "./description.js";
 import { isDeadAddress, judge, judgeError, needsSender } from "./judge.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
 import { RecipientResults } from "./recipient-results.js";
@@ -45,7 +46,8 @@ export class Sender {
       const outgoing = outgoingMail(job, mail, settings, this.#aliases);
       if (!outgoing) return needsSender(settings);
       const results = new RecipientResults(job, outgoing);
-      const skipped = await skipBlocked(results, "eml" in mail ? undefined : mail.list, attempt);
+      const addressees = (): string[] => addresseesOf(job, this.#aliases, settings.from);
+      const skipped = await skipBlocked(results, "eml" in mail ? undefined : mail.list, addressees, attempt);
       if (results.open.length === 0) return results.outcome();
       const rest = skipped.length > 0 && outgoingMail(job, withoutSkipped(job.data, skipped), settings, this.#aliases);
       return await deliver(rest || outgoing, results, attempt, transport, this.#keep);

@@ -17,6 +17,14 @@ export function forgetKeptMail(
   const result = { deleted: 0, edited: 0, mentioning: [] as string[] };
   const [theirParts, otherParts] = [new Set<string>(), new Set<string>()];
   const theirs: string[] = [];
+  const isInText = (text: string): boolean => person.isIn(text) || person.isIn(unquoted(text));
+  // Thousands of mails may share a part, so each is read once.
+  const inParts = new Map<string, boolean>();
+  const isInPart = (digest: string): boolean => {
+    if (!inParts.has(digest))
+      inParts.set(digest, isInText(unlessMissing(() => readFileSync(kept.partPath(digest), "latin1")) ?? ""));
+    return inParts.get(digest) === true;
+  };
   for (const path of kept.paths()) {
     const file = readKeptFile(path);
     const isRecipient = file?.recipients.includes(person.key);
@@ -28,12 +36,22 @@ export function forgetKeptMail(
     const rest = message && withoutRecipient(message, person.key);
     if (rest) result.edited++;
     if (rest && !dryRun) kept.write(path, rest, statSync(path).mtimeMs);
-    if (!goes && person.isIn(rest ? Buffer.from(rest.eml).toString() : file)) result.mentioning.push(path);
+    if (goes || !file) continue;
+    const isMentioned = rest
+      ? isInText(Buffer.from(rest.eml).toString("latin1"))
+      : file.pieces.some((piece) => (typeof piece === "string" ? isInText(piece) : isInPart(piece.sha256)));
+    if (isMentioned || person.isIn(file.bounceTo)) result.mentioning.push(path);
   }
   // The parts go first, since only their mails say whose they are.
   const parts = [...theirParts].filter((digest) => !otherParts.has(digest)).map((digest) => kept.partPath(digest));
   if (!dryRun) for (const path of [...parts, ...theirs]) rmSync(path, { force: true });
   return { ...result, deleted: theirs.length };
+}
+
+/** Takes byte text. Quoted-printable may break an address across lines, and escapes what is not ASCII. */
+function unquoted(text: string): string {
+  const bytes = text.replace(/=(?:\r\n|([0-9A-F]{2}))/g, (_, hex = "") => Buffer.from(hex, "hex").toString("latin1"));
+  return Buffer.from(bytes, "latin1").toString();
 }
 
 function partsOf(file: KeptFile | undefined): string[] {

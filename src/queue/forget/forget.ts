@@ -66,12 +66,13 @@ export async function forget(connection: Connection, typed: string, options: For
     await new BlockList(connection).forget(address);
     await driver.amendHistory?.(inHistory, person.amend);
     await driver.tidy?.();
-    await driver.purge?.();
   }
   const { mentioning, ...keptMail } = withStorageErrors(home, () =>
     forgetKeptMail(connection.tasks.keptMail, person, dryRun),
   );
   const logFiles = withStorageErrors(home, () => forgetInLogs(home, person, dryRun));
+  // Last, since it may need room on the disk that is not there.
+  if (!dryRun) await driver.purge?.();
   const unreached = [
     ...(reachedWaiting ? [] : [`the jobs that wait in ${connection.config.driver}, which will still run`]),
     ...(driver.amendHistory ? [] : ["the history, which this driver cannot change"]),
@@ -165,7 +166,7 @@ function placesBeyond({ settings, capabilities: { file } }: Connection, { queues
     queues && `queues other than ${queues.join(", ")}`,
     settings.connections.size > 1 && "other connections",
     file === undefined &&
-      "kept mail and job logs on other machines, and the server's own files until it reuses their space",
+      "kept mail and job logs on other machines, and a server's own files until it reuses their space",
     "the run's log, backups, and the relay's own records",
   ];
   return places.filter((place) => typeof place === "string" && place !== "") as string[];

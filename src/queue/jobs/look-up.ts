@@ -104,6 +104,6 @@ export function keptMessage({ tasks, settings }: Connection, job: Pick<JobRecord
   const advice =
     settings.keepMail === undefined
       ? `To keep sent mail from now on, add "keepMail": "30d" to ${settings.configPath}`
-      : `Sent mail is kept for ${exactDuration(settings.keepMail)}, on the machine that sent it. This is ${hostname()}.`;
+      : `Sent mail, apart from jobq's own notices, is kept for ${exactDuration(settings.keepMail)}, on the machine that sent it. This is ${hostname()}.`;
   throw new InputError(`the message of ${job.id} is not kept`, advice);
 }

@@ -3,9 +3,9 @@
 
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Driver } from "../../model/driver.js";
-import type { JobRecord } from "../../model/job.js";
+import { isNotice, type JobRecord } from "../../model/job.js";
 import { Notes } from "../../worker/notes.js";
-import { isNotice, NOTICE_NOTE, type NoticeNote } from "../notices/state.js";
+import { NOTICE_NOTE, type NoticeNote } from "../notices/state.js";
 import type { AddedJob } from "../run/added-job.js";
 import { SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
 

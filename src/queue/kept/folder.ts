@@ -18,7 +18,7 @@ import { dirname, join } from "node:path";
 import { grant, provideFolder } from "../../drivers/file/access.js";
 import { unlessDiskFails, unlessMissing, withStorageErrors, writeAt } from "../../drivers/file/disk.js";
 import type { SentMessage } from "../../mail/index.js";
-import type { JobRecord } from "../../model/job.js";
+import { isNotice, type JobRecord } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
 import { unlessThrows } from "../../util/errors.js";
 import { using } from "../../util/files.js";
@@ -52,7 +52,9 @@ export class KeptMail {
     this.#keep = keep;
   }
 
-  keep(job: JobIdentity, message: SentMessage): void {
+  /** A notice is not kept: it lists other people's addresses, where `forget` could not take them out. */
+  keep(job: JobRecord, message: SentMessage): void {
+    if (isNotice(job)) return;
     unlessDiskFails(() => hasRoomForLogs(this.#home) && this.write(this.#pathOf(job), message, Date.now()));
   }
 

@@ -5,7 +5,7 @@
 import { notifyWhen } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
 import { isMailTask } from "../../mail/index.js";
-import type { JobRecord } from "../../model/job.js";
+import { isNotice } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { AddedJob } from "../run/added-job.js";
@@ -56,10 +56,6 @@ export interface NoticeNote {
 
 export function channelsOf({ notify }: Settings): Channel[] {
   return [...(notify?.to ? (["mail"] as const) : []), ...(notify?.command ? (["command"] as const) : [])];
-}
-
-export function isNotice({ key }: JobRecord): boolean {
-  return key?.startsWith("jobq:notice:") ?? false;
 }
 
 /** The command hears that a notice could not be mailed. Any other word of a notice could cause notices without end. */

@@ -172,6 +172,22 @@ test("a blocked copy does not keep a mail from the others, also through an API",
   expect(await queue.mailing("news")).toMatchObject({ sent: 1, skipped: 0 });
 });
 
+test.each(["cc", "bcc"])("no %s goes of a mail whose whole To is blocked", async (copy) => {
+  const api = await startApi("resend");
+  const queue = queueOf(makeHome({ env: api.env }));
+  await queue.blockList.add("ada@example.com");
+  for (const email of ["ada@example.com", "ada@example.com, bob@example.com"])
+    await queue.addJob(new Job("Send Email", { email, ...MAIL, [copy]: "boss@example.com" }), { mailing: "news" });
+  expect(await queue.executeJobs()).toMatchObject({ done: 2, failed: 0 });
+  expect(api.requests.map(({ body }) => JSON.parse(String(body)))).toMatchObject([
+    { to: ["bob@example.com"], [copy]: ["boss@example.com"] },
+  ]);
+  const { recipients } = await queue.mailing("news");
+  expect(recipients.filter((recipient) => recipient.copy && recipient.state === "skipped")).toMatchObject([
+    { reply: "the mail's own recipient is blocked" },
+  ]);
+});
+
 test("a driver that keeps no list still sends mailings, and refuses to block", async () => {
   const { queue, relay, replies, run } = await postOffice({ unsubscribeUrl: "https://example.com/u" });
   Object.assign(await queue.connection.driver(), { blockStore: undefined });

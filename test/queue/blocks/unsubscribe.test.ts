@@ -142,3 +142,18 @@ test.each([
   await expect(add(["ada@example.com"], options)).rejects.toThrow(message);
   expect(await queue.countJobs()).toBe(0);
 });
+
+test.each([
+  ["a web link", { config: { unsubscribeUrl: PUBLIC, keepMail: "1d" } }],
+  ["a mailto link", { config: { keepMail: "1d" }, env: MAILBOX }],
+])("a mail with %s is resent only to the person whom that link unsubscribes", async (_, settings) => {
+  const { queue, relay, add } = await shop(settings);
+  const [{ id }] = (await add(["ada@example.com"])).results;
+  await queue.executeJobs();
+  const again = await queue.resend(id, { to: "Ada <ADA@example.com>" });
+  await queue.executeJobs();
+  expect(linksOf(relay.mails[1])).toEqual(linksOf(relay.mails[0]));
+  for (const sent of [id, again])
+    await expect(queue.resend(sent, { to: "bob@example.com" })).rejects.toThrow("unsubscribe the first recipient");
+  expect(await queue.getJobs()).toEqual([]);
+});

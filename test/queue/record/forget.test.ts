@@ -78,6 +78,39 @@ it("names what it leaves, and what it cannot reach", async () => {
     await expect(queue.forget(text)).rejects.toThrow("not one whole address");
 });
 
+it("leaves the address in no notice, and names other people's kept mail that has it, however it is wrapped", async () => {
+  const { add, run, home, queue, replies, relay } = await postOffice({
+    keepMail: "30d",
+    notify: { to: "ops@example.com" },
+  });
+  replies["ann@example.com"] = UNKNOWN;
+  await add("ann@example.com");
+  await run();
+  expect(relay.mails[0].raw).toMatch(ANN);
+  expect((await queue.forget("ann@example.com")).unreached.join()).not.toContain("kept-mail");
+  expect(filesWith(home, ANN)).toEqual([]);
+
+  await add("bob@example.com", { text: `${"Minutes\n".repeat(1000)}Write to ann@example.com` });
+  await add("bob@example.com", { text: `é ${"x".repeat(60)} ann@example.com` });
+  await add("bob@example.com", { text: "Write to joann@example.com" });
+  await run();
+  const { unreached } = await queue.forget("ann@example.com");
+  expect(unreached.filter((place) => place.includes("kept-mail"))).toHaveLength(2);
+});
+
+onBackends(["SQLite"], (open) => {
+  it("leaves the address in none of the database's free space", async () => {
+    const { queue, home } = await open({ env: (await startScriptedRelay()).env });
+    for (const name of ["ann", "bob", "ann", "cy"]) await queue.addJob(mail(`${name}@example.com`));
+    await queue.executeJobs();
+    const waiting = await queue.addJob(mail("di@example.com"));
+    await queue.forget("ann@example.com");
+    expect(filesWith(home, ANN)).toEqual([]);
+    expect(await queue.getJobs()).toMatchObject([{ id: waiting }]);
+    expect(await queue.executeJobs()).toMatchObject({ done: 1 });
+  });
+});
+
 onBackends(["SQLite", "PostgreSQL", "MariaDB", "Redis", "beanstalkd"], (open) => {
   it("forgets a person, and leaves a failed mail to others failed and a key taken", async () => {
     const relay = await startScriptedRelay({

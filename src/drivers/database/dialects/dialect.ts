@@ -20,6 +20,9 @@ export interface Dialect {
   /** The database has LISTEN and NOTIFY, and its connections have `onNotification`. */
   readonly notifies?: boolean;
 
+  /** Leaves nothing of deleted rows in the database's files. Absent where those are a server's own. */
+  readonly purge?: readonly Sql[];
+
   readonly begin: Sql;
   /** The server's clock, in Unix milliseconds. */
   readonly clock: Sql;

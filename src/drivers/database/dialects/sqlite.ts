@@ -30,6 +30,8 @@ export function sqlite(path: string, like?: string): Dialect {
     inspectSchema,
     singleWriter: true,
     hasWritableCte: false,
+    // The checkpoint is for a database that its app keeps in WAL mode, and does nothing in any other.
+    purge: [sql`VACUUM`, sql`PRAGMA wal_checkpoint(TRUNCATE)`],
     begin: sql`BEGIN IMMEDIATE`,
     clock: sql`CAST(unixepoch('subsec') * 1000 AS INTEGER)`,
     seconds: (milliseconds) => sql`CAST((${milliseconds}) / 1000 AS INTEGER)`,
