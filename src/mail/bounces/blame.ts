@@ -16,7 +16,8 @@ const ADDRESS = /[^\s<>()[\]"',;:@*][^\s<>()[\]",;:@]{0,63}@[\p{L}\p{N}.-]{0,253
 const HELP_DESK = /^(postmaster|mailer-daemon)@/;
 /** Where a server's refusal begins in a text. A number in an IP address or a date is not a code. */
 const REPLY_CODE = /(?<=^|[\s:'"(])[45]\d\d(?=[ :-])/;
-const TEMPORARY = /^4\d\d|(?<![\d.])4\.\d\.\d+(?!\.?\d)/;
+const TEMPORARY = /^4\d\d|(?<![\d.])4\.\d\.\d+(?!\.?\d)|temporar|try (again )?later/i;
+const BLANK_LINE = /\n[ \t]*\n/;
 const COMPLAINT = "marked as spam by the recipient";
 
 /** `recipients` are the keys of everyone whom the mail was for, and `author` is the address in its From. */
@@ -45,11 +46,12 @@ function blameInStatus(recipient: string, { addresses, status, diagnostic }: Rec
   return { recipient, reply, isDead: !status.startsWith("4") && saysDead(reply, addressesIn(addresses)) };
 }
 
-/** What leads up to the refusal is judged too, since it may say that the server was answering about the sender. */
+/** The paragraph that leads up to the refusal is judged too, since it may say that the server was answering about the sender. */
 function blameInText(recipient: string, passage: string): Blame {
   const start = Math.max(0, passage.search(REPLY_CODE));
-  const reply = oneLine(passage.slice(start).replace(/\n[ \t]*\n.*/s, (rest) => (start > 0 ? "" : rest)));
-  return { recipient, reply, isDead: saysDead(reply, [recipient], oneLine(passage.slice(0, start))) };
+  const reply = oneLine(start > 0 ? (passage.slice(start).split(BLANK_LINE)[0] ?? "") : passage);
+  const lead = passage.slice(0, start).trimEnd().split(BLANK_LINE).at(-1);
+  return { recipient, reply, isDead: saysDead(reply, [recipient], lead) };
 }
 
 /** A reply that names only other addresses is about the sender, or about one of those whom an alias leads to. */
@@ -57,7 +59,7 @@ function saysDead(reply: string, addresses: readonly string[], context = ""): bo
   const named = addressesIn(reply);
   if (TEMPORARY.test(reply) || (named.length > 0 && !named.some((address) => addresses.includes(address))))
     return false;
-  const fault = recipientFaultOf(`${reply} (${context})`);
+  const fault = recipientFaultOf(`${reply} (${oneLine(context)})`);
   return fault === "dead" || fault === "disabled";
 }
 

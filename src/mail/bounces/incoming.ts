@@ -54,10 +54,10 @@ export async function readIncoming(eml: Uint8Array): Promise<Incoming> {
   const whole = withPlainLineEnds(mail.text ?? (mail.html ? htmlToText(mail.html) : body));
   const text = whole.slice(0, MAX_TEXT_LENGTH).split(QUOTE, 1)[0]?.replace(LISTED_HEADER, "") ?? "";
   const quoted = partsOf(mail, /^(message|text)\/(rfc822|global)(-headers)?$/);
-  const quotedId = [quoted, whole, body].map((part) => QUOTED_ID.exec(part)?.[1]).find(Boolean);
+  const quotedIds = [quoted, whole, body].flatMap((part) => QUOTED_ID.exec(part)?.[1] ?? []);
   const answered = (mail.inReplyTo ?? mail.references)?.match(/[^\s<>]+/g)?.at(-1);
   const subject = mail.subject ?? "";
-  const incoming = { subject, about: [quotedId ?? [], answered ?? []].flat(), text, statuses: [] };
+  const incoming = { subject, about: quotedIds.concat(answered ?? []), text, statuses: [] };
 
   const feedback = partsOf(mail, /^message\/feedback-report$/);
   // Outlook.com sends its complaints with no report, and marks the attached mail instead.
@@ -65,7 +65,7 @@ export async function readIncoming(eml: Uint8Array): Promise<Incoming> {
   if (outlook || /^abuse\b/i.test(fieldIn(feedback, "Feedback-Type")))
     return { ...incoming, kind: "complaint", text: outlook || fieldIn(feedback, "Original-Rcpt-To") };
 
-  const isFromDaemon = hasDaemonAsAuthor(mail, quotedId !== undefined);
+  const isFromDaemon = hasDaemonAsAuthor(mail, quotedIds.length > 0);
   const statuses = statusesIn(partsOf(mail, /^message\/(global-)?delivery-status$/) || (isFromDaemon ? text : ""));
   const has = (wanted: string): boolean => statuses.some(({ action }) => action === wanted);
   if (has("failed")) return { ...incoming, kind: "bounce", statuses };
@@ -87,8 +87,9 @@ function statusesIn(fields: string): RecipientStatus[] {
   return fields
     .split(/\n[ \t]*\n/)
     .map((group) => ({
-      addresses: fieldIn(group, "(?:Original|Final)-Recipient"),
-      action: fieldIn(group, "Action").toLowerCase().replace(/\W.*/s, ""),
+      addresses: fieldIn(group, "(?:Original|Final|X-Actual)-Recipient"),
+      // Where no blank line parts two recipients, this is no action that is known, and so blames neither.
+      action: fieldIn(group, "Action").toLowerCase().replace(/ .*/g, ""),
       status: fieldIn(group, "Status"),
       diagnostic: fieldIn(group, "Diagnostic-Code").replace(/^[\w-]+ ?;\s*/, ""),
     }))
