@@ -37,6 +37,8 @@ export type { BackupResult } from "./queue/backup/backup.js";
 export type { BlockList, BlockOptions, BlockResult } from "./queue/blocks/block-list.js";
 export { type ListenHttpOptions, listenHttp } from "./queue/blocks/listen.js";
 export type { Subscription } from "./queue/blocks/tokens.js";
+export type { BounceOptions, BounceResult, ReportedRecipient } from "./queue/bounces/bounces.js";
+export type { BounceSource } from "./queue/bounces/sources.js";
 export type { KillOptions, KillResult } from "./queue/control/kill.js";
 export type { RunningAt } from "./queue/control/standing.js";
 export type { AwaitedJob, WaitOptions, WaitResult } from "./queue/control/wait.js";

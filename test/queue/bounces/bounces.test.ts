@@ -180,5 +180,8 @@ test("the command reads a Maildir, an mbox and standard input, and history shows
   expect(piped).toMatchObject({ code: 0, stdout: expect.stringContaining("1 message: 1 counted, 1 blocked") });
   for (const args of [["history"], ["history", "--to", ADA], ["show", id]])
     expect((await home.jobq(...args)).stdout).toMatch(/bounced.*550 5\.1\.1 User unknown/is);
-  expect(await home.jobq("bounces", home.path("missing"))).toMatchObject({ code: 65, stderr: /cannot read/ });
+  expect(await home.jobq("bounces", home.path("missing"))).toMatchObject({
+    code: 65,
+    stderr: expect.stringContaining("cannot read"),
+  });
 });

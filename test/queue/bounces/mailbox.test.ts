@@ -90,8 +90,8 @@ describe.skipIf(lacks("dovecot"))("with Dovecot", () => {
     await s.on((queue) => queue.addMerge("Send Email", "email\nada@example.com\nbob@example.com", options));
     await s.run();
     const subjectFor = (name: string) => {
-      const { data } = s.relay.mails.find(({ recipients }) => recipients[0].startsWith(name));
-      return /subject=([\w-]+)/.exec(data)[1];
+      const { raw } = s.relay.mails.find(({ recipients }) => recipients[0].startsWith(name));
+      return /subject=([\w-]+)/.exec(raw)[1];
     };
     dovecot.deliver(`Subject: ${subjectFor("ada")}\nAuto-Submitted: auto-replied\n\n`);
     dovecot.deliver(`Subject: Away: ${subjectFor("bob")}\nAuto-Submitted: auto-replied\n\n`);

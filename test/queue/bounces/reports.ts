@@ -9,9 +9,9 @@ export const quoted = (id: string, to = "ada@example.com") =>
 
 const multipart = (headers: string, type: string, parts: Record<string, string>) =>
   [
-    `${headers}\nMIME-Version: 1.0\nContent-Type: multipart/${type}; boundary=cut\n`,
-    ...Object.entries(parts).map(([partType, text]) => `--cut\nContent-Type: ${partType}\n\n${text}`),
-    "--cut--\n",
+    `${headers}\nMIME-Version: 1.0\nContent-Type: multipart/${type}; boundary=${type[0]}-cut\n`,
+    ...Object.entries(parts).map(([partType, text]) => `--${type[0]}-cut\nContent-Type: ${partType}\n\n${text}`),
+    `--${type[0]}-cut--\n`,
   ].join("\n");
 
 export const status = (address: string, reply = UNKNOWN, { action = "failed", code = "5.0.0" } = {}) =>
