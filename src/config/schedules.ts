@@ -8,7 +8,7 @@ import type { Backoff } from "../model/policy.js";
 import type { Command, Surroundings } from "../model/task.js";
 import { InputError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
-import { ADDRESSES, checkFields, parsedBy, TASK, type TaskSettings, text } from "./schema.js";
+import { ADDRESSES, checkFields, parsedBy, refuseRepeat, TASK, type TaskSettings, text } from "./schema.js";
 import type { Settings } from "./settings.js";
 
 export interface ScheduleSettings extends Surroundings {
@@ -60,8 +60,9 @@ const SCHEDULE = {
 };
 
 /** Throws an InputError that names the schedule. */
-export function readSchedule({ schedules, configText }: Settings, name: string): ScheduleSettings {
+export function readSchedule({ schedules, configText, repeated }: Settings, name: string): ScheduleSettings {
   const path = `schedules.${name}`;
+  refuseRepeat(repeated.find(([key, entry]) => key === "schedules" && entry === name));
   if (!isName(name) || name.length > MAX_NAME_LENGTH || /\p{Cc}/u.test(name))
     throw new InputError(`${path} must have a name of 1 to ${MAX_NAME_LENGTH} printable characters`);
   const { cron, task, data, then = [], catchUp = true, ...rest } = checkFields(schedules.get(name), SCHEDULE, path);

@@ -43,6 +43,8 @@ export interface Config {
   readonly notify?: NotifySettings;
   /** Where the mail for a local name goes. The names are in lower case. A wrong alias leads nowhere, so its mail waits. */
   readonly aliases: ReadonlyMap<string, readonly string[]>;
+  /** The path of each key that the file has twice, with different values. */
+  readonly repeated: readonly (readonly string[])[];
 }
 
 type Schema<Output> = v.GenericSchema<unknown, Output>;
@@ -140,7 +142,7 @@ export function parsedBy<Output>(expected: string, read: (value: unknown) => Out
 }
 
 /** Each key, and each entry of a key such as `tasks`, is checked by itself. One that `guard` lets pass is left out. */
-export function checkConfig(value: unknown, guard: Guard): Config {
+export function checkConfig(value: unknown, guard: Guard, repeated: Config["repeated"] = []): Config {
   const file = guard({ key: EVERY_SETTING }, () => checkValue(value, object, "the whole file")) ?? {};
   const top: ReturnType<typeof checkFields<typeof TOP>> = {};
   const wrongAliases: string[] = [];
@@ -152,12 +154,19 @@ export function checkConfig(value: unknown, guard: Guard): Config {
   for (const [key, field] of Object.entries(file))
     Object.assign(
       top,
-      guarded(meaningOf(key, file), () => checkFields({ [key]: field }, TOP, "")),
+      guarded(meaningOf(key, file), () => {
+        refuseRepeat(repeated.find((path) => path[0] === key && (path.length === 1 || key === "notify")));
+        return checkFields({ [key]: field }, TOP, "");
+      }),
     );
   const each = <Item>(key: keyof typeof TOP, check: (item: unknown, name: string) => Item): Map<string, Item> =>
     new Map(
       Object.entries(top[key] ?? {}).flatMap(
-        ([name, item]) => guarded({ key, names: [name] }, () => [[name, check(item, name)] as const]) ?? [],
+        ([name, item]) =>
+          guarded({ key, names: [name] }, () => {
+            refuseRepeat(repeated.find((path) => path[0] === key && path[1] === name));
+            return [[name, check(item, name)] as const];
+          }) ?? [],
       ),
     );
   const taskKeys = new Set<string>();
@@ -182,7 +191,13 @@ export function checkConfig(value: unknown, guard: Guard): Config {
     notify: top.notify && guard({ key: "notify" }, () => checkNotify(top.notify)),
     accounts: inLowerCase(each("accounts", checkAccount)),
     aliases: inLowerCase(aliases),
+    repeated,
   };
+}
+
+/** JSON keeps a key's last value alone, so a block that is pasted in would otherwise undo an earlier one in silence. */
+export function refuseRepeat(path: readonly string[] | undefined): void {
+  if (path) throw new InputError(`${path.join(".")} is there twice; join the two, or remove one`);
 }
 
 /** The settings that a key of the file stands for. A misspelt key stands for those that were probably meant. */

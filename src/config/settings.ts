@@ -1,5 +1,6 @@
 import { accessSync, constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
 import { join } from "node:path";
+import { repeatedKeys } from "../codec/json/scan.js";
 import { parseJson, withoutComments } from "../codec/json/syntax.js";
 import type { ConnectionConfig } from "../model/driver.js";
 import { DEFAULT_QUEUE } from "../model/job.js";
@@ -62,6 +63,8 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
 }
 
 const MAX_SETTINGS_BYTES = 4 * MEGABYTE;
+/** As in `schedules.NAME.cron`. What lies deeper is data for a job. */
+const CONFIG_LEVELS = 3;
 const DEFAULT_HISTORY = 30 * DAY;
 /** While `keepHistory` or `keepMail` is wrong, nothing is old enough to be deleted. */
 const WHOLE_HISTORY = 50 * 365 * DAY;
@@ -96,7 +99,11 @@ export function loadSettings(overrides: Overrides): Settings {
   const saved = envFile?.content ?? {};
   const configFile = skipped.includes(configPath) ? undefined : readSettingsFile(configPath, inConfig, parseConfig);
   const { text: configText = "", json = {} } = configFile?.content ?? {};
-  const { default: named = "file", ...config } = checkConfig(json, inConfig);
+  const { default: named = "file", ...config } = checkConfig(
+    json,
+    inConfig,
+    repeatedKeys(configText.trim(), CONFIG_LEVELS),
+  );
   const { connections } = overrides;
   const given = connections && inSettings("the options", () => checkConfig({ connections }, throwFaults).connections);
 

@@ -164,3 +164,25 @@ test("sendmail takes mail in a new home that only a watching run has used", asyn
   expect((await sendmail(home)).code).toBe(0);
   await until(() => relay.mails.length === 1);
 });
+
+describe("a key that is there twice", () => {
+  const [A, B] = ["a", "b"].map((word) => `{ "cron": "@daily", "command": "echo ${word}" }`);
+
+  test.for([
+    [`"schedules": { "a": ${A} }, /* imported */ "schedules": { "b": ${B} }`, "schedules"],
+    [`"schedules": { "a": ${A}, "a": ${B}, "b": ${B} }`, "schedules.a"],
+    ['"schedules": { "a": { "cron": "@daily", "cron": "@hourly", "command": "true" } }', "schedules.a.cron"],
+    ['"aliases": { "root": "ada@example.com", "root": "bob@example.com" }', "aliases.root"],
+    ['"notify": { "to": "ada@example.com", "to": "bob@example.com" }', "notify.to"],
+    ['"notify": { "to": "ada@example.com" }, "notify": {"to":"ada@example.com"}', undefined],
+    ['"schedules": { "a": { "cron": "@daily", "task": "Ok", "data": { "n": 1, "n": 2 } } }', undefined],
+  ])("in %s is named if it hides a setting, and stops nothing else", async ([members, path]) => {
+    const home = makeHome();
+    home.write("config.json", `\n{ "tasks": { "Ok": { "command": ["true"] } }, ${members} }`);
+    const queue = open(home);
+    await queue.addJob(new Job("Ok"));
+    expect(await queue.executeJobs()).toMatchObject({ done: 1 });
+    const reasons = (await queue.health()).map(({ reason }) => reason);
+    expect(reasons).toEqual(path ? [expect.stringContaining(`config.json: ${path} is there twice`)] : []);
+  });
+});

@@ -217,3 +217,11 @@ test.skipIf(lacks("root, to act as other users", canSwitchUser))(
     expect([new Set(owners), existsSync(`${dir}/link`)]).toEqual([new Set([4001]), false]);
   },
 );
+
+test("the advice on a backup's pause resumes the backup, and not the home", async () => {
+  const home = makeHome();
+  const copy = `${temporaryFolder()}/copy`;
+  await home.jobq("add", "--task", "Work");
+  await home.jobq("backup", copy);
+  expect((await home.jobq("list", "--home", copy)).stderr).toContain(`To run them: jobq resume --home ${copy}`);
+});

@@ -91,6 +91,14 @@ test("mail to a local user goes where the aliases say, or else is named", async 
     schedules: { ls: { cwd: "/srv" } },
   });
   expect((await imported(crontab)).remarks.join()).toContain("local user root");
+  expect((await imported(`${crontab}\nMAILTO=ada@example.com\n@daily pwd`)).remarks.join()).toContain(
+    "local user root, who has no address here. That output goes to ada@example.com instead",
+  );
+});
+
+test("the user is told to join the schedules to those that config.json has", async () => {
+  const { remarks } = await imported("@daily ls", { schedules: { old: { cron: "@daily", command: "true" } } });
+  expect(remarks.join()).toContain('has "schedules" already');
 });
 
 test.each(["0 2 * * * root /opt/backup.sh", "*/5 * * * * jobq status --check && ping", "0 2 * * *", "0 0 30 2 * ls"])(

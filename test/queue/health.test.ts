@@ -8,6 +8,7 @@ import { overviewPage } from "../../src/web/pages/overview.js";
 import { makeHome } from "../support/home.js";
 import { freePort } from "../support/ports.js";
 import { STALL, startScriptedRelay } from "../support/scripted-relay.js";
+import { cannotMount, homeOnSmallDisk } from "../support/small-disk.js";
 import { until } from "../support/wait.js";
 import { mail } from "../worker/backends.js";
 
@@ -539,4 +540,15 @@ test("a rate limit that keeps mail waiting in several queues is reported once", 
   await s.add(mails(1), { queue: "urgent" });
   await s.run();
   expect(await s.codes()).toEqual(["mail-rate-limited"]);
+});
+
+test.skipIf(cannotMount)("a full disk is a problem until there is room", async () => {
+  const { jobq, fill, makeRoom } = await homeOnSmallDisk("2m");
+  const health = async () => JSON.parse((await jobq("status", "--json")).stdout).health;
+  await jobq("add", "--task", "Backup", "--delay", "1h");
+  await jobq("run");
+  fill();
+  expect(await health()).toMatchObject([{ code: "disk-full", severity: "problem", failsCheck: true }]);
+  makeRoom();
+  expect(await health()).toEqual([]);
 });

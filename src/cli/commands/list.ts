@@ -68,7 +68,7 @@ export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
 
   const { pauses } = await queue.conditions({ queue: flags.queue });
   for (const hold of holds.met) explainHold(hold);
-  for (const pause of pauses) explainPause(pause);
+  for (const pause of pauses) explainPause(pause, queue.connection);
 }
 
 /** Returns how many there were. */

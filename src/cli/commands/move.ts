@@ -51,7 +51,7 @@ async function move({ to, queue, json }: MoveFlags, command: Command): Promise<v
     reportChanges(result, from, to);
     reportStranded(result, source.connection, to);
     if (!result.stopped) return reportLeft(result, from, to);
-    for (const pause of (await source.conditions({ queue })).pauses) explainPause(pause);
+    for (const pause of (await source.conditions({ queue })).pauses) explainPause(pause, source.connection);
     process.exitCode = EXIT.failed;
   });
 }

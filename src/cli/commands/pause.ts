@@ -50,7 +50,7 @@ async function changePauses(queue: JobQueue, verb: "pause" | "resume", flags: Pa
   }
   if (queues.length > 0) print(`Resumed ${named}`);
   else if (pauses.length === 0) print("Nothing was paused");
-  for (const pause of pauses) explainPause(pause);
+  for (const pause of pauses) explainPause(pause, queue.connection);
 }
 
 async function changeSchedule(queue: JobQueue, verb: "pause" | "resume", name: string, json: boolean): Promise<void> {

@@ -94,7 +94,7 @@ function exitCodeOf({ holds, failed }: RunResult, hasWrongSettings: boolean): nu
 async function explainIdleness(queue: JobQueue, flags: RunFlags, due: number): Promise<void> {
   const { pauses } = await queue.conditions({ queue: flags.queue });
   print("No jobs to process");
-  for (const pause of pauses) explainPause(pause);
+  for (const pause of pauses) explainPause(pause, queue.connection);
   if (due > 0 && pauses.length === 0)
     complain("the jobs that are due belong to another run, or wait for their rate limit");
 }

@@ -1,6 +1,9 @@
+import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import { describeMove } from "../../queue/move/note.js";
 import { type Pause, queueInWords } from "../../queue/status/conditions.js";
+import type { Connection } from "../../queue/wiring/connection.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";
+import { shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE, type HoldNote } from "../../worker/notes.js";
 import { complain } from "./streams.js";
@@ -35,11 +38,12 @@ export function holdJson(hold: HoldNote): object {
   return { ...hold, since: isoTime(hold.since), until: hold.until === undefined ? null : isoTime(hold.until) };
 }
 
-export function explainPause({ queue, since, move }: Pause): void {
-  const flag = queue === EVERY_QUEUE ? "" : ` --queue ${queue}`;
+export function explainPause({ queue, since, move }: Pause, { settings, config }: Connection): void {
+  const flag = queue === EVERY_QUEUE ? "" : ` --queue ${shellWord(queue)}`;
+  const resume = suggest(`resume${flag}`, chosenConnection(settings, config.name));
   complain(
     `${queueInWords(queue)} has been paused for ${age(since)}`,
-    `Its jobs are kept. ${move ? describeMove(move) : `To run them: jobq resume${flag}`}`,
+    `Its jobs are kept. ${move ? describeMove(move) : `To run them: ${resume}`}`,
   );
 }
 

@@ -15,7 +15,23 @@ export const closes = (code: number): boolean => code === 0x7d || code === 0x5d;
 
 /** The members of a JSON object, each value as its own text. As in `JSON.parse`, a repeated key's last value wins. */
 export function membersOf(object: string): Map<string, string> {
-  const members = new Map<string, string>();
+  return new Map(entriesOf(object));
+}
+
+/** The path of each key that is there twice with different values, down to `levels` objects deep. */
+export function repeatedKeys(json: string, levels: number): string[][] {
+  if (levels === 0 || !json.startsWith("{")) return [];
+  const entries = entriesOf(json);
+  const last = new Map(entries);
+  return entries.flatMap(([key, value]) => {
+    const winner = last.get(key) as string;
+    if (value !== winner && compact(value) !== compact(winner)) return [[key]];
+    return repeatedKeys(value, levels - 1).map((path) => [key, ...path]);
+  });
+}
+
+function entriesOf(object: string): [key: string, value: string][] {
+  const members: [string, string][] = [];
   let key = "";
   let depth = 0;
   let valueStart: number | undefined;
@@ -32,7 +48,7 @@ export function membersOf(object: string): Map<string, string> {
     } else if (code === COLON) {
       valueStart = at + 1;
     } else if (valueStart !== undefined && (code === COMMA || closes(code))) {
-      members.set(key, object.slice(valueStart, at).trim());
+      members.push([key, object.slice(valueStart, at).trim()]);
       valueStart = undefined;
     }
   }

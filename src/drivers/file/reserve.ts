@@ -18,6 +18,13 @@ function sizeFor(queueBytes: number): number {
   return Math.min(BLOCK_BYTES * (1 + Math.round(queueBytes / MEGABYTE)), MAX_BYTES);
 }
 
+/** Whether the disk of this queue file has too little room for a reserve to be made whole again. */
+export function lacksRoom(queue: string): boolean {
+  const disk = unlessDiskFails(() => statfsSync(dirname(queue)));
+  // A file system that cannot tell its size gives no blocks at all.
+  return disk !== undefined && disk.blocks > 0 && disk.bavail * disk.bsize < BLOCK_BYTES;
+}
+
 export class Reserve {
   readonly #queue: string;
   readonly #path: string;

@@ -31,7 +31,7 @@ export function timesOf(cron: string, zone: string | undefined): NextTime {
     new CronPattern(pattern);
     times = new Cron(pattern, { timezone: zone, domAndDow: needsBothDays });
   } catch (error) {
-    throw wrong(`is not a cron expression: ${messageOf(error).replace(/^CronPattern: /, "")}`);
+    throw wrong(`is not a cron expression: ${messageOf(error).replace(/^CronPattern: |\.$/g, "")}`);
   }
   const next: NextTime = (after) => times.nextRun(new Date(after))?.getTime();
   if (next(0) === undefined) throw wrong("names a day that never comes");

@@ -52,6 +52,8 @@ class Converter {
   readonly #converted: CrontabImport["converted"][number][] = [];
   readonly #notConverted: CrontabImport["notConverted"][number][] = [];
   readonly #remarks = new Set<string>();
+  /** Local users whom cron mails, and who have no alias. */
+  readonly #unknownUsers = new Set<string>();
   #notifyTo: readonly string[] | undefined;
   #runsQueue = false;
 
@@ -77,6 +79,13 @@ class Converter {
   }
 
   result(): CrontabImport {
+    const cure = this.#notifyTo
+      ? `That output goes to ${this.#notifyTo.join(", ")} instead, unless its schedule has a "mailTo".`
+      : 'Give one as "notify": { "to": … }.';
+    for (const name of this.#unknownUsers)
+      this.#remarks.add(`cron mails the local user ${name}, who has no address here. ${cure}`);
+    if (this.#converted.length > 0 && this.#settings.schedules.size > 0)
+      this.#remarks.add('config.json has "schedules" already. Put these inside that block, beside the others.');
     if (this.#converted.length > 0 && !this.#runsQueue)
       this.#remarks.add('This crontab has no line that runs jobq. If nothing else does: "jobq cron --install".');
     const notify = { ...this.#settings.notify, to: this.#notifyTo && oneOrList(this.#notifyTo) };
@@ -149,10 +158,7 @@ class Converter {
   #addressesOf(name: string): readonly string[] {
     const { aliases } = this.#settings;
     const addresses = name.includes("@") ? [name] : (aliases.get(name.toLowerCase()) ?? aliases.get("default") ?? []);
-    if (addresses.length === 0)
-      this.#remarks.add(
-        `cron mails the local user ${name}, who has no address here. Give one as "notify": { "to": … }.`,
-      );
+    if (addresses.length === 0) this.#unknownUsers.add(name);
     return addresses;
   }
 

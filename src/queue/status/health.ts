@@ -32,6 +32,7 @@ export type HealthCode =
   | "task-held"
   | "setting-wrong"
   | "file-conflict"
+  | "disk-full"
   | "schedule-wrong"
   | "schedule-overdue"
   | "schedule-skipped"
@@ -80,6 +81,8 @@ export interface HealthFacts {
   readonly schedules: readonly Schedule[];
   /** The queue file, if it does not exist. */
   readonly missingFile?: string;
+  /** The queue file, if its disk is full. */
+  readonly fullFile?: string;
   readonly conflicts: readonly string[];
   /** How many failed jobs are stored; how many jobs failed within `maxAge`, and why the last of those did. */
   readonly failures: { readonly stored: number; readonly recent: number; readonly reason?: string };
@@ -397,7 +400,12 @@ function* aboutSchedule(schedule: Schedule, facts: HealthFacts): Generator<Draft
 }
 
 function* aboutJobs(facts: HealthFacts): Generator<Draft> {
-  const { conflicts, waiting, failures, maxAge } = facts;
+  const { fullFile, conflicts, waiting, failures, maxAge } = facts;
+  if (fullFile !== undefined) {
+    const summary = "The disk is full, which stops jobs from being added and run";
+    const cure = `Free some space on the disk that holds ${fullFile}. The jobs are kept, and runs then go on by themselves.`;
+    yield { code: "disk-full", severity: "problem", summary, cure, failsCheck: true };
+  }
   for (const reason of conflicts) {
     const summary = "Some jobs may be missing: the queue's file was changed by something other than jobq";
     const cure = `To see what the queue has now: ${command("list", facts)}`;

@@ -3,6 +3,7 @@
 
 import { existsSync } from "node:fs";
 import { skimJobs } from "../../drivers/capabilities.js";
+import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { isMailTask } from "../../mail/index.js";
 import type { QueueCount } from "../../model/driver.js";
@@ -94,6 +95,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     stranded,
     schedules: hasSchedules ? await (await import("../schedules/overview.js")).readSchedules(connection, true) : [],
     missingFile: file !== undefined && !existsSync(file) ? file : undefined,
+    fullFile: file !== undefined && lacksRoom(file) ? file : undefined,
     conflicts: file === undefined ? [] : conflictsOf(file),
     mailboxFailure: hasMailbox(connection.settings)
       ? mailboxNote(await Notes.read(scope.driver), connection.settings).value?.failure
