@@ -18,6 +18,7 @@ export { withReply } from "./delivery/progress.js";
 export { addressKey, entriesCovering, typedAddresses, typedEntries } from "./lookup.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
+export { readMailboxes } from "./message/address.js";
 export {
   correctionsBetween,
   mailboxesIn,

@@ -186,3 +186,38 @@ describe("a key that is there twice", () => {
     expect(reasons).toEqual(path ? [expect.stringContaining(`config.json: ${path} is there twice`)] : []);
   });
 });
+
+test.for([
+  [{ notify: { to: "root" } }, "notify.to"],
+  [{ notify: { to: ["ops@example.com", "ada.example.com"] } }, "notify.to"],
+  [{ schedules: { a: { cron: "@daily", command: "true", notify: "output", mailTo: "root" } } }, "schedules.a.mailTo"],
+] as const)(
+  "the wrong address in %j fails the check before any mail is needed, and stops no job",
+  async ([config, path]) => {
+    const queue = open(makeHome({ config }), { tasks: { Work() {} } });
+    await queue.addJob(new Job("Work"));
+    expect(await queue.executeJobs()).toMatchObject({ done: 1 });
+    expect(await queue.health()).toMatchObject([
+      { code: "setting-wrong", failsCheck: true, reason: expect.stringContaining(`${path} has a bad address`) },
+    ]);
+  },
+);
+
+test.for([MISSING_COMMA, '{"schedules": []}', '{"schedule": {"a": {}}}'])(
+  "%s is not taken for a home with no schedules",
+  async (config) => {
+    const home = makeHome();
+    home.write("config.json", config);
+    const queue = open(home, { file: home.path("jobs.json") });
+    await expect(queue.schedules()).rejects.toMatchObject({ code: "SETTINGS" });
+    await expect(queue.runSchedule("a")).rejects.toMatchObject({ code: "SETTINGS" });
+  },
+);
+
+test("the job of a schedule that has gone wrong waits, and its reason is that mistake", async () => {
+  const dump = { cron: "@daily", command: "true" };
+  const home = makeHome({ config: { schedules: { dump } } });
+  await open(home).runSchedule("dump");
+  home.configure({ schedules: { dump: { ...dump, cwd2: "/srv" } } });
+  expect((await open(home).executeJobs()).holds).toMatchObject([{ reason: expect.stringContaining('key "cwd2"') }]);
+});

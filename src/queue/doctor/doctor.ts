@@ -9,16 +9,16 @@ import {
   type QueueChoice,
   suggest,
 } from "../../config/chosen-queue.js";
+import { faultOf } from "../../config/faults.js";
 import { scheduleKey } from "../../config/schedules.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
-import { EMAIL_TASK, MAIL_VARIABLES } from "../../mail/index.js";
+import { MAIL_VARIABLES } from "../../mail/index.js";
 import { isJobqError } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { shellWord } from "../../util/text.js";
 import { withMailbox } from "../bounces/imap.js";
 import { hasMailbox } from "../bounces/note.js";
-import { mailData } from "../notices/report.js";
 import { readSchedules, type Schedule } from "../schedules/overview.js";
 import { aboutSetting } from "../status/health.js";
 import type { Status } from "../status/status.js";
@@ -160,15 +160,11 @@ async function checkMailbox(settings: Settings): Promise<Finding> {
 }
 
 /** `notify.command` is checked with the tasks. */
-async function* checkNotify({ settings, tasks }: Connection): AsyncGenerator<Finding> {
+function* checkNotify({ settings, tasks }: Connection): Generator<Finding> {
   const { notify, schedules, configPath } = settings;
   const to = notify?.to;
-  if (to) {
-    yield await runCheck("notify", () => {
-      tasks.find(EMAIL_TASK)?.check?.(mailData(to, { subject: "-", text: "-" }));
-      return `failures are mailed to ${to.join(", ")}`;
-    });
-  }
+  if (to && !faultOf(tasks, "notify"))
+    yield { check: "notify", state: "ok", detail: `failures are mailed to ${to.join(", ")}` };
   const wantsSuccess =
     [...settings.tasks.values()].some((task) => task.notify) ||
     [...schedules.keys()].some((name) => scheduleKey(settings, name, "notify") && !Object(schedules.get(name)).mailTo);

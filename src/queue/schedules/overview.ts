@@ -1,6 +1,7 @@
 // The schedules as users see them, and what users can do to one.
 
 import { statSync } from "node:fs";
+import { faultOf } from "../../config/faults.js";
 import type { ScheduleSettings } from "../../config/schedules.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
 import { nearestOrAll } from "../../util/nearest.js";
@@ -56,9 +57,10 @@ type HomeTiming = Pick<Definition, "home" | "timing">;
 
 /** `isBrief` leaves out what is slow to find: the description, and the last job's chain unless it may cause skips. */
 export async function readSchedules(connection: Connection, isBrief = false): Promise<Schedule[]> {
+  const names = namesOf(connection);
   const notes = await Notes.read(await connection.driver());
   const schedules: Schedule[] = [];
-  for (const name of connection.settings.schedules.keys()) {
+  for (const name of names) {
     try {
       schedules.push(await readOne(connection, notes, checkedSchedule(connection, name), isBrief));
     } catch (error) {
@@ -148,9 +150,16 @@ async function servedElsewhere(connection: Connection, name: string): Promise<st
   return belongsHere(connection, name) ? otherKeeper(connection, name) : namedConnection(connection.settings, name);
 }
 
-function checkName({ settings }: Connection, name: string, advice: string): void {
-  const names = [...settings.schedules.keys()];
+/** Throws a SettingsError if there are none only because config.json is wrong. */
+function namesOf({ settings }: Connection): string[] {
+  const fault = settings.schedules.size === 0 && faultOf(settings, "schedules", /^/);
+  if (fault) throw fault;
+  return [...settings.schedules.keys()];
+}
+
+function checkName(connection: Connection, name: string, advice: string): void {
+  const names = namesOf(connection);
   if (names.includes(name)) return;
-  const others = names.length > 0 ? nearestOrAll(String(name), names) : `${settings.configPath} has none`;
+  const others = names.length > 0 ? nearestOrAll(String(name), names) : `${connection.settings.configPath} has none`;
   throw new UsageError(`there is no schedule "${name}"; ${others}`, advice);
 }

@@ -1,9 +1,9 @@
 import { readAccounts } from "../../config/accounts.js";
-import { faultOf, type SettingsFault, VARIABLES } from "../../config/faults.js";
-import { scheduleTasks, surroundingsOf } from "../../config/schedules.js";
+import { faultOf, recordFaults, type SettingsFault, VARIABLES } from "../../config/faults.js";
+import { ownTaskOf, readSchedule, scheduleTasks, surroundingsOf } from "../../config/schedules.js";
 import { checkTask, type TaskSettings } from "../../config/schema.js";
 import { inSettings, type Settings } from "../../config/settings.js";
-import { EMAIL_TASK, isMailTask, MailAccounts } from "../../mail/index.js";
+import { EMAIL_TASK, isMailTask, MailAccounts, readMailboxes } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo } from "../../model/history.js";
 import { type JobRecord, splitTaskName, taskKey } from "../../model/job.js";
@@ -42,15 +42,19 @@ export class Tasks implements TaskSource {
   /** All that is wrong in config.json and `.env`, apart from the schedules, which are checked when they are used. */
   readonly faults: readonly SettingsFault[];
   readonly #tasks = new Map<string, Task>();
-  readonly #configPath: string;
+  readonly #settings: Settings;
   readonly #handlers: Handlers<Record<string, never>>;
   #users = 0;
 
   constructor(settings: Settings, handlers: Handlers<Record<string, never>> = {}) {
     const { home, variables, untrustedConfigError } = settings;
-    this.#configPath = settings.configPath;
+    this.#settings = settings;
     this.#handlers = handlers;
-    this.faults = [...settings.faults, ...misspeltMailTasks(settings, Object.keys(handlers))];
+    this.faults = [
+      ...settings.faults,
+      ...misspeltMailTasks(settings, Object.keys(handlers)),
+      ...wrongRecipients(settings),
+    ];
     const configured = new Map([...settings.tasks].map(([name, task]) => [taskKey(name), task]));
     const setup = (name: string, policy: TaskSettings["policy"] = {}): TaskSetup => ({
       name,
@@ -134,9 +138,9 @@ export class Tasks implements TaskSource {
   }
 
   whyUnknown(taskName: string): SettingsError {
-    const fault = this.#faultOf(taskName);
+    const fault = this.#faultOf(taskName) ?? faultOfOwnTask(this.#settings, taskName);
     if (fault) return fault;
-    if (isAdHocTask(taskName)) return commandsAreOff(this.#configPath);
+    if (isAdHocTask(taskName)) return commandsAreOff(this.#settings.configPath);
     const { task } = splitTaskName(taskName);
     const suggestion = probablyMeant(
       task,
@@ -144,7 +148,7 @@ export class Tasks implements TaskSource {
     );
     const hint = suggestion === undefined ? "" : ` (the nearest name is "${suggestion}")`;
     return new SettingsError(
-      `unknown task "${task}": it has no handler in ${this.#configPath}${hint}`,
+      `unknown task "${task}": it has no handler in ${this.#settings.configPath}${hint}`,
       'Its jobs wait for a run that has the task. Add it under "tasks", or use "jobq edit ID --task NAME" or "jobq remove ID".',
     );
   }
@@ -167,6 +171,26 @@ export class Tasks implements TaskSource {
     const fault = obstacle ?? this.#faultOf(task.name);
     this.#tasks.set(taskKey(task.name), fault ? heldTask(task, fault) : task);
   }
+}
+
+/** Why a schedule's `command` has not become this task, if it is a schedule's. */
+function faultOfOwnTask(settings: Settings, taskName: string): SettingsError | undefined {
+  if (!taskKey(taskName).startsWith(ownTaskOf(""))) return undefined;
+  const faults = [...settings.faults];
+  const name = [...settings.schedules.keys()].find((one) => taskKey(ownTaskOf(one)) === taskKey(taskName));
+  if (name !== undefined)
+    recordFaults(faults, settings.configPath)({ key: "schedules" }, () => readSchedule(settings, name));
+  return faultOf({ faults }, "schedules", taskName.slice(ownTaskOf("").length));
+}
+
+/** A wrong address in `notify.to` or a `mailTo` stops no job, so nothing else would show it until a mail is needed. */
+function wrongRecipients({ notify, schedules, configPath }: Settings): SettingsFault[] {
+  const faults: SettingsFault[] = [];
+  const guard = recordFaults(faults, configPath);
+  guard({ key: "notify" }, () => readMailboxes(notify?.to, "notify.to"));
+  for (const [name, schedule] of schedules)
+    guard({ key: "mailTo" }, () => readMailboxes(Object(schedule).mailTo, `schedules.${name}.mailTo`));
+  return faults;
 }
 
 /** A task with no command or module sets the policy of mail or of a handler. Misspelt, it would never apply to mail. */
