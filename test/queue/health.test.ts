@@ -61,8 +61,10 @@ async function site(connection = CONNECTIONS["the file store"], more = {}) {
       existsSync(home.path("heard"))
         ? home
             .read("heard")
-            .trim()
             .split("\n")
+            // A notice that is still being written has no line end yet.
+            .slice(0, -1)
+            .filter(Boolean)
             .map((line) => JSON.parse(line))
         : [],
   };
