@@ -95,7 +95,9 @@ async function deliver(
   const { secrets } = transport;
   const encodedBody = bytes?.toString("latin1", bytes.indexOf("\r\n\r\n"), QUOTABLE_BYTES) ?? "";
   const beforeBody = redactor(secrets);
-  const afterBody = redactor([...secrets, ...mail.texts, encodedBody], identity.messageId.slice(1, -1));
+  // The body often has its recipient's address. Half hidden in a reply, `forget` would not find that.
+  const known = [identity.messageId.slice(1, -1), ...envelope.to];
+  const afterBody = redactor([...secrets, ...mail.texts, encodedBody], known);
   const context = { transport, sender, author, wasAborted: attempt.signal.aborted };
   let receipt: string | undefined;
   let refusal: string | undefined;

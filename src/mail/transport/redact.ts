@@ -8,9 +8,9 @@ const REPLY_CODES = /^\d{3}( \d\.\d+\.\d+)?/;
 
 /**
  * Makes a server's words fit for a log. Servers quote what they refuse, whole or in part, so whatever is also in
- * `secrets` (passwords, tokens, the message's body) is hidden. `known` is shown whole, whatever it shares with them.
+ * `secrets` (passwords, tokens, the message's body) is hidden. Each of `known` is shown whole, whatever it shares with them.
  */
-export function redactor(secrets: readonly string[], known = ""): (words: string) => string {
+export function redactor(secrets: readonly string[], known: readonly string[] = []): (words: string) => string {
   // One reply may stand for a thousand recipients.
   const redacted = new Map<string, string>();
   return (words) => {
@@ -20,7 +20,7 @@ export function redactor(secrets: readonly string[], known = ""): (words: string
   };
 }
 
-function redact(words: string, secrets: readonly string[], known: string): string {
+function redact(words: string, secrets: readonly string[], known: readonly string[]): string {
   const line = shorten(oneLine(words), MAX_QUOTE_LENGTH);
   const codes = REPLY_CODES.exec(line)?.[0] ?? "";
   const text = line.slice(codes.length);
@@ -37,7 +37,7 @@ function redact(words: string, secrets: readonly string[], known: string): strin
   for (const secret of secrets) {
     if (secret.length < MATCH_LENGTH) for (const at of placesOf(secret, text)) hidden.fill(1, at, at + secret.length);
   }
-  for (const at of placesOf(known, text)) hidden.fill(0, at, at + known.length);
+  for (const open of known) for (const at of placesOf(open, text)) hidden.fill(0, at, at + open.length);
 
   let shown = codes;
   for (let at = 0; at < text.length; at++) {

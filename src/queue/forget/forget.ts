@@ -4,7 +4,7 @@ import { withStorageErrors } from "../../drivers/file/disk.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { isMailTask, mailboxesIn, typedAddresses, withRecipientsReplaced } from "../../mail/index.js";
 import type { Driver } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS, isRecipient, type KeptKey } from "../../model/history.js";
+import { type Delivery, DONE_KEY_TTL_MS, isRecipient, type KeptKey, wentOut } from "../../model/history.js";
 import { type JobRecord, keyOf } from "../../model/job.js";
 import { UsageError, unlessThrows } from "../../util/errors.js";
 import { BlockList } from "../blocks/block-list.js";
@@ -101,7 +101,7 @@ async function forgetInQueue(
     if (!own && !isInKey && !mentions(job, person)) continue;
     const leave = (why: string): void => void result.left.push({ id, why });
     if (state === "running") leave(RUNNING);
-    else if (person.isAloneIn(deliveries) || isLastAddressee(job, person)) alone.push({ id, key, queue: job.queue });
+    else if (isTheirs(job, deliveries, person)) alone.push({ id, key, queue: job.queue });
     // Only the job's record keeps such a person from getting the mail twice.
     else if (own?.alias && isRecipient(own)) leave(`it is for others too, by the alias ${own.alias}`);
     else {
@@ -127,6 +127,15 @@ async function forgetInQueue(
     else if (swapped !== "gone") result.edited.push(id);
   }
   return result;
+}
+
+/** A mailing's mail belongs to its To, so its cc and bcc go with it, unless someone has it already. */
+function isTheirs(job: JobRecord, deliveries: readonly Delivery[], person: Person): boolean {
+  const isUnsentMailing = job.mailing !== undefined && !deliveries.some(wentOut);
+  const addressees = deliveries.filter(({ copy }) => !copy);
+  return (
+    person.isAloneIn(deliveries) || (isUnsentMailing && person.isAloneIn(addressees)) || isLastAddressee(job, person)
+  );
 }
 
 /** Those who had the mail before an edit took them off it are on record, and are no longer sent anything. */

@@ -2,7 +2,9 @@ import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { expect, it } from "vitest";
 import { Job } from "../../../src/index.js";
+import { makeHome } from "../../support/home.js";
 import { startScriptedRelay } from "../../support/scripted-relay.js";
+import { queueOf } from "../../web/support.js";
 import { mail, onBackends } from "../../worker/backends.js";
 import { all, FULL, fates, postOffice, UNKNOWN } from "./support.js";
 
@@ -96,6 +98,29 @@ it("leaves the address in no notice, and names other people's kept mail that has
   await run();
   const { unreached } = await queue.forget("ann@example.com");
   expect(unreached.filter((place) => place.includes("kept-mail"))).toHaveLength(2);
+});
+
+it("removes a mailing's unsent mail together with its copies, and sends the other rows", async () => {
+  const { queue, run, relay, home } = await postOffice();
+  const csv = "email,debt\nann@example.com,overdue\nbob@example.com,none\n";
+  const mail = { subject: "Statement", text: "{{debt}}", bcc: "archive@example.com" };
+  const { results } = await queue.addMerge("Send Email", csv, { mail, mailing: "m" });
+  expect(await queue.forget("ann@example.com")).toMatchObject({ removed: [results[0].id], edited: [] });
+  expect(filesWith(home, /overdue|ann@/)).toEqual([]);
+  await run();
+  expect(relay.mails.map(({ recipients }) => recipients)).toEqual([["bob@example.com", "archive@example.com"]]);
+  expect(await queue.mailing("m")).toMatchObject({ total: 2, sent: 1, stopped: 1 });
+});
+
+it("finds the address in a reply, though the mail's body had it too", async () => {
+  const relay = await startScriptedRelay({ dot: "250 2.0.0 <ann@example.com> Saved" });
+  const home = makeHome({ env: relay.env });
+  const queue = queueOf(home);
+  const data = { email: "ann@example.com", cc: "bob@example.com", subject: "Hi", text: "Ask help@example.com" };
+  await queue.addJob(new Job("Send Email", data));
+  await queue.executeJobs();
+  await queue.forget("ann@example.com");
+  expect(await all(queue.history())).toMatchObject([{ reply: "250 2.0.0 <(forgotten)> Saved" }]);
 });
 
 onBackends(["SQLite"], (open) => {
