@@ -23,6 +23,8 @@ export interface Incoming {
   readonly statuses: readonly RecipientStatus[];
 }
 
+/** A run reads reports beside its jobs, so no message may take long. */
+const MAX_PART_LENGTH = 100_000;
 const MAX_TEXT_LENGTH = 20_000;
 
 const DAEMON = /mailer.?daemon|post.?master|mail.?delivery|mail administrator|system administrator/i;
@@ -51,7 +53,7 @@ export async function readIncoming(eml: Uint8Array): Promise<Incoming> {
 
   const body = bytes.slice(bytes.indexOf("\n\n"));
   // A report whose MIME structure is broken has no parts, and is read as it stands.
-  const whole = withPlainLineEnds(mail.text ?? (mail.html ? htmlToText(mail.html) : body));
+  const whole = withPlainLineEnds(mail.text ?? (mail.html ? htmlToText(mail.html.slice(0, MAX_PART_LENGTH)) : body));
   const text = whole.slice(0, MAX_TEXT_LENGTH).split(QUOTE, 1)[0]?.replace(LISTED_HEADER, "") ?? "";
   const quoted = partsOf(mail, /^(message|text)\/(rfc822|global)(-headers)?$/);
   const quotedIds = [quoted, whole, body].flatMap((part) => QUOTED_ID.exec(part)?.[1] ?? []);
@@ -105,7 +107,9 @@ function fieldIn(fields: string, name: string): string {
 
 function partsOf({ attachments }: Email, type: RegExp): string {
   const parts = attachments.filter(({ mimeType }) => type.test(mimeType));
-  return withPlainLineEnds(parts.map(({ content }) => Buffer.from(content as ArrayBuffer).toString()).join("\n\n"));
+  return withPlainLineEnds(
+    parts.map(({ content }) => Buffer.from(content as ArrayBuffer).toString()).join("\n\n"),
+  ).slice(0, MAX_PART_LENGTH);
 }
 
 function headerOf({ headers }: Email, name: string): string | undefined {

@@ -1,7 +1,7 @@
 // Takes in what has come back: a report changes a recipient's record and perhaps the block list, and a mail that came
 // through an unsubscribe link leaves a list. Nothing else is stored: the record itself makes a report count only once.
 import { setImmediate as yieldToJobs } from "node:timers/promises";
-import { addressKey, type Blame, type Incoming, loadBounces, withReply } from "../../mail/index.js";
+import { addressKey, type Blame, type Incoming, loadBounces, typedEntries, withReply } from "../../mail/index.js";
 import {
   type Delivery,
   type HistoryEntry,
@@ -84,6 +84,7 @@ export class BounceReader {
     const batch: Message[] = [];
     for await (const { source, eml } of messages) {
       batch.push({ ...(await readIncoming(eml)), source });
+      await yieldToJobs();
       if (batch.length === BATCH_SIZE) results.push(...(await this.#takeBatch(batch.splice(0))));
     }
     return [...results, ...(await this.#takeBatch(batch))];
@@ -125,10 +126,13 @@ export class BounceReader {
 
   async #count(entry: HistoryEntry, address: string, state: ReportedState, blame: Blame): Promise<ReportedRecipient> {
     const reply = printable(shorten(blame.reply, MAX_REPLY_LENGTH));
-    const reason = state === "complained" ? state : blame.isDead ? "dead" : undefined;
-    if (reason && !this.#isDryRun) await this.#blockList.add(blame.recipient, { reason, detail: reply });
+    // The list would refuse a forgotten address, and take one such as *@example.com for a whole domain.
+    const isOneAddress = typedEntries(blame.recipient).join() === blame.recipient;
+    const reason = state === "complained" ? state : "dead";
+    const blocked = isOneAddress && (state === "complained" || blame.isDead);
+    if (blocked && !this.#isDryRun) await this.#blockList.add(blame.recipient, { reason, detail: reply });
     this.#marks.set(markKey(entry, address), { state, at: Date.now(), reply });
-    return { address, blocked: reason !== undefined, id: entry.id, reply };
+    return { address, blocked, id: entry.id, reply };
   }
 
   /** Some mail programs mark the mail that they send through an unsubscribe link as an automatic reply. */

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { Job } from "../../../src/index.js";
 import { startScriptedRelay } from "../../support/scripted-relay.js";
+import { startWeb } from "../../web/support.js";
 import { onBackends } from "../../worker/backends.js";
 import { all, fates, postOffice } from "../record/support.js";
 import { dsn, feedback, forwarded, plain, quoted, status, UNKNOWN } from "./reports.js";
@@ -143,6 +144,20 @@ onBackends(["the file store", "SQLite", "PostgreSQL", "Redis", "beanstalkd"], (o
     expect(fates((await queue.findJob(id)).finished)).toEqual([`${ADA} bounced`, `${BOB} sent`]);
     expect(relay.mails.flatMap(({ recipients }) => recipients)).toEqual([ADA, BOB]);
   });
+});
+
+test("a report about one odd address blocks no domain", async () => {
+  const { queue } = await sentTo("*@example.com");
+  expect(await queue.readBounces(feedback(ID))).toMatchObject([{ recipients: [{ blocked: false }] }]);
+  expect(await blocks(queue)).toEqual([]);
+});
+
+test("the dashboard shows a bounce, with the server's words as text", async () => {
+  const { home, queue, id } = await sentTo(ADA);
+  await queue.readBounces(dsn(ID, status(ADA, `${UNKNOWN} <b>here</b>`)));
+  const web = await startWeb(home);
+  expect((await web.get("history")).text).toContain("Bounced");
+  expect((await web.get(`job?id=${id}`)).text).toContain(`${UNKNOWN} &lt;b&gt;here`);
 });
 
 test("a provider's own Message-ID is known from its reply", async () => {
