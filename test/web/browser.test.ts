@@ -35,6 +35,10 @@ describe.skipIf(lacks("chromium"))("in a browser", () => {
     await open("./");
     await press("button", "Pause default");
     expect((await queue.conditions()).pauses).toMatchObject([{ queue: "default" }]);
+    await see("Paused. Jobs that are running");
+    await queue.resume();
+    await see("All is well");
+    expect(await page.getByText("Paused").count()).toBe(0);
   });
 
   test("another server on the same host gets nothing that signs it in, and a bookmark still works", async () => {

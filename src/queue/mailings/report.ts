@@ -74,7 +74,7 @@ export async function readMailing(tasks: Tasks, scope: Scope, name: string): Pro
 /** Those whom a search finds, by a part of their address or by all of it in any form. */
 export function recipientsMatching({ recipients }: MailingReport, search: string): MailingRecipient[] {
   const filter = new Filter({ search });
-  return recipients.filter((own) => filter.match({ id: own.id, taskName: "" }, () => ({ deliveries: [own] })));
+  return recipients.filter((own) => filter.match({ id: "", taskName: "" }, () => ({ deliveries: [own] })));
 }
 
 /** With a byte-order mark, without which Excel misreads UTF-8. */

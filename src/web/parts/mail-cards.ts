@@ -14,19 +14,22 @@ import { link, type Visit } from "../context.js";
 import { MAIL_SANDBOX } from "../downloads.js";
 import { addressForm, askButton } from "./buttons.js";
 import { fateOf, roleOf } from "./deliveries.js";
-import { type Content, card, empty, facts, type Html, icon, mark, whenExactly } from "./html.js";
+import { type Content, card, empty, facts, type Html, icon, mark } from "./html.js";
 import { explainFault } from "./layout.js";
-import { fileSize } from "./words.js";
+import { exactTime, fileSize, relativeTime } from "./words.js";
 
 const SHOWN_HEADERS = ["from", "to", "cc", "reply-to", "subject"];
 
 export function recipientsCard(visit: Visit, { stored, finished }: FoundJob): Content {
   const { deliveries = [] } = stored?.delivery ?? finished ?? {};
   const line = (delivery: Delivery): Html => {
-    const { address, state, at, reply } = delivery;
+    const { address, alias, state, at, reply } = delivery;
     const { tone, text } = fateOf(delivery, deliveries);
     const name = new URLSearchParams({ address });
+    // The mail names the alias, so a correction would also take its other targets off.
+    const sharesAlias = alias !== undefined && deliveries.some((other) => other !== delivery && other.alias === alias);
     const correction =
+      !sharesAlias &&
       stored &&
       !isHopeless(stored.job) &&
       (state === "waiting" || state === "refused") &&
@@ -35,7 +38,7 @@ export function recipientsCard(visit: Visit, { stored, finished }: FoundJob): Co
         {
           action: "readdress",
           id: stored.job.id,
-          address: delivery.alias ?? address,
+          address: alias ?? address,
           queue: visit.params.get("queue"),
         },
         {
@@ -46,8 +49,12 @@ export function recipientsCard(visit: Visit, { stored, finished }: FoundJob): Co
           button: stored.state === "failed" ? "Correct and send again" : "Correct",
         },
       );
-    return html`<li id="recipient-${name}">${mark(tone)}<div><p><b>${printable(address)}</b> ${printable(text)} <span class="quiet">${printable(roleOf(delivery))}</span></p>
-      ${at !== undefined && html`<p>${state === "waiting" && "Last tried "}${whenExactly(at)}</p>`}
+    const about = [
+      printable(roleOf(delivery)),
+      at !== undefined &&
+        html` ${state === "waiting" && "last tried "}${relativeTime(at)}, <time>${exactTime(at)}</time>`,
+    ];
+    return html`<li id="recipient-${name}">${mark(tone)}<div><p><b>${printable(address)}</b> ${printable(text)}</p><p class="quiet">${about}</p>
       ${reply && html`<p class="reply">${reply}</p>`}${correction}</div></li>`;
   };
   return (
