@@ -1,10 +1,12 @@
-// What jobq 0.1.0, and each later format, stored on a server opens whole. The fixtures' READMEs say how the dumps were made.
-import { readFileSync } from "node:fs";
+// What each release stored on a server, and a whole home of 0.3.0, opens whole. The fixtures' READMEs say how they were made.
+import { cpSync, readFileSync } from "node:fs";
 import { Redis } from "ioredis";
 import Sqlite from "libsql";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { simpleParser } from "mailparser";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "#dist/index";
 import { collect } from "../../src/contract/trial.js";
+import { Notes, setMainQueue } from "../../src/worker/notes.js";
 import { fixture, makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startRedis } from "../support/servers/redis.js";
@@ -13,13 +15,12 @@ import { emptyDatabase, MARIADB, POSTGRES, query, SQLITE, useServer } from "./da
 const REDIS = { name: "Redis", missing: lacks("redis-server"), start: () => startRedis({ durable: false }) };
 const BOTH = { queue: "default,reports" };
 
-/** Moves every Unix time, in seconds or milliseconds, so that the dump is as if just made: servers use their own clock. */
+/** Moves every Unix time and ISO time, so that the dump is as if just made: servers use their own clock. */
 function madeNow(text, dumpedAt) {
   const shift = Math.floor((Date.now() - dumpedAt) / 1000);
-  return text.replace(
-    /(?<![\w.])(179\d{7})(\d{3})?\b/g,
-    (_, seconds, rest = "") => `${Number(seconds) + shift}${rest}`,
-  );
+  return text
+    .replace(/(?<![\w.])((?:179|18\d)\d{7})(\d{3})?\b/g, (_, seconds, rest = "") => `${Number(seconds) + shift}${rest}`)
+    .replace(/\d{4}-\d\d-\d\dT[\d:.]{12}Z/g, (time) => new Date(Date.parse(time) + shift * 1000).toISOString());
 }
 
 async function loadSql(server, dump) {
@@ -45,27 +46,33 @@ const DUMPS = [
   [REDIS, "redis.jsonl", loadRedis],
 ] as const;
 
+/** Loads a dump. Gives the connection to it, and what the release that wrote it saw there. */
+async function restore(format, server, file, load) {
+  const read = (name) => readFileSync(fixture(`format-${format}-servers/${name}`), "utf8");
+  const seen = read(file.replace(/\w+$/, "expected.json"));
+  // Both are moved in one step, and so by the same amount.
+  const [dump, expected] = madeNow(`${read(file)}\0${seen}`, JSON.parse(seen).dumpedAt).split("\0");
+  const url = await load(server, dump);
+  const config = { default: "server", connections: { server: { ...server.connection, url, retryAfter: 3600 } } };
+  return { url, config, expected: JSON.parse(expected) };
+}
+
 for (const [format, { name, missing, start }, file, load] of [1, 2].flatMap((n) =>
   DUMPS.map((dump) => [n, ...dump] as const),
 )) {
   describe.skipIf(missing)(`format ${format} on ${name}`, () => {
-    const read = (dump) => readFileSync(fixture(`format-${format}-servers/${dump}`), "utf8");
     const server = useServer(start);
 
     async function open() {
-      const seen = read(file.replace(/\w+$/, "expected.json"));
-      // Both are moved in one step, and so by the same amount.
-      const [dump, expected] = madeNow(`${read(file)}\0${seen}`, JSON.parse(seen).dumpedAt).split("\0");
-      const url = await load(server, dump);
-      const connections = { server: { ...server.connection, url, retryAfter: 3600 } };
+      const { url, config, expected } = await restore(format, server, file, load);
       const ran = [];
       const handler = (data) => void ran.push(data);
       const queue = new JobQueue({
-        home: makeHome({ config: { default: "server", connections } }).dir,
+        home: makeHome({ config }).dir,
         tasks: { Work: handler, Broken: handler, Limited: { handler, rateLimit: "1/1h" } },
       });
       onTestFinished(() => queue.close());
-      const { records, history, conditions } = JSON.parse(expected);
+      const { records, history, conditions } = expected;
       const idOf = (state) => records.find(({ job }) => JSON.parse(job.data).is === state).job.id;
       return { queue, url, ran, idOf, records, history, conditions };
     }
@@ -108,3 +115,64 @@ for (const [format, { name, missing, start }, file, load] of [1, 2].flatMap((n) 
     }
   });
 }
+
+const EVERY = { queue: "urgent,default,bulk,reports" };
+const SETTINGS = JSON.parse(readFileSync(fixture("format-3/config.json"), "utf8"));
+
+/** Checks the story that format-3/README.md tells, and gives the open queue. */
+async function expectFormat3(home, { records, history, conditions, blocks, unsubscribeToken }) {
+  const queue = new JobQueue({ home: home.dir });
+  onTestFinished(() => queue.close());
+  expect(await collect(queue.records(EVERY))).toMatchObject(records);
+  expect(await collect(queue.history(EVERY))).toMatchObject(history);
+  expect(await queue.conditions(EVERY)).toMatchObject(conditions);
+  expect(await collect(await queue.blockList.entries())).toMatchObject(blocks);
+  expect(await queue.blockList.unsubscribe(unsubscribeToken)).toEqual({
+    address: "gus@example.com",
+    list: "newsletter",
+  });
+
+  const add = (key) => queue.addJob(new Job("Work", {}), { key });
+  expect(await add("done-key")).toBe("sent");
+  expect(await add("welcome:eve@example.com")).toBe("forgotten");
+  expect(await add("timed-key")).toBe(records.find(({ job }) => job.timedKey).job.id);
+
+  expect(await queue.schedules()).toMatchObject([
+    { name: "nightly", last: { id: history.find(({ scheduledBy }) => scheduledBy).id } },
+    { name: "weekly", pausedAt: expect.any(Number) },
+  ]);
+  const driver = await queue.connection.driver();
+  // The build has told only its own copy of `Notes`.
+  if (!queue.connection.capabilities.coversEveryQueue) setMainQueue(driver, "default");
+  const notes = await Notes.read(driver);
+  expect([...notes.all("stop").values()]).toContainEqual({ at: expect.any(Number), ids: ["in-flight"] });
+  expect(notes.get("lists", "*")).toEqual(["newsletter"]);
+  expect(notes.get("outage", "missing")).toMatchObject({ task: "Missing", cause: "settings" });
+  expect(notes.named("notice:mail").value.news.failed).toMatchObject([{ id: "failed" }, { id: "broken" }]);
+  expect(notes.keys("mailbox:").map((key) => notes.named(`mailbox:${key}`).value.cursor.lastUid)).toEqual([1]);
+  return queue;
+}
+
+for (const [{ name, missing, start }, file, load] of DUMPS) {
+  describe.skipIf(missing)(`format 3 on ${name}`, () => {
+    const server = useServer(start);
+
+    test("opens whole", async () => {
+      const { config, expected } = await restore(3, server, file, load);
+      await expectFormat3(makeHome({ config: { ...SETTINGS, ...config } }), expected);
+    });
+  });
+}
+
+test("a home in format 3 opens whole, with its kept mail", async () => {
+  const home = makeHome();
+  cpSync(fixture("format-3"), home.dir, { recursive: true });
+  const expected = JSON.parse(home.read("expected.json"));
+  vi.useFakeTimers({ toFake: ["Date"], now: expected.dumpedAt });
+  onTestFinished(() => void vi.useRealTimers());
+  const queue = await expectFormat3(home, expected);
+  const { attachments } = await simpleParser(
+    Buffer.from(await queue.emlOf(expected.history.find(({ id }) => id === "sent"))),
+  );
+  expect(attachments.map(({ content }) => String(content))).toEqual(["Terms and conditions.\n".repeat(160)]);
+});
