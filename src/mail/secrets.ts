@@ -1,5 +1,5 @@
 export const HIDDEN = "[hidden]";
-export const SECRET_SETTINGS = ["SMTP_PASS", "SMTP_OAUTH_CLIENT_SECRET", "SMTP_OAUTH_REFRESH_TOKEN", "SMTP_API_KEY"];
+const SECRET_SETTINGS = ["SMTP_PASS", "SMTP_OAUTH_CLIENT_SECRET", "SMTP_OAUTH_REFRESH_TOKEN", "SMTP_API_KEY"];
 /** A shorter secret could be part of an ordinary word, and to hide it there would tell what it is. */
 const DISTINCTIVE_LENGTH = 8;
 

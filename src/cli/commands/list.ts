@@ -67,7 +67,7 @@ export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
   else await printTable(queue, jobs(), flags);
 
   const { pauses } = await queue.conditions({ queue: flags.queue });
-  for (const hold of holds.met) explainHold(hold);
+  for (const hold of holds.met) explainHold(hold, queue.connection);
   for (const pause of pauses) explainPause(pause, queue.connection);
 }
 

@@ -121,7 +121,7 @@ class RunLog {
       .on("lost", (job) =>
         this.#job("lost", job, "its lease ran out or it was taken away, so this result was not stored"),
       )
-      .on("held", (hold) => progress.above(() => explainHold(hold)))
+      .on("held", (hold) => progress.above(() => explainHold(hold, queue.connection)))
       .on("disconnected", (error) => complain(error.message, "Stored jobs are safe. This run keeps trying."))
       .on("reloaded", () => quiet || log(`${timestamp()} reloaded the settings`))
       .on("reloadFailed", (error) =>

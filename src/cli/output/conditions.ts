@@ -8,10 +8,11 @@ import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE, type HoldNote } from "../../worker/notes.js";
 import { complain } from "./streams.js";
 
-export function explainHold(hold: HoldNote): void {
+export function explainHold(hold: HoldNote, { settings, config }: Connection): void {
   const { task, scope, reason, advice, until } = hold;
   const wait = Math.ceil(((until ?? 0) - Date.now()) / SECOND) * SECOND;
-  const next = wait > 0 ? ` The next try is in ${formatDuration(wait)}, or at once after: jobq flush` : "";
+  const flush = suggest("flush", chosenConnection(settings, config.name));
+  const next = wait > 0 ? ` The next try is in ${formatDuration(wait)}, or at once after: ${flush}` : "";
   const held = scope === "job" ? `some ${task} jobs are held` : `${heldJobs(hold)} is held`;
   complain(
     `${held}: ${reason}`,
@@ -19,7 +20,7 @@ export function explainHold(hold: HoldNote): void {
   );
 }
 
-export function heldJobs({ task, queue }: HoldNote): string {
+function heldJobs({ task, queue }: HoldNote): string {
   return queue === undefined ? task : `${task} in "${queue}"`;
 }
 

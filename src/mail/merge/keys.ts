@@ -47,7 +47,7 @@ export function reaches(recipients: readonly string[], data: string): boolean {
 }
 
 /** The same text for every spelling of a mailbox. Any other cell stays as it is. */
-export function normalizeAddress(cell: string): string {
+function normalizeAddress(cell: string): string {
   const mailbox = unlessThrows(() => hasAddress(cell) && readMailbox(cell, "--key"));
   return mailbox ? mailboxKey(mailbox) : cell;
 }

@@ -124,7 +124,7 @@ export function isTo({ address, alias }: Delivery, key: string): boolean {
 }
 
 /** The part of an address that all its spellings share. An international domain has two. */
-export function inEverySpelling(key: string | undefined): string | undefined {
+function inEverySpelling(key: string | undefined): string | undefined {
   return key?.includes("xn--") ? key.slice(0, Math.max(0, key.lastIndexOf("@"))) : key;
 }
 

@@ -28,7 +28,7 @@ export interface Mailing extends Record<MailingState, number> {
   lastFinishedAt?: number;
 }
 
-export const STATE_IN_MAILING: Record<JobState | HistoryEntry["state"], MailingState> = {
+const STATE_IN_MAILING: Record<JobState | HistoryEntry["state"], MailingState> = {
   pending: "waiting",
   delayed: "waiting",
   running: "waiting",

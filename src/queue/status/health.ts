@@ -20,7 +20,7 @@ import { describeStranded, flagFor, type Stranded } from "./stranded.js";
 import { FLOOD, type HeldJobs, isPaced, type Waiting, waitingSince } from "./waiting.js";
 
 /** Work is not being done; something wants a look; or neither. */
-export const SEVERITIES = ["problem", "warning", "info"] as const;
+const SEVERITIES = ["problem", "warning", "info"] as const;
 export type Severity = (typeof SEVERITIES)[number];
 
 export type HealthCode =
@@ -143,7 +143,7 @@ export function notRunning(lastRunAt: number | undefined): string {
 }
 
 /** Whether this is the mail task, or one of its accounts. */
-export function isMailRoute(task: string): boolean {
+function isMailRoute(task: string): boolean {
   return taskKey(task).replace(/ \(.*\)$/, "") === taskKey(EMAIL_TASK);
 }
 
