@@ -40,7 +40,7 @@ describe.skipIf(lacksTerminal())("on a terminal", () => {
   }
 
   test.each([80, 40])("tables with wide characters fit %i columns, and are whole in a pipe", async (columns) => {
-    const home = makeHome();
+    const home = makeHome({ config: { tasks: { [WIDE]: { command: ["false"], attempts: 1 } } } });
     const id = await home.add("--task", WIDE, "--queue", WIDE.slice(0, 6));
     await home.jobq("run");
     const terminal = onTerminal("jobq list; jobq history; jobq status", { columns, env: { JOBQ_HOME: home.dir } });

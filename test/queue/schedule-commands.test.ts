@@ -224,9 +224,8 @@ onBackends(["the file store", "SQLite", "beanstalkd"], (openOn, backend) => {
     expect(Last).not.toHaveBeenCalled();
   });
 
-  test.skipIf(backend === "beanstalkd")(
-    "a chain whose step waits for a retry says so, and can be stopped",
-    async () => {
+  if (backend !== "beanstalkd")
+    test("a chain whose step waits for a retry says so, and can be stopped", async () => {
       const tasks = { First() {}, Flaky: (_, { retryLater }) => retryLater("1h", "busy") };
       const config = { schedules: { nightly: { cron, task: "First", then: ["Flaky"], queue: "nights" } } };
       const { queue } = await openOn({ config, tasks });
@@ -241,8 +240,7 @@ onBackends(["the file store", "SQLite", "beanstalkd"], (openOn, backend) => {
       expect((await queue.scheduleRuns()).get("nightly")).toMatchObject([
         { state: "failed", took: expect.any(Number) },
       ]);
-    },
-  );
+    });
 });
 
 onBackends(["beanstalkd"], (openOn) => {

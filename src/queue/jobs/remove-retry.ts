@@ -87,7 +87,7 @@ export async function stopMailing(
 
 async function remove(connection: Connection, query: JobQuery, dryRun = false): Promise<RemoveResult> {
   const scope = await connection.scope(query.queue);
-  const found = new Map<string, { mayHaveLog: boolean; addedId?: string; receipt?: Receipt }>();
+  const found = new Map<string, { mayHaveLog: boolean; addedId?: string; entry?: Buffer }>();
   const shared: string[] = [];
   const running: string[] = [];
   for await (const { job, state } of chosen(connection, scope, query)) {
@@ -102,7 +102,10 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
       // A worker that died could not add its host to the job.
       mayHaveLog: job.logHosts !== undefined || job.attempts > 0,
       addedId: addedIdOf(job),
-      receipt: isRecorded ? { history: removalOf(job, connection.tasks.find(job.taskName), Date.now()) } : undefined,
+      // As bytes, since the entries of a full queue do not fit in a small heap.
+      entry: isRecorded
+        ? Buffer.from(JSON.stringify(removalOf(job, connection.tasks.find(job.taskName), Date.now())))
+        : undefined,
     });
   }
   const unknown = query.ids?.filter((id) => !found.has(id) && !shared.includes(id)) ?? [];
@@ -110,8 +113,8 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
   const result = { ...(await edit([...found.keys()], unknown, change)), ...(query.to !== undefined && { shared }) };
   if (dryRun) return result;
   for (const id of result.changed) if (found.get(id)?.mayHaveLog) new JobLogFiles(connection.config.home, id).delete();
-  const receipts = result.changed.flatMap((id) => found.get(id)?.receipt ?? []);
-  await recordRemovals(scope, receipts);
+  const entries = result.changed.map((id) => found.get(id)?.entry).filter((entry) => entry !== undefined);
+  await recordRemovals(scope, entries);
   await markRemoved(
     scope.driver,
     result.changed.flatMap((id) => found.get(id)?.addedId ?? []),
@@ -120,9 +123,10 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
 }
 
 /** The jobs are gone by now, so a disk with no room for their history must not make the removal look undone. */
-async function recordRemovals({ driver }: Scope, receipts: readonly Receipt[]): Promise<void> {
+async function recordRemovals({ driver }: Scope, entries: readonly Buffer[]): Promise<void> {
   try {
-    for (const batch of inBatches(receipts, RECEIPTS_PER_WRITE)) await driver.record?.(batch);
+    for (const batch of inBatches(entries, RECEIPTS_PER_WRITE))
+      await driver.record?.(batch.map((entry): Receipt => ({ history: JSON.parse(entry.toString()) })));
   } catch (error) {
     if (!isJobqError(error, "STORAGE")) throw error;
     process.emitWarning(

@@ -15,6 +15,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { makeHome } from "../../support/home.js";
 import { SHELL_TASKS } from "../../support/jobs.js";
+import { until } from "../../support/wait.js";
 import { collect, drain, job, openDriver, storedIds, withDriver } from "./support.js";
 
 const SIZES = [
@@ -168,6 +169,7 @@ test("replaced files are few, and the next minute's command deletes them", async
   const driver = openDriver(path);
   for (let count = 0; count < 50; count++) await driver.push([job(`job${count}`)]);
   expect(readdirSync(`${path}.replaced`).length).toBeLessThan(35);
+  await until(() => !readdirSync(home.dir).some((name) => name.includes(".lock.")));
   aMinuteLater();
   expect(await collect(openDriver(path).list({ queues: undefined }))).toHaveLength(53);
   expect(readdirSync(home.dir).sort()).toEqual(["config.json", "jobs.json", "jobs.json.journal", "jobs.json.reserve"]);

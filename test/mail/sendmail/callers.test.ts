@@ -86,7 +86,7 @@ test.skipIf(lacks("git send-email", existsSync("/usr/lib/git-core/git-send-email
 );
 
 const TWO_MAILS = [
-  { from: "app@example.com", recipients: ["ada@example.com", "bob@example.com"], parsed: { subject: "Één" } },
+  { from: "me@example.com", recipients: ["ada@example.com", "bob@example.com"], parsed: { subject: "Één" } },
   { parsed: { subject: "Twee", text: expect.stringMatching(/^\.\n\.dot\n?$/) } },
 ];
 

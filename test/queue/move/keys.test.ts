@@ -46,21 +46,23 @@ for (const kind of ["file", "sqlite", "redis", "beanstalkd", "sqs"]) {
       expect(await from.size()).toBe(1);
     });
 
-    test.runIf(canList)("removing a job that replaced a done one frees the key", async () => {
-      const { on, add, from } = await withDoneJob(kind, "file");
-      await add("from", { replace: true, delay: "1h" });
-      await on("from").removeJobs({ key: "invoice" });
-      const id = await add("from");
-      expect(await from.jobs()).toMatchObject([{ id }]);
-    });
+    if (canList)
+      test("removing a job that replaced a done one frees the key", async () => {
+        const { on, add, from } = await withDoneJob(kind, "file");
+        await add("from", { replace: true, delay: "1h" });
+        await on("from").removeJobs({ key: "invoice" });
+        const id = await add("from");
+        expect(await from.jobs()).toMatchObject([{ id }]);
+      });
 
-    test.runIf(canList)("moving one queue leaves the keys of the others", async () => {
-      const { manager, add, done, to } = await withDoneJob(kind, "file");
-      await manager.move("to", { queue: "reports" });
-      expect(await add("from")).toBe(done);
-      await add("to");
-      expect(await to.size()).toBe(1);
-    });
+    if (canList)
+      test("moving one queue leaves the keys of the others", async () => {
+        const { manager, add, done, to } = await withDoneJob(kind, "file");
+        await manager.move("to", { queue: "reports" });
+        expect(await add("from")).toBe(done);
+        await add("to");
+        expect(await to.size()).toBe(1);
+      });
   });
 }
 

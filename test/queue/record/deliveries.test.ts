@@ -176,7 +176,7 @@ describe("a mailing's report", () => {
 
   it("shows a refused copy apart", async () => {
     const { queue, run, replies } = await postOffice();
-    replies["archive@example.com"] = UNKNOWN;
+    replies["archive@example.com"] = "552 5.2.2 Mailbox full";
     await queue.addMerge("Send Email", csv, { mail: { ...mail, bcc: "archive@example.com" }, mailing: "m" });
     await run();
     const expected = { total: 5, sent: 5, refused: 0, stopped: 0, copiesRefused: 5 };
