@@ -9,8 +9,8 @@ for (const { name, missing, start } of DATABASES) {
     testContract(
       { open },
       name === "PostgreSQL"
-        ? ["countMailings", "drain", "identify", "purge"]
-        : ["countMailings", "drain", "identify", "purge", "watchForJobs"],
+        ? ["countMailings", "drain", "identify"]
+        : ["countMailings", "drain", "identify", "watchForJobs"],
     );
   });
 }
