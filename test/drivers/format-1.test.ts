@@ -125,7 +125,9 @@ async function expectFormat3(home, { records, history, conditions, blocks, unsub
   onTestFinished(() => queue.close());
   expect(await collect(queue.records(EVERY))).toMatchObject(records);
   expect(await collect(queue.history(EVERY))).toMatchObject(history);
-  expect(await queue.conditions(EVERY)).toMatchObject(conditions);
+  // Redis gives its notes in no fixed order.
+  const byTask = (found) => ({ ...found, holds: found.holds.toSorted((a, b) => a.task.localeCompare(b.task)) });
+  expect(byTask(await queue.conditions(EVERY))).toMatchObject(byTask(conditions));
   expect(await collect(await queue.blockList.entries())).toMatchObject(blocks);
   expect(await queue.blockList.unsubscribe(unsubscribeToken)).toEqual({
     address: "gus@example.com",

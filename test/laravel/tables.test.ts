@@ -39,8 +39,8 @@ for (const database of DATABASES) {
       testContract(
         subject,
         database.name === "PostgreSQL"
-          ? ["countMailings", "drain", "identify", "purge"]
-          : ["countMailings", "drain", "identify", "purge", "watchForJobs"],
+          ? ["countMailings", "drain", "identify"]
+          : ["countMailings", "drain", "identify", "watchForJobs"],
       );
     });
 

@@ -169,7 +169,7 @@ test("replaced files are few, and the next minute's command deletes them", async
   const driver = openDriver(path);
   for (let count = 0; count < 50; count++) await driver.push([job(`job${count}`)]);
   expect(readdirSync(`${path}.replaced`).length).toBeLessThan(35);
-  await until(() => !readdirSync(home.dir).some((name) => name.includes(".lock.")));
+  await until(() => !readdirSync(home.dir).some((name) => name.includes(".lock")));
   aMinuteLater();
   expect(await collect(openDriver(path).list({ queues: undefined }))).toHaveLength(53);
   expect(readdirSync(home.dir).sort()).toEqual(["config.json", "jobs.json", "jobs.json.journal", "jobs.json.reserve"]);
