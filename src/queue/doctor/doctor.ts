@@ -25,6 +25,7 @@ import type { Status } from "../status/status.js";
 import type { Connection } from "../wiring/connection.js";
 import { checkCrontab, checkRuns, isBeingRun } from "./cron.js";
 import { type Finding, failure, findingOf, isOpenToAll, runCheck } from "./finding.js";
+import { checkNode } from "./node.js";
 import { checkQueue, checkServer } from "./queue.js";
 import { checkRelayAlone, checkTasks } from "./tasks.js";
 
@@ -47,6 +48,7 @@ export async function* diagnose(connection: Connection): AsyncGenerator<Finding>
   const { settings, config } = connection;
   const chosen = chosenConnection(settings, config.name);
   const faults = connection.tasks.faults.map((fault) => ({ ...findingOf(aboutSetting(fault)), check: "settings" }));
+  yield checkNode();
   yield* faults.length > 0 ? faults : [checkSettings(settings, chosen)];
   yield* checkNames(connection);
   const crontab = checkCrontab(chosen);
@@ -73,6 +75,7 @@ export async function* openAndDiagnose(choice: QueueChoice, open: () => Connecti
   } catch (error) {
     if (!isJobqError(error) || error.code === "USAGE") throw error;
     const chosen = chosenQueue(choice);
+    yield checkNode();
     yield failure("settings", error);
     yield { check: "queue and tasks", state: "skipped", detail: "they depend on the settings" };
     yield await checkRelayAlone(chosen.home);
