@@ -3,11 +3,14 @@ import { randomBytes } from "node:crypto";
 import {
   chmodSync,
   chownSync,
+  cpSync,
   existsSync,
   lchownSync,
   lstatSync,
+  mkdirSync,
   readdirSync,
   readFileSync,
+  renameSync,
   rmSync,
   symlinkSync,
   writeFileSync,
@@ -15,7 +18,9 @@ import {
 import { dirname } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { collect } from "../../src/contract/trial.js";
+import { newOwner } from "../../src/drivers/file/owner.js";
 import { Job, JobQueue } from "../../src/index.js";
+import { BIN } from "../support/command.js";
 import { makeHome, modeOf, relayForTest, temporaryFolder } from "../support/home.js";
 import { canSwitchUser } from "../support/other-user.js";
 import { lacks } from "../support/programs.js";
@@ -107,6 +112,115 @@ test("only an earlier backup that was never resumed is replaced, and only by a w
   await expect(live.backup(dir)).rejects.toThrow("has been resumed");
 });
 
+describe("a backup is replaced only by a backup of the same home", () => {
+  const ANOTHER_HOME = { code: 64, stderr: expect.stringContaining("is a backup of another home") };
+  const beside = (dir) => readdirSync(dirname(dir)).sort();
+
+  /** A home with the job "first", and its backup. */
+  async function backedUp() {
+    const [home, dir] = [makeHome(), newFolder()];
+    await home.add("--task", "Work", "--data", '"first"');
+    expect(await home.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+    return { home, dir };
+  }
+
+  /** Leaves the mark as jobq 0.3.0 wrote it. */
+  function dropId(dir) {
+    const { madeAt, paused } = JSON.parse(readFileSync(`${dir}/paused-backup.json`, "utf8"));
+    writeFileSync(`${dir}/paused-backup.json`, JSON.stringify({ madeAt, paused }));
+    rmSync(`${dir}/home-id.json`, { force: true });
+  }
+
+  /** Moves the backup to where a `backup` that was killed between its two renames leaves it. */
+  function abandon(dir) {
+    const deadPid = execFileSync("sh", ["-c", "echo $$"], { encoding: "utf8" }).trim();
+    const folder = `${dir}.partial.${newOwner().replace(new RegExp(`\\b${process.pid}\\b`), deadPid)}`;
+    mkdirSync(folder);
+    renameSync(dir, `${folder}/old`);
+    return folder;
+  }
+
+  test("so not by a home that was deleted and made again, nor by a second home", async () => {
+    const { home, dir } = await backedUp();
+    rmSync(home.dir, { recursive: true });
+    await home.add("--task", "Work");
+    for (const other of [home, (await backedUp()).home])
+      expect(await other.jobq("backup", dir)).toMatchObject(ANOTHER_HOME);
+    expect([beside(dir), await dataIn(open(dir))]).toEqual([["backup"], ["first"]]);
+  });
+
+  test("so not by a copy of the home, until the original is gone", async () => {
+    const { home, dir } = await backedUp();
+    const copy = makeHome();
+    cpSync(home.dir, copy.dir, { recursive: true });
+    expect(await copy.jobq("backup", dir)).toMatchObject(ANOTHER_HOME);
+    rmSync(home.dir, { recursive: true });
+    expect(await copy.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+  });
+
+  test.each(["in its place", "elsewhere"])("which a home that was restored %s is", async (where) => {
+    const { home, dir } = await backedUp();
+    const restored = where === "elsewhere" ? makeHome() : home;
+    rmSync(restored.dir, { recursive: true });
+    cpSync(dir, restored.dir, { recursive: true });
+    await restored.jobq("resume");
+    await restored.add("--task", "Work", "--data", '"second"');
+    expect(await restored.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+    expect([beside(dir), await dataIn(open(dir))]).toEqual([["backup"], ["first", "second"]]);
+  });
+
+  test("also when a schedule makes it, or when it is itself backed up", async () => {
+    const [dir, second] = [newFolder(), newFolder()];
+    const command = [process.execPath, BIN, "backup", dir];
+    const home = makeHome({ config: { schedules: { nightly: { cron: "0 2 1 1 *", command } } } });
+    const live = open(home.dir);
+    for (const _ of ["first night", "second night"]) {
+      await live.runSchedule("nightly");
+      expect(await live.executeJobs()).toMatchObject({ done: 1, failed: 0 });
+      expect(await home.jobq("backup", second, "--home", dir)).toMatchObject({ code: 0, stderr: "" });
+    }
+    expect([beside(dir), beside(second)]).toEqual([["backup"], ["backup"]]);
+  });
+
+  test("and one that does not say whose it is gets a free name, once", async () => {
+    const { dir } = await backedUp();
+    dropId(dir);
+    mkdirSync(`${dir}.old`);
+    const home = makeHome();
+    expect(await home.jobq("backup", dir)).toMatchObject({ code: 0, stderr: expect.stringContaining(`${dir}.old-2`) });
+    expect(await home.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+    expect(beside(dir)).toEqual(["backup", "backup.old", "backup.old-2"]);
+    expect(await dataIn(open(`${dir}.old-2`))).toEqual(["first"]);
+  });
+
+  test("and a home that cannot record its id is backed up, and deletes no backup", async () => {
+    const [home, dir] = [makeHome(), newFolder()];
+    // Unlike a mode, this stops root's write too.
+    mkdirSync(home.path("home-id.json.tmp"));
+    await open(home.dir).backup(dir);
+    expect(await open(home.dir).backup(dir)).toMatchObject({ setAside: `${dir}.old` });
+  });
+
+  test("even after a kill that left the folder's name free", async () => {
+    const { home, dir } = await backedUp();
+    abandon(dir);
+    expect(await makeHome().jobq("backup", dir)).toMatchObject(ANOTHER_HOME);
+    expect([beside(dir), await dataIn(open(dir))]).toEqual([["backup"], ["first"]]);
+    abandon(dir);
+    expect(await home.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+    expect(beside(dir)).toEqual(["backup"]);
+  });
+
+  test("even after a kill that came before an unknown backup had its new name", async () => {
+    const [{ dir }, next] = [await backedUp(), await backedUp()];
+    dropId(dir);
+    abandon(dir);
+    renameSync(next.dir, dir);
+    expect(await open(next.home.dir).backup(dir)).toMatchObject({ setAside: `${dir}.old` });
+    expect(beside(dir)).toEqual(["backup", "backup.old"]);
+  });
+});
+
 describe("a backup never reaches the live queue", () => {
   const named = (path) =>
     `{\n  // Ours\n  "default": "own", "connections": { "own": { "driver": "file", "path": "${path}" } } }`;
@@ -167,6 +281,9 @@ describe("a backup never reaches the live queue", () => {
     await live.addJob(work(1));
     await live.pause();
     expect(await home.jobq("backup", dir)).toMatchObject({ code: 0, stderr: expect.stringContaining("shop:jobq:*") });
+    expect(await live.backup(dir)).not.toHaveProperty("setAside");
+    const other = makeHome({ config: JSON.parse(home.read("config.json")) });
+    await expect(open(other.dir).backup(dir)).rejects.toThrow("another home");
     const backup = open(dir);
     await expect(backup.executeJobs()).rejects.toThrow("never resumed");
     await expect(backup.removeJobs({ all: true })).rejects.toThrow("never resumed");

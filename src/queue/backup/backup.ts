@@ -1,4 +1,5 @@
 // A backup is a second home. It is made beside its place, and renamed into that only once it is whole and paused.
+import { randomUUID } from "node:crypto";
 import {
   existsSync,
   mkdirSync,
@@ -18,13 +19,14 @@ import { asStorageError, replaceFile, syncFolder, unlessMissing } from "../../dr
 import { FileDriver } from "../../drivers/file/driver.js";
 import { liveness, newOwner } from "../../drivers/file/owner.js";
 import { JOB_STATES } from "../../model/job.js";
-import { UsageError } from "../../util/errors.js";
+import { UsageError, unlessThrows } from "../../util/errors.js";
 import { isWithin } from "../../util/files.js";
 import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE } from "../../worker/notes.js";
 import { type PauseResult, pause, readConditions, resume, type Scope } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
 import { HomeCopy } from "./home-copy.js";
+import { homeIdOf, recordHomeId } from "./home-id.js";
 import { Stores } from "./stores.js";
 
 export interface BackupResult {
@@ -34,11 +36,15 @@ export interface BackupResult {
   readonly jobs: number;
   /** A sentence for each thing that it does not hold, such as the jobs on a server. */
   readonly leftOut: readonly string[];
+  /** The new name of an earlier backup that was not deleted, because it may be of another home. */
+  readonly setAside?: string;
 }
 
 /** The content of a backup's mark. */
 interface Mark {
   readonly madeAt: string;
+  /** The home that it is a backup of. Absent if jobq 0.3.0 made the backup, or if the home's id could not be recorded. */
+  readonly homeId?: string;
   /** The queue files that the backup paused, and that `resumeBackup` resumes. Their paths are relative. */
   readonly paused: readonly string[];
 }
@@ -61,13 +67,17 @@ export async function backUp(connection: Connection, dir: string): Promise<Backu
     const work = place + PARTIAL + newOwner();
     mkdirSync(work, { recursive: true, mode: 0o700 });
     try {
-      for (const abandoned of abandonedBeside(place)) clearUp(abandoned, place);
+      const leftOver = abandonedBeside(place).map((abandoned) => clearUp(abandoned, place));
+      // A backup that was killed may just have had its predecessor put back.
+      checkPlace(home, place);
+      if (!isBackup(home)) recordHomeId(home, homeIdOf(home) ?? randomUUID());
       const result = await write(connection, home, join(work, "new"));
       checkPlace(home, place);
       unlessMissing(() => renameSync(place, join(work, "old")));
       renameSync(join(work, "new"), place);
       syncFolder(dirname(place));
-      return { home: named, ...result };
+      const setAside = clearUp(work, place) ?? leftOver.find(Boolean);
+      return { home: named, ...result, ...(setAside && { setAside }) };
     } finally {
       clearUp(work, place);
     }
@@ -80,8 +90,10 @@ export async function backUp(connection: Connection, dir: string): Promise<Backu
 export async function resumeBackup(connection: Connection): Promise<PauseResult> {
   const { home } = connection.settings;
   const own = connection.capabilities.file === undefined ? undefined : await connection.scope();
-  const { paused } = readMark(home);
-  // First, so that the next backup can never replace a home that has begun to work.
+  const { paused, homeId } = readMark(home);
+  // It takes the place of the home, so it may replace that home's other backups.
+  if (homeId !== undefined) recordHomeId(realpathSync.native(home), homeId);
+  // Before any queue is resumed, so that the next backup can never replace a home that has begun to work.
   unlinkSync(backupMarkOf(home));
   syncFolder(home);
   const result = own && (await resume(own));
@@ -115,7 +127,7 @@ async function write(connection: Connection, home: string, folder: string): Prom
     });
     rmSync(`${file}.replaced`, { recursive: true, force: true });
   }
-  const mark: Mark = { madeAt: isoTime(Date.now()), paused: [...paused] };
+  const mark: Mark = { madeAt: isoTime(Date.now()), homeId: ownerOf(home), paused: [...paused] };
   replaceFile(backupMarkOf(folder), accessOf(backupMarkOf(folder)), [`${JSON.stringify(mark, null, 2)}\n`]);
   return { jobs, leftOut: [...copy.leftOut] };
 }
@@ -133,6 +145,11 @@ function readMark(home: string): Mark {
   return JSON.parse(readFileSync(backupMarkOf(home), "utf8"));
 }
 
+/** The id of a home, or for a backup, the id of the home that it was made from. */
+function ownerOf(folder: string): string | undefined {
+  return isBackup(folder) ? unlessThrows(() => readMark(folder).homeId) : homeIdOf(folder);
+}
+
 /** With every link followed, as far as the path exists. */
 function realPlaceOf(path: string): string {
   return unlessMissing(() => realpathSync.native(path)) ?? join(realPlaceOf(dirname(path)), basename(path));
@@ -144,6 +161,13 @@ function checkPlace(home: string, place: string): void {
     throw new UsageError(`${place} is in the home, or holds it`, advice);
   if (existsSync(place) && !isBackup(place))
     throw new UsageError(`${place} exists, and is not a backup, or is one that has been resumed`, advice);
+  const owner = ownerOf(place);
+  if (owner !== undefined && owner !== ownerOf(home))
+    throw new UsageError(
+      `${place} is a backup of another home, or of one that was deleted from ${home}`,
+      "Nothing was changed. If that home was lost, restore it from this backup, as docs/backup.md shows. " +
+        "Otherwise name a new folder, or move the backup away.",
+    );
 }
 
 /** The folders in which backups were being made when they were killed. */
@@ -154,8 +178,26 @@ function abandonedBeside(place: string): string[] {
     .map((name) => join(dirname(place), name));
 }
 
-/** An earlier backup that was moved aside for one that never came is put back. */
-function clearUp(work: string, place: string): void {
-  if (!existsSync(place)) unlessMissing(() => renameSync(join(work, "old"), place));
+/**
+ * Deletes a work folder. The earlier backup in it is put back if no new one came, and is deleted only if the new one is
+ * known to be of the same home. Otherwise it gets a name of its own, which is returned.
+ */
+function clearUp(work: string, place: string): string | undefined {
+  const old = join(work, "old");
+  if (!existsSync(place)) unlessMissing(() => renameSync(old, place));
+  const owner = ownerOf(old);
+  const isSuperseded = owner !== undefined && owner === ownerOf(place);
+  const aside = isBackup(old) && !isSuperseded ? freeNameBeside(place) : undefined;
+  if (aside !== undefined) {
+    renameSync(old, aside);
+    syncFolder(dirname(place));
+  }
   rmSync(work, { recursive: true, force: true });
+  return aside;
+}
+
+function freeNameBeside(place: string): string {
+  let name = `${place}.old`;
+  for (let number = 2; existsSync(name); number++) name = `${place}.old-${number}`;
+  return name;
 }
