@@ -1,4 +1,4 @@
-import { expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { inWords, timesOf } from "../../src/queue/schedules/expression.js";
 
 const MONTHS = ["", "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
@@ -79,6 +79,58 @@ test("400 random expressions have the times that cron gives them", () => {
     }
   }
   expect(compared).toBeGreaterThan(4000);
+});
+
+describe.each([
+  ["Europe/Berlin", "2027-03-28T01:00Z", "2027-10-31T01:00Z"],
+  ["America/New_York", "2027-03-14T07:00Z", "2027-11-07T06:00Z"],
+  // These change by half an hour, by two hours, at midnight, just after it, and just before it.
+  ["Australia/Lord_Howe", "2027-10-02T15:30Z", "2027-04-03T15:00Z"],
+  ["Antarctica/Troll", "2027-03-28T01:00Z", "2027-10-31T01:00Z"],
+  ["America/Santiago", "2027-09-05T04:00Z", "2027-04-04T03:00Z"],
+  ["America/Havana", "2027-03-14T05:00Z", "2027-11-07T05:00Z"],
+  ["America/Nuuk", "2027-03-28T01:00Z", "2027-10-31T01:00Z"],
+])("when the clocks change in %s", (timeZone, ...changes) => {
+  const clock = new Intl.DateTimeFormat("sv-SE", { timeZone, dateStyle: "short", timeStyle: "short" });
+  const shownAt = (at: number) => Date.parse(`${clock.format(at)}Z`);
+  const TIMES = [
+    ...["30 2,14", "15 0-3", "0,45 2", "0 0-23/2", "10-50/20 1,2", "30 0,23", "45 1,23", "0 0", "5,*/30 2"],
+    ...["*/15 *", "30 *", "0 */2", "*/20 0-2,23"],
+  ];
+
+  /** Goes minute by minute as cron(8) describes: fixed times run when the clock first gets to them or past them. */
+  function cronRuns(expression: string, ticks: { at: number; shown: number }[]) {
+    const fields = expression.split(" ");
+    const [minutes, hours, , , weekdays] = fields.map((field, index) => valuesOf(field, FIELDS[index]));
+    const matches = (time: Date) =>
+      minutes.has(time.getUTCMinutes()) && hours.has(time.getUTCHours()) && weekdays.has(time.getUTCDay());
+    let served = ticks[0].shown;
+    const isDue = ({ shown }) => {
+      if (fields[0].startsWith("*") || fields[1].startsWith("*")) return matches(new Date(shown));
+      let due = false;
+      for (; served < shown; served += MINUTE) due ||= matches(new Date(served + MINUTE));
+      return due;
+    };
+    return ticks.slice(1).flatMap((tick) => (isDue(tick) ? [tick.at] : []));
+  }
+
+  test.each(["the schedule's zone", "the machine's zone"])("as %s, jobs run as in cron", (whose) => {
+    const zone = whose === "the schedule's zone" ? timeZone : undefined;
+    vi.stubEnv("TZ", zone ? "Asia/Tokyo" : timeZone);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    for (const change of changes.map(Date.parse)) {
+      expect(shownAt(change) - shownAt(change - MINUTE)).not.toBe(MINUTE);
+      const ticks = Array.from({ length: 9 * 1440 }, (_, n) => change + (n - 180) * MINUTE)
+        .filter((at) => at % (5 * MINUTE) === 0)
+        .map((at) => ({ at, shown: shownAt(at) }));
+      for (const expression of TIMES.flatMap((time) => [`${time} * * *`, `${time} * * 0`, `${time} * * 6`])) {
+        const [next, runs] = [timesOf(expression, zone), cronRuns(expression, ticks)];
+        // From every quarter of an hour around the change, since a run may be late or have just started.
+        const starts = Array.from({ length: 24 }, (_, n) => ticks[3 * n].at + (n % 2) * 1500);
+        expect(starts.map(next), expression).toEqual(starts.map((start) => runs.find((at) => at > start)));
+      }
+    }
+  });
 });
 
 test.each([

@@ -87,6 +87,20 @@ describe("a schedule", () => {
   });
 
   test.each([
+    ["2027-03-28", "01:00", "12:30"],
+    ["2027-10-31", "00:30", "13:30"],
+  ])("for 02:30 and 14:30 fires once in the night of %s, at the time that it shows", async (day, night, noon) => {
+    const { at, runAt } = scheduled({ cron: "30 2,14 * * *", timezone: "Europe/Berlin" });
+    const [fired, shown] = [[], new Set()];
+    for (const time of ["00:00", "00:30", "01:00", "01:30", "02:00"]) {
+      if (await runAt(`${day}T${time}:01Z`)) fired.push(time);
+      const [{ nextAt }] = await at(`${day}T${time}:02Z`, (queue) => queue.schedules());
+      shown.add(new Date(nextAt).toISOString().slice(11, 16));
+    }
+    expect([fired, [...shown]]).toEqual([[night], [night, noon]]);
+  });
+
+  test.each([
     ["a year ahead", ["2028-01-01T12:00Z"], ["added"]],
     ["a day ahead", ["2027-01-03T02:00Z"], ["added"]],
     ["far behind", ["1990-01-01T12:00Z"], [""]],

@@ -2,6 +2,7 @@
 // its time.
 
 import { Cron, CronPattern } from "croner";
+import { DAY, MINUTE, SECOND } from "../../util/duration.js";
 import { InputError, messageOf } from "../../util/errors.js";
 import { probablyMeant } from "../../util/nearest.js";
 import { wallClock } from "../../util/time.js";
@@ -13,7 +14,7 @@ const EXAMPLE = 'It has five fields: minute, hour, day, month and weekday. "0 2 
 
 /** How many values the minute, hour, day, month and weekday can have. */
 const FIELD_SIZES = [60, 24, 31, 12, 7];
-const [HOUR_FIELD, DAY_FIELD, WEEKDAY_FIELD] = [1, 2, 4];
+const [MINUTE_FIELD, HOUR_FIELD, DAY_FIELD, WEEKDAY_FIELD] = [0, 1, 2, 4];
 
 /** cronstrue adds ", every day" and the like, which helps in "At 02:00, every day" but not after "Every 5 minutes". */
 const NEEDLESS_WORDS = /(?<=^Every [^,]*)(, every (minute|hour|day))+$/;
@@ -25,15 +26,19 @@ export function timesOf(cron: string, zone: string | undefined): NextTime {
   const { pattern, needsBothDays } = normalised(cron);
   // Amazon's six fields end in a year, and would be read here as starting with seconds.
   if (pattern.includes("?")) throw wrong('has a "?" outside its day and weekday');
+  // As in cron, a line is for fixed times of day unless its minute or its hour starts with "*". Any other line follows the
+  // clocks, so it runs in both passes of a repeated hour and not in a skipped one.
+  const isFixedTime = !isWildcard(cron, MINUTE_FIELD) && !isWildcard(cron, HOUR_FIELD);
   let times: Cron;
   try {
     // By itself, Cron would take a date for a single occurrence.
     new CronPattern(pattern);
-    times = new Cron(pattern, { timezone: zone, domAndDow: needsBothDays });
+    times = new Cron(pattern, { ...(isFixedTime ? { utcOffset: 0 } : { timezone: zone }), domAndDow: needsBothDays });
   } catch (error) {
     throw wrong(`is not a cron expression: ${messageOf(error).replace(/^CronPattern: |\.$/g, "")}`);
   }
-  const next: NextTime = (after) => times.nextRun(new Date(after))?.getTime();
+  const nextMatch: NextTime = (after) => times.nextRun(new Date(after))?.getTime();
+  const next = isFixedTime ? onceEach(nextMatch, zone) : nextMatch;
   if (next(0) === undefined) throw wrong("names a day that never comes");
   return next;
 }
@@ -57,21 +62,59 @@ export async function inWords(cron: string): Promise<string> {
 
 /** Whether the expression names its hours. Only then is an occurrence tied to a time of day, and not to an interval. */
 export function hasFixedHours(cron: string): boolean {
-  const fields = cron.split(" ");
-  return cron !== "@hourly" && !fields[HOUR_FIELD + minuteIndex(fields)]?.startsWith("*");
+  return !isWildcard(cron, HOUR_FIELD);
 }
 
 /** The moment at which clocks in the zone `to` show what those in `from` show at `at`. */
 export function sameTimeOfDay(at: number, from: string, to: string): number {
-  const shown = (time: number, zone: string): number => Date.parse(`${wallClock(time, zone)}Z`);
-  // The second step corrects for a change of the clocks between the two moments.
-  const roughly = at + shown(at, from) - shown(at, to);
-  return roughly + shown(at, from) - shown(roughly, to);
+  return whenClocksReach(readingAt(at, from), to);
 }
 
 export function machineZone(): string | undefined {
   const { timeZone } = new Intl.DateTimeFormat().resolvedOptions();
   return timeZone === "Etc/Unknown" ? undefined : timeZone;
+}
+
+/**
+ * Turns readings of a clock into moments: a repeated time occurs the first time, and a skipped one as the clocks jump.
+ * croner's own `fixedTimeRule` leaves out steps, such as `0-23/2`, and loses a time that is skipped just before midnight.
+ */
+function onceEach(nextReading: NextTime, zone: string | undefined): NextTime {
+  return (after) => {
+    for (let reading = nextReading(readingAt(after, zone)); reading !== undefined; reading = nextReading(reading)) {
+      const at = whenClocksReach(reading, zone);
+      if (at > after) return at;
+    }
+    return undefined;
+  };
+}
+
+/** What the zone's clocks show at this moment, as the moment at which clocks in UTC show the same. */
+function readingAt(at: number, zone: string | undefined): number {
+  // Date knows the machine's zone, and spares a run the loading of Intl.
+  return zone === undefined ? at - new Date(at).getTimezoneOffset() * MINUTE : Date.parse(`${wallClock(at, zone)}Z`);
+}
+
+/** The first moment at which the zone's clocks show this reading, or jump past it. */
+function whenClocksReach(reading: number, zone: string | undefined): number {
+  const byOffsetAt = (at: number): number => reading - (readingAt(at, zone) - at);
+  const byOldOffset = byOffsetAt(reading - DAY);
+  if (readingAt(byOldOffset, zone) === reading) return byOldOffset;
+  const byNewOffset = byOffsetAt(reading + DAY);
+  if (readingAt(byNewOffset, zone) === reading) return byNewOffset;
+  // The reading is skipped, and the jump lies between the two.
+  let [before, after] = [byNewOffset, byOldOffset];
+  while (after - before > SECOND) {
+    const middle = before + Math.floor((after - before) / SECOND / 2) * SECOND;
+    if (readingAt(middle, zone) < reading) before = middle;
+    else after = middle;
+  }
+  return after;
+}
+
+function isWildcard(cron: string, field: number): boolean {
+  const fields = cron.replace(/^@hourly$/i, "0 * * * *").split(" ");
+  return fields[minuteIndex(fields) + field]?.startsWith("*") ?? false;
 }
 
 /**
