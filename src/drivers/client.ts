@@ -46,7 +46,7 @@ interface Authority {
 }
 
 /** Node's and OpenSSL's codes for a bad certificate or handshake, and those of mysql2. */
-const TLS_CODE = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^ERR_(SSL|TLS)_|^HANDSHAKE_(NO_)?SSL_/;
+const TLS_CODE = /CERT|^UNABLE_TO_|^INVALID_(CA|PURPOSE)$|^ERR_(SSL|TLS)_|^EPROTO$|^HANDSHAKE_(NO_)?SSL_/;
 /** pg gives this error no code, so it is known by its message. */
 const NO_TLS = "The server does not support SSL connections";
 
@@ -69,10 +69,21 @@ export function readAuthority({ name, home }: ConnectionConfig, url: URL): Autho
   }
 }
 
+/**
+ * For a connection that names no TLS mode, and is encrypted if the server offers that. The certificate is not checked, and
+ * the empty list spares Node the loading of its public authorities.
+ */
+export const UNCHECKED_TLS = { rejectUnauthorized: false, ca: [] };
+
+/** Whether the server has no TLS, or the handshake with it failed. */
+export function isTlsError(error: unknown): boolean {
+  return TLS_CODE.test(String(Object(error).code)) || messageOf(error) === NO_TLS;
+}
+
 /** The error to report, if it was TLS that failed. */
 export function tlsFailure(server: string, error: unknown): UnavailableError | undefined {
-  const { code, library, reason } = Object(error);
-  if (!TLS_CODE.test(String(code)) && messageOf(error) !== NO_TLS) return undefined;
+  if (!isTlsError(error)) return undefined;
+  const { library, reason } = Object(error);
   // The message of an OpenSSL error is a file name and line number in OpenSSL's source; `reason` is the readable part.
   return new UnavailableError(
     `TLS to ${server} failed (${library ? reason : messageOf(error)})`,

@@ -2,6 +2,8 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
 import { createServer } from "node:tls";
+import { createConnection } from "mysql2/promise";
+import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { type Certificates, makeCertificates } from "../support/certificates.js";
 import { example } from "../support/examples.js";
@@ -11,6 +13,7 @@ import { lacks } from "../support/programs.js";
 import { startMariadb } from "../support/servers/mariadb.js";
 import { startPostgres } from "../support/servers/postgres.js";
 import { startRedis } from "../support/servers/redis.js";
+import { until } from "../support/wait.js";
 
 const REDIS = {
   name: "Redis",
@@ -118,6 +121,115 @@ for (const backend of [REDIS, POSTGRES, MARIADB]) {
     });
   });
 }
+
+describe.skipIf(noOpenssl)("a URL with no TLS mode", () => {
+  /** It is for another host, and from an authority that jobq is not told of. */
+  const stranger = () => makeCertificates("DNS:db.example.com");
+
+  async function started(backend, options) {
+    const server = await backend.start(options);
+    onTestFinished(() => server.stop());
+    return { server, url: String(server.connection.url) };
+  }
+
+  describe.skipIf(lacks("postgres"))("to PostgreSQL", () => {
+    async function ask(url: string, query: string) {
+      const client = new pg.Client(url);
+      await client.connect();
+      return (await client.query(query).finally(() => client.end())).rows;
+    }
+
+    /** Whether the connection that adds a job is encrypted. */
+    async function isEncrypted(url: string, used = url, env = {}) {
+      await homeFor(url).add("--task", "Save");
+      const ssl = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+      await ask(url, `CREATE OR REPLACE FUNCTION is_tls() RETURNS boolean LANGUAGE sql AS '${ssl}'`);
+      await ask(url, "TRUNCATE jobs; ALTER TABLE jobs ADD IF NOT EXISTS tls boolean DEFAULT is_tls()");
+      expect(await homeFor(used).start(["add", "--task", "Save"], { env }).ended).toMatchObject({ code: 0 });
+      return (await ask(url, "SELECT tls FROM jobs"))[0].tls;
+    }
+
+    test("is encrypted if the server offers that, and a mode from elsewhere still counts", async () => {
+      const { url } = await started(POSTGRES, { tls: stranger(), admits: "host" });
+      const { username, password, port } = new URL(url);
+      const inParts = `postgres:///postgres?host=127.0.0.1&port=${port}&user=${username}&password=${password}`;
+      for (const used of [url, inParts]) expect(await isEncrypted(url, used)).toBe(true);
+      for (const search of ["?sslmode=disable", "?ssl=0"]) expect(await isEncrypted(url, url + search)).toBe(false);
+      expect(await isEncrypted(url, url, { PGSSLMODE: "disable" })).toBe(false);
+      expectTlsFailure(await refusal(69, url, undefined, { env: { PGSSLMODE: "require" } }), "PostgreSQL", UNTRUSTED);
+    });
+
+    test("encrypts a watching run's listener, also after a restart", async () => {
+      const { server, url } = await started(POSTGRES, { tls: stranger(), admits: "host" });
+      homeFor(url).start(["run", "--watch"]);
+      const sessions = () =>
+        ask(
+          url,
+          "SELECT ssl, query FROM pg_stat_activity JOIN pg_stat_ssl USING (pid) WHERE application_name = 'jobq'",
+        );
+      async function expectEncrypted() {
+        await until(async () => (await sessions()).some(({ query }) => query.startsWith("LISTEN")));
+        expect((await sessions()).filter(({ ssl }) => !ssl)).toEqual([]);
+      }
+      await expectEncrypted();
+      await server.crash();
+      await server.revive();
+      await expectEncrypted();
+    });
+
+    test.each([
+      ["has no TLS", () => ({})],
+      ["admits only plain text", () => ({ tls: stranger(), admits: "hostnossl" })],
+      [
+        "has only a TLS that Node no longer speaks",
+        () => ({
+          tls: stranger(),
+          admits: "host",
+          flags: ["--ssl_min_protocol_version=TLSv1", "--ssl_max_protocol_version=TLSv1.1"],
+        }),
+      ],
+    ])("works with a server that %s", async (_, options) => {
+      await expectToWork((await started(POSTGRES, options())).url);
+    });
+
+    test("does not try a wrong password again in plain text", async () => {
+      const { url } = await started(POSTGRES, { tls: stranger() });
+      expect(await refusal(69, url.replace("test-password", "wrong"))).toContain("password authentication failed");
+    });
+  });
+
+  describe.skipIf(lacks("mariadbd"))("to MariaDB", () => {
+    /** Keeps one connection open, so that asking changes no count. */
+    async function counters(url: string) {
+      const link = await createConnection(url);
+      onTestFinished(() => link.end());
+      return async (name: string) => Number((await link.query(`SHOW GLOBAL STATUS LIKE '${name}'`))[0][0].Value);
+    }
+
+    test("is encrypted if the server offers that, unless it says not to", async () => {
+      const { url } = await started(MARIADB, { tls: stranger(), allowsPlainText: true });
+      const count = await counters(url);
+      for (const search of ["?sslmode=disable", "?ssl=false"]) await expectToWork(url + search);
+      expect(await count("Ssl_accepts")).toBe(0);
+      const before = await count("Connections");
+      for (const scheme of ["mariadb:", "mysql:"]) await expectToWork(url.replace("mariadb:", scheme));
+      expect(await count("Ssl_accepts")).toBe((await count("Connections")) - before);
+    });
+
+    test("works with a server that has no TLS, and never hangs up on it", async () => {
+      const { url } = await started(MARIADB, {});
+      const count = await counters(url);
+      const before = await count("Aborted_connects");
+      await expectToWork(url);
+      expect(await count("Aborted_connects")).toBe(before);
+    });
+
+    test("works with a server that has only a TLS that Node no longer speaks", async () => {
+      const options = { tls: stranger(), allowsPlainText: true, flags: ["--tls-version=TLSv1.1"] };
+      await expectToWork((await started(MARIADB, options)).url);
+    });
+  });
+});
 
 test.skipIf(noOpenssl || lacks("mariadbd"))(
   "mysql2's own ssl parameter checks the host, unless it says not to",

@@ -6,11 +6,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ROOT } from "../support/command.js";
 
-/** Each contract once, with no second ledger. Old versions of pg also differ in how they check a certificate. */
+/** Each contract once, with no second ledger. Old versions of the SQL clients also differ in how they start TLS. */
 const CONTRACTS = [
   ...["database", "redis", "broker"].map((driver) => `test/drivers/${driver}/contract.test.ts`),
   "test/drivers/tls.test.ts",
-  ...["--testNamePattern", "^(the \\w+ driver |TLS to PostgreSQL)"],
+  ...["--testNamePattern", "^(the \\w+ driver |TLS to PostgreSQL|a URL with no TLS mode)"],
 ];
 
 const { peerDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));

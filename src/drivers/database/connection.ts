@@ -192,7 +192,16 @@ class NoAnswerError extends Error {
 }
 
 export async function awaitOpening(dialect: Dialect): Promise<SqlConnection> {
-  const connection = dialect.connect();
+  try {
+    return await openedInTime(dialect, dialect.connect());
+  } catch (error) {
+    const plain = dialect.connectInPlainText?.(error);
+    if (!plain) throw error;
+    return openedInTime(dialect, plain);
+  }
+}
+
+async function openedInTime(dialect: Dialect, connection: SqlConnection): Promise<SqlConnection> {
   try {
     if (dialect.singleWriter) await connection.opened;
     else await within(CONNECT_TIMEOUT_MS, connection.opened, () => new NoAnswerError(CONNECT_TIMEOUT_MS));

@@ -10,8 +10,16 @@ import { findProgram } from "../programs.js";
 import { installCertificate } from "./certificate.js";
 import { launch, restartable, type TestServer } from "./process.js";
 
-/** A server of its own, which reads no option file. The account in its URL has every right. With `tls`, it refuses plain text. */
-export async function startMariadb({ tls }: { tls?: Certificates } = {}): Promise<TestServer> {
+interface MariadbOptions {
+  /** Refuse plain text, unless `allowsPlainText`. */
+  tls?: Certificates;
+  allowsPlainText?: boolean;
+  /** More flags for the server. */
+  flags?: string[];
+}
+
+/** A server of its own, which reads no option file. The account in its URL has every right. */
+export async function startMariadb({ tls, allowsPlainText, flags = [] }: MariadbOptions = {}): Promise<TestServer> {
   const folder = mkdtempSync(join(tmpdir(), "jobq-mariadb-"));
   const password = "mariadb-test-password";
   const common = [
@@ -32,7 +40,8 @@ export async function startMariadb({ tls }: { tls?: Certificates } = {}): Promis
   const port = await freePort();
   const url = `mariadb://jobq:${password}@127.0.0.1:${port}/jobq`;
   const files = tls && installCertificate(tls, folder);
-  const ready = async () => (await createConnection({ uri: url, ssl: tls && { rejectUnauthorized: false } })).end();
+  const ssl = tls && !allowsPlainText ? { rejectUnauthorized: false } : undefined;
+  const ready = async () => (await createConnection({ uri: url, ssl })).end();
   const args = [
     ...common,
     `--port=${port}`,
@@ -40,7 +49,9 @@ export async function startMariadb({ tls }: { tls?: Certificates } = {}): Promis
     `--socket=${join(folder, "socket")}`,
     `--pid-file=${join(folder, "pid")}`,
     `--init-file=${join(folder, "setup.sql")}`,
-    ...(files ? [`--ssl-cert=${files.cert}`, `--ssl-key=${files.key}`, "--require-secure-transport"] : ["--skip-ssl"]),
+    ...(files ? [`--ssl-cert=${files.cert}`, `--ssl-key=${files.key}`] : ["--skip-ssl"]),
+    ...(ssl ? ["--require-secure-transport"] : []),
+    ...flags,
   ];
   const start = () => launch(findProgram("mariadbd"), args, ready);
   return { connection: { driver: "database", url }, ...(await restartable(start, folder)) };

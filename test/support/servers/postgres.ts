@@ -15,12 +15,21 @@ const NOBODY = 65534;
 interface PostgresOptions {
   /** Refuse plain text. */
   tls?: Certificates;
+  /** More flags for the server. */
+  flags?: string[];
+  /** The kind of connection that pg_hba.conf admits, where `tls` is given. */
+  admits?: "hostssl" | "hostnossl" | "host";
   /** Start as a streaming standby of this server. */
   standbyOf?: TestServer;
 }
 
 /** A cluster of its own, with no Unix socket. The account in its URL is a superuser. */
-export async function startPostgres({ tls, standbyOf }: PostgresOptions = {}): Promise<TestServer> {
+export async function startPostgres({
+  tls,
+  standbyOf,
+  flags: more = [],
+  admits = "hostssl",
+}: PostgresOptions = {}): Promise<TestServer> {
   const folder = mkdtempSync(join(tmpdir(), "jobq-postgres-"));
   const [data, passwordFile] = [join(folder, "data"), join(folder, "password")];
   const password = "postgres-test-password";
@@ -36,15 +45,15 @@ export async function startPostgres({ tls, standbyOf }: PostgresOptions = {}): P
     ? ["pg_basebackup", "-D", data, "-d", String(standbyOf.connection.url), "-R", "--checkpoint=fast"]
     : ["initdb", ...setup, "--no-locale"];
   await promisify(execFile)(findProgram(program), [...flags, "--no-sync"], options);
-  if (tls) writeFileSync(join(data, "pg_hba.conf"), "hostssl all all 127.0.0.1/32 scram-sha-256\n");
+  if (tls) writeFileSync(join(data, "pg_hba.conf"), `${admits} all all 127.0.0.1/32 scram-sha-256\n`);
 
   const port = await freePort();
   const url = `postgres://jobq:${password}@127.0.0.1:${port}/postgres`;
   const ready = async () => {
-    const client = new pg.Client(tls ? `${url}?sslmode=no-verify` : url).on("error", () => {});
+    const client = new pg.Client(tls && admits === "hostssl" ? `${url}?sslmode=no-verify` : url).on("error", () => {});
     await client.connect().finally(() => client.end());
   };
-  const args = ["-D", data, "-p", String(port), "-h", "127.0.0.1", "-k", ""];
+  const args = ["-D", data, "-p", String(port), "-h", "127.0.0.1", "-k", "", ...more];
   if (files) args.push("--ssl=on", `--ssl_cert_file=${files.cert}`, `--ssl_key_file=${files.key}`);
   const start = () => launch(findProgram("postgres"), args, ready, options);
   // SIGQUIT ends every process of the cluster at once, with no checkpoint. SIGKILL would leave the backends running.

@@ -7,6 +7,8 @@ export interface Dialect {
   readonly label: string;
   /** Starts to open a connection. */
   connect(): SqlConnection;
+  /** Starts to open a connection without TLS, if the URL names no TLS mode and `connect` failed because it tried TLS. */
+  connectInPlainText?(failure: unknown): SqlConnection | undefined;
   classify(error: unknown): ErrorKind;
   inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo>;
   /** The server's settings that can lose a job. Absent where jobq makes all such settings itself. */

@@ -3,7 +3,14 @@ import type * as Mysql from "mysql2";
 import type { ConnectionConfig } from "../../../model/driver.js";
 import { SECOND } from "../../../util/duration.js";
 import { SettingsError } from "../../../util/errors.js";
-import { checkTlsParameters, loadClient, readAuthority, unknownTlsParameter } from "../../client.js";
+import {
+  checkTlsParameters,
+  isTlsError,
+  loadClient,
+  readAuthority,
+  UNCHECKED_TLS,
+  unknownTlsParameter,
+} from "../../client.js";
 import { joined, type Sql, sql, verbatim } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames, TableShape } from "./dialect.js";
 import { isOn, mysqlRisks } from "./risks.js";
@@ -39,6 +46,9 @@ const WRITE = /^\s*(BEGIN|INSERT|UPDATE|DELETE)\b/;
 
 const TLS_PARAMETER = /^(ssl(mode|rootcert)=.+|ssl=(true|false|\{.*\}))$/s;
 
+/** The bit by which a server's greeting offers TLS. */
+const CLIENT_SSL = 0x800;
+
 /** Also MariaDB. */
 export function mysql(url: URL, config: ConnectionConfig): Dialect {
   const client = loadClient<typeof Mysql>("mysql2", "database");
@@ -46,6 +56,8 @@ export function mysql(url: URL, config: ConnectionConfig): Dialect {
   return {
     label: `${url.protocol === "mariadb:" ? "MariaDB" : "MySQL"} at ${url.searchParams.get("socketPath") ?? url.host}`,
     connect: () => connect(client, url, ssl),
+    connectInPlainText: (failure) =>
+      ssl === UNCHECKED_TLS && isTlsError(failure) ? connect(client, url, undefined) : undefined,
     classify: (error) => ERROR_KINDS[(error as Mysql.QueryError).code] ?? "unavailable",
     inspectSchema,
     findRisks: mysqlRisks,
@@ -79,7 +91,8 @@ export function mysql(url: URL, config: ConnectionConfig): Dialect {
 function takeTlsOptions(url: URL, config: ConnectionConfig): Mysql.SslOptions | undefined {
   checkTlsParameters(config, url, TLS_PARAMETER);
   const ca = readAuthority(config, url)?.pem;
-  const { ssl = "false", sslmode } = Object.fromEntries(url.searchParams);
+  const { ssl = "false", sslmode, socketPath } = Object.fromEntries(url.searchParams);
+  if (!url.searchParams.has("ssl") && !sslmode && !ca) return socketPath ? undefined : UNCHECKED_TLS;
   for (const key of ["ssl", "sslmode", "sslrootcert"]) url.searchParams.delete(key);
   if (sslmode === "disable" || (ssl === "false" && !sslmode && !ca)) return undefined;
   try {
@@ -99,6 +112,11 @@ function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefin
   const socket = (): Socket => (link as Mysql.Connection & { stream: Socket }).stream;
   // mysql2 does not tell Node a host that is an IP address, so Node would check the certificate against "localhost".
   if (ssl) Object.assign(socket(), { _host: link.config.host });
+  // mysql2 would hang up on a server without TLS, which logs each such client and in the end blocks its host.
+  if (ssl === UNCHECKED_TLS)
+    socket().prependOnceListener("data", (greeting: Buffer) => {
+      if (lacksTls(greeting)) link.config.ssl = undefined;
+    });
   const promised = link.promise();
 
   let writableAt = Number.NEGATIVE_INFINITY;
@@ -127,6 +145,14 @@ function connect(client: typeof Mysql, url: URL, ssl: Mysql.SslOptions | undefin
   };
   for (const event of ["error", "end"]) link.on(event, () => (connection.alive = false));
   return connection;
+}
+
+/** False for a greeting that has not come whole. */
+function lacksTls(greeting: Buffer): boolean {
+  // The header and the protocol's number take 5 bytes. After the version come an id of 4, a salt of 8 and a filler.
+  const versionEnd = greeting.indexOf(0, 5);
+  const flagsAt = versionEnd + 14;
+  return versionEnd !== -1 && flagsAt + 2 <= greeting.length && (greeting.readUInt16LE(flagsAt) & CLIENT_SSL) === 0;
 }
 
 async function inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo> {

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import type * as Pg from "pg";
 import type { ConnectionConfig } from "../../../model/driver.js";
-import { checkTlsParameters, loadClient, readAuthority } from "../../client.js";
+import { checkTlsParameters, isTlsError, loadClient, readAuthority, UNCHECKED_TLS } from "../../client.js";
 import { joined, type Sql, sql } from "../sql.js";
 import type { Dialect, ErrorKind, SchemaInfo, SqlConnection, SqlSession, TableNames } from "./dialect.js";
 import { STANDARD } from "./dialect.js";
@@ -23,16 +23,22 @@ const ERROR_KINDS: Record<string, ErrorKind> = {
 
 const TLS_PARAMETER = /^(ssl(mode|rootcert|cert|key|negotiation)=.+|ssl=(true|1|0|no-verify))$/s;
 
+/** The SQLSTATE with which pg_hba.conf turns a client away, as `hostnossl` does one with TLS. A wrong password has another. */
+const NOT_ADMITTED = "28000";
+
 export function postgres(url: URL, config: ConnectionConfig): Dialect {
   const pg = loadClient<typeof Pg>("pg", "database");
   checkTlsParameters(config, url, TLS_PARAMETER);
   const authority = readAuthority(config, url);
   // pg would look for the file from the working directory.
   if (authority) url.searchParams.set("sslrootcert", authority.path);
+  const prefersTls = !hasTlsMode(pg, url) && !isUnixSocket(url);
   return {
     ...STANDARD,
     label: `PostgreSQL at ${url.searchParams.get("host") ?? (url.host || "localhost")}`,
-    connect: () => connect(pg, url),
+    connect: () => connect(pg, url, prefersTls ? UNCHECKED_TLS : undefined),
+    connectInPlainText: (failure) =>
+      prefersTls && (isTlsError(failure) || Object(failure).code === NOT_ADMITTED) ? connect(pg, url) : undefined,
     classify(error): ErrorKind {
       const code = (error instanceof pg.DatabaseError && error.code) || "";
       return ERROR_KINDS[code] ?? ERROR_KINDS[code.slice(0, 2)] ?? "unavailable";
@@ -59,8 +65,18 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
   };
 }
 
-function connect(pg: typeof Pg, url: URL): SqlConnection {
-  const client = new pg.Client({ connectionString: url.href, fallback_application_name: "jobq", keepAlive: true });
+/** pg takes the mode from the URL, then from PGSSLMODE, and then from the defaults that a program has set. */
+function hasTlsMode(pg: typeof Pg, url: URL): boolean {
+  const isInUrl = [...url.searchParams.keys()].some((key) => key.startsWith("ssl"));
+  return isInUrl || Boolean(process.env.PGSSLMODE || pg.defaults.ssl);
+}
+
+function isUnixSocket(url: URL): boolean {
+  return /^(\/|%2f)/i.test(url.searchParams.get("host") || url.hostname || process.env.PGHOST || "");
+}
+
+function connect(pg: typeof Pg, url: URL, ssl?: Pg.ClientConfig["ssl"]): SqlConnection {
+  const client = new pg.Client({ connectionString: url.href, ssl, fallback_application_name: "jobq", keepAlive: true });
   // Older versions of pg do not tell Node an IP address, so Node would check the certificate against "localhost".
   Object.assign(client.connection.stream, { _host: client.host });
   client.setTypeParser(pg.types.builtins.INT8, Number);
