@@ -4,6 +4,7 @@
 // Several apps can use one server, each with a main queue of its own. A note belongs to one app, and is stored as
 // `for MAIN-QUEUE KIND:KEY`, unless it is about a queue or a job: those must reach whoever works on that queue.
 import type { Driver, Queues } from "../model/driver.js";
+import type { RateLimit } from "../model/policy.js";
 import type { Hold } from "../model/task.js";
 import { shortHash } from "../util/hash.js";
 
@@ -58,8 +59,15 @@ export interface RefusalsNote {
 /** When jobs started, and how many: oldest first. */
 export type RateNote = [at: number, jobs: number][];
 
+/** A wait that was worked out from a rate limit. It counts only while that limit is in force. */
+export interface RateWaitNote {
+  /** Absent in a note of 0.3.0, which therefore never counts. */
+  limit?: RateLimit;
+  until: number;
+}
+
 /** Jobs in this queue have found no rate slot. On a broker, nothing else tells `status` of them. */
-export interface NoSlotNote {
+export interface NoSlotNote extends RateWaitNote {
   /** As `taskKey` gives it. */
   task: string;
   queue: string;
@@ -103,9 +111,9 @@ export interface NoteKinds {
   refusals: RefusalsNote;
   rate: RateNote;
   /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */
-  reservation: { queue: string; until: number };
+  reservation: RateWaitNote & { queue: string };
   /** By `TASK in QUEUES`: this run waits for the next rate slot, so other runs need not. */
-  waiter: { run: string; until: number };
+  waiter: RateWaitNote & { run: string };
   /** By `TASK in QUEUE`. */
   noSlot: NoSlotNote;
 

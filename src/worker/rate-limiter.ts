@@ -1,8 +1,8 @@
 // A rate limit is a sliding window over the times at which a task's jobs started. All processes share it as a note.
-import { dueAt, isBulkQueue, type JobRecord, queueRank } from "../model/job.js";
+import { dueAt, isBulkQueue, type JobRecord, MAX_HOLD_WAIT_MS, queueRank } from "../model/job.js";
 import type { RateLimit } from "../model/policy.js";
 import { HOUR, MINUTE, SECOND } from "../util/duration.js";
-import { type Notes, queueKeys, type RateNote } from "./notes.js";
+import { type Notes, queueKeys, type RateNote, type RateWaitNote } from "./notes.js";
 import type { RunPlan } from "./run.js";
 import { MIN_PUT_BACK_MS } from "./verdict.js";
 
@@ -90,26 +90,31 @@ export class RateLimiter {
     return taken;
   }
 
-  /** Notes a job that found no slot, and returns when its turn comes. A long line is spread out over its windows. */
+  /** Notes a job that found no slot, and returns when to look at it again. A long line is spread out over its windows. */
   turnAway(job: JobRecord, now: number): number {
     const { id, queue } = job;
+    const limit = this.#limit;
     const line = this.#lineOf(queue);
     const slotAt = this.#nextSlotAt(queue, now);
     // A run that takes every queue in place gives the next slot to its most urgent job anyway.
     const needsReservation = !isBulkQueue(queue) && this.#plan.queues !== undefined;
     if (needsReservation && this.#reservedAgainst(queue, now) === 0)
-      this.#notes.change("reservation", this.#task, () => ({ queue, until: slotAt + SERVER_LAG_MS }));
+      this.#notes.change("reservation", this.#task, () => ({ queue, limit, until: slotAt + SERVER_LAG_MS }));
     const place = line.places.get(id) ?? line.places.size;
     line.places.set(id, place);
     line.ids.add(id);
-    const turnAt = slotAt + Math.min(Math.floor(place / this.#limit.jobs) * this.#limit.window, HOUR);
-    const own = { task: this.#task, queue, since: job.postponed?.since ?? Math.max(job.createdAt, dueAt(job)) };
-    this.#notes.change("noSlot", `${this.#task} in ${queue}`, (note) => ({
-      ...(note && note.slotAt > now && note.since < own.since ? note : { ...own, slotAt: turnAt }),
-      until: Math.max(note?.until ?? 0, turnAt),
-    }));
-    // A job that is in flight may yet be held, and give its slot back.
-    return this.#inFlight > 0 ? Math.min(turnAt, now + MIN_PUT_BACK_MS) : turnAt;
+    const turnAt = slotAt + Math.min(Math.floor(place / limit.jobs) * limit.window, HOUR);
+    const own = { task: this.#task, queue, limit, since: job.postponed?.since ?? Math.max(job.createdAt, dueAt(job)) };
+    this.#notes.change("noSlot", `${this.#task} in ${queue}`, (stored) => {
+      const note = underLimit(stored, limit);
+      return {
+        ...(note && note.slotAt > now && note.since < own.since ? note : { ...own, slotAt: turnAt }),
+        until: Math.max(note?.until ?? 0, turnAt),
+      };
+    });
+    // A job that is in flight may yet be held, and give its slot back. And the limit may be changed, after which
+    // nothing could call back a job that a broker has delayed.
+    return Math.min(turnAt, now + (this.#inFlight > 0 ? MIN_PUT_BACK_MS : MAX_HOLD_WAIT_MS));
   }
 
   /** The job that took the slot at `at` has ended. If it did nothing that the limit counts, the slot is refunded. */
@@ -140,17 +145,18 @@ export class RateLimiter {
   async #becomeWaiter(slotAt: number): Promise<boolean> {
     const { clock, deadline } = this.#plan;
     if (slotAt > Math.min(clock.now() + MAX_SLOT_WAIT_MS, deadline)) return false;
-    await this.#notes.update("waiter", this.#waiterKey, (waiter) => {
+    await this.#notes.update("waiter", this.#waiterKey, (stored) => {
+      const waiter = underLimit(stored, this.#limit);
       const waitLeft = waiter === undefined || waiter.run === this.#run ? 0 : waiter.until - clock.now();
       this.#isWaiter = waitLeft <= 0 || waitLeft > MAX_SLOT_WAIT_MS;
-      return this.#isWaiter ? { run: this.#run, until: slotAt } : waiter;
+      return this.#isWaiter ? { run: this.#run, limit: this.#limit, until: slotAt } : waiter;
     });
     return this.#isWaiter;
   }
 
   /** Until when a more urgent queue has the next slot, or 0. */
   #reservedAgainst(queue: string, now: number): number {
-    const reservation = this.#notes.get("reservation", this.#task);
+    const reservation = underLimit(this.#notes.get("reservation", this.#task), this.#limit);
     if (!reservation || reservation.queue === queue) return 0;
     const { queues = [] } = this.#plan;
     const rank = queues.indexOf(reservation.queue);
@@ -168,6 +174,14 @@ export class RateLimiter {
     this.#lines.set(queue, line);
     return line;
   }
+}
+
+/** The note, unless its wait was worked out from another limit than this one. */
+export function underLimit<Note extends RateWaitNote>(
+  note: Note | undefined,
+  limit: RateLimit | undefined,
+): Note | undefined {
+  return limit && note?.limit?.jobs === limit.jobs && note.limit.window === limit.window ? note : undefined;
 }
 
 /** The limit as it applies to jobs in this queue. */

@@ -133,7 +133,7 @@ export class Messages {
 function waitLeft(job: JobRecord, now: number): number {
   const { postponed, attempts } = job;
   const wasPutBack = postponed !== undefined || attempts === 0;
-  const longest = postponed?.cause === "hold" ? MAX_HOLD_WAIT_MS : DAY;
+  const longest = postponed?.cause === "hold" || postponed?.cause === "rateLimit" ? MAX_HOLD_WAIT_MS : DAY;
   const isMisdated = hasMisdatedBackoff(job, now) || (wasPutBack && dueAt(job) > now + longest + CLOCK_TOLERANCE);
   return (isMisdated ? (job.availableAt ?? 0) : dueAt(job)) - now;
 }

@@ -37,7 +37,11 @@ export class RateForecast {
   /** To be given every pending job, in the order in which they would run. */
   next(listed: ListedJob): ForecastJob {
     const { job, state } = listed;
-    if (state === "delayed" && job.postponed?.cause === "rateLimit") return { ...listed, rateLimitedUntil: dueAt(job) };
+    if (state === "delayed" && job.postponed?.cause === "rateLimit") {
+      // Such a job comes back from time to time before its turn, in case the limit has changed.
+      const route = routeOf(this.#tasks, job);
+      return { ...listed, rateLimitedUntil: Math.max(dueAt(job), route ? this.nextSlotAt(route, job.queue) : 0) };
+    }
     const task = state === "pending" ? routeOf(this.#tasks, job) : undefined;
     if (!task?.policy.rateLimit) return listed;
     const ahead = this.#ahead.get(task) ?? 0;

@@ -4,10 +4,12 @@ import { skimJobs } from "../../drivers/capabilities.js";
 import { isMailTask, mailboxesIn } from "../../mail/index.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
-import type { TaskSource } from "../../model/task.js";
+import type { Task } from "../../model/task.js";
 import { holdsAndOutages, type Outage } from "../../worker/holds.js";
 import { type NoSlotNote, Notes } from "../../worker/notes.js";
+import { underLimit } from "../../worker/rate-limiter.js";
 import type { Connection } from "../wiring/connection.js";
+import type { Tasks } from "../wiring/tasks.js";
 import { type Conditions, readConditions, runsHaveStopped } from "./conditions.js";
 import { HoldFinder } from "./hold-finder.js";
 import { RateForecast, type RateWait, routeOf } from "./rate-waits.js";
@@ -98,7 +100,7 @@ class WaitReader {
 
   /** A rate limit explains a wait if it has had no free slot at some time since `cutoff`. */
   constructor(
-    readonly tasks: TaskSource,
+    readonly tasks: Tasks,
     readonly notes: Notes,
     readonly cutoff: number,
   ) {
@@ -148,7 +150,7 @@ class WaitReader {
     for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) this.#held(waits, hold, hold.since, 0);
     if (pending + delayed === 0) return waits;
     for (const { task, since, slotAt, until } of this.#turnedAway().filter((note) => note.queue === queue)) {
-      const wait = { task: this.tasks.find(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until };
+      const wait = { task: this.#routeWithKey(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until };
       this.#waits(waits, wait, until > Date.now() ? since : Infinity);
     }
     return waits;
@@ -187,8 +189,16 @@ class WaitReader {
     if (address && others.length === 0) soleRecipients.set(address, (soleRecipients.get(address) ?? 0) + 1);
   }
 
+  /** A task that is unknown here is another program's handler, whose limit only the note can tell. */
   #turnedAway(): NoSlotNote[] {
-    return [...this.notes.all("noSlot").values()].filter(({ until }) => until >= this.cutoff);
+    return [...this.notes.all("noSlot").values()].filter((note) => {
+      const task = this.#routeWithKey(note.task);
+      return note.until >= this.cutoff && underLimit(note, task ? task.policy.rateLimit : note.limit);
+    });
+  }
+
+  #routeWithKey(key: string): Task | undefined {
+    return this.tasks.find(key) ?? this.tasks.accounts.all.find(({ task }) => taskKey(task.name) === key)?.task;
   }
 
   async *#jobs(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
