@@ -2,13 +2,14 @@
 
 import { claimCases } from "./cases/claiming.js";
 import { ledgerCases } from "./cases/ledger.js";
+import { maintenanceCases } from "./cases/maintenance.js";
 import { settleCases } from "./cases/settling.js";
 import { storedCases } from "./cases/stored.js";
 import { type ContractCase, type ContractSubject, Trial } from "./trial.js";
 
 export type { Ability, ContractCase, ContractSettings, ContractSubject, OptionalMethod } from "./trial.js";
 
-const CASES = [...claimCases, ...settleCases, ...storedCases, ...ledgerCases];
+const CASES = [...claimCases, ...settleCases, ...storedCases, ...ledgerCases, ...maintenanceCases];
 
 /**
  * The cases that the subject's driver must pass. Each has queues, keys and notes of its own, so they can run

@@ -89,8 +89,13 @@ export class Trial {
     return queue;
   }
 
-  async open(retryAfter = LONG_LEASE): Promise<Driver> {
-    const queue = await this.createQueue("main");
+  open(retryAfter = LONG_LEASE): Promise<Driver> {
+    return this.openAs("main", retryAfter);
+  }
+
+  /** Opens the store as the app whose main queue is `name(label)`. */
+  async openAs(label: string, retryAfter = LONG_LEASE): Promise<Driver> {
+    const queue = await this.createQueue(label);
     const driver = await this.#subject.open({ queue, retryAfter, keepHistory: KEEP_HISTORY });
     this.#drivers.add(driver);
     return driver;
@@ -211,8 +216,14 @@ export async function eventually(check: () => Promise<void>): Promise<void> {
   }
 }
 
-export async function assertTaken(trial: Trial, driver: Driver, key: string, id: string): Promise<void> {
-  assertSame(await driver.push([trial.job({ key })]), [{ id, added: false }]);
+export async function assertTaken(
+  trial: Trial,
+  driver: Driver,
+  key: string,
+  id: string,
+  queue = trial.queue,
+): Promise<void> {
+  assertSame(await driver.push([trial.job({ key, queue })]), [{ id, added: false }]);
 }
 
 export async function assertFree(trial: Trial, driver: Driver, key: string): Promise<void> {

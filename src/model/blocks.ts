@@ -44,6 +44,9 @@ export interface BlockCheck {
   tokenFor(address: string, list: string): Promise<string>;
 }
 
+/** A row's `until` for what never expires: the year 9999. */
+export const NEVER = 253_402_300_799_000;
+
 /** A text that the driver does not interpret. Once `until` has passed, the driver may delete it. */
 export interface BlockRow {
   /** At most 200 printable characters. */

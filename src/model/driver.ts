@@ -108,10 +108,16 @@ export interface Driver<Lease = unknown> {
    */
   watchForJobs?(queues: Queues, wake: () => void): Watch;
 
-  /** Called when a run ends, and often while a watching one is idle: the time to trim history and lapsed keys. */
+  /**
+   * Called when a run ends, and often while a watching one is idle: the time to trim history and lapsed keys.
+   * Another app on the same store may keep its history for longer.
+   */
   tidy?(): Promise<void>;
 
-  /** Called when a fast clock has been corrected: the time to shorten leases and kept keys that now last too long. */
+  /**
+   * Called when a fast clock has been corrected: the time to shorten, in these queues, the leases and the keys of done
+   * jobs that now last too long. A `timedKey` and the rows of a block list keep their times.
+   */
   clockWasSetBack?(queues: Queues): Promise<void>;
 
   /**

@@ -118,7 +118,9 @@ for (const { name, missing, start } of [FILE, REDIS, ...DATABASES]) {
         const [own] = queues;
         setClock(FAST);
         await queue.executeJobs();
-        await driver.record([{ key: { name: "report", id: "old", until: Date.now() + 7 * DAY } }]);
+        const done = { ...job({ queue: own }), key: "report", state: "done", finishedAt: Date.now() };
+        const key = { name: "report", id: done.id, queue: own, until: done.finishedAt + 7 * DAY };
+        await driver.record([{ history: done, key }]);
         setClock(0);
         await add("leased");
         await driver.claim({ queues, limit: 1 });

@@ -1,12 +1,14 @@
 // Waiting jobs are messages in the broker. The ledger holds failed jobs, jobs on their way to the broker, and the rare
 // job that its errors or progress have made too large to go back there.
 import type { BlockStore } from "../../model/blocks.js";
+import { capabilitiesOf } from "../../model/capabilities.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError, type Rewrite } from "../../model/job.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { BROKER } from "../capabilities.js";
+import { redateDoneKeys } from "../done-keys.js";
 import type { Broker } from "./broker.js";
 import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";
 import { type MessageLease, Messages } from "./messages.js";
@@ -205,8 +207,11 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     await this.#ledger.driver.tidy?.();
   }
 
-  clockWasSetBack(queues: contract.Queues): Promise<void> {
-    return this.#ledger.redateKeys(this.#queuesOrDefault(queues));
+  async clockWasSetBack(queues: contract.Queues): Promise<void> {
+    const { driver } = this.#ledger;
+    // A file store knows when it kept each key, and so can allow for the present clock being the wrong one.
+    if (capabilitiesOf(driver).file !== undefined) await driver.clockWasSetBack?.(undefined);
+    else await redateDoneKeys(this, queues);
   }
 
   async close(): Promise<void> {

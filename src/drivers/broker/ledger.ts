@@ -4,7 +4,6 @@
 import { setTimeout as pause } from "node:timers/promises";
 import type { BlockStore } from "../../model/blocks.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
-import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import { type Driver, SKIP_NOTHING } from "../../model/driver.js";
@@ -113,22 +112,6 @@ export class BrokerLedger {
 
   async record(receipts: readonly Receipt[]): Promise<void> {
     if (receipts.length > 0) await this.driver.record?.(receipts.map((receipt) => this.#prefixedReceipt(receipt)));
-  }
-
-  /**
-   * Gives their usual length to the keys of jobs that were done under a fast clock. The history says which those are,
-   * since the key of a job that still waits in the broker is rightly kept for longer.
-   */
-  async redateKeys(queues: readonly string[]): Promise<void> {
-    // A file store knows when it kept each key, and so can allow for the present clock being the wrong one.
-    if (capabilitiesOf(this.driver).file !== undefined) return this.driver.clockWasSetBack?.(undefined);
-    const now = Date.now();
-    const receipts: Receipt[] = [];
-    for await (const { id, key, queue, state } of this.history(queues, { queues, since: now + CLOCK_TOLERANCE }))
-      if (state === "done" && key !== undefined)
-        receipts.push({ key: { name: key, id, queue, until: now + DONE_KEY_TTL_MS } });
-    // Oldest first, so that the last job to have a key keeps it.
-    await this.record(receipts.reverse());
   }
 
   async count(queue: string): Promise<contract.QueueCount | undefined> {

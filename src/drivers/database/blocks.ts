@@ -1,9 +1,13 @@
-// The block list shares the table of keys, which already finds a row by name and trims it when its time is up.
-// An account that may not create tables therefore needs no new right.
-import type { BlockRow, BlockStore } from "../../model/blocks.js";
+// The block list shares the table of keys, so an account that may not create tables needs no new right.
+// A row's end is in its JSON. `kept_until` is a copy for the index, and is never trusted: after a fast clock, 0.3.0
+// cut that column to 7 days in every row of the table, and another app in the database may still run that version.
+import { type BlockRow, type BlockStore, NEVER } from "../../model/blocks.js";
+import { CLOCK_TOLERANCE } from "../../model/clock.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
+import { groupBy } from "../../util/group.js";
 import { BLOCK_ROW, type KeyRow, upsert } from "./receipts.js";
 import { pages } from "./scan.js";
-import { batches, joined, sql } from "./sql.js";
+import { batches, joined, type Sql, sql } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
 
 type WithStore = <Result>(work: (store: SqlStore) => Promise<Result>) => Promise<Result>;
@@ -11,7 +15,6 @@ type WithStore = <Result>(work: (store: SqlStore) => Promise<Result>) => Promise
 export function sqlBlocks(withStore: WithStore, queue: string): BlockStore {
   const prefix = BLOCK_ROW + digest(queue).slice(0, 15);
   const keyOf = (name: string): string => prefix + digest(name).slice(prefix.length);
-  const rowOf = ({ job_id, kept_until }: KeyRow): BlockRow => ({ ...JSON.parse(job_id), until: kept_until });
   return {
     find: (names) =>
       withStore(async (store) => {
@@ -37,7 +40,7 @@ export function sqlBlocks(withStore: WithStore, queue: string): BlockStore {
       withStore(async (store) => {
         const stored = rows.map(({ name, text, until }) => ({
           name: keyOf(name),
-          job_id: store.json({ name, text }),
+          job_id: store.json({ name, text, until }),
           has_job: 0,
           kept_until: until,
         }));
@@ -51,4 +54,43 @@ export function sqlBlocks(withStore: WithStore, queue: string): BlockStore {
         );
       }),
   };
+}
+
+/** Deletes the blocks that have expired. A row that only seems to have, because it was cut, is restored. */
+export function trimBlocks(store: SqlStore): Promise<void> {
+  return checkRowsEndingBy(store, Date.now());
+}
+
+/** As `trimBlocks`, and also restores the cut rows that have time left, before an older version can delete them. */
+export function restoreBlocks(store: SqlStore): Promise<void> {
+  return checkRowsEndingBy(store, Date.now() + DONE_KEY_TTL_MS + CLOCK_TOLERANCE);
+}
+
+async function checkRowsEndingBy(store: SqlStore, time: number): Promise<void> {
+  const { database, dialect, tables } = store;
+  // The writes repeat this test, so they spare a block that has been renewed since it was read.
+  const endsBy = sql`kept_until <= ${time}`;
+  const { rows } = await database.run<KeyRow>(
+    sql`SELECT * FROM ${tables.keys} WHERE ${endsBy} AND name LIKE ${`${BLOCK_ROW}%`}`,
+  );
+  const statements: Sql[] = [];
+  for (const [until, group] of groupBy(rows, (row) => rowOf(row).until)) {
+    const hasExpired = until <= Date.now();
+    const change = hasExpired
+      ? dialect.deleteFrom(tables.keys)
+      : sql`UPDATE ${store.byKey("keys")} SET kept_until = ${until}`;
+    const names = group.filter(({ kept_until }) => hasExpired || kept_until !== until).map(({ name }) => name);
+    for (const batch of batches(names)) statements.push(sql`${change} WHERE name IN (${joined(batch)}) AND ${endsBy}`);
+  }
+  for (const batch of batches(statements)) await database.write(batch);
+}
+
+function rowOf({ job_id }: KeyRow): BlockRow {
+  const { name, text, until = endInText(text) } = JSON.parse(job_id);
+  return { name, text, until };
+}
+
+/** For a row of 0.3.0. Its text is either a link secret in hex, or a block as JSON, with an `until` if it expires. */
+function endInText(text: string): number {
+  return text.startsWith("{") ? (JSON.parse(text).until ?? NEVER) : NEVER;
 }

@@ -5,8 +5,9 @@ import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, keyOf, type Rewrite } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
 import { SERVER } from "../capabilities.js";
+import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
-import { sqlBlocks } from "./blocks.js";
+import { restoreBlocks, sqlBlocks, trimBlocks } from "./blocks.js";
 import type { RowPlace } from "./claim.js";
 import { claim } from "./claim.js";
 import { Database } from "./connection.js";
@@ -39,6 +40,9 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   #migration: Promise<void> | undefined;
   /** Whether a job has been added or settled since the last tidying. */
   #hasWorked = false;
+  #hasRestoredBlocks = false;
+  /** The queues that this driver has worked on. The history of any other may be another app's. */
+  readonly #queuesToTrim: Set<string>;
   /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
   readonly #oneAtATime = mutex();
 
@@ -46,6 +50,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     const database = new Database(dialect);
     this.#config = config;
     this.#database = database;
+    this.#queuesToTrim = new Set([config.queue]);
     if (dialect.notifies)
       this.watchForJobs = (queues, wake) => watchQueues(dialect, names, this.#queuesOrDefault(queues), wake);
     this.#openStore = () => openStore(config, database, dialect, names);
@@ -62,6 +67,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async claim(request: contract.ClaimRequest): Promise<contract.Claim<RowLease>[]> {
     const queues = this.#queuesOrDefault(request.queues);
+    for (const queue of queues) this.#queuesToTrim.add(queue);
     const claims = await this.#withStore((store) => claim(store, this.#skipper, { ...request, queues }));
     this.#skipper.claimed(claims);
     return claims;
@@ -145,6 +151,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async record(receipts: readonly Receipt[]): Promise<void> {
     this.#hasWorked = true;
+    for (const { history } of receipts) if (history) this.#queuesToTrim.add(history.queue);
     await this.#withStore((store) => store.database.write(keepReceipts(store, receipts)));
   }
 
@@ -171,15 +178,19 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   async tidy(): Promise<void> {
+    if (!this.#hasRestoredBlocks) await this.#withStore(restoreBlocks);
+    this.#hasRestoredBlocks = true;
     // An idle run must not take SQLite's write lock, so there tidying waits until a job has needed the lock anyway.
     if (this.#sqliteNotes && !this.#hasWorked) return;
     this.#hasWorked = false;
-    await this.#withStore(trimHistory);
+    await this.#withStore((store) => trimHistory(store, [...this.#queuesToTrim]));
     await this.#withStore(trimKeys);
+    await this.#withStore(trimBlocks);
   }
 
-  clockWasSetBack(queues: contract.Queues): Promise<void> {
-    return this.#withStore((store) => redate(store, this.#queuesOrDefault(queues)));
+  async clockWasSetBack(queues: contract.Queues): Promise<void> {
+    await this.#withStore((store) => redate(store, this.#queuesOrDefault(queues)));
+    await redateDoneKeys(this, queues);
   }
 
   async close(): Promise<void> {

@@ -2,7 +2,6 @@
 import { isSerializedPhp } from "../../codec/laravel.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { JobFilter, JobTest, PushOptions, PushResult } from "../../model/driver.js";
-import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { dueAt, JOB_STATES, type JobRecord, type JobState, keyToTake, type Rewrite, revived } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
@@ -203,19 +202,17 @@ function jobsOf(found: readonly FoundRow[]): JobRecord[] {
   return found.map(({ job }) => job);
 }
 
-/** Sets to the present time what a fast clock left in the future: leases, kept keys, and jobs that were due when added. */
+/** Sets to the present time what a fast clock left in the future: leases, and jobs that were due when added. */
 export async function redate(store: SqlStore, queues: readonly string[]): Promise<void> {
   const { tables, now, dialect } = store;
   const future = sql`${now} + ${verbatim(CLOCK_TOLERANCE / SECOND)}`;
-  const keptUntil = Date.now() + DONE_KEY_TTL_MS;
-  await store.database.write([
-    ...queues.flatMap((queue) => [
+  await store.database.write(
+    queues.flatMap((queue) => [
       sql`UPDATE ${tables.jobs} SET reserved_at = ${now} WHERE ${dialect.isQueue(queue)} AND reserved_at > ${future}`,
       // The two columns come from different clocks, so a job with no delay may show a second or two of one.
       sql`
         UPDATE ${tables.jobs} SET available_at = ${now}
         WHERE ${dialect.isQueue(queue)} AND available_at > ${future} AND available_at BETWEEN created_at - 2 AND created_at + 2`,
     ]),
-    sql`UPDATE ${tables.keys} SET kept_until = ${keptUntil} WHERE kept_until > ${keptUntil + CLOCK_TOLERANCE}`,
-  ]);
+  );
 }

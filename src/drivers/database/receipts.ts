@@ -30,6 +30,7 @@ export interface KeyRow {
 
 /** Begins the name of each row that belongs to a block list. A key's digest is in hex, so it never does. */
 export const BLOCK_ROW = "x";
+const IS_KEY = verbatim(`name NOT LIKE '${BLOCK_ROW}%'`);
 
 /** A move needs the key itself, and an account that may not alter tables could not add a column for it. */
 type DoneKey = Omit<KeptKey, "until">;
@@ -99,7 +100,7 @@ export async function* readKeptKeys(store: SqlStore, queues: readonly string[]):
   const rows = pages<KeyRow>(
     store.database,
     (range) =>
-      sql`SELECT * FROM ${store.tables.keys} WHERE kept_until > ${now} AND name NOT LIKE ${`${BLOCK_ROW}%`} AND ${range} ORDER BY name`,
+      sql`SELECT * FROM ${store.tables.keys} WHERE kept_until > ${now} AND ${IS_KEY} AND ${range} ORDER BY name`,
     (last) => [sql`name > ${last.name}`],
   );
   const unnamed = new Map<string, KeyRow>();
@@ -119,7 +120,9 @@ export async function* readKeptKeys(store: SqlStore, queues: readonly string[]):
 /** Deletes the keys that have lapsed, and gives more time to those whose job is still stored. */
 export async function trimKeys(store: SqlStore): Promise<void> {
   const now = Date.now();
-  const { rows } = await store.database.run<KeyRow>(sql`SELECT * FROM ${store.tables.keys} WHERE kept_until <= ${now}`);
+  const { rows } = await store.database.run<KeyRow>(
+    sql`SELECT * FROM ${store.tables.keys} WHERE kept_until <= ${now} AND ${IS_KEY}`,
+  );
   const taken = new Set(await stillTaken(store, store.database, rows));
   // A key that a push has taken since it was read has a later time.
   const unchanged = (batch: KeyRow[]): Sql =>
@@ -194,10 +197,13 @@ async function* historyRows(
   );
 }
 
-export async function trimHistory(store: SqlStore): Promise<void> {
+/** Only in these queues, because another app in the database may keep its history for longer. */
+export async function trimHistory(store: SqlStore, queues: readonly string[]): Promise<void> {
+  const isOwn = joined(queues.map(store.dialect.isQueue), " OR ");
   for (;;) {
     const { rows } = await store.database.run<{ id: number }>(sql`
-      SELECT id FROM ${store.tables.history} WHERE finished_at < ${Math.floor(Date.now() - store.config.keepHistory)}
+      SELECT id FROM ${store.tables.history}
+      WHERE finished_at < ${Math.floor(Date.now() - store.config.keepHistory)} AND (${isOwn})
       ORDER BY finished_at LIMIT ${verbatim(BATCH_ROWS)}`);
     const ids = rows.map(({ id }) => id);
     await store.database.write(store.deleteRows("history", ids));

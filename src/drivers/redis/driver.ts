@@ -6,11 +6,11 @@ import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
-import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { inBatches } from "../../util/group.js";
 import { SERVER } from "../capabilities.js";
+import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
 import { redisBlocks } from "./blocks.js";
 import {
@@ -41,7 +41,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   readonly #config: contract.ConnectionConfig;
   readonly #server: RedisServer;
   readonly #skipper = new Skipper<ListPlace>();
-  /** The queues whose history this driver has added to, and so has to trim. */
+  /** The queues that this driver has worked on. The history of any other may be another app's. */
   readonly #queuesToTrim: Set<string>;
   #tidiedAt = Date.now();
 
@@ -56,6 +56,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   async claim(request: contract.ClaimRequest): Promise<contract.Claim<Buffer>[]> {
+    for (const queue of request.queues ?? []) this.#queuesToTrim.add(queue);
     const claims = await claim(this.#server, this.#skipper, this.#config.retryAfter, request);
     this.#skipper.claimed(claims);
     return claims;
@@ -73,7 +74,6 @@ class RedisDriver implements contract.Driver<Buffer> {
     // A worker that is never idle is never asked to tidy.
     if (Date.now() - this.#tidiedAt > MINUTE) await this.tidy();
     const changes = settlements.map(settlementChange);
-    for (const { queue } of changes) this.#queuesToTrim.add(queue);
     const held = await applyChanges(this.#server, changes);
     this.#skipper.settled(settlements);
     return held;
@@ -180,10 +180,11 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   async clockWasSetBack(queues: contract.Queues): Promise<void> {
-    const lengths = [this.#config.retryAfter, DONE_KEY_TTL_MS, CLOCK_TOLERANCE];
-    for (const queue of queues ?? [this.#config.queue]) {
-      while (await this.#server.onQueues<number>("redate", [queue], lengths));
+    const own = queues ?? [this.#config.queue];
+    for (const queue of own) {
+      while (await this.#server.onQueues<number>("redate", [queue], [this.#config.retryAfter, CLOCK_TOLERANCE]));
     }
+    await redateDoneKeys(this, own);
   }
 
   async close(): Promise<void> {

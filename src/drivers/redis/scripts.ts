@@ -295,15 +295,12 @@ for _, key in ipairs(lapsed) do
 end
 return { math.max(old, #lapsed) == BATCH and 1 or 0, holders(queue, lapsed) }`;
 
-/** Takes the longest lease, the longest life of a key, and a tolerance. Returns 1 if there may be more to shorten. */
+/** Takes the longest lease, and a tolerance. Returns 1 if there may be more leases to shorten. */
 const redate = `${COMMON}
-local function shorten(set, longest)
-  local late = redis.call('ZRANGEBYSCORE', set, score(now + longest + ARGV[3]), '+inf', 'LIMIT', 0, BATCH)
-  for _, member in ipairs(late) do redis.call('ZADD', set, score(now + longest), member) end
-  return #late
-end
-local queue = queue_at(1)
-return math.max(shorten(queue.reserved, ARGV[1]), shorten(queue.kept, ARGV[2])) == BATCH and 1 or 0`;
+local reserved = queue_at(1).reserved
+local late = redis.call('ZRANGEBYSCORE', reserved, score(now + ARGV[1] + ARGV[2]), '+inf', 'LIMIT', 0, BATCH)
+for _, member in ipairs(late) do redis.call('ZADD', reserved, score(now + ARGV[1]), member) end
+return #late == BATCH and 1 or 0`;
 
 const readNotes = "return redis.call('HGETALL', KEYS[1])";
 

@@ -1,7 +1,14 @@
 // Each block is a row of its own, named by the hash of its address, its reason and its list. So a mail needs only a few
 // look-ups by name, no write can undo another reason's, and a block goes on working once its address is forgotten.
 import { entriesCovering, listNamed, loadMerge, typedEntries } from "../../mail/index.js";
-import { BLOCK_REASONS, type Block, type BlockReason, type BlockRow, type BlockStore } from "../../model/blocks.js";
+import {
+  BLOCK_REASONS,
+  type Block,
+  type BlockReason,
+  type BlockRow,
+  type BlockStore,
+  NEVER,
+} from "../../model/blocks.js";
 import { DAY } from "../../util/duration.js";
 import { InputError, UnsupportedError, UsageError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
@@ -10,7 +17,7 @@ import { printable, shorten } from "../../util/text.js";
 import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
 import { bytesOf } from "../add/batch.js";
 import type { Connection } from "../wiring/connection.js";
-import { currentSecret, makeToken, NEVER, readToken, SECRET, type Subscription } from "./tokens.js";
+import { currentSecret, makeToken, readToken, SECRET, type Subscription } from "./tokens.js";
 
 export interface BlockOptions {
   /** Default: `manual`. Only `dead` expires. */

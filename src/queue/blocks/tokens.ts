@@ -2,15 +2,13 @@
 // mail. It is the id of a secret, a MAC of the text, and the text under AES-CTR with that MAC as the IV (as in RFC 5297).
 // Secrets are rows of the block list, so every host has them, and a backup or a move takes them along.
 import { createCipheriv, createHmac, randomBytes, timingSafeEqual } from "node:crypto";
-import type { BlockStore } from "../../model/blocks.js";
+import { type BlockStore, NEVER } from "../../model/blocks.js";
 
 export interface Subscription {
   readonly address: string;
   readonly list: string;
 }
 
-/** A row's `until` for what never expires: the year 9999. */
-export const NEVER = 253_402_300_799_000;
 /** Begins the name of each row that is a secret. */
 export const SECRET = "secret ";
 const CURRENT = `${SECRET}current`;

@@ -54,7 +54,11 @@ export async function forget(connection: Connection, typed: string, options: For
   let historyEntries = 0;
   for await (const entry of driver.history(inHistory)) if (person.amend(entry)) historyEntries++;
   const keys: KeptKey[] = [];
-  for await (const key of driver.keptKeys?.(queues) ?? []) if (person.isInKey(key.name)) keys.push(key);
+  for await (const key of driver.keptKeys?.(queues) ?? []) {
+    // A server's apps share one table of keys, and another app would not see that its key was hidden.
+    const isInScope = key.queue === undefined || (queues?.includes(key.queue) ?? true);
+    if (isInScope && person.isInKey(key.name)) keys.push(key);
+  }
   const { keys: ofRemoved, reachedWaiting, ...stored } = await forgetInQueue(connection, scope, person, options);
   keys.push(...ofRemoved.filter(({ name }) => person.isInKey(name)));
 
