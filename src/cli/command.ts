@@ -60,6 +60,7 @@ export function durationFlag(text: string): string {
   throw new InvalidArgumentError("It must be a duration such as 90s, 10m, 2h or 7d.");
 }
 
+/** Lets a flag be repeated, and gives its values as a list. Any other flag that takes a value can be given only once. */
 export function repeatedFlag(text: string, earlier: string[] = []): string[] {
   return [...earlier, text];
 }

@@ -29,6 +29,7 @@ import { statusCommand } from "./commands/status.js";
 import { waitCommand } from "./commands/wait.js";
 import { webCommand } from "./commands/web.js";
 import { complain, print, printToStderr } from "./output/streams.js";
+import { refuseRepeatedFlags } from "./repeated-flags.js";
 
 const QUEUE_FLAGS = ["--home", "--file", "--connection"];
 
@@ -62,6 +63,7 @@ export function buildProgram(args: readonly string[] = []): Command {
     .addHelpText("after", EXAMPLES);
   withQueueFlags(program);
   for (const define of commandsFor(firstWord(args))) define(program);
+  refuseRepeatedFlags(program);
   return program;
 }
 

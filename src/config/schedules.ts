@@ -72,8 +72,6 @@ export function readSchedule({ schedules, configText, repeated }: Settings, name
     throw new InputError(`${path} needs either "command" or "task"`);
   if (backoff && !command) throw new InputError(`${path} has "backoff", which belongs in its task`);
   if (mailTo && notify !== "output") throw new InputError(`${path} has "mailTo", which needs "notify": "output"`);
-  if (typeof command === "string" && data !== undefined && then.length === 0)
-    throw new InputError(`${path} has "data", which never reaches a line for the shell`, 'Use "env", or a list.');
   const isNamesake = (other: string): boolean =>
     other.length === name.length && other !== name && other.toLowerCase() === name.toLowerCase();
   if (command && (name.includes("@") || [...schedules.keys()].some(isNamesake)))

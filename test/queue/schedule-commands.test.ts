@@ -42,11 +42,12 @@ describe("a schedule's own command", () => {
   });
 
   test("is never given a job's data, and neither is a task's line for the shell", async () => {
-    const { home, queue, run } = open({
+    const { home, run } = open({
       tasks: { Shell: { command: "sh" } },
       schedules: { own: { cron, command: "sh" } },
     });
-    for (const task of ["Shell", "schedule:own"]) await queue.addJob(new Job(task, "$(touch reached)"));
+    const stored = ["Shell", "schedule:own"].map((taskName) => ({ taskName, taskData: "$(touch reached)" }));
+    home.write("jobs.json", JSON.stringify(stored));
     expect(await run()).toMatchObject({ done: 2 });
     expect(existsSync(home.path("reached"))).toBe(false);
   });

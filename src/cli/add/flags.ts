@@ -45,7 +45,7 @@ export interface AddFlags extends AddOptions, MailFlags {
   encoding?: string;
   replace?: boolean;
   rows?: string;
-  where?: string;
+  where?: string[];
   exclude?: string[];
   list?: string;
   skipInvalid?: boolean;

@@ -38,7 +38,13 @@ const WHOLE_JOB = ["task", "data", "csv", ...MAIL_FLAGS];
 const REQUIRED = [
   { field: "email", others: ["cc", "bcc"], flag: "--to", question: "Recipient email: " },
   { field: "subject", others: [], flag: "--subject", question: "Subject: " },
-  { field: "message", others: ["text"], flag: "--message", question: "Message (HTML or plain text): " },
+  {
+    field: "message",
+    others: ["text"],
+    flag: "--message",
+    question: "Message (HTML or plain text; Ctrl-D ends it):",
+    multiline: true,
+  },
 ];
 
 export function addCommand(program: Command): void {
@@ -77,7 +83,11 @@ export function addCommand(program: Command): void {
     .optionsGroup("With --csv:")
     .option("--test-to <address>", "a trial: send the first row's mail to this address alone")
     .option("--rows <numbers>", "only these rows, as the spreadsheet numbers them: 2-4,17")
-    .option("--where <condition>", `only rows that meet a Liquid condition: 'paid == "no"'`)
+    .option(
+      "--where <condition>",
+      `only rows that meet a Liquid condition: 'paid == "no"'; repeat it, and all must hold`,
+      repeatedFlag,
+    )
     .option("--exclude <file>", "leave out the addresses in this list or CSV file", repeatedFlag)
     .option("--list <name>", "add unsubscribe links, and skip those who have left this list")
     .option("--skip-invalid", "leave out rows with a missing or bad address")
@@ -216,8 +226,8 @@ async function completeMail(fields: Record<string, unknown>, connection: Connect
     );
   }
   await withPrompt(async (ask) => {
-    for (const { field, question } of missing) {
-      do fields[field] = await ask(question);
+    for (const { field, question, multiline } of missing) {
+      do fields[field] = await ask(question, { multiline });
       while (!accepts(field, fields[field], connection));
     }
   });

@@ -1,9 +1,10 @@
 import { type Command, Option } from "commander";
+import { typedEntries } from "../../mail/index.js";
 import { type Block, whyBlocked } from "../../model/blocks.js";
 import type { BlockList, BlockResult } from "../../queue/blocks/block-list.js";
 import { csvLine } from "../../util/csv.js";
 import { UsageError } from "../../util/errors.js";
-import { printable } from "../../util/text.js";
+import { printable, shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { nameOf, readBytes } from "../add/input.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
@@ -38,6 +39,7 @@ export function blocklistCommand(program: Command): void {
     "jobq blocklist --import unsubscribed.csv",
   ])
     .argument("[address]", "show only what blocks this address")
+    .allowExcessArguments()
     .addOption(change("--add <address>", "block an address or @domain (repeatable)", "remove").argParser(repeatedFlag))
     .addOption(
       change("--remove <address>", "lift every block on an address or @domain (repeatable)").argParser(repeatedFlag),
@@ -46,8 +48,32 @@ export function blocklistCommand(program: Command): void {
     .option("--encoding <name>", "of that file, such as windows-1252 (default: utf-8)")
     .addOption(new Option("--csv", "print the list for a spreadsheet").conflicts("json"))
     .option("--json", "print JSON")
-    .action((address: string | undefined, flags: BlocklistFlags, command: Command) =>
-      withQueue(command, ({ blockList }) => blocklist(blockList, address, flags)),
+    .action((address: string | undefined, flags: BlocklistFlags, command: Command) => {
+      refuseStrayWords(command.args);
+      return withQueue(command, ({ blockList }) => blocklist(blockList, address, flags));
+    });
+}
+
+/** A word that is no address is never blocked, and to say so would pass for an answer. */
+function refuseStrayWords([word, ...rest]: readonly string[]): void {
+  if (word === undefined) return;
+  if (["add", "remove", "import"].includes(word)) {
+    const values = rest.length > 0 ? rest.map(shellWord) : [word === "import" ? "FILE" : "ADDRESS"];
+    const flags = values.map((value) => `--${word} ${value}`).join(" ");
+    throw new UsageError(
+      `"${word}" is a flag here, and needs its dashes`,
+      `Nothing was changed. Write: jobq blocklist ${flags}`,
+    );
+  }
+  if (typedEntries(word).length === 0)
+    throw new UsageError(
+      `${JSON.stringify(word)} is not an address or a domain`,
+      "Nothing was changed. Write ada@example.com, or @example.com for a whole domain. To change the list, use --add, --remove or --import.",
+    );
+  if (rest.length > 0)
+    throw new UsageError(
+      "blocklist looks up one address at a time",
+      "Nothing was changed. To block several, repeat --add.",
     );
 }
 
@@ -55,6 +81,8 @@ async function blocklist(list: BlockList, address: string | undefined, flags: Bl
   const { add, remove, import: file, encoding } = flags;
   if (address !== undefined && (add ?? remove ?? file) !== undefined)
     throw new UsageError(`${address} needs a flag of its own`, "Nothing was changed. Repeat --add or --remove.");
+  if (encoding !== undefined && file === undefined)
+    throw new UsageError("--encoding goes with --import", "Nothing was changed.");
   if (add) return reportAdded(await list.add(add), flags);
   if (file !== undefined)
     return reportAdded(await list.import(await readBytes(file), { fileName: nameOf(file), encoding }), flags);

@@ -3,12 +3,13 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import { queueInWords } from "../../queue/status/conditions.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
-import { defineCommand, withQueue } from "../command.js";
+import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { explainPause, pauseJson } from "../output/conditions.js";
 import { complain, print, printJson } from "../output/streams.js";
 
 interface PauseFlags {
-  queue?: string;
+  /** Each is one name, or several with commas between them. */
+  queue?: string[];
   schedule?: string;
   json?: boolean;
 }
@@ -27,7 +28,7 @@ function define(program: Command, verb: "pause" | "resume", description: string)
     `jobq ${verb} --queue bulk`,
     `jobq ${verb} --schedule nightly`,
   ])
-    .option("--queue <names>", "only these queues")
+    .option("--queue <names>", "only these queues; repeat it, or separate with commas", repeatedFlag)
     .addOption(
       new Option("--schedule <name>", "only this schedule, which adds no job while it is paused").conflicts("queue"),
     )
@@ -40,7 +41,7 @@ async function changePauses(queue: JobQueue, verb: "pause" | "resume", flags: Pa
   if (!storesJobs)
     throw new UnsupportedError(`the connection "${name}" stores no jobs, so there is nothing to ${verb}`);
   if (flags.schedule !== undefined) return changeSchedule(queue, verb, flags.schedule, flags.json === true);
-  const { queues, pauses } = await queue[verb]({ queue: flags.queue });
+  const { queues, pauses } = await queue[verb]({ queue: flags.queue?.join() });
   if (flags.json) return printJson({ pauses: pauses.map(pauseJson) });
   const named = printable(queues.map(queueInWords).join(" and "));
   if (verb === "pause") {

@@ -23,7 +23,8 @@ export interface MergeRequest extends CsvFile {
   attach?: readonly string[];
   inline?: readonly string[];
   rows?: string;
-  where?: string;
+  /** Conditions that must all hold. */
+  where?: readonly string[];
   exclude?: readonly CsvFile[];
   skipInvalid?: boolean;
   testTo?: string;
@@ -56,10 +57,10 @@ const MAX_JOBS_EXPLAINED = 20;
 
 /** One job for each row of a spreadsheet. */
 export function mergeRows(request: MergeRequest): Merge {
-  const { fileName, mail, key, where, attach = [], inline = [] } = request;
+  const { fileName, mail, key, where = [], attach = [], inline = [] } = request;
   const isMail = mail !== undefined;
   const fields = Object.values(mail ?? {}).map((field) => (field instanceof TemplateBody ? field.source : field));
-  const templates = [key, where && conditionTemplate(where), attach, inline, ...fields];
+  const templates = [key, where.map(conditionTemplate), attach, inline, ...fields];
   const columns = variablesIn(templates.flat());
   const sheet = readSheet(request, { isMail, needsRecipient: isMail && mail.email === undefined, columns });
   if (sheet.rows.length === 0) throw new InputError(`${fileName} has no rows below its header`, "Nothing was queued.");
@@ -94,19 +95,19 @@ function jobMaker(
   leftOut: LeftOut,
   faults: RowFaults,
 ): (row: Row, isCounting: boolean) => MergedJob | undefined {
-  const { key, where, exclude, testTo, unsubscribeUrl, attach = [], inline = [] } = request;
+  const { key, where = [], exclude, testTo, unsubscribeUrl, attach = [], inline = [] } = request;
   const { email, ...rest } = request.mail ?? {};
   const variables = unsubscribeUrl ? withVariables(sheet, { unsubscribe_url: () => unsubscribeUrl }) : sheet;
   const mail = request.mail && mailMaker({ email: email ?? `{{${recipientColumn(sheet)}}}`, ...rest }, variables);
   const keyOf = key === undefined || testTo !== undefined ? undefined : keyMaker(key, sheet, mail !== undefined);
-  const isWanted = where === undefined ? undefined : rowCondition(where, sheet);
+  const conditions = where.map((condition) => rowCondition(condition, sheet));
   const excluded = excludedAddresses(exclude ?? []);
   const files = [...attach, ...inline].map((source, index) => fileTemplate(source, index >= attach.length, sheet));
   const trial = testTo === undefined ? undefined : trialAddresses(testTo);
 
   return (row, isCounting) => {
     const leaveOut = (reason: keyof LeftOut): undefined => void leftOut[reason].push(row.number);
-    if (isWanted?.(row) === false) return leaveOut("where");
+    if (!conditions.every((holds) => holds(row))) return leaveOut("where");
     let addresses: AddressFields | undefined;
     try {
       addresses = mail?.addresses(row);

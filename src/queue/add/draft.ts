@@ -24,6 +24,7 @@ import { isObject } from "../../util/objects.js";
 import { parseTime } from "../../util/time.js";
 import { bulkQueueOf, queueNamed } from "../wiring/queues.js";
 import { checkForLaravel, type SharedDestination } from "./laravel.js";
+import { refuseUnreadData } from "./unread-data.js";
 
 export interface AddOptions {
   queue?: string;
@@ -92,20 +93,21 @@ export function draftJob(
   const data = job.getTaskJson();
   checkLimits(data);
   const { id, queue, createdAt } = defaultsFor(to);
-  return drafted({ id, taskName, data, queue, attempts: 0, createdAt }, options, to);
+  return draftedAnew({ id, taskName, data, queue, attempts: 0, createdAt }, options, to);
 }
 
 /** `fields` is `text`, parsed. Each payload is a new job, whatever id it carries. */
 export function draftPayload(text: string, fields: unknown, options: AddOptions, to: Destination): JobRecord {
   const defaults = defaultsFor(to);
-  return drafted({ ...readPayload(text, fields, defaults), id: defaults.id }, options, to);
+  return draftedAnew({ ...readPayload(text, fields, defaults), id: defaults.id }, options, to);
 }
 
 /** An element of a batch, as a job or a raw payload. A job from a backup is restored as it was, even if it cannot run. */
 export function draftEntry(text: string, fields: unknown, options: AddOptions, to: Destination): JobRecord {
   const defaults = defaultsFor(to);
   const job = readEntry(text, fields, defaults);
-  if (isRawPayload(fields)) return drafted({ ...job, id: defaults.id }, options, to);
+  if (isRawPayload(fields)) return draftedAnew({ ...job, id: defaults.id }, options, to);
+  if (!wasStored(fields)) return draftedAnew(job, options, to);
   if (!isFromBackup(fields)) return drafted(job, options, to);
   const restored = { ...withNextSteps(job, options.then), queue: restoredQueue(job.queue, to) };
   return inNamedQueue(withOptions(restored, options), to);
@@ -125,8 +127,13 @@ function inNamedQueue(job: JobRecord, to: Destination): JobRecord {
   return queue === job.queue ? job : { ...job, queue };
 }
 
+/** Whether the entry is as jobq writes a stored job: in an export, or in jobs.json. */
+function wasStored(fields: unknown): fields is Record<string, unknown> {
+  return isObject(fields) && fields.id !== undefined && fields.createdAt !== undefined;
+}
+
 export function isFromBackup(fields: unknown): boolean {
-  return isObject(fields) && [fields.id, fields.state, fields.createdAt].every((field) => field !== undefined);
+  return wasStored(fields) && fields.state !== undefined;
 }
 
 function defaultsFor({ config }: Destination): JobDefaults {
@@ -144,7 +151,14 @@ function checked(job: JobRecord, { tasks }: Destination): JobRecord {
   return job;
 }
 
-/** A new job with its options, once everything about it has been checked. */
+/** `drafted`, for a job that has never been stored. */
+function draftedAnew(job: JobRecord, options: AddOptions, to: Destination): JobRecord {
+  const draft = drafted(job, options, to);
+  refuseUnreadData(draft, to.tasks);
+  return draft;
+}
+
+/** The job with its options, once its tasks have checked its data. */
 export function drafted(job: JobRecord, options: AddOptions, to: Destination): JobRecord {
   const draft = inNamedQueue(withOptions(checked(withNextSteps(job, options.then), to), options), to);
   checkForLaravel(draft, to);

@@ -40,8 +40,8 @@ export interface MergeOptions extends BatchOptions, Replacing {
   inline?: string | readonly string[];
   /** Such as `2-4,17`, by the numbers that the spreadsheet shows. */
   rows?: string;
-  /** A Liquid condition that a row must meet. */
-  where?: string;
+  /** A Liquid condition that a row must meet, or a list of conditions that must all hold. */
+  where?: string | readonly string[];
   /** Lists or CSV files of the addresses that get no mail. */
   exclude?: readonly { content: Uint8Array | string; fileName?: string }[];
   /** Makes it a mailing that people can leave. Those who have left this list are skipped. */
@@ -87,7 +87,7 @@ export async function draftMerge(
   options: MergeOptions,
   to: Connection,
 ): Promise<Drafts & MergeSummary> {
-  const { fileName = "the CSV file", encoding, key, rows, where, skipInvalid, testTo, template } = options;
+  const { fileName = "the CSV file", encoding, key, rows, skipInvalid, testTo, template } = options;
   const given = mailOf(task, options);
   if (options.keyFor !== undefined && key === undefined) throw new UsageError("--key-for goes with --key");
   const rules = await loadMerge();
@@ -95,7 +95,8 @@ export async function draftMerge(
   const ofList = filled && options.list !== undefined ? await asListMail(filled, options.list, to) : undefined;
   const mail = ofList?.mail ?? filled;
   const merge = rules.mergeRows({
-    ...{ csv, fileName, encoding, mail, key, rows, where, skipInvalid, testTo },
+    ...{ csv, fileName, encoding, mail, key, rows, skipInvalid, testTo },
+    where: [options.where ?? []].flat(),
     unsubscribeUrl: ofList?.unsubscribeUrl,
     attach: [options.attach ?? []].flat(),
     inline: [options.inline ?? []].flat(),

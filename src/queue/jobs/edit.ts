@@ -16,6 +16,7 @@ import { type Correction, hasExpired, type JobRecord, restingState, revived, wit
 import { InputError, UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "../add/draft.js";
+import { hasUnreadData, refuseUnreadData } from "../add/unread-data.js";
 import { Job } from "../job.js";
 import type { Scope } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
@@ -95,6 +96,8 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
   // An expiry counts from when the job is due, which for a job that is already due is now.
   if (expires !== undefined && (job.availableAt ?? now) < now) job = { ...job, availableAt: now };
   job = drafted(job, { queue, delay, at, expires, attempts, timeout, mailing, then }, connection);
+  // A stored job may have such data already, as the last step of a chain does. That is no reason to refuse other changes.
+  if (data !== old.data || !hasUnreadData(old, connection.tasks)) refuseUnreadData(job, connection.tasks);
   if (isRescheduled && expires === undefined && old.expiresAt !== undefined) {
     const lifetime = Math.max(0, old.expiresAt - (old.availableAt ?? old.createdAt));
     job = drafted(job, { expires: `${lifetime}ms` }, connection);

@@ -54,6 +54,7 @@ export function commandTask(setup: TaskSetup, command: Command, options: Command
   const { takesData = true, surroundingsOf } = options;
   const runner = new ProgramRunner();
   const isForShell = typeof command === "string";
+  const ignoresData = isForShell || !takesData;
   const programIn = ({ cwd = setup.cwd, env }: Surroundings): Program => ({
     task: setup.name,
     command: isForShell ? ["/bin/sh", "-c", "--", command] : command,
@@ -63,6 +64,7 @@ export function commandTask(setup: TaskSetup, command: Command, options: Command
   return {
     name: setup.name,
     policy: { ...DEFAULT_POLICY, ...setup.policy },
+    ignoresData,
     async run(attempt) {
       let program: Program;
       try {
@@ -72,7 +74,7 @@ export function commandTask(setup: TaskSetup, command: Command, options: Command
         // The fault may be that of the job's schedule, which must not hold the task's other jobs.
         return { kind: "needsSetting", reason: error.message, advice: error.advice ?? "Correct config.json." };
       }
-      return runner.run({ ...program, input: takesData && !isForShell ? attempt.job.data : undefined }, attempt);
+      return runner.run({ ...program, input: ignoresData ? undefined : attempt.job.data }, attempt);
     },
     diagnose: async () => executableOf(programIn({})).describe(),
     close: () => runner.close(),

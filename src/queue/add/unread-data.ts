@@ -1,0 +1,25 @@
+// A line for the shell never sees a job's data, so a job can have data that none of its steps would read.
+import type { JobRecord } from "../../model/job.js";
+import type { TaskSource } from "../../model/task.js";
+import { InputError } from "../../util/errors.js";
+
+type KnownTasks = Pick<TaskSource, "find">;
+
+/** The ways to write "no data". PHP writes an empty object as `[]`, and Laravel's default is `""`. */
+const NO_DATA = /^\s*(?:\{\s*\}|\[\s*\]|""|null)\s*$/;
+
+/** A task that is unknown here may well read the data where it runs. */
+export function hasUnreadData({ taskName, chain, data }: JobRecord, tasks: KnownTasks): boolean {
+  const ignoresData = (step: string): boolean => tasks.find(step)?.ignoresData === true;
+  return ignoresData(taskName) && (chain?.next ?? []).every(ignoresData) && !NO_DATA.test(data);
+}
+
+/** For new data only. A job that was once accepted can always be restored, moved and rescheduled. */
+export function refuseUnreadData(job: JobRecord, tasks: KnownTasks): void {
+  if (!hasUnreadData(job, tasks)) return;
+  const steps = `"${job.taskName}"${job.chain?.next.length ? " or the steps after it" : ""}`;
+  throw new InputError(
+    `the data was refused, because it never reaches ${steps}: a line for the shell gets no data`,
+    'Give no data, or write the command as a list, which gets the data on stdin: "command": ["./report.sh", "--pdf"].',
+  );
+}
