@@ -65,6 +65,7 @@ class Prompt {
         if (this.#state === "open") this.#state = "cancelled";
         this.#wake();
       });
+    skipMeasuringInPastes(this.#terminal);
     process.stdin.prependListener("keypress", this.#onKey);
   }
 
@@ -125,6 +126,15 @@ class Prompt {
     printToStderr("");
     this.#terminal.close();
   };
+}
+
+/**
+ * readline measures the whole line for each character, so a pasted line of minified HTML would take minutes. It turns
+ * completion off until a paste's last character, and only that one needs measuring.
+ */
+function skipMeasuringInPastes(terminal: Interface & { isCompletionEnabled?: boolean }): void {
+  const measure = terminal.getCursorPos.bind(terminal);
+  terminal.getCursorPos = () => (terminal.isCompletionEnabled === false ? { rows: 0, cols: 0 } : measure());
 }
 
 function cancel(): never {

@@ -35,6 +35,7 @@ describe.skipIf(lacksTerminal())("add and run on a terminal", () => {
     ["no line break at its end", "one\rtwo", "one\ntwo"],
     ["Windows and Unix line breaks", "one\r\n\r\ntwo\n\nthree\n", "one\n\ntwo\n\nthree"],
     ["3,000 lines", LONG, LONG],
+    ["one line of 100 KB", "<p>Hi</p> ".repeat(10_000), "<p>Hi</p> ".repeat(10_000)],
   ])("add reads a pasted message with %s until Ctrl-D", async (_, pasted, message) => {
     const home = makeHome();
     const terminal = inHome(home, "jobq add --to ada@example.com --subject Hi");
