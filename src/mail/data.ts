@@ -6,7 +6,7 @@ import { isObject } from "../util/objects.js";
 import { plural } from "../util/text.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
 import { type Mail, REQUIRED_FIELDS, readComposed } from "./message/mail.js";
-import { type Aliases, aliasesFor, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
+import { type Aliases, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
 import { authorOf, isRaw, type RawMail, readRaw } from "./raw/mail.js";
 import { fieldsIn, mailboxesIn } from "./recipients.js";
 
@@ -93,10 +93,9 @@ export function senderIn(data: string, publicDomains: readonly string[]): Mailbo
 
 /** The aliases that a job's data needs for its local recipients, and that do not exist. */
 export function missingAliases(data: string, aliases: Aliases): NeedsSetting[] {
-  const recipients = mailboxesIn(data);
-  const locals = recipients.filter((to) => isLocalRecipient(to));
+  const locals = mailboxesIn(data).filter((to) => isLocalRecipient(to));
   // Aliases apply only to raw messages.
   if (locals.length === 0 || !isRaw(JSON.parse(data))) return [];
-  const applied = aliasesFor(recipients, aliases);
+  const applied = { ...aliases, publicDomains: [] };
   return locals.filter((to) => !resolveRecipient(to, applied)).map((to) => needsAlias(to, applied));
 }

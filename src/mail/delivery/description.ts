@@ -7,8 +7,8 @@ import { unlessThrows } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import { addressKey } from "../lookup.js";
 import { distinct, domainOf, isAscii, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
-import { type Aliases, addressesIn, aliasesFor, resolveRecipient } from "../raw/addresses.js";
-import { authorOf, isRaw, readRaw, subjectOf } from "../raw/mail.js";
+import { type Aliases, addressesIn, resolveRecipient } from "../raw/addresses.js";
+import { authorOf, isRaw, readRaw, recipientsOf, subjectOf } from "../raw/mail.js";
 import { fieldsIn, recipientFields } from "../recipients.js";
 import { isProgress, type Progress } from "./progress.js";
 
@@ -62,16 +62,16 @@ export function addresseesOf({ data }: JobRecord, aliases: Aliases, from: Mailbo
 /** Leaves out whatever cannot be read. */
 function addressedIn(fields: Fields, aliases: Aliases, publicDomains: readonly string[]): Addressed {
   const { email, cc, bcc } = recipientFields(fields);
-  const written = distinct([...email, ...cc, ...bcc]);
   const raw = isRaw(fields) ? unlessThrows(() => readRaw(fields)) : undefined;
+  const written = distinct(raw ? recipientsOf(raw, aliases) : [...email, ...cc, ...bcc]);
   const keysIn = (header: string): string[] =>
-    addressesIn(raw?.eml ?? { fields: [] }, [header]).map(({ address }) => addressKey(address));
+    addressesIn(raw?.eml ?? { fields: [] }, [header], aliases.targets).map(({ address }) => addressKey(address));
   const inTo = new Set(raw ? keysIn("to") : email.map(mailboxKey));
   const inCc = new Set(raw ? keysIn("cc") : cc.map(mailboxKey));
   // A raw message whose headers name none of its recipients, as one from cron may, is for all of them alike.
   const hasCopies = !raw || written.some((to) => inTo.has(mailboxKey(to)));
 
-  const applied = raw && aliasesFor(written, aliases, publicDomains);
+  const applied = raw && { ...aliases, publicDomains };
   const people = new Map<string, Person>();
   for (const to of written) {
     const key = mailboxKey(to);

@@ -6,9 +6,9 @@ import { readMail } from "../data.js";
 import { distinct, domainOf, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
 import { compose, identityOf, type MessageIdentity } from "../message/compose.js";
 import type { Mail } from "../message/mail.js";
-import { type Aliases, aliasesFor, isLocalSender, needsAlias, resolveRecipient } from "../raw/addresses.js";
+import { type Aliases, isLocalSender, needsAlias, resolveRecipient } from "../raw/addresses.js";
 import { headerOf } from "../raw/entity.js";
-import { authorOf, type RawMail, subjectOf } from "../raw/mail.js";
+import { authorOf, type RawMail, recipientsOf, subjectOf } from "../raw/mail.js";
 import { renderRaw } from "../raw/render.js";
 import { forcesFrom, type SenderSettings } from "../settings.js";
 import { ALL_FEATURES, type RelayFeatures } from "../transport/transport.js";
@@ -61,9 +61,10 @@ function composed(job: JobRecord, mail: Mail, settings: Senders): OutgoingMail |
 }
 
 function raw(job: JobRecord, mail: RawMail, settings: Senders, configured: Aliases): OutgoingMail | undefined {
-  const { to, eml } = mail;
+  const { eml } = mail;
+  const to = recipientsOf(mail, configured);
   const publicDomains = settings.from ? [domainOf(settings.from)] : [];
-  const aliases = aliasesFor(to, configured, publicDomains);
+  const aliases = { ...configured, publicDomains };
   const given = mail.bounceTo && !isLocalSender(mail.bounceTo, publicDomains) ? mail.bounceTo : undefined;
   const { author, replacedAuthor, bounceTo } = sendersFor(authorOf(mail, publicDomains), given, settings);
   if (!author) return undefined;
@@ -76,7 +77,7 @@ function raw(job: JobRecord, mail: RawMail, settings: Senders, configured: Alias
     sender: bounceTo ?? settings.from ?? author,
     recipients: distinct(to.flatMap((recipient, index) => resolved[index] ?? recipient)),
     withoutAlias: new Map(to.flatMap((local, index) => (resolved[index] ? [] : [[local, needsAlias(local, aliases)]]))),
-    identity: identityOf(job, { to, subject, headers }, author),
+    identity: identityOf(job, { to: mail.to, subject, headers }, author),
     texts: [],
     render: async (identity, relay) => renderRaw(mail, { author, replacedAuthor, identity, aliases }, relay),
   };

@@ -10,12 +10,17 @@ import { isFullHostName, isMachineUser, shortHostName } from "./machine.js";
 export interface ListedAddress extends Pick<Mailbox, "name" | "address"> {
   /** It was written in a way that another program would read differently, so its header has to be written anew. */
   readonly isSloppy?: boolean;
+  /** The words in lower case that stood alone before it and were taken into its name, as in `root, Ada <…>`. */
+  readonly nameWords?: readonly string[];
 }
 
 /** A quote or a comment that is never closed takes in the rest, so that no text is searched twice. */
 const TOKEN = /"(?:[^"\\]|\\.)*"?|\((?:[^()\\]|\\.|\([^()]*\))*\)?|<[^<>]*>|\[[^[\]]*\]|[^"(<[,;:]+|./gs;
 const LOCAL_NAME = /^[^\s\p{C}"(),:;<>@]{1,64}$/u;
-const LOGIN_NAME = /^[a-z_][a-z\d_-]*$/;
+/** The roles of RFC 2142 and of a stock /etc/aliases that are nobody's name, in whatever case they are written. */
+const TECHNICAL_ROLE = /^(postmaster|mailer-daemon|hostmaster|webmaster|usenet|uucp|ftp)$/i;
+/** With a capital, one of the other roles may be a piece of a customer's name, as in `Sales, acme@example.com`. */
+const OTHER_ROLE = /^(root|nobody|daemon|operator|abuse|noc|security|news|www|info|marketing|sales|support)$/;
 const NAME_THEN_ADDRESS = /^([^@]*[^@\s])\s+([^\s"@]+@[^\s@]+)$/;
 const NAME_THEN_ANGLED = /^([^<>]*)<([^\s<>()@]+@[^\s<>()@]+)(>?)\s*$/;
 /** RFC 5322, 3.2.3, less the dot, which every reader takes in a name. */
@@ -25,9 +30,10 @@ const AUTHOR_FIELD = /(from|sender|reply-to)$/;
 
 /**
  * RFC 5322, 3.4. The members of a group are listed in its place. Programs often leave the comma of a name unquoted, so
- * words with no `@` belong to the name of the next address, if that has a place for one.
+ * words with no `@` belong to the name of the next address, if that has a place for one. A word that is exactly the name
+ * of one of `aliases` is an item of its own.
  */
-export function splitAddressList(text: string, fieldName = ""): ListedAddress[] {
+export function splitAddressList(text: string, fieldName = "", aliases?: Aliases["targets"]): ListedAddress[] {
   const author = AUTHOR_FIELD.test(fieldName) && soleAuthor(text);
   if (author) return author;
   const items: ListedAddress[] = [];
@@ -48,7 +54,18 @@ export function splitAddressList(text: string, fieldName = ""): ListedAddress[] 
     const [item] = token === ":" ? [] : itemOf(tokens, fieldName);
     const hasPlaceForName = tokens.some(isAngled) || item?.isSloppy;
     if (hasPlaceForName) {
-      items.push(...itemOf([...bareWords.flat(), ...tokens], fieldName));
+      const name: string[] = [];
+      const nameWords: string[] = [];
+      for (const words of bareWords) {
+        const [word] = itemOf(words.slice(0, -1), fieldName) as [ListedAddress];
+        if (aliases?.has(word.address)) items.push(word);
+        else {
+          name.push(...words);
+          if (LOCAL_NAME.test(word.address) && !/\p{Lu}/u.test(word.address)) nameWords.push(word.address);
+        }
+      }
+      const named = itemOf([...name, ...tokens], fieldName);
+      items.push(...(nameWords.length > 0 ? named.map((own) => ({ ...own, nameWords })) : named));
       bareWords = [];
     } else if (item?.address.includes("@")) {
       listBareWords();
@@ -109,9 +126,13 @@ function isAngled(token: string): boolean {
 }
 
 /** The addresses in every field that has one of these names. */
-export function addressesIn(entity: Pick<Entity, "fields">, names: readonly string[]): ListedAddress[] {
+export function addressesIn(
+  entity: Pick<Entity, "fields">,
+  names: readonly string[],
+  aliases?: Aliases["targets"],
+): ListedAddress[] {
   const fields = entity.fields.filter(({ name }) => names.includes(name));
-  return fields.flatMap((field) => splitAddressList(headerText(bytesOf(field), entity), field.name));
+  return fields.flatMap((field) => splitAddressList(headerText(bytesOf(field), entity), field.name, aliases));
 }
 
 /** Undefined unless the item is an address or a local name. */
@@ -154,16 +175,6 @@ export interface Aliases {
 /** The aliases, with what decides how they apply to one mail. */
 export interface MailAliases extends Aliases {
   readonly publicDomains: readonly string[];
-  readonly hasOutsideRecipient: boolean;
-}
-
-export function aliasesFor(
-  recipients: readonly Mailbox[],
-  aliases: Aliases,
-  publicDomains: readonly string[] = [],
-): MailAliases {
-  const hasOutsideRecipient = recipients.some((to) => !isLocalRecipient(to, publicDomains));
-  return { ...aliases, publicDomains, hasOutsideRecipient };
 }
 
 /** A word with a dot, such as `ada.example.com`, has lost its `@` unless a user or an alias has that name. */
@@ -177,11 +188,11 @@ export function refuseMistyped(to: Mailbox, { targets }: Aliases): void {
 }
 
 /**
- * Whether `default` may take a local recipient. A bare word may be a piece of a customer's name or address, so it
- * has to be a user of this machine, or else look like one in a mail that goes to nobody outside.
+ * Whether `default` may take a local recipient. A bare word may be a piece of a customer's name, or the `undefined`
+ * of a program that has lost a customer's address, so it has to be a standard role or a user of this machine.
  */
-function isPlainlyLocal({ address }: Mailbox, { hasOutsideRecipient }: MailAliases): boolean {
-  return address.includes("@") || (LOGIN_NAME.test(address) && !hasOutsideRecipient) || isMachineUser(address);
+function isPlainlyLocal({ address }: Mailbox): boolean {
+  return address.includes("@") || TECHNICAL_ROLE.test(address) || OTHER_ROLE.test(address) || isMachineUser(address);
 }
 
 /** Who gets the mail for this recipient. Undefined for a local one that no alias leads to good addresses from. */
@@ -192,7 +203,7 @@ export function resolveRecipient(
 ): Mailbox[] | undefined {
   const isLocal = isLocalRecipient(to, aliases.publicDomains);
   const names = isLocal ? [mailboxKey(to), localName(to)] : [mailboxKey(to)];
-  if (isLocal && (path.length > 0 || isPlainlyLocal(to, aliases))) names.push("default");
+  if (isLocal && (path.length > 0 || isPlainlyLocal(to))) names.push("default");
   const name = names.find((known) => aliases.targets.has(known) && !path.includes(known));
   if (name === undefined) {
     // An alias may lead to a mailbox on the relay's own host, such as ops@localhost.
@@ -205,11 +216,11 @@ export function resolveRecipient(
   return resolved.length > 0 && resolved.every((list) => list !== undefined) ? resolved.flat() : undefined;
 }
 
-export function needsAlias(to: Mailbox, aliases: MailAliases): NeedsSetting {
+export function needsAlias(to: Mailbox, aliases: Aliases): NeedsSetting {
   const example = `"aliases": { ${JSON.stringify(localName(to))}: "you@example.com" }`;
-  const otherwise = isPlainlyLocal(to, aliases)
-    ? 'An alias named "default" covers every user of this machine.'
-    : 'If it is no user of this machine, correct the mail with "jobq edit ID --to ADDRESS".';
+  const otherwise = isPlainlyLocal(to)
+    ? 'An alias named "default" covers every user of this machine, and standard roles such as postmaster.'
+    : 'An alias named "default" does not cover it, because it is no user of this machine. If it is a mistake, correct the mail with "jobq edit ID --to ADDRESS".';
   return {
     kind: "needsSetting",
     reason: `no alias gives an address for the local recipient ${to.address}`,

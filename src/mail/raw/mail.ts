@@ -2,14 +2,24 @@
 import { isUtf8 } from "node:buffer";
 import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../util/errors.js";
-import type { Mailbox } from "../message/address.js";
+import { distinct, type Mailbox } from "../message/address.js";
 import { isBase64 } from "../message/mail.js";
-import { addressesIn, isLocalSender, mailboxOf, requireMailbox, splitAddressList } from "./addresses.js";
+import {
+  type Aliases,
+  addressesIn,
+  isLocalSender,
+  type ListedAddress,
+  mailboxOf,
+  requireMailbox,
+  splitAddressList,
+} from "./addresses.js";
 import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
 
 export interface RawMail {
   /** The envelope's recipients, which the headers have no say in. Local names are not resolved yet. */
   readonly to: readonly Mailbox[];
+  /** Words that were read as a part of a recipient's name. Each is a recipient too if it turns out to be an alias. */
+  readonly nameWords: readonly string[];
   /** The envelope sender, if one was given. It may be a local name. */
   readonly bounceTo?: Mailbox;
   /** The name for a From header that has to be added. */
@@ -39,16 +49,29 @@ export function readRaw(fields: Fields): RawMail {
       'Beside "eml", give only the recipients ("email") and the envelope sender ("bounceTo").',
     );
   }
-  const to = readEnvelopeAddresses(fields.email, '"email"');
+  const listed = listEnvelopeAddresses(fields.email, '"email"');
+  const to = listed.map((item) => requireMailbox(item, '"email"'));
+  const stored = [fields.nameWords].flat().filter((word) => typeof word === "string");
+  const nameWords = [...stored, ...listed.flatMap((item) => item.nameWords ?? [])];
   if (to.length === 0) throw new InputError('the mail has no "email"', "A raw message needs a recipient.");
   const bounceTo = readEnvelopeSender(textField(fields, "bounceTo"), '"bounceTo"');
-  return { to, bounceTo, fromName: textField(fields, "fromName"), eml: readEml(fields) };
+  return { to, nameWords, bounceTo, fromName: textField(fields, "fromName"), eml: readEml(fields) };
+}
+
+/** The envelope's recipients under these aliases, which the program that queued the mail may have been unable to read. */
+export function recipientsOf({ to, nameWords }: RawMail, { targets }: Aliases): readonly Mailbox[] {
+  const named = nameWords.flatMap((address) => (targets.has(address) && mailboxOf({ name: "", address })) || []);
+  return named.length > 0 ? distinct([...named, ...to]) : to;
 }
 
 export function readEnvelopeAddresses(value: unknown, place: string): Mailbox[] {
+  return listEnvelopeAddresses(value, place).map((item) => requireMailbox(item, place));
+}
+
+export function listEnvelopeAddresses(value: unknown, place: string, aliases?: Aliases["targets"]): ListedAddress[] {
   return [value ?? []].flat().flatMap((text) => {
     if (typeof text !== "string") throw new InputError(`${place} must be an address or a list of addresses, as text`);
-    return splitAddressList(text).map((item) => requireMailbox(item, place));
+    return splitAddressList(text, "", aliases);
   });
 }
 

@@ -106,8 +106,10 @@ function fitHeaders(entity: Entity, { utf8 }: RelayFeatures): Field[] {
 /** Relays refuse a header with an address such as `root`, and nobody could reply to it. They misread a sloppy one. */
 function withUsableAddresses(own: Field, mail: RawMail, defaults: Defaults, utf8: boolean): Field {
   if (!ADDRESS_FIELD.test(own.name)) return own;
-  const items = splitAddressList(headerText(bytesOf(own), mail.eml), own.name);
-  const usable = /(from|sender)$/.test(own.name)
+  const isSender = /(from|sender)$/.test(own.name);
+  const aliases = isSender ? undefined : defaults.aliases.targets;
+  const items = splitAddressList(headerText(bytesOf(own), mail.eml), own.name, aliases);
+  const usable = isSender
     ? publicSenders(items, mail, defaults)
     : items.flatMap((item) => withAliases(item, defaults.aliases));
   const isSame = (item: ListedAddress, at: number): boolean => !item.isSloppy && item.address === usable[at]?.address;

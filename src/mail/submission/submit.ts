@@ -3,10 +3,10 @@
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
-import { distinct, type Mailbox } from "../message/address.js";
-import { addressesIn, requireMailbox } from "../raw/addresses.js";
+import { distinct } from "../message/address.js";
+import { type Aliases, addressesIn, type ListedAddress, requireMailbox } from "../raw/addresses.js";
 import { type Entity, splitEntity } from "../raw/entity.js";
-import { emlFields, readEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
+import { emlFields, listEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
 
 export type ByteChunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
@@ -26,6 +26,12 @@ export interface Submission {
 
 export const SUBMISSION_OPTIONS = ["to", "recipientsFromHeaders", "from", "fromName", "smtpAccount"];
 
+/** The recipients that are written in one place, such as a header. */
+interface RecipientList {
+  readonly place: string;
+  readonly items: readonly ListedAddress[];
+}
+
 const LONE_DOT = /(?<=\n)\.\r?\n/;
 /** The first line of a message in an mbox file, and one more for each forwarding. With no header after it, such a line is prose. */
 const MBOX_LINES = /^(?:>*From (?![ \t]*:)[^\n]*\n){1,100}(?=[!-9;-~]+:)/;
@@ -42,11 +48,18 @@ export async function readMessage(source: ByteChunks, endsAtDot: boolean): Promi
   return Buffer.from(endsAtDot && !isMarked ? text.replace(/(?<=^|\n)\.$/, "") : text, "latin1");
 }
 
-export function submittedData(given: Uint8Array | string, submission: Submission): Record<string, unknown> {
+export function submittedData(
+  given: Uint8Array | string,
+  submission: Submission,
+  aliases?: Aliases["targets"],
+): Record<string, unknown> {
   const { to, recipientsFromHeaders, from, fromName, smtpAccount } = submission;
-  const bytes = withoutByteOrderMark(Buffer.from(given)).toString("latin1").replace(MBOX_LINES, "");
-  const named = readEnvelopeAddresses(to, "the list of recipients");
-  const recipients = distinct([...named, ...(recipientsFromHeaders ? headerRecipients(splitEntity(bytes)) : [])]);
+  const bytes = messageIn(given);
+  const place = "the list of recipients";
+  const lists: RecipientList[] = [{ place, items: listEnvelopeAddresses(to, place, aliases) }];
+  if (recipientsFromHeaders) lists.push(...headerRecipients(splitEntity(bytes), aliases));
+  const recipients = distinct(lists.flatMap(({ place, items }) => items.map((item) => requireMailbox(item, place))));
+  const nameWords = new Set(lists.flatMap(({ items }) => items.flatMap((item) => item.nameWords ?? [])));
   if (recipients.length === 0) {
     throw recipientsFromHeaders
       ? new InputError("the message names no recipient", "Nothing was queued. Give it a To, Cc or Bcc header.")
@@ -57,11 +70,17 @@ export function submittedData(given: Uint8Array | string, submission: Submission
   }
   return {
     email: recipients.map(({ address }) => address),
+    nameWords: nameWords.size > 0 ? [...nameWords] : undefined,
     bounceTo: readEnvelopeSender(from, "the sender")?.address,
     fromName: fromName?.replace(/\p{Cc}+/gu, " ").trim() || undefined,
     smtpAccount,
     ...emlFields(bytes),
   };
+}
+
+/** As byte text, less what a file may have before the first header. */
+export function messageIn(given: Uint8Array | string): string {
+  return withoutByteOrderMark(Buffer.from(given)).toString("latin1").replace(MBOX_LINES, "");
 }
 
 /** An editor's mark would hide the first header. A message with no headers keeps it, as a part of its body. */
@@ -72,14 +91,11 @@ function withoutByteOrderMark(message: Buffer): Buffer {
 }
 
 /** A message that is being sent on goes to those in its newest block of Resent- headers, and to nobody else. */
-function headerRecipients(message: Entity): Mailbox[] {
+function headerRecipients(message: Entity, aliases?: Aliases["targets"]): RecipientList[] {
   const resent = newestResentBlock(message);
   const names = ["to", "cc", "bcc"].map((name) => (resent.length > 0 ? `resent-${name}` : name));
-  return names.flatMap((name) =>
-    addressesIn(resent.length > 0 ? { fields: resent } : message, [name]).map((item) =>
-      requireMailbox(item, `the "${name}" header`),
-    ),
-  );
+  const headers = resent.length > 0 ? { fields: resent } : message;
+  return names.map((name) => ({ place: `the "${name}" header`, items: addressesIn(headers, [name], aliases) }));
 }
 
 /** RFC 5322, 3.6.6: each sending puts its block on top, and a block has one date and one author. */

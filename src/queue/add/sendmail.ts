@@ -20,7 +20,7 @@ export function draftMessage(message: Uint8Array | string, options: SendmailOpti
   checkOptions(options, [...SUBMISSION_OPTIONS, ...ADD_OPTIONS], "sendmail");
   if (typeof message !== "string" && !(message instanceof Uint8Array))
     throw new UsageError("sendmail takes the message as a Buffer or as text");
-  return draftJob(new Job<string>(EMAIL_TASK, submittedData(message, options)), options, to);
+  return draftJob(new Job<string>(EMAIL_TASK, submittedData(message, options, to.settings.aliases)), options, to);
 }
 
 export async function acceptSmtp(

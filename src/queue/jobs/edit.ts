@@ -125,6 +125,8 @@ function changedData(
   }
   // The old plain text would otherwise go out beside the new HTML, and say something else.
   if (mail?.message && text === stored) text = withMembers(text, { text: null });
+  // An alias among these words would otherwise still get the mail that was given to someone else.
+  if (mail?.email) text = withMembers(text, { nameWords: null });
   if (mail) text = withMembers(text, withAttachmentsEncoded(mail));
   const ofFields = correctionsBetween(stored, text);
   if (mail) text = withHeadersCorrected(text, ofFields);

@@ -31,7 +31,8 @@ test.each([
   ["To: lovelace, ada@example.com", ["ada@example.com"]],
   ["To: Ada <ada@example.com>, PhD", ["ada@example.com"]],
   ["To: ada@example.com\nCc: lovelace", ["ada@example.com"]],
-  ["To: Lovelace", undefined],
+  ["To: Sales, ada@example.com", ["ada@example.com"]],
+  ...["Lovelace", "undefined", "null", "<null>", "grace", "NaN", "nil"].map((word) => [`To: ${word}`, undefined]),
 ])("default takes no stray word of %j, which waits for a correction", async (headers, recipients) => {
   const { send, queue } = await makeSite();
   expect((await send(headers))?.recipients).toEqual(recipients);
@@ -39,12 +40,76 @@ test.each([
 });
 
 test.each([
-  ["deploy", ["ops@example.com"]],
+  ...["bin", "postmaster", "MAILER-DAEMON", "abuse", "support"].map((name) => [name, ["ops@example.com"]]),
+  ["postmaster, ada@example.com", ["ops@example.com", "ada@example.com"]],
   ["nobody, ada@example.com", ["ops@example.com", "ada@example.com"]],
   ["john.doe@localhost", ["ops@example.com"]],
   ["web.master", ["web@example.com"]],
 ])("the local user in %j gets its alias", async (to, recipients) => {
   expect((await (await makeSite()).send(`To: ${to}`)).recipients).toEqual(recipients);
+});
+
+test("a word that default does not take says so, and goes once it has an alias", async () => {
+  const { send, home, relay } = await makeSite();
+  await send("To: grace");
+  expect((await home.jobq("status")).stdout).toContain('"default" does not cover it');
+  home.configure({ aliases: { grace: "grace@example.com" } });
+  await home.jobq("run");
+  expect(relay.mails).toMatchObject([{ recipients: ["grace@example.com"] }]);
+});
+
+describe("an alias before a name and an address", () => {
+  const BOTH = "root, Ada <ada@example.com>";
+  const EVERYONE = ["ada@example.com", "ops@example.com"];
+  const SHOWN = "ops@example.com, Ada <ada@example.com>";
+  const SMTP = `MAIL FROM:<>\nRCPT TO:<root>\nRCPT TO:<ada@example.com>\nDATA\nTo: ${BOTH}\n\nx\n.\nQUIT\n`;
+
+  describe.each(["can", "cannot"])("from a caller that %s read the aliases", (can) => {
+    test.each([
+      ["To", ["-t"], `To: ${BOTH}\n\nx`, `To: ${SHOWN}`],
+      ["Cc", ["-t"], `To: ada@example.com\nCc: ${BOTH}\n\nx`, `Cc: ${SHOWN}`],
+      ["Bcc", ["-t"], `To: ada@example.com\nBcc: ${BOTH}\n\nx`, "To: ada@example.com"],
+      ["Resent-To", ["-t"], `Resent-To: ${BOTH}\nTo: bob@example.com\n\nx`, `Resent-To: ${SHOWN}`],
+      ["an argument", [BOTH], "To: ada@example.com\n\nx", "To: ada@example.com"],
+      ["-bs", ["-bs"], SMTP, `To: ${SHOWN}`],
+    ])("reaches both through %s, as the record says", async (_, args, input, header) => {
+      const { home, relay, queue } = await makeSite();
+      home.write("jobs.json", "[]");
+      const caller = can === "can" ? home : makeHome({ config: {} });
+      await caller.start(["sendmail", "--file", home.path("jobs.json"), ...args], { input }).ended;
+      const [{ id }] = await home.list("--to", "ops@example.com");
+      expect((await home.jobq("show", id)).stdout).toContain("ops@example.com");
+      await queue.executeJobs();
+      const [{ recipients, raw }] = relay.mails;
+      expect(recipients.toSorted()).toEqual(EVERYONE);
+      expect(raw).toContain(`${header}\r\n`);
+      expect(raw.includes("ops@")).toBe(header.includes("ops@"));
+      const [{ deliveries }] = JSON.parse((await home.jobq("history", "--json")).stdout);
+      expect(deliveries.map(({ address, state }) => `${address} ${state}`).sort()).toEqual(
+        EVERYONE.map((address) => `${address} sent`),
+      );
+    });
+  });
+
+  test.each(["Sales, Acme", "Root, Ada", "postmaster, ada", '"root, Ada"'])("%s is one name", async (name) => {
+    const mail = await (await makeSite()).send(`To: ${name} <ada@example.com>`);
+    expect(mail.recipients).toEqual(["ada@example.com"]);
+    expect(mail.parsed.to.value).toEqual([{ name: name.replaceAll('"', ""), address: "ada@example.com" }]);
+  });
+
+  test("leaves the rest of the name whole", async () => {
+    const mail = await (await makeSite()).send("To: root, Sales, Acme <ada@example.com>");
+    expect(mail.raw).toContain('To: ops@example.com, "Sales, Acme" <ada@example.com>\r\n');
+  });
+
+  test("gets nothing once an edit has replaced the recipients", async () => {
+    const { home, relay, queue } = await makeSite();
+    const id = await queue.sendmail("To: team, Ada <ada@example.com>\n\nx", { recipientsFromHeaders: true });
+    home.configure({ aliases: { team: "team@example.com" } });
+    await home.jobq("edit", id, "--to", "bob@example.com");
+    await home.jobq("run");
+    expect(relay.mails).toMatchObject([{ recipients: ["bob@example.com"] }]);
+  });
 });
 
 test.each(["ada.example.com", "ada(at)example.com", "ada lovelace@example.com"])("refuses %s", async (to) => {
