@@ -9,9 +9,11 @@ import { InputError, isJobqError, messageOf, SettingsError, unlessThrows } from 
 import { probablyMeant } from "../util/nearest.js";
 import { senderIn } from "./data.js";
 import { mailboxKey, readMailbox } from "./message/address.js";
-import { emailTask } from "./task.js";
+import { readMailSettings } from "./settings.js";
+import { type LoopQuestion, markOf } from "./smtp/loop.js";
+import { emailTask, type MailSetup } from "./task.js";
 
-export type AccountsSetup = Parameters<typeof emailTask>[0] & {
+export type AccountsSetup = MailSetup & {
   /** What `"accounts"` in config.json says, by name in lower case. */
   readonly policies: ReadonlyMap<string, Partial<Policy>>;
   /** Throws a SettingsError if the folder cannot be listed. */
@@ -73,6 +75,19 @@ export class MailAccounts {
 
   nameFor({ data }: Pick<JobRecord, "data">): string {
     return this.#load().choose(data);
+  }
+
+  /** Whether mail that a listener queued here, for `smtpAccount` if it has one, would go round in a loop. */
+  async leadsToLoop(question: LoopQuestion, smtpAccount: string | undefined): Promise<boolean> {
+    const name = this.nameFor({ data: JSON.stringify({ from: question.sender, smtpAccount }) });
+    const { envFile, variables = {} } = this.all.find((account) => account.name === name) ?? {};
+    if (envFile === undefined) return false;
+    const mark = markOf(envFile, this.#setup.queue);
+    if (question.marks.includes(mark)) return true;
+    const { SmtpAccount } = await import("./smtp/account.js");
+    // An account that has no working SMTP settings hands mail to no listener.
+    const account = unlessThrows(() => new SmtpAccount(readMailSettings({ envFile, variables }), mark));
+    return account?.leadsToLoop(question) ?? false;
   }
 
   /** Undefined if the account exists, or if this user cannot tell. */

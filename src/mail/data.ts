@@ -7,6 +7,7 @@ import { plural } from "../util/text.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
 import { type Mail, REQUIRED_FIELDS, readComposed } from "./message/mail.js";
 import { type Aliases, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
+import { hasLooped } from "./raw/hops.js";
 import { authorOf, isRaw, type RawMail, readRaw } from "./raw/mail.js";
 import { fieldsIn, mailboxesIn } from "./recipients.js";
 
@@ -89,6 +90,12 @@ export function senderIn(data: string, publicDomains: readonly string[]): Mailbo
   return unlessThrows(() =>
     isRaw(fields) ? authorOf(readRaw(fields), publicDomains) : readMailbox(fields.from, "from"),
   );
+}
+
+/** Whether a job's mail has come to a listener too often. */
+export function isLoopedMail(data: string): boolean {
+  const fields = fieldsIn(data);
+  return isRaw(fields) && (unlessThrows(() => hasLooped(readRaw(fields).eml)) ?? false);
 }
 
 /** The aliases that a job's data needs for its local recipients, and that do not exist. */

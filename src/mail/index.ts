@@ -7,6 +7,7 @@ export { type Account, MailAccounts } from "./accounts.js";
 export type { Blame, Incoming } from "./bounces/index.js";
 export {
   type AttachmentData,
+  isLoopedMail,
   type LeftOut,
   type MailData,
   type MailFields,

@@ -16,8 +16,11 @@ export interface SentMessage {
   readonly eml: Uint8Array;
 }
 
-/** A reader would take a mail with the first one's id for a duplicate, and a signature covers the old headers. */
-const NOT_RESENT = ["message-id", "date", "cc", "dkim-signature"];
+/**
+ * A reader would take a mail with the first one's id for a duplicate, a signature covers the old headers, and the old
+ * hops would count towards a loop.
+ */
+const NOT_RESENT = ["message-id", "date", "cc", "dkim-signature", "received"];
 /** These would let someone else unsubscribe the first recipient. */
 const PERSONAL = ["list-unsubscribe", "list-unsubscribe-post"];
 

@@ -21,9 +21,16 @@ const MAIL_POLICY: Policy = {
   bulkConcurrency: 8,
 };
 
+export interface MailSetup extends TaskSetup {
+  readonly aliases?: Aliases["targets"];
+  readonly keep?: Keep;
+  /** Any text that tells the queue apart from the others of its home. */
+  readonly queue?: string;
+}
+
 /** Sends one account's mail. Nothing heavy is loaded until there is mail to send. */
 export function emailTask(
-  setup: TaskSetup & { readonly aliases?: Aliases["targets"]; readonly keep?: Keep },
+  setup: MailSetup,
   source: MailSource = { variables: setup.variables, envFile: join(setup.home, ".env") },
   account: string = DEFAULT_ACCOUNT,
 ): Task {
@@ -31,7 +38,9 @@ export function emailTask(
   let sender: Promise<Sender> | undefined;
   let digest: Promise<string> | undefined;
   const loadSender = (): Promise<Sender> =>
-    (sender ??= import("./delivery/sender.js").then(({ Sender }) => new Sender(source, aliases, setup.keep)));
+    (sender ??= import("./delivery/sender.js").then(
+      ({ Sender }) => new Sender(source, aliases, setup.keep, setup.queue),
+    ));
 
   return {
     name: setup.name,

@@ -133,7 +133,7 @@ export interface Hold extends Unsuccessful, Pick<NeedsSetting, "advice"> {
   readonly kind: "hold";
   readonly cause: "unavailable" | "settings";
   /** In which way the far end is unavailable. */
-  readonly fault?: "unreachable" | "refused" | "temporary" | "login";
+  readonly fault?: "unreachable" | "refused" | "temporary" | "login" | "loop";
   /** No run tries again for this many milliseconds, which double with each failed try. Without it, every run tries. */
   readonly firstRest?: number;
   /** The far end asked for this many milliseconds, so the rest is no shorter, whatever the usual limit on rests. */

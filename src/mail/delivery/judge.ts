@@ -30,6 +30,8 @@ const RESTS: Record<Unavailable["kind"], Pick<Hold, "firstRest" | "mayPassSoon">
   temporary: { firstRest: SECOND, mayPassSoon: true },
   // Providers lock an account that keeps failing to log in.
   login: { firstRest: 15 * MINUTE },
+  // The cure may be in another home's settings, so every run asks again.
+  loop: {},
 };
 /** The code with which a relay says that it is hanging up. */
 const HANG_UP = 421;

@@ -5,9 +5,11 @@ import { ApiTransport } from "../api/client.js";
 import { readMail } from "../data.js";
 import { mailboxKey, needsUtf8 } from "../message/address.js";
 import type { Aliases } from "../raw/addresses.js";
+import { hasLooped, LOOP_REASON } from "../raw/hops.js";
 import type { SentMessage } from "../sent.js";
 import { type MailSource, missingSender, readDestination, SAVED_REPLY } from "../settings.js";
 import { SmtpTransport } from "../smtp/client.js";
+import { markOf } from "../smtp/loop.js";
 import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
 import { ALL_FEATURES, type Message, type Transport } from "../transport/transport.js";
@@ -15,6 +17,7 @@ import { blockDead, skipBlocked, UnreadableList, withoutSkipped, withUnsubscribe
 import { addresseesOf } from "./description.js";
 import { isDeadAddress, judge, judgeError, needsSender } from "./judge.js";
 import { type OutgoingMail, outgoingMail } from "./outgoing.js";
+import { readProgress } from "./progress.js";
 import { RecipientResults } from "./recipient-results.js";
 
 /** How much of the encoded message a reply is compared with. The text parts come first. */
@@ -28,9 +31,11 @@ export class Sender {
   readonly #source: MailSource;
   readonly #aliases: Aliases;
   readonly #keep: Keep | undefined;
+  readonly #queue: string | undefined;
   #transport: Transport | undefined;
 
-  constructor(source: MailSource, aliases: Aliases, keep?: Keep) {
+  constructor(source: MailSource, aliases: Aliases, keep?: Keep, queue?: string) {
+    this.#queue = queue;
     this.#keep = keep;
     this.#aliases = aliases;
     this.#source = source;
@@ -40,7 +45,7 @@ export class Sender {
     const { job } = attempt;
     try {
       const mail = await withUnsubscribeToken(readMail(job.data), attempt);
-      this.#transport ??= transportFor(this.#source);
+      this.#transport ??= transportFor(this.#source, this.#queue);
       const transport = this.#transport;
       const { settings } = transport;
       const outgoing = outgoingMail(job, mail, settings, this.#aliases);
@@ -48,6 +53,10 @@ export class Sender {
       const results = new RecipientResults(job, outgoing);
       const addressees = (): string[] => addresseesOf(job, this.#aliases, settings.from);
       const skipped = await skipBlocked(results, "eml" in mail ? undefined : mail.list, addressees, attempt);
+      // The listener takes such a mail, because a server that it refused would bounce the mail into the same loop.
+      // It fails only once, so that `jobq retry` sends it when the loop has been mended.
+      if ("eml" in mail && hasLooped(mail.eml) && !readProgress(job))
+        for (const recipient of results.open) results.notDelivered(recipient, { kind: "failed", reason: LOOP_REASON });
       if (results.open.length === 0) return results.outcome();
       const rest = skipped.length > 0 && outgoingMail(job, withoutSkipped(job.data, skipped), settings, this.#aliases);
       return await deliver(rest || outgoing, results, attempt, transport, this.#keep);
@@ -57,7 +66,7 @@ export class Sender {
   }
 
   async diagnose(): Promise<string> {
-    const transport = transportFor(this.#source);
+    const transport = transportFor(this.#source, this.#queue);
     if (!transport.settings.from) throw missingSender(transport.settings);
     return transport.check();
   }
@@ -69,10 +78,10 @@ export class Sender {
   }
 }
 
-function transportFor(source: MailSource): Transport {
+function transportFor(source: MailSource, queue: string | undefined): Transport {
   const settings = readDestination(source);
   if ("folder" in settings) return new FolderTransport(settings);
-  return "api" in settings ? new ApiTransport(settings) : new SmtpTransport(settings);
+  return "api" in settings ? new ApiTransport(settings) : new SmtpTransport(settings, markOf(source.envFile, queue));
 }
 
 async function deliver(

@@ -26,6 +26,6 @@ export function isMachineUser(name: string): boolean {
   return `\n${systemFile("/etc/passwd")}`.includes(`\n${name}:`) || name === unlessThrows(() => userInfo().username);
 }
 
-function systemFile(path: string): string {
+export function systemFile(path: string): string {
   return unlessThrows(() => readFileSync(path, "utf8")) ?? "";
 }

@@ -12,6 +12,7 @@ import { redactor } from "../transport/redact.js";
 import { categoryOf, explainAccountFault, isHangUp, isPermanent } from "../transport/replies.js";
 import { causeOf, type Explanation, MAX_CHECK_MS, type Unavailable } from "../transport/transport.js";
 import { plainResponse, replyIn, SmtpConnection } from "./connection.js";
+import { LoopError, type LoopQuestion } from "./loop.js";
 
 /** How long a step may take, and what to say when it takes longer. */
 type Limit = readonly [milliseconds: number, complaint: string];
@@ -24,6 +25,8 @@ const IN_CHECK: Limits = {
   open: [MAX_CHECK_MS, `no answer within ${MAX_CHECK_MS / SECOND} seconds`],
   greet: [MAX_CHECK_MS, `no greeting within ${MAX_CHECK_MS / SECOND} seconds; a run waits 5 minutes`],
 };
+/** The client that asks about a loop has mail to hand over, and a relay that is down must not keep it waiting. */
+const MAX_LOOP_SEARCH_MS = 3 * SECOND;
 /** Nothing came back at all, which is what a firewall does to a port. A closed port refuses the connection. */
 const SILENCE = /^no (answer|greeting) |ETIMEDOUT|E(NET|HOST)UNREACH/;
 const BLOCKED_PORT =
@@ -43,14 +46,17 @@ export class SmtpAccount {
   readonly loginAdvice: string;
   /** Adds the DKIM signature, if the settings ask for one. */
   readonly sign: Signer = async (message) => message;
+  readonly #mark: string;
   readonly #ca: string | undefined;
   readonly #password: { user: string; pass: string } | undefined;
   readonly #tokens: OAuthTokens | undefined;
 
-  constructor(settings: MailSettings) {
+  /** `mark` stands for the account in a question about a loop. */
+  constructor(settings: MailSettings, mark: string) {
     const { caFile, dkim, login } = settings;
     this.settings = settings;
     this.name = relayName(settings);
+    this.#mark = mark;
     const secret = login && "tokenUrl" in login ? "the SMTP_OAUTH_ settings" : "SMTP_PASS";
     this.loginAdvice = `${login ? "Check" : "Set"} SMTP_USER and ${secret} in ${settings.envFile}`;
     this.#ca = caFile && this.#load("SMTP_CA_FILE", caFile, certificatesIn);
@@ -87,8 +93,30 @@ export class SmtpAccount {
     return findings.filter(Boolean).join(", ");
   }
 
+  /** Passes on the question of a listener's client. It logs in only to another listener, and says no in doubt. */
+  async leadsToLoop(question: LoopQuestion): Promise<boolean> {
+    const connection = new SmtpConnection(this.settings, this.#ca);
+    const signal = AbortSignal.timeout(MAX_LOOP_SEARCH_MS);
+    try {
+      await connection.open(signal);
+      await connection.greet(signal);
+      if (connection.answersLoopQuestion) await this.#logIn(connection, signal);
+      await this.#refuseLoop(connection, question, signal);
+      return false;
+    } catch (error) {
+      return error instanceof LoopError;
+    } finally {
+      await connection.quit();
+    }
+  }
+
   /** Why `connect` failed. */
   explain(error: unknown): Unavailable {
+    if (error instanceof LoopError) {
+      const reason = `mail loop: ${this.name} is a "jobq listen" from which mail would go round for ever`;
+      const advice = `No mail was handed to it. Set SMTP_HOST and SMTP_PORT to a real relay, in ${this.settings.envFile} or in the settings of that listener.`;
+      return { stage: "unavailable", kind: "loop", reason, advice };
+    }
     if (error instanceof TokenError) return error.explain(this);
     const reply = error instanceof LoginError ? error.message : replyIn(error);
     const words = redactor(this.secrets)(reply ?? causeOf(error));
@@ -139,6 +167,8 @@ export class SmtpAccount {
       await connection.open(within(limits.open));
       await connection.greet(within(limits.greet));
       await this.#logIn(connection, within(A_MINUTE));
+      const sender = this.settings.from?.smtpAddress ?? "";
+      await this.#refuseLoop(connection, { marks: [], sender }, within(A_MINUTE));
       return connection;
     } catch (error) {
       connection.destroy();
@@ -147,6 +177,10 @@ export class SmtpAccount {
       clearTimeout(deadline);
       cancel?.removeEventListener("abort", abort);
     }
+  }
+
+  async #refuseLoop(connection: SmtpConnection, { marks, sender }: LoopQuestion, signal: AbortSignal): Promise<void> {
+    if (connection.answersLoopQuestion) await connection.refuseLoop({ marks: [...marks, this.#mark], sender }, signal);
   }
 
   async #logIn(connection: SmtpConnection, signal: AbortSignal): Promise<void> {

@@ -10,6 +10,7 @@ import { MINUTE, SECOND } from "../../util/duration.js";
 import { domainOf } from "../message/address.js";
 import type { MailSettings } from "../settings.js";
 import { causeOf, type Disconnection, type Refusal, type RelayFeatures } from "../transport/transport.js";
+import { LOOP_COMMAND, LOOP_STATUS, LoopError, type LoopQuestion, writeQuestion } from "./loop.js";
 
 export type SmtpFailure = Refusal | Disconnection;
 
@@ -21,6 +22,12 @@ export interface SendResult {
   readonly receipt?: string;
   /** A reused connection may be at fault. Nobody has the message, so it should be sent again on a new connection. */
   readonly stale?: boolean;
+}
+
+/** The private parts of nodemailer's connection that send a command, and take its reply. */
+interface Internals {
+  _sendCommand(command: string, logged?: string): void;
+  readonly _responseActions: ((reply: string) => void)[];
 }
 
 type Credentials = { user: string; pass: string } | { bearer: string };
@@ -42,6 +49,8 @@ export class SmtpConnection implements RelayFeatures {
   readonly closed: Promise<void>;
   utf8 = false;
   eightBit = false;
+  /** The relay is a jobq listener. */
+  answersLoopQuestion = false;
   maxMessageBytes = Number.POSITIVE_INFINITY;
   #interrupt: ((error: unknown) => void) | undefined;
   #hasUtf8Headers = false;
@@ -92,12 +101,22 @@ export class SmtpConnection implements RelayFeatures {
     const extensions = this.#smtp.lastServerResponse || "";
     this.utf8 = /^250[ -]SMTPUTF8\b/im.test(extensions);
     this.eightBit = /^250[ -]8BITMIME\b/im.test(extensions);
+    this.answersLoopQuestion = new RegExp(`^250[ -]${LOOP_COMMAND}\\s*$`, "im").test(extensions);
     this.maxMessageBytes = Number(/^250[ -]SIZE +(\d+)/im.exec(extensions)?.[1]) || Number.POSITIVE_INFINITY;
   }
 
   async logIn(credentials: Credentials, signal: AbortSignal): Promise<void> {
     const auth = "bearer" in credentials ? { method: "BEARER", pass: credentials.bearer } : { ...credentials };
     await this.#step(signal, (done) => this.#smtp.login(auth, done));
+  }
+
+  /** Rejects with a LoopError if mail would go round in a loop. nodemailer has no public way to send such a command. */
+  async refuseLoop(question: LoopQuestion, signal: AbortSignal): Promise<void> {
+    const internals = this.#smtp as unknown as Internals;
+    await this.#step(signal, (done) => {
+      internals._responseActions.push((reply) => done(reply.startsWith(LOOP_STATUS) ? new LoopError() : undefined));
+      internals._sendCommand(writeQuestion(question));
+    });
   }
 
   async send(from: string, to: readonly string[], message: Buffer, signal: AbortSignal): Promise<SendResult> {
@@ -205,7 +224,7 @@ function gatherWrites(smtp: SMTPConnection): void {
  * option for the parameter, so it is added to the command on its way out.
  */
 function declareUtf8(smtp: SMTPConnection, isNeeded: () => boolean): void {
-  const internals = smtp as unknown as { _sendCommand(command: string, logged?: string): void };
+  const internals = smtp as unknown as Internals;
   const send = internals._sendCommand.bind(smtp);
   internals._sendCommand = (command, logged): void =>
     send(isNeeded() && /^MAIL FROM:<[^>]*>(?!.* SMTPUTF8)/.test(command) ? `${command} SMTPUTF8` : command, logged);

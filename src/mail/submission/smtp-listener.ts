@@ -9,8 +9,10 @@ import { isJobqError, messageOf } from "../../util/errors.js";
 import { type Listening, listenOn } from "../../util/listen.js";
 import { unlessAborted, within } from "../../util/promises.js";
 import { printable } from "../../util/text.js";
+import { withHop } from "../raw/hops.js";
 import { type AccessOptions, SmtpAccess } from "./smtp-access.js";
-import { SmtpSession, type Store } from "./smtp-session.js";
+import { type SessionRules, SmtpSession, type Store } from "./smtp-session.js";
+import { messageIn } from "./submit.js";
 
 export interface SmtpListenerOptions extends AccessOptions {
   /** 0 takes any that is free. */
@@ -19,6 +21,11 @@ export interface SmtpListenerOptions extends AccessOptions {
   host?: string;
   /** Told of each 4xx or 5xx reply, with the client's address. */
   onRefusal?(client: string, reply: string): void;
+}
+
+/** The queue behind a listener. */
+interface Destination extends Pick<SessionRules, "leadsToLoop"> {
+  readonly store: Store;
 }
 
 const MAX_CONNECTIONS = 100;
@@ -31,7 +38,7 @@ const LAST_REPLY_WAIT_MS = SECOND;
 const MAX_UNSENT_BYTES = MEGABYTE;
 const GOODBYE = "421 Closing the connection. Send again any mail that has had no 250";
 
-export async function startSmtpListener(options: SmtpListenerOptions, store: Store): Promise<Listening> {
+export async function startSmtpListener(options: SmtpListenerOptions, destination: Destination): Promise<Listening> {
   const access = new SmtpAccess(options);
   const clients = new Set<Promise<void>>();
   const closing = new AbortController();
@@ -43,7 +50,7 @@ export async function startSmtpListener(options: SmtpListenerOptions, store: Sto
     if (barred) return void client.dismiss(`554 ${barred}`);
     if (clients.size >= MAX_CONNECTIONS)
       return void client.dismiss(`421 Too many connections: the limit is ${MAX_CONNECTIONS}`);
-    const served = client.serve(access, store).finally(() => clients.delete(served));
+    const served = client.serve(access, destination).finally(() => clients.delete(served));
     clients.add(served);
   });
   return {
@@ -71,10 +78,12 @@ class Client {
   }
 
   /** Never rejects. */
-  async serve(access: SmtpAccess, store: Store): Promise<void> {
+  async serve(access: SmtpAccess, { store, leadsToLoop }: Destination): Promise<void> {
+    const storeWithHop: Store = async (message, envelope) =>
+      store(Buffer.from(withHop(messageIn(message)), "latin1"), envelope);
     const converse = (isEncrypted: boolean): ReturnType<SmtpSession["run"]> => {
       const peer = { input: this.#input(), reply: (text: string) => this.#send(text) };
-      return new SmtpSession(peer, store, access.rulesFor(this.address, isEncrypted)).run();
+      return new SmtpSession(peer, storeWithHop, { ...access.rulesFor(this.address, isEncrypted), leadsToLoop }).run();
     };
     try {
       let ending = await converse(false);

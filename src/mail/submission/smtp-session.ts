@@ -4,6 +4,7 @@ import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, isJobqError } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 import { readEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
+import { LOOP_COMMAND, LOOP_STATUS, type LoopQuestion, readQuestion } from "../smtp/loop.js";
 import { type ByteChunks, InputReader } from "./submit.js";
 
 export interface SmtpPeer {
@@ -23,6 +24,8 @@ export interface SessionRules {
   /** `active` for the session that follows STARTTLS. It has no greeting, and knows nothing of the one before. */
   readonly tls?: "offered" | "active";
   readonly maxRecipients: number;
+  /** Absent where the question is not offered. */
+  readonly leadsToLoop?: (question: LoopQuestion) => Promise<boolean>;
 }
 
 /** `dismissed`: the client has had its last reply. `silent`: its input ended. `starttls`: the handshake comes next. */
@@ -37,6 +40,7 @@ const PATH = /^(?:MAIL FROM|RCPT TO): *(<(?:"(?:[^"\\]|\\.)*"|[^">])*>|[^\s<]+)(
 /** Any web page can have a browser in an allowed range post a form whose body is SMTP. */
 const HTTP_REQUEST = /^\w+ \S+ HTTP\/\d/;
 const OK = "250 Ok";
+const UNKNOWN_COMMAND = "502 Unknown command";
 
 export class SmtpSession {
   readonly #peer: SmtpPeer;
@@ -64,7 +68,9 @@ export class SmtpSession {
       if (!isWhole) return "silent";
       if (HTTP_REQUEST.test(line)) return this.#end("554 This port speaks SMTP, and not HTTP");
       if (/^STARTTLS$/i.test(line) && tls === "offered") return this.#end("220 Ready for TLS", "starttls");
-      if (/^DATA$/i.test(line)) this.#say(await this.#receive(usesCrlf));
+      const question = readQuestion(line);
+      if (question) this.#say(await this.#answerLoopQuestion(question));
+      else if (/^DATA$/i.test(line)) this.#say(await this.#receive(usesCrlf));
       else this.#say(/^AUTH /i.test(line) ? await this.#logIn(line) : this.#answer(line));
     }
     return this.#end("421 Too many failed logins");
@@ -77,7 +83,7 @@ export class SmtpSession {
     if (verb === "HELO" || verb === "RSET" || verb === "NOOP") return OK;
     if (verb === "VRFY") return "252 Send some mail, and it will be tried";
     if (verb === "STARTTLS") return "502 STARTTLS is not offered";
-    if (verb !== "MAIL" && verb !== "RCPT") return "502 Unknown command";
+    if (verb !== "MAIL" && verb !== "RCPT") return UNKNOWN_COMMAND;
     const [, path, size = 0] = PATH.exec(command) ?? [];
     if (path === undefined) return "501 Write MAIL FROM:<address> or RCPT TO:<address>";
     try {
@@ -108,9 +114,27 @@ export class SmtpSession {
     return "535 Wrong password";
   }
 
-  #begin(from: string, size: number): string {
+  /** Undefined for a client that may send. */
+  #demandLogin(): string | undefined {
     const { needsLogin, isPassword } = this.#rules;
-    if (needsLogin && !this.#isLoggedIn) return isPassword ? "530 Log in first" : "530 Use STARTTLS and log in first";
+    if (!needsLogin || this.#isLoggedIn) return undefined;
+    return isPassword ? "530 Log in first" : "530 Use STARTTLS and log in first";
+  }
+
+  async #answerLoopQuestion(question: LoopQuestion): Promise<string> {
+    const demand = this.#demandLogin();
+    if (demand) return demand;
+    const { leadsToLoop } = this.#rules;
+    if (!leadsToLoop) return UNKNOWN_COMMAND;
+    return leadsToLoop(question).then(
+      (isLoop) => (isLoop ? `${LOOP_STATUS} Mail sent here would go round in a loop` : OK),
+      (error) => refusal(error, 451),
+    );
+  }
+
+  #begin(from: string, size: number): string {
+    const demand = this.#demandLogin();
+    if (demand) return demand;
     if (this.#envelope) return "503 A mail has been begun already";
     if (size > MAX_JOB_BYTES) return `552 The message is larger than the limit of ${megabytes(MAX_JOB_BYTES)}`;
     readEnvelopeSender(from, "MAIL FROM");
@@ -161,8 +185,13 @@ export class SmtpSession {
   }
 }
 
-function extensionsUnder({ isPassword, tls }: SessionRules): string[] {
-  return [...EXTENSIONS, ...(tls === "offered" ? ["STARTTLS"] : []), ...(isPassword ? ["AUTH PLAIN LOGIN"] : [])];
+function extensionsUnder({ isPassword, tls, leadsToLoop }: SessionRules): string[] {
+  return [
+    ...EXTENSIONS,
+    ...(leadsToLoop ? [LOOP_COMMAND] : []),
+    ...(tls === "offered" ? ["STARTTLS"] : []),
+    ...(isPassword ? ["AUTH PLAIN LOGIN"] : []),
+  ];
 }
 
 function replyLine(text: string, index: number, all: readonly string[]): string {

@@ -83,8 +83,11 @@ export interface Disconnection {
 /** No mail can be offered now. The transport explains this itself, with no secret, since the cure is in its settings. */
 export interface Unavailable extends Explanation {
   readonly stage: "unavailable";
-  /** Nobody answered; the connection was refused; the same, but it may pass in seconds; or the login was refused. */
-  readonly kind: "unreachable" | "refused" | "temporary" | "login";
+  /**
+   * Nobody answered; the connection was refused; the same, but it may pass in seconds; the login was refused; or mail
+   * would go round for ever.
+   */
+  readonly kind: "unreachable" | "refused" | "temporary" | "login" | "loop";
   /** The milliseconds that the far end has asked for before the next try. */
   readonly retryAfter?: number;
 }

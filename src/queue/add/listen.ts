@@ -27,8 +27,12 @@ export async function listenSmtp(options: ListenSmtpOptions): Promise<Listening>
   if (missing) throw missing;
   const password = options.password ?? secretOf(settings, "JOBQ_LISTEN_PASS");
   const { startSmtpListener } = await loadSmtpListener();
-  const listener = await startSmtpListener({ ...options, password }, async (message, envelope) =>
-    live.current().sendmail(message, { smtpAccount, queue, ...envelope }),
+  const listener = await startSmtpListener(
+    { ...options, password },
+    {
+      store: async (message, envelope) => live.current().sendmail(message, { smtpAccount, queue, ...envelope }),
+      leadsToLoop: async (question) => live.current().connection.tasks.accounts.leadsToLoop(question, smtpAccount),
+    },
   );
   return { ...listener, close: () => listener.close().finally(() => live.close()) };
 }

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
-import { type Account, EMAIL_TASK, emailTask, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
+import { type Account, EMAIL_TASK, emailTask, isLoopedMail, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { NeedsSetting, Task, Variables } from "../../model/task.js";
-import { shellWord } from "../../util/text.js";
+import { plural, shellWord } from "../../util/text.js";
 import { findJobs } from "../jobs/find.js";
 import { aboutSaving } from "../status/health.js";
 import type { Status } from "../status/status.js";
@@ -40,6 +40,22 @@ async function* checkMail(connection: Connection, status: Status | undefined): A
   }
   for (const { reason, advice } of [...needs.aliases.values()].slice(0, MAX_ALIASES_NAMED))
     yield { check: "aliases", state: "failed", detail: reason, cure: advice };
+  if (status) yield* checkLoops(connection);
+}
+
+/** A loop through another mail server cannot be asked about, so its evidence is the mail that it has failed. */
+async function* checkLoops(connection: Connection): AsyncGenerator<Finding> {
+  const looped: string[] = [];
+  const query = { task: EMAIL_TASK, state: "failed", skipAttachments: true } as const;
+  for await (const { job } of findJobs(await connection.scope(), query))
+    if (isLoopedMail(job.data)) looped.push(job.id);
+  if (looped.length === 0) return;
+  yield {
+    check: "mail loop",
+    state: "failed",
+    detail: `${plural(looped.length, "mail")} kept coming back to "jobq listen", and failed`,
+    cure: `The relay hands mail back to the listener. Correct SMTP_HOST or that server, and then retry each mail, as in: jobq retry ${shellWord(looped[0] ?? "")}`,
+  };
 }
 
 /** For when the settings as a whole cannot be loaded: the relay needs only .env. */

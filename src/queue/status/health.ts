@@ -98,6 +98,7 @@ const FAULTS: Record<NonNullable<OutageNote["fault"]>, string> = {
   refused: "the mail server refuses the connection",
   temporary: "the mail server is unavailable",
   login: "the mail server refuses the password",
+  loop: "it would go round in a loop",
   account: "the mail server is taking no mail from this account",
   silent: "the mail server does not answer",
   refusals: "the mail server refuses one mail after another",
@@ -223,7 +224,8 @@ function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts): Draft 
     severity: "problem",
     reason,
     cure: isResting || scope === "queue" ? `${advice} To try again at once: ${command("flush", facts)}` : hold.advice,
-    failsCheck: isOverdue(Math.min(since, jobs.since), facts),
+    // A loop never passes by itself.
+    failsCheck: fault === "loop" || isOverdue(Math.min(since, jobs.since), facts),
     since,
     until: isResting ? until : undefined,
     task,

@@ -68,6 +68,7 @@ export class Tasks implements TaskSource {
     this.accounts = new MailAccounts({
       ...setup(EMAIL_TASK),
       aliases: settings.aliases,
+      queue: JSON.stringify([settings.defaultConnection, settings.file]),
       keep: settings.keepMail === undefined ? undefined : (job, message) => this.keptMail.keep(job, message),
       policies: settings.accounts,
       readFiles: () => readAccounts(home),

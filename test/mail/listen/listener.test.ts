@@ -19,13 +19,14 @@ async function listen(options, home = makeHome({ config: {} })) {
   return { ...listener, home, stored };
 }
 
-test("a mail becomes the job that sendmail makes of it, and the 250 names that job", async () => {
+test("a mail becomes the job that sendmail makes of it, with a Received header, and the 250 names that job", async () => {
   const { port, host, home, stored } = await listen(ALLOWED);
   const reply = await (await dial(port)).mail("..dot\n.\nbare line ends end nothing");
   const input = "Subject: Hello\r\n\r\n.dot\n.\nbare line ends end nothing\r\n";
   await home.start(["sendmail", "-i", "-f", "me@example.com", "ada@example.com"], { input }).ended;
   const [heard, piped] = await stored();
-  expect(heard.taskData).toEqual(piped.taskData);
+  const [received] = /^Received: by localhost \(jobq listen\) with ESMTP; [\w ,:]+\+0000\r\n/.exec(heard.taskData.eml);
+  expect(heard.taskData).toEqual({ ...piped.taskData, eml: received + piped.taskData.eml });
   expect([host, reply]).toEqual(["127.0.0.1", `250 Ok: queued as ${heard.id}`]);
 });
 

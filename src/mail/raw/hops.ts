@@ -1,0 +1,22 @@
+// Counts the jobq listeners that a message has passed, by their Received headers (RFC 5321, 4.4 and 6.3). This finds
+// the loops that smtp/loop.ts cannot ask about, such as one through another mail server.
+import { bytesOf, type Entity, field, joinEntity, splitEntity } from "./entity.js";
+
+/** Only jobq's own headers count, so this can be far lower than the RFC's 100, and is reached before any server's limit. */
+const LOOP_HOPS = 5;
+/** It names no host, client or recipient, since everyone who gets the mail can read it. */
+const TRACE = "by localhost (jobq listen) with ESMTP";
+
+export const LOOP_REASON = `mail loop: this mail has passed through "jobq listen" ${LOOP_HOPS} times, so it was not sent on`;
+
+/** Takes and gives byte text. A header on top leaves a DKIM signature whole. */
+export function withHop(message: string): string {
+  const { fields, body } = splitEntity(message);
+  const received = field("Received", `${TRACE}; ${new Date().toUTCString().replace("GMT", "+0000")}`);
+  return joinEntity({ fields: [received, ...fields], body });
+}
+
+export function hasLooped({ fields }: Entity): boolean {
+  const hops = fields.filter((own) => own.name === "received" && bytesOf(own).replace(/\s+/g, " ").startsWith(TRACE));
+  return hops.length >= LOOP_HOPS;
+}
