@@ -27,7 +27,12 @@ const ESCAPED_START = `${CONTENT}{"\\u0073ha256":"`;
 /** The digests that a job refers to. An entry that could not be read as a job keeps its references too. */
 export function referencesOf({ taskName, data }: JobRecord): string[] {
   if ((taskName !== "" && taskKey(taskName) !== MAIL_TASK) || !data.includes(REFERENCE_START)) return [];
-  return Array.from(data.matchAll(REFERENCES), ([, digest]) => digest as string);
+  return digestsIn(data);
+}
+
+/** The digests of all that looks like a reference in this text. */
+export function digestsIn(text: string): string[] {
+  return Array.from(text.matchAll(REFERENCES), ([, digest]) => digest as string);
 }
 
 /** The references that stand for the mail's attachments. Any other may be the mail's own data. */

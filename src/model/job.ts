@@ -32,7 +32,16 @@ export interface JobError {
   readonly message: string;
 }
 
-export const TIMELINE_EVENTS = ["edited", "retried", "removed", "replaced", "resent"] as const;
+/** The last two are what an edit of jobs.json did. */
+export const TIMELINE_EVENTS = [
+  "edited",
+  "retried",
+  "removed",
+  "replaced",
+  "resent",
+  "removedByEdit",
+  "returnedByEdit",
+] as const;
 
 /** Something that a person did to a job. */
 export interface TimelineEvent {
@@ -192,6 +201,18 @@ export function hasLostAttemptAgain({ errors = [] }: JobRecord): boolean {
 
 export function asFailed(job: JobRecord, reason: string, at: number): JobRecord {
   return { ...withError(job, reason, at), failedAt: at, retryAt: undefined, postponed: undefined };
+}
+
+/** The job as it is stored when an edit of jobs.json brings it back after it had left the queue. */
+export function asReturned(job: JobRecord, at: number): JobRecord {
+  const reason =
+    "jobq had already finished or removed this job when an edit of jobs.json brought it back, so it was not run again. Remove it, or retry it to run it anyway";
+  return withEvent(asFailed(job, reason, at), { at, event: "returnedByEdit" });
+}
+
+/** Whether the job is still as `asReturned` left it. What really became of it is on record already. */
+export function isReturned({ failedAt, timeline }: Pick<JobRecord, "failedAt" | "timeline">): boolean {
+  return failedAt !== undefined && timeline?.at(-1)?.event === "returnedByEdit";
 }
 
 /** The job as `jobq retry` leaves it: due now, with fresh attempts if it had failed, and its progress and refusals kept. */

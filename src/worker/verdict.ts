@@ -93,7 +93,7 @@ export function removalOf(
   job: JobRecord,
   task: Task | undefined,
   at: number,
-  event: "removed" | "replaced" = "removed",
+  event: "removed" | "replaced" | "removedByEdit" = "removed",
 ): HistoryEntry {
   const described = task?.describe?.(job);
   const deliveries = described?.deliveries?.map(

@@ -26,7 +26,7 @@ export function forgetCommand(program: Command): void {
 }
 
 async function report(result: ForgetResult, dryRun = false): Promise<void> {
-  const { address, removed, edited, historyEntries, keys, logFiles, keptMail, left, unreached } = result;
+  const { address, removed, edited, removedCopies, historyEntries, keys, logFiles, keptMail, left, unreached } = result;
   const counts = (...items: [number, string][]): string =>
     items.flatMap(([count, noun]) => (count > 0 ? plural(count, noun) : [])).join(", ") || "nothing";
   print(printable(dryRun ? `Dry run: forgetting ${address} would do this` : `Forgot ${address}`));
@@ -36,6 +36,7 @@ async function report(result: ForgetResult, dryRun = false): Promise<void> {
       "Taken out of",
       counts(
         [edited.length, "stored job"],
+        [removedCopies, "removed job"],
         [historyEntries, "history record"],
         [keptMail.edited, "kept mail"],
         [keys, "key"],

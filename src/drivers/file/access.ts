@@ -23,6 +23,13 @@ export function accessOf(file: string): Access {
   return { mode: PRIVATE, uid, gid };
 }
 
+/** For a copy of jobs that only those need who can change the queue. An editor may leave jobs.json open to all. */
+export function writersAccessOf(file: string): Access {
+  const access = accessOf(file);
+  const writers = access.mode & 0o022;
+  return { ...access, mode: PRIVATE | writers | (writers << 1) };
+}
+
 function forFolder(access: Access): Access {
   return { ...access, mode: access.mode | ((access.mode & 0o444) >> 2) };
 }

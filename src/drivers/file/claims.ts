@@ -6,8 +6,7 @@ import { type FolderIdentity, isFromOtherFolder } from "./copies.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";
 import { ReadyIndex, type Selection } from "./ready-index.js";
 import { type FileLease, runStateOf } from "./records.js";
-import type { LeasedRow, QueueState } from "./state.js";
-import type { Transaction } from "./transactor.js";
+import type { LeasedRow, QueueState, Transaction } from "./state.js";
 
 /** Clocks that differ by less than this are not taken to be wrong. */
 export const CLOCK_SKEW = MINUTE;

@@ -30,12 +30,15 @@ import { fileCapabilities } from "../capabilities.js";
 import { Attachments } from "./attachments/attachments.js";
 import { Claims, keepReceipt } from "./claims.js";
 import { asStorageError, withStorageErrors } from "./disk.js";
+import type { DescribeRemoval } from "./edits/edits.js";
+import { type AmendRemoved, askForReview } from "./edits/removals.js";
 import { LEASED } from "./index/job-table.js";
 import { holderOf, listKeptKeys, restartFutureKeyExpiry } from "./keys.js";
 import { newOwner } from "./owner.js";
 import { priorityOf } from "./ready-index.js";
 import { type Change, runStateOf } from "./records.js";
-import { type Transaction, Transactor } from "./transactor.js";
+import type { Transaction } from "./state.js";
+import { Transactor } from "./transactor.js";
 import { countJobs, countMailings, filterHistory, isInHistory, listJobs, unleasedState } from "./views.js";
 import { watchQueueFiles } from "./watch.js";
 
@@ -58,6 +61,7 @@ export class FileDriver implements Driver<number> {
   readonly #path: string;
   readonly #keepHistory: number;
   readonly #lockFreeReads: boolean;
+  readonly #describeRemoval: DescribeRemoval | undefined;
   readonly #claims: Claims;
   #opened: OpenQueue;
 
@@ -65,11 +69,13 @@ export class FileDriver implements Driver<number> {
     path: string,
     { retryAfter, keepHistory }: Pick<ConnectionConfig, "retryAfter" | "keepHistory">,
     lockFreeReads = false,
+    describeRemoval?: DescribeRemoval,
   ) {
     this.capabilities = fileCapabilities(path);
     this.#path = path;
     this.#keepHistory = keepHistory;
     this.#lockFreeReads = lockFreeReads;
+    this.#describeRemoval = describeRemoval;
     this.#opened = this.#open();
     this.#claims = new Claims(newOwner(), retryAfter, () => this.#opened.store.folder);
   }
@@ -96,6 +102,7 @@ export class FileDriver implements Driver<number> {
         keepReceipt(transaction, { key: timedKeyOf(job) });
         transaction.change(["add", job]);
       }
+      if (options.skipStored) for (const change of askForReview(transaction.state)) transaction.change(change);
       return results;
     };
     // What a worker adds while it has claims, such as the next step of a chain, is part of their results.
@@ -215,6 +222,18 @@ export class FileDriver implements Driver<number> {
     );
   }
 
+  /** For `forget`: changes or deletes the jobs that are kept since an edit of jobs.json removed them. */
+  amendRemoved(amend: AmendRemoved): Promise<void> {
+    const store = this.#store;
+    return store.step("rewrite", () => store.reviewRemoved(amend));
+  }
+
+  /** The jobs that `amendRemoved` would be asked about. */
+  removedJobs(): Promise<JobRecord[]> {
+    const store = this.#store;
+    return store.read((state) => store.removed.all(state));
+  }
+
   async purge(): Promise<void> {
     const store = this.#store;
     await store.step("rewrite", () => store.ledger.keys.rewrite(({ until }) => until > 0));
@@ -292,7 +311,10 @@ export class FileDriver implements Driver<number> {
   }
 
   #open(): OpenQueue {
-    const store = withStorageErrors(this.#path, () => new Transactor(this.#path, this.#lockFreeReads));
+    const store = withStorageErrors(
+      this.#path,
+      () => new Transactor(this.#path, this.#lockFreeReads, this.#describeRemoval),
+    );
     return { store, attachments: new Attachments(store) };
   }
 

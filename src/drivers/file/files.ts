@@ -5,15 +5,18 @@
 // - A checkpoint writes jobs.json, then the ledger, then a new journal, each synced before the next.
 // - Whoever changes anything holds the lock.
 // - A jobs.json that held jobs is never taken for empty because it is blank or missing.
+// - An edit of jobs.json is taken in, by one commit, before anything else is done with the queue.
 // - An index only repeats what another file holds, and may be deleted at any time.
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname } from "node:path";
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
+import { unlessCode } from "../../util/errors.js";
 import { plural, shellWord } from "../../util/text.js";
 import { type Access, accessOf } from "./access.js";
 import { type FolderIdentity, identityOf, reportIfTorn } from "./copies.js";
-import { syncFolder, unlessDiskFails, unlessMissing } from "./disk.js";
+import { isOutOfRoom, syncFolder, unlessDiskFails, unlessMissing } from "./disk.js";
+import { type DescribeRemoval, Edits, isEdited } from "./edits/edits.js";
 import { Journal } from "./journal.js";
 import { FileLedger } from "./ledger/ledger.js";
 import type { Change } from "./records.js";
@@ -38,17 +41,19 @@ export class QueueFiles {
   readonly snapshot: SnapshotFile;
   readonly journal: Journal;
   readonly ledger: FileLedger;
+  readonly edits: Edits;
   /** Undefined until the queue is read, and again once it may differ from the disk. */
   state: QueueState | undefined;
   readonly #lock: HeldLock;
   #folder: FolderIdentity | undefined;
 
-  constructor(path: string, lock: HeldLock) {
+  constructor(path: string, lock: HeldLock, describeRemoval?: DescribeRemoval) {
     const onProgress = (): void => lock.reportProgress();
     this.#lock = lock;
     this.snapshot = new SnapshotFile(path, onProgress);
     this.journal = new Journal(`${path}.journal`);
     this.ledger = new FileLedger(`${path}.ledger`, this.access, onProgress);
+    this.edits = new Edits(path, this.journal, this.ledger, onProgress, describeRemoval);
   }
 
   readonly access = (): Access => accessOf(this.snapshot.path);
@@ -118,18 +123,15 @@ export class QueueFiles {
     this.journal.append(changes, this.access, moreToCome);
   }
 
-  /** Notes in the journal what jobs.json holds, after an edit, a rewrite or a copy. A failure only leaves it unsaid. */
+  /** Notes in the journal what jobs.json holds, when it is new, rewritten or copied. A failure only leaves it unsaid. */
   recordSnapshot({ mayCreateJournal }: { mayCreateJournal: boolean }): void {
     const { state } = this;
     if (state === undefined) return;
     const last = state.recordedVersion;
-    const isOutdated =
-      last && (last.checksum !== state.snapshot.facts.checksum || last.folderInode !== this.folder.inode);
+    const isOutdated = last ? isEdited(state) || last.folderInode !== this.folder.inode : state.snapshot.jobs > 0;
     if (!isOutdated && state.snapshot.jobs === (state.recordedJobs ?? 0)) return;
     if (!mayCreateJournal && this.journal.size === 0 && state.snapshot.size <= LARGE_SNAPSHOT) return;
-    const change = this.#snapshotRecord(state);
-    unlessDiskFails(() => this.append([change]));
-    state.apply(change);
+    this.#recordIfPossible(state);
   }
 
   /** Merges what other programs wrote into a jobs.json that had just been replaced. */
@@ -171,6 +173,8 @@ export class QueueFiles {
   #replayNewCommits(journal: ReturnType<Journal["check"]>): boolean {
     const { state } = this;
     if (!state || journal === "replaced" || !this.snapshot.holds(state.snapshot)) return false;
+    // Only a reader without the lock has such a state, and the new commits may take in the same edit.
+    if (journal === "grown" && isEdited(state)) return false;
     if (journal === "grown") this.journal.replay(state.apply);
     return true;
   }
@@ -191,8 +195,41 @@ export class QueueFiles {
       this.journal.replay(state.apply);
       checkForLoss(this.snapshot.path, state, this.journal);
       reportIfTorn(this.snapshot.path, state, this.folder);
+      if (isEdited(state)) this.#takeInEdit(state, mode);
+      else if (mode === "write" && state.recordedVersion) this.edits.baselines.save(state.snapshot);
       return state;
     });
+  }
+
+  /** A reader without the lock sees the same jobs as the next writer will, and stores nothing. */
+  #takeInEdit(state: QueueState, mode: "read" | "write"): void {
+    const changes = this.edits.takeIn(state, mode);
+    if (mode === "write" && changes.length === 0) this.#recordIfPossible(state);
+    else if (mode === "write") this.#record(state, (record) => this.append([...changes, record]));
+    for (const change of changes) state.apply(change);
+  }
+
+  /** Makes the state's jobs.json the version that the journal follows. `commit` writes the record that says so. */
+  #record(state: QueueState, commit: (record: Change) => void): void {
+    const { baselines } = this.edits;
+    const record = this.#snapshotRecord(state);
+    baselines.save(state.snapshot);
+    try {
+      commit(record);
+    } catch (error) {
+      if (!isOutOfRoom(error)) throw error;
+      // The queue needs the room more than the new baseline does.
+      baselines.keepOnly(state.recordedVersion?.checksum);
+      commit(record);
+    }
+    baselines.keepOnly(state.snapshot.facts.checksum);
+    state.apply(record);
+  }
+
+  #recordIfPossible(state: QueueState): void {
+    const record = this.#snapshotRecord(state);
+    unlessDiskFails(() => this.#record(state, () => this.append([record])));
+    state.apply(record);
   }
 
   #forgetOnFailure<Result>(work: () => Result): Result {
@@ -222,12 +259,15 @@ export class QueueFiles {
     else if (old.hasJobChanges) syncFolder(dirname(this.snapshot.path));
     // After jobs.json, or each checkpoint that found no room for that would append the same lines again.
     this.ledger.append(old.history, [...old.keptKeys.values()]);
+    // Without these, a job that an edit brings back runs again. That is no reason to keep a full disk full.
+    unlessCode(["ENOSPC", "EDQUOT"], () => this.ledger.appendDepartures(old.departures));
     const state = this.state as QueueState;
-    const record = this.#snapshotRecord(state);
-    this.journal.restart([record, ...state.carriedOver()], this.access(), () => this.#lock.confirm());
-    state.apply(record);
+    this.#record(state, (record) =>
+      this.journal.restart([record, ...state.carriedOver()], this.access(), () => this.#lock.confirm()),
+    );
     state.hasJobChanges = false;
     state.history.length = 0;
+    state.departures.length = 0;
     state.keptKeys.clear();
     if (state.table.rows - state.jobs > MAX_STALE_ROWS) this.#read("write");
   }

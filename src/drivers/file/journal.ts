@@ -124,6 +124,12 @@ export class Journal {
     }
   }
 
+  /** Applies once more the commits that have been read. */
+  replayAgain(apply: (change: Change) => void): void {
+    if (this.#file === undefined || this.#end === 0) return;
+    replayRecords(readAt(this.#file, HEADER.length, this.#end - HEADER.length), apply);
+  }
+
   /** Moves to the end without reading the commits. False if the last one is not whole: then only `replay` can. */
   skipToEnd(): boolean {
     if (this.#file === undefined || !this.#hasUnreadTail()) return true;

@@ -2,8 +2,7 @@ import type { KeptKey } from "../../model/history.js";
 import { CLOCK_SKEW } from "./claims.js";
 import type { StoredKey } from "./ledger/keys.js";
 import type { FileLedger } from "./ledger/ledger.js";
-import type { QueueState } from "./state.js";
-import type { Transaction } from "./transactor.js";
+import type { QueueState, Transaction } from "./state.js";
 
 /** The id of the job that has taken this key, whether it is stored or finished. */
 export function holderOf(name: string, transaction: Transaction, ledger: FileLedger): string | undefined {

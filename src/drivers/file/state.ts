@@ -1,6 +1,7 @@
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { GONE, type JobTable, LEASED, UNREPORTED } from "./index/job-table.js";
+import type { JobMark } from "./ledger/departures.js";
 import type { StoredKey } from "./ledger/keys.js";
 import { type Change, type FileLease, type RunState, runStateOf, type SnapshotVersion } from "./records.js";
 import type { Snapshot } from "./snapshot/snapshot.js";
@@ -9,6 +10,13 @@ export interface LeasedRow {
   readonly id: string;
   readonly row: number;
   readonly lease: FileLease;
+}
+
+export interface Transaction {
+  /** For an `append` step it may be missing. Then only the ledger can have the step's key. */
+  readonly state: QueueState;
+  /** Takes effect on `state` at once. A step that throws after its first change fails its whole commit. */
+  change(change: Change): void;
 }
 
 /** The jobs as they were at one moment, whatever becomes of the queue. */
@@ -27,9 +35,10 @@ export class QueueState {
   /** By job id. */
   readonly leases = new Map<string, LeasedRow>();
   readonly notes = new Map<string, string>();
-  /** These two wait for a checkpoint to move them to the ledger. */
+  /** These three wait for a checkpoint to move them to the ledger. */
   readonly history: HistoryEntry[] = [];
   readonly keptKeys = new Map<string, StoredKey>();
+  readonly departures: JobMark[] = [];
   jobs: number;
   /** How many jobs the journal says that jobs.json held when it was last seen. */
   recordedJobs: number | undefined;
@@ -112,7 +121,10 @@ export class QueueState {
     else if (change[0] === "lease") this.#lease(id, row, change[2]);
     else if (change[0] === "update") this.#update(row, runStateOf(change[2]));
     else if (change[0] === "toBack") this.#moveToBack(id, row);
-    else if (change[0] === "drop") this.#drop(id, row);
+    else if (change[0] === "drop") {
+      this.departures.push(this.table.markOf(row));
+      this.#drop(id, row);
+    }
     if (change[0] !== "lease") this.hasJobChanges = true;
   };
 

@@ -5,14 +5,17 @@ import { systemCode, unlessThrows } from "../../util/errors.js";
 import { accessOf } from "./access.js";
 import type { FolderIdentity } from "./copies.js";
 import { asStorageError, isOutOfRoom, locateQueue } from "./disk.js";
+import type { DescribeRemoval } from "./edits/edits.js";
+import { type AmendRemoved, needsReview, type RemovedJobs } from "./edits/removals.js";
 import { QueueFiles } from "./files.js";
+import { holderOf } from "./keys.js";
 import type { FileLedger } from "./ledger/ledger.js";
 import { ParkingLock } from "./lock.js";
 import type { Change } from "./records.js";
 import { Reserve } from "./reserve.js";
 import { ReadRetry, retryWhileUnreadable, UnreadableSnapshot } from "./snapshot/content.js";
 import { LARGE_SNAPSHOT } from "./snapshot/file.js";
-import type { QueueState } from "./state.js";
+import type { QueueState, Transaction } from "./state.js";
 
 // When a checkpoint is worth its cost: rewriting jobs.json costs as much as the whole queue, while a long journal
 // costs every command a replay, and memory.
@@ -42,13 +45,6 @@ function isWorthCheckpointAtRest(files: QueueFiles): boolean {
 /** In the middle of work, the journal may take this many bytes beside a jobs.json of `snapshotSize`. */
 function journalLimit(snapshotSize: number): number {
   return Math.min(Math.max(snapshotSize, SMALL_QUEUE_BYTES), MAX_JOURNAL_BYTES);
-}
-
-export interface Transaction {
-  /** For an `append` step it may be missing. Then only the ledger can have the step's key. */
-  readonly state: QueueState;
-  /** Takes effect on `state` at once. A step that throws after its first change fails its whole commit. */
-  change(change: Change): void;
 }
 
 /**
@@ -173,21 +169,25 @@ export class Transactor {
   #hasAdded = false;
   #endOfAdding: NodeJS.Timeout | undefined;
 
-  constructor(path: string, lockFreeReads = false) {
+  constructor(path: string, lockFreeReads = false, describeRemoval?: DescribeRemoval) {
     this.#named = path;
     this.path = locateQueue(path);
     this.#lock = new ParkingLock(`${this.path}.lock`, {
       access: () => accessOf(this.path),
       beforeBreaking: () => this.#files.journal.syncForDeadWriter(),
     });
-    this.#files = new QueueFiles(this.path, this.#lock);
+    this.#files = new QueueFiles(this.path, this.#lock, describeRemoval);
     this.#reserve = new Reserve(this.path);
     this.#lockFreeReads = lockFreeReads;
-    this.#followed = new QueueFiles(this.path, { confirm() {}, reportProgress() {} });
+    this.#followed = new QueueFiles(this.path, { confirm() {}, reportProgress() {} }, describeRemoval);
   }
 
   get ledger(): FileLedger {
     return this.#files.ledger;
+  }
+
+  get removed(): RemovedJobs {
+    return this.#files.edits.removed;
   }
 
   /** Whether the queue's name was a link, or led through one, that now leads elsewhere. Never in the middle of a commit. */
@@ -258,6 +258,18 @@ export class Transactor {
   deleteReplaced(): void {
     this.#files.reviewReplaced();
     this.#files.snapshot.replaced.deleteUnchanged();
+  }
+
+  /** Brings the files of removed jobs up to date, in a commit of its own. Call it inside a `rewrite` step. */
+  reviewRemoved(amend?: AmendRemoved): void {
+    const files = this.#files;
+    const state = files.state as QueueState;
+    const changes: Change[] = [];
+    const transaction: Transaction = { state, change: (change) => changes.push(change) };
+    const reviewed = this.removed.review(state, (key) => holderOf(key, transaction, this.ledger), amend);
+    changes.push(...reviewed);
+    if (changes.length > 0) files.append(changes);
+    for (const change of changes) state.apply(change);
   }
 
   /** Resolves once the steps that were already asked for have ended. */
@@ -334,6 +346,7 @@ export class Transactor {
     if (!wasCurrent && !(onlyAppends && files.skipToEnd())) files.load();
     else if (group.hasCheckpoint) files.reviewReplaced();
     files.recordSnapshot({ mayCreateJournal: writes });
+    this.#reviewRemovedIfDue();
     this.#hasCommitted = true;
 
     // A batch that would outgrow the journal goes straight into jobs.json, which spares writing everything twice.
@@ -356,6 +369,7 @@ export class Transactor {
       changes.length > 0 && files.state !== undefined && files.journal.growth > journalLimit(snapshotSize);
     const isAtRest = group.hasCheckpoint || (group.hasEdit && files.size <= TINY_QUEUE_BYTES);
     try {
+      this.#reviewRemovedIfDue();
       if (group.hasRemoval && this.#reserve.isDiskFull) {
         this.#reserve.giveUp("all");
         this.#checkpoint();
@@ -367,6 +381,11 @@ export class Transactor {
     } catch {
       // The changes are safe in the journal, and a later checkpoint will move them.
     }
+  }
+
+  #reviewRemovedIfDue(): void {
+    const { state } = this.#files;
+    if (state && needsReview(state)) this.reviewRemoved();
   }
 
   /** Whether the steps can do without the state. If a replay would be costly, a key is looked for by a text search. */

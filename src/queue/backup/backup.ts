@@ -109,6 +109,8 @@ export async function resumeBackup(connection: Connection): Promise<PauseResult>
 }
 
 async function write(connection: Connection, home: string, folder: string): Promise<Omit<BackupResult, "home">> {
+  // The copy would take in an edit of jobs.json too, but without the tasks that say whom a removed mail was for.
+  if (connection.capabilities.file !== undefined) await (await connection.driver()).readNotes();
   const copy = new HomeCopy(home, folder);
   copy.skipped.add(join(folder, "runs"));
   const stores = new Stores(connection, home, folder, copy);

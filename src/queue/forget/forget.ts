@@ -1,6 +1,7 @@
 // `jobq forget`. Every step can be repeated, so a forget that was cut short is finished by running it again.
 import { reachable } from "../../drivers/capabilities.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
+import { FileDriver } from "../../drivers/file/driver.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { isMailTask, mailboxesIn, typedAddresses, withRecipientsReplaced } from "../../mail/index.js";
 import type { Driver } from "../../model/driver.js";
@@ -24,6 +25,8 @@ export interface ForgetResult {
   /** The ids of the stored mails that were for this person alone, and of the jobs that only lost the address. */
   removed: string[];
   edited: string[];
+  /** How many of the jobs that are kept since an edit of jobs.json removed them were deleted, or lost the address. */
+  removedCopies: number;
   /** In how many entries, keys and log files the address was hidden. */
   historyEntries: number;
   keys: number;
@@ -62,6 +65,8 @@ export async function forget(connection: Connection, typed: string, options: For
   const { keys: ofRemoved, reachedWaiting, ...stored } = await forgetInQueue(connection, scope, person, options);
   keys.push(...ofRemoved.filter(({ name }) => person.isInKey(name)));
 
+  const removedCopies = await forgetRemovedCopies(connection, scope, person, dryRun);
+
   if (!dryRun) {
     // The keys of removed mail stay taken, so that a mailing which is added again leaves this person out.
     await driver.record?.(ofRemoved.map((key) => ({ key })));
@@ -84,7 +89,7 @@ export async function forget(connection: Connection, typed: string, options: For
     ...placesBeyond(connection, scope, person),
   ];
   if (!driver.amendHistory) historyEntries = 0;
-  return { address, ...stored, historyEntries, keys: keys.length, logFiles, keptMail, unreached };
+  return { address, ...stored, removedCopies, historyEntries, keys: keys.length, logFiles, keptMail, unreached };
 }
 
 async function forgetInQueue(
@@ -131,6 +136,28 @@ async function forgetInQueue(
     else if (swapped !== "gone") result.edited.push(id);
   }
   return result;
+}
+
+/** These jobs are out of the queue already, so one that cannot do without the address is deleted. */
+async function forgetRemovedCopies(
+  { tasks }: Connection,
+  { driver, queues }: Scope,
+  person: Person,
+  dryRun: boolean,
+): Promise<number> {
+  if (!(driver instanceof FileDriver)) return 0;
+  const amend = (job: JobRecord): JobRecord | undefined => {
+    const { deliveries = [] } = tasks.describeMail(job) ?? {};
+    const own = deliveries.find((delivery) => person.is(delivery));
+    const isInKey = (own !== undefined || deliveries.length === 0) && person.isInKey(keyOf(job));
+    if (queues?.includes(job.queue) === false || !(own || isInKey || mentions(job, person))) return job;
+    if (isInKey || own?.alias || isTheirs(job, deliveries, person)) return undefined;
+    const edited = without(job, person);
+    return mentions(edited, person) ? undefined : edited;
+  };
+  const changed = (await driver.removedJobs()).filter((job) => amend(job) !== job);
+  if (!dryRun) await driver.amendRemoved(amend);
+  return changed.length;
 }
 
 /** A mailing's mail belongs to its To, so its cc and bcc go with it, unless someone has it already. */

@@ -10,7 +10,7 @@ export const HISTORY_OPTIONS = ["queue", "id", "state", ...FILTERS, "offset", "l
 export const FINISHED_STATES = ["done", "failed", "removed"] satisfies HistoryEntry["state"][];
 
 export interface HistoryQuery extends Filters, Pick<JobQuery, "offset" | "limit"> {
-  /** Without it, a removed mail is given only if someone got it, or to a search. */
+  /** Without it, a removed mail is given only if someone got it or an edit of jobs.json removed it, or to a search. */
   state?: HistoryEntry["state"] | readonly HistoryEntry["state"][];
   id?: string;
 }
@@ -43,8 +43,9 @@ export async function* readHistory({ driver, queues }: Scope, query: HistoryQuer
   }
 }
 
-/** A removed mail that had failed is listed by the entry of its failure. */
-function isListed({ state, failedAt, delivered }: HistoryEntry): boolean {
+/** A removed mail that had failed is listed by the entry of its failure. What an edit removed may be news to everyone. */
+function isListed({ state, failedAt, delivered, timeline }: HistoryEntry): boolean {
+  if (timeline?.at(-1)?.event === "removedByEdit") return true;
   return state !== "removed" || (delivered !== undefined && failedAt === undefined);
 }
 

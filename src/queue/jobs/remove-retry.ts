@@ -2,7 +2,7 @@
 import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../mail/index.js";
 import { isRecipient, type Receipt } from "../../model/history.js";
-import { hasExpired, type JobRecord } from "../../model/job.js";
+import { hasExpired, isReturned, type JobRecord } from "../../model/job.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";
 import { first } from "../../util/promises.js";
@@ -97,7 +97,7 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
     }
     if (state === "running") running.push(job.id);
     // Without an entry, whoever has the mail would be lost, and a stopped mailing would seem to have reached everyone.
-    const isRecorded = job.mailing !== undefined || isMailTask(job.taskName);
+    const isRecorded = (job.mailing !== undefined || isMailTask(job.taskName)) && !isReturned(job);
     found.set(job.id, {
       // A worker that died could not add its host to the job.
       mayHaveLog: job.logHosts !== undefined || job.attempts > 0,

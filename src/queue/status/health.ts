@@ -3,6 +3,7 @@
 
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import type { SettingsFault } from "../../config/faults.js";
+import type { ReportedRemoval } from "../../drivers/file/edits/removal.js";
 import { type Account, destinationOf, EMAIL_TASK } from "../../mail/index.js";
 import { isBulkQueue, taskKey } from "../../model/job.js";
 import { lengthOfTime } from "../../util/duration.js";
@@ -16,6 +17,7 @@ import type { Connection } from "../wiring/connection.js";
 import { exactName } from "../wiring/queues.js";
 import { type Conditions, type Pause, queueInWords, runsHaveStopped } from "./conditions.js";
 import type { RateWait } from "./rate-waits.js";
+import { aboutRemoval } from "./removals.js";
 import { describeStranded, flagFor, type Stranded } from "./stranded.js";
 import { FLOOD, type HeldJobs, isPaced, type Waiting, waitingSince } from "./waiting.js";
 
@@ -32,6 +34,7 @@ export type HealthCode =
   | "task-held"
   | "setting-wrong"
   | "file-conflict"
+  | "jobs-removed"
   | "disk-full"
   | "schedule-wrong"
   | "schedule-overdue"
@@ -84,6 +87,7 @@ export interface HealthFacts {
   /** The queue file, if its disk is full. */
   readonly fullFile?: string;
   readonly conflicts: readonly string[];
+  readonly removals: readonly ReportedRemoval[];
   /** How many failed jobs are stored; how many jobs failed within `maxAge`, and why the last of those did. */
   readonly failures: { readonly stored: number; readonly recent: number; readonly reason?: string };
   /** The jobs that have been running for a while. */
@@ -119,6 +123,7 @@ export function healthOf(facts: HealthFacts): HealthCondition[] {
     ...conditions.pauses.map((pause) => aboutPause(pause, facts)),
     ...[...waiting.rateWaits].flatMap(([wait, since]) => aboutRateWait(wait, since, facts) ?? []),
     ...schedules.flatMap((schedule) => [...aboutSchedule(schedule, facts)]),
+    ...facts.removals.map((removal) => aboutRemoval(removal, (words) => command(words, facts))),
     ...aboutJobs(facts),
   ];
   return drafts

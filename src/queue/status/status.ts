@@ -3,6 +3,7 @@
 
 import { existsSync } from "node:fs";
 import { skimJobs } from "../../drivers/capabilities.js";
+import { removalsOf } from "../../drivers/file/edits/removals.js";
 import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { isMailTask } from "../../mail/index.js";
@@ -97,6 +98,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
     missingFile: file !== undefined && !existsSync(file) ? file : undefined,
     fullFile: file !== undefined && lacksRoom(file) ? file : undefined,
     conflicts: file === undefined ? [] : conflictsOf(file),
+    removals: file === undefined ? [] : removalsOf(file, await scope.driver.readNotes()),
     mailboxFailure: hasMailbox(connection.settings)
       ? mailboxNote(await Notes.read(scope.driver), connection.settings).value?.failure
       : undefined,

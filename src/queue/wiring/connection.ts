@@ -21,6 +21,7 @@ import { isObject } from "../../util/objects.js";
 import { shellWord } from "../../util/text.js";
 import { setMainQueue } from "../../worker/notes.js";
 import { runOnce } from "../../worker/running-job.js";
+import { removalOf } from "../../worker/verdict.js";
 import { ownQueuesOf, queueNamed } from "./queues.js";
 import { hasRecentRun } from "./recent-run.js";
 import type { Tasks } from "./tasks.js";
@@ -40,7 +41,7 @@ type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | P
 /** Server drivers are loaded on use, so that they cost nothing at start-up. */
 const BUILT_IN = new Map<string, Connect>(
   Object.entries({
-    file: (config, { lockFreeReads }) => new FileDriver(config.path as string, config, lockFreeReads),
+    file: (config, context) => openFile(config.path as string, config, context),
     null: nullDriver,
     sync: (_, { tasks }) => syncDriver((jobs) => runAtOnce(jobs, tasks)),
     database: async (config) => (await import("../../drivers/database/driver.js")).connectDatabase(config),
@@ -182,6 +183,12 @@ async function loadConnector(path: string, { home, untrustedConfigError }: Setti
   throw new SettingsError(`${file} exports no connector`, advice);
 }
 
+function openFile(path: string, config: ConnectionConfig, { lockFreeReads, tasks }: ManagerContext): Driver {
+  return new FileDriver(path, config, lockFreeReads, (job, at) =>
+    removalOf(job, tasks.find(job.taskName), at, "removedByEdit"),
+  );
+}
+
 function runAtOnce(jobs: readonly JobRecord[], tasks: Tasks): Promise<void> {
   return tasks.use(async () => {
     for (const job of jobs) {
@@ -197,11 +204,7 @@ function runAtOnce(jobs: readonly JobRecord[], tasks: Tasks): Promise<void> {
 async function openLedger(broker: ConnectionConfig, context: ManagerContext): Promise<Driver> {
   const config = connectionConfig(context.settings, (broker.ledger as string | undefined) ?? "file");
   if (config.driver === "file")
-    return new FileDriver(
-      join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`),
-      config,
-      context.lockFreeReads,
-    );
+    return openFile(join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`), config, context);
   const isBroker = declaredFor(config)?.listsWaitingJobs === false;
   const driver = isBroker ? undefined : await connect(config, context);
   // On a cluster a key belongs to a queue, which a broker does not always name.

@@ -29,6 +29,8 @@ const EVENTS: Record<TimelineEvent["event"], string> = {
   removed: "Removed from the queue",
   replaced: "Replaced by a newer job with the same key",
   resent: "Made as a new copy of",
+  removedByEdit: "Removed by an edit of the queue's file",
+  returnedByEdit: "Brought back by an edit of the queue's file",
 };
 
 export async function timelineCard(visit: Visit, { stored, finished }: FoundJob): Promise<Html> {

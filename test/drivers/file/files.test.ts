@@ -149,7 +149,12 @@ describe("jobs.json", () => {
     const before = statSync(home.path("jobs.json"));
     for (const args of [["list"], ["run"], ["remove", "unknown"], ["retry", "--all"]]) await home.jobq(...args);
     expect(statSync(home.path("jobs.json"))).toMatchObject({ ino: before.ino, mtimeMs: before.mtimeMs });
-    expect(readdirSync(home.dir).sort()).toEqual(["jobs.json", "jobs.json.journal", "jobs.json.reserve"]);
+    expect(readdirSync(home.dir).sort()).toEqual([
+      "jobs.json",
+      "jobs.json.baseline",
+      "jobs.json.journal",
+      "jobs.json.reserve",
+    ]);
   });
 
   test("a pipe or a folder is refused, and never replaced", async () => {

@@ -39,12 +39,15 @@ const step = fc.oneof(
   },
   fc.record({ do: fc.constantFrom("remove", "requeue"), side, pick: fc.nat() }),
   fc.record({ do: fc.constantFrom("tidy", "reopen", "editByHand"), side }),
+  fc.record({ do: fc.constant("pasteOldEntry"), pick: fc.nat() }),
 );
 
 /** Two drivers on one file, beside the whole of what they should do: an array. */
 class Trial {
   jobs = [];
   serial = 0;
+  /** By id, the entry of each job that was pushed. */
+  oldEntries = new Map();
 
   constructor(readonly path) {
     this.drivers = [new FileDriver(path, SETTINGS), new FileDriver(path, SETTINGS)];
@@ -56,6 +59,14 @@ class Trial {
     await this.drivers[side].push([
       { id, taskName: "Task", data, queue, attempts: 0, createdAt: FAR, availableAt: delayed ? FAR : undefined },
     ]);
+    this.oldEntries.set(id, {
+      id,
+      taskName: "Task",
+      taskData: JSON.parse(data),
+      queue,
+      attempts: 0,
+      createdAt: FAR / 1000,
+    });
     this.jobs.push({ id, queue, data, attempts: 0, state: delayed ? "delayed" : "pending" });
   }
 
@@ -122,6 +133,19 @@ class Trial {
     this.jobs.unshift({ id: entry.id, queue: "default", data: "[]", attempts: 0, state: "pending" });
   }
 
+  /** Puts back an entry that has left the file, as an editor's old copy does. */
+  async pasteOldEntry({ pick }) {
+    // After a checkpoint the journal no longer drops the entry.
+    await this.drivers[0].amendHistory({ queues: undefined }, () => undefined);
+    const gone = [...this.oldEntries.values()].filter(({ id }) => !this.jobs.some((job) => job.id === id));
+    const entry = gone[pick % gone.length];
+    if (!entry) return;
+    writeFileSync(this.path, JSON.stringify([entry, ...JSON.parse(readFileSync(this.path, "utf8"))]));
+    const { id, queue, attempts, taskData } = entry;
+    this.jobs.unshift({ id, queue, attempts, data: JSON.stringify(taskData), state: "failed" });
+    await this.listed(0);
+  }
+
   async listed(side) {
     const jobs = [];
     for await (const { job, state } of this.drivers[side].list({ queues: undefined })) jobs.push({ ...job, state });
@@ -141,6 +165,8 @@ test("two drivers on one file behave as one array, through checkpoints, reopenin
       const trial = new Trial(path);
       for (const next of steps) await trial[next.do](next);
       for (const side of [0, 1]) expect(summary(await trial.listed(side))).toEqual(summary(trial.jobs));
+      // No step deletes by hand.
+      expect(await trial.drivers[0].readNotes()).toEqual(new Map());
       for (const driver of trial.drivers) await driver.close();
       expect(
         JSON.parse(readFileSync(path, "utf8"))

@@ -172,6 +172,12 @@ test("replaced files are few, and the next minute's command deletes them", async
   await until(() => !readdirSync(home.dir).some((name) => name.includes(".lock")));
   aMinuteLater();
   expect(await collect(openDriver(path).list({ queues: undefined }))).toHaveLength(53);
-  expect(readdirSync(home.dir).sort()).toEqual(["config.json", "jobs.json", "jobs.json.journal", "jobs.json.reserve"]);
+  expect(readdirSync(home.dir).sort()).toEqual([
+    "config.json",
+    "jobs.json",
+    "jobs.json.baseline",
+    "jobs.json.journal",
+    "jobs.json.reserve",
+  ]);
   expect(JSON.parse(readFileSync(path, "utf8"))).toHaveLength(53);
 });

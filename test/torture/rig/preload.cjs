@@ -19,11 +19,13 @@ const place = (path) => ({ folder: inode(dirname(path)), name: basename(path) })
 const isLock = (path) => path.slice(home.length).includes(".lock");
 const isReserve = (path) => path.endsWith(".reserve");
 
-/** The same in every run, although the names of locks, of staging folders and of replaced files are not. */
+/** The same in every run, although the names of locks, of staging folders, baselines and replaced files are not. */
 function labelOf(path) {
   if (isLock(path)) return "lock";
   if (path.includes(".attachments/staging.")) return "staged attachment";
   if (path.includes(".attachments/")) return "attachment";
+  if (path.includes(".baseline/")) return "baseline";
+  if (path.includes(".removed/")) return "removed jobs";
   return dirname(path).endsWith(".replaced") ? "replaced file" : basename(path);
 }
 

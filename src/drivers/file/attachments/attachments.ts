@@ -96,17 +96,19 @@ export class Attachments {
     const names = this.#folder.names();
     if (names.length === 0) return;
     const sweep = ({ state }: { state: QueueState }): void => {
+      const removed = this.#store.removed.digests(state);
       // An idle run asks again and again, and need not read the same jobs each time.
-      const queue = `${state.table.rows} ${state.jobs} ${names.length}`;
+      const queue = `${state.table.rows} ${state.jobs} ${names.length} ${removed.length}`;
       const isSame = this.#lastSweep.state?.deref() === state && this.#lastSweep.queue === queue;
-      this.#folder.sweep(isSame ? names : referencesIn(state));
+      this.#folder.sweep(isSame ? names : referencesIn(state, removed));
       this.#lastSweep = { at: Date.now(), queue, state: new WeakRef(state) };
     };
     await this.#store.step("sweep", sweep).catch(() => undefined);
   }
 }
 
-function* referencesIn({ table, jobAt }: QueueState): Generator<string> {
+function* referencesIn({ table, jobAt }: QueueState, ofRemovedJobs: readonly string[]): Generator<string> {
+  yield* ofRemovedJobs;
   for (let row = 0; row < table.rows; row++)
     if (table.has(row, DETACHED) && !table.has(row, GONE)) yield* referencesOf(jobAt(row));
 }

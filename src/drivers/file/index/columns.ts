@@ -81,7 +81,7 @@ export class IndexFile<Table extends Columns, Details> {
 }
 
 function headerOf(stamp: string): Buffer {
-  return Buffer.from(`jobq index 2 ${stamp}\n`);
+  return Buffer.from(`jobq index 3 ${stamp}\n`);
 }
 
 function bytesOf(columns: Columns, rows: number): Buffer[] {

@@ -1,5 +1,6 @@
 import { referencesOf } from "../../../codec/attachments.js";
-import { dueAt, type JobRecord, taskKey } from "../../../model/job.js";
+import { dueAt, isReturned, type JobRecord, taskKey } from "../../../model/job.js";
+import type { JobMark } from "../ledger/departures.js";
 import { HashLookup, hashOf, type Index, IndexFile, NO_HASH, withSpaceFor } from "./columns.js";
 
 /** The jobs of one task and one mailing in one queue. `task` is as `taskKey` gives it. */
@@ -21,6 +22,8 @@ export const LEASED = 16;
 export const GONE = 32;
 /** The job refers to files in the folder of attachments. */
 export const DETACHED = 64;
+/** The job has something that no edit of jobs.json may take from it: progress, or its failure for having come back. */
+export const GUARDED = 128;
 
 const EMPTY_COLUMNS = {
   /** The entry's bytes in jobs.json. A job that is only in the journal has a length of 0. */
@@ -107,10 +110,14 @@ export class JobTable {
     this.columns.length[row] = length;
   }
 
-  schedule(row: number, job: Pick<JobRecord, "availableAt" | "retryAt" | "failedAt" | "errors">): void {
+  schedule(
+    row: number,
+    job: Pick<JobRecord, "availableAt" | "retryAt" | "failedAt" | "errors" | "progress" | "timeline">,
+  ): void {
     this.columns.dueAt[row] = dueAt(job as JobRecord);
     this.mark(row, FAILED, job.failedAt !== undefined);
     this.mark(row, RETRIED, job.retryAt !== undefined || job.errors !== undefined);
+    this.mark(row, GUARDED, job.progress !== undefined || isReturned(job));
   }
 
   /** Whether the row has any of these flags. */
@@ -125,6 +132,10 @@ export class JobTable {
 
   dueAt(row: number): number {
     return this.columns.dueAt[row] as number;
+  }
+
+  markOf(row: number): JobMark {
+    return [this.columns.idHash[row] as number, this.columns.createdAt[row] as number];
   }
 
   laneOf(row: number): Lane {

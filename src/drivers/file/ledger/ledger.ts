@@ -1,7 +1,7 @@
 // History and kept keys, as JSON Lines in a folder of their own, so that neither `add` nor an idle run reads them.
 // A checkpoint appends here before it resets the journal. After a crash between the two it appends the same lines again,
 // so readers pass over repeats, and over the torn line that the crash may have left.
-import { readdirSync, statSync, unlinkSync, utimesSync } from "node:fs";
+import { existsSync, readdirSync, statSync, unlinkSync, utimesSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Amend, HistoryFilter } from "../../../model/driver.js";
 import type { HistoryEntry } from "../../../model/history.js";
@@ -11,10 +11,13 @@ import { isoTime } from "../../../util/time.js";
 import { type Access, provideFolder } from "../access.js";
 import { syncFolder, unlessMissing } from "../disk.js";
 import { BlockFile } from "./blocks.js";
+import { appendDepartures, departuresIn, type JobMark, markText } from "./departures.js";
 import { KeyFile, type StoredKey } from "./keys.js";
 import { appendLines, LineFile, replaceLines } from "./lines.js";
 
-const HISTORY = /^history-(\d{4}-\d\d-\d\d)\.jsonl$/;
+const DAY_FILE = /^(history|departed)-(\d{4}-\d\d-\d\d)\.jsonl$/;
+/** Departures are kept for as long as the history, and at least this long. */
+const MIN_KEEP_DEPARTURES_MS = 7 * DAY;
 /** A queue that seems to have been idle for up to this long may instead have a clock that jumped ahead. */
 const MAX_CLOCK_JUMP_MS = 60 * DAY;
 
@@ -45,6 +48,29 @@ export class FileLedger {
     }
     if (keys.length > 0) this.keys.append(keys);
     if (isNewDay) this.keys.dropLapsed(this.#confirmedTime());
+  }
+
+  appendDepartures(marks: readonly JobMark[]): void {
+    if (marks.length === 0) return;
+    const access = this.#access();
+    if (!existsSync(this.#folder)) {
+      provideFolder(this.#folder, access);
+      syncFolder(dirname(this.#folder));
+    }
+    appendDepartures(join(this.#folder, `departed-${isoTime(Date.now()).slice(0, 10)}.jsonl`), marks, access);
+  }
+
+  /** Those of the marks whose jobs have left the queue, as `markText` gives them. */
+  departedAmong(marks: readonly JobMark[]): Set<string> {
+    const [hashes, departed] = [new Set(marks.map(([idHash]) => idHash)), new Set<string>()];
+    if (marks.length === 0) return departed;
+    // No job leaves before it is made, so a program that appends new jobs has only the latest days read.
+    const since = marks.reduce((first, [, createdAt]) => Math.min(first, createdAt), Date.now()) - DAY;
+    for (const { path } of this.#days("departed").filter(({ endsAt }) => endsAt > since)) {
+      for (const mark of departuresIn(path)) if (hashes.has(mark[0])) departed.add(markText(mark));
+      this.#onProgress();
+    }
+    return departed;
   }
 
   /** Newest first, in batches. It may give entries that the filter has no use for. */
@@ -79,8 +105,12 @@ export class FileLedger {
 
   /** Deletes the days that ended more than `keep` milliseconds ago. */
   trim(keep: number): void {
-    const cutoff = this.#confirmedTime() - keep;
-    for (const { path, endsAt } of this.#days()) if (endsAt <= cutoff) unlessMissing(() => unlinkSync(path));
+    const now = this.#confirmedTime();
+    const old = [
+      ...this.#days().filter(({ endsAt }) => endsAt <= now - keep),
+      ...this.#days("departed").filter(({ endsAt }) => endsAt <= now - Math.max(keep, MIN_KEEP_DEPARTURES_MS)),
+    ];
+    for (const { path } of old) unlessMissing(() => unlinkSync(path));
   }
 
   /**
@@ -106,10 +136,10 @@ export class FileLedger {
     }
   }
 
-  #days(): { path: string; endsAt: number }[] {
+  #days(kind: "history" | "departed" = "history"): { path: string; endsAt: number }[] {
     return (unlessMissing(() => readdirSync(this.#folder)) ?? []).sort().flatMap((name) => {
-      const day = HISTORY.exec(name)?.[1];
-      return day === undefined ? [] : [{ path: join(this.#folder, name), endsAt: Date.parse(day) + DAY }];
+      const [, itsKind, day = ""] = DAY_FILE.exec(name) ?? [];
+      return itsKind !== kind ? [] : [{ path: join(this.#folder, name), endsAt: Date.parse(day) + DAY }];
     });
   }
 }

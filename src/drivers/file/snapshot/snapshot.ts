@@ -1,12 +1,14 @@
 import type { Stats } from "node:fs";
 import { crc32 } from "node:zlib";
 import { decodeEntry, formatEntry } from "../../../codec/entry.js";
+import { isIsoTime } from "../../../codec/fields.js";
 import { documentsIn } from "../../../codec/json/documents.js";
 import { asUtf8, type ByteSource, blocksOf, isBlank, sourceOf } from "../../../codec/json/source.js";
 import { parseJson } from "../../../codec/json/syntax.js";
 import type { JobDefaults } from "../../../codec/payload.js";
 import { DEFAULT_QUEUE, formatJobId, type JobRecord } from "../../../model/job.js";
 import { MEGABYTE } from "../../../model/limits.js";
+import { isObject } from "../../../util/objects.js";
 import { DERIVED_ID, JobTable, type SnapshotFacts, UNREPORTED } from "../index/job-table.js";
 import type { FileVersion } from "./content.js";
 
@@ -56,6 +58,13 @@ export class Snapshot {
     return this.table.has(row, DERIVED_ID)
       ? this.#withDerivedId(job, text, this.table.columns.offset[row] as number)
       : job;
+  }
+
+  /** Whether the entry says when it was created. Otherwise it goes by the file's time, which each edit changes. */
+  hasOwnTime(row: number): boolean {
+    if (this.table.columns.createdAt[row] !== this.#defaults.createdAt) return true;
+    const entry = parseJson(this.bytesAt(row).toString());
+    return isObject(entry) && isIsoTime(entry.createdAt);
   }
 
   #parse(content: FileVersion): void {

@@ -1,0 +1,16 @@
+// Apart from removals.ts, because the public types reach these and must not need those of Node.
+
+/** The jobs that one edit removed, and that have not come back. */
+export interface Removal {
+  /** When jobq found the edit. */
+  readonly at: number;
+  readonly jobs: number;
+  /** How many of them are in its file. */
+  readonly kept: number;
+  /** Only a reader without the lock has seen the edit, so there is no file yet. */
+  readonly isUnrecorded?: boolean;
+}
+
+export interface ReportedRemoval extends Removal {
+  readonly file?: string;
+}

@@ -1,0 +1,27 @@
+// The jobs that jobq finished or removed, so that one which an old copy of jobs.json brings back is known again.
+// The history cannot tell: it may be kept only briefly, and it lacks jobs that were moved, or removed and are not mail.
+import { inBatches } from "../../../util/group.js";
+import type { Access } from "../access.js";
+import { appendLines, LineFile } from "./lines.js";
+
+/** Tells a job from any other, even from one that reuses its id, and says nothing of what the job was. */
+export type JobMark = readonly [idHash: number, createdAt: number];
+
+const MARKS_PER_LINE = 1000;
+
+export function markText([idHash, createdAt]: JobMark): string {
+  return `${idHash} ${createdAt}`;
+}
+
+export function appendDepartures(path: string, marks: readonly JobMark[], access: Access): void {
+  appendLines(path, [...inBatches(marks, MARKS_PER_LINE)], access);
+}
+
+export function* departuresIn(path: string): Generator<JobMark> {
+  const lines = LineFile.open<JobMark[]>(path);
+  try {
+    for (const { item } of lines?.forwards() ?? []) yield* item;
+  } finally {
+    lines?.close();
+  }
+}

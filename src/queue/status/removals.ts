@@ -1,0 +1,27 @@
+// The condition for jobs that an edit of jobs.json removed. They may have been deleted on purpose, so it fails no check.
+import type { ReportedRemoval } from "../../drivers/file/edits/removal.js";
+import { REMOVALS_KEPT_MS } from "../../drivers/file/edits/removals.js";
+import { DAY, lengthOfTime } from "../../util/duration.js";
+import { plural, shellWord } from "../../util/text.js";
+
+/** `command` gives a command on this queue, for the user to copy. */
+export function aboutRemoval(removal: ReportedRemoval, command: (words: string) => string) {
+  const { at, jobs } = removal;
+  return {
+    code: "jobs-removed",
+    severity: Date.now() - at < DAY ? "warning" : "info",
+    summary: `${plural(jobs, "job")} ${jobs === 1 ? "was" : "were"} removed by an edit of the queue's file`,
+    cure: cureFor(removal, command),
+    since: at,
+  } as const;
+}
+
+function cureFor({ at, jobs, kept, file, isUnrecorded }: ReportedRemoval, command: (words: string) => string): string {
+  const them = jobs === 1 ? "it" : "them";
+  if (kept === 0)
+    return `jobq has no copy of ${them}, because it keeps one only for a queue under 1 MB. If the edit was a mistake, add ${them} again or look in a backup.`;
+  if (isUnrecorded || file === undefined) return `To see how to bring ${them} back: ${command("status")}`;
+  const left = lengthOfTime(at + REMOVALS_KEPT_MS - Date.now());
+  const which = kept === jobs ? them : `${kept} of them`;
+  return `If that was meant, nothing needs doing. jobq keeps a copy of ${which} for another ${left}. To bring ${which} back: ${command(`add --batch ${shellWord(file)}`)}`;
+}
