@@ -22,7 +22,7 @@ import { newOwner } from "../../src/drivers/file/owner.js";
 import { Job, JobQueue } from "../../src/index.js";
 import { BIN } from "../support/command.js";
 import { makeHome, modeOf, relayForTest, temporaryFolder } from "../support/home.js";
-import { canSwitchUser } from "../support/other-user.js";
+import { canSwitchUser, commandOfUser } from "../support/other-user.js";
 import { lacks } from "../support/programs.js";
 import { startRedis } from "../support/servers/redis.js";
 import { until } from "../support/wait.js";
@@ -149,19 +149,54 @@ describe("a backup is replaced only by a backup of the same home", () => {
     expect([beside(dir), await dataIn(open(dir))]).toEqual([["backup"], ["first"]]);
   });
 
-  test("so not by a copy of the home, until the original is gone", async () => {
+  test("so not by a copy of the home, even once the original is gone", async () => {
     const { home, dir } = await backedUp();
     const copy = makeHome();
     cpSync(home.dir, copy.dir, { recursive: true });
     expect(await copy.jobq("backup", dir)).toMatchObject(ANOTHER_HOME);
     rmSync(home.dir, { recursive: true });
-    expect(await copy.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+    expect(await copy.jobq("backup", dir)).toMatchObject(ANOTHER_HOME);
+  });
+
+  test("so not by a restore that was only rehearsed", async () => {
+    const { home, dir } = await backedUp();
+    const rehearsal = makeHome();
+    cpSync(dir, rehearsal.dir, { recursive: true });
+    await rehearsal.jobq("resume");
+    expect(await rehearsal.jobq("backup", dir)).toMatchObject(ANOTHER_HOME);
+    expect(await home.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+  });
+
+  test("which a home that was moved is, with a link left in its place", async () => {
+    const { home, dir } = await backedUp();
+    const moved = newFolder();
+    renameSync(home.dir, moved);
+    symlinkSync(moved, home.dir);
+    expect(await home.jobq("backup", dir)).toMatchObject({ code: 0, stderr: "" });
+    expect(beside(dir)).toEqual(["backup"]);
+  });
+
+  test.skipIf(lacks("root, to act as another user", canSwitchUser))("also by a user who may only read it", async () => {
+    const { home } = await backedUp();
+    home.write("jobs.json", "[]");
+    await home.add("--task", "Work", "--data", '"second"');
+    const [reader, dir] = [4002, newFolder()];
+    chownSync(dirname(dir), reader, reader);
+    for (const name of ["", ...readdirSync(home.dir, { recursive: true })])
+      if (!/\.(baseline|removed)/.test(name)) chmodSync(home.path(name), modeOf(home.path(name)) | 0o005);
+    const asReader = commandOfUser(reader);
+    for (const _ of ["first night", "second night"])
+      expect(await asReader("backup", dir, "--home", home.dir)).toMatchObject({
+        code: 0,
+        stderr: expect.stringContaining("jobs.json.removed has the jobs that edits removed"),
+      });
+    expect([beside(dir), await dataIn(open(dir))]).toEqual([["backup"], ["second"]]);
   });
 
   test.each(["in its place", "elsewhere"])("which a home that was restored %s is", async (where) => {
     const { home, dir } = await backedUp();
     const restored = where === "elsewhere" ? makeHome() : home;
-    rmSync(restored.dir, { recursive: true });
+    rmSync(home.dir, { recursive: true });
     cpSync(dir, restored.dir, { recursive: true });
     await restored.jobq("resume");
     await restored.add("--task", "Work", "--data", '"second"');

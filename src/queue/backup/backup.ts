@@ -26,7 +26,7 @@ import { EVERY_QUEUE } from "../../worker/notes.js";
 import { type PauseResult, pause, readConditions, resume, type Scope } from "../status/conditions.js";
 import type { Connection } from "../wiring/connection.js";
 import { HomeCopy } from "./home-copy.js";
-import { homeIdOf, recordHomeId } from "./home-id.js";
+import { homeIdOf, inheritHomeId, recordHomeId } from "./home-id.js";
 import { Stores } from "./stores.js";
 
 export interface BackupResult {
@@ -90,9 +90,8 @@ export async function backUp(connection: Connection, dir: string): Promise<Backu
 export async function resumeBackup(connection: Connection): Promise<PauseResult> {
   const { home } = connection.settings;
   const own = connection.capabilities.file === undefined ? undefined : await connection.scope();
-  const { paused, homeId } = readMark(home);
-  // It takes the place of the home, so it may replace that home's other backups.
-  if (homeId !== undefined) recordHomeId(realpathSync.native(home), homeId);
+  const { paused } = readMark(home);
+  inheritHomeId(realpathSync.native(home));
   // Before any queue is resumed, so that the next backup can never replace a home that has begun to work.
   unlinkSync(backupMarkOf(home));
   syncFolder(home);

@@ -22,12 +22,13 @@ import { beingRewritten } from "../../drivers/file/snapshot/content.js";
 import { Transactor } from "../../drivers/file/transactor.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { StorageError, systemCode, unlessThrows, whyUnreadable } from "../../util/errors.js";
-import { isWithin, using } from "../../util/files.js";
+import { hasRights, isWithin, using } from "../../util/files.js";
 import { stampOf } from "../run/file-stamps.js";
 
 const JOURNAL = ".journal";
+const REMOVED = ".removed";
 /** The endings of a queue's files that hold none of its data. */
-const SCRATCH = /\.(index|lock|lock\..*|replaced|reserve|tmp)$/;
+const SCRATCH = /\.(baseline|index|lock|lock\..*|replaced|reserve|tmp)$/;
 
 /** Throughout, `from` is a path in the home and `to` one in the copy. */
 export class HomeCopy {
@@ -69,7 +70,12 @@ export class HomeCopy {
       this.#copied.delete(to + JOURNAL);
       for (const own of unlessMissing(() => readdirSync(dirname(from))) ?? []) {
         const ending = own.slice(name.length);
-        if (belongsTo(name, own) && !SCRATCH.test(ending)) this.#entry(from + ending, to + ending, []);
+        if (!belongsTo(name, own) || SCRATCH.test(ending)) continue;
+        if (ending === REMOVED && !hasRights(from + ending, constants.R_OK))
+          this.leftOut.add(
+            `${from + ending} has the jobs that edits removed, and only the queue's writers may read it`,
+          );
+        else this.#entry(from + ending, to + ending, []);
       }
     };
     this.#provideFolder(dirname(to), statSync(this.#home));

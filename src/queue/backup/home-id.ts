@@ -1,34 +1,44 @@
 // Tells one home from another. A path cannot, because a home that was deleted is made again by the next `add`.
 // A home gets its id from its first backup, so no other command pays for it.
-import { readFileSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { accessOf } from "../../drivers/file/access.js";
 import { replaceFile, unlessDiskFails } from "../../drivers/file/disk.js";
 import { unlessThrows } from "../../util/errors.js";
 
 interface IdFile {
   readonly id: string;
-  /** The real path of the home that wrote the file. */
+  /** The real path and the inode of the home that wrote the file. */
   readonly path: string;
+  readonly inode: string;
 }
 
 /** The id is no secret, and everyone who may back the home up has to read it. */
 const MODE = 0o644;
 
-/** A home that was moved keeps its id. A copy, such as `cp -a` makes, has none while its original is still in place. */
+/** A home that was renamed keeps its id, and so does one that was put back in its place. A copy elsewhere has none. */
 export function homeIdOf(home: string): string | undefined {
-  const own = read(home);
-  const isCopy = own !== undefined && own.path !== home && read(own.path)?.id === own.id;
-  return isCopy ? undefined : own?.id;
+  const stored = read(home);
+  return stored && (stored.path === home || stored.inode === inodeOf(home)) ? stored.id : undefined;
 }
 
 /** Does nothing on a full or read-only disk, where a home must still be backed up. */
 export function recordHomeId(home: string, id: string): void {
-  const stored = read(home);
-  if (stored?.id === id && stored.path === home) return;
+  const content: IdFile = { id, path: home, inode: inodeOf(home) };
+  if (isDeepStrictEqual(read(home), content)) return;
   const file = idFileOf(home);
-  const content: IdFile = { id, path: home };
   unlessDiskFails(() => replaceFile(file, { ...accessOf(file), mode: MODE }, [`${JSON.stringify(content)}\n`]));
+}
+
+/** A resumed backup takes the id of its home, unless that home is still in place, as it is when a restore is rehearsed. */
+export function inheritHomeId(resumed: string): void {
+  const stored = read(resumed);
+  if (stored && (stored.path === resumed || homeIdOf(stored.path) !== stored.id)) recordHomeId(resumed, stored.id);
+}
+
+function inodeOf(folder: string): string {
+  return String(statSync(folder, { bigint: true }).ino);
 }
 
 function read(home: string): IdFile | undefined {
