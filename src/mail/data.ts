@@ -7,7 +7,7 @@ import { plural } from "../util/text.js";
 import { type Mailbox, readMailbox } from "./message/address.js";
 import { type Mail, REQUIRED_FIELDS, readComposed } from "./message/mail.js";
 import { type Aliases, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
-import { hasLooped } from "./raw/hops.js";
+import { headerOf } from "./raw/entity.js";
 import { authorOf, isRaw, type RawMail, readRaw } from "./raw/mail.js";
 import { fieldsIn, mailboxesIn } from "./recipients.js";
 
@@ -92,10 +92,10 @@ export function senderIn(data: string, publicDomains: readonly string[]): Mailbo
   );
 }
 
-/** Whether a job's mail has come to a listener too often. */
-export function isLoopedMail(data: string): boolean {
+/** Whether a job's mail is a raw message with this header, whose name is in any case. */
+export function hasRawHeader(data: string, name: string): boolean {
   const fields = fieldsIn(data);
-  return isRaw(fields) && (unlessThrows(() => hasLooped(readRaw(fields).eml)) ?? false);
+  return isRaw(fields) && unlessThrows(() => headerOf(readRaw(fields).eml, name.toLowerCase())) !== undefined;
 }
 
 /** The aliases that a job's data needs for its local recipients, and that do not exist. */

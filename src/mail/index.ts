@@ -7,7 +7,7 @@ export { type Account, MailAccounts } from "./accounts.js";
 export type { Blame, Incoming } from "./bounces/index.js";
 export {
   type AttachmentData,
-  isLoopedMail,
+  hasRawHeader,
   type LeftOut,
   type MailData,
   type MailFields,
@@ -15,15 +15,17 @@ export {
   missingAliases,
   withAttachmentsEncoded,
 } from "./data.js";
-export { withReply } from "./delivery/progress.js";
+export { failedAsLoop, withReply } from "./delivery/progress.js";
 export { addressKey, entriesCovering, typedAddresses, typedEntries } from "./lookup.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
 export { readMailboxes } from "./message/address.js";
+export { type Aliases, addressesOfLocal } from "./raw/addresses.js";
 export {
   correctionsBetween,
   mailboxesIn,
   readdressed,
+  withAliasWordsListed,
   withHeadersCorrected,
   withRecipientsReplaced,
 } from "./recipients.js";

@@ -5,9 +5,9 @@ import type { Correction } from "../model/job.js";
 import { InputError, unlessThrows } from "../util/errors.js";
 import { addressKey } from "./lookup.js";
 import { distinct, formatMailbox, type Mailbox, mailboxKey, readMailboxes } from "./message/address.js";
-import { addressesIn, type ListedAddress } from "./raw/addresses.js";
+import { type Aliases, addressesIn, type ListedAddress } from "./raw/addresses.js";
 import { decodeWords, type Entity, field, joinEntity, withField } from "./raw/entity.js";
-import { emlFields, isRaw, readEnvelopeAddresses, readRaw } from "./raw/mail.js";
+import { emlFields, isRaw, type RawMail, readEnvelopeAddresses, readRaw, recipientsOf } from "./raw/mail.js";
 
 const FIELDS = ["email", "cc", "bcc"] as const;
 const HEADERS = ["To", "Cc", "Bcc"];
@@ -30,6 +30,15 @@ export function recipientFields(fields: Fields): RecipientFields {
 
 export function mailboxesIn(data: string): Mailbox[] {
   return distinct(Object.values(recipientFields(fieldsIn(data))).flat());
+}
+
+/** The data with each name word that is an alias moved among the recipients, where it can be changed like any other. */
+export function withAliasWordsListed(data: string, aliases: Aliases): string {
+  const raw = rawIn(data);
+  if (!raw?.nameWords.some((word) => aliases.targets.has(word))) return data;
+  const others = raw.nameWords.filter((word) => !aliases.targets.has(word));
+  const email = recipientsOf(raw, aliases).map(({ address }) => address);
+  return withMembers(data, { email, nameWords: others.length > 0 ? others : null });
 }
 
 /** Gives each wrong address's place to its correction, wherever it stands. */
@@ -66,7 +75,8 @@ export function correctionsBetween(oldData: string, newData: string): Correction
 
 /** Carries corrections of a raw message's envelope into its headers, unless that could show a hidden recipient. */
 export function withHeadersCorrected(data: string, corrections: readonly Correction[]): string {
-  const shown = new Set(addressesIn(emlIn(data) ?? { fields: [] }, ["to", "cc"]).map(keyOf));
+  const corrected = new Set(corrections.map(keyOf));
+  const shown = new Set(addressesIn(rawIn(data)?.eml ?? { fields: [] }, ["to", "cc"], corrected).map(keyOf));
   const replacesHidden = corrections.some((correction) => !shown.has(keyOf(correction)));
   const listed = ({ to }: Correction): ListedAddress[] =>
     (replacesHidden ? [] : to).map((address) => ({ name: "", address }));
@@ -80,11 +90,16 @@ export function withRecipientsReplaced(data: string, replacements: Replacements)
 }
 
 /** The message with these recipients replaced in its headers. Rendering encodes what is not ASCII. */
-export function withAddressesReplaced(eml: Entity, replacements: Replacements): Entity {
+export function withAddressesReplaced(
+  eml: Entity,
+  replacements: Replacements,
+  envelope: readonly Mailbox[] = [],
+): Entity {
+  const recipients = new Set([...envelope.map(mailboxKey), ...replacements.keys()]);
   let { fields } = eml;
   for (const label of HEADERS) {
     const name = label.toLowerCase();
-    const list = replaced(addressesIn(eml, [name]), replacements);
+    const list = replaced(addressesIn(eml, [name], recipients), replacements);
     if (!list) continue;
     const text = list.map((item) => formatMailbox({ ...item, name: decodeWords(item.name) })).join(",\r\n ");
     if (text === "") fields = fields.filter((other) => other.name !== name);
@@ -94,9 +109,9 @@ export function withAddressesReplaced(eml: Entity, replacements: Replacements): 
 }
 
 function withHeadersReplaced(data: string, replacements: Replacements): string {
-  const eml = emlIn(data);
-  const changed = eml && withAddressesReplaced(eml, replacements);
-  return changed && changed !== eml
+  const raw = rawIn(data);
+  const changed = raw && withAddressesReplaced(raw.eml, replacements, raw.to);
+  return changed && changed !== raw.eml
     ? withMembers(data, { emlEncoding: null, ...emlFields(joinEntity(changed)) })
     : data;
 }
@@ -114,9 +129,9 @@ function keyOf({ address }: { address: string }): string {
   return addressKey(address);
 }
 
-function emlIn(data: string): Entity | undefined {
+function rawIn(data: string): RawMail | undefined {
   const fields = fieldsIn(data);
-  return isRaw(fields) ? unlessThrows(() => readRaw(fields).eml) : undefined;
+  return isRaw(fields) ? unlessThrows(() => readRaw(fields)) : undefined;
 }
 
 function readerFor(fields: Fields): typeof readMailboxes {

@@ -96,6 +96,14 @@ test("mail to a local user goes where the aliases say, or else is named", async 
   );
 });
 
+test("MAILTO follows aliases as mail does, so default takes no stray word", async () => {
+  const aliases = { default: "team", team: "ops@example.com" };
+  const to = (name: string) => imported(`MAILTO=${name}\n@daily ls`, { aliases });
+  expect((await to("root")).json.notify).toEqual({ to: "ops@example.com" });
+  const { json, remarks } = await to("grace");
+  expect([json.notify, remarks.join()]).toEqual([undefined, expect.stringContaining("local user grace")]);
+});
+
 test("the user is told to join the schedules to those that config.json has", async () => {
   const { remarks } = await imported("@daily ls", { schedules: { old: { cron: "@daily", command: "true" } } });
   expect(remarks.join()).toContain('has "schedules" already');

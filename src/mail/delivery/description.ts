@@ -10,7 +10,7 @@ import { distinct, domainOf, isAscii, type Mailbox, mailboxKey, readMailbox } fr
 import { type Aliases, addressesIn, resolveRecipient } from "../raw/addresses.js";
 import { authorOf, isRaw, readRaw, recipientsOf, subjectOf } from "../raw/mail.js";
 import { fieldsIn, recipientFields } from "../recipients.js";
-import { isProgress, type Progress } from "./progress.js";
+import { isProgress, type Progress, refusalsStand } from "./progress.js";
 
 /** The account that sends the mail. */
 interface Sending {
@@ -64,8 +64,9 @@ function addressedIn(fields: Fields, aliases: Aliases, publicDomains: readonly s
   const { email, cc, bcc } = recipientFields(fields);
   const raw = isRaw(fields) ? unlessThrows(() => readRaw(fields)) : undefined;
   const written = distinct(raw ? recipientsOf(raw, aliases) : [...email, ...cc, ...bcc]);
+  const writtenKeys = new Set(written.map(mailboxKey));
   const keysIn = (header: string): string[] =>
-    addressesIn(raw?.eml ?? { fields: [] }, [header], aliases.targets).map(({ address }) => addressKey(address));
+    addressesIn(raw?.eml ?? { fields: [] }, [header], writtenKeys).map(({ address }) => addressKey(address));
   const inTo = new Set(raw ? keysIn("to") : email.map(mailboxKey));
   const inCc = new Set(raw ? keysIn("cc") : cc.map(mailboxKey));
   // A raw message whose headers name none of its recipients, as one from cron may, is for all of them alike.
@@ -100,9 +101,8 @@ function fates(
 ): (key: string) => Pick<Delivery, "state" | "at" | "reply"> {
   const delivered = new Set(progress?.delivered);
   const replies = new Map(progress?.replies?.map((reply) => [reply.address, reply]));
-  // After `jobq retry`, those who were refused are asked again.
-  const refusalsStand = job.attempts + 1 >= (progress?.nextAttempt ?? 0);
-  const refusals = new Map(refusalsStand ? progress?.refused.map(({ address, reason }) => [address, reason]) : []);
+  const refused = progress && refusalsStand(job, progress) ? progress.refused : [];
+  const refusals = new Map(refused.map(({ address, reason }) => [address, reason]));
   return (key) => {
     const { at, reply, state = "sent" } = replies.get(key) ?? {};
     if (delivered.has(key)) return { state, at, reply };

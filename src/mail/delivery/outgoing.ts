@@ -8,6 +8,7 @@ import { compose, identityOf, type MessageIdentity } from "../message/compose.js
 import type { Mail } from "../message/mail.js";
 import { type Aliases, isLocalSender, needsAlias, resolveRecipient } from "../raw/addresses.js";
 import { headerOf } from "../raw/entity.js";
+import { hasLooped, withoutHops } from "../raw/hops.js";
 import { authorOf, type RawMail, recipientsOf, subjectOf } from "../raw/mail.js";
 import { renderRaw } from "../raw/render.js";
 import { forcesFrom, type SenderSettings } from "../settings.js";
@@ -61,7 +62,8 @@ function composed(job: JobRecord, mail: Mail, settings: Senders): OutgoingMail |
 }
 
 function raw(job: JobRecord, mail: RawMail, settings: Senders, configured: Aliases): OutgoingMail | undefined {
-  const { eml } = mail;
+  // A mail that has looped goes out only after a retry. Its count starts again, or the next listener would fail it too.
+  const eml = hasLooped(mail.eml) ? withoutHops(mail.eml) : mail.eml;
   const to = recipientsOf(mail, configured);
   const publicDomains = settings.from ? [domainOf(settings.from)] : [];
   const aliases = { ...configured, publicDomains };
@@ -79,7 +81,8 @@ function raw(job: JobRecord, mail: RawMail, settings: Senders, configured: Alias
     withoutAlias: new Map(to.flatMap((local, index) => (resolved[index] ? [] : [[local, needsAlias(local, aliases)]]))),
     identity: identityOf(job, { to: mail.to, subject, headers }, author),
     texts: [],
-    render: async (identity, relay) => renderRaw(mail, { author, replacedAuthor, identity, aliases }, relay),
+    render: async (identity, relay) =>
+      renderRaw({ ...mail, eml }, { author, replacedAuthor, identity, aliases }, relay),
   };
 }
 

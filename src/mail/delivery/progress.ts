@@ -25,6 +25,8 @@ const Progress = v.object({
   nextAttempt: v.number(),
   /** The refusals failed the job, so any later attempt follows a `jobq retry`, however many a crash has used. */
   hasFailed: v.optional(v.boolean()),
+  /** The refusals are jobq's own, because the mail had come to a listener too often. */
+  hasLooped: v.optional(v.boolean()),
 });
 export type Progress = v.InferOutput<typeof Progress>;
 
@@ -32,6 +34,17 @@ export function readProgress({ progress }: JobRecord): Progress | undefined {
   if (progress === undefined || progress === null) return undefined;
   if (isProgress(progress)) return progress;
   throw new InputError('the job\'s "progress" cannot be read, so it is not known who has the mail already');
+}
+
+/** False after `jobq retry`, which asks those who were refused again. */
+export function refusalsStand({ attempts }: JobRecord, { nextAttempt }: Progress): boolean {
+  return attempts + 1 >= nextAttempt;
+}
+
+/** Whether the mail's last attempt failed it for going round in a loop. */
+export function failedAsLoop(job: JobRecord): boolean {
+  const { progress } = job;
+  return isProgress(progress) && progress.hasLooped === true && refusalsStand(job, progress);
 }
 
 /** The job, with this as the last that was heard about one of its recipients. */

@@ -3,6 +3,7 @@ import type { Outcome } from "../../model/task.js";
 import { plural } from "../../util/text.js";
 import { type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/compose.js";
+import { LOOP_REASON } from "../raw/hops.js";
 import type { Judgement } from "./judge.js";
 import type { OutgoingMail } from "./outgoing.js";
 import { type Progress, readProgress } from "./progress.js";
@@ -22,6 +23,7 @@ export class RecipientResults {
   readonly #judgements = new Map<string, Judgement>();
   readonly #replies: Map<string, { address: string; at: number; reply: string }>;
   #wentOut = false;
+  #hasLooped = false;
 
   constructor(job: JobRecord, { recipients, identity: firstIdentity, withoutAlias }: OutgoingMail) {
     const progress = readProgress(job);
@@ -59,6 +61,14 @@ export class RecipientResults {
   notDelivered(recipient: Mailbox, judgement: Judgement): void {
     this.#judgements.set(mailboxKey(recipient), judgement);
     if (!onlyWaits(judgement.kind)) this.#heard(recipient, judgement.reason);
+  }
+
+  /** Fails the whole mail, also for those who wait for an alias. Call it only on the first attempt. */
+  looped(): void {
+    this.#hasLooped = true;
+    for (const recipient of this.#recipients)
+      if (!this.#skipped.has(mailboxKey(recipient)))
+        this.notDelivered(recipient, { kind: "failed", reason: LOOP_REASON });
   }
 
   outcome(): Outcome {
@@ -121,6 +131,7 @@ export class RecipientResults {
       replies,
       nextAttempt,
       hasFailed,
+      hasLooped: this.#hasLooped || undefined,
     };
   }
 }

@@ -5,7 +5,7 @@ import { ApiTransport } from "../api/client.js";
 import { readMail } from "../data.js";
 import { mailboxKey, needsUtf8 } from "../message/address.js";
 import type { Aliases } from "../raw/addresses.js";
-import { hasLooped, LOOP_REASON } from "../raw/hops.js";
+import { hasLooped } from "../raw/hops.js";
 import type { SentMessage } from "../sent.js";
 import { type MailSource, missingSender, readDestination, SAVED_REPLY } from "../settings.js";
 import { SmtpTransport } from "../smtp/client.js";
@@ -55,8 +55,7 @@ export class Sender {
       const skipped = await skipBlocked(results, "eml" in mail ? undefined : mail.list, addressees, attempt);
       // The listener takes such a mail, because a server that it refused would bounce the mail into the same loop.
       // It fails only once, so that `jobq retry` sends it when the loop has been mended.
-      if ("eml" in mail && hasLooped(mail.eml) && !readProgress(job))
-        for (const recipient of results.open) results.notDelivered(recipient, { kind: "failed", reason: LOOP_REASON });
+      if ("eml" in mail && hasLooped(mail.eml) && !readProgress(job)) results.looped();
       if (results.open.length === 0) return results.outcome();
       const rest = skipped.length > 0 && outgoingMail(job, withoutSkipped(job.data, skipped), settings, this.#aliases);
       return await deliver(rest || outgoing, results, attempt, transport, this.#keep);

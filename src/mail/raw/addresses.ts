@@ -14,6 +14,9 @@ export interface ListedAddress extends Pick<Mailbox, "name" | "address"> {
   readonly nameWords?: readonly string[];
 }
 
+/** The bare words that stand for a recipient, and so are no part of the name after them. They are in lower case. */
+export type RecipientWords = Pick<ReadonlySet<string>, "has">;
+
 /** A quote or a comment that is never closed takes in the rest, so that no text is searched twice. */
 const TOKEN = /"(?:[^"\\]|\\.)*"?|\((?:[^()\\]|\\.|\([^()]*\))*\)?|<[^<>]*>|\[[^[\]]*\]|[^"(<[,;:]+|./gs;
 const LOCAL_NAME = /^[^\s\p{C}"(),:;<>@]{1,64}$/u;
@@ -30,11 +33,13 @@ const AUTHOR_FIELD = /(from|sender|reply-to)$/;
 
 /**
  * RFC 5322, 3.4. The members of a group are listed in its place. Programs often leave the comma of a name unquoted, so
- * words with no `@` belong to the name of the next address, if that has a place for one. A word that is exactly the name
- * of one of `aliases` is an item of its own.
+ * words with no `@` belong to the name of the next address, if that has a place for one. A word among
+ * `recipientWords` is an item of its own. Those are the aliases while a mail's recipients are being chosen, and from
+ * then on its recipients, so that no header shows where an alias leads unless the mail goes there.
  */
-export function splitAddressList(text: string, fieldName = "", aliases?: Aliases["targets"]): ListedAddress[] {
-  const author = AUTHOR_FIELD.test(fieldName) && soleAuthor(text);
+export function splitAddressList(text: string, fieldName = "", recipientWords?: RecipientWords): ListedAddress[] {
+  const isAuthorField = AUTHOR_FIELD.test(fieldName);
+  const author = isAuthorField && soleAuthor(text);
   if (author) return author;
   const items: ListedAddress[] = [];
   let tokens: string[] = [];
@@ -58,7 +63,7 @@ export function splitAddressList(text: string, fieldName = "", aliases?: Aliases
       const nameWords: string[] = [];
       for (const words of bareWords) {
         const [word] = itemOf(words.slice(0, -1), fieldName) as [ListedAddress];
-        if (aliases?.has(word.address)) items.push(word);
+        if (!isAuthorField && recipientWords?.has(word.address)) items.push(word);
         else {
           name.push(...words);
           if (LOCAL_NAME.test(word.address) && !/\p{Lu}/u.test(word.address)) nameWords.push(word.address);
@@ -129,10 +134,10 @@ function isAngled(token: string): boolean {
 export function addressesIn(
   entity: Pick<Entity, "fields">,
   names: readonly string[],
-  aliases?: Aliases["targets"],
+  recipientWords?: RecipientWords,
 ): ListedAddress[] {
   const fields = entity.fields.filter(({ name }) => names.includes(name));
-  return fields.flatMap((field) => splitAddressList(headerText(bytesOf(field), entity), field.name, aliases));
+  return fields.flatMap((field) => splitAddressList(headerText(bytesOf(field), entity), field.name, recipientWords));
 }
 
 /** Undefined unless the item is an address or a local name. */
@@ -214,6 +219,13 @@ export function resolveRecipient(
   const targets = (aliases.targets.get(name) ?? []).flatMap((text) => splitAddressList(text)).map(mailboxOf);
   const resolved = targets.map((target) => target && resolveRecipient(target, aliases, [...path, name]));
   return resolved.length > 0 && resolved.every((list) => list !== undefined) ? resolved.flat() : undefined;
+}
+
+/** Where the mail for a local name goes. Empty if it would wait for an alias. */
+export function addressesOfLocal(name: string, aliases: Aliases): string[] {
+  const local = mailboxOf({ name: "", address: name });
+  const targets = local && resolveRecipient(local, { ...aliases, publicDomains: [] });
+  return targets?.map(({ address }) => address) ?? [];
 }
 
 export function needsAlias(to: Mailbox, aliases: Aliases): NeedsSetting {

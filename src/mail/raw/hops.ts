@@ -1,6 +1,6 @@
 // Counts the jobq listeners that a message has passed, by their Received headers (RFC 5321, 4.4 and 6.3). This finds
 // the loops that smtp/loop.ts cannot ask about, such as one through another mail server.
-import { bytesOf, type Entity, field, joinEntity, splitEntity } from "./entity.js";
+import { bytesOf, type Entity, type Field, field, joinEntity, splitEntity } from "./entity.js";
 
 /** Only jobq's own headers count, so this can be far lower than the RFC's 100, and is reached before any server's limit. */
 const LOOP_HOPS = 5;
@@ -17,6 +17,13 @@ export function withHop(message: string): string {
 }
 
 export function hasLooped({ fields }: Entity): boolean {
-  const hops = fields.filter((own) => own.name === "received" && bytesOf(own).replace(/\s+/g, " ").startsWith(TRACE));
-  return hops.length >= LOOP_HOPS;
+  return fields.filter(isHop).length >= LOOP_HOPS;
+}
+
+export function withoutHops({ fields, body }: Entity): Entity {
+  return { fields: fields.filter((own) => !isHop(own)), body };
+}
+
+function isHop(own: Field): boolean {
+  return own.name === "received" && bytesOf(own).replace(/\s+/g, " ").startsWith(TRACE);
 }

@@ -5,7 +5,7 @@ import * as base64 from "nodemailer/lib/base64";
 import { foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode from "nodemailer/lib/mime-node";
 import { byLines } from "../../util/text.js";
-import { isAscii, type Mailbox } from "../message/address.js";
+import { isAscii, type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/compose.js";
 import { encodeHeader, encodeWords, FOLD_AT, headerAddress } from "../message/headers.js";
 import { MAX_LINE_LENGTH } from "../message/mail.js";
@@ -35,7 +35,7 @@ import {
   splitEntity,
   withField,
 } from "./entity.js";
-import type { RawMail } from "./mail.js";
+import { type RawMail, recipientsOf } from "./mail.js";
 
 /** The same as Postfix drops. */
 const DROPPED = ["bcc", "resent-bcc", "return-path", "content-length"];
@@ -106,10 +106,9 @@ function fitHeaders(entity: Entity, { utf8 }: RelayFeatures): Field[] {
 /** Relays refuse a header with an address such as `root`, and nobody could reply to it. They misread a sloppy one. */
 function withUsableAddresses(own: Field, mail: RawMail, defaults: Defaults, utf8: boolean): Field {
   if (!ADDRESS_FIELD.test(own.name)) return own;
-  const isSender = /(from|sender)$/.test(own.name);
-  const aliases = isSender ? undefined : defaults.aliases.targets;
-  const items = splitAddressList(headerText(bytesOf(own), mail.eml), own.name, aliases);
-  const usable = isSender
+  const recipients = new Set(recipientsOf(mail, defaults.aliases).map(mailboxKey));
+  const items = splitAddressList(headerText(bytesOf(own), mail.eml), own.name, recipients);
+  const usable = /(from|sender)$/.test(own.name)
     ? publicSenders(items, mail, defaults)
     : items.flatMap((item) => withAliases(item, defaults.aliases));
   const isSame = (item: ListedAddress, at: number): boolean => !item.isSloppy && item.address === usable[at]?.address;

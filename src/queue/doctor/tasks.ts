@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
-import { type Account, EMAIL_TASK, emailTask, isLoopedMail, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
+import { type Account, EMAIL_TASK, emailTask, failedAsLoop, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { NeedsSetting, Task, Variables } from "../../model/task.js";
 import { plural, shellWord } from "../../util/text.js";
@@ -47,8 +47,7 @@ async function* checkMail(connection: Connection, status: Status | undefined): A
 async function* checkLoops(connection: Connection): AsyncGenerator<Finding> {
   const looped: string[] = [];
   const query = { task: EMAIL_TASK, state: "failed", skipAttachments: true } as const;
-  for await (const { job } of findJobs(await connection.scope(), query))
-    if (isLoopedMail(job.data)) looped.push(job.id);
+  for await (const { job } of findJobs(await connection.scope(), query)) if (failedAsLoop(job)) looped.push(job.id);
   if (looped.length === 0) return;
   yield {
     check: "mail loop",

@@ -3,11 +3,13 @@
 import { checkLimits, isName } from "../../codec/fields.js";
 import { withMembers } from "../../codec/json/values.js";
 import {
+  type Aliases,
   addressKey,
   correctionsBetween,
   isMailTask,
   type MailFields,
   readdressed,
+  withAliasWordsListed,
   withAttachmentsEncoded,
   withHeadersCorrected,
 } from "../../mail/index.js";
@@ -83,7 +85,8 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
   if (old.original !== undefined && (!changes.task || (changes.data === undefined && changes.json === undefined)))
     throw new InputError(`${old.id} could not be read as a job`, "Nothing was changed. Give it both a task and data.");
   if (!isName(taskName)) throw new UsageError("a task's name must be text that is not empty");
-  const { data, corrections } = changedData(taskName, old.data, changes);
+  const { configPath, aliases: targets } = connection.settings;
+  const { data, corrections } = changedData(taskName, old.data, changes, { configPath, targets });
   checkLimits(data);
 
   const now = Date.now();
@@ -114,6 +117,7 @@ function changedData(
   taskName: string,
   stored: string,
   { data, json, mail, readdress }: JobChanges,
+  aliases: Aliases,
 ): { data: string; corrections: Correction[] } {
   if (data !== undefined && json !== undefined) throw new UsageError("an edit takes either data or json, not both");
   let text = stored;
@@ -128,7 +132,9 @@ function changedData(
   // An alias among these words would otherwise still get the mail that was given to someone else.
   if (mail?.email) text = withMembers(text, { nameWords: null });
   if (mail) text = withMembers(text, withAttachmentsEncoded(mail));
-  const ofFields = correctionsBetween(stored, text);
+  const listed = (own: string): string => (mail?.email || readdress ? withAliasWordsListed(own, aliases) : own);
+  text = listed(text);
+  const ofFields = correctionsBetween(listed(stored), text);
   if (mail) text = withHeadersCorrected(text, ofFields);
   const single = readdressed(text, readdress ?? {});
   return { data: single.data, corrections: [...ofFields, ...single.corrections] };

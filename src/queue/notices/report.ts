@@ -8,7 +8,7 @@ import { isoTime } from "../../util/time.js";
 import type { Setup } from "../schedules/definition.js";
 import type { HealthCode, HealthCondition } from "../status/health.js";
 import type { Changes } from "./problems.js";
-import type { News } from "./state.js";
+import { type News, NOTICE_HEADER } from "./state.js";
 
 const MAX_RECIPIENTS_NAMED = 10;
 const MAX_OUTPUT_LENGTH = 1500;
@@ -141,9 +141,10 @@ export interface NoticeText {
   readonly text: string;
 }
 
-/** The data of the mail's job. The header keeps an out-of-office reply from coming back. */
+/** The data of the mail's job. The first header keeps an out-of-office reply from coming back. */
 export function mailData(to: readonly string[], { subject, text }: NoticeText): string {
-  return JSON.stringify({ email: to, subject, text, headers: { "Auto-Submitted": "auto-generated" } });
+  const headers = { "Auto-Submitted": "auto-generated", [NOTICE_HEADER]: "yes" };
+  return JSON.stringify({ email: to, subject, text, headers });
 }
 
 /** `command` gives a jobq command as the reader would type it for this queue. */

@@ -4,8 +4,8 @@
 
 import { notifyWhen } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
-import { isMailTask } from "../../mail/index.js";
-import { isNotice } from "../../model/job.js";
+import { hasRawHeader, isMailTask } from "../../mail/index.js";
+import { isNotice, type JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { AddedJob } from "../run/added-job.js";
@@ -14,6 +14,8 @@ import type { Changes, OpenProblem } from "./problems.js";
 export type Channel = "mail" | "command";
 
 export const NOTICE_NOTE = "notice:";
+/** A mailed notice has this header. A copy that comes back through the listener is a new job, with no key to know it by. */
+export const NOTICE_HEADER = "X-Jobq-Notice";
 /** The least time between two notices of jobs. */
 export const NOTICE_INTERVAL = 15 * MINUTE;
 
@@ -59,8 +61,18 @@ export function channelsOf({ notify }: Settings): Channel[] {
 }
 
 /** The command hears that a notice could not be mailed. Any other word of a notice could cause notices without end. */
-export function isNews({ result, job }: Verdict, channel: Channel, settings: Settings): boolean {
-  if (isNotice(job)) return result === "failed" && channel === "command" && isMailTask(job.taskName);
+export function isNews(verdict: Verdict, channel: Channel, settings: Settings): boolean {
+  const { result, job } = verdict;
+  if (!isWorthTelling(verdict, channel, settings)) return false;
+  if (!isNotice(job) && !isCopyOfNotice(job)) return true;
+  return result === "failed" && channel === "command" && isMailTask(job.taskName);
+}
+
+function isCopyOfNotice({ taskName, data }: JobRecord): boolean {
+  return isMailTask(taskName) && hasRawHeader(data, NOTICE_HEADER);
+}
+
+function isWorthTelling({ result, job }: Verdict, channel: Channel, settings: Settings): boolean {
   if (result !== "done") return result === "failed";
   const when = notifyWhen(settings, job);
   // Output is mailed by itself: see `output.ts`.

@@ -3,6 +3,7 @@
 import { homedir, userInfo } from "node:os";
 import { basename } from "node:path";
 import type { Settings } from "../../config/settings.js";
+import { addressesOfLocal } from "../../mail/index.js";
 import type { Command } from "../../model/task.js";
 import { isJobqError, unlessThrows } from "../../util/errors.js";
 import { decodeText, printable, shellWord } from "../../util/text.js";
@@ -156,8 +157,8 @@ class Converter {
   }
 
   #addressesOf(name: string): readonly string[] {
-    const { aliases } = this.#settings;
-    const addresses = name.includes("@") ? [name] : (aliases.get(name.toLowerCase()) ?? aliases.get("default") ?? []);
+    const { configPath, aliases: targets } = this.#settings;
+    const addresses = name.includes("@") ? [name] : addressesOfLocal(name, { configPath, targets });
     if (addresses.length === 0) this.#unknownUsers.add(name);
     return addresses;
   }

@@ -2,8 +2,8 @@
 import { generateKeyPairSync } from "node:crypto";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { JobQueue, listenSmtp } from "../../../src/index.js";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Job, JobQueue, listenSmtp } from "../../../src/index.js";
 import { makeHome, relayForTest } from "../../support/home.js";
 import { lacksPostfix, startPostfix } from "../../support/servers/postfix.js";
 import { until } from "../../support/wait.js";
@@ -111,6 +111,61 @@ test.skipIf(lacksPostfix()).each(["composed", "raw"])(
     expect(relay.mails).toMatchObject([{ recipients: ["ada@example.com"] }]);
   },
 );
+
+describe("a mail that another server keeps handing back", () => {
+  async function makeLoop(config = {}) {
+    const relay = await relayForTest();
+    const { home, port } = await makeListener({}, makeHome({ config, env: relay.env }));
+    const queue = new JobQueue({ home: home.dir });
+    onTestFinished(() => queue.close());
+    const client = await dial(port);
+    async function runUntilQuiet() {
+      await queue.executeJobs();
+      const sent = relay.mails.splice(0);
+      for (const { raw, recipients } of sent)
+        await client.codes("MAIL FROM:<>", `RCPT TO:<${recipients[0]}>`, "DATA", `${raw}.`);
+      if (sent.length > 0) await runUntilQuiet();
+    }
+    await queue.addJob(new Job("Send Email", { email: "ada@example.com", subject: "Hello", text: "x" }));
+    await runUntilQuiet();
+    const [{ id }] = await queue.getJobs({ state: "failed" });
+    return { home, queue, id, runUntilQuiet };
+  }
+
+  test("causes one notice, although that loops and fails too", async () => {
+    const { queue, runUntilQuiet } = await makeLoop({ notify: { to: "ops@example.com" } });
+    onTestFinished(() => void vi.useRealTimers());
+    for (let hour = 0; hour < 3; hour++) {
+      vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 3_600_000, shouldAdvanceTime: true });
+      await runUntilQuiet();
+    }
+    expect(await queue.getJobs()).toMatchObject([
+      { state: "failed", taskData: { email: ["ada@example.com"] } },
+      { state: "failed", taskData: { email: ["ops@example.com"] } },
+    ]);
+  });
+
+  test("is delivered after a retry through another jobq", async () => {
+    const { home, id } = await makeLoop();
+    const [relay, { home: hub, port }] = [await relayForTest(), await makeListener()];
+    hub.setEnv(relay.env);
+    home.setEnv(via(port));
+    await home.jobq("retry", id);
+    for (const own of [home, hub]) await own.jobq("run");
+    expect(relay.mails).toMatchObject([{ recipients: ["ada@example.com"] }]);
+  });
+
+  test("is no longer called a loop once a retry has failed for another reason", async () => {
+    const { home, id } = await makeLoop();
+    expect((await home.jobq("doctor")).stdout).toContain("kept coming back");
+    const tooLarge = Object.assign(new Error("5.3.4 Message too large"), { responseCode: 552 });
+    home.setEnv((await relayForTest({ beforeReply: () => Promise.reject(tooLarge) })).env);
+    await home.jobq("retry", id);
+    await home.jobq("run");
+    expect(await home.list()).toMatchObject([{ state: "failed", lastError: expect.stringContaining("552") }]);
+    expect((await home.jobq("doctor")).stdout).not.toContain("kept coming back");
+  });
+});
 
 describe("it is no loop", () => {
   test("when a jobq hands signed mail to another, which changes no byte and adds one header that names nobody", async () => {

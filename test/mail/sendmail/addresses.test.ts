@@ -102,6 +102,37 @@ describe("an alias before a name and an address", () => {
     expect(mail.raw).toContain('To: ops@example.com, "Sales, Acme" <ada@example.com>\r\n');
   });
 
+  test.each([`To: ${BOTH}`, `Cc: ${BOTH}`, `Reply-To: ${BOTH}, bob@example.com`])(
+    "stays a part of the name in %j if the mail does not go to it",
+    async (header) => {
+      const { relay, queue } = await makeSite();
+      await queue.sendmail(`${header}\n\nx`, { to: "ada@example.com" });
+      await queue.executeJobs();
+      expect(relay.mails).toMatchObject([{ recipients: ["ada@example.com"] }]);
+      expect(relay.mails[0].raw).toContain('"root, Ada" <ada@example.com>');
+      expect(relay.mails[0].raw).not.toContain("ops@");
+    },
+  );
+
+  describe.each([
+    ["as a recipient", { email: ["root", "ada@example.com"] }],
+    ["as a word of the name", { email: ["ada@example.com"], nameWords: ["root"] }],
+  ])("that was stored %s", (_, envelope) => {
+    test.each([
+      [{ mail: { email: "ada@example.com" } }, "Ada <ada@example.com>"],
+      [{ mail: { email: BOTH } }, SHOWN],
+      [{ readdress: { root: "bob@example.com" } }, "bob@example.com, Ada <ada@example.com>"],
+      [{ readdress: { "ada@example.com": "bob@example.com" } }, "ops@example.com, Ada <bob@example.com>"],
+    ])("is in the header after the edit %j only if it still gets the mail", async (changes, shown) => {
+      const { relay, queue } = await makeSite();
+      await queue.editJob(await queue.addJob(new Job("Send Email", { ...envelope, eml: `To: ${BOTH}\n\nx` })), changes);
+      await queue.executeJobs();
+      const [{ raw, recipients }] = relay.mails;
+      expect(raw.replace(/"|\r\n(?= )/g, "")).toContain(`To: ${shown}\r\n`);
+      expect(recipients.toSorted()).toEqual(shown.match(/\w+@[\w.]+/g).sort());
+    });
+  });
+
   test("gets nothing once an edit has replaced the recipients", async () => {
     const { home, relay, queue } = await makeSite();
     const id = await queue.sendmail("To: team, Ada <ada@example.com>\n\nx", { recipientsFromHeaders: true });
