@@ -86,3 +86,13 @@ function watchForNewQueue(queue: JobQueue, chosen: () => ChosenQueue): () => Pro
     }
   };
 }
+
+/** Marks a flag that is given once, with commas between its values. The library splits them. */
+export function commaListFlag(text: string): string {
+  return text;
+}
+
+/** The same, where the library takes the values as a list. */
+export function splitListFlag(text: string): string[] {
+  return text.split(",");
+}

@@ -1,5 +1,6 @@
 // The filters of `list`, `history`, `retry` and `remove`.
 import type { Command } from "commander";
+import { commaListFlag, splitListFlag } from "./command.js";
 
 const NAMES = ["to", "subject", "task", "state", "key", "mailing", "schedule", "since", "until", "queue"] as const;
 
@@ -12,11 +13,11 @@ export function withFilterFlags(command: Command, states: readonly string[], eve
     .option("--to <address>", "only mail to this recipient")
     .option("--subject <text>", "only mail with this in its subject")
     .option("--task <name>", "only this task")
-    .option("--state <states>", `only these: ${states.join(", ")}`, (text) => text.split(","))
+    .option("--state <states>", `only these: ${states.join(", ")}`, splitListFlag)
     .option("--key <key>", "only the job with this key")
     .option("--mailing <name>", "only this mailing")
     .option("--schedule <name>", "only the jobs of this schedule")
-    .option("--queue <names>", "only these queues")
+    .option("--queue <names>", "only these queues", commaListFlag)
     .option("--since <when>", `only jobs that ${event} on or after 2027-04-03, or within 2h or 7d`)
     .option("--until <when>", `only jobs that ${event} on or before that day, or longer ago`)
     .optionsGroup("Options:");

@@ -5,7 +5,7 @@ import type { JobQuery } from "../queue/jobs/find.js";
 import { formatDuration } from "../util/duration.js";
 import { isJobqError, UsageError } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
-import { withQueue } from "./command.js";
+import { commaListFlag, withQueue } from "./command.js";
 import { EXIT } from "./exit.js";
 import { complain } from "./output/streams.js";
 
@@ -24,7 +24,7 @@ export function actOnJob<Flags extends JobFlags>(
   return command
     .argument("[id]", "the job's id, or the end of it")
     .option("--key <key>", "the job with this key, in place of an id")
-    .option("--queue <names>", "look only in these queues")
+    .option("--queue <names>", "look only in these queues", commaListFlag)
     .action((typed: string | undefined, flags: Flags) =>
       withQueue(command, async (queue) => {
         const id = await chooseJob(queue, typed, { key: flags.key, queue: flags.queue, finished });

@@ -1,7 +1,7 @@
 // commander keeps only the last value of a flag that is given twice. So a flag that does not add up is refused then.
 import type { Command, Option } from "commander";
 import { UsageError } from "../util/errors.js";
-import { repeatedFlag } from "./command.js";
+import { commaListFlag, repeatedFlag, splitListFlag } from "./command.js";
 
 /** Call this once the commands are defined. A flag before the command's name and the same flag after it count as two. */
 export function refuseRepeatedFlags(program: Command): void {
@@ -20,7 +20,7 @@ export function refuseRepeatedFlags(program: Command): void {
   program.hook("preAction", (_, command) => {
     // A wrapper script and its caller both pass flags to sendmail, where the last one counts.
     if (!repeated || command.name() === "sendmail") return;
-    const takesList = /<(names|states|numbers)>/.test(repeated.flags);
+    const takesList = repeated.parseArg === commaListFlag || repeated.parseArg === splitListFlag;
     throw new UsageError(
       `${repeated.long} was given more than once`,
       `Nothing was changed. Give it once${takesList ? ", with commas between the values" : ""}.`,

@@ -15,8 +15,8 @@ export interface Task {
   /** Set when `run` may go on after an abort. The worker then stops waiting for it, where otherwise it waits. */
   readonly mayIgnoreAbort?: boolean;
 
-  /** Set when `run` never passes the job's data on, as for a line for the shell. */
-  readonly ignoresData?: boolean;
+  /** Set when `run` never passes the job's data on, and says why. */
+  readonly ignoresData?: "shellLine" | "scheduleWithoutData";
 
   /** Set when one job should get through before several run at once, as when each would need a login of its own. */
   readonly startsSlowly?: boolean;

@@ -51,6 +51,13 @@ describe("a repeated flag", () => {
       await expect(flagsOf("add", args)).rejects.toThrow(`${flag} was given more than once`);
   });
 
+  test("is told to use commas only if it takes a list", async () => {
+    const adviceFor = (name, flag) => flagsOf(name, [name, flag, "1", flag, "2"]).catch(({ advice }) => advice);
+    expect(await adviceFor("run", "--queue")).toContain("commas");
+    expect(await adviceFor("add", "--rows")).toContain("commas");
+    expect(await adviceFor("add", "--queue")).not.toContain("commas");
+  });
+
   test("exits 64 and changes nothing", async () => {
     const home = makeHome();
     await home.addMail("ada@example.com");
@@ -111,7 +118,9 @@ test.each([
   ["blocklist add ada@example.com @example.net", "jobq blocklist --add ada@example.com --add @example.net"],
   ["blocklist remove ada@example.com", "jobq blocklist --remove ada@example.com"],
   ["blocklist import", "jobq blocklist --import FILE"],
-  ["blocklist list --json", '"list" is not an address'],
+  ["blocklist list --json", '"list" has no @'],
+  ["blocklist example.com", '"example.com" has no @'],
+  ["blocklist ada@", '"ada@" is not an address or a domain'],
   ["blocklist example.net", "@example.com for a whole domain"],
   ["blocklist ada@example.com bob@example.com", "one address at a time"],
   ["blocklist --add ada@example.com --encoding latin1", "--encoding goes with --import"],

@@ -20,6 +20,10 @@ test.each([
   ["a chain of lines", (queue) => queue.addJob(new Job("Line", ORDER), { then: "Other" })],
   ["one job of several", (queue) => queue.addJobs([new Job("List", ORDER), new Job("Line", ORDER)])],
   ["a batch", (queue) => queue.addBatch(JSON.stringify([{ id: "1", taskName: "Line", taskData: ORDER }]))],
+  [
+    "a batch that gives an id and a time",
+    (queue) => queue.addBatch(JSON.stringify([{ id: "1", createdAt: new Date(), taskName: "Line", taskData: ORDER }])),
+  ],
   ["a payload in a batch", (queue) => queue.addBatch(JSON.stringify([{ job: "Line", data: ORDER }]))],
   ["a CSV row", (queue) => queue.addMerge("Line", "order\n7\n")],
   ["a job that is run at once", (_, home) => new Job("Line", ORDER).execute({ home: home.dir })],
@@ -66,16 +70,30 @@ test("a stored job with such data can still be rescheduled, restored and moved",
   const { home } = open({ tasks: { Line: TASKS.List } });
   const id = await home.add("--task", "Line", "--data", JSON.stringify(ORDER));
   home.configure({ tasks: TASKS, connections });
-  const createdAt = new Date().toISOString();
-  const copyOfJobsJson = [{ id, taskName: "Line", taskData: ORDER, queue: "default", attempts: 0, createdAt }];
-  for (const entries of [await home.list(), copyOfJobsJson]) {
-    const { queue } = open();
-    await queue.addBatch(JSON.stringify(entries));
+  for (const entries of [JSON.stringify(await home.list()), home.read("jobs.json")]) {
+    const { home: other, queue } = open();
+    expect(await other.jobq("add", "--batch", other.write("batch.json", entries))).toMatchObject({
+      code: 0,
+      stderr: expect.stringContaining(`"Line" never gets the data of the restored job ${id}`),
+    });
     expect(await queue.getJobs()).toMatchObject([{ id, taskData: ORDER }]);
   }
   expect((await home.jobq("edit", id, "--delay", "1h")).code).toBe(0);
   expect((await home.jobq("move", "--to", "other")).code).toBe(0);
   expect(await home.list("--connection", "other")).toMatchObject([{ id, taskData: ORDER, state: "delayed" }]);
+});
+
+test("data for the program of a schedule that has none is refused for that reason", async () => {
+  const given = { cron: "@daily", command: ["cat"] };
+  const { queue } = open({ schedules: { bare: given, fed: { ...given, data: ORDER } } });
+  const refusal = {
+    message: expect.stringContaining('a schedule that has no "data"'),
+    advice: expect.stringContaining('give the schedule "data"'),
+  };
+  await expect(queue.addJob(new Job("schedule:bare", ORDER))).rejects.toMatchObject(refusal);
+  const id = await queue.addJob(new Job("schedule:bare"));
+  await expect(queue.editJob(id, { data: ORDER })).rejects.toMatchObject(refusal);
+  expect(await queue.editJob(id, { task: "schedule:fed", data: ORDER })).toMatchObject({ outcome: "edited" });
 });
 
 test("a schedule whose data no step could read is wrong", async () => {

@@ -4,6 +4,7 @@ import { formatEntry } from "../../codec/entry.js";
 import { isMailTask } from "../../mail/index.js";
 import { type JobRecord, keyOf, restingState, splitTaskName } from "../../model/job.js";
 import type { AddResult } from "../../queue/add/draft.js";
+import { hasUnreadData } from "../../queue/add/unread-data.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { Connection } from "../../queue/wiring/connection.js";
 import { ownQueuesOf } from "../../queue/wiring/queues.js";
@@ -45,6 +46,15 @@ export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, conne
   const unknown = [...names].filter((name) => !tasks.find(name)).map((name) => tasks.whyUnknown(name));
   const warnings = new Set([...tasks.faults.map(({ error }) => error), ...unknown]);
   for (const { message, advice } of [...warnings].slice(0, MAX_WARNINGS)) complain(`warning: ${message}`, advice);
+  // Only a restored job gets this far with such data. In a chain, an earlier step may have read it.
+  const [unread, ...others] = jobs.filter((job) => !job.chain?.before.length && hasUnreadData(job, tasks));
+  if (unread) {
+    const more = others.length > 0 ? `, and the same goes for ${plural(others.length, "more job")}` : "";
+    complain(
+      `warning: "${unread.taskName}" never gets the data of the restored job ${printable(unread.id)}${more}`,
+      'The data is kept. To read it, give the task its command as a list: "command": ["./report.sh", "--pdf"].',
+    );
+  }
   const expected = flags.queue === undefined ? ownQueuesOf(connection) : undefined;
   const elsewhere = expected
     ? [...new Set(jobs.map(({ queue }) => queue))].filter((queue) => !expected.includes(queue))

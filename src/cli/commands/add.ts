@@ -25,7 +25,7 @@ import {
 import { addBatch, readJsonFlag } from "../add/input.js";
 import { addMerge, announceMailing } from "../add/merge.js";
 import { explainSkipped, preview, warnAboutJobs, warnIfUnfilled } from "../add/report.js";
-import { defineCommand, durationFlag, repeatedFlag, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, durationFlag, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { printEml } from "../output/job.js";
 import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
@@ -82,7 +82,7 @@ export function addCommand(program: Command): void {
     )
     .optionsGroup("With --csv:")
     .option("--test-to <address>", "a trial: send the first row's mail to this address alone")
-    .option("--rows <numbers>", "only these rows, as the spreadsheet numbers them: 2-4,17")
+    .option("--rows <numbers>", "only these rows, as the spreadsheet numbers them: 2-4,17", commaListFlag)
     .option(
       "--where <condition>",
       `only rows that meet a Liquid condition: 'paid == "no"'; repeat it, and all must hold`,

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { typedEntries } from "../../mail/index.js";
 import { type Block, whyBlocked } from "../../model/blocks.js";
-import type { BlockList, BlockResult } from "../../queue/blocks/block-list.js";
+import { type BlockList, type BlockResult, whyNoEntry } from "../../queue/blocks/block-list.js";
 import { csvLine } from "../../util/csv.js";
 import { UsageError } from "../../util/errors.js";
 import { printable, shellWord } from "../../util/text.js";
@@ -67,7 +67,7 @@ function refuseStrayWords([word, ...rest]: readonly string[]): void {
   }
   if (typedEntries(word).length === 0)
     throw new UsageError(
-      `${JSON.stringify(word)} is not an address or a domain`,
+      whyNoEntry(word),
       "Nothing was changed. Write ada@example.com, or @example.com for a whole domain. To change the list, use --add, --remove or --import.",
     );
   if (rest.length > 0)

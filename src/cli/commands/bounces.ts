@@ -5,7 +5,7 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, printable } from "../../util/text.js";
 import { readBytes } from "../add/input.js";
-import { defineCommand, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, withQueue } from "../command.js";
 import { isTerminal, print, printJson, printLines } from "../output/streams.js";
 
 interface BouncesFlags extends BounceOptions {
@@ -37,7 +37,7 @@ export function bouncesCommand(program: Command): void {
   ])
     .argument("[paths...]", "messages, mbox files or Maildirs (default: standard input)")
     .option("--mailbox", "read what is new in the mailbox of BOUNCE_IMAP_URL now")
-    .option("--queue <names>", "look for the mail only in these queues")
+    .option("--queue <names>", "look for the mail only in these queues", commaListFlag)
     .option("--dry-run", "say what each message is taken for, and change nothing")
     .option("--json", "print a JSON array")
     .action((paths: string[], flags: BouncesFlags, command: Command) =>

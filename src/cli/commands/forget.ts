@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { ForgetOptions, ForgetResult } from "../../queue/forget/forget.js";
 import { plural, printable } from "../../util/text.js";
-import { defineCommand, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { fieldLines, labelOnce, painter } from "../output/format.js";
 import { print, printJson, printLines } from "../output/streams.js";
@@ -12,7 +12,7 @@ export function forgetCommand(program: Command): void {
     "jobq forget ada@example.com",
   ])
     .argument("<address>", "the person's address")
-    .option("--queue <names>", "look only in these queues")
+    .option("--queue <names>", "look only in these queues", commaListFlag)
     .option("--dry-run", "say what would be removed, and change nothing")
     .option("--json", "print the result as JSON")
     .action((address: string, { queue, dryRun, json }: ForgetOptions & { json?: boolean }, command: Command) =>

@@ -5,7 +5,7 @@ import { MAILING_STATES, type Mailing, type MailingState } from "../../queue/mai
 import { csvLine } from "../../util/csv.js";
 import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import { defineCommand, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, withQueue } from "../command.js";
 import { complainIfNoMailing } from "../lookup.js";
 import { withOutlook } from "../output/conditions.js";
 import { type Colour, isoOrNull, localTime, painter } from "../output/format.js";
@@ -57,7 +57,7 @@ export function mailingsCommand(program: Command): void {
   ])
     .argument("[name]", "the mailing to report on")
     .addOption(new Option("--csv", "print the report for a spreadsheet").conflicts("json"))
-    .option("--queue <names>", "look only in these queues")
+    .option("--queue <names>", "look only in these queues", commaListFlag)
     .option("--json", "print JSON")
     .action((name: string | undefined, flags: MailingsFlags, command: Command) =>
       withQueue(command, (queue) => reportMailings(queue, name, flags)),

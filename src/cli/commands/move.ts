@@ -6,7 +6,7 @@ import type { Connection } from "../../queue/wiring/connection.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, printable, shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import { defineCommand, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, withQueue } from "../command.js";
 import { EXIT, explainWait, stopOnSignals } from "../exit.js";
 import { explainPause } from "../output/conditions.js";
 import { complain, print, printJson } from "../output/streams.js";
@@ -31,7 +31,7 @@ export function moveCommand(program: Command): void {
     "jobq move --connection pg --to file",
   ])
     .option("--to <connection>", "where the jobs go")
-    .option("--queue <names>", "move only these queues")
+    .option("--queue <names>", "move only these queues", commaListFlag)
     .addOption(abandonOption.conflicts(["to", "queue"]))
     .option("--json", "print the counts as JSON")
     .action((flags: MoveFlags, command: Command) =>

@@ -5,7 +5,7 @@ import type { JobQuery } from "../../queue/jobs/find.js";
 import type { RemoveResult } from "../../queue/jobs/remove-retry.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, shellWord } from "../../util/text.js";
-import { defineCommand, durationFlag, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { filtersIn, hasFilter, withFilterFlags } from "../filter-flags.js";
 import { chooseJob, complainIfNoMailing } from "../lookup.js";
@@ -104,7 +104,7 @@ export function flushCommand(program: Command): void {
     "jobq flush",
     "jobq flush && jobq run",
   ])
-    .option("--queue <names>", "look for deferred mail only in these queues")
+    .option("--queue <names>", "look for deferred mail only in these queues", commaListFlag)
     .option("--json", "print the ids as JSON")
     .action((flags: Pick<EditFlags, "queue" | "json">, command: Command) =>
       withQueue(command, async (queue) => {

@@ -7,7 +7,7 @@ import { isJobqError, unlessThrows } from "../../util/errors.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { RunResult } from "../../worker/run.js";
-import { countFlag, defineCommand, durationFlag, withQueue } from "../command.js";
+import { commaListFlag, countFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT, explainWait, stopOnSignals } from "../exit.js";
 import { explainHold, explainPause, holdJson } from "../output/conditions.js";
 import { COLOUR_OF, type Paint, painter } from "../output/format.js";
@@ -30,7 +30,7 @@ export function runCommand(program: Command): void {
     "jobq run --queue high,default --concurrency 4 --max-time 50s",
     "jobq run --watch",
   ])
-    .option("--queue <names>", "only these queues, in order of priority: high,default")
+    .option("--queue <names>", "only these queues, in order of priority: high,default", commaListFlag)
     .option("--concurrency <n>", "jobs at a time (default: 1, and up to 8 for a mailing)", countFlag)
     .option("--max-jobs <n>", "stop after this many jobs", countFlag)
     .option("--max-time <duration>", "start no job after this long", durationFlag)

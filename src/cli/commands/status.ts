@@ -9,7 +9,7 @@ import { age, exactDuration } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import type { HoldNote } from "../../worker/notes.js";
-import { defineCommand, durationFlag, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { holdJson, pauseJson } from "../output/conditions.js";
 import {
@@ -68,7 +68,7 @@ export function statusCommand(program: Command): void {
     .addOption(
       new Option("--prometheus", "print metrics in Prometheus's text format").conflicts(["check", "alive", "json"]),
     )
-    .option("--queue <names>", "only these queues")
+    .option("--queue <names>", "only these queues", commaListFlag)
     .option("--json", "print it as JSON")
     .action((flags: StatusFlags, command: Command) => withQueue(command, (queue) => reportStatus(queue, flags)));
 }

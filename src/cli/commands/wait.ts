@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { AwaitedJob } from "../../queue/control/wait.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { plural } from "../../util/text.js";
-import { defineCommand, durationFlag, withQueue } from "../command.js";
+import { commaListFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { complainOfUnknownJob } from "../lookup.js";
 import { complain, printJson } from "../output/streams.js";
@@ -22,7 +22,7 @@ export function waitCommand(program: Command): void {
   ])
     .argument("<id...>", "the jobs' ids, or the ends of them")
     .option("--timeout <duration>", "give up after this long, with exit code 75", durationFlag)
-    .option("--queue <names>", "look only in these queues")
+    .option("--queue <names>", "look only in these queues", commaListFlag)
     .option("--json", "print each job's state as JSON")
     .action((ids: string[], flags: WaitFlags, command: Command) =>
       withQueue(command, (queue) => wait(queue, ids, flags)),

@@ -107,8 +107,7 @@ export function draftEntry(text: string, fields: unknown, options: AddOptions, t
   const defaults = defaultsFor(to);
   const job = readEntry(text, fields, defaults);
   if (isRawPayload(fields)) return draftedAnew({ ...job, id: defaults.id }, options, to);
-  if (!wasStored(fields)) return draftedAnew(job, options, to);
-  if (!isFromBackup(fields)) return drafted(job, options, to);
+  if (!isFromBackup(fields)) return draftedAnew(job, options, to);
   const restored = { ...withNextSteps(job, options.then), queue: restoredQueue(job.queue, to) };
   return inNamedQueue(withOptions(restored, options), to);
 }
@@ -127,13 +126,10 @@ function inNamedQueue(job: JobRecord, to: Destination): JobRecord {
   return queue === job.queue ? job : { ...job, queue };
 }
 
-/** Whether the entry is as jobq writes a stored job: in an export, or in jobs.json. */
-function wasStored(fields: unknown): fields is Record<string, unknown> {
-  return isObject(fields) && fields.id !== undefined && fields.createdAt !== undefined;
-}
-
+/** Whether the entry is as jobq writes a stored job. In jobs.json a waiting job has no state, but always the other fields. */
 export function isFromBackup(fields: unknown): boolean {
-  return wasStored(fields) && fields.state !== undefined;
+  const has = (name: string): boolean => isObject(fields) && fields[name] !== undefined;
+  return has("id") && has("createdAt") && (has("state") || (has("queue") && has("attempts")));
 }
 
 function defaultsFor({ config }: Destination): JobDefaults {

@@ -194,7 +194,7 @@ function entriesIn(addresses: string | readonly string[]): string[] {
     const found = typedEntries(String(text));
     if (found.length > 0) return found;
     throw new InputError(
-      `${JSON.stringify(shorten(String(text), 100))} is not an address or a domain`,
+      whyNoEntry(String(text)),
       "Nothing was changed. Write ada@example.com, or @example.com for a whole domain.",
     );
   });
@@ -227,4 +227,9 @@ function isInForce({ until }: BlockRow): boolean {
 
 function blocksIn(rows: readonly BlockRow[]): Block[] {
   return rows.filter((row) => isInForce(row) && !row.name.startsWith(SECRET)).map(({ text }) => JSON.parse(text));
+}
+
+/** For a text in which `typedEntries` finds nothing. A bare `example.com` is a domain, but may be a mistyped address. */
+export function whyNoEntry(text: string): string {
+  return `${JSON.stringify(shorten(text, 100))} ${text.includes("@") ? "is not an address or a domain" : "has no @"}`;
 }

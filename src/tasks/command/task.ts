@@ -43,7 +43,7 @@ interface Program {
 }
 
 interface CommandOptions {
-  /** Whether a program gets the job's data as its input. A line for the shell never does. */
+  /** Whether a program gets the job's data as its input. A schedule's does not if the schedule gives none. */
   readonly takesData?: boolean;
   /** What a job has in place of the task's own folder, and on top of its variables. It may throw a JobqError. */
   surroundingsOf?(job: JobRecord): Surroundings;
@@ -54,7 +54,7 @@ export function commandTask(setup: TaskSetup, command: Command, options: Command
   const { takesData = true, surroundingsOf } = options;
   const runner = new ProgramRunner();
   const isForShell = typeof command === "string";
-  const ignoresData = isForShell || !takesData;
+  const ignoresData = isForShell ? "shellLine" : takesData ? undefined : "scheduleWithoutData";
   const programIn = ({ cwd = setup.cwd, env }: Surroundings): Program => ({
     task: setup.name,
     command: isForShell ? ["/bin/sh", "-c", "--", command] : command,
