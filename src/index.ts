@@ -19,6 +19,7 @@ export type { ChainPlace, TimelineEvent } from "./model/job.js";
 export {
   dueAt,
   isBulkQueue,
+  isReturned,
   type JobRecord,
   type JobState,
   keyOf,

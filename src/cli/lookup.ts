@@ -1,10 +1,13 @@
 // Finding the job or the mailing that the user names, and saying so when there is none.
 import type { Command } from "commander";
+import { reachable } from "../drivers/capabilities.js";
+import { isReturned } from "../model/job.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import type { JobQuery } from "../queue/jobs/find.js";
 import { formatDuration } from "../util/duration.js";
 import { isJobqError, UsageError } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
+import { first } from "../util/promises.js";
 import { commaListFlag, withQueue } from "./command.js";
 import { EXIT } from "./exit.js";
 import { complain } from "./output/streams.js";
@@ -43,8 +46,17 @@ export async function chooseJob(
   if (id !== undefined || key === undefined)
     throw new UsageError("give either a job's id or --key", "Nothing was changed. jobq list shows the ids.");
   const found = await jobs.idForKey(key, { queue });
-  if (found !== undefined) return found;
-  complain(`no job has the key ${JSON.stringify(key)}`, "Nothing was changed.");
+  // A copy that an edit brought back has the id of the job that had the key, and is changed only by that id.
+  const stored =
+    found === undefined || finished
+      ? undefined
+      : await first(reachable(jobs.records({ ids: [found], queue, state: "failed" })));
+  const isCopy = stored !== undefined && isReturned(stored.job);
+  if (found !== undefined && !isCopy) return found;
+  const advice = isCopy
+    ? ` An edit of the queue's file brought back ${found}, which had it. Name that job by its id.`
+    : "";
+  complain(`no job has the key ${JSON.stringify(key)}`, `Nothing was changed.${advice}`);
   process.exitCode = EXIT.failed;
   return undefined;
 }

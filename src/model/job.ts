@@ -39,6 +39,8 @@ export const TIMELINE_EVENTS = [
   "removed",
   "replaced",
   "resent",
+  "killed",
+  "forgotten",
   "removedByEdit",
   "returnedByEdit",
 ] as const;
@@ -203,16 +205,31 @@ export function asFailed(job: JobRecord, reason: string, at: number): JobRecord 
   return { ...withError(job, reason, at), failedAt: at, retryAt: undefined, postponed: undefined };
 }
 
-/** The job as it is stored when an edit of jobs.json brings it back after it had left the queue. */
-export function asReturned(job: JobRecord, at: number): JobRecord {
-  const reason =
-    "jobq had already finished or removed this job when an edit of jobs.json brought it back, so it was not run again. Remove it, or retry it to run it anyway";
-  return withEvent(asFailed(job, reason, at), { at, event: "returnedByEdit" });
+export function failedByKill(job: JobRecord, reason: string, at: number): JobRecord {
+  return withEvent(asFailed(job, reason, at), { at, event: "killed" });
 }
 
-/** Whether the job is still as `asReturned` left it. What really became of it is on record already. */
-export function isReturned({ failedAt, timeline }: Pick<JobRecord, "failedAt" | "timeline">): boolean {
-  return failedAt !== undefined && timeline?.at(-1)?.event === "returnedByEdit";
+/**
+ * The job as it is stored when an edit of jobs.json brings it back after it had left the queue. It gives up its key,
+ * which has since been kept for the job as it ended, or freed, or taken by another job.
+ */
+export function asReturned(job: JobRecord, at: number, canRun: boolean): JobRecord {
+  const reason =
+    "jobq had already finished or removed this job when an edit of jobs.json brought it back, so it was not run again";
+  const advice = canRun ? "Remove it, or retry it by its id to run it anyway" : "Remove it";
+  const failed = asFailed({ ...job, key: undefined, timedKey: undefined }, `${reason}. ${advice}`, at);
+  return withEvent(failed, { at, event: "returnedByEdit" });
+}
+
+/** Whether the job is failed only for having come back. It is then a mere copy, and the history has its real outcome. */
+export function isReturned({ failedAt, errors, timeline }: JobRecord): boolean {
+  if (failedAt === undefined) return false;
+  return timeline?.some(({ at, event }) => event === "returnedByEdit" && at === errors?.at(-1)?.at) ?? false;
+}
+
+/** The events that an older copy of the job's entry must not undo. */
+export function lastingEvents({ timeline = [] }: Pick<JobRecord, "timeline">): TimelineEvent[] {
+  return timeline.filter(({ event }) => event === "killed" || event === "forgotten" || event === "returnedByEdit");
 }
 
 /** The job as `jobq retry` leaves it: due now, with fresh attempts if it had failed, and its progress and refusals kept. */

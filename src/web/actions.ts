@@ -1,7 +1,7 @@
 // Everything that the dashboard can change. No action takes a task, a job's data or a command from the request.
 
 import { html } from "hono/html";
-import { type EditResult, InputError, isHopeless } from "../index.js";
+import { type EditResult, InputError, isHopeless, isReturned } from "../index.js";
 import { plural } from "../util/text.js";
 import { inQueue, link, NotFound, returnAddress, type Visit } from "./context.js";
 import { badge, type Html } from "./parts/html.js";
@@ -249,9 +249,10 @@ async function askAbout(visit: Visit, verb: string, question: Omit<Question, "ti
   if (rows.length === 0) return { title: "Nothing can be retried", consequence: leftOut };
   // A job that was never tried can only be brought forward.
   const word = verb === "Retry" && jobs.every(({ job }) => job.errors === undefined) ? "Start" : verb;
+  const returned = verb === "Retry" ? jobs.filter(({ job }) => isReturned(job)).length : 0;
   return {
     ...question,
-    consequence: `${question.consequence} ${leftOut}`,
+    consequence: `${returned > 0 ? runsAgain(returned) : question.consequence} ${leftOut}`,
     title: `${word} ${rows.length === 1 ? "this job" : `these ${rows.length} jobs`}?`,
     details: html`<ul class="chosen">${rows.map(({ title, subtitle, remark, label }) => html`<li><span><b>${title}</b> <span class="quiet">${subtitle}</span>${remark && html`<br>${remark}`}</span>${badge(label)}</li>`)}</ul>`,
     yes: `${word} ${plural(rows.length, "job")}`,
@@ -269,6 +270,10 @@ async function onThoseLeft<Result extends EditResult>(
     if (result.unknown.length === 0) return { ...result, unknown: [...gone] };
     for (const id of result.unknown) gone.add(id);
   }
+}
+
+function runsAgain(jobs: number): string {
+  return `An edit of the queue's file brought back ${plural(jobs, "job")} that had already finished or been removed. A retry runs such a job again, so people may get its mail twice.`;
 }
 
 function hopeless(jobs: number): string {

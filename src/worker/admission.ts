@@ -33,6 +33,7 @@ import {
   deliveryOf,
   failUnrun,
   judge,
+  killUnrun,
   MIN_PUT_BACK_MS,
   putBack,
   reportOf,
@@ -148,7 +149,7 @@ export class Admission {
     if (job.failedAt !== undefined) return failUnrun(claim, now);
     if (isStopped(this.#notes, job)) return stopped(putBack(claim), task, now);
     const killed = killReason(this.#notes, job);
-    if (killed !== undefined) return failUnrun(claim, now, killed, task);
+    if (killed !== undefined) return killUnrun(claim, now, killed, task);
     if (hasExpired(job, now)) return failUnrun(claim, now, `expired at ${isoTime(job.expiresAt ?? 0)}`, task);
     if (!gate) return failUnrun(claim, now, tasks.whyUnknown(job.taskName).message);
     if (job.attempts > attemptsAllowed(job, gate.task.policy)) return failUnrun(claim, now, OUT_OF_ATTEMPTS, task);

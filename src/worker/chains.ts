@@ -9,7 +9,7 @@
 import { hasNextStep, nextStepOf } from "../model/chain.js";
 import type { Claim } from "../model/driver.js";
 import { DONE_KEY_TTL_MS } from "../model/history.js";
-import { asFailed, type JobRecord } from "../model/job.js";
+import { failedByKill, type JobRecord } from "../model/job.js";
 import { isJobqError } from "../util/errors.js";
 import { shortHash } from "../util/hash.js";
 import { MAX_ID_IN_KEY, type Notes } from "./notes.js";
@@ -44,7 +44,7 @@ export class Chains {
     await this.#notes.update("stepDone", stepKey(job), () => ({ at: clock.now() }));
     // A kill that came too late for this step stops the chain at the next, from where a retry can take it up.
     const killed = killReason(await this.#notes.refresh(), job);
-    const step = killed === undefined ? next : asFailed(next, killed, clock.now());
+    const step = killed === undefined ? next : failedByKill(next, killed, clock.now());
     try {
       const [added] = await driver.push([{ ...step, key: `jobq:after:${stepKey(job)}` }]);
       return { ...verdict, receipt: { ...receipt, history: { ...receipt.history, nextId: added?.id } } };

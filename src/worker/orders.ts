@@ -1,7 +1,7 @@
 // `jobq kill` and the stop of a mailing leave a note, since that reaches a worker on any host and outlasts a worker
 // that has died.
 import type { JobRecord } from "../model/job.js";
-import type { Outcome } from "../model/task.js";
+import type { Failed, Outcome } from "../model/task.js";
 import { EVERY_QUEUE, type Notes, noteKey } from "./notes.js";
 
 /** How the reason of every kill begins. */
@@ -19,13 +19,17 @@ export function killReason(notes: Notes, job: JobRecord): string | undefined {
   return job.errors?.some(({ message }) => message.startsWith(note.reason)) ? undefined : note.reason;
 }
 
+export interface Killed extends Failed {
+  readonly isKilled: true;
+}
+
 /** Work that was completed in spite of a kill stays done: a mail that the relay has taken cannot be called back. */
-export function asKilled(outcome: Outcome, reason: string): Outcome {
+export function asKilled(outcome: Outcome, reason: string): Outcome | Killed {
   if (outcome.kind === "done") return outcome;
   const { reply, progress, output, partlyDone } = outcome;
   const detail = outcome.reason.replace(` (${reason})`, "");
   const fullReason = detail.startsWith(reason) ? detail : `${reason}: ${detail}`;
-  return { kind: "failed", reason: fullReason, reply, progress, output, partlyDone };
+  return { kind: "failed", isKilled: true, reason: fullReason, reply, progress, output, partlyDone };
 }
 
 /** Whether the job was part of a mailing when that was stopped. */

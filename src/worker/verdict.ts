@@ -2,10 +2,11 @@
 
 import type { Claim, Settlement } from "../model/driver.js";
 import { type Delivery, type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry, wentOut } from "../model/history.js";
-import { asFailed, type JobRecord, keyOf, withError, withEvent } from "../model/job.js";
+import { asFailed, failedByKill, type JobRecord, keyOf, withError, withEvent } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
 import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
 import { SECOND } from "../util/duration.js";
+import type { Killed } from "./orders.js";
 
 /** Where a waiting job cannot keep its place, it is put back for this long at first: cron's next run finds it due. */
 export const MIN_PUT_BACK_MS = 30 * SECOND;
@@ -21,7 +22,12 @@ export interface Verdict extends Settlement {
 }
 
 /** The verdict on an attempt that counts. */
-export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task | undefined, now: number): Verdict {
+export function judge(
+  claim: Claim,
+  outcome: Done | Retry | Failed | Killed,
+  task: Task | undefined,
+  now: number,
+): Verdict {
   // Copying the job would be a large part of what a quick job costs the worker.
   const hasReport = (outcome.progress ?? outcome.output ?? outcome.logHost ?? claim.job.output) !== undefined;
   const job = hasReport ? { ...claim.job, ...reportOf(claim.job, outcome) } : claim.job;
@@ -34,7 +40,7 @@ export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task |
   }
   const policy = task?.policy ?? DEFAULT_POLICY;
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {
-    const ended = asFailed(job, outcome.reason, now);
+    const ended = ("isKilled" in outcome ? failedByKill : asFailed)(job, outcome.reason, now);
     return failed(claim, ended, now, deliveryOf(ended, task, outcome), outcome.startedAt);
   }
   const wait = outcome.after ?? backoffAfter(job.attempts, job.backoff ?? policy.backoff);
@@ -48,6 +54,12 @@ export function judge(claim: Claim, outcome: Done | Retry | Failed, task: Task |
 export function failUnrun(claim: Claim, now: number, reason?: string, task?: Task): Verdict {
   const { job } = putBack(claim);
   const ended = reason === undefined ? job : asFailed(job, reason, now);
+  return failed(claim, ended, now, task?.describe?.(ended));
+}
+
+/** As `failUnrun`, for a job that `jobq kill` reached before it started. */
+export function killUnrun(claim: Claim, now: number, reason: string, task?: Task): Verdict {
+  const ended = failedByKill(putBack(claim).job, reason, now);
   return failed(claim, ended, now, task?.describe?.(ended));
 }
 

@@ -122,11 +122,11 @@ export function flushCommand(program: Command): void {
 async function reportEdit(
   queue: JobQueue,
   verb: "removed" | "retried",
-  result: RemoveResult & { hopeless?: string[] },
+  result: RemoveResult & { hopeless?: string[]; returned?: string[] },
   { json, dryRun, named, isStop, ...flags }: EditFlags & { named: boolean; isStop?: boolean },
 ): Promise<void> {
   const { changed, ...untouched } = result;
-  const { unknown, running, hopeless = [], shared = [] } = untouched;
+  const { unknown, running, hopeless = [], returned = [], shared = [] } = untouched;
   const explain = (ids: string[], why: string, advice: string): void => {
     if (ids.length > 0) complain(`not ${verb}: ${named ? ids.join(", ") : plural(ids.length, "job")}, ${why}`, advice);
   };
@@ -145,6 +145,11 @@ async function reportEdit(
     hopeless,
     "which expired or cannot be read",
     "jobq show ID has the data. Add it as a new job, and remove this one.",
+  );
+  explain(
+    returned,
+    "which an edit of the queue's file brought back after it had ended",
+    "Remove such a job, or run it again with: jobq retry ID",
   );
   if (named && unknown.length + running.length + hopeless.length > 0) process.exitCode = EXIT.failed;
   if (json) return printJson({ [verb]: changed, ...untouched, dryRun });

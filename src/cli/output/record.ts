@@ -16,6 +16,18 @@ const LABELS: Record<DeliveryState, string> = {
   corrected: "Corrected",
 };
 
+const EVENTS: Record<TimelineEvent["event"], string> = {
+  edited: "edited",
+  retried: "retried",
+  removed: "removed",
+  replaced: "replaced",
+  resent: "resent",
+  killed: "killed",
+  forgotten: "a forgotten person was taken off",
+  removedByEdit: "removed by an edit of the queue's file",
+  returnedByEdit: "brought back by an edit of the queue's file",
+};
+
 /** A line for each recipient, grouped by state. */
 export function deliveryFields(all: readonly Delivery[] = []): LabelledValue[] {
   const line = (delivery: Delivery): string => {
@@ -43,7 +55,7 @@ export function eventLine({ at, event, corrections = [], of }: TimelineEvent): s
     to.length > 0 ? `${address} corrected to ${to.join(", ")}` : `${address} taken off`,
   );
   const detail = of === undefined ? changes.join("; ") : `a new copy of ${of}`;
-  return `${localTime(at)}  ${event}${detail && `: ${detail}`}`;
+  return `${localTime(at)}  ${EVENTS[event]}${detail && `: ${detail}`}`;
 }
 
 export function withIsoTime<Item extends { at?: number }>(item: Item): Omit<Item, "at"> & { at?: string } {

@@ -3,7 +3,7 @@
 import { constants, existsSync, fchmodSync, fchownSync, fstatSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { systemCode, unlessCode } from "../../util/errors.js";
-import { using } from "../../util/files.js";
+import { hasRights, using } from "../../util/files.js";
 
 export interface Access {
   readonly mode: number;
@@ -48,6 +48,11 @@ export function grant(descriptor: number, { mode, uid, gid }: Access): void {
   // The file may be another user's, and only its owner can change its mode.
   if ((now.mode & 0o777) !== granted)
     unlessCode(["EPERM"], () => fchmodSync(descriptor, granted | (now.mode & 0o2000)));
+}
+
+/** Whether the folder is there, and this user may not list and change it. */
+export function isClosedFolder(path: string): boolean {
+  return existsSync(path) && !hasRights(path, constants.R_OK | constants.W_OK | constants.X_OK);
 }
 
 /** Creates the folder if it is missing. */

@@ -34,6 +34,7 @@ import type { DescribeRemoval } from "./edits/edits.js";
 import { type AmendRemoved, askForReview } from "./edits/removals.js";
 import { LEASED } from "./index/job-table.js";
 import { holderOf, listKeptKeys, restartFutureKeyExpiry } from "./keys.js";
+import { markOf } from "./ledger/departures.js";
 import { newOwner } from "./owner.js";
 import { priorityOf } from "./ready-index.js";
 import { type Change, runStateOf } from "./records.js";
@@ -102,7 +103,9 @@ export class FileDriver implements Driver<number> {
         keepReceipt(transaction, { key: timedKeyOf(job) });
         transaction.change(["add", job]);
       }
-      if (options.skipStored) for (const change of askForReview(transaction.state)) transaction.change(change);
+      const { state } = transaction;
+      if (options.skipStored || (state !== undefined && store.removed.shareKeyWith(state, added)))
+        for (const change of askForReview(state)) transaction.change(change);
       return results;
     };
     // What a worker adds while it has claims, such as the next step of a chain, is part of their results.
@@ -176,12 +179,12 @@ export class FileDriver implements Driver<number> {
   requeue(ids: readonly string[], queues: Queues, only: JobTest = () => true): Promise<string[]> {
     return this.#editUnleased("edit", { ids, queues }, (id, read) => {
       const job = read();
-      return ["update", id, runStateOf(only(job) ? revived(job) : job)];
+      return [["update", id, runStateOf(only(job) ? revived(job) : job)]];
     });
   }
 
   async remove(ids: readonly string[], queues: Queues, states?: readonly JobState[]): Promise<string[]> {
-    const removed = await this.#editUnleased("remove", { ids, queues, states }, (id) => ["drop", id]);
+    const removed = await this.#editUnleased("remove", { ids, queues, states }, (id) => [["drop", id]]);
     await this.#attachments.sweep();
     return removed;
   }
@@ -198,8 +201,9 @@ export class FileDriver implements Driver<number> {
       } finally {
         staged?.discard();
       }
-      // In the journal, adding a job drops any earlier one with its id.
-      return ["add", jobs[0] as JobRecord];
+      // Adding a job takes the place of any with its id. If it is another job, the drop records that the old one has left.
+      const add: Change = ["add", jobs[0] as JobRecord];
+      return job.createdAt === old.createdAt ? [add] : [["drop", id], add];
     });
     await this.#attachments.sweep();
     return edited.length > 0 ? job : undefined;
@@ -225,7 +229,12 @@ export class FileDriver implements Driver<number> {
   /** For `forget`: changes or deletes the jobs that are kept since an edit of jobs.json removed them. */
   amendRemoved(amend: AmendRemoved): Promise<void> {
     const store = this.#store;
-    return store.step("rewrite", () => store.reviewRemoved(amend));
+    return store.step("rewrite", ({ state }) => {
+      // As with any job that jobq removes, an old copy of jobs.json must not bring a deleted one back to run.
+      const deleted = store.removed.all(state).filter((job) => amend(job) === undefined);
+      store.ledger.appendDepartures(deleted.map(markOf));
+      store.reviewRemoved(amend);
+    });
   }
 
   /** The jobs that `amendRemoved` would be asked about. */
@@ -351,7 +360,7 @@ export class FileDriver implements Driver<number> {
   async #editUnleased(
     kind: "edit" | "remove",
     { ids = [], queues, states }: JobFilter,
-    edit: (id: string, read: () => JobRecord) => Change,
+    edit: (id: string, read: () => JobRecord) => Change[],
   ): Promise<string[]> {
     const edited: string[] = [];
     for (const batch of inBatches(ids, EDITS_PER_COMMIT)) {
@@ -363,7 +372,7 @@ export class FileDriver implements Driver<number> {
           if (row === undefined || state.table.has(row, LEASED)) return false;
           if (priorityOf(state.table.laneOf(row).queue, queues) === -1) return false;
           if (states && !states.includes(unleasedState(state, row, Date.now()))) return false;
-          change(edit(id, () => state.jobAt(row)));
+          for (const made of edit(id, () => state.jobAt(row))) change(made);
           return true;
         });
       });

@@ -80,6 +80,11 @@ export class QueueState {
     return this.leases.get(id)?.row ?? this.table.find("id", id, this.jobAt);
   }
 
+  jobOf(id: string): JobRecord | undefined {
+    const row = this.rowOf(id);
+    return row === undefined ? undefined : this.jobAt(row);
+  }
+
   /** The id of the stored job that has this key. */
   holderOf(key: string): string | undefined {
     const row = this.table.find("key", key, this.jobAt);

@@ -1,7 +1,7 @@
 // What the history, the log and reports say of a mail: whom it is for, and where each of them stands.
 import type { Fields } from "../../codec/fields.js";
 import type { Delivery, DeliveryInfo } from "../../model/history.js";
-import { type JobRecord, lastError } from "../../model/job.js";
+import { isReturned, type JobRecord, lastError } from "../../model/job.js";
 import type { Variables } from "../../model/task.js";
 import { unlessThrows } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
@@ -109,6 +109,7 @@ function fates(
     if (progress?.skipped?.includes(key)) return { state: "skipped", at, reply };
     if (refusals.has(key)) return { state: "refused", at: at ?? job.failedAt, reply: refusals.get(key) };
     if (job.failedAt === undefined) return { state: "waiting", at, reply };
+    if (isReturned(job)) return { state: "stopped", at: job.failedAt };
     // The job's error says why it was given up, but joins the reasons of all its recipients.
     return { state: "refused", at: job.failedAt, reply: (count > 1 && reply) || lastError(job) };
   };

@@ -9,7 +9,7 @@ import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { Notes, noteKey } from "../../worker/notes.js";
 import { KILLED_BY, wasKilled } from "../../worker/orders.js";
-import { failUnrun, putBack } from "../../worker/verdict.js";
+import { killUnrun, putBack } from "../../worker/verdict.js";
 import { findChain } from "../jobs/chain.js";
 import type { InQueue } from "../jobs/find.js";
 import type { Scope } from "../status/conditions.js";
@@ -114,7 +114,7 @@ async function failWaitingJob({ driver, queues }: Scope, job: JobRecord, reason:
   const reasonFor = ({ id }: JobRecord): string | undefined => (id === job.id ? undefined : reason);
   const skip = { ...SKIP_NOTHING, reasons: new Set([reason]), reasonFor };
   const [claim] = await driver.claim({ queues: [job.queue], limit: 1, skip });
-  if (claim) await driver.settle([claim.job.id === job.id ? failUnrun(claim, Date.now(), reason) : putBack(claim)]);
+  if (claim) await driver.settle([claim.job.id === job.id ? killUnrun(claim, Date.now(), reason) : putBack(claim)]);
 }
 
 function userName(): string {

@@ -2,6 +2,8 @@ import { constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { skimJobs } from "../../drivers/capabilities.js";
+import { isClosedFolder } from "../../drivers/file/access.js";
+import { copyFoldersOf } from "../../drivers/file/edits/edits.js";
 import { JOB_STATES } from "../../model/job.js";
 import { hasRights } from "../../util/files.js";
 import { plural, shellWord } from "../../util/text.js";
@@ -46,9 +48,7 @@ function checkPermissions(named: string): Finding {
   const historyFiles = hasRights(ledger, R_OK | X_OK) ? readdirSync(ledger).map((name) => join(ledger, name)) : [];
   const files = [path, `${path}.journal`, `${path}.index`, ...historyFiles].filter((file) => existsSync(file));
   const denied = [
-    ...[folder, ledger, `${path}.replaced`].filter(
-      (other) => existsSync(other) && !hasRights(other, R_OK | W_OK | X_OK),
-    ),
+    ...[folder, ledger, `${path}.replaced`, ...copyFoldersOf(path)].filter(isClosedFolder),
     ...files.filter((file) => !hasRights(file, R_OK | W_OK)),
   ];
   if (denied.length > 0) {

@@ -1,11 +1,10 @@
 // `jobq forget`. Every step can be repeated, so a forget that was cut short is finished by running it again.
 import { reachable } from "../../drivers/capabilities.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
-import { FileDriver } from "../../drivers/file/driver.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
-import { isMailTask, mailboxesIn, typedAddresses, withRecipientsReplaced } from "../../mail/index.js";
+import { typedAddresses } from "../../mail/index.js";
 import type { Driver } from "../../model/driver.js";
-import { type Delivery, DONE_KEY_TTL_MS, isRecipient, type KeptKey, wentOut } from "../../model/history.js";
+import { DONE_KEY_TTL_MS, isRecipient, type KeptKey } from "../../model/history.js";
 import { type JobRecord, keyOf } from "../../model/job.js";
 import { UsageError, unlessThrows } from "../../util/errors.js";
 import { BlockList } from "../blocks/block-list.js";
@@ -17,6 +16,8 @@ import type { Connection } from "../wiring/connection.js";
 import { forgetInLogs, forgetKeptMail } from "./files.js";
 import { hideKeys } from "./keys.js";
 import { Person } from "./person.js";
+import { forgetRemovedCopies } from "./removed-copies.js";
+import { isTheirs, mentions, without } from "./stored-job.js";
 
 export type ForgetOptions = InQueue & DryRun;
 
@@ -65,7 +66,7 @@ export async function forget(connection: Connection, typed: string, options: For
   const { keys: ofRemoved, reachedWaiting, ...stored } = await forgetInQueue(connection, scope, person, options);
   keys.push(...ofRemoved.filter(({ name }) => person.isInKey(name)));
 
-  const removedCopies = await forgetRemovedCopies(connection, scope, person, dryRun);
+  const copies = await forgetRemovedCopies(connection, person, options);
 
   if (!dryRun) {
     // The keys of removed mail stay taken, so that a mailing which is added again leaves this person out.
@@ -86,9 +87,11 @@ export async function forget(connection: Connection, typed: string, options: For
     ...(reachedWaiting ? [] : [`the jobs that wait in ${connection.config.driver}, which will still run`]),
     ...(driver.amendHistory ? [] : ["the history, which this driver cannot change"]),
     ...mentioning.map((path) => `${path}, which is someone else's mail and mentions the address`),
+    ...copies.unreached,
     ...placesBeyond(connection, scope, person),
   ];
   if (!driver.amendHistory) historyEntries = 0;
+  const removedCopies = copies.changed;
   return { address, ...stored, removedCopies, historyEntries, keys: keys.length, logFiles, keptMail, unreached };
 }
 
@@ -136,56 +139,6 @@ async function forgetInQueue(
     else if (swapped !== "gone") result.edited.push(id);
   }
   return result;
-}
-
-/** These jobs are out of the queue already, so one that cannot do without the address is deleted. */
-async function forgetRemovedCopies(
-  { tasks }: Connection,
-  { driver, queues }: Scope,
-  person: Person,
-  dryRun: boolean,
-): Promise<number> {
-  if (!(driver instanceof FileDriver)) return 0;
-  const amend = (job: JobRecord): JobRecord | undefined => {
-    const { deliveries = [] } = tasks.describeMail(job) ?? {};
-    const own = deliveries.find((delivery) => person.is(delivery));
-    const isInKey = (own !== undefined || deliveries.length === 0) && person.isInKey(keyOf(job));
-    if (queues?.includes(job.queue) === false || !(own || isInKey || mentions(job, person))) return job;
-    if (isInKey || own?.alias || isTheirs(job, deliveries, person)) return undefined;
-    const edited = without(job, person);
-    return mentions(edited, person) ? undefined : edited;
-  };
-  const changed = (await driver.removedJobs()).filter((job) => amend(job) !== job);
-  if (!dryRun) await driver.amendRemoved(amend);
-  return changed.length;
-}
-
-/** A mailing's mail belongs to its To, so its cc and bcc go with it, unless someone has it already. */
-function isTheirs(job: JobRecord, deliveries: readonly Delivery[], person: Person): boolean {
-  const isUnsentMailing = job.mailing !== undefined && !deliveries.some(wentOut);
-  const addressees = deliveries.filter(({ copy }) => !copy);
-  return (
-    person.isAloneIn(deliveries) || (isUnsentMailing && person.isAloneIn(addressees)) || isLastAddressee(job, person)
-  );
-}
-
-/** Those who had the mail before an edit took them off it are on record, and are no longer sent anything. */
-function isLastAddressee({ taskName, data }: JobRecord, person: Person): boolean {
-  const [first, second] = isMailTask(taskName) ? mailboxesIn(data) : [];
-  return first !== undefined && !second && person.is(first);
-}
-
-function mentions({ data, ...job }: JobRecord, person: Person): boolean {
-  return person.isIn(job) || person.isIn(unlessThrows(() => JSON.parse(data)));
-}
-
-/** A mail's body and a task's data are left as they are: changing them would change what the job does. */
-function without(job: JobRecord, person: Person): JobRecord {
-  const { errors, timeline, output, postponed, progress } = job;
-  const record = person.takenOutOf({ errors, timeline, output, postponed });
-  if (!isMailTask(job.taskName)) return { ...job, ...record };
-  const data = withRecipientsReplaced(job.data, new Map([[person.key, []]]));
-  return { ...job, ...record, ...person.takenOutOf({ progress }), data };
 }
 
 /** The reason for a hold, or a notice that is still to go, may quote the address. */

@@ -1,7 +1,7 @@
 // Follows a chain through the stored jobs and the history.
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
-import { type ChainPlace, dueAt, type JobState, lastError } from "../../model/job.js";
+import { type ChainPlace, dueAt, isReturned, type JobState, lastError } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { Scope } from "../status/conditions.js";
 import { asEnded } from "./history.js";
@@ -75,7 +75,7 @@ export async function findChain(scope: Scope, id: string): Promise<Chain | undef
 async function findStep({ driver, queues }: Scope, id: string): Promise<FoundStep> {
   let isHidden = false;
   const listed = await first(reachable(driver.list({ queues, ids: [id] }), () => (isHidden = true)));
-  if (listed) return storedStep(listed);
+  if (listed && !isReturned(listed.job)) return storedStep(listed);
   const entry = await first(driver.history({ queues, id }));
   const mayBeQueued = async (): Promise<boolean> =>
     isHidden && (await driver.count(queues)).some(({ pending, delayed, running }) => pending + delayed + running > 0);
@@ -93,7 +93,7 @@ async function findStep({ driver, queues }: Scope, id: string): Promise<FoundSte
 
 async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
   for await (const listed of skimJobs(driver, { queues }))
-    if (listed.job.chain?.before.some((step) => step.id === id)) return listed;
+    if (listed.job.chain?.before.some((step) => step.id === id) && !isReturned(listed.job)) return listed;
   return undefined;
 }
 

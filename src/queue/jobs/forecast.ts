@@ -5,7 +5,7 @@ import { parseData } from "../../codec/json/values.js";
 import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../mail/index.js";
 import type { ListedJob } from "../../model/driver.js";
-import { dueAt, type JobState, taskKey } from "../../model/job.js";
+import { dueAt, isReturned, type JobState, taskKey } from "../../model/job.js";
 import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
 import type { TaskSource } from "../../model/task.js";
 import { giveUpTime } from "../../worker/holds.js";
@@ -22,7 +22,9 @@ export async function* withForecast(connection: Connection, query: JobQuery): As
   const notes = await Notes.read(scope.driver);
   for await (const listed of withRateWaits(scope, query, tasks, notes)) {
     const givesUpAt = givesUpOn(listed, tasks, notes);
-    yield givesUpAt === undefined ? listed : { ...listed, givesUpAt };
+    // What became of a person is told by the history, and not by a copy that an edit brought back.
+    if (isReturned(listed.job)) yield { job: listed.job, state: listed.state };
+    else yield givesUpAt === undefined ? listed : { ...listed, givesUpAt };
   }
 }
 

@@ -4,7 +4,7 @@ import { hostname } from "node:os";
 import { reachable } from "../../drivers/capabilities.js";
 import { loadView, type MailView, type SentMessage } from "../../mail/index.js";
 import { type Delivery, type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
-import type { JobRecord } from "../../model/job.js";
+import { isReturned, type JobRecord } from "../../model/job.js";
 import { exactDuration } from "../../util/duration.js";
 import { InputError } from "../../util/errors.js";
 import { first } from "../../util/promises.js";
@@ -47,8 +47,15 @@ export async function findJob(
   // A driver that cannot look up waiting jobs says so here, since "not found" could be wrong.
   listed ??= await first(listing());
   if (!listed) return undefined;
-  const delivery = { ...connection.tasks.describeMail(listed.job), reply: finished?.reply };
+  const described = { ...connection.tasks.describeMail(listed.job), reply: finished?.reply };
+  const delivery = isReturned(listed.job) ? asItEnded(described, listed.job, finished) : described;
   return { stored: { ...listed, delivery, results: resultsOf(delivery) } };
+}
+
+/** For a job that an edit brought back. Without its history, only those whom the copy has served are known. */
+function asItEnded(described: DeliveryInfo, { createdAt }: JobRecord, last: HistoryEntry | undefined): DeliveryInfo {
+  if (last?.createdAt === createdAt) return { ...described, deliveries: last.deliveries, messageId: last.messageId };
+  return { ...described, deliveries: described.deliveries?.filter(wentOut), reply: undefined };
 }
 
 function resultsOf({ messageId, deliveries = [] }: DeliveryInfo): JobDetails["results"] {
@@ -69,6 +76,7 @@ export async function findMailTo(connection: Connection, to: string, query: Hist
   const stored = new Map<string, Delivery | undefined>();
   const listing = skim(scope, { to, mailing, task, key, subject }, connection.tasks);
   for await (const { job, state, matched } of reachable(listing)) {
+    if (isReturned(job)) continue;
     stored.set(`${job.createdAt} ${job.id}`, matched);
     const list = matched?.state === "sent" ? "delivered" : matched?.state;
     if (state !== "failed" && (list === "delivered" || list === "waiting" || list === "refused"))

@@ -36,6 +36,8 @@ export type DryRun = { dryRun?: boolean };
 export interface RetryResult extends EditResult {
   /** Left alone, because they have expired or could not be read, and would only fail again. */
   hopeless: string[];
+  /** Given if `retryAll` left any alone because an edit of jobs.json brought them back. Only `retryJobs` runs those. */
+  returned?: string[];
 }
 
 export interface FlushResult {
@@ -184,6 +186,7 @@ export async function retryAll(
 ): Promise<RetryResult & { reachedWaiting: boolean }> {
   const scope = await connection.scope(query.queue);
   const found = new Map<string, boolean>();
+  const returned: string[] = [];
   let reachedWaiting = true;
   const states = statesOf(query) ?? ["failed", "delayed"];
   if (states.some((state) => state !== "failed" && state !== "delayed"))
@@ -194,10 +197,12 @@ export async function retryAll(
       () => (reachedWaiting = false),
     )) {
       const waitsForJobq = job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now();
-      if (state === "failed" || waitsForJobq) found.set(job.id, isHopeless(job));
+      if (isReturned(job)) returned.push(job.id);
+      else if (state === "failed" || waitsForJobq) found.set(job.id, isHopeless(job));
     }
   }
-  return { ...(await retry(scope, found, [], dryRun ? allBut([]) : undefined)), reachedWaiting };
+  const result = await retry(scope, found, [], dryRun ? allBut([]) : undefined);
+  return { ...result, ...(returned.length > 0 && { returned }), reachedWaiting };
 }
 
 /** Whether a retry would leave the job alone, because it has expired or could not be read. */

@@ -1,7 +1,7 @@
 // What became of each recipient of one mailing.
 import { reachable } from "../../drivers/capabilities.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
-import { dueAt, keyOf, lastError } from "../../model/job.js";
+import { dueAt, isReturned, keyOf, lastError } from "../../model/job.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
@@ -35,7 +35,7 @@ export async function readMailing(tasks: Tasks, scope: Scope, name: string): Pro
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   for await (const listed of reachable(skim(scope, { mailing: name }))) {
     const { job } = listed;
-    if (byJob.has(job.id)) continue;
+    if (byJob.has(job.id) || isReturned(job)) continue;
     const described = tasks.describeMail(job);
     const count = counted(listed.state, job, described);
     tally(mailing, count);

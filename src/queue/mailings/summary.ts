@@ -2,7 +2,7 @@ import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { MailingCount } from "../../model/driver.js";
 import { countInMailing } from "../../model/driver.js";
 import { type DeliveryInfo, type HistoryEntry, isRecipient, reportedIn, wentOut } from "../../model/history.js";
-import { type JobState, keyOf } from "../../model/job.js";
+import { isReturned, type JobState, keyOf } from "../../model/job.js";
 import { groupBy } from "../../util/group.js";
 import { skim } from "../jobs/find.js";
 import { asEnded, visibleHistory } from "../jobs/history.js";
@@ -62,7 +62,7 @@ export async function listMailings(tasks: Tasks, scope: Scope): Promise<Mailing[
     tally(named(mailing), { state: "waiting", createdAt }, pending + delayed + running);
     if (failed === 0) continue;
     for await (const { job } of skim(scope, { mailing, state: "failed" }))
-      tally(named(mailing), counted("failed", job, tasks.describeMail(job)));
+      if (!isReturned(job)) tally(named(mailing), counted("failed", job, tasks.describeMail(job)));
   }
 
   const ended = new Map<string, Ended>();
@@ -76,7 +76,7 @@ export async function listMailings(tasks: Tasks, scope: Scope): Promise<Mailing[
   }
   if (!ids && counts.length > 0)
     for await (const { job } of driver.list({ queues, ids: [...ended.keys()], skipAttachments: true }))
-      ended.delete(job.id);
+      if (!isReturned(job)) ended.delete(job.id);
 
   for (const [mailing, jobs] of groupBy([...ended.values()], (job) => job.mailing)) {
     const laterKeys = new Set<string | undefined>();
@@ -84,7 +84,7 @@ export async function listMailings(tasks: Tasks, scope: Scope): Promise<Mailing[
       for await (const { job } of reachable(skim(scope, { mailing }))) laterKeys.add(keyOf(job));
     for (const job of jobs) if (!wasAddedAgain(job, laterKeys)) tally(named(mailing), job);
   }
-  return [...mailings.values()].sort((a, b) => b.createdAt - a.createdAt);
+  return [...mailings.values()].filter(({ total }) => total > 0).sort((a, b) => b.createdAt - a.createdAt);
 }
 
 /** Whether a later job has taken over the key of one that was not sent. Ask newest first: it adds to `laterKeys`. */
@@ -141,7 +141,7 @@ async function readStored({ driver, queues }: Scope): Promise<{ counts: MailingC
   const counts = new Map<string, MailingCount>();
   const ids = new Set<string>();
   for await (const { job, state } of skimJobs(driver, { queues })) {
-    if (job.mailing === undefined || ids.has(job.id)) continue;
+    if (job.mailing === undefined || ids.has(job.id) || isReturned(job)) continue;
     countInMailing(counts, job.mailing, state, job.createdAt);
     ids.add(job.id);
   }

@@ -16,12 +16,22 @@ export function aboutRemoval(removal: ReportedRemoval, command: (words: string) 
   } as const;
 }
 
-function cureFor({ at, jobs, kept, file, isUnrecorded }: ReportedRemoval, command: (words: string) => string): string {
+function cureFor(removal: ReportedRemoval, command: (words: string) => string): string {
+  const { at, jobs, kept, keyTaken = 0, file, isUnrecorded } = removal;
   const them = jobs === 1 ? "it" : "them";
+  const some = (count: number): string => (count === jobs ? them : `${count} of them`);
   if (kept === 0)
-    return `jobq has no copy of ${them}, because it keeps one only for a queue under 1 MB. If the edit was a mistake, add ${them} again or look in a backup.`;
+    return `jobq has no copy of ${them}. If the edit was a mistake, add ${them} again or look in a backup.`;
   if (isUnrecorded || file === undefined) return `To see how to bring ${them} back: ${command("status")}`;
   const left = lengthOfTime(at + REMOVALS_KEPT_MS - Date.now());
-  const which = kept === jobs ? them : `${kept} of them`;
-  return `If that was meant, nothing needs doing. jobq keeps a copy of ${which} for another ${left}. To bring ${which} back: ${command(`add --batch ${shellWord(file)}`)}`;
+  const taken = keyTaken === 1 ? "another job has taken its key" : "other jobs have taken their keys";
+  return [
+    `If that was meant, nothing needs doing. jobq keeps a copy of ${some(kept)} for another ${left}.`,
+    keyTaken > 0 && `It would not add ${some(keyTaken)} again, because ${taken}.`,
+    keyTaken < kept
+      ? `To bring ${some(kept - keyTaken)} back: ${command(`add --batch ${shellWord(file)}`)}`
+      : `The copy is in ${shellWord(file)}`,
+  ]
+    .filter(Boolean)
+    .join(" ");
 }

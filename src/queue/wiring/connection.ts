@@ -14,7 +14,7 @@ import { type Capabilities, capabilitiesOf } from "../../model/capabilities.js";
 import { nextStepOf } from "../../model/chain.js";
 import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
-import { messageOf, SettingsError, UsageError } from "../../util/errors.js";
+import { messageOf, SettingsError, UsageError, unlessThrows } from "../../util/errors.js";
 import { isWithin } from "../../util/files.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
@@ -107,6 +107,14 @@ export class Connection {
     const driver = await this.driver();
     const queues = names ? [...new Set(names.map((name) => queueNamed(name, this)))] : ownQueuesOf(this);
     return { driver, queues, isAll: names === undefined };
+  }
+
+  /** The home's other connections, less any whose settings are wrong. The caller closes those that it uses. */
+  others(): Connection[] {
+    const names = [...new Set(["file", ...this.settings.connections.keys()])];
+    return names.flatMap((name) =>
+      name === this.config.name ? [] : (unlessThrows(() => new Connection(this.#context, name)) ?? []),
+    );
   }
 
   /** This connection as a watching run has it after a reload. It borrows the open driver, and is not to be closed. */

@@ -7,6 +7,7 @@ import {
   type ForecastJob,
   type FoundEntry,
   isJobqError,
+  isReturned,
   type JobQuery,
   reportedIn,
   wasKilled,
@@ -44,6 +45,7 @@ export const STATE_LABELS = {
 } satisfies Record<string, Label>;
 
 const WILL_RETRY: Label = { text: "Will retry", tone: "warn" };
+const BROUGHT_BACK: Label = { text: "Brought back", tone: "warn" };
 
 /** A job that someone stopped is stored as failed, but nothing is wrong with it. */
 export function labelOf({ state, error, retry }: Pick<ChainStep, "state" | "error" | "retry">): Label {
@@ -76,7 +78,7 @@ export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: F
 export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil, matched }: ForecastJob): ListRow {
   const { subject, recipients, deliveries = [] } = queue.deliveryOf(job) ?? {};
   const error = job.errors?.at(-1)?.message;
-  let label = labelOf({ state, error });
+  let label = isReturned(job) ? BROUGHT_BACK : labelOf({ state, error });
   if (state === "pending" || state === "delayed") {
     const cause = job.postponed?.cause;
     if (cause === "hold" || cause === "setting") label = { text: "On hold", tone: "warn" };

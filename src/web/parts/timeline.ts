@@ -5,6 +5,7 @@ import {
   type FoundJob,
   type HistoryEntry,
   isHopeless,
+  isReturned,
   type JobDetails,
   type TimelineEvent,
   wasKilled,
@@ -29,6 +30,8 @@ const EVENTS: Record<TimelineEvent["event"], string> = {
   removed: "Removed from the queue",
   replaced: "Replaced by a newer job with the same key",
   resent: "Made as a new copy of",
+  killed: "Stopped",
+  forgotten: "A forgotten person was taken off the mail",
   removedByEdit: "Removed by an edit of the queue's file",
   returnedByEdit: "Brought back by an edit of the queue's file",
 };
@@ -49,7 +52,8 @@ export async function timelineCard(visit: Visit, { stored, finished }: FoundJob)
     ...deliveryEntries(deliveries),
     ...attempts,
     ...(finished ? endEntries(finished) : []),
-    ...timeline.map((event) => eventEntry(visit, event)),
+    // A kill is among the attempts already.
+    ...timeline.flatMap((event) => (event.event === "killed" ? [] : eventEntry(visit, event))),
   ];
   entries.sort((a, b) => (a.at ?? 0) - (b.at ?? 0));
   if (stored) entries.push(await currentEntry(visit, stored));
@@ -102,6 +106,8 @@ async function currentEntry(visit: Visit, stored: JobDetails): Promise<TimelineE
     const detail = "For the admin: jobq edit --expires gives it more time.";
     return { tone: "bad", text: "Expired, so it cannot be tried again", at: job.expiresAt, detail };
   }
+  if (isReturned(job))
+    return { tone: "plain", text: "This is an old copy of the job. It will not run unless someone retries it", at };
   if (state === "failed" && wasKilled(job.errors?.at(-1)?.message))
     return { tone: "plain", text: "Stopped. It will not run again unless someone retries it", at };
   if (state === "failed")

@@ -1,16 +1,5 @@
 // What an edit of jobs.json removes or brings back.
-import {
-  chmodSync,
-  cpSync,
-  existsSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  rmSync,
-  statSync,
-  utimesSync,
-  writeFileSync,
-} from "node:fs";
+import { chmodSync, cpSync, existsSync, readdirSync, rmSync, statSync } from "node:fs";
 import { createRequire, syncBuiltinESMExports } from "node:module";
 import { dirname, join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -18,34 +7,15 @@ import { FileDriver } from "../../../src/drivers/file/driver.js";
 import { removalsOf } from "../../../src/drivers/file/edits/removals.js";
 import { DAY } from "../../../src/util/duration.js";
 import { ROOT } from "../../support/command.js";
-import { fixture, makeHome, modeOf, relayForTest, temporaryFolder } from "../../support/home.js";
+import { fixture, makeHome, modeOf, temporaryFolder } from "../../support/home.js";
 import { until } from "../../support/wait.js";
+import { deleteByHand, mailHome, saveByRename, saveInPlace, textOf } from "./editing.js";
 import { collect, drain, job, openDriver, withDriver } from "./support.js";
 
 const FAR = Date.UTC(2100, 0);
 const BALLAST = job("ballast", { data: JSON.stringify("x".repeat(1_200_000)), availableAt: FAR });
 const BROUGHT_BACK = /already finished or removed this job/;
 
-let saves = 0;
-
-/** Dates the file a while back, which spares the wait for a writer. */
-function saveInPlace(path, content) {
-  writeFileSync(path, typeof content === "string" ? content : JSON.stringify(content));
-  const then = new Date(Date.now() - 60_000 + ++saves);
-  utimesSync(path, then, then);
-}
-
-function saveByRename(path, text) {
-  saveInPlace(`${path}~`, text);
-  renameSync(`${path}~`, path);
-}
-
-const textOf = (path) => readFileSync(path, "utf8");
-const deleteByHand = (path, ...ids) =>
-  saveInPlace(
-    path,
-    JSON.parse(textOf(path)).filter(({ id }) => !ids.includes(id)),
-  );
 const push = (path, ...jobs) => withDriver(path, (driver) => driver.push(jobs));
 
 async function queueWith(...jobs) {
@@ -72,16 +42,6 @@ async function retryWithProgress(path, progress) {
     const [claim] = await driver.claim({ queues: undefined, limit: 1 });
     await driver.settle([{ claim, action: "retry", job: { ...claim.job, progress } }]);
   });
-}
-
-async function mailHome() {
-  const relay = await relayForTest();
-  const home = makeHome({ env: { SMTP_HOST: "127.0.0.1", SMTP_PORT: relay.port, SMTP_FROM: "shop@example.com" } });
-  const recipients = () => relay.mails.map(({ parsed }) => parsed.to.text);
-  const removals = async () =>
-    JSON.parse((await home.jobq("status", "--json")).stdout).health.filter(({ code }) => code === "jobs-removed");
-  const fileToAdd = async () => /add --batch (\S+)/.exec((await removals())[0].cure)[1];
-  return { home, path: home.path("jobs.json"), relay, recipients, removals, fileToAdd };
 }
 
 describe("through the command", () => {
@@ -217,6 +177,32 @@ describe.each([
     expect(removals).toEqual([]);
   });
 
+  test("a job that was replaced under its id does not run, and the one that replaced it counts as removed", async () => {
+    const path = await queueWith(job("a", { key: "k" }), ...ballast);
+    const copy = textOf(path);
+    const replacement = (old) => ({ ...old, data: "2", createdAt: old.createdAt + 1 });
+    await withDriver(path, (driver) => driver.replaceJob("a", undefined, replacement));
+    saveInPlace(path, copy);
+    expect(await look(path)).toMatchObject({ states: { a: "failed" }, removals: [{ jobs: 1 }] });
+  });
+
+  test.each([
+    ["no createdAt", undefined],
+    ["a createdAt", 1_700_000_000],
+  ])("other data under the id of a running entry with %s is another job, and runs", async (_, createdAt) => {
+    const path = await queueWith(job("waits", { availableAt: FAR }), ...ballast);
+    const others = JSON.parse(textOf(path));
+    const first = { id: "1", taskName: "Task", taskData: 1, createdAt };
+    saveInPlace(path, [...others, first]);
+    const worker = openDriver(path);
+    const [claim] = await worker.claim({ queues: undefined, limit: 1 });
+    saveInPlace(path, [...others, first]);
+    expect(Object.values((await lookAt(worker, path)).states)).toEqual(["running", "delayed"]);
+    saveInPlace(path, [...others, { id: "1", taskName: "Task", taskData: 2 }]);
+    await worker.settle([{ claim, action: "finish", job: claim.job }]);
+    expect(await worker.claim({ queues: undefined, limit: 5 })).toMatchObject([{ job: { data: "2" } }]);
+  });
+
   test("a program may append, and use the id of a finished job again", async () => {
     const path = await queueWith(job("waits", { availableAt: FAR }), ...ballast);
     for (const createdAt of [undefined, undefined, 1_700_000_000, 1_700_000_060]) {
@@ -292,7 +278,7 @@ test("undoing a deletion brings the job back with its progress, and ends the adv
   expect(await look(path)).toMatchObject({ states: { a: "pending" }, jobs: { a: { progress: {} } }, removals: [] });
 });
 
-test("each edit has a file of its own, which goes after 7 days or when its job's key is taken again", async () => {
+test("each edit has a file of its own, which goes after 7 days or when its job is added again under its key", async () => {
   const path = await queueWith(job("a"), job("b"), job("c", { key: "k" }));
   vi.useFakeTimers({ toFake: ["Date"] });
   onTestFinished(() => void vi.useRealTimers());

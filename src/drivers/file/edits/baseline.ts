@@ -4,7 +4,7 @@
 // A baseline is saved before the journal names it, and the one before is deleted afterwards, so a kill always leaves
 // the right one. A small one is not synced, which would slow every `add`. If a power cut takes it, the next command
 // saves it again.
-import { futimesSync, openSync, readdirSync, statSync, unlinkSync } from "node:fs";
+import { futimesSync, lutimesSync, openSync, readdirSync, statSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
 import { SECOND } from "../../../util/duration.js";
 import { isJobqError } from "../../../util/errors.js";
@@ -21,11 +21,15 @@ const EMPTY_COLUMNS = { idHash: new Uint32Array(), createdAt: new Float64Array()
 const STAMP = "baseline";
 
 export interface Baseline {
-  /** All entries of a small file. Of a large one, only the `GUARDED` entries. */
+  /** All entries of a small file. Of a large one, only those that `needsEntry`. */
   readonly entries: Snapshot;
   /** A row for every entry. */
   readonly rows: number;
   readonly columns: typeof EMPTY_COLUMNS;
+}
+
+export function baselineFolderOf(queue: string): string {
+  return `${queue}.baseline`;
 }
 
 export class Baselines {
@@ -35,7 +39,7 @@ export class Baselines {
 
   constructor(queue: string, onProgress: () => void) {
     this.#queue = queue;
-    this.#folder = `${queue}.baseline`;
+    this.#folder = baselineFolderOf(queue);
     this.#onProgress = onProgress;
   }
 
@@ -78,11 +82,10 @@ export class Baselines {
     let details = 0;
     replaceFile(entries, access, (write) => {
       const formatter = new SnapshotFormatter(write);
-      for (let row = 0; row < snapshot.jobs; row++)
-        if (snapshot.table.has(row, GUARDED) && !snapshot.table.has(row, DERIVED_ID))
-          formatter.add(snapshot.bytesAt(row));
+      for (let row = 0; row < snapshot.jobs; row++) if (needsEntry(snapshot, row)) formatter.add(snapshot.bytesAt(row));
       details = formatter.end();
     });
+    lutimesSync(entries, timeOf(snapshot), timeOf(snapshot));
     const { idHash, createdAt, flags } = snapshot.table.columns;
     table.save(STAMP, { rows: snapshot.jobs, columns: { idHash, createdAt, flags }, details }, access);
   }
@@ -94,15 +97,24 @@ export class Baselines {
   }
 }
 
-function saveCopy(path: string, { content, size, stats }: Snapshot, access: Access): void {
-  const bytes = (content as FileVersion).read(0, size);
+/** Whether a mark is not enough: the entry has something to guard, or no `createdAt` to be known by. */
+function needsEntry(snapshot: Snapshot, row: number): boolean {
+  if (snapshot.table.has(row, DERIVED_ID)) return false;
+  return snapshot.table.has(row, GUARDED) || !(snapshot.facts.isFormatted || snapshot.hasOwnTime(row));
+}
+
+/** In seconds. An entry with no id or time of its own gets both from its file's time, in whole milliseconds. */
+function timeOf({ stats }: Snapshot): number {
+  return (Math.floor(stats?.mtimeMs ?? 0) + 0.5) / SECOND;
+}
+
+function saveCopy(path: string, snapshot: Snapshot, access: Access): void {
+  const bytes = (snapshot.content as FileVersion).read(0, snapshot.size);
   unlessMissing(() => unlinkSync(path));
   using(openSync(path, "wx", 0o600), (file) => {
     grant(file, access);
     writeAt(file, 0, bytes);
-    // An entry with no id or time of its own gets both from the file's time, in whole milliseconds.
-    const time = (Math.floor(stats?.mtimeMs ?? 0) + 0.5) / SECOND;
-    futimesSync(file, time, time);
+    futimesSync(file, timeOf(snapshot), timeOf(snapshot));
   });
 }
 

@@ -1,15 +1,26 @@
 // What an edit of jobs.json did, found by comparing the file with its baseline. The journal is replayed over both, so a
 // checkpoint that was killed after it replaced the file compares as an edit that did nothing.
-import { asReturned, isReturned, type JobRecord, newJobId } from "../../../model/job.js";
+import { referencesOf } from "../../../codec/attachments.js";
+import {
+  asReturned,
+  hasExpired,
+  isReturned,
+  type JobRecord,
+  keyOf,
+  lastingEvents,
+  newJobId,
+  type TimelineEvent,
+} from "../../../model/job.js";
 import { groupBy } from "../../../util/group.js";
 import { HashLookup, hashOf } from "../index/columns.js";
 import { DERIVED_ID, GONE, GUARDED, LEASED } from "../index/job-table.js";
-import { type JobMark, markText } from "../ledger/departures.js";
+import { type JobMark, markOf, markText } from "../ledger/departures.js";
 import { liveness } from "../owner.js";
 import { type Change, runStateOf } from "../records.js";
 import { Snapshot } from "../snapshot/snapshot.js";
 import { QueueState } from "../state.js";
 import type { Baseline } from "./baseline.js";
+import { contentOf, isSameJob } from "./identity.js";
 
 interface Sources {
   /** The edited file, with the journal replayed over it. */
@@ -70,13 +81,14 @@ class Comparison {
       missing.filter((job) => !running.includes(job)),
       newRows,
     ).filter((job) => !isReturned(job));
-    this.#admit(newRows.filter((row) => !this.#matched.has(row)));
+    const admitted = newRows.filter((row) => !this.#matched.has(row));
+    this.#admit(admitted);
     // As with `jobq remove`, a running job is left alone, so that its outcome is recorded.
-    for (const job of running)
-      this.#changes.push(["add", job], ["lease", job.id, this.#before.leases.get(job.id)?.lease ?? null]);
+    for (const job of running) this.#putBack(job);
     const dropped = new Set([...this.#dropped].map(hashOf));
     const departed = this.#baselineMarks().filter(([idHash]) => dropped.has(idHash));
-    return { removed, removedCount: removed.length + this.#countOtherRemovals(), changes: this.#changes, departed };
+    const removedCount = removed.length + this.#countOtherRemovals(new Set(admitted));
+    return { removed, removedCount, changes: this.#changes, departed };
   }
 
   /** Returns the stored jobs that the file no longer has under their ids. */
@@ -94,11 +106,11 @@ class Comparison {
         continue;
       }
       const old = entries.jobAt(oldRow);
-      const stored = jobOf(this.#before, old.id);
+      const stored = this.#before.jobOf(old.id);
       const row = this.#rowInFile(old.id);
-      if (row !== undefined && isSameJob(old, entries.hasOwnTime(oldRow), stored, this.#file.jobAt(row))) {
+      if (row !== undefined && this.#continues(oldRow, stored, this.#file.jobAt(row))) {
         this.#matched.add(row);
-        if (stored) this.#guard(old.id, stored);
+        if (stored) this.#guard(row, stored);
         continue;
       }
       if (row !== undefined) this.#reused.add(row);
@@ -107,17 +119,25 @@ class Comparison {
     return missing;
   }
 
+  /** Whether `entry` is the job of the baseline's row. `stored` is that job as it is now, unless it has left the queue. */
+  #continues(oldRow: number, stored: JobRecord | undefined, entry: JobRecord): boolean {
+    const { snapshot: entries } = this.#before;
+    const old = entries.jobAt(oldRow);
+    // A program may ask for the same work again, so a job that has left is known by its mark alone if it has one.
+    if (!stored && entries.hasOwnTime(oldRow)) return entry.createdAt === old.createdAt;
+    return isSameJob(old, entry) || (stored !== undefined && isSameJob(stored, entry));
+  }
+
   /** An entry with no id gets another with each edit, so it is known by its task and data. Returns the other jobs. */
   #matchByContent(missing: readonly JobRecord[], newRows: readonly number[]): readonly JobRecord[] {
     if (missing.length === 0) return missing;
-    const contentOf = ({ taskName, data }: JobRecord): string => `${taskName}\n${data}`;
     const unnamed = newRows.filter((row) => this.#file.table.has(row, DERIVED_ID));
     const rowsByContent = groupBy(unnamed, (row) => contentOf(this.#file.jobAt(row)));
     return missing.filter((job) => {
       const row = rowsByContent.get(contentOf(job))?.shift();
       if (row === undefined) return true;
       this.#matched.add(row);
-      this.#guard(this.#file.jobAt(row).id, job);
+      this.#guard(row, job);
       return false;
     });
   }
@@ -141,40 +161,74 @@ class Comparison {
     const { table } = this.#file;
     const dated = new Set(rows.filter((row) => this.#file.hasOwnTime(row)));
     const departed = departedAmong([...dated].map((row) => table.markOf(row)));
-    const undone = new Map(removedEarlier().map((job) => [markText([hashOf(job.id), job.createdAt]), job]));
+    const undone = new Map(removedEarlier().map((job) => [markText(markOf(job)), job]));
     for (const row of rows) {
       const mark = dated.has(row) ? markText(table.markOf(row)) : "";
       const [hasDeparted, earlier] = [departed.has(mark), undone.get(mark)];
-      if (!hasDeparted && !earlier && !this.#reused.has(row)) continue;
+      const isReused = this.#reused.has(row) || this.#isUnderOthersId(row);
+      if (!hasDeparted && !earlier && !isReused) continue;
       const entry = this.#file.jobAt(row);
-      const job = hasDeparted ? asReturned(entry, Date.now()) : entry;
+      const job = hasDeparted ? asReturned(entry, Date.now(), canRunAgain(entry)) : entry;
       const isUntouched = state.rowOf(job.id) === row && state.isAsInSnapshot(row) && !table.has(row, LEASED);
       // What the journal says under a reused id is about the job that had the id before.
-      if (this.#reused.has(row) && !isUntouched)
+      if (isReused && !isUntouched)
         this.#changes.push(["add", this.#keepsItsId(job.id) ? { ...job, id: newJobId() } : job]);
-      else if (hasDeparted) this.#changes.push(["update", job.id, runStateOf(job)]);
-      else if (earlier) this.#guard(job.id, earlier);
+      else if (hasDeparted) this.#change(entry, job);
+      else if (earlier) this.#guard(row, earlier);
     }
   }
 
-  /** Gives a stored job back what no edit may take from it, since someone would get a second copy of its mail. */
-  #guard(id: string, known: JobRecord): void {
-    if (known.progress === undefined && !isReturned(known)) return;
-    const edited = jobOf(this.#sources.state, id);
-    if (edited === undefined) return;
-    const runState = runStateOf(isReturned(known) ? known : { ...edited, progress: known.progress });
-    if (JSON.stringify(runState) !== JSON.stringify(runStateOf(edited))) this.#changes.push(["update", id, runState]);
+  /** Whether the journal drops or leases a new row's id. In a large queue, nothing else shows that the id was in use. */
+  #isUnderOthersId(row: number): boolean {
+    if (!this.#sources.baseline || !this.#file.table.has(row, GONE | LEASED)) return false;
+    const { id } = this.#file.jobAt(row);
+    return this.#dropped.has(id) || this.#sources.state.leases.has(id);
   }
 
-  /** Of the jobs whose entries the baseline lacks. */
-  #countOtherRemovals(): number {
+  /**
+   * Gives a job back what no edit may take from it: its progress, and whatever followed from a lasting event that the
+   * entry is too old to show. Someone who saves an entry that shows the event has seen it, and may undo it.
+   */
+  #guard(row: number, known: JobRecord): void {
+    const events = lastingEvents(known);
+    if (known.progress === undefined && events.length === 0) return;
+    const entry = this.#file.jobAt(row);
+    const edited = this.#sources.state.jobOf(entry.id);
+    if (edited === undefined) return;
+    const isShown = ({ at, event }: TimelineEvent): boolean =>
+      lastingEvents(entry).some((shown) => shown.at === at && shown.event === event);
+    const undone = entry.createdAt === known.createdAt ? events.filter((event) => !isShown(event)) : [];
+    const { key, timedKey, progress = edited.progress } = known;
+    const { data } = undone.some(({ event }) => event === "forgotten") ? known : edited;
+    const restored = undone.length > 0 ? { ...runStateOf(known), key, timedKey, data } : { progress };
+    this.#change(edited, { ...edited, ...restored });
+  }
+
+  /** An update is far smaller than the job, but reaches neither its data nor its key. */
+  #change(from: JobRecord, to: JobRecord): void {
+    if (from.data !== to.data || keyOf(from) !== keyOf(to)) this.#putBack(to);
+    else if (JSON.stringify(runStateOf(from)) !== JSON.stringify(runStateOf(to)))
+      this.#changes.push(["update", to.id, runStateOf(to)]);
+  }
+
+  /** Adding a job ends any lease under its id, so the lease is given again. */
+  #putBack(job: JobRecord): void {
+    const leased = this.#before.leases.get(job.id) ?? this.#sources.state.leases.get(job.id);
+    this.#changes.push(["add", job]);
+    if (leased) this.#changes.push(["lease", job.id, leased.lease]);
+  }
+
+  /** Of the jobs whose entries the baseline lacks. `admitted` are the rows that are none of the baseline's jobs. */
+  #countOtherRemovals(admitted: ReadonlySet<number>): number {
     const { state, baseline } = this.#sources;
     const file = this.#file;
     if (!baseline) return Math.max(0, (state.recordedJobs ?? 0) - file.jobs - this.#dropped.size);
     const { entries, rows, columns } = baseline;
     if (entries.jobs === rows) return 0;
     const accountedFor = new Set([
-      ...file.table.columns.idHash.subarray(0, file.jobs),
+      ...file.table.columns.idHash
+        .subarray(0, file.jobs)
+        .filter((_, row) => !(admitted.has(row) && file.hasOwnTime(row))),
       ...entries.table.columns.idHash.subarray(0, entries.jobs),
       ...[...this.#added, ...this.#dropped].map(hashOf),
     ]);
@@ -210,21 +264,12 @@ class Comparison {
 
   /** Whether the job that had this id before the edit stays in the queue. */
   #keepsItsId(id: string): boolean {
-    const stored = jobOf(this.#before, id);
+    const stored = this.#before.jobOf(id);
     return stored !== undefined && (this.#added.has(id) || this.#isRunning(stored));
   }
 }
 
-/**
- * Programs reuse ids such as "1", so the id alone does not tell. `stored` is the job of the `old` entry as it is now,
- * unless it has left the queue. An entry that has no `createdAt` yet can be told from another only by its data.
- */
-function isSameJob(old: JobRecord, isDated: boolean, stored: JobRecord | undefined, entry: JobRecord): boolean {
-  if (stored) return !isDated || entry.createdAt === old.createdAt || entry.data === stored.data;
-  return isDated ? entry.createdAt === old.createdAt : entry.data === old.data;
-}
-
-function jobOf(state: QueueState, id: string): JobRecord | undefined {
-  const row = state.rowOf(id);
-  return row === undefined ? undefined : state.jobAt(row);
+/** A job's large attachments are deleted when it leaves the queue. */
+function canRunAgain(job: JobRecord): boolean {
+  return referencesOf(job).length === 0 && !hasExpired(job, Date.now());
 }

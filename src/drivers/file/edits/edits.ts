@@ -6,9 +6,9 @@ import type { Journal } from "../journal.js";
 import type { FileLedger } from "../ledger/ledger.js";
 import type { Change } from "../records.js";
 import type { QueueState } from "../state.js";
-import { Baselines } from "./baseline.js";
+import { Baselines, baselineFolderOf } from "./baseline.js";
 import { type EditEffect, effectOfEdit } from "./compare.js";
-import { askForReview, RemovedJobs } from "./removals.js";
+import { askForReview, RemovedJobs, removedFolderOf } from "./removals.js";
 
 /** The history's entry for a job that an edit removed. Only the job's task knows whom a mail was for. */
 export type DescribeRemoval = (job: JobRecord, at: number) => HistoryEntry;
@@ -23,6 +23,11 @@ const withoutTask: DescribeRemoval = ({ id, taskName, queue, key, mailing, attem
 /** Whether jobs.json is another version than the one that the journal follows. */
 export function isEdited({ snapshot, recordedVersion }: QueueState): boolean {
   return recordedVersion !== undefined && recordedVersion.checksum !== snapshot.facts.checksum;
+}
+
+/** The folders beside a queue file in which copies of its jobs are kept. */
+export function copyFoldersOf(queue: string): string[] {
+  return [baselineFolderOf(queue), removedFolderOf(queue)];
 }
 
 export class Edits {

@@ -7,6 +7,8 @@ export interface Removal {
   readonly jobs: number;
   /** How many of them are in its file. */
   readonly kept: number;
+  /** How many of those `add --batch` would skip, because other jobs have their keys. */
+  readonly keyTaken?: number;
   /** Only a reader without the lock has seen the edit, so there is no file yet. */
   readonly isUnrecorded?: boolean;
 }

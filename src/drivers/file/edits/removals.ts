@@ -4,14 +4,15 @@ import { existsSync, readdirSync, readFileSync, rmdirSync, unlinkSync } from "no
 import { dirname, join } from "node:path";
 import { digestsIn } from "../../../codec/attachments.js";
 import { formatEntry } from "../../../codec/entry.js";
-import { type JobRecord, newJobId } from "../../../model/job.js";
+import { type JobRecord, keyToTake, newJobId } from "../../../model/job.js";
 import { DAY } from "../../../util/duration.js";
 import { isoTime } from "../../../util/time.js";
-import { provideFolder, writersAccessOf } from "../access.js";
+import { isClosedFolder, provideFolder, writersAccessOf } from "../access.js";
 import { inPieces, locateQueue, replaceFile, syncFolder, unlessDiskFails, unlessMissing } from "../disk.js";
 import type { Change } from "../records.js";
 import type { QueueState } from "../state.js";
 import { readEntries } from "./baseline.js";
+import { isSameJob } from "./identity.js";
 import type { Removal, ReportedRemoval } from "./removal.js";
 
 export const REMOVALS_KEPT_MS = 7 * DAY;
@@ -58,12 +59,19 @@ export class RemovedJobs {
 
   constructor(queue: string, onProgress: () => void) {
     this.#queue = queue;
-    this.#folder = folderOf(queue);
+    this.#folder = removedFolderOf(queue);
     this.#onProgress = onProgress;
   }
 
   all({ notes }: QueueState): JobRecord[] {
     return noteIn(notes).removals.flatMap((removal) => this.#read(removal) ?? []);
+  }
+
+  /** Whether any of these jobs has the key of a removed one. */
+  shareKeyWith(state: QueueState, jobs: readonly JobRecord[]): boolean {
+    if (!state.notes.has(NOTE)) return false;
+    const keys = new Set(jobs.flatMap((job) => keyToTake(job) ?? []));
+    return keys.size > 0 && this.all(state).some((job) => keys.has(keyToTake(job) ?? ""));
   }
 
   /** The attachments that have to outlast their jobs. */
@@ -84,18 +92,24 @@ export class RemovedJobs {
   }
 
   /**
-   * Leaves in the files only the jobs that `add --batch` would bring back, so that none comes back twice. Returns the
-   * changes to commit. It can be repeated after a kill.
+   * Takes the jobs that have come back out of the files, so that none comes back twice. Returns the changes to commit.
+   * It can be repeated after a kill.
    */
   review(state: QueueState, holderOf: (key: string) => string | undefined, amend?: AmendRemoved): Change[] {
+    // In a shared queue, this is then left to a user who has the rights.
+    if (isClosedFolder(this.#folder)) return [];
+    const otherHolder = (job: JobRecord): string | undefined => {
+      const key = keyToTake(job);
+      const holder = key === undefined ? undefined : holderOf(key);
+      return holder === job.id ? undefined : holder;
+    };
     const stillRemoved = (given: JobRecord): JobRecord[] => {
       const job = amend ? amend(given) : given;
-      if (!job || (job.key !== undefined && (holderOf(job.key) ?? job.id) !== job.id)) return [];
-      const row = state.rowOf(job.id);
-      if (row === undefined) return [job];
-      const { createdAt, data } = state.jobAt(row);
-      // A program has given the id to another job.
-      return createdAt === job.createdAt || data === job.data ? [] : [{ ...job, id: newJobId() }];
+      if (!job) return [];
+      const [withId, withKey] = [job.id, otherHolder(job)].map((id) => (id === undefined ? id : state.jobOf(id)));
+      if ([withId, withKey].some((stored) => stored && isSameJob(stored, job))) return [];
+      // Another job has the id. A timed key stays taken under that id, and would keep this job out.
+      return withId ? [{ ...job, id: newJobId(), timedKey: undefined }] : [job];
     };
     const removals = noteIn(state.notes).removals.flatMap((removal): Removal[] => {
       if (hasExpired(removal)) return [];
@@ -106,7 +120,8 @@ export class RemovedJobs {
       const after = before.flatMap(stillRemoved);
       if (after.length > 0 && before.some((job, index) => job !== after[index])) this.write(removal, after);
       const jobs = removal.jobs - removal.kept + after.length;
-      return jobs > 0 ? [{ ...removal, jobs, kept: after.length }] : [];
+      const keyTaken = after.filter((job) => otherHolder(job) !== undefined).length || undefined;
+      return jobs > 0 ? [{ ...removal, jobs, kept: after.length, keyTaken }] : [];
     });
     this.#keepOnly(removals.filter(({ kept }) => kept > 0));
     return state.notes.has(NOTE) ? [noteChange({ removals })] : [];
@@ -144,10 +159,10 @@ function hasExpired({ at }: Removal): boolean {
   return Date.now() - at > REMOVALS_KEPT_MS;
 }
 
-function folderOf(queue: string): string {
+export function removedFolderOf(queue: string): string {
   return `${queue}.removed`;
 }
 
 function fileOf(queue: string, { at }: Removal): string {
-  return join(folderOf(queue), `${isoTime(at).replaceAll(":", "-")}.json`);
+  return join(removedFolderOf(queue), `${isoTime(at).replaceAll(":", "-")}.json`);
 }
