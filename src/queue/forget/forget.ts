@@ -1,4 +1,5 @@
 // `jobq forget`. Every step can be repeated, so a forget that was cut short is finished by running it again.
+import { existsSync } from "node:fs";
 import { reachable } from "../../drivers/capabilities.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
@@ -151,13 +152,19 @@ async function forgetInNotes(driver: Driver, person: Person): Promise<void> {
   }
 }
 
-function placesBeyond({ settings, capabilities: { file } }: Connection, { queues }: Scope, person: Person): string[] {
+function placesBeyond(connection: Connection, { queues }: Scope, person: Person): string[] {
+  const { settings } = connection;
+  const { file } = connection.capabilities;
+  const others = connection
+    .others()
+    .filter(({ capabilities }) => capabilities.file === undefined || existsSync(capabilities.file))
+    .map(({ config }) => config.name);
   const places = [
     person.isIn(settings.configText) && `${settings.configPath}, which has the address`,
     file !== undefined && conflictsOf(file).length > 0 && `any ${file}.conflict-* file`,
     settings.variables.SMTP_SAVE_TO && `the files in ${settings.variables.SMTP_SAVE_TO} (SMTP_SAVE_TO)`,
     queues && `queues other than ${queues.join(", ")}`,
-    settings.connections.size > 1 && "other connections",
+    others.length > 0 && `the jobs and history of other connections: ${others.join(", ")}`,
     file === undefined &&
       "kept mail and job logs on other machines, and a server's own files until it reuses their space",
     "the run's log, backups, and the relay's own records",

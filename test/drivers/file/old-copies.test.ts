@@ -196,7 +196,10 @@ describe("forget", () => {
     await note(1);
     deleteByHand(path, await home.addMail("ada@example.com"));
     await home.jobq("move", "--to", "sql");
-    expect(await json("forget", "ada@example.com", "--connection", "sql")).toMatchObject({ removedCopies: 1 });
+    expect(await json("forget", "ada@example.com", "--connection", "sql")).toMatchObject({
+      removedCopies: 1,
+      unreached: expect.arrayContaining(["the jobs and history of other connections: file"]),
+    });
     expect(filesWith(home, "<p>Hello")).toEqual([]);
   });
 
