@@ -59,18 +59,13 @@ export interface RefusalsNote {
 /** When jobs started, and how many: oldest first. */
 export type RateNote = [at: number, jobs: number][];
 
-/** A wait that was worked out from a rate limit. It counts only while that limit is in force. */
-export interface RateWaitNote {
-  /** Absent in a note of 0.3.0, which therefore never counts. */
-  limit?: RateLimit;
-  until: number;
-}
-
 /** Jobs in this queue have found no rate slot. On a broker, nothing else tells `status` of them. */
-export interface NoSlotNote extends RateWaitNote {
+export interface NoSlotNote {
   /** As `taskKey` gives it. */
   task: string;
   queue: string;
+  /** The note counts only while this limit is in force. A note of 0.3.0 has none, and so never counts. */
+  limit?: RateLimit;
   /** Since when the longest-waiting of them has been due, and when that job's turn comes. */
   since: number;
   slotAt: number;
@@ -111,9 +106,9 @@ export interface NoteKinds {
   refusals: RefusalsNote;
   rate: RateNote;
   /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */
-  reservation: RateWaitNote & { queue: string };
+  reservation: { queue: string; until: number };
   /** By `TASK in QUEUES`: this run waits for the next rate slot, so other runs need not. */
-  waiter: RateWaitNote & { run: string };
+  waiter: { run: string; until: number };
   /** By `TASK in QUEUE`. */
   noSlot: NoSlotNote;
 

@@ -2,7 +2,7 @@
 import { dueAt, isBulkQueue, type JobRecord, MAX_HOLD_WAIT_MS, queueRank } from "../model/job.js";
 import type { RateLimit } from "../model/policy.js";
 import { HOUR, MINUTE, SECOND } from "../util/duration.js";
-import { type Notes, queueKeys, type RateNote, type RateWaitNote } from "./notes.js";
+import { type NoSlotNote, type Notes, queueKeys, type RateNote } from "./notes.js";
 import type { RunPlan } from "./run.js";
 import { MIN_PUT_BACK_MS } from "./verdict.js";
 
@@ -98,8 +98,8 @@ export class RateLimiter {
     const slotAt = this.#nextSlotAt(queue, now);
     // A run that takes every queue in place gives the next slot to its most urgent job anyway.
     const needsReservation = !isBulkQueue(queue) && this.#plan.queues !== undefined;
-    if (needsReservation && this.#reservedAgainst(queue, now) === 0)
-      this.#notes.change("reservation", this.#task, () => ({ queue, limit, until: slotAt + SERVER_LAG_MS }));
+    if (needsReservation && slotAt === this.#freeAt(queue, now))
+      this.#notes.change("reservation", this.#task, () => ({ queue, until: slotAt + SERVER_LAG_MS }));
     const place = line.places.get(id) ?? line.places.size;
     line.places.set(id, place);
     line.ids.add(id);
@@ -123,6 +123,11 @@ export class RateLimiter {
     if (didWork) return;
     this.#notes.change("rate", this.#task, (starts = []) => withoutStart(starts, at));
     this.#fullAt = [];
+    // The turns of the waiting jobs were worked out with that slot taken.
+    const now = this.#plan.clock.now();
+    for (const [key, { task, until }] of this.#notes.all("noSlot"))
+      if (task === this.#task && until > now)
+        this.#notes.change("noSlot", key, (note) => note && { ...note, slotAt: now, until: now });
   }
 
   /** Lets the next run take over the wait. */
@@ -132,8 +137,13 @@ export class RateLimiter {
   }
 
   #nextSlotAt(queue: string, now: number): number {
-    const slotAt = nextSlotAt(startsInWindow(this.#fullAt, this.#limit, now), limitFor(queue, this.#limit));
-    return Math.max(slotAt, this.#reservedAgainst(queue, now));
+    const freeAt = this.#freeAt(queue, now);
+    return Math.max(freeAt, this.#reservedAgainst(queue, Math.max(freeAt, now)));
+  }
+
+  /** When the limit next has a slot for this queue, whether or not another queue has reserved it. */
+  #freeAt(queue: string, now: number): number {
+    return nextSlotAt(startsInWindow(this.#fullAt, this.#limit, now), limitFor(queue, this.#limit));
   }
 
   /** Runs that take the same queues share one waiter. */
@@ -145,18 +155,21 @@ export class RateLimiter {
   async #becomeWaiter(slotAt: number): Promise<boolean> {
     const { clock, deadline } = this.#plan;
     if (slotAt > Math.min(clock.now() + MAX_SLOT_WAIT_MS, deadline)) return false;
-    await this.#notes.update("waiter", this.#waiterKey, (stored) => {
-      const waiter = underLimit(stored, this.#limit);
-      const waitLeft = waiter === undefined || waiter.run === this.#run ? 0 : waiter.until - clock.now();
-      this.#isWaiter = waitLeft <= 0 || waitLeft > MAX_SLOT_WAIT_MS;
-      return this.#isWaiter ? { run: this.#run, limit: this.#limit, until: slotAt } : waiter;
+    await this.#notes.update("waiter", this.#waiterKey, (waiter) => {
+      // A run that waits for a later slot would let this one pass.
+      const isAwaited = waiter && waiter.until > clock.now() && waiter.until <= slotAt + MAX_LEAD_MS;
+      this.#isWaiter = !isAwaited || waiter.run === this.#run;
+      return this.#isWaiter ? { run: this.#run, until: slotAt } : waiter;
     });
     return this.#isWaiter;
   }
 
-  /** Until when a more urgent queue has the next slot, or 0. */
-  #reservedAgainst(queue: string, now: number): number {
-    const reservation = underLimit(this.#notes.get("reservation", this.#task), this.#limit);
+  /**
+   * Until when a more urgent queue has the slot that is free at this time, or 0. A reservation covers only the moments
+   * after the slot that it was made for, so it keeps no job from a slot that a refund or a new limit frees sooner.
+   */
+  #reservedAgainst(queue: string, at: number): number {
+    const reservation = this.#notes.get("reservation", this.#task);
     if (!reservation || reservation.queue === queue) return 0;
     const { queues = [] } = this.#plan;
     const rank = queues.indexOf(reservation.queue);
@@ -164,8 +177,8 @@ export class RateLimiter {
       rank !== -1 && queues.includes(queue)
         ? queues.indexOf(queue) > rank
         : queueRank(queue) > queueRank(reservation.queue);
-    const left = reservation.until - now;
-    const isCurrent = left > 0 && left <= this.#limit.window + MAX_LEAD_MS + SERVER_LAG_MS;
+    const left = reservation.until - at;
+    const isCurrent = left > 0 && left <= MAX_LEAD_MS + SERVER_LAG_MS;
     return isLessUrgent && isCurrent ? reservation.until : 0;
   }
 
@@ -177,10 +190,7 @@ export class RateLimiter {
 }
 
 /** The note, unless its wait was worked out from another limit than this one. */
-export function underLimit<Note extends RateWaitNote>(
-  note: Note | undefined,
-  limit: RateLimit | undefined,
-): Note | undefined {
+export function underLimit(note: NoSlotNote | undefined, limit: RateLimit | undefined): NoSlotNote | undefined {
   return limit && note?.limit?.jobs === limit.jobs && note.limit.window === limit.window ? note : undefined;
 }
 

@@ -1,8 +1,9 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
-import { MINUTE } from "../../src/util/duration.js";
+import { HOUR, MINUTE } from "../../src/util/duration.js";
+import { startRelay } from "../support/relay.js";
 import { until } from "../support/wait.js";
-import { onBackends } from "./backends.js";
+import { mail, onBackends } from "./backends.js";
 
 const paced = (count: number) => Array.from({ length: count }, (_, number) => new Job("Paced", number));
 
@@ -26,7 +27,7 @@ async function frozen(open) {
   return { queue, driver, ran, underLimit };
 }
 
-const rateWaits = async (queue) => (await queue.health()).filter(({ code }) => code === "rate-limited");
+const rateWaits = async (queue) => (await queue.health()).filter(({ code }) => code.endsWith("rate-limited"));
 
 onBackends(["the file store", "SQLite", "Redis"], (open) => {
   test.each([
@@ -53,16 +54,60 @@ onBackends(["the file store", "SQLite", "Redis"], (open) => {
   });
 });
 
+const to = (count) => Array.from({ length: count }, (_, number) => mail(`user${number}@example.com`));
+
+/** Of 12 mails under a limit of 10 a day, one is sent. Nine give their slots back, after another was turned away. */
+async function refunded(open) {
+  let mails = 0;
+  let isDown = true;
+  const relay = await startRelay({
+    async onMailFrom(_address, _session, answer) {
+      if (!isDown || ++mails === 1) return answer();
+      await until(hasTurnedAway);
+      answer(Object.assign(new Error("4.3.0 closing"), { responseCode: 421 }));
+    },
+  });
+  onTestFinished(() => relay.stop());
+  const config = { tasks: { "Send Email": { rateLimit: "10/1d", concurrency: 10 } } };
+  const { queue, driver } = await open({ env: relay.env, config });
+  const hasTurnedAway = async () =>
+    [...(await driver.readNotes()).keys()].some((name) => name.includes("reservation:"));
+  const ids = await queue.addJobs(to(12));
+  await queue.executeJobs();
+  isDown = false;
+  return { queue, driver, ids };
+}
+
 onBackends(["SQLite"], (open) => {
-  test("a reservation of 0.3.0, which does not name its limit, holds up no mailing", async () => {
-    const { driver, underLimit } = await frozen(open);
-    const [name, text] = [...(await driver.readNotes())].find(([name]) => name.includes("reservation:"));
-    await driver.swapNote(name, text, JSON.stringify({ ...JSON.parse(text), limit: undefined }));
-    expect(await underLimit("1000/1d").executeJobs()).toMatchObject({ done: 22 });
+  test("a reservation keeps no mailing from slots that were refunded", async () => {
+    const { queue, driver, ids } = await refunded(open);
+    await driver.remove(ids, [queue.info.queue]);
+    const later = Date.now() + HOUR;
+    const clock = vi.spyOn(Date, "now").mockReturnValue(later);
+    onTestFinished(() => clock.mockRestore());
+    await queue.addJobs(to(2), { queue: "bulk" });
+    expect(await queue.executeJobs()).toMatchObject({ done: 2 });
+  });
+
+  test("a run does not leave its next slot to a run that waits for a later one", async () => {
+    const { driver, queue } = await open({ tasks: { Paced: { handler() {}, rateLimit: "1/1s" } } });
+    const main = queue.info.queue;
+    const waiter = { run: "other", until: Date.now() + 50_000 };
+    const name = `for ${main} waiter:paced in ${main}.urgent,${main},${main}.bulk`;
+    await driver.swapNote(name, undefined, JSON.stringify(waiter));
+    await queue.addJobs(paced(2));
+    expect(await queue.executeJobs()).toMatchObject({ done: 2 });
+    expect((await driver.readNotes()).has(name)).toBe(false);
   });
 });
 
 onBackends(["beanstalkd"], (open) => {
+  test("status reports no wait for slots that were refunded", async () => {
+    const { queue } = await refunded(open);
+    const waits = await rateWaits(queue);
+    expect(waits.filter(({ until }) => until > Date.now() + MINUTE)).toEqual([]);
+  });
+
   test("status reports no wait for a limit that has been raised or removed", async () => {
     const { queue, underLimit } = await frozen(open);
     expect(await rateWaits(queue)).not.toEqual([]);
