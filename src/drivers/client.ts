@@ -77,16 +77,25 @@ export const UNCHECKED_TLS = { rejectUnauthorized: false, ca: [] };
 
 /** Whether the server has no TLS, or the handshake with it failed. */
 export function isTlsError(error: unknown): boolean {
-  return TLS_CODE.test(String(Object(error).code)) || messageOf(error) === NO_TLS;
+  return TLS_CODE.test(String(Object(error).code)) || isTlsMissing(error);
+}
+
+/** Whether PostgreSQL answered that it has no TLS. */
+export function isTlsMissing(error: unknown): boolean {
+  return messageOf(error) === NO_TLS;
+}
+
+/** The message of an OpenSSL error is a file name and line number in OpenSSL's source; `reason` is the readable part. */
+export function readableMessage(error: unknown): string {
+  const { library, reason } = Object(error);
+  return library ? reason : messageOf(error);
 }
 
 /** The error to report, if it was TLS that failed. */
 export function tlsFailure(server: string, error: unknown): UnavailableError | undefined {
   if (!isTlsError(error)) return undefined;
-  const { library, reason } = Object(error);
-  // The message of an OpenSSL error is a file name and line number in OpenSSL's source; `reason` is the readable part.
   return new UnavailableError(
-    `TLS to ${server} failed (${library ? reason : messageOf(error)})`,
+    `TLS to ${server} failed (${readableMessage(error)})`,
     "Stored jobs are kept, and nothing was sent in plain text. Check that the server has TLS on, and a certificate " +
       'for the host in the connection\'s "url". Name a private authority there with sslrootcert=FILE.',
   );

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
 import { createServer } from "node:tls";
 import { createConnection } from "mysql2/promise";
@@ -192,9 +192,29 @@ describe.skipIf(noOpenssl)("a URL with no TLS mode", () => {
       await expectToWork((await started(POSTGRES, options())).url);
     });
 
-    test("does not try a wrong password again in plain text", async () => {
+    test("tries a refused login again in plain text, as psql does", async () => {
+      const { url } = await started(POSTGRES, { tls: stranger(), admits: "host" });
+      const [{ hba_file }] = await ask(url, "SHOW hba_file");
+      writeFileSync(hba_file, "hostnossl all all 127.0.0.1/32 trust\nhostssl all all 127.0.0.1/32 scram-sha-256\n");
+      await ask(url, "SELECT pg_reload_conf()");
+      const stale = url.replace("test-password", "stale");
+      await until(() => ask(stale, "SELECT 1").catch(() => false));
+      for (const password of ["stale", ""]) await expectToWork(Object.assign(new URL(url), { password }).href);
+    });
+
+    test("shows the real cause where only TLS is admitted", async () => {
       const { url } = await started(POSTGRES, { tls: stranger() });
-      expect(await refusal(69, url.replace("test-password", "wrong"))).toContain("password authentication failed");
+      expect(await refusal(69, url.replace("test-password", "wrong"))).toMatch(
+        /with TLS: password authentication failed.*; without TLS: no pg_hba.conf entry/,
+      );
+      await ask(`${url}?sslmode=no-verify`, "CREATE ROLE locked NOLOGIN PASSWORD 'hunter2'");
+      const locked = Object.assign(new URL(url), { username: "locked", password: "hunter2" }).href;
+      expect(await refusal(69, locked)).toContain('is unavailable (role "locked" is not permitted to log in)');
+    });
+
+    test("does not speak of TLS when a server without it refuses a password", async () => {
+      const { url } = await started(POSTGRES, {});
+      expect(await refusal(69, url.replace("test-password", "wrong"))).toContain("(password authentication failed");
     });
   });
 

@@ -12,7 +12,7 @@ import {
   UnavailableError,
 } from "../../util/errors.js";
 import { within } from "../../util/promises.js";
-import { tlsFailure } from "../client.js";
+import { isTlsMissing, readableMessage, tlsFailure } from "../client.js";
 import type { Dialect, SqlConnection, SqlSession } from "./dialects/dialect.js";
 import { type Sql, sql } from "./sql.js";
 
@@ -197,7 +197,13 @@ export async function awaitOpening(dialect: Dialect): Promise<SqlConnection> {
   } catch (error) {
     const plain = dialect.connectInPlainText?.(error);
     if (!plain) throw error;
-    return openedInTime(dialect, plain);
+    return openedInTime(dialect, plain).catch((second: Error) => {
+      // Either failure can be the real cause, so both are shown, as psql shows them.
+      const first = readableMessage(error);
+      if (!isTlsMissing(error) && first !== second.message)
+        second.message = `with TLS: ${first}; without TLS: ${second.message}`;
+      throw second;
+    });
   }
 }
 

@@ -23,8 +23,14 @@ const ERROR_KINDS: Record<string, ErrorKind> = {
 
 const TLS_PARAMETER = /^(ssl(mode|rootcert|cert|key|negotiation)=.+|ssl=(true|1|0|no-verify))$/s;
 
-/** The SQLSTATE with which pg_hba.conf turns a client away, as `hostnossl` does one with TLS. A wrong password has another. */
-const NOT_ADMITTED = "28000";
+/** The SQLSTATE of a server that is starting or stopping. */
+const CANNOT_CONNECT_NOW = "57P03";
+
+/**
+ * The failures after which libpq tries again in plain text: those that come after the server has agreed to TLS, and
+ * before it has accepted the login. pg_hba.conf may have another rule for plain text.
+ */
+const failedLogins = new WeakSet<object>();
 
 export function postgres(url: URL, config: ConnectionConfig): Dialect {
   const pg = loadClient<typeof Pg>("pg", "database");
@@ -38,7 +44,7 @@ export function postgres(url: URL, config: ConnectionConfig): Dialect {
     label: `PostgreSQL at ${url.searchParams.get("host") ?? (url.host || "localhost")}`,
     connect: () => connect(pg, url, prefersTls ? UNCHECKED_TLS : undefined),
     connectInPlainText: (failure) =>
-      prefersTls && (isTlsError(failure) || Object(failure).code === NOT_ADMITTED) ? connect(pg, url) : undefined,
+      prefersTls && (isTlsError(failure) || failedLogins.has(Object(failure))) ? connect(pg, url) : undefined,
     classify(error): ErrorKind {
       const code = (error instanceof pg.DatabaseError && error.code) || "";
       return ERROR_KINDS[code] ?? ERROR_KINDS[code.slice(0, 2)] ?? "unavailable";
@@ -80,8 +86,17 @@ function connect(pg: typeof Pg, url: URL, ssl?: Pg.ClientConfig["ssl"]): SqlConn
   // Older versions of pg do not tell Node an IP address, so Node would check the certificate against "localhost".
   Object.assign(client.connection.stream, { _host: client.host });
   client.setTypeParser(pg.types.builtins.INT8, Number);
+  let isLoggingIn = false;
+  client.connection.once("sslconnect", () => (isLoggingIn = true));
+  client.connection.once("authenticationOk", () => (isLoggingIn = false));
   const connection: SqlConnection = {
-    opened: client.connect().then(() => (client.connection.stream as Socket).unref()),
+    opened: client.connect().then(
+      () => (client.connection.stream as Socket).unref(),
+      (error: Pg.DatabaseError) => {
+        if (isLoggingIn && error.code !== CANNOT_CONNECT_NOW) failedLogins.add(error);
+        throw error;
+      },
+    ),
     alive: true,
     async run<Row>(statement: Sql): Promise<{ rows: Row[]; changed: number }> {
       const text = statement.text((position) => `$${position}`);
