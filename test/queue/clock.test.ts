@@ -111,6 +111,22 @@ for (const { name, missing, start } of [FILE, REDIS, ...DATABASES]) {
         }
       });
 
+    if (name === FILE.name)
+      test("a done job's key lasts at most 7 days from the time that the fast clock showed", async () => {
+        const { queue, add } = open(server.connection, "0s");
+        setClock(10 * DAY);
+        const ids = await add("done", { key: "done" });
+        await until(async () => (await queue.executeJobs()).done === 1);
+        setClock(0);
+        await queue.executeJobs();
+        for (const day of [6, 16]) {
+          setClock(day * DAY);
+          expect(await add("again", { key: "done" })).toEqual(ids);
+        }
+        setClock(17 * DAY + HOUR);
+        expect(await add("again", { key: "done" })).not.toEqual(ids);
+      });
+
     if (name !== FILE.name)
       test("a dead worker's lease and a kept key get their usual length", async () => {
         const { queue, add } = open({ ...server.connection, retryAfter: "1s" });
