@@ -1,7 +1,7 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
 import { DAY, MINUTE } from "../../src/util/duration.js";
-import { DATABASES, emptyDatabase, query, useServer } from "../drivers/database/databases.js";
+import { DATABASES, emptyDatabase, query, SQLITE, useServer } from "../drivers/database/databases.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startBeanstalkd } from "../support/servers/beanstalkd.js";
@@ -18,8 +18,8 @@ function setClock(offset: number) {
 }
 
 /** An app with a main queue of its own. As under cron, each run has a new driver. */
-function appOn(connection, { others = {}, ...settings } = {}) {
-  const connections = { it: { ...connection, queue: `app${++made}` }, ...others };
+function appOn(connection, { others = {}, main = `app${++made}`, ...settings } = {}) {
+  const connections = { it: { ...connection, queue: main }, ...others };
   const home = makeHome({ config: { default: "it", connections, ...settings } });
   const open = () => new JobQueue({ home: home.dir, tasks: { Work() {} } });
   const queue = open();
@@ -37,13 +37,82 @@ function appOn(connection, { others = {}, ...settings } = {}) {
     for await (const { name, until } of driver.keptKeys(queues))
       if (name === key) return Math.round((until - trueNow()) / DAY);
   }
+  async function finished(ago, name = main, count = 1) {
+    const { driver, queues } = await queue.connection.scope(name);
+    const entry = { taskName: "Work", queue: queues[0], state: "done", finishedAt: Date.now() - ago };
+    await driver.record(Array.from({ length: count }, (_, id) => ({ history: { ...entry, id: `job_${id}` } })));
+  }
+  /** What is stored, however old. */
   async function historyLength(name = undefined) {
     const { driver, queues } = await queue.connection.scope(name);
     let length = 0;
-    for await (const _ of driver.history({ queues })) length++;
+    await driver.amendHistory({ queues }, () => void length++);
     return length;
   }
-  return { queue, run, work, daysLeft, historyLength };
+  return { main, queue, run, work, finished, daysLeft, historyLength };
+}
+
+/** `store` holds the history: it is the apps' server, or their ledger's. */
+function keepsOwnHistory(newApp, store) {
+  /** Leaves the store as 0.3.0 would have: with no note of which app uses which queue. */
+  async function forgetOwners(everything = false) {
+    const driver = await appOn(store.connection).queue.connection.driver();
+    for (const [name, text] of await driver.readNotes())
+      if (/^(app|lastSweep):/.test(name) || (everything && name.includes("lastRun:")))
+        if (!(await driver.swapNote(name, text, undefined))) throw new Error(`${name} has changed`);
+  }
+
+  test("an idle run trims its app's history in every queue, and not another app's", async () => {
+    const [app, neighbour] = [newApp({ keepHistory: "1d" }), newApp({})];
+    setClock(-2 * DAY);
+    for (const queue of ["bulk", "receipts"]) await app.work({ queue });
+    for (const queue of ["bulk", "reports"]) await neighbour.work({ queue });
+    await app.queue.pause({ queue: "bulk" });
+    setClock(0);
+    await app.finished(MINUTE, "receipts");
+    await app.run();
+    expect([await app.historyLength("bulk"), await app.historyLength("receipts")]).toEqual([0, 1]);
+    expect([await neighbour.historyLength("bulk"), await neighbour.historyLength("reports")]).toEqual([1, 1]);
+  });
+
+  test("a shortened keepHistory applies to older entries", async () => {
+    const app = newApp({});
+    await app.finished(2 * DAY, "shortened");
+    await app.run();
+    expect(await app.historyLength("shortened")).toBe(1);
+    await newApp({ main: app.main, keepHistory: "1d" }).run();
+    expect(await app.historyLength("shortened")).toBe(0);
+  });
+
+  test("a queue of two apps has the longer keepHistory, for as long as both have entries there", async () => {
+    const [app, neighbour] = [newApp({ keepHistory: "1d" }), newApp({})];
+    await neighbour.finished(40 * DAY, "common");
+    await app.finished(2 * DAY, "common");
+    await app.run();
+    expect(await app.historyLength("common")).toBe(1);
+    await neighbour.run();
+    await app.run();
+    expect(await app.historyLength("common")).toBe(0);
+  });
+
+  test("what 0.3.0 left expires, and an app that is not upgraded yet loses nothing", async () => {
+    await forgetOwners(true);
+    const [app, neighbour] = [newApp({}), newApp({ keepHistory: "90d" })];
+    await neighbour.run();
+    await neighbour.finished(40 * DAY);
+    await app.finished(40 * DAY, "bulk");
+    for (const days of [40, 100]) await app.finished(days * DAY, "unowned");
+    await forgetOwners();
+    const left = async () => [
+      await app.historyLength("bulk"),
+      await app.historyLength("unowned"),
+      await neighbour.historyLength(),
+    ];
+    await app.run();
+    expect(await left()).toEqual([0, 2, 1]);
+    await neighbour.run();
+    expect(await left()).toEqual([0, 1, 1]);
+  });
 }
 
 async function keepsOwnLifetimes(app, neighbour) {
@@ -74,18 +143,7 @@ for (const { name, missing, start } of [REDIS, ...DATABASES]) {
       expect([await app.daysLeft("own done"), await neighbour.daysLeft("other done")]).toEqual([7, 9]);
     });
 
-    test("a run trims the history of the queues that it takes, and not another app's", async () => {
-      const [app, neighbour] = [appOn(server.connection, { keepHistory: "1d" }), appOn(server.connection)];
-      setClock(-2 * DAY);
-      await neighbour.work();
-      await app.queue.connection.driver().then((driver) => {
-        const history = { id: "old", taskName: "Work", queue: "reports", state: "done", finishedAt: Date.now() };
-        return driver.record([{ history }]);
-      });
-      setClock(0);
-      await app.work({ queue: "reports" });
-      expect([await app.historyLength("reports"), await neighbour.historyLength()]).toEqual([1, 1]);
-    });
+    keepsOwnHistory((settings) => appOn(server.connection, settings), server);
 
     test("forgetting someone leaves another app's key taken", async () => {
       const [app, neighbour] = [appOn(server.connection), appOn(server.connection)];
@@ -122,7 +180,7 @@ for (const { name, missing, start } of [REDIS, ...DATABASES]) {
           await query(url, "UPDATE jobq_keys SET job_id = ?, kept_until = ? WHERE name = ?", values);
         }
       }
-      return { app: apps[0], expectBlocks, rows, cut };
+      return { app: apps[0], neighbour: apps[1], expectBlocks, rows, cut };
     }
 
     test("blocks and links outlast a fast clock", async () => {
@@ -154,7 +212,49 @@ for (const { name, missing, start } of [REDIS, ...DATABASES]) {
       await app.queue.addJob(new Job("Work", {}));
       await app.queue.executeJobs();
       await expectBlocks("unsubscribed");
-      expect(await rows()).toHaveLength(6);
+      expect(await rows()).toHaveLength(8);
+    });
+
+    test("a run under a fast clock deletes no key or block, of its own or of another app", async () => {
+      const { app, neighbour, expectBlocks } = await withBlocks();
+      await neighbour.work({ key: "theirs", keyFor: "30d" });
+      await app.work({ key: "own", keyFor: "30d" });
+      setClock(365 * DAY);
+      await app.work();
+      setClock(0);
+      await expectBlocks("dead", "unsubscribed");
+      expect([await app.daysLeft("own"), await neighbour.daysLeft("theirs")]).toEqual([30, 30]);
+      expect(await neighbour.historyLength()).toBe(1);
+    });
+
+    // On SQLite, the store's clock is the machine's, so this is how a fast clock finds another app's records.
+    test("keys and blocks that have lapsed by every clock are deleted only by their own app", async () => {
+      setClock(-200 * DAY);
+      const { app, neighbour, rows } = await withBlocks();
+      await neighbour.work({ key: "theirs", keyFor: "30d", queue: "invoices" });
+      await app.work({ key: "own" });
+      const before = (await rows()).length;
+      setClock(0);
+      await app.run();
+      expect(await rows()).toHaveLength(before - 2);
+      await neighbour.run();
+      expect(await rows()).toHaveLength(before - 4);
+    });
+
+    test("beside many old rows of another app, a run sweeps once an hour, and forget still works at once", async () => {
+      const url = await emptyDatabase(server);
+      const connection = { driver: "database", url };
+      const [app, neighbour] = [appOn(connection), appOn(connection, { keepHistory: "90d" })];
+      await neighbour.finished(40 * DAY, undefined, 1200);
+      await app.work({ key: `welcome-${ADA}` });
+      await app.finished(40 * DAY, "receipts", 700);
+      const own = async () => (await query(url, "SELECT id FROM jobq_history WHERE queue = 'receipts'")).length;
+      await app.queue.forget(ADA);
+      expect(await query(url, "SELECT name FROM jobq_keys WHERE name NOT LIKE 'x%'")).toEqual([]);
+      expect(await own()).toBe(700);
+      setClock(61 * MINUTE);
+      await app.run();
+      expect([await own(), await neighbour.historyLength()]).toEqual([0, 1200]);
     });
   });
 }
@@ -167,4 +267,15 @@ describe.skipIf(lacks("beanstalkd") || REDIS.missing)("with a broker's ledger on
     const app = appOn({ ...broker.connection, ledger: "books" }, { others: { books: ledger.connection } });
     return keepsOwnLifetimes(app, appOn(ledger.connection));
   });
+});
+
+describe.skipIf(lacks("beanstalkd"))("with a broker's ledger in a database", () => {
+  const broker = useServer(startBeanstalkd);
+  const ledger = useServer(SQLITE.start);
+  const others = () => ({ books: ledger.connection });
+
+  keepsOwnHistory(
+    (settings) => appOn({ ...broker.connection, ledger: "books" }, { ...settings, others: others() }),
+    ledger,
+  );
 });

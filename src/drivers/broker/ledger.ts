@@ -38,6 +38,20 @@ export interface LocatedInLedger extends contract.Located {
   readonly envelope: contract.Located;
 }
 
+/** The main queue of the driver that keeps this broker's ledger. That driver knows the app by it when it tidies. */
+export function mainQueueInLedger({ name, queue }: contract.ConnectionConfig): string {
+  return prefixed(`${encoded(name)}/`, queue);
+}
+
+function encoded(connection: string): string {
+  return encodeURIComponent(connection).replaceAll("*", "%2A");
+}
+
+function prefixed(prefix: string, unprefixed: string): string {
+  const name = prefix + unprefixed;
+  return name.length <= MAX_NAME_LENGTH ? name : prefix + sha256(unprefixed);
+}
+
 export class BrokerLedger {
   readonly destinations: Destinations;
   readonly restores: Restores;
@@ -46,7 +60,7 @@ export class BrokerLedger {
 
   constructor(ledgerDriver: contract.Driver, connection: string) {
     this.driver = ledgerDriver;
-    const name = encodeURIComponent(connection).replaceAll("*", "%2A");
+    const name = encoded(connection);
     this.#prefix = `${name}/`;
     // An encoded name has no "#", so these two can clash with no queue or note of any broker.
     this.destinations = new Destinations(ledgerDriver, `${name}#destinations`);
@@ -248,8 +262,7 @@ export class BrokerLedger {
   }
 
   #name(unprefixed: string): string {
-    const name = this.#prefix + unprefixed;
-    return name.length <= MAX_NAME_LENGTH ? name : this.#prefix + sha256(unprefixed);
+    return prefixed(this.#prefix, unprefixed);
   }
 
   #names(unprefixed: readonly string[]): string[] {

@@ -13,7 +13,7 @@ import { digest, type SqlStore } from "./store.js";
 type WithStore = <Result>(work: (store: SqlStore) => Promise<Result>) => Promise<Result>;
 
 export function sqlBlocks(withStore: WithStore, queue: string): BlockStore {
-  const prefix = BLOCK_ROW + digest(queue).slice(0, 15);
+  const prefix = prefixOf(queue);
   const keyOf = (name: string): string => prefix + digest(name).slice(prefix.length);
   return {
     find: (names) =>
@@ -56,30 +56,37 @@ export function sqlBlocks(withStore: WithStore, queue: string): BlockStore {
   };
 }
 
-/** Deletes the blocks that have expired. A row that only seems to have, because it was cut, is restored. */
-export function trimBlocks(store: SqlStore): Promise<void> {
-  return checkRowsEndingBy(store, Date.now());
+function prefixOf(mainQueue: string): string {
+  return BLOCK_ROW + digest(mainQueue).slice(0, 15);
 }
 
-/** As `trimBlocks`, and also restores the cut rows that have time left, before an older version can delete them. */
+/** Deletes this app's blocks that had expired by this time. A row that only seems to have, because it was cut, is restored. */
+export function trimBlocks(store: SqlStore, lapsedBy: number): Promise<void> {
+  return checkRowsEndingBy(store, lapsedBy, lapsedBy);
+}
+
+/** Restores every app's cut rows, before an older version can delete them. */
 export function restoreBlocks(store: SqlStore): Promise<void> {
-  return checkRowsEndingBy(store, Date.now() + DONE_KEY_TTL_MS + CLOCK_TOLERANCE);
+  return checkRowsEndingBy(store, Date.now() + DONE_KEY_TTL_MS + CLOCK_TOLERANCE, 0);
 }
 
-async function checkRowsEndingBy(store: SqlStore, time: number): Promise<void> {
+async function checkRowsEndingBy(store: SqlStore, time: number, lapsedBy: number): Promise<void> {
   const { database, dialect, tables } = store;
   // The writes repeat this test, so they spare a block that has been renewed since it was read.
   const endsBy = sql`kept_until <= ${time}`;
   const { rows } = await database.run<KeyRow>(
     sql`SELECT * FROM ${tables.keys} WHERE ${endsBy} AND name LIKE ${`${BLOCK_ROW}%`}`,
   );
+  const prefix = prefixOf(store.config.queue);
   const statements: Sql[] = [];
   for (const [until, group] of groupBy(rows, (row) => rowOf(row).until)) {
-    const hasExpired = until <= Date.now();
+    const hasExpired = until <= lapsedBy;
     const change = hasExpired
       ? dialect.deleteFrom(tables.keys)
       : sql`UPDATE ${store.byKey("keys")} SET kept_until = ${until}`;
-    const names = group.filter(({ kept_until }) => hasExpired || kept_until !== until).map(({ name }) => name);
+    const names = group
+      .filter(({ name, kept_until }) => (hasExpired ? name.startsWith(prefix) : kept_until !== until))
+      .map(({ name }) => name);
     for (const batch of batches(names)) statements.push(sql`${change} WHERE name IN (${joined(batch)}) AND ${endsBy}`);
   }
   for (const batch of batches(statements)) await database.write(batch);

@@ -4,23 +4,25 @@ import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, keyOf, type Rewrite } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
+import { AppRecord } from "../apps.js";
 import { SERVER } from "../capabilities.js";
 import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
-import { restoreBlocks, sqlBlocks, trimBlocks } from "./blocks.js";
+import { restoreBlocks, sqlBlocks } from "./blocks.js";
 import type { RowPlace } from "./claim.js";
 import { claim } from "./claim.js";
 import { Database } from "./connection.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { push, redate, remove, removeRows, replace, requeue } from "./edit.js";
 import { readNotes, SqliteNotes, swapNote } from "./notes.js";
-import { amendHistory, keepReceipts, readHistory, readKeptKeys, trimHistory, trimKeys } from "./receipts.js";
+import { amendHistory, keepReceipts, readHistory, readKeptKeys } from "./receipts.js";
 import { countQueue, type FoundRow, listQueue, scan } from "./scan.js";
 import { laravelRisks, migrateFailedJobs, openStore } from "./schema.js";
 import { chooseDialect, sqlitePath, tableNames } from "./settings.js";
 import { extend, type RowLease, settle } from "./settle.js";
 import { sql } from "./sql.js";
 import type { SqlStore } from "./store.js";
+import { trim } from "./trim.js";
 import { watchQueues } from "./watch.js";
 
 /** Only checks the settings. The database is first reached by the first call, so a worker can start while it is down. */
@@ -33,16 +35,13 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   readonly watchForJobs: contract.Driver["watchForJobs"];
   readonly #config: contract.ConnectionConfig;
   readonly #database: Database;
+  readonly #app: AppRecord;
   readonly #skipper = new Skipper<RowPlace>();
   readonly #openStore: () => Promise<SqlStore>;
   readonly #sqliteNotes: SqliteNotes | undefined;
   #store: Promise<SqlStore> | undefined;
   #migration: Promise<void> | undefined;
-  /** Whether a job has been added or settled since the last tidying. */
-  #hasWorked = false;
   #hasRestoredBlocks = false;
-  /** The queues that this driver has worked on. The history of any other may be another app's. */
-  readonly #queuesToTrim: Set<string>;
   /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
   readonly #oneAtATime = mutex();
 
@@ -50,7 +49,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
     const database = new Database(dialect);
     this.#config = config;
     this.#database = database;
-    this.#queuesToTrim = new Set([config.queue]);
+    this.#app = new AppRecord(this, config);
     if (dialect.notifies)
       this.watchForJobs = (queues, wake) => watchQueues(dialect, names, this.#queuesOrDefault(queues), wake);
     this.#openStore = () => openStore(config, database, dialect, names);
@@ -59,7 +58,6 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
-    this.#hasWorked ||= jobs.length > 0;
     // Looking for jobq's rows in failed_jobs reads that whole table, which a plain `add` can do without.
     const readsFailed = options?.skipStored === true || jobs.some((job) => keyOf(job) !== undefined);
     return this.#withStore((store) => push(store, jobs, options), readsFailed);
@@ -67,7 +65,6 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async claim(request: contract.ClaimRequest): Promise<contract.Claim<RowLease>[]> {
     const queues = this.#queuesOrDefault(request.queues);
-    for (const queue of queues) this.#queuesToTrim.add(queue);
     const claims = await this.#withStore((store) => claim(store, this.#skipper, { ...request, queues }));
     this.#skipper.claimed(claims);
     return claims;
@@ -79,7 +76,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   async settle(settlements: readonly contract.Settlement<RowLease>[]): Promise<boolean[]> {
-    this.#hasWorked ||= settlements.length > 0;
+    await this.#app.recordQueuesOf(settlements.map(({ receipt }) => receipt));
     const held = await this.#oneAtATime(() => this.#withStore((store) => settle(store, settlements)));
     this.#skipper.settled(settlements);
     return held;
@@ -150,8 +147,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   async record(receipts: readonly Receipt[]): Promise<void> {
-    this.#hasWorked = true;
-    for (const { history } of receipts) if (history) this.#queuesToTrim.add(history.queue);
+    await this.#app.recordQueuesOf(receipts);
     await this.#withStore((store) => store.database.write(keepReceipts(store, receipts)));
   }
 
@@ -178,14 +174,13 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   async tidy(): Promise<void> {
-    if (!this.#hasRestoredBlocks) await this.#withStore(restoreBlocks);
-    this.#hasRestoredBlocks = true;
-    // An idle run must not take SQLite's write lock, so there tidying waits until a job has needed the lock anyway.
-    if (this.#sqliteNotes && !this.#hasWorked) return;
-    this.#hasWorked = false;
-    await this.#withStore((store) => trimHistory(store, [...this.#queuesToTrim]));
-    await this.#withStore(trimKeys);
-    await this.#withStore(trimBlocks);
+    await this.#app.tidy(async (owners, isSweepDue) => {
+      if (isSweepDue && !this.#hasRestoredBlocks) {
+        await this.#withStore(restoreBlocks);
+        this.#hasRestoredBlocks = true;
+      }
+      return this.#withStore((store) => trim(store, owners, isSweepDue));
+    });
   }
 
   async clockWasSetBack(queues: contract.Queues): Promise<void> {

@@ -25,10 +25,10 @@ export async function swapNote(store: SqlStore, name: string, expected?: string,
 }
 
 /** In a broker's ledger, a note's name starts with the broker connection's. */
-const RUN_NOTE = /^([^/:]*\/)?lastRun:/;
+const RUN_NOTE = /^([^/:]*\/)?(lastRun|lastSweep):/;
 
 /**
- * A run notes each minute that it is alive, even when it is idle. On SQLite that write would take the lock of the whole
+ * Even an idle run notes that it is alive, and when it last swept. On SQLite that write would take the lock of the whole
  * database, which may be an app's, so these notes are kept in a small database beside it. Losing that file loses no job.
  */
 export class SqliteNotes {

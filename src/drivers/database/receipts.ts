@@ -6,10 +6,11 @@ import type { Amend, HistoryFilter } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt, timedKeyOf } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { isObject } from "../../util/objects.js";
+import type { Owners } from "../apps.js";
 import { runAll } from "./connection.js";
 import type { SqlSession } from "./dialects/dialect.js";
 import { pages, storedIds } from "./scan.js";
-import { BATCH_ROWS, batches, joined, type Sql, sql, verbatim } from "./sql.js";
+import { batches, joined, type Sql, sql, verbatim } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
 
 interface HistoryRow {
@@ -117,22 +118,25 @@ export async function* readKeptKeys(store: SqlStore, queues: readonly string[]):
   }
 }
 
-/** Deletes the keys that have lapsed, and gives more time to those whose job is still stored. */
-export async function trimKeys(store: SqlStore): Promise<void> {
-  const now = Date.now();
-  const { rows } = await store.database.run<KeyRow>(
-    sql`SELECT * FROM ${store.tables.keys} WHERE kept_until <= ${now} AND ${IS_KEY}`,
+/** Deletes the keys that had lapsed by this time, except another app's. One whose job is still stored gets more time. */
+export async function trimKeys(store: SqlStore, owners: Owners, lapsedBy: number): Promise<void> {
+  const lapsed = await store.database.run<KeyRow>(
+    sql`SELECT * FROM ${store.tables.keys} WHERE kept_until <= ${lapsedBy} AND ${IS_KEY}`,
   );
+  const rows = lapsed.rows.filter((row) => {
+    const { queue } = holderIn(row);
+    return row.kept_until === 0 || queue === undefined || !owners.isForeign(queue);
+  });
   const taken = new Set(await stillTaken(store, store.database, rows));
   // A key that a push has taken since it was read has a later time.
   const unchanged = (batch: KeyRow[]): Sql =>
-    sql`name IN (${joined(batch.map(({ name }) => name))}) AND kept_until <= ${now}`;
+    sql`name IN (${joined(batch.map(({ name }) => name))}) AND kept_until <= ${lapsedBy}`;
   for (const batch of batches(rows.filter((row) => !taken.has(row)))) {
     await store.database.write([sql`${store.dialect.deleteFrom(store.tables.keys)} WHERE ${unchanged(batch)}`]);
   }
   for (const batch of batches([...taken])) {
     await store.database.write([
-      sql`UPDATE ${store.byKey("keys")} SET kept_until = ${now + DONE_KEY_TTL_MS} WHERE ${unchanged(batch)}`,
+      sql`UPDATE ${store.byKey("keys")} SET kept_until = ${Date.now() + DONE_KEY_TTL_MS} WHERE ${unchanged(batch)}`,
     ]);
   }
 }
@@ -162,7 +166,7 @@ export async function* readHistory(
   queues: readonly string[],
   { since = 0, id }: HistoryFilter,
 ): AsyncGenerator<HistoryEntry> {
-  // On SQLite an idle run trims nothing, so the table may still hold entries whose time is up.
+  // As in a file store, an entry whose time is up is left out even if no run has deleted it yet.
   const oldest = store.dialect.singleWriter ? Math.max(since, Date.now() - store.config.keepHistory) : since;
   for await (const { entry } of historyRows(store, { queues, since: oldest, id })) yield JSON.parse(entry);
 }
@@ -195,18 +199,4 @@ async function* historyRows(
       ORDER BY finished_at DESC, id DESC`,
     (last) => [sql`finished_at = ${last.finished_at} AND id < ${last.id}`, sql`finished_at < ${last.finished_at}`],
   );
-}
-
-/** Only in these queues, because another app in the database may keep its history for longer. */
-export async function trimHistory(store: SqlStore, queues: readonly string[]): Promise<void> {
-  const isOwn = joined(queues.map(store.dialect.isQueue), " OR ");
-  for (;;) {
-    const { rows } = await store.database.run<{ id: number }>(sql`
-      SELECT id FROM ${store.tables.history}
-      WHERE finished_at < ${Math.floor(Date.now() - store.config.keepHistory)} AND (${isOwn})
-      ORDER BY finished_at LIMIT ${verbatim(BATCH_ROWS)}`);
-    const ids = rows.map(({ id }) => id);
-    await store.database.write(store.deleteRows("history", ids));
-    if (ids.length < BATCH_ROWS) return;
-  }
 }

@@ -9,6 +9,7 @@ import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { inBatches } from "../../util/group.js";
+import { AppRecord } from "../apps.js";
 import { SERVER } from "../capabilities.js";
 import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
@@ -25,7 +26,7 @@ import {
 import { claim, type ListPlace } from "./claim.js";
 import { pushJobs, readKeptKeys, replaceJob, trim } from "./edit.js";
 import { countQueue, type LocatedMember, locateMembers, readHistory } from "./read.js";
-import { findQueues, findRisks, RedisServer } from "./server.js";
+import { findHistories, findQueues, findRisks, RedisServer } from "./server.js";
 import { watchQueues } from "./watch.js";
 
 const ENTRIES_PER_WRITE = 500;
@@ -41,14 +42,13 @@ class RedisDriver implements contract.Driver<Buffer> {
   readonly #config: contract.ConnectionConfig;
   readonly #server: RedisServer;
   readonly #skipper = new Skipper<ListPlace>();
-  /** The queues that this driver has worked on. The history of any other may be another app's. */
-  readonly #queuesToTrim: Set<string>;
+  readonly #app: AppRecord;
   #tidiedAt = Date.now();
 
   constructor(config: contract.ConnectionConfig) {
     this.#config = config;
     this.#server = new RedisServer(config);
-    this.#queuesToTrim = new Set([config.queue]);
+    this.#app = new AppRecord(this, config);
   }
 
   push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
@@ -56,7 +56,6 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   async claim(request: contract.ClaimRequest): Promise<contract.Claim<Buffer>[]> {
-    for (const queue of request.queues ?? []) this.#queuesToTrim.add(queue);
     const claims = await claim(this.#server, this.#skipper, this.#config.retryAfter, request);
     this.#skipper.claimed(claims);
     return claims;
@@ -73,6 +72,7 @@ class RedisDriver implements contract.Driver<Buffer> {
   async settle(settlements: readonly contract.Settlement<Buffer>[]): Promise<boolean[]> {
     // A worker that is never idle is never asked to tidy.
     if (Date.now() - this.#tidiedAt > MINUTE) await this.tidy();
+    await this.#app.recordQueuesOf(settlements.map(({ receipt }) => receipt));
     const changes = settlements.map(settlementChange);
     const held = await applyChanges(this.#server, changes);
     this.#skipper.settled(settlements);
@@ -120,9 +120,9 @@ class RedisDriver implements contract.Driver<Buffer> {
   }
 
   async record(receipts: readonly Receipt[]): Promise<void> {
+    await this.#app.recordQueuesOf(receipts);
     const changes = receipts.map((receipt) => {
       const queue = receipt.history?.queue ?? receipt.key?.queue ?? this.#config.queue;
-      this.#queuesToTrim.add(queue);
       return { queue, place: "nowhere", member: "", steps: receiptSteps(receipt) } as const;
     });
     await applyChanges(this.#server, changes);
@@ -176,7 +176,15 @@ class RedisDriver implements contract.Driver<Buffer> {
 
   async tidy(): Promise<void> {
     this.#tidiedAt = Date.now();
-    for (const queue of this.#queuesToTrim) await trim(this.#server, queue, this.#config.keepHistory);
+    await this.#app.tidy(async (owners, isSweepDue) => {
+      // Only a scan of the server finds a queue that has no recorded owner.
+      const found = isSweepDue ? await findHistories(this.#server) : [];
+      for (const queue of new Set([...owners.ownQueues, ...found])) {
+        const keepHistory = owners.keepHistoryIn(queue);
+        if (keepHistory < Infinity) await trim(this.#server, queue, keepHistory);
+      }
+      return true;
+    });
   }
 
   async clockWasSetBack(queues: contract.Queues): Promise<void> {

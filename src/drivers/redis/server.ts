@@ -112,11 +112,19 @@ export async function findRisks(server: RedisServer): Promise<Risk[] | undefined
 }
 
 export async function findQueues(server: RedisServer): Promise<FoundQueue[]> {
-  const start = `${server.prefix}queues:`;
+  return (await queuesAfter(server, `${server.prefix}queues:`)).map((queue) => ({ queue }));
+}
+
+/** The queues that have a history. */
+export function findHistories(server: RedisServer): Promise<string[]> {
+  return queuesAfter(server, `${server.prefix}${OWN_PREFIX}:history:`);
+}
+
+/** The queues whose names follow `start` in the name of a key. */
+async function queuesAfter(server: RedisServer, start: string): Promise<string[]> {
   const keys = await server.onEachNode((node) => keysStartingWith(node, start));
   const names = keys.flat().map((key) => key.slice(start.length).replace(/:(delayed|reserved|notify)$/, ""));
-  const untagged = server.isCluster ? names.map((name) => name.replace(/^\{([^{}]+)\}$/, "$1")) : names;
-  return [...new Set(untagged)].map((queue) => ({ queue }));
+  return [...new Set(server.isCluster ? names.map((name) => name.replace(/^\{([^{}]+)\}$/, "$1")) : names)];
 }
 
 async function risksOf(node: RedisConnection, isCluster: boolean): Promise<Risk[] | undefined> {

@@ -214,7 +214,8 @@ async function openLedger(broker: ConnectionConfig, context: ManagerContext): Pr
   if (config.driver === "file")
     return openFile(join(broker.home, `ledger-${encodeURIComponent(broker.name)}.json`), config, context);
   const isBroker = declaredFor(config)?.listsWaitingJobs === false;
-  const driver = isBroker ? undefined : await connect(config, context);
+  const { mainQueueInLedger } = await import("../../drivers/broker/ledger.js");
+  const driver = isBroker ? undefined : await connect({ ...config, queue: mainQueueInLedger(broker) }, context);
   // On a cluster a key belongs to a queue, which a broker does not always name.
   if (driver?.record && config.cluster !== true) return driver;
   await driver?.close();

@@ -135,22 +135,21 @@ describe("on an app's SQLite file", () => {
     return { home, database };
   }
 
-  test("an idle run takes no write lock, even with history to trim, and status still sees it", async () => {
+  test("an idle run takes the write lock only for history that is due, and status still sees it", async () => {
     const { home, database } = await setUp();
     chmodSync(home.path("app.sqlite"), 0o660);
     await home.jobq("run");
-    database.exec("UPDATE jobq_history SET finished_at = 1; BEGIN IMMEDIATE");
+    database.exec("BEGIN IMMEDIATE");
     const began = Date.now();
     expect(await home.jobq("run")).toMatchObject({ code: 0, stderr: "" });
     expect(Date.parse(JSON.parse((await home.jobq("status", "--json")).stdout).lastRunAt)).toBeGreaterThan(
       began - 1000,
     );
     expect(modeOf(home.path("app.sqlite-jobq"))).toBe(0o660);
-    database.exec("COMMIT");
+    database.exec("UPDATE jobq_history SET finished_at = 1; COMMIT");
 
-    await home.add("--task", "Work");
     await home.jobq("run");
-    expect(database.prepare("SELECT id FROM jobq_history").all()).toEqual([{ id: 2 }]);
+    expect(database.prepare("SELECT id FROM jobq_history").all()).toEqual([]);
   });
 
   test("doctor explains the write lock, once the file is an app's", async () => {

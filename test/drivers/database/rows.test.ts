@@ -164,7 +164,7 @@ for (const { name, missing, start } of DATABASES) {
       await query(url, "DELETE FROM jobs WHERE queue = 'php'");
       const added = async (key) => (await driver.push([job({ key })]))[0].added;
       expect(await added("ran")).toBe(false);
-      shiftClock(8 * 24 * HOUR);
+      await query(url, "UPDATE jobq_keys SET kept_until = ?", [Date.now() - HOUR]);
       expect([await added("ran"), await added("stored")]).toEqual([true, false]);
       await driver.tidy();
       expect(await query(url, "SELECT name FROM jobq_keys")).toHaveLength(2);

@@ -105,7 +105,7 @@ describe.skipIf(lacks("redis-server"))("jobs in Redis", () => {
     expect(claimed).toEqual(idsOf(pushed));
   });
 
-  test("leave a history that is read whole across queues, and nothing once it has lapsed", async () => {
+  test("leave a history that is read whole across queues, and only notes once it has lapsed", async () => {
     const { server, driver } = await setUp();
     const long = Date.now() - 2 * DAY;
     const entries = jobs(2400).map(({ id }, n) => ({ id, queue: n % 2 ? "a" : "b", finishedAt: long + (n >> 9) }));
@@ -114,7 +114,7 @@ describe.skipIf(lacks("redis-server"))("jobs in Redis", () => {
     expect(idsOf(read).sort()).toEqual(idsOf(entries));
     expect(read.map(({ finishedAt }) => finishedAt)).toEqual(entries.map(({ finishedAt }) => finishedAt).reverse());
     await driver.tidy();
-    expect(await server.cli("dbsize")).toBe("0");
+    expect(await server.cli("keys", "*")).toBe("jobq:v1:notes");
   });
 
   test("cannot be put in a queue whose name is another queue's key", async () => {

@@ -7,7 +7,7 @@ export interface Dialect {
   readonly label: string;
   /** Starts to open a connection. */
   connect(): SqlConnection;
-  /** Starts to open a connection without TLS, if the URL names no TLS mode and `connect` failed because it tried TLS. */
+  /** Starts to open a connection without TLS, if the URL names no TLS mode and `connect` may have failed because of TLS. */
   connectInPlainText?(failure: unknown): SqlConnection | undefined;
   classify(error: unknown): ErrorKind;
   inspectSchema(session: SqlSession, names: TableNames): Promise<SchemaInfo>;
@@ -35,6 +35,8 @@ export interface Dialect {
   readonly payload: Sql;
   /** Compares letter for letter, whatever the column's collation. */
   isQueue(queue: string): Sql;
+  /** The `queue` column, in a form that `DISTINCT` also compares letter for letter. */
+  readonly exactQueue: Sql;
   readonly forUpdate: Sql;
   readonly skipLocked: Sql;
   /** Follows a table's name, to keep a statement from scanning, and so locking, rows that it does not name. */
@@ -98,6 +100,7 @@ export interface TableShape {
 export const STANDARD = {
   quote: (name) => verbatim(`"${name}"`),
   isQueue: (queue) => sql`queue = ${queue}`,
+  exactQueue: sql`queue`,
   useIndex: () => sql``,
   deleteFrom: (table) => sql`DELETE FROM ${table}`,
   overwrite: (columns) =>

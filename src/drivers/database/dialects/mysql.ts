@@ -49,6 +49,8 @@ const TLS_PARAMETER = /^(ssl(mode|rootcert)=.+|ssl=(true|false|\{.*\}))$/s;
 /** The bit by which a server's greeting offers TLS. */
 const CLIENT_SSL = 0x800;
 
+const EXACT_QUEUE = sql`CAST(CONVERT(queue USING utf8mb4) AS BINARY)`;
+
 /** Also MariaDB. */
 export function mysql(url: URL, config: ConnectionConfig): Dialect {
   const client = loadClient<typeof Mysql>("mysql2", "database");
@@ -69,7 +71,8 @@ export function mysql(url: URL, config: ConnectionConfig): Dialect {
     quote: (name) => verbatim(`\`${name}\``),
     payload: sql`payload`,
     // The first comparison can use an index, and the second is exact.
-    isQueue: (queue) => sql`queue = ${queue} AND CAST(CONVERT(queue USING utf8mb4) AS BINARY) = ${queue}`,
+    isQueue: (queue) => sql`queue = ${queue} AND ${EXACT_QUEUE} = ${queue}`,
+    exactQueue: EXACT_QUEUE,
     forUpdate: sql`FOR UPDATE`,
     skipLocked: sql`FOR UPDATE SKIP LOCKED`,
     useIndex: (name) => verbatim(`FORCE INDEX (\`${name}\`)`),
