@@ -48,9 +48,9 @@ export async function* diagnose(connection: Connection): AsyncGenerator<Finding>
   const { settings, config } = connection;
   const chosen = chosenConnection(settings, config.name);
   const faults = connection.tasks.faults.map((fault) => ({ ...findingOf(aboutSetting(fault)), check: "settings" }));
-  yield checkNode();
   yield* faults.length > 0 ? faults : [checkSettings(settings, chosen)];
   yield* checkNames(connection);
+  yield checkNode();
   const crontab = checkCrontab(chosen);
   const { findings, status } = await checkQueue(connection, chosen, crontab.silence);
   // A service or a container that runs the queue has an environment of its own.
@@ -75,8 +75,8 @@ export async function* openAndDiagnose(choice: QueueChoice, open: () => Connecti
   } catch (error) {
     if (!isJobqError(error) || error.code === "USAGE") throw error;
     const chosen = chosenQueue(choice);
-    yield checkNode();
     yield failure("settings", error);
+    yield checkNode();
     yield { check: "queue and tasks", state: "skipped", detail: "they depend on the settings" };
     yield await checkRelayAlone(chosen.home);
     return yield* checkRuns(checkCrontab(chosen), chosen, undefined);
