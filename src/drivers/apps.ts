@@ -106,9 +106,14 @@ export class Owners {
     const ownNote = { keepHistory: own.keepHistory, queues: apps.get(own.queue)?.queues ?? [] };
     apps.set(own.queue, ownNote);
     this.ownQueues = new Set(queuesOf(own.queue, ownNote));
-    for (const [main, note] of apps)
-      for (const queue of queuesOf(main, note))
-        this.#keepHistory.set(queue, Math.max(note.keepHistory, this.#keepHistory.get(queue) ?? 0));
+    for (const [main, { keepHistory, queues }] of apps) {
+      // A retired app never gives up a queue, so it loses its say in a shared one once its entries there have expired.
+      const inUse = queues.filter(
+        ([queue, usedUntil]) => main === own.queue || !this.ownQueues.has(queue) || usedUntil + keepHistory > now,
+      );
+      for (const queue of queuesOf(main, { keepHistory, queues: inUse }))
+        this.#keepHistory.set(queue, Math.max(keepHistory, this.#keepHistory.get(queue) ?? 0));
+    }
 
     this.#keepUnowned = Math.max(...[...apps.values()].map(({ keepHistory }) => keepHistory));
     for (const [name, text] of notes) {

@@ -125,8 +125,9 @@ export class RateLimiter {
     this.#fullAt = [];
     // The turns of the waiting jobs were worked out with that slot taken.
     const now = this.#plan.clock.now();
-    for (const [key, { task, until }] of this.#notes.all("noSlot"))
-      if (task === this.#task && until > now)
+    const starts = startsInWindow(this.#notes.get("rate", this.#task), this.#limit, now);
+    for (const [key, { task, queue, until }] of this.#notes.all("noSlot"))
+      if (task === this.#task && until > now && freeSlots(starts, limitFor(queue, this.#limit)) > 0)
         this.#notes.change("noSlot", key, (note) => note && { ...note, slotAt: now, until: now });
   }
 

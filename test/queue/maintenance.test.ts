@@ -86,13 +86,21 @@ function keepsOwnHistory(newApp, store) {
 
   test("a queue of two apps has the longer keepHistory, for as long as both have entries there", async () => {
     const [app, neighbour] = [newApp({ keepHistory: "1d" }), newApp({})];
-    await neighbour.finished(40 * DAY, "common");
+    await neighbour.finished(29 * DAY, "common");
     await app.finished(2 * DAY, "common");
     await app.run();
-    expect(await app.historyLength("common")).toBe(1);
-    await neighbour.run();
+    expect(await app.historyLength("common")).toBe(2);
+    await newApp({ main: neighbour.main, keepHistory: "10d" }).run();
     await app.run();
     expect(await app.historyLength("common")).toBe(0);
+  });
+
+  test("a retired app has no say in a queue once its own entries there have expired", async () => {
+    const [app, retired] = [newApp({ keepHistory: "7d" }), newApp({ keepHistory: "365d" })];
+    await retired.finished(500 * DAY, "inherited");
+    await app.finished(60 * DAY, "inherited");
+    await app.run();
+    expect(await app.historyLength("inherited")).toBe(0);
   });
 
   test("what 0.3.0 left expires, and an app that is not upgraded yet loses nothing", async () => {

@@ -108,6 +108,20 @@ onBackends(["beanstalkd"], (open) => {
     expect(waits.filter(({ until }) => until > Date.now() + MINUTE)).toEqual([]);
   });
 
+  test("status still reports a mailing's wait after a refund that frees no slot for it", async () => {
+    const greylisted = Object.assign(new Error("4.2.0 Greylisted"), { responseCode: 450 });
+    const relay = await startRelay({
+      onRcptTo: ({ address }, _session, answer) => answer(address.startsWith("grey") ? greylisted : undefined),
+    });
+    onTestFinished(() => relay.stop());
+    const { queue } = await open({ env: relay.env, config: { tasks: { "Send Email": { rateLimit: "10/1d" } } } });
+    await queue.addJobs(to(12), { queue: "bulk" });
+    await queue.executeJobs();
+    await queue.addJob(mail("grey@example.com"));
+    await queue.executeJobs();
+    expect(await rateWaits(queue)).toMatchObject([{ until: expect.toSatisfy((at) => at > Date.now() + HOUR) }]);
+  });
+
   test("status reports no wait for a limit that has been raised or removed", async () => {
     const { queue, underLimit } = await frozen(open);
     expect(await rateWaits(queue)).not.toEqual([]);

@@ -4,7 +4,7 @@
 
 import { notifyWhen } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
-import { hasRawHeader, isMailTask } from "../../mail/index.js";
+import { addressKey, failedAsLoop, hasRawHeader, isMailTask, mailboxesIn, typedAddresses } from "../../mail/index.js";
 import { isNotice, type JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import type { Verdict } from "../../worker/verdict.js";
@@ -64,12 +64,15 @@ export function channelsOf({ notify }: Settings): Channel[] {
 export function isNews(verdict: Verdict, channel: Channel, settings: Settings): boolean {
   const { result, job } = verdict;
   if (!isWorthTelling(verdict, channel, settings)) return false;
-  if (!isNotice(job) && !isCopyOfNotice(job)) return true;
+  if (!isNotice(job) && !isCopyOfNotice(job, settings)) return true;
   return result === "failed" && channel === "command" && isMailTask(job.taskName);
 }
 
-function isCopyOfNotice({ taskName, data }: JobRecord): boolean {
-  return isMailTask(taskName) && hasRawHeader(data, NOTICE_HEADER);
+/** Whether the listener took this notice, and a notice about it would meet the same fate. Another home's is news. */
+function isCopyOfNotice(job: JobRecord, { notify }: Settings): boolean {
+  if (!isMailTask(job.taskName) || !hasRawHeader(job.data, NOTICE_HEADER)) return false;
+  const own = notify?.to?.flatMap(typedAddresses) ?? [];
+  return failedAsLoop(job) || mailboxesIn(job.data).some(({ address }) => own.includes(addressKey(address)));
 }
 
 function isWorthTelling({ result, job }: Verdict, channel: Channel, settings: Settings): boolean {

@@ -167,6 +167,28 @@ describe("a mail that another server keeps handing back", () => {
   });
 });
 
+test.each([
+  ["another home's notice is news", "gone@example.com", 1],
+  ["a notice to this home's own address is not", "ops@example.com", 0],
+])("when the relay refuses what the listener took, %s", async (_, to, notices) => {
+  const unknown = Object.assign(new Error("5.1.1 No such user"), { responseCode: 550 });
+  let isFirst = true;
+  const relay = await relayForTest({
+    onRcptTo(_address, _session, answer) {
+      answer(isFirst ? unknown : undefined);
+      isFirst = false;
+    },
+  });
+  const { home, port } = await makeListener(
+    {},
+    makeHome({ config: { notify: { to: "Ops@example.com" } }, env: relay.env }),
+  );
+  await (await dial(port)).codes("MAIL FROM:<>", `RCPT TO:<${to}>`, "DATA", "X-Jobq-Notice: yes\r\n\r\nx\r\n.");
+  for (const _ of ["fails it", "sends any notice"]) await home.jobq("run");
+  expect(await home.list()).toMatchObject([{ state: "failed" }]);
+  expect(relay.mails).toHaveLength(notices);
+});
+
 describe("it is no loop", () => {
   test("when a jobq hands signed mail to another, which changes no byte and adds one header that names nobody", async () => {
     const [relay, { home: hub, port }] = [await relayForTest(), await makeListener()];
