@@ -227,11 +227,6 @@ export function isReturned({ failedAt, errors, timeline }: JobRecord): boolean {
   return timeline?.some(({ at, event }) => event === "returnedByEdit" && at === errors?.at(-1)?.at) ?? false;
 }
 
-/** The events that an older copy of the job's entry must not undo. */
-export function lastingEvents({ timeline = [] }: Pick<JobRecord, "timeline">): TimelineEvent[] {
-  return timeline.filter(({ event }) => event === "killed" || event === "forgotten" || event === "returnedByEdit");
-}
-
 /** The job as `jobq retry` leaves it: due now, with fresh attempts if it had failed, and its progress and refusals kept. */
 export function revived(job: JobRecord): JobRecord {
   const attempts = job.failedAt === undefined ? job.attempts : 0;

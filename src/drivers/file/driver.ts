@@ -34,7 +34,6 @@ import type { DescribeRemoval } from "./edits/edits.js";
 import { type AmendRemoved, askForReview } from "./edits/removals.js";
 import { LEASED } from "./index/job-table.js";
 import { holderOf, listKeptKeys, restartFutureKeyExpiry } from "./keys.js";
-import { markOf } from "./ledger/departures.js";
 import { newOwner } from "./owner.js";
 import { priorityOf } from "./ready-index.js";
 import { type Change, runStateOf } from "./records.js";
@@ -228,13 +227,7 @@ export class FileDriver implements Driver<number> {
 
   /** For `forget`: changes or deletes the jobs that are kept since an edit of jobs.json removed them. */
   amendRemoved(amend: AmendRemoved): Promise<void> {
-    const store = this.#store;
-    return store.step("rewrite", ({ state }) => {
-      // As with any job that jobq removes, an old copy of jobs.json must not bring a deleted one back to run.
-      const deleted = store.removed.all(state).filter((job) => amend(job) === undefined);
-      store.ledger.appendDepartures(deleted.map(markOf));
-      store.reviewRemoved(amend);
-    });
+    return this.#store.step("rewrite", () => this.#store.reviewRemoved(amend));
   }
 
   /** The jobs that `amendRemoved` would be asked about. */

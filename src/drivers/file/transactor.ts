@@ -9,6 +9,7 @@ import type { DescribeRemoval } from "./edits/edits.js";
 import { type AmendRemoved, needsReview, type RemovedJobs } from "./edits/removals.js";
 import { QueueFiles } from "./files.js";
 import { holderOf } from "./keys.js";
+import { markOf } from "./ledger/departures.js";
 import type { FileLedger } from "./ledger/ledger.js";
 import { ParkingLock } from "./lock.js";
 import type { Change } from "./records.js";
@@ -266,7 +267,12 @@ export class Transactor {
     const state = files.state as QueueState;
     const changes: Change[] = [];
     const transaction: Transaction = { state, change: (change) => changes.push(change) };
-    const reviewed = this.removed.review(state, (key) => holderOf(key, transaction, this.ledger), amend);
+    const reviewed = this.removed.review(
+      state,
+      (key) => holderOf(key, transaction, this.ledger),
+      (jobs) => this.ledger.appendDepartures(jobs.map(markOf)),
+      amend,
+    );
     changes.push(...reviewed);
     if (changes.length > 0) files.append(changes);
     for (const change of changes) state.apply(change);

@@ -260,3 +260,40 @@ test("a schedule goes on after an edit removes its job, and after one brings its
   await nextMinute();
   expect(ran()).toBe("111");
 });
+
+describe("what happened to a job that is still stored", () => {
+  test("a job that has failed stays failed, until someone who has seen the failure deletes its state", async () => {
+    const { home, ran, openInEditor } = await editedHome();
+    home.configure({ tasks: { Charge: { command: ["sh", "-c", "cat >> ran; exit 1"], attempts: 1 } } });
+    await home.add("--task", "Charge", "--data", "1");
+    const save = openInEditor();
+    await home.jobq("run");
+    save();
+    await home.jobq("run");
+    expect([ran(), await home.list()]).toMatchObject(["1", [{ state: "failed", attempts: 1 }]]);
+    openInEditor()((text) => JSON.stringify([{ ...JSON.parse(text)[0], state: undefined, attempts: 0 }]));
+    await home.jobq("run");
+    expect(ran()).toBe("11");
+  });
+
+  test("a corrected address and a new time stand", async () => {
+    const { home, openInEditor } = await editedHome();
+    const id = await home.addMail("wrong@example.com");
+    const save = openInEditor();
+    await home.jobq("edit", id, "--to", "right@example.com", "--delay", "1d");
+    save();
+    expect(await home.list()).toMatchObject([{ id, state: "delayed", taskData: { email: "right@example.com" } }]);
+  });
+
+  test("undoing a deletion does not repeat a keyed job that was added again", async () => {
+    const { home, path, note, ran, openInEditor } = await editedHome();
+    await note(1, "--key", "k");
+    const undo = openInEditor();
+    saveInPlace(path, "[]");
+    await note(1, "--key", "k");
+    await home.jobq("run");
+    undo();
+    await home.jobq("run");
+    expect([ran(), await home.list()]).toMatchObject(["1", [{ state: "failed" }]]);
+  });
+});

@@ -7,7 +7,6 @@ import {
   isReturned,
   type JobRecord,
   keyOf,
-  lastingEvents,
   newJobId,
   type TimelineEvent,
 } from "../../../model/job.js";
@@ -186,22 +185,18 @@ class Comparison {
   }
 
   /**
-   * Gives a job back what no edit may take from it: its progress, and whatever followed from a lasting event that the
-   * entry is too old to show. Someone who saves an entry that shows the event has seen it, and may undo it.
+   * Gives a job back what no edit may take from it: its progress, and whatever followed from an event or an error that
+   * the entry is too old to show. Someone who saves an entry that shows them has seen them, and may undo them.
    */
   #guard(row: number, known: JobRecord): void {
-    const events = lastingEvents(known);
-    if (known.progress === undefined && events.length === 0) return;
     const entry = this.#file.jobAt(row);
     const edited = this.#sources.state.jobOf(entry.id);
     if (edited === undefined) return;
-    const isShown = ({ at, event }: TimelineEvent): boolean =>
-      lastingEvents(entry).some((shown) => shown.at === at && shown.event === event);
-    const undone = entry.createdAt === known.createdAt ? events.filter((event) => !isShown(event)) : [];
     const { key, timedKey, progress = edited.progress } = known;
-    const { data } = undone.some(({ event }) => event === "forgotten") ? known : edited;
-    const restored = undone.length > 0 ? { ...runStateOf(known), key, timedKey, data } : { progress };
-    this.#change(edited, { ...edited, ...restored });
+    const missed = missedBy(entry, known);
+    if (missed.includes("edited") || missed.includes("forgotten")) this.#putBack({ ...known, id: edited.id });
+    else if (missed.length === 0) this.#change(edited, { ...edited, progress });
+    else this.#change(edited, { ...edited, ...runStateOf(known), availableAt: edited.availableAt, key, timedKey });
   }
 
   /** An update is far smaller than the job, but reaches neither its data nor its key. */
@@ -267,6 +262,18 @@ class Comparison {
     const stored = this.#before.jobOf(id);
     return stored !== undefined && (this.#added.has(id) || this.#isRunning(stored));
   }
+}
+
+/** What has happened to the job that its saved entry does not show. */
+function missedBy(entry: JobRecord, known: JobRecord): (TimelineEvent["event"] | "error")[] {
+  // An entry that could not be used is mended by writing it again.
+  if (entry.createdAt !== known.createdAt || known.original !== undefined) return [];
+  const events = (known.timeline ?? []).filter(
+    ({ at, event }) => !entry.timeline?.some((shown) => shown.at === at && shown.event === event),
+  );
+  const error = known.errors?.at(-1);
+  const lacksError = error !== undefined && !entry.errors?.some(({ at }) => at === error.at);
+  return [...events.map(({ event }) => event), ...(lacksError ? (["error"] as const) : [])];
 }
 
 /** A job's large attachments are deleted when it leaves the queue. */

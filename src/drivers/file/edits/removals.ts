@@ -95,7 +95,12 @@ export class RemovedJobs {
    * Takes the jobs that have come back out of the files, so that none comes back twice. Returns the changes to commit.
    * It can be repeated after a kill.
    */
-  review(state: QueueState, holderOf: (key: string) => string | undefined, amend?: AmendRemoved): Change[] {
+  review(
+    state: QueueState,
+    holderOf: (key: string) => string | undefined,
+    recordDepartures: (jobs: readonly JobRecord[]) => void,
+    amend?: AmendRemoved,
+  ): Change[] {
     // In a shared queue, this is then left to a user who has the rights.
     if (isClosedFolder(this.#folder)) return [];
     const otherHolder = (job: JobRecord): string | undefined => {
@@ -103,11 +108,16 @@ export class RemovedJobs {
       const holder = key === undefined ? undefined : holderOf(key);
       return holder === job.id ? undefined : holder;
     };
+    const departed: JobRecord[] = [];
     const stillRemoved = (given: JobRecord): JobRecord[] => {
       const job = amend ? amend(given) : given;
-      if (!job) return [];
-      const [withId, withKey] = [job.id, otherHolder(job)].map((id) => (id === undefined ? id : state.jobOf(id)));
-      if ([withId, withKey].some((stored) => stored && isSameJob(stored, job))) return [];
+      const [withId, withKey] = [given.id, job && otherHolder(job)].map((id) => (id ? state.jobOf(id) : undefined));
+      if (job && withId && isSameJob(withId, job)) return [];
+      // Forgotten, or added again as a new job: an old copy of jobs.json must not bring this one back to run.
+      if (!job || (withKey && isSameJob(withKey, job))) {
+        departed.push(given);
+        return [];
+      }
       // Another job has the id. A timed key stays taken under that id, and would keep this job out.
       return withId ? [{ ...job, id: newJobId(), timedKey: undefined }] : [job];
     };
@@ -118,6 +128,7 @@ export class RemovedJobs {
       // Someone may be mending the file by hand. `forget` cannot clean such a file, and so deletes it.
       if (!before) return existsSync(fileOf(this.#queue, removal)) && !amend ? [removal] : [];
       const after = before.flatMap(stillRemoved);
+      recordDepartures(departed.splice(0));
       if (after.length > 0 && before.some((job, index) => job !== after[index])) this.write(removal, after);
       const jobs = removal.jobs - removal.kept + after.length;
       const keyTaken = after.filter((job) => otherHolder(job) !== undefined).length || undefined;

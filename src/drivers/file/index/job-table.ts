@@ -1,5 +1,5 @@
 import { referencesOf } from "../../../codec/attachments.js";
-import { dueAt, type JobRecord, lastingEvents, taskKey } from "../../../model/job.js";
+import { dueAt, type JobRecord, taskKey } from "../../../model/job.js";
 import type { JobMark } from "../ledger/departures.js";
 import { HashLookup, hashOf, type Index, IndexFile, NO_HASH, withSpaceFor } from "./columns.js";
 
@@ -22,7 +22,7 @@ export const LEASED = 16;
 export const GONE = 32;
 /** The job refers to files in the folder of attachments. */
 export const DETACHED = 64;
-/** The job has something that no edit of jobs.json may take from it: progress, or `lastingEvents`. */
+/** The job has something that no edit of jobs.json may take from it: progress, errors or a timeline. */
 export const GUARDED = 128;
 
 const EMPTY_COLUMNS = {
@@ -117,11 +117,7 @@ export class JobTable {
     this.columns.dueAt[row] = dueAt(job as JobRecord);
     this.mark(row, FAILED, job.failedAt !== undefined);
     this.mark(row, RETRIED, job.retryAt !== undefined || job.errors !== undefined);
-    this.mark(
-      row,
-      GUARDED,
-      job.progress !== undefined || (job.timeline !== undefined && lastingEvents(job).length > 0),
-    );
+    this.mark(row, GUARDED, (job.progress ?? job.errors ?? job.timeline) !== undefined);
   }
 
   /** Whether the row has any of these flags. */
