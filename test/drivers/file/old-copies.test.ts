@@ -276,13 +276,37 @@ describe("what happened to a job that is still stored", () => {
     expect(ran()).toBe("11");
   });
 
-  test("a corrected address and a new time stand", async () => {
+  test("a failed job whose data is mended by hand runs, even with its errors deleted", async () => {
+    const { home, ran, openInEditor } = await editedHome();
+    home.configure({ tasks: { Charge: { command: ["sh", "-c", "tee -a ran | grep -q 2"], attempts: 1 } } });
+    await home.add("--task", "Charge", "--data", "1");
+    await home.jobq("run");
+    const mended = ([{ id, createdAt, taskName }]) => JSON.stringify([{ id, createdAt, taskName, taskData: 2 }]);
+    openInEditor()((text) => mended(JSON.parse(text)));
+    await home.jobq("run");
+    expect([ran(), await home.list()]).toEqual(["12", []]);
+  });
+
+  test.each([
+    [["edit", "--delay", "1d"], "delayed"],
+    [["retry"], "pending"],
+  ])("the time that %j gave it stands", async ([command, ...flags], state) => {
+    const { home, note, openInEditor } = await editedHome();
+    const id = await note(1, ...(command === "retry" ? ["--delay", "30d"] : []));
+    const save = openInEditor();
+    await home.jobq(command, id, ...flags);
+    save();
+    expect(await home.list()).toMatchObject([{ id, state }]);
+  });
+
+  test.each(["wrong@", "third@"])("a corrected mail that is saved for %s waits, and says why", async (saved) => {
     const { home, openInEditor } = await editedHome();
     const id = await home.addMail("wrong@example.com");
     const save = openInEditor();
-    await home.jobq("edit", id, "--to", "right@example.com", "--delay", "1d");
-    save();
-    expect(await home.list()).toMatchObject([{ id, state: "delayed", taskData: { email: "right@example.com" } }]);
+    await home.jobq("edit", id, "--to", "right@example.com");
+    save((text) => text.replace("wrong@", saved));
+    const lastError = expect.stringContaining("saved with other data");
+    expect(await home.list()).toMatchObject([{ state: "failed", lastError, taskData: { email: "right@example.com" } }]);
   });
 
   test("undoing a deletion does not repeat a keyed job that was added again", async () => {

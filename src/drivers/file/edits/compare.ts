@@ -2,6 +2,7 @@
 // checkpoint that was killed after it replaced the file compares as an edit that did nothing.
 import { referencesOf } from "../../../codec/attachments.js";
 import {
+  asFailed,
   asReturned,
   hasExpired,
   isReturned,
@@ -20,6 +21,9 @@ import { Snapshot } from "../snapshot/snapshot.js";
 import { QueueState } from "../state.js";
 import type { Baseline } from "./baseline.js";
 import { contentOf, isSameJob } from "./identity.js";
+
+const TWO_VERSIONS =
+  'jobs.json was saved with other data for this job than "jobq edit" had given it. The data from "jobq edit" was kept, and was not run. Check it with "jobq show", and then retry or edit the job';
 
 interface Sources {
   /** The edited file, with the journal replayed over it. */
@@ -194,9 +198,18 @@ class Comparison {
     if (edited === undefined) return;
     const { key, timedKey, progress = edited.progress } = known;
     const missed = missedBy(entry, known);
-    if (missed.includes("edited") || missed.includes("forgotten")) this.#putBack({ ...known, id: edited.id });
-    else if (missed.length === 0) this.#change(edited, { ...edited, progress });
-    else this.#change(edited, { ...edited, ...runStateOf(known), availableAt: edited.availableAt, key, timedKey });
+    const differs = contentOf(entry) !== contentOf(known);
+    if (missed.includes("edited") || missed.includes("forgotten")) {
+      // The entry is either the form that `jobq edit` corrected, or a later correction by hand, and only a person can tell.
+      const isInDoubt = differs && missed.includes("edited");
+      this.#putBack({ ...(isInDoubt ? asFailed(known, TWO_VERSIONS, Date.now()) : known), id: edited.id });
+    } else if (missed.length === 0 || (differs && missed.every((what) => what === "error"))) {
+      // An entry with other data has been mended by hand, whatever became of its errors.
+      this.#change(edited, { ...edited, progress });
+    } else {
+      const { availableAt } = missed.includes("retried") ? known : edited;
+      this.#change(edited, { ...edited, ...runStateOf(known), availableAt, key, timedKey });
+    }
   }
 
   /** An update is far smaller than the job, but reaches neither its data nor its key. */
