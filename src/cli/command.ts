@@ -4,7 +4,7 @@ import { existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { type Command, InvalidArgumentError } from "commander";
 import { type ChosenQueue, chosenQueue, type QueueChoice, suggest } from "../config/chosen-queue.js";
-import { isChosenBySettings } from "../queue/add/unattended.js";
+import { isChosenBySettings } from "../jobs/add/unattended.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import { QueueManager } from "../queue/queue-manager.js";
 import { readDuration } from "../util/duration.js";

@@ -1,9 +1,9 @@
 // Finding the job or the mailing that the user names, and saying so when there is none.
 import type { Command } from "commander";
 import { reachable } from "../drivers/capabilities.js";
+import type { JobQuery } from "../jobs/find/find.js";
 import { isReturned } from "../model/job.js";
 import type { JobQueue } from "../queue/job-queue.js";
-import type { JobQuery } from "../queue/jobs/find.js";
 import { formatDuration } from "../util/duration.js";
 import { isJobqError, UsageError } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";

@@ -5,8 +5,8 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import type { Command } from "commander";
 import { chosenQueue } from "../config/chosen-queue.js";
-import { stableLauncher } from "../queue/cron/launcher.js";
-import { WatchLock } from "../queue/cron/watch-lock.js";
+import { stableLauncher } from "../cron/launcher.js";
+import { WatchLock } from "../cron/watch-lock.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import type { Outdated } from "../queue/run/events.js";
 import type { RunOptions } from "../queue/run/execute.js";

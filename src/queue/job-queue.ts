@@ -1,18 +1,14 @@
+import type { BackupResult } from "../admin/backup/backup.js";
+import type { Finding } from "../admin/doctor/finding.js";
+import type { ForgetOptions, ForgetResult } from "../admin/forget/forget.js";
 import { reattachFrom } from "../codec/attachments.js";
 import type { ByteSource } from "../codec/json/source.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { isBackup } from "../config/backup.js";
 import { loadSettings } from "../config/settings.js";
 import { checkTimedKeys } from "../drivers/capabilities.js";
-import { EMAIL_TASK, loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
-import type { PushOptions, PushResult } from "../model/driver.js";
-import { type JobRecord, keyOf } from "../model/job.js";
-import type { Duration } from "../util/duration.js";
-import { UnavailableError, UsageError } from "../util/errors.js";
-import { checkOptions, isObject } from "../util/objects.js";
-import type { RunResult } from "../worker/run.js";
-import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "./add/batch.js";
-import { type CommandOptions, draftCommand } from "./add/command.js";
+import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "../jobs/add/batch.js";
+import { type CommandOptions, draftCommand } from "../jobs/add/command.js";
 import {
   ADD_OPTIONS,
   type AddOptions,
@@ -22,22 +18,8 @@ import {
   draftPayload,
   type Replacing,
   type StoreResult,
-} from "./add/draft.js";
-import type { MergeOptions, MergeResult } from "./add/merge.js";
-import { replaceHolders } from "./add/replace.js";
-import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "./add/sendmail.js";
-import type { BackupResult } from "./backup/backup.js";
-import { BlockList } from "./blocks/block-list.js";
-import type { BounceOptions, BounceResult } from "./bounces/bounces.js";
-import { type BounceSource, messagesIn } from "./bounces/sources.js";
-import { type KillOptions, type KillResult, killJob } from "./control/kill.js";
-import type { Finding } from "./doctor/finding.js";
-import type { ForgetOptions, ForgetResult } from "./forget/forget.js";
-import { pushUnlessHidden } from "./forget/keys.js";
-import { Job } from "./job.js";
-import { type EditOutcome, editJob, type JobChanges } from "./jobs/edit.js";
-import { FILTERS, type Filters } from "./jobs/filter.js";
-import { type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
+} from "../jobs/add/draft.js";
+import { type EditOutcome, editJob, type JobChanges } from "../jobs/change/edit.js";
 import {
   type DryRun,
   type EditResult,
@@ -49,15 +31,33 @@ import {
   retryAll,
   retryJobs,
   stopMailing,
-} from "./jobs/remove-retry.js";
-import { draftResend, type ResendOptions } from "./kept/resend.js";
-import { estimateLastStart } from "./mailings/estimate.js";
+} from "../jobs/change/remove-retry.js";
+import { replaceHolders } from "../jobs/change/replace.js";
+import { Connection } from "../jobs/connection/connection.js";
+import { type KillOptions, type KillResult, killJob } from "../jobs/control/kill.js";
+import { FILTERS, type Filters } from "../jobs/find/filter.js";
+import { type InQueue, type JobQuery, QUERY_OPTIONS } from "../jobs/find/find.js";
+import { type PauseResult, pause, resume } from "../jobs/state/conditions.js";
+import { pushUnlessHidden } from "../jobs/state/hidden-keys.js";
+import { EMAIL_TASK, loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
+import type { PushOptions, PushResult } from "../model/driver.js";
+import { type JobRecord, keyOf } from "../model/job.js";
+import { BlockList } from "../outbox/blocks/block-list.js";
+import type { BounceOptions, BounceResult } from "../outbox/bounces/bounces.js";
+import { type BounceSource, messagesIn } from "../outbox/bounces/sources.js";
+import { draftResend, type ResendOptions } from "../outbox/kept/resend.js";
+import { estimateLastStart } from "../outbox/mailings/estimate.js";
+import type { MergeOptions, MergeResult } from "../outbox/mailings/merge.js";
+import { acceptSmtp, draftMessage, type SendmailOptions, type SmtpOptions } from "../outbox/sendmail.js";
+import type { Duration } from "../util/duration.js";
+import { UnavailableError, UsageError } from "../util/errors.js";
+import { checkOptions, isObject } from "../util/objects.js";
+import type { RunResult } from "../worker/run.js";
+import { Job } from "./job.js";
 import { QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
 import { execute, type RunOptions } from "./run/execute.js";
-import { type PauseResult, pause, resume } from "./status/conditions.js";
-import { Connection } from "./wiring/connection.js";
-import { type Handlers, Tasks } from "./wiring/tasks.js";
+import { type Handlers, Tasks } from "./tasks.js";
 
 /** Task names and the types of their data. The default takes a handler of any data type, and checks no job. */
 // biome-ignore lint/suspicious/noExplicitAny: a handler must be free to declare the type of its own data
@@ -92,7 +92,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
 
   /** As `new JobQueue(options).diagnose()`, but settings that cannot be loaded are a finding and not an error. */
   static async *diagnose<Data = TaskData>(options: JobQueueOptions<Data> = {}): AsyncGenerator<Finding> {
-    yield* (await import("./doctor/doctor.js")).openAndDiagnose(options, () => connectionFor(options));
+    yield* (await import("../admin/doctor/doctor.js")).openAndDiagnose(options, () => connectionFor(options));
   }
 
   /** Who gets no mail from this queue's mailings. */
@@ -147,7 +147,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
 
   /** Adds one job for each row of a CSV file: all of them, or none. */
   async addMerge(taskName: string, csv: Uint8Array | string, options: MergeOptions = {}): Promise<MergeResult> {
-    const { draftMerge, MERGE_OPTIONS } = await import("./add/merge.js");
+    const { draftMerge, MERGE_OPTIONS } = await import("../outbox/mailings/merge.js");
     checkOptions(options, MERGE_OPTIONS, "addMerge");
     const { mailing, leftOut, blocked, ...drafts } = await draftMerge(taskName, bytesOf(csv), options, this.connection);
     const result = await this.#storeAll(drafts, options);
@@ -211,7 +211,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** Removes an address, and the mail that was for it alone, from all that jobq stores. Totals and keys still hold. */
   async forget(address: string, options: ForgetOptions = {}): Promise<ForgetResult> {
     checkOptions(options, ["queue", "dryRun"], "forget");
-    return (await import("./forget/forget.js")).forget(this.connection, address, options);
+    return (await import("../admin/forget/forget.js")).forget(this.connection, address, options);
   }
 
   /** Records the bounces, complaints and requests to unsubscribe among these messages. Gives a result for each message. */
@@ -220,14 +220,14 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     options: BounceOptions = {},
   ): Promise<BounceResult[]> {
     checkOptions(options, ["queue", "dryRun"], "readBounces");
-    const reader = await (await import("./bounces/bounces.js")).BounceReader.open(this.connection, options);
+    const reader = await (await import("../outbox/bounces/bounces.js")).BounceReader.open(this.connection, options);
     return reader.read(messagesIn([sources].flat()));
   }
 
   /** The same for what is new in the mailbox of `BOUNCE_IMAP_URL`. Runs do this by themselves, every 10 minutes. */
   async readBounceMailbox(options: DryRun = {}): Promise<BounceResult[]> {
     checkOptions(options, ["dryRun"], "readBounceMailbox");
-    return (await import("./bounces/mailbox.js")).readMailbox(this.connection, options);
+    return (await import("../outbox/bounces/mailbox.js")).readMailbox(this.connection, options);
   }
 
   /** False, and no change, for an id that is unknown or a job that is running. */
@@ -267,17 +267,17 @@ export class JobQueue<Data = TaskData> extends QueueReader {
 
   /** Adds a schedule's job now, and resolves to its id. The schedule's next time stays as it is. */
   async runSchedule(name: string): Promise<string> {
-    return (await import("./schedules/overview.js")).runSchedule(this.connection, name);
+    return (await import("../schedules/overview.js")).runSchedule(this.connection, name);
   }
 
   /** Stops one schedule from adding jobs, in every process. False if it was paused already. */
   async pauseSchedule(name: string): Promise<boolean> {
-    return (await import("./schedules/overview.js")).setPaused(this.connection, name, true);
+    return (await import("../schedules/overview.js")).setPaused(this.connection, name, true);
   }
 
   /** The schedule goes on from its next time. False if it was not paused. */
   async resumeSchedule(name: string): Promise<boolean> {
-    return (await import("./schedules/overview.js")).setPaused(this.connection, name, false);
+    return (await import("../schedules/overview.js")).setPaused(this.connection, name, false);
   }
 
   /** Stops a running job in any process, or the chain that it is in, and leaves it failed. Resolves once it has stopped. */
@@ -316,13 +316,13 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   async resume(options: InQueue = {}): Promise<PauseResult> {
     checkOptions(options, ["queue"], "resume");
     if (options.queue === undefined && isBackup(this.connection.settings.home))
-      return (await import("./backup/backup.js")).resumeBackup(this.connection);
+      return (await import("../admin/backup/backup.js")).resumeBackup(this.connection);
     return resume(await this.connection.scope(options.queue));
   }
 
   /** Writes a whole, paused copy of the home to a new folder, or in place of an earlier backup. Jobs go on running. */
   async backup(dir: string): Promise<BackupResult> {
-    return (await import("./backup/backup.js")).backUp(this.connection, dir);
+    return (await import("../admin/backup/backup.js")).backUp(this.connection, dir);
   }
 
   /** Ends this queue's runs, brings jobs.json up to date, and closes the connection. Using the queue opens it again. */

@@ -2,11 +2,11 @@ import { compact } from "../codec/json/scan.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { parseData, stringifyData } from "../codec/json/values.js";
 import { loadSettings } from "../config/settings.js";
+import { draftJob } from "../jobs/add/draft.js";
 import { isMailTask, type MailData, withAttachmentsEncoded } from "../mail/index.js";
 import { checkOptions } from "../util/objects.js";
 import { runOnce } from "../worker/running-job.js";
-import { draftJob } from "./add/draft.js";
-import { Tasks } from "./wiring/tasks.js";
+import { Tasks } from "./tasks.js";
 
 /** What the compiler asks of a task's data beyond the program's own types. */
 type BuiltInData<Name extends string> = Lowercase<Name> extends "send email" ? MailData : unknown;

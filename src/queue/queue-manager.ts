@@ -1,11 +1,11 @@
+import type { MoveOptions, MoveResult } from "../admin/move/move.js";
 import { loadSettings } from "../config/settings.js";
+import type { AddOptions } from "../jobs/add/draft.js";
+import { Connection, type ConnectorFactory, type ManagerContext } from "../jobs/connection/connection.js";
 import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
-import type { AddOptions } from "./add/draft.js";
 import { type JobFor, JobQueue, type JobQueueOptions, type TaskData } from "./job-queue.js";
-import type { MoveOptions, MoveResult } from "./move/move.js";
-import { Connection, type ConnectorFactory, type ManagerContext } from "./wiring/connection.js";
-import { Tasks } from "./wiring/tasks.js";
+import { Tasks } from "./tasks.js";
 
 export interface ConnectionOptions {
   driver: string;
@@ -62,14 +62,14 @@ export class QueueManager<Data = TaskData> {
   /** Carries jobs to the connection `to`. If it is cut short, nothing is lost and another call finishes the work. */
   async move(to: string, options: MoveOptions = {}): Promise<MoveResult> {
     checkOptions(options, ["from", "queue", "signal"], "move");
-    const { moveJobs } = await import("./move/move.js");
+    const { moveJobs } = await import("../admin/move/move.js");
     return moveJobs(this.connection(options.from).connection, this.connection(to).connection, options);
   }
 
   /** Gives up an interrupted move and lifts its pause. `inDoubt` has the ids of jobs that may be on both connections. */
   async abandonMove(options: Pick<MoveOptions, "from"> = {}): Promise<{ to: string; inDoubt: string[] } | undefined> {
     checkOptions(options, ["from"], "abandonMove");
-    return (await import("./move/move.js")).abandonMove(this.connection(options.from).connection);
+    return (await import("../admin/move/move.js")).abandonMove(this.connection(options.from).connection);
   }
 
   async close(): Promise<void> {

@@ -1,37 +1,27 @@
+import type { Finding } from "../admin/doctor/finding.js";
+import { settingsFiles, stampOf } from "../config/file-stamps.js";
 import { scheduleKey } from "../config/schedules.js";
+import { secretHider } from "../config/secrets.js";
+import type { Connection } from "../jobs/connection/connection.js";
+import { type WaitOptions, type WaitResult, waitForJobs } from "../jobs/control/wait.js";
+import { type Chain, findChain } from "../jobs/find/chain.js";
+import { countJobs, type InQueue, type JobQuery, QUERY_OPTIONS } from "../jobs/find/find.js";
+import { type StoredJob, storedJob, withForecast } from "../jobs/find/forecast.js";
+import { type FoundEntry, HISTORY_OPTIONS, type HistoryQuery, readHistory } from "../jobs/find/history.js";
+import { holdsOn } from "../jobs/find/hold-finder.js";
+import { emlOf, type FoundJob, findJob, findMailTo, mailOf, type RecipientMail } from "../jobs/find/look-up.js";
+import type { ForecastJob } from "../jobs/find/rate-waits.js";
+import { idForKey, resolveIds } from "../jobs/find/resolve.js";
+import type { RunningAt } from "../jobs/find/standing.js";
+import { whereRunning } from "../jobs/find/standing.js";
+import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "../jobs/logs/log.js";
+import { type Conditions, readConditions, type Scope } from "../jobs/state/conditions.js";
 import type { MailView } from "../mail/index.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
 import type { DeliveryInfo, HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
-import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
-import { UsageError } from "../util/errors.js";
-import { checkOptions } from "../util/objects.js";
-import type { HoldNote } from "../worker/notes.js";
-import type { RunningAt } from "./control/standing.js";
-import { whereRunning } from "./control/standing.js";
-import { type WaitOptions, type WaitResult, waitForJobs } from "./control/wait.js";
-import type { Finding } from "./doctor/finding.js";
-import { type Chain, findChain } from "./jobs/chain.js";
-import { countJobs, type InQueue, type JobQuery, QUERY_OPTIONS } from "./jobs/find.js";
-import { type StoredJob, storedJob, withForecast } from "./jobs/forecast.js";
-import { type FoundEntry, HISTORY_OPTIONS, type HistoryQuery, readHistory } from "./jobs/history.js";
-import { emlOf, type FoundJob, findJob, findMailTo, mailOf, type RecipientMail } from "./jobs/look-up.js";
-import { idForKey, resolveIds } from "./jobs/resolve.js";
-import { resendRecipientsOf } from "./kept/resend.js";
-import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "./logs/log.js";
-import { type MailingReport, readMailing } from "./mailings/report.js";
-import { listMailings, type Mailing } from "./mailings/summary.js";
-import { settingsFiles, stampOf } from "./run/file-stamps.js";
-import type { CrontabImport } from "./schedules/import.js";
-import type { Schedule } from "./schedules/overview.js";
-import type { ScheduleRun } from "./schedules/runs.js";
-import { type AccountStatus, readAccountStatus } from "./status/accounts.js";
-import { type Conditions, readConditions, type Scope } from "./status/conditions.js";
-import type { HealthCondition } from "./status/health.js";
-import { holdsOn } from "./status/hold-finder.js";
-import type { ForecastJob } from "./status/rate-waits.js";
-import { secretHider } from "./status/secrets.js";
+import type { HealthCondition } from "../monitor/status/health.js";
 import {
   type ActivityQuery,
   type CheckResult,
@@ -43,8 +33,18 @@ import {
   readStatus,
   type Status,
   type StatusQuery,
-} from "./status/status.js";
-import type { Connection } from "./wiring/connection.js";
+} from "../monitor/status/status.js";
+import { type AccountStatus, readAccountStatus } from "../outbox/accounts.js";
+import { resendRecipientsOf } from "../outbox/kept/resend.js";
+import { type MailingReport, readMailing } from "../outbox/mailings/report.js";
+import { listMailings, type Mailing } from "../outbox/mailings/summary.js";
+import type { CrontabImport } from "../schedules/import.js";
+import type { Schedule } from "../schedules/overview.js";
+import type { ScheduleRun } from "../schedules/runs.js";
+import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
+import { UsageError } from "../util/errors.js";
+import { checkOptions } from "../util/objects.js";
+import type { HoldNote } from "../worker/notes.js";
 
 export type QueueInfo = Pick<ConnectionConfig, "name" | "driver" | "queue" | "keepHistory"> & Capabilities;
 
@@ -269,23 +269,23 @@ export class QueueReader {
 
   /** The schedules of config.json, each with its last result and next time, or with what is wrong with it. */
   async schedules(): Promise<Schedule[]> {
-    return (await import("./schedules/overview.js")).readSchedules(this.connection);
+    return (await import("../schedules/overview.js")).readSchedules(this.connection);
   }
 
   /** By schedule, its latest finished runs: newest first, and 10 unless `limit` says otherwise. */
   async scheduleRuns(options: { limit?: number } = {}): Promise<Map<string, ScheduleRun[]>> {
     checkOptions(options, ["limit"], "scheduleRuns");
-    return (await import("./schedules/runs.js")).readRuns(this.connection, options.limit ?? 10);
+    return (await import("../schedules/runs.js")).readRuns(this.connection, options.limit ?? 10);
   }
 
   /** Settings that do the work of a crontab, by default the user's own. It changes nothing. */
   async importCrontab(crontab?: Uint8Array | string): Promise<CrontabImport> {
-    return (await import("./schedules/import.js")).importCrontab(this.connection.settings, crontab);
+    return (await import("../schedules/import.js")).importCrontab(this.connection.settings, crontab);
   }
 
   /** The findings of `jobq doctor`, one at a time. It logs in to the relay, but sends no mail. */
   async *diagnose(): AsyncGenerator<Finding> {
-    yield* (await import("./doctor/doctor.js")).diagnose(this.connection);
+    yield* (await import("../admin/doctor/doctor.js")).diagnose(this.connection);
   }
 
   protected scope(options: InQueue, method: string): Promise<Scope> {

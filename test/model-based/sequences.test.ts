@@ -1,5 +1,5 @@
 // Random sequences of operations, each checked against the model. MODEL_SEED and MODEL_TRIALS choose other and more of them.
-import "../queue/move/no-claim-wait.js";
+import "../admin/move/no-claim-wait.js";
 import { expect, test } from "vitest";
 import { Random } from "../torture/rig/random.js";
 import { onBackends } from "../worker/backends.js";

@@ -2,10 +2,10 @@
 
 import { basename } from "node:path";
 import { type Command, Option } from "commander";
+import type { AddOptions } from "../../jobs/add/draft.js";
+import type { Connection } from "../../jobs/connection/connection.js";
 import type { MailTemplate } from "../../mail/index.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
-import type { AddOptions } from "../../queue/add/draft.js";
-import type { Connection } from "../../queue/wiring/connection.js";
 import { age, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { parseTime } from "../../util/time.js";

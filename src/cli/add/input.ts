@@ -1,10 +1,10 @@
 // The files that `add` is pointed at. `-` is standard input, which is never read unless it is named.
 import { closeSync, createReadStream, fstatSync, openSync, readFileSync, readSync, statSync } from "node:fs";
 import type { ByteSource } from "../../codec/json/source.js";
+import type { BatchOptions } from "../../jobs/add/batch.js";
+import type { AddResult } from "../../jobs/add/draft.js";
+import { MAX_BATCH_BYTES } from "../../jobs/add/draft-list.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
-import type { BatchOptions } from "../../queue/add/batch.js";
-import type { AddResult } from "../../queue/add/draft.js";
-import { MAX_BATCH_BYTES } from "../../queue/add/draft-list.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import {
   InputError,

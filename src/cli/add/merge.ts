@@ -1,9 +1,9 @@
 // `add --csv`: its flags as a library call, and what it tells the user afterwards.
 
+import type { BatchOptions } from "../../jobs/add/batch.js";
 import { isMailTask, type LeftOut } from "../../mail/index.js";
 import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
-import type { BatchOptions } from "../../queue/add/batch.js";
-import type { MergeResult } from "../../queue/add/merge.js";
+import type { MergeResult } from "../../outbox/mailings/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { nameRows, plural, shellWord } from "../../util/text.js";
 import { timeAndAge } from "../output/format.js";

@@ -1,13 +1,13 @@
 // What `add` says beside the ids: its warnings, why jobs were skipped, and the preview of a dry run.
 
 import { formatEntry } from "../../codec/entry.js";
+import type { AddResult } from "../../jobs/add/draft.js";
+import { hasUnreadData } from "../../jobs/add/unread-data.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { ownQueuesOf } from "../../jobs/connection/queues.js";
 import { isMailTask } from "../../mail/index.js";
 import { type JobRecord, keyOf, restingState, splitTaskName } from "../../model/job.js";
-import type { AddResult } from "../../queue/add/draft.js";
-import { hasUnreadData } from "../../queue/add/unread-data.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { Connection } from "../../queue/wiring/connection.js";
-import { ownQueuesOf } from "../../queue/wiring/queues.js";
 import { isJobqError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { plural, printable } from "../../util/text.js";

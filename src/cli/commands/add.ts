@@ -1,14 +1,14 @@
 import { type Command, Option } from "commander";
 import { parseJson } from "../../codec/json/syntax.js";
 import { parseKeepingDigits, withMembers } from "../../codec/json/values.js";
+import { draftCommand } from "../../jobs/add/command.js";
+import { type AddResult, draftJob, draftPayload } from "../../jobs/add/draft.js";
+import type { Connection } from "../../jobs/connection/connection.js";
 import { EMAIL_TASK, isMailTask, type MailTemplate } from "../../mail/index.js";
 import type { JobRecord } from "../../model/job.js";
-import { draftCommand } from "../../queue/add/command.js";
-import { type AddResult, draftJob, draftPayload } from "../../queue/add/draft.js";
-import type { MergeResult } from "../../queue/add/merge.js";
+import type { MergeResult } from "../../outbox/mailings/merge.js";
 import { Job } from "../../queue/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { Connection } from "../../queue/wiring/connection.js";
 import { isJobqError, UsageError, withErrorLocation } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import {

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { typedEntries } from "../../mail/index.js";
 import { type Block, whyBlocked } from "../../model/blocks.js";
-import { type BlockList, type BlockResult, whyNoEntry } from "../../queue/blocks/block-list.js";
+import { type BlockList, type BlockResult, whyNoEntry } from "../../outbox/blocks/block-list.js";
 import { csvLine } from "../../util/csv.js";
 import { UsageError } from "../../util/errors.js";
 import { printable, shellWord } from "../../util/text.js";

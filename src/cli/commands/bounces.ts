@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { BounceOptions, BounceResult, ReportedRecipient } from "../../queue/bounces/bounces.js";
-import { MAX_MBOX_BYTES } from "../../queue/bounces/sources.js";
+import type { BounceOptions, BounceResult, ReportedRecipient } from "../../outbox/bounces/bounces.js";
+import { MAX_MBOX_BYTES } from "../../outbox/bounces/sources.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, printable } from "../../util/text.js";

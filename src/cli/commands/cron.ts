@@ -1,9 +1,9 @@
 import { type Command, Option } from "commander";
+import { checkEnvironment } from "../../admin/doctor/doctor.js";
 import { chosenQueue, suggest } from "../../config/chosen-queue.js";
 import { loadSettings } from "../../config/settings.js";
-import { replaceLine } from "../../queue/cron/crontab.js";
-import { cronLine, logOf, scheduleFor } from "../../queue/cron/line.js";
-import { checkEnvironment } from "../../queue/doctor/doctor.js";
+import { replaceLine } from "../../cron/crontab.js";
+import { cronLine, logOf, scheduleFor } from "../../cron/line.js";
 import { JobQueue } from "../../queue/job-queue.js";
 import { isJobqError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";

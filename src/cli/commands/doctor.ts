@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Finding } from "../../queue/doctor/finding.js";
+import type { Finding } from "../../admin/doctor/finding.js";
 import { JobQueue } from "../../queue/job-queue.js";
 import { plural, printable } from "../../util/text.js";
 import { defineCommand, type QueueFlags, queueFlags } from "../command.js";

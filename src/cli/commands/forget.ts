@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { ForgetOptions, ForgetResult } from "../../queue/forget/forget.js";
+import type { ForgetOptions, ForgetResult } from "../../admin/forget/forget.js";
 import { plural, printable } from "../../util/text.js";
 import { commaListFlag, defineCommand, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";

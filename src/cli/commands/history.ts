@@ -1,10 +1,10 @@
 import type { Command } from "commander";
+import { FINISHED_STATES, type FoundEntry, type HistoryQuery } from "../../jobs/find/history.js";
+import type { RecipientMail } from "../../jobs/find/look-up.js";
 import { EMAIL_TASK } from "../../mail/index.js";
 import { reportedIn } from "../../model/history.js";
 import { lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { FINISHED_STATES, type FoundEntry, type HistoryQuery } from "../../queue/jobs/history.js";
-import type { RecipientMail } from "../../queue/jobs/look-up.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

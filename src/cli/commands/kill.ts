@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { KillResult } from "../../queue/control/kill.js";
+import type { KillResult } from "../../jobs/control/kill.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
 import { defineCommand } from "../command.js";

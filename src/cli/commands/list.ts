@@ -1,13 +1,13 @@
 import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
+import type { JobQuery } from "../../jobs/find/find.js";
+import { HoldFinder } from "../../jobs/find/hold-finder.js";
+import type { ForecastJob } from "../../jobs/find/rate-waits.js";
 import { EMAIL_TASK } from "../../mail/index.js";
 import { stepNumberOf } from "../../model/chain.js";
 import type { Delivery } from "../../model/history.js";
 import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { JobQuery } from "../../queue/jobs/find.js";
-import { HoldFinder } from "../../queue/status/hold-finder.js";
-import type { ForecastJob } from "../../queue/status/rate-waits.js";
 import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";

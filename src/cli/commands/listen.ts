@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { type Command, InvalidArgumentError } from "commander";
 import { chosenQueue } from "../../config/chosen-queue.js";
-import { listenSmtp } from "../../queue/add/listen.js";
-import { requireAttendedQueue } from "../../queue/add/unattended.js";
-import { listenHttp } from "../../queue/blocks/listen.js";
+import { requireAttendedQueue } from "../../jobs/add/unattended.js";
+import { listenHttp } from "../../queue/listen-http.js";
+import { listenSmtp } from "../../queue/listen-smtp.js";
 import { messageOf, UsageError } from "../../util/errors.js";
 import type { Listening } from "../../util/listen.js";
 import { defineCommand, queueFlags, repeatedFlag, withQueue } from "../command.js";

@@ -1,8 +1,8 @@
 import { hostname } from "node:os";
 import type { Command } from "commander";
+import type { LogPage, LogPart } from "../../jobs/logs/log.js";
+import { MAX_ATTEMPT_LOG_BYTES } from "../../jobs/logs/writer.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { LogPage, LogPart } from "../../queue/logs/log.js";
-import { MAX_ATTEMPT_LOG_BYTES } from "../../queue/logs/writer.js";
 import { plural, TerminalText } from "../../util/text.js";
 import { defineCommand } from "../command.js";
 import { EXIT } from "../exit.js";

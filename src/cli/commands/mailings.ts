@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
+import { type MailingRecipient, type MailingReport, mailingCsv } from "../../outbox/mailings/report.js";
+import { MAILING_STATES, type Mailing, type MailingState } from "../../outbox/mailings/summary.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { type MailingRecipient, type MailingReport, mailingCsv } from "../../queue/mailings/report.js";
-import { MAILING_STATES, type Mailing, type MailingState } from "../../queue/mailings/summary.js";
 import { csvLine } from "../../util/csv.js";
 import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

@@ -1,8 +1,8 @@
 import { type Command, Option } from "commander";
-import type { MoveResult, StayReason } from "../../queue/move/move.js";
+import type { MoveResult, StayReason } from "../../admin/move/move.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { describeStranded, flagFor } from "../../monitor/status/stranded.js";
 import type { QueueManager } from "../../queue/queue-manager.js";
-import { describeStranded, flagFor } from "../../queue/status/stranded.js";
-import type { Connection } from "../../queue/wiring/connection.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, printable, shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
+import { queueInWords } from "../../jobs/state/conditions.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { queueInWords } from "../../queue/status/conditions.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
+import type { RemoveResult } from "../../jobs/change/remove-retry.js";
+import type { JobQuery } from "../../jobs/find/find.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { JobQuery } from "../../queue/jobs/find.js";
-import type { RemoveResult } from "../../queue/jobs/remove-retry.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, shellWord } from "../../util/text.js";
 import { commaListFlag, defineCommand, durationFlag, withQueue } from "../command.js";

@@ -1,8 +1,8 @@
 import { resolve } from "node:path";
 import { type Command, Option } from "commander";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { CrontabLine } from "../../queue/schedules/import.js";
-import type { Schedule } from "../../queue/schedules/overview.js";
+import type { CrontabLine } from "../../schedules/import.js";
+import type { Schedule } from "../../schedules/overview.js";
 import { UsageError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

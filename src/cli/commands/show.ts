@@ -1,12 +1,12 @@
 import { type Command, Option } from "commander";
+import type { Chain } from "../../jobs/find/chain.js";
+import type { JobDetails } from "../../jobs/find/look-up.js";
+import type { RunningAt } from "../../jobs/find/standing.js";
 import type { MailView } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
-import type { RunningAt } from "../../queue/control/standing.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { Chain } from "../../queue/jobs/chain.js";
-import type { JobDetails } from "../../queue/jobs/look-up.js";
 import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES } from "../../model/job.js";
+import type { Severity } from "../../monitor/status/health.js";
+import type { CheckResult, Hour, Status } from "../../monitor/status/status.js";
+import { type AccountStatus, isNotable } from "../../outbox/accounts.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import { type AccountStatus, isNotable } from "../../queue/status/accounts.js";
-import type { Severity } from "../../queue/status/health.js";
-import type { CheckResult, Hour, Status } from "../../queue/status/status.js";
 import { age, exactDuration } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

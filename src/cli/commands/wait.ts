@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { AwaitedJob } from "../../queue/control/wait.js";
+import type { AwaitedJob } from "../../jobs/control/wait.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { plural } from "../../util/text.js";
 import { commaListFlag, defineCommand, durationFlag, withQueue } from "../command.js";

@@ -1,7 +1,7 @@
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
-import { describeMove } from "../../queue/move/note.js";
-import { type Pause, queueInWords } from "../../queue/status/conditions.js";
-import type { Connection } from "../../queue/wiring/connection.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { type Pause, queueInWords } from "../../jobs/state/conditions.js";
+import { describeMove } from "../../jobs/state/move-note.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

@@ -1,10 +1,10 @@
 import { formatEntry } from "../../codec/entry.js";
+import type { ForecastJob } from "../../jobs/find/rate-waits.js";
 import type { MailView } from "../../mail/index.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { MEGABYTE, megabytes } from "../../model/limits.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { ForecastJob } from "../../queue/status/rate-waits.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, printable } from "../../util/text.js";
 import type { Paint } from "./format.js";

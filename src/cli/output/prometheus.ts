@@ -1,5 +1,5 @@
 import { JOB_STATES } from "../../model/job.js";
-import type { Hour, Status } from "../../queue/status/status.js";
+import type { Hour, Status } from "../../monitor/status/status.js";
 import { SECOND } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
 import { printable } from "../../util/text.js";

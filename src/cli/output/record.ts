@@ -1,7 +1,7 @@
 // A job's record in words: what became of each recipient, and what people did to the job.
 import type { Delivery, DeliveryState } from "../../model/history.js";
 import type { TimelineEvent } from "../../model/job.js";
-import { successorsOf } from "../../queue/jobs/corrections.js";
+import { successorsOf } from "../../outbox/corrections.js";
 import { isoTime } from "../../util/time.js";
 import { type LabelledValue, labelOnce, localTime } from "./format.js";
 

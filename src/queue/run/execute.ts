@@ -1,19 +1,19 @@
+import { watchForUpgrade } from "../../config/file-stamps.js";
 import { RunGate } from "../../drivers/file/run-gate.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { ClockWatch } from "../../jobs/run/clock-watch.js";
+import { QueueLocks } from "../../jobs/run/queue-locks.js";
+import { RunSupervisor } from "../../jobs/run/supervisor.js";
+import { BlockList } from "../../outbox/blocks/block-list.js";
+import { MailboxPoller } from "../../outbox/bounces/poller.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { SystemClock } from "../../worker/clock.js";
 import type { RunResult } from "../../worker/run.js";
 import { Worker } from "../../worker/worker.js";
-import { BlockList } from "../blocks/block-list.js";
-import { MailboxPoller } from "../bounces/poller.js";
-import { RunSupervisor } from "../control/supervisor.js";
-import type { Connection } from "../wiring/connection.js";
-import { ClockWatch } from "./clock.js";
 import { EventDispatcher, type Listeners } from "./events.js";
-import { watchForUpgrade } from "./file-stamps.js";
 import { LiveTasks } from "./live-tasks.js";
-import { QueueLocks } from "./queue-locks.js";
 import { Timekeeper } from "./timekeeper.js";
 
 export interface RunOptions {

@@ -2,14 +2,14 @@ import { realpathSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { EVERY_SETTING, VARIABLES } from "../../config/faults.js";
+import { accountFiles, settingsFiles, stampOf, statOf } from "../../config/file-stamps.js";
 import { connectionConfig, loadSettings, readEnvFile, type Settings } from "../../config/settings.js";
+import type { Connection } from "../../jobs/connection/connection.js";
 import { checkMailSource, type MailSource } from "../../mail/index.js";
 import type { Task, TaskSource } from "../../model/task.js";
 import { isJobqError, type JobqError, SettingsError, unlessThrows } from "../../util/errors.js";
-import type { Connection } from "../wiring/connection.js";
-import type { Tasks } from "../wiring/tasks.js";
+import type { Tasks } from "../tasks.js";
 import type { EventDispatcher } from "./events.js";
-import { accountFiles, settingsFiles, stampOf, statOf } from "./file-stamps.js";
 
 /** An editor saves in several steps, so the files are read once they have been left alone for this long. */
 const QUIET_MS = 100;

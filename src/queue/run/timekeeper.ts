@@ -2,26 +2,26 @@
 // of its queues, so it is on time while every slot is taken, and in a run that the run gate has shut out.
 
 import { faultOf } from "../../config/faults.js";
+import { stampOf } from "../../config/file-stamps.js";
 import { outputRecipients } from "../../config/schedules.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { urgentQueueOf } from "../../jobs/connection/queues.js";
+import { RUN_EXPECTED_WITHIN_MS } from "../../jobs/connection/recent-run.js";
+import type { Scope } from "../../jobs/state/conditions.js";
 import type { Driver, Queues } from "../../model/driver.js";
+import { inheritNews } from "../../monitor/notices/inherited.js";
+import { isCalm, noteNews, serveChannel } from "../../monitor/notices/notices.js";
+import { channelsOf, isRecent } from "../../monitor/notices/state.js";
+import type { HealthCondition } from "../../monitor/status/health.js";
+import { readStatus } from "../../monitor/status/status.js";
+import { belongsHere, checkedSchedule, jobQueueOf, type Setup } from "../../schedules/definition.js";
+import { definitionOf, homeName, nextStep, SCHEDULE_NOTE, scheduleNote } from "../../schedules/state.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
 import { mutex } from "../../util/promises.js";
 import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
-import { inheritNews } from "../notices/inherited.js";
-import { isCalm, noteNews, serveChannel } from "../notices/notices.js";
-import { channelsOf, isRecent } from "../notices/state.js";
-import { belongsHere, checkedSchedule, jobQueueOf, type Setup } from "../schedules/definition.js";
-import { definitionOf, homeName, nextStep, SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
-import type { Scope } from "../status/conditions.js";
-import type { HealthCondition } from "../status/health.js";
-import { readStatus } from "../status/status.js";
-import type { Connection } from "../wiring/connection.js";
-import { urgentQueueOf } from "../wiring/queues.js";
-import { RUN_EXPECTED_WITHIN_MS } from "../wiring/recent-run.js";
 import type { EventDispatcher, ScheduleEvent } from "./events.js";
-import { stampOf } from "./file-stamps.js";
 import type { LiveTasks } from "./live-tasks.js";
 
 /** How often the clock is compared with the next due time. A timer for that time would miss a clock that is set. */
@@ -105,7 +105,7 @@ export class Timekeeper {
   };
 
   async #mailOutput(setup: Setup, verdicts: readonly Verdict[]): Promise<void> {
-    const { mailOutput } = await import("../notices/output.js");
+    const { mailOutput } = await import("../../monitor/notices/output.js");
     const queue = this.#noticeQueue(await Notes.read(this.#driver));
     // A mail that cannot be added must not keep a job's result from being stored.
     for (const verdict of verdicts) await mailOutput(setup, this.#driver, queue, verdict).catch(this.#report);
@@ -199,7 +199,7 @@ async function serveSchedules(
       const note = scheduleNote(notes, name, jobQueueOf(schedule, setup));
       const own = definitionOf(schedule, setup.settings);
       if (nextStep(note.value, own, Date.now())) {
-        const { Occurrences } = await import("../schedules/occurrences.js");
+        const { Occurrences } = await import("../../schedules/occurrences.js");
         for await (const event of new Occurrences(schedule, notes, setup, driver).advance()) observer.scheduled(event);
       }
       if (note.value?.digest === own.digest) earliest = Math.min(earliest, note.value.nextAt ?? earliest);

@@ -1,0 +1,204 @@
+// A backup is a second home. It is made beside its place, and renamed into that only once it is whole and paused.
+import { randomUUID } from "node:crypto";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  unlinkSync,
+} from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { backupMarkOf, isBackup } from "../../config/backup.js";
+import { EVERY_SETTING, faultOf } from "../../config/faults.js";
+import { homeOf } from "../../config/settings.js";
+import { accessOf } from "../../drivers/file/access.js";
+import { asStorageError, replaceFile, syncFolder, unlessMissing } from "../../drivers/file/disk.js";
+import { FileDriver } from "../../drivers/file/driver.js";
+import { liveness, newOwner } from "../../drivers/file/owner.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { type PauseResult, pause, readConditions, resume, type Scope } from "../../jobs/state/conditions.js";
+import { JOB_STATES } from "../../model/job.js";
+import { UsageError, unlessThrows } from "../../util/errors.js";
+import { isWithin } from "../../util/files.js";
+import { isoTime } from "../../util/time.js";
+import { EVERY_QUEUE } from "../../worker/notes.js";
+import { HomeCopy } from "./home-copy.js";
+import { homeIdOf, inheritHomeId, recordHomeId } from "./home-id.js";
+import { Stores } from "./stores.js";
+
+export interface BackupResult {
+  /** The backup's folder. */
+  readonly home: string;
+  /** The jobs in its queue files. */
+  readonly jobs: number;
+  /** A sentence for each thing that it does not hold, such as the jobs on a server. */
+  readonly leftOut: readonly string[];
+  /** The new name of an earlier backup that was not deleted, because it may be of another home. */
+  readonly setAside?: string;
+}
+
+/** The content of a backup's mark. */
+interface Mark {
+  readonly madeAt: string;
+  /** The home that it is a backup of. Absent if jobq 0.3.0 made the backup, or if the home's id could not be recorded. */
+  readonly homeId?: string;
+  /** The queue files that the backup paused, and that `resumeBackup` resumes. Their paths are relative. */
+  readonly paused: readonly string[];
+}
+
+const PARTIAL = ".partial.";
+
+export async function backUp(connection: Connection, dir: string): Promise<BackupResult> {
+  if (typeof dir !== "string" || dir === "") throw new UsageError("a backup needs the path of a folder");
+  const { settings } = connection;
+  // Such a file may name queues anywhere.
+  const fault = faultOf(settings, EVERY_SETTING);
+  if (fault) throw fault;
+  if (!existsSync(settings.home))
+    throw new UsageError(`there is no home at ${settings.home}`, "Nothing was changed. Check --home and JOBQ_HOME.");
+  const home = realpathSync.native(settings.home);
+  const named = homeOf({ home: dir });
+  try {
+    const place = realPlaceOf(named);
+    checkPlace(home, place);
+    const work = place + PARTIAL + newOwner();
+    mkdirSync(work, { recursive: true, mode: 0o700 });
+    try {
+      const leftOver = abandonedBeside(place).map((abandoned) => clearUp(abandoned, place));
+      // A backup that was killed may just have had its predecessor put back.
+      checkPlace(home, place);
+      if (!isBackup(home)) recordHomeId(home, homeIdOf(home) ?? randomUUID());
+      const result = await write(connection, home, join(work, "new"));
+      checkPlace(home, place);
+      unlessMissing(() => renameSync(place, join(work, "old")));
+      renameSync(join(work, "new"), place);
+      syncFolder(dirname(place));
+      const setAside = clearUp(work, place) ?? leftOver.find(Boolean);
+      return { home: named, ...result, ...(setAside && { setAside }) };
+    } finally {
+      clearUp(work, place);
+    }
+  } catch (error) {
+    throw asStorageError(error, named);
+  }
+}
+
+/** Makes a backup a home like any other. A pause on a server is the live queue's, and stands. */
+export async function resumeBackup(connection: Connection): Promise<PauseResult> {
+  const { home } = connection.settings;
+  const own = connection.capabilities.file === undefined ? undefined : await connection.scope();
+  const { paused } = readMark(home);
+  inheritHomeId(realpathSync.native(home));
+  // Before any queue is resumed, so that the next backup can never replace a home that has begun to work.
+  unlinkSync(backupMarkOf(home));
+  syncFolder(home);
+  const result = own && (await resume(own));
+  for (const file of paused)
+    await withQueueFile(connection, join(home, file), ({ driver }) => resume({ driver, queues: [EVERY_QUEUE] }));
+  if (result) return result;
+  // The backup is resumed, even if its server cannot be reached yet.
+  const onServer = await connection
+    .scope()
+    .then(readConditions)
+    .catch(() => undefined);
+  return { queues: [EVERY_QUEUE], pauses: onServer?.pauses ?? [] };
+}
+
+async function write(connection: Connection, home: string, folder: string): Promise<Omit<BackupResult, "home">> {
+  // The copy would take in an edit of jobs.json too, but without the tasks that say whom a removed mail was for.
+  if (connection.capabilities.file !== undefined) await (await connection.driver()).readNotes();
+  const copy = new HomeCopy(home, folder);
+  copy.skipped.add(join(folder, "runs"));
+  const stores = new Stores(connection, home, folder, copy);
+  await copy.run();
+  await stores.finish();
+  copy.sync();
+
+  const paused = new Set(isBackup(home) ? readMark(home).paused : []);
+  let jobs = 0;
+  for (const file of copy.queues.keys()) {
+    await withQueueFile(connection, file, async (scope) => {
+      const { pauses } = await readConditions(scope);
+      if (!pauses.some(({ queue }) => queue === EVERY_QUEUE)) paused.add(relative(folder, file));
+      await pause(scope);
+      for (const count of await scope.driver.count(undefined)) for (const state of JOB_STATES) jobs += count[state];
+    });
+    rmSync(`${file}.replaced`, { recursive: true, force: true });
+  }
+  const mark: Mark = { madeAt: isoTime(Date.now()), homeId: ownerOf(home), paused: [...paused] };
+  replaceFile(backupMarkOf(folder), accessOf(backupMarkOf(folder)), [`${JSON.stringify(mark, null, 2)}\n`]);
+  return { jobs, leftOut: [...copy.leftOut] };
+}
+
+async function withQueueFile(
+  { config }: Connection,
+  path: string,
+  use: (scope: Scope) => Promise<unknown>,
+): Promise<void> {
+  const driver = new FileDriver(path, config);
+  await use({ driver, queues: undefined }).finally(() => driver.close());
+}
+
+function readMark(home: string): Mark {
+  return JSON.parse(readFileSync(backupMarkOf(home), "utf8"));
+}
+
+/** The id of a home, or for a backup, the id of the home that it was made from. */
+function ownerOf(folder: string): string | undefined {
+  return isBackup(folder) ? unlessThrows(() => readMark(folder).homeId) : homeIdOf(folder);
+}
+
+/** With every link followed, as far as the path exists. */
+function realPlaceOf(path: string): string {
+  return unlessMissing(() => realpathSync.native(path)) ?? join(realPlaceOf(dirname(path)), basename(path));
+}
+
+function checkPlace(home: string, place: string): void {
+  const advice = "Nothing was changed. Name a new folder outside the home.";
+  if (isWithin(home, place) || isWithin(place, home))
+    throw new UsageError(`${place} is in the home, or holds it`, advice);
+  if (existsSync(place) && !isBackup(place))
+    throw new UsageError(`${place} exists, and is not a backup, or is one that has been resumed`, advice);
+  const owner = ownerOf(place);
+  if (owner !== undefined && owner !== ownerOf(home))
+    throw new UsageError(
+      `${place} is a backup of another home, or of one that was deleted from ${home}`,
+      "Nothing was changed. If that home was lost, restore it from this backup, as docs/backup.md shows. " +
+        "Otherwise name a new folder, or move the backup away.",
+    );
+}
+
+/** The folders in which backups were being made when they were killed. */
+function abandonedBeside(place: string): string[] {
+  const start = basename(place) + PARTIAL;
+  return readdirSync(dirname(place))
+    .filter((name) => name.startsWith(start) && liveness(name.slice(start.length)) === "dead")
+    .map((name) => join(dirname(place), name));
+}
+
+/**
+ * Deletes a work folder. The earlier backup in it is put back if no new one came, and is deleted only if the new one is
+ * known to be of the same home. Otherwise it gets a name of its own, which is returned.
+ */
+function clearUp(work: string, place: string): string | undefined {
+  const old = join(work, "old");
+  if (!existsSync(place)) unlessMissing(() => renameSync(old, place));
+  const owner = ownerOf(old);
+  const isSuperseded = owner !== undefined && owner === ownerOf(place);
+  const aside = isBackup(old) && !isSuperseded ? freeNameBeside(place) : undefined;
+  if (aside !== undefined) {
+    renameSync(old, aside);
+    syncFolder(dirname(place));
+  }
+  rmSync(work, { recursive: true, force: true });
+  return aside;
+}
+
+function freeNameBeside(place: string): string {
+  let name = `${place}.old`;
+  for (let number = 2; existsSync(name); number++) name = `${place}.old-${number}`;
+  return name;
+}

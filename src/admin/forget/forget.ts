@@ -1,0 +1,173 @@
+// `jobq forget`. Every step can be repeated, so a forget that was cut short is finished by running it again.
+import { existsSync } from "node:fs";
+import { reachable } from "../../drivers/capabilities.js";
+import { withStorageErrors } from "../../drivers/file/disk.js";
+import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
+import { type DryRun, removeJobs } from "../../jobs/change/remove-retry.js";
+import { swapJob } from "../../jobs/change/swap.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { type InQueue, skim } from "../../jobs/find/find.js";
+import type { Scope } from "../../jobs/state/conditions.js";
+import { hideKeys } from "../../jobs/state/hidden-keys.js";
+import { typedAddresses } from "../../mail/index.js";
+import type { Driver } from "../../model/driver.js";
+import { DONE_KEY_TTL_MS, isRecipient, type KeptKey } from "../../model/history.js";
+import { type JobRecord, keyOf } from "../../model/job.js";
+import { BlockList } from "../../outbox/blocks/block-list.js";
+import { UsageError, unlessThrows } from "../../util/errors.js";
+import { forgetInLogs, forgetKeptMail } from "./files.js";
+import { Person } from "./person.js";
+import { forgetRemovedCopies } from "./removed-copies.js";
+import { isTheirs, mentions, without } from "./stored-job.js";
+
+export type ForgetOptions = InQueue & DryRun;
+
+export interface ForgetResult {
+  address: string;
+  /** The ids of the stored mails that were for this person alone, and of the jobs that only lost the address. */
+  removed: string[];
+  edited: string[];
+  /** How many of the jobs that are kept since an edit of jobs.json removed them were deleted, or lost the address. */
+  removedCopies: number;
+  /** In how many entries, keys and log files the address was hidden. */
+  historyEntries: number;
+  keys: number;
+  logFiles: number;
+  keptMail: { deleted: number; edited: number };
+  /** The stored jobs that still have the address, each with the reason. */
+  left: { id: string; why: string }[];
+  /** The other places where it may remain, in words. */
+  unreached: string[];
+}
+
+type QueueResult = Pick<ForgetResult, "removed" | "edited" | "left"> & { keys: KeptKey[]; reachedWaiting: boolean };
+
+const SHARED = "its data or key has the address, and it is not mail for them alone; forget again when it has ended";
+const RUNNING = "it is running; forget again when it has ended";
+
+export async function forget(connection: Connection, typed: string, options: ForgetOptions): Promise<ForgetResult> {
+  const [address, another] = typeof typed === "string" ? typedAddresses(typed) : [];
+  if (!address || another)
+    throw new UsageError(`${JSON.stringify(typed)} is not one whole address`, "Nothing was changed.");
+  const { dryRun = false } = options;
+  const person = new Person(address);
+  const scope = await connection.scope(options.queue);
+  const { driver, queues } = scope;
+  const { home } = connection.settings;
+
+  const inHistory = { queues, containing: person.hint };
+  let historyEntries = 0;
+  for await (const entry of driver.history(inHistory)) if (person.amend(entry)) historyEntries++;
+  const keys: KeptKey[] = [];
+  for await (const key of driver.keptKeys?.(queues) ?? []) {
+    // A server's apps share one table of keys, and another app would not see that its key was hidden.
+    const isInScope = key.queue === undefined || (queues?.includes(key.queue) ?? true);
+    if (isInScope && person.isInKey(key.name)) keys.push(key);
+  }
+  const { keys: ofRemoved, reachedWaiting, ...stored } = await forgetInQueue(connection, scope, person, options);
+  keys.push(...ofRemoved.filter(({ name }) => person.isInKey(name)));
+
+  const copies = await forgetRemovedCopies(connection, person, options);
+
+  if (!dryRun) {
+    // The keys of removed mail stay taken, so that a mailing which is added again leaves this person out.
+    await driver.record?.(ofRemoved.map((key) => ({ key })));
+    await hideKeys(driver, keys);
+    await forgetInNotes(driver, person);
+    await new BlockList(connection).forget(address);
+    await driver.amendHistory?.(inHistory, person.amend);
+    await driver.tidy?.();
+  }
+  const { mentioning, ...keptMail } = withStorageErrors(home, () =>
+    forgetKeptMail(connection.tasks.keptMail, person, dryRun),
+  );
+  const logFiles = withStorageErrors(home, () => forgetInLogs(home, person, dryRun));
+  // Last, since it may need room on the disk that is not there.
+  if (!dryRun) await driver.purge?.();
+  const unreached = [
+    ...(reachedWaiting ? [] : [`the jobs that wait in ${connection.config.driver}, which will still run`]),
+    ...(driver.amendHistory ? [] : ["the history, which this driver cannot change"]),
+    ...mentioning.map((path) => `${path}, which is someone else's mail and mentions the address`),
+    ...copies.unreached,
+    ...placesBeyond(connection, scope, person),
+  ];
+  if (!driver.amendHistory) historyEntries = 0;
+  const removedCopies = copies.changed;
+  return { address, ...stored, removedCopies, historyEntries, keys: keys.length, logFiles, keptMail, unreached };
+}
+
+async function forgetInQueue(
+  connection: Connection,
+  scope: Scope,
+  person: Person,
+  { queue, dryRun }: ForgetOptions,
+): Promise<QueueResult> {
+  const result: QueueResult = { removed: [], edited: [], left: [], keys: [], reachedWaiting: true };
+  const alone: Pick<JobRecord, "id" | "key" | "queue">[] = [];
+  const shared: string[] = [];
+  for await (const { job, state } of reachable(skim(scope, {}), () => (result.reachedWaiting = false))) {
+    const { id, key } = job;
+    const { deliveries = [] } = connection.tasks.describeMail(job) ?? {};
+    const own = deliveries.find((delivery) => person.is(delivery));
+    // In someone else's mail, such a key is more likely about a longer address.
+    const isInKey = (own !== undefined || deliveries.length === 0) && person.isInKey(keyOf(job));
+    if (!own && !isInKey && !mentions(job, person)) continue;
+    const leave = (why: string): void => void result.left.push({ id, why });
+    if (state === "running") leave(RUNNING);
+    else if (isTheirs(job, deliveries, person)) alone.push({ id, key, queue: job.queue });
+    // Only the job's record keeps such a person from getting the mail twice.
+    else if (own?.alias && isRecipient(own)) leave(`it is for others too, by the alias ${own.alias}`);
+    else {
+      const edited = without(job, person);
+      if (JSON.stringify(edited) !== JSON.stringify(job)) shared.push(id);
+      if (isInKey || mentions(edited, person)) leave(SHARED);
+    }
+  }
+
+  for (const { id, key, queue: own } of alone) {
+    if (key !== undefined) result.keys.push({ name: key, id, queue: own, until: Date.now() + DONE_KEY_TTL_MS });
+  }
+  for (let ids = alone.map(({ id }) => id); ids.length > 0; ) {
+    const { changed, running, unknown } = await removeJobs(connection, { ids, queue, dryRun });
+    result.removed.push(...changed);
+    result.left.push(...running.map((id) => ({ id, why: RUNNING })));
+    // If any job has finished meanwhile, none was removed.
+    ids = unknown.length > 0 ? ids.filter((id) => !unknown.includes(id)) : [];
+  }
+  for (const id of shared) {
+    const swapped = dryRun || (await swapJob(scope, id, (job) => without(job, person)));
+    if (swapped === "running") result.left.push({ id, why: RUNNING });
+    else if (swapped !== "gone") result.edited.push(id);
+  }
+  return result;
+}
+
+/** The reason for a hold, or a notice that is still to go, may quote the address. */
+async function forgetInNotes(driver: Driver, person: Person): Promise<void> {
+  for (const [name, text] of await driver.readNotes()) {
+    const value: unknown = unlessThrows(() => JSON.parse(text));
+    if (!person.isIn(value)) continue;
+    if (!(await driver.swapNote(name, text, JSON.stringify(person.takenOutOf(value)))))
+      return forgetInNotes(driver, person);
+  }
+}
+
+function placesBeyond(connection: Connection, { queues }: Scope, person: Person): string[] {
+  const { settings } = connection;
+  const { file } = connection.capabilities;
+  const others = connection
+    .others()
+    .filter(({ capabilities }) => capabilities.file === undefined || existsSync(capabilities.file))
+    .map(({ config }) => config.name);
+  const places = [
+    person.isIn(settings.configText) && `${settings.configPath}, which has the address`,
+    file !== undefined && conflictsOf(file).length > 0 && `any ${file}.conflict-* file`,
+    settings.variables.SMTP_SAVE_TO && `the files in ${settings.variables.SMTP_SAVE_TO} (SMTP_SAVE_TO)`,
+    queues && `queues other than ${queues.join(", ")}`,
+    others.length > 0 && `the jobs and history of other connections: ${others.join(", ")}`,
+    file === undefined &&
+      "kept mail and job logs on other machines, and a server's own files until it reuses their space",
+    "the run's log, backups, and the relay's own records",
+  ];
+  return places.filter((place) => typeof place === "string" && place !== "") as string[];
+}

@@ -1,0 +1,87 @@
+// Finding one person's address in any text or record, and taking it out.
+import { domainToUnicode } from "node:url";
+import { hiddenKey } from "../../jobs/state/hidden-keys.js";
+import { addressKey } from "../../mail/index.js";
+import { type Delivery, FORGOTTEN, type HistoryEntry, isRecipient, withDeliveries } from "../../model/history.js";
+import { escapeRegExp } from "../../util/regexp.js";
+
+export class Person {
+  /** The address, as `addressKey` gives it. */
+  readonly key: string;
+  /** For `HistoryFilter.containing`: a text that every spelling of the address has. */
+  readonly hint: string | undefined;
+  readonly #inText: RegExp;
+  readonly #inKey: RegExp;
+
+  constructor(key: string) {
+    this.key = key;
+    const at = key.lastIndexOf("@");
+    const [local, domain] = [key.slice(0, at), key.slice(at + 1)];
+    this.hint = /[\w.-]+/.exec(local)?.[0];
+    const spellings = [key, `${local}@${domainToUnicode(domain) || domain}`, encodeURIComponent(key)];
+    const literal = [...new Set(spellings)].map(escapeRegExp).join("|");
+    // Ann's address is no mention of her within joann@example.com, mary-ann@example.com or ann@example.com.au.
+    this.#inText = new RegExp(
+      String.raw`(?<![\p{L}\p{N}_+-]|[\p{L}\p{N}][.'])(?:${literal})(?!\.?[\p{L}\p{N}-])`,
+      "giu",
+    );
+    this.#inKey = new RegExp(String.raw`(?<![\p{L}\p{N}])(?:${literal})`, "iu");
+  }
+
+  is({ address }: { address: string }): boolean {
+    return addressKey(address) === this.key;
+  }
+
+  /** Whether a mail with these deliveries is for this person and nobody else. */
+  isAloneIn(deliveries: readonly Delivery[] = []): boolean {
+    const recipients = deliveries.filter((delivery) => isRecipient(delivery) && delivery.address !== FORGOTTEN);
+    return recipients.length > 0 && recipients.every((delivery) => this.is(delivery));
+  }
+
+  /** Whether any text in this JSON value mentions the address. */
+  isIn(value: unknown): boolean {
+    if (typeof value === "string") return value.search(this.#inText) !== -1;
+    return (
+      typeof value === "object" &&
+      value !== null &&
+      Object.entries(value)
+        .flat()
+        .some((item) => this.isIn(item))
+    );
+  }
+
+  /** A key such as `welcome-ann@example.com` joins the address to other words. */
+  isInKey(key: string | undefined): key is string {
+    return key !== undefined && this.#inKey.test(key);
+  }
+
+  /** Where these bytes, as UTF-8, mention the address. */
+  placesIn(bytes: Buffer): { at: number; length: number }[] {
+    let from = 0;
+    return Array.from(bytes.toString().matchAll(this.#inText), ([mention]) => {
+      const place = { at: bytes.indexOf(mention, from), length: Buffer.byteLength(mention) };
+      from = place.at + place.length;
+      return place;
+    });
+  }
+
+  /** A copy of a JSON value, with the address hidden in every text. */
+  takenOutOf<Value>(value: Value): Value {
+    const hide = (_: string, item: unknown): unknown =>
+      typeof item !== "string" ? item : this.is({ address: item }) ? FORGOTTEN : item.replace(this.#inText, FORGOTTEN);
+    return JSON.parse(JSON.stringify(value), hide);
+  }
+
+  /** The entry without the person, or undefined if it never had them. What counts towards a total stays. */
+  amend = (stored: HistoryEntry): HistoryEntry | undefined => {
+    const { id, queue, key, ...entry } = withDeliveries(stored);
+    const { deliveries } = entry;
+    const isTheirs = deliveries?.some((delivery) => this.is(delivery)) ?? this.isInKey(key);
+    if (!isTheirs && !this.isIn({ key, entry })) return undefined;
+    const kept = { id, queue, key: this.isInKey(key) ? hiddenKey(key) : key };
+    if (!deliveries || !this.isAloneIn(deliveries)) return { ...kept, ...this.takenOutOf(entry) };
+    const { subject, messageId, reply, errors, timeline, ...rest } = entry;
+    const bare = deliveries.filter(isRecipient).map(({ state, at, copy }) => ({ address: FORGOTTEN, state, at, copy }));
+    return { ...kept, ...this.takenOutOf(rest), deliveries: bare };
+  };
+}

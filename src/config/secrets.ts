@@ -1,0 +1,58 @@
+// The secrets in a home's settings, so that text from elsewhere, such as a command's output, can be shown without them.
+import { dirname } from "node:path";
+import type { Variables } from "../model/task.js";
+import { unlessThrows } from "../util/errors.js";
+import { secretSetting } from "../util/setting.js";
+import { settingsFiles, statOf } from "./file-stamps.js";
+import { readEnvFile, type Settings } from "./settings.js";
+
+const SECRET_NAME = /PASS(WORD|WD|PHRASE)?$|SECRET|TOKEN$|(API|ACCESS|PRIVATE|APP)_?KEY$/i;
+const PASSWORD_IN_URL = /(\b[a-z][a-z\d+.-]{0,20}:\/\/[^\s:/@]{0,200}:)([^\s/]{1,500})@/gi;
+/** A shorter secret could be part of an ordinary word, and to hide it there would tell what it is. */
+const SHORTEST = 6;
+const HIDDEN = "[hidden]";
+
+export function secretHider(settings: Settings): (text: string) => string {
+  const accounts = settingsFiles(settings).filter((path) => path.endsWith(".env") && statOf(path));
+  const sources = [
+    withFilesRead(settings.variables, settings.home),
+    withFilesRead(settings.saved, settings.home),
+    ...accounts.map((path) => withFilesRead(readIfPossible(path), dirname(path))),
+    ...settings.connections.values(),
+    ...[...settings.tasks.values(), ...settings.schedules.values()].map((given) => Object(given).env),
+  ];
+  const secrets = [...new Set(sources.flatMap((source) => secretsIn(source, "")))]
+    .filter((secret) => secret.length >= SHORTEST)
+    .sort((a, b) => b.length - a.length);
+  return (text) => {
+    const hidden = secrets.reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text);
+    return hidden.includes("://") ? hidden.replace(PASSWORD_IN_URL, `$1${HIDDEN}@`) : hidden;
+  };
+}
+
+function secretsIn(value: unknown, name: string): string[] {
+  if (typeof value === "object" && value !== null)
+    return Object.entries(value).flatMap(([inner, member]) => secretsIn(member, inner));
+  if (typeof value !== "string") return [];
+  if (SECRET_NAME.test(name)) return [value, JSON.stringify(value).slice(1, -1)];
+  if (!URL.canParse(value)) return [];
+  const { password, searchParams } = new URL(value);
+  const decoded = new URLSearchParams(`=${password.replaceAll("+", "%2B").replaceAll("&", "%26")}`).get("") ?? "";
+  return [password, decoded, ...[...searchParams].flatMap(([key, text]) => (SECRET_NAME.test(key) ? text : []))];
+}
+
+/** The variables, and under NAME what each NAME_FILE holds, if that may be a secret or a URL with one in it. */
+function withFilesRead(variables: Variables, folder: string): Variables[] {
+  const names = Object.keys(variables).flatMap((name) => /^(.+)_FILE$/.exec(name)?.[1] ?? []);
+  const read = (name: string): Variables => ({ [name]: unlessThrows(() => secretSetting(variables, name, folder)) });
+  return [variables, ...names.filter((name) => SECRET_NAME.test(name) || /URL$/.test(name)).map(read)];
+}
+
+function readIfPossible(path: string): Variables {
+  try {
+    return readEnvFile(path);
+  } catch {
+    // No task of this user's could have read the file either.
+    return {};
+  }
+}

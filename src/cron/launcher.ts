@@ -1,0 +1,41 @@
+// The paths by which a cron line names Node and jobq.
+import { realpathSync } from "node:fs";
+import { createRequire } from "node:module";
+import { delimiter, isAbsolute, join } from "node:path";
+import { unlessThrows } from "../util/errors.js";
+
+export interface Launcher {
+  node: string;
+  jobq: string;
+}
+
+/** Links that last no longer than one shell, one login or one command of a package manager. */
+const TRANSIENT = /\/(fnm_multishells|node_modules\/\.bin|yarn--[^/]*|xfs-[^/]*)\/|^\/(run\/user|proc|dev)\//;
+const VERSIONED = /\d+\.\d+\.\d+/;
+
+/** This Node and this jobq, each by a link that will follow an upgrade where there is one. */
+export function stableLauncher(): Launcher {
+  const { node, jobq } = realLauncher();
+  return { node: stablePath(node, "node", process.argv0), jobq: stablePath(jobq, "jobq", process.argv[1]) };
+}
+
+/** Which of the two is not the one that is running now, if any. */
+export function otherThanThis(launcher: Launcher): keyof Launcher | undefined {
+  const real = realLauncher();
+  return (["jobq", "node"] as const).find((part) => !leadsTo(launcher[part], real[part]));
+}
+
+function realLauncher(): Launcher {
+  return { node: process.execPath, jobq: createRequire(import.meta.filename).resolve("#bin") };
+}
+
+function stablePath(real: string, name: string, startedAs = ""): string {
+  const folders = [...(process.env.PATH ?? "").split(delimiter), "/usr/local/bin", "/usr/bin"];
+  const candidates = [startedAs === real ? "" : startedAs, ...folders.map((folder) => join(folder, name))];
+  const lasts = (path: string): boolean => isAbsolute(path) && !TRANSIENT.test(path) && !VERSIONED.test(path);
+  return candidates.find((path) => lasts(path) && leadsTo(path, real)) ?? real;
+}
+
+function leadsTo(path: string, target: string): boolean {
+  return unlessThrows(() => realpathSync(path) === realpathSync(target)) ?? false;
+}

@@ -1,0 +1,38 @@
+import { capabilitiesOf } from "../../model/capabilities.js";
+import type { Driver } from "../../model/driver.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
+import { newJobId } from "../../model/job.js";
+import { type Chain, findChain } from "../find/chain.js";
+
+/** A job that jobq added by itself, for a schedule or as a notice. */
+export interface AddedJob {
+  readonly id: string;
+  readonly queue: string;
+  readonly addedAt: number;
+  /** The occurrence that it was added for, if any. */
+  readonly dueAt?: number;
+  /** Set on a broker once a user has removed a step of its chain. */
+  readonly isRemoved?: boolean;
+}
+
+/** What became of the job. Undefined if there is no trace of it any more. */
+export async function chainOfAdded(
+  driver: Driver,
+  { id, queue, addedAt, isRemoved }: AddedJob,
+  keepHistory: number,
+): Promise<Chain | undefined> {
+  const age = Date.now() - addedAt;
+  const scope = { driver, queues: capabilitiesOf(driver).coversEveryQueue ? undefined : [queue] };
+  const chain = await findChain(scope, id);
+  // On a broker, a job that was purged, or whose history has lapsed, looks queued for as long as any other job is.
+  const isGone = isRemoved || Math.abs(age) > Math.min(keepHistory, DONE_KEY_TTL_MS);
+  return chain?.current.state === "queued" && isGone ? undefined : chain;
+}
+
+/**
+ * A job that must be added exactly once is first announced in a note, with this key. Any run that finds the key there
+ * adds the job under it and then takes the key out, so neither a crash nor a second run can lose or double the job.
+ */
+export function newKey(purpose: string): string {
+  return `jobq:${purpose}:${newJobId()}`;
+}

@@ -1,0 +1,55 @@
+// Swapping one stored job for another with its id, while workers and other editors race for it.
+
+import { reachable } from "../../drivers/capabilities.js";
+import { capabilitiesOf } from "../../model/capabilities.js";
+import type { Driver, Queues } from "../../model/driver.js";
+import type { JobRecord, Rewrite } from "../../model/job.js";
+import { UnsupportedError } from "../../util/errors.js";
+import { first } from "../../util/promises.js";
+import type { Scope } from "../state/conditions.js";
+
+/** A server's queue is read in pages, so a job that moves meanwhile can be missed, but hardly this often. */
+const READINGS = 3;
+
+/** `change` may be called more than once. A job that is `gone` has finished, was removed, or never existed. */
+export async function swapJob(
+  { driver, queues }: Scope,
+  id: string,
+  change: Rewrite,
+): Promise<JobRecord | "running" | "gone"> {
+  if (!driver.replaceJob) {
+    throw new UnsupportedError(
+      "this connection's driver cannot change a stored job",
+      "Nothing was changed. Remove the job, and add it again.",
+    );
+  }
+  // Where finding an id takes no scan, one look is final.
+  const isExact = capabilitiesOf(driver).hasUniqueIds;
+  for (let misses = 0; misses < READINGS; ) {
+    let wasFound = false;
+    const job = await driver.replaceJob(id, queues, (old) => {
+      wasFound = true;
+      return change(old);
+    });
+    if (job) return job;
+    // Another process got there first, and the job is now as that process left it.
+    if (wasFound) continue;
+    if (!isExact && (await isDone(driver, id, queues))) return "gone";
+    const state = (await first(reachable(driver.list({ queues, ids: [id] }), () => refuseWaiting(id))))?.state;
+    if (state === "running") return "running";
+    if (state === undefined && isExact) return "gone";
+    if (state === undefined) misses++;
+  }
+  return "gone";
+}
+
+export async function isDone(driver: Driver, id: string, queues: Queues): Promise<boolean> {
+  return (await first(driver.history({ queues, id })))?.state === "done";
+}
+
+function refuseWaiting(id: string): never {
+  throw new UnsupportedError(
+    `this connection can change only a failed job, and ${id} is not one`,
+    'Nothing was changed. To work on waiting jobs, first bring them to another connection with "jobq move".',
+  );
+}

@@ -1,0 +1,127 @@
+// The caller's side of a kill: leave the request, see that it is obeyed, and take it back once it has served.
+import { hostname, userInfo } from "node:os";
+import { setTimeout as pause } from "node:timers/promises";
+import { capabilitiesOf } from "../../model/capabilities.js";
+import { SKIP_NOTHING } from "../../model/driver.js";
+import { dueAt, type JobRecord, lastError } from "../../model/job.js";
+import { NOT_STOPPED } from "../../model/task.js";
+import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
+import { isoTime } from "../../util/time.js";
+import { Notes, noteKey } from "../../worker/notes.js";
+import { KILLED_BY, wasKilled } from "../../worker/orders.js";
+import { killUnrun, putBack } from "../../worker/verdict.js";
+import { findChain } from "../find/chain.js";
+import type { InQueue } from "../find/find.js";
+import type { RunningAt } from "../find/standing.js";
+import { hasEnded, type JobStanding, standingOf } from "../find/standing.js";
+import { ANNOUNCE_AFTER } from "../run/supervisor.js";
+import type { Scope } from "../state/conditions.js";
+
+export interface KillOptions extends InQueue {
+  /** How long to wait for the job to stop. Default: 10 seconds. The request stands after that. */
+  timeout?: Duration;
+}
+
+export interface KillResult {
+  /**
+   * - `killed`: the job has stopped, and is failed.
+   * - `survived`: the job is failed, but some of its processes run on. `error` names them.
+   * - `requested`: it has not stopped yet. Its worker fails it on seeing the request, or else the next to claim it.
+   * - `ended`: it was done, failed or removed before the request took effect.
+   * - `notRunning` and `unknown`: nothing was changed.
+   */
+  readonly outcome: "killed" | "survived" | "requested" | "ended" | "notRunning" | "unknown";
+  /** The job that this is about: in a chain, the step that it had reached. */
+  readonly id: string;
+  readonly state: JobStanding["state"];
+  readonly error?: string;
+  /** Where it was running, if its run had said so. */
+  readonly running?: RunningAt;
+}
+
+const POLL = 100;
+
+/** `id` may be that of any step of a chain, and the chain may move on meanwhile. */
+export async function killJob(scope: Scope, id: string, timeout: Duration = "10s"): Promise<KillResult> {
+  const patience = parseDuration(timeout, "the timeout");
+  let result: KillResult | undefined;
+  for (;;) {
+    const chain = await findChain(scope, id);
+    const { id: stepId = id, state, error } = chain?.current ?? {};
+    if (result?.id === stepId) return result;
+    // The step was done in spite of the request, so its worker has failed the next.
+    if (result?.outcome === "ended" && state === "failed" && wasKilled(error))
+      return { outcome: "killed", id: stepId, state };
+    result = { id: stepId, ...(await killStep(scope, stepId, patience, (chain?.steps.length ?? 0) > 1)) };
+    if (result.outcome !== "ended" && result.outcome !== "notRunning") return result;
+  }
+}
+
+/** A chain is also stopped while its step waits. */
+async function killStep(
+  scope: Scope,
+  id: string,
+  patience: number,
+  isInChain: boolean,
+): Promise<Omit<KillResult, "id">> {
+  const before = await onceVisible(scope, id);
+  if (before.state === "unknown") return { outcome: "unknown", state: before.state };
+  const isUnderWay = isInChain ? !hasEnded(before) : before.state === "running" || before.running;
+  if (!isUnderWay) return { outcome: "notRunning", state: before.state };
+
+  const notes = await Notes.read(scope.driver);
+  const now = Date.now();
+  // The clocks of other hosts may be ahead of this one.
+  const at = Math.max(now, before.job?.createdAt ?? 0, before.running?.startedAt ?? 0);
+  const request = { reason: `${KILLED_BY}${userName()} on ${hostname()} at ${isoTime(now)}`, at };
+  await notes.update("kill", noteKey(id), () => request);
+
+  for (const deadline = performance.now() + patience; ; await pause(POLL)) {
+    let standing = await standingOf(scope, id);
+    const { job, state } = standing;
+    if (job && (state === "pending" || state === "delayed")) {
+      await failWaitingJob(scope, job, request.reason);
+      standing = await standingOf(scope, id);
+    }
+    const result = { state: standing.state, running: standing.running ?? before.running };
+    if (hasEnded(standing)) {
+      await notes.update("kill", noteKey(id), (note) => (note?.reason === request.reason ? undefined : note));
+      const error = standing.state === "failed" ? lastError(standing.job ?? standing.finished ?? {}) : undefined;
+      if (error?.includes(NOT_STOPPED))
+        return { ...result, outcome: "survived", error: error.slice(error.indexOf(NOT_STOPPED)) };
+      return { ...result, outcome: wasKilled(error) ? "killed" : "ended" };
+    }
+    const hasNoWorker = standing.running?.workerHasDied || (before.state === "hidden" && !standing.running);
+    if (hasNoWorker || performance.now() >= deadline) return { ...result, outcome: "requested" };
+  }
+}
+
+/** A broker cannot tell a running job from a waiting one, so this waits until a run would have announced it. */
+async function onceVisible(scope: Scope, id: string): Promise<JobStanding> {
+  for (const deadline = performance.now() + ANNOUNCE_AFTER.other + SECOND; ; await pause(POLL)) {
+    const standing = await standingOf(scope, id);
+    if (standing.state !== "hidden" || performance.now() >= deadline) return standing;
+  }
+}
+
+/**
+ * The job's worker has died, or its attempt ended before the request was seen. The job is claimed in order to fail it,
+ * which keeps any run from taking it meanwhile. Where one job cannot be picked out, the next run fails it.
+ */
+async function failWaitingJob({ driver, queues }: Scope, job: JobRecord, reason: string): Promise<void> {
+  if (!capabilitiesOf(driver).honoursSkip) return;
+  if (dueAt(job) > 0) await driver.requeue([job.id], queues);
+  const reasonFor = ({ id }: JobRecord): string | undefined => (id === job.id ? undefined : reason);
+  const skip = { ...SKIP_NOTHING, reasons: new Set([reason]), reasonFor };
+  const [claim] = await driver.claim({ queues: [job.queue], limit: 1, skip });
+  if (claim) await driver.settle([claim.job.id === job.id ? killUnrun(claim, Date.now(), reason) : putBack(claim)]);
+}
+
+function userName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return `user ${process.getuid?.()}`;
+  }
+}

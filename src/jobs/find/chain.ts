@@ -1,0 +1,107 @@
+// Follows a chain through the stored jobs and the history.
+import { reachable, skimJobs } from "../../drivers/capabilities.js";
+import type { ListedJob } from "../../model/driver.js";
+import { type ChainPlace, dueAt, isReturned, type JobState, lastError } from "../../model/job.js";
+import { first } from "../../util/promises.js";
+import type { Scope } from "../state/conditions.js";
+import { asEnded } from "./history.js";
+
+/**
+ * Beside a stored job's states and `done`:
+ * - `planned`: not added yet, because a step before it is not done.
+ * - `queued`: neither failed nor finished, on a backend that cannot look up the jobs that wait or run. While that
+ *   is so of the first step, its task and the steps after it are unknown.
+ * - `removed`: added, but neither stored nor in the history.
+ */
+export type StepState = JobState | "done" | "planned" | "queued" | "removed";
+
+export interface ChainStep {
+  /** Undefined while the step is `planned`. */
+  readonly id?: string;
+  readonly taskName: string;
+  readonly state: StepState;
+  /** Why it failed. */
+  readonly error?: string;
+  /** Set while it waits for another attempt: why the last did not succeed, and when the next is due. */
+  readonly retry?: { readonly error: string; readonly at: number };
+  /** When it was done or failed, in Unix milliseconds, where that is known. */
+  readonly finishedAt?: number;
+}
+
+export interface Chain {
+  readonly steps: readonly ChainStep[];
+  /** The first step that is not done, or else the last. Its state is that of the chain. */
+  readonly current: ChainStep;
+}
+
+interface FoundStep {
+  readonly step: ChainStep & { readonly id: string };
+  readonly place?: ChainPlace;
+  readonly nextId?: string;
+}
+
+/** Whether a step in this state may yet run with no help from a user. */
+export function isUnderWay({ state }: Pick<ChainStep, "state">): boolean {
+  return state !== "done" && state !== "failed" && state !== "removed";
+}
+
+/** `id` may be that of any step. */
+export async function findChain(scope: Scope, id: string): Promise<Chain | undefined> {
+  let found = await findStep(scope, id);
+  if (found.step.state === "removed") {
+    // A chain can outlast the history of its first steps.
+    const later = await findLaterStep(scope, id);
+    if (!later) return undefined;
+    found = storedStep(later);
+  }
+  for (let left = found.place?.next.length ?? 0; left > 0 && found.nextId !== undefined; left--) {
+    const { step, place } = found;
+    const [taskName = "", ...next] = place?.next ?? [];
+    const before = [...(place?.before ?? []), { id: step.id, taskName: step.taskName }];
+    const following = await findStep(scope, found.nextId);
+    const named = { ...following.step, taskName: following.step.taskName || taskName };
+    found = { place: { before, next }, ...following, step: named };
+  }
+  const { before = [], next = [] } = found.place ?? {};
+  const steps: ChainStep[] = [
+    ...before.map((step) => ({ ...step, state: "done" as const })),
+    found.step,
+    ...next.map((taskName) => ({ taskName, state: "planned" as const })),
+  ];
+  return { steps, current: found.step };
+}
+
+/** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
+async function findStep({ driver, queues }: Scope, id: string): Promise<FoundStep> {
+  let isHidden = false;
+  const listed = await first(reachable(driver.list({ queues, ids: [id] }), () => (isHidden = true)));
+  if (listed && !isReturned(listed.job)) return storedStep(listed);
+  const entry = await first(driver.history({ queues, id }));
+  const mayBeQueued = async (): Promise<boolean> =>
+    isHidden && (await driver.count(queues)).some(({ pending, delayed, running }) => pending + delayed + running > 0);
+  // A failed job that is not listed has been retried or removed since.
+  const isOpen = entry?.state !== "done";
+  if (isOpen && (await mayBeQueued()))
+    return { step: { id, taskName: entry?.taskName ?? "", state: "queued" }, place: entry?.chain };
+  // The job may have finished, and so emptied the queue, since the history was read.
+  const latest = isOpen && isHidden ? await first(driver.history({ queues, id })) : entry;
+  if (!latest) return { step: { id, taskName: "", state: "removed" } };
+  const { taskName, state, finishedAt, chain: place, nextId } = asEnded(latest);
+  const error = state === "failed" ? lastError(latest) : undefined;
+  return { step: { id, taskName, state, error, finishedAt }, place, nextId };
+}
+
+async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
+  for await (const listed of skimJobs(driver, { queues }))
+    if (listed.job.chain?.before.some((step) => step.id === id) && !isReturned(listed.job)) return listed;
+  return undefined;
+}
+
+function storedStep({ job, state }: ListedJob): FoundStep {
+  const { id, taskName, failedAt, chain } = job;
+  const error = lastError(job);
+  const isWaiting = state === "pending" || state === "delayed";
+  const retry = isWaiting && error !== undefined ? { error, at: dueAt(job) } : undefined;
+  const step = { id, taskName, state, error: state === "failed" ? error : undefined, retry, finishedAt: failedAt };
+  return { step, place: chain };
+}

@@ -1,0 +1,99 @@
+// Stored jobs, each with what is expected of it.
+
+import { type EntryFields, entryFields } from "../../codec/entry.js";
+import { parseData } from "../../codec/json/values.js";
+import { reachable } from "../../drivers/capabilities.js";
+import { isMailTask } from "../../mail/index.js";
+import type { ListedJob } from "../../model/driver.js";
+import { dueAt, isReturned, type JobState, taskKey } from "../../model/job.js";
+import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
+import type { TaskSource } from "../../model/task.js";
+import type { Tasks } from "../../queue/tasks.js";
+import { giveUpTime } from "../../worker/holds.js";
+import { Notes } from "../../worker/notes.js";
+import type { Connection } from "../connection/connection.js";
+import type { Scope } from "../state/conditions.js";
+import { findJobs, type JobQuery, picksJobs } from "./find.js";
+import { type ForecastJob, RateForecast, routeOf } from "./rate-waits.js";
+
+export async function* withForecast(connection: Connection, query: JobQuery): AsyncGenerator<ForecastJob> {
+  const { tasks } = connection;
+  const scope = await connection.scope(query.queue);
+  const notes = await Notes.read(scope.driver);
+  for await (const listed of withRateWaits(scope, query, tasks, notes)) {
+    const givesUpAt = givesUpOn(listed, tasks, notes);
+    // What became of a person is told by the history, and not by a copy that an edit brought back.
+    if (isReturned(listed.job)) yield { job: listed.job, state: listed.state };
+    else yield givesUpAt === undefined ? listed : { ...listed, givesUpAt };
+  }
+}
+
+/** A deferred mail is given up after its days, or after its attempts if it uses any, or when it expires. */
+export function givesUpOn({ job, state }: ListedJob, tasks: TaskSource, notes: Notes): number | undefined {
+  const task = job.errors && job.retryAt && state !== "failed" && isMailTask(job.taskName) && routeOf(tasks, job);
+  if (!task) return undefined;
+  const { policy, name } = task;
+  let time = giveUpTime(job, notes.get("refusals", taskKey(name)));
+  if (job.attempts > 0)
+    time ??= dueAt(job) + totalBackoff(job.attempts + 1, attemptsAllowed(job, policy), job.backoff ?? policy.backoff);
+  const earliest = Math.min(time ?? Infinity, job.expiresAt ?? Infinity);
+  return Number.isFinite(earliest) ? earliest : undefined;
+}
+
+async function* withRateWaits(scope: Scope, query: JobQuery, tasks: Tasks, notes: Notes): AsyncGenerator<ForecastJob> {
+  // A forecast would have to read every job that the offset or the search is there to pass over.
+  if (query.skipForecast || query.offset || query.search !== undefined) return yield* findJobs(scope, query, tasks);
+  const forecast = new RateForecast(tasks, notes);
+  // Any other filter can hide jobs that are ahead of a listed job, in the line for the same rate limit.
+  if (!picksJobs({ ...query, task: undefined })) {
+    for await (const listed of findJobs(scope, query, tasks)) yield forecast.next(listed);
+    return;
+  }
+  let times: Map<string, number | undefined> | undefined;
+  const readLine = async (): Promise<Map<string, number | undefined>> => {
+    const found = new Map<string, number | undefined>();
+    const wanted = query.ids && new Set(query.ids);
+    for await (const listed of reachable(findJobs(scope, { state: "pending", skipAttachments: true }))) {
+      const { rateLimitedUntil } = forecast.next(listed);
+      if (wanted?.has(listed.job.id) ?? true) found.set(listed.job.id, rateLimitedUntil);
+      if (found.size === wanted?.size) break;
+    }
+    return found;
+  };
+  for await (const listed of findJobs(scope, query, tasks)) {
+    if (listed.state === "pending" && routeOf(tasks, listed.job)?.policy.rateLimit) {
+      times ??= await readLine();
+      yield { ...listed, rateLimitedUntil: times.get(listed.job.id) };
+    } else {
+      yield forecast.next(listed);
+    }
+  }
+}
+
+/** A job in a queue, in the shape that `jobq list --json` prints. */
+export interface StoredJob extends EntryFields {
+  id: string;
+  taskName: string;
+  /** An integer beyond 2^53 is a BigInt. */
+  taskData: unknown;
+  state: JobState;
+  /** Set while the job waits for a rate limit: the earliest that it can start, going by the jobs ahead of it. */
+  rateLimitedUntil?: string;
+  /** Set while a mail is deferred: from when one more refusal can fail it. */
+  givesUpAt?: string;
+}
+
+export function storedJob({ job, state, ...forecast }: ForecastJob): StoredJob {
+  const fields = {
+    id: job.id,
+    taskName: job.taskName,
+    taskData: parseData(job.data),
+    state,
+    ...entryFields(job, forecast),
+  };
+  const known = Object.entries(fields).filter(([, value]) => value !== undefined);
+  const extra = (job.extra ?? [])
+    .filter(([name]) => !known.some(([other]) => other === name))
+    .map(([name, json]) => [name, parseData(json)]);
+  return Object.fromEntries([...known, ...extra]);
+}

@@ -1,0 +1,71 @@
+import type { Driver, HistoryFilter } from "../../model/driver.js";
+import { type Delivery, type HistoryEntry, withDeliveries } from "../../model/history.js";
+import { UsageError } from "../../util/errors.js";
+import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
+import type { Scope } from "../state/conditions.js";
+import { FILTERS, Filter, type Filters } from "./filter.js";
+import { checkedOffset, type JobQuery } from "./find.js";
+
+export const HISTORY_OPTIONS = ["queue", "id", "state", ...FILTERS, "offset", "limit"];
+export const FINISHED_STATES = ["done", "failed", "removed"] satisfies HistoryEntry["state"][];
+
+export interface HistoryQuery extends Filters, Pick<JobQuery, "offset" | "limit"> {
+  /** Without it, a removed mail is given only if someone got it or an edit of jobs.json removed it, or to a search. */
+  state?: HistoryEntry["state"] | readonly HistoryEntry["state"][];
+  id?: string;
+}
+
+export interface FoundEntry extends HistoryEntry {
+  /** The recipient whom `to` or `search` found. */
+  readonly matched?: Delivery;
+}
+
+export async function* readHistory({ driver, queues }: Scope, query: HistoryQuery): AsyncGenerator<FoundEntry> {
+  const filter = new Filter(query);
+  const states = query.state === undefined ? undefined : [query.state].flat();
+  const bad = states?.find((state) => !FINISHED_STATES.includes(state));
+  if (bad !== undefined)
+    throw new UsageError(`"${bad}" is not the state of a finished job; the states are ${FINISHED_STATES.join(", ")}`);
+  let toSkip = checkedOffset(query.offset);
+  let left = query.limit ?? Number.POSITIVE_INFINITY;
+  const since = query.since === undefined ? undefined : filter.since;
+  const seen = new Set<string>();
+  for await (const entry of visibleHistory(driver, { queues, id: query.id, since, containing: filter.hint })) {
+    const match = filter.match(entry, () => entry);
+    if (!match) continue;
+    // A job has an entry for each time that it ended, and only the last says what became of a person.
+    if (match.matched && seen.size === seen.add(`${entry.createdAt} ${entry.id}`).size) continue;
+    const shown = states?.includes(entry.state) || !filter.isPersonal ? entry : asEnded(entry);
+    if (!(states?.includes(shown.state) ?? (filter.isPersonal || isListed(entry)))) continue;
+    if (!filter.covers(match.matched?.at ?? entry.finishedAt) || toSkip-- > 0) continue;
+    if (left-- <= 0) return;
+    yield match.matched ? { ...shown, ...match } : shown;
+  }
+}
+
+/** A removed mail that had failed is listed by the entry of its failure. What an edit removed may be news to everyone. */
+function isListed({ state, failedAt, delivered, timeline }: HistoryEntry): boolean {
+  if (timeline?.at(-1)?.event === "removedByEdit") return true;
+  return state !== "removed" || (delivered !== undefined && failedAt === undefined);
+}
+
+/** The latest entry of a job. */
+export async function lastEntryOf({ driver, queues }: Scope, id: string): Promise<HistoryEntry | undefined> {
+  for await (const entry of visibleHistory(driver, { queues, id })) return asEnded(entry);
+  return undefined;
+}
+
+/** A job that had failed when it was removed still counts as failed. */
+export function asEnded(entry: HistoryEntry): HistoryEntry {
+  return entry.failedAt === undefined ? entry : { ...entry, state: "failed", finishedAt: entry.failedAt };
+}
+
+/** The driver's history in today's form, without the failures that 0.2.0 took back. */
+export async function* visibleHistory(driver: Driver, filter: HistoryFilter): AsyncGenerator<HistoryEntry> {
+  const withdrawn = (await Notes.read(driver)).get("withdrawn", EVERY_QUEUE) ?? [];
+  for await (const entry of driver.history(filter)) {
+    const isWithdrawn =
+      entry.state === "failed" && withdrawn.some(({ id, at }) => id === entry.id && entry.finishedAt <= at);
+    if (!isWithdrawn) yield withDeliveries(entry);
+  }
+}

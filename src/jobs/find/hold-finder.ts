@@ -1,0 +1,53 @@
+import { type JobRecord, lastError, taskKey } from "../../model/job.js";
+import type { TaskSource } from "../../model/task.js";
+import { activeHolds, holdForUsers } from "../../worker/holds.js";
+import { type HoldNote, Notes } from "../../worker/notes.js";
+import type { Connection } from "../connection/connection.js";
+import { routeOf } from "./rate-waits.js";
+
+/** Matches waiting jobs to holds. A hold's note can outlive its jobs, so a hold is shown only once a job has met it. */
+export class HoldFinder {
+  readonly all: readonly HoldNote[];
+  readonly met = new Set<HoldNote>();
+  readonly #tasks: TaskSource;
+  /** A missing setting is recorded in each job that lacks it. By reason. */
+  readonly #missingSettings = new Map<string, HoldNote>();
+
+  constructor(tasks: TaskSource, holds: readonly HoldNote[]) {
+    this.all = holds;
+    this.#tasks = tasks;
+  }
+
+  static async read(connection: Connection): Promise<HoldFinder> {
+    const notes = await Notes.read(await connection.driver());
+    return new HoldFinder(connection.tasks, activeHolds(notes).map(holdForUsers));
+  }
+
+  holding(job: JobRecord): HoldNote[] {
+    const { postponed } = job;
+    if (this.all.length === 0 && postponed?.cause !== "setting") return [];
+    const task = routeOf(this.#tasks, job)?.name ?? job.taskName;
+    const holds = this.all.filter(
+      (hold) => taskKey(hold.task) === taskKey(task) && (hold.queue ?? job.queue) === job.queue,
+    );
+    if (postponed?.cause === "setting") {
+      const [{ since, advice = "" }, reason = ""] = [postponed, lastError(job)];
+      const hold = this.#missingSettings.get(reason) ?? {
+        task,
+        reason,
+        advice,
+        cause: "settings",
+        scope: "job",
+        since,
+      };
+      this.#missingSettings.set(reason, hold);
+      holds.push(hold);
+    }
+    for (const hold of holds) this.met.add(hold);
+    return holds;
+  }
+}
+
+export async function holdsOn(connection: Connection, job: JobRecord): Promise<HoldNote[]> {
+  return (await HoldFinder.read(connection)).holding(job);
+}

@@ -1,0 +1,117 @@
+// Questions that need both the stored jobs and the history.
+
+import { hostname } from "node:os";
+import { reachable } from "../../drivers/capabilities.js";
+import { loadView, type MailView, type SentMessage } from "../../mail/index.js";
+import { type Delivery, type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
+import { isReturned, type JobRecord } from "../../model/job.js";
+import { exactDuration } from "../../util/duration.js";
+import { InputError } from "../../util/errors.js";
+import { first } from "../../util/promises.js";
+import type { Connection } from "../connection/connection.js";
+import { Filter } from "./filter.js";
+import { type JobQuery, skim } from "./find.js";
+import { withForecast } from "./forecast.js";
+import { type FoundEntry, type HistoryQuery, lastEntryOf, readHistory } from "./history.js";
+import type { ForecastJob } from "./rate-waits.js";
+
+export interface JobDetails extends ForecastJob {
+  readonly delivery: DeliveryInfo;
+  /** `delivery.deliveries` in short. Undefined unless the job is a mail that has been tried. */
+  readonly results: { delivered: string[]; refused: { address: string; reason: string }[] } | undefined;
+}
+
+/** A failed job is stored until it is removed, and only then is it found as `finished`. */
+export type FoundJob = { stored: JobDetails; finished?: undefined } | { stored?: undefined; finished: HistoryEntry };
+
+export interface RecipientMail {
+  /** In lower case. */
+  address: string;
+  /** The ids of the jobs that have not finished, by where they stand with this recipient. */
+  unfinished: Record<"waiting" | "delivered" | "refused", string[]>;
+  /** Newest first. `deliveredAnyway` marks a job that failed for other recipients only. */
+  finished: AsyncIterable<FoundEntry & { deliveredAnyway: boolean }>;
+}
+
+export async function findJob(
+  connection: Connection,
+  id: string,
+  { queue, skipForecast }: Pick<JobQuery, "queue" | "skipForecast">,
+): Promise<FoundJob | undefined> {
+  const listing = (): AsyncIterable<ForecastJob> => withForecast(connection, { ids: [id], queue, skipForecast });
+  // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
+  let listed = await first(reachable(listing()));
+  const finished =
+    listed && listed.state !== "failed" ? undefined : await lastEntryOf(await connection.scope(queue), id);
+  if (!listed && finished) return { finished };
+  // A driver that cannot look up waiting jobs says so here, since "not found" could be wrong.
+  listed ??= await first(listing());
+  if (!listed) return undefined;
+  const described = { ...connection.tasks.describeMail(listed.job), reply: finished?.reply };
+  const delivery = isReturned(listed.job) ? asItEnded(described, listed.job, finished) : described;
+  return { stored: { ...listed, delivery, results: resultsOf(delivery) } };
+}
+
+/** For a job that an edit brought back. Without its history, only those whom the copy has served are known. */
+function asItEnded(described: DeliveryInfo, { createdAt }: JobRecord, last: HistoryEntry | undefined): DeliveryInfo {
+  if (last?.createdAt === createdAt) return { ...described, deliveries: last.deliveries, messageId: last.messageId };
+  return { ...described, deliveries: described.deliveries?.filter(wentOut), reply: undefined };
+}
+
+function resultsOf({ messageId, deliveries = [] }: DeliveryInfo): JobDetails["results"] {
+  if (messageId === undefined) return undefined;
+  return {
+    delivered: deliveries.flatMap((own) => (wentOut(own) ? own.address : [])),
+    refused: deliveries.flatMap(({ address, state, reply = "" }) =>
+      state === "refused" ? { address, reason: reply } : [],
+    ),
+  };
+}
+
+export async function findMailTo(connection: Connection, to: string, query: HistoryQuery): Promise<RecipientMail> {
+  const address = new Filter({ to }).address ?? to.trim().toLowerCase();
+  const scope = await connection.scope(query.queue);
+  const { mailing, task, key, subject } = query;
+  const unfinished: RecipientMail["unfinished"] = { waiting: [], delivered: [], refused: [] };
+  const stored = new Map<string, Delivery | undefined>();
+  const listing = skim(scope, { to, mailing, task, key, subject }, connection.tasks);
+  for await (const { job, state, matched } of reachable(listing)) {
+    if (isReturned(job)) continue;
+    stored.set(`${job.createdAt} ${job.id}`, matched);
+    const list = matched?.state === "sent" ? "delivered" : matched?.state;
+    if (state !== "failed" && (list === "delivered" || list === "waiting" || list === "refused"))
+      unfinished[list].push(job.id);
+  }
+  async function* finished(): RecipientMail["finished"] {
+    for await (const entry of readHistory(scope, { ...query, to })) {
+      // A job that failed may have been corrected or retried since.
+      const matched = stored.get(`${entry.createdAt} ${entry.id}`) ?? entry.matched;
+      yield { ...entry, matched, deliveredAnyway: entry.state === "failed" && matched?.state === "sent" };
+    }
+  }
+  return { address, unfinished, finished: finished() };
+}
+
+// A job's mail, for showing. Nothing is sent.
+
+export async function emlOf(connection: Connection, job: JobRecord | HistoryEntry): Promise<Uint8Array | undefined> {
+  if (!("data" in job)) return job.recipients && keptMessage(connection, job).eml;
+  const task = connection.tasks.find(job.taskName);
+  return (task?.route?.(job) ?? task)?.message?.(job);
+}
+
+export async function mailOf(connection: Connection, job: JobRecord | HistoryEntry): Promise<MailView | undefined> {
+  const eml = await emlOf(connection, job);
+  return eml && (await loadView()).viewOf(eml);
+}
+
+/** Throws an InputError that says why, if the message is not kept. */
+export function keptMessage({ tasks, settings }: Connection, job: Pick<JobRecord, "id" | "createdAt">): SentMessage {
+  const message = tasks.keptMail.find(job);
+  if (message) return message;
+  const advice =
+    settings.keepMail === undefined
+      ? `To keep sent mail from now on, add "keepMail": "30d" to ${settings.configPath}`
+      : `Sent mail, apart from jobq's own notices, is kept for ${exactDuration(settings.keepMail)}, on the machine that sent it. This is ${hostname()}.`;
+  throw new InputError(`the message of ${job.id} is not kept`, advice);
+}

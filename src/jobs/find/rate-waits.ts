@@ -1,0 +1,63 @@
+// Which jobs wait for a rate limit, and until when. Times are Unix milliseconds.
+import type { ListedJob } from "../../model/driver.js";
+import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.js";
+import type { Task, TaskSource } from "../../model/task.js";
+import type { Notes, RateNote } from "../../worker/notes.js";
+import { limitFor, nextSlotAt, startsInWindow } from "../../worker/rate-limiter.js";
+import type { MatchedJob } from "./find.js";
+
+/** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
+export interface RateWait {
+  task: string;
+  queue: string;
+  /** When the limit lets the next of them start. */
+  until: number;
+}
+
+export interface ForecastJob extends MatchedJob, Forecast {}
+
+/** The task whose holds and rate limit apply to this job. */
+export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {
+  const task = tasks.find(job.taskName);
+  return task?.route?.(job) ?? task;
+}
+
+/** Hands out the coming slots of each rate limit to waiting jobs. */
+export class RateForecast {
+  readonly #tasks: TaskSource;
+  readonly #starts: ReadonlyMap<string, RateNote>;
+  readonly #now = Date.now();
+  readonly #ahead = new Map<Task, number>();
+
+  constructor(tasks: TaskSource, notes: Notes) {
+    this.#tasks = tasks;
+    this.#starts = notes.all("rate");
+  }
+
+  /** To be given every pending job, in the order in which they would run. */
+  next(listed: ListedJob): ForecastJob {
+    const { job, state } = listed;
+    if (state === "delayed" && job.postponed?.cause === "rateLimit") {
+      // Such a job comes back from time to time before its turn, in case the limit has changed.
+      const route = routeOf(this.#tasks, job);
+      return { ...listed, rateLimitedUntil: Math.max(dueAt(job), route ? this.nextSlotAt(route, job.queue) : 0) };
+    }
+    const task = state === "pending" ? routeOf(this.#tasks, job) : undefined;
+    if (!task?.policy.rateLimit) return listed;
+    const ahead = this.#ahead.get(task) ?? 0;
+    this.#ahead.set(task, ahead + 1);
+    const startAt = this.nextSlotAt(task, job.queue, ahead);
+    return startAt > this.#now ? { ...listed, rateLimitedUntil: startAt } : listed;
+  }
+
+  /** When a job in this queue can start, behind `ahead` others. No later than now if there is a slot for it. */
+  nextSlotAt(task: Task, queue: string, ahead = 0): number {
+    const { rateLimit } = task.policy;
+    if (!rateLimit) return 0;
+    const starts = startsInWindow(this.#starts.get(taskKey(task.name)), rateLimit, this.#now);
+    const { jobs, window } = limitFor(queue, rateLimit);
+    const slotAt = nextSlotAt(starts, { jobs: jobs - (ahead % jobs), window });
+    // Each slot is used again one window later.
+    return Math.max(slotAt, this.#now) + Math.floor(ahead / jobs) * window;
+  }
+}

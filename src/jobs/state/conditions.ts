@@ -1,0 +1,113 @@
+// Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
+import type { Driver, Queues } from "../../model/driver.js";
+import { MINUTE } from "../../util/duration.js";
+import { activeHolds, holdForUsers } from "../../worker/holds.js";
+import { EVERY_QUEUE, type HoldNote, Notes, queueKeys } from "../../worker/notes.js";
+import { moveNote, type Route } from "./move-note.js";
+
+export interface Scope {
+  readonly driver: Driver;
+  readonly queues: Queues;
+  /** No queue was named. On a server, `queues` are then the connection's own. */
+  readonly isAll?: boolean;
+}
+
+export interface Pause {
+  /** `*` is every queue. */
+  queue: string;
+  since: number;
+  /** A move away from this queue that has not reached its end. */
+  move?: Route;
+}
+
+/** Times are Unix milliseconds. */
+export interface Conditions {
+  pauses: Pause[];
+  /** As the last run that tried each task found it. */
+  holds: HoldNote[];
+  lastRunAt: number | undefined;
+}
+
+export interface PauseResult {
+  /** The queues that were paused, or that were resumed. `*` is every queue. */
+  queues: readonly string[];
+  /** The pauses that now apply to the queues that were named. Resuming one queue leaves a pause of `*`. */
+  pauses: Pause[];
+}
+
+export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
+  const notes = await Notes.read(driver);
+  const isAllPaused = notes.get("pause", EVERY_QUEUE) !== undefined;
+  const pauses = [...notes.all("pause")].filter(([, { withAll }]) => !(withAll && isAllPaused));
+  const move = moveNote(notes).value;
+  const moveOf = (queue: string): Pick<Pause, "move"> =>
+    move && overlap(move.queues, [queue]) ? { move: { from: move.from, to: move.to, queues: move.queues } } : {};
+  const applies = ([queue]: [string, unknown]): boolean => queue === EVERY_QUEUE || (queues?.includes(queue) ?? true);
+  const runs = [...notes.all("lastRun")].filter(applies).map(([, { at }]) => at);
+  return {
+    pauses: pauses.filter(applies).map(([queue, { since }]) => ({ queue, since, ...moveOf(queue) })),
+    holds: activeHolds(notes).map(holdForUsers),
+    lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
+  };
+}
+
+/** Whether no run has been seen for `silence`. A live run says so only once a minute, so that is at least two. */
+export function runsHaveStopped({ lastRunAt = 0 }: Conditions, silence: number): boolean {
+  return lastRunAt < Date.now() - Math.max(silence, 2 * MINUTE);
+}
+
+/** The queues of the scope, and any other that this app has paused on a server. */
+export async function withPausedQueues({ driver, queues }: Scope): Promise<Queues> {
+  const notes = await Notes.read(driver);
+  const paused = [...notes.all("pause")].filter(([, { by }]) => by === notes.mainQueue).map(([queue]) => queue);
+  return queues && [...new Set([...queues, ...paused])];
+}
+
+/**
+ * With `isAll`, stops whatever this app's runs would take. On a server its own queues are then paused by name too,
+ * since only such a pause reaches another app that runs them.
+ */
+export async function pause({ driver, queues, isAll = queues === undefined }: Scope): Promise<PauseResult> {
+  const notes = await Notes.read(driver);
+  const made = { since: Date.now(), by: notes.mainQueue };
+  if (isAll) await notes.update("pause", EVERY_QUEUE, (note) => note ?? { since: made.since });
+  for (const queue of queues ?? [])
+    await notes.update("pause", queue, (note) => note ?? { ...made, withAll: isAll || undefined });
+  const { pauses } = await readConditions({ driver, queues });
+  return { queues: isAll ? [EVERY_QUEUE] : queueKeys(queues), pauses };
+}
+
+/**
+ * With `isAll`, lifts every pause of this app. Refuses while a move is at work on these queues, or has left jobs on
+ * both of its connections.
+ */
+export async function resume(scope: Scope): Promise<PauseResult> {
+  const { driver, isAll } = scope;
+  const queues = isAll ? await withPausedQueues(scope) : scope.queues;
+  const before = (await readConditions({ driver, queues })).pauses.map(({ queue }) => queue);
+  const move = moveNote(await Notes.read(driver)).value;
+  if (move && overlap(move.queues, queueKeys(queues))) {
+    const lock = await (await import("./move-lock.js")).MoveLock.find(driver);
+    lock?.refuseIfInDoubt();
+    if (!queues || move.paused.every((queue) => queues.includes(queue))) await lock?.release();
+  }
+  const notes = await Notes.read(driver);
+  for (const queue of queues ?? notes.all("pause").keys()) await notes.update("pause", queue, () => undefined);
+  if (isAll) await notes.update("pause", EVERY_QUEUE, () => undefined);
+  const { pauses } = await readConditions({ driver, queues });
+  return { queues: before.filter((queue) => !pauses.some((pause) => pause.queue === queue)), pauses };
+}
+
+export async function liftHolds(driver: Driver): Promise<void> {
+  const notes = await Notes.read(driver);
+  for (const kind of ["hold", "leftToLaravel"] as const)
+    for (const key of notes.all(kind).keys()) await notes.update(kind, key, () => undefined);
+}
+
+export function queueInWords(queue: string): string {
+  return queue === EVERY_QUEUE ? "every queue" : `the queue "${queue}"`;
+}
+
+function overlap(some: readonly string[], others: readonly string[]): boolean {
+  return [...some, ...others].includes(EVERY_QUEUE) || some.some((queue) => others.includes(queue));
+}

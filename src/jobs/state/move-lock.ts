@@ -1,0 +1,99 @@
+import { hostname } from "node:os";
+import { pidExists } from "../../drivers/file/owner.js";
+import { CLOCK_TOLERANCE } from "../../model/clock.js";
+import type { Driver } from "../../model/driver.js";
+import { newJobId } from "../../model/job.js";
+import { MINUTE } from "../../util/duration.js";
+import { UnavailableError, UsageError } from "../../util/errors.js";
+import { type Note, Notes } from "../../worker/notes.js";
+import { type MoveNote, moveNote, type Route, waysOut } from "./move-note.js";
+
+/** A move that has been silent for this long is taken for dead. */
+const STALE_AFTER_MS = 2 * MINUTE;
+
+/** Lets one move at a time work on a source. It is kept in the move note, along with the progress of the move. */
+export class MoveLock {
+  readonly #source: Driver;
+  #note: MoveNote;
+  #isLost = false;
+  readonly #stored: Note<MoveNote>;
+  /** When the move that this one continues was last heard of. */
+  readonly interruptedAt: number | undefined;
+
+  private constructor(source: Driver, note: MoveNote, stored: Note<MoveNote>) {
+    this.#source = source;
+    this.#note = note;
+    this.#stored = stored;
+    this.interruptedAt = stored.value === undefined ? undefined : Math.min(note.writtenAt, Date.now());
+  }
+
+  /** Claims the source for one move, or for the rest of an interrupted one. */
+  static async acquire(source: Driver, route: Route): Promise<MoveLock> {
+    const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: [] };
+    const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, moveNote(new Notes(source)));
+    const { to, queues, isAdding } = lock.note;
+    if (to !== route.to || !queues.every((queue) => route.queues.includes(queue))) lock.refuseIfInDoubt();
+    const owner = { host: hostname(), pid: process.pid };
+    await lock.write({ ...route, token: fresh.token, owner, isAdding: isAdding && to === route.to });
+    return lock;
+  }
+
+  /** The lock of an interrupted move. Rejects if a move is still at work. */
+  static async find(source: Driver): Promise<MoveLock | undefined> {
+    const stored = moveNote(await Notes.read(source));
+    const note = stored.value;
+    if (note && isAlive(note)) throw otherMoveError();
+    return note && new MoveLock(source, note, stored);
+  }
+
+  get note(): Readonly<MoveNote> {
+    return this.#note;
+  }
+
+  refuseIfInDoubt(): void {
+    if (this.#note.inDoubt.length === 0) return;
+    throw new UsageError(
+      `a move to "${this.#note.to}" was interrupted, so some jobs may be on both connections`,
+      `Nothing was changed. ${waysOut(this.#note)}`,
+    );
+  }
+
+  /** True when `driver` is the source under another name. */
+  async isVisibleTo(driver: Driver): Promise<boolean> {
+    return moveNote(await Notes.read(driver)).value?.token === this.#note.token;
+  }
+
+  async pause(): Promise<void> {
+    const notes = await Notes.read(this.#source);
+    const running = this.#note.queues.filter((queue) => !notes.get("pause", queue));
+    await this.write({ paused: [...new Set([...this.#note.paused, ...running])] });
+    for (const queue of running) await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
+  }
+
+  async release(): Promise<void> {
+    await this.write({ inDoubt: [] });
+    const notes = await Notes.read(this.#source);
+    for (const queue of this.#note.paused) await notes.update("pause", queue, () => undefined);
+    await this.#stored.swap(undefined);
+  }
+
+  async write(changes: Partial<MoveNote>): Promise<void> {
+    const note = { ...this.#note, ...changes, writtenAt: Date.now() };
+    // A swap that fails reads the other move's note, which a later write must not replace either.
+    this.#isLost ||= !(await this.#stored.swap(note));
+    if (this.#isLost) throw otherMoveError();
+    this.#note = note;
+  }
+}
+
+function isAlive({ owner, writtenAt }: MoveNote): boolean {
+  if (!owner || Date.now() - writtenAt > STALE_AFTER_MS || writtenAt > Date.now() + CLOCK_TOLERANCE) return false;
+  return owner.host !== hostname() || pidExists(owner.pid);
+}
+
+function otherMoveError(): UnavailableError {
+  return new UnavailableError(
+    "another move is at work on this connection",
+    "Every job is kept. Wait for it to end, or for two minutes if it died on another machine.",
+  );
+}

@@ -1,0 +1,70 @@
+// A run's part in the notices. While there is nothing to tell, it loads no code to tell it with.
+
+import type { Driver } from "../../model/driver.js";
+import type { Setup } from "../../schedules/definition.js";
+import { MINUTE } from "../../util/duration.js";
+import { Notes } from "../../worker/notes.js";
+import type { Verdict } from "../../worker/verdict.js";
+import type { HealthCondition } from "../status/health.js";
+import { changesIn, stillOpen } from "./problems.js";
+import {
+  type Channel,
+  channelsOf,
+  isNews,
+  isRecent,
+  NOTICE_INTERVAL,
+  NOTICE_NOTE,
+  type NoticeNote,
+  withNews,
+} from "./state.js";
+
+/** Reading the health costs more than the rest of an idle run. A problem that arises within this time is still seen before it is due. */
+const CALM_MS = 5 * MINUTE;
+
+export interface NoticeRound {
+  readonly setup: Setup;
+  readonly driver: Driver;
+  readonly notes: Notes;
+  /** A queue that this run takes from. */
+  readonly queue: string;
+  /** News that is younger than this waits for more to join it. */
+  readonly gatherFor: number;
+  /** Absent unless it has just been read. */
+  readonly health?: readonly HealthCondition[];
+}
+
+/** Call this before the verdicts are stored, so that no crash leaves a failure untold. Undefined if there is no news. */
+export function noteNews({ settings }: Setup, driver: Driver, verdicts: readonly Verdict[]): Promise<void> | undefined {
+  if (!settings.notify) return undefined;
+  const byChannel = channelsOf(settings)
+    .map((channel) => ({ channel, own: verdicts.filter((verdict) => isNews(verdict, channel, settings)) }))
+    .filter(({ own }) => own.length > 0);
+  if (byChannel.length === 0) return undefined;
+  return Notes.read(driver).then(async (notes) => {
+    for (const { channel, own } of byChannel) {
+      const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
+      await note.update((value) => ({ ...value, news: withNews(value?.news, own, Date.now()) }));
+    }
+  });
+}
+
+/** Whether the health was read a short while ago, and had nothing for a notice. */
+export function isCalm({ settings }: Setup, notes: Notes): boolean {
+  return channelsOf(settings).every((channel) => {
+    const { open = [], checkedAt = 0 } = notes.named<NoticeNote>(NOTICE_NOTE + channel).value ?? {};
+    return open.length === 0 && isRecent(checkedAt, CALM_MS);
+  });
+}
+
+/** Adds a notice for this channel if one is due. Returns whether it did. */
+export async function serveChannel(channel: Channel, round: NoticeRound): Promise<boolean> {
+  const { notes, gatherFor, health } = round;
+  const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
+  if (health) await note.update((value) => ({ ...value, open: stillOpen(value?.open, health), checkedAt: Date.now() }));
+  const { news, adding, last, open } = note.value ?? {};
+  const { begun = [], ended = [] } = health ? changesIn(open, health) : {};
+  const isGathered = [...(news?.failed ?? []), ...(news?.done ?? [])].some(({ at }) => !isRecent(at, gatherFor));
+  const isDue = isGathered && !(last && isRecent(last.addedAt, NOTICE_INTERVAL));
+  if (!adding && !isDue && begun.length + ended.length === 0) return false;
+  return (await import("./notifier.js")).addNotice({ ...round, channel, note });
+}

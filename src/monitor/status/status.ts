@@ -1,0 +1,208 @@
+// The state of a queue, and whether it needs attention, as plain data. It is read from the store alone, so it needs
+// neither a worker nor a relay. Times are Unix milliseconds.
+
+import { existsSync } from "node:fs";
+import { skimJobs } from "../../drivers/capabilities.js";
+import { removalsOf } from "../../drivers/file/edits/removals.js";
+import { lacksRoom } from "../../drivers/file/reserve.js";
+import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { visibleHistory } from "../../jobs/find/history.js";
+import type { RateWait } from "../../jobs/find/rate-waits.js";
+import { hasDied } from "../../jobs/find/standing.js";
+import {
+  type Conditions,
+  readConditions,
+  runsHaveStopped,
+  type Scope,
+  withPausedQueues,
+} from "../../jobs/state/conditions.js";
+import { isMailTask } from "../../mail/index.js";
+import type { QueueCount } from "../../model/driver.js";
+import type { HistoryEntry } from "../../model/history.js";
+import { type JobError, lastError } from "../../model/job.js";
+import { accountStatusOf } from "../../outbox/accounts.js";
+import { hasMailbox, mailboxNote } from "../../outbox/bounces/note.js";
+import { type Duration, HOUR, MINUTE, parseDuration, SECOND } from "../../util/duration.js";
+import { UsageError } from "../../util/errors.js";
+import { holdForUsers } from "../../worker/holds.js";
+import { Notes, type RunningAttempt } from "../../worker/notes.js";
+import { type HealthCondition, type HealthFacts, healthOf, inOneLine, notRunning } from "./health.js";
+import { findStranded, type Stranded } from "./stranded.js";
+import { firstTryAt, readWaiting } from "./waiting.js";
+
+const DEFAULT_MAX_AGE = "15m";
+/** Unless `maxAge` is given, health says after this long that runs have stopped. It allows for a run every five minutes. */
+const USUAL_SILENCE_MS = 6 * MINUTE;
+/** A job that has run this long did start. A relay that has taken no mail in this time does not answer. */
+const LONG_ATTEMPT_MS = 30 * SECOND;
+
+export interface StatusQuery {
+  readonly queue?: string | readonly string[];
+  /** A failure within this time, or a wait that is longer, fails the check. Default `15m`. */
+  readonly maxAge?: Duration;
+}
+
+export interface Status extends Conditions {
+  /** A queue that was asked about is here even when it is empty. */
+  counts: QueueCount[];
+  /** Only when no queue was named. These queues are in `counts` too. */
+  stranded: Stranded[];
+  rateWaits: RateWait[];
+  /** Whether any mail account has a relay to send through. */
+  sendsMail: boolean;
+  /** What is amiss, the gravest first. */
+  health: HealthCondition[];
+  /** One line for each condition that fails the check. */
+  problems: string[];
+}
+
+export interface CheckResult extends Pick<Status, "problems"> {
+  ok: boolean;
+}
+
+export interface ActivityQuery extends Pick<StatusQuery, "queue"> {
+  /** `24h`, the default, is counted by the hour. `7d` is counted by the local calendar's day, today included. */
+  readonly period?: "24h" | "7d";
+}
+
+export interface Hour {
+  startsAt: number;
+  done: number;
+  failed: number;
+}
+
+export interface Retries {
+  jobs: number;
+  lastError: string;
+}
+
+type Finished = Pick<HistoryEntry, "id" | "finishedAt" | "errors"> & { state: "done" | "failed" };
+
+/** `silence` is how long runs may stay away, for a caller that knows how often they come. */
+export async function readStatus(connection: Connection, query: StatusQuery = {}, silence?: number): Promise<Status> {
+  const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
+  const isWhole = query.queue === undefined;
+  const scope = await connection.scope(query.queue);
+  const counts = await scope.driver.count(scope.queues);
+  const { file } = connection.capabilities;
+  const waiting = await readWaiting(connection, counts, maxAge);
+  const stranded = isWhole ? await findStranded(connection, scope.queues, maxAge) : [];
+  const shown = isWhole ? (await withPausedQueues(scope))?.concat(stranded.map(({ queue }) => queue)) : scope.queues;
+  const { pauses } = await readConditions({ ...scope, queues: shown });
+  const conditions = { ...(await readConditions(scope)), pauses };
+  const longAttempts = await readLongAttempts(scope);
+  const hasSchedules = isWhole && connection.settings.schedules.size > 0;
+  const health = healthOf({
+    connection,
+    maxAge,
+    silence: silence ?? (query.maxAge === undefined ? USUAL_SILENCE_MS : maxAge),
+    conditions,
+    waiting,
+    stranded,
+    schedules: hasSchedules ? await (await import("../../schedules/overview.js")).readSchedules(connection, true) : [],
+    missingFile: file !== undefined && !existsSync(file) ? file : undefined,
+    fullFile: file !== undefined && lacksRoom(file) ? file : undefined,
+    conflicts: file === undefined ? [] : conflictsOf(file),
+    removals: file === undefined ? [] : removalsOf(file, await scope.driver.readNotes()),
+    mailboxFailure: hasMailbox(connection.settings)
+      ? mailboxNote(await Notes.read(scope.driver), connection.settings).value?.failure
+      : undefined,
+    failures: await readFailures(scope, maxAge, counts),
+    longAttempts,
+    unansweredSince: await readUnanswered(scope, longAttempts),
+  });
+  const elsewhere = stranded.map(({ lastRunAt: _, ...count }) => count);
+  const empty = ((!isWhole && scope.queues) || [connection.config.queue])
+    .filter((name) => !counts.some((count) => count.queue === name))
+    .map((name) => ({ queue: name, pending: 0, delayed: 0, running: 0, failed: 0 }));
+  return {
+    ...conditions,
+    holds: [...waiting.holds.keys()].filter(({ holdsNothing }) => !holdsNothing).map(holdForUsers),
+    rateWaits: [...waiting.rateWaits.keys()].filter(({ until }) => until > Date.now()),
+    counts: [...empty, ...counts, ...elsewhere],
+    stranded,
+    sendsMail: connection.tasks.accounts.all.some((account) => accountStatusOf(account).relay !== undefined),
+    health,
+    problems: health.filter(({ failsCheck }) => failsCheck).map(inOneLine),
+  };
+}
+
+/** Asks only whether a run has been seen within `maxAge`, and reads no job. */
+export async function checkAlive(connection: Connection, query: StatusQuery): Promise<CheckResult> {
+  const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
+  const conditions = await readConditions(await connection.scope(query.queue));
+  const ok = !runsHaveStopped(conditions, maxAge);
+  return { ok, problems: ok ? [] : [notRunning(conditions.lastRunAt)] };
+}
+
+export async function readActivity(scope: Scope, period: ActivityQuery["period"] = "24h"): Promise<Hour[]> {
+  if (period !== "24h" && period !== "7d") throw new UsageError('the period must be "24h" or "7d"');
+  const now = new Date();
+  const starts =
+    period === "24h"
+      ? Array.from({ length: 24 }, (_, hour) => now.getTime() + (hour - 24) * HOUR)
+      : Array.from({ length: 7 }, (_, day) =>
+          new Date(now.getFullYear(), now.getMonth(), now.getDate() + day - 6).getTime(),
+        );
+  const spans = starts.map((startsAt) => ({ startsAt, done: 0, failed: 0 }));
+  for await (const { state, finishedAt } of finishedSince(scope, starts[0] as number)) {
+    const span = spans.findLast(({ startsAt }) => startsAt <= finishedAt);
+    if (span) span[state]++;
+  }
+  return spans;
+}
+
+export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {
+  let jobs = 0;
+  let latest: JobError | undefined;
+  for await (const { job } of skimJobs(driver, { queues, states: ["delayed"], skipScheduled: true })) {
+    const error = job.errors?.at(-1);
+    if (!error || firstTryAt(job, "delayed") === undefined) continue;
+    jobs++;
+    if (!latest || error.at > latest.at) latest = error;
+  }
+  return latest && { jobs, lastError: latest.message };
+}
+
+async function* finishedSince({ driver, queues }: Scope, since: number, storesFailed = true): AsyncGenerator<Finished> {
+  const failed = new Set<string>();
+  for await (const entry of visibleHistory(driver, { queues, since })) {
+    if (entry.state === "failed") failed.add(entry.id);
+    if (entry.state !== "removed") yield entry as Finished;
+  }
+  if (!storesFailed) return;
+  // A job that could not be read, or that was restored as failed, has no entry in the history.
+  for await (const { job } of driver.list({ queues, states: ["failed"], skipAttachments: true })) {
+    const { id, failedAt = 0, errors } = job;
+    if (failedAt >= since && !failed.has(id)) yield { id, state: "failed", finishedAt: failedAt, errors };
+  }
+}
+
+async function readFailures(scope: Scope, maxAge: number, counts: QueueCount[]): Promise<HealthFacts["failures"]> {
+  const stored = counts.reduce((sum, { failed }) => sum + failed, 0);
+  const ids = new Set<string>();
+  let latest: Finished | undefined;
+  for await (const job of finishedSince(scope, Date.now() - maxAge, stored > 0)) {
+    if (job.state !== "failed") continue;
+    ids.add(job.id);
+    if (!latest || job.finishedAt > latest.finishedAt) latest = job;
+  }
+  return { stored, recent: ids.size, reason: latest && `${latest.id}: ${lastError(latest) ?? "no reason was kept"}` };
+}
+
+async function readLongAttempts({ driver, queues }: Scope): Promise<RunningAttempt[]> {
+  const runs = [...(await Notes.read(driver)).all("running")].filter(([owner, note]) => !hasDied(owner, note));
+  return runs
+    .flatMap(([, { attempts }]) => attempts)
+    .filter(({ queue, startedAt }) => (queues?.includes(queue) ?? true) && startedAt < Date.now() - LONG_ATTEMPT_MS);
+}
+
+/** A run waits minutes for a silent relay before it records a hold. Until then, only its running mail shows the wait. */
+async function readUnanswered({ driver, queues }: Scope, longAttempts: RunningAttempt[]): Promise<number | undefined> {
+  const mails = longAttempts.filter(({ taskName }) => isMailTask(taskName));
+  if (mails.length === 0) return undefined;
+  for await (const { taskName } of visibleHistory(driver, { queues, since: Date.now() - LONG_ATTEMPT_MS }))
+    if (isMailTask(taskName)) return undefined;
+  return Math.min(...mails.map(({ startedAt }) => startedAt));
+}

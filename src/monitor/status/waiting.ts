@@ -1,0 +1,221 @@
+// What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
+
+import { skimJobs } from "../../drivers/capabilities.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { HoldFinder } from "../../jobs/find/hold-finder.js";
+import { RateForecast, type RateWait, routeOf } from "../../jobs/find/rate-waits.js";
+import { type Conditions, readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
+import { isMailTask, mailboxesIn } from "../../mail/index.js";
+import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
+import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
+import type { Task } from "../../model/task.js";
+import type { Tasks } from "../../queue/tasks.js";
+import { holdsAndOutages, type Outage } from "../../worker/holds.js";
+import { type NoSlotNote, Notes } from "../../worker/notes.js";
+import { underLimit } from "../../worker/rate-limiter.js";
+
+/** Jobs that have been tried, and wait to be tried again. */
+export interface Retrying {
+  jobs: number;
+  /** The earliest try of any of them. */
+  since: number;
+  latest: JobError;
+}
+
+export interface Waiting {
+  readonly queues: QueueWait[];
+  /** Only those that keep a job waiting, since a note can outlive its jobs. */
+  readonly holds: Map<Outage, HeldJobs>;
+  readonly rateWaits: Map<RateWait, number>;
+  /** Mail that an outage does not explain, and the jobs of other tasks. */
+  readonly retrying: Map<"mail" | "other", Retrying>;
+  /** By address: how many of the mails at the front of a long queue are for that recipient alone. */
+  readonly soleRecipients: Map<string, number>;
+}
+
+export interface QueueWait extends Conditions {
+  readonly count: QueueCount;
+  /** Since when the longest-waiting job has been due. 0 where the backend cannot tell, and nothing has ever run. */
+  readonly since: number;
+  /** The same, among the jobs that wait for no hold and no rate limit. */
+  readonly unexplainedSince: number;
+}
+
+export interface HeldJobs {
+  /** Since when the longest-waiting has been due. */
+  readonly since: number;
+  /** When the oldest could first have run. Unlike `since`, no `retry` or `flush` moves this. */
+  readonly availableAt: number;
+}
+
+/** The longest waits are at the front of a queue, so this many due jobs are enough to find them. */
+const FRONT = 500;
+/** So many mails for one person are more likely a script in a loop than something that they want. */
+export const FLOOD = 200;
+
+/** A wait counts as long, and a rate limit as having been in the way, by `maxAge`. */
+export async function readWaiting(connection: Connection, counts: QueueCount[], maxAge: number): Promise<Waiting> {
+  const driver = await connection.driver();
+  const { listsWaitingJobs } = connection.capabilities;
+  const reader = new WaitReader(connection.tasks, await Notes.read(driver), Date.now() - maxAge);
+  // Only a broker notes when it first sent to a queue, and on Redis asking would cost a scan.
+  const found = listsWaitingJobs ? [] : await driver.findQueues?.();
+  for (const count of counts) {
+    const conditions = await readConditions({ driver, queues: [count.queue] });
+    const firstSentAt = found?.find(({ queue }) => queue === count.queue)?.firstSentAt;
+    const unrunSince = runsHaveStopped(conditions, maxAge) ? (conditions.lastRunAt ?? firstSentAt ?? 0) : Infinity;
+    const idleSince = Math.min(unrunSince, ...conditions.pauses.map(({ since }) => since));
+    const waits = listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
+    // The count knows the oldest job of all, but not which obstacle is that job's.
+    const oldest = waitingSince(count, idleSince);
+    const isExplained = [...waits].some(([cause, since]) => cause && (since < reader.cutoff || isPaced(cause)));
+    const unexplainedSince = Math.min(waits.get(undefined) ?? Infinity, isExplained ? Infinity : oldest);
+    reader.waiting.queues.push({ ...conditions, count, since: Math.min(oldest, ...waits.values()), unexplainedSince });
+  }
+  return reader.waiting;
+}
+
+/** Where the backend cannot tell a job's age, it is taken to have waited for as long as the queue has been idle. */
+export function waitingSince({ pending, oldestDueAt }: QueueCount, idleSince: number): number {
+  return pending === 0 ? Infinity : (oldestDueAt ?? idleSince);
+}
+
+/** A mailing is meant to wait for its rate limit. */
+export function isPaced(cause: Outage | RateWait): boolean {
+  return !("reason" in cause) && isBulkQueue(cause.queue);
+}
+
+/** For each obstacle in one queue, since when a job has waited for it. Undefined stands for none. */
+type Waits = Map<Outage | RateWait | undefined, number>;
+
+class WaitReader {
+  readonly waiting: Waiting = {
+    queues: [],
+    holds: new Map(),
+    rateWaits: new Map(),
+    retrying: new Map(),
+    soleRecipients: new Map(),
+  };
+  readonly #holds: HoldFinder;
+
+  /** A rate limit explains a wait if it has had no free slot at some time since `cutoff`. */
+  constructor(
+    readonly tasks: Tasks,
+    readonly notes: Notes,
+    readonly cutoff: number,
+  ) {
+    this.#holds = new HoldFinder(tasks, holdsAndOutages(notes));
+  }
+
+  async fromJobs(driver: Driver, { queue, pending, delayed, oldestDueAt = 0 }: QueueCount): Promise<Waits> {
+    const waits: Waits = new Map();
+    const forecast = new RateForecast(this.tasks, this.notes);
+    const wasFull = new Set(this.#turnedAway().map(({ task }) => task));
+    const rateWaits = new Map<string, RateWait | undefined>();
+    let read = 0;
+    for await (const { job, state } of this.#jobs(driver, queue)) {
+      const isMail = isMailTask(job.taskName);
+      if (isMail && pending + delayed >= FLOOD && read++ < FRONT) this.#countRecipient(job);
+      // A mail that was refused, and then given a later time, waits for that time.
+      const triedSince = (job.availableAt ?? 0) > Date.now() ? undefined : firstTryAt(job, state);
+      // A job's own delay is not waiting, and neither is a backoff. Another producer's delay shows only in `oldestDueAt`.
+      const isDue = state !== "delayed" || (job.postponed !== undefined && job.postponed.cause !== "refusal");
+      // But mail that was refused waits for an outage, if there is one.
+      const refusedSince = isMail ? triedSince : undefined;
+      const holds = isDue || refusedSince !== undefined ? this.#holds.holding(job) : [];
+      if (triedSince !== undefined && !holds.some(({ since }) => since <= triedSince))
+        this.#countRetry(isMail ? "mail" : "other", job, triedSince);
+
+      const dueSince = Math.max(job.createdAt, dueAt(job), state === "pending" ? oldestDueAt : 0);
+      const availableAt = Math.max(job.createdAt, job.availableAt ?? 0);
+      for (const hold of holds) this.#held(waits, hold, job.postponed?.since ?? refusedSince ?? dueSince, availableAt);
+      if (holds.length > 0 || !isDue || state === "running") continue;
+
+      const task = routeOf(this.tasks, job);
+      const key = taskKey(task?.name ?? job.taskName);
+      if (task?.policy.rateLimit && !rateWaits.has(key)) {
+        const until = forecast.nextSlotAt(task, queue);
+        rateWaits.set(key, until > Date.now() || wasFull.has(key) ? { task: task.name, queue, until } : undefined);
+      }
+      const putBackAt = job.postponed?.cause === "refusal" ? undefined : job.postponed?.since;
+      this.#waits(waits, rateWaits.get(key), putBackAt ?? dueSince);
+    }
+    return waits;
+  }
+
+  /** A broker cannot list its jobs. Nor can they be removed from it, so those that a note speaks of are still there. */
+  fromNotes({ queue, pending, delayed, running }: QueueCount): Waits {
+    const waits: Waits = new Map();
+    if (pending + delayed + running === 0) return waits;
+    for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) this.#held(waits, hold, hold.since, 0);
+    if (pending + delayed === 0) return waits;
+    for (const { task, since, slotAt, until } of this.#turnedAway().filter((note) => note.queue === queue)) {
+      const wait = { task: this.#routeWithKey(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until };
+      this.#waits(waits, wait, until > Date.now() ? since : Infinity);
+    }
+    return waits;
+  }
+
+  #held(waits: Waits, hold: Outage, since: number, availableAt: number): void {
+    const others = this.waiting.holds.get(hold) ?? { since, availableAt };
+    waits.set(hold, Math.min(waits.get(hold) ?? since, since));
+    this.waiting.holds.set(hold, {
+      since: Math.min(others.since, since),
+      availableAt: Math.min(others.availableAt, availableAt),
+    });
+  }
+
+  #waits(waits: Waits, rateWait: RateWait | undefined, since: number): void {
+    const longest = Math.min(waits.get(rateWait) ?? since, since);
+    waits.set(rateWait, longest);
+    if (!rateWait) return;
+    // A task's queues all wait for the same slot, so that is one wait. Only bulk queues get theirs later.
+    const isSame = ({ task, queue }: RateWait): boolean =>
+      task === rateWait.task && isBulkQueue(queue) === isBulkQueue(rateWait.queue);
+    const [first, others] = [...this.waiting.rateWaits].find(([known]) => isSame(known)) ?? [rateWait, longest];
+    this.waiting.rateWaits.set(first, Math.min(others, longest));
+  }
+
+  #countRetry(kind: "mail" | "other", job: JobRecord, since: number): void {
+    const error = job.errors?.at(-1) as JobError;
+    const others = this.waiting.retrying.get(kind) ?? { jobs: 0, since, latest: error };
+    const latest = error.at > others.latest.at ? error : others.latest;
+    this.waiting.retrying.set(kind, { jobs: others.jobs + 1, since: Math.min(others.since, since), latest });
+  }
+
+  #countRecipient({ data }: JobRecord): void {
+    const { soleRecipients } = this.waiting;
+    const [address, ...others] = mailboxesIn(data).map((to) => to.address.toLowerCase());
+    if (address && others.length === 0) soleRecipients.set(address, (soleRecipients.get(address) ?? 0) + 1);
+  }
+
+  /** A task that is unknown here is another program's handler, whose limit only the note can tell. */
+  #turnedAway(): NoSlotNote[] {
+    return [...this.notes.all("noSlot").values()].filter((note) => {
+      const task = this.#routeWithKey(note.task);
+      return note.until >= this.cutoff && underLimit(note, task ? task.policy.rateLimit : note.limit);
+    });
+  }
+
+  #routeWithKey(key: string): Task | undefined {
+    return this.tasks.find(key) ?? this.tasks.accounts.all.find(({ task }) => taskKey(task.name) === key)?.task;
+  }
+
+  async *#jobs(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
+    yield* skimJobs(driver, { queues: [queue], states: ["delayed"], skipScheduled: true });
+    // Only the whole queue can show that a hold has no job left.
+    const isAccountedFor = (hold: Outage): boolean => (hold.queue ?? queue) !== queue || this.#holds.met.has(hold);
+    let read = 0;
+    for await (const listed of skimJobs(driver, { queues: [queue], states: ["running", "pending"] })) {
+      yield listed;
+      if (++read >= FRONT && this.#holds.all.every(isAccountedFor)) return;
+    }
+  }
+}
+
+/** For a job that was refused or has used an attempt: the earliest try on its record. */
+export function firstTryAt({ postponed, attempts, errors }: JobRecord, state: ListedJob["state"]): number | undefined {
+  if (!errors?.length) return undefined;
+  if (postponed?.cause === "refusal") return postponed.since;
+  return attempts > Number(state === "running") ? errors[0]?.at : undefined;
+}

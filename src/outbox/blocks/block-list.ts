@@ -1,0 +1,236 @@
+// Each block is a row of its own, named by the hash of its address, its reason and its list. So a mail needs only a few
+// look-ups by name, no write can undo another reason's, and a block goes on working once its address is forgotten.
+
+import { bytesOf } from "../../jobs/add/batch.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import { entriesCovering, listNamed, loadMerge, typedEntries } from "../../mail/index.js";
+import {
+  BLOCK_REASONS,
+  type Block,
+  type BlockReason,
+  type BlockRow,
+  type BlockStore,
+  NEVER,
+} from "../../model/blocks.js";
+import { DAY } from "../../util/duration.js";
+import { InputError, UnsupportedError, UsageError } from "../../util/errors.js";
+import { sha256 } from "../../util/hash.js";
+import { checkOptions } from "../../util/objects.js";
+import { printable, shorten } from "../../util/text.js";
+import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
+import { currentSecret, makeToken, readToken, SECRET, type Subscription } from "./tokens.js";
+
+export interface BlockOptions {
+  /** Default: `manual`. Only `dead` expires. */
+  reason?: BlockReason;
+  detail?: string;
+  /** With `unsubscribed`: the one list that they left. */
+  list?: string;
+}
+
+/** How many addresses and domains were blocked by this call, and how many were already blocked for that reason. */
+export interface BlockResult {
+  readonly added: number;
+  readonly already: number;
+}
+
+const DEAD_FOR_MS = 180 * DAY;
+const MAX_DETAIL_LENGTH = 500;
+
+/** Who gets no mail from a queue's mailings. A run hands it to each attempt, as its `BlockCheck`. */
+export class BlockList {
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  /** False on a driver that keeps no list. There nobody is blocked, and every change is refused. */
+  async isSupported(): Promise<boolean> {
+    return (await this.#storeIfAny()) !== undefined;
+  }
+
+  /** @internal */
+  async requireSupport(): Promise<void> {
+    await this.#store();
+  }
+
+  /** The whole list, newest first. */
+  async entries(): Promise<Block[]> {
+    const rows = (await (await this.#storeIfAny())?.all()) ?? [];
+    return blocksIn(rows).sort((one, other) => other.since - one.since);
+  }
+
+  /** Whatever blocks this address or `@domain`, also if it was forgotten or its whole domain is blocked. */
+  async find(address: string): Promise<Block[]> {
+    const entries = typedEntries(address);
+    if (entries.length === 0) return [];
+    const lists = await this.#lists();
+    const names = entries.flatMap((entry) => namesCovering(entry, lists));
+    return blocksIn((await (await this.#storeIfAny())?.find([...new Set(names)])) ?? []);
+  }
+
+  /** @internal */
+  async check(addresses: readonly string[], list?: string): Promise<Map<string, Block>> {
+    const names = addresses.map((address) => namesCovering(address, list === undefined ? [] : [list]));
+    const rows = (await (await this.#storeIfAny())?.find([...new Set(names.flat())])) ?? [];
+    const byName = new Map(blocksIn(rows).map((block) => [nameOf(block), block]));
+    return new Map(
+      addresses.flatMap((address, index) => {
+        const block = names[index]?.map((name) => byName.get(name)).find(Boolean);
+        return block ? [[address, block]] : [];
+      }),
+    );
+  }
+
+  /** Takes addresses and `@domain`s. A block that stands already keeps its date, except that `dead` begins again. */
+  async add(addresses: string | readonly string[], options: BlockOptions = {}): Promise<BlockResult> {
+    checkOptions(options, ["reason", "detail", "list"], "blockList.add");
+    const { reason = "manual" } = options;
+    if (!BLOCK_REASONS.includes(reason)) throw new UsageError(`a block's reason is one of ${BLOCK_REASONS.join(", ")}`);
+    if (options.list !== undefined && reason !== "unsubscribed")
+      throw new UsageError('only a block for the reason "unsubscribed" can have a list');
+    const since = Date.now();
+    const why = {
+      reason,
+      list: options.list === undefined ? undefined : listNamed(options.list),
+      detail: options.detail && printable(shorten(options.detail, MAX_DETAIL_LENGTH)),
+      since,
+      until: reason === "dead" ? since + DEAD_FOR_MS : undefined,
+    };
+    const blocks = entriesIn(addresses).map((address): Block => ({ address, hash: sha256(address), ...why }));
+    const standing = new Set(blocksIn(await (await this.#store()).find(blocks.map(nameOf))).map(nameOf));
+    await this.#put(blocks.filter((block) => reason === "dead" || !standing.has(nameOf(block))).map(rowOf));
+    return { added: blocks.length - standing.size, already: standing.size };
+  }
+
+  /** Adds every address and domain in a list or a CSV file, as a merge's `exclude` reads it. */
+  async import(
+    file: Uint8Array | string,
+    { fileName = "the list", encoding, ...why }: BlockOptions & { fileName?: string; encoding?: string } = {},
+  ): Promise<BlockResult> {
+    const words = (await loadMerge()).excludedAddresses([{ csv: bytesOf(file), fileName, encoding }]);
+    return this.add([...words], why);
+  }
+
+  /** Lifts every block on exactly these addresses or `@domain`s, and returns those that it lifted. */
+  async remove(addresses: string | readonly string[]): Promise<Block[]> {
+    const blocks = await this.#blocksOn(entriesIn(addresses));
+    if (blocks.length > 0) await (await this.#store()).remove(blocks.map(nameOf));
+    return blocks;
+  }
+
+  /**
+   * Takes the token of an unsubscribe link, or the subject of a mail that came through the `mailto:` link.
+   * Undefined, and no change, unless it holds a token that this queue made.
+   */
+  async unsubscribe(token: string, { dryRun }: { dryRun?: boolean } = {}): Promise<Subscription | undefined> {
+    const store = await this.#storeIfAny();
+    const left = store && (await readToken(store, token));
+    if (left && !dryRun) await this.add(left.address, { reason: "unsubscribed", list: left.list });
+    return left;
+  }
+
+  /** @internal */
+  async tokenFor(address: string, list: string): Promise<string> {
+    return makeToken(await currentSecret(await this.#store()), { address, list });
+  }
+
+  /** @internal Keeps only the hash of an address that must stay blocked, and nothing of one that was merely dead. */
+  async forget(address: string): Promise<void> {
+    const store = await this.#storeIfAny();
+    if (!store) return;
+    const entries = entriesIn(address);
+    const lasting = (await this.#blocksOn(entries)).filter(({ reason }) => reason !== "dead");
+    await this.#put(lasting.map(({ address: _, detail: __, ...block }) => rowOf(block)));
+    await store.remove(entries.map((entry) => nameOf({ hash: sha256(entry), reason: "dead" })));
+  }
+
+  /** @internal For a move. The list stays here too, for the mail that does. What the target has already stands. */
+  async copyTo(target: BlockList): Promise<void> {
+    const rows = ((await (await this.#storeIfAny())?.all()) ?? []).filter(isInForce);
+    // A target that keeps no list can do without the dead, but nobody who asked not to be mailed may be dropped.
+    if (!(await target.isSupported()) && blocksIn(rows).every(({ reason }) => reason === "dead")) return;
+    const theirs = await (await target.#store()).find(rows.map(({ name }) => name));
+    const untils = new Map(theirs.map(({ name, until }) => [name, until]));
+    await target.#put(rows.filter(({ name, until }) => until > (untils.get(name) ?? 0)));
+  }
+
+  async #blocksOn(entries: readonly string[]): Promise<Block[]> {
+    const lists = await this.#lists();
+    return blocksIn(await (await this.#store()).find(entries.flatMap((entry) => namesOn(entry, lists))));
+  }
+
+  /** The names of the lists are noted first, since the rows of one address are found through them. */
+  async #put(rows: readonly BlockRow[]): Promise<void> {
+    if (rows.length === 0) return;
+    const lists = new Set(blocksIn(rows).flatMap(({ list }) => list ?? []));
+    if (lists.size > 0) {
+      const notes = await Notes.read(await this.#connection.driver());
+      await notes.update("lists", EVERY_QUEUE, (known = []) => [...new Set([...known, ...lists])]);
+    }
+    await (await this.#store()).put(rows);
+  }
+
+  async #lists(): Promise<string[]> {
+    return (await Notes.read(await this.#connection.driver())).get("lists", EVERY_QUEUE) ?? [];
+  }
+
+  async #storeIfAny(): Promise<BlockStore | undefined> {
+    return (await this.#connection.driver()).blockStore?.(this.#connection.config.queue);
+  }
+
+  async #store(): Promise<BlockStore> {
+    const store = await this.#storeIfAny();
+    if (store) return store;
+    throw new UnsupportedError(
+      `the connection "${this.#connection.config.name}" cannot keep a block list`,
+      "Nothing was changed. Use a connection that stores jobs. A driver of your own needs blockStore().",
+    );
+  }
+}
+
+function entriesIn(addresses: string | readonly string[]): string[] {
+  const entries = [addresses].flat().flatMap((text) => {
+    const found = typedEntries(String(text));
+    if (found.length > 0) return found;
+    throw new InputError(
+      whyNoEntry(String(text)),
+      "Nothing was changed. Write ada@example.com, or @example.com for a whole domain.",
+    );
+  });
+  return [...new Set(entries)];
+}
+
+function nameOf({ hash, reason, list }: Pick<Block, "hash" | "reason" | "list">): string {
+  return list === undefined ? `${hash} ${reason}` : `${hash} ${reason} ${list}`;
+}
+
+/** The names that the blocks on exactly this address or domain can have. */
+function namesOn(entry: string, lists: readonly string[]): string[] {
+  const hash = sha256(entry);
+  const general = BLOCK_REASONS.map((reason) => nameOf({ hash, reason }));
+  return [...general, ...lists.map((list) => nameOf({ hash, reason: "unsubscribed", list }))];
+}
+
+/** The same, with those on the domains above it. */
+function namesCovering(entry: string, lists: readonly string[]): string[] {
+  return entriesCovering(entry).flatMap((covering) => namesOn(covering, lists));
+}
+
+function rowOf(block: Block): BlockRow {
+  return { name: nameOf(block), text: JSON.stringify(block), until: block.until ?? NEVER };
+}
+
+function isInForce({ until }: BlockRow): boolean {
+  return until > Date.now();
+}
+
+function blocksIn(rows: readonly BlockRow[]): Block[] {
+  return rows.filter((row) => isInForce(row) && !row.name.startsWith(SECRET)).map(({ text }) => JSON.parse(text));
+}
+
+/** For a text in which `typedEntries` finds nothing. A bare `example.com` is a domain, but may be a mistyped address. */
+export function whyNoEntry(text: string): string {
+  return `${JSON.stringify(shorten(text, 100))} ${text.includes("@") ? "is not an address or a domain" : "has no @"}`;
+}

@@ -1,0 +1,50 @@
+import { draftJob } from "../../jobs/add/draft.js";
+import type { Connection } from "../../jobs/connection/connection.js";
+import type { InQueue } from "../../jobs/find/find.js";
+import { findJob, keptMessage } from "../../jobs/find/look-up.js";
+import { EMAIL_TASK, resentData } from "../../mail/index.js";
+import { type Delivery, type DeliveryInfo, FORGOTTEN, type HistoryEntry, wentOut } from "../../model/history.js";
+import { type JobRecord, withEvent } from "../../model/job.js";
+import { Job } from "../../queue/job.js";
+import { InputError, UsageError } from "../../util/errors.js";
+
+export interface ResendOptions extends InQueue {
+  /** The one address to send it to, in place of its own. */
+  to?: string;
+}
+
+/** The job that sends a kept mail again. It is a single mail, with no key, whatever the first was part of. */
+export async function draftResend(
+  connection: Connection,
+  id: string,
+  { to, queue }: ResendOptions,
+): Promise<JobRecord> {
+  const { stored, finished } = (await findJob(connection, id, { queue, skipForecast: true })) ?? {};
+  const job = stored?.job ?? finished;
+  if (!job) throw new InputError(`there is no job ${id}`, "Nothing was queued. jobq history shows the ids.");
+  const { deliveries, account }: DeliveryInfo = stored?.delivery ?? finished ?? {};
+  if (!deliveries) throw new UsageError(`${id} is not a mail`, "Nothing was queued.");
+  if (!deliveries.some(wentOut))
+    throw new InputError(
+      `${id} has not been sent to anyone`,
+      "Nothing was queued. jobq retry tries a stored mail again.",
+    );
+  const message = keptMessage(connection, job);
+  const recipients = addresseesIn(deliveries);
+  if (to === undefined && recipients.length === 0)
+    throw new UsageError(`${id} went to nobody but its cc and bcc`, "Nothing was queued. Say whom to send it to.");
+  const data = { ...resentData(message, recipients, to), smtpAccount: account };
+  const drafted = draftJob(new Job<string>(EMAIL_TASK, data), {}, connection);
+  return withEvent(drafted, { at: drafted.createdAt, event: "resent", of: id });
+}
+
+export function resendRecipientsOf({ tasks }: Connection, job: JobRecord | HistoryEntry): string[] | undefined {
+  const { deliveries = [] } = ("data" in job ? tasks.describeMail(job) : job) ?? {};
+  return deliveries.some(wentOut) && tasks.keptMail.find(job) ? addresseesIn(deliveries) : undefined;
+}
+
+/** Not those who still wait for the first mail, since they would get two. */
+function addresseesIn(deliveries: readonly Delivery[]): string[] {
+  const addressees = deliveries.filter((own) => !own.copy && (wentOut(own) || own.state === "refused"));
+  return addressees.map(({ address }) => address).filter((address) => address !== FORGOTTEN);
+}

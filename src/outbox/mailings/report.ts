@@ -1,0 +1,102 @@
+// What became of each recipient of one mailing.
+import { reachable } from "../../drivers/capabilities.js";
+import { Filter, longestPlainText } from "../../jobs/find/filter.js";
+import { skim } from "../../jobs/find/find.js";
+import { givesUpOn } from "../../jobs/find/forecast.js";
+import { asEnded, visibleHistory } from "../../jobs/find/history.js";
+import type { Scope } from "../../jobs/state/conditions.js";
+import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
+import { dueAt, isReturned, keyOf, lastError } from "../../model/job.js";
+import type { Tasks } from "../../queue/tasks.js";
+import { csvLine } from "../../util/csv.js";
+import { isoTime } from "../../util/time.js";
+import { Notes } from "../../worker/notes.js";
+import { counted, type Mailing, newMailing, tally, wasAddedAgain } from "./summary.js";
+
+/** For a job that is not a mail, `address` is empty, and `reply` is its last error. */
+export interface MailingRecipient extends Delivery {
+  state: Exclude<DeliveryState, "corrected">;
+  id: string;
+  /** For a mail that is deferred: when it is next tried, and from when one more refusal can fail it. */
+  nextTryAt?: number;
+  givesUpAt?: number;
+}
+
+export interface MailingReport extends Mailing {
+  /** In the order in which their jobs were added. A mail with copies has an entry for each address. */
+  recipients: MailingRecipient[];
+}
+
+export async function readMailing(tasks: Tasks, scope: Scope, name: string): Promise<MailingReport | undefined> {
+  const mailing = newMailing(name);
+  const notes = await Notes.read(scope.driver);
+  const byJob = new Map<string, MailingRecipient[]>();
+  const laterKeys = new Set<string | undefined>();
+  // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
+  for await (const listed of reachable(skim(scope, { mailing: name }))) {
+    const { job } = listed;
+    if (byJob.has(job.id) || isReturned(job)) continue;
+    const described = tasks.describeMail(job);
+    const count = counted(listed.state, job, described);
+    tally(mailing, count);
+    laterKeys.add(keyOf(job));
+    const givesUpAt = givesUpOn(listed, tasks, notes);
+    const lines = linesOf(described?.deliveries, {
+      id: job.id,
+      state: count.state,
+      at: job.failedAt,
+      reply: lastError(job),
+    });
+    const isDeferred = ({ state }: MailingRecipient): boolean => state === "waiting" && givesUpAt !== undefined;
+    byJob.set(
+      job.id,
+      lines.map((line) => (isDeferred(line) ? { ...line, nextTryAt: dueAt(job), givesUpAt } : line)),
+    );
+  }
+  for await (const stored of visibleHistory(scope.driver, {
+    queues: scope.queues,
+    containing: longestPlainText([name]),
+  })) {
+    if (stored.mailing !== name || byJob.has(stored.id)) continue;
+    const entry = asEnded(stored);
+    const { id, key, finishedAt: at } = entry;
+    const count = counted(entry.state, entry, entry);
+    const { state } = count;
+    const isRepeat = wasAddedAgain({ key, state }, laterKeys);
+    if (!isRepeat) tally(mailing, count);
+    const reply = state === "sent" ? entry.reply : lastError(entry);
+    byJob.set(id, isRepeat ? [] : linesOf(entry.deliveries, { id, state, at, reply }));
+  }
+  if (byJob.size === 0) return undefined;
+  return { ...mailing, recipients: [...byJob.keys()].sort().flatMap((id) => byJob.get(id) ?? []) };
+}
+
+/** Those whom a search finds, by a part of their address or by all of it in any form. */
+export function recipientsMatching({ recipients }: MailingReport, search: string): MailingRecipient[] {
+  const filter = new Filter({ search });
+  return recipients.filter((own) => filter.match({ id: "", taskName: "" }, () => ({ deliveries: [own] })));
+}
+
+/** With a byte-order mark, without which Excel misreads UTF-8. */
+export function mailingCsv({ recipients }: MailingReport): string {
+  const hasCopies = recipients.some(({ copy }) => copy);
+  const rows = recipients.map(({ address, state, at, reply = "", id, copy = "", nextTryAt = 0, givesUpAt }) => [
+    address,
+    state,
+    at === undefined ? "" : isoTime(at),
+    givesUpAt === undefined ? reply : `${reply} (next try ${isoTime(nextTryAt)}; gives up ${isoTime(givesUpAt)})`,
+    id,
+    ...(hasCopies ? [copy] : []),
+  ]);
+  return `\ufeff${[["email", "state", "time", "reply", "id", ...(hasCopies ? ["copy"] : [])], ...rows].map(csvLine).join("")}`;
+}
+
+/** A job with no recipients has one line, which is `whole`. */
+function linesOf(deliveries: readonly Delivery[] = [], whole: Omit<MailingRecipient, "address">): MailingRecipient[] {
+  const lines = deliveries.filter(isRecipient).map((delivery) => {
+    const isWaiting = delivery.state === "waiting";
+    // One who waits has no time yet, and may wait for a reason that is the whole job's, such as a hold.
+    return { ...delivery, id: whole.id, ...(isWaiting && { at: undefined, reply: delivery.reply ?? whole.reply }) };
+  });
+  return lines.length > 0 ? (lines as MailingRecipient[]) : [{ address: "", ...whole }];
+}

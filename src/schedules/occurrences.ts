@@ -1,0 +1,154 @@
+// Deals with a schedule that is new, changed or due. An idle run never loads this file.
+
+import type { ScheduleSettings } from "../config/schedules.js";
+import { type AddedJob, chainOfAdded, newKey } from "../jobs/add/added-job.js";
+import { isUnderWay } from "../jobs/find/chain.js";
+import { CLOCK_TOLERANCE } from "../model/clock.js";
+import type { Driver } from "../model/driver.js";
+import type { ScheduleEvent } from "../queue/run/events.js";
+import { HOUR, MINUTE } from "../util/duration.js";
+import type { Note, Notes } from "../worker/notes.js";
+import { inSchedule, isLaravels, jobOf, jobQueueOf, type Setup } from "./definition.js";
+import { hasFixedHours, machineZone, type NextTime, sameTimeOfDay, timesOf } from "./expression.js";
+import { offerToKeep, takeOccurrence } from "./keeper.js";
+import {
+  type Definition,
+  definitionOf,
+  isOlder,
+  nextStep,
+  type ScheduleNote,
+  scheduleNote,
+  sharedPlan,
+  signed,
+  timingIn,
+} from "./state.js";
+
+/** With `catchUp` off, an occurrence that is older than this was missed. Cron's runs are late by up to a minute. */
+const MAX_LATENESS_MS = 5 * MINUTE;
+
+export class Occurrences {
+  readonly #schedule: ScheduleSettings;
+  readonly #definition: Definition;
+  readonly #notes: Notes;
+  readonly #note: Note<ScheduleNote>;
+  readonly #setup: Setup;
+  readonly #driver: Driver;
+  readonly #next: NextTime;
+
+  /** Throws a SettingsError for a wrong expression or zone. */
+  constructor(schedule: ScheduleSettings, notes: Notes, setup: Setup, driver: Driver) {
+    const { name, cron, timezone } = schedule;
+    this.#schedule = schedule;
+    this.#definition = definitionOf(schedule, setup.settings);
+    this.#notes = notes;
+    this.#note = scheduleNote(notes, name, jobQueueOf(schedule, setup));
+    this.#setup = setup;
+    this.#driver = driver;
+    this.#next = inSchedule(setup.settings, name, () => timesOf(cron, timezone));
+  }
+
+  /** Brings the schedule up to the present. Another run may be doing the same, so each step reads the note again. */
+  async *advance(): AsyncGenerator<ScheduleEvent> {
+    const startedAt = Date.now();
+    for (;;) {
+      const note = this.#note.value;
+      const step = nextStep(note, this.#definition, Date.now());
+      if (!note || step === "plan") await this.#plan(note);
+      else if (step === "sign") await this.#note.swap(signed(note, this.#definition, Date.now()));
+      else if (step === "add" && note.adding) yield* this.#add(note.adding);
+      else if (step === undefined || note.nextAt === undefined || note.nextAt > startedAt) return;
+      else {
+        const claim = await takeOccurrence(this.#setup, this.#schedule.name, note.nextAt);
+        if (claim === "wait") return;
+        if (claim === "ours") yield* this.#decide(note, note.nextAt);
+        else await this.#note.swap({ ...note, nextAt: this.#next(claim.takenAt) });
+      }
+    }
+  }
+
+  /** Adds a job whatever the time. The occurrences that come while it is under way are skipped. */
+  async addNow(): Promise<string> {
+    const job = jobOf(this.#schedule, this.#setup);
+    if (!this.#note.value) await this.#plan(undefined);
+    const earlier = this.#note.value?.jobs ?? [];
+    const underWay = await this.#underWay(earlier);
+    const isOver = ({ id }: AddedJob): boolean => earlier.some((old) => old.id === id) && !underWay.includes(id);
+    await this.#driver.push([job]);
+    const added = { id: job.id, queue: job.queue, addedAt: job.createdAt };
+    await this.#note.update(
+      (note) => note && { ...note, jobs: [...(note.jobs ?? []).filter((old) => !isOver(old)), added] },
+    );
+    return job.id;
+  }
+
+  /** Puts this home's definition in force. */
+  async #plan(note: ScheduleNote | undefined): Promise<void> {
+    const { name } = this.#schedule;
+    const { home, timing, digest } = this.#definition;
+    await offerToKeep(this.#setup, name);
+    const now = Date.now();
+    const before = note ?? sharedPlan(this.#notes, name, jobQueueOf(this.#schedule, this.#setup));
+    const isAbandoned = note !== undefined && isOlder(note, this.#definition);
+    // An abandoned definition is forgotten, so that it appears anew if its home comes back.
+    const homes = note?.homes?.filter((other) => !isAbandoned || other.digest !== note.digest);
+    let nextAt = this.#next(isAbandoned ? (note.nextAt ?? now) - 1 : this.#planFrom(before, now));
+    // A clock that moved back would come again to the occurrence that has just run.
+    if (nextAt !== undefined && nextAt === note?.jobs?.at(-1)?.dueAt && nextAt - now < HOUR)
+      nextAt = this.#next(nextAt);
+    const planned = { ...note, digest, owner: home, ownerZone: machineZone(), timing, plannedAt: now, nextAt, homes };
+    await this.#note.swap(signed(planned, this.#definition, now));
+  }
+
+  /** A new expression counts from now. The same one goes on where it stood, so that no time is missed or served twice. */
+  #planFrom(before: ScheduleNote | undefined, now: number): number {
+    if (before?.nextAt === undefined || before.plannedAt > now + CLOCK_TOLERANCE) return now;
+    const { cron, zone } = timingIn(before);
+    if (cron !== this.#schedule.cron) return now;
+    const newZone = this.#schedule.timezone ?? machineZone();
+    if (zone && newZone && zone !== newZone && hasFixedHours(cron))
+      return sameTimeOfDay(before.nextAt, zone, newZone) - 1;
+    return Math.min(now, before.nextAt - 1);
+  }
+
+  async *#decide(note: ScheduleNote, dueAt: number): AsyncGenerator<ScheduleEvent> {
+    const { name, catchUp } = this.#schedule;
+    const now = Date.now();
+    const planned = { ...note, plannedAt: now, nextAt: this.#next(now), skips: undefined };
+    if (this.#notes.get("schedulePause", name) || this.#hasRun(note, dueAt, now))
+      return void (await this.#note.swap(planned));
+    const isMissed = !catchUp && (this.#next(now - MAX_LATENESS_MS) ?? Number.POSITIVE_INFINITY) > now;
+    const [id] = isMissed ? [] : await this.#underWay(note.jobs ?? []);
+    const skips = { since: note.skips?.since ?? dueAt, count: (note.skips?.count ?? 0) + 1, isMissed };
+    if (!isMissed && id === undefined)
+      await this.#note.swap({ ...planned, adding: { key: newKey("schedule"), dueAt } });
+    else if (await this.#note.swap({ ...planned, skippedAt: dueAt, skips }))
+      yield { name, outcome: isMissed ? "missed" : "skipped", dueAt: new Date(dueAt), id };
+  }
+
+  async *#add({ key, dueAt }: NonNullable<ScheduleNote["adding"]>): AsyncGenerator<ScheduleEvent> {
+    const job = jobOf(this.#schedule, this.#setup, key);
+    const [{ id, added } = { id: job.id, added: true }] = await this.#driver.push([job]);
+    const jobs = [{ id, queue: job.queue, addedAt: job.createdAt, dueAt }];
+    await this.#note.update((note) => (note?.adding?.key === key ? { ...note, adding: undefined, jobs } : note));
+    if (added) yield { name: this.#schedule.name, outcome: "added", dueAt: new Date(dueAt), id };
+  }
+
+  /** The ids of those jobs whose chains are still waiting or running. */
+  async #underWay(jobs: readonly AddedJob[]): Promise<string[]> {
+    const ids: string[] = [];
+    for (const job of jobs) {
+      const step = (await chainOfAdded(this.#driver, job, this.#setup.config.keepHistory))?.current;
+      // Laravel leaves no history, so on a broker its job would look queued for as long as any other is.
+      const isUnknown = step?.state === "queued" && isLaravels(this.#setup, this.#schedule.task);
+      if (step && isUnderWay(step) && !isUnknown) ids.push(job.id);
+    }
+    return ids;
+  }
+
+  /** Whether this occurrence has already run. A run whose clock was far behind may have planned an old one again. */
+  #hasRun({ jobs }: ScheduleNote, dueAt: number, now: number): boolean {
+    const last = jobs?.at(-1);
+    if (last?.dueAt === undefined || dueAt >= last.dueAt || last.addedAt > now) return false;
+    return (this.#next(last.addedAt) ?? Number.POSITIVE_INFINITY) > now;
+  }
+}

@@ -1,0 +1,41 @@
+// The finished runs of the schedules, from one pass over the history.
+
+import type { Connection } from "../jobs/connection/connection.js";
+import { visibleHistory } from "../jobs/find/history.js";
+import { hasNextStep } from "../model/chain.js";
+import type { HistoryEntry } from "../model/history.js";
+import { lastError } from "../model/job.js";
+import { readSchedules } from "./overview.js";
+
+/** One job that a schedule added, with the steps after it. `id` and `error` are those of the step that ended it. */
+export interface ScheduleRun extends Pick<HistoryEntry, "id" | "state" | "finishedAt"> {
+  readonly error?: string;
+  /** In milliseconds: the last attempts of its steps together. Absent for what 0.2.0 ran. */
+  readonly took?: number;
+}
+
+/** The latest `count` runs of each schedule, newest first. */
+export async function readRuns(connection: Connection, count: number): Promise<Map<string, ScheduleRun[]>> {
+  const schedules = await readSchedules(connection, true);
+  const runs = new Map(schedules.map(({ name }) => [name, new Map<string, ScheduleRun | undefined>()]));
+  const incomplete = new Set(runs.keys());
+  const named = [...new Set(schedules.flatMap(({ queue }) => queue ?? []))];
+  const queues = connection.capabilities.coversEveryQueue ? undefined : named;
+  const history =
+    named.length > 0 ? visibleHistory(await connection.driver(), { queues, containing: "scheduledBy" }) : [];
+  for await (const entry of history) {
+    const { id, state, scheduledBy = "", chain, startedAt, finishedAt } = entry;
+    const own = runs.get(scheduledBy);
+    if (!own || state === "removed") continue;
+    const firstId = chain?.before[0]?.id ?? id;
+    const took = startedAt === undefined ? undefined : finishedAt - startedAt;
+    const run = own.get(firstId);
+    if (run && state === "done" && took !== undefined) own.set(firstId, { ...run, took: (run.took ?? 0) + took });
+    if (own.has(firstId)) continue;
+    const error = state === "failed" ? lastError(entry) : undefined;
+    own.set(firstId, state === "done" && hasNextStep(entry) ? undefined : { id, state, finishedAt, error, took });
+    // One run more than is wanted shows that the steps of the others have all been seen. Another may be under way.
+    if (own.size > count + 1 && incomplete.delete(scheduledBy) && incomplete.size === 0) break;
+  }
+  return new Map([...runs].map(([name, own]) => [name, [...own.values()].filter((run) => !!run).slice(0, count)]));
+}

@@ -1,0 +1,160 @@
+import { randomBytes } from "node:crypto";
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { expect, it } from "vitest";
+import { Job } from "../../src/index.js";
+import { all, FULL, fates, postOffice, UNKNOWN } from "../outbox/record/support.js";
+import { makeHome } from "../support/home.js";
+import { startScriptedRelay } from "../support/scripted-relay.js";
+import { queueOf } from "../web/support.js";
+import { mail, onBackends } from "../worker/backends.js";
+
+const ANN = /(?<!jo)ann(@|%40)example\.com/i;
+
+const filesWith = (home, pattern: RegExp) =>
+  readdirSync(home.dir, { recursive: true }).filter(
+    (name) => statSync(home.path(name)).isFile() && pattern.test(readFileSync(home.path(name), "latin1")),
+  );
+
+it("leaves the address in no file of the home, and everyone else's records as they were", async () => {
+  const tasks = { Export: { command: ["sh", "-c", "echo exported for Ann@$0 and joann@example.com", "Example.com"] } };
+  const { add, run, home, queue, history, replies, relay } = await postOffice({ keepMail: "30d", tasks });
+  const secret = [{ filename: "payslip.pdf", content: randomBytes(9000) }];
+  const csv = "email\nann@example.com\njoann@example.com\n";
+  const merge = () =>
+    queue.addMerge("Send Email", csv, { mail: { subject: "News", text: "Hi" }, mailing: "m", key: "m-{{email}}" });
+  await merge();
+  await add("Ann <ANN@example.com>", { subject: "Your diagnosis", attachments: secret });
+  const shared = await add("bob@example.com", { cc: "Ann <ann@example.com>", subject: "Minutes" });
+  await queue.addJob(new Job("Export"), { key: "export-ann@example.com" });
+  await run();
+  replies["ann@example.com"] = `${FULL}: <ann@example.com>`;
+  const waiting = await add("cy@example.com", { bcc: "ann@example.com" });
+  await run();
+  const own = await add(
+    "ann@example.com",
+    { subject: "Your diagnosis" },
+    { delay: "1d", key: "later-ann@example.com" },
+  );
+  const raw = await queue.sendmail("To: ann@example.com, di@example.com\n\nHi\n", { recipientsFromHeaders: true });
+  await queue.blockList.add("ann@example.com", { reason: "dead", detail: "550 <ann@example.com> unknown" });
+  await queue.blockList.add("ann@example.com", { reason: "unsubscribed", list: "news" });
+  await queue.close();
+
+  const before = filesWith(home, ANN);
+  const trial = await queue.forget("ann@example.com", { dryRun: true });
+  expect(filesWith(home, ANN)).toEqual(before);
+  const result = await queue.forget("Ann <mailto:ann@example.com>");
+  expect(result).toEqual(trial);
+  expect(result).toMatchObject({
+    removed: [own],
+    edited: [raw, waiting],
+    keptMail: { deleted: 2, edited: 2 },
+    left: [],
+  });
+  expect(filesWith(home, ANN)).toEqual([]);
+  expect(filesWith(home, /diagnosis|payslip/)).toEqual([]);
+  expect(readdirSync(home.path("kept-mail/parts"))).toEqual([]);
+  expect(filesWith(home, /exported for x+ and joann@example.com/)).toHaveLength(1);
+
+  expect(await queue.mailing("m")).toMatchObject({ total: 2, sent: 2 });
+  expect(await history({ to: "joann@example.com" })).toMatchObject([{ subject: "News", key: "m-joann@example.com" }]);
+  const [minutes] = await history({ id: shared });
+  expect([minutes.subject, ...fates(minutes)]).toEqual(["Minutes", "bob@example.com sent", "(forgotten) sent"]);
+  expect((await queue.mailOf(minutes)).text).toContain("Hi");
+
+  const sent = relay.mails.length;
+  expect((await merge()).results.map(({ added }) => added)).toEqual([false, false]);
+  expect(await add("ann@example.com", {}, { key: "later-ann@example.com" })).toBe(own);
+  await queue.flush();
+  await run();
+  expect(relay.mails.slice(sent).map(({ recipients }) => recipients)).toEqual([["di@example.com"]]);
+});
+
+it("names what it leaves, and what it cannot reach", async () => {
+  const { home, queue } = await postOffice();
+  const id = await queue.addJob(new Job("Export", { user: "ann@example.com" }));
+  const { code, stdout } = await home.jobq("forget", "ann@example.com");
+  expect(code).toBe(1);
+  expect(stdout).toMatch(new RegExp(`Left +${id}: .*\nCannot reach +the run's log`));
+  for (const text of ["ann", "@example.com", "", "a@example.com, b@example.com"])
+    await expect(queue.forget(text)).rejects.toThrow("not one whole address");
+});
+
+it("leaves the address in no notice, and names other people's kept mail that has it, however it is wrapped", async () => {
+  const { add, run, home, queue, replies, relay } = await postOffice({
+    keepMail: "30d",
+    notify: { to: "ops@example.com" },
+  });
+  replies["ann@example.com"] = UNKNOWN;
+  await add("ann@example.com");
+  await run();
+  expect(relay.mails[0].raw).toMatch(ANN);
+  expect((await queue.forget("ann@example.com")).unreached.join()).not.toContain("kept-mail");
+  expect(filesWith(home, ANN)).toEqual([]);
+
+  await add("bob@example.com", { text: `${"Minutes\n".repeat(1000)}Write to ann@example.com` });
+  await add("bob@example.com", { text: `é ${"x".repeat(60)} ann@example.com` });
+  await add("bob@example.com", { text: "Write to joann@example.com" });
+  await run();
+  const { unreached } = await queue.forget("ann@example.com");
+  expect(unreached.filter((place) => place.includes("kept-mail"))).toHaveLength(2);
+});
+
+it("removes a mailing's unsent mail together with its copies, and sends the other rows", async () => {
+  const { queue, run, relay, home } = await postOffice();
+  const csv = "email,debt\nann@example.com,overdue\nbob@example.com,none\n";
+  const mail = { subject: "Statement", text: "{{debt}}", bcc: "archive@example.com" };
+  const { results } = await queue.addMerge("Send Email", csv, { mail, mailing: "m" });
+  expect(await queue.forget("ann@example.com")).toMatchObject({ removed: [results[0].id], edited: [] });
+  expect(filesWith(home, /overdue|ann@/)).toEqual([]);
+  await run();
+  expect(relay.mails.map(({ recipients }) => recipients)).toEqual([["bob@example.com", "archive@example.com"]]);
+  expect(await queue.mailing("m")).toMatchObject({ total: 2, sent: 1, stopped: 1 });
+});
+
+it("finds the address in a reply, though the mail's body had it too", async () => {
+  const relay = await startScriptedRelay({ dot: "250 2.0.0 <ann@example.com> Saved" });
+  const home = makeHome({ env: relay.env });
+  const queue = queueOf(home);
+  const data = { email: "ann@example.com", cc: "bob@example.com", subject: "Hi", text: "Ask help@example.com" };
+  await queue.addJob(new Job("Send Email", data));
+  await queue.executeJobs();
+  await queue.forget("ann@example.com");
+  expect(await all(queue.history())).toMatchObject([{ reply: "250 2.0.0 <(forgotten)> Saved" }]);
+});
+
+onBackends(["SQLite"], (open) => {
+  it("leaves the address in none of the database's free space", async () => {
+    const { queue, home } = await open({ env: (await startScriptedRelay()).env });
+    for (const name of ["ann", "bob", "ann", "cy"]) await queue.addJob(mail(`${name}@example.com`));
+    await queue.executeJobs();
+    const waiting = await queue.addJob(mail("di@example.com"));
+    await queue.forget("ann@example.com");
+    expect(filesWith(home, ANN)).toEqual([]);
+    expect(await queue.getJobs()).toMatchObject([{ id: waiting }]);
+    expect(await queue.executeJobs()).toMatchObject({ done: 1 });
+  });
+});
+
+onBackends(["SQLite", "PostgreSQL", "MariaDB", "Redis", "beanstalkd"], (open) => {
+  it("forgets a person, and leaves a failed mail to others failed and a key taken", async () => {
+    const relay = await startScriptedRelay({
+      RCPT: ({ address }) => (address === "eve@example.com" ? UNKNOWN : undefined),
+    });
+    const { queue, driver } = await open({ env: relay.env });
+    const key = "welcome-ann@example.com";
+    const sent = await queue.addJob(mail("ann@example.com"), { key });
+    const failed = await queue.addJob(mail("ann@example.com, eve@example.com"));
+    await queue.executeJobs();
+    expect(await queue.forget("ann@example.com")).toMatchObject({ edited: [failed], historyEntries: 2, keys: 1 });
+
+    const { queues } = await queue.connection.scope();
+    const stored = await queue.getJobs({ state: "failed" });
+    expect(stored).toHaveLength(1);
+    const history = await all(queue.history());
+    expect(history.map(({ state }) => state).sort()).toEqual(["done", "failed"]);
+    const kept = [await all(driver.keptKeys(queues)), [...(await driver.readNotes())]];
+    expect(JSON.stringify([stored, history, kept])).not.toMatch(ANN);
+    expect(await queue.addJob(mail("ann@example.com"), { key })).toBe(sent);
+  });
+});
