@@ -1,5 +1,6 @@
 // A mail goes through the account that it names, else the one whose SMTP_FROM is its sender, else the default.
 import { join } from "node:path";
+import { mailboxKey, readMailbox } from "../codec/address/mailbox.js";
 import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
 import type { DeliveryInfo } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
@@ -8,7 +9,6 @@ import { type Attempt, heldTask, type Outcome, type Task } from "../model/task.j
 import { InputError, isJobqError, messageOf, SettingsError, unlessThrows } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
 import { senderIn } from "./data.js";
-import { mailboxKey, readMailbox } from "./message/address.js";
 import { readMailSettings } from "./settings.js";
 import { type LoopQuestion, markOf } from "./smtp/loop.js";
 import { emailTask, type MailSetup } from "./task.js";

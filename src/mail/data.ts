@@ -1,10 +1,11 @@
 // The data of a `Send Email` job: its shape as a program gives it, and what is read from it or changed in it.
 // A mail is either composed by jobq from these fields, or raw: a whole message that another program wrote.
+
+import { type Mailbox, readMailbox } from "../codec/address/mailbox.js";
 import type { NeedsSetting } from "../model/task.js";
 import { InputError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { plural } from "../util/text.js";
-import { type Mailbox, readMailbox } from "./message/address.js";
 import { type Mail, REQUIRED_FIELDS, readComposed } from "./message/mail.js";
 import { type Aliases, isLocalRecipient, needsAlias, resolveRecipient } from "./raw/addresses.js";
 import { headerOf } from "./raw/entity.js";
@@ -59,17 +60,6 @@ export type MailTemplate = string | { readonly markdown: string };
 export type LeftOut = Record<"where" | "exclude" | "skipInvalid", number[]>;
 
 const MAX_RECIPIENTS = 10_000;
-
-/** JSON would write bytes as a list of numbers. Anything but a mail's attachments is returned as it is. */
-export function withAttachmentsEncoded<Data>(data: Data): Data {
-  if (!isObject(data) || !Array.isArray(data.attachments)) return data;
-  const attachments = data.attachments.map((attachment: unknown) => {
-    if (!isObject(attachment) || !ArrayBuffer.isView(attachment.content)) return attachment;
-    const { buffer, byteOffset, byteLength } = attachment.content;
-    return { ...attachment, content: Buffer.from(buffer, byteOffset, byteLength).toString("base64") };
-  });
-  return { ...data, attachments };
-}
 
 /** Throws an InputError that names the field or address at fault. */
 export function readMail(data: string): Mail | RawMail {

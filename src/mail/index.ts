@@ -1,6 +1,4 @@
 // The one entry point of mail. Every `jobq add` loads it, so nodemailer, Liquid and csv-parse stay behind `import()`.
-import { taskKey } from "../model/job.js";
-import { EMAIL_TASK } from "./task.js";
 
 export { type Account, MailAccounts } from "./accounts.js";
 /** @internal */
@@ -13,13 +11,11 @@ export {
   type MailFields,
   type MailTemplate,
   missingAliases,
-  withAttachmentsEncoded,
 } from "./data.js";
 export { failedAsLoop, withReply } from "./delivery/progress.js";
-export { addressKey, entriesCovering, typedAddresses, typedEntries } from "./lookup.js";
+export { editedMail } from "./edit.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
-export { readMailboxes } from "./message/address.js";
 export { type Aliases, addressesOfLocal } from "./raw/addresses.js";
 export {
   correctionsBetween,
@@ -44,11 +40,10 @@ export {
 export type { SmtpListenerOptions } from "./submission/smtp-listener.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";
 export { readMessage, SUBMISSION_OPTIONS, type Submission, submittedData } from "./submission/submit.js";
-export { EMAIL_TASK, emailTask } from "./task.js";
+export { emailTask } from "./task.js";
 export { listNamed, unsubscribeLinks } from "./unsubscribe.js";
 export type { AttachmentView, MailView } from "./view.js";
 
-export const isMailTask = (taskName: string): boolean => taskKey(taskName) === taskKey(EMAIL_TASK);
 export const loadSmtpSession = (): Promise<typeof import("./submission/smtp-session.js")> =>
   import("./submission/smtp-session.js");
 export const loadSmtpListener = (): Promise<typeof import("./submission/smtp-listener.js")> =>

@@ -1,11 +1,13 @@
 // Reading and changing the recipients in a mail's data. A raw message also names them in its own headers.
+
+import { addressKey } from "../codec/address/keys.js";
+import type { ListedAddress } from "../codec/address/list.js";
+import { distinct, formatMailbox, type Mailbox, mailboxKey, readMailboxes } from "../codec/address/mailbox.js";
 import type { Fields } from "../codec/fields.js";
 import { withMembers } from "../codec/json/values.js";
 import type { Correction } from "../model/job.js";
 import { InputError, unlessThrows } from "../util/errors.js";
-import { addressKey } from "./lookup.js";
-import { distinct, formatMailbox, type Mailbox, mailboxKey, readMailboxes } from "./message/address.js";
-import { type Aliases, addressesIn, type ListedAddress } from "./raw/addresses.js";
+import { type Aliases, addressesIn } from "./raw/addresses.js";
 import { decodeWords, type Entity, field, joinEntity, withField } from "./raw/entity.js";
 import { emlFields, isRaw, type RawMail, readEnvelopeAddresses, readRaw, recipientsOf } from "./raw/mail.js";
 

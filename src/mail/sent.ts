@@ -1,7 +1,8 @@
 // A message as it was sent, and what is made of it later.
+
+import { addressKey } from "../codec/address/keys.js";
+import { formatMailbox, readMailbox } from "../codec/address/mailbox.js";
 import { UsageError } from "../util/errors.js";
-import { addressKey } from "./lookup.js";
-import { formatMailbox, readMailbox } from "./message/address.js";
 import { field, headerOf, joinEntity, splitEntity, withField } from "./raw/entity.js";
 import { emlFields } from "./raw/mail.js";
 import { withAddressesReplaced } from "./recipients.js";

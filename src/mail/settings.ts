@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
+import { domainOf, type Mailbox, readMailbox } from "../codec/address/mailbox.js";
 import type { Variables } from "../model/task.js";
 import { isJobqError, SettingsError } from "../util/errors.js";
 import { secretSetting, userPath } from "../util/setting.js";
-import { domainOf, type Mailbox, readMailbox } from "./message/address.js";
 import { HIDDEN, secretsIn } from "./secrets.js";
 
 export const MAIL_SETTINGS = [

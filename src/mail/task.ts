@@ -10,8 +10,6 @@ import type { Keep, Sender } from "./delivery/sender.js";
 import { type Aliases, refuseMistyped } from "./raw/addresses.js";
 import type { MailSource } from "./settings.js";
 
-export const EMAIL_TASK = "Send Email";
-
 const MAIL_POLICY: Policy = {
   // The waits between this many attempts add up to five days.
   attempts: 38,

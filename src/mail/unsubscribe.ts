@@ -1,8 +1,8 @@
 // A mail that belongs to a list. Its links are stored with a placeholder, and get their token just before it is sent,
 // so that they are right for whoever the mail is addressed to by then.
 
+import { readMailbox } from "../codec/address/mailbox.js";
 import { InputError } from "../util/errors.js";
-import { readMailbox } from "./message/address.js";
 
 /** No template filter or escaping changes it. */
 export const TOKEN_PLACEHOLDER = "00jobq0unsubscribe0token00";

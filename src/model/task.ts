@@ -3,7 +3,7 @@ import type { Duration } from "../util/duration.js";
 import type { JobqError } from "../util/errors.js";
 import type { BlockCheck } from "./blocks.js";
 import type { DeliveryInfo } from "./history.js";
-import type { JobRecord, Json } from "./job.js";
+import type { Correction, JobRecord, Json } from "./job.js";
 import { DEFAULT_POLICY, type Policy } from "./policy.js";
 
 /** One kind of work. Making one is cheap: whatever is slow to load waits for the first `run`. */
@@ -214,4 +214,16 @@ export interface TaskSource {
   readonly version?: number;
   /** Called once no job of an earlier version's tasks is running. */
   closeSuperseded?(): Promise<void>;
+}
+
+export interface MailChanges {
+  /** Replaces these fields of a mail. Null removes one. A new `message` also drops the old `text`. */
+  mail?: { readonly message?: unknown; readonly email?: unknown };
+  /** Corrects single recipients, wherever they stand: `{ "ada@exmaple.com": "ada@example.com" }`. */
+  readdress?: Readonly<Record<string, string>>;
+}
+
+export interface EditedData {
+  readonly data: string;
+  readonly corrections: Correction[];
 }

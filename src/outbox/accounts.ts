@@ -1,10 +1,11 @@
 import { reachable } from "../drivers/capabilities.js";
-import type { Connection } from "../jobs/connection/connection.js";
 import { findJobs } from "../jobs/find/find.js";
 import type { Scope } from "../jobs/state/conditions.js";
-import { type Account, destinationOf, EMAIL_TASK } from "../mail/index.js";
+import { type Account, destinationOf } from "../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../model/account.js";
+import { EMAIL_TASK } from "../model/built-in-tasks.js";
 import type { RateLimit } from "../model/policy.js";
+import type { MailConnection } from "./connection.js";
 
 /** One mail account, without its secrets. It has one of `relay`, `saveTo` and `fault`. */
 export interface AccountStatus {
@@ -24,7 +25,7 @@ export interface AccountStatus {
 }
 
 /** The default account comes first. One that does not exist is here while mail waits for it. */
-export async function readAccountStatus({ tasks }: Connection, scope: Scope): Promise<AccountStatus[]> {
+export async function readAccountStatus({ tasks }: MailConnection, scope: Scope): Promise<AccountStatus[]> {
   const { accounts } = tasks;
   const rows = new Map(accounts.all.toReversed().map((account) => [account.name, accountStatusOf(account)]));
   const statuses = [...new Set(accounts.all.map(({ name }) => rows.get(name) as AccountStatus))];

@@ -1,4 +1,4 @@
-import { addressKey } from "../mail/index.js";
+import { addressKey } from "../codec/address/keys.js";
 import { type Delivery, type DeliveryState, wentOut } from "../model/history.js";
 
 /** Someone who was put in the place of a corrected address. */

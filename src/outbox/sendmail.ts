@@ -1,15 +1,9 @@
+import { dataAsJson } from "../codec/data.js";
 import { ADD_OPTIONS, type AddOptions, draftJob } from "../jobs/add/draft.js";
 import type { Connection } from "../jobs/connection/connection.js";
-import {
-  EMAIL_TASK,
-  loadSmtpSession,
-  type SmtpPeer,
-  SUBMISSION_OPTIONS,
-  type Submission,
-  submittedData,
-} from "../mail/index.js";
+import { loadSmtpSession, type SmtpPeer, SUBMISSION_OPTIONS, type Submission, submittedData } from "../mail/index.js";
+import { EMAIL_TASK } from "../model/built-in-tasks.js";
 import type { JobRecord } from "../model/job.js";
-import { Job } from "../queue/job.js";
 import { UsageError } from "../util/errors.js";
 import { checkOptions } from "../util/objects.js";
 
@@ -20,7 +14,12 @@ export function draftMessage(message: Uint8Array | string, options: SendmailOpti
   checkOptions(options, [...SUBMISSION_OPTIONS, ...ADD_OPTIONS], "sendmail");
   if (typeof message !== "string" && !(message instanceof Uint8Array))
     throw new UsageError("sendmail takes the message as a Buffer or as text");
-  return draftJob(new Job<string>(EMAIL_TASK, submittedData(message, options, to.settings.aliases)), options, to);
+  return draftJob(
+    EMAIL_TASK,
+    dataAsJson(EMAIL_TASK, submittedData(message, options, to.settings.aliases)),
+    options,
+    to,
+  );
 }
 
 export async function acceptSmtp(

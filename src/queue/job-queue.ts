@@ -14,12 +14,11 @@ import {
   type AddOptions,
   type AddResult,
   type Drafts,
-  draftJob,
   draftPayload,
   type Replacing,
   type StoreResult,
 } from "../jobs/add/draft.js";
-import { type EditOutcome, editJob, type JobChanges } from "../jobs/change/edit.js";
+import { type Changes, type EditOutcome, editJob } from "../jobs/change/edit.js";
 import {
   type DryRun,
   type EditResult,
@@ -39,7 +38,8 @@ import { FILTERS, type Filters } from "../jobs/find/filter.js";
 import { type InQueue, type JobQuery, QUERY_OPTIONS } from "../jobs/find/find.js";
 import { type PauseResult, pause, resume } from "../jobs/state/conditions.js";
 import { pushUnlessHidden } from "../jobs/state/hidden-keys.js";
-import { EMAIL_TASK, loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
+import { loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
+import { EMAIL_TASK } from "../model/built-in-tasks.js";
 import type { PushOptions, PushResult } from "../model/driver.js";
 import { type JobRecord, keyOf } from "../model/job.js";
 import { BlockList } from "../outbox/blocks/block-list.js";
@@ -53,7 +53,8 @@ import type { Duration } from "../util/duration.js";
 import { UnavailableError, UsageError } from "../util/errors.js";
 import { checkOptions, isObject } from "../util/objects.js";
 import type { RunResult } from "../worker/run.js";
-import { Job } from "./job.js";
+import { draftOf, Job } from "./job.js";
+import { markRemoved } from "./mark-removed.js";
 import { QueueReader } from "./queue-reader.js";
 import { EVENT_NAMES, type Listener, type Listeners, type QueueEvents } from "./run/events.js";
 import { execute, type RunOptions } from "./run/execute.js";
@@ -81,12 +82,16 @@ export interface JobQueueOptions<Data = TaskData> {
 /** A job whose data has the type that `Data` gives its task, if it gives one. */
 export type JobFor<Data, Name extends string> = Job<Name, Name extends keyof Data ? Data[Name] : unknown>;
 
+export interface JobChanges extends Changes {
+  mail?: MailFields;
+}
+
 /** One queue, with the calls that change it. With no options it is the queue that the `jobq` command uses. */
 export class JobQueue<Data = TaskData> extends QueueReader {
   readonly #listeners: Listeners = {};
   readonly #runs = new Map<AbortController, Promise<unknown>>();
 
-  constructor(options: JobQueueOptions<Data> | Connection = {}) {
+  constructor(options: JobQueueOptions<Data> | Connection<Tasks> = {}) {
     super(options instanceof Connection ? options : connectionFor(options));
   }
 
@@ -103,7 +108,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   /** Resolves to the job's id once the job is safely stored. */
   async addJob<Name extends string>(job: JobFor<Data, Name>, options: AddOptions & Replacing = {}): Promise<string> {
     checkOptions(options, [...ADD_OPTIONS, "replace"], "addJob");
-    return this.#storeOne(draftJob(job, options, this.connection), options);
+    return this.#storeOne(draftOf(job, options, this.connection), options);
   }
 
   push<Name extends string>(job: JobFor<Data, Name>, options?: AddOptions & Replacing): Promise<string> {
@@ -131,10 +136,10 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   ): Promise<string[]> {
     checkOptions(options, ADD_OPTIONS, "addJobs");
     const records = Array.from(jobs, (item) => {
-      if (!("job" in item)) return draftJob(item, options, this.connection);
+      if (!("job" in item)) return draftOf(item, options, this.connection);
       const { job, ...own } = item;
       checkOptions(own, ADD_OPTIONS, "addJobs");
-      return draftJob(job, { ...options, ...own }, this.connection);
+      return draftOf(job, { ...options, ...own }, this.connection);
     });
     return (await this.store(records)).map(({ id }) => id);
   }
@@ -350,13 +355,14 @@ export class JobQueue<Data = TaskData> extends QueueReader {
   }
 }
 
-function connectionFor<Data>(options: JobQueueOptions<Data>): Connection {
+function connectionFor<Data>(options: JobQueueOptions<Data>): Connection<Tasks> {
   checkOptions(options, ["home", "file", "connection", "tasks", "skipPrivateSettings", "lockFreeReads"], "JobQueue");
   const settings = loadSettings(options);
   return new Connection({
     settings,
     tasks: new Tasks(settings, options.tasks),
     connectors: new Map(),
+    markRemoved,
     lockFreeReads: options.lockFreeReads,
   });
 }

@@ -1,9 +1,10 @@
-import { compact } from "../codec/json/scan.js";
-import { parseJson } from "../codec/json/syntax.js";
-import { parseData, stringifyData } from "../codec/json/values.js";
+import { checkedJson, dataAsJson } from "../codec/data.js";
+import { parseData } from "../codec/json/values.js";
 import { loadSettings } from "../config/settings.js";
-import { draftJob } from "../jobs/add/draft.js";
-import { isMailTask, type MailData, withAttachmentsEncoded } from "../mail/index.js";
+import { type AddOptions, type Destination, draftJob } from "../jobs/add/draft.js";
+import type { MailData } from "../mail/index.js";
+import type { JobRecord } from "../model/job.js";
+import { UsageError } from "../util/errors.js";
 import { checkOptions } from "../util/objects.js";
 import { runOnce } from "../worker/running-job.js";
 import { Tasks } from "./tasks.js";
@@ -25,9 +26,8 @@ export class Job<Name extends string = string, Data = unknown> {
 
   /** A job whose data is this JSON text, kept digit for digit. */
   static fromJson<Name extends string>(taskName: Name, json: string): Job<Name> {
-    parseJson(json);
     const job = new Job<Name>(taskName);
-    job.#json = compact(json);
+    job.#json = checkedJson(json);
     return job;
   }
 
@@ -41,15 +41,21 @@ export class Job<Name extends string = string, Data = unknown> {
 
   /** The data as the JSON text that is stored. */
   getTaskJson(): string {
-    if (this.#json !== undefined) return this.#json;
-    const isMail = typeof this.#taskName === "string" && isMailTask(this.#taskName);
-    return stringifyData(isMail ? withAttachmentsEncoded(this.#taskData) : this.#taskData);
+    return this.#json ?? dataAsJson(String(this.#taskName), this.#taskData);
   }
 
   /** Runs the job now, once, without a queue. Rejects unless it is done. */
   async execute(options: { home?: string } = {}): Promise<void> {
     checkOptions(options, ["home"], "execute");
     const tasks = new Tasks(loadSettings(options));
-    await tasks.use(() => runOnce(draftJob(this, {}, { tasks }), tasks));
+    await tasks.use(() => runOnce(draftOf(this, {}, { tasks }), tasks));
   }
+}
+
+/** @internal */
+export function draftOf(job: Job, options: AddOptions, to: Destination): JobRecord {
+  // A Job from another copy of jobq is no instance of this class.
+  if (typeof job?.getTaskJson !== "function")
+    throw new UsageError("expected a Job, such as new Job(taskName, taskData)");
+  return draftJob(job.getTaskName(), job.getTaskJson(), options, to);
 }

@@ -5,6 +5,7 @@ import { Connection, type ConnectorFactory, type ManagerContext } from "../jobs/
 import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
 import { type JobFor, JobQueue, type JobQueueOptions, type TaskData } from "./job-queue.js";
+import { markRemoved } from "./mark-removed.js";
 import { Tasks } from "./tasks.js";
 
 export interface ConnectionOptions {
@@ -26,12 +27,12 @@ export interface QueueManagerOptions<Data = TaskData>
 export class QueueManager<Data = TaskData> {
   readonly #connectors = new Map<string, ConnectorFactory>();
   readonly #queues = new Map<string, JobQueue<Data>>();
-  readonly #context: ManagerContext;
+  readonly #context: ManagerContext<Tasks>;
 
   constructor(options: QueueManagerOptions<Data> = {}) {
     checkOptions(options, ["home", "file", "default", "connections", "tasks", "skipPrivateSettings"], "QueueManager");
     const settings = loadSettings({ ...options, connection: options.default });
-    this.#context = { settings, tasks: new Tasks(settings, options.tasks), connectors: this.#connectors };
+    this.#context = { settings, tasks: new Tasks(settings, options.tasks), connectors: this.#connectors, markRemoved };
   }
 
   /** With no name, the default connection. */

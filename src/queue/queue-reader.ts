@@ -9,7 +9,7 @@ import { countJobs, type InQueue, type JobQuery, QUERY_OPTIONS } from "../jobs/f
 import { type StoredJob, storedJob, withForecast } from "../jobs/find/forecast.js";
 import { type FoundEntry, HISTORY_OPTIONS, type HistoryQuery, readHistory } from "../jobs/find/history.js";
 import { holdsOn } from "../jobs/find/hold-finder.js";
-import { emlOf, type FoundJob, findJob, findMailTo, mailOf, type RecipientMail } from "../jobs/find/look-up.js";
+import { type FoundJob, findJob, findMailTo, type RecipientMail } from "../jobs/find/look-up.js";
 import type { ForecastJob } from "../jobs/find/rate-waits.js";
 import { idForKey, resolveIds } from "../jobs/find/resolve.js";
 import type { RunningAt } from "../jobs/find/standing.js";
@@ -35,6 +35,7 @@ import {
   type StatusQuery,
 } from "../monitor/status/status.js";
 import { type AccountStatus, readAccountStatus } from "../outbox/accounts.js";
+import { emlOf, mailOf } from "../outbox/kept/message.js";
 import { resendRecipientsOf } from "../outbox/kept/resend.js";
 import { type MailingReport, readMailing } from "../outbox/mailings/report.js";
 import { listMailings, type Mailing } from "../outbox/mailings/summary.js";
@@ -45,6 +46,7 @@ import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { UsageError } from "../util/errors.js";
 import { checkOptions } from "../util/objects.js";
 import type { HoldNote } from "../worker/notes.js";
+import type { Tasks } from "./tasks.js";
 
 export type QueueInfo = Pick<ConnectionConfig, "name" | "driver" | "queue" | "keepHistory"> & Capabilities;
 
@@ -53,10 +55,10 @@ const LOG_OPTIONS = ["queue", "from", "maxBytes"];
 /** The calls of a `JobQueue` that change nothing. Code that needs a package is imported on use. */
 export class QueueReader {
   /** The settings, tasks and driver behind this queue. */
-  readonly connection: Connection;
+  readonly connection: Connection<Tasks>;
   #hideSecrets: ((text: string) => string) | undefined;
 
-  constructor(connection: Connection) {
+  constructor(connection: Connection<Tasks>) {
     this.connection = connection;
   }
 

@@ -1,13 +1,17 @@
+import { readMailboxes } from "../codec/address/mailbox.js";
 import { readAccounts } from "../config/accounts.js";
 import { faultOf, recordFaults, type SettingsFault, VARIABLES } from "../config/faults.js";
 import { ownTaskOf, readSchedule, scheduleTasks, surroundingsOf } from "../config/schedules.js";
 import { checkTask, type TaskSettings } from "../config/schema.js";
 import { inSettings, type Settings } from "../config/settings.js";
-import { EMAIL_TASK, isMailTask, MailAccounts, readMailboxes } from "../mail/index.js";
+import { editedMail, MailAccounts } from "../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../model/account.js";
+import { EMAIL_TASK, isMailTask, NOTIFY_TASK } from "../model/built-in-tasks.js";
 import type { DeliveryInfo } from "../model/history.js";
 import { type JobRecord, splitTaskName, taskKey } from "../model/job.js";
-import { type Handler, heldTask, type Task, type TaskSetup, type TaskSource } from "../model/task.js";
+import type { EditedData, MailChanges } from "../model/task.js";
+import { type Handler, heldTask, type Task, type TaskSetup } from "../model/task.js";
+import type { TasksWithMail } from "../outbox/connection.js";
 import { KeptMail } from "../outbox/kept/folder.js";
 import { AD_HOC_TASK, adHocTask, commandsAreOff, isAdHocTask } from "../tasks/command/ad-hoc.js";
 import { commandTask } from "../tasks/command/task.js";
@@ -17,9 +21,6 @@ import { TASK_VARIABLE } from "../tasks/process/environment.js";
 import type { Duration } from "../util/duration.js";
 import { SettingsError, UsageError } from "../util/errors.js";
 import { nearest, probablyMeant } from "../util/nearest.js";
-
-/** The task whose jobs give notices to the `command` of `notify`. */
-export const NOTIFY_TASK = "notify.command";
 
 /** An in-process handler with the settings that a task in config.json can have. */
 export interface HandlerOptions<Data = unknown> {
@@ -36,10 +37,9 @@ export interface HandlerOptions<Data = unknown> {
 export type Handlers<Data> = { [Name in keyof Data]?: Handler<Data[Name]> | HandlerOptions<Data[Name]> };
 
 /** Every task that can run here: mail, ad hoc commands, those of config.json, and in-process handlers, each overriding the one before. */
-export class Tasks implements TaskSource {
+export class Tasks implements TasksWithMail {
   readonly accounts: MailAccounts;
   readonly keptMail: KeptMail;
-  /** All that is wrong in config.json and `.env`, apart from the schedules, which are checked when they are used. */
   readonly faults: readonly SettingsFault[];
   readonly #tasks = new Map<string, Task>();
   readonly #settings: Settings;
@@ -124,9 +124,13 @@ export class Tasks implements TaskSource {
     return this.#tasks.get(taskKey(taskName));
   }
 
-  /** Undefined unless the job is a mail. */
   describeMail(job: JobRecord): DeliveryInfo | undefined {
     return isMailTask(job.taskName) ? this.accounts.task.describe?.(job) : undefined;
+  }
+
+  editMail(stored: string, replaced: string, changes: MailChanges): EditedData {
+    const { configPath, aliases } = this.#settings;
+    return editedMail(stored, replaced, changes, { configPath, targets: aliases });
   }
 
   /** The addresses that a job is for. Undefined unless its task sends mail. */
@@ -154,7 +158,6 @@ export class Tasks implements TaskSource {
     );
   }
 
-  /** Runs `work`, then closes the tasks' connections and processes unless other work still needs them. */
   async use<Result>(work: () => Promise<Result>): Promise<Result> {
     this.#users++;
     try {

@@ -1,5 +1,6 @@
 // A schedule as config.json defines it.
 
+import { checkedJson } from "../codec/data.js";
 import { namesPhpClass } from "../codec/laravel.js";
 import { readSchedule, type ScheduleSettings, scheduleKey } from "../config/schedules.js";
 import { connectionConfig, type Settings } from "../config/settings.js";
@@ -7,7 +8,6 @@ import { draftJob } from "../jobs/add/draft.js";
 import type { Connection } from "../jobs/connection/connection.js";
 import { queueNamed } from "../jobs/connection/queues.js";
 import { type JobRecord, taskKey } from "../model/job.js";
-import { Job } from "../queue/job.js";
 import { InputError, isJobqError, SettingsError } from "../util/errors.js";
 
 /** A connection, with the settings and tasks that a watching run may have reloaded since it was opened. */
@@ -48,7 +48,7 @@ function hasCommand({ tasks }: Settings, task: string): boolean {
 
 export function jobOf(schedule: ScheduleSettings, setup: Setup, key?: string): JobRecord {
   const { name, task, data, then, queue, attempts, timeout } = schedule;
-  const job = draftJob(Job.fromJson(task, data), { then, queue, key, attempts }, setup);
+  const job = draftJob(task, checkedJson(data), { then, queue, key, attempts }, setup);
   return { ...job, timeout, scheduledBy: name };
 }
 

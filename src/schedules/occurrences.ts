@@ -5,10 +5,10 @@ import { type AddedJob, chainOfAdded, newKey } from "../jobs/add/added-job.js";
 import { isUnderWay } from "../jobs/find/chain.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
 import type { Driver } from "../model/driver.js";
-import type { ScheduleEvent } from "../queue/run/events.js";
 import { HOUR, MINUTE } from "../util/duration.js";
 import type { Note, Notes } from "../worker/notes.js";
 import { inSchedule, isLaravels, jobOf, jobQueueOf, type Setup } from "./definition.js";
+import type { ScheduleEvent } from "./event.js";
 import { hasFixedHours, machineZone, type NextTime, sameTimeOfDay, timesOf } from "./expression.js";
 import { offerToKeep, takeOccurrence } from "./keeper.js";
 import {

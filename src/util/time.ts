@@ -77,3 +77,8 @@ export function isoTime(milliseconds: number): string {
 export function wallClock(milliseconds: number, timeZone: string | undefined): string {
   return new Date(milliseconds).toLocaleString("sv-SE", { timeZone });
 }
+
+/** A time that lies in the future was set by a wrong clock, and counts as long ago. */
+export function isRecent(at: number, length: number): boolean {
+  return Math.abs(Date.now() - at) < length;
+}

@@ -1,5 +1,6 @@
 import { onTestFinished, vi } from "vitest";
-import { EMAIL_TASK, emailTask } from "../../src/mail/task.js";
+import { emailTask } from "../../src/mail/task.js";
+import { EMAIL_TASK } from "../../src/model/built-in-tasks.js";
 import { newJobId } from "../../src/model/job.js";
 import { deliveryOf, reportOf } from "../../src/worker/verdict.js";
 import { startRelay } from "./relay.js";

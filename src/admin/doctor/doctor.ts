@@ -13,12 +13,12 @@ import { faultOf } from "../../config/faults.js";
 import { scheduleKey } from "../../config/schedules.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { MAIL_VARIABLES } from "../../mail/index.js";
 import { aboutSetting } from "../../monitor/status/health.js";
 import type { Status } from "../../monitor/status/status.js";
 import { withMailbox } from "../../outbox/bounces/imap.js";
 import { hasMailbox } from "../../outbox/bounces/note.js";
+import type { MailConnection } from "../../outbox/connection.js";
 import { readSchedules, type Schedule } from "../../schedules/overview.js";
 import { isJobqError } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
@@ -44,7 +44,7 @@ const KNOWN_SETTINGS = [
 ];
 const AWS_CREDENTIALS = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"];
 
-export async function* diagnose(connection: Connection): AsyncGenerator<Finding> {
+export async function* diagnose(connection: MailConnection): AsyncGenerator<Finding> {
   const { settings, config } = connection;
   const chosen = chosenConnection(settings, config.name);
   const faults = connection.tasks.faults.map((fault) => ({ ...findingOf(aboutSetting(fault)), check: "settings" }));
@@ -68,8 +68,8 @@ export async function* diagnose(connection: Connection): AsyncGenerator<Finding>
 }
 
 /** Diagnoses the connection that `open` makes. If the settings are too broken for that, checks what it still can. */
-export async function* openAndDiagnose(choice: QueueChoice, open: () => Connection): AsyncGenerator<Finding> {
-  let connection: Connection;
+export async function* openAndDiagnose(choice: QueueChoice, open: () => MailConnection): AsyncGenerator<Finding> {
+  let connection: MailConnection;
   try {
     connection = open();
   } catch (error) {
@@ -106,7 +106,7 @@ function checkSettings(
 }
 
 /** A variable that looks like a setting and is none does nothing. Only a warning, since a task may be given it. */
-function* checkNames({ settings, tasks }: Connection): Generator<Finding> {
+function* checkNames({ settings, tasks }: MailConnection): Generator<Finding> {
   const [, ...named] = tasks.accounts.all;
   for (const { envFile, variables = {} } of [{ envFile: settings.envPath, variables: settings.saved }, ...named]) {
     for (const name of Object.keys(variables)) {
@@ -149,7 +149,7 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
 }
 
 /** Health has named the schedules that are amiss. */
-async function* checkSchedules(connection: Connection, { health }: Status): AsyncGenerator<Finding> {
+async function* checkSchedules(connection: MailConnection, { health }: Status): AsyncGenerator<Finding> {
   if (connection.settings.schedules.size === 0) return;
   for (const schedule of await readSchedules(connection))
     if (!health.some((condition) => condition.schedule === schedule.name))
@@ -163,7 +163,7 @@ async function checkMailbox(settings: Settings): Promise<Finding> {
 }
 
 /** `notify.command` is checked with the tasks. */
-function* checkNotify({ settings, tasks }: Connection): Generator<Finding> {
+function* checkNotify({ settings, tasks }: MailConnection): Generator<Finding> {
   const { notify, schedules, configPath } = settings;
   const to = notify?.to;
   if (to && !faultOf(tasks, "notify"))

@@ -4,10 +4,10 @@ import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { skimJobs } from "../../drivers/capabilities.js";
 import { isClosedFolder } from "../../drivers/file/access.js";
 import { copyFoldersOf } from "../../drivers/file/edits/edits.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { JOB_STATES } from "../../model/job.js";
 import type { HealthCode } from "../../monitor/status/health.js";
 import { readStatus, type Status } from "../../monitor/status/status.js";
+import type { MailConnection } from "../../outbox/connection.js";
 import { hasRights } from "../../util/files.js";
 import { plural, shellWord } from "../../util/text.js";
 import { type Finding, failure, findingOf, isOpenToAll } from "./finding.js";
@@ -19,7 +19,7 @@ const { R_OK, W_OK, X_OK } = constants;
 
 /** There is no status if the queue could not be read. */
 export async function checkQueue(
-  connection: Connection,
+  connection: MailConnection,
   chosen: ChosenQueue,
   silence: number,
 ): Promise<{ findings: Finding[]; status?: Status }> {
@@ -63,7 +63,7 @@ function checkPermissions(named: string): Finding {
 }
 
 /** Names the jobs that lie in a broker's ledger. */
-async function checkLedger(connection: Connection, { stranded }: Status, chosen: ChosenQueue): Promise<Finding[]> {
+async function checkLedger(connection: MailConnection, { stranded }: Status, chosen: ChosenQueue): Promise<Finding[]> {
   if (connection.capabilities.listsWaitingJobs) return [];
   const { driver, queues } = await connection.scope();
   const unsent = new Map<string, number>();
@@ -79,7 +79,7 @@ async function checkLedger(connection: Connection, { stranded }: Status, chosen:
 }
 
 /** Whether the server is set up to keep the jobs. A driver that cannot ask has no such check. */
-export async function checkServer(connection: Connection): Promise<Finding[]> {
+export async function checkServer(connection: MailConnection): Promise<Finding[]> {
   const check = "server";
   const { driver, queues = [] } = await connection.scope();
   if (!driver.findRisks) return [];

@@ -1,13 +1,14 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
 import { reachable } from "../../drivers/capabilities.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { findJobs } from "../../jobs/find/find.js";
-import { type Account, EMAIL_TASK, emailTask, failedAsLoop, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
+import { type Account, emailTask, failedAsLoop, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
+import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import type { NeedsSetting, Task, Variables } from "../../model/task.js";
 import { aboutSaving } from "../../monitor/status/health.js";
 import type { Status } from "../../monitor/status/status.js";
+import type { MailConnection } from "../../outbox/connection.js";
 import { plural, shellWord } from "../../util/text.js";
 import { type Finding, failure, findingOf, isOpenToAll, runCheck } from "./finding.js";
 
@@ -19,7 +20,7 @@ interface Needs {
 
 const MAX_ALIASES_NAMED = 5;
 
-export async function* checkTasks(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
+export async function* checkTasks(connection: MailConnection, status: Status | undefined): AsyncGenerator<Finding> {
   const { tasks } = connection;
   for (const task of tasks.all()) {
     if (task === tasks.accounts.task) yield* checkMail(connection, status);
@@ -27,7 +28,7 @@ export async function* checkTasks(connection: Connection, status: Status | undef
   }
 }
 
-async function* checkMail(connection: Connection, status: Status | undefined): AsyncGenerator<Finding> {
+async function* checkMail(connection: MailConnection, status: Status | undefined): AsyncGenerator<Finding> {
   const { tasks, settings } = connection;
   const [own, ...named] = tasks.accounts.all;
   const needs = await needsOfMail(connection, status);
@@ -44,7 +45,7 @@ async function* checkMail(connection: Connection, status: Status | undefined): A
 }
 
 /** A loop through another mail server cannot be asked about, so its evidence is the mail that it has failed. */
-async function* checkLoops(connection: Connection): AsyncGenerator<Finding> {
+async function* checkLoops(connection: MailConnection): AsyncGenerator<Finding> {
   const looped: string[] = [];
   const query = { task: EMAIL_TASK, state: "failed", skipAttachments: true } as const;
   for await (const { job } of findJobs(await connection.scope(), query)) if (failedAsLoop(job)) looped.push(job.id);
@@ -83,7 +84,7 @@ function hasMailSettings(variables: Variables): boolean {
 }
 
 /** What the waiting mail needs. Where waiting jobs cannot be listed, the evidence is a hold that a run left. */
-async function needsOfMail(connection: Connection, status: Status | undefined): Promise<Needs> {
+async function needsOfMail(connection: MailConnection, status: Status | undefined): Promise<Needs> {
   const needs: Needs = { accounts: new Set(), aliases: new Map() };
   if (!status) return needs;
   const { tasks, settings } = connection;

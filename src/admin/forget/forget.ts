@@ -1,19 +1,19 @@
 // `jobq forget`. Every step can be repeated, so a forget that was cut short is finished by running it again.
 import { existsSync } from "node:fs";
+import { typedAddresses } from "../../codec/address/keys.js";
 import { reachable } from "../../drivers/capabilities.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { type DryRun, removeJobs } from "../../jobs/change/remove-retry.js";
 import { swapJob } from "../../jobs/change/swap.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { type InQueue, skim } from "../../jobs/find/find.js";
 import type { Scope } from "../../jobs/state/conditions.js";
 import { hideKeys } from "../../jobs/state/hidden-keys.js";
-import { typedAddresses } from "../../mail/index.js";
 import type { Driver } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, isRecipient, type KeptKey } from "../../model/history.js";
 import { type JobRecord, keyOf } from "../../model/job.js";
 import { BlockList } from "../../outbox/blocks/block-list.js";
+import type { MailConnection } from "../../outbox/connection.js";
 import { UsageError, unlessThrows } from "../../util/errors.js";
 import { forgetInLogs, forgetKeptMail } from "./files.js";
 import { Person } from "./person.js";
@@ -45,7 +45,7 @@ type QueueResult = Pick<ForgetResult, "removed" | "edited" | "left"> & { keys: K
 const SHARED = "its data or key has the address, and it is not mail for them alone; forget again when it has ended";
 const RUNNING = "it is running; forget again when it has ended";
 
-export async function forget(connection: Connection, typed: string, options: ForgetOptions): Promise<ForgetResult> {
+export async function forget(connection: MailConnection, typed: string, options: ForgetOptions): Promise<ForgetResult> {
   const [address, another] = typeof typed === "string" ? typedAddresses(typed) : [];
   if (!address || another)
     throw new UsageError(`${JSON.stringify(typed)} is not one whole address`, "Nothing was changed.");
@@ -97,7 +97,7 @@ export async function forget(connection: Connection, typed: string, options: For
 }
 
 async function forgetInQueue(
-  connection: Connection,
+  connection: MailConnection,
   scope: Scope,
   person: Person,
   { queue, dryRun }: ForgetOptions,
@@ -152,7 +152,7 @@ async function forgetInNotes(driver: Driver, person: Person): Promise<void> {
   }
 }
 
-function placesBeyond(connection: Connection, { queues }: Scope, person: Person): string[] {
+function placesBeyond(connection: MailConnection, { queues }: Scope, person: Person): string[] {
   const { settings } = connection;
   const { file } = connection.capabilities;
   const others = connection

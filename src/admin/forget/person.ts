@@ -1,7 +1,7 @@
 // Finding one person's address in any text or record, and taking it out.
 import { domainToUnicode } from "node:url";
+import { addressKey } from "../../codec/address/keys.js";
 import { hiddenKey } from "../../jobs/state/hidden-keys.js";
-import { addressKey } from "../../mail/index.js";
 import { type Delivery, FORGOTTEN, type HistoryEntry, isRecipient, withDeliveries } from "../../model/history.js";
 import { escapeRegExp } from "../../util/regexp.js";
 

@@ -1,5 +1,6 @@
 // Where a person stands in one job, and the job without them.
-import { isMailTask, mailboxesIn, withRecipientsReplaced } from "../../mail/index.js";
+import { mailboxesIn, withRecipientsReplaced } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import { type Delivery, wentOut } from "../../model/history.js";
 import { type JobRecord, withEvent } from "../../model/job.js";
 import { unlessThrows } from "../../util/errors.js";

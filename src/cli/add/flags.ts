@@ -3,9 +3,9 @@
 import { basename } from "node:path";
 import { type Command, Option } from "commander";
 import type { AddOptions } from "../../jobs/add/draft.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import type { MailTemplate } from "../../mail/index.js";
 import { MAX_JOB_BYTES } from "../../model/limits.js";
+import type { MailConnection } from "../../outbox/connection.js";
 import { age, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { parseTime } from "../../util/time.js";
@@ -155,7 +155,7 @@ function headersOf(lines: string[]): Record<string, string> {
 }
 
 /** The flags of `add` and `edit` that are valid, and yet probably not what was meant. */
-export function warnAboutFlags({ at, account }: Pick<AddFlags, "at" | "account">, { tasks }: Connection): void {
+export function warnAboutFlags({ at, account }: Pick<AddFlags, "at" | "account">, { tasks }: MailConnection): void {
   if (at instanceof Date && at.getTime() < Date.now() - PAST_TOLERANCE_MS)
     complain(`warning: --at is in the past, by ${age(at.getTime())}`, "The job is due now.");
   const missing = account === undefined ? undefined : tasks.accounts.whyMissing(account.toLowerCase());

@@ -1,7 +1,8 @@
 // `add --csv`: its flags as a library call, and what it tells the user afterwards.
 
 import type { BatchOptions } from "../../jobs/add/batch.js";
-import { isMailTask, type LeftOut } from "../../mail/index.js";
+import type { LeftOut } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import { MAX_FILE_QUEUE_BYTES } from "../../model/limits.js";
 import type { MergeResult } from "../../outbox/mailings/merge.js";
 import type { JobQueue } from "../../queue/job-queue.js";

@@ -5,7 +5,7 @@ import type { AddResult } from "../../jobs/add/draft.js";
 import { hasUnreadData } from "../../jobs/add/unread-data.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { ownQueuesOf } from "../../jobs/connection/queues.js";
-import { isMailTask } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import { type JobRecord, keyOf, restingState, splitTaskName } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { isJobqError } from "../../util/errors.js";

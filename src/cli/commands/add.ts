@@ -2,12 +2,13 @@ import { type Command, Option } from "commander";
 import { parseJson } from "../../codec/json/syntax.js";
 import { parseKeepingDigits, withMembers } from "../../codec/json/values.js";
 import { draftCommand } from "../../jobs/add/command.js";
-import { type AddResult, draftJob, draftPayload } from "../../jobs/add/draft.js";
+import { type AddResult, draftPayload } from "../../jobs/add/draft.js";
 import type { Connection } from "../../jobs/connection/connection.js";
-import { EMAIL_TASK, isMailTask, type MailTemplate } from "../../mail/index.js";
+import type { MailTemplate } from "../../mail/index.js";
+import { EMAIL_TASK, isMailTask } from "../../model/built-in-tasks.js";
 import type { JobRecord } from "../../model/job.js";
 import type { MergeResult } from "../../outbox/mailings/merge.js";
-import { Job } from "../../queue/job.js";
+import { draftOf, Job } from "../../queue/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { isJobqError, UsageError, withErrorLocation } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
@@ -182,11 +183,11 @@ async function draftFromFlags(task: string, flags: AddFlags, connection: Connect
   const fields = await mailFields(flags);
   if (flags.data === undefined) {
     if (isMailTask(task)) await completeMail(fields, connection);
-    return draftJob(new Job(task, fields), flags, connection);
+    return draftOf(new Job(task, fields), flags, connection);
   }
   const { text, place } = await readJsonFlag("--data", flags.data);
   const job = withErrorLocation(place, () => Job.fromJson(task, text));
-  return draftJob(Object.keys(fields).length > 0 ? withFields(job, fields) : job, flags, connection);
+  return draftOf(Object.keys(fields).length > 0 ? withFields(job, fields) : job, flags, connection);
 }
 
 /** Here `--data` holds the template's values, and no field of the mail. */
@@ -199,7 +200,7 @@ async function draftFromTemplate(
   const { text, place } = await readJsonFlag("--data", flags.data ?? "{}");
   const values = withErrorLocation(place, () => parseKeepingDigits(text));
   const mail = await queue.fillTemplate(template, values as object, await mailFields(flags));
-  return draftJob(Job.fromJson(task, mail.getTaskJson()), flags, queue.connection);
+  return draftOf(Job.fromJson(task, mail.getTaskJson()), flags, queue.connection);
 }
 
 async function draftFromRaw(raw: string, flags: AddFlags, connection: Connection): Promise<JobRecord> {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { typedEntries } from "../../mail/index.js";
+import { typedEntries } from "../../codec/address/keys.js";
 import { type Block, whyBlocked } from "../../model/blocks.js";
 import { type BlockList, type BlockResult, whyNoEntry } from "../../outbox/blocks/block-list.js";
 import { csvLine } from "../../util/csv.js";

@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { parseJson } from "../../codec/json/syntax.js";
-import { editScope, type JobChanges } from "../../jobs/change/edit.js";
+import { editScope } from "../../jobs/change/edit.js";
 import { dueAt, restingState } from "../../model/job.js";
-import type { JobQueue } from "../../queue/job-queue.js";
+import type { JobChanges, JobQueue } from "../../queue/job-queue.js";
 import { UsageError, withErrorLocation } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import {

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { FINISHED_STATES, type FoundEntry, type HistoryQuery } from "../../jobs/find/history.js";
 import type { RecipientMail } from "../../jobs/find/look-up.js";
-import { EMAIL_TASK } from "../../mail/index.js";
+import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { reportedIn } from "../../model/history.js";
 import { lastError } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";

@@ -3,7 +3,7 @@ import { formatEntry } from "../../codec/entry.js";
 import type { JobQuery } from "../../jobs/find/find.js";
 import { HoldFinder } from "../../jobs/find/hold-finder.js";
 import type { ForecastJob } from "../../jobs/find/rate-waits.js";
-import { EMAIL_TASK } from "../../mail/index.js";
+import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { stepNumberOf } from "../../model/chain.js";
 import type { Delivery } from "../../model/history.js";
 import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import { isSavedReply } from "../../mail/index.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { JobEvent, ScheduleEvent } from "../../queue/run/events.js";
+import type { JobEvent } from "../../queue/run/events.js";
+import type { ScheduleEvent } from "../../schedules/event.js";
 import { formatDuration } from "../../util/duration.js";
 import { isJobqError, unlessThrows } from "../../util/errors.js";
 import { plural, printable, shorten } from "../../util/text.js";

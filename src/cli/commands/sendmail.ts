@@ -4,7 +4,8 @@ import { type ChosenQueue, chosenQueue, flagWords, type QueueChoice } from "../.
 import type { Settings } from "../../config/settings.js";
 import { stableLauncher } from "../../cron/launcher.js";
 import { requireAttendedQueue } from "../../jobs/add/unattended.js";
-import { EMAIL_TASK, readMessage } from "../../mail/index.js";
+import { readMessage } from "../../mail/index.js";
+import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import type { SmtpOptions } from "../../outbox/sendmail.js";
 import { JobQueue } from "../../queue/job-queue.js";
 import { isJobqError, UsageError } from "../../util/errors.js";

@@ -1,7 +1,7 @@
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
+import type { JobMark } from "./index/columns.js";
 import { GONE, type JobTable, LEASED, UNREPORTED } from "./index/job-table.js";
-import type { JobMark } from "./ledger/departures.js";
 import type { StoredKey } from "./ledger/keys.js";
 import { type Change, type FileLease, type RunState, runStateOf, type SnapshotVersion } from "./records.js";
 import type { Snapshot } from "./snapshot/snapshot.js";

@@ -1,7 +1,7 @@
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { Driver } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
-import { newJobId } from "../../model/job.js";
+import { isNotice, type JobRecord, newJobId } from "../../model/job.js";
 import { type Chain, findChain } from "../find/chain.js";
 
 /** A job that jobq added by itself, for a schedule or as a notice. */
@@ -35,4 +35,9 @@ export async function chainOfAdded(
  */
 export function newKey(purpose: string): string {
   return `jobq:${purpose}:${newJobId()}`;
+}
+
+/** The id under which a schedule or a notice knows this job: that of its chain's first step. */
+export function addedIdOf(job: JobRecord): string | undefined {
+  return job.scheduledBy !== undefined || isNotice(job) ? (job.chain?.before[0]?.id ?? job.id) : undefined;
 }

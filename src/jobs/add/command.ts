@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
+import { dataAsJson } from "../../codec/data.js";
 import type { JobRecord } from "../../model/job.js";
-import { Job } from "../../queue/job.js";
 import { AD_HOC_TASK, isAdHocTask } from "../../tasks/command/ad-hoc.js";
 import { SettingsError, UsageError } from "../../util/errors.js";
 import type { Connection } from "../connection/connection.js";
@@ -27,5 +27,10 @@ export function draftCommand(
       "Nothing was queued. Rename that task.",
     );
   }
-  return draftJob(new Job(AD_HOC_TASK, { command, cwd: resolve(cwd), path: process.env.PATH }), options, to);
+  return draftJob(
+    AD_HOC_TASK,
+    dataAsJson(AD_HOC_TASK, { command, cwd: resolve(cwd), path: process.env.PATH }),
+    options,
+    to,
+  );
 }

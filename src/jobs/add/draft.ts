@@ -76,21 +76,14 @@ export interface StoreResult extends PushResult {
 /** `results` has one entry for each job, or none after a dry run. */
 export type AddResult = Omit<Drafts, "skipStored" | "attachments"> & { readonly results: StoreResult[] };
 
-interface Destination extends SharedDestination {
+export interface Destination extends SharedDestination {
   readonly config?: { readonly queue: string };
   readonly capabilities?: Capabilities;
 }
 
-export function draftJob(
-  job: { getTaskName(): string; getTaskJson(): string },
-  options: AddOptions,
-  to: Destination,
-): JobRecord {
-  if (typeof job?.getTaskJson !== "function")
-    throw new UsageError("expected a Job, such as new Job(taskName, taskData)");
-  const taskName = job.getTaskName();
+/** `data` is JSON text on one line. */
+export function draftJob(taskName: string, data: string, options: AddOptions, to: Destination): JobRecord {
   if (!isName(taskName)) throw new UsageError(`a task's name must be text of 1 to ${MAX_NAME_LENGTH} characters`);
-  const data = job.getTaskJson();
   checkLimits(data);
   const { id, queue, createdAt } = defaultsFor(to);
   return draftedAnew({ id, taskName, data, queue, attempts: 0, createdAt }, options, to);

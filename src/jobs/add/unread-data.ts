@@ -3,7 +3,7 @@ import type { JobRecord } from "../../model/job.js";
 import type { TaskSource } from "../../model/task.js";
 import { InputError } from "../../util/errors.js";
 
-type KnownTasks = Pick<TaskSource, "find">;
+type TaskFinder = Pick<TaskSource, "find">;
 
 /** The ways to write "no data". PHP writes an empty object as `[]`, and Laravel's default is `""`. */
 const NO_DATA = /^\s*(?:\{\s*\}|\[\s*\]|""|null)\s*$/;
@@ -20,13 +20,13 @@ const CAUSES = {
 };
 
 /** A task that is unknown here may well read the data where it runs. */
-export function hasUnreadData({ taskName, chain, data }: JobRecord, tasks: KnownTasks): boolean {
+export function hasUnreadData({ taskName, chain, data }: JobRecord, tasks: TaskFinder): boolean {
   const ignoresData = (step: string): boolean => tasks.find(step)?.ignoresData !== undefined;
   return ignoresData(taskName) && (chain?.next ?? []).every(ignoresData) && !NO_DATA.test(data);
 }
 
 /** For new data only. A job that was once accepted can always be restored, moved and rescheduled. */
-export function refuseUnreadData(job: JobRecord, tasks: KnownTasks): void {
+export function refuseUnreadData(job: JobRecord, tasks: TaskFinder): void {
   if (!hasUnreadData(job, tasks)) return;
   const steps = `"${job.taskName}"${job.chain?.next.length ? " or the steps after it" : ""}`;
   const { reason, cure } = CAUSES[tasks.find(job.taskName)?.ignoresData ?? "shellLine"];

@@ -1,21 +1,12 @@
 // `jobq edit`: a waiting or failed job gets other data or options, and keeps its id, its key and its progress.
 
+import { addressKey } from "../../codec/address/keys.js";
+import { checkedJson, dataAsJson } from "../../codec/data.js";
 import { checkLimits, isName } from "../../codec/fields.js";
-import { withMembers } from "../../codec/json/values.js";
-import {
-  type Aliases,
-  addressKey,
-  correctionsBetween,
-  isMailTask,
-  type MailFields,
-  readdressed,
-  withAliasWordsListed,
-  withAttachmentsEncoded,
-  withHeadersCorrected,
-} from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import { wentOut } from "../../model/history.js";
-import { type Correction, hasExpired, type JobRecord, restingState, revived, withEvent } from "../../model/job.js";
-import { Job } from "../../queue/job.js";
+import { hasExpired, type JobRecord, restingState, revived, withEvent } from "../../model/job.js";
+import type { EditedData, MailChanges } from "../../model/task.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "../add/draft.js";
@@ -26,7 +17,7 @@ import type { Scope } from "../state/conditions.js";
 import { isDone, swapJob } from "./swap.js";
 
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */
-export interface JobChanges extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[number]> {
+export interface Changes extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[number]>, MailChanges {
   task?: string;
   /** Replaces the tasks that follow the job in its chain. An empty list ends the chain with the job. */
   then?: AddOptions["then"];
@@ -34,10 +25,6 @@ export interface JobChanges extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[n
   data?: unknown;
   /** The same as JSON text, which is kept digit for digit. */
   json?: string;
-  /** Replaces these fields of a mail. Null removes one. A new `message` also drops the old `text`. */
-  mail?: MailFields;
-  /** Corrects single recipients, wherever they stand: `{ "ada@exmaple.com": "ada@example.com" }`. */
-  readdress?: Readonly<Record<string, string>>;
 }
 
 export type EditOutcome =
@@ -47,7 +34,7 @@ export type EditOutcome =
 
 const CHANGES = ["task", "data", "json", "mail", "readdress", "then", ...EDITABLE_OPTIONS];
 
-export async function editJob(connection: Connection, id: string, changes: JobChanges): Promise<EditOutcome> {
+export async function editJob(connection: Connection, id: string, changes: Changes): Promise<EditOutcome> {
   checkOptions(changes, CHANGES, "editJob");
   if (Object.values(changes).every((change) => change === undefined))
     throw new UsageError("the edit changes nothing", "Say what to change, such as the recipient or the time.");
@@ -80,13 +67,12 @@ export async function editScope(connection: Connection, queue: string | undefine
   return { driver, queues: queues && [...new Set([...queues, ...named])] };
 }
 
-function changed(old: JobRecord, changes: JobChanges, connection: Connection): JobRecord {
+function changed(old: JobRecord, changes: Changes, connection: Connection): JobRecord {
   const { task: taskName = old.taskName, queue, delay, at, expires, attempts, timeout, mailing, then } = changes;
   if (old.original !== undefined && (!changes.task || (changes.data === undefined && changes.json === undefined)))
     throw new InputError(`${old.id} could not be read as a job`, "Nothing was changed. Give it both a task and data.");
   if (!isName(taskName)) throw new UsageError("a task's name must be text that is not empty");
-  const { configPath, aliases: targets } = connection.settings;
-  const { data, corrections } = changedData(taskName, old.data, changes, { configPath, targets });
+  const { data, corrections } = changedData(taskName, old.data, changes, connection);
   checkLimits(data);
 
   const now = Date.now();
@@ -116,26 +102,16 @@ function changed(old: JobRecord, changes: JobChanges, connection: Connection): J
 function changedData(
   taskName: string,
   stored: string,
-  { data, json, mail, readdress }: JobChanges,
-  aliases: Aliases,
-): { data: string; corrections: Correction[] } {
+  { data, json, mail, readdress }: Changes,
+  { tasks }: Connection,
+): EditedData {
   if (data !== undefined && json !== undefined) throw new UsageError("an edit takes either data or json, not both");
   let text = stored;
-  if (data !== undefined) text = new Job(taskName, data).getTaskJson();
-  if (json !== undefined) text = Job.fromJson(taskName, json).getTaskJson();
+  if (data !== undefined) text = dataAsJson(taskName, data);
+  if (json !== undefined) text = checkedJson(json);
   if (!isMailTask(taskName) || !text.startsWith("{")) {
     if (!mail && !readdress) return { data: text, corrections: [] };
     throw new UsageError(`this "${taskName}" job is not a mail`, "Nothing was changed. Replace its data instead.");
   }
-  // The old plain text would otherwise go out beside the new HTML, and say something else.
-  if (mail?.message && text === stored) text = withMembers(text, { text: null });
-  // An alias among these words would otherwise still get the mail that was given to someone else.
-  if (mail?.email) text = withMembers(text, { nameWords: null });
-  if (mail) text = withMembers(text, withAttachmentsEncoded(mail));
-  const listed = (own: string): string => (mail?.email || readdress ? withAliasWordsListed(own, aliases) : own);
-  text = listed(text);
-  const ofFields = correctionsBetween(listed(stored), text);
-  if (mail) text = withHeadersCorrected(text, ofFields);
-  const single = readdressed(text, readdress ?? {});
-  return { data: single.data, corrections: [...ofFields, ...single.corrections] };
+  return tasks.editMail(stored, text, { mail, readdress });
 }

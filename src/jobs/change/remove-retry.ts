@@ -1,6 +1,6 @@
 // Removing, retrying and flushing stored jobs.
 import { reachable } from "../../drivers/capabilities.js";
-import { isMailTask } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import { isRecipient, type Receipt } from "../../model/history.js";
 import { hasExpired, isReturned, type JobRecord } from "../../model/job.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
@@ -9,12 +9,12 @@ import { first } from "../../util/promises.js";
 import { Notes, queueKeys } from "../../worker/notes.js";
 import { stopKey } from "../../worker/orders.js";
 import { removalOf } from "../../worker/verdict.js";
+import { addedIdOf } from "../add/added-job.js";
 import type { Connection } from "../connection/connection.js";
 import { isTo, wholeAddress } from "../find/filter.js";
 import { type JobQuery, type MatchedJob, picksJobs, skim, statesOf } from "../find/find.js";
 import { JobLogFiles } from "../logs/folder.js";
 import { liftHolds, type Scope } from "../state/conditions.js";
-import { addedIdOf, markRemoved } from "./removed.js";
 
 export interface EditResult {
   /** The ids of the jobs that were removed or retried. */
@@ -117,7 +117,7 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
   for (const id of result.changed) if (found.get(id)?.mayHaveLog) new JobLogFiles(connection.config.home, id).delete();
   const entries = result.changed.map((id) => found.get(id)?.entry).filter((entry) => entry !== undefined);
   await recordRemovals(scope, entries);
-  await markRemoved(
+  await connection.markRemoved(
     scope.driver,
     result.changed.flatMap((id) => found.get(id)?.addedId ?? []),
   );

@@ -14,7 +14,6 @@ import { type Capabilities, capabilitiesOf } from "../../model/capabilities.js";
 import { nextStepOf } from "../../model/chain.js";
 import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
-import type { Tasks } from "../../queue/tasks.js";
 import { messageOf, SettingsError, UsageError, unlessThrows } from "../../util/errors.js";
 import { isWithin } from "../../util/files.js";
 import { nearestOrAll } from "../../util/nearest.js";
@@ -23,17 +22,20 @@ import { shellWord } from "../../util/text.js";
 import { setMainQueue } from "../../worker/notes.js";
 import { runOnce } from "../../worker/running-job.js";
 import { removalOf } from "../../worker/verdict.js";
+import type { KnownTasks } from "./known-tasks.js";
 import { ownQueuesOf, queueNamed } from "./queues.js";
 import { hasRecentRun } from "./recent-run.js";
 
 export type ConnectorFactory = () => Connector | Promise<Connector>;
 
 /** What the connections of one manager share. */
-export interface ManagerContext {
+export interface ManagerContext<Tasks extends KnownTasks = KnownTasks> {
   readonly settings: Settings;
   readonly tasks: Tasks;
   readonly connectors: ReadonlyMap<string, ConnectorFactory>;
   readonly lockFreeReads?: boolean;
+  /** Tells whatever added these jobs, such as a schedule, that they were removed. */
+  markRemoved(driver: Driver, addedIds: readonly string[]): Promise<void>;
 }
 
 type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | Promise<Driver>;
@@ -54,22 +56,24 @@ const BUILT_IN = new Map<string, Connect>(
 );
 
 /** A named connection. Its driver is made on first use, and again after a `close`. */
-export class Connection {
+export class Connection<Tasks extends KnownTasks = KnownTasks> {
   readonly config: ConnectionConfig;
   readonly settings: Settings;
   readonly tasks: Tasks;
-  readonly #context: ManagerContext;
+  readonly markRemoved: ManagerContext["markRemoved"];
+  readonly #context: ManagerContext<Tasks>;
   #driver: Promise<Driver> | undefined;
   #capabilities: Capabilities;
 
   constructor(
-    context: ManagerContext,
+    context: ManagerContext<Tasks>,
     name: string = context.settings.defaultConnection,
     config = connectionConfig(context.settings, name),
   ) {
     this.#context = context;
     this.settings = context.settings;
     this.tasks = context.tasks;
+    this.markRemoved = context.markRemoved;
     this.config = config;
     this.#capabilities = capabilitiesOf({ capabilities: declaredFor(this.config) });
   }
@@ -118,7 +122,7 @@ export class Connection {
   }
 
   /** This connection as a watching run has it after a reload. It borrows the open driver, and is not to be closed. */
-  under(settings: Settings, tasks: Tasks): Connection {
+  under(settings: Settings, tasks: Tasks): Connection<Tasks> {
     const reloaded = new Connection({ ...this.#context, settings, tasks }, this.config.name, this.config);
     reloaded.#driver = this.#driver;
     reloaded.#capabilities = this.#capabilities;
@@ -197,7 +201,7 @@ function openFile(path: string, config: ConnectionConfig, { lockFreeReads, tasks
   );
 }
 
-function runAtOnce(jobs: readonly JobRecord[], tasks: Tasks): Promise<void> {
+function runAtOnce(jobs: readonly JobRecord[], tasks: KnownTasks): Promise<void> {
   return tasks.use(async () => {
     for (const job of jobs) {
       for (let step: JobRecord | undefined = job; step; step = nextStepOf(step, Date.now())) await runOnce(step, tasks);

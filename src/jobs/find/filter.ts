@@ -1,5 +1,5 @@
 // The filters that stored and finished jobs share.
-import { addressKey, typedAddresses } from "../../mail/index.js";
+import { addressKey, typedAddresses } from "../../codec/address/keys.js";
 import type { Delivery, DeliveryInfo } from "../../model/history.js";
 import { type JobRecord, keyOf, taskKey } from "../../model/job.js";
 import { type Duration, readDuration } from "../../util/duration.js";

@@ -1,11 +1,12 @@
 // Finding and counting stored jobs.
+
 import { capabilitiesOf } from "../../model/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import type { Delivery } from "../../model/history.js";
 import { JOB_STATES, type JobState, taskKey } from "../../model/job.js";
-import type { Tasks } from "../../queue/tasks.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
+import type { KnownTasks } from "../connection/known-tasks.js";
 import type { Scope } from "../state/conditions.js";
 import { FILTERS, Filter, type Filters } from "./filter.js";
 
@@ -36,7 +37,11 @@ export const QUERY_OPTIONS = [
 ];
 
 /** A query by `to`, `subject` or `search` needs `tasks`, which describe the jobs. */
-export async function* findJobs({ driver, queues }: Scope, query: JobQuery, tasks?: Tasks): AsyncGenerator<MatchedJob> {
+export async function* findJobs(
+  { driver, queues }: Scope,
+  query: JobQuery,
+  tasks?: KnownTasks,
+): AsyncGenerator<MatchedJob> {
   const states = statesOf(query);
   if (query.ids !== undefined && !Array.isArray(query.ids)) throw new UsageError("the ids must be a list");
   const filter = new Filter(query);
@@ -61,7 +66,7 @@ export async function* findJobs({ driver, queues }: Scope, query: JobQuery, task
 }
 
 /** Takes the driver's counts where they answer the query, and otherwise reads the jobs. */
-export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">, tasks?: Tasks): Promise<number> {
+export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">, tasks?: KnownTasks): Promise<number> {
   const states = new Set(statesOf(query) ?? JOB_STATES);
   let total = 0;
   // A broker's counts include jobs that it cannot list, and may be estimates.
@@ -80,7 +85,7 @@ export function picksJobs(query: JobQuery): boolean {
 }
 
 /** As `findJobs`, for a caller with no use for the contents of attachments. */
-export function skim(scope: Scope, query: JobQuery, tasks?: Tasks): AsyncGenerator<MatchedJob> {
+export function skim(scope: Scope, query: JobQuery, tasks?: KnownTasks): AsyncGenerator<MatchedJob> {
   return findJobs(scope, { ...query, skipAttachments: true }, tasks);
 }
 

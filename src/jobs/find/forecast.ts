@@ -3,15 +3,15 @@
 import { type EntryFields, entryFields } from "../../codec/entry.js";
 import { parseData } from "../../codec/json/values.js";
 import { reachable } from "../../drivers/capabilities.js";
-import { isMailTask } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import type { ListedJob } from "../../model/driver.js";
 import { dueAt, isReturned, type JobState, taskKey } from "../../model/job.js";
 import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
 import type { TaskSource } from "../../model/task.js";
-import type { Tasks } from "../../queue/tasks.js";
 import { giveUpTime } from "../../worker/holds.js";
 import { Notes } from "../../worker/notes.js";
 import type { Connection } from "../connection/connection.js";
+import type { KnownTasks } from "../connection/known-tasks.js";
 import type { Scope } from "../state/conditions.js";
 import { findJobs, type JobQuery, picksJobs } from "./find.js";
 import { type ForecastJob, RateForecast, routeOf } from "./rate-waits.js";
@@ -40,7 +40,12 @@ export function givesUpOn({ job, state }: ListedJob, tasks: TaskSource, notes: N
   return Number.isFinite(earliest) ? earliest : undefined;
 }
 
-async function* withRateWaits(scope: Scope, query: JobQuery, tasks: Tasks, notes: Notes): AsyncGenerator<ForecastJob> {
+async function* withRateWaits(
+  scope: Scope,
+  query: JobQuery,
+  tasks: KnownTasks,
+  notes: Notes,
+): AsyncGenerator<ForecastJob> {
   // A forecast would have to read every job that the offset or the search is there to pass over.
   if (query.skipForecast || query.offset || query.search !== undefined) return yield* findJobs(scope, query, tasks);
   const forecast = new RateForecast(tasks, notes);

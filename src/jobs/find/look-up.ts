@@ -1,12 +1,8 @@
 // Questions that need both the stored jobs and the history.
 
-import { hostname } from "node:os";
 import { reachable } from "../../drivers/capabilities.js";
-import { loadView, type MailView, type SentMessage } from "../../mail/index.js";
 import { type Delivery, type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
 import { isReturned, type JobRecord } from "../../model/job.js";
-import { exactDuration } from "../../util/duration.js";
-import { InputError } from "../../util/errors.js";
 import { first } from "../../util/promises.js";
 import type { Connection } from "../connection/connection.js";
 import { Filter } from "./filter.js";
@@ -90,28 +86,4 @@ export async function findMailTo(connection: Connection, to: string, query: Hist
     }
   }
   return { address, unfinished, finished: finished() };
-}
-
-// A job's mail, for showing. Nothing is sent.
-
-export async function emlOf(connection: Connection, job: JobRecord | HistoryEntry): Promise<Uint8Array | undefined> {
-  if (!("data" in job)) return job.recipients && keptMessage(connection, job).eml;
-  const task = connection.tasks.find(job.taskName);
-  return (task?.route?.(job) ?? task)?.message?.(job);
-}
-
-export async function mailOf(connection: Connection, job: JobRecord | HistoryEntry): Promise<MailView | undefined> {
-  const eml = await emlOf(connection, job);
-  return eml && (await loadView()).viewOf(eml);
-}
-
-/** Throws an InputError that says why, if the message is not kept. */
-export function keptMessage({ tasks, settings }: Connection, job: Pick<JobRecord, "id" | "createdAt">): SentMessage {
-  const message = tasks.keptMail.find(job);
-  if (message) return message;
-  const advice =
-    settings.keepMail === undefined
-      ? `To keep sent mail from now on, add "keepMail": "30d" to ${settings.configPath}`
-      : `Sent mail, apart from jobq's own notices, is kept for ${exactDuration(settings.keepMail)}, on the machine that sent it. This is ${hostname()}.`;
-  throw new InputError(`the message of ${job.id} is not kept`, advice);
 }

@@ -4,7 +4,6 @@ import { hostname } from "node:os";
 import { newOwner } from "../../drivers/file/owner.js";
 import type { ConnectionConfig, Driver } from "../../model/driver.js";
 import { lastError } from "../../model/job.js";
-import type { KeptMail } from "../../outbox/kept/folder.js";
 import { DAY, HOUR, SECOND } from "../../util/duration.js";
 import { RENEWALS_PER_LEASE } from "../../worker/heartbeat.js";
 import { Notes, noteKey, type RunningAttempt } from "../../worker/notes.js";
@@ -43,7 +42,7 @@ export class RunSupervisor implements Supervisor {
     driver: Driver,
     config: ConnectionConfig,
     running: () => readonly RunningJob[],
-    keptMail: () => KeptMail,
+    keptMail: () => { sweepIfDue(): Promise<void> },
   ) {
     this.#running = running;
     this.#config = config;

@@ -1,9 +1,9 @@
+import { isAscii } from "../../codec/address/mailbox.js";
 import type { JobRecord } from "../../model/job.js";
 import type { Attempt } from "../../model/task.js";
 import { DAY, MINUTE, SECOND } from "../../util/duration.js";
 import { UnavailableError, unlessThrows } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
-import { isAscii } from "../message/address.js";
 import { addressesIn } from "../raw/addresses.js";
 import { type Entity, splitEntity } from "../raw/entity.js";
 import { hideSecrets, wireForms } from "../secrets.js";

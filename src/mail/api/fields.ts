@@ -3,8 +3,9 @@
 import { randomUUID } from "node:crypto";
 import { detectExtension } from "nodemailer/lib/mime-funcs";
 import PostalMime, { type Email } from "postal-mime";
-import { smtpAddressOf } from "../message/address.js";
-import { addressesIn, type ListedAddress } from "../raw/addresses.js";
+import type { ListedAddress } from "../../codec/address/list.js";
+import { smtpAddressOf } from "../../codec/address/mailbox.js";
+import { addressesIn } from "../raw/addresses.js";
 import {
   bytesOf,
   decodeWords,

@@ -1,8 +1,8 @@
 // Each provider's request, and what is particular to its answers. client.ts has what all of them share.
 import { AwsV4Signer } from "aws4fetch";
+import type { ListedAddress } from "../../codec/address/list.js";
+import { formatMailbox } from "../../codec/address/mailbox.js";
 import { MEGABYTE } from "../../model/limits.js";
-import { formatMailbox } from "../message/address.js";
-import type { ListedAddress } from "../raw/addresses.js";
 import type { Entity } from "../raw/entity.js";
 import type { ApiName, ApiSettings } from "../settings.js";
 import { CannotCarry, fieldsOf, type MessageFields, recipientsOf } from "./fields.js";

@@ -1,5 +1,5 @@
 // Which of a mail's recipients a report is about, and whether it says that their address is dead. In doubt, it does not.
-import { addressKey } from "../lookup.js";
+import { addressKey } from "../../codec/address/keys.js";
 import { oneLine, recipientFaultOf } from "../transport/replies.js";
 import type { Incoming, RecipientStatus } from "./incoming.js";
 

@@ -1,10 +1,10 @@
 // What an attempt at a mail does with the block list.
 
+import { type Mailbox, mailboxKey } from "../../codec/address/mailbox.js";
 import { type BlockCheck, whyBlocked } from "../../model/blocks.js";
 import type { Attempt, NeedsSetting } from "../../model/task.js";
 import { messageOf } from "../../util/errors.js";
 import { readMail } from "../data.js";
-import { type Mailbox, mailboxKey } from "../message/address.js";
 import type { Mail } from "../message/mail.js";
 import type { RawMail } from "../raw/mail.js";
 import { withRecipientsReplaced } from "../recipients.js";

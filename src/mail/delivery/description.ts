@@ -1,12 +1,13 @@
 // What the history, the log and reports say of a mail: whom it is for, and where each of them stands.
+
+import { addressKey } from "../../codec/address/keys.js";
+import { distinct, domainOf, isAscii, type Mailbox, mailboxKey, readMailbox } from "../../codec/address/mailbox.js";
 import type { Fields } from "../../codec/fields.js";
 import type { Delivery, DeliveryInfo } from "../../model/history.js";
 import { isReturned, type JobRecord, lastError } from "../../model/job.js";
 import type { Variables } from "../../model/task.js";
 import { unlessThrows } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
-import { addressKey } from "../lookup.js";
-import { distinct, domainOf, isAscii, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
 import { type Aliases, addressesIn, resolveRecipient } from "../raw/addresses.js";
 import { authorOf, isRaw, readRaw, recipientsOf, subjectOf } from "../raw/mail.js";
 import { fieldsIn, recipientFields } from "../recipients.js";

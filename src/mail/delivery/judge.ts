@@ -1,10 +1,10 @@
 // Says what one result means for one recipient, by the table of docs/mail-refusals.md.
 
+import { domainOf, type Mailbox, mailboxKey, needsUtf8 } from "../../codec/address/mailbox.js";
 import { megabytes } from "../../model/limits.js";
 import { type Deferred, type Hold, type NeedsSetting, type Outcome, settingsHold } from "../../model/task.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";
-import { domainOf, type Mailbox, mailboxKey, needsUtf8 } from "../message/address.js";
 import { missingSender, type SenderSettings } from "../settings.js";
 import { categoryOf, explainAccountFault, isPermanent, recipientFaultOf } from "../transport/replies.js";
 import type { Disconnection, Explanation, Failure, Refusal, Transport, Unavailable } from "../transport/transport.js";

@@ -1,9 +1,10 @@
 // A job's mail with the settings filled in. From here on, composed and raw messages are alike.
+
+import { distinct, domainOf, type Mailbox, mailboxKey, readMailbox } from "../../codec/address/mailbox.js";
 import type { JobRecord } from "../../model/job.js";
 import type { NeedsSetting, Variables } from "../../model/task.js";
 import { unlessThrows } from "../../util/errors.js";
 import { readMail } from "../data.js";
-import { distinct, domainOf, type Mailbox, mailboxKey, readMailbox } from "../message/address.js";
 import { compose, identityOf, type MessageIdentity } from "../message/compose.js";
 import type { Mail } from "../message/mail.js";
 import { type Aliases, isLocalSender, needsAlias, resolveRecipient } from "../raw/addresses.js";

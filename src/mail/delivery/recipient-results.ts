@@ -1,7 +1,7 @@
+import { type Mailbox, mailboxKey } from "../../codec/address/mailbox.js";
 import type { JobRecord } from "../../model/job.js";
 import type { Outcome } from "../../model/task.js";
 import { plural } from "../../util/text.js";
-import { type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/compose.js";
 import { LOOP_REASON } from "../raw/hops.js";
 import type { Judgement } from "./judge.js";

@@ -1,9 +1,9 @@
+import { mailboxKey, needsUtf8 } from "../../codec/address/mailbox.js";
 import type { JobRecord } from "../../model/job.js";
 import type { Attempt, Outcome } from "../../model/task.js";
 import { printable } from "../../util/text.js";
 import { ApiTransport } from "../api/client.js";
 import { readMail } from "../data.js";
-import { mailboxKey, needsUtf8 } from "../message/address.js";
 import type { Aliases } from "../raw/addresses.js";
 import { hasLooped } from "../raw/hops.js";
 import type { SentMessage } from "../sent.js";

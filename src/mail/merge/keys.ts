@@ -1,6 +1,6 @@
+import { mailboxKey, readMailbox, readMailboxes } from "../../codec/address/mailbox.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
 import { InputError, UsageError, unlessThrows, withErrorLocation } from "../../util/errors.js";
-import { mailboxKey, readMailbox, readMailboxes } from "../message/address.js";
 import { EMPTY_ROW } from "./csv.js";
 import type { Row, Sheet } from "./sheet.js";
 import { hasAddress, isRecipientColumn } from "./sheet.js";

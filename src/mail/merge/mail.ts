@@ -1,9 +1,10 @@
 // The data of a mail, made from the templates of its fields: for a row of a spreadsheet, or from values that are given.
+
+import { formatMailbox, readMailbox, readMailboxes } from "../../codec/address/mailbox.js";
 import { InputError } from "../../util/errors.js";
 import { probablyMeant } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { shorten, showInvisible } from "../../util/text.js";
-import { formatMailbox, readMailbox, readMailboxes } from "../message/address.js";
 import { EMPTY_ROW } from "./csv.js";
 import { decodeLiquidInLinks, inLayout, messageTemplate } from "./html.js";
 import { markdownTemplate, PLAIN_LAYOUT } from "./markdown.js";

@@ -1,7 +1,7 @@
+import { mailboxKey, readMailboxes } from "../../codec/address/mailbox.js";
 import { InputError, isJobqError, type JobqError, withErrorLocation } from "../../util/errors.js";
 import { nameRows } from "../../util/text.js";
 import type { LeftOut } from "../data.js";
-import { mailboxKey, readMailboxes } from "../message/address.js";
 import type { CsvFile } from "./csv.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";

@@ -1,9 +1,9 @@
 // Which rows get a job: --rows, --where and --exclude.
 
 import { Tokenizer, TypeGuards } from "liquidjs";
+import { entriesCovering, typedEntries } from "../../codec/address/keys.js";
+import { mailboxKey, readMailboxes } from "../../codec/address/mailbox.js";
 import { InputError, isJobqError, UsageError } from "../../util/errors.js";
-import { entriesCovering, typedEntries } from "../lookup.js";
-import { mailboxKey, readMailboxes } from "../message/address.js";
 import { type CsvFile, textOf } from "./csv.js";
 import type { AddressFields } from "./mail.js";
 import type { Row, Sheet } from "./sheet.js";

@@ -1,6 +1,6 @@
+import { domainOf, isAscii, type Mailbox } from "../../codec/address/mailbox.js";
 import type { JobRecord } from "../../model/job.js";
 import { sha256 } from "../../util/hash.js";
-import { domainOf, isAscii, type Mailbox } from "./address.js";
 import { type Body, bodyOf } from "./body.js";
 import { encodeHeader, encodeOwnHeader, encodeWords, headerAddress } from "./headers.js";
 import type { Attachment, Mail } from "./mail.js";

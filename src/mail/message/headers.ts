@@ -2,8 +2,8 @@
 
 import { encodeWord, foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode, { type MimeNodeAddress } from "nodemailer/lib/mime-node";
+import { isAscii, type Mailbox, needsUtf8, readMailboxes } from "../../codec/address/mailbox.js";
 import { unlessThrows } from "../../util/errors.js";
-import { isAscii, type Mailbox, needsUtf8, readMailboxes } from "./address.js";
 import { asciiJson, type Header, holdsLink, MAX_LINE_LENGTH } from "./mail.js";
 
 export const FOLD_AT = 76;

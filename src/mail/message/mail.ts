@@ -1,12 +1,12 @@
 // Reads and checks the fields of a mail that jobq composes.
 
+import { isAscii, type Mailbox, readMailbox, readMailboxes } from "../../codec/address/mailbox.js";
 import { type Fields, nameField, textField } from "../../codec/fields.js";
 import { InputError, unlessThrows, withErrorLocation } from "../../util/errors.js";
 import { nearest } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
 import { byLines, shorten, showInvisible } from "../../util/text.js";
 import { listNamed } from "../unsubscribe.js";
-import { isAscii, type Mailbox, readMailbox, readMailboxes } from "./address.js";
 
 /** A job's data, checked. It holds nothing but text, so it cannot point the sender at a file or a URL. */
 export interface Mail {

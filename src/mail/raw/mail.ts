@@ -1,18 +1,11 @@
 // The data of a job that carries a raw message, as `jobq sendmail` queues it.
 import { isUtf8 } from "node:buffer";
+import { type ListedAddress, splitAddressList } from "../../codec/address/list.js";
+import { distinct, type Mailbox } from "../../codec/address/mailbox.js";
 import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../util/errors.js";
-import { distinct, type Mailbox } from "../message/address.js";
 import { isBase64 } from "../message/mail.js";
-import {
-  type Aliases,
-  addressesIn,
-  isLocalSender,
-  type ListedAddress,
-  mailboxOf,
-  requireMailbox,
-  splitAddressList,
-} from "./addresses.js";
+import { type Aliases, addressesIn, isLocalSender, mailboxOf, requireMailbox } from "./addresses.js";
 import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
 
 export interface RawMail {

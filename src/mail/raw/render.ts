@@ -4,22 +4,15 @@ import { isUtf8 } from "node:buffer";
 import * as base64 from "nodemailer/lib/base64";
 import { foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode from "nodemailer/lib/mime-node";
+import { type ListedAddress, splitAddressList } from "../../codec/address/list.js";
+import { isAscii, type Mailbox, mailboxKey } from "../../codec/address/mailbox.js";
 import { byLines } from "../../util/text.js";
-import { isAscii, type Mailbox, mailboxKey } from "../message/address.js";
 import type { MessageIdentity } from "../message/compose.js";
 import { encodeHeader, encodeWords, FOLD_AT, headerAddress } from "../message/headers.js";
 import { MAX_LINE_LENGTH } from "../message/mail.js";
 import { asBase64, suitsQuotedPrintable } from "../message/mime.js";
 import type { RelayFeatures } from "../transport/transport.js";
-import {
-  isLocalRecipient,
-  isLocalSender,
-  type ListedAddress,
-  type MailAliases,
-  mailboxOf,
-  resolveRecipient,
-  splitAddressList,
-} from "./addresses.js";
+import { isLocalRecipient, isLocalSender, type MailAliases, mailboxOf, resolveRecipient } from "./addresses.js";
 import {
   bytesOf,
   decodeWords,

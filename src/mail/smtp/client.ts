@@ -1,7 +1,7 @@
+import { isAscii } from "../../codec/address/mailbox.js";
 import { isBulkQueue } from "../../model/job.js";
 import type { Attempt } from "../../model/task.js";
 import { messageOf } from "../../util/errors.js";
-import { isAscii } from "../message/address.js";
 import { TokenError } from "../transport/oauth.js";
 import { categoryOf, isHangUp, isTooManyRecipients } from "../transport/replies.js";
 import type { Envelope, Message, RecipientResult, Transport } from "../transport/transport.js";

@@ -6,8 +6,8 @@ import SMTPConnection, {
   type SMTPConnectionCustomAuthContext as AuthContext,
   type SMTPConnectionEnvelope,
 } from "nodemailer/lib/smtp-connection";
+import { domainOf } from "../../codec/address/mailbox.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
-import { domainOf } from "../message/address.js";
 import type { MailSettings } from "../settings.js";
 import { causeOf, type Disconnection, type Refusal, type RelayFeatures } from "../transport/transport.js";
 import { LOOP_COMMAND, LOOP_STATUS, LoopError, type LoopQuestion, writeQuestion } from "./loop.js";

@@ -1,10 +1,11 @@
 // Turns a message that another program wrote into the data of a mail job.
 
+import type { ListedAddress } from "../../codec/address/list.js";
+import { distinct } from "../../codec/address/mailbox.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
-import { distinct } from "../message/address.js";
-import { type Aliases, addressesIn, type ListedAddress, requireMailbox } from "../raw/addresses.js";
+import { type Aliases, addressesIn, requireMailbox } from "../raw/addresses.js";
 import { type Entity, splitEntity } from "../raw/entity.js";
 import { emlFields, listEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
 

@@ -3,20 +3,12 @@
 import type { Driver } from "../../model/driver.js";
 import type { Setup } from "../../schedules/definition.js";
 import { MINUTE } from "../../util/duration.js";
+import { isRecent } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { HealthCondition } from "../status/health.js";
 import { changesIn, stillOpen } from "./problems.js";
-import {
-  type Channel,
-  channelsOf,
-  isNews,
-  isRecent,
-  NOTICE_INTERVAL,
-  NOTICE_NOTE,
-  type NoticeNote,
-  withNews,
-} from "./state.js";
+import { type Channel, channelsOf, isNews, NOTICE_INTERVAL, NOTICE_NOTE, type NoticeNote, withNews } from "./state.js";
 
 /** Reading the health costs more than the rest of an idle run. A problem that arises within this time is still seen before it is due. */
 const CALM_MS = 5 * MINUTE;

@@ -1,22 +1,22 @@
 // Turns one channel's news into a notice, when one is allowed.
 
+import { checkedJson, dataAsJson } from "../../codec/data.js";
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import { chainOfAdded, newKey } from "../../jobs/add/added-job.js";
 import { draftJob } from "../../jobs/add/draft.js";
 import { isUnderWay } from "../../jobs/find/chain.js";
-import { EMAIL_TASK } from "../../mail/index.js";
+import { EMAIL_TASK, NOTIFY_TASK } from "../../model/built-in-tasks.js";
 import type { Driver, PushResult } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
-import { Job } from "../../queue/job.js";
-import { NOTIFY_TASK } from "../../queue/tasks.js";
 import type { Setup } from "../../schedules/definition.js";
 import { MINUTE } from "../../util/duration.js";
 import { isJobqError, SettingsError } from "../../util/errors.js";
+import { isRecent } from "../../util/time.js";
 import type { Note } from "../../worker/notes.js";
 import type { HealthCondition } from "../status/health.js";
 import { changesIn } from "./problems.js";
 import { DETAILS, mailData, noticeText, type Report, reportOf } from "./report.js";
-import { type Channel, isRecent, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";
+import { type Channel, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";
 
 /** A failure is noted before it is stored. A job that is not failed after this long was retried or removed. */
 const TIME_TO_STORE = 2 * MINUTE;
@@ -101,12 +101,12 @@ function noticeJob({ channel, setup, queue }: NotifierPlan, report: Report, key:
   const { notify, configPath } = setup.settings;
   const chosen = chosenConnection(setup.settings, setup.config.name);
   const commandFor = (words: string): string => suggest(words, chosen);
-  const job =
+  const [task, data] =
     channel === "command"
-      ? new Job(NOTIFY_TASK, report)
-      : Job.fromJson(EMAIL_TASK, mailData(notify?.to ?? [], noticeText(report, commandFor)));
+      ? [NOTIFY_TASK, dataAsJson(NOTIFY_TASK, report)]
+      : [EMAIL_TASK, checkedJson(mailData(notify?.to ?? [], noticeText(report, commandFor)))];
   try {
-    return { ...draftJob(job, { key }, setup), queue };
+    return { ...draftJob(task, data, { key }, setup), queue };
   } catch (error) {
     if (!isJobqError(error, "BAD_INPUT")) throw error;
     throw new SettingsError(

@@ -1,15 +1,15 @@
 // `"notify": "output"`: what a job printed is mailed as cron would mail it, at once and in a mail of its own.
 
 import { hostname } from "node:os";
+import { checkedJson } from "../../codec/data.js";
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import { outputRecipients } from "../../config/schedules.js";
 import { draftJob } from "../../jobs/add/draft.js";
 import { JobLogFiles } from "../../jobs/logs/folder.js";
 import { readParts } from "../../jobs/logs/log.js";
-import { EMAIL_TASK } from "../../mail/index.js";
+import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import type { Driver } from "../../model/driver.js";
 import { lastError } from "../../model/job.js";
-import { Job } from "../../queue/job.js";
 import type { Setup } from "../../schedules/definition.js";
 import { isJobqError, SettingsError } from "../../util/errors.js";
 import { shortHash } from "../../util/hash.js";
@@ -31,7 +31,7 @@ export async function mailOutput(setup: Setup, driver: Driver, queue: string, ve
   for (const size of SIZES_IN_BYTES) {
     const text = outputOf(setup, verdict, size) + (result === "failed" ? `\n${lastError(job)}\n` : "");
     try {
-      const mail = draftJob(Job.fromJson(EMAIL_TASK, mailData(to, { subject, text })), { key }, setup);
+      const mail = draftJob(EMAIL_TASK, checkedJson(mailData(to, { subject, text })), { key }, setup);
       return void (await driver.push([{ ...mail, queue }]));
     } catch (error) {
       if (!isJobqError(error, "BAD_INPUT")) throw error;

@@ -2,10 +2,12 @@
 // It is itself a job, a mail or a run of `notify.command`, and each of these two channels has a note of what is yet to
 // be told. Times are Unix milliseconds.
 
+import { addressKey, typedAddresses } from "../../codec/address/keys.js";
 import { notifyWhen } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
 import type { AddedJob } from "../../jobs/add/added-job.js";
-import { addressKey, failedAsLoop, hasRawHeader, isMailTask, mailboxesIn, typedAddresses } from "../../mail/index.js";
+import { failedAsLoop, hasRawHeader, mailboxesIn } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import { isNotice, type JobRecord } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import type { Verdict } from "../../worker/verdict.js";
@@ -96,9 +98,4 @@ export function withNews(news: News = {}, verdicts: readonly Verdict[], at: numb
     else moreDone++;
   }
   return { failed, done, moreFailed, moreDone };
-}
-
-/** A time that lies in the future was set by a wrong clock, and must not silence the notices until then. */
-export function isRecent(at: number, length: number): boolean {
-  return Math.abs(Date.now() - at) < length;
 }

@@ -4,15 +4,16 @@
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import type { SettingsFault } from "../../config/faults.js";
 import type { ReportedRemoval } from "../../drivers/file/edits/removal.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { exactName } from "../../jobs/connection/queues.js";
 import { isUnderWay } from "../../jobs/find/chain.js";
 import type { RateWait } from "../../jobs/find/rate-waits.js";
 import { type Conditions, type Pause, queueInWords, runsHaveStopped } from "../../jobs/state/conditions.js";
 import { describeMove } from "../../jobs/state/move-note.js";
-import { type Account, destinationOf, EMAIL_TASK } from "../../mail/index.js";
+import { type Account, destinationOf } from "../../mail/index.js";
+import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { isBulkQueue, taskKey } from "../../model/job.js";
 import type { MailboxNote } from "../../outbox/bounces/note.js";
+import type { MailConnection } from "../../outbox/connection.js";
 import type { Schedule } from "../../schedules/overview.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { plural, shellWord } from "../../util/text.js";
@@ -74,7 +75,7 @@ export interface HealthCondition {
 
 /** All that the list is made from. */
 export interface HealthFacts {
-  readonly connection: Connection;
+  readonly connection: MailConnection;
   readonly maxAge: number;
   /** How long runs may stay away before they have stopped. */
   readonly silence: number;

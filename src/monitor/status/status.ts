@@ -6,7 +6,6 @@ import { skimJobs } from "../../drivers/capabilities.js";
 import { removalsOf } from "../../drivers/file/edits/removals.js";
 import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { visibleHistory } from "../../jobs/find/history.js";
 import type { RateWait } from "../../jobs/find/rate-waits.js";
 import { hasDied } from "../../jobs/find/standing.js";
@@ -17,12 +16,13 @@ import {
   type Scope,
   withPausedQueues,
 } from "../../jobs/state/conditions.js";
-import { isMailTask } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import type { QueueCount } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { type JobError, lastError } from "../../model/job.js";
 import { accountStatusOf } from "../../outbox/accounts.js";
 import { hasMailbox, mailboxNote } from "../../outbox/bounces/note.js";
+import type { MailConnection } from "../../outbox/connection.js";
 import { type Duration, HOUR, MINUTE, parseDuration, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { holdForUsers } from "../../worker/holds.js";
@@ -80,7 +80,11 @@ export interface Retries {
 type Finished = Pick<HistoryEntry, "id" | "finishedAt" | "errors"> & { state: "done" | "failed" };
 
 /** `silence` is how long runs may stay away, for a caller that knows how often they come. */
-export async function readStatus(connection: Connection, query: StatusQuery = {}, silence?: number): Promise<Status> {
+export async function readStatus(
+  connection: MailConnection,
+  query: StatusQuery = {},
+  silence?: number,
+): Promise<Status> {
   const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
   const isWhole = query.queue === undefined;
   const scope = await connection.scope(query.queue);
@@ -129,7 +133,7 @@ export async function readStatus(connection: Connection, query: StatusQuery = {}
 }
 
 /** Asks only whether a run has been seen within `maxAge`, and reads no job. */
-export async function checkAlive(connection: Connection, query: StatusQuery): Promise<CheckResult> {
+export async function checkAlive(connection: MailConnection, query: StatusQuery): Promise<CheckResult> {
   const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
   const conditions = await readConditions(await connection.scope(query.queue));
   const ok = !runsHaveStopped(conditions, maxAge);

@@ -1,15 +1,15 @@
 // What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
 
 import { skimJobs } from "../../drivers/capabilities.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { HoldFinder } from "../../jobs/find/hold-finder.js";
 import { RateForecast, type RateWait, routeOf } from "../../jobs/find/rate-waits.js";
 import { type Conditions, readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
-import { isMailTask, mailboxesIn } from "../../mail/index.js";
+import { mailboxesIn } from "../../mail/index.js";
+import { isMailTask } from "../../model/built-in-tasks.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
-import type { Tasks } from "../../queue/tasks.js";
+import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
 import { holdsAndOutages, type Outage } from "../../worker/holds.js";
 import { type NoSlotNote, Notes } from "../../worker/notes.js";
 import { underLimit } from "../../worker/rate-limiter.js";
@@ -54,7 +54,7 @@ const FRONT = 500;
 export const FLOOD = 200;
 
 /** A wait counts as long, and a rate limit as having been in the way, by `maxAge`. */
-export async function readWaiting(connection: Connection, counts: QueueCount[], maxAge: number): Promise<Waiting> {
+export async function readWaiting(connection: MailConnection, counts: QueueCount[], maxAge: number): Promise<Waiting> {
   const driver = await connection.driver();
   const { listsWaitingJobs } = connection.capabilities;
   const reader = new WaitReader(connection.tasks, await Notes.read(driver), Date.now() - maxAge);
@@ -100,7 +100,7 @@ class WaitReader {
 
   /** A rate limit explains a wait if it has had no free slot at some time since `cutoff`. */
   constructor(
-    readonly tasks: Tasks,
+    readonly tasks: TasksWithMail,
     readonly notes: Notes,
     readonly cutoff: number,
   ) {

@@ -1,9 +1,10 @@
 // Each block is a row of its own, named by the hash of its address, its reason and its list. So a mail needs only a few
 // look-ups by name, no write can undo another reason's, and a block goes on working once its address is forgotten.
 
+import { entriesCovering, typedEntries } from "../../codec/address/keys.js";
 import { bytesOf } from "../../jobs/add/batch.js";
 import type { Connection } from "../../jobs/connection/connection.js";
-import { entriesCovering, listNamed, loadMerge, typedEntries } from "../../mail/index.js";
+import { listNamed, loadMerge } from "../../mail/index.js";
 import {
   BLOCK_REASONS,
   type Block,

@@ -1,16 +1,16 @@
 // What the block list means for a mail merge: the links of a mailing that people can leave, and who is blocked already.
 import { faultOf, VARIABLES } from "../../config/faults.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { listNamed, unsubscribeLinks } from "../../mail/index.js";
 import { SettingsError, UsageError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
+import type { MailConnection } from "../connection.js";
 import { BlockList } from "./block-list.js";
 
 /** Makes a merge's mail one of a list. `unsubscribeUrl` is for its templates. */
 export async function asListMail(
   mail: Record<string, unknown>,
   name: string,
-  connection: Connection,
+  connection: MailConnection,
 ): Promise<{ mail: Record<string, unknown>; unsubscribeUrl: string; list: string }> {
   const { settings } = connection;
   const list = listNamed(name);
@@ -36,7 +36,7 @@ export async function asListMail(
 export async function blockedRows(
   toByRow: ReadonlyMap<number, readonly string[]>,
   list: string | undefined,
-  connection: Connection,
+  connection: MailConnection,
 ): Promise<number[] | undefined> {
   const blocks = await new BlockList(connection).check([...toByRow.values()].flat(), list).catch(() => undefined);
   if (!blocks) return undefined;
@@ -46,7 +46,7 @@ export async function blockedRows(
 /** The bounce address of the mail's account, if runs read the mailbox of bounces. */
 function bounceAddressFor(
   { smtpAccount, from }: Record<string, unknown>,
-  { settings, tasks }: Connection,
+  { settings, tasks }: MailConnection,
 ): string | undefined {
   if (!settings.variables.BOUNCE_IMAP_URL) return undefined;
   const name = tasks.accounts.nameFor({ data: JSON.stringify({ smtpAccount, from }) });

@@ -1,12 +1,13 @@
 // Takes in what has come back: a report changes a recipient's record and perhaps the block list, and a mail that came
 // through an unsubscribe link leaves a list. Nothing else is stored: the record itself makes a report count only once.
 import { setImmediate as yieldToJobs } from "node:timers/promises";
+import { addressKey, typedEntries } from "../../codec/address/keys.js";
 import type { DryRun } from "../../jobs/change/remove-retry.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import type { InQueue } from "../../jobs/find/find.js";
 import { visibleHistory } from "../../jobs/find/history.js";
 import type { Scope } from "../../jobs/state/conditions.js";
-import { addressKey, type Blame, type Incoming, loadBounces, typedEntries, withReply } from "../../mail/index.js";
+import { type Blame, type Incoming, loadBounces, withReply } from "../../mail/index.js";
 import {
   type Delivery,
   type HistoryEntry,

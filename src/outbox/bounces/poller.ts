@@ -3,8 +3,8 @@
 import { isBackup } from "../../config/backup.js";
 import type { Settings } from "../../config/settings.js";
 import type { Connection } from "../../jobs/connection/connection.js";
-import { isRecent } from "../../monitor/notices/state.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
+import { isRecent } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
 import { hasMailbox, mailboxNote } from "./note.js";
 

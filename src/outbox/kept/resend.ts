@@ -1,12 +1,14 @@
+import { dataAsJson } from "../../codec/data.js";
 import { draftJob } from "../../jobs/add/draft.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import type { InQueue } from "../../jobs/find/find.js";
-import { findJob, keptMessage } from "../../jobs/find/look-up.js";
-import { EMAIL_TASK, resentData } from "../../mail/index.js";
+import { findJob } from "../../jobs/find/look-up.js";
+import { resentData } from "../../mail/index.js";
+import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { type Delivery, type DeliveryInfo, FORGOTTEN, type HistoryEntry, wentOut } from "../../model/history.js";
 import { type JobRecord, withEvent } from "../../model/job.js";
-import { Job } from "../../queue/job.js";
 import { InputError, UsageError } from "../../util/errors.js";
+import type { MailConnection } from "../connection.js";
+import { keptMessage } from "./message.js";
 
 export interface ResendOptions extends InQueue {
   /** The one address to send it to, in place of its own. */
@@ -15,7 +17,7 @@ export interface ResendOptions extends InQueue {
 
 /** The job that sends a kept mail again. It is a single mail, with no key, whatever the first was part of. */
 export async function draftResend(
-  connection: Connection,
+  connection: MailConnection,
   id: string,
   { to, queue }: ResendOptions,
 ): Promise<JobRecord> {
@@ -34,11 +36,11 @@ export async function draftResend(
   if (to === undefined && recipients.length === 0)
     throw new UsageError(`${id} went to nobody but its cc and bcc`, "Nothing was queued. Say whom to send it to.");
   const data = { ...resentData(message, recipients, to), smtpAccount: account };
-  const drafted = draftJob(new Job<string>(EMAIL_TASK, data), {}, connection);
+  const drafted = draftJob(EMAIL_TASK, dataAsJson(EMAIL_TASK, data), {}, connection);
   return withEvent(drafted, { at: drafted.createdAt, event: "resent", of: id });
 }
 
-export function resendRecipientsOf({ tasks }: Connection, job: JobRecord | HistoryEntry): string[] | undefined {
+export function resendRecipientsOf({ tasks }: MailConnection, job: JobRecord | HistoryEntry): string[] | undefined {
   const { deliveries = [] } = ("data" in job ? tasks.describeMail(job) : job) ?? {};
   return deliveries.some(wentOut) && tasks.keptMail.find(job) ? addresseesIn(deliveries) : undefined;
 }

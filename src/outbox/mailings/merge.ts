@@ -2,30 +2,24 @@
 
 import { parse } from "node:path";
 import { reattachFrom, SMALLEST_DETACHED } from "../../codec/attachments.js";
+import { dataAsJson } from "../../codec/data.js";
 import { skimJobs } from "../../drivers/capabilities.js";
 import { AttachmentPool, type PooledAttachment } from "../../jobs/add/attachment-pool.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf } from "../../jobs/add/batch.js";
 import { type AddOptions, type AddResult, type Drafts, draftJob, type Replacing } from "../../jobs/add/draft.js";
 import { DraftList } from "../../jobs/add/draft-list.js";
-import type { Connection } from "../../jobs/connection/connection.js";
 import { bulkQueueOf } from "../../jobs/connection/queues.js";
-import {
-  EMAIL_TASK,
-  isMailTask,
-  type LeftOut,
-  loadMerge,
-  type MailTemplate,
-  type MergedJob,
-} from "../../mail/index.js";
+import { type LeftOut, loadMerge, type MailTemplate, type MergedJob } from "../../mail/index.js";
+import { EMAIL_TASK, isMailTask } from "../../model/built-in-tasks.js";
 import { DONE_KEY_TTL_MS, FORGOTTEN } from "../../model/history.js";
 import { type JobRecord, keyOf, keyToTake } from "../../model/job.js";
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
-import { Job } from "../../queue/job.js";
 import { InputError, UsageError, withErrorLocation } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { asListMail, blockedRows } from "../blocks/list-mail.js";
+import type { MailConnection } from "../connection.js";
 
 export interface MergeOptions extends BatchOptions, Replacing {
   /** The fields of a mail, as Liquid templates. For any other task, each row is the job's data. */
@@ -85,7 +79,7 @@ export async function draftMerge(
   task: string,
   csv: Uint8Array,
   options: MergeOptions,
-  to: Connection,
+  to: MailConnection,
 ): Promise<Drafts & MergeSummary> {
   const { fileName = "the CSV file", encoding, key, rows, skipInvalid, testTo, template } = options;
   const given = mailOf(task, options);
@@ -116,8 +110,13 @@ export async function draftMerge(
   const toByRow = new Map<number, string[]>();
   for (const merged of merge.jobs) {
     withErrorLocation(merged.place, () => {
-      const lean = attachments.draft(task, merged, (job) =>
-        draftJob(job, merged.key === undefined ? common : { ...common, key: merged.key, keyFor: options.keyFor }, to),
+      const lean = attachments.draft(task, merged, (json) =>
+        draftJob(
+          task,
+          json,
+          merged.key === undefined ? common : { ...common, key: merged.key, keyFor: options.keyFor },
+          to,
+        ),
       );
       const kept = list.add(detachesAttachments ? lean : reattachFrom(attachments.pool.sources, lean));
       keys.add(merged.row, detachesAttachments ? kept : lean);
@@ -177,21 +176,21 @@ class MergeAttachments {
   }
 
   /** A row's job, with references in place of the contents. `draft` checks the mail without them. */
-  draft(task: string, { data, files }: MergedJob, draft: (job: Job) => JobRecord): JobRecord {
-    if (files.length + this.#shared.length === 0) return draft(new Job(task, data));
+  draft(task: string, { data, files }: MergedJob, draft: (json: string) => JobRecord): JobRecord {
+    if (files.length + this.#shared.length === 0) return draft(dataAsJson(task, data));
     const own = files.map(({ path, filename, isInline }) => ({
       fields: { filename, content: "", cid: isInline ? filename : undefined },
       pooled: this.pool.addFile(path),
     }));
     const parts = [...this.#shared, ...own];
-    const job = draft(new Job(task, { ...data, attachments: parts.map(({ fields }) => fields) }));
+    const job = draft(dataAsJson(task, { ...data, attachments: parts.map(({ fields }) => fields) }));
     const bytes = parts.reduce((sum, { pooled }) => sum + (pooled?.size ?? 0) * BASE64_GROWTH, job.data.length);
     if (bytes > MAX_JOB_BYTES)
       throw new InputError(`the mail is ${megabytes(bytes)}, and the limit is ${megabytes(MAX_JOB_BYTES)}`);
     const attachments = parts.map(({ fields, pooled }) =>
       pooled ? { ...(fields as object), content: { sha256: pooled.sha256 } } : fields,
     );
-    return { ...job, data: new Job(task, { ...data, attachments }).getTaskJson() };
+    return { ...job, data: dataAsJson(task, { ...data, attachments }) };
   }
 
   #sharedPart(fields: unknown): Part {
@@ -238,7 +237,7 @@ class MergeKeys {
   }
 
   /** Looks among the stored jobs and then in history, so a job that finishes meanwhile is found in one or the other. */
-  async refuseTakenByOthers(fileName: string, connection: Connection, queue: string | undefined): Promise<void> {
+  async refuseTakenByOthers(fileName: string, connection: MailConnection, queue: string | undefined): Promise<void> {
     if (this.#firstRows.size === 0) return;
     const { driver, queues: own } = await connection.scope();
     const queues = own && [...new Set([...own, queue ?? []].flat())];

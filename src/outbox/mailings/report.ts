@@ -1,5 +1,7 @@
 // What became of each recipient of one mailing.
+
 import { reachable } from "../../drivers/capabilities.js";
+import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
 import { Filter, longestPlainText } from "../../jobs/find/filter.js";
 import { skim } from "../../jobs/find/find.js";
 import { givesUpOn } from "../../jobs/find/forecast.js";
@@ -7,7 +9,6 @@ import { asEnded, visibleHistory } from "../../jobs/find/history.js";
 import type { Scope } from "../../jobs/state/conditions.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
 import { dueAt, isReturned, keyOf, lastError } from "../../model/job.js";
-import type { Tasks } from "../../queue/tasks.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
@@ -27,7 +28,7 @@ export interface MailingReport extends Mailing {
   recipients: MailingRecipient[];
 }
 
-export async function readMailing(tasks: Tasks, scope: Scope, name: string): Promise<MailingReport | undefined> {
+export async function readMailing(tasks: KnownTasks, scope: Scope, name: string): Promise<MailingReport | undefined> {
   const mailing = newMailing(name);
   const notes = await Notes.read(scope.driver);
   const byJob = new Map<string, MailingRecipient[]>();

@@ -1,4 +1,5 @@
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
+import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
 import { skim } from "../../jobs/find/find.js";
 import { asEnded, visibleHistory } from "../../jobs/find/history.js";
 import type { Scope } from "../../jobs/state/conditions.js";
@@ -6,7 +7,6 @@ import type { MailingCount } from "../../model/driver.js";
 import { countInMailing } from "../../model/driver.js";
 import { type DeliveryInfo, type HistoryEntry, isRecipient, reportedIn, wentOut } from "../../model/history.js";
 import { isReturned, type JobState, keyOf } from "../../model/job.js";
-import type { Tasks } from "../../queue/tasks.js";
 import { groupBy } from "../../util/group.js";
 
 /**
@@ -51,7 +51,7 @@ interface Ended extends Counted {
 }
 
 /** Newest first. */
-export async function listMailings(tasks: Tasks, scope: Scope): Promise<Mailing[]> {
+export async function listMailings(tasks: KnownTasks, scope: Scope): Promise<Mailing[]> {
   const { driver, queues } = scope;
   const mailings = new Map<string, Mailing>();
   const named = (name: string): Mailing =>

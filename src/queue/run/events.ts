@@ -1,6 +1,7 @@
 import { parseData } from "../../codec/json/values.js";
 import type { DeliveryInfo } from "../../model/history.js";
 import { type JobRecord, lastError } from "../../model/job.js";
+import type { ScheduleEvent } from "../../schedules/event.js";
 import type { HoldNote } from "../../worker/notes.js";
 import type { Observer } from "../../worker/run.js";
 import type { Verdict } from "../../worker/verdict.js";
@@ -18,16 +19,6 @@ export interface JobEvent extends DeliveryInfo {
   readonly retryAt?: Date;
   /** Set for a retried mail that the relay refused in a way that uses no attempt. */
   readonly isDeferred?: boolean;
-}
-
-/** What became of one occurrence of a schedule. */
-export interface ScheduleEvent {
-  readonly name: string;
-  /** `skipped` if the previous one is still under way; `missed` if it is long past and `catchUp` is off. */
-  readonly outcome: "added" | "skipped" | "missed";
-  readonly dueAt: Date;
-  /** The job that was added, or the previous one that is under way. */
-  readonly id?: string;
 }
 
 /** What has changed that a run cannot follow within its process: jobq or Node, or the settings of its connection. */

@@ -1,4 +1,3 @@
-import { watchForUpgrade } from "../../config/file-stamps.js";
 import { RunGate } from "../../drivers/file/run-gate.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { ClockWatch } from "../../jobs/run/clock-watch.js";
@@ -12,9 +11,11 @@ import { checkOptions } from "../../util/objects.js";
 import { SystemClock } from "../../worker/clock.js";
 import type { RunResult } from "../../worker/run.js";
 import { Worker } from "../../worker/worker.js";
+import type { Tasks } from "../tasks.js";
 import { EventDispatcher, type Listeners } from "./events.js";
 import { LiveTasks } from "./live-tasks.js";
 import { Timekeeper } from "./timekeeper.js";
+import { watchForUpgrade } from "./upgrade.js";
 
 export interface RunOptions {
   /** Names in order of priority, as a list or separated by commas. */
@@ -36,7 +37,7 @@ const RUN_OPTIONS = ["queue", "concurrency", "maxJobs", "maxTime", "watch", "all
 
 /** Wires one run together. Aborting `stop` ends it as `options.signal` does. */
 export async function execute(
-  connection: Connection,
+  connection: Connection<Tasks>,
   options: RunOptions,
   listeners: Listeners,
   stop: AbortController,

@@ -19,7 +19,7 @@ const MAX_QUIET_WAITS = 10;
 /** The tasks of a watching run. They are made afresh when their files change, unless a file has become unusable. */
 export class LiveTasks implements TaskSource {
   version = 0;
-  readonly #connection: Connection;
+  readonly #connection: Connection<Tasks>;
   readonly #events: EventDispatcher;
   readonly #superseded: Tasks[] = [];
   readonly #realHome: string | undefined;
@@ -30,7 +30,7 @@ export class LiveTasks implements TaskSource {
   #mailFaults: Map<string, unknown>;
   #fault: JobqError | undefined;
 
-  constructor(connection: Connection, events: EventDispatcher) {
+  constructor(connection: Connection<Tasks>, events: EventDispatcher) {
     this.#connection = connection;
     this.#events = events;
     this.#settings = connection.settings;

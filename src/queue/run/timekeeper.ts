@@ -11,17 +11,20 @@ import type { Scope } from "../../jobs/state/conditions.js";
 import type { Driver, Queues } from "../../model/driver.js";
 import { inheritNews } from "../../monitor/notices/inherited.js";
 import { isCalm, noteNews, serveChannel } from "../../monitor/notices/notices.js";
-import { channelsOf, isRecent } from "../../monitor/notices/state.js";
+import { channelsOf } from "../../monitor/notices/state.js";
 import type { HealthCondition } from "../../monitor/status/health.js";
 import { readStatus } from "../../monitor/status/status.js";
-import { belongsHere, checkedSchedule, jobQueueOf, type Setup } from "../../schedules/definition.js";
+import { belongsHere, checkedSchedule, jobQueueOf } from "../../schedules/definition.js";
+import type { ScheduleEvent } from "../../schedules/event.js";
 import { definitionOf, homeName, nextStep, SCHEDULE_NOTE, scheduleNote } from "../../schedules/state.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
 import { mutex } from "../../util/promises.js";
+import { isRecent } from "../../util/time.js";
 import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
-import type { EventDispatcher, ScheduleEvent } from "./events.js";
+import type { Tasks } from "../tasks.js";
+import type { EventDispatcher } from "./events.js";
 import type { LiveTasks } from "./live-tasks.js";
 
 /** How often the clock is compared with the next due time. A timer for that time would miss a clock that is set. */
@@ -33,6 +36,8 @@ const HEALTH_INTERVAL_MS = 30 * SECOND;
 /** Jobs that fail together should share a notice. A plain run also adds one when it ends. */
 const GATHER_MS = { watching: 2 * SECOND, plain: MINUTE };
 
+type Setup = Pick<Connection<Tasks>, "config" | "capabilities" | "settings" | "tasks">;
+
 interface SchedulerObserver {
   scheduled(event: ScheduleEvent): void;
   /** A schedule could not be served. The others are. */
@@ -40,7 +45,7 @@ interface SchedulerObserver {
 }
 
 export class Timekeeper {
-  readonly #connection: Connection;
+  readonly #connection: Connection<Tasks>;
   readonly #driver: Driver;
   readonly #queues: Queues;
   readonly #events: EventDispatcher;
@@ -56,7 +61,7 @@ export class Timekeeper {
   #hasAdded = false;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(connection: Connection, { driver, queues }: Scope, events: EventDispatcher, live?: LiveTasks) {
+  constructor(connection: Connection<Tasks>, { driver, queues }: Scope, events: EventDispatcher, live?: LiveTasks) {
     this.#connection = connection;
     this.#driver = driver;
     this.#queues = queues;

@@ -12,9 +12,10 @@ import {
   type TimelineEvent,
 } from "../../../model/job.js";
 import { groupBy } from "../../../util/group.js";
+import type { JobMark } from "../index/columns.js";
 import { HashLookup, hashOf } from "../index/columns.js";
 import { DERIVED_ID, GONE, GUARDED, LEASED } from "../index/job-table.js";
-import { type JobMark, markOf, markText } from "../ledger/departures.js";
+import { markOf, markText } from "../ledger/departures.js";
 import { liveness } from "../owner.js";
 import { type Change, runStateOf } from "../records.js";
 import { Snapshot } from "../snapshot/snapshot.js";

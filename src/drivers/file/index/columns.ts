@@ -147,3 +147,6 @@ export class HashLookup {
     this.#chainedRows = rows;
   }
 }
+
+/** Tells a job from any other, even from one that reuses its id, and says nothing of what the job was. */
+export type JobMark = readonly [idHash: number, createdAt: number];

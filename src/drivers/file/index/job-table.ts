@@ -1,6 +1,6 @@
 import { referencesOf } from "../../../codec/attachments.js";
 import { dueAt, type JobRecord, taskKey } from "../../../model/job.js";
-import type { JobMark } from "../ledger/departures.js";
+import type { JobMark } from "./columns.js";
 import { HashLookup, hashOf, type Index, IndexFile, NO_HASH, withSpaceFor } from "./columns.js";
 
 /** The jobs of one task and one mailing in one queue. `task` is as `taskKey` gives it. */

@@ -1,13 +1,12 @@
 // The jobs that jobq finished or removed, so that one which an old copy of jobs.json brings back is known again.
 // The history cannot tell: it may be kept only briefly, and it lacks jobs that were moved, or removed and are not mail.
+
 import type { JobRecord } from "../../../model/job.js";
 import { inBatches } from "../../../util/group.js";
 import type { Access } from "../access.js";
+import type { JobMark } from "../index/columns.js";
 import { hashOf } from "../index/columns.js";
 import { appendLines, LineFile } from "./lines.js";
-
-/** Tells a job from any other, even from one that reuses its id, and says nothing of what the job was. */
-export type JobMark = readonly [idHash: number, createdAt: number];
 
 const MARKS_PER_LINE = 1000;
 

@@ -10,8 +10,9 @@ import { groupBy } from "../../../util/group.js";
 import { isoTime } from "../../../util/time.js";
 import { type Access, provideFolder } from "../access.js";
 import { syncFolder, unlessMissing } from "../disk.js";
+import type { JobMark } from "../index/columns.js";
 import { BlockFile } from "./blocks.js";
-import { appendDepartures, departuresIn, type JobMark, markText } from "./departures.js";
+import { appendDepartures, departuresIn, markText } from "./departures.js";
 import { KeyFile, type StoredKey } from "./keys.js";
 import { appendLines, LineFile, replaceLines } from "./lines.js";
 

@@ -3,7 +3,7 @@
 import { domainToASCII } from "node:url";
 import { InputError } from "../../util/errors.js";
 import { shorten, showInvisible } from "../../util/text.js";
-import { BLANK, INVISIBLE, LOCAL_PART, NAME_PADDING, STRAY_DOTS } from "./address-patterns.js";
+import { BLANK, INVISIBLE, LOCAL_PART, NAME_PADDING, STRAY_DOTS } from "./patterns.js";
 
 export interface Mailbox {
   readonly name: string;

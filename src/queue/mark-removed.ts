@@ -1,18 +1,12 @@
 // On a broker, a failed job that was removed looks just like one that was retried and now waits. So that a removed job
 // keeps no schedule or notice waiting, the note that names it is told.
 
-import { capabilitiesOf } from "../../model/capabilities.js";
-import type { Driver } from "../../model/driver.js";
-import { isNotice, type JobRecord } from "../../model/job.js";
-import { NOTICE_NOTE, type NoticeNote } from "../../monitor/notices/state.js";
-import { SCHEDULE_NOTE, scheduleNote } from "../../schedules/state.js";
-import { Notes } from "../../worker/notes.js";
-import type { AddedJob } from "../add/added-job.js";
-
-/** The id under which a schedule or a notice knows this job: that of its chain's first step. */
-export function addedIdOf(job: JobRecord): string | undefined {
-  return job.scheduledBy !== undefined || isNotice(job) ? (job.chain?.before[0]?.id ?? job.id) : undefined;
-}
+import type { AddedJob } from "../jobs/add/added-job.js";
+import { capabilitiesOf } from "../model/capabilities.js";
+import type { Driver } from "../model/driver.js";
+import { NOTICE_NOTE, type NoticeNote } from "../monitor/notices/state.js";
+import { SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
+import { Notes } from "../worker/notes.js";
 
 export async function markRemoved(driver: Driver, addedIds: readonly string[]): Promise<void> {
   if (addedIds.length === 0 || capabilitiesOf(driver).listsWaitingJobs) return;

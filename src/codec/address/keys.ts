@@ -1,8 +1,8 @@
 // Comparing addresses: the one that a person types in a search, and those that a record holds.
-import { unlessThrows } from "../util/errors.js";
-import { smtpAddressOf } from "./message/address.js";
-import { INVISIBLE } from "./message/address-patterns.js";
-import { splitAddressList } from "./raw/addresses.js";
+import { unlessThrows } from "../../util/errors.js";
+import { splitAddressList } from "./list.js";
+import { smtpAddressOf } from "./mailbox.js";
+import { INVISIBLE } from "./patterns.js";
 
 const PLAIN = /^[\w+-]+(?:\.[\w+-]+)*@[\w.-]+$/;
 const WHOLE_DOMAIN = /^\*?@(\*\.)?(.+)$/;

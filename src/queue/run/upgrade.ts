@@ -1,0 +1,32 @@
+import { stampOf, statOf } from "../../config/file-stamps.js";
+import { stableLauncher } from "../../cron/launcher.js";
+import { SECOND } from "../../util/duration.js";
+
+const UPGRADE_CHECK_MS = SECOND;
+
+/** Calls `upgraded` each time that jobq or Node has been replaced on disk. Returns the function that stops watching. */
+export function watchForUpgrade(upgraded: () => void): () => void {
+  const files = programFiles();
+  let running = stampOf(files);
+  let last = running;
+  const timer = setInterval(() => {
+    const stamp = stampOf(files);
+    // An install deletes the files and then writes them, so wait until two checks in a row agree.
+    if (stamp !== running && stamp === last && files.every(statOf)) {
+      running = stamp;
+      upgraded();
+    }
+    last = stamp;
+  }, UPGRADE_CHECK_MS).unref();
+  return () => clearInterval(timer);
+}
+
+/** The running code, and the links that an upgrade may point elsewhere. */
+function programFiles(): string[] {
+  try {
+    return [import.meta.filename, ...Object.values(stableLauncher())];
+  } catch {
+    // A program that has bundled jobq has no command beside it.
+    return [];
+  }
+}
