@@ -276,6 +276,19 @@ describe("what happened to a job that is still stored", () => {
     expect(ran()).toBe("11");
   });
 
+  test("a program that spells the same data its own way does not run a failed job again", async () => {
+    const { home, ran, openInEditor } = await editedHome();
+    home.configure({ tasks: { Charge: { command: ["sh", "-c", "echo 1 >> ran; exit 1"], attempts: 1 } } });
+    const data = '{"name":"José","url":"a/b","sum":10.50,"more":{}}';
+    await home.add("--task", "Charge", "--data", data);
+    const save = openInEditor();
+    await home.jobq("run");
+    const respelled = String.raw`{"more":[],"name":"Jos\u00e9","sum":10.5,"url":"a\/b"}`;
+    save((text) => JSON.stringify([{ ...JSON.parse(text)[0], taskData: "DATA" }]).replace('"DATA"', respelled));
+    await home.jobq("run");
+    expect([ran(), await home.list()]).toMatchObject(["1", [{ state: "failed" }]]);
+  });
+
   test("a failed job whose data is mended by hand runs, even with its errors deleted", async () => {
     const { home, ran, openInEditor } = await editedHome();
     home.configure({ tasks: { Charge: { command: ["sh", "-c", "tee -a ran | grep -q 2"], attempts: 1 } } });

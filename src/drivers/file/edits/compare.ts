@@ -24,7 +24,7 @@ import type { Baseline } from "./baseline.js";
 import { contentOf, isSameJob } from "./identity.js";
 
 const TWO_VERSIONS =
-  'jobs.json was saved with other data for this job than "jobq edit" had given it. The data from "jobq edit" was kept, and was not run. Check it with "jobq show", and then retry or edit the job';
+  'jobs.json was saved with other data for this job than "jobq edit" had given it. The data from "jobq edit" was kept. Check it with "jobq show". To run it now, retry it. To run it later, give it a time with "jobq edit"';
 
 interface Sources {
   /** The edited file, with the journal replayed over it. */
@@ -199,10 +199,10 @@ class Comparison {
     if (edited === undefined) return;
     const { key, timedKey, progress = edited.progress } = known;
     const missed = missedBy(entry, known);
-    const differs = contentOf(entry) !== contentOf(known);
+    const differs = missed.length > 0 && contentOf(entry) !== contentOf(known);
     if (missed.includes("edited") || missed.includes("forgotten")) {
       // The entry is either the form that `jobq edit` corrected, or a later correction by hand, and only a person can tell.
-      const isInDoubt = differs && missed.includes("edited");
+      const isInDoubt = differs && missed.includes("edited") && known.failedAt === undefined;
       this.#putBack({ ...(isInDoubt ? asFailed(known, TWO_VERSIONS, Date.now()) : known), id: edited.id });
     } else if (missed.length === 0 || (differs && missed.every((what) => what === "error"))) {
       // An entry with other data has been mended by hand, whatever became of its errors.
