@@ -51,7 +51,7 @@ export {
   taskKey,
 } from "./model/job.js";
 export type { Handler, TaskContext } from "./model/task.js";
-export type { HealthCode, HealthCondition, Severity } from "./monitor/status/health.js";
+export type { HealthCode, HealthCondition, Severity } from "./monitor/status/health/condition.js";
 export type { ActivityQuery, CheckResult, Hour, Retries, Status, StatusQuery } from "./monitor/status/status.js";
 export type { Stranded } from "./monitor/status/stranded.js";
 export type { AccountStatus } from "./outbox/accounts.js";

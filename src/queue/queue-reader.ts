@@ -21,7 +21,7 @@ import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
 import type { DeliveryInfo, HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
-import type { HealthCondition } from "../monitor/status/health.js";
+import type { HealthCondition } from "../monitor/status/health/condition.js";
 import {
   type ActivityQuery,
   type CheckResult,

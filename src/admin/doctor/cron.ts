@@ -8,7 +8,7 @@ import { readCrontab } from "../../cron/crontab.js";
 import { type Launcher, otherThanThis } from "../../cron/launcher.js";
 import { intervalOf, isLineOf, isWatchLine, logOf, partsOf } from "../../cron/line.js";
 import { WatchLock } from "../../cron/watch-lock.js";
-import { notRunning } from "../../monitor/status/health.js";
+import { notRunning } from "../../monitor/status/health/runs.js";
 import type { Status } from "../../monitor/status/status.js";
 import { age, DAY, formatDuration, MINUTE, SECOND } from "../../util/duration.js";
 import { systemCode } from "../../util/errors.js";

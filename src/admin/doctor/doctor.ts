@@ -14,7 +14,7 @@ import { scheduleKey } from "../../config/schedules.js";
 import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
 import { MAIL_VARIABLES } from "../../mail/index.js";
-import { aboutSetting } from "../../monitor/status/health.js";
+import { aboutSetting } from "../../monitor/status/health/jobs.js";
 import type { Status } from "../../monitor/status/status.js";
 import { withMailbox } from "../../outbox/bounces/imap.js";
 import { hasMailbox } from "../../outbox/bounces/note.js";

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import { type Draft, inOneLine } from "../../monitor/status/health.js";
+import { type Draft, inOneLine } from "../../monitor/status/health/condition.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
 
 /** The result of one check. Only `failed` fails the doctor, since the user may intend what a `warning` describes. */

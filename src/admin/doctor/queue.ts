@@ -5,7 +5,7 @@ import { skimJobs } from "../../drivers/capabilities.js";
 import { isClosedFolder } from "../../drivers/file/access.js";
 import { copyFoldersOf } from "../../drivers/file/edits/edits.js";
 import { JOB_STATES } from "../../model/job.js";
-import type { HealthCode } from "../../monitor/status/health.js";
+import type { HealthCode } from "../../monitor/status/health/condition.js";
 import { readStatus, type Status } from "../../monitor/status/status.js";
 import type { MailConnection } from "../../outbox/connection.js";
 import { hasRights } from "../../util/files.js";

@@ -6,7 +6,7 @@ import { type Account, emailTask, failedAsLoop, MAIL_VARIABLES, missingAliases }
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import type { NeedsSetting, Task, Variables } from "../../model/task.js";
-import { aboutSaving } from "../../monitor/status/health.js";
+import { aboutSaving } from "../../monitor/status/health/mail.js";
 import type { Status } from "../../monitor/status/status.js";
 import type { MailConnection } from "../../outbox/connection.js";
 import { plural, shellWord } from "../../util/text.js";

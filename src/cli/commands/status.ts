@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES } from "../../model/job.js";
-import type { Severity } from "../../monitor/status/health.js";
+import type { Severity } from "../../monitor/status/health/condition.js";
 import type { CheckResult, Hour, Status } from "../../monitor/status/status.js";
 import { type AccountStatus, isNotable } from "../../outbox/accounts.js";
 import type { JobQueue } from "../../queue/job-queue.js";

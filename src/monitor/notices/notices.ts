@@ -6,7 +6,7 @@ import { MINUTE } from "../../util/duration.js";
 import { isRecent } from "../../util/time.js";
 import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
-import type { HealthCondition } from "../status/health.js";
+import type { HealthCondition } from "../status/health/condition.js";
 import { changesIn, stillOpen } from "./problems.js";
 import { type Channel, channelsOf, isNews, NOTICE_INTERVAL, NOTICE_NOTE, type NoticeNote, withNews } from "./state.js";
 

@@ -13,7 +13,7 @@ import { MINUTE } from "../../util/duration.js";
 import { isJobqError, SettingsError } from "../../util/errors.js";
 import { isRecent } from "../../util/time.js";
 import type { Note } from "../../worker/notes.js";
-import type { HealthCondition } from "../status/health.js";
+import type { HealthCondition } from "../status/health/condition.js";
 import { changesIn } from "./problems.js";
 import { DETAILS, mailData, noticeText, type Report, reportOf } from "./report.js";
 import { type Channel, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";

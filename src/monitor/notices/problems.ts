@@ -1,6 +1,6 @@
 // Which of the queue's conditions a notice reports: once when one has lasted, and once more when it has ended.
 import { HOUR, MINUTE } from "../../util/duration.js";
-import type { HealthCode, HealthCondition } from "../status/health.js";
+import type { HealthCode, HealthCondition } from "../status/health/condition.js";
 
 const PROBLEM_LASTS_MS = 15 * MINUTE;
 const REFUSAL_LASTS_MS = HOUR;

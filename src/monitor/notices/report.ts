@@ -6,7 +6,7 @@ import { type JobRecord, lastError } from "../../model/job.js";
 import type { Setup } from "../../schedules/definition.js";
 import { plural, printable, shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import type { HealthCode, HealthCondition } from "../status/health.js";
+import type { HealthCode, HealthCondition } from "../status/health/condition.js";
 import type { Changes } from "./problems.js";
 import { type News, NOTICE_HEADER } from "./state.js";
 

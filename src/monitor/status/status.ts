@@ -27,7 +27,9 @@ import { type Duration, HOUR, MINUTE, parseDuration, SECOND } from "../../util/d
 import { UsageError } from "../../util/errors.js";
 import { holdForUsers } from "../../worker/holds.js";
 import { Notes, type RunningAttempt } from "../../worker/notes.js";
-import { type HealthCondition, type HealthFacts, healthOf, inOneLine, notRunning } from "./health.js";
+import { type HealthCondition, type HealthFacts, inOneLine } from "./health/condition.js";
+import { healthOf } from "./health/health.js";
+import { notRunning } from "./health/runs.js";
 import { findStranded, type Stranded } from "./stranded.js";
 import { firstTryAt, readWaiting } from "./waiting.js";
 

@@ -12,7 +12,7 @@ import type { Driver, Queues } from "../../model/driver.js";
 import { inheritNews } from "../../monitor/notices/inherited.js";
 import { isCalm, noteNews, serveChannel } from "../../monitor/notices/notices.js";
 import { channelsOf } from "../../monitor/notices/state.js";
-import type { HealthCondition } from "../../monitor/status/health.js";
+import type { HealthCondition } from "../../monitor/status/health/condition.js";
 import { readStatus } from "../../monitor/status/status.js";
 import { belongsHere, checkedSchedule, jobQueueOf } from "../../schedules/definition.js";
 import type { ScheduleEvent } from "../../schedules/event.js";

@@ -1,0 +1,109 @@
+// What a health condition is, what it is worked out from, and the phrases that all subjects share.
+// Times are Unix milliseconds.
+
+import { chosenConnection, suggest } from "../../../config/chosen-queue.js";
+import type { ReportedRemoval } from "../../../drivers/file/edits/removal.js";
+import type { Conditions } from "../../../jobs/state/conditions.js";
+import type { MailboxNote } from "../../../outbox/bounces/note.js";
+import type { MailConnection } from "../../../outbox/connection.js";
+import type { Schedule } from "../../../schedules/overview.js";
+import { lengthOfTime } from "../../../util/duration.js";
+import type { RunningAttempt } from "../../../worker/notes.js";
+import type { Stranded } from "../stranded.js";
+import type { Waiting } from "../waiting.js";
+
+/** Work is not being done; something wants a look; or neither. */
+export const SEVERITIES = ["problem", "warning", "info"] as const;
+export type Severity = (typeof SEVERITIES)[number];
+
+export type HealthCode =
+  | "no-queue"
+  | "not-running"
+  | "queue-not-run"
+  | "mail-stopped"
+  | "mail-needs-setting"
+  | "task-held"
+  | "setting-wrong"
+  | "file-conflict"
+  | "jobs-removed"
+  | "disk-full"
+  | "schedule-wrong"
+  | "schedule-overdue"
+  | "schedule-skipped"
+  | "schedule-differs"
+  | "schedule-paused"
+  | "paused"
+  | "rate-limited"
+  | "mail-rate-limited"
+  | "behind"
+  | "mail-refused"
+  | "mail-saved"
+  | "mail-flood"
+  | "bounces-unread"
+  | "retrying"
+  | "jobs-failed";
+
+export interface HealthCondition {
+  code: HealthCode;
+  severity: Severity;
+  /** For someone who has never seen a terminal. */
+  summary: string;
+  /** For the admin. */
+  cure: string;
+  /** For the admin: the error behind it, such as a relay's reply. */
+  reason?: string;
+  /** Whether it fails the check. Most conditions do only once they have kept work waiting for `maxAge`. */
+  failsCheck: boolean;
+  since?: number;
+  /** When jobq next tries by itself. */
+  until?: number;
+  /** What it is about, where that is one task or mail account, one queue, or one schedule. */
+  task?: string;
+  queue?: string;
+  schedule?: string;
+}
+
+/** All that the list is made from. */
+export interface HealthFacts {
+  readonly connection: MailConnection;
+  readonly maxAge: number;
+  /** How long runs may stay away before they have stopped. */
+  readonly silence: number;
+  readonly conditions: Conditions;
+  readonly waiting: Waiting;
+  readonly stranded: readonly Stranded[];
+  readonly schedules: readonly Schedule[];
+  /** The queue file, if it does not exist. */
+  readonly missingFile?: string;
+  /** The queue file, if its disk is full. */
+  readonly fullFile?: string;
+  readonly conflicts: readonly string[];
+  readonly removals: readonly ReportedRemoval[];
+  /** How many failed jobs are stored; how many jobs failed within `maxAge`, and why the last of those did. */
+  readonly failures: { readonly stored: number; readonly recent: number; readonly reason?: string };
+  /** The jobs that have been running for a while. */
+  readonly longAttempts: readonly RunningAttempt[];
+  /** The start of a mail that has been on its way for long, with none sent since. */
+  readonly unansweredSince?: number;
+  readonly mailboxFailure?: MailboxNote["failure"];
+}
+
+/** A condition that does not say whether it fails the check does not. */
+export type Draft = Omit<HealthCondition, "failsCheck"> & { failsCheck?: boolean };
+
+/** A condition in one line, for a log or a monitor. */
+export function inOneLine({ summary, reason }: Draft): string {
+  return reason === undefined ? summary : `${summary} (${reason})`;
+}
+
+export function isOverdue(since: number, { maxAge }: HealthFacts): boolean {
+  return since < Date.now() - maxAge;
+}
+
+export function waited(since: number): string {
+  return lengthOfTime(Math.max(0, Date.now() - since));
+}
+
+export function command(words: string, { connection: { settings, config } }: HealthFacts): string {
+  return suggest(words, chosenConnection(settings, config.name));
+}

@@ -1,0 +1,149 @@
+// Whether mail goes out, and the holds and rate limits that keep the jobs of any task waiting.
+
+import type { RateWait } from "../../../jobs/find/rate-waits.js";
+import { type Account, destinationOf } from "../../../mail/index.js";
+import { EMAIL_TASK } from "../../../model/built-in-tasks.js";
+import { isBulkQueue, taskKey } from "../../../model/job.js";
+import { lengthOfTime } from "../../../util/duration.js";
+import { plural, shellWord } from "../../../util/text.js";
+import type { OutageNote, RunningAttempt } from "../../../worker/notes.js";
+import { FLOOD, type HeldJobs, isPaced } from "../waiting.js";
+import { command, type Draft, type HealthFacts, isOverdue } from "./condition.js";
+
+const FAULTS: Record<NonNullable<OutageNote["fault"]>, string> = {
+  unreachable: "the mail server cannot be reached",
+  refused: "the mail server refuses the connection",
+  temporary: "the mail server is unavailable",
+  login: "the mail server refuses the password",
+  loop: "it would go round in a loop",
+  account: "the mail server is taking no mail from this account",
+  silent: "the mail server does not answer",
+  refusals: "the mail server refuses one mail after another",
+};
+
+/** Whether this is the mail task, or one of its accounts. */
+function isMailRoute(task: string): boolean {
+  return taskKey(task).replace(/ \(.*\)$/, "") === taskKey(EMAIL_TASK);
+}
+
+/** A hold is lifted only when a job ends, but a task that could not start is mended once one of its jobs is at work. */
+export function hasStartedSince({ task, since }: OutageNote, { longAttempts }: HealthFacts): boolean {
+  const isOwn = ({ taskName, startedAt }: RunningAttempt): boolean =>
+    taskKey(taskName) === taskKey(task) && startedAt > since;
+  return !isMailRoute(task) && longAttempts.some(isOwn);
+}
+
+export function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts): Draft {
+  const { task, queue, scope, cause, fault = scope === "queue" ? "refusals" : undefined, reason, until = 0 } = hold;
+  // A note that outlived its jobs says nothing of the time in which none waited.
+  const since = Math.max(hold.since, jobs.availableAt);
+  const isResting = until > Date.now();
+  const advice = hold.advice.replace(/[^.!]$/, "$&.");
+  const condition = {
+    severity: "problem",
+    reason,
+    cure: isResting || scope === "queue" ? `${advice} To try again at once: ${command("flush", facts)}` : hold.advice,
+    // A loop never passes by itself.
+    failsCheck: fault === "loop" || isOverdue(Math.min(since, jobs.since), facts),
+    since,
+    until: isResting ? until : undefined,
+    task,
+    queue,
+  } as const;
+  if (!isMailRoute(task))
+    return { ...condition, code: "task-held", summary: `"${task}" jobs are not being done: the task cannot start` };
+  if (scope === "job")
+    return { ...condition, code: "mail-needs-setting", summary: "Some mail is not going out: it lacks a setting" };
+  const why = cause === "settings" ? "a mail setting is missing or wrong" : FAULTS[fault ?? "temporary"];
+  return { ...condition, code: "mail-stopped", summary: `${mailInWords(task, queue)} is not going out: ${why}` };
+}
+
+export function* aboutMail(facts: HealthFacts): Generator<Draft> {
+  const { waiting, unansweredSince } = facts;
+  if (
+    unansweredSince !== undefined &&
+    ![...waiting.holds.keys()].some(({ task, scope }) => isMailRoute(task) && scope !== "job")
+  )
+    yield {
+      code: "mail-stopped",
+      severity: "problem",
+      summary: `Mail is not going out: ${FAULTS.silent}`,
+      cure: `The run goes on waiting, and tries again by itself. To test the connection: ${command("doctor", facts)}`,
+      failsCheck: isOverdue(unansweredSince, facts),
+      since: unansweredSince,
+      task: EMAIL_TASK,
+    };
+  const refused = waiting.retrying.get("mail");
+  if (refused)
+    yield {
+      code: "mail-refused",
+      severity: "warning",
+      summary: `The mail server has not accepted ${plural(refused.jobs, "mail")}, which will be tried again`,
+      reason: refused.latest.message,
+      cure: `"jobq list" shows each reply. To try again at once: ${command("flush", facts)}`,
+      since: refused.since,
+    };
+  for (const account of facts.connection.tasks.accounts.all) yield* aboutSaving(account);
+  for (const [address, mails] of waiting.soleRecipients) {
+    if (mails < FLOOD) continue;
+    const summary = `At least ${plural(mails, "mail")} are waiting for one recipient, ${address}`;
+    const cure = `If a script has run away, stop it, and then remove them: ${command(`remove --to ${shellWord(address)}`, facts)}`;
+    yield { code: "mail-flood", severity: "warning", summary, cure };
+  }
+}
+
+/** One failed reading may be chance, so it is only a warning until it has lasted. */
+export function* aboutMailbox(facts: HealthFacts): Generator<Draft> {
+  if (!facts.mailboxFailure) return;
+  const { since, reason, advice = "" } = facts.mailboxFailure;
+  const failsCheck = isOverdue(since, facts);
+  yield {
+    code: "bounces-unread",
+    severity: failsCheck ? "problem" : "warning",
+    summary: "Bounces and requests to unsubscribe are not being noticed: their mailbox cannot be read",
+    reason,
+    cure: `${advice.replace(/[^.!]$/, "$&.")} To try again at once: ${command("bounces --mailbox", facts)}`.trim(),
+    failsCheck,
+    since,
+  };
+}
+
+/** Mail that is only saved is right on a laptop and wrong on a server, so it is a warning. */
+export function* aboutSaving({ task, envFile, variables = {} }: Account): Generator<Draft> {
+  const { saveTo } = destinationOf({ variables, envFile });
+  if (saveTo === undefined) return;
+  yield {
+    code: "mail-saved",
+    severity: "warning",
+    summary: `${mailInWords(task.name)} is not sent: it is only saved to a folder`,
+    reason: `SMTP_SAVE_TO is ${saveTo}`,
+    cure: `To send it, replace SMTP_SAVE_TO with SMTP_HOST in ${envFile}`,
+    task: task.name,
+  };
+}
+
+export function aboutRateWait(wait: RateWait, since: number, facts: HealthFacts): Draft | undefined {
+  const { task, queue, until } = wait;
+  const failsCheck = !isPaced(wait) && isOverdue(since, facts);
+  const isFull = until > Date.now();
+  if (!isFull && !failsCheck) return undefined;
+  const who = isMailRoute(task) ? `${mailInWords(task, queue)} is` : `"${task}" jobs are`;
+  const time = new Date(until).toTimeString().slice(0, 5);
+  const end = isFull ? `until ${time}, in ${lengthOfTime(until - Date.now())}` : "for the next run";
+  return {
+    code: isMailRoute(task) ? "mail-rate-limited" : "rate-limited",
+    severity: isPaced(wait) ? "info" : "warning",
+    summary: `${who} waiting ${end}: the rate limit has been reached`,
+    cure: `Work goes on by itself. To go faster, raise "rateLimit" in ${facts.connection.settings.configPath}`,
+    failsCheck,
+    until: isFull ? until : undefined,
+    task,
+    queue,
+  };
+}
+
+/** Such as `Mail`, or `Bulk mail of the account "news"`. */
+function mailInWords(task: string, queue = ""): string {
+  const account = /\((.*)\)$/.exec(task)?.[1];
+  return `${isBulkQueue(queue) ? "Bulk mail" : "Mail"}${account === undefined ? "" : ` of the account "${account}"`}`;
+}
