@@ -16,13 +16,13 @@ export type { AwaitedJob, WaitOptions, WaitResult } from "./jobs/control/wait.js
 export type { Chain, ChainStep, StepState } from "./jobs/find/chain.js";
 export type { Filters } from "./jobs/find/filter.js";
 export type { JobQuery } from "./jobs/find/find.js";
-export type { StoredJob } from "./jobs/find/forecast.js";
 export type { FoundEntry, HistoryQuery } from "./jobs/find/history.js";
-export type { FoundJob, JobDetails, RecipientMail } from "./jobs/find/look-up.js";
-export type { ForecastJob, RateWait } from "./jobs/find/rate-waits.js";
 export type { RunningAt } from "./jobs/find/standing.js";
 export type { FollowQuery, LogPage, LogPart, LogQuery } from "./jobs/logs/log.js";
 export type { Conditions, Pause, PauseResult } from "./jobs/state/conditions.js";
+export type { StoredJob } from "./jobs/view/forecast.js";
+export type { FoundJob, JobDetails } from "./jobs/view/found-job.js";
+export type { ForecastJob, RateWait } from "./jobs/view/rate-waits.js";
 export type {
   AttachmentData,
   AttachmentView,
@@ -64,6 +64,7 @@ export type { ResendOptions } from "./outbox/kept/resend.js";
 export type { MergeOptions, MergeResult } from "./outbox/mailings/merge.js";
 export { type MailingRecipient, type MailingReport, mailingCsv, recipientsMatching } from "./outbox/mailings/report.js";
 export type { Mailing, MailingState } from "./outbox/mailings/summary.js";
+export type { RecipientMail } from "./outbox/recipient-mail.js";
 export type { SendmailOptions, SmtpOptions } from "./outbox/sendmail.js";
 export { Job } from "./queue/job.js";
 export type { JobChanges } from "./queue/job-queue.js";

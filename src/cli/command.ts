@@ -8,7 +8,7 @@ import { isChosenBySettings } from "../jobs/add/unattended.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import { QueueManager } from "../queue/queue-manager.js";
 import { readDuration } from "../util/duration.js";
-import { complain } from "./output/streams.js";
+import { warn } from "./output/streams.js";
 
 export type QueueFlags = QueueChoice;
 
@@ -80,9 +80,9 @@ function watchForNewQueue(queue: JobQueue, chosen: () => ChosenQueue): () => Pro
     const check = "If you meant another queue, check --home, --file and HOME.";
     if ((await queue.conditions()).lastRunAt === undefined) {
       const cure = `${check} To run this one: ${suggest("cron --install", chosen())}`;
-      complain(`made a new queue at ${file}, and nothing runs it yet`, cure);
+      warn(`made a new queue at ${file}, and nothing runs it yet`, cure);
     } else if (missing.some((path) => path !== file)) {
-      complain(`made a new queue at ${file}`, check);
+      warn(`made a new queue at ${file}`, check);
     }
   };
 }

@@ -1,7 +1,7 @@
 // How a command ends: its exit code, an error, or a signal.
 import { CommanderError } from "commander";
 import { type ErrorCode, isJobqError, messageOf } from "../util/errors.js";
-import { complain, isTerminal, OutputClosed } from "./output/streams.js";
+import { isTerminal, OutputClosed, warn } from "./output/streams.js";
 
 /** The codes above 1 are from sysexits.h. */
 export const EXIT = {
@@ -33,11 +33,11 @@ export function reportError(error: unknown): void {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? EXIT.ok : EXIT.usage;
   } else if (isJobqError(error)) {
-    complain(error.message, error.advice);
+    warn(error.message, error.advice);
     process.exitCode = EXIT_FOR[error.code];
   } else {
     const where = error instanceof Error ? /^ +(at .*)$/m.exec(error.stack ?? "")?.[1] : undefined;
-    complain(
+    warn(
       `unexpected error: ${messageOf(error)}`,
       `Stored jobs are safe. This is a fault in jobq or in a custom driver, ${where ?? "somewhere"}`,
     );
@@ -48,7 +48,7 @@ export function reportError(error: unknown): void {
 /** Says why the process has not ended yet, after a first signal. */
 export function explainWait(what: string): void {
   const again = isTerminal("stderr") ? "Press Ctrl-C again" : "Send the signal again";
-  complain(`stopping: waiting for ${what}`, `${again} to stop at once. No job is lost either way.`);
+  warn(`stopping: waiting for ${what}`, `${again} to stop at once. No job is lost either way.`);
 }
 
 /**

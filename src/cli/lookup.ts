@@ -10,7 +10,7 @@ import { probablyMeant } from "../util/nearest.js";
 import { first } from "../util/promises.js";
 import { commaListFlag, withQueue } from "./command.js";
 import { EXIT } from "./exit.js";
-import { complain } from "./output/streams.js";
+import { warn } from "./output/streams.js";
 
 export interface JobFlags {
   key?: string;
@@ -56,27 +56,27 @@ export async function chooseJob(
   const advice = isCopy
     ? ` An edit of the queue's file brought back ${found}, which had it. Name that job by its id.`
     : "";
-  complain(`no job has the key ${JSON.stringify(key)}`, `Nothing was changed.${advice}`);
+  warn(`no job has the key ${JSON.stringify(key)}`, `Nothing was changed.${advice}`);
   process.exitCode = EXIT.failed;
   return undefined;
 }
 
-export function complainOfUnknownJob(queue: JobQueue, id: string, flags: { queue?: string }): void {
+export function reportUnknownJob(queue: JobQueue, id: string, flags: { queue?: string }): void {
   const { keepHistory, coversEveryQueue } = queue.info;
   const elsewhere = coversEveryQueue || flags.queue ? "" : " For a job in another queue, give --queue.";
-  complain(`there is no job ${id}`, `Finished jobs are remembered for ${formatDuration(keepHistory)}.${elsewhere}`);
+  warn(`there is no job ${id}`, `Finished jobs are remembered for ${formatDuration(keepHistory)}.${elsewhere}`);
   process.exitCode = EXIT.failed;
 }
 
 /** A job or a message that is not there exits as an unknown job does. Any other error is thrown again. */
-export function complainIfAbsent(error: unknown): void {
+export function reportIfAbsent(error: unknown): void {
   if (!isJobqError(error, "BAD_INPUT")) throw error;
-  complain(error.message, error.advice);
+  warn(error.message, error.advice);
   process.exitCode = EXIT.failed;
 }
 
 /** Call this when no job of the mailing was found, so that a mistyped name does not look like a stopped mailing. */
-export async function complainIfNoMailing(
+export async function reportIfNoMailing(
   jobs: JobQueue,
   { mailing, queue }: { mailing?: string; queue?: string | readonly string[] },
 ): Promise<void> {
@@ -84,7 +84,7 @@ export async function complainIfNoMailing(
   const names = (await jobs.mailings({ queue })).map(({ name }) => name);
   if (names.includes(mailing)) return;
   const meant = probablyMeant(mailing, names);
-  complain(
+  warn(
     `there is no mailing ${mailing}${meant === undefined ? "" : `; the nearest is ${meant}`}`,
     "jobq mailings lists them, for as long as their jobs or their history are kept.",
   );

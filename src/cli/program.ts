@@ -28,7 +28,7 @@ import { showCommand } from "./commands/show.js";
 import { statusCommand } from "./commands/status.js";
 import { waitCommand } from "./commands/wait.js";
 import { webCommand } from "./commands/web.js";
-import { complain, print, printToStderr } from "./output/streams.js";
+import { print, printToStderr, warn } from "./output/streams.js";
 import { refuseRepeatedFlags } from "./repeated-flags.js";
 
 const QUEUE_FLAGS = ["--home", "--file", "--connection"];
@@ -57,7 +57,7 @@ export function buildProgram(args: readonly string[] = []): Command {
           .replace(/^error: /, "")
           .trim()
           .split("\n");
-        complain(problem, [...hints, "Add --help to see the flags and examples."].join(" "));
+        warn(problem, [...hints, "Add --help to see the flags and examples."].join(" "));
       },
     })
     .addHelpText("after", EXAMPLES);

@@ -15,7 +15,7 @@ import { messageOf } from "../util/errors.js";
 import { SystemClock } from "../worker/clock.js";
 import { queueFlags, withQueue } from "./command.js";
 import { EXIT, stopOnSignals } from "./exit.js";
-import { complain } from "./output/streams.js";
+import { warn } from "./output/streams.js";
 
 export interface WatchFlags extends RunOptions {
   queue?: string;
@@ -63,7 +63,7 @@ export async function watch(command: Command, flags: WatchFlags, run: RunOne): P
     await withQueue(command, (queue) => {
       queue.on("outdated", (cause) => {
         if (flags.maxJobs === undefined) succession.replace(cause);
-        else complain("jobq or its connection has changed", "A run with --max-jobs goes on as it was until it ends.");
+        else warn("jobq or its connection has changed", "A run with --max-jobs goes on as it was until it ends.");
       });
       return run(queue, succession.signal);
     });
@@ -147,7 +147,7 @@ class Succession {
     clearTimeout(this.#retry);
     this.#candidate = this.#complaint = undefined;
     this.#current = child;
-    complain(`switching to ${CHANGE[cause]}`);
+    warn(`switching to ${CHANGE[cause]}`);
     this.#retire(REPLACED);
     this.#retire = (reason): void => order(child, { kind: "stop", reason });
     order(child, { kind: "start" });
@@ -157,7 +157,7 @@ class Succession {
     if (child !== this.#candidate) return;
     this.#dropCandidate();
     const complaint = `cannot switch to ${CHANGE[cause]}: ${reason}`;
-    if (complaint !== this.#complaint) complain(complaint, "This run goes on as it was, and keeps trying.");
+    if (complaint !== this.#complaint) warn(complaint, "This run goes on as it was, and keeps trying.");
     this.#complaint = complaint;
     this.#retry = setTimeout(() => this.replace(cause), SUCCESSOR_WAIT_MS);
   }

@@ -6,7 +6,7 @@ import { withStorageErrors } from "../../drivers/file/disk.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { type DryRun, removeJobs } from "../../jobs/change/remove-retry.js";
 import { swapJob } from "../../jobs/change/swap.js";
-import { type InQueue, skim } from "../../jobs/find/find.js";
+import { type InQueue, listWithoutAttachments } from "../../jobs/find/find.js";
 import type { Scope } from "../../jobs/state/conditions.js";
 import { hideKeys } from "../../jobs/state/hidden-keys.js";
 import type { Driver } from "../../model/driver.js";
@@ -105,7 +105,10 @@ async function forgetInQueue(
   const result: QueueResult = { removed: [], edited: [], left: [], keys: [], reachedWaiting: true };
   const alone: Pick<JobRecord, "id" | "key" | "queue">[] = [];
   const shared: string[] = [];
-  for await (const { job, state } of reachable(skim(scope, {}), () => (result.reachedWaiting = false))) {
+  for await (const { job, state } of reachable(
+    listWithoutAttachments(scope, {}),
+    () => (result.reachedWaiting = false),
+  )) {
     const { id, key } = job;
     const { deliveries = [] } = connection.tasks.describeMail(job) ?? {};
     const own = deliveries.find((delivery) => person.is(delivery));

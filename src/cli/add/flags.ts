@@ -10,7 +10,7 @@ import { age, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { parseTime } from "../../util/time.js";
 import { countFlag, durationFlag, repeatedFlag } from "../command.js";
-import { complain } from "../output/streams.js";
+import { warn } from "../output/streams.js";
 import { readBytes, readText } from "./input.js";
 
 /** These can be repeated. */
@@ -157,9 +157,9 @@ function headersOf(lines: string[]): Record<string, string> {
 /** The flags of `add` and `edit` that are valid, and yet probably not what was meant. */
 export function warnAboutFlags({ at, account }: Pick<AddFlags, "at" | "account">, { tasks }: MailConnection): void {
   if (at instanceof Date && at.getTime() < Date.now() - PAST_TOLERANCE_MS)
-    complain(`warning: --at is in the past, by ${age(at.getTime())}`, "The job is due now.");
+    warn(`warning: --at is in the past, by ${age(at.getTime())}`, "The job is due now.");
   const missing = account === undefined ? undefined : tasks.accounts.whyMissing(account.toLowerCase());
-  if (missing) complain(`warning: ${missing.message}`, `A run holds the mail. ${missing.advice}`);
+  if (missing) warn(`warning: ${missing.message}`, `A run holds the mail. ${missing.advice}`);
 }
 
 /** A script may give the present time, which is a little past once jobq has started. */

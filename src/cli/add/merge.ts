@@ -9,7 +9,7 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import { nameRows, plural, shellWord } from "../../util/text.js";
 import { timeAndAge } from "../output/format.js";
 import { ProgressLine } from "../output/progress.js";
-import { complain } from "../output/streams.js";
+import { warn } from "../output/streams.js";
 import { type AddFlags, mailFields, templateOf } from "./flags.js";
 import { nameOf, readBytes } from "./input.js";
 
@@ -57,17 +57,14 @@ export async function addMerge(
     .finally(() => bar?.finish());
   for (const [reason, flag] of Object.entries(LEFT_OUT_BY) as [keyof LeftOut, string][]) {
     const numbers = result.leftOut[reason];
-    if (numbers.length > 0) complain(`${flag} left out ${plural(numbers.length, "row")}: ${nameRows(numbers)}`);
-    else if (flags[reason]) complain(`${flag} left out no rows`);
+    if (numbers.length > 0) warn(`${flag} left out ${plural(numbers.length, "row")}: ${nameRows(numbers)}`);
+    else if (flags[reason]) warn(`${flag} left out no rows`);
   }
   const { blocked } = result;
   if (!blocked)
-    complain(
-      "warning: the block list cannot be read, and the mailing waits until it can",
-      "See why with: jobq blocklist",
-    );
+    warn("warning: the block list cannot be read, and the mailing waits until it can", "See why with: jobq blocklist");
   else if (blocked.length > 0)
-    complain(`${plural(blocked.length, "row")} already blocked, to be skipped: ${nameRows(blocked)}`);
+    warn(`${plural(blocked.length, "row")} already blocked, to be skipped: ${nameRows(blocked)}`);
   return result;
 }
 
@@ -82,10 +79,7 @@ export async function announceMailing(
   const count = plural(added.length, isMailTask(first.taskName) ? "mail" : "job");
   const estimate =
     lastStartAt === undefined ? "" : `; under the rate limit, the last will go at about ${timeAndAge(lastStartAt)}`;
-  complain(
-    `queued ${count} as the mailing ${mailing}${estimate}`,
-    `Follow it with: jobq mailings ${shellWord(mailing)}`,
-  );
+  warn(`queued ${count} as the mailing ${mailing}${estimate}`, `Follow it with: jobq mailings ${shellWord(mailing)}`);
 }
 
 /** A path with no Liquid in it is one file for every row, which may be a pipe. */

@@ -12,7 +12,7 @@ import { isJobqError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import { complain, print, printJsonText } from "../output/streams.js";
+import { print, printJsonText, warn } from "../output/streams.js";
 import type { AddFlags } from "./flags.js";
 
 const MAX_WARNINGS = 5;
@@ -34,8 +34,7 @@ const MAIL_LABELS = {
 /** Wrong settings, and new jobs that a run would not find, or would not know how to do. */
 export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, connection: Connection): void {
   const { tasks, config, capabilities } = connection;
-  if (capabilities.discardsJobs)
-    complain(`the connection "${config.name}" discards every job: nothing is stored or run`);
+  if (capabilities.discardsJobs) warn(`the connection "${config.name}" discards every job: nothing is stored or run`);
   if (!capabilities.storesJobs) return;
   const names = new Set(
     jobs
@@ -45,12 +44,12 @@ export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, conne
   );
   const unknown = [...names].filter((name) => !tasks.find(name)).map((name) => tasks.whyUnknown(name));
   const warnings = new Set([...tasks.faults.map(({ error }) => error), ...unknown]);
-  for (const { message, advice } of [...warnings].slice(0, MAX_WARNINGS)) complain(`warning: ${message}`, advice);
+  for (const { message, advice } of [...warnings].slice(0, MAX_WARNINGS)) warn(`warning: ${message}`, advice);
   // Only a restored job gets this far with such data. In a chain, an earlier step may have read it.
   const [unread, ...others] = jobs.filter((job) => !job.chain?.before.length && hasUnreadData(job, tasks));
   if (unread) {
     const more = others.length > 0 ? `, and the same goes for ${plural(others.length, "more job")}` : "";
-    complain(
+    warn(
       `warning: "${unread.taskName}" never gets the data of the restored job ${printable(unread.id)}${more}`,
       'The data is kept. To read it, give the task its command as a list: "command": ["./report.sh", "--pdf"].',
     );
@@ -60,7 +59,7 @@ export function warnAboutJobs(jobs: readonly JobRecord[], flags: AddFlags, conne
     ? [...new Set(jobs.map(({ queue }) => queue))].filter((queue) => !expected.includes(queue))
     : [];
   if (elsewhere.length > 0) {
-    complain(
+    warn(
       "warning: some jobs are not in this connection's queue",
       `Commands see them only with --queue ${elsewhere.join(",")}`,
     );
@@ -75,10 +74,7 @@ export function warnIfUnfilled({ taskName, data }: JobRecord, flags: AddFlags): 
   const inBody = [fields.message, fields.text].flatMap(namesIn).filter((name) => flags.data && name in fields);
   const [name] = [...namesIn(fields.subject), ...inBody];
   if (name !== undefined)
-    complain(
-      `warning: {{${name}}} is sent as it is`,
-      "Values are filled in only with --template, a .md file or --csv.",
-    );
+    warn(`warning: {{${name}}} is sent as it is`, "Values are filled in only with --template, a .md file or --csv.");
 }
 
 /** Says, of the jobs that were left out, which job has the key and what has become of it. */
@@ -91,10 +87,10 @@ export async function explainSkipped(queue: JobQueue, { jobs, results, places }:
       holder === job.id
         ? `${holder} has been queued before`
         : `the key ${JSON.stringify(keyOf(job))} belongs to ${holder}, ${await describeHolder(queue, holder, job.queue)}`;
-    complain(`${subject} was skipped: ${why}`);
+    warn(`${subject} was skipped: ${why}`);
   }
   if (skipped.length > MAX_EXPLAINED)
-    complain(`${plural(skipped.length, "job")} in all were skipped, for a key or an id that is taken`);
+    warn(`${plural(skipped.length, "job")} in all were skipped, for a key or an id that is taken`);
 }
 
 async function describeHolder(queue: JobQueue, id: string, ownQueue: string): Promise<string> {

@@ -29,7 +29,7 @@ import { explainSkipped, preview, warnAboutJobs, warnIfUnfilled } from "../add/r
 import { commaListFlag, defineCommand, durationFlag, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { printEml } from "../output/job.js";
-import { complain, isTerminal, printJson, printLines } from "../output/streams.js";
+import { isTerminal, printJson, printLines, warn } from "../output/streams.js";
 import { withPrompt } from "../prompt.js";
 
 const MAIL_FLAGS = [...MAIL_LIST_FLAGS, ...MAIL_TEXT_FLAGS];
@@ -137,16 +137,16 @@ async function add(queue: JobQueue, flags: AddFlags): Promise<void> {
   const added = await queueJobs(queue, flags);
   const { jobs, results, ignoredFields = [] } = added;
   if (ignoredFields.length > 0)
-    complain(`these fields are kept, but mean nothing to jobq: ${ignoredFields.slice(0, 10).join(", ")}`);
+    warn(`these fields are kept, but mean nothing to jobq: ${ignoredFields.slice(0, 10).join(", ")}`);
   warnAboutJobs(jobs, flags, queue.connection);
   warnAboutFlags(flags, queue.connection);
   if (flags.eml) return jobs[0] && printEml(queue, jobs[0]);
   if (flags.dryRun) return preview(jobs, flags.json === true);
   if (results.length === 0)
-    complain(`${"leftOut" in added ? "every row was left out" : "the input holds no jobs"}, so nothing was queued`);
+    warn(`${"leftOut" in added ? "every row was left out" : "the input holds no jobs"}, so nothing was queued`);
   await explainSkipped(queue, added);
   if (flags.replace && results.some((result) => !result.added)) {
-    complain("a job that is running cannot be replaced", "Try again when the attempt has ended.");
+    warn("a job that is running cannot be replaced", "Try again when the attempt has ended.");
     process.exitCode = EXIT.unavailable;
   }
   if (flags.json) printJson(flags.batch === undefined && flags.csv === undefined ? results[0] : results);
@@ -241,7 +241,7 @@ function accepts(field: string, answer: unknown, { tasks }: Connection): boolean
     return true;
   } catch (error) {
     if (!isJobqError(error)) throw error;
-    complain(error.message);
+    warn(error.message);
     return false;
   }
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { plural, printable, shellWord } from "../../util/text.js";
 import { defineCommand, withQueue } from "../command.js";
-import { complain, print, printJson } from "../output/streams.js";
+import { print, printJson, warn } from "../output/streams.js";
 
 export function backupCommand(program: Command): void {
   defineCommand(program, "backup", "copy the whole home to a folder, paused, while jobs run", [
@@ -19,8 +19,8 @@ export function backupCommand(program: Command): void {
           print(printable(`Backed up the home to ${home}${jobs === 0 ? "" : `, with ${plural(jobs, "job")}`}`));
           print(printable(`It is paused. To use it in place of this one: jobq resume --home ${shellWord(home)}`));
         }
-        if (setAside) complain(`the earlier backup may be of another home, so it is kept as ${setAside}`);
-        for (const what of leftOut) complain(`not in the backup: ${what}`);
+        if (setAside) warn(`the earlier backup may be of another home, so it is kept as ${setAside}`);
+        for (const what of leftOut) warn(`not in the backup: ${what}`);
       }),
     );
 }

@@ -10,7 +10,7 @@ import { nameOf, readBytes } from "../add/input.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { isoOrNull, localTime, painter } from "../output/format.js";
-import { complain, print, printBytes, printJson, printLines, terminalWidth } from "../output/streams.js";
+import { print, printBytes, printJson, printLines, terminalWidth, warn } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
 
 interface BlocklistFlags {
@@ -106,11 +106,11 @@ async function unblock(list: BlockList, addresses: readonly string[], { json }: 
   if (json) printJson(lifted.map(blockJson));
   else for (const block of lifted) print(`Unblocked ${block.address ?? "a forgotten address"}: ${whyBlocked(block)}`);
   if (lifted.length === 0) {
-    complain(`${addresses.join(", ")} had no entry on the list`);
+    warn(`${addresses.join(", ")} had no entry on the list`);
     process.exitCode = EXIT.failed;
   }
   for (const address of addresses)
-    for (const block of await list.find(address)) complain(`${address} is still blocked, through ${block.address}`);
+    for (const block of await list.find(address)) warn(`${address} is still blocked, through ${block.address}`);
 }
 
 function blockJson(block: Block): object {

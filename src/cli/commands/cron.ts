@@ -8,7 +8,7 @@ import { JobQueue } from "../../queue/job-queue.js";
 import { isJobqError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { defineCommand, durationFlag, type QueueFlags, queueFlags } from "../command.js";
-import { complain, print, printJson } from "../output/streams.js";
+import { print, printJson, warn } from "../output/streams.js";
 import { createPrivately } from "./init.js";
 
 interface CronFlags {
@@ -42,7 +42,7 @@ async function cron(choice: QueueFlags, flags: CronFlags): Promise<void> {
   const line = cronLine(schedule, chosen, flags.watch);
   const log = logOf(chosen);
   const environment = checkEnvironment(settings, config.name);
-  if (environment.state === "failed") complain(`warning: ${environment.detail}`, environment.cure);
+  if (environment.state === "failed") warn(`warning: ${environment.detail}`, environment.cure);
   if (!flags.install) return flags.json ? printJson({ line, log }) : print(line);
 
   // The log's age tells the doctor how long cron has had to make a first run.

@@ -19,7 +19,7 @@ import { EXIT } from "../exit.js";
 import { chooseJob } from "../lookup.js";
 import { timeAndAge } from "../output/format.js";
 import { printEntry } from "../output/job.js";
-import { complain, print } from "../output/streams.js";
+import { print, warn } from "../output/streams.js";
 
 type EditFlags = Omit<AddFlags, "raw" | "batch" | "csv" | "encoding" | "dryRun" | "replace">;
 
@@ -56,15 +56,15 @@ async function edit(queue: JobQueue, typed: string | undefined, flags: EditFlags
   const { outcome, record, alreadySent } = await queue.editJob(id, await changesOf(flags));
   if (outcome !== "edited") {
     const [state, advice] = REFUSALS[outcome];
-    complain(`${id} ${state}`, `Nothing was changed. ${advice}`);
+    warn(`${id} ${state}`, `Nothing was changed. ${advice}`);
     process.exitCode = EXIT.failed;
     return;
   }
   const { tasks } = queue.connection;
   for (const name of [flags.task, flags.then].flat())
-    if (name && !tasks.find(name)) complain(`warning: ${tasks.whyUnknown(name).message}`);
+    if (name && !tasks.find(name)) warn(`warning: ${tasks.whyUnknown(name).message}`);
   warnAboutFlags(flags, queue.connection);
-  for (const address of alreadySent) complain(`${address} already has it, and does not get it again`);
+  for (const address of alreadySent) warn(`${address} already has it, and does not get it again`);
   const state = restingState(record, Date.now());
   if (flags.json) return printEntry({ job: record, state });
   print(printable(`Changed ${id}; it is due ${state === "delayed" ? `at ${timeAndAge(dueAt(record))}` : "now"}`));

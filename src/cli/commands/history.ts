@@ -1,9 +1,9 @@
 import type { Command } from "commander";
 import { FINISHED_STATES, type FoundEntry, type HistoryQuery } from "../../jobs/find/history.js";
-import type { RecipientMail } from "../../jobs/find/look-up.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { reportedIn } from "../../model/history.js";
 import { lastError } from "../../model/job.js";
+import type { RecipientMail } from "../../outbox/recipient-mail.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
@@ -12,7 +12,7 @@ import { countFlag, defineCommand, withQueue } from "../command.js";
 import { filtersIn, hasFilter, withFilterFlags } from "../filter-flags.js";
 import { COLOUR_OF, localTime, painter } from "../output/format.js";
 import { replyOf, withIsoTime } from "../output/record.js";
-import { complain, print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
+import { print, printJsonArray, printLines, terminalWidth, warn } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
 
 interface HistoryFlags extends HistoryQuery {
@@ -88,7 +88,7 @@ async function printTable(history: AsyncIterable<FoundEntry>, flags: HistoryFlag
 
 function reportUnfinished({ address, unfinished }: RecipientMail): void {
   const tell = (ids: string[], what: string): void => {
-    if (ids.length > 0) complain(`${plural(ids.length, "stored job")} ${what}`, `See: jobq show ${ids[0]}`);
+    if (ids.length > 0) warn(`${plural(ids.length, "stored job")} ${what}`, `See: jobq show ${ids[0]}`);
   };
   tell(unfinished.waiting, `yet to be delivered to ${address}`);
   tell(unfinished.delivered, `delivered to ${address}, and still waiting for other recipients`);

@@ -16,7 +16,7 @@ import { using } from "../../util/files.js";
 import { printable } from "../../util/text.js";
 import { readText } from "../add/input.js";
 import { defineCommand, type QueueFlags, queueFlags } from "../command.js";
-import { complain, isTerminal, printJson, printLines, printToStderr } from "../output/streams.js";
+import { isTerminal, printJson, printLines, printToStderr, warn } from "../output/streams.js";
 import { type Ask, withPrompt } from "../prompt.js";
 
 interface InitFlags extends RelayFlags {
@@ -192,7 +192,7 @@ async function askForApi(ask: Ask, api: keyof typeof API_SETTINGS): Promise<Rela
   }
   const problem = problemWith(relay);
   if (!problem) return withoutEmpty(relay);
-  complain(problem);
+  warn(problem);
   return askForApi(ask, api);
 }
 
@@ -208,7 +208,7 @@ async function askUntilValid(
     relay[name] = answer;
     const problem = answer && problemWith(relay);
     if (!problem) return answer;
-    complain(problem);
+    warn(problem);
   }
 }
 

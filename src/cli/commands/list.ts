@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
 import type { JobQuery } from "../../jobs/find/find.js";
-import { HoldFinder } from "../../jobs/find/hold-finder.js";
-import type { ForecastJob } from "../../jobs/find/rate-waits.js";
+import { HoldFinder } from "../../jobs/view/hold-finder.js";
+import type { ForecastJob } from "../../jobs/view/rate-waits.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { stepNumberOf } from "../../model/chain.js";
 import type { Delivery } from "../../model/history.js";

@@ -8,7 +8,7 @@ import { messageOf, UsageError } from "../../util/errors.js";
 import type { Listening } from "../../util/listen.js";
 import { defineCommand, queueFlags, repeatedFlag, withQueue } from "../command.js";
 import { stopOnSignals } from "../exit.js";
-import { complain, print } from "../output/streams.js";
+import { print, warn } from "../output/streams.js";
 
 interface Address {
   host?: string;
@@ -56,15 +56,15 @@ async function listen({ smtp, http, allow, tlsCert, tlsKey, account }: ListenFla
     print(`Listening for ${protocol} on ${host.includes(":") ? `[${host}]` : host}:${port}`);
   };
   try {
-    const onFault = (error: unknown): void => complain(`could not answer an unsubscribe link: ${messageOf(error)}`);
+    const onFault = (error: unknown): void => warn(`could not answer an unsubscribe link: ${messageOf(error)}`);
     if (http) announce("HTTP", await listenHttp({ ...choice, ...http, onFault }));
     if (smtp) {
-      const onRefusal = (client: string, reply: string): void => complain(`told ${client}: ${reply}`);
+      const onRefusal = (client: string, reply: string): void => warn(`told ${client}: ${reply}`);
       const access = { allow, tlsCert, tlsKey };
       announce("SMTP", await listenSmtp({ ...choice, ...smtp, ...access, smtpAccount: account, onRefusal }));
       // Unlike sendmail, a listener has someone to warn, and may well start before the queue's first run.
       await withQueue(command, ({ connection }) => requireAttendedQueue(connection, () => chosenQueue(choice))).catch(
-        (error) => complain(messageOf(error), "Mail will be queued there. If you meant another queue, check --home."),
+        (error) => warn(messageOf(error), "Mail will be queued there. If you meant another queue, check --home."),
       );
     }
     await stopped;

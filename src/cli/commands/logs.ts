@@ -6,9 +6,9 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import { plural, TerminalText } from "../../util/text.js";
 import { defineCommand } from "../command.js";
 import { EXIT } from "../exit.js";
-import { actOnJob, complainOfUnknownJob, type JobFlags } from "../lookup.js";
+import { actOnJob, type JobFlags, reportUnknownJob } from "../lookup.js";
 import { localTime } from "../output/format.js";
-import { complain, isTerminal, printBytes, printToStderr } from "../output/streams.js";
+import { isTerminal, printBytes, printToStderr, warn } from "../output/streams.js";
 
 interface LogFlags extends JobFlags {
   follow?: boolean;
@@ -39,9 +39,9 @@ async function reportLog(queue: JobQueue, id: string, flags: LogFlags): Promise<
   }
   printer.endLine();
   if (!last) return;
-  if (printer.isEmpty && last.state === "unknown") return complainOfUnknownJob(queue, id, flags);
+  if (printer.isEmpty && last.state === "unknown") return reportUnknownJob(queue, id, flags);
   if (printer.isEmpty) explainNoLog(last, queue.connection.config.home, printer);
-  else if (otherHosts(last).length > 0) complain(`other attempts have their logs on ${otherHosts(last).join(", ")}`);
+  else if (otherHosts(last).length > 0) warn(`other attempts have their logs on ${otherHosts(last).join(", ")}`);
 }
 
 function otherHosts({ hosts, runningOn }: LogPage): string[] {
@@ -52,17 +52,17 @@ function explainNoLog(page: LogPage, home: string, printer: LogPrinter): void {
   const { hosts, runningOn, tail, isComplete, state } = page;
   const elsewhere = otherHosts(page);
   if (elsewhere.length > 0) {
-    complain(`the job's log is on ${elsewhere.join(", ")}`, "Logs stay where the job ran. Run jobq logs there.");
+    warn(`the job's log is on ${elsewhere.join(", ")}`, "Logs stay where the job ran. Run jobq logs there.");
   } else if (hosts.length > 0 || tail !== undefined) {
-    complain(
+    warn(
       `the job's log is not in ${home}`,
       `It was trimmed or could not be written, or it is in the home of whoever ran the job on ${hostname()}.`,
     );
   } else if (state === "hidden") {
-    complain("this machine has no output of the job, which may still be waiting");
+    warn("this machine has no output of the job, which may still be waiting");
     return;
   } else {
-    complain(
+    warn(
       isComplete ? "the job printed nothing" : `no output so far${runningOn ? ` from the job on ${runningOn}` : ""}`,
     );
     return;

@@ -6,10 +6,10 @@ import { csvLine } from "../../util/csv.js";
 import { plural, printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { commaListFlag, defineCommand, withQueue } from "../command.js";
-import { complainIfNoMailing } from "../lookup.js";
+import { reportIfNoMailing } from "../lookup.js";
 import { withOutlook } from "../output/conditions.js";
 import { type Colour, isoOrNull, localTime, painter } from "../output/format.js";
-import { complain, print, printBytes, printJson, printLines, terminalWidth } from "../output/streams.js";
+import { print, printBytes, printJson, printLines, terminalWidth, warn } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
 
 interface MailingsFlags {
@@ -70,10 +70,9 @@ async function reportMailings(queue: JobQueue, name: string | undefined, flags: 
   else {
     const report = await queue.mailing(name, options);
     if (report) await printReport(report, flags);
-    else await complainIfNoMailing(queue, { ...options, mailing: name });
+    else await reportIfNoMailing(queue, { ...options, mailing: name });
   }
-  if (!queue.info.listsWaitingJobs)
-    complain(`${queue.info.driver} cannot list waiting jobs, so they are not counted here`);
+  if (!queue.info.listsWaitingJobs) warn(`${queue.info.driver} cannot list waiting jobs, so they are not counted here`);
 }
 
 async function printMailings(mailings: Mailing[], { json, csv }: MailingsFlags): Promise<void> {

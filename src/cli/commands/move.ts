@@ -9,7 +9,7 @@ import { isoTime } from "../../util/time.js";
 import { commaListFlag, defineCommand, withQueue } from "../command.js";
 import { EXIT, explainWait, stopOnSignals } from "../exit.js";
 import { explainPause } from "../output/conditions.js";
-import { complain, print, printJson } from "../output/streams.js";
+import { print, printJson, warn } from "../output/streams.js";
 
 interface MoveFlags {
   to?: string;
@@ -63,21 +63,21 @@ async function abandon(manager: QueueManager, { json }: MoveFlags): Promise<void
   print(printable(`Gave up the move to ${move.to}. The jobs that it carried stay there.`));
   if (move.inDoubt.length === 0) return;
   const jobs = plural(move.inDoubt.length, "job");
-  complain(`warning: ${jobs} may be on "${move.to}" as well, and may run twice`, move.inDoubt.join(" "));
+  warn(`warning: ${jobs} may be on "${move.to}" as well, and may run twice`, move.inDoubt.join(" "));
 }
 
 function reportChanges({ renamed, paused, keysLeft, doubled }: MoveResult, from: string, to: string): void {
-  if (renamed > 0) complain(`${plural(renamed, "job")} got a new id, because another job has the old one on "${to}"`);
+  if (renamed > 0) warn(`${plural(renamed, "job")} got a new id, because another job has the old one on "${to}"`);
   if (paused.length > 0) {
     const resume = `jobq resume --connection ${shellWord(to)} --queue ${shellWord(paused.join())}`;
-    complain(`jobs that were paused on "${from}" are paused on "${to}" too`, `To run them: ${resume}`);
+    warn(`jobs that were paused on "${from}" are paused on "${to}" too`, `To run them: ${resume}`);
   }
   if (keysLeft > 0) {
     const advice = "A job that is added there with one of those keys will run again.";
-    complain(`"${to}" cannot take the keys of ${plural(keysLeft, "done job")}`, advice);
+    warn(`"${to}" cannot take the keys of ${plural(keysLeft, "done job")}`, advice);
   }
   if (doubled.length === 0) return;
-  complain(`"${from}" ran or removed ${doubled.join(", ")} during the move, and "${to}" has a copy that may run too`);
+  warn(`"${from}" ran or removed ${doubled.join(", ")} during the move, and "${to}" has a copy that may run too`);
   process.exitCode = EXIT.failed;
 }
 
@@ -85,7 +85,7 @@ function reportStranded({ stranded }: MoveResult, source: Connection, to: string
   if (stranded.length === 0) return;
   const from = source.config.name;
   const command = `jobq move --connection ${shellWord(from)} --to ${shellWord(to)} ${flagFor(stranded, source)}`;
-  complain(`on "${from}", ${stranded.map(describeStranded).join("; ")}`, `To move those too: ${command}`);
+  warn(`on "${from}", ${stranded.map(describeStranded).join("; ")}`, `To move those too: ${command}`);
   process.exitCode = EXIT.failed;
 }
 
@@ -103,7 +103,7 @@ function reportLeft(result: MoveResult, from: string, to: string): void {
     reasons.push("A job that is running, or that the server is hiding, needs another move later.");
   }
   const counts = states.map(([state, count]) => plural(count, `${state} job`));
-  complain(`"${from}" still has ${counts.join(", ")}`, reasons.join(" "));
+  warn(`"${from}" still has ${counts.join(", ")}`, reasons.join(" "));
   process.exitCode = EXIT.failed;
 }
 

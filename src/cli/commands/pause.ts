@@ -5,7 +5,7 @@ import { UnsupportedError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { defineCommand, repeatedFlag, withQueue } from "../command.js";
 import { explainPause, pauseJson } from "../output/conditions.js";
-import { complain, print, printJson } from "../output/streams.js";
+import { print, printJson, warn } from "../output/streams.js";
 
 interface PauseFlags {
   /** Each is one name, or several with commas between them. */
@@ -66,5 +66,5 @@ async function changeSchedule(queue: JobQueue, verb: "pause" | "resume", name: s
 async function warnOfEmpty(queue: JobQueue, names: readonly string[]): Promise<void> {
   const counts = await queue.counts({ queue: names });
   for (const name of names.filter((name) => !counts.some((count) => count.queue === name)))
-    complain(`warning: the queue "${name}" holds no jobs`, "jobq status shows the queues that do.");
+    warn(`warning: the queue "${name}" holds no jobs`, "jobq status shows the queues that do.");
 }

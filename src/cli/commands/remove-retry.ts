@@ -8,9 +8,9 @@ import { plural, shellWord } from "../../util/text.js";
 import { commaListFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { filtersIn, hasFilter, withFilterFlags } from "../filter-flags.js";
-import { chooseJob, complainIfNoMailing } from "../lookup.js";
+import { chooseJob, reportIfNoMailing } from "../lookup.js";
 import { timeAndAge } from "../output/format.js";
-import { complain, print, printJson } from "../output/streams.js";
+import { print, printJson, warn } from "../output/streams.js";
 import { printJobs } from "./list.js";
 
 interface EditFlags extends JobQuery {
@@ -41,10 +41,10 @@ async function remove(ids: string[], flags: EditFlags, command: Command): Promis
     const filters = filtersIn(flags);
     const result = await queue.removeJobs({ ...filters, olderThan, all, dryRun, ids: whole });
     if (key !== undefined && result.changed.length + result.running.length + (result.shared?.length ?? 0) === 0) {
-      complain(`no stored job has the key ${JSON.stringify(key)}`);
+      warn(`no stored job has the key ${JSON.stringify(key)}`);
       process.exitCode = EXIT.failed;
     }
-    if (result.changed.length === 0) await complainIfNoMailing(queue, flags);
+    if (result.changed.length === 0) await reportIfNoMailing(queue, flags);
     const isStop = mailing !== undefined && olderThan === undefined && Object.keys(filters).length === 1;
     await reportEdit(queue, "removed", result, { ...flags, named: named || key !== undefined, isStop });
   });
@@ -79,13 +79,10 @@ async function retry(ids: string[], flags: EditFlags, command: Command): Promise
       return reportEdit(queue, "retried", result, { ...flags, named: true });
     }
     const { reachedWaiting, ...result } = await queue.retryAll({ ...filtersIn(flags), dryRun });
-    if (reachedWaiting && result.changed.length === 0) await complainIfNoMailing(queue, flags);
+    if (reachedWaiting && result.changed.length === 0) await reportIfNoMailing(queue, flags);
     await reportEdit(queue, "retried", result, { ...flags, named });
     if (!reachedWaiting)
-      complain(
-        `${queue.info.driver} cannot bring forward jobs that are waiting out a backoff`,
-        "They run when it ends.",
-      );
+      warn(`${queue.info.driver} cannot bring forward jobs that are waiting out a backoff`, "They run when it ends.");
   });
 }
 
@@ -113,7 +110,7 @@ export function flushCommand(program: Command): void {
         else if (reachedWaiting) print(`Lifted any hold, and made ${plural(changed.length, "deferred mail")} due`);
         else print("Lifted any hold");
         if (!reachedWaiting)
-          complain(`${queue.info.driver} cannot bring deferred mail forward`, "It is tried when its wait ends.");
+          warn(`${queue.info.driver} cannot bring deferred mail forward`, "It is tried when its wait ends.");
       }),
     );
 }
@@ -128,11 +125,11 @@ async function reportEdit(
   const { changed, ...untouched } = result;
   const { unknown, running, hopeless = [], returned = [], shared = [] } = untouched;
   const explain = (ids: string[], why: string, advice: string): void => {
-    if (ids.length > 0) complain(`not ${verb}: ${named ? ids.join(", ") : plural(ids.length, "job")}, ${why}`, advice);
+    if (ids.length > 0) warn(`not ${verb}: ${named ? ids.join(", ") : plural(ids.length, "job")}, ${why}`, advice);
   };
   for (const id of unknown) await explainUnknown(queue, id, flags);
   if (shared.length > 0)
-    complain(
+    warn(
       `not removed, since they have other recipients too: ${shared.join(", ")}`,
       "Remove one by its id, or change its recipients with jobq edit.",
     );
@@ -163,9 +160,9 @@ async function reportEdit(
 
 async function explainUnknown(queue: JobQueue, id: string, flags: EditFlags): Promise<void> {
   const { finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
-  if (!finished) return complain(`there is no job ${id}`, "Nothing was changed. jobq list shows the ids.");
-  if (finished.state !== "done") return complain(`${id} has been removed`, "Nothing was changed.");
+  if (!finished) return warn(`there is no job ${id}`, "Nothing was changed. jobq list shows the ids.");
+  if (finished.state !== "done") return warn(`${id} has been removed`, "Nothing was changed.");
   const when = timeAndAge(finished.finishedAt);
-  if (!finished.recipients) return complain(`${id} is already done, at ${when}`, "Nothing was changed.");
-  complain(`${id} was already sent, at ${when}`, `Nothing was changed. To send it again: jobq resend ${shellWord(id)}`);
+  if (!finished.recipients) return warn(`${id} is already done, at ${when}`, "Nothing was changed.");
+  warn(`${id} was already sent, at ${when}`, `Nothing was changed. To send it again: jobq resend ${shellWord(id)}`);
 }

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { printable } from "../../util/text.js";
 import { defineCommand } from "../command.js";
-import { actOnJob, complainIfAbsent, type JobFlags } from "../lookup.js";
+import { actOnJob, type JobFlags, reportIfAbsent } from "../lookup.js";
 import { print, printJson } from "../output/streams.js";
 
 type ResendFlags = JobFlags & { to?: string };
@@ -12,7 +12,7 @@ export function resendCommand(program: Command): void {
     "jobq resend 12345678",
     "jobq resend --key invoice-1001 --to ada@example.org",
   ]);
-  actOnJob<ResendFlags>(command, (...args) => resend(...args).catch(complainIfAbsent), { finished: true })
+  actOnJob<ResendFlags>(command, (...args) => resend(...args).catch(reportIfAbsent), { finished: true })
     .option("--to <address>", "send it to this address alone")
     .option("--json", "print the new id as JSON");
 }

@@ -13,7 +13,7 @@ import { EXIT, explainWait, stopOnSignals } from "../exit.js";
 import { explainHold, explainPause, holdJson } from "../output/conditions.js";
 import { COLOUR_OF, type Paint, painter } from "../output/format.js";
 import { ProgressLine } from "../output/progress.js";
-import { complain, isTerminal, print, printJson, printToStderr } from "../output/streams.js";
+import { isTerminal, print, printJson, printToStderr, warn } from "../output/streams.js";
 import { REPLACED, type WatchFlags, watch } from "../watch.js";
 
 const MAX_JOBS_NAMED = 3;
@@ -96,8 +96,7 @@ async function explainIdleness(queue: JobQueue, flags: RunFlags, due: number): P
   const { pauses } = await queue.conditions({ queue: flags.queue });
   print("No jobs to process");
   for (const pause of pauses) explainPause(pause, queue.connection);
-  if (due > 0 && pauses.length === 0)
-    complain("the jobs that are due belong to another run, or wait for their rate limit");
+  if (due > 0 && pauses.length === 0) warn("the jobs that are due belong to another run, or wait for their rate limit");
 }
 
 /** One timestamped line for each job. When `quiet`, only failed jobs are logged, on stderr. */
@@ -123,14 +122,12 @@ class RunLog {
         this.#job("lost", job, "its lease ran out or it was taken away, so this result was not stored"),
       )
       .on("held", (hold) => progress.above(() => explainHold(hold, queue.connection)))
-      .on("disconnected", (error) => complain(error.message, "Stored jobs are safe. This run keeps trying."))
+      .on("disconnected", (error) => warn(error.message, "Stored jobs are safe. This run keeps trying."))
       .on("reloaded", () => quiet || log(`${timestamp()} reloaded the settings`))
-      .on("reloadFailed", (error) =>
-        complain(error.message, "This run keeps its earlier settings until that is mended."),
-      )
+      .on("reloadFailed", (error) => warn(error.message, "This run keeps its earlier settings until that is mended."))
       .on("scheduled", (event) => this.#occurrence(event))
-      .on("warning", (error) => complain(error.message, isJobqError(error) ? error.advice : undefined))
-      .on("reconnected", () => complain("the queue can be reached again"));
+      .on("warning", (error) => warn(error.message, isJobqError(error) ? error.advice : undefined))
+      .on("reconnected", () => warn("the queue can be reached again"));
   }
 
   summary({ done, retried, failed }: RunResult): void {
@@ -178,6 +175,6 @@ function warnOfSavedMail(queue: JobQueue): void {
   queue.on("done", ({ reply }) => {
     if (hasWarned || !isSavedReply(reply)) return;
     hasWarned = true;
-    complain("SMTP_SAVE_TO is set, so mail is saved and not sent", "jobq history names the files.");
+    warn("SMTP_SAVE_TO is set, so mail is saved and not sent", "jobq history names the files.");
   });
 }

@@ -11,7 +11,7 @@ import { readText } from "../add/input.js";
 import { defineCommand, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
 import { COLOUR_OF, fieldLines, isoOrNull, type LabelledValue, painter, timeAndAge } from "../output/format.js";
-import { complain, print, printJson, printLines, printToStderr } from "../output/streams.js";
+import { print, printJson, printLines, printToStderr, warn } from "../output/streams.js";
 
 interface SchedulesFlags {
   run?: string;
@@ -57,10 +57,10 @@ async function reportImport(queue: JobQueue, source: string | true, json: boolea
     `  line ${number}: ${printable(text.replaceAll("\t", " "))}`;
   print(settings);
   for (const line of notConverted)
-    complain(`not converted, because ${line.reason}. Keep it in the crontab:`, quoted(line).trim());
-  for (const remark of remarks) complain(remark);
-  if (converted.length === 0) return complain("the crontab has no line that can become a schedule");
-  complain(`nothing was changed. Put these settings in ${queue.connection.settings.configPath}`);
+    warn(`not converted, because ${line.reason}. Keep it in the crontab:`, quoted(line).trim());
+  for (const remark of remarks) warn(remark);
+  if (converted.length === 0) return warn("the crontab has no line that can become a schedule");
+  warn(`nothing was changed. Put these settings in ${queue.connection.settings.configPath}`);
   printToStderr(
     [
       "      Then delete these lines from the crontab, or their work runs twice:",
@@ -78,7 +78,7 @@ async function reportSchedules(queue: JobQueue, json: boolean): Promise<void> {
     print(`No schedules. Add them under "schedules" in ${queue.connection.settings.configPath}`);
   else
     await printLines(sound.flatMap((one, index) => [...(index > 0 ? [""] : []), ...fieldLines(fieldsOf(one), paint)]));
-  for (const { error } of schedules) if (error) complain(error.message, error.advice);
+  for (const { error } of schedules) if (error) warn(error.message, error.advice);
   if (sound.length < schedules.length) process.exitCode = EXIT.settings;
 }
 

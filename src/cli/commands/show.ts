@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Chain } from "../../jobs/find/chain.js";
-import type { JobDetails } from "../../jobs/find/look-up.js";
 import type { RunningAt } from "../../jobs/find/standing.js";
+import type { JobDetails } from "../../jobs/view/found-job.js";
 import type { MailView } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
@@ -13,7 +13,7 @@ import { isJobqError } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand } from "../command.js";
-import { actOnJob, complainIfAbsent, complainOfUnknownJob, type JobFlags } from "../lookup.js";
+import { actOnJob, type JobFlags, reportIfAbsent, reportUnknownJob } from "../lookup.js";
 import {
   COLOUR_OF,
   fieldLines,
@@ -54,9 +54,9 @@ async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise
   const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
   const chain = showsChain ? await queue.findChain(id, where) : undefined;
   if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, { chain, running });
-  if (finished && flags.eml) return printEml(queue, finished).catch(complainIfAbsent);
+  if (finished && flags.eml) return printEml(queue, finished).catch(reportIfAbsent);
   if (finished) return reportFinished(queue, finished, flags, chain);
-  complainOfUnknownJob(queue, id, flags);
+  reportUnknownJob(queue, id, flags);
 }
 
 /** Undefined too for a mail that cannot be read, is not kept, or is kept by another user. */

@@ -4,8 +4,8 @@ import type { JobQueue } from "../../queue/job-queue.js";
 import { plural } from "../../util/text.js";
 import { commaListFlag, defineCommand, durationFlag, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
-import { complainOfUnknownJob } from "../lookup.js";
-import { complain, printJson } from "../output/streams.js";
+import { reportUnknownJob } from "../lookup.js";
+import { printJson, warn } from "../output/streams.js";
 
 interface WaitFlags {
   timeout?: string;
@@ -36,7 +36,7 @@ async function wait(queue: JobQueue, typed: string[], flags: WaitFlags): Promise
   if (result.outcome === "timedOut") {
     const open = result.jobs.filter(({ state }) => state !== "done");
     const named = open.slice(0, MAX_JOBS_NAMED).map((job) => `${nameOf(job)} is ${job.state}`);
-    complain(
+    warn(
       `gave up after ${flags.timeout}, with ${plural(open.length, "job")} not done: ${named.join("; ")}`,
       "The jobs go on. If none is running, jobq status says why.",
     );
@@ -48,9 +48,9 @@ async function wait(queue: JobQueue, typed: string[], flags: WaitFlags): Promise
 }
 
 function explain(queue: JobQueue, job: AwaitedJob, flags: WaitFlags): void {
-  if (job.state === "unknown") complainOfUnknownJob(queue, job.id, flags);
-  else if (job.state === "removed") complain(`${nameOf(job)} was removed before it was done`);
-  else if (job.state === "failed") complain(`${nameOf(job)} failed: ${job.error}`, `See: jobq show ${job.stepId}`);
+  if (job.state === "unknown") reportUnknownJob(queue, job.id, flags);
+  else if (job.state === "removed") warn(`${nameOf(job)} was removed before it was done`);
+  else if (job.state === "failed") warn(`${nameOf(job)} failed: ${job.error}`, `See: jobq show ${job.stepId}`);
 }
 
 function nameOf({ id, stepId }: AwaitedJob): string {

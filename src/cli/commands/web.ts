@@ -5,7 +5,7 @@ import { faultOf, VARIABLES } from "../../config/faults.js";
 import { loadSettings, secretOf } from "../../config/settings.js";
 import { defineCommand, queueFlags } from "../command.js";
 import { stopOnSignals } from "../exit.js";
-import { complain, print, printToStderr } from "../output/streams.js";
+import { print, printToStderr, warn } from "../output/streams.js";
 
 interface WebFlags {
   port?: number;
@@ -41,7 +41,7 @@ async function serve({ port, host, readOnly }: WebFlags, command: Command): Prom
       : "Open this address in a browser. Whoever has it can see the queue. Ctrl-C stops the dashboard.",
   );
   if (!dashboard.isLocalOnly)
-    complain(
+    warn(
       "other machines can reach the dashboard, and nothing is encrypted",
       "An SSH tunnel or an HTTPS proxy is safer.",
     );

@@ -6,7 +6,7 @@ import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { EVERY_QUEUE, type HoldNote } from "../../worker/notes.js";
-import { complain } from "./streams.js";
+import { warn } from "./streams.js";
 
 export function explainHold(hold: HoldNote, { settings, config }: Connection): void {
   const { task, scope, reason, advice, until } = hold;
@@ -14,7 +14,7 @@ export function explainHold(hold: HoldNote, { settings, config }: Connection): v
   const flush = suggest("flush", chosenConnection(settings, config.name));
   const next = wait > 0 ? ` The next try is in ${formatDuration(wait)}, or at once after: ${flush}` : "";
   const held = scope === "job" ? `some ${task} jobs are held` : `${heldJobs(hold)} is held`;
-  complain(
+  warn(
     `${held}: ${reason}`,
     `The jobs are kept, and no attempts were used. ${advice}${next && `${/[.!]$/.test(advice) ? "" : "."}${next}`}`,
   );
@@ -42,7 +42,7 @@ export function holdJson(hold: HoldNote): object {
 export function explainPause({ queue, since, move }: Pause, { settings, config }: Connection): void {
   const flag = queue === EVERY_QUEUE ? "" : ` --queue ${shellWord(queue)}`;
   const resume = suggest(`resume${flag}`, chosenConnection(settings, config.name));
-  complain(
+  warn(
     `${queueInWords(queue)} has been paused for ${age(since)}`,
     `Its jobs are kept. ${move ? describeMove(move) : `To run them: ${resume}`}`,
   );

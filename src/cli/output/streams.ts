@@ -71,7 +71,7 @@ export function printToStderr(text: string, end = "\n"): void {
 }
 
 /** Says what happened and, below it, what is safe and what to do. Both are made printable. */
-export function complain(problem: string, advice?: string): void {
+export function warn(problem: string, advice?: string): void {
   printToStderr(`jobq: ${printable(problem)}${advice ? `\n      ${printable(advice)}` : ""}`);
 }
 

@@ -12,8 +12,8 @@ import { checkOptions } from "../../util/objects.js";
 import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "../add/draft.js";
 import { hasUnreadData, refuseUnreadData } from "../add/unread-data.js";
 import type { Connection } from "../connection/connection.js";
-import { type StoredJob, storedJob } from "../find/forecast.js";
 import type { Scope } from "../state/conditions.js";
+import { type StoredJob, storedJob } from "../view/forecast.js";
 import { isDone, swapJob } from "./swap.js";
 
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */

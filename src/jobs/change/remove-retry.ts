@@ -12,7 +12,7 @@ import { removalOf } from "../../worker/verdict.js";
 import { addedIdOf } from "../add/added-job.js";
 import type { Connection } from "../connection/connection.js";
 import { isTo, wholeAddress } from "../find/filter.js";
-import { type JobQuery, type MatchedJob, picksJobs, skim, statesOf } from "../find/find.js";
+import { type JobQuery, listWithoutAttachments, type MatchedJob, picksJobs, statesOf } from "../find/find.js";
 import { JobLogFiles } from "../logs/folder.js";
 import { liftHolds, type Scope } from "../state/conditions.js";
 
@@ -75,7 +75,7 @@ export async function stopMailing(
 ): Promise<EditResult> {
   const scope = await connection.scope(queue);
   // A backend that cannot list waiting jobs refuses here, before anything is stored.
-  if (!(await first(skim(scope, { mailing })))) return { changed: [], unknown: [], running: [] };
+  if (!(await first(listWithoutAttachments(scope, { mailing })))) return { changed: [], unknown: [], running: [] };
   const notes = await Notes.read(scope.driver);
   const keys = queueKeys(scope.queues).map((name) => stopKey(name, mailing));
   for (const key of keys) await notes.update("stop", key, () => ({ at: Date.now() }));
@@ -140,7 +140,7 @@ async function recordRemovals({ driver }: Scope, entries: readonly Buffer[]): Pr
 /** The jobs that a query picks to be changed. `to` is then a whole address, and not one that was corrected. */
 async function* chosen({ tasks }: Connection, scope: Scope, query: JobQuery): AsyncGenerator<MatchedJob> {
   const key = query.to === undefined ? undefined : wholeAddress(query.to);
-  for await (const listed of skim(scope, query, tasks)) {
+  for await (const listed of listWithoutAttachments(scope, query, tasks)) {
     const { matched } = listed;
     if (key === undefined || (matched && isTo(matched, key) && isRecipient(matched))) yield listed;
   }
@@ -155,7 +155,10 @@ function hasOthers({ tasks }: Connection, job: JobRecord, to: string): boolean {
 export async function flush(scope: Scope): Promise<FlushResult> {
   const ids: string[] = [];
   let reachedWaiting = true;
-  for await (const { job } of reachable(skim(scope, { state: "delayed" }), () => (reachedWaiting = false)))
+  for await (const { job } of reachable(
+    listWithoutAttachments(scope, { state: "delayed" }),
+    () => (reachedWaiting = false),
+  ))
     if (isDeferred(job)) ids.push(job.id);
   const changed = ids.length > 0 ? await scope.driver.requeue(ids, scope.queues, isDeferred) : [];
   await liftHolds(scope.driver);
@@ -171,7 +174,7 @@ function isDeferred({ taskName, failedAt, postponed, retryAt, availableAt = 0 }:
 export async function retryJobs(scope: Scope, ids: readonly string[], { dryRun }: DryRun): Promise<RetryResult> {
   const found = new Map<string, boolean>();
   const running: string[] = [];
-  for await (const { job, state } of skim(scope, { ids })) {
+  for await (const { job, state } of listWithoutAttachments(scope, { ids })) {
     found.set(job.id, isHopeless(job));
     if (state === "running") running.push(job.id);
   }

@@ -73,7 +73,7 @@ export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">, ta
   if (!picksJobs(query) && capabilitiesOf(scope.driver).listsWaitingJobs) {
     for (const count of await scope.driver.count(scope.queues)) for (const state of states) total += count[state];
   } else {
-    for await (const _ of skim(scope, query, tasks)) total++;
+    for await (const _ of listWithoutAttachments(scope, query, tasks)) total++;
   }
   return total;
 }
@@ -85,7 +85,7 @@ export function picksJobs(query: JobQuery): boolean {
 }
 
 /** As `findJobs`, for a caller with no use for the contents of attachments. */
-export function skim(scope: Scope, query: JobQuery, tasks?: KnownTasks): AsyncGenerator<MatchedJob> {
+export function listWithoutAttachments(scope: Scope, query: JobQuery, tasks?: KnownTasks): AsyncGenerator<MatchedJob> {
   return findJobs(scope, { ...query, skipAttachments: true }, tasks);
 }
 

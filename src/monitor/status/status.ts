@@ -7,7 +7,6 @@ import { removalsOf } from "../../drivers/file/edits/removals.js";
 import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { visibleHistory } from "../../jobs/find/history.js";
-import type { RateWait } from "../../jobs/find/rate-waits.js";
 import { hasDied } from "../../jobs/find/standing.js";
 import {
   type Conditions,
@@ -16,6 +15,7 @@ import {
   type Scope,
   withPausedQueues,
 } from "../../jobs/state/conditions.js";
+import type { RateWait } from "../../jobs/view/rate-waits.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { QueueCount } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";

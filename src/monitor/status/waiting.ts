@@ -1,9 +1,9 @@
 // What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
 
 import { skimJobs } from "../../drivers/capabilities.js";
-import { HoldFinder } from "../../jobs/find/hold-finder.js";
-import { RateForecast, type RateWait, routeOf } from "../../jobs/find/rate-waits.js";
 import { type Conditions, readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
+import { HoldFinder } from "../../jobs/view/hold-finder.js";
+import { RateForecast, type RateWait, routeOf } from "../../jobs/view/rate-waits.js";
 import { mailboxesIn } from "../../mail/index.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";

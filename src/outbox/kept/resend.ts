@@ -1,7 +1,7 @@
 import { dataAsJson } from "../../codec/data.js";
 import { draftJob } from "../../jobs/add/draft.js";
 import type { InQueue } from "../../jobs/find/find.js";
-import { findJob } from "../../jobs/find/look-up.js";
+import { findJob } from "../../jobs/view/found-job.js";
 import { resentData } from "../../mail/index.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { type Delivery, type DeliveryInfo, FORGOTTEN, type HistoryEntry, wentOut } from "../../model/history.js";

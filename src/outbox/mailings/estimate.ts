@@ -1,6 +1,6 @@
 import { skimJobs } from "../../drivers/capabilities.js";
 import type { Connection } from "../../jobs/connection/connection.js";
-import { RateForecast, routeOf } from "../../jobs/find/rate-waits.js";
+import { RateForecast, routeOf } from "../../jobs/view/rate-waits.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { Notes } from "../../worker/notes.js";
 import { limitFor } from "../../worker/rate-limiter.js";

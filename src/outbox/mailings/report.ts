@@ -3,10 +3,10 @@
 import { reachable } from "../../drivers/capabilities.js";
 import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
 import { Filter, longestPlainText } from "../../jobs/find/filter.js";
-import { skim } from "../../jobs/find/find.js";
-import { givesUpOn } from "../../jobs/find/forecast.js";
+import { listWithoutAttachments } from "../../jobs/find/find.js";
 import { asEnded, visibleHistory } from "../../jobs/find/history.js";
 import type { Scope } from "../../jobs/state/conditions.js";
+import { givesUpOn } from "../../jobs/view/forecast.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
 import { dueAt, isReturned, keyOf, lastError } from "../../model/job.js";
 import { csvLine } from "../../util/csv.js";
@@ -34,7 +34,7 @@ export async function readMailing(tasks: KnownTasks, scope: Scope, name: string)
   const byJob = new Map<string, MailingRecipient[]>();
   const laterKeys = new Set<string | undefined>();
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
-  for await (const listed of reachable(skim(scope, { mailing: name }))) {
+  for await (const listed of reachable(listWithoutAttachments(scope, { mailing: name }))) {
     const { job } = listed;
     if (byJob.has(job.id) || isReturned(job)) continue;
     const described = tasks.describeMail(job);

@@ -1,6 +1,6 @@
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
-import { skim } from "../../jobs/find/find.js";
+import { listWithoutAttachments } from "../../jobs/find/find.js";
 import { asEnded, visibleHistory } from "../../jobs/find/history.js";
 import type { Scope } from "../../jobs/state/conditions.js";
 import type { MailingCount } from "../../model/driver.js";
@@ -61,7 +61,7 @@ export async function listMailings(tasks: KnownTasks, scope: Scope): Promise<Mai
   for (const { mailing, createdAt, pending, delayed, running, failed } of counts) {
     tally(named(mailing), { state: "waiting", createdAt }, pending + delayed + running);
     if (failed === 0) continue;
-    for await (const { job } of skim(scope, { mailing, state: "failed" }))
+    for await (const { job } of listWithoutAttachments(scope, { mailing, state: "failed" }))
       if (!isReturned(job)) tally(named(mailing), counted("failed", job, tasks.describeMail(job)));
   }
 
@@ -81,7 +81,7 @@ export async function listMailings(tasks: KnownTasks, scope: Scope): Promise<Mai
   for (const [mailing, jobs] of groupBy([...ended.values()], (job) => job.mailing)) {
     const laterKeys = new Set<string | undefined>();
     if (mailings.has(mailing) && jobs.some(({ key, state }) => key !== undefined && !wentOut({ state })))
-      for await (const { job } of reachable(skim(scope, { mailing }))) laterKeys.add(keyOf(job));
+      for await (const { job } of reachable(listWithoutAttachments(scope, { mailing }))) laterKeys.add(keyOf(job));
     for (const job of jobs) if (!wasAddedAgain(job, laterKeys)) tally(named(mailing), job);
   }
   return [...mailings.values()].filter(({ total }) => total > 0).sort((a, b) => b.createdAt - a.createdAt);

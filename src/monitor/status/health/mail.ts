@@ -1,6 +1,6 @@
 // Whether mail goes out, and the holds and rate limits that keep the jobs of any task waiting.
 
-import type { RateWait } from "../../../jobs/find/rate-waits.js";
+import type { RateWait } from "../../../jobs/view/rate-waits.js";
 import { type Account, destinationOf } from "../../../mail/index.js";
 import { EMAIL_TASK } from "../../../model/built-in-tasks.js";
 import { isBulkQueue, taskKey } from "../../../model/job.js";

@@ -4,7 +4,7 @@ import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.j
 import type { Task, TaskSource } from "../../model/task.js";
 import type { Notes, RateNote } from "../../worker/notes.js";
 import { limitFor, nextSlotAt, startsInWindow } from "../../worker/rate-limiter.js";
-import type { MatchedJob } from "./find.js";
+import type { MatchedJob } from "../find/find.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
 export interface RateWait {

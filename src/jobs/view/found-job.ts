@@ -1,14 +1,13 @@
 // Questions that need both the stored jobs and the history.
 
 import { reachable } from "../../drivers/capabilities.js";
-import { type Delivery, type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
+import { type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
 import { isReturned, type JobRecord } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { Connection } from "../connection/connection.js";
-import { Filter } from "./filter.js";
-import { type JobQuery, skim } from "./find.js";
+import type { JobQuery } from "../find/find.js";
+import { lastEntryOf } from "../find/history.js";
 import { withForecast } from "./forecast.js";
-import { type FoundEntry, type HistoryQuery, lastEntryOf, readHistory } from "./history.js";
 import type { ForecastJob } from "./rate-waits.js";
 
 export interface JobDetails extends ForecastJob {
@@ -19,15 +18,6 @@ export interface JobDetails extends ForecastJob {
 
 /** A failed job is stored until it is removed, and only then is it found as `finished`. */
 export type FoundJob = { stored: JobDetails; finished?: undefined } | { stored?: undefined; finished: HistoryEntry };
-
-export interface RecipientMail {
-  /** In lower case. */
-  address: string;
-  /** The ids of the jobs that have not finished, by where they stand with this recipient. */
-  unfinished: Record<"waiting" | "delivered" | "refused", string[]>;
-  /** Newest first. `deliveredAnyway` marks a job that failed for other recipients only. */
-  finished: AsyncIterable<FoundEntry & { deliveredAnyway: boolean }>;
-}
 
 export async function findJob(
   connection: Connection,
@@ -62,28 +52,4 @@ function resultsOf({ messageId, deliveries = [] }: DeliveryInfo): JobDetails["re
       state === "refused" ? { address, reason: reply } : [],
     ),
   };
-}
-
-export async function findMailTo(connection: Connection, to: string, query: HistoryQuery): Promise<RecipientMail> {
-  const address = new Filter({ to }).address ?? to.trim().toLowerCase();
-  const scope = await connection.scope(query.queue);
-  const { mailing, task, key, subject } = query;
-  const unfinished: RecipientMail["unfinished"] = { waiting: [], delivered: [], refused: [] };
-  const stored = new Map<string, Delivery | undefined>();
-  const listing = skim(scope, { to, mailing, task, key, subject }, connection.tasks);
-  for await (const { job, state, matched } of reachable(listing)) {
-    if (isReturned(job)) continue;
-    stored.set(`${job.createdAt} ${job.id}`, matched);
-    const list = matched?.state === "sent" ? "delivered" : matched?.state;
-    if (state !== "failed" && (list === "delivered" || list === "waiting" || list === "refused"))
-      unfinished[list].push(job.id);
-  }
-  async function* finished(): RecipientMail["finished"] {
-    for await (const entry of readHistory(scope, { ...query, to })) {
-      // A job that failed may have been corrected or retried since.
-      const matched = stored.get(`${entry.createdAt} ${entry.id}`) ?? entry.matched;
-      yield { ...entry, matched, deliveredAnyway: entry.state === "failed" && matched?.state === "sent" };
-    }
-  }
-  return { address, unfinished, finished: finished() };
 }
