@@ -1,6 +1,6 @@
 import { reachable } from "../drivers/capabilities.js";
+import type { Scope } from "../jobs/connection/scope.js";
 import { findJobs } from "../jobs/find/find.js";
-import type { Scope } from "../jobs/state/conditions.js";
 import { type Account, destinationOf } from "../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../model/account.js";
 import { EMAIL_TASK } from "../model/built-in-tasks.js";

@@ -19,7 +19,8 @@ import { asStorageError, replaceFile, syncFolder, unlessMissing } from "../../dr
 import { FileDriver } from "../../drivers/file/driver.js";
 import { liveness, newOwner } from "../../drivers/file/owner.js";
 import type { Connection } from "../../jobs/connection/connection.js";
-import { type PauseResult, pause, readConditions, resume, type Scope } from "../../jobs/state/conditions.js";
+import type { Scope } from "../../jobs/connection/scope.js";
+import { type PauseResult, pause, readConditions, resume } from "../../jobs/state/conditions.js";
 import { JOB_STATES } from "../../model/job.js";
 import { UsageError, unlessThrows } from "../../util/errors.js";
 import { isWithin } from "../../util/files.js";

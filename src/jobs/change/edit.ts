@@ -12,7 +12,7 @@ import { checkOptions } from "../../util/objects.js";
 import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "../add/draft.js";
 import { hasUnreadData, refuseUnreadData } from "../add/unread-data.js";
 import type { Connection } from "../connection/connection.js";
-import type { Scope } from "../state/conditions.js";
+import type { Scope } from "../connection/scope.js";
 import { type StoredJob, storedJob } from "../view/forecast.js";
 import { isDone, swapJob } from "./swap.js";
 

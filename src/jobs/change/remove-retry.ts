@@ -11,10 +11,11 @@ import { stopKey } from "../../worker/orders.js";
 import { removalOf } from "../../worker/verdict.js";
 import { addedIdOf } from "../add/added-job.js";
 import type { Connection } from "../connection/connection.js";
+import type { Scope } from "../connection/scope.js";
 import { isTo, wholeAddress } from "../find/filter.js";
 import { type JobQuery, listWithoutAttachments, type MatchedJob, picksJobs, statesOf } from "../find/find.js";
 import { JobLogFiles } from "../logs/folder.js";
-import { liftHolds, type Scope } from "../state/conditions.js";
+import { liftHolds } from "../state/conditions.js";
 
 export interface EditResult {
   /** The ids of the jobs that were removed or retried. */

@@ -6,7 +6,7 @@ import type { Driver, Queues } from "../../model/driver.js";
 import type { JobRecord, Rewrite } from "../../model/job.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { first } from "../../util/promises.js";
-import type { Scope } from "../state/conditions.js";
+import type { Scope } from "../connection/scope.js";
 
 /** A server's queue is read in pages, so a job that moves meanwhile can be missed, but hardly this often. */
 const READINGS = 3;

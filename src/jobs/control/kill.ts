@@ -10,12 +10,12 @@ import { isoTime } from "../../util/time.js";
 import { Notes, noteKey } from "../../worker/notes.js";
 import { KILLED_BY, wasKilled } from "../../worker/orders.js";
 import { killUnrun, putBack } from "../../worker/verdict.js";
+import type { Scope } from "../connection/scope.js";
 import { findChain } from "../find/chain.js";
 import type { InQueue } from "../find/find.js";
 import type { RunningAt } from "../find/standing.js";
 import { hasEnded, type JobStanding, standingOf } from "../find/standing.js";
 import { ANNOUNCE_AFTER } from "../run/supervisor.js";
-import type { Scope } from "../state/conditions.js";
 
 export interface KillOptions extends InQueue {
   /** How long to wait for the job to stop. Default: 10 seconds. The request stands after that. */

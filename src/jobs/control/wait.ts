@@ -4,9 +4,9 @@ import { capabilitiesOf } from "../../model/capabilities.js";
 import { hasNextStep } from "../../model/chain.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
+import type { Scope } from "../connection/scope.js";
 import { findChain, isUnderWay, type StepState } from "../find/chain.js";
 import type { InQueue } from "../find/find.js";
-import type { Scope } from "../state/conditions.js";
 
 export interface WaitOptions extends InQueue {
   /** Default: no limit. */

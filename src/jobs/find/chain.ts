@@ -3,7 +3,7 @@ import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import { type ChainPlace, dueAt, isReturned, type JobState, lastError } from "../../model/job.js";
 import { first } from "../../util/promises.js";
-import type { Scope } from "../state/conditions.js";
+import type { Scope } from "../connection/scope.js";
 import { asEnded } from "./history.js";
 
 /**

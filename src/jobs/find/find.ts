@@ -7,7 +7,7 @@ import { JOB_STATES, type JobState, taskKey } from "../../model/job.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import type { KnownTasks } from "../connection/known-tasks.js";
-import type { Scope } from "../state/conditions.js";
+import type { Scope } from "../connection/scope.js";
 import { FILTERS, Filter, type Filters } from "./filter.js";
 
 export interface JobQuery extends Filters {

@@ -2,7 +2,7 @@
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
-import type { Scope } from "../state/conditions.js";
+import type { Scope } from "../connection/scope.js";
 import { findJobs } from "./find.js";
 
 const WHOLE_ID = /^job_[\da-f]{14}\.\d{8}$/;

@@ -6,7 +6,7 @@ import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import { Notes, type RunningAttempt, type RunningNote } from "../../worker/notes.js";
-import type { Scope } from "../state/conditions.js";
+import type { Scope } from "../connection/scope.js";
 
 /** Where a job stands, from the store, the history and the notes of the runs. */
 export interface JobStanding {

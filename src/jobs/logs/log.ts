@@ -8,9 +8,9 @@ import { MEGABYTE } from "../../model/limits.js";
 import type { Bytes } from "../../util/bytes.js";
 import { StorageError, systemCode, UsageError, whyUnreadable } from "../../util/errors.js";
 import { using } from "../../util/files.js";
+import type { Scope } from "../connection/scope.js";
 import type { InQueue } from "../find/find.js";
 import { hasEnded, type JobStanding, standingOf } from "../find/standing.js";
-import type { Scope } from "../state/conditions.js";
 import { JobLogFiles, type Segment } from "./folder.js";
 
 export interface LogQuery extends InQueue {

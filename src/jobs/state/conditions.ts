@@ -3,14 +3,8 @@ import type { Driver, Queues } from "../../model/driver.js";
 import { MINUTE } from "../../util/duration.js";
 import { activeHolds, holdForUsers } from "../../worker/holds.js";
 import { EVERY_QUEUE, type HoldNote, Notes, queueKeys } from "../../worker/notes.js";
+import type { Scope } from "../connection/scope.js";
 import { moveNote, type Route } from "./move-note.js";
-
-export interface Scope {
-  readonly driver: Driver;
-  readonly queues: Queues;
-  /** No queue was named. On a server, `queues` are then the connection's own. */
-  readonly isAll?: boolean;
-}
 
 export interface Pause {
   /** `*` is every queue. */

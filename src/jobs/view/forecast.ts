@@ -12,8 +12,8 @@ import { giveUpTime } from "../../worker/holds.js";
 import { Notes } from "../../worker/notes.js";
 import type { Connection } from "../connection/connection.js";
 import type { KnownTasks } from "../connection/known-tasks.js";
+import type { Scope } from "../connection/scope.js";
 import { findJobs, type JobQuery, picksJobs } from "../find/find.js";
-import type { Scope } from "../state/conditions.js";
 import { type ForecastJob, RateForecast, routeOf } from "./rate-waits.js";
 
 export async function* withForecast(connection: Connection, query: JobQuery): AsyncGenerator<ForecastJob> {

@@ -4,9 +4,9 @@ import { setImmediate as yieldToJobs } from "node:timers/promises";
 import { addressKey, typedEntries } from "../../codec/address/keys.js";
 import type { DryRun } from "../../jobs/change/remove-retry.js";
 import type { Connection } from "../../jobs/connection/connection.js";
+import type { Scope } from "../../jobs/connection/scope.js";
 import type { InQueue } from "../../jobs/find/find.js";
 import { visibleHistory } from "../../jobs/find/history.js";
-import type { Scope } from "../../jobs/state/conditions.js";
 import { type Blame, type Incoming, loadBounces, withReply } from "../../mail/index.js";
 import {
   type Delivery,

@@ -2,10 +2,10 @@
 
 import { reachable } from "../../drivers/capabilities.js";
 import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
+import type { Scope } from "../../jobs/connection/scope.js";
 import { Filter, longestPlainText } from "../../jobs/find/filter.js";
 import { listWithoutAttachments } from "../../jobs/find/find.js";
 import { asEnded, visibleHistory } from "../../jobs/find/history.js";
-import type { Scope } from "../../jobs/state/conditions.js";
 import { givesUpOn } from "../../jobs/view/forecast.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
 import { dueAt, isReturned, keyOf, lastError } from "../../model/job.js";

@@ -1,8 +1,8 @@
 import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
+import type { Scope } from "../../jobs/connection/scope.js";
 import { listWithoutAttachments } from "../../jobs/find/find.js";
 import { asEnded, visibleHistory } from "../../jobs/find/history.js";
-import type { Scope } from "../../jobs/state/conditions.js";
 import type { MailingCount } from "../../model/driver.js";
 import { countInMailing } from "../../model/driver.js";
 import { type DeliveryInfo, type HistoryEntry, isRecipient, reportedIn, wentOut } from "../../model/history.js";

@@ -7,7 +7,7 @@ import { outputRecipients } from "../../config/schedules.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { urgentQueueOf } from "../../jobs/connection/queues.js";
 import { RUN_EXPECTED_WITHIN_MS } from "../../jobs/connection/recent-run.js";
-import type { Scope } from "../../jobs/state/conditions.js";
+import type { Scope } from "../../jobs/connection/scope.js";
 import type { Driver, Queues } from "../../model/driver.js";
 import { inheritNews } from "../../monitor/notices/inherited.js";
 import { isCalm, noteNews, serveChannel } from "../../monitor/notices/notices.js";
