@@ -81,6 +81,7 @@ export type { ScheduleEvent } from "./schedules/event.js";
 export type { CrontabImport, CrontabLine } from "./schedules/import.js";
 export type { Schedule } from "./schedules/overview.js";
 export type { ScheduleRun } from "./schedules/runs.js";
+export type { HoldNote } from "./state/notes.js";
 export type { AdHocCommand } from "./tasks/command/ad-hoc.js";
 export type { Duration } from "./util/duration.js";
 export {
@@ -97,6 +98,5 @@ export {
   UsageError,
 } from "./util/errors.js";
 export type { Listening } from "./util/listen.js";
-export type { HoldNote } from "./worker/notes.js";
 export { wasKilled } from "./worker/orders.js";
 export type { RunResult } from "./worker/run.js";

@@ -6,7 +6,7 @@ import { capabilitiesOf } from "../model/capabilities.js";
 import type { Driver } from "../model/driver.js";
 import { NOTICE_NOTE, type NoticeNote } from "../monitor/notices/state.js";
 import { SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
-import { Notes } from "../worker/notes.js";
+import { Notes } from "../state/notes.js";
 
 export async function markRemoved(driver: Driver, addedIds: readonly string[]): Promise<void> {
   if (addedIds.length === 0 || capabilitiesOf(driver).listsWaitingJobs) return;

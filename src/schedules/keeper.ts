@@ -6,9 +6,9 @@ import { connectionConfig } from "../config/settings.js";
 import { FileDriver } from "../drivers/file/driver.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
 import type { ConnectionConfig } from "../model/driver.js";
+import { type Note, Notes } from "../state/notes.js";
 import { SECOND } from "../util/duration.js";
 import { isJobqError } from "../util/errors.js";
-import { type Note, Notes } from "../worker/notes.js";
 import { namedConnection, type Setup } from "./definition.js";
 
 /** The keeper's cron line has this long to take an occurrence, before another queue takes the schedule over. */

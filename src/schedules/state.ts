@@ -6,9 +6,9 @@ import type { ScheduleSettings } from "../config/schedules.js";
 import type { Settings } from "../config/settings.js";
 import type { AddedJob } from "../jobs/add/added-job.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
+import { type Note, type Notes, noteOf } from "../state/notes.js";
 import { DAY, HOUR, MINUTE } from "../util/duration.js";
 import { shortHash } from "../util/hash.js";
-import { type Note, type Notes, noteOf } from "../worker/notes.js";
 
 export const SCHEDULE_NOTE = "schedule:";
 

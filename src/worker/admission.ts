@@ -18,12 +18,12 @@ import {
 } from "../model/job.js";
 import { attemptsAllowed } from "../model/policy.js";
 import { type Deferred, heldTask, type NeedsSetting, type Outcome, type Task } from "../model/task.js";
+import type { HoldNote, Notes, StoredHold } from "../state/notes.js";
 import { MINUTE } from "../util/duration.js";
 import { groupBy } from "../util/group.js";
 import { isoTime } from "../util/time.js";
 import { Concurrency, type Route } from "./concurrency.js";
 import { deferral, Holds, holdForUsers, MAX_PROBE_WAIT_MS, wasAccepted } from "./holds.js";
-import type { HoldNote, Notes, StoredHold } from "./notes.js";
 import { OpenQueues } from "./open-queues.js";
 import { isStopped, killReason } from "./orders.js";
 import { RateLimiter } from "./rate-limiter.js";

@@ -5,8 +5,8 @@
 // have their own limit. Each route of a task has that many to itself.
 import { isBulkQueue } from "../model/job.js";
 import type { Task } from "../model/task.js";
+import type { StoredHold } from "../state/notes.js";
 import { SECOND } from "../util/duration.js";
-import type { StoredHold } from "./notes.js";
 import type { RunPlan } from "./run.js";
 
 /** A task that starts slowly waits this long for its first result before it starts more jobs anyway. */

@@ -1,6 +1,7 @@
 import type { Claim } from "../model/driver.js";
+import { queueKeys } from "../state/keys.js";
+import type { Notes } from "../state/notes.js";
 import { MINUTE } from "../util/duration.js";
-import { type Notes, queueKeys } from "./notes.js";
 import type { RunPlan } from "./run.js";
 
 /** A lease outlives two renewals that fail. */

@@ -7,9 +7,9 @@
 import { type JobRecord, MAX_HOLD_WAIT_MS, taskKey } from "../model/job.js";
 import { MAX_BACKOFF_MS } from "../model/policy.js";
 import type { Hold, Outcome, Refusal, Task } from "../model/task.js";
+import type { HoldNote, Notes, OutageNote, RefusalsNote, StoredHold } from "../state/notes.js";
 import { DAY, MINUTE, SECOND } from "../util/duration.js";
 import { shortHash } from "../util/hash.js";
-import type { HoldNote, Notes, OutageNote, RefusalsNote, StoredHold } from "./notes.js";
 import type { RunPlan } from "./run.js";
 
 const NEW_JOBS_BEFORE_HOLD = 3;

@@ -1,7 +1,8 @@
 import type { Queues } from "../model/driver.js";
 import { isBulkQueue, isUrgentQueue, type JobRecord, taskKey } from "../model/job.js";
+import { EVERY_QUEUE } from "../state/keys.js";
+import type { HoldNote, Notes } from "../state/notes.js";
 import { DAY } from "../util/duration.js";
-import { EVERY_QUEUE, type HoldNote, type Notes } from "./notes.js";
 import type { RunPlan } from "./run.js";
 
 /** How long runs keep out of a queue where each look would cost one of Laravel's jobs an attempt. */

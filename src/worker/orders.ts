@@ -2,7 +2,8 @@
 // that has died.
 import type { JobRecord } from "../model/job.js";
 import type { Failed, Outcome } from "../model/task.js";
-import { EVERY_QUEUE, type Notes, noteKey } from "./notes.js";
+import { EVERY_QUEUE, noteKey } from "../state/keys.js";
+import type { Notes } from "../state/notes.js";
 
 /** How the reason of every kill begins. */
 export const KILLED_BY = "killed by ";

@@ -1,8 +1,9 @@
 // A rate limit is a sliding window over the times at which a task's jobs started. All processes share it as a note.
 import { dueAt, isBulkQueue, type JobRecord, MAX_HOLD_WAIT_MS, queueRank } from "../model/job.js";
 import type { RateLimit } from "../model/policy.js";
+import { queueKeys } from "../state/keys.js";
+import type { NoSlotNote, Notes, RateNote } from "../state/notes.js";
 import { HOUR, MINUTE, SECOND } from "../util/duration.js";
-import { type NoSlotNote, type Notes, queueKeys, type RateNote } from "./notes.js";
 import type { RunPlan } from "./run.js";
 import { MIN_PUT_BACK_MS } from "./verdict.js";
 

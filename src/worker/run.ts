@@ -3,8 +3,8 @@ import type { Capabilities } from "../model/capabilities.js";
 import type { Driver, Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { TaskSource } from "../model/task.js";
+import type { HoldNote } from "../state/notes.js";
 import type { Clock } from "./clock.js";
-import type { HoldNote } from "./notes.js";
 import type { Supervisor } from "./running-job.js";
 import type { Verdict } from "./verdict.js";
 

@@ -1,8 +1,8 @@
 import { hasNextStep } from "../model/chain.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
+import type { Notes } from "../state/notes.js";
 import { Chains, leadsToNextStep } from "./chains.js";
 import { RENEWALS_PER_LEASE } from "./heartbeat.js";
-import type { Notes } from "./notes.js";
 import { isStopped } from "./orders.js";
 import type { RunCounts, RunPlan } from "./run.js";
 import { putBack, stopped, type Verdict } from "./verdict.js";

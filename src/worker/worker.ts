@@ -1,10 +1,10 @@
 import type { Claim } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
+import { Notes } from "../state/notes.js";
 import { SECOND } from "../util/duration.js";
 import { isJobqError } from "../util/errors.js";
 import { Admission, type Ticket } from "./admission.js";
 import { Heartbeat } from "./heartbeat.js";
-import { Notes } from "./notes.js";
 import { Polling } from "./polling.js";
 import type { RunPlan, RunResult } from "./run.js";
 import { RunningJob } from "./running-job.js";

@@ -6,7 +6,7 @@ import { simpleParser } from "mailparser";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "#dist/index";
 import { collect } from "../../src/contract/trial.js";
-import { Notes, setMainQueue } from "../../src/worker/notes.js";
+import { Notes, setMainQueue } from "../../src/state/notes.js";
 import { fixture, makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startRedis } from "../support/servers/redis.js";

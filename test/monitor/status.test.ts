@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job } from "../../src/queue/job.js";
 import { QueueManager } from "../../src/queue/queue-manager.js";
-import { Notes, queueKeys } from "../../src/worker/notes.js";
+import { queueKeys } from "../../src/state/keys.js";
+import { Notes } from "../../src/state/notes.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";

@@ -16,6 +16,7 @@ const ROWS = [
   ["jobs"],
   ["cron", "contract"],
   ["worker", "drivers", "mail", "tasks", "config"],
+  ["state"],
   ["codec"],
   ["model"],
   ["util"],

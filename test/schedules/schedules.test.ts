@@ -1,7 +1,7 @@
 import { utimesSync } from "node:fs";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
-import { Notes } from "../../src/worker/notes.js";
+import { Notes } from "../../src/state/notes.js";
 import { exampleHome } from "../support/examples.js";
 import { makeHome, relayForTest } from "../support/home.js";
 import { until } from "../support/wait.js";

@@ -1,7 +1,7 @@
 // Holds and refusals on real servers. test/mail/refusals.test.ts has the rules in full, on the file store.
 import { expect, test, vi } from "vitest";
 import { Job } from "../../src/index.js";
-import { Notes } from "../../src/worker/notes.js";
+import { Notes } from "../../src/state/notes.js";
 import { addresses } from "../support/jobs.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";
 import { until } from "../support/wait.js";

@@ -2,10 +2,11 @@ import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { type Pause, queueInWords } from "../../jobs/state/conditions.js";
 import { describeMove } from "../../jobs/state/move-note.js";
+import { EVERY_QUEUE } from "../../state/keys.js";
+import type { HoldNote } from "../../state/notes.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import { EVERY_QUEUE, type HoldNote } from "../../worker/notes.js";
 import { warn } from "./streams.js";
 
 export function explainHold(hold: HoldNote, { settings, config }: Connection): void {

@@ -1,9 +1,9 @@
 import { JOB_STATES } from "../../model/job.js";
 import type { Hour, Status } from "../../monitor/status/status.js";
+import { EVERY_QUEUE } from "../../state/keys.js";
 import { SECOND } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
 import { printable } from "../../util/text.js";
-import { EVERY_QUEUE } from "../../worker/notes.js";
 
 type Sample = [labels: Record<string, string>, value: number];
 

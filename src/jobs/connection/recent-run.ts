@@ -1,6 +1,6 @@
 import type { Driver } from "../../model/driver.js";
+import { Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
-import { Notes } from "../../worker/notes.js";
 
 /** A queue that cron or a watching run serves has a run at least this often. */
 export const RUN_EXPECTED_WITHIN_MS = 15 * MINUTE;

@@ -1,7 +1,8 @@
 import type { Driver, HistoryFilter } from "../../model/driver.js";
 import { type Delivery, type HistoryEntry, withDeliveries } from "../../model/history.js";
+import { EVERY_QUEUE } from "../../state/keys.js";
+import { Notes } from "../../state/notes.js";
 import { UsageError } from "../../util/errors.js";
-import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
 import type { Scope } from "../connection/scope.js";
 import { FILTERS, Filter, type Filters } from "./filter.js";
 import { checkedOffset, type JobQuery } from "./find.js";

@@ -4,8 +4,8 @@ import { liveness } from "../../drivers/file/owner.js";
 import type { Driver, ListedJob } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord, JobState } from "../../model/job.js";
+import { Notes, type RunningAttempt, type RunningNote } from "../../state/notes.js";
 import { first } from "../../util/promises.js";
-import { Notes, type RunningAttempt, type RunningNote } from "../../worker/notes.js";
 import type { Scope } from "../connection/scope.js";
 
 /** Where a job stands, from the store, the history and the notes of the runs. */

@@ -3,8 +3,8 @@
 import { skimJobs } from "../../drivers/capabilities.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { Driver, Queues } from "../../model/driver.js";
+import { Notes } from "../../state/notes.js";
 import { SECOND } from "../../util/duration.js";
-import { Notes } from "../../worker/notes.js";
 
 const CHECK_INTERVAL_MS = 10 * SECOND;
 

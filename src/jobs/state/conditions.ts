@@ -1,8 +1,9 @@
 // Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
 import type { Driver, Queues } from "../../model/driver.js";
+import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
+import { type HoldNote, Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
 import { activeHolds, holdForUsers } from "../../worker/holds.js";
-import { EVERY_QUEUE, type HoldNote, Notes, queueKeys } from "../../worker/notes.js";
 import type { Scope } from "../connection/scope.js";
 import { moveNote, type Route } from "./move-note.js";
 

@@ -3,8 +3,8 @@
 import type { Driver, PushOptions, PushResult } from "../../model/driver.js";
 import type { KeptKey } from "../../model/history.js";
 import { type JobRecord, keyToTake } from "../../model/job.js";
+import { type Note, Notes } from "../../state/notes.js";
 import { sha256 } from "../../util/hash.js";
-import { type Note, Notes } from "../../worker/notes.js";
 
 /** By `hiddenKey`. */
 type HiddenKeys = Record<string, Pick<KeptKey, "id" | "until">>;

@@ -3,9 +3,9 @@ import { pidExists } from "../../drivers/file/owner.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { Driver } from "../../model/driver.js";
 import { newJobId } from "../../model/job.js";
+import { type Note, Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
 import { UnavailableError, UsageError } from "../../util/errors.js";
-import { type Note, Notes } from "../../worker/notes.js";
 import { type MoveNote, moveNote, type Route, waysOut } from "./move-note.js";
 
 /** A move that has been silent for this long is taken for dead. */

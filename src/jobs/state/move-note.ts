@@ -1,7 +1,8 @@
 // What a move leaves in its source's notes, so that the next one can take up where a killed one stopped.
 
+import { EVERY_QUEUE } from "../../state/keys.js";
+import type { Note, Notes } from "../../state/notes.js";
 import { shellWord } from "../../util/text.js";
-import { EVERY_QUEUE, type Note, type Notes } from "../../worker/notes.js";
 
 export interface Route {
   from: string;

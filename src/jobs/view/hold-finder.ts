@@ -1,7 +1,7 @@
 import { type JobRecord, lastError, taskKey } from "../../model/job.js";
 import type { TaskSource } from "../../model/task.js";
+import { type HoldNote, Notes } from "../../state/notes.js";
 import { activeHolds, holdForUsers } from "../../worker/holds.js";
-import { type HoldNote, Notes } from "../../worker/notes.js";
 import type { Connection } from "../connection/connection.js";
 import { routeOf } from "./rate-waits.js";
 

@@ -2,7 +2,7 @@
 import type { ListedJob } from "../../model/driver.js";
 import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task, TaskSource } from "../../model/task.js";
-import type { Notes, RateNote } from "../../worker/notes.js";
+import type { Notes, RateNote } from "../../state/notes.js";
 import { limitFor, nextSlotAt, startsInWindow } from "../../worker/rate-limiter.js";
 import type { MatchedJob } from "../find/find.js";
 

@@ -2,7 +2,7 @@
 // of the queues that it works on, so that no app is told of another's.
 
 import type { Queues } from "../../model/driver.js";
-import type { Notes } from "../../worker/notes.js";
+import type { Notes } from "../../state/notes.js";
 import { NOTICE_NOTE, type NotedJob, type NoticeNote } from "./state.js";
 
 export async function inheritNews(notes: Notes, queues: Queues): Promise<void> {

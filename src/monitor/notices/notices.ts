@@ -2,9 +2,9 @@
 
 import type { Driver } from "../../model/driver.js";
 import type { Setup } from "../../schedules/definition.js";
+import { Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
 import { isRecent } from "../../util/time.js";
-import { Notes } from "../../worker/notes.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { HealthCondition } from "../status/health/condition.js";
 import { changesIn, stillOpen } from "./problems.js";

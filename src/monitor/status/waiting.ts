@@ -10,8 +10,8 @@ import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
 import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
+import { type NoSlotNote, Notes } from "../../state/notes.js";
 import { holdsAndOutages, type Outage } from "../../worker/holds.js";
-import { type NoSlotNote, Notes } from "../../worker/notes.js";
 import { underLimit } from "../../worker/rate-limiter.js";
 
 /** Jobs that have been tried, and wait to be tried again. */

@@ -13,12 +13,13 @@ import {
   type BlockStore,
   NEVER,
 } from "../../model/blocks.js";
+import { EVERY_QUEUE } from "../../state/keys.js";
+import { Notes } from "../../state/notes.js";
 import { DAY } from "../../util/duration.js";
 import { InputError, UnsupportedError, UsageError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 import { checkOptions } from "../../util/objects.js";
 import { printable, shorten } from "../../util/text.js";
-import { EVERY_QUEUE, Notes } from "../../worker/notes.js";
 import { currentSecret, makeToken, readToken, SECRET, type Subscription } from "./tokens.js";
 
 export interface BlockOptions {

@@ -2,8 +2,8 @@
 import { isBackup } from "../../config/backup.js";
 import type { Settings } from "../../config/settings.js";
 import type { Connection } from "../../jobs/connection/connection.js";
+import { Notes } from "../../state/notes.js";
 import { isJobqError, messageOf, UsageError } from "../../util/errors.js";
-import { Notes } from "../../worker/notes.js";
 import { type BounceOptions, BounceReader, type BounceResult } from "./bounces.js";
 import { withMailbox } from "./imap.js";
 import { mailboxNote } from "./note.js";

@@ -1,7 +1,7 @@
 // What runs remember of the bounce mailbox. Health reads it too.
 import type { Settings } from "../../config/settings.js";
+import type { Note, Notes } from "../../state/notes.js";
 import { shortHash } from "../../util/hash.js";
-import type { Note, Notes } from "../../worker/notes.js";
 
 /** How far a mailbox has been read. A UID means something only under the same UIDVALIDITY. */
 export interface Cursor {

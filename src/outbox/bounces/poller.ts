@@ -3,9 +3,9 @@
 import { isBackup } from "../../config/backup.js";
 import type { Settings } from "../../config/settings.js";
 import type { Connection } from "../../jobs/connection/connection.js";
+import { Notes } from "../../state/notes.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isRecent } from "../../util/time.js";
-import { Notes } from "../../worker/notes.js";
 import { hasMailbox, mailboxNote } from "./note.js";
 
 /** A little under 10 minutes, so that a cron line for every 10 minutes never comes just too early. */

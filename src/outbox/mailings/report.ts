@@ -9,9 +9,9 @@ import { asEnded, visibleHistory } from "../../jobs/find/history.js";
 import { givesUpOn } from "../../jobs/view/forecast.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
 import { dueAt, isReturned, keyOf, lastError } from "../../model/job.js";
+import { Notes } from "../../state/notes.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
-import { Notes } from "../../worker/notes.js";
 import { counted, type Mailing, newMailing, tally, wasAddedAgain } from "./summary.js";
 
 /** For a job that is not a mail, `address` is empty, and `reply` is its last error. */

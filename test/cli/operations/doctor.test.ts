@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { JobQueue } from "../../../src/queue/job-queue.js";
-import { Notes } from "../../../src/worker/notes.js";
+import { Notes } from "../../../src/state/notes.js";
 import { BIN } from "../../support/command.js";
 import { makeHome, relayForTest } from "../../support/home.js";
 import { startScriptedRelay } from "../../support/scripted-relay.js";

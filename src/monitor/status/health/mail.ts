@@ -4,9 +4,9 @@ import type { RateWait } from "../../../jobs/view/rate-waits.js";
 import { type Account, destinationOf } from "../../../mail/index.js";
 import { EMAIL_TASK } from "../../../model/built-in-tasks.js";
 import { isBulkQueue, taskKey } from "../../../model/job.js";
+import type { OutageNote, RunningAttempt } from "../../../state/notes.js";
 import { lengthOfTime } from "../../../util/duration.js";
 import { plural, shellWord } from "../../../util/text.js";
-import type { OutageNote, RunningAttempt } from "../../../worker/notes.js";
 import { FLOOD, type HeldJobs, isPaced } from "../waiting.js";
 import { command, type Draft, type HealthFacts, isOverdue } from "./condition.js";
 

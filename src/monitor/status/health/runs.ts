@@ -3,8 +3,8 @@
 import { exactName } from "../../../jobs/connection/queues.js";
 import { type Pause, queueInWords, runsHaveStopped } from "../../../jobs/state/conditions.js";
 import { describeMove } from "../../../jobs/state/move-note.js";
+import { EVERY_QUEUE } from "../../../state/keys.js";
 import { shellWord } from "../../../util/text.js";
-import { EVERY_QUEUE } from "../../../worker/notes.js";
 import { describeStranded, flagFor, type Stranded } from "../stranded.js";
 import { waitingSince } from "../waiting.js";
 import { command, type Draft, type HealthFacts, isOverdue, waited } from "./condition.js";

@@ -3,16 +3,9 @@
 //
 // Several apps can use one server, each with a main queue of its own. A note belongs to one app, and is stored as
 // `for MAIN-QUEUE KIND:KEY`, unless it is about a queue or a job: those must reach whoever works on that queue.
-import type { Driver, Queues } from "../model/driver.js";
+import type { Driver } from "../model/driver.js";
 import type { RateLimit } from "../model/policy.js";
 import type { Hold } from "../model/task.js";
-import { shortHash } from "../util/hash.js";
-
-/** Stands for every queue in the key of a note. */
-export const EVERY_QUEUE = "*";
-
-/** Leaves room, in a note's name or a job's key, for what jobq and a broker's ledger put around an id. */
-export const MAX_ID_IN_KEY = 100;
 
 /** A hold, as users see it. */
 export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
@@ -292,14 +285,4 @@ export function noteOf<Value>(read: () => Value | undefined, swap: Note<Value>["
 
 function parsed(text: string | undefined): unknown {
   return text === undefined ? undefined : JSON.parse(text);
-}
-
-/** The keys of the notes about these queues. */
-export function queueKeys(queues: Queues): readonly string[] {
-  return queues ?? [EVERY_QUEUE];
-}
-
-/** The key of a note about a job or a mailing, whose name may be too long for one. */
-export function noteKey(name: string): string {
-  return name.length > MAX_ID_IN_KEY ? `${name.slice(0, MAX_ID_IN_KEY)}${shortHash(name)}` : name;
 }
