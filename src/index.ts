@@ -17,7 +17,7 @@ export type { Chain, ChainStep, StepState } from "./jobs/find/chain.js";
 export type { Filters } from "./jobs/find/filter.js";
 export type { JobQuery } from "./jobs/find/find.js";
 export type { FoundEntry, HistoryQuery } from "./jobs/find/history.js";
-export type { RunningAt } from "./jobs/find/standing.js";
+export type { RunningAt } from "./jobs/find/running.js";
 export type { FollowQuery, LogPage, LogPart, LogQuery } from "./jobs/logs/log.js";
 export type { Conditions, Pause, PauseResult } from "./jobs/state/conditions.js";
 export type { StoredJob } from "./jobs/view/forecast.js";

@@ -1,13 +1,13 @@
 // Finding the job or the mailing that the user names, and saying so when there is none.
+
 import type { Command } from "commander";
-import { reachable } from "../drivers/capabilities.js";
 import type { JobQuery } from "../jobs/find/find.js";
+import { lookUp } from "../jobs/find/lookup.js";
 import { isReturned } from "../model/job.js";
 import type { JobQueue } from "../queue/job-queue.js";
 import { formatDuration } from "../util/duration.js";
 import { isJobqError, UsageError } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
-import { first } from "../util/promises.js";
 import { commaListFlag, withQueue } from "./command.js";
 import { EXIT } from "./exit.js";
 import { warn } from "./output/streams.js";
@@ -46,11 +46,8 @@ export async function chooseJob(
   if (id !== undefined || key === undefined)
     throw new UsageError("give either a job's id or --key", "Nothing was changed. jobq list shows the ids.");
   const found = await jobs.idForKey(key, { queue });
-  // A copy that an edit brought back has the id of the job that had the key, and is changed only by that id.
-  const stored =
-    found === undefined || finished
-      ? undefined
-      : await first(reachable(jobs.records({ ids: [found], queue, state: "failed" })));
+  // An old copy that an edit brought back shares its id with the job that had the key. Only the id may change that copy.
+  const { stored } = found === undefined || finished ? {} : await lookUp(await jobs.connection.scope(queue), found);
   const isCopy = stored !== undefined && isReturned(stored.job);
   if (found !== undefined && !isCopy) return found;
   const advice = isCopy

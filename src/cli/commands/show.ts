@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Chain } from "../../jobs/find/chain.js";
-import type { RunningAt } from "../../jobs/find/standing.js";
+import type { RunningAt } from "../../jobs/find/running.js";
 import type { JobDetails } from "../../jobs/view/found-job.js";
 import type { MailView } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";

@@ -13,8 +13,9 @@ import { type AddOptions, drafted, EDITABLE_OPTIONS, withoutNextSteps } from "..
 import { hasUnreadData, refuseUnreadData } from "../add/unread-data.js";
 import type { Connection } from "../connection/connection.js";
 import type { Scope } from "../connection/scope.js";
+import { latestEntry } from "../find/history.js";
 import { type StoredJob, storedJob } from "../view/forecast.js";
-import { isDone, swapJob } from "./swap.js";
+import { swapJob } from "./swap.js";
 
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */
 export interface Changes extends Pick<AddOptions, (typeof EDITABLE_OPTIONS)[number]>, MailChanges {
@@ -41,7 +42,7 @@ export async function editJob(connection: Connection, id: string, changes: Chang
   const scope = await editScope(connection, changes.queue);
   const record = await swapJob(scope, id, (old) => changed(old, changes, connection));
   if (record === "running") return { outcome: record };
-  if (record === "gone") return { outcome: (await isDone(scope.driver, id, scope.queues)) ? "finished" : "unknown" };
+  if (record === "gone") return { outcome: (await latestEntry(scope, id))?.state === "done" ? "finished" : "unknown" };
   const state = restingState(record, Date.now());
   return {
     outcome: "edited",

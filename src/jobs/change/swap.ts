@@ -1,12 +1,10 @@
 // Swapping one stored job for another with its id, while workers and other editors race for it.
 
-import { reachable } from "../../drivers/capabilities.js";
 import { capabilitiesOf } from "../../model/capabilities.js";
-import type { Driver, Queues } from "../../model/driver.js";
 import type { JobRecord, Rewrite } from "../../model/job.js";
 import { UnsupportedError } from "../../util/errors.js";
-import { first } from "../../util/promises.js";
 import type { Scope } from "../connection/scope.js";
+import { lookUp } from "../find/lookup.js";
 
 /** A server's queue is read in pages, so a job that moves meanwhile can be missed, but hardly this often. */
 const READINGS = 3;
@@ -34,17 +32,15 @@ export async function swapJob(
     if (job) return job;
     // Another process got there first, and the job is now as that process left it.
     if (wasFound) continue;
-    if (!isExact && (await isDone(driver, id, queues))) return "gone";
-    const state = (await first(reachable(driver.list({ queues, ids: [id] }), () => refuseWaiting(id))))?.state;
+    const { state, stored, gap } = await lookUp({ driver, queues }, id);
     if (state === "running") return "running";
-    if (state === undefined && isExact) return "gone";
-    if (state === undefined) misses++;
+    if (stored) continue;
+    if (state === "done") return "gone";
+    if (gap) refuseWaiting(id);
+    if (isExact) return "gone";
+    misses++;
   }
   return "gone";
-}
-
-export async function isDone(driver: Driver, id: string, queues: Queues): Promise<boolean> {
-  return (await first(driver.history({ queues, id })))?.state === "done";
 }
 
 function refuseWaiting(id: string): never {

@@ -14,8 +14,9 @@ import { killUnrun, putBack } from "../../worker/verdict.js";
 import type { Scope } from "../connection/scope.js";
 import { findChain } from "../find/chain.js";
 import type { InQueue } from "../find/find.js";
-import type { RunningAt } from "../find/standing.js";
-import { hasEnded, type JobStanding, standingOf } from "../find/standing.js";
+import { hasEnded, type JobLocation } from "../find/lookup.js";
+import type { RunningAt } from "../find/running.js";
+import { type LocationWithRun, lookUpWithRun } from "../find/running.js";
 import { ANNOUNCE_AFTER } from "../run/supervisor.js";
 
 export interface KillOptions extends InQueue {
@@ -34,7 +35,7 @@ export interface KillResult {
   readonly outcome: "killed" | "survived" | "requested" | "ended" | "notRunning" | "unknown";
   /** The job that this is about: in a chain, the step that it had reached. */
   readonly id: string;
-  readonly state: JobStanding["state"];
+  readonly state: JobLocation["state"];
   readonly error?: string;
   /** Where it was running, if its run had said so. */
   readonly running?: RunningAt;
@@ -73,35 +74,36 @@ async function killStep(
   const notes = await Notes.read(scope.driver);
   const now = Date.now();
   // The clocks of other hosts may be ahead of this one.
-  const at = Math.max(now, before.job?.createdAt ?? 0, before.running?.startedAt ?? 0);
+  const at = Math.max(now, before.stored?.job.createdAt ?? 0, before.running?.startedAt ?? 0);
   const request = { reason: `${KILLED_BY}${userName()} on ${hostname()} at ${isoTime(now)}`, at };
   await notes.update("kill", noteKey(id), () => request);
 
   for (const deadline = performance.now() + patience; ; await pause(POLL)) {
-    let standing = await standingOf(scope, id);
-    const { job, state } = standing;
-    if (job && (state === "pending" || state === "delayed")) {
-      await failWaitingJob(scope, job, request.reason);
-      standing = await standingOf(scope, id);
+    let location = await lookUpWithRun(scope, id);
+    const { stored, state } = location;
+    if (stored && (state === "pending" || state === "delayed")) {
+      await failWaitingJob(scope, stored.job, request.reason);
+      location = await lookUpWithRun(scope, id);
     }
-    const result = { state: standing.state, running: standing.running ?? before.running };
-    if (hasEnded(standing)) {
+    const result = { state: location.state, running: location.running ?? before.running };
+    if (hasEnded(location)) {
       await notes.update("kill", noteKey(id), (note) => (note?.reason === request.reason ? undefined : note));
-      const error = standing.state === "failed" ? lastError(standing.job ?? standing.finished ?? {}) : undefined;
+      const error =
+        location.state === "failed" ? lastError(location.stored?.job ?? location.finished ?? {}) : undefined;
       if (error?.includes(NOT_STOPPED))
         return { ...result, outcome: "survived", error: error.slice(error.indexOf(NOT_STOPPED)) };
       return { ...result, outcome: wasKilled(error) ? "killed" : "ended" };
     }
-    const hasNoWorker = standing.running?.workerHasDied || (before.state === "hidden" && !standing.running);
+    const hasNoWorker = location.running?.workerHasDied || (before.state === "hidden" && !location.running);
     if (hasNoWorker || performance.now() >= deadline) return { ...result, outcome: "requested" };
   }
 }
 
 /** A broker cannot tell a running job from a waiting one, so this waits until a run would have announced it. */
-async function onceVisible(scope: Scope, id: string): Promise<JobStanding> {
+async function onceVisible(scope: Scope, id: string): Promise<LocationWithRun> {
   for (const deadline = performance.now() + ANNOUNCE_AFTER.other + SECOND; ; await pause(POLL)) {
-    const standing = await standingOf(scope, id);
-    if (standing.state !== "hidden" || performance.now() >= deadline) return standing;
+    const location = await lookUpWithRun(scope, id);
+    if (location.state !== "hidden" || performance.now() >= deadline) return location;
   }
 }
 

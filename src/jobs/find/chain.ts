@@ -1,10 +1,11 @@
 // Follows a chain through the stored jobs and the history.
-import { reachable, skimJobs } from "../../drivers/capabilities.js";
+
+import { skimJobs } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import { type ChainPlace, dueAt, isReturned, type JobState, lastError } from "../../model/job.js";
-import { first } from "../../util/promises.js";
 import type { Scope } from "../connection/scope.js";
 import { asEnded } from "./history.js";
+import { lookUp } from "./lookup.js";
 
 /**
  * Beside a stored job's states and `done`:
@@ -71,23 +72,14 @@ export async function findChain(scope: Scope, id: string): Promise<Chain | undef
   return { steps, current: found.step };
 }
 
-/** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
-async function findStep({ driver, queues }: Scope, id: string): Promise<FoundStep> {
-  let isHidden = false;
-  const listed = await first(reachable(driver.list({ queues, ids: [id] }), () => (isHidden = true)));
-  if (listed && !isReturned(listed.job)) return storedStep(listed);
-  const entry = await first(driver.history({ queues, id }));
-  const mayBeQueued = async (): Promise<boolean> =>
-    isHidden && (await driver.count(queues)).some(({ pending, delayed, running }) => pending + delayed + running > 0);
-  // A failed job that is not listed has been retried or removed since.
-  const isOpen = entry?.state !== "done";
-  if (isOpen && (await mayBeQueued()))
-    return { step: { id, taskName: entry?.taskName ?? "", state: "queued" }, place: entry?.chain };
-  // The job may have finished, and so emptied the queue, since the history was read.
-  const latest = isOpen && isHidden ? await first(driver.history({ queues, id })) : entry;
-  if (!latest) return { step: { id, taskName: "", state: "removed" } };
-  const { taskName, state, finishedAt, chain: place, nextId } = asEnded(latest);
-  const error = state === "failed" ? lastError(latest) : undefined;
+async function findStep(scope: Scope, id: string): Promise<FoundStep> {
+  const { state: location, stored, finished } = await lookUp(scope, id, { skipReturned: true });
+  if (stored) return storedStep(stored);
+  if (location === "hidden")
+    return { step: { id, taskName: finished?.taskName ?? "", state: "queued" }, place: finished?.chain };
+  if (!finished) return { step: { id, taskName: "", state: "removed" } };
+  const { taskName, state, finishedAt, chain: place, nextId } = asEnded(finished);
+  const error = state === "failed" ? lastError(finished) : undefined;
   return { step: { id, taskName, state, error, finishedAt }, place, nextId };
 }
 

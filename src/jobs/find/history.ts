@@ -35,7 +35,11 @@ export async function* readHistory({ driver, queues }: Scope, query: HistoryQuer
     const match = filter.match(entry, () => entry);
     if (!match) continue;
     // A job has an entry for each time that it ended, and only the last says what became of a person.
-    if (match.matched && seen.size === seen.add(`${entry.createdAt} ${entry.id}`).size) continue;
+    if (match.matched) {
+      const job = `${entry.createdAt} ${entry.id}`;
+      if (seen.has(job)) continue;
+      seen.add(job);
+    }
     const shown = states?.includes(entry.state) || !filter.isPersonal ? entry : asEnded(entry);
     if (!(states?.includes(shown.state) ?? (filter.isPersonal || isListed(entry)))) continue;
     if (!filter.covers(match.matched?.at ?? entry.finishedAt) || toSkip-- > 0) continue;
@@ -50,9 +54,9 @@ function isListed({ state, failedAt, delivered, timeline }: HistoryEntry): boole
   return state !== "removed" || (delivered !== undefined && failedAt === undefined);
 }
 
-/** The latest entry of a job. */
-export async function lastEntryOf({ driver, queues }: Scope, id: string): Promise<HistoryEntry | undefined> {
-  for await (const entry of visibleHistory(driver, { queues, id })) return asEnded(entry);
+/** A job has an entry for each time that it ended. */
+export async function latestEntry({ driver, queues }: Scope, id: string): Promise<HistoryEntry | undefined> {
+  for await (const entry of visibleHistory(driver, { queues, id })) return entry;
   return undefined;
 }
 

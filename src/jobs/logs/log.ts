@@ -10,7 +10,8 @@ import { StorageError, systemCode, UsageError, whyUnreadable } from "../../util/
 import { using } from "../../util/files.js";
 import type { Scope } from "../connection/scope.js";
 import type { InQueue } from "../find/find.js";
-import { hasEnded, type JobStanding, standingOf } from "../find/standing.js";
+import { hasEnded, type JobLocation } from "../find/lookup.js";
+import { type LocationWithRun, lookUpWithRun } from "../find/running.js";
 import { JobLogFiles, type Segment } from "./folder.js";
 
 export interface LogQuery extends InQueue {
@@ -27,7 +28,7 @@ export interface FollowQuery extends LogQuery {
 
 export interface LogPage extends LogParts {
   /** The job's. A job that is `unknown` may still have a log. */
-  readonly state: JobStanding["state"];
+  readonly state: JobLocation["state"];
   /** The job has ended and its log is read to the end. Only a retry can add to it. */
   readonly isComplete: boolean;
   /** The machines on which the job's finished attempts left logs, this one included. */
@@ -43,7 +44,7 @@ const FILE_POLL_MS = 100;
 const QUEUE_POLL_MS = 500;
 
 export async function readLog(scope: Scope, home: string, id: string, query: LogQuery): Promise<LogPage> {
-  return pageOf(await standingOf(scope, id), new JobLogFiles(home, id), query);
+  return pageOf(await lookUpWithRun(scope, id), new JobLogFiles(home, id), query);
 }
 
 /** Gives a first page, then one for each new output or state. It ends when the job ends or runs on another machine. */
@@ -51,9 +52,9 @@ export async function* followLog(scope: Scope, home: string, id: string, query: 
   const files = new JobLogFiles(home, id);
   let previous: LogPage | undefined;
   while (!query.signal?.aborted) {
-    const standing = await standingOf(scope, id);
+    const location = await lookUpWithRun(scope, id);
     for (const until = performance.now() + QUEUE_POLL_MS; performance.now() < until && !query.signal?.aborted; ) {
-      const page = pageOf(standing, files, { ...query, from: previous?.next ?? query.from });
+      const page = pageOf(location, files, { ...query, from: previous?.next ?? query.from });
       const isLast = page.isComplete || (!page.hasMore && (page.runningOn ?? hostname()) !== hostname());
       if (isLast || page.parts.length > 0 || page.state !== previous?.state) yield page;
       if (isLast) return;
@@ -63,23 +64,23 @@ export async function* followLog(scope: Scope, home: string, id: string, query: 
   }
 }
 
-/** `standing` is read before the files, so the log of a job that had ended by then is whole. */
+/** `location` is read before the files, so the log of a job that had ended by then is whole. */
 function pageOf(
-  standing: JobStanding,
+  location: LocationWithRun,
   files: JobLogFiles,
   { from = LOG_START, maxBytes = MEGABYTE }: LogQuery,
 ): LogPage {
   if (!(Number.isSafeInteger(maxBytes) && maxBytes > 0))
     throw new UsageError("maxBytes must be a whole number, 1 or more");
-  const { state, job, finished, running } = standing;
+  const { state, stored, finished, running } = location;
   const read = readParts(files, from, maxBytes);
   return {
     ...read,
     state,
-    isComplete: hasEnded(standing) && !read.hasMore,
-    hosts: (job ?? finished)?.logHosts ?? [],
+    isComplete: hasEnded(location) && !read.hasMore,
+    hosts: (stored?.job ?? finished)?.logHosts ?? [],
     runningOn: running?.host,
-    tail: job?.output,
+    tail: stored?.job.output,
   };
 }
 

@@ -11,7 +11,7 @@ import { RENEWALS_PER_LEASE } from "../../worker/heartbeat.js";
 import { KILLED_BY, killReason } from "../../worker/orders.js";
 import type { AttemptLog, RunningJob, Supervisor } from "../../worker/running-job.js";
 import type { Verdict } from "../../worker/verdict.js";
-import { hasDied } from "../find/standing.js";
+import { hasDied } from "../find/running.js";
 import { LogTrimmer } from "../logs/trim.js";
 import { LogWriter } from "../logs/writer.js";
 

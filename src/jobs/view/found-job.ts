@@ -6,7 +6,7 @@ import { isReturned, type JobRecord } from "../../model/job.js";
 import { first } from "../../util/promises.js";
 import type { Connection } from "../connection/connection.js";
 import type { JobQuery } from "../find/find.js";
-import { lastEntryOf } from "../find/history.js";
+import { asEnded, latestEntry } from "../find/history.js";
 import { withForecast } from "./forecast.js";
 import type { ForecastJob } from "./rate-waits.js";
 
@@ -28,7 +28,9 @@ export async function findJob(
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
   let listed = await first(reachable(listing()));
   const finished =
-    listed && listed.state !== "failed" ? undefined : await lastEntryOf(await connection.scope(queue), id);
+    listed && listed.state !== "failed"
+      ? undefined
+      : await latestEntry(await connection.scope(queue), id).then((entry) => entry && asEnded(entry));
   if (!listed && finished) return { finished };
   // A driver that cannot look up waiting jobs says so here, since "not found" could be wrong.
   listed ??= await first(listing());

@@ -8,7 +8,7 @@ import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { visibleHistory } from "../../jobs/find/history.js";
-import { hasDied } from "../../jobs/find/standing.js";
+import { hasDied } from "../../jobs/find/running.js";
 import { type Conditions, readConditions, runsHaveStopped, withPausedQueues } from "../../jobs/state/conditions.js";
 import type { RateWait } from "../../jobs/view/rate-waits.js";
 import { isMailTask } from "../../model/built-in-tasks.js";

@@ -1,0 +1,53 @@
+// The one answer to "where is this job?".
+import { reachable } from "../../drivers/capabilities.js";
+import type { ListedJob } from "../../model/driver.js";
+import type { HistoryEntry } from "../../model/history.js";
+import { isReturned, type JobState } from "../../model/job.js";
+import { first } from "../../util/promises.js";
+import type { Scope } from "../connection/scope.js";
+import { latestEntry } from "./history.js";
+
+export interface JobLocation {
+  /**
+   * `hidden` means that a broker holds jobs that it cannot look up, and that this may be one of them.
+   * Most removed jobs leave no trace, and are `unknown`.
+   */
+  readonly state: JobState | HistoryEntry["state"] | "hidden" | "unknown";
+  readonly stored?: ListedJob;
+  /** The latest entry in the history. It is read only if the job is not stored. */
+  readonly finished?: HistoryEntry;
+  /** Why the driver could not search all of its jobs. With this set, "not found" could be wrong. */
+  readonly gap?: Error;
+}
+
+interface LookupOptions {
+  withAttachments?: boolean;
+  /** Passes over an old copy that an edit of the queue's file brought back, to find what became of the job itself. */
+  skipReturned?: boolean;
+}
+
+/** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
+export async function lookUp(scope: Scope, id: string, options: LookupOptions = {}): Promise<JobLocation> {
+  const { driver, queues } = scope;
+  let gap: Error | undefined;
+  const listing = driver.list({ queues, ids: [id], skipAttachments: !options.withAttachments });
+  const stored = await first(reachable(listing, (why) => (gap = why)));
+  if (stored && !(options.skipReturned && isReturned(stored.job))) return { state: stored.state, stored };
+
+  let finished = await latestEntry(scope, id);
+  // Only "done" is final, because a failed job that is no longer listed may have been retried.
+  if (gap && finished?.state !== "done") {
+    if (await hasUnfinishedJobs(scope)) return { state: "hidden", finished, gap };
+    // The job may have finished, and so emptied the queue, since the history was read.
+    finished = await latestEntry(scope, id);
+  }
+  return { state: finished?.state ?? "unknown", finished, gap };
+}
+
+export function hasEnded({ state }: Pick<JobLocation, "state">): boolean {
+  return state === "done" || state === "failed" || state === "removed" || state === "unknown";
+}
+
+async function hasUnfinishedJobs({ driver, queues }: Scope): Promise<boolean> {
+  return (await driver.count(queues)).some(({ pending, delayed, running }) => pending + delayed + running > 0);
+}
