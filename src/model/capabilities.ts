@@ -1,3 +1,6 @@
+import { UnsupportedError } from "../util/errors.js";
+import type { JobRecord } from "./job.js";
+
 /** What a driver can do. Code outside the drivers asks these, and never a driver's name. */
 export interface Capabilities {
   /** Jobs are kept until a worker takes them. Default: true. */
@@ -48,4 +51,10 @@ export function capabilitiesOf(driver: { capabilities?: Partial<Capabilities> })
     sharesWithLaravel: true,
     ...driver.capabilities,
   };
+}
+
+/** A driver that does not know a `timedKey` would store every job that has it. */
+export function checkTimedKeys({ storesJobs, keepsTimedKeys }: Capabilities, jobs: readonly JobRecord[]): void {
+  if (!storesJobs || keepsTimedKeys || !jobs.some(({ timedKey }) => timedKey)) return;
+  throw new UnsupportedError("this connection's driver cannot give a key its own lifetime", "Nothing was queued.");
 }

@@ -9,7 +9,7 @@ import type { HistoryEntry, KeptKey, Receipt } from "./history.js";
 import type { JobRecord, JobState, Rewrite } from "./job.js";
 
 export interface Driver<Lease = unknown> {
-  /** What the driver can do, where that differs from the defaults. Read it through `capabilitiesOf`. */
+  /** What the driver can do, where that differs from the defaults. */
   readonly capabilities?: Partial<Capabilities>;
 
   /**

@@ -1,4 +1,3 @@
-import { reachable } from "../drivers/capabilities.js";
 import type { Scope } from "../jobs/connection/scope.js";
 import { findJobs } from "../jobs/find/find.js";
 import { type Account, destinationOf } from "../mail/index.js";
@@ -30,10 +29,9 @@ export async function readAccountStatus({ tasks }: MailConnection, scope: Scope)
   const rows = new Map(accounts.all.toReversed().map((account) => [account.name, accountStatusOf(account)]));
   const statuses = [...new Set(accounts.all.map(({ name }) => rows.get(name) as AccountStatus))];
   if (accounts.all.length === 1) return statuses;
-  let isComplete = true;
   const waiting = new Map<string, number>();
   const mails = findJobs(scope, { task: EMAIL_TASK, state: ["running", "pending", "delayed"] });
-  for await (const { job } of reachable(mails, () => (isComplete = false))) {
+  for await (const { job } of mails) {
     const name = accounts.nameFor(job);
     if (!rows.has(name) && !waiting.has(name)) {
       const task = accounts.task.route?.(job).name ?? EMAIL_TASK;
@@ -41,7 +39,9 @@ export async function readAccountStatus({ tasks }: MailConnection, scope: Scope)
     }
     waiting.set(name, (waiting.get(name) ?? 0) + 1);
   }
-  return isComplete ? statuses.map((status) => ({ ...status, waiting: waiting.get(status.name) ?? 0 })) : statuses;
+  return mails.isComplete
+    ? statuses.map((status) => ({ ...status, waiting: waiting.get(status.name) ?? 0 }))
+    : statuses;
 }
 
 /** Whether a report should mention the account: a home that has only an ordinary default account needs no word of it. */

@@ -1,5 +1,3 @@
-// What became of the mail to one address, from the stored jobs and the history.
-import { reachable } from "../drivers/capabilities.js";
 import type { Connection } from "../jobs/connection/connection.js";
 import { Filter } from "../jobs/find/filter.js";
 import { listWithoutAttachments } from "../jobs/find/find.js";
@@ -23,7 +21,7 @@ export async function findMailTo(connection: Connection, to: string, query: Hist
   const unfinished: RecipientMail["unfinished"] = { waiting: [], delivered: [], refused: [] };
   const stored = new Map<string, Delivery | undefined>();
   const listing = listWithoutAttachments(scope, { to, mailing, task, key, subject }, connection.tasks);
-  for await (const { job, state, matched } of reachable(listing)) {
+  for await (const { job, state, matched } of listing) {
     if (isReturned(job)) continue;
     stored.set(`${job.createdAt} ${job.id}`, matched);
     const list = matched?.state === "sent" ? "delivered" : matched?.state;

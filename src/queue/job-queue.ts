@@ -6,7 +6,6 @@ import type { ByteSource } from "../codec/json/source.js";
 import { parseJson } from "../codec/json/syntax.js";
 import { isBackup } from "../config/backup.js";
 import { loadSettings } from "../config/settings.js";
-import { checkTimedKeys } from "../drivers/capabilities.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf, draftBatch } from "../jobs/add/batch.js";
 import { type CommandOptions, draftCommand } from "../jobs/add/command.js";
 import {
@@ -40,6 +39,7 @@ import { type PauseResult, pause, resume } from "../jobs/state/conditions.js";
 import { pushUnlessHidden } from "../jobs/state/hidden-keys.js";
 import { loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
 import { EMAIL_TASK } from "../model/built-in-tasks.js";
+import { checkTimedKeys } from "../model/capabilities.js";
 import type { PushOptions, PushResult } from "../model/driver.js";
 import { type JobRecord, keyOf } from "../model/job.js";
 import { BlockList } from "../outbox/blocks/block-list.js";
@@ -196,7 +196,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
       throw new UsageError("a job can replace another only by its key", "Nothing was queued. Give it a key.");
     if (records.length === 0) return [];
     const driver = await this.connection.driver();
-    checkTimedKeys(driver, records);
+    checkTimedKeys(driver.capabilities, records);
     const results = await pushUnlessHidden(driver, records, options);
     if (!replace || results.every(({ added }) => added)) return results;
     return replaceHolders(this.connection, records, results, options);

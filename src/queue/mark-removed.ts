@@ -2,14 +2,13 @@
 // keeps no schedule or notice waiting, the note that names it is told.
 
 import type { AddedJob } from "../jobs/add/added-job.js";
-import { capabilitiesOf } from "../model/capabilities.js";
-import type { Driver } from "../model/driver.js";
+import type { CompleteDriver } from "../model/complete-driver.js";
 import { NOTICE_NOTE, type NoticeNote } from "../monitor/notices/state.js";
 import { SCHEDULE_NOTE, scheduleNote } from "../schedules/state.js";
 import { Notes } from "../state/notes.js";
 
-export async function markRemoved(driver: Driver, addedIds: readonly string[]): Promise<void> {
-  if (addedIds.length === 0 || capabilitiesOf(driver).listsWaitingJobs) return;
+export async function markRemoved(driver: CompleteDriver, addedIds: readonly string[]): Promise<void> {
+  if (addedIds.length === 0 || driver.capabilities.listsWaitingJobs) return;
   const marked = (job: AddedJob): AddedJob => (addedIds.includes(job.id) ? { ...job, isRemoved: true } : job);
   const notes = await Notes.read(driver);
   for (const name of notes.keys(SCHEDULE_NOTE)) {

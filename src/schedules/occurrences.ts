@@ -4,7 +4,7 @@ import type { ScheduleSettings } from "../config/schedules.js";
 import { type AddedJob, chainOfAdded, newKey } from "../jobs/add/added-job.js";
 import { isUnderWay } from "../jobs/find/chain.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
-import type { Driver } from "../model/driver.js";
+import type { CompleteDriver } from "../model/complete-driver.js";
 import type { Note, Notes } from "../state/notes.js";
 import { HOUR, MINUTE } from "../util/duration.js";
 import { inSchedule, isLaravels, jobOf, jobQueueOf, type Setup } from "./definition.js";
@@ -32,11 +32,11 @@ export class Occurrences {
   readonly #notes: Notes;
   readonly #note: Note<ScheduleNote>;
   readonly #setup: Setup;
-  readonly #driver: Driver;
+  readonly #driver: CompleteDriver;
   readonly #next: NextTime;
 
   /** Throws a SettingsError for a wrong expression or zone. */
-  constructor(schedule: ScheduleSettings, notes: Notes, setup: Setup, driver: Driver) {
+  constructor(schedule: ScheduleSettings, notes: Notes, setup: Setup, driver: CompleteDriver) {
     const { name, cron, timezone } = schedule;
     this.#schedule = schedule;
     this.#definition = definitionOf(schedule, setup.settings);

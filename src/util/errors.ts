@@ -112,6 +112,15 @@ export function unlessThrows<Result>(work: () => Result): Result | undefined {
   }
 }
 
+/** For a step that is worth taking only where the backend can take it. */
+export async function unlessUnsupported(step: Promise<unknown>): Promise<void> {
+  try {
+    await step;
+  } catch (error) {
+    if (!isJobqError(error, "UNSUPPORTED")) throw error;
+  }
+}
+
 /** What `work` gives, or undefined if it fails with one of these system codes, such as `ENOENT`. */
 export function unlessCode<Result>(codes: readonly string[], work: () => Result): Result | undefined {
   try {

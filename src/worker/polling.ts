@@ -63,7 +63,7 @@ export class Polling {
 
   /** Has the driver announce new jobs, if it can. Those that come while `isDeaf` wait for the next look. */
   listen(isDeaf: () => boolean): void {
-    this.#watch = this.#plan.driver.watchForJobs?.(this.#plan.queues, () => {
+    this.#watch = this.#plan.driver.watchForJobs(this.#plan.queues, () => {
       // A blocked run would be woken by the jobs that it puts back, and so never rest.
       if (this.#isBlocked || isDeaf()) return;
       this.#isWoken = true;

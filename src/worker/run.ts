@@ -1,6 +1,7 @@
 import type { BlockCheck } from "../model/blocks.js";
 import type { Capabilities } from "../model/capabilities.js";
-import type { Driver, Queues } from "../model/driver.js";
+import type { CompleteDriver } from "../model/complete-driver.js";
+import type { Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { TaskSource } from "../model/task.js";
 import type { HoldNote } from "../state/notes.js";
@@ -21,7 +22,7 @@ export interface Observer {
 }
 
 export interface RunPlan {
-  readonly driver: Driver;
+  readonly driver: CompleteDriver;
   readonly capabilities: Capabilities;
   readonly tasks: TaskSource;
   readonly observer: Observer;

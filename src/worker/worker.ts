@@ -196,7 +196,7 @@ export class Worker {
     if (!staysOn) await this.#admission.leave();
     if (!staysOn || (watch && Math.abs(clock.now() - this.#tidiedAt) >= IDLE_TIDY_MS)) {
       this.#tidiedAt = clock.now();
-      await driver.tidy?.();
+      await driver.tidy();
     }
     return staysOn && this.#waitForWork();
   }

@@ -14,6 +14,7 @@ import { basename, dirname, join, relative } from "node:path";
 import { backupMarkOf, isBackup } from "../../config/backup.js";
 import { EVERY_SETTING, faultOf } from "../../config/faults.js";
 import { homeOf } from "../../config/settings.js";
+import { completeDriver } from "../../drivers/complete.js";
 import { accessOf } from "../../drivers/file/access.js";
 import { asStorageError, replaceFile, syncFolder, unlessMissing } from "../../drivers/file/disk.js";
 import { FileDriver } from "../../drivers/file/driver.js";
@@ -139,7 +140,7 @@ async function withQueueFile(
   path: string,
   use: (scope: Scope) => Promise<unknown>,
 ): Promise<void> {
-  const driver = new FileDriver(path, config);
+  const driver = completeDriver(new FileDriver(path, config));
   await use({ driver, queues: undefined }).finally(() => driver.close());
 }
 

@@ -1,7 +1,6 @@
 import { constants, existsSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
-import { skimJobs } from "../../drivers/capabilities.js";
 import { isClosedFolder } from "../../drivers/file/access.js";
 import { copyFoldersOf } from "../../drivers/file/edits/edits.js";
 import { JOB_STATES } from "../../model/job.js";
@@ -68,7 +67,7 @@ async function checkLedger(connection: MailConnection, { stranded }: Status, cho
   const { driver, queues } = await connection.scope();
   const unsent = new Map<string, number>();
   const everywhere = [...(queues ?? []), ...stranded.map(({ queue }) => queue)];
-  for await (const { job } of skimJobs(driver, { queues: everywhere, states: ["pending"] }))
+  for await (const { job } of driver.list({ queues: everywhere, states: ["pending"], skipAttachments: true }))
     unsent.set(job.queue, (unsent.get(job.queue) ?? 0) + 1);
   return [...unsent].map(([queue, jobs]) => ({
     check: "jobs",
@@ -82,7 +81,7 @@ async function checkLedger(connection: MailConnection, { stranded }: Status, cho
 export async function checkServer(connection: MailConnection): Promise<Finding[]> {
   const check = "server";
   const { driver, queues = [] } = await connection.scope();
-  if (!driver.findRisks) return [];
+  if (!driver.features.inspectsServer) return [];
   try {
     const risks = await driver.findRisks(queues);
     if (!risks) return [{ check, state: "skipped", detail: "it does not let this account ask how it keeps its data" }];

@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import { readEnvFile } from "../../config/settings.js";
-import { reachable } from "../../drivers/capabilities.js";
 import { findJobs } from "../../jobs/find/find.js";
 import { type Account, emailTask, failedAsLoop, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
@@ -48,7 +47,8 @@ async function* checkMail(connection: MailConnection, status: Status | undefined
 async function* checkLoops(connection: MailConnection): AsyncGenerator<Finding> {
   const looped: string[] = [];
   const query = { task: EMAIL_TASK, state: "failed", skipAttachments: true } as const;
-  for await (const { job } of findJobs(await connection.scope(), query)) if (failedAsLoop(job)) looped.push(job.id);
+  for await (const { job } of findJobs(await connection.scope(), query).whole())
+    if (failedAsLoop(job)) looped.push(job.id);
   if (looped.length === 0) return;
   yield {
     check: "mail loop",
@@ -89,13 +89,13 @@ async function needsOfMail(connection: MailConnection, status: Status | undefine
   if (!status) return needs;
   const { tasks, settings } = connection;
   const aliases = { configPath: settings.configPath, targets: settings.aliases };
-  let isComplete = true;
   const query = { task: EMAIL_TASK, state: ["pending", "delayed"], skipAttachments: true } as const;
-  for await (const { job } of reachable(findJobs(await connection.scope(), query), () => (isComplete = false))) {
+  const waiting = findJobs(await connection.scope(), query);
+  for await (const { job } of waiting) {
     needs.accounts.add(tasks.accounts.nameFor(job));
     for (const hold of missingAliases(job.data, aliases)) needs.aliases.set(hold.reason, hold);
   }
-  if (!isComplete && status.holds.some(({ task }) => task === EMAIL_TASK)) needs.accounts.add(DEFAULT_ACCOUNT);
+  if (!waiting.isComplete && status.holds.some(({ task }) => task === EMAIL_TASK)) needs.accounts.add(DEFAULT_ACCOUNT);
   return needs;
 }
 

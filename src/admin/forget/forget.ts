@@ -1,7 +1,6 @@
 // `jobq forget`. Every step can be repeated, so a forget that was cut short is finished by running it again.
 import { existsSync } from "node:fs";
 import { typedAddresses } from "../../codec/address/keys.js";
-import { reachable } from "../../drivers/capabilities.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { type DryRun, removeJobs } from "../../jobs/change/remove-retry.js";
@@ -9,7 +8,7 @@ import { swapJob } from "../../jobs/change/swap.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { type InQueue, listWithoutAttachments } from "../../jobs/find/find.js";
 import { hideKeys } from "../../jobs/state/hidden-keys.js";
-import type { Driver } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import { DONE_KEY_TTL_MS, isRecipient, type KeptKey } from "../../model/history.js";
 import { type JobRecord, keyOf } from "../../model/job.js";
 import { BlockList } from "../../outbox/blocks/block-list.js";
@@ -59,7 +58,7 @@ export async function forget(connection: MailConnection, typed: string, options:
   let historyEntries = 0;
   for await (const entry of driver.history(inHistory)) if (person.amend(entry)) historyEntries++;
   const keys: KeptKey[] = [];
-  for await (const key of driver.keptKeys?.(queues) ?? []) {
+  for await (const key of driver.keptKeys(queues)) {
     // A server's apps share one table of keys, and another app would not see that its key was hidden.
     const isInScope = key.queue === undefined || (queues?.includes(key.queue) ?? true);
     if (isInScope && person.isInKey(key.name)) keys.push(key);
@@ -71,27 +70,27 @@ export async function forget(connection: MailConnection, typed: string, options:
 
   if (!dryRun) {
     // The keys of removed mail stay taken, so that a mailing which is added again leaves this person out.
-    await driver.record?.(ofRemoved.map((key) => ({ key })));
+    await driver.record(ofRemoved.map((key) => ({ key })));
     await hideKeys(driver, keys);
     await forgetInNotes(driver, person);
     await new BlockList(connection).forget(address);
-    await driver.amendHistory?.(inHistory, person.amend);
-    await driver.tidy?.();
+    if (driver.features.amendsHistory) await driver.amendHistory(inHistory, person.amend);
+    await driver.tidy();
   }
   const { mentioning, ...keptMail } = withStorageErrors(home, () =>
     forgetKeptMail(connection.tasks.keptMail, person, dryRun),
   );
   const logFiles = withStorageErrors(home, () => forgetInLogs(home, person, dryRun));
   // Last, since it may need room on the disk that is not there.
-  if (!dryRun) await driver.purge?.();
+  if (!dryRun) await driver.purge();
   const unreached = [
     ...(reachedWaiting ? [] : [`the jobs that wait in ${connection.config.driver}, which will still run`]),
-    ...(driver.amendHistory ? [] : ["the history, which this driver cannot change"]),
+    ...(driver.features.amendsHistory ? [] : ["the history, which this driver cannot change"]),
     ...mentioning.map((path) => `${path}, which is someone else's mail and mentions the address`),
     ...copies.unreached,
     ...placesBeyond(connection, scope, person),
   ];
-  if (!driver.amendHistory) historyEntries = 0;
+  if (!driver.features.amendsHistory) historyEntries = 0;
   const removedCopies = copies.changed;
   return { address, ...stored, removedCopies, historyEntries, keys: keys.length, logFiles, keptMail, unreached };
 }
@@ -105,10 +104,8 @@ async function forgetInQueue(
   const result: QueueResult = { removed: [], edited: [], left: [], keys: [], reachedWaiting: true };
   const alone: Pick<JobRecord, "id" | "key" | "queue">[] = [];
   const shared: string[] = [];
-  for await (const { job, state } of reachable(
-    listWithoutAttachments(scope, {}),
-    () => (result.reachedWaiting = false),
-  )) {
+  const stored = listWithoutAttachments(scope, {});
+  for await (const { job, state } of stored) {
     const { id, key } = job;
     const { deliveries = [] } = connection.tasks.describeMail(job) ?? {};
     const own = deliveries.find((delivery) => person.is(delivery));
@@ -126,6 +123,7 @@ async function forgetInQueue(
       if (isInKey || mentions(edited, person)) leave(SHARED);
     }
   }
+  result.reachedWaiting = stored.isComplete;
 
   for (const { id, key, queue: own } of alone) {
     if (key !== undefined) result.keys.push({ name: key, id, queue: own, until: Date.now() + DONE_KEY_TTL_MS });
@@ -146,7 +144,7 @@ async function forgetInQueue(
 }
 
 /** The reason for a hold, or a notice that is still to go, may quote the address. */
-async function forgetInNotes(driver: Driver, person: Person): Promise<void> {
+async function forgetInNotes(driver: CompleteDriver, person: Person): Promise<void> {
   for (const [name, text] of await driver.readNotes()) {
     const value: unknown = unlessThrows(() => JSON.parse(text));
     if (!person.isIn(value)) continue;

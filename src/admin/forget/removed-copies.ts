@@ -3,7 +3,6 @@
 import { existsSync } from "node:fs";
 import { isClosedFolder } from "../../drivers/file/access.js";
 import { locateQueue } from "../../drivers/file/disk.js";
-import { FileDriver } from "../../drivers/file/driver.js";
 import { copyFoldersOf } from "../../drivers/file/edits/edits.js";
 import { removedFolderOf } from "../../drivers/file/edits/removals.js";
 import type { DryRun } from "../../jobs/change/remove-retry.js";
@@ -40,7 +39,6 @@ export async function forgetRemovedCopies(
 /** These jobs are out of the queue already, so one that cannot do without the address is deleted. */
 async function forgetIn(connection: Connection, person: Person, { queue, dryRun }: InQueue & DryRun): Promise<number> {
   const { driver, queues } = await connection.scope(queue);
-  if (!(driver instanceof FileDriver)) return 0;
   const amend = (job: JobRecord): JobRecord | undefined => {
     const { deliveries = [] } = connection.tasks.describeMail(job) ?? {};
     const own = deliveries.find((delivery) => person.is(delivery));

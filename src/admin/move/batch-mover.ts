@@ -1,15 +1,15 @@
 import { isSerializedPhp } from "../../codec/laravel.js";
-import { reachable } from "../../drivers/capabilities.js";
 import type { MoveLock } from "../../jobs/state/move-lock.js";
 import type { Capabilities } from "../../model/capabilities.js";
-import type { Driver, PushResult } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { PushResult } from "../../model/driver.js";
 import { isBulkQueue, isUrgentQueue, type JobRecord, newJobId } from "../../model/job.js";
 import { isJobqError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 
 export interface MoveTarget {
   readonly name: string;
-  readonly driver: Driver;
+  readonly driver: CompleteDriver;
   readonly capabilities: Capabilities;
   /** Where the jobs of an ordinary queue land, unless the target's commands cover all queues. */
   readonly queue: string;
@@ -71,7 +71,7 @@ export class BatchMover {
     const queues = capabilities.coversEveryQueue
       ? undefined
       : [...new Set([urgentQueue, queue, bulkQueue, ...sourceQueues])];
-    for await (const { job } of reachable(driver.list({ queues }))) {
+    for await (const { job } of driver.list({ queues })) {
       this.#taken.add(job.id);
       if (isFromBroker && !isAdding) earlier.add(job.id);
       if (!isAdding || (isFromBroker && earlier.mayHave(job.id))) this.#copies.set(job.id, contentOf(job));

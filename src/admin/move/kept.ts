@@ -16,14 +16,14 @@ export async function moveKept({ driver, queues }: MoveSource, target: MoveTarge
   const isOwn = ({ queue }: KeptKey): boolean => queues === undefined || queues.some((own) => own === queue);
   // Up to 0.2.0 a key did not name its queue. It may be another application's, so it is only copied.
   const keys: KeptKey[] = [];
-  for await (const key of driver.keptKeys?.(queues) ?? []) if (isOwn(key) || key.queue === undefined) keys.push(key);
+  for await (const key of driver.keptKeys(queues)) if (isOwn(key) || key.queue === undefined) keys.push(key);
   await copyHiddenKeys(driver, target.driver);
-  if (!target.driver.record) return keys.length;
+  if (!target.driver.features.keepsReceipts) return keys.length;
   for (const batch of inBatches(keys, KEYS_PER_WRITE)) {
     await target.driver.record(
       batch.map((key) => ({ key: { ...key, queue: mover.queueFor(key.queue ?? target.queue) } })),
     );
-    await driver.record?.(batch.filter(isOwn).map((key) => ({ key: { ...key, until: 0 } })));
+    await driver.record(batch.filter(isOwn).map((key) => ({ key: { ...key, until: 0 } })));
   }
   return 0;
 }

@@ -106,7 +106,7 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
     const paused = [...new Set((await pausedByUser(source, lock, nonEmpty)).map((queue) => mover.queueFor(queue)))];
     await pause({ driver: target.driver, queues: paused });
     await wait(LAST_CLAIM_MS);
-    await mover.readTarget(nonEmpty, source.driver.drain !== undefined);
+    await mover.readTarget(nonEmpty, source.driver.features.drainsJobs);
     await moveListed(source, target, mover);
     const blockedUntil = await moveDrained(source, mover, lock.interruptedAt);
     const left = total(await source.driver.count(source.queues));
@@ -128,11 +128,9 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
 
 async function refuseSameStorage(source: MoveSource, target: MoveTarget, lock: MoveLock): Promise<void> {
   // Two connections to one broker can each have notes of their own.
-  const sourceQueues = await Promise.all(source.queues?.map((queue) => source.driver.identify?.(queue)) ?? []);
-  const targetQueues = await Promise.all(
-    [target.urgentQueue, target.queue, target.bulkQueue].map((queue) => target.driver.identify?.(queue)),
-  );
-  const isSameQueue = targetQueues.some((name) => name !== undefined && sourceQueues.includes(name));
+  const sourceQueues = await source.driver.identifyQueues(source.queues ?? []);
+  const targetQueues = await target.driver.identifyQueues([target.urgentQueue, target.queue, target.bulkQueue]);
+  const isSameQueue = targetQueues.some((name) => sourceQueues.includes(name));
   if (!isSameQueue && !(await lock.isVisibleTo(target.driver))) return;
   throw new UsageError(
     `the connections "${source.name}" and "${target.name}" keep their jobs in the same place`,

@@ -1,15 +1,14 @@
 // The two ways to get jobs out of a source: from its list, and as a broker hands them out.
 import { setTimeout as wait } from "node:timers/promises";
-import { locate, reachable, removeLocated } from "../../drivers/capabilities.js";
-import { capabilitiesOf } from "../../model/capabilities.js";
-import type { Drained, Driver, Located, Queues } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { Drained, Located, Queues } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { SECOND } from "../../util/duration.js";
 import type { BatchMover, MoveTarget } from "./batch-mover.js";
 
 export interface MoveSource {
   readonly name: string;
-  readonly driver: Driver;
+  readonly driver: CompleteDriver;
   readonly queues: Queues;
   /** The length of a lease there, in milliseconds. */
   readonly retryAfter: number;
@@ -27,18 +26,18 @@ const MAX_HELD = 100;
 
 export async function moveListed(source: MoveSource, target: MoveTarget, mover: BatchMover): Promise<void> {
   const { driver, queues, signal } = source;
-  const remove = (jobs: readonly Located[]): Promise<Located[]> => removeLocated(driver, jobs, queues);
+  const remove = (jobs: readonly Located[]): Promise<Located[]> => driver.removeLocated(jobs);
   const onePass = async (isWanted: (job: Located) => boolean): Promise<void> => {
     for (const state of ["failed", "pending", "delayed"] as const) {
       const size = target.capabilities.listsWaitingJobs || state === "failed" ? BATCH_JOBS : BROKER_BATCH_JOBS;
-      for await (const batch of batches(reachable(locate(driver, { queues, states: [state] })), isWanted, size)) {
+      for await (const batch of batches(driver.locate({ queues, states: [state] }), isWanted, size)) {
         if (signal?.aborted) return;
         await mover.takeBack(await mover.moveBatch(batch, remove));
       }
     }
   };
-  if (mover.inDoubt.size > 0 && capabilitiesOf(driver).listsWaitingJobs)
-    await mover.forgetDoubtsExcept(locate(driver, { queues }));
+  if (mover.inDoubt.size > 0 && driver.capabilities.listsWaitingJobs)
+    await mover.forgetDoubtsExcept(driver.locate({ queues }).whole());
   // These go first, because a move that is killed later cannot tell an earlier copy from a duplicate id that it moved.
   if (mover.expectsCopies) await onePass((job) => mover.matchCopy(job));
   // Jobs are added, come due and come back from workers meanwhile, so repeat until a pass moves nothing.
@@ -54,7 +53,7 @@ export async function moveDrained(
   mover: BatchMover,
   interruptedAt = 0,
 ): Promise<number | undefined> {
-  if (!driver.drain) return undefined;
+  if (!driver.features.drainsJobs) return undefined;
   const held = new Set<Drained>();
   const finish = async (claims: readonly Drained[]): Promise<Drained[]> => {
     const ended = await driver.settle(claims.map((claim) => ({ claim, action: "finish", job: claim.job })));

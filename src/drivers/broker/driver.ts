@@ -1,13 +1,13 @@
 // Waiting jobs are messages in the broker. The ledger holds failed jobs, jobs on their way to the broker, and the rare
 // job that its errors or progress have made too large to go back there.
 import type { BlockStore } from "../../model/blocks.js";
-import { capabilitiesOf } from "../../model/capabilities.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError, type Rewrite } from "../../model/job.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { BROKER } from "../capabilities.js";
+import { completeDriver } from "../complete.js";
 import { redateDoneKeys } from "../done-keys.js";
 import type { Broker } from "./broker.js";
 import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";
@@ -23,7 +23,7 @@ export async function brokerDriver(
   makeBroker: () => Broker,
 ): Promise<contract.Driver> {
   try {
-    return new BrokerDriver(config, makeBroker(), new BrokerLedger(ledgerDriver, config.name));
+    return new BrokerDriver(config, makeBroker(), new BrokerLedger(completeDriver(ledgerDriver), config.name));
   } catch (error) {
     await ledgerDriver.close();
     throw error;
@@ -170,7 +170,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   async purge(): Promise<void> {
-    await this.#ledger.driver.purge?.();
+    await this.#ledger.driver.purge();
   }
 
   record(receipts: readonly Receipt[]): Promise<void> {
@@ -204,13 +204,13 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
 
   async tidy(): Promise<void> {
     await this.#outbox.sendLeftovers((await this.findQueues()).map(({ queue }) => queue));
-    await this.#ledger.driver.tidy?.();
+    await this.#ledger.driver.tidy();
   }
 
   async clockWasSetBack(queues: contract.Queues): Promise<void> {
     const { driver } = this.#ledger;
     // A file store knows when it kept each key, and so can allow for the present clock being the wrong one.
-    if (capabilitiesOf(driver).file !== undefined) await driver.clockWasSetBack?.(undefined);
+    if (driver.capabilities.file !== undefined) await driver.clockWasSetBack(undefined);
     else await redateDoneKeys(this, queues);
   }
 

@@ -3,18 +3,18 @@
 
 import { setTimeout as pause } from "node:timers/promises";
 import type { BlockStore } from "../../model/blocks.js";
-import { capabilitiesOf } from "../../model/capabilities.js";
+import { checkTimedKeys } from "../../model/capabilities.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
-import { type Driver, SKIP_NOTHING } from "../../model/driver.js";
+import { SKIP_NOTHING } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, type Rewrite, revived, taskKey } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
-import { DamagedQueueError, UnsupportedError } from "../../util/errors.js";
+import { DamagedQueueError } from "../../util/errors.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
-import { checkTimedKeys, locate, removeLocated } from "../capabilities.js";
 
 const FORMAT = 1;
 /** A process that is sending jobs takes the next few from the ledger sooner than this. */
@@ -55,10 +55,10 @@ function prefixed(prefix: string, unprefixed: string): string {
 export class BrokerLedger {
   readonly destinations: Destinations;
   readonly restores: Restores;
-  readonly driver: contract.Driver;
+  readonly driver: CompleteDriver;
   readonly #prefix: string;
 
-  constructor(ledgerDriver: contract.Driver, connection: string) {
+  constructor(ledgerDriver: CompleteDriver, connection: string) {
     this.driver = ledgerDriver;
     const name = encoded(connection);
     this.#prefix = `${name}/`;
@@ -73,7 +73,7 @@ export class BrokerLedger {
     options?: contract.PushOptions,
     alongside: readonly JobRecord[] = [],
   ): Promise<contract.PushResult[]> {
-    checkTimedKeys(this.driver, jobs);
+    checkTimedKeys(this.driver.capabilities, jobs);
     const envelopes = jobs.map((job) => ({
       ...this.#wrap(job, { staysInLedger: job.failedAt !== undefined }),
       timedKey: job.timedKey && { ...job.timedKey, name: this.#name(job.timedKey.name) },
@@ -90,7 +90,7 @@ export class BrokerLedger {
   async adopt(job: JobRecord): Promise<void> {
     const envelope = this.#wrap(job, { staysInLedger: true });
     // The file store keeps one job for each id. A server keeps both, and looking there would cost a scan.
-    const [result] = await this.driver.push([envelope], { skipStored: capabilitiesOf(this.driver).hasUniqueIds });
+    const [result] = await this.driver.push([envelope], { skipStored: this.driver.capabilities.hasUniqueIds });
     if (result?.added) return;
     if (result?.id === envelope.id) await this.adopt({ ...job, id: newJobId() });
     else await this.driver.push([{ ...envelope, key: undefined }]);
@@ -125,7 +125,7 @@ export class BrokerLedger {
   }
 
   async record(receipts: readonly Receipt[]): Promise<void> {
-    if (receipts.length > 0) await this.driver.record?.(receipts.map((receipt) => this.#prefixedReceipt(receipt)));
+    if (receipts.length > 0) await this.driver.record(receipts.map((receipt) => this.#prefixedReceipt(receipt)));
   }
 
   async count(queue: string): Promise<contract.QueueCount | undefined> {
@@ -147,21 +147,20 @@ export class BrokerLedger {
   async *list(filter: contract.JobFilter & { queues: readonly string[] }): AsyncIterable<contract.ListedJob> {
     const { queues, states } = filter;
     const ids = filter.ids && this.#names(filter.ids);
-    for await (const { job, state } of this.driver.list({ queues: this.#names(queues), states, ids })) {
+    for await (const { job, state } of this.driver.list({ queues: this.#names(queues), states, ids }).whole()) {
       yield { job: unwrap(job), state };
     }
   }
 
   async *locate(queues: readonly string[], states: contract.JobFilter["states"]): AsyncIterable<LocatedInLedger> {
-    for await (const envelope of locate(this.driver, { queues: this.#names(queues), states })) {
+    for await (const envelope of this.driver.locate({ queues: this.#names(queues), states }).whole()) {
       yield { envelope, job: unwrap(envelope.job), state: envelope.state, spot: envelope.spot };
     }
   }
 
   async removeLocated(jobs: readonly LocatedInLedger[]): Promise<LocatedInLedger[]> {
     const envelopes = jobs.map(({ envelope }) => envelope);
-    const queues = [...new Set(envelopes.map(({ job }) => job.queue))];
-    const removed = new Set(await removeLocated(this.driver, envelopes, queues));
+    const removed = new Set(await this.driver.removeLocated(envelopes));
     return jobs.filter(({ envelope }) => removed.has(envelope));
   }
 
@@ -179,7 +178,7 @@ export class BrokerLedger {
   }
 
   async replaceJob(id: string, queues: readonly string[], change: Rewrite): Promise<JobRecord | undefined> {
-    const envelope = await this.driver.replaceJob?.(this.#name(id), this.#names(queues), (old) => ({
+    const envelope = await this.driver.replaceJob(this.#name(id), this.#names(queues), (old) => ({
       ...this.#wrap(change(unwrap(old)), { staysInLedger: true }),
       key: old.key,
     }));
@@ -194,7 +193,6 @@ export class BrokerLedger {
   }
 
   async amendHistory(queues: readonly string[], filter: contract.HistoryFilter, amend: contract.Amend): Promise<void> {
-    if (!this.driver.amendHistory) throw new UnsupportedError("the ledger's driver cannot change its history");
     const unprefixed = new Map(queues.map((queue) => [this.#name(queue), queue]));
     await this.driver.amendHistory({ ...filter, queues: [...unprefixed.keys()] }, (entry) => {
       const amended = amend({ ...entry, queue: unprefixed.get(entry.queue) ?? entry.queue });
@@ -203,14 +201,14 @@ export class BrokerLedger {
   }
 
   async *keptKeys(queues: readonly string[]): AsyncIterable<KeptKey> {
-    for await (const { name, id, queue, until } of this.driver.keptKeys?.(this.#names(queues)) ?? []) {
+    for await (const { name, id, queue, until } of this.driver.keptKeys(this.#names(queues))) {
       if (!name.startsWith(this.#prefix)) continue;
       yield { name: this.#unprefixed(name), id: this.#unprefixed(id), queue: queue && this.#unprefixed(queue), until };
     }
   }
 
   blockStore(queue: string): BlockStore | undefined {
-    return this.driver.blockStore?.(this.#name(queue));
+    return this.driver.blockStore(this.#name(queue));
   }
 
   async readNotes(): Promise<Map<string, string>> {
@@ -223,7 +221,7 @@ export class BrokerLedger {
   }
 
   async findRisks(queues: readonly string[]): Promise<Risk[]> {
-    const risks = (await this.driver.findRisks?.(this.#names(queues))) ?? [];
+    const risks = (await this.driver.findRisks(this.#names(queues))) ?? [];
     return risks.map((risk) => ({ ...risk, detail: `in the ledger, ${risk.detail}` }));
   }
 
@@ -292,10 +290,10 @@ function unwrap(envelope: JobRecord): JobRecord {
  * for which tasks. That is how any later process finds jobs that are unsent, or that no run takes.
  */
 class Destinations {
-  readonly #ledgerDriver: Driver;
+  readonly #ledgerDriver: CompleteDriver;
   readonly #noteName: string;
 
-  constructor(ledgerDriver: Driver, noteName: string) {
+  constructor(ledgerDriver: CompleteDriver, noteName: string) {
     this.#ledgerDriver = ledgerDriver;
     this.#noteName = noteName;
   }
@@ -338,11 +336,11 @@ interface RestorePlan {
  * still there, and tell it which jobs to leave out.
  */
 class Restores {
-  readonly #ledgerDriver: Driver;
+  readonly #ledgerDriver: CompleteDriver;
   /** The lists are jobs in this queue of the ledger, which nothing runs. */
   readonly #queue: string;
 
-  constructor(ledgerDriver: Driver, queue: string) {
+  constructor(ledgerDriver: CompleteDriver, queue: string) {
     this.#ledgerDriver = ledgerDriver;
     this.#queue = queue;
   }
@@ -351,7 +349,7 @@ class Restores {
     const wanted = new Set(ids);
     const queued = new Set<string>();
     const spentLists: JobRecord[] = [];
-    for await (const { job: list } of this.#ledgerDriver.list({ queues: [this.#queue] })) {
+    for await (const { job: list } of this.#ledgerDriver.list({ queues: [this.#queue] }).whole()) {
       const isLapsed = list.createdAt < Date.now() - DONE_KEY_TTL_MS;
       const listed: string[] = isLapsed ? [] : JSON.parse(list.data);
       for (const id of listed) queued.add(id);

@@ -1,5 +1,4 @@
-import { capabilitiesOf } from "../../model/capabilities.js";
-import type { Driver } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { isNotice, type JobRecord, newJobId } from "../../model/job.js";
 import { type Chain, findChain } from "../find/chain.js";
@@ -17,12 +16,12 @@ export interface AddedJob {
 
 /** What became of the job. Undefined if there is no trace of it any more. */
 export async function chainOfAdded(
-  driver: Driver,
+  driver: CompleteDriver,
   { id, queue, addedAt, isRemoved }: AddedJob,
   keepHistory: number,
 ): Promise<Chain | undefined> {
   const age = Date.now() - addedAt;
-  const scope = { driver, queues: capabilitiesOf(driver).coversEveryQueue ? undefined : [queue] };
+  const scope = { driver, queues: driver.capabilities.coversEveryQueue ? undefined : [queue] };
   const chain = await findChain(scope, id);
   // On a broker, a job that was purged, or whose history has lapsed, looks queued for as long as any other job is.
   const isGone = isRemoved || Math.abs(age) > Math.min(keepHistory, DONE_KEY_TTL_MS);

@@ -1,8 +1,7 @@
-// Removing, retrying and flushing stored jobs.
-import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import { isRecipient, type Receipt } from "../../model/history.js";
 import { hasExpired, isReturned, type JobRecord } from "../../model/job.js";
+import { Listing } from "../../model/listing.js";
 import { queueKeys } from "../../state/keys.js";
 import { Notes } from "../../state/notes.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
@@ -77,7 +76,8 @@ export async function stopMailing(
 ): Promise<EditResult> {
   const scope = await connection.scope(queue);
   // A backend that cannot list waiting jobs refuses here, before anything is stored.
-  if (!(await first(listWithoutAttachments(scope, { mailing })))) return { changed: [], unknown: [], running: [] };
+  if (!(await first(listWithoutAttachments(scope, { mailing }).whole())))
+    return { changed: [], unknown: [], running: [] };
   const notes = await Notes.read(scope.driver);
   const keys = queueKeys(scope.queues).map((name) => stopKey(name, mailing));
   for (const key of keys) await notes.update("stop", key, () => ({ at: Date.now() }));
@@ -94,7 +94,7 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
   const found = new Map<string, { mayHaveLog: boolean; addedId?: string; entry?: Buffer }>();
   const shared: string[] = [];
   const running: string[] = [];
-  for await (const { job, state } of chosen(connection, scope, query)) {
+  for await (const { job, state } of chosen(connection, scope, query).whole()) {
     if (query.to !== undefined && hasOthers(connection, job, query.to)) {
       shared.push(job.id);
       continue;
@@ -130,7 +130,7 @@ async function remove(connection: Connection, query: JobQuery, dryRun = false): 
 async function recordRemovals({ driver }: Scope, entries: readonly Buffer[]): Promise<void> {
   try {
     for (const batch of inBatches(entries, RECEIPTS_PER_WRITE))
-      await driver.record?.(batch.map((entry): Receipt => ({ history: JSON.parse(entry.toString()) })));
+      await driver.record(batch.map((entry): Receipt => ({ history: JSON.parse(entry.toString()) })));
   } catch (error) {
     if (!isJobqError(error, "STORAGE")) throw error;
     process.emitWarning(
@@ -140,12 +140,14 @@ async function recordRemovals({ driver }: Scope, entries: readonly Buffer[]): Pr
 }
 
 /** The jobs that a query picks to be changed. `to` is then a whole address, and not one that was corrected. */
-async function* chosen({ tasks }: Connection, scope: Scope, query: JobQuery): AsyncGenerator<MatchedJob> {
+function chosen({ tasks }: Connection, scope: Scope, query: JobQuery): Listing<MatchedJob> {
   const key = query.to === undefined ? undefined : wholeAddress(query.to);
-  for await (const listed of listWithoutAttachments(scope, query, tasks)) {
-    const { matched } = listed;
-    if (key === undefined || (matched && isTo(matched, key) && isRecipient(matched))) yield listed;
-  }
+  return new Listing(async function* () {
+    for await (const listed of listWithoutAttachments(scope, query, tasks).whole()) {
+      const { matched } = listed;
+      if (key === undefined || (matched && isTo(matched, key) && isRecipient(matched))) yield listed;
+    }
+  });
 }
 
 /** Whether the mail is also for someone other than this address or local name. */
@@ -156,15 +158,11 @@ function hasOthers({ tasks }: Connection, job: JobRecord, to: string): boolean {
 
 export async function flush(scope: Scope): Promise<FlushResult> {
   const ids: string[] = [];
-  let reachedWaiting = true;
-  for await (const { job } of reachable(
-    listWithoutAttachments(scope, { state: "delayed" }),
-    () => (reachedWaiting = false),
-  ))
-    if (isDeferred(job)) ids.push(job.id);
+  const delayed = listWithoutAttachments(scope, { state: "delayed" });
+  for await (const { job } of delayed) if (isDeferred(job)) ids.push(job.id);
   const changed = ids.length > 0 ? await scope.driver.requeue(ids, scope.queues, isDeferred) : [];
   await liftHolds(scope.driver);
-  return { changed, reachedWaiting };
+  return { changed, reachedWaiting: delayed.isComplete };
 }
 
 /** Whether the job waits only because of a relay or a hold, and not for a time of its own. */
@@ -176,7 +174,7 @@ function isDeferred({ taskName, failedAt, postponed, retryAt, availableAt = 0 }:
 export async function retryJobs(scope: Scope, ids: readonly string[], { dryRun }: DryRun): Promise<RetryResult> {
   const found = new Map<string, boolean>();
   const running: string[] = [];
-  for await (const { job, state } of listWithoutAttachments(scope, { ids })) {
+  for await (const { job, state } of listWithoutAttachments(scope, { ids }).whole()) {
     found.set(job.id, isHopeless(job));
     if (state === "running") running.push(job.id);
   }
@@ -197,14 +195,13 @@ export async function retryAll(
   if (states.some((state) => state !== "failed" && state !== "delayed"))
     throw new UsageError("only failed and delayed jobs can be retried", "Nothing was changed.");
   for (const state of states) {
-    for await (const { job } of reachable(
-      chosen(connection, scope, { ...query, state }),
-      () => (reachedWaiting = false),
-    )) {
+    const listing = chosen(connection, scope, { ...query, state });
+    for await (const { job } of listing) {
       const waitsForJobq = job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now();
       if (isReturned(job)) returned.push(job.id);
       else if (state === "failed" || waitsForJobq) found.set(job.id, isHopeless(job));
     }
+    reachedWaiting &&= listing.isComplete;
   }
   const result = await retry(scope, found, [], dryRun ? allBut([]) : undefined);
   return { ...result, ...(returned.length > 0 && { returned }), reachedWaiting };

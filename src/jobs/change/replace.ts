@@ -55,7 +55,7 @@ async function replaceHolder(
     });
     if (typeof swapped === "object") {
       // The new job starts afresh, so those who have the old mail would drop off the record.
-      if (history?.delivered) await driver.record?.([{ history }]);
+      if (history?.delivered) await driver.record([{ history }]);
       return { id: holder, added: true, replaced: true };
     }
     if (swapped === "running") {
@@ -65,7 +65,7 @@ async function replaceHolder(
       continue;
     }
     // A key is shared by all the queues of a server, so its job may still be waiting in another.
-    const found = queues ? ((await driver.findQueues?.()) ?? []) : [];
+    const found = queues ? await driver.findQueues() : [];
     const further = found.map(({ queue }) => queue).filter((queue) => !queues?.includes(queue));
     if (further.length > 0) {
       queues = [...(queues ?? []), ...further];

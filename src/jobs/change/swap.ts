@@ -1,6 +1,5 @@
 // Swapping one stored job for another with its id, while workers and other editors race for it.
 
-import { capabilitiesOf } from "../../model/capabilities.js";
 import type { JobRecord, Rewrite } from "../../model/job.js";
 import { UnsupportedError } from "../../util/errors.js";
 import type { Scope } from "../connection/scope.js";
@@ -15,14 +14,8 @@ export async function swapJob(
   id: string,
   change: Rewrite,
 ): Promise<JobRecord | "running" | "gone"> {
-  if (!driver.replaceJob) {
-    throw new UnsupportedError(
-      "this connection's driver cannot change a stored job",
-      "Nothing was changed. Remove the job, and add it again.",
-    );
-  }
   // Where finding an id takes no scan, one look is final.
-  const isExact = capabilitiesOf(driver).hasUniqueIds;
+  const isExact = driver.capabilities.hasUniqueIds;
   for (let misses = 0; misses < READINGS; ) {
     let wasFound = false;
     const job = await driver.replaceJob(id, queues, (old) => {

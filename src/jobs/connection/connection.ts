@@ -7,11 +7,13 @@ import { EVERY_SETTING, faultOf } from "../../config/faults.js";
 import type { Settings } from "../../config/settings.js";
 import { connectionConfig } from "../../config/settings.js";
 import { declaredFor } from "../../drivers/capabilities.js";
+import { completeDriver } from "../../drivers/complete.js";
 import { locateQueue } from "../../drivers/file/disk.js";
 import { FileDriver } from "../../drivers/file/driver.js";
 import { nullDriver, syncDriver } from "../../drivers/unstored.js";
 import { type Capabilities, capabilitiesOf } from "../../model/capabilities.js";
 import { nextStepOf } from "../../model/chain.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ConnectionConfig, Connector, Driver, Queues } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
 import { setMainQueue } from "../../state/notes.js";
@@ -35,7 +37,7 @@ export interface ManagerContext<Tasks extends KnownTasks = KnownTasks> {
   readonly connectors: ReadonlyMap<string, ConnectorFactory>;
   readonly lockFreeReads?: boolean;
   /** Tells whatever added these jobs, such as a schedule, that they were removed. */
-  markRemoved(driver: Driver, addedIds: readonly string[]): Promise<void>;
+  markRemoved(driver: CompleteDriver, addedIds: readonly string[]): Promise<void>;
 }
 
 type Connect = (config: ConnectionConfig, context: ManagerContext) => Driver | Promise<Driver>;
@@ -62,7 +64,7 @@ export class Connection<Tasks extends KnownTasks = KnownTasks> {
   readonly tasks: Tasks;
   readonly markRemoved: ManagerContext["markRemoved"];
   readonly #context: ManagerContext<Tasks>;
-  #driver: Promise<Driver> | undefined;
+  #driver: Promise<CompleteDriver> | undefined;
   #capabilities: Capabilities;
 
   constructor(
@@ -88,10 +90,10 @@ export class Connection<Tasks extends KnownTasks = KnownTasks> {
     if (!declaredFor(this.config)) await this.driver();
   }
 
-  driver(): Promise<Driver> {
+  driver(): Promise<CompleteDriver> {
     this.#driver ??= connectIfMeant(this.config, this.#context).then(
       (driver) => {
-        this.#capabilities = capabilitiesOf(driver);
+        this.#capabilities = driver.capabilities;
         if (!this.#capabilities.coversEveryQueue) setMainQueue(driver, this.config.queue);
         return driver;
       },
@@ -104,7 +106,7 @@ export class Connection<Tasks extends KnownTasks = KnownTasks> {
   }
 
   /** The driver, and the queues that a command touches: those it names, or else the connection's own. */
-  async scope(named?: string | readonly string[]): Promise<{ driver: Driver; queues: Queues; isAll: boolean }> {
+  async scope(named?: string | readonly string[]): Promise<{ driver: CompleteDriver; queues: Queues; isAll: boolean }> {
     const names = typeof named === "string" ? named.split(",").map((name) => name.trim()) : named;
     const bad = names?.length === 0 ? "" : names?.find((name) => !isQueueName(name));
     if (bad !== undefined) throw new UsageError(`${JSON.stringify(bad)} is not the name of a queue`);
@@ -137,10 +139,10 @@ export class Connection<Tasks extends KnownTasks = KnownTasks> {
 }
 
 /** A settings file that cannot be parsed may choose any queue. Then only one that is named, or in use, is opened. */
-async function connectIfMeant(config: ConnectionConfig, context: ManagerContext): Promise<Driver> {
+async function connectIfMeant(config: ConnectionConfig, context: ManagerContext): Promise<CompleteDriver> {
   const { settings } = context;
   if (isBackup(settings.home)) refuseLiveQueue(config);
-  const driver = await connect(config, context);
+  const driver = completeDriver(await connect(config, context));
   const fault = faultOf(settings, EVERY_SETTING);
   const isNamed = settings.file !== undefined && config.path === settings.file;
   if (!fault || isNamed || (await hasRecentRun(driver).catch(() => false))) return driver;

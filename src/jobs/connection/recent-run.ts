@@ -1,4 +1,4 @@
-import type { Driver } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import { Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
 
@@ -6,7 +6,7 @@ import { MINUTE } from "../../util/duration.js";
 export const RUN_EXPECTED_WITHIN_MS = 15 * MINUTE;
 
 /** Whether a run has lately used this driver's queue, which shows that a job put there will be seen. */
-export async function hasRecentRun(driver: Driver): Promise<boolean> {
+export async function hasRecentRun(driver: CompleteDriver): Promise<boolean> {
   const runs = (await Notes.read(driver)).all("lastRun");
   return [...runs.values()].some(({ at }) => at > Date.now() - RUN_EXPECTED_WITHIN_MS);
 }

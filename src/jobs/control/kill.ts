@@ -1,7 +1,6 @@
 // The caller's side of a kill: leave the request, see that it is obeyed, and take it back once it has served.
 import { hostname, userInfo } from "node:os";
 import { setTimeout as pause } from "node:timers/promises";
-import { capabilitiesOf } from "../../model/capabilities.js";
 import { SKIP_NOTHING } from "../../model/driver.js";
 import { dueAt, type JobRecord, lastError } from "../../model/job.js";
 import { NOT_STOPPED } from "../../model/task.js";
@@ -112,7 +111,7 @@ async function onceVisible(scope: Scope, id: string): Promise<LocationWithRun> {
  * which keeps any run from taking it meanwhile. Where one job cannot be picked out, the next run fails it.
  */
 async function failWaitingJob({ driver, queues }: Scope, job: JobRecord, reason: string): Promise<void> {
-  if (!capabilitiesOf(driver).honoursSkip) return;
+  if (!driver.capabilities.honoursSkip) return;
   if (dueAt(job) > 0) await driver.requeue([job.id], queues);
   const reasonFor = ({ id }: JobRecord): string | undefined => (id === job.id ? undefined : reason);
   const skip = { ...SKIP_NOTHING, reasons: new Set([reason]), reasonFor };

@@ -1,6 +1,4 @@
 import { setTimeout as pause } from "node:timers/promises";
-import { reachable } from "../../drivers/capabilities.js";
-import { capabilitiesOf } from "../../model/capabilities.js";
 import { hasNextStep } from "../../model/chain.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
@@ -43,7 +41,7 @@ export async function waitForJobs(scope: Scope, ids: readonly string[], options:
   if (!Array.isArray(ids)) throw new UsageError("waitForJobs takes a list of ids");
   const { timeout, signal } = options;
   const limit = timeout === undefined ? Number.POSITIVE_INFINITY : parseDuration(timeout, "the timeout");
-  const lag = capabilitiesOf(scope.driver).listsWaitingJobs ? 0 : BROKER_LAG;
+  const lag = scope.driver.capabilities.listsWaitingJobs ? 0 : BROKER_LAG;
   const startedAt = performance.now();
   let jobs = [...new Set(ids)].map((id): AwaitedJob => ({ id, state: "unknown", stepId: id }));
   let missingSince: number | undefined;
@@ -66,7 +64,7 @@ async function lookAgain(scope: Scope, jobs: readonly AwaitedJob[]): Promise<Awa
   const states = new Map<string, StepState>();
   const listing = scope.driver.list({ queues: scope.queues, ids: [...open], skipAttachments: true });
   if (open.size > 0) {
-    for await (const { job, state } of reachable(listing)) {
+    for await (const { job, state } of listing) {
       open.delete(job.id);
       if (isUnderWay({ state })) states.set(job.id, state);
     }

@@ -1,6 +1,5 @@
 // Follows a chain through the stored jobs and the history.
 
-import { skimJobs } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import { type ChainPlace, dueAt, isReturned, type JobState, lastError } from "../../model/job.js";
 import type { Scope } from "../connection/scope.js";
@@ -84,7 +83,7 @@ async function findStep(scope: Scope, id: string): Promise<FoundStep> {
 }
 
 async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
-  for await (const listed of skimJobs(driver, { queues }))
+  for await (const listed of driver.list({ queues, skipAttachments: true }))
     if (listed.job.chain?.before.some((step) => step.id === id) && !isReturned(listed.job)) return listed;
   return undefined;
 }

@@ -1,9 +1,9 @@
 // Finding and counting stored jobs.
 
-import { capabilitiesOf } from "../../model/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import type { Delivery } from "../../model/history.js";
 import { JOB_STATES, type JobState, taskKey } from "../../model/job.js";
+import { Listing } from "../../model/listing.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import type { KnownTasks } from "../connection/known-tasks.js";
@@ -37,11 +37,15 @@ export const QUERY_OPTIONS = [
 ];
 
 /** A query by `to`, `subject` or `search` needs `tasks`, which describe the jobs. */
-export async function* findJobs(
+export function findJobs(scope: Scope, query: JobQuery, tasks?: KnownTasks): Listing<MatchedJob> {
+  return new Listing(() => matchingJobs(scope, query, tasks));
+}
+
+async function* matchingJobs(
   { driver, queues }: Scope,
   query: JobQuery,
   tasks?: KnownTasks,
-): AsyncGenerator<MatchedJob> {
+): AsyncIterable<MatchedJob> {
   const states = statesOf(query);
   if (query.ids !== undefined && !Array.isArray(query.ids)) throw new UsageError("the ids must be a list");
   const filter = new Filter(query);
@@ -53,9 +57,9 @@ export async function* findJobs(
   const { ids, mailing, skipAttachments } = query;
   let toSkip = checkedOffset(query.offset);
   const isDriversOwn = !picksJobs({ ...query, ids: undefined, mailing: undefined, task: undefined });
-  const offset = toSkip > 0 && isDriversOwn && capabilitiesOf(driver).pagesJobs ? toSkip : undefined;
+  const offset = toSkip > 0 && isDriversOwn && driver.capabilities.pagesJobs ? toSkip : undefined;
   toSkip -= offset ?? 0;
-  for await (const listed of driver.list({ queues, states, ids, mailing, task, offset, skipAttachments })) {
+  for await (const listed of driver.list({ queues, states, ids, mailing, task, offset, skipAttachments }).whole()) {
     const { job } = listed;
     if (job.createdAt > addedBy || !filter.covers(job.createdAt)) continue;
     const match = filter.match(job, () => tasks?.describeMail(job));
@@ -70,10 +74,10 @@ export async function countJobs(scope: Scope, query: Omit<JobQuery, "limit">, ta
   const states = new Set(statesOf(query) ?? JOB_STATES);
   let total = 0;
   // A broker's counts include jobs that it cannot list, and may be estimates.
-  if (!picksJobs(query) && capabilitiesOf(scope.driver).listsWaitingJobs) {
+  if (!picksJobs(query) && scope.driver.capabilities.listsWaitingJobs) {
     for (const count of await scope.driver.count(scope.queues)) for (const state of states) total += count[state];
   } else {
-    for await (const _ of listWithoutAttachments(scope, query, tasks)) total++;
+    for await (const _ of listWithoutAttachments(scope, query, tasks).whole()) total++;
   }
   return total;
 }
@@ -85,7 +89,7 @@ export function picksJobs(query: JobQuery): boolean {
 }
 
 /** As `findJobs`, for a caller with no use for the contents of attachments. */
-export function listWithoutAttachments(scope: Scope, query: JobQuery, tasks?: KnownTasks): AsyncGenerator<MatchedJob> {
+export function listWithoutAttachments(scope: Scope, query: JobQuery, tasks?: KnownTasks): Listing<MatchedJob> {
   return findJobs(scope, { ...query, skipAttachments: true }, tasks);
 }
 

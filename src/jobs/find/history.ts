@@ -1,4 +1,5 @@
-import type { Driver, HistoryFilter } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { HistoryFilter } from "../../model/driver.js";
 import { type Delivery, type HistoryEntry, withDeliveries } from "../../model/history.js";
 import { EVERY_QUEUE } from "../../state/keys.js";
 import { Notes } from "../../state/notes.js";
@@ -66,7 +67,7 @@ export function asEnded(entry: HistoryEntry): HistoryEntry {
 }
 
 /** The driver's history in today's form, without the failures that 0.2.0 took back. */
-export async function* visibleHistory(driver: Driver, filter: HistoryFilter): AsyncGenerator<HistoryEntry> {
+export async function* visibleHistory(driver: CompleteDriver, filter: HistoryFilter): AsyncGenerator<HistoryEntry> {
   const withdrawn = (await Notes.read(driver)).get("withdrawn", EVERY_QUEUE) ?? [];
   for await (const entry of driver.history(filter)) {
     const isWithdrawn =

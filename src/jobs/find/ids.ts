@@ -1,5 +1,3 @@
-// From what a user typed to the id of a job.
-import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import type { Scope } from "../connection/scope.js";
@@ -17,11 +15,10 @@ const MAX_JOBS_NAMED = 5;
 export async function resolveIds(scope: Scope, typed: readonly string[], forFinishedToo = false): Promise<string[]> {
   const { driver, queues } = scope;
   const open = new Set(typed.filter((text) => text !== "" && !WHOLE_ID.test(text)));
-  if (open.size > 0)
-    for await (const { job } of reachable(driver.list({ queues, ids: [...open] }))) open.delete(job.id);
+  if (open.size > 0) for await (const { job } of driver.list({ queues, ids: [...open] })) open.delete(job.id);
   if (open.size === 0) return [...typed];
 
-  const stored = await endingWith(open, skimJobs(driver, { queues }), ({ job }) => job.id);
+  const stored = await endingWith(open, driver.list({ queues, skipAttachments: true }), ({ job }) => job.id);
   const finished = await endingWith(open, driver.history({ queues }), ({ id }) => id);
   return typed.map((text) => {
     const [ofStored = [], ofFinished = []] = [stored.get(text), finished.get(text)];
@@ -36,12 +33,11 @@ export async function resolveIds(scope: Scope, typed: readonly string[], forFini
 /** The id of the stored job with this key, or else of the last one that had it and finished. */
 export async function idForKey(scope: Scope, key: string): Promise<string | undefined> {
   const { driver, queues } = scope;
-  let gap: unknown;
   const stored = findJobs(scope, { key, skipAttachments: true });
-  for await (const { job } of reachable(stored, (why) => (gap = why))) return job.id;
+  for await (const { job } of stored) return job.id;
   for await (const entry of driver.history({ queues })) if (entry.key === key) return entry.id;
   // Where waiting jobs cannot be listed, "there is none" could be wrong.
-  if (gap) throw gap;
+  if (stored.gap) throw stored.gap;
   return undefined;
 }
 

@@ -1,5 +1,3 @@
-// The one answer to "where is this job?".
-import { reachable } from "../../drivers/capabilities.js";
 import type { ListedJob } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { isReturned, type JobState } from "../../model/job.js";
@@ -29,9 +27,9 @@ interface LookupOptions {
 /** The store is read before the history, so a job that finishes meanwhile is found in one or the other. */
 export async function lookUp(scope: Scope, id: string, options: LookupOptions = {}): Promise<JobLocation> {
   const { driver, queues } = scope;
-  let gap: Error | undefined;
   const listing = driver.list({ queues, ids: [id], skipAttachments: !options.withAttachments });
-  const stored = await first(reachable(listing, (why) => (gap = why)));
+  const stored = await first(listing);
+  const { gap } = listing;
   if (stored && !(options.skipReturned && isReturned(stored.job))) return { state: stored.state, stored };
 
   let finished = await latestEntry(scope, id);

@@ -2,7 +2,8 @@
 
 import { setTimeout as pause } from "node:timers/promises";
 import { liveness } from "../../drivers/file/owner.js";
-import type { Driver, ListedJob } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { ListedJob } from "../../model/driver.js";
 import { Notes, type RunningAttempt, type RunningNote } from "../../state/notes.js";
 import type { Scope } from "../connection/scope.js";
 import { type JobLocation, lookUp } from "./lookup.js";
@@ -45,7 +46,7 @@ export function hasDied(owner: string, { until }: RunningNote): boolean {
 }
 
 /** The latest attempt at the job that a run has told of, and has not yet ended. */
-async function findRunning(driver: Driver, id: string): Promise<RunningAt | undefined> {
+async function findRunning(driver: CompleteDriver, id: string): Promise<RunningAt | undefined> {
   const notes = (await Notes.read(driver)).all("running");
   const found = [...notes].flatMap(([owner, note]) =>
     note.attempts

@@ -1,22 +1,21 @@
-// Waits are stored as times, so those that jobq set while the clock was fast would outlast the correction by the whole
-// error. A last run that is dated in the future shows the correction, and the next run ends those waits.
-import { skimJobs } from "../../drivers/capabilities.js";
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
-import type { Driver, Queues } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { Queues } from "../../model/driver.js";
 import { Notes } from "../../state/notes.js";
 import { SECOND } from "../../util/duration.js";
+import { unlessUnsupported } from "../../util/errors.js";
 
 const CHECK_INTERVAL_MS = 10 * SECOND;
 
 export class ClockWatch {
-  readonly #driver: Driver;
+  readonly #driver: CompleteDriver;
   readonly #queues: Queues;
   /** The clock at the last check. A run's own heartbeat overwrites the last run, so a long run relies on this. */
   #checkedAt = Date.now();
   #timer: NodeJS.Timeout | undefined;
   #checking: Promise<void> | undefined;
 
-  constructor(driver: Driver, queues: Queues) {
+  constructor(driver: CompleteDriver, queues: Queues) {
     this.#driver = driver;
     this.#queues = queues;
   }
@@ -49,7 +48,7 @@ export class ClockWatch {
       ([queue, { at }]) => (this.#queues?.includes(queue) ?? true) && isAhead(at),
     );
     if (runsAhead.length > 0 || isAhead(this.#checkedAt)) {
-      await driver.clockWasSetBack?.(this.#queues);
+      await driver.clockWasSetBack(this.#queues);
       await this.#endWaits(now);
     }
     // Reset the last run last, so that a crash repeats the repair.
@@ -62,7 +61,7 @@ export class ClockWatch {
     const driver = this.#driver;
     const due: string[] = [];
     const notYetDue: string[] = [];
-    for await (const { job } of skimJobs(driver, { queues: this.#queues, states: ["delayed"] })) {
+    for await (const { job } of driver.list({ queues: this.#queues, states: ["delayed"], skipAttachments: true })) {
       const { availableAt = 0, retryAt = 0 } = job;
       // A put-back does not record when it was set. If it ends too soon, the job is only put back again.
       const wasPutBack = job.postponed !== undefined || job.attempts === 0;
@@ -70,6 +69,7 @@ export class ClockWatch {
         (availableAt > now ? notYetDue : due).push(job.id);
     }
     if (due.length > 0) await driver.requeue(due, this.#queues);
-    for (const id of notYetDue) await driver.replaceJob?.(id, this.#queues, (job) => ({ ...job, retryAt: undefined }));
+    for (const id of notYetDue)
+      await unlessUnsupported(driver.replaceJob(id, this.#queues, (job) => ({ ...job, retryAt: undefined })));
   }
 }

@@ -2,7 +2,8 @@
 // taken. A job that ends quickly costs it no read and no write.
 import { hostname } from "node:os";
 import { newOwner } from "../../drivers/file/owner.js";
-import type { ConnectionConfig, Driver } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { ConnectionConfig } from "../../model/driver.js";
 import { lastError } from "../../model/job.js";
 import { noteKey } from "../../state/keys.js";
 import { Notes, type RunningAttempt } from "../../state/notes.js";
@@ -40,7 +41,7 @@ export class RunSupervisor implements Supervisor {
   #ticking: Promise<void> | undefined;
 
   constructor(
-    driver: Driver,
+    driver: CompleteDriver,
     config: ConnectionConfig,
     running: () => readonly RunningJob[],
     keptMail: () => { sweepIfDue(): Promise<void> },

@@ -1,5 +1,7 @@
 // Pauses and holds: the two reasons, beside a rate limit, for which due jobs do not run.
-import type { Driver, Queues } from "../../model/driver.js";
+
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { Queues } from "../../model/driver.js";
 import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
 import { type HoldNote, Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
@@ -93,7 +95,7 @@ export async function resume(scope: Scope): Promise<PauseResult> {
   return { queues: before.filter((queue) => !pauses.some((pause) => pause.queue === queue)), pauses };
 }
 
-export async function liftHolds(driver: Driver): Promise<void> {
+export async function liftHolds(driver: CompleteDriver): Promise<void> {
   const notes = await Notes.read(driver);
   for (const kind of ["hold", "leftToLaravel"] as const)
     for (const key of notes.all(kind).keys()) await notes.update(kind, key, () => undefined);

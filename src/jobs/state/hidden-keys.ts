@@ -1,6 +1,8 @@
 // A key such as `welcome-ada@example.com` must stay taken after Ada is forgotten, and may not name her. No driver can
 // look a key up by its hash, so such keys move to a note, which `add` asks about any key that could hold an address.
-import type { Driver, PushOptions, PushResult } from "../../model/driver.js";
+
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { PushOptions, PushResult } from "../../model/driver.js";
 import type { KeptKey } from "../../model/history.js";
 import { type JobRecord, keyToTake } from "../../model/job.js";
 import { type Note, Notes } from "../../state/notes.js";
@@ -14,20 +16,20 @@ export function hiddenKey(key: string): string {
 }
 
 /** Keeps these keys taken by their hashes alone, and drops those that have lapsed. */
-export async function hideKeys(driver: Driver, keys: readonly KeptKey[]): Promise<void> {
+export async function hideKeys(driver: CompleteDriver, keys: readonly KeptKey[]): Promise<void> {
   await addHidden(driver, Object.fromEntries(keys.map(({ name, id, until }) => [hiddenKey(name), { id, until }])));
-  await driver.record?.(keys.map((key) => ({ key: { ...key, until: 0 } })));
+  await driver.record(keys.map((key) => ({ key: { ...key, until: 0 } })));
 }
 
 /** For a move. */
-export async function copyHiddenKeys(source: Driver, target: Driver): Promise<void> {
+export async function copyHiddenKeys(source: CompleteDriver, target: CompleteDriver): Promise<void> {
   const { value } = await noteIn(source);
   if (value) await addHidden(target, value);
 }
 
 /** As `driver.push`, and it also leaves out the jobs whose keys are hidden. */
 export async function pushUnlessHidden(
-  driver: Driver,
+  driver: CompleteDriver,
   jobs: readonly JobRecord[],
   options: PushOptions,
 ): Promise<PushResult[]> {
@@ -42,13 +44,13 @@ export async function pushUnlessHidden(
   return takenBy.map((id) => (id === undefined ? (pushed.next().value as PushResult) : { id, added: false }));
 }
 
-async function addHidden(driver: Driver, added: HiddenKeys): Promise<void> {
+async function addHidden(driver: CompleteDriver, added: HiddenKeys): Promise<void> {
   await (await noteIn(driver)).update((earlier) => {
     const standing = Object.entries({ ...earlier, ...added }).filter(([, { until }]) => until > Date.now());
     return standing.length > 0 ? Object.fromEntries(standing) : undefined;
   });
 }
 
-async function noteIn(driver: Driver): Promise<Note<HiddenKeys>> {
+async function noteIn(driver: CompleteDriver): Promise<Note<HiddenKeys>> {
   return (await Notes.read(driver)).named<HiddenKeys>("hiddenKeys:*");
 }

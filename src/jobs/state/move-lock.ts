@@ -1,7 +1,7 @@
 import { hostname } from "node:os";
 import { pidExists } from "../../drivers/file/owner.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
-import type { Driver } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import { newJobId } from "../../model/job.js";
 import { type Note, Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
@@ -13,14 +13,14 @@ const STALE_AFTER_MS = 2 * MINUTE;
 
 /** Lets one move at a time work on a source. It is kept in the move note, along with the progress of the move. */
 export class MoveLock {
-  readonly #source: Driver;
+  readonly #source: CompleteDriver;
   #note: MoveNote;
   #isLost = false;
   readonly #stored: Note<MoveNote>;
   /** When the move that this one continues was last heard of. */
   readonly interruptedAt: number | undefined;
 
-  private constructor(source: Driver, note: MoveNote, stored: Note<MoveNote>) {
+  private constructor(source: CompleteDriver, note: MoveNote, stored: Note<MoveNote>) {
     this.#source = source;
     this.#note = note;
     this.#stored = stored;
@@ -28,7 +28,7 @@ export class MoveLock {
   }
 
   /** Claims the source for one move, or for the rest of an interrupted one. */
-  static async acquire(source: Driver, route: Route): Promise<MoveLock> {
+  static async acquire(source: CompleteDriver, route: Route): Promise<MoveLock> {
     const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: [] };
     const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, moveNote(new Notes(source)));
     const { to, queues, isAdding } = lock.note;
@@ -39,7 +39,7 @@ export class MoveLock {
   }
 
   /** The lock of an interrupted move. Rejects if a move is still at work. */
-  static async find(source: Driver): Promise<MoveLock | undefined> {
+  static async find(source: CompleteDriver): Promise<MoveLock | undefined> {
     const stored = moveNote(await Notes.read(source));
     const note = stored.value;
     if (note && isAlive(note)) throw otherMoveError();
@@ -59,7 +59,7 @@ export class MoveLock {
   }
 
   /** True when `driver` is the source under another name. */
-  async isVisibleTo(driver: Driver): Promise<boolean> {
+  async isVisibleTo(driver: CompleteDriver): Promise<boolean> {
     return moveNote(await Notes.read(driver)).value?.token === this.#note.token;
   }
 

@@ -2,7 +2,6 @@
 
 import { type EntryFields, entryFields } from "../../codec/entry.js";
 import { parseData } from "../../codec/json/values.js";
-import { reachable } from "../../drivers/capabilities.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { ListedJob } from "../../model/driver.js";
 import { dueAt, isReturned, type JobState, taskKey } from "../../model/job.js";
@@ -47,25 +46,26 @@ async function* withRateWaits(
   notes: Notes,
 ): AsyncGenerator<ForecastJob> {
   // A forecast would have to read every job that the offset or the search is there to pass over.
-  if (query.skipForecast || query.offset || query.search !== undefined) return yield* findJobs(scope, query, tasks);
+  if (query.skipForecast || query.offset || query.search !== undefined)
+    return yield* findJobs(scope, query, tasks).whole();
   const forecast = new RateForecast(tasks, notes);
   // Any other filter can hide jobs that are ahead of a listed job, in the line for the same rate limit.
   if (!picksJobs({ ...query, task: undefined })) {
-    for await (const listed of findJobs(scope, query, tasks)) yield forecast.next(listed);
+    for await (const listed of findJobs(scope, query, tasks).whole()) yield forecast.next(listed);
     return;
   }
   let times: Map<string, number | undefined> | undefined;
   const readLine = async (): Promise<Map<string, number | undefined>> => {
     const found = new Map<string, number | undefined>();
     const wanted = query.ids && new Set(query.ids);
-    for await (const listed of reachable(findJobs(scope, { state: "pending", skipAttachments: true }))) {
+    for await (const listed of findJobs(scope, { state: "pending", skipAttachments: true })) {
       const { rateLimitedUntil } = forecast.next(listed);
       if (wanted?.has(listed.job.id) ?? true) found.set(listed.job.id, rateLimitedUntil);
       if (found.size === wanted?.size) break;
     }
     return found;
   };
-  for await (const listed of findJobs(scope, query, tasks)) {
+  for await (const listed of findJobs(scope, query, tasks).whole()) {
     if (listed.state === "pending" && routeOf(tasks, listed.job)?.policy.rateLimit) {
       times ??= await readLine();
       yield { ...listed, rateLimitedUntil: times.get(listed.job.id) };

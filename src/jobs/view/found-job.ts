@@ -1,8 +1,8 @@
 // Questions that need both the stored jobs and the history.
 
-import { reachable } from "../../drivers/capabilities.js";
 import { type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
 import { isReturned, type JobRecord } from "../../model/job.js";
+import { Listing } from "../../model/listing.js";
 import { first } from "../../util/promises.js";
 import type { Connection } from "../connection/connection.js";
 import type { JobQuery } from "../find/find.js";
@@ -26,7 +26,7 @@ export async function findJob(
 ): Promise<FoundJob | undefined> {
   const listing = (): AsyncIterable<ForecastJob> => withForecast(connection, { ids: [id], queue, skipForecast });
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
-  let listed = await first(reachable(listing()));
+  let listed = await first(new Listing(listing));
   const finished =
     listed && listed.state !== "failed"
       ? undefined

@@ -1,6 +1,6 @@
 // A run's part in the notices. While there is nothing to tell, it loads no code to tell it with.
 
-import type { Driver } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Setup } from "../../schedules/definition.js";
 import { Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
@@ -15,7 +15,7 @@ const CALM_MS = 5 * MINUTE;
 
 export interface NoticeRound {
   readonly setup: Setup;
-  readonly driver: Driver;
+  readonly driver: CompleteDriver;
   readonly notes: Notes;
   /** A queue that this run takes from. */
   readonly queue: string;
@@ -26,7 +26,11 @@ export interface NoticeRound {
 }
 
 /** Call this before the verdicts are stored, so that no crash leaves a failure untold. Undefined if there is no news. */
-export function noteNews({ settings }: Setup, driver: Driver, verdicts: readonly Verdict[]): Promise<void> | undefined {
+export function noteNews(
+  { settings }: Setup,
+  driver: CompleteDriver,
+  verdicts: readonly Verdict[],
+): Promise<void> | undefined {
   if (!settings.notify) return undefined;
   const byChannel = channelsOf(settings)
     .map((channel) => ({ channel, own: verdicts.filter((verdict) => isNews(verdict, channel, settings)) }))

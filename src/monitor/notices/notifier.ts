@@ -6,7 +6,8 @@ import { chainOfAdded, newKey } from "../../jobs/add/added-job.js";
 import { draftJob } from "../../jobs/add/draft.js";
 import { isUnderWay } from "../../jobs/find/chain.js";
 import { EMAIL_TASK, NOTIFY_TASK } from "../../model/built-in-tasks.js";
-import type { Driver, PushResult } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { PushResult } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
 import type { Setup } from "../../schedules/definition.js";
 import type { Note } from "../../state/notes.js";
@@ -25,7 +26,7 @@ export interface NotifierPlan {
   readonly channel: Channel;
   readonly note: Note<NoticeNote>;
   readonly setup: Setup;
-  readonly driver: Driver;
+  readonly driver: CompleteDriver;
   /** Where the notice goes. */
   readonly queue: string;
   /** Absent unless it has just been read. */
@@ -88,12 +89,12 @@ async function isTooSoon({ note, driver, setup }: NotifierPlan, interval: number
   return step !== undefined && (isUnderWay(step) || isRecent(step.finishedAt ?? 0, interval));
 }
 
-async function storedAsFailed(driver: Driver, noted: readonly NotedJob[] = []): Promise<JobRecord[]> {
+async function storedAsFailed(driver: CompleteDriver, noted: readonly NotedJob[] = []): Promise<JobRecord[]> {
   if (noted.length === 0) return [];
   const ids = noted.map(({ id }) => id);
   const queues = [...new Set(noted.map(({ queue }) => queue))];
   const jobs = new Map<string, JobRecord>();
-  for await (const { job } of driver.list({ queues, ids, states: ["failed"] })) jobs.set(job.id, job);
+  for await (const { job } of driver.list({ queues, ids, states: ["failed"] }).whole()) jobs.set(job.id, job);
   return ids.flatMap((id) => jobs.get(id) ?? []);
 }
 

@@ -8,7 +8,7 @@ import { draftJob } from "../../jobs/add/draft.js";
 import { JobLogFiles } from "../../jobs/logs/folder.js";
 import { readParts } from "../../jobs/logs/log.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
-import type { Driver } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import { lastError } from "../../model/job.js";
 import type { Setup } from "../../schedules/definition.js";
 import { isJobqError, SettingsError } from "../../util/errors.js";
@@ -21,7 +21,7 @@ import { mailData } from "./report.js";
 const SIZES_IN_BYTES = [1_000_000, 20_000];
 
 /** Call this before the verdict is stored. The mail's key keeps a second call from adding it again. */
-export async function mailOutput(setup: Setup, driver: Driver, queue: string, verdict: Verdict): Promise<void> {
+export async function mailOutput(setup: Setup, driver: CompleteDriver, queue: string, verdict: Verdict): Promise<void> {
   const { job, result } = verdict;
   const to = outputRecipients(setup.settings, job, result) ?? [];
   const name = printable(job.scheduledBy === undefined || job.chain ? job.taskName : job.scheduledBy);

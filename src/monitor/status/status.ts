@@ -2,7 +2,6 @@
 // neither a worker nor a relay. Times are Unix milliseconds.
 
 import { existsSync } from "node:fs";
-import { skimJobs } from "../../drivers/capabilities.js";
 import { removalsOf } from "../../drivers/file/edits/removals.js";
 import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
@@ -157,7 +156,12 @@ export async function readActivity(scope: Scope, period: ActivityQuery["period"]
 export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {
   let jobs = 0;
   let latest: JobError | undefined;
-  for await (const { job } of skimJobs(driver, { queues, states: ["delayed"], skipScheduled: true })) {
+  for await (const { job } of driver.list({
+    queues,
+    states: ["delayed"],
+    skipScheduled: true,
+    skipAttachments: true,
+  })) {
     const error = job.errors?.at(-1);
     if (!error || firstTryAt(job, "delayed") === undefined) continue;
     jobs++;
@@ -174,7 +178,7 @@ async function* finishedSince({ driver, queues }: Scope, since: number, storesFa
   }
   if (!storesFailed) return;
   // A job that could not be read, or that was restored as failed, has no entry in the history.
-  for await (const { job } of driver.list({ queues, states: ["failed"], skipAttachments: true })) {
+  for await (const { job } of driver.list({ queues, states: ["failed"], skipAttachments: true }).whole()) {
     const { id, failedAt = 0, errors } = job;
     if (failedAt >= since && !failed.has(id)) yield { id, state: "failed", finishedAt: failedAt, errors };
   }

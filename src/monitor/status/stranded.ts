@@ -1,6 +1,5 @@
 // On a server, commands and runs cover only the queues that they are given. This finds the jobs that lie elsewhere.
 import { isQueueName } from "../../codec/fields.js";
-import { skimJobs } from "../../drivers/capabilities.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { exactName } from "../../jobs/connection/queues.js";
 import { readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
@@ -28,7 +27,7 @@ export async function findStranded(
   silence = USUAL_SILENCE,
 ): Promise<Stranded[]> {
   const driver = await connection.driver();
-  if (!covered || !driver.findQueues) return [];
+  if (!covered) return [];
   const stranded: Stranded[] = [];
   for (const found of await driver.findQueues()) {
     if (covered.includes(found.queue) || !isQueueName(found.queue)) continue;
@@ -64,7 +63,7 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
   if (whole) return whole;
   const count: QueueCount = { queue, pending: 0, delayed: 0, running: 0, failed: 0 };
   let read = 0;
-  const front = skimJobs(driver, { queues: [queue], states: ["pending", "delayed"], readOnly: true });
+  const front = driver.list({ queues: [queue], states: ["pending", "delayed"], readOnly: true, skipAttachments: true });
   for await (const { job, state } of front) {
     if (listsLedger || isOwn(job.taskName)) {
       const since = Math.max(job.createdAt, dueAt(job));

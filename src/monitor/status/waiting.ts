@@ -1,12 +1,12 @@
 // What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
 
-import { skimJobs } from "../../drivers/capabilities.js";
 import { type Conditions, readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
 import { HoldFinder } from "../../jobs/view/hold-finder.js";
 import { RateForecast, type RateWait, routeOf } from "../../jobs/view/rate-waits.js";
 import { mailboxesIn } from "../../mail/index.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
-import type { Driver, ListedJob, QueueCount } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
 import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
@@ -59,10 +59,10 @@ export async function readWaiting(connection: MailConnection, counts: QueueCount
   const { listsWaitingJobs } = connection.capabilities;
   const reader = new WaitReader(connection.tasks, await Notes.read(driver), Date.now() - maxAge);
   // Only a broker notes when it first sent to a queue, and on Redis asking would cost a scan.
-  const found = listsWaitingJobs ? [] : await driver.findQueues?.();
+  const found = listsWaitingJobs ? [] : await driver.findQueues();
   for (const count of counts) {
     const conditions = await readConditions({ driver, queues: [count.queue] });
-    const firstSentAt = found?.find(({ queue }) => queue === count.queue)?.firstSentAt;
+    const firstSentAt = found.find(({ queue }) => queue === count.queue)?.firstSentAt;
     const unrunSince = runsHaveStopped(conditions, maxAge) ? (conditions.lastRunAt ?? firstSentAt ?? 0) : Infinity;
     const idleSince = Math.min(unrunSince, ...conditions.pauses.map(({ since }) => since));
     const waits = listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
@@ -107,7 +107,7 @@ class WaitReader {
     this.#holds = new HoldFinder(tasks, holdsAndOutages(notes));
   }
 
-  async fromJobs(driver: Driver, { queue, pending, delayed, oldestDueAt = 0 }: QueueCount): Promise<Waits> {
+  async fromJobs(driver: CompleteDriver, { queue, pending, delayed, oldestDueAt = 0 }: QueueCount): Promise<Waits> {
     const waits: Waits = new Map();
     const forecast = new RateForecast(this.tasks, this.notes);
     const wasFull = new Set(this.#turnedAway().map(({ task }) => task));
@@ -201,12 +201,16 @@ class WaitReader {
     return this.tasks.find(key) ?? this.tasks.accounts.all.find(({ task }) => taskKey(task.name) === key)?.task;
   }
 
-  async *#jobs(driver: Driver, queue: string): AsyncGenerator<ListedJob> {
-    yield* skimJobs(driver, { queues: [queue], states: ["delayed"], skipScheduled: true });
+  async *#jobs(driver: CompleteDriver, queue: string): AsyncGenerator<ListedJob> {
+    yield* driver.list({ queues: [queue], states: ["delayed"], skipScheduled: true, skipAttachments: true });
     // Only the whole queue can show that a hold has no job left.
     const isAccountedFor = (hold: Outage): boolean => (hold.queue ?? queue) !== queue || this.#holds.met.has(hold);
     let read = 0;
-    for await (const listed of skimJobs(driver, { queues: [queue], states: ["running", "pending"] })) {
+    for await (const listed of driver.list({
+      queues: [queue],
+      states: ["running", "pending"],
+      skipAttachments: true,
+    })) {
       yield listed;
       if (++read >= FRONT && this.#holds.all.every(isAccountedFor)) return;
     }

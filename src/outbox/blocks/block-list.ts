@@ -179,7 +179,7 @@ export class BlockList {
   }
 
   async #storeIfAny(): Promise<BlockStore | undefined> {
-    return (await this.#connection.driver()).blockStore?.(this.#connection.config.queue);
+    return (await this.#connection.driver()).blockStore(this.#connection.config.queue);
   }
 
   async #store(): Promise<BlockStore> {

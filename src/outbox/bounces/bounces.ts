@@ -16,7 +16,7 @@ import {
   wentOut,
   withDeliveries,
 } from "../../model/history.js";
-import { UnsupportedError } from "../../util/errors.js";
+import { UnsupportedError, unlessUnsupported } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 import { BlockList } from "../blocks/block-list.js";
 import type { RawMessage } from "./sources.js";
@@ -74,7 +74,7 @@ export class BounceReader {
   static async open(connection: Connection, { queue, dryRun = false }: BounceOptions = {}): Promise<BounceReader> {
     const [scope, blockList] = [await connection.scope(queue), new BlockList(connection)];
     await blockList.requireSupport();
-    if (scope.driver.amendHistory) return new BounceReader(scope, blockList, dryRun);
+    if (scope.driver.features.amendsHistory) return new BounceReader(scope, blockList, dryRun);
     const advice = "Nothing was changed. A driver of your own needs amendHistory().";
     throw new UnsupportedError(`the connection "${connection.config.name}" cannot record a bounce`, advice);
   }
@@ -161,14 +161,16 @@ export class BounceReader {
       for (const { address } of entry.deliveries ?? []) {
         const mark = this.#marks.get(markKey(entry, address));
         if (!mark) continue;
-        await driver.replaceJob?.(entry.id, queues, (job) =>
-          job.createdAt === entry.createdAt ? withReply(job, { ...mark, address: addressKey(address) }) : job,
+        await unlessUnsupported(
+          driver.replaceJob(entry.id, queues, (job) =>
+            job.createdAt === entry.createdAt ? withReply(job, { ...mark, address: addressKey(address) }) : job,
+          ),
         );
       }
     }
     const since = entries.reduce((oldest, { finishedAt }) => Math.min(oldest, finishedAt), Infinity);
     const id = entries.length === 1 ? entries[0]?.id : undefined;
-    await driver.amendHistory?.({ queues, since, id }, (entry) => this.#marked(entry));
+    await driver.amendHistory({ queues, since, id }, (entry) => this.#marked(entry));
   }
 }
 

@@ -1,4 +1,3 @@
-import { skimJobs } from "../../drivers/capabilities.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { RateForecast, routeOf } from "../../jobs/view/rate-waits.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
@@ -26,7 +25,7 @@ export async function estimateLastStart(
   const pending = (await driver.count(queues)).reduce((sum, count) => sum + count.pending, 0);
   // The other jobs are read only if there are any.
   if (capabilities.listsWaitingJobs && pending > (start > now ? 0 : jobs.length)) {
-    for await (const { job } of skimJobs(driver, { queues, states: ["pending"] }))
+    for await (const { job } of driver.list({ queues, states: ["pending"], skipAttachments: true }))
       if (!ids.has(job.id) && routeOf(tasks, job) === task) ahead++;
   }
   const forecast = new RateForecast(tasks, await Notes.read(driver));

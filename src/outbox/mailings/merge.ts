@@ -3,7 +3,6 @@
 import { parse } from "node:path";
 import { reattachFrom, SMALLEST_DETACHED } from "../../codec/attachments.js";
 import { dataAsJson } from "../../codec/data.js";
-import { skimJobs } from "../../drivers/capabilities.js";
 import { AttachmentPool, type PooledAttachment } from "../../jobs/add/attachment-pool.js";
 import { BATCH_OPTIONS, type BatchOptions, bytesOf } from "../../jobs/add/batch.js";
 import { type AddOptions, type AddResult, type Drafts, draftJob, type Replacing } from "../../jobs/add/draft.js";
@@ -249,7 +248,7 @@ class MergeKeys {
       if (recipients.includes(FORGOTTEN) || this.#rules.reaches(recipients, first.job.data)) return;
       this.#faults.push(`row ${first.row}: the key "${key}" belongs to a mail for ${recipients.join(", ")} (${id})`);
     };
-    for await (const { job } of skimJobs(driver, { queues }))
+    for await (const { job } of driver.list({ queues, skipAttachments: true }))
       check(job.id, keyToTake(job), () => connection.tasks.find(job.taskName)?.describe?.(job).recipients);
     for await (const { id, key, state, recipients } of driver.history({ queues, since: Date.now() - DONE_KEY_TTL_MS }))
       if (state === "done") check(id, key, () => recipients);

@@ -1,6 +1,5 @@
 // What became of each recipient of one mailing.
 
-import { reachable } from "../../drivers/capabilities.js";
 import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { Filter, longestPlainText } from "../../jobs/find/filter.js";
@@ -34,7 +33,7 @@ export async function readMailing(tasks: KnownTasks, scope: Scope, name: string)
   const byJob = new Map<string, MailingRecipient[]>();
   const laterKeys = new Set<string | undefined>();
   // The store is read before the history, so a job that finishes meanwhile is found in one or the other.
-  for await (const listed of reachable(listWithoutAttachments(scope, { mailing: name }))) {
+  for await (const listed of listWithoutAttachments(scope, { mailing: name })) {
     const { job } = listed;
     if (byJob.has(job.id) || isReturned(job)) continue;
     const described = tasks.describeMail(job);

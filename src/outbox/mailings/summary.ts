@@ -1,10 +1,7 @@
-import { reachable, skimJobs } from "../../drivers/capabilities.js";
 import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { listWithoutAttachments } from "../../jobs/find/find.js";
 import { asEnded, visibleHistory } from "../../jobs/find/history.js";
-import type { MailingCount } from "../../model/driver.js";
-import { countInMailing } from "../../model/driver.js";
 import { type DeliveryInfo, type HistoryEntry, isRecipient, reportedIn, wentOut } from "../../model/history.js";
 import { isReturned, type JobState, keyOf } from "../../model/job.js";
 import { groupBy } from "../../util/group.js";
@@ -56,12 +53,12 @@ export async function listMailings(tasks: KnownTasks, scope: Scope): Promise<Mai
   const mailings = new Map<string, Mailing>();
   const named = (name: string): Mailing =>
     mailings.get(name) ?? (mailings.set(name, newMailing(name)).get(name) as Mailing);
-  const { counts, ids } = await readStored(scope);
+  const { counts, ids } = await driver.storedMailings(queues);
   const countedAt = Date.now();
   for (const { mailing, createdAt, pending, delayed, running, failed } of counts) {
     tally(named(mailing), { state: "waiting", createdAt }, pending + delayed + running);
     if (failed === 0) continue;
-    for await (const { job } of listWithoutAttachments(scope, { mailing, state: "failed" }))
+    for await (const { job } of listWithoutAttachments(scope, { mailing, state: "failed" }).whole())
       if (!isReturned(job)) tally(named(mailing), counted("failed", job, tasks.describeMail(job)));
   }
 
@@ -75,13 +72,13 @@ export async function listMailings(tasks: KnownTasks, scope: Scope): Promise<Mai
     ended.set(id, { mailing, key, ...counted(entry.state, entry, entry) });
   }
   if (!ids && counts.length > 0)
-    for await (const { job } of driver.list({ queues, ids: [...ended.keys()], skipAttachments: true }))
+    for await (const { job } of driver.list({ queues, ids: [...ended.keys()], skipAttachments: true }).whole())
       if (!isReturned(job)) ended.delete(job.id);
 
   for (const [mailing, jobs] of groupBy([...ended.values()], (job) => job.mailing)) {
     const laterKeys = new Set<string | undefined>();
     if (mailings.has(mailing) && jobs.some(({ key, state }) => key !== undefined && !wentOut({ state })))
-      for await (const { job } of reachable(listWithoutAttachments(scope, { mailing }))) laterKeys.add(keyOf(job));
+      for await (const { job } of listWithoutAttachments(scope, { mailing })) laterKeys.add(keyOf(job));
     for (const job of jobs) if (!wasAddedAgain(job, laterKeys)) tally(named(mailing), job);
   }
   return [...mailings.values()].filter(({ total }) => total > 0).sort((a, b) => b.createdAt - a.createdAt);
@@ -133,17 +130,4 @@ export function tally(mailing: Mailing, { state, createdAt, finishedAt, copiesRe
   mailing.total += jobs;
   mailing.createdAt = Math.min(mailing.createdAt, createdAt);
   if (finishedAt !== undefined) mailing.lastFinishedAt = Math.max(mailing.lastFinishedAt ?? 0, finishedAt);
-}
-
-/** With the ids of the counted jobs, if they had to be read. */
-async function readStored({ driver, queues }: Scope): Promise<{ counts: MailingCount[]; ids?: Set<string> }> {
-  if (driver.countMailings) return { counts: await driver.countMailings(queues) };
-  const counts = new Map<string, MailingCount>();
-  const ids = new Set<string>();
-  for await (const { job, state } of skimJobs(driver, { queues })) {
-    if (job.mailing === undefined || ids.has(job.id) || isReturned(job)) continue;
-    countInMailing(counts, job.mailing, state, job.createdAt);
-    ids.add(job.id);
-  }
-  return { counts: [...counts.values()], ids };
 }

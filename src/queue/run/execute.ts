@@ -85,7 +85,7 @@ export async function execute(
     queues,
     observer,
     supervisor,
-    blockList: driver.blockStore?.(config.queue) && new BlockList(connection),
+    blockList: driver.blockStore(config.queue) && new BlockList(connection),
     enter: locks?.enter,
     isBusyElsewhere: locks?.isBusyElsewhere,
     beforeSettling: timekeeper.beforeSettling,

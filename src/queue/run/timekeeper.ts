@@ -8,7 +8,8 @@ import type { Connection } from "../../jobs/connection/connection.js";
 import { urgentQueueOf } from "../../jobs/connection/queues.js";
 import { RUN_EXPECTED_WITHIN_MS } from "../../jobs/connection/recent-run.js";
 import type { Scope } from "../../jobs/connection/scope.js";
-import type { Driver, Queues } from "../../model/driver.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
+import type { Queues } from "../../model/driver.js";
 import { inheritNews } from "../../monitor/notices/inherited.js";
 import { isCalm, noteNews, serveChannel } from "../../monitor/notices/notices.js";
 import { channelsOf } from "../../monitor/notices/state.js";
@@ -47,7 +48,7 @@ interface SchedulerObserver {
 
 export class Timekeeper {
   readonly #connection: Connection<Tasks>;
-  readonly #driver: Driver;
+  readonly #driver: CompleteDriver;
   readonly #queues: Queues;
   readonly #events: EventDispatcher;
   readonly #live: LiveTasks | undefined;
@@ -193,7 +194,7 @@ export class Timekeeper {
 /** Adds the jobs that are due, and returns when the next one is. While none is due, it only compares times. */
 async function serveSchedules(
   setup: Setup,
-  driver: Driver,
+  driver: CompleteDriver,
   notes: Notes,
   observer: SchedulerObserver,
 ): Promise<number> {

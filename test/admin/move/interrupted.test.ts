@@ -2,7 +2,6 @@ import "./no-claim-wait.js";
 import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { collect } from "../../../src/contract/trial.js";
-import { reachable } from "../../../src/drivers/capabilities.js";
 import { UnavailableError } from "../../../src/util/errors.js";
 import { ROOT } from "../../support/command.js";
 import { until } from "../../support/wait.js";
@@ -34,7 +33,7 @@ describe.for([
     await manager.move("to");
     const arrived = essence(await to.jobs());
     expect([...new Set(arrived)].sort()).toEqual(essence(jobs).sort());
-    expect(arrived.length - jobs.length).toBeLessThanOrEqual(to.driver.drain ? 10 * delays.length : 0);
+    expect(arrived.length - jobs.length).toBeLessThanOrEqual(to.driver.features.drainsJobs ? 10 * delays.length : 0);
     expect(await from.jobs()).toEqual([]);
     expect(await from.driver.readNotes()).toEqual(new Map());
   });
@@ -63,7 +62,7 @@ describe.for([{ broker: "beanstalkd", skip: noBeanstalkd }, { broker: "sqs" }])(
     });
     const backup = home.write("backup.json", JSON.stringify(Array.from({ length: 300 }, (_, n) => entry(n))));
     const { child, ended } = home.start(["add", "--batch", backup]);
-    const unsent = async () => (await collect(reachable(from.driver.list({ queues: [from.queue] })))).length;
+    const unsent = async () => (await collect(from.driver.list({ queues: [from.queue] }))).length;
     await until(async () => child.exitCode !== null || (await from.size()) - (await unsent()) > 30);
     child.kill("SIGKILL");
     expect((await ended).signal).toBe("SIGKILL");

@@ -190,7 +190,7 @@ test.each(["cc", "bcc"])("no %s goes of a mail whose whole To is blocked", async
 
 test("a driver that keeps no list still sends mailings, and refuses to block", async () => {
   const { queue, relay, replies, run } = await postOffice({ unsubscribeUrl: "https://example.com/u" });
-  Object.assign(await queue.connection.driver(), { blockStore: undefined });
+  Object.assign(await queue.connection.driver(), { blockStore: () => undefined });
   replies["gone@example.com"] = UNKNOWN;
   await merge(queue, ["ada@example.com", "gone@example.com"]);
   expect(await run()).toMatchObject({ done: 1, failed: 1 });

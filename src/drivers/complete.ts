@@ -1,0 +1,109 @@
+// The one place that asks whether a driver has a method. A fallback does the work in another way, or has nothing to
+// do, or refuses.
+
+import { capabilitiesOf } from "../model/capabilities.js";
+import type { CompleteDriver, StoredMailings } from "../model/complete-driver.js";
+import {
+  countInMailing,
+  type Driver,
+  type JobFilter,
+  type Located,
+  type MailingCount,
+  type Queues,
+  type Watch,
+} from "../model/driver.js";
+import { isReturned } from "../model/job.js";
+import { Listing } from "../model/listing.js";
+import { UnsupportedError } from "../util/errors.js";
+import { FileDriver } from "./file/driver.js";
+
+const NEVER_LISTENING: Watch = { isListening: false, stop: () => {} };
+
+export function completeDriver(driver: Driver): CompleteDriver {
+  const fileDriver = driver instanceof FileDriver ? driver : undefined;
+  return {
+    capabilities: capabilitiesOf(driver),
+    features: {
+      amendsHistory: driver.amendHistory !== undefined,
+      keepsReceipts: driver.record !== undefined,
+      drainsJobs: driver.drain !== undefined,
+      inspectsServer: driver.findRisks !== undefined,
+    },
+
+    // Every driver has these.
+    push: (...args) => driver.push(...args),
+    claim: (request) => driver.claim(request),
+    extend: (claims) => driver.extend(claims),
+    settle: (settlements) => driver.settle(settlements),
+    count: (queues) => driver.count(queues),
+    list: (filter) => new Listing(() => driver.list(filter)),
+    requeue: (...args) => driver.requeue(...args),
+    remove: (...args) => driver.remove(...args),
+    history: (filter) => driver.history(filter),
+    readNotes: () => driver.readNotes(),
+    swapNote: (name, expected, next) => driver.swapNote(name, expected, next),
+    close: () => driver.close(),
+
+    // These can be done with the required methods.
+    locate: (filter) => new Listing(() => driver.locate?.(filter) ?? locateById(driver, filter)),
+    removeLocated: (jobs) => driver.removeLocated?.(jobs) ?? removeById(driver, jobs),
+    storedMailings: async (queues) =>
+      driver.countMailings ? { counts: await driver.countMailings(queues) } : countByReading(driver, queues),
+
+    // These refuse.
+    async replaceJob(id, queues, change) {
+      if (driver.replaceJob) return driver.replaceJob(id, queues, change);
+      throw new UnsupportedError(
+        "this connection's driver cannot change a stored job",
+        "Nothing was changed. Remove the job, and add it again.",
+      );
+    },
+    async amendHistory(filter, amend) {
+      if (driver.amendHistory) return driver.amendHistory(filter, amend);
+      throw new UnsupportedError("the driver that keeps the history cannot change it");
+    },
+
+    // Without these, a driver has nothing to give or to keep.
+    record: async (receipts) => driver.record?.(receipts),
+    keptKeys: (queues) => driver.keptKeys?.(queues) ?? nothing(),
+    blockStore: (queue) => driver.blockStore?.(queue),
+    drain: async (queue, limit) => driver.drain?.(queue, limit) ?? [],
+    identifyQueues: async (queues) =>
+      (await Promise.all(queues.map((queue) => driver.identify?.(queue)))).filter((name) => name !== undefined),
+    findRisks: async (queues) => driver.findRisks?.(queues),
+    findQueues: async () => driver.findQueues?.() ?? [],
+    watchForJobs: (queues, wake) => driver.watchForJobs?.(queues, wake) ?? NEVER_LISTENING,
+    removedJobs: async () => fileDriver?.removedJobs() ?? [],
+
+    // Without these, a driver has nothing to clean up.
+    amendRemoved: async (amend) => fileDriver?.amendRemoved(amend),
+    purge: async () => driver.purge?.(),
+    tidy: async () => driver.tidy?.(),
+    clockWasSetBack: async (queues) => driver.clockWasSetBack?.(queues),
+  };
+}
+
+/** A driver without `locate` has unique ids, so a job's id serves as its spot. */
+async function* locateById(driver: Driver, filter: JobFilter): AsyncIterable<Located> {
+  for await (const listed of driver.list(filter)) yield { ...listed, spot: listed.job.id };
+}
+
+async function removeById(driver: Driver, jobs: readonly Located[]): Promise<Located[]> {
+  const ids = jobs.map(({ job }) => job.id);
+  const queues = [...new Set(jobs.map(({ job }) => job.queue))];
+  const removed = new Set(await driver.remove(ids, queues));
+  return jobs.filter(({ job }) => removed.has(job.id));
+}
+
+async function countByReading(driver: Driver, queues: Queues): Promise<StoredMailings> {
+  const counts = new Map<string, MailingCount>();
+  const ids = new Set<string>();
+  for await (const { job, state } of new Listing(() => driver.list({ queues, skipAttachments: true }))) {
+    if (job.mailing === undefined || ids.has(job.id) || isReturned(job)) continue;
+    countInMailing(counts, job.mailing, state, job.createdAt);
+    ids.add(job.id);
+  }
+  return { counts: [...counts.values()], ids };
+}
+
+async function* nothing(): AsyncIterable<never> {}
