@@ -5,7 +5,9 @@ import { ROOT, start } from "./command.js";
 import { temporaryFolder } from "./home.js";
 
 export const canSwitchUser =
-  process.getuid() === 0 && spawnSync(process.execPath, ["-v"], { uid: 4001, cwd: "/" }).status === 0;
+  !process.env.TESTS_IN_PROCESS_ONLY &&
+  process.getuid() === 0 &&
+  spawnSync(process.execPath, ["-v"], { uid: 4001, cwd: "/" }).status === 0;
 
 /** Runs the command under another uid, from a copy that the user can read. It lacks the packages for sending mail. */
 export function commandOfUser(uid: number, gid = uid) {
