@@ -6,7 +6,7 @@ import { secretSetting } from "../util/setting.js";
 import { settingsFiles, statOf } from "./file-stamps.js";
 import { readEnvFile, type Settings } from "./settings.js";
 
-const SECRET_NAME = /PASS(WORD|WD|PHRASE)?$|SECRET|TOKEN$|(API|ACCESS|PRIVATE|APP)_?KEY$/i;
+const SECRET_NAME = /PASS(WORD|WD|PHRASE)?$|SECRET|TOKEN$|(API|ACCESS|PRIVATE|APP)_?KEY$|^SMTP_\w+_KEY$/i;
 const PASSWORD_IN_URL = /(\b[a-z][a-z\d+.-]{0,20}:\/\/[^\s:/@]{0,200}:)([^\s/]{1,500})@/gi;
 /** A shorter secret could be part of an ordinary word, and to hide it there would tell what it is. */
 const SHORTEST = 6;

@@ -9,8 +9,8 @@ import { type Attempt, heldTask, type Outcome, type Task } from "../model/task.j
 import { InputError, isJobqError, messageOf, SettingsError, unlessThrows } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
 import { senderIn } from "./data.js";
-import { readMailSettings } from "./settings.js";
 import { type LoopQuestion, markOf } from "./smtp/loop.js";
+import { readRelaySettings } from "./smtp/settings.js";
 import { emailTask, type MailSetup } from "./task.js";
 
 export type AccountsSetup = MailSetup & {
@@ -86,7 +86,7 @@ export class MailAccounts {
     if (question.marks.includes(mark)) return true;
     const { SmtpAccount } = await import("./smtp/account.js");
     // An account that has no working SMTP settings hands mail to no listener.
-    const account = unlessThrows(() => new SmtpAccount(readMailSettings({ envFile, variables }), mark));
+    const account = unlessThrows(() => new SmtpAccount(readRelaySettings({ envFile, variables }), mark));
     return account?.leadsToLoop(question) ?? false;
   }
 

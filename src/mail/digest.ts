@@ -2,7 +2,8 @@ import { scrypt } from "node:crypto";
 import { MEGABYTE } from "../model/limits.js";
 import { unlessThrows } from "../util/errors.js";
 import type { Aliases } from "./raw/addresses.js";
-import { MAIL_SETTINGS, type MailSource, mailSetting } from "./settings.js";
+import { type MailSource, mailSetting } from "./settings/source.js";
+import { MAIL_SETTINGS } from "./variables.js";
 
 const COST = { N: 2 ** 15, maxmem: 64 * MEGABYTE };
 const BYTES = 3;

@@ -2,6 +2,10 @@
 
 export { type Account, MailAccounts } from "./accounts.js";
 /** @internal */
+export type { Provider } from "./api/provider.js";
+/** @internal */
+export { PROVIDER_NAMES, PROVIDERS, providerNamed } from "./api/registry.js";
+/** @internal */
 export type { Blame, Incoming } from "./bounces/index.js";
 export {
   type AttachmentData,
@@ -13,6 +17,8 @@ export {
   missingAliases,
 } from "./data.js";
 export { failedAsLoop, withReply } from "./delivery/progress.js";
+/** @internal */
+export { checkMailSource, DESTINATIONS, destinationOf, saveFolderOf } from "./destination.js";
 export { editedMail } from "./edit.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
@@ -26,22 +32,14 @@ export {
   withRecipientsReplaced,
 } from "./recipients.js";
 export { resentData, type SentMessage, withoutRecipient } from "./sent.js";
-export {
-  API_SETTINGS,
-  apiNamed,
-  checkMailSource,
-  DESTINATIONS,
-  destinationOf,
-  isSavedReply,
-  MAIL_VARIABLES,
-  type MailSetting,
-  type MailSource,
-} from "./settings.js";
+export type { MailSetting, MailSource } from "./settings/source.js";
 export type { SmtpListenerOptions } from "./submission/smtp-listener.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";
 export { readMessage, SUBMISSION_OPTIONS, type Submission, submittedData } from "./submission/submit.js";
 export { emailTask } from "./task.js";
+export { isSavedReply } from "./transport/saved-reply.js";
 export { listNamed, unsubscribeLinks } from "./unsubscribe.js";
+export { isSecretSetting, MAIL_VARIABLES } from "./variables.js";
 export type { AttachmentView, MailView } from "./view.js";
 
 export const loadSmtpSession = (): Promise<typeof import("./submission/smtp-session.js")> =>

@@ -8,7 +8,7 @@ import { readMail } from "./data.js";
 import { describeMail } from "./delivery/description.js";
 import type { Keep, Sender } from "./delivery/sender.js";
 import { type Aliases, refuseMistyped } from "./raw/addresses.js";
-import type { MailSource } from "./settings.js";
+import type { MailSource } from "./settings/source.js";
 
 const MAIL_POLICY: Policy = {
   // The waits between this many attempts add up to five days.

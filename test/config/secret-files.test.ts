@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { loadSettings, secretOf } from "../../src/config/settings.js";
 import { JobQueue } from "../../src/index.js";
-import { readMailSettings } from "../../src/mail/settings.js";
+import { readRelaySettings } from "../../src/mail/smtp/settings.js";
 import { base64, dial, PASSWORD, portOf } from "../mail/listen/support.js";
 import { makeHome, relayForTest } from "../support/home.js";
 import { until } from "../support/wait.js";
@@ -44,7 +44,7 @@ test("every part of a login can be a file, and SMTP_DKIM_KEY_FILE stays a path",
     ...{ SMTP_HOST: "127.0.0.1", SMTP_OAUTH_TOKEN_URL: "http://127.0.0.1/token" },
     ...{ SMTP_DKIM_DOMAIN: "example.com", SMTP_DKIM_SELECTOR: "s", SMTP_DKIM_KEY_FILE: "dkim.pem" },
   };
-  expect(readMailSettings({ variables, envFile: home.path(".env") })).toMatchObject({
+  expect(readRelaySettings({ variables, envFile: home.path(".env") })).toMatchObject({
     login: { user: "the USER", clientId: "the OAUTH_CLIENT_ID", refreshToken: "the OAUTH_REFRESH_TOKEN" },
     secrets: ["the OAUTH_CLIENT_SECRET", "the OAUTH_REFRESH_TOKEN"],
     dkim: { keyFile: home.path("dkim.pem") },

@@ -1,15 +1,15 @@
 import { mkdirSync, readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { readMailSettings } from "../../src/mail/settings.js";
 import { SmtpAccount } from "../../src/mail/smtp/account.js";
 import { heloName } from "../../src/mail/smtp/connection.js";
+import { readRelaySettings } from "../../src/mail/smtp/settings.js";
 import { temporaryFolder } from "../support/home.js";
 import { fakeClock, goodRelay, makeMailer } from "../support/mailer.js";
 import { STALL, startScriptedRelay } from "../support/scripted-relay.js";
 import { startTokenServer } from "../support/token-server.js";
 
-const settingsOf = (variables) => readMailSettings({ envFile: join(temporaryFolder(), ".env"), variables });
+const settingsOf = (variables) => readRelaySettings({ envFile: join(temporaryFolder(), ".env"), variables });
 const oauth = ({ url }) => ({
   SMTP_USER: "app",
   SMTP_OAUTH_TOKEN_URL: url,

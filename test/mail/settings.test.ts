@@ -1,12 +1,13 @@
 import { expect, test } from "vitest";
-import { readMailSettings } from "../../src/mail/settings.js";
+import { readRelaySettings } from "../../src/mail/smtp/settings.js";
 import { SettingsError, UnavailableError } from "../../src/util/errors.js";
 import { makeMailer } from "../support/mailer.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";
 
 const BASE = { SMTP_HOST: "127.0.0.1", SMTP_FROM: "app@example.com" };
 const OAUTH = { SMTP_USER: "app", SMTP_OAUTH_CLIENT_ID: "id", SMTP_OAUTH_TOKEN_URL: "https://127.0.0.1/token" };
-const read = (variables) => readMailSettings({ envFile: "/home/app/.jobq/.env", variables: { ...BASE, ...variables } });
+const read = (variables) =>
+  readRelaySettings({ envFile: "/home/app/.jobq/.env", variables: { ...BASE, ...variables } });
 
 test.each([
   [{ SMTP_HOST: "smtp.example.com" }, { port: 587, tls: "starttls" }],

@@ -7,7 +7,16 @@ import { formatEnvLine } from "../../config/env-file.js";
 import { readEnvFile } from "../../config/settings.js";
 import { accessOf, grant, provideFolder } from "../../drivers/file/access.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
-import { API_SETTINGS, apiNamed, checkMailSource, DESTINATIONS, type MailSetting } from "../../mail/index.js";
+import {
+  checkMailSource,
+  DESTINATIONS,
+  isSecretSetting,
+  type MailSetting,
+  PROVIDER_NAMES,
+  PROVIDERS,
+  type Provider,
+  providerNamed,
+} from "../../mail/index.js";
 import { ACCOUNT_NAME_RULE, DEFAULT_ACCOUNT, isAccountName } from "../../model/account.js";
 import type { Variables } from "../../model/task.js";
 import { JobQueue } from "../../queue/job-queue.js";
@@ -37,21 +46,16 @@ type RelayFlags = Partial<Record<`smtp${string}`, string>>;
 type RelayVariables = Partial<Record<MailSetting, string>>;
 
 const PASSWORD = "Password (not shown): ";
-const API_NAMES = Object.keys(API_SETTINGS).join(", ");
+const API_NAMES = PROVIDER_NAMES.join(", ");
 const QUESTIONS: RelayVariables = {
-  SMTP_API_REGION: "AWS region, such as eu-west-1: ",
-  SMTP_API_KEY_ID: "Access key ID: ",
   SMTP_API_KEY: "API key, or secret access key (not shown): ",
-  SMTP_USER: "The mailbox that sends: ",
-  SMTP_OAUTH_TOKEN_URL: "Token address (https://login.microsoftonline.com/TENANT_ID/oauth2/v2.0/token): ",
-  SMTP_OAUTH_CLIENT_ID: "Client ID: ",
   SMTP_OAUTH_CLIENT_SECRET: "Client secret (not shown): ",
   SMTP_PASS: PASSWORD,
   SMTP_FROM: "Sender's address: ",
 };
 
 export function initCommand(program: Command): void {
-  defineCommand(program, "init", "create the home and its settings; overwrites nothing", [
+  const definition = defineCommand(program, "init", "create the home and its settings; overwrites nothing", [
     "jobq init",
     "jobq init --smtp-host smtp.example.com --smtp-from app@example.com \\",
     "  --smtp-user app@example.com --smtp-pass - < password.txt",
@@ -68,16 +72,28 @@ export function initCommand(program: Command): void {
     .optionsGroup("Mail over HTTPS, in place of --smtp-host:")
     .option("--smtp-api <provider>", API_NAMES)
     .option("--smtp-api-key <key>", "its key, or - for stdin")
-    .option("--smtp-api-url <url>", "its base address, if not the usual")
-    .option("--smtp-api-key-id <id>", "ses: the access key ID")
-    .option("--smtp-api-region <region>", "ses: the region")
-    .option("--smtp-api-domain <domain>", "mailgun: the domain (default: the sender's)")
-    .option("--smtp-oauth-token-url <url>", "microsoft, with --smtp-user: the token address")
-    .option("--smtp-oauth-client-id <id>", "microsoft: the application's ID")
-    .option("--smtp-oauth-client-secret <secret>", "microsoft: its secret, or - for stdin")
+    .option("--smtp-api-url <url>", "its base address, if not the usual");
+  for (const [flag, help] of providerFlags()) definition.option(flag, help);
+  definition
     .optionsGroup("Options:")
     .option("--json", "print the files that were created and kept as JSON")
     .action((flags: InitFlags, command: Command) => init(queueFlags(command), flags));
+}
+
+/** The flags that the providers declare, with their help. Providers that share a setting share its flag. */
+function providerFlags(): [flag: string, help: string][] {
+  const flags = new Map<string, [flag: string, help: string]>();
+  for (const [name, wording] of PROVIDERS.flatMap(({ settings = {} }) => Object.entries(settings))) {
+    if (!wording?.flag) continue;
+    const { value, help } = wording.flag;
+    const earlier = flags.get(name)?.[1];
+    flags.set(name, [`${flagFor(name)} <${value}>`, earlier ? `${earlier}; ${help}` : help]);
+  }
+  return [...flags.values()];
+}
+
+function flagFor(setting: string): string {
+  return `--${setting.toLowerCase().replaceAll("_", "-")}`;
 }
 
 async function init(choice: QueueFlags, flags: InitFlags): Promise<void> {
@@ -126,7 +142,7 @@ function provideAccountsFolder(home: string): void {
 }
 
 function envText(relay: RelayVariables): string {
-  const lines = Object.entries(relay).map(([name, value]) => formatEnvLine(name, value));
+  const lines = Object.entries(relay).map(([name, value = ""]) => formatEnvLine(name, value));
   return `${HEADING}${lines.join("\n")}\n`;
 }
 
@@ -161,10 +177,7 @@ async function relayFromFlags(flags: RelayFlags): Promise<RelayVariables> {
   // Flags that are all empty come from unset shell variables, and must not pass for a choice of no mail.
   const problem = given.length > 0 ? problemWith(relay) : undefined;
   if (problem === undefined) return relay;
-  throw new UsageError(
-    problem.replace(/SMTP_[A-Z_]+/g, (name) => `--${name.toLowerCase().replaceAll("_", "-")}`),
-    "Nothing was created.",
-  );
+  throw new UsageError(problem.replace(/SMTP_[A-Z_]+/g, flagFor), "Nothing was created.");
 }
 
 function askForRelay(): Promise<RelayVariables> {
@@ -173,8 +186,8 @@ function askForRelay(): Promise<RelayVariables> {
     printToStderr(`Where SMTP is blocked, give a provider in place of a host: ${API_NAMES}.`);
     const host = await askUntilValid(ask, relay, "SMTP_HOST", "SMTP host (leave empty for no mail): ");
     if (!host) return {};
-    const api = apiNamed(host);
-    if (api) return askForApi(ask, api);
+    const provider = providerNamed(host);
+    if (provider) return askForApi(ask, provider);
     await askUntilValid(ask, relay, "SMTP_PORT", "Port [587]: ", "587");
     relay.SMTP_USER = (await ask("User name (leave empty for no login): ")).trim();
     while (relay.SMTP_USER && !relay.SMTP_PASS) relay.SMTP_PASS = await ask(PASSWORD, { hidden: true });
@@ -185,15 +198,16 @@ function askForRelay(): Promise<RelayVariables> {
 }
 
 /** The settings are checked together, so a wrong one means that all are asked again. */
-async function askForApi(ask: Ask, api: keyof typeof API_SETTINGS): Promise<RelayVariables> {
-  const relay: RelayVariables = { SMTP_API: api };
-  for (const name of new Set([...API_SETTINGS[api], secretOf(relay) as MailSetting, "SMTP_FROM"] as const)) {
-    relay[name] = (await ask(QUESTIONS[name] ?? name, { hidden: name === secretOf(relay) })).trim();
+async function askForApi(ask: Ask, provider: Provider): Promise<RelayVariables> {
+  const relay: RelayVariables = { SMTP_API: provider.name };
+  for (const name of new Set([...provider.required, secretOf(relay) as MailSetting, "SMTP_FROM"] as const)) {
+    const question = provider.settings?.[name]?.question ?? QUESTIONS[name] ?? `${name}: `;
+    relay[name] = (await ask(question, { hidden: isSecretSetting(name) })).trim();
   }
   const problem = problemWith(relay);
   if (!problem) return withoutEmpty(relay);
   warn(problem);
-  return askForApi(ask, api);
+  return askForApi(ask, provider);
 }
 
 async function askUntilValid(
@@ -214,8 +228,8 @@ async function askUntilValid(
 
 /** The one secret that these settings log in with. */
 function secretOf({ SMTP_API, SMTP_USER, SMTP_OAUTH_CLIENT_ID }: RelayVariables): MailSetting | undefined {
-  if (SMTP_OAUTH_CLIENT_ID || apiNamed(SMTP_API) === "microsoft") return "SMTP_OAUTH_CLIENT_SECRET";
-  if (SMTP_API) return "SMTP_API_KEY";
+  if (SMTP_OAUTH_CLIENT_ID) return "SMTP_OAUTH_CLIENT_SECRET";
+  if (SMTP_API) return providerNamed(SMTP_API)?.loginSecret ?? "SMTP_API_KEY";
   return SMTP_USER ? "SMTP_PASS" : undefined;
 }
 

@@ -7,7 +7,6 @@ import { sha256 } from "../../util/hash.js";
 import { addressesIn } from "../raw/addresses.js";
 import { type Entity, splitEntity } from "../raw/entity.js";
 import { hideSecrets, wireForms } from "../secrets.js";
-import { API_SETTINGS, type ApiSettings, relayName } from "../settings.js";
 import { OAuthTokens, TokenError } from "../transport/oauth.js";
 import { redactor } from "../transport/redact.js";
 import {
@@ -20,47 +19,43 @@ import {
   type Transport,
   type Unavailable,
 } from "../transport/transport.js";
-import { CannotCarry } from "./fields.js";
-import { type Answer, type ApiMail, type ApiRequest, PROVIDERS, type Provider } from "./providers.js";
+import { CannotCarry } from "./cannot-carry.js";
+import { fieldsOf, recipientsOf } from "./fields.js";
+import type { Answer, Api, ApiMail, ApiRequest } from "./provider.js";
+import { type ApiSettings, apiName } from "./settings.js";
 
-const GRAPH_SCOPE = "https://graph.microsoft.com/.default";
-/** Postmark's, in words that `recipientFaultOf` knows. Its own also speak of spam, which leaves a reply in doubt. */
-const INACTIVE: Failure = {
+/** In words that `recipientFaultOf` knows. A provider's own words may also mention spam, which would leave it in doubt. */
+const SUPPRESSED: Failure = {
   stage: "recipient",
   reply: "550 5.2.1 inactive recipient: the provider has suppressed it after a bounce or a complaint",
 };
 /** The errors of `fetch` that come before any byte of a request has left. After any other, the mail may have gone. */
 const NOT_CONNECTED = /^(connect|getaddrinfo) |CONNECT_TIMEOUT|certificate|TLS|bad port/i;
-/** The standard's, then SendGrid's and Mailgun's, then Brevo's. */
-const WAIT_HEADERS = ["retry-after", "x-ratelimit-reset", "x-sib-ratelimit-reset"];
 
 /** SMTP_API: carries messages to a provider over HTTPS, and puts its answers in SMTP's terms. */
 export class ApiTransport implements Transport {
   readonly name: string;
   readonly loginAdvice: string;
-  readonly #provider: Provider;
-  readonly #url: string;
+  readonly #api: Api;
   readonly #tokens: OAuthTokens | undefined;
   /** The token that is being fetched. Mails that start together share it, so that a wrong secret is tried once. */
   #newToken: Promise<string> | undefined;
 
   constructor(readonly settings: ApiSettings) {
-    const { api, url, login, envFile } = settings;
-    this.name = relayName(settings);
-    this.loginAdvice = `Check ${login ? "the SMTP_OAUTH_ settings" : API_SETTINGS[api].join(", ")} in ${envFile}`;
-    this.#provider = PROVIDERS[api](settings);
-    this.#url = url ?? this.#provider.url;
-    this.#tokens = login && new OAuthTokens({ ...login, scope: login.scope ?? GRAPH_SCOPE }, envFile);
+    const { provider, api, envFile } = settings;
+    this.name = apiName(settings);
+    this.loginAdvice = `Check ${api.oauth ? "the SMTP_OAUTH_ settings" : provider.required.join(", ")} in ${envFile}`;
+    this.#api = api;
+    this.#tokens = api.oauth && new OAuthTokens(api.oauth, envFile);
   }
 
   get secrets(): string[] {
-    const { secrets, key } = this.settings;
-    const basicLogin = key ? [btoa(`api:${key}`)] : [];
-    return [...secrets, ...(this.#tokens?.secrets ?? [])].flatMap(wireForms).concat(basicLogin);
+    const secrets = [...this.settings.secrets, ...(this.#tokens?.secrets ?? [])];
+    return secrets.flatMap(wireForms).concat(this.#api.encodedSecrets ?? []);
   }
 
   async send({ from, to }: Envelope, given: Message, attempt: Attempt): Promise<Map<string, RecipientResult>> {
-    const { maxBytes, maxRecipients, takesEnvelope } = this.#provider;
+    const { maxBytes, maxRecipients, takesEnvelope } = this.#api;
     const results = new Map<string, RecipientResult>();
     const concludeRest = (result: RecipientResult): typeof results => {
       for (const address of to) if (!results.has(address)) results.set(address, result);
@@ -76,11 +71,18 @@ export class ApiTransport implements Transport {
     const open = to.filter(isAscii);
     try {
       if (open.length > maxRecipients && !takesEnvelope) throw new CannotCarry(`over ${maxRecipients} recipients`);
-      const mail = { bytes, message, idempotencyKey, bounceTo: this.#bounceAddress(from, message) };
+      const mail = { bytes, idempotencyKey, bounceTo: this.#bounceAddress(from, message) };
       while (open.length > 0) {
         const group = open.splice(0, maxRecipients);
-        const { result, inactive = [] } = await this.#transact({ ...mail, to: group }, attempt.signal);
-        for (const address of group) results.set(address, inactive.includes(address.toLowerCase()) ? INACTIVE : result);
+        const forGroup: ApiMail = {
+          ...mail,
+          to: group,
+          fields: () => fieldsOf(message, group),
+          recipients: () => recipientsOf(message, group),
+        };
+        const { result, suppressed = [] } = await this.#transact(forGroup, attempt.signal);
+        for (const address of group)
+          results.set(address, suppressed.includes(address.toLowerCase()) ? SUPPRESSED : result);
         if (result.stage === "unavailable") return concludeRest(result);
       }
       return results;
@@ -93,13 +95,13 @@ export class ApiTransport implements Transport {
   async check(): Promise<string> {
     const failure = await this.#tryLogin(AbortSignal.timeout(MAX_CHECK_MS));
     if (failure) throw new UnavailableError(failure.reason, failure.advice);
-    const { from, login, secrets } = this.settings;
-    const found = login ? `got a token for ${this.name}` : `${this.name} at ${this.#host} took the key`;
+    const { from, secrets } = this.settings;
+    const found = this.#tokens ? `got a token for ${this.name}` : `${this.name} at ${this.#host} took the key`;
     return from ? `${found}, sending as ${hideSecrets(from.address, secrets)}` : found;
   }
 
   get #host(): string {
-    return hideSecrets(new URL(this.#url).host, this.settings.secrets);
+    return hideSecrets(new URL(this.settings.url).host, this.settings.secrets);
   }
 
   /** Providers write their own envelope sender. That loses nothing, unless the user named an address for bounces. */
@@ -107,15 +109,15 @@ export class ApiTransport implements Transport {
     const authors = addressesIn(message, ["from"]).map(({ address }) => address);
     const usual = ["", this.settings.from?.smtpAddress, ...authors];
     if (usual.some((address) => address?.toLowerCase() === sender.toLowerCase())) return undefined;
-    if (this.#provider.takesBounceAddress) return sender;
+    if (this.settings.provider.takesBounceAddress) return sender;
     throw new CannotCarry(`an envelope sender that differs from the From header: bounces would not go to ${sender}`);
   }
 
   async #transact(
     mail: ApiMail,
     signal: AbortSignal,
-  ): Promise<{ result: RecipientResult; inactive?: readonly string[] }> {
-    const request = await this.#provider.request(mail);
+  ): Promise<{ result: RecipientResult; suppressed?: readonly string[] }> {
+    const request = await this.#api.request(mail);
     let answer: Answer;
     try {
       answer = await this.#ask(request, signal);
@@ -125,21 +127,20 @@ export class ApiTransport implements Transport {
       return { result: isUnsent ? this.#explainError(error) : { stage: "broken", cause, bodySent: true } };
     }
     const result = this.#acceptance(answer) ?? this.#explainUnavailable(answer) ?? failureIn(answer, mail.to.length);
-    return { result, inactive: this.#provider.inactive?.(answer) };
+    return { result, suppressed: this.#api.suppressed?.(answer) };
   }
 
   #acceptance(answer: Answer): RecipientResult | undefined {
-    if (this.#provider.repeat?.test(answer.words))
+    if (this.#api.alreadyAccepted?.test(answer.words))
       return { stage: "accepted", reply: "250 Accepted in an earlier try" };
-    const id = answer.status < 300 ? this.#provider.receipt(answer) : undefined;
+    const id = answer.status < 300 ? this.#api.receipt(answer) : undefined;
     if (id === undefined) return undefined;
     return { stage: "accepted", reply: "250 Accepted", id: hideSecrets(id, this.secrets) };
   }
 
   async #tryLogin(signal: AbortSignal): Promise<Unavailable | undefined> {
-    const { probe } = this.#provider;
+    const { probe } = this.#api;
     try {
-      // Graph has nothing that a permission to send may read, so the token is all that can be tried.
       if (!probe) return void (await this.#tokens?.renew(signal));
       const answer = await this.#ask(probe, signal);
       if ((answer.status === 200 && Object.keys(answer.json).length > 0) || probe.goodKey?.test(answer.words)) return;
@@ -153,9 +154,10 @@ export class ApiTransport implements Transport {
   }
 
   async #ask(request: ApiRequest, signal: AbortSignal): Promise<Answer> {
-    const url = this.#url + request.path;
-    if (!this.#tokens) return ask(url, request, await this.#provider.login?.(url, request), signal);
-    const askWith = (token: string): Promise<Answer> => ask(url, request, { authorization: `Bearer ${token}` }, signal);
+    const url = this.settings.url + request.path;
+    const ask = (login?: object): Promise<Answer> => fetchAnswer(this.#api, url, request, login, signal);
+    if (!this.#tokens) return ask(await this.#api.login?.(url, request));
+    const askWith = (token: string): Promise<Answer> => ask({ authorization: `Bearer ${token}` });
     const { kept } = this.#tokens;
     const answer = kept === undefined ? undefined : await askWith(kept);
     // A token can be withdrawn before its time, so only the refusal of a new one counts.
@@ -164,9 +166,9 @@ export class ApiTransport implements Transport {
     return askWith(await this.#newToken);
   }
 
-  /** Undefined unless any other mail would draw the same answer. */
+  /** Undefined unless every other mail would get the same answer. */
   #explainUnavailable({ status, headers, words }: Answer): Unavailable | undefined {
-    if (status === 401 || (status < 500 && this.#provider.wrongKey?.test(words))) {
+    if (status === 401 || (status < 500 && this.#api.wrongKey?.test(words))) {
       return this.#unavailable("login", "refused the login", words, this.loginAdvice);
     }
     if (status >= 300 && status < 400) {
@@ -177,8 +179,9 @@ export class ApiTransport implements Transport {
       status === 429
         ? ["is limiting this account", "A rateLimit in config.json keeps mail under the limit."]
         : ["is not taking mail", "A later run tries again."];
-    // Some send their rate's headers with every answer.
-    const wait = (status === 429 ? WAIT_HEADERS : ["retry-after"]).map((name) => headers.get(name)).find(Boolean);
+    // Some providers send their rate limit's header with every answer, so that header counts only with a 429.
+    const resetHeader = status === 429 && this.#api.rateResetHeader;
+    const wait = headers.get("retry-after") || (resetHeader && headers.get(resetHeader));
     return { ...this.#unavailable("temporary", what, words, advice), retryAfter: wait ? waitIn(wait) : undefined };
   }
 
@@ -197,7 +200,13 @@ export class ApiTransport implements Transport {
   }
 }
 
-async function ask(url: string, request: ApiRequest, login: object | undefined, signal: AbortSignal): Promise<Answer> {
+async function fetchAnswer(
+  api: Api,
+  url: string,
+  request: ApiRequest,
+  login: object | undefined,
+  signal: AbortSignal,
+): Promise<Answer> {
   const { body } = request;
   const response = await fetch(url, {
     method: body === undefined ? "GET" : "POST",
@@ -210,20 +219,15 @@ async function ask(url: string, request: ApiRequest, login: object | undefined, 
   const { status, headers } = response;
   const text = await response.text().catch(() => "");
   const json = Object(unlessThrows(() => JSON.parse(text)));
-  // Between them, the providers put the name and the text of an error in all of these places.
+  // Most APIs describe an error at the top of the answer, under `error`, or in a list under `errors`.
   const errors = [json, json.error, json.errors].flat().map(Object);
-  const said = errors.flatMap(({ name, code, ErrorCode, message, Message }) => [
-    name,
-    code,
-    ErrorCode,
-    message,
-    Message,
-  ]);
-  const explanation = [headers.get("x-amzn-errortype")?.split(":")[0], ...said].filter(Boolean).join(": ") || text;
+  const usualParts = errors.flatMap(({ name, code, message }) => [name, code, message]);
+  const explanation =
+    [...(api.errorParts?.({ headers, json }) ?? []), ...usualParts].filter(Boolean).join(": ") || text;
   return { status, headers, json, words: `HTTP ${status} ${explanation}`.trim() };
 }
 
-/** An answer that is no receipt, and may be about this mail alone. */
+/** The meaning of an answer that is not a receipt, and that may concern only this mail. */
 function failureIn({ status, words }: Answer, recipients: number): Failure {
   // A gateway can fail after it has passed the mail on, and a 200 with no id may not be the provider's at all.
   if (status < 400 || status >= 500) return { stage: "broken", cause: words, bodySent: true };

@@ -20,9 +20,7 @@ import {
   withField,
 } from "../raw/entity.js";
 import { subjectOf } from "../raw/mail.js";
-
-/** The API has no way to send this mail as it is. The message says what it cannot carry. */
-export class CannotCarry extends Error {}
+import { CannotCarry } from "./cannot-carry.js";
 
 /** An envelope's recipients, by where the message shows them. */
 export interface Recipients {
@@ -54,7 +52,7 @@ interface File {
   readonly cid?: string;
 }
 
-/** These have a field, or the provider writes its own. Postmark refuses a Date, and SendGrid a Received. */
+/** These headers have a field of their own, or the provider writes them. Some APIs refuse a Date or a Received. */
 const NOT_PASSED_ON =
   /^(from|to|cc|reply-to|subject|date|received|mime-version|content-(type|transfer-encoding|disposition))$/;
 const MAX_PART_DEPTH = 10;
@@ -74,7 +72,7 @@ export function recipientsOf(message: Entity, envelope: readonly string[]): Reci
   if (stranger) {
     throw new CannotCarry(`an envelope that differs from the headers: it would also send to ${stranger.address}`);
   }
-  // SendGrid refuses an address that is listed twice.
+  // Some APIs refuse an address that is listed twice.
   const place = (header: string): ListedAddress[] =>
     mailboxesIn(message, header).filter(({ address }) => unplaced.delete(keyOf(address)));
   const [to, cc] = [place("to"), place("cc")];

@@ -5,9 +5,16 @@ import { megabytes } from "../../model/limits.js";
 import { type Deferred, type Hold, type NeedsSetting, type Outcome, settingsHold } from "../../model/task.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";
-import { missingSender, type SenderSettings } from "../settings.js";
+import { missingSender, type SenderSettings } from "../settings/sender.js";
 import { categoryOf, explainAccountFault, isPermanent, recipientFaultOf } from "../transport/replies.js";
-import type { Disconnection, Explanation, Failure, Refusal, Transport, Unavailable } from "../transport/transport.js";
+import type {
+  Disconnection,
+  Explanation,
+  Failure,
+  SmtpRefusal,
+  Transport,
+  Unavailable,
+} from "../transport/transport.js";
 
 export type Judgement = Exclude<Outcome, { kind: "done" }>;
 
@@ -73,7 +80,7 @@ export function judge(result: Failure, to: Mailbox, context: Context): Judgement
 }
 
 /** Whether the relay says for good that this address is dead or disabled. A reply to several at once names no one. */
-export function isDeadAddress(refusal: Refusal, sender: Mailbox, recipients: number): boolean {
+export function isDeadAddress(refusal: SmtpRefusal, sender: Mailbox, recipients: number): boolean {
   if (!isPermanent(refusal.reply) || (refusal.stage !== "recipient" && recipients > 1)) return false;
   const fault = categoryOf(refusal, sender.smtpAddress) === "recipient" ? recipientFaultOf(refusal.reply) : undefined;
   return fault !== undefined && fault !== "full";
@@ -92,7 +99,7 @@ export function needsSender(settings: SenderSettings): NeedsSetting {
   return { kind: "needsSetting", reason: message, advice };
 }
 
-function judgeRefusal(refusal: Refusal, to: Mailbox, context: Context): Judgement {
+function judgeRefusal(refusal: SmtpRefusal, to: Mailbox, context: Context): Judgement {
   const { stage, reply } = refusal;
   const { name: relay, loginAdvice } = context.transport;
   const words = context.quote(reply);

@@ -12,7 +12,7 @@ import { headerOf } from "../raw/entity.js";
 import { hasLooped, withoutHops } from "../raw/hops.js";
 import { authorOf, type RawMail, recipientsOf, subjectOf } from "../raw/mail.js";
 import { renderRaw } from "../raw/render.js";
-import { forcesFrom, type SenderSettings } from "../settings.js";
+import { forcesFrom, type SenderSettings } from "../settings/sender.js";
 import { ALL_FEATURES, type RelayFeatures } from "../transport/transport.js";
 import { readProgress } from "./progress.js";
 

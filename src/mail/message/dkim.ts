@@ -2,7 +2,7 @@ import { createPrivateKey } from "node:crypto";
 import { buffer } from "node:stream/consumers";
 import DKIM from "nodemailer/lib/dkim";
 import { unlessThrows } from "../../util/errors.js";
-import type { DkimSettings } from "../settings.js";
+import type { DkimSettings } from "../settings/dkim.js";
 
 export type Signer = (message: Buffer) => Promise<Buffer>;
 

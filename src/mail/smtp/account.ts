@@ -6,13 +6,14 @@ import { onPossiblePipe } from "../../util/files.js";
 import { decodeText } from "../../util/text.js";
 import { dkimSigner, type Signer } from "../message/dkim.js";
 import { hideSecrets, wireForms } from "../secrets.js";
-import { type MailSetting, type MailSettings, relayName } from "../settings.js";
+import type { MailSetting } from "../settings/source.js";
 import { OAuthTokens, TokenError } from "../transport/oauth.js";
 import { redactor } from "../transport/redact.js";
 import { categoryOf, explainAccountFault, isHangUp, isPermanent } from "../transport/replies.js";
 import { causeOf, type Explanation, MAX_CHECK_MS, type Unavailable } from "../transport/transport.js";
 import { plainResponse, replyIn, SmtpConnection } from "./connection.js";
 import { LoopError, type LoopQuestion } from "./loop.js";
+import { type RelaySettings, relayName } from "./settings.js";
 
 /** How long a step may take, and what to say when it takes longer. */
 type Limit = readonly [milliseconds: number, complaint: string];
@@ -41,7 +42,7 @@ export class LoginError extends Error {}
 
 /** Opens logged-in connections for one account. Throws a SettingsError if a file in its settings is unusable. */
 export class SmtpAccount {
-  readonly settings: MailSettings;
+  readonly settings: RelaySettings;
   readonly name: string;
   readonly loginAdvice: string;
   /** Adds the DKIM signature, if the settings ask for one. */
@@ -52,7 +53,7 @@ export class SmtpAccount {
   readonly #tokens: OAuthTokens | undefined;
 
   /** `mark` stands for the account in a question about a loop. */
-  constructor(settings: MailSettings, mark: string) {
+  constructor(settings: RelaySettings, mark: string) {
     const { caFile, dkim, login } = settings;
     this.settings = settings;
     this.name = relayName(settings);

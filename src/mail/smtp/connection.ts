@@ -8,11 +8,11 @@ import SMTPConnection, {
 } from "nodemailer/lib/smtp-connection";
 import { domainOf } from "../../codec/address/mailbox.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
-import type { MailSettings } from "../settings.js";
-import { causeOf, type Disconnection, type Refusal, type RelayFeatures } from "../transport/transport.js";
+import { causeOf, type Disconnection, type RelayFeatures, type SmtpRefusal } from "../transport/transport.js";
 import { LOOP_COMMAND, LOOP_STATUS, LoopError, type LoopQuestion, writeQuestion } from "./loop.js";
+import type { RelaySettings } from "./settings.js";
 
-export type SmtpFailure = Refusal | Disconnection;
+export type SmtpFailure = SmtpRefusal | Disconnection;
 
 /** The result of sending one message. */
 export interface SendResult {
@@ -38,7 +38,7 @@ const MAX_QUIT_MS = SECOND;
 const SLICE_BYTES = 64 * 1024;
 /** RFC 5321, 4.5.3.1.4, less the line's end. */
 const MAX_COMMAND_LENGTH = 510;
-const STAGES: Record<string, Refusal["stage"]> = { "MAIL FROM": "sender", "RCPT TO": "recipient" };
+const STAGES: Record<string, SmtpRefusal["stage"]> = { "MAIL FROM": "sender", "RCPT TO": "recipient" };
 const FULL_NAME = /^(?!localhost\b)([a-z\d-]+\.)+(?!localdomain$)[a-z][a-z\d-]*$/i;
 const SHORT_NAME = /^(?!localhost$)[a-z][a-z\d-]*$/i;
 
@@ -58,7 +58,7 @@ export class SmtpConnection implements RelayFeatures {
   #carriedMail = false;
   #needsReset = false;
 
-  constructor(settings: MailSettings, ca: string | undefined) {
+  constructor(settings: RelaySettings, ca: string | undefined) {
     const { host, port, tls } = settings;
     // Our own socket: the host is looked up as by any other program, /etc/hosts first, and we can see it close.
     this.#socket = connect({ host, port, noDelay: true, autoSelectFamilyAttemptTimeout: 2 * SECOND });
@@ -260,7 +260,7 @@ async function authenticate({ sendCommand }: AuthContext, mechanism: string, res
  * The name to give in EHLO. Google's relay turns away `localhost` and `[127.0.0.1]`, and a strict Postfix any name
  * without a dot. So a host with no full name goes by its sender's domain.
  */
-export function heloName({ helo, from, bounceTo }: MailSettings, host: string = hostname()): string {
+export function heloName({ helo, from, bounceTo }: RelaySettings, host: string = hostname()): string {
   const domains = [from, bounceTo].map((mailbox) => mailbox && domainOf(mailbox));
   const fullName = [host, ...domains].find((name) => name && FULL_NAME.test(name));
   return helo ?? fullName ?? (SHORT_NAME.test(host) ? host : "[127.0.0.1]");

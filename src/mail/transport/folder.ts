@@ -6,8 +6,12 @@ import type { Attempt } from "../../model/task.js";
 import { messageOf, SettingsError } from "../../util/errors.js";
 import { shortHash } from "../../util/hash.js";
 import { isoTime } from "../../util/time.js";
-import type { SaveSettings } from "../settings.js";
+import type { SenderSettings } from "../settings/sender.js";
 import { ALL_FEATURES, type Envelope, type Message, type RecipientResult, type Transport } from "./transport.js";
+
+export interface SaveSettings extends SenderSettings {
+  readonly folder: string;
+}
 
 /** SMTP_SAVE_TO: writes each mail to a private file, and contacts nobody. */
 export class FolderTransport implements Transport {

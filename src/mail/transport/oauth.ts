@@ -6,7 +6,7 @@ import { MINUTE, SECOND } from "../../util/duration.js";
 import { messageOf, systemCode, unlessCode } from "../../util/errors.js";
 import { using } from "../../util/files.js";
 import { sha256 } from "../../util/hash.js";
-import type { OAuthLogin } from "../settings.js";
+import type { OAuthLogin } from "../settings/oauth.js";
 import { redactor } from "./redact.js";
 import { causeOf, type Transport, type Unavailable } from "./transport.js";
 

@@ -1,6 +1,6 @@
 // What can be read from a reply itself. No list of wordings is complete, so these only make things prompt: a dead address
 // fails at once, and a quota holds mail at once. A reply that is not known here makes its mail wait.
-import type { Explanation, Refusal, Transport } from "./transport.js";
+import type { Explanation, SmtpRefusal, Transport } from "./transport.js";
 
 /** What a refusal is about. Without a category, it could be about anything. */
 type ReplyCategory =
@@ -54,7 +54,7 @@ const UNAUTHORIZED = /not authorized to perform .?ses:(?:.*identity\/(\S+@[\w.-]
 /** A relay that verifies an address quotes that address's own server, whose words are not about this account. */
 const QUOTED_SERVER = /(\bsaid:|callout verification failed).*/i;
 
-export function categoryOf(refusal: Refusal, sender: string): ReplyCategory | undefined {
+export function categoryOf(refusal: SmtpRefusal, sender: string): ReplyCategory | undefined {
   const { stage, reply } = refusal;
   if (blamesRecipient(refusal, sender)) return "recipient";
   const line = oneLine(reply).replace(QUOTED_SERVER, "");
@@ -102,7 +102,7 @@ export function explainAccountFault(
 const PLAIN_AFTER_DOT =
   /\b[45]\.1\.(1|10)\b|recipient|mailbox|inbox|tried to reach|no such user|user unknown|unknown user|have an? .*account/i;
 
-function blamesRecipient({ stage, reply }: Refusal, sender: string): boolean {
+function blamesRecipient({ stage, reply }: SmtpRefusal, sender: string): boolean {
   if (stage === "sender" || stage === "request" || isHangUp(reply) || !recipientFaultOf(reply)) return false;
   // A relay that checks the sender late says "<sender>... User unknown" in its reply to RCPT.
   if (names(reply, sender) && !/recipient/i.test(reply)) return false;
@@ -188,7 +188,7 @@ export function isHangUp(reply: string): boolean {
 }
 
 /** RFC 5321, 4.5.3.1.10: at RCPT that is a 452, or a 552 from an old relay. Later, only the words can tell. */
-export function isTooManyRecipients({ stage, reply }: Refusal): boolean {
+export function isTooManyRecipients({ stage, reply }: SmtpRefusal): boolean {
   if (stage === "recipient" && /^[45]52\b(?! [45]\.2\.2)/.test(reply)) return true;
   return /^\d+ [45]\.5\.3\b|too many recipients|recipients? (count|limit)|number of recipients/i.test(reply);
 }

@@ -1,7 +1,7 @@
 // What carries mail away. Every transport answers in SMTP's terms, so that one set of rules judges them all.
 import type { Attempt } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
-import type { SenderSettings } from "../settings.js";
+import type { SenderSettings } from "../settings/sender.js";
 
 /** One account's way out. Making one throws a SettingsError for a bad setting, and contacts nobody. */
 export interface Transport {
@@ -59,7 +59,7 @@ export interface Acceptance {
 }
 
 export type Failure =
-  | Refusal
+  | SmtpRefusal
   | Disconnection
   | Unavailable
   | { readonly stage: "noFreeConnection"; readonly cause: string }
@@ -68,7 +68,7 @@ export type Failure =
   | { readonly stage: "tooLarge"; readonly bytes: number; readonly limit: number };
 
 /** A 4xx or 5xx reply to one step of a mail, or to an API's `request` as a whole, which blames no recipient. */
-export interface Refusal {
+export interface SmtpRefusal {
   readonly stage: "sender" | "recipient" | "message" | "request";
   readonly reply: string;
 }

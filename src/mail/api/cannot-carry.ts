@@ -1,0 +1,2 @@
+/** The API has no way to send this mail as it is. The error's message says what the API cannot carry. */
+export class CannotCarry extends Error {}
