@@ -50,6 +50,7 @@ export {
   revived,
   taskKey,
 } from "./model/job.js";
+export { type ReasonCode, wasKilled } from "./model/reason.js";
 export type { Handler, TaskContext } from "./model/task.js";
 export type { HealthCode, HealthCondition, Severity } from "./monitor/status/health/condition.js";
 export type { ActivityQuery, CheckResult, Hour, Retries, Status, StatusQuery } from "./monitor/status/status.js";
@@ -98,5 +99,4 @@ export {
   UsageError,
 } from "./util/errors.js";
 export type { Listening } from "./util/listen.js";
-export { wasKilled } from "./worker/orders.js";
 export type { RunResult } from "./worker/run.js";

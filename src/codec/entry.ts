@@ -3,6 +3,7 @@
 import {
   asFailed,
   type Forecast,
+  type JobError,
   type JobRecord,
   type JobState,
   lastError,
@@ -16,6 +17,7 @@ import { isoTime } from "../util/time.js";
 import * as read from "./fields.js";
 import { PLAIN_FIELD_NAMES, type PlainFields, plainFieldsOf, readPlainFields } from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
+import { upgradeErrors } from "./old-data/jobs.js";
 import { type JobDefaults, readPayload, unreadableJob } from "./payload.js";
 
 /** A job without its data, as users see it. Times are ISO 8601; `backoff` and `timeout` are seconds. */
@@ -34,7 +36,7 @@ export interface EntryFields extends PlainFields {
   backoff?: number[];
   timeout?: number;
   lastError?: string;
-  errors?: { at: string; message: string }[];
+  errors?: (Omit<JobError, "at"> & { at: string })[];
   timeline?: (Omit<TimelineEvent, "at"> & { at: string })[];
   postponed?: Omit<Postponement, "since"> & { since: string };
   original?: string;
@@ -91,7 +93,7 @@ export function entryFields(
     backoff: job.backoff?.map((wait) => wait / SECOND),
     timeout: job.timeout === undefined ? undefined : job.timeout / SECOND,
     lastError: lastError(job),
-    errors: job.errors?.map(({ at, message }) => ({ at: isoTime(at), message })),
+    errors: job.errors?.map((error) => ({ ...error, at: isoTime(error.at) })),
     timeline: isUsers("timeline") ? undefined : job.timeline?.map((event) => ({ ...event, at: isoTime(event.at) })),
     postponed: job.postponed && { ...job.postponed, since: isoTime(job.postponed.since) },
     original: job.original,
@@ -150,6 +152,7 @@ export function readEntry(text: string, fields: unknown, defaults: JobDefaults):
   if (taskName === undefined && !keptAsUnusable) throw new InputError('the entry has no task name ("taskName")');
   const createdAt = read.timeField(fields, "createdAt") ?? defaults.createdAt;
   const message = read.textField(fields, "lastError");
+  const onlyError = message === undefined ? undefined : [{ at: createdAt, message }];
   if (data === undefined) throw new InputError('the entry has no "taskData"');
   return {
     id: idOf(fields, members) ?? defaults.id,
@@ -165,7 +168,7 @@ export function readEntry(text: string, fields: unknown, defaults: JobDefaults):
     maxAttempts: read.countField(fields, "maxAttempts"),
     backoff: read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
-    errors: read.errorsField(fields, "errors") ?? (message === undefined ? undefined : [{ at: createdAt, message }]),
+    errors: upgradeErrors(read.errorsField(fields, "errors") ?? onlyError, taskName ?? ""),
     timeline: read.asTimeline(fields.timeline),
     postponed: read.postponedField(fields, "postponed"),
     extra: read.unknownFields(members, knownKeys(fields)),

@@ -5,7 +5,6 @@ import { MAX_CHAIN_STEPS } from "../model/chain.js";
 import {
   type ChainPlace,
   JOB_STATES,
-  type JobError,
   type JobRecord,
   type Json,
   POSTPONEMENT_CAUSES,
@@ -14,11 +13,13 @@ import {
   type TimelineEvent,
 } from "../model/job.js";
 import { MAX_JOB_BYTES, MAX_NAME_LENGTH, MAX_NESTING, megabytes } from "../model/limits.js";
+import { asReasonCode } from "../model/reason.js";
 import { readDuration, SECOND } from "../util/duration.js";
 import { InputError } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
 import { isoTime, readTime } from "../util/time.js";
 import { compact, nestingOf } from "./json/scan.js";
+import type { StoredError } from "./old-data/jobs.js";
 
 export type Fields = Record<string, unknown>;
 type FieldReader<T> = (fields: Fields, name: string) => T | undefined;
@@ -97,10 +98,13 @@ export const backoffField = reader("a duration or a list of them", (value) => {
 });
 
 export const errorsField = reader('a list of { "at", "message" }', (value) => {
-  const asError = (item: unknown): JobError | undefined => {
+  const asError = (item: unknown): StoredError | undefined => {
     if (!isObject(item) || typeof item.message !== "string") return undefined;
     const at = asTime(item.at);
-    return at === undefined ? undefined : { at, message: item.message };
+    if (at === undefined) return undefined;
+    const { message, code, killRequest } = item;
+    if (code === undefined) return { at, message };
+    return { at, message, code: asReasonCode(code), ...(typeof killRequest === "string" && { killRequest }) };
   };
   return Array.isArray(value) ? allOrNone(value.map(asError)) : undefined;
 });

@@ -11,6 +11,7 @@ import { plainFieldsOf, readPlainFields } from "./fields.js";
 import { compact, membersOf } from "./json/scan.js";
 import { parseJson } from "./json/syntax.js";
 import { isSerializedPhp, nameIn } from "./laravel.js";
+import { upgradeErrors } from "./old-data/jobs.js";
 
 /** What a job gets where its entry or payload is silent. */
 export interface JobDefaults {
@@ -46,7 +47,7 @@ export function encodePayload(job: JobRecord): string {
       expiresAt: read.writeTime(expiresAt),
       ...plainFieldsOf(job),
       ...read.timedKeyFields(job),
-      errors: errors?.map(({ at, message }) => ({ at: read.writeTime(at), message })),
+      errors: errors?.map((error) => ({ ...error, at: read.writeTime(error.at) })),
       timeline: job.timeline?.map((event) => ({ ...event, at: read.writeTime(event.at) })),
       postponed: postponed && { ...postponed, since: read.writeTime(postponed.since) },
     },
@@ -113,7 +114,7 @@ export function readPayload(text: string, fields: unknown, defaults: JobDefaults
     maxAttempts: read.countField(fields, "maxTries"),
     backoff: fields.backoff === "" ? undefined : read.backoffField(fields, "backoff"),
     timeout: read.durationField(fields, "timeout") || undefined,
-    errors: read.errorsField(own, "errors"),
+    errors: upgradeErrors(read.errorsField(own, "errors"), taskName),
     timeline: read.asTimeline(own.timeline),
     postponed: read.postponedField(own, "postponed"),
     extra: read.unknownFields(members, KNOWN_KEYS),

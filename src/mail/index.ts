@@ -37,7 +37,6 @@ export type { SmtpListenerOptions } from "./submission/smtp-listener.js";
 export type { SmtpPeer } from "./submission/smtp-session.js";
 export { readMessage, SUBMISSION_OPTIONS, type Submission, submittedData } from "./submission/submit.js";
 export { emailTask } from "./task.js";
-export { isSavedReply } from "./transport/saved-reply.js";
 export { listNamed, unsubscribeLinks } from "./unsubscribe.js";
 export { isSecretSetting, MAIL_VARIABLES } from "./variables.js";
 export type { AttachmentView, MailView } from "./view.js";

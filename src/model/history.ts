@@ -1,5 +1,6 @@
 import { DAY } from "../util/duration.js";
-import { type ChainPlace, type JobError, type JobRecord, lastError, type TimelineEvent } from "./job.js";
+import type { ChainPlace, JobError, JobRecord, TimelineEvent } from "./job.js";
+import type { ReasonCode } from "./reason.js";
 
 /** How long a job's key stays taken after the job is done. */
 export const DONE_KEY_TTL_MS = 7 * DAY;
@@ -28,6 +29,8 @@ export interface Delivery {
   readonly at?: number;
   /** The relay's words about this recipient, or else why the mail failed. */
   readonly reply?: string;
+  /** What `reply` means. It is set whenever `reply` is. */
+  readonly code?: ReasonCode;
   /** Set for a recipient who is not in To. */
   readonly copy?: "cc" | "bcc";
   /** The name, such as `root`, that led to this address. */
@@ -76,18 +79,6 @@ export interface HistoryEntry extends DeliveryInfo {
   readonly errors?: readonly JobError[];
   readonly timeline?: readonly TimelineEvent[];
   readonly logHosts?: readonly string[];
-}
-
-/** Entries from before 0.3.0 have no `deliveries`. This gives them as much as they knew. */
-export function withDeliveries(entry: HistoryEntry): HistoryEntry {
-  const { recipients, delivered, state, finishedAt: at, reply } = entry;
-  if (entry.deliveries || !recipients) return entry;
-  const deliveries = recipients.map((address): Delivery => {
-    if (state === "done") return { address, state: "sent", at, reply };
-    if (delivered?.includes(address)) return { address, state: "sent" };
-    return { address, state: state === "failed" ? "refused" : "stopped", at, reply: lastError(entry) };
-  });
-  return { ...entry, deliveries };
 }
 
 /** False for an address that an edit took off the mail. */

@@ -1,5 +1,6 @@
 import { MINUTE, SECOND } from "../util/duration.js";
 import { shorten } from "../util/text.js";
+import type { ReasonCode } from "./reason.js";
 
 export const DEFAULT_QUEUE = "default";
 /** The queue that runs take first. Beside a server's queue, it is `NAME.urgent`. */
@@ -30,7 +31,13 @@ export type Json = string | number | boolean | null | Json[] | { [key: string]: 
 export interface JobError {
   readonly at: number;
   readonly message: string;
+  readonly code: ReasonCode;
+  /** For a kill: the reason that its request gave, which tells one request from another. The message begins with it. */
+  readonly killRequest?: string;
 }
+
+/** A plain text has the code `other`. */
+export type Reason = string | Omit<JobError, "at">;
 
 /** The last two are what an edit of jobs.json did. */
 export const TIMELINE_EVENTS = [
@@ -175,11 +182,19 @@ export function lastError(job: Pick<JobRecord, "errors">): string | undefined {
   return job.errors?.at(-1)?.message;
 }
 
-export function withError(job: JobRecord, message: string, at: number): JobRecord {
-  return {
-    ...job,
-    errors: [...(job.errors ?? []), { at, message: shorten(message, MAX_ERROR_LENGTH) }].slice(-KEPT_ERRORS),
-  };
+export function lastErrorCode(job: Pick<JobRecord, "errors">): ReasonCode | undefined {
+  return job.errors?.at(-1)?.code;
+}
+
+/** The last error, as the summary of a failed job gives it. */
+export function failureOf(job: Pick<JobRecord, "errors">): { error?: string; errorCode?: ReasonCode } {
+  return { error: lastError(job), errorCode: lastErrorCode(job) };
+}
+
+export function withError(job: JobRecord, reason: Reason, at: number): JobRecord {
+  const given: Reason = typeof reason === "string" ? { message: reason, code: "other" } : reason;
+  const error = { at, ...given, message: shorten(given.message, MAX_ERROR_LENGTH) };
+  return { ...job, errors: [...(job.errors ?? []), error].slice(-KEPT_ERRORS) };
 }
 
 export function withEvent(job: JobRecord, added: TimelineEvent): JobRecord {
@@ -188,25 +203,32 @@ export function withEvent(job: JobRecord, added: TimelineEvent): JobRecord {
   return { ...job, timeline: timeline.filter((event) => !surplus.includes(event)) };
 }
 
-const LOST_ATTEMPT = "stopped while running this job";
-
 /** The job with the error that a driver records for an attempt whose worker died, or lost its lease. */
 export function withLostAttempt(job: JobRecord, at: number, worker = "the worker"): JobRecord {
-  return job.failedAt === undefined ? withError(job, `${worker} ${LOST_ATTEMPT}`, at) : job;
+  if (job.failedAt !== undefined) return job;
+  return withError(job, { message: `${worker} stopped while running this job`, code: "workerLost" }, at);
 }
 
 /** Whether the latest that has happened to the job is a lost attempt, and not its first. */
 export function hasLostAttemptAgain({ errors = [] }: JobRecord): boolean {
-  const isLost = ({ message }: JobError): boolean => message.endsWith(LOST_ATTEMPT);
+  const isLost = ({ code }: JobError): boolean => code === "workerLost";
   return errors.length > 1 && errors.slice(-1).some(isLost) && errors.slice(0, -1).some(isLost);
 }
 
-export function asFailed(job: JobRecord, reason: string, at: number): JobRecord {
+export function asFailed(job: JobRecord, reason: Reason, at: number): JobRecord {
   return { ...withError(job, reason, at), failedAt: at, retryAt: undefined, postponed: undefined };
 }
 
-export function failedByKill(job: JobRecord, reason: string, at: number): JobRecord {
-  return withEvent(asFailed(job, reason, at), { at, event: "killed" });
+/** `killRequest` is the reason that the request gave. `attempt` says how the attempt ended, if the kill cut one short. */
+export function failedByKill(
+  job: JobRecord,
+  killRequest: string,
+  at: number,
+  attempt?: Pick<JobError, "message" | "code">,
+): JobRecord {
+  const code = attempt?.code === "notStopped" ? "killedButNotStopped" : "killed";
+  const failed = asFailed(job, { message: attempt?.message ?? killRequest, code, killRequest }, at);
+  return withEvent(failed, { at, event: "killed" });
 }
 
 /**

@@ -5,6 +5,7 @@ import type { BlockCheck } from "./blocks.js";
 import type { DeliveryInfo } from "./history.js";
 import type { Correction, JobRecord, Json } from "./job.js";
 import { DEFAULT_POLICY, type Policy } from "./policy.js";
+import type { ReasonCode } from "./reason.js";
 
 /** One kind of work. Making one is cheap: whatever is slow to load waits for the first `run`. */
 export interface Task {
@@ -86,6 +87,8 @@ export interface Done extends AttemptDetails {
 
 interface Unsuccessful extends AttemptDetails {
   readonly reason: string;
+  /** The code that is stored with `reason`. The default is `other`. */
+  readonly reasonCode?: ReasonCode;
   /** Part of the work was done in this attempt, so it counts against a rate limit. */
   readonly partlyDone?: boolean;
   /** Set when this try counts towards a hold on the job's queue. */
@@ -110,9 +113,6 @@ export interface Retry extends Unsuccessful {
 export interface Failed extends Unsuccessful {
   readonly kind: "failed";
 }
-
-/** How the reason of a failure begins when processes of the attempt are still running. */
-export const NOT_STOPPED = "jobq could not stop";
 
 /** Refused, and perhaps by no fault of its own. It uses no attempt, and steps aside for a while. */
 export interface Deferred extends Unsuccessful {

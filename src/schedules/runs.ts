@@ -4,12 +4,14 @@ import type { Connection } from "../jobs/connection/connection.js";
 import { visibleHistory } from "../jobs/find/history.js";
 import { hasNextStep } from "../model/chain.js";
 import type { HistoryEntry } from "../model/history.js";
-import { lastError } from "../model/job.js";
+import { failureOf } from "../model/job.js";
+import type { ReasonCode } from "../model/reason.js";
 import { readSchedules } from "./overview.js";
 
 /** One job that a schedule added, with the steps after it. `id` and `error` are those of the step that ended it. */
 export interface ScheduleRun extends Pick<HistoryEntry, "id" | "state" | "finishedAt"> {
   readonly error?: string;
+  readonly errorCode?: ReasonCode;
   /** In milliseconds: the last attempts of its steps together. Absent for what 0.2.0 ran. */
   readonly took?: number;
 }
@@ -32,8 +34,8 @@ export async function readRuns(connection: Connection, count: number): Promise<M
     const run = own.get(firstId);
     if (run && state === "done" && took !== undefined) own.set(firstId, { ...run, took: (run.took ?? 0) + took });
     if (own.has(firstId)) continue;
-    const error = state === "failed" ? lastError(entry) : undefined;
-    own.set(firstId, state === "done" && hasNextStep(entry) ? undefined : { id, state, finishedAt, error, took });
+    const failure = state === "failed" ? failureOf(entry) : undefined;
+    own.set(firstId, state === "done" && hasNextStep(entry) ? undefined : { id, state, finishedAt, ...failure, took });
     // One run more than is wanted shows that the steps of the others have all been seen. Another may be under way.
     if (own.size > count + 1 && incomplete.delete(scheduledBy) && incomplete.size === 0) break;
   }

@@ -1,5 +1,6 @@
 // May this job start? `Admission.#decide` is the whole answer. The rest of this file asks the same questions ahead of
 // a claim, so that a driver can skip the jobs that would only be put back, and learns from each job that ends.
+
 import { isSerializedPhp } from "../codec/laravel.js";
 import type { Claim, ClaimRequest, Skip } from "../model/driver.js";
 import {
@@ -31,6 +32,7 @@ import type { RunPlan } from "./run.js";
 import {
   backOff,
   deliveryOf,
+  errorOf,
   failUnrun,
   judge,
   killUnrun,
@@ -332,7 +334,7 @@ export class Admission {
   #defer({ claim, gate }: Ticket, outcome: Deferred, givesUp: boolean, now: number): Verdict {
     const reason = `still refused after 5 days: ${outcome.reason}`;
     if (givesUp) return judge(claim, { ...outcome, kind: "failed", reason }, gate.task, now);
-    const { errors } = withError(withoutLastError(claim.job, outcome.reason), outcome.reason, now);
+    const { errors } = withError(withoutLastError(claim.job, outcome.reason), errorOf(outcome), now);
     const verdict = putBack(claim, {
       ...reportOf(claim.job, outcome),
       errors,

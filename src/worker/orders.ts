@@ -5,32 +5,25 @@ import type { Failed, Outcome } from "../model/task.js";
 import { EVERY_QUEUE, noteKey } from "../state/keys.js";
 import type { Notes } from "../state/notes.js";
 
-/** How the reason of every kill begins. */
-export const KILLED_BY = "killed by ";
-
-/** Whether a job with this last error was stopped on purpose. */
-export function wasKilled(error: string | undefined): boolean {
-  return error?.startsWith(KILLED_BY) ?? false;
-}
-
 /** Why the job must be killed or not started, if it must. A request that has failed the job once is spent. */
 export function killReason(notes: Notes, job: JobRecord): string | undefined {
   const note = notes.get("kill", noteKey(job.id));
   if (note === undefined || job.createdAt > note.at) return undefined;
-  return job.errors?.some(({ message }) => message.startsWith(note.reason)) ? undefined : note.reason;
+  return job.errors?.some(({ killRequest }) => killRequest === note.reason) ? undefined : note.reason;
 }
 
 export interface Killed extends Failed {
-  readonly isKilled: true;
+  /** The reason that the request gave. */
+  readonly killRequest: string;
 }
 
 /** Work that was completed in spite of a kill stays done: a mail that the relay has taken cannot be called back. */
 export function asKilled(outcome: Outcome, reason: string): Outcome | Killed {
   if (outcome.kind === "done") return outcome;
-  const { reply, progress, output, partlyDone } = outcome;
+  const { reasonCode, reply, progress, output, partlyDone } = outcome;
   const detail = outcome.reason.replace(` (${reason})`, "");
   const fullReason = detail.startsWith(reason) ? detail : `${reason}: ${detail}`;
-  return { kind: "failed", isKilled: true, reason: fullReason, reply, progress, output, partlyDone };
+  return { kind: "failed", killRequest: reason, reason: fullReason, reasonCode, reply, progress, output, partlyDone };
 }
 
 /** Whether the job was part of a mailing when that was stopped. */

@@ -2,6 +2,7 @@
 
 import type { Claim, Settlement } from "../model/driver.js";
 import { type Delivery, type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry, wentOut } from "../model/history.js";
+import type { JobError } from "../model/job.js";
 import { asFailed, failedByKill, type JobRecord, keyOf, withError, withEvent } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
 import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
@@ -40,13 +41,16 @@ export function judge(
   }
   const policy = task?.policy ?? DEFAULT_POLICY;
   if (outcome.kind === "failed" || job.attempts >= attemptsAllowed(job, policy)) {
-    const ended = ("isKilled" in outcome ? failedByKill : asFailed)(job, outcome.reason, now);
+    const ended =
+      "killRequest" in outcome
+        ? failedByKill(job, outcome.killRequest, now, errorOf(outcome))
+        : asFailed(job, errorOf(outcome), now);
     return failed(claim, ended, now, deliveryOf(ended, task, outcome), outcome.startedAt);
   }
   const wait = outcome.after ?? backoffAfter(job.attempts, job.backoff ?? policy.backoff);
   // With no limit on its attempts and no wait, a job would keep its run from ever ending.
   const retryAt = now + (job.maxAttempts === 0 ? Math.max(wait, SECOND) : wait);
-  const retried = { ...withError(job, outcome.reason, now), retryAt, postponed: undefined };
+  const retried = { ...withError(job, errorOf(outcome), now), retryAt, postponed: undefined };
   return { claim, action: "retry", result: "retried", job: retried, delivery: deliveryOf(retried, task, outcome) };
 }
 
@@ -86,6 +90,11 @@ export function stopped(verdict: Verdict, task: Task | undefined, now: number): 
   if (verdict.action === "fail") return { ...verdict, action: "finish" };
   const { claim, job } = verdict;
   return { claim, action: "finish", job, receipt: { history: removalOf(job, task, now) } };
+}
+
+/** The error that an unsuccessful attempt leaves on its job. */
+export function errorOf({ reason, reasonCode = "other" }: Exclude<Outcome, Done>): Pick<JobError, "message" | "code"> {
+  return { message: reason, code: reasonCode };
 }
 
 /** What an attempt adds to its job's record, whatever its outcome. */

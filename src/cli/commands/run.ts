@@ -1,5 +1,4 @@
 import { type Command, Option } from "commander";
-import { isSavedReply } from "../../mail/index.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { JobEvent } from "../../queue/run/events.js";
 import type { ScheduleEvent } from "../../schedules/event.js";
@@ -172,8 +171,8 @@ function log(line: string): void {
 /** A quiet run logs no mail that went well, but on a server a forgotten SMTP_SAVE_TO must not go unnoticed. */
 function warnOfSavedMail(queue: JobQueue): void {
   let hasWarned = false;
-  queue.on("done", ({ reply }) => {
-    if (hasWarned || !isSavedReply(reply)) return;
+  queue.on("done", ({ deliveries }) => {
+    if (hasWarned || !deliveries?.some(({ code }) => code === "saved")) return;
     hasWarned = true;
     warn("SMTP_SAVE_TO is set, so mail is saved and not sent", "jobq history names the files.");
   });

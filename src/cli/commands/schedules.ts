@@ -1,12 +1,12 @@
 import { resolve } from "node:path";
 import { type Command, Option } from "commander";
+import { wasKilled } from "../../model/reason.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { CrontabLine } from "../../schedules/import.js";
 import type { Schedule } from "../../schedules/overview.js";
 import { UsageError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
-import { wasKilled } from "../../worker/orders.js";
 import { readText } from "../add/input.js";
 import { defineCommand, withQueue } from "../command.js";
 import { EXIT } from "../exit.js";
@@ -127,12 +127,12 @@ function fieldsOf(schedule: Schedule): LabelledValue[] {
 
 function lastResult({ last, timezone }: Schedule): LabelledValue[] {
   if (!last) return [["Last", "never"]];
-  const { state = "no longer known", id = last.id, taskName, error, retry } = last.chain?.current ?? {};
+  const { state = "no longer known", id = last.id, taskName, error, errorCode, retry } = last.chain?.current ?? {};
   const step = state !== "done" && (last.chain?.steps.length ?? 0) > 1 ? ` at ${taskName}` : "";
   return [
     [
       "Last",
-      `${timeAndAge(last.addedAt, timezone)}: ${retry ? "will retry" : wasKilled(error) ? "stopped" : state}${step} (${id})`,
+      `${timeAndAge(last.addedAt, timezone)}: ${retry ? "will retry" : wasKilled(errorCode) ? "stopped" : state}${step} (${id})`,
       COLOUR_OF[state],
     ],
     ["", error ?? retry?.error],

@@ -120,7 +120,7 @@ export const claimCases: Case[] = [
       maxAttempts: 5,
       backoff: [SECOND, 5 * SECOND],
       timeout: 90 * SECOND,
-      errors: [{ at: now - SECOND, message: "line one\nline two" }],
+      errors: [{ at: now - SECOND, message: "line one\nline two", code: "other" }],
       output: "printed",
       progress: { served: ["ada@example.com"], left: [] },
       extra: [["tags", '{"account":123456789012345678,"none":[]}']],

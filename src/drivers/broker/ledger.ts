@@ -2,6 +2,7 @@
 // brokers. So every name there starts with the broker connection's, and each job is wrapped whole in an envelope job.
 
 import { setTimeout as pause } from "node:timers/promises";
+import { upgradeJob } from "../../codec/old-data/jobs.js";
 import type { BlockStore } from "../../model/blocks.js";
 import { checkTimedKeys } from "../../model/capabilities.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
@@ -280,7 +281,7 @@ function unwrap(envelope: JobRecord): JobRecord {
       "It is kept. Use the version of jobq that wrote it.",
     );
   }
-  const job: JobRecord = { ...JSON.parse(String(content.job)), data: envelope.data };
+  const job: JobRecord = upgradeJob({ ...JSON.parse(String(content.job)), data: envelope.data });
   if (job.failedAt !== undefined) return envelope.failedAt === undefined ? revived(job) : job;
   return { availableAt: envelope.availableAt, retryAt: envelope.retryAt, ...job };
 }

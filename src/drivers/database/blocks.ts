@@ -1,7 +1,8 @@
 // The block list shares the table of keys, so an account that may not create tables needs no new right.
 // A row's end is in its JSON. `kept_until` is a copy for the index, and is never trusted: after a fast clock, 0.3.0
 // cut that column to 7 days in every row of the table, and another app in the database may still run that version.
-import { type BlockRow, type BlockStore, NEVER } from "../../model/blocks.js";
+import { upgradeBlockRow } from "../../codec/old-data/blocks.js";
+import type { BlockRow, BlockStore } from "../../model/blocks.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { groupBy } from "../../util/group.js";
@@ -93,11 +94,5 @@ async function checkRowsEndingBy(store: SqlStore, time: number, lapsedBy: number
 }
 
 function rowOf({ job_id }: KeyRow): BlockRow {
-  const { name, text, until = endInText(text) } = JSON.parse(job_id);
-  return { name, text, until };
-}
-
-/** For a row of 0.3.0. Its text is either a link secret in hex, or a block as JSON, with an `until` if it expires. */
-function endInText(text: string): number {
-  return text.startsWith("{") ? (JSON.parse(text).until ?? NEVER) : NEVER;
+  return upgradeBlockRow(JSON.parse(job_id));
 }

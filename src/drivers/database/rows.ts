@@ -1,6 +1,8 @@
 // A job that waits or runs is a row of the jobs table. A failed job is a row of a table like Laravel's failed_jobs.
+
 import { randomUUID } from "node:crypto";
 import { MAX_PHP_RUN_MS, namesPhpClass } from "../../codec/laravel.js";
+import { upgradeJob } from "../../codec/old-data/jobs.js";
 import { decodePayload, encodePayload } from "../../codec/payload.js";
 import { dueAt, formatJobId, type JobRecord, type JobState, lastError } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
@@ -121,7 +123,7 @@ export function readFailedRow(row: FailedRow, queue: string): JobRecord {
   const job = decodePayload(row.payload, { id: formatJobId(0, row.id), queue, createdAt: 0 });
   // A row whose `exception` was edited is still a failed job.
   const fields: unknown = unlessThrows(() => JSON.parse(row.exception).fields);
-  return { ...job, failedAt: job.createdAt, ...(isObject(fields) && fields) };
+  return upgradeJob({ ...job, failedAt: job.createdAt, ...(isObject(fields) && fields) });
 }
 
 function connectionMark(table: string): string {

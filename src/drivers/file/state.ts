@@ -1,3 +1,4 @@
+import { upgradeJob } from "../../codec/old-data/jobs.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import type { JobMark } from "./index/columns.js";
@@ -150,7 +151,7 @@ export class QueueState {
     const earlier = this.rowOf(job.id);
     if (earlier !== undefined) this.#drop(job.id, earlier);
     const row = this.table.add(job);
-    this.#added.set(row, job);
+    this.#added.set(row, upgradeJob(job));
     this.jobs++;
     this.hasJobChanges = true;
     this.onUnleased?.(row);
@@ -193,7 +194,7 @@ export class QueueState {
 }
 
 function withUpdate(job: JobRecord, update: RunState | undefined): JobRecord {
-  return update === undefined ? job : { ...job, ...update };
+  return update === undefined ? job : upgradeJob({ ...job, ...update });
 }
 
 /** Returns whether the map had the key. */

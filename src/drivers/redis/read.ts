@@ -1,5 +1,7 @@
 // Lists and counts stored jobs and reads their history, a page at a time, while workers go on.
+
 import { namesPhpClass } from "../../codec/laravel.js";
+import { upgradeJob } from "../../codec/old-data/jobs.js";
 import type { HistoryFilter, JobFilter, Located, QueueCount } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { dueAt, type JobRecord, type JobState, newJobId } from "../../model/job.js";
@@ -94,7 +96,7 @@ async function* pagesOf(
 function toLocated(where: Omit<LocatedMember, keyof Located>, score: number, now: number): LocatedMember {
   const { queue, place, member } = where;
   if (place === "failed")
-    return { ...where, spot: digest(member), job: JSON.parse(member.toString()), state: "failed" };
+    return { ...where, spot: digest(member), job: upgradeJob(JSON.parse(member.toString())), state: "failed" };
   let job: JobRecord = decodeMember(member, queue, now);
   if (job.id === "") job = { ...job, id: `raw_${digest(member)}` };
   const found = { ...where, spot: readMark(member).mark?.id ?? job.id };

@@ -1,14 +1,15 @@
 // The caller's side of a kill: leave the request, see that it is obeyed, and take it back once it has served.
+
 import { hostname, userInfo } from "node:os";
 import { setTimeout as pause } from "node:timers/promises";
 import { SKIP_NOTHING } from "../../model/driver.js";
-import { dueAt, type JobRecord, lastError } from "../../model/job.js";
-import { NOT_STOPPED } from "../../model/task.js";
+import type { JobError } from "../../model/job.js";
+import { dueAt, type JobRecord } from "../../model/job.js";
+import { wasKilled } from "../../model/reason.js";
 import { noteKey } from "../../state/keys.js";
 import { Notes } from "../../state/notes.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
-import { KILLED_BY, wasKilled } from "../../worker/orders.js";
 import { killUnrun, putBack } from "../../worker/verdict.js";
 import type { Scope } from "../connection/scope.js";
 import { findChain } from "../find/chain.js";
@@ -48,10 +49,10 @@ export async function killJob(scope: Scope, id: string, timeout: Duration = "10s
   let result: KillResult | undefined;
   for (;;) {
     const chain = await findChain(scope, id);
-    const { id: stepId = id, state, error } = chain?.current ?? {};
+    const { id: stepId = id, state, errorCode } = chain?.current ?? {};
     if (result?.id === stepId) return result;
     // The step was done in spite of the request, so its worker has failed the next.
-    if (result?.outcome === "ended" && state === "failed" && wasKilled(error))
+    if (result?.outcome === "ended" && state === "failed" && wasKilled(errorCode))
       return { outcome: "killed", id: stepId, state };
     result = { id: stepId, ...(await killStep(scope, stepId, patience, (chain?.steps.length ?? 0) > 1)) };
     if (result.outcome !== "ended" && result.outcome !== "notRunning") return result;
@@ -74,7 +75,7 @@ async function killStep(
   const now = Date.now();
   // The clocks of other hosts may be ahead of this one.
   const at = Math.max(now, before.stored?.job.createdAt ?? 0, before.running?.startedAt ?? 0);
-  const request = { reason: `${KILLED_BY}${userName()} on ${hostname()} at ${isoTime(now)}`, at };
+  const request = { reason: `killed by ${userName()} on ${hostname()} at ${isoTime(now)}`, at };
   await notes.update("kill", noteKey(id), () => request);
 
   for (const deadline = performance.now() + patience; ; await pause(POLL)) {
@@ -88,10 +89,10 @@ async function killStep(
     if (hasEnded(location)) {
       await notes.update("kill", noteKey(id), (note) => (note?.reason === request.reason ? undefined : note));
       const error =
-        location.state === "failed" ? lastError(location.stored?.job ?? location.finished ?? {}) : undefined;
-      if (error?.includes(NOT_STOPPED))
-        return { ...result, outcome: "survived", error: error.slice(error.indexOf(NOT_STOPPED)) };
-      return { ...result, outcome: wasKilled(error) ? "killed" : "ended" };
+        location.state === "failed" ? (location.stored?.job ?? location.finished)?.errors?.at(-1) : undefined;
+      if (error?.code === "notStopped" || error?.code === "killedButNotStopped")
+        return { ...result, outcome: "survived", error: withoutRequest(error) };
+      return { ...result, outcome: wasKilled(error?.code) ? "killed" : "ended" };
     }
     const hasNoWorker = location.running?.workerHasDied || (before.state === "hidden" && !location.running);
     if (hasNoWorker || performance.now() >= deadline) return { ...result, outcome: "requested" };
@@ -117,6 +118,11 @@ async function failWaitingJob({ driver, queues }: Scope, job: JobRecord, reason:
   const skip = { ...SKIP_NOTHING, reasons: new Set([reason]), reasonFor };
   const [claim] = await driver.claim({ queues: [job.queue], limit: 1, skip });
   if (claim) await driver.settle([claim.job.id === job.id ? killUnrun(claim, Date.now(), reason) : putBack(claim)]);
+}
+
+/** Whoever asked for the kill need not be told who asked. */
+function withoutRequest({ message, killRequest }: JobError): string {
+  return killRequest === undefined ? message : message.slice(`${killRequest}: `.length);
 }
 
 function userName(): string {

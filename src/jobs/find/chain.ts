@@ -1,7 +1,8 @@
 // Follows a chain through the stored jobs and the history.
 
 import type { ListedJob } from "../../model/driver.js";
-import { type ChainPlace, dueAt, isReturned, type JobState, lastError } from "../../model/job.js";
+import { type ChainPlace, dueAt, failureOf, isReturned, type JobState, lastError } from "../../model/job.js";
+import type { ReasonCode } from "../../model/reason.js";
 import type { Scope } from "../connection/scope.js";
 import { asEnded } from "./history.js";
 import { lookUp } from "./lookup.js";
@@ -22,6 +23,7 @@ export interface ChainStep {
   readonly state: StepState;
   /** Why it failed. */
   readonly error?: string;
+  readonly errorCode?: ReasonCode;
   /** Set while it waits for another attempt: why the last did not succeed, and when the next is due. */
   readonly retry?: { readonly error: string; readonly at: number };
   /** When it was done or failed, in Unix milliseconds, where that is known. */
@@ -78,8 +80,8 @@ async function findStep(scope: Scope, id: string): Promise<FoundStep> {
     return { step: { id, taskName: finished?.taskName ?? "", state: "queued" }, place: finished?.chain };
   if (!finished) return { step: { id, taskName: "", state: "removed" } };
   const { taskName, state, finishedAt, chain: place, nextId } = asEnded(finished);
-  const error = state === "failed" ? lastError(finished) : undefined;
-  return { step: { id, taskName, state, error, finishedAt }, place, nextId };
+  const failure = state === "failed" ? failureOf(finished) : undefined;
+  return { step: { id, taskName, state, ...failure, finishedAt }, place, nextId };
 }
 
 async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
@@ -93,6 +95,6 @@ function storedStep({ job, state }: ListedJob): FoundStep {
   const error = lastError(job);
   const isWaiting = state === "pending" || state === "delayed";
   const retry = isWaiting && error !== undefined ? { error, at: dueAt(job) } : undefined;
-  const step = { id, taskName, state, error: state === "failed" ? error : undefined, retry, finishedAt: failedAt };
+  const step = { id, taskName, state, ...(state === "failed" && failureOf(job)), retry, finishedAt: failedAt };
   return { step, place: chain };
 }

@@ -1,8 +1,7 @@
+import { upgradeHistory } from "../../codec/old-data/history.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { HistoryFilter } from "../../model/driver.js";
-import { type Delivery, type HistoryEntry, withDeliveries } from "../../model/history.js";
-import { EVERY_QUEUE } from "../../state/keys.js";
-import { Notes } from "../../state/notes.js";
+import type { Delivery, HistoryEntry } from "../../model/history.js";
 import { UsageError } from "../../util/errors.js";
 import type { Scope } from "../connection/scope.js";
 import { FILTERS, Filter, type Filters } from "./filter.js";
@@ -67,11 +66,6 @@ export function asEnded(entry: HistoryEntry): HistoryEntry {
 }
 
 /** The driver's history in today's form, without the failures that 0.2.0 took back. */
-export async function* visibleHistory(driver: CompleteDriver, filter: HistoryFilter): AsyncGenerator<HistoryEntry> {
-  const withdrawn = (await Notes.read(driver)).get("withdrawn", EVERY_QUEUE) ?? [];
-  for await (const entry of driver.history(filter)) {
-    const isWithdrawn =
-      entry.state === "failed" && withdrawn.some(({ id, at }) => id === entry.id && entry.finishedAt <= at);
-    if (!isWithdrawn) yield withDeliveries(entry);
-  }
+export function visibleHistory(driver: CompleteDriver, filter: HistoryFilter): AsyncGenerator<HistoryEntry> {
+  return upgradeHistory(driver.history(filter), driver);
 }

@@ -4,12 +4,11 @@ import { hostname } from "node:os";
 import { newOwner } from "../../drivers/file/owner.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ConnectionConfig } from "../../model/driver.js";
-import { lastError } from "../../model/job.js";
 import { noteKey } from "../../state/keys.js";
 import { Notes, type RunningAttempt } from "../../state/notes.js";
 import { DAY, HOUR, SECOND } from "../../util/duration.js";
 import { RENEWALS_PER_LEASE } from "../../worker/heartbeat.js";
-import { KILLED_BY, killReason } from "../../worker/orders.js";
+import { killReason } from "../../worker/orders.js";
 import type { AttemptLog, RunningJob, Supervisor } from "../../worker/running-job.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { hasDied } from "../find/running.js";
@@ -30,7 +29,7 @@ export class RunSupervisor implements Supervisor {
   readonly #notes: Notes;
   readonly #trimmer: LogTrimmer;
   readonly #running: () => readonly RunningJob[];
-  /** The errors of killed jobs whose requests can be deleted, by id. */
+  /** The kill requests that have been carried out, and so can be deleted, by the id of their job. */
   readonly #killed = new Map<string, string>();
   readonly #trimTimer: NodeJS.Timeout;
   #sweepingMail = Promise.resolve();
@@ -69,9 +68,9 @@ export class RunSupervisor implements Supervisor {
 
   /** Called once a verdict is stored. Until then a kill's request must stand, in case this run dies. */
   settled({ result, job }: Verdict): void {
-    const error = result === "failed" ? lastError(job) : undefined;
-    if (!error?.startsWith(KILLED_BY)) return;
-    this.#killed.set(job.id, error);
+    const request = result === "failed" ? job.errors?.at(-1)?.killRequest : undefined;
+    if (request === undefined) return;
+    this.#killed.set(job.id, request);
     this.#planTick();
   }
 
@@ -135,10 +134,8 @@ export class RunSupervisor implements Supervisor {
   }
 
   async #forgetKills(): Promise<void> {
-    for (const [id, error] of this.#killed) {
-      await this.#notes.update("kill", noteKey(id), (note) =>
-        note && error.startsWith(note.reason) ? undefined : note,
-      );
+    for (const [id, request] of this.#killed) {
+      await this.#notes.update("kill", noteKey(id), (note) => (note?.reason === request ? undefined : note));
       this.#killed.delete(id);
     }
   }

@@ -1,6 +1,8 @@
 // Which of a mail's recipients a report is about, and whether it says that their address is dead. In doubt, it does not.
+
 import { addressKey } from "../../codec/address/keys.js";
-import { oneLine, recipientFaultOf } from "../transport/replies.js";
+import type { ReasonCode } from "../../model/reason.js";
+import { codeOfReport, oneLine, recipientFaultOf } from "../transport/replies.js";
 import type { Incoming, RecipientStatus } from "./incoming.js";
 
 export interface Blame {
@@ -8,6 +10,7 @@ export interface Blame {
   readonly recipient: string;
   /** The server's words. */
   readonly reply: string;
+  readonly code: ReasonCode;
   /** The address does not exist, or has been switched off. */
   readonly isDead: boolean;
 }
@@ -28,7 +31,9 @@ export function blamesIn(report: Incoming, recipients: readonly string[], author
   return recipients.flatMap((recipient) => {
     // Most providers hide who has complained.
     if (kind === "complaint")
-      return isSole || named.includes(recipient) ? { recipient, reply: COMPLAINT, isDead: false } : [];
+      return isSole || named.includes(recipient)
+        ? { recipient, reply: COMPLAINT, code: "other" as const, isDead: false }
+        : [];
     const passage = passageAbout(recipient, text, recipients);
     if (statuses.length > 0) {
       const own = statuses.find((one) => one.action === "failed" && addressesIn(one.addresses).includes(recipient));
@@ -43,7 +48,12 @@ export function blamesIn(report: Incoming, recipients: readonly string[], author
 /** Sendmail gives the status 5.1.1 to any refusal of a recipient, so the status decides only where there are no words. */
 function blameInStatus(recipient: string, { addresses, status, diagnostic }: RecipientStatus, passage: string): Blame {
   const reply = oneLine(diagnostic || `${status} ${passage}`);
-  return { recipient, reply, isDead: !status.startsWith("4") && saysDead(reply, addressesIn(addresses)) };
+  return {
+    recipient,
+    reply,
+    code: codeOfReport(reply),
+    isDead: !status.startsWith("4") && saysDead(reply, addressesIn(addresses)),
+  };
 }
 
 /** The paragraph that leads up to the refusal is judged too, since it may say that the server was answering about the sender. */
@@ -51,7 +61,7 @@ function blameInText(recipient: string, passage: string): Blame {
   const start = Math.max(0, passage.search(REPLY_CODE));
   const reply = oneLine(start > 0 ? (passage.slice(start).split(BLANK_LINE)[0] ?? "") : passage);
   const lead = passage.slice(0, start).trimEnd().split(BLANK_LINE).at(-1);
-  return { recipient, reply, isDead: saysDead(reply, [recipient], lead) };
+  return { recipient, reply, code: codeOfReport(reply), isDead: saysDead(reply, [recipient], lead) };
 }
 
 /** A reply that names only other addresses is about the sender, or about one of those whom an alias leads to. */

@@ -8,6 +8,7 @@ import { readMail } from "../data.js";
 import type { Mail } from "../message/mail.js";
 import type { RawMail } from "../raw/mail.js";
 import { withRecipientsReplaced } from "../recipients.js";
+import { codeOfReport } from "../transport/replies.js";
 import { TOKEN_PLACEHOLDER } from "../unsubscribe.js";
 import type { RecipientResults } from "./recipient-results.js";
 
@@ -37,11 +38,16 @@ export async function skipBlocked(
   const blocks = await ask(attempt, (blockList) => blockList.check(open.map(mailboxKey), list));
   for (const recipient of open) {
     const block = blocks.get(mailboxKey(recipient));
-    if (block) results.skipped(recipient, whyBlocked(block));
+    if (block)
+      results.skipped(
+        recipient,
+        whyBlocked(block),
+        block.reason === "dead" ? codeOfReport(block.detail ?? "") : "other",
+      );
   }
   const to = blocks.size > 0 ? addressees() : [];
   if (to.length > 0 && to.every((key) => blocks.has(key)))
-    for (const copy of results.open) results.skipped(copy, "the mail's own recipient is blocked");
+    for (const copy of results.open) results.skipped(copy, "the mail's own recipient is blocked", "other");
   return [...blocks.keys()];
 }
 

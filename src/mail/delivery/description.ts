@@ -4,14 +4,15 @@ import { addressKey } from "../../codec/address/keys.js";
 import { distinct, domainOf, isAscii, type Mailbox, mailboxKey, readMailbox } from "../../codec/address/mailbox.js";
 import type { Fields } from "../../codec/fields.js";
 import type { Delivery, DeliveryInfo } from "../../model/history.js";
-import { isReturned, type JobRecord, lastError } from "../../model/job.js";
+import { isReturned, type JobRecord, lastError, lastErrorCode } from "../../model/job.js";
+import { asReasonCode } from "../../model/reason.js";
 import type { Variables } from "../../model/task.js";
 import { unlessThrows } from "../../util/errors.js";
 import { shorten } from "../../util/text.js";
 import { type Aliases, addressesIn, resolveRecipient } from "../raw/addresses.js";
 import { authorOf, isRaw, readRaw, recipientsOf, subjectOf } from "../raw/mail.js";
 import { fieldsIn, recipientFields } from "../recipients.js";
-import { isProgress, type Progress, refusalsStand } from "./progress.js";
+import { type Progress, progressOf, refusalsStand } from "./progress.js";
 
 /** The account that sends the mail. */
 interface Sending {
@@ -36,7 +37,7 @@ const MAX_SUBJECT_LENGTH = 250;
 export function describeMail(job: JobRecord, { account, variables, aliases }: Sending): DeliveryInfo {
   const from = unlessThrows(() => readMailbox(variables.SMTP_FROM, "SMTP_FROM"));
   const { subject, author, written, people } = addressedIn(fieldsIn(job.data), aliases, from ? [domainOf(from)] : []);
-  const progress = isProgress(job.progress) ? job.progress : undefined;
+  const progress = progressOf(job);
   const everyone = new Map(people);
   // Whoever has the mail stays on record, even after an edit or a changed alias has taken them off it.
   for (const key of progress?.delivered ?? []) if (!everyone.has(key)) everyone.set(key, { address: key });
@@ -99,20 +100,24 @@ function fates(
   job: JobRecord,
   progress: Progress | undefined,
   count: number,
-): (key: string) => Pick<Delivery, "state" | "at" | "reply"> {
+): (key: string) => Pick<Delivery, "state" | "at" | "reply" | "code"> {
   const delivered = new Set(progress?.delivered);
   const replies = new Map(progress?.replies?.map((reply) => [reply.address, reply]));
   const refused = progress && refusalsStand(job, progress) ? progress.refused : [];
-  const refusals = new Map(refused.map(({ address, reason }) => [address, reason]));
+  const refusals = new Map(refused.map((refusal) => [refusal.address, refusal]));
   return (key) => {
-    const { at, reply, state = "sent" } = replies.get(key) ?? {};
-    if (delivered.has(key)) return { state, at, reply };
-    if (progress?.skipped?.includes(key)) return { state: "skipped", at, reply };
-    if (refusals.has(key)) return { state: "refused", at: at ?? job.failedAt, reply: refusals.get(key) };
-    if (job.failedAt === undefined) return { state: "waiting", at, reply };
+    const { at, reply, code, state = "sent" } = replies.get(key) ?? {};
+    const heard = { reply, code: reply === undefined ? undefined : asReasonCode(code) };
+    if (delivered.has(key)) return { state, at, ...heard };
+    if (progress?.skipped?.includes(key)) return { state: "skipped", at, ...heard };
+    const refusal = refusals.get(key);
+    if (refusal)
+      return { state: "refused", at: at ?? job.failedAt, reply: refusal.reason, code: asReasonCode(refusal.code) };
+    if (job.failedAt === undefined) return { state: "waiting", at, ...heard };
     if (isReturned(job)) return { state: "stopped", at: job.failedAt };
     // The job's error says why it was given up, but joins the reasons of all its recipients.
-    return { state: "refused", at: job.failedAt, reply: (count > 1 && reply) || lastError(job) };
+    const why = count > 1 && reply ? heard : { reply: lastError(job), code: lastErrorCode(job) };
+    return { state: "refused", at: job.failedAt, ...why };
   };
 }
 

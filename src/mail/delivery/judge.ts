@@ -2,11 +2,12 @@
 
 import { domainOf, type Mailbox, mailboxKey, needsUtf8 } from "../../codec/address/mailbox.js";
 import { megabytes } from "../../model/limits.js";
+import type { ReasonCode } from "../../model/reason.js";
 import { type Deferred, type Hold, type NeedsSetting, type Outcome, settingsHold } from "../../model/task.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";
 import { missingSender, type SenderSettings } from "../settings/sender.js";
-import { categoryOf, explainAccountFault, isPermanent, recipientFaultOf } from "../transport/replies.js";
+import { categoryOf, codeOfRefusal, explainAccountFault, isPermanent, recipientFaultOf } from "../transport/replies.js";
 import type {
   Disconnection,
   Explanation,
@@ -70,7 +71,7 @@ export function judge(result: Failure, to: Mailbox, context: Context): Judgement
       return { kind: "failed", reason: `${relay} cannot carry ${context.quote(result.what)}` };
     case "tooLarge": {
       const sizes = `${megabytes(result.bytes)} once encoded, and ${relay} takes ${megabytes(result.limit)}`;
-      return { kind: "failed", reason: `the message is too large: it is ${sizes}` };
+      return { kind: "failed", reason: `the message is too large: it is ${sizes}`, reasonCode: "tooLarge" };
     }
     case "broken":
       return judgeDisconnection(result, context);
@@ -106,21 +107,29 @@ function judgeRefusal(refusal: SmtpRefusal, to: Mailbox, context: Context): Judg
   const code = Number.parseInt(reply, 10) || HANG_UP;
   const sender = stage === "message" || stage === "request" ? context.author : context.sender;
   const category = categoryOf(refusal, sender.smtpAddress);
+  const plainCode = codeOfRefusal(reply, category);
 
   const accountFault = explainAccountFault(category, words, context.transport);
-  if (accountFault) return deferred(code, "account", accountFault);
+  if (accountFault) return deferred(code, "account", accountFault, plainCode);
   if (category === "relaying") {
     const advice = `The relay must trust this host or its login. ${loginAdvice}`;
-    return deferred(code, "unknown", { reason: `${relay} will not relay to ${domainOf(to)} (${words})`, advice });
+    return deferred(
+      code,
+      "unknown",
+      { reason: `${relay} will not relay to ${domainOf(to)} (${words})`, advice },
+      plainCode,
+    );
   }
   const what =
     category === "sender" ? `the sender ${sender.address}` : stage === "recipient" ? to.address : "the message";
-  const reason = `${relay} ${isPermanent(reply) ? "refused" : "deferred"} ${what} (${words})`;
-  if (category === "sender") return deferred(code, "unknown", explainRefusedSender(reason, context));
+  const verb = isPermanent(reply) ? "refused" : "deferred";
+  const reason = `${relay} ${verb} ${what} (${words})`;
+  const reasonCode = plainCode ?? verb;
+  if (category === "sender") return deferred(code, "unknown", explainRefusedSender(reason, context), reasonCode);
   const advice = REPEATED_ADVICE;
-  if (category !== "recipient" && category !== "size") return deferred(code, "unknown", { reason, advice });
-  if (isPermanent(reply)) return { kind: "failed", reason };
-  return { kind: "retry", reason, refusal: { about: "recipient", reason, advice } };
+  if (category !== "recipient" && category !== "size") return deferred(code, "unknown", { reason, advice }, reasonCode);
+  if (isPermanent(reply)) return { kind: "failed", reason, reasonCode };
+  return { kind: "retry", reason, reasonCode, refusal: { about: "recipient", reason, advice } };
 }
 
 function judgeDisconnection({ cause, bodySent }: Disconnection, context: Context): Judgement {
@@ -128,15 +137,20 @@ function judgeDisconnection({ cause, bodySent }: Disconnection, context: Context
   const words = context.quote(cause);
   if (bodySent) {
     const reason = `may have been delivered: ${relay} was sent the whole message and did not confirm it (${words})`;
-    return { kind: "retry", reason };
+    return { kind: "retry", reason, reasonCode: "unconfirmed" };
   }
   const reason = `the connection to ${relay} broke before the message was sent (${words})`;
   if (context.wasAborted) return { kind: "retry", reason };
   return deferred(HANG_UP, "unknown", { reason, advice: "A later run tries again." });
 }
 
-function deferred(code: number, about: "account" | "unknown", explanation: Explanation): Deferred {
-  return { kind: "deferred", code, reason: explanation.reason, refusal: { about, ...explanation } };
+function deferred(
+  code: number,
+  about: "account" | "unknown",
+  explanation: Explanation,
+  reasonCode?: ReasonCode,
+): Deferred {
+  return { kind: "deferred", code, reason: explanation.reason, reasonCode, refusal: { about, ...explanation } };
 }
 
 /** Advice is shown only with a hold, which one refused mail does not start. So the reason names the setting too. */

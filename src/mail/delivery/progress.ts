@@ -1,5 +1,7 @@
 // What a mail job remembers between attempts. Its addresses are as `mailboxKey` gives them.
+
 import * as v from "valibot";
+import { upgradeProgress } from "../../codec/old-data/jobs.js";
 import type { JobRecord } from "../../model/job.js";
 import { InputError } from "../../util/errors.js";
 
@@ -7,6 +9,7 @@ const Reply = v.object({
   address: v.string(),
   at: v.number(),
   reply: v.string(),
+  code: v.optional(v.string()),
   /** Set if the reply is that of a report, which came after the mail was sent. */
   state: v.optional(v.picklist(["bounced", "complained"])),
 });
@@ -16,10 +19,10 @@ const Progress = v.object({
   messageId: v.string(),
   date: v.string(),
   delivered: v.array(v.string()),
-  refused: v.array(v.object({ address: v.string(), reason: v.string() })),
+  refused: v.array(v.object({ address: v.string(), reason: v.string(), code: v.optional(v.string()) })),
   /** Those who were on the block list at the last attempt. */
   skipped: v.optional(v.array(v.string())),
-  /** The last that was heard about each recipient. Before 0.3.0 it was not kept. */
+  /** The last that was heard about each recipient. */
   replies: v.optional(v.array(Reply)),
   /** A job on an earlier attempt than this has been through `jobq retry`, which asks the refused again. */
   nextAttempt: v.number(),
@@ -29,10 +32,17 @@ const Progress = v.object({
   hasLooped: v.optional(v.boolean()),
 });
 export type Progress = v.InferOutput<typeof Progress>;
+export type Reply = v.InferOutput<typeof Reply>;
 
-export function readProgress({ progress }: JobRecord): Progress | undefined {
-  if (progress === undefined || progress === null) return undefined;
-  if (isProgress(progress)) return progress;
+/** Undefined if the job has no progress, or has some that cannot be read. */
+export function progressOf({ progress }: JobRecord): Progress | undefined {
+  return progress !== undefined && v.is(Progress, progress) ? upgradeProgress(progress) : undefined;
+}
+
+/** As `progressOf`, but throws for progress that cannot be read. */
+export function readProgress(job: JobRecord): Progress | undefined {
+  const progress = progressOf(job);
+  if (progress || job.progress === undefined || job.progress === null) return progress;
   throw new InputError('the job\'s "progress" cannot be read, so it is not known who has the mail already');
 }
 
@@ -43,18 +53,14 @@ export function refusalsStand({ attempts }: JobRecord, { nextAttempt }: Progress
 
 /** Whether the mail's last attempt failed it for going round in a loop. */
 export function failedAsLoop(job: JobRecord): boolean {
-  const { progress } = job;
-  return isProgress(progress) && progress.hasLooped === true && refusalsStand(job, progress);
+  const progress = progressOf(job);
+  return progress?.hasLooped === true && refusalsStand(job, progress);
 }
 
 /** The job, with this as the last that was heard about one of its recipients. */
-export function withReply(job: JobRecord, reply: v.InferOutput<typeof Reply>): JobRecord {
-  const { progress } = job;
-  if (!isProgress(progress)) return job;
+export function withReply(job: JobRecord, reply: Reply): JobRecord {
+  const progress = progressOf(job);
+  if (!progress) return job;
   const others = progress.replies?.filter(({ address }) => address !== reply.address) ?? [];
   return { ...job, progress: { ...progress, replies: [...others, reply] } };
-}
-
-export function isProgress(progress: unknown): progress is Progress {
-  return progress !== undefined && v.is(Progress, progress);
 }

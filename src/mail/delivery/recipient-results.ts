@@ -1,12 +1,13 @@
 import { type Mailbox, mailboxKey } from "../../codec/address/mailbox.js";
 import type { JobRecord } from "../../model/job.js";
+import { asReasonCode, type ReasonCode } from "../../model/reason.js";
 import type { Outcome } from "../../model/task.js";
 import { plural } from "../../util/text.js";
 import type { MessageIdentity } from "../message/compose.js";
 import { LOOP_REASON } from "../raw/hops.js";
 import type { Judgement } from "./judge.js";
 import type { OutgoingMail } from "./outgoing.js";
-import { type Progress, readProgress } from "./progress.js";
+import { type Progress, type Reply, readProgress } from "./progress.js";
 
 const REASONS_SHOWN = 3;
 
@@ -21,7 +22,7 @@ export class RecipientResults {
   readonly #delivered: Set<string>;
   readonly #skipped = new Map<string, string>();
   readonly #judgements = new Map<string, Judgement>();
-  readonly #replies: Map<string, { address: string; at: number; reply: string }>;
+  readonly #replies: Map<string, Reply>;
   #wentOut = false;
   #hasLooped = false;
 
@@ -33,10 +34,10 @@ export class RecipientResults {
     this.#delivered = new Set(progress?.delivered);
     this.#replies = new Map(progress?.replies?.map((reply) => [reply.address, reply]));
     const refused = progress && !progress.hasFailed && job.attempts >= progress.nextAttempt ? progress.refused : [];
-    const refusals = new Map(refused.map(({ address, reason }) => [address, reason]));
-    for (const recipient of recipients) {
-      const reason = refusals.get(mailboxKey(recipient));
-      if (reason !== undefined) this.#judgements.set(mailboxKey(recipient), { kind: "failed", reason });
+    const refusals = new Map(refused.map((refusal) => [refusal.address, refusal]));
+    for (const key of recipients.map(mailboxKey)) {
+      const { reason, code } = refusals.get(key) ?? {};
+      if (reason !== undefined) this.#judgements.set(key, { kind: "failed", reason, reasonCode: asReasonCode(code) });
     }
     for (const [local, wait] of withoutAlias) if (this.open.includes(local)) this.notDelivered(local, wait);
   }
@@ -47,20 +48,20 @@ export class RecipientResults {
     return this.#recipients.filter((to) => !closed.some((keys) => keys.has(mailboxKey(to))));
   }
 
-  delivered(recipient: Mailbox, reply: string): void {
+  delivered(recipient: Mailbox, reply: string, code: "accepted" | "saved"): void {
     this.#wentOut = true;
     this.#delivered.add(mailboxKey(recipient));
-    this.#heard(recipient, reply);
+    this.#heard(recipient, reply, code);
   }
 
-  skipped(recipient: Mailbox, reason: string): void {
+  skipped(recipient: Mailbox, reason: string, code: ReasonCode): void {
     this.#skipped.set(mailboxKey(recipient), reason);
-    this.#heard(recipient, reason);
+    this.#heard(recipient, reason, code);
   }
 
   notDelivered(recipient: Mailbox, judgement: Judgement): void {
     this.#judgements.set(mailboxKey(recipient), judgement);
-    if (!onlyWaits(judgement.kind)) this.#heard(recipient, judgement.reason);
+    if (!onlyWaits(judgement.kind)) this.#heard(recipient, judgement.reason, judgement.reasonCode);
   }
 
   /** Fails the whole mail, also for those who wait for an alias. Call it only on the first attempt. */
@@ -90,9 +91,9 @@ export class RecipientResults {
     };
   }
 
-  #heard(recipient: Mailbox, reply: string): void {
+  #heard(recipient: Mailbox, reply: string, code: ReasonCode = "other"): void {
     const address = mailboxKey(recipient);
-    this.#replies.set(address, { address, at: Date.now(), reply });
+    this.#replies.set(address, { address, at: Date.now(), reply, code });
   }
 
   /** A try counts by its first remaining recipient, and not at all once someone has the mail. */
@@ -113,8 +114,8 @@ export class RecipientResults {
   }
 
   #progress(kind: Judgement["kind"] | undefined): Progress | undefined {
-    const refused = [...this.#judgements].flatMap(([address, { kind, reason }]) =>
-      kind === "failed" ? [{ address, reason }] : [],
+    const refused = [...this.#judgements].flatMap(([address, { kind, reason, reasonCode = "other" }]) =>
+      kind === "failed" ? [{ address, reason, code: reasonCode }] : [],
     );
     // A mail that only waits changes nothing, which spares the store a write.
     if (onlyWaits(kind) && this.#delivered.size + refused.length === 0) return undefined;

@@ -14,7 +14,6 @@ import { SmtpTransport } from "../smtp/client.js";
 import { markOf } from "../smtp/loop.js";
 import { FolderTransport } from "../transport/folder.js";
 import { redactor } from "../transport/redact.js";
-import { SAVED_REPLY } from "../transport/saved-reply.js";
 import { ALL_FEATURES, type Message, type Transport } from "../transport/transport.js";
 import { blockDead, skipBlocked, UnreadableList, withoutSkipped, withUnsubscribeToken } from "./blocked.js";
 import { addresseesOf } from "./description.js";
@@ -116,10 +115,10 @@ async function deliver(
     const result = answers.get(recipient.smtpAddress);
     if (!result) throw new Error(`${transport.name} gave no result for ${recipient.address}`);
     if (result.stage === "accepted" || result.stage === "saved") {
-      receipt = result.stage === "saved" ? `${SAVED_REPLY} ${result.path}` : afterBody(result.reply);
+      receipt = result.stage === "saved" ? `not sent, but saved as ${result.path}` : afterBody(result.reply);
       // Added after the redaction, which would hide any part of the id that happens to be in the message too.
       if ("id" in result && result.id) receipt += ` as ${printable(result.id)}`;
-      results.delivered(recipient, receipt);
+      results.delivered(recipient, receipt, result.stage);
     } else {
       // Until it has seen the body the relay cannot be quoting it, and the address that it names should stay legible.
       const quote = ["message", "request", "broken"].includes(result.stage) ? afterBody : beforeBody;

@@ -1,5 +1,6 @@
 // What can be read from a reply itself. No list of wordings is complete, so these only make things prompt: a dead address
 // fails at once, and a quota holds mail at once. A reply that is not known here makes its mail wait.
+import type { ReasonCode } from "../../model/reason.js";
 import type { Explanation, SmtpRefusal, Transport } from "./transport.js";
 
 /** What a refusal is about. Without a category, it could be about anything. */
@@ -162,6 +163,28 @@ export function recipientFaultOf(text: string): RecipientFault | undefined {
   const words = withoutNames(oneLine(text));
   if (NOT_THE_RECIPIENT.test(words)) return undefined;
   return RECIPIENT_FAULTS.find(([, pattern]) => pattern.test(words))?.[0];
+}
+
+/** Three kinds of dead address, by their enhanced status codes. Any other dead address has no mailbox. */
+const DEAD_DOMAIN = /(?<![\d.])[45]\.1\.(2|10)(?!\.?\d)/;
+const BAD_ADDRESS = /(?<![\d.])5\.1\.3(?!\.?\d)/;
+const BY_POLICY = /(?<![\d.])5\.7\.\d/;
+
+/** The code to store for a refusal in this category. Undefined if the reply says no more than that it refuses. */
+export function codeOfRefusal(reply: string, category: ReplyCategory | undefined): ReasonCode | undefined {
+  if (category === "size") return "tooLarge";
+  const fault = category === "recipient" ? recipientFaultOf(reply) : undefined;
+  if (fault === "full") return "mailboxFull";
+  if (fault === "disabled") return "mailboxClosed";
+  if (fault === "dead")
+    return DEAD_DOMAIN.test(reply) ? "noDomain" : BAD_ADDRESS.test(reply) ? "badAddress" : "noMailbox";
+  return BY_POLICY.test(reply) ? "policy" : undefined;
+}
+
+/** The code to store for what a bounce or a block quotes, which is about one recipient already. */
+export function codeOfReport(reply: string): ReasonCode {
+  const isSize = KNOWN_REPLIES.some(([category, pattern]) => category === "size" && pattern.test(reply));
+  return codeOfRefusal(reply, isSize ? "size" : "recipient") ?? "other";
 }
 
 function anyOf(...patterns: RegExp[]): RegExp {

@@ -1,21 +1,16 @@
 // Takes in what has come back: a report changes a recipient's record and perhaps the block list, and a mail that came
 // through an unsubscribe link leaves a list. Nothing else is stored: the record itself makes a report count only once.
+
 import { setImmediate as yieldToJobs } from "node:timers/promises";
 import { addressKey, typedEntries } from "../../codec/address/keys.js";
+import { upgradeEntry } from "../../codec/old-data/history.js";
 import type { DryRun } from "../../jobs/change/remove-retry.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import type { InQueue } from "../../jobs/find/find.js";
 import { visibleHistory } from "../../jobs/find/history.js";
 import { type Blame, type Incoming, loadBounces, withReply } from "../../mail/index.js";
-import {
-  type Delivery,
-  type HistoryEntry,
-  isRecipient,
-  type ReportedState,
-  wentOut,
-  withDeliveries,
-} from "../../model/history.js";
+import { type Delivery, type HistoryEntry, isRecipient, type ReportedState, wentOut } from "../../model/history.js";
 import { UnsupportedError, unlessUnsupported } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 import { BlockList } from "../blocks/block-list.js";
@@ -47,7 +42,7 @@ export interface ReportedRecipient {
 type Message = Incoming & { readonly source: string };
 
 /** What a report says of one recipient of one job. */
-interface Mark extends Required<Pick<Delivery, "at" | "reply">> {
+interface Mark extends Required<Pick<Delivery, "at" | "reply" | "code">> {
   readonly state: ReportedState;
 }
 
@@ -132,7 +127,7 @@ export class BounceReader {
     const reason = state === "complained" ? state : "dead";
     const blocked = isOneAddress && (state === "complained" || blame.isDead);
     if (blocked && !this.#isDryRun) await this.#blockList.add(blame.recipient, { reason, detail: reply });
-    this.#marks.set(markKey(entry, address), { state, at: Date.now(), reply });
+    this.#marks.set(markKey(entry, address), { state, at: Date.now(), reply, code: blame.code });
     return { address, blocked, id: entry.id, reply };
   }
 
@@ -145,7 +140,7 @@ export class BounceReader {
 
   /** The entry with this reading's reports in it, or undefined if they change nothing. */
   #marked(entry: HistoryEntry): HistoryEntry | undefined {
-    const before = withDeliveries(entry).deliveries ?? [];
+    const before = upgradeEntry(entry).deliveries ?? [];
     const deliveries = before.map((own) => {
       const mark = this.#marks.get(markKey(entry, own.address));
       return mark && wentOut(own) && own.state !== mark.state ? { ...own, ...mark } : own;

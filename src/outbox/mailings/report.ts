@@ -7,7 +7,7 @@ import { listWithoutAttachments } from "../../jobs/find/find.js";
 import { asEnded, visibleHistory } from "../../jobs/find/history.js";
 import { givesUpOn } from "../../jobs/view/forecast.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
-import { dueAt, isReturned, keyOf, lastError } from "../../model/job.js";
+import { dueAt, isReturned, keyOf, lastError, lastErrorCode } from "../../model/job.js";
 import { Notes } from "../../state/notes.js";
 import { csvLine } from "../../util/csv.js";
 import { isoTime } from "../../util/time.js";
@@ -46,6 +46,7 @@ export async function readMailing(tasks: KnownTasks, scope: Scope, name: string)
       state: count.state,
       at: job.failedAt,
       reply: lastError(job),
+      code: lastErrorCode(job),
     });
     const isDeferred = ({ state }: MailingRecipient): boolean => state === "waiting" && givesUpAt !== undefined;
     byJob.set(
@@ -65,7 +66,8 @@ export async function readMailing(tasks: KnownTasks, scope: Scope, name: string)
     const isRepeat = wasAddedAgain({ key, state }, laterKeys);
     if (!isRepeat) tally(mailing, count);
     const reply = state === "sent" ? entry.reply : lastError(entry);
-    byJob.set(id, isRepeat ? [] : linesOf(entry.deliveries, { id, state, at, reply }));
+    const code = state === "sent" ? undefined : lastErrorCode(entry);
+    byJob.set(id, isRepeat ? [] : linesOf(entry.deliveries, { id, state, at, reply, code }));
   }
   if (byJob.size === 0) return undefined;
   return { ...mailing, recipients: [...byJob.keys()].sort().flatMap((id) => byJob.get(id) ?? []) };
@@ -96,7 +98,8 @@ function linesOf(deliveries: readonly Delivery[] = [], whole: Omit<MailingRecipi
   const lines = deliveries.filter(isRecipient).map((delivery) => {
     const isWaiting = delivery.state === "waiting";
     // One who waits has no time yet, and may wait for a reason that is the whole job's, such as a hold.
-    return { ...delivery, id: whole.id, ...(isWaiting && { at: undefined, reply: delivery.reply ?? whole.reply }) };
+    const { reply, code } = delivery.reply === undefined ? whole : delivery;
+    return { ...delivery, id: whole.id, ...(isWaiting && { at: undefined, reply, code }) };
   });
   return lines.length > 0 ? (lines as MailingRecipient[]) : [{ address: "", ...whole }];
 }

@@ -7,7 +7,7 @@ import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from "node:fs
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Attempt, NOT_STOPPED, type Outcome, type Variables } from "../../model/task.js";
+import type { Attempt, Outcome, Variables } from "../../model/task.js";
 import { SECOND } from "../../util/duration.js";
 import { OutputTail } from "./output-tail.js";
 import { signalSession, survivorsOf } from "./session.js";
@@ -104,7 +104,8 @@ export function withSurvivors(outcome: Outcome, survivors: readonly string[]): O
     survivors.slice(0, MAX_SURVIVORS_NAMED).join(", ") + (survivors.length > MAX_SURVIVORS_NAMED ? ", …" : "");
   return {
     kind: "failed",
-    reason: `${NOT_STOPPED} ${named}, so the job is not retried (${outcome.reason})`,
+    reason: `jobq could not stop ${named}, so the job is not retried (${outcome.reason})`,
+    reasonCode: "notStopped",
     output: outcome.output,
   };
 }

@@ -87,8 +87,8 @@ export async function mailingPage(visit: Visit): Promise<Page> {
     tab(REFUSED_COPIES, "Refused copies"),
   ].filter(({ total, isCurrent }, index) => index === 0 || total > 0 || isCurrent);
   const line = (recipient: MailingRecipient): Html => {
-    const { address, state, reply, at, id, nextTryAt = 0, givesUpAt } = recipient;
-    const cause = state === "sent" ? undefined : plainCause(reply);
+    const { address, state, reply, code, at, id, nextTryAt = 0, givesUpAt } = recipient;
+    const cause = state === "sent" ? undefined : plainCause(code);
     return html`<tr id="to-${new URLSearchParams({ id, address })}"><td class="what"><a href="${link("job", { id, queue: query.queue })}">${printable(withRole(recipient) || id)}</a>
       ${cause && html`<span class="problem">${sentence(cause)}</span>`}${state !== "sent" && reply && html`<span class="quiet">${reply}</span>`}
       ${givesUpAt !== undefined && html`<span class="quiet">The next try is ${when(nextTryAt)}. If it is still refused ${when(givesUpAt)}, it is given up.</span>`}</td>

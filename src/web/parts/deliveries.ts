@@ -38,16 +38,15 @@ export function withRole(delivery: Delivery): string {
 
 /** `text` is the rest of a sentence that begins with the address. `all` are the deliveries of the same mail. */
 export function fateOf(delivery: Delivery, all: readonly Delivery[]): { tone: Tone; text: string } {
-  const { state, reply } = delivery;
+  const { state, reply, code } = delivery;
   const { tone } = DELIVERY_LABELS[state];
   const successors = successorsOf(delivery, all);
   if (successors.length > 0) return { tone, text: `was corrected to ${successors.map(withFate).join(", and to ")}.` };
   if (state === "sent") return { tone, text: `${FATES.sent}: the mail server accepted it.` };
   if (state !== "refused" && state !== "waiting" && state !== "bounced") return { tone, text: `${FATES[state]}.` };
-  const cause = plainCause(reply);
+  const cause = plainCause(code);
   const because = cause ? `, because ${cause}.` : ".";
-  if (reply?.startsWith("may have been delivered"))
-    return { tone: "warn", text: `may or may not have the mail${because}` };
+  if (code === "unconfirmed") return { tone: "warn", text: `may or may not have the mail${because}` };
   return { tone: state === "waiting" ? (reply ? "warn" : "busy") : tone, text: FATES[state] + because };
 }
 

@@ -1,5 +1,7 @@
 // Lists of jobs: stored and finished jobs brought to one shape, and the filters and the table that show them.
+
 import { html } from "hono/html";
+import type { ReasonCode } from "../../index.js";
 import {
   type ChainStep,
   type Delivery,
@@ -48,8 +50,8 @@ const WILL_RETRY: Label = { text: "Will retry", tone: "warn" };
 const BROUGHT_BACK: Label = { text: "Brought back", tone: "warn" };
 
 /** A job that someone stopped is stored as failed, but nothing is wrong with it. */
-export function labelOf({ state, error, retry }: Pick<ChainStep, "state" | "error" | "retry">): Label {
-  if (state === "failed" && wasKilled(error)) return { text: "Stopped", tone: "plain" };
+export function labelOf({ state, errorCode, retry }: Pick<ChainStep, "state" | "errorCode" | "retry">): Label {
+  if (state === "failed" && wasKilled(errorCode)) return { text: "Stopped", tone: "plain" };
   return retry ? WILL_RETRY : STATE_LABELS[state];
 }
 
@@ -77,8 +79,8 @@ export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: F
 
 export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil, matched }: ForecastJob): ListRow {
   const { subject, recipients, deliveries = [] } = queue.deliveryOf(job) ?? {};
-  const error = job.errors?.at(-1)?.message;
-  let label = isReturned(job) ? BROUGHT_BACK : labelOf({ state, error });
+  const error = job.errors?.at(-1);
+  let label = isReturned(job) ? BROUGHT_BACK : labelOf({ state, errorCode: error?.code });
   if (state === "pending" || state === "delayed") {
     const cause = job.postponed?.cause;
     if (cause === "hold" || cause === "setting") label = { text: "On hold", tone: "warn" };
@@ -107,8 +109,8 @@ export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil, matche
 export function rowOfFinished(queue: Queue, entry: FoundEntry, stored?: ForecastJob): ListRow {
   const { id, taskName, recipients, state, deliveries = [] } = entry;
   const [reported, sent] = [reportedIn(deliveries), deliveries.filter(wentOut)];
-  const error = entry.errors?.at(-1)?.message;
-  let label = labelOf({ state, error });
+  const error = entry.errors?.at(-1);
+  let label = labelOf({ state, errorCode: error?.code });
   if (state === "done" && recipients)
     label = DELIVERY_LABELS[reported?.state ?? (sent.length === 0 ? "skipped" : "sent")];
   else if (sent.length > 0) label = { text: "Partly sent", tone: "warn" };
@@ -121,7 +123,14 @@ export function rowOfFinished(queue: Queue, entry: FoundEntry, stored?: Forecast
     title: titleOf(taskName, recipients),
     subtitle: brief(queue, entry.subject ?? entry.command ?? entry.mailing ?? entry.key ?? entry.scheduledBy),
     label,
-    problem: state === "failed" || reported ? problemOf(queue, reported?.reply ?? error, deliveries) : undefined,
+    problem:
+      state === "failed" || reported
+        ? problemOf(
+            queue,
+            reported?.reply === undefined ? error : { message: reported.reply, code: reported.code },
+            deliveries,
+          )
+        : undefined,
     remark: state === "done" ? undefined : alreadySentTo(deliveries),
     time: when(sentTimes.length > 0 ? Math.max(...sentTimes) : entry.finishedAt),
     isSelectable: stored?.state === "failed",
@@ -132,9 +141,9 @@ export function rowOfFinished(queue: Queue, entry: FoundEntry, stored?: Forecast
 
 /** A search for someone tells their own fate, whatever became of the mail's other recipients. */
 function rowOfPerson(queue: Queue, row: ListRow, person: Delivery, all: readonly Delivery[]): ListRow {
-  const { state, at, reply } = person;
+  const { state, at, reply, code } = person;
   if (all.length === 1 && state === "waiting") return { ...row, title: printable(withRole(person)) };
-  const cause = ["refused", "bounced", "waiting"].includes(state) ? plainCause(reply) : undefined;
+  const cause = ["refused", "bounced", "waiting"].includes(state) ? plainCause(code) : undefined;
   const own = {
     title: printable(withRole(person)),
     problem: cause && sentence(cause),
@@ -156,11 +165,15 @@ function alreadySentTo(deliveries: readonly Delivery[]): string | undefined {
 }
 
 /** Where a mail has several recipients, it names the first who has a problem. */
-function problemOf(queue: Queue, error: string | undefined, deliveries: readonly Delivery[]): string | undefined {
+function problemOf(
+  queue: Queue,
+  error: { message: string; code?: ReasonCode } | undefined,
+  deliveries: readonly Delivery[],
+): string | undefined {
   const troubled = deliveries.find(({ state, reply }) => reply && state !== "sent" && state !== "skipped");
   const person = deliveries.length > 1 ? troubled : undefined;
-  const reason = person?.reply ?? error;
-  const cause = deliveries.length > 0 ? plainCause(reason) : undefined;
+  const reason = person?.reply ?? error?.message;
+  const cause = deliveries.length > 0 ? plainCause((person ?? error)?.code) : undefined;
   const problem = cause ? sentence(cause) : reason;
   return brief(queue, person ? `${withRole(person)}: ${problem}` : problem);
 }

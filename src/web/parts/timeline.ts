@@ -40,9 +40,9 @@ export async function timelineCard(visit: Visit, { stored, finished }: FoundJob)
   const { createdAt, errors = [], timeline = [] } = stored ? stored.job : finished;
   const { deliveries = [] } = stored ? stored.delivery : finished;
   const attempts = errors.map(
-    ({ at, message }): TimelineEntry => ({
+    ({ at, message, code }): TimelineEntry => ({
       tone: "warn",
-      text: wasKilled(message) ? "Someone asked for it to stop" : "An attempt did not succeed",
+      text: wasKilled(code) ? "Someone asked for it to stop" : "An attempt did not succeed",
       at,
       detail: message,
     }),
@@ -87,7 +87,7 @@ function endEntries({ state, finishedAt: at, deliveries, errors, timeline }: His
   if (state === "removed") return timeline ? [] : [{ tone: "plain", text: EVENTS.removed, at }];
   if (state === "done") return deliveries ? [] : [{ tone: "good", text: "Done", at }];
   const since = timeline?.at(-1)?.event === "removed" ? "" : ", and has since left the queue";
-  const isStopped = wasKilled(errors?.at(-1)?.message);
+  const isStopped = wasKilled(errors?.at(-1)?.code);
   return [isStopped ? { tone: "plain", text: `Stopped${since}`, at } : { tone: "bad", text: `Failed${since}`, at }];
 }
 
@@ -108,7 +108,7 @@ async function currentEntry(visit: Visit, stored: JobDetails): Promise<TimelineE
   }
   if (isReturned(job))
     return { tone: "plain", text: "This is an old copy of the job. It will not run unless someone retries it", at };
-  if (state === "failed" && wasKilled(job.errors?.at(-1)?.message))
+  if (state === "failed" && wasKilled(job.errors?.at(-1)?.code))
     return { tone: "plain", text: "Stopped. It will not run again unless someone retries it", at };
   if (state === "failed")
     return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at };

@@ -1,4 +1,5 @@
 // Numbers, times and a mail server's replies, in words for someone who has never seen a terminal.
+import type { ReasonCode } from "../../index.js";
 import { lengthOfTime, MINUTE, SECOND } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 
@@ -6,22 +7,22 @@ const EXACT_STYLE = { dateStyle: "medium", timeStyle: "long" } as const;
 const EXACT = new Intl.DateTimeFormat("en-GB", EXACT_STYLE);
 const LATEST_DATE = 8.64e15;
 
-/** The first pattern that fits a reply explains it. The numbers are the enhanced status codes of RFC 3463. */
-const REFUSALS: readonly (readonly [RegExp, string])[] = [
-  [/^may have been delivered/, "the mail server never confirmed that it had the mail"],
-  [/\b5\.1\.[16]\b|no such user|user unknown|unknown user/i, "there is no mailbox with this address"],
-  [/\b[45]\.1\.(2|10)\b/, "the part after the @ does not take mail"],
-  [/\b5\.1\.3\b/, "the address is not written correctly"],
-  [/\b[45]\.2\.2\b|mailbox (is )?full/i, "the mailbox is full"],
-  [/\b5\.2\.1\b/, "the mailbox is closed"],
-  [/\b5\.(2\.3|3\.4)\b|too large/, "the mail is too large"],
-  [/\b5\.7\.\d+\b/, "the mail server’s rules do not allow it"],
-  [/ deferred /, "the mail server asked us to try later"],
-  [/ refused /, "the mail server refused it"],
-];
+const CAUSES: Partial<Record<ReasonCode, string>> = {
+  unconfirmed: "the mail server never confirmed that it had the mail",
+  noMailbox: "there is no mailbox with this address",
+  noDomain: "the part after the @ does not take mail",
+  badAddress: "the address is not written correctly",
+  mailboxFull: "the mailbox is full",
+  mailboxClosed: "the mailbox is closed",
+  tooLarge: "the mail is too large",
+  policy: "the mail server’s rules do not allow it",
+  deferred: "the mail server asked us to try later",
+  refused: "the mail server refused it",
+};
 
-export function plainCause(reason: string | undefined): string | undefined {
-  return REFUSALS.find(([pattern]) => pattern.test(reason ?? ""))?.[1];
+/** Why a mail did not arrive. Undefined where only the reply itself can say. */
+export function plainCause(code: ReasonCode | undefined): string | undefined {
+  return code && CAUSES[code];
 }
 
 export function count(number: number): string {

@@ -1,0 +1,57 @@
+// History entries as earlier releases stored them.
+import type { Driver } from "../../model/driver.js";
+import type { Delivery, HistoryEntry } from "../../model/history.js";
+import { lastError } from "../../model/job.js";
+import { upgradeJob } from "./jobs.js";
+import { codeOfOldReply } from "./sentences.js";
+
+/** Gives an entry its deliveries and its codes. An entry of this release is given back as it is. */
+export function upgradeEntry(stored: HistoryEntry): HistoryEntry {
+  const entry = upgradeJob(stored);
+  const deliveries = entry.deliveries ?? deliveriesOf(entry);
+  if (deliveries === entry.deliveries && !deliveries?.some(lacksCode)) return entry;
+  return { ...entry, deliveries: deliveries?.map(withCode) };
+}
+
+/** Entries from before 0.3.0 have only `recipients` and `delivered`. This gives as much as they knew. */
+function deliveriesOf(entry: HistoryEntry): Delivery[] | undefined {
+  const { recipients, delivered, state, finishedAt: at, reply } = entry;
+  return recipients?.map((address): Delivery => {
+    if (state === "done") return { address, state: "sent", at, reply };
+    if (delivered?.includes(address)) return { address, state: "sent" };
+    return { address, state: state === "failed" ? "refused" : "stopped", at, reply: lastError(entry) };
+  });
+}
+
+function lacksCode(delivery: Delivery): delivery is Delivery & { reply: string } {
+  return delivery.reply !== undefined && delivery.code === undefined;
+}
+
+function withCode(delivery: Delivery): Delivery {
+  return lacksCode(delivery)
+    ? { ...delivery, code: codeOfOldReply(delivery.reply, delivery.state === "sent") }
+    : delivery;
+}
+
+type NoteReader = Pick<Driver, "readNotes">;
+
+/** When 0.2.0 took back a mail's failure, it left the entry in the history, and listed the mail in this note. */
+const WITHDRAWN_NOTE = "withdrawn:*";
+/** No later release writes that note, so it is read at most once for each driver. */
+const withdrawals = new WeakMap<NoteReader, { id: string; at: number }[]>();
+
+/** The entries in today's form, without the failures that 0.2.0 took back. */
+export async function* upgradeHistory(
+  entries: AsyncIterable<HistoryEntry>,
+  driver: NoteReader,
+): AsyncGenerator<HistoryEntry> {
+  for await (const entry of entries) {
+    if (entry.state !== "failed" || !(await isWithdrawn(entry, driver))) yield upgradeEntry(entry);
+  }
+}
+
+async function isWithdrawn({ id, finishedAt }: HistoryEntry, driver: NoteReader): Promise<boolean> {
+  if (!withdrawals.has(driver))
+    withdrawals.set(driver, JSON.parse((await driver.readNotes()).get(WITHDRAWN_NOTE) ?? "[]"));
+  return withdrawals.get(driver)?.some((one) => one.id === id && finishedAt <= one.at) ?? false;
+}

@@ -1,0 +1,45 @@
+// Every stored error and every reply in a delivery has a code beside its text. The text is for people, and may come
+// from a task or a relay, so jobq decides only by the code. The codes are stored: add to them, and never rename one.
+
+export const REASON_CODES = [
+  /** The text is all that is known, as for an error that a task threw. */
+  "other",
+
+  /** The worker died, or lost its lease, during the attempt. */
+  "workerLost",
+  /** `jobq kill` ended the job. */
+  "killed",
+  /** The attempt ended, but some of its processes are still running. */
+  "notStopped",
+  "killedButNotStopped",
+
+  "accepted",
+  /** SMTP_SAVE_TO is set, so the mail was written to a file. */
+  "saved",
+  /** The relay was sent the whole message and did not answer, so the recipient may have the mail. */
+  "unconfirmed",
+
+  "noMailbox",
+  "noDomain",
+  "badAddress",
+  "mailboxFull",
+  "mailboxClosed",
+  "tooLarge",
+  /** A server's rules, such as a spam filter, forbid the mail. */
+  "policy",
+  /** Any other refusal of one mail, for now or for good. */
+  "deferred",
+  "refused",
+] as const;
+
+export type ReasonCode = (typeof REASON_CODES)[number];
+
+/** A code that this release does not know was stored by a later one. */
+export function asReasonCode(stored: unknown): ReasonCode {
+  return REASON_CODES.find((code) => code === stored) ?? "other";
+}
+
+/** Whether an error with this code says that someone stopped the job on purpose. */
+export function wasKilled(code: ReasonCode | undefined): boolean {
+  return code === "killed" || code === "killedButNotStopped";
+}
