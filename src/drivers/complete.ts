@@ -1,6 +1,7 @@
 // The one place that asks whether a driver has a method. A fallback does the work in another way, or has nothing to
 // do, or refuses.
 
+import { upgradeEntry, upgradeHistory } from "../codec/old-data/history.js";
 import { capabilitiesOf } from "../model/capabilities.js";
 import type { CompleteDriver, StoredMailings } from "../model/complete-driver.js";
 import {
@@ -39,7 +40,7 @@ export function completeDriver(driver: Driver): CompleteDriver {
     list: (filter) => new Listing(() => driver.list(filter)),
     requeue: (...args) => driver.requeue(...args),
     remove: (...args) => driver.remove(...args),
-    history: (filter) => driver.history(filter),
+    history: (filter) => upgradeHistory(driver.history(filter), driver),
     readNotes: () => driver.readNotes(),
     swapNote: (name, expected, next) => driver.swapNote(name, expected, next),
     close: () => driver.close(),
@@ -59,7 +60,7 @@ export function completeDriver(driver: Driver): CompleteDriver {
       );
     },
     async amendHistory(filter, amend) {
-      if (driver.amendHistory) return driver.amendHistory(filter, amend);
+      if (driver.amendHistory) return driver.amendHistory(filter, (entry) => amend(upgradeEntry(entry)));
       throw new UnsupportedError("the driver that keeps the history cannot change it");
     },
 

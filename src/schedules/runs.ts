@@ -1,7 +1,6 @@
 // The finished runs of the schedules, from one pass over the history.
 
 import type { Connection } from "../jobs/connection/connection.js";
-import { visibleHistory } from "../jobs/find/history.js";
 import { hasNextStep } from "../model/chain.js";
 import type { HistoryEntry } from "../model/history.js";
 import { failureOf } from "../model/job.js";
@@ -23,8 +22,7 @@ export async function readRuns(connection: Connection, count: number): Promise<M
   const incomplete = new Set(runs.keys());
   const named = [...new Set(schedules.flatMap(({ queue }) => queue ?? []))];
   const queues = connection.capabilities.coversEveryQueue ? undefined : named;
-  const history =
-    named.length > 0 ? visibleHistory(await connection.driver(), { queues, containing: "scheduledBy" }) : [];
+  const history = named.length > 0 ? (await connection.driver()).history({ queues, containing: "scheduledBy" }) : [];
   for await (const entry of history) {
     const { id, state, scheduledBy = "", chain, startedAt, finishedAt } = entry;
     const own = runs.get(scheduledBy);

@@ -2,7 +2,6 @@
 
 import { domainToUnicode } from "node:url";
 import { addressKey } from "../../codec/address/keys.js";
-import { upgradeEntry } from "../../codec/old-data/history.js";
 import { hiddenKey } from "../../jobs/state/hidden-keys.js";
 import { type Delivery, FORGOTTEN, type HistoryEntry, isRecipient } from "../../model/history.js";
 import { escapeRegExp } from "../../util/regexp.js";
@@ -76,7 +75,7 @@ export class Person {
 
   /** The entry without the person, or undefined if it never had them. What counts towards a total stays. */
   amend = (stored: HistoryEntry): HistoryEntry | undefined => {
-    const { id, queue, key, ...entry } = upgradeEntry(stored);
+    const { id, queue, key, ...entry } = stored;
     const { deliveries } = entry;
     const isTheirs = deliveries?.some((delivery) => this.is(delivery)) ?? this.isInKey(key);
     if (!isTheirs && !this.isIn({ key, entry })) return undefined;

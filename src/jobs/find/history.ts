@@ -1,6 +1,3 @@
-import { upgradeHistory } from "../../codec/old-data/history.js";
-import type { CompleteDriver } from "../../model/complete-driver.js";
-import type { HistoryFilter } from "../../model/driver.js";
 import type { Delivery, HistoryEntry } from "../../model/history.js";
 import { UsageError } from "../../util/errors.js";
 import type { Scope } from "../connection/scope.js";
@@ -31,7 +28,7 @@ export async function* readHistory({ driver, queues }: Scope, query: HistoryQuer
   let left = query.limit ?? Number.POSITIVE_INFINITY;
   const since = query.since === undefined ? undefined : filter.since;
   const seen = new Set<string>();
-  for await (const entry of visibleHistory(driver, { queues, id: query.id, since, containing: filter.hint })) {
+  for await (const entry of driver.history({ queues, id: query.id, since, containing: filter.hint })) {
     const match = filter.match(entry, () => entry);
     if (!match) continue;
     // A job has an entry for each time that it ended, and only the last says what became of a person.
@@ -56,16 +53,11 @@ function isListed({ state, failedAt, delivered, timeline }: HistoryEntry): boole
 
 /** A job has an entry for each time that it ended. */
 export async function latestEntry({ driver, queues }: Scope, id: string): Promise<HistoryEntry | undefined> {
-  for await (const entry of visibleHistory(driver, { queues, id })) return entry;
+  for await (const entry of driver.history({ queues, id })) return entry;
   return undefined;
 }
 
 /** A job that had failed when it was removed still counts as failed. */
 export function asEnded(entry: HistoryEntry): HistoryEntry {
   return entry.failedAt === undefined ? entry : { ...entry, state: "failed", finishedAt: entry.failedAt };
-}
-
-/** The driver's history in today's form, without the failures that 0.2.0 took back. */
-export function visibleHistory(driver: CompleteDriver, filter: HistoryFilter): AsyncGenerator<HistoryEntry> {
-  return upgradeHistory(driver.history(filter), driver);
 }

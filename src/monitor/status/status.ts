@@ -6,7 +6,6 @@ import { removalsOf } from "../../drivers/file/edits/removals.js";
 import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import type { Scope } from "../../jobs/connection/scope.js";
-import { visibleHistory } from "../../jobs/find/history.js";
 import { hasDied } from "../../jobs/find/running.js";
 import { type Conditions, readConditions, runsHaveStopped, withPausedQueues } from "../../jobs/state/conditions.js";
 import type { RateWait } from "../../jobs/view/rate-waits.js";
@@ -172,7 +171,7 @@ export async function readRetries({ driver, queues }: Scope): Promise<Retries | 
 
 async function* finishedSince({ driver, queues }: Scope, since: number, storesFailed = true): AsyncGenerator<Finished> {
   const failed = new Set<string>();
-  for await (const entry of visibleHistory(driver, { queues, since })) {
+  for await (const entry of driver.history({ queues, since })) {
     if (entry.state === "failed") failed.add(entry.id);
     if (entry.state !== "removed") yield entry as Finished;
   }
@@ -207,7 +206,7 @@ async function readLongAttempts({ driver, queues }: Scope): Promise<RunningAttem
 async function readUnanswered({ driver, queues }: Scope, longAttempts: RunningAttempt[]): Promise<number | undefined> {
   const mails = longAttempts.filter(({ taskName }) => isMailTask(taskName));
   if (mails.length === 0) return undefined;
-  for await (const { taskName } of visibleHistory(driver, { queues, since: Date.now() - LONG_ATTEMPT_MS }))
+  for await (const { taskName } of driver.history({ queues, since: Date.now() - LONG_ATTEMPT_MS }))
     if (isMailTask(taskName)) return undefined;
   return Math.min(...mails.map(({ startedAt }) => startedAt));
 }

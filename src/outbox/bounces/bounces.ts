@@ -3,12 +3,10 @@
 
 import { setImmediate as yieldToJobs } from "node:timers/promises";
 import { addressKey, typedEntries } from "../../codec/address/keys.js";
-import { upgradeEntry } from "../../codec/old-data/history.js";
 import type { DryRun } from "../../jobs/change/remove-retry.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import type { InQueue } from "../../jobs/find/find.js";
-import { visibleHistory } from "../../jobs/find/history.js";
 import { type Blame, type Incoming, loadBounces, withReply } from "../../mail/index.js";
 import { type Delivery, type HistoryEntry, isRecipient, type ReportedState, wentOut } from "../../model/history.js";
 import { UnsupportedError, unlessUnsupported } from "../../util/errors.js";
@@ -140,7 +138,7 @@ export class BounceReader {
 
   /** The entry with this reading's reports in it, or undefined if they change nothing. */
   #marked(entry: HistoryEntry): HistoryEntry | undefined {
-    const before = upgradeEntry(entry).deliveries ?? [];
+    const before = entry.deliveries ?? [];
     const deliveries = before.map((own) => {
       const mark = this.#marks.get(markKey(entry, own.address));
       return mark && wentOut(own) && own.state !== mark.state ? { ...own, ...mark } : own;
@@ -184,7 +182,7 @@ async function findMails({ driver, queues }: Scope, ids: readonly string[]): Pro
   const wanted = new Set(ids);
   const byFirstHalf = new Map(ids.map((id) => [id.replace(/@.*/, ""), id]));
   let count = 0;
-  for await (const entry of visibleHistory(driver, { queues })) {
+  for await (const entry of driver.history({ queues })) {
     if (++count % ENTRIES_BETWEEN_YIELDS === 0) await yieldToJobs();
     const { messageId = "", reply = "", deliveries = [] } = entry;
     const receipts = [reply, ...deliveries.map((own) => (own.state === "sent" && own.reply) || "")].join(" ");

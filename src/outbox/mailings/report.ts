@@ -4,7 +4,7 @@ import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { Filter, longestPlainText } from "../../jobs/find/filter.js";
 import { listWithoutAttachments } from "../../jobs/find/find.js";
-import { asEnded, visibleHistory } from "../../jobs/find/history.js";
+import { asEnded } from "../../jobs/find/history.js";
 import { givesUpOn } from "../../jobs/view/forecast.js";
 import { type Delivery, type DeliveryState, isRecipient } from "../../model/history.js";
 import { dueAt, isReturned, keyOf, lastError, lastErrorCode } from "../../model/job.js";
@@ -54,7 +54,7 @@ export async function readMailing(tasks: KnownTasks, scope: Scope, name: string)
       lines.map((line) => (isDeferred(line) ? { ...line, nextTryAt: dueAt(job), givesUpAt } : line)),
     );
   }
-  for await (const stored of visibleHistory(scope.driver, {
+  for await (const stored of scope.driver.history({
     queues: scope.queues,
     containing: longestPlainText([name]),
   })) {

@@ -1,7 +1,7 @@
 import type { KnownTasks } from "../../jobs/connection/known-tasks.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { listWithoutAttachments } from "../../jobs/find/find.js";
-import { asEnded, visibleHistory } from "../../jobs/find/history.js";
+import { asEnded } from "../../jobs/find/history.js";
 import { type DeliveryInfo, type HistoryEntry, isRecipient, reportedIn, wentOut } from "../../model/history.js";
 import { isReturned, type JobState, keyOf } from "../../model/job.js";
 import { groupBy } from "../../util/group.js";
@@ -63,7 +63,7 @@ export async function listMailings(tasks: KnownTasks, scope: Scope): Promise<Mai
   }
 
   const ended = new Map<string, Ended>();
-  for await (const stored of visibleHistory(driver, { queues, containing: "mailing" })) {
+  for await (const stored of driver.history({ queues, containing: "mailing" })) {
     const { id, mailing, key, finishedAt } = stored;
     // A job that finished while history was being opened has been counted as stored.
     const isCounted = ids ? ids.has(id) : finishedAt > countedAt && finishedAt <= Date.now();
