@@ -1,7 +1,7 @@
 // Whether mail goes out, and the holds and rate limits that keep the jobs of any task waiting.
 
 import type { RateWait } from "../../../jobs/view/rate-waits.js";
-import { type Account, destinationOf } from "../../../mail/index.js";
+import { type Account, saveFolderOf } from "../../../mail/index.js";
 import { EMAIL_TASK } from "../../../model/built-in-tasks.js";
 import { isBulkQueue, taskKey } from "../../../model/job.js";
 import type { OutageNote, RunningAttempt } from "../../../state/notes.js";
@@ -110,7 +110,7 @@ export function* aboutMailbox(facts: HealthFacts): Generator<Draft> {
 
 /** Mail that is only saved is right on a laptop and wrong on a server, so it is a warning. */
 export function* aboutSaving({ task, envFile, variables = {} }: Account): Generator<Draft> {
-  const { saveTo } = destinationOf({ variables, envFile });
+  const saveTo = saveFolderOf({ variables, envFile });
   if (saveTo === undefined) return;
   yield {
     code: "mail-saved",
