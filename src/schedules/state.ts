@@ -6,7 +6,8 @@ import type { ScheduleSettings } from "../config/schedules.js";
 import type { Settings } from "../config/settings.js";
 import type { AddedJob } from "../jobs/add/added-job.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
-import { type Note, type Notes, noteOf } from "../state/notes.js";
+import { type Note, noteOf } from "../model/note.js";
+import type { Notes } from "../state/notes.js";
 import { DAY, HOUR, MINUTE } from "../util/duration.js";
 import { shortHash } from "../util/hash.js";
 

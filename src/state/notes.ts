@@ -1,11 +1,21 @@
-// The state that runs and commands share. Drivers store it as notes: small texts named `KIND:KEY`, which they do not
-// interpret. Times are Unix milliseconds.
+// The state that runs and commands share is stored as notes named `KIND:KEY`. Each kind has a module of its own, and
+// docs/internals/journal.md lists them. This file knows no kind. Times in notes are Unix milliseconds.
 //
 // Several apps can use one server, each with a main queue of its own. A note belongs to one app, and is stored as
-// `for MAIN-QUEUE KIND:KEY`, unless it is about a queue or a job: those must reach whoever works on that queue.
-import type { Driver } from "../model/driver.js";
+// `for MAIN-QUEUE KIND:KEY`, unless its kind is shared.
+import { inheritServerWide } from "../codec/old-data/notes.js";
+import {
+  type Change,
+  type Note,
+  type NoteKind,
+  type NoteStore,
+  type NotesOfKind,
+  type NoteView,
+  noteOf,
+} from "../model/note.js";
 import type { RateLimit } from "../model/policy.js";
 import type { Hold } from "../model/task.js";
+import { EVERY_QUEUE } from "./keys.js";
 
 /** A hold, as users see it. */
 export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
@@ -121,53 +131,47 @@ export interface NoteKinds {
   withdrawn: { id: string; at: number }[];
 }
 
-/** The notes that all apps share. Under `EVERY_QUEUE` they mean every queue of one app, and so are that app's. */
-const SHARED = /^(move$|(pause|lastRun|leftToLaravel|stepDone|kill|stop|running):(?!\*$))/;
-/** 0.2.0 kept one of each for the whole server. An app reads that one until it has its own. */
-const INHERITED = /^(hold|rate|withdrawn):/;
-
-type NoteStore = Pick<Driver, "readNotes" | "swapNote">;
+function kindNamed<Value>(name: string): NoteKind<Value> {
+  const prefix = `${name}:`;
+  const isShared = /^(pause|lastRun|leftToLaravel|stepDone|kill|stop|running)$/.test(name);
+  return { prefix, isShared, upgrade: /^(hold|rate|withdrawn)$/.test(name) ? inheritServerWide(prefix) : undefined };
+}
 
 const mainQueues = new WeakMap<NoteStore, string>();
 
-/** Says whose notes are read through this driver. A store for which this is never called holds those of one app. */
-export function setMainQueue(driver: NoteStore, queue: string): void {
-  mainQueues.set(driver, queue);
+/** Says whose notes are read through this store. A store for which this is never called holds those of one app. */
+export function setMainQueue(store: NoteStore, queue: string): void {
+  mainQueues.set(store, queue);
 }
 
-/** Gives the note that is to be stored in place of this one. Undefined stands for no note. */
-type Change<Value> = (note: Value | undefined) => Value | undefined;
+type AnyKind = NoteKind<unknown, unknown>;
 
-export interface Note<Value> {
-  readonly value: Value | undefined;
-  /** For a change that rests on slow work. False, with `value` read afresh, if another process changed the note first. */
-  swap(next: Value | undefined): Promise<boolean>;
-  update(change: Change<Value>): Promise<void>;
+/** The changes to one note that are not stored yet, oldest first. */
+interface Unsaved {
+  readonly kind: AnyKind;
+  readonly key: string;
+  readonly changes: readonly Change<unknown>[];
 }
 
-/**
- * A typed view of a driver's notes, as of the last `refresh`. A change is a function, because it is made again on the
- * newer note whenever another process got there first.
- */
-export class Notes {
-  /** Undefined where the store is one app's alone. */
+/** A store's notes as of the last `refresh`, with this view's unsaved changes on top. */
+export class Notes implements NoteView {
   readonly mainQueue: string | undefined;
-  readonly #driver: NoteStore;
+  readonly #store: NoteStore;
   readonly #ownPrefix: string;
-  readonly #unsaved = new Map<string, Change<unknown>[]>();
-  /** By the names under which they are stored. */
+  /** These two are keyed by the names under which the notes are stored. */
   #texts = new Map<string, string>();
-  /** Every job asks for some kinds, so the answers are kept until the notes change. */
-  readonly #byKind = new Map<string, ReadonlyMap<string, unknown>>();
+  readonly #unsaved = new Map<string, Unsaved>();
+  /** Every job asks for some kinds, so each kind is decoded only once until its notes change. By prefix. */
+  readonly #decoded = new Map<string, ReadonlyMap<string, unknown>>();
 
-  constructor(driver: NoteStore) {
-    this.#driver = driver;
-    this.mainQueue = mainQueues.get(driver);
+  constructor(store: NoteStore) {
+    this.#store = store;
+    this.mainQueue = mainQueues.get(store);
     this.#ownPrefix = this.mainQueue === undefined ? "" : `for ${this.mainQueue} `;
   }
 
-  static read(driver: NoteStore): Promise<Notes> {
-    return new Notes(driver).refresh();
+  static read(store: NoteStore): Promise<Notes> {
+    return new Notes(store).refresh();
   }
 
   get hasUnsavedChanges(): boolean {
@@ -175,112 +179,136 @@ export class Notes {
   }
 
   async refresh(): Promise<this> {
-    this.#texts = await this.#driver.readNotes();
-    this.#byKind.clear();
+    this.#texts = await this.#store.readNotes();
+    this.#decoded.clear();
     return this;
+  }
+
+  async save(): Promise<void> {
+    for (const { kind, key } of [...this.#unsaved.values()]) await this.#one(kind, key).update((note) => note);
+  }
+
+  of<Value, Stored>(typedKind: NoteKind<Value, Stored>): NotesOfKind<Value> {
+    const kind = typedKind as AnyKind;
+    const notes: NotesOfKind<unknown> = {
+      get: (key) => this.#all(kind).get(key),
+      all: () => this.#all(kind),
+      keys: () => this.#keys(kind),
+      one: (key) => this.#one(kind, key),
+      update: (key, change) => this.#one(kind, key).update(change),
+      change: (key, change) => this.#change(kind, key, change),
+    };
+    return notes as NotesOfKind<Value>;
   }
 
   get<Kind extends keyof NoteKinds>(kind: Kind, key: string): NoteKinds[Kind] | undefined {
     return this.all(kind).get(key);
   }
 
-  /** Every note of a kind, by its key. */
   all<Kind extends keyof NoteKinds>(kind: Kind): ReadonlyMap<string, NoteKinds[Kind]> {
-    if (!this.#byKind.has(kind)) {
-      const notes = this.keys(`${kind}:`).map((key) => [key, this.#valueOf(`${kind}:${key}`)] as const);
-      this.#byKind.set(kind, new Map(notes.filter(([, value]) => value !== undefined)));
-    }
-    return this.#byKind.get(kind) as ReadonlyMap<string, NoteKinds[Kind]>;
+    return this.of(kindNamed<NoteKinds[Kind]>(kind)).all();
   }
 
-  /** Changes a note in this view at once, and in the store at the next `save`. */
   change<Kind extends keyof NoteKinds>(kind: Kind, key: string, change: Change<NoteKinds[Kind]>): void {
-    const name = `${kind}:${key}`;
-    this.#unsaved.set(name, [...(this.#unsaved.get(name) ?? []), change as Change<unknown>]);
-    this.#byKind.delete(kind);
+    this.of(kindNamed<NoteKinds[Kind]>(kind)).change(key, change);
   }
 
-  async save(): Promise<void> {
-    for (const name of [...this.#unsaved.keys()]) while (!(await this.#swap(name, this.#valueOf(name))));
-  }
-
-  /** Changes a note in the store now. */
   update<Kind extends keyof NoteKinds>(kind: Kind, key: string, change: Change<NoteKinds[Kind]>): Promise<void> {
-    return this.named<NoteKinds[Kind]>(`${kind}:${key}`).update(change);
+    return this.of(kindNamed<NoteKinds[Kind]>(kind)).update(key, change);
   }
 
-  /** What follows this prefix in the names of this app's notes, and of the shared ones. Some may have no value. */
   keys(prefix: string): string[] {
-    const own = this.#ownPrefix;
-    const stored = [...this.#texts.keys()].map((name) => (name.startsWith(own) ? name.slice(own.length) : name));
-    const names = new Set([...stored, ...this.#unsaved.keys()]);
-    return [...names].filter((name) => name.startsWith(prefix)).map((name) => name.slice(prefix.length));
+    return this.#keys({ prefix });
   }
 
-  /** One note by its whole name, for a module that has notes of its own. */
   named<Value>(name: string): Note<Value> {
-    return noteOf(
-      () => this.#valueOf(name) as Value | undefined,
-      (next) => this.#swap(name, next),
-    );
+    return this.of<Value, Value>({ prefix: "", isShared: name === "move" }).one(name);
   }
 
-  /** A note as 0.2.0 named it, for the whole server. Where the store is one app's alone, this is the same as `named`. */
   serverWide<Value>(name: string): Note<Value> {
+    return this.of<Value, Value>({ prefix: "", isShared: true }).one(name);
+  }
+
+  #all(kind: AnyKind): ReadonlyMap<string, unknown> {
+    let notes = this.#decoded.get(kind.prefix);
+    if (!notes) {
+      const entries = this.#keys(kind).map((key) => [key, this.#valueOf(kind, key)] as const);
+      notes = new Map(entries.filter(([, value]) => value !== undefined));
+      this.#decoded.set(kind.prefix, notes);
+    }
+    return notes;
+  }
+
+  #keys({ prefix }: AnyKind): string[] {
+    const own = this.#ownPrefix;
+    const keys = new Set<string>();
+    for (const storedName of [...this.#texts.keys(), ...this.#unsaved.keys()]) {
+      const name = storedName.startsWith(own) ? storedName.slice(own.length) : storedName;
+      if (name.startsWith(prefix)) keys.add(name.slice(prefix.length));
+    }
+    return [...keys];
+  }
+
+  #one(kind: AnyKind, key: string): Note<unknown> {
     return noteOf(
-      () => parsed(this.#texts.get(name)) as Value | undefined,
-      (next) => this.#swapStored(name, next),
+      () => this.#valueOf(kind, key),
+      (next) => this.#swap(kind, key, next),
     );
   }
 
-  async #swap(name: string, next: unknown): Promise<boolean> {
-    const storedName = this.#storedName(name);
-    const included = this.#unsaved.get(name)?.length ?? 0;
-    const wouldUncover = next === undefined && storedName !== name && this.#inherited(name) !== undefined;
-    if (wouldUncover && !(await this.#swapStored(name, undefined))) return false;
-    if (!(await this.#swapStored(storedName, next))) return false;
-    const later = this.#unsaved.get(name)?.slice(included) ?? [];
-    if (later.length > 0) this.#unsaved.set(name, later);
+  #change(kind: AnyKind, key: string, change: Change<unknown>): void {
+    const name = this.#storedName(kind, key);
+    this.#unsaved.set(name, { kind, key, changes: [...this.#changesTo(name), change] });
+    this.#decoded.delete(kind.prefix);
+  }
+
+  #valueOf(kind: AnyKind, key: string): unknown {
+    const stored = this.#stored(kind, key).value;
+    const saved = stored !== undefined && kind.form ? kind.form.decode(stored) : stored;
+    return this.#changesTo(this.#storedName(kind, key)).reduce((value, change) => change(value), saved);
+  }
+
+  /** `next` was worked out from the unsaved changes so far. Any that are made during the write stay unsaved. */
+  async #swap(kind: AnyKind, key: string, next: unknown): Promise<boolean> {
+    const name = this.#storedName(kind, key);
+    const included = this.#changesTo(name).length;
+    const encoded = next !== undefined && kind.form ? kind.form.encode(next) : next;
+    if (!(await this.#stored(kind, key).swap(encoded))) return false;
+    const changes = this.#changesTo(name).slice(included);
+    if (changes.length > 0) this.#unsaved.set(name, { kind, key, changes });
     else this.#unsaved.delete(name);
-    this.#byKind.delete(name.slice(0, name.indexOf(":")));
+    this.#decoded.delete(kind.prefix);
     return true;
   }
 
-  async #swapStored(storedName: string, next: unknown): Promise<boolean> {
-    const text: string | undefined = JSON.stringify(next);
-    if (!(await this.#driver.swapNote(storedName, this.#texts.get(storedName), text))) {
+  /** The note in its stored form, without unsaved changes. */
+  #stored(kind: AnyKind, key: string): Note<unknown> {
+    const name = this.#storedName(kind, key);
+    const note = noteOf(
+      () => parsed(this.#texts.get(name)),
+      (next) => this.#swapText(name, JSON.stringify(next)),
+    );
+    return kind.upgrade?.(note, key, this) ?? note;
+  }
+
+  async #swapText(name: string, text: string | undefined): Promise<boolean> {
+    if (!(await this.#store.swapNote(name, this.#texts.get(name), text))) {
       await this.refresh();
       return false;
     }
-    if (text === undefined) this.#texts.delete(storedName);
-    else this.#texts.set(storedName, text);
+    if (text === undefined) this.#texts.delete(name);
+    else this.#texts.set(name, text);
     return true;
   }
 
-  #valueOf(name: string): unknown {
-    const stored = parsed(this.#texts.get(this.#storedName(name)) ?? this.#inherited(name));
-    return (this.#unsaved.get(name) ?? []).reduce((value, change) => change(value), stored);
+  #changesTo(name: string): readonly Change<unknown>[] {
+    return this.#unsaved.get(name)?.changes ?? [];
   }
 
-  #storedName(name: string): string {
-    return SHARED.test(name) ? name : this.#ownPrefix + name;
+  /** A note about every queue means every queue of one app, so it is that app's even if its kind is shared. */
+  #storedName({ prefix, isShared }: AnyKind, key: string): string {
+    return (isShared && key !== EVERY_QUEUE ? "" : this.#ownPrefix) + prefix + key;
   }
-
-  #inherited(name: string): string | undefined {
-    return INHERITED.test(name) ? this.#texts.get(name) : undefined;
-  }
-}
-
-export function noteOf<Value>(read: () => Value | undefined, swap: Note<Value>["swap"]): Note<Value> {
-  return {
-    get value() {
-      return read();
-    },
-    swap,
-    async update(change) {
-      while (!(await swap(change(read()))));
-    },
-  };
 }
 
 function parsed(text: string | undefined): unknown {

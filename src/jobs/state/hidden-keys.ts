@@ -5,7 +5,8 @@ import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
 import type { KeptKey } from "../../model/history.js";
 import { type JobRecord, keyToTake } from "../../model/job.js";
-import { type Note, Notes } from "../../state/notes.js";
+import type { Note } from "../../model/note.js";
+import { Notes } from "../../state/notes.js";
 import { sha256 } from "../../util/hash.js";
 
 /** By `hiddenKey`. */

@@ -1,7 +1,8 @@
 // What a move leaves in its source's notes, so that the next one can take up where a killed one stopped.
 
+import type { Note } from "../../model/note.js";
 import { EVERY_QUEUE } from "../../state/keys.js";
-import type { Note, Notes } from "../../state/notes.js";
+import type { Notes } from "../../state/notes.js";
 import { shellWord } from "../../util/text.js";
 
 export interface Route {

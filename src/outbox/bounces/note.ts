@@ -1,6 +1,7 @@
 // What runs remember of the bounce mailbox. Health reads it too.
 import type { Settings } from "../../config/settings.js";
-import type { Note, Notes } from "../../state/notes.js";
+import type { Note } from "../../model/note.js";
+import type { Notes } from "../../state/notes.js";
 import { shortHash } from "../../util/hash.js";
 
 /** How far a mailbox has been read. A UID means something only under the same UIDVALIDITY. */

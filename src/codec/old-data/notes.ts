@@ -1,0 +1,25 @@
+// The notes that earlier releases stored. Times are Unix milliseconds.
+//
+// Up to 0.2.0 a server had one note of each name, for all of its apps together. Today each app has notes of its own,
+// and starts from the server-wide note until it has written one.
+import { type Note, type NoteView, noteOf, type Upgrade } from "../../model/note.js";
+
+/** For rate counters and holds, which every app inherits. */
+export function inheritServerWide<Stored>(prefix: string): Upgrade<Stored> {
+  return (own, key, notes) => {
+    if (notes.mainQueue === undefined) return own;
+    const old = serverWide<Stored>(notes, prefix + key);
+    return noteOf(
+      () => own.value ?? old.value,
+      async (next) => {
+        const wouldUncoverOld = next === undefined && old.value !== undefined;
+        if (wouldUncoverOld && !(await old.swap(undefined))) return false;
+        return own.swap(next);
+      },
+    );
+  };
+}
+
+function serverWide<Stored>(notes: NoteView, name: string): Note<Stored> {
+  return notes.of<Stored, Stored>({ prefix: "", isShared: true }).one(name);
+}
