@@ -20,6 +20,7 @@ import {
 import { attemptsAllowed } from "../model/policy.js";
 import { type Deferred, heldTask, type NeedsSetting, type Outcome, type Task } from "../model/task.js";
 import type { HoldNote, Notes, StoredHold } from "../state/notes.js";
+import { Pauses } from "../state/pauses.js";
 import { MINUTE } from "../util/duration.js";
 import { groupBy } from "../util/group.js";
 import { isoTime } from "../util/time.js";
@@ -72,6 +73,7 @@ let lastSerial = 0;
 export class Admission {
   readonly #plan: RunPlan;
   readonly #notes: Notes;
+  readonly #pauses: Pauses;
   readonly #queues: OpenQueues;
   readonly #concurrency: Concurrency;
   readonly #run = ++lastSerial;
@@ -90,6 +92,7 @@ export class Admission {
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#notes = notes;
+    this.#pauses = new Pauses(notes);
     this.#queues = new OpenQueues(plan, notes);
     this.#concurrency = new Concurrency(plan);
   }
@@ -144,8 +147,9 @@ export class Admission {
       this.#queues.leaveToLaravel(job);
       return putBack(claim);
     }
-    const pause = this.#notes.get("pause", job.queue);
-    if (pause) return this.#wait(claim, { cause: "hold", since: pause.since }, now + MIN_PUT_BACK_MS, now);
+    const pausedAt = this.#pauses.since(job.queue);
+    if (pausedAt !== undefined)
+      return this.#wait(claim, { cause: "hold", since: pausedAt }, now + MIN_PUT_BACK_MS, now);
 
     // It must never run.
     if (job.failedAt !== undefined) return failUnrun(claim, now);

@@ -2,6 +2,7 @@ import type { Queues } from "../model/driver.js";
 import { isBulkQueue, isUrgentQueue, type JobRecord, taskKey } from "../model/job.js";
 import { EVERY_QUEUE } from "../state/keys.js";
 import type { HoldNote, Notes } from "../state/notes.js";
+import { Pauses } from "../state/pauses.js";
 import { DAY } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
 
@@ -17,12 +18,14 @@ const OWN_QUEUE = 'Give jobq a queue of its own, with "queue" in the connection\
 export class OpenQueues {
   readonly #plan: RunPlan;
   readonly #notes: Notes;
+  readonly #pauses: Pauses;
   /** Queues in which a job was found that only Laravel can run. */
   readonly #leftToLaravel = new Map<string, HoldNote>();
 
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#notes = notes;
+    this.#pauses = new Pauses(notes);
   }
 
   get holds(): HoldNote[] {
@@ -43,7 +46,7 @@ export class OpenQueues {
       const note = this.#notes.get("leftToLaravel", queue);
       if (note && Math.abs(this.#plan.clock.now() - note.at) < KEEP_OUT_MS) this.#shut(queue, note.task);
     }
-    const closed = new Set([...this.#notes.all("pause").keys(), ...this.#leftToLaravel.keys()]);
+    const closed = new Set([...this.#pauses.queues, ...this.#leftToLaravel.keys()]);
     if (closed.has(EVERY_QUEUE)) return undefined;
     const open = wanted?.filter((queue) => !closed.has(queue));
     const queues = open && enter ? enter(open) : open;

@@ -4,6 +4,7 @@ import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Queues } from "../../model/driver.js";
 import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
 import { type HoldNote, Notes } from "../../state/notes.js";
+import { Pauses } from "../../state/pauses.js";
 import { MINUTE } from "../../util/duration.js";
 import { activeHolds, holdForUsers } from "../../worker/holds.js";
 import type { Scope } from "../connection/scope.js";
@@ -34,15 +35,14 @@ export interface PauseResult {
 
 export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
   const notes = await Notes.read(driver);
-  const isAllPaused = notes.get("pause", EVERY_QUEUE) !== undefined;
-  const pauses = [...notes.all("pause")].filter(([, { withAll }]) => !(withAll && isAllPaused));
   const move = moveNote(notes).value;
   const moveOf = (queue: string): Pick<Pause, "move"> =>
     move && overlap(move.queues, [queue]) ? { move: { from: move.from, to: move.to, queues: move.queues } } : {};
-  const applies = ([queue]: [string, unknown]): boolean => queue === EVERY_QUEUE || (queues?.includes(queue) ?? true);
-  const runs = [...notes.all("lastRun")].filter(applies).map(([, { at }]) => at);
+  const applies = (queue: string): boolean => queue === EVERY_QUEUE || (queues?.includes(queue) ?? true);
+  const pauses = new Pauses(notes).listed.filter(({ queue }) => applies(queue));
+  const runs = [...notes.all("lastRun")].filter(([queue]) => applies(queue)).map(([, { at }]) => at);
   return {
-    pauses: pauses.filter(applies).map(([queue, { since }]) => ({ queue, since, ...moveOf(queue) })),
+    pauses: pauses.map((pause) => ({ ...pause, ...moveOf(pause.queue) })),
     holds: activeHolds(notes).map(holdForUsers),
     lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
   };
@@ -55,21 +55,13 @@ export function runsHaveStopped({ lastRunAt = 0 }: Conditions, silence: number):
 
 /** The queues of the scope, and any other that this app has paused on a server. */
 export async function withPausedQueues({ driver, queues }: Scope): Promise<Queues> {
-  const notes = await Notes.read(driver);
-  const paused = [...notes.all("pause")].filter(([, { by }]) => by === notes.mainQueue).map(([queue]) => queue);
+  const paused = (await Pauses.read(driver)).ownQueues;
   return queues && [...new Set([...queues, ...paused])];
 }
 
-/**
- * With `isAll`, stops whatever this app's runs would take. On a server its own queues are then paused by name too,
- * since only such a pause reaches another app that runs them.
- */
+/** With `isAll`, stops whatever this app's runs would take. */
 export async function pause({ driver, queues, isAll = queues === undefined }: Scope): Promise<PauseResult> {
-  const notes = await Notes.read(driver);
-  const made = { since: Date.now(), by: notes.mainQueue };
-  if (isAll) await notes.update("pause", EVERY_QUEUE, (note) => note ?? { since: made.since });
-  for (const queue of queues ?? [])
-    await notes.update("pause", queue, (note) => note ?? { ...made, withAll: isAll || undefined });
+  await (await Pauses.read(driver)).pause(queues ?? [], isAll);
   const { pauses } = await readConditions({ driver, queues });
   return { queues: isAll ? [EVERY_QUEUE] : queueKeys(queues), pauses };
 }
@@ -88,9 +80,8 @@ export async function resume(scope: Scope): Promise<PauseResult> {
     lock?.refuseIfInDoubt();
     if (!queues || move.paused.every((queue) => queues.includes(queue))) await lock?.release();
   }
-  const notes = await Notes.read(driver);
-  for (const queue of queues ?? notes.all("pause").keys()) await notes.update("pause", queue, () => undefined);
-  if (isAll) await notes.update("pause", EVERY_QUEUE, () => undefined);
+  const stored = await Pauses.read(driver);
+  await stored.resume([...(queues ?? stored.queues), ...(isAll ? [EVERY_QUEUE] : [])]);
   const { pauses } = await readConditions({ driver, queues });
   return { queues: before.filter((queue) => !pauses.some((pause) => pause.queue === queue)), pauses };
 }

@@ -5,6 +5,7 @@ import type { CompleteDriver } from "../../model/complete-driver.js";
 import { newJobId } from "../../model/job.js";
 import type { Note } from "../../model/note.js";
 import { Notes } from "../../state/notes.js";
+import { Pauses } from "../../state/pauses.js";
 import { MINUTE } from "../../util/duration.js";
 import { UnavailableError, UsageError } from "../../util/errors.js";
 import { type MoveNote, moveNote, type Route, waysOut } from "./move-note.js";
@@ -65,16 +66,15 @@ export class MoveLock {
   }
 
   async pause(): Promise<void> {
-    const notes = await Notes.read(this.#source);
-    const running = this.#note.queues.filter((queue) => !notes.get("pause", queue));
+    const pauses = await Pauses.read(this.#source);
+    const running = this.#note.queues.filter((queue) => pauses.since(queue) === undefined);
     await this.write({ paused: [...new Set([...this.#note.paused, ...running])] });
-    for (const queue of running) await notes.update("pause", queue, (note) => note ?? { since: Date.now() });
+    await pauses.pauseForMove(running);
   }
 
   async release(): Promise<void> {
     await this.write({ inDoubt: [] });
-    const notes = await Notes.read(this.#source);
-    for (const queue of this.#note.paused) await notes.update("pause", queue, () => undefined);
+    await (await Pauses.read(this.#source)).resume(this.#note.paused);
     await this.#stored.swap(undefined);
   }
 
