@@ -7,6 +7,7 @@ import type { Settings } from "../config/settings.js";
 import type { AddedJob } from "../jobs/add/added-job.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
 import { type Note, noteOf } from "../model/note.js";
+import { LastRuns } from "../state/last-runs.js";
 import type { Notes } from "../state/notes.js";
 import { DAY, HOUR, MINUTE } from "../util/duration.js";
 import { shortHash } from "../util/hash.js";
@@ -81,11 +82,12 @@ export function scheduleNote(notes: Notes, name: string, jobQueue?: string): Not
  */
 export function sharedPlan(notes: Notes, name: string, jobQueue: string): ScheduleNote | undefined {
   const shared = notes.serverWide<ScheduleNote>(SCHEDULE_NOTE + name).value;
-  const lastRun = notes.get("lastRun", jobQueue) ?? notes.get("lastRun", notes.mainQueue ?? jobQueue);
+  const lastRuns = new LastRuns(notes);
+  const lastRun = lastRuns.at(jobQueue) ?? lastRuns.at(notes.mainQueue ?? jobQueue);
   if (!shared || !lastRun) return undefined;
   const { owner, ownerZone, timing, plannedAt, nextAt, adding, jobs = [], skippedAt = 0 } = shared;
   const servedAt = Math.max(adding?.dueAt ?? 0, jobs.at(-1)?.dueAt ?? 0, skippedAt);
-  return { owner, ownerZone, timing, plannedAt, nextAt: servedAt > lastRun.at ? servedAt : nextAt };
+  return { owner, ownerZone, timing, plannedAt, nextAt: servedAt > lastRun ? servedAt : nextAt };
 }
 
 export function definitionOf(schedule: ScheduleSettings, settings: Settings): Definition {

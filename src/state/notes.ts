@@ -95,8 +95,6 @@ export interface RunningNote {
 
 /** What each kind of note holds. A task's key is its `taskKey`. */
 export interface NoteKinds {
-  /** By queue. */
-  lastRun: { at: number };
   /** By queue: a run met a job that only Laravel can run, and that cost the job an attempt. */
   leftToLaravel: { task: string; at: number };
 

@@ -1,5 +1,6 @@
 import type { Claim } from "../model/driver.js";
 import { queueKeys } from "../state/keys.js";
+import { LastRuns } from "../state/last-runs.js";
 import type { Notes } from "../state/notes.js";
 import { MINUTE } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
@@ -16,13 +17,13 @@ export interface Leases {
 /** Shows that the run is alive: renews the leases of its jobs, and keeps its "last run" note fresh. */
 export class Heartbeat {
   readonly #plan: RunPlan;
-  readonly #notes: Notes;
+  readonly #lastRuns: LastRuns;
   readonly #leases: Leases;
   readonly #stops: (() => Promise<void>)[] = [];
 
   constructor(plan: RunPlan, notes: Notes, leases: Leases) {
     this.#plan = plan;
-    this.#notes = notes;
+    this.#lastRuns = new LastRuns(notes);
     this.#leases = leases;
   }
 
@@ -66,6 +67,6 @@ export class Heartbeat {
 
   async #recordRun(): Promise<void> {
     const { queues, clock } = this.#plan;
-    for (const queue of queueKeys(queues)) await this.#notes.update("lastRun", queue, () => ({ at: clock.now() }));
+    for (const queue of queueKeys(queues)) await this.#lastRuns.record(queue, clock.now());
   }
 }

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 
 import { Job } from "../../src/queue/job.js";
 import { QueueManager } from "../../src/queue/queue-manager.js";
 import { queueKeys } from "../../src/state/keys.js";
+import { LastRuns } from "../../src/state/last-runs.js";
 import { Notes } from "../../src/state/notes.js";
 import { makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
@@ -60,8 +61,7 @@ for (const { name, start, lists, missing } of BACKENDS) {
         alarm: () => until(async () => (await status(1)).problems.join("; ")),
         async stopRuns() {
           const notes = await Notes.read(driver);
-          for (const subject of queueKeys(queues))
-            await notes.update("lastRun", subject, () => ({ at: Date.now() - HOUR }));
+          for (const subject of queueKeys(queues)) await new LastRuns(notes).record(subject, Date.now() - HOUR);
         },
       };
     }
@@ -166,7 +166,7 @@ test("the check is quiet while the last batch of a rate-limited backlog goes out
   expect(await problems()).toEqual([]);
   vi.setSystemTime(Date.now() + HOUR / 2);
   const notes = await Notes.read(await queue.connection.driver());
-  await notes.update("lastRun", "*", () => ({ at: Date.now() }));
+  await new LastRuns(notes).record("*", Date.now());
   expect(await problems()).toEqual([expect.stringContaining("Runs are behind")]);
 });
 

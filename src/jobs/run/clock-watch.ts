@@ -1,7 +1,7 @@
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Queues } from "../../model/driver.js";
-import { Notes } from "../../state/notes.js";
+import { LastRuns } from "../../state/last-runs.js";
 import { SECOND } from "../../util/duration.js";
 import { unlessUnsupported } from "../../util/errors.js";
 
@@ -41,18 +41,16 @@ export class ClockWatch {
 
   async #check(): Promise<void> {
     const driver = this.#driver;
-    const notes = await Notes.read(driver);
+    const lastRuns = await LastRuns.read(driver);
     const now = Date.now();
     const isAhead = (time: number): boolean => time > now + CLOCK_TOLERANCE;
-    const runsAhead = [...notes.all("lastRun")].filter(
-      ([queue, { at }]) => (this.#queues?.includes(queue) ?? true) && isAhead(at),
-    );
+    const runsAhead = lastRuns.all.filter(({ queue, at }) => (this.#queues?.includes(queue) ?? true) && isAhead(at));
     if (runsAhead.length > 0 || isAhead(this.#checkedAt)) {
       await driver.clockWasSetBack(this.#queues);
       await this.#endWaits(now);
     }
     // Reset the last run last, so that a crash repeats the repair.
-    for (const [queue] of runsAhead) await notes.update("lastRun", queue, () => ({ at: now }));
+    for (const { queue } of runsAhead) await lastRuns.record(queue, now);
     this.#checkedAt = now;
   }
 

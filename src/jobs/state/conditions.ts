@@ -3,6 +3,7 @@
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Queues } from "../../model/driver.js";
 import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
+import { LastRuns } from "../../state/last-runs.js";
 import { type HoldNote, Notes } from "../../state/notes.js";
 import { Pauses } from "../../state/pauses.js";
 import { MINUTE } from "../../util/duration.js";
@@ -40,7 +41,7 @@ export async function readConditions({ driver, queues }: Scope): Promise<Conditi
     move && overlap(move.queues, [queue]) ? { move: { from: move.from, to: move.to, queues: move.queues } } : {};
   const applies = (queue: string): boolean => queue === EVERY_QUEUE || (queues?.includes(queue) ?? true);
   const pauses = new Pauses(notes).listed.filter(({ queue }) => applies(queue));
-  const runs = [...notes.all("lastRun")].filter(([queue]) => applies(queue)).map(([, { at }]) => at);
+  const runs = new LastRuns(notes).all.filter(({ queue }) => applies(queue)).map(({ at }) => at);
   return {
     pauses: pauses.map((pause) => ({ ...pause, ...moveOf(pause.queue) })),
     holds: activeHolds(notes).map(holdForUsers),

@@ -19,6 +19,7 @@ import { belongsHere, checkedSchedule, jobQueueOf } from "../../schedules/defini
 import type { ScheduleEvent } from "../../schedules/event.js";
 import { definitionOf, homeName, nextStep, SCHEDULE_NOTE, scheduleNote } from "../../schedules/state.js";
 import { EVERY_QUEUE } from "../../state/keys.js";
+import { LastRuns } from "../../state/last-runs.js";
 import { Notes } from "../../state/notes.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
@@ -168,7 +169,7 @@ export class Timekeeper {
   /** The urgent queue if any run takes it, and otherwise one that this run takes. */
   #noticeQueue(notes: Notes): string {
     const [urgent, main] = [urgentQueueOf(this.#connection), this.#connection.config.queue];
-    const wasRun = (key: string): boolean => isRecent(notes.get("lastRun", key)?.at ?? 0, RUN_EXPECTED_WITHIN_MS);
+    const wasRun = (key: string): boolean => isRecent(new LastRuns(notes).at(key) ?? 0, RUN_EXPECTED_WITHIN_MS);
     if (!this.#queues || this.#queues.includes(urgent) || [urgent, EVERY_QUEUE].some(wasRun)) return urgent;
     return this.#queues.includes(main) ? main : (this.#queues[0] ?? main);
   }

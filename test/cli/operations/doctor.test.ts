@@ -1,7 +1,7 @@
 import { chmodSync, readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { JobQueue } from "../../../src/queue/job-queue.js";
-import { Notes } from "../../../src/state/notes.js";
+import { LastRuns } from "../../../src/state/last-runs.js";
 import { BIN } from "../../support/command.js";
 import { makeHome, relayForTest } from "../../support/home.js";
 import { startScriptedRelay } from "../../support/scripted-relay.js";
@@ -81,9 +81,7 @@ test("a recent run needs no cron line, and no relay is needed until there is mai
 test("judges the last run by the line's schedule, and notices a line for another Node", async () => {
   const { home, shell, jobq, doctor } = makePatient();
   const queue = new JobQueue({ home: home.dir });
-  await new Notes(await queue.connection.driver()).update("lastRun", "*", () => ({
-    at: Date.now() - 20 * 60_000,
-  }));
+  await (await LastRuns.read(await queue.connection.driver())).record("*", Date.now() - 20 * 60_000);
   await queue.close();
   await jobq(["cron", "--install", "--every", "30m"]);
   expect((await doctor()).failed).toEqual([]);
