@@ -95,9 +95,6 @@ export interface RunningNote {
 
 /** What each kind of note holds. A task's key is its `taskKey`. */
 export interface NoteKinds {
-  /** By queue: a run met a job that only Laravel can run, and that cost the job an attempt. */
-  leftToLaravel: { task: string; at: number };
-
   /** By task, or `TASK in QUEUE`. */
   hold: StoredHold;
   /** By task. */

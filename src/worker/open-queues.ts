@@ -1,6 +1,7 @@
 import type { Queues } from "../model/driver.js";
 import { isBulkQueue, isUrgentQueue, type JobRecord, taskKey } from "../model/job.js";
 import { EVERY_QUEUE } from "../state/keys.js";
+import { LaravelQueues } from "../state/laravel-queues.js";
 import type { HoldNote, Notes } from "../state/notes.js";
 import { Pauses } from "../state/pauses.js";
 import { DAY } from "../util/duration.js";
@@ -18,6 +19,7 @@ const OWN_QUEUE = 'Give jobq a queue of its own, with "queue" in the connection\
 export class OpenQueues {
   readonly #plan: RunPlan;
   readonly #notes: Notes;
+  readonly #laravelQueues: LaravelQueues;
   readonly #pauses: Pauses;
   /** Queues in which a job was found that only Laravel can run. */
   readonly #leftToLaravel = new Map<string, HoldNote>();
@@ -25,6 +27,7 @@ export class OpenQueues {
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#notes = notes;
+    this.#laravelQueues = new LaravelQueues(notes);
     this.#pauses = new Pauses(notes);
   }
 
@@ -43,8 +46,8 @@ export class OpenQueues {
   select(): { queues: Queues; closed: ReadonlySet<string> } | undefined {
     const { queues: wanted, enter } = this.#plan;
     for (const queue of wanted ?? []) {
-      const note = this.#notes.get("leftToLaravel", queue);
-      if (note && Math.abs(this.#plan.clock.now() - note.at) < KEEP_OUT_MS) this.#shut(queue, note.task);
+      const met = this.#laravelQueues.lastEncounterIn(queue);
+      if (met && Math.abs(this.#plan.clock.now() - met.at) < KEEP_OUT_MS) this.#shut(queue, met.task);
     }
     const closed = new Set([...this.#pauses.queues, ...this.#leftToLaravel.keys()]);
     if (closed.has(EVERY_QUEUE)) return undefined;
@@ -55,8 +58,8 @@ export class OpenQueues {
 
   /** Where each look costs Laravel's job an attempt, a note keeps later runs out too. */
   leaveToLaravel({ queue, taskName }: JobRecord): void {
-    const note = { task: taskName, at: this.#plan.clock.now() };
-    if (this.#plan.capabilities.putBackCostsAttempt?.(queue)) this.#notes.change("leftToLaravel", queue, () => note);
+    const encounter = { task: taskName, at: this.#plan.clock.now() };
+    if (this.#plan.capabilities.putBackCostsAttempt?.(queue)) this.#laravelQueues.add(queue, encounter);
     this.#shut(queue, taskName);
   }
 

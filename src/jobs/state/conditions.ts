@@ -3,6 +3,7 @@
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Queues } from "../../model/driver.js";
 import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
+import { LaravelQueues } from "../../state/laravel-queues.js";
 import { LastRuns } from "../../state/last-runs.js";
 import { type HoldNote, Notes } from "../../state/notes.js";
 import { Pauses } from "../../state/pauses.js";
@@ -89,8 +90,8 @@ export async function resume(scope: Scope): Promise<PauseResult> {
 
 export async function liftHolds(driver: CompleteDriver): Promise<void> {
   const notes = await Notes.read(driver);
-  for (const kind of ["hold", "leftToLaravel"] as const)
-    for (const key of notes.all(kind).keys()) await notes.update(kind, key, () => undefined);
+  for (const key of notes.all("hold").keys()) await notes.update("hold", key, () => undefined);
+  await new LaravelQueues(notes).forgetAll();
 }
 
 export function queueInWords(queue: string): string {
