@@ -1,14 +1,12 @@
-// A mail goes through the account that it names, else the one whose SMTP_FROM is its sender, else the default.
 import { join } from "node:path";
-import { mailboxKey, readMailbox } from "../codec/address/mailbox.js";
-import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } from "../model/account.js";
+import { type AccountFile, DEFAULT_ACCOUNT } from "../model/account.js";
 import type { DeliveryInfo } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
 import type { Policy } from "../model/policy.js";
 import { type Attempt, heldTask, type Outcome, type Task } from "../model/task.js";
-import { InputError, isJobqError, messageOf, SettingsError, unlessThrows } from "../util/errors.js";
+import { isJobqError, messageOf, SettingsError, unlessThrows } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";
-import { senderIn } from "./data.js";
+import { accountChooser, namedAccount } from "./account-choice.js";
 import { type LoopQuestion, markOf } from "./smtp/loop.js";
 import { readRelaySettings } from "./smtp/settings.js";
 import { emailTask, type MailSetup } from "./task.js";
@@ -28,9 +26,6 @@ export interface Account extends AccountFile {
 
 /** Stands for every account when accounts/ cannot be listed. No job can name it. */
 const UNLISTED = "accounts/";
-/** A run asks about every job of a backlog, and most can be told apart without parsing them. */
-const MAY_NAME_ACCOUNT = /"smtpAccount"|\\u00[4-7]/;
-const MAY_NAME_SENDER = /"(?:from|eml)"|\\u00[4-7]/;
 
 /** The mail accounts of a home, each with a task of its own. accounts/ is read on first use, which `add` never makes. */
 export class MailAccounts {
@@ -174,36 +169,4 @@ export class MailAccounts {
     this.#loaded = undefined;
     await Promise.all([...tasks].map((task) => task.close?.()));
   }
-}
-
-/** The account that a job's data names, in lower case. Throws an InputError for a name that no account can have. */
-function namedAccount(data: string): string | undefined {
-  const name: unknown = MAY_NAME_ACCOUNT.test(data) ? Object(JSON.parse(data)).smtpAccount : undefined;
-  if (name === undefined || name === null) return undefined;
-  if (isAccountName(name)) return name.toLowerCase();
-  throw new InputError(`"smtpAccount" must be the name of an account: ${ACCOUNT_NAME_RULE}`);
-}
-
-/** Gives the name of the account for a job's data. Of two `accounts` with one sender, the first has it. */
-function accountChooser(accounts: readonly AccountFile[]): (data: string) => string {
-  const bySender = new Map(accounts.toReversed().map((account) => [senderOf(account), account.name]));
-  const domains = [...bySender.keys()].flatMap((sender) => sender?.replace(/.*@/, "") ?? []);
-  // A sender that no other account has may be the sender of the one that cannot be read.
-  const unread = accounts.find(({ variables }) => variables === undefined)?.name;
-  return (data) => {
-    try {
-      const named = namedAccount(data);
-      if (named !== undefined) return named;
-      const sender = MAY_NAME_SENDER.test(data) ? senderIn(data, domains) : undefined;
-      return (sender && (bySender.get(mailboxKey(sender)) ?? unread)) ?? DEFAULT_ACCOUNT;
-    } catch {
-      // Running the job fails it, with the reason.
-      return DEFAULT_ACCOUNT;
-    }
-  };
-}
-
-function senderOf({ variables }: AccountFile): string | undefined {
-  const sender = unlessThrows(() => readMailbox(variables?.SMTP_FROM, "SMTP_FROM"));
-  return sender && mailboxKey(sender);
 }

@@ -3,7 +3,8 @@
 import { CaptureTag, type Context, Drop, type Liquid } from "liquidjs";
 import { unlessThrows } from "../../util/errors.js";
 import { hasMarkup } from "../message/body.js";
-import { asText, compile, makeEngine, type Template, type Variables, withVariables, wrapFilters } from "./template.js";
+import { wrapFilters } from "./strict-values.js";
+import { asText, compile, makeEngine, type Template, type Variables, withVariables } from "./template.js";
 
 const LIQUID = /\{\{.*?\}\}|\{%.*?%\}/gs;
 /** `{{id}}` or `{% if id %}` in a link, as a visual editor saves it. */

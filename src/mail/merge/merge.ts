@@ -1,11 +1,11 @@
 import { mailboxKey, readMailboxes } from "../../codec/address/mailbox.js";
 import { InputError, isJobqError, type JobqError, withErrorLocation } from "../../util/errors.js";
-import { nameRows } from "../../util/text.js";
 import type { LeftOut } from "../data.js";
 import type { CsvFile } from "./csv.js";
 import { fileTemplate, type RowFile } from "./files.js";
 import { keyMaker } from "./keys.js";
 import { type AddressFields, mailMaker, recipientColumn, TemplateBody, trialAddresses } from "./mail.js";
+import { RowFaults } from "./row-faults.js";
 import { conditionTemplate, excludedAddresses, pickRows, rowCondition, withoutExcluded } from "./selection.js";
 import { type Row, readSheet, type Sheet } from "./sheet.js";
 import { TemplateError, variablesIn, withVariables } from "./template.js";
@@ -52,8 +52,6 @@ interface Merge {
 }
 
 const BAD_ADDRESS_ADVICE = "Correct the addresses, or pass over such rows with --skip-invalid.";
-/** Past this many different faults, the rest of the rows are named by number alone. */
-const MAX_JOBS_EXPLAINED = 20;
 
 /** One job for each row of a spreadsheet. */
 export function mergeRows(request: MergeRequest): Merge {
@@ -135,26 +133,4 @@ function jobMaker(
 function faultOfCell(error: unknown): JobqError {
   if (!isJobqError(error, "BAD_INPUT") || error instanceof TemplateError) throw error;
   return error;
-}
-
-/** The faults of a spreadsheet's rows, gathered so that one error names them all and one edit can mend them. */
-class RowFaults {
-  readonly #rowsByMessage = new Map<string, number[]>();
-  readonly #otherRows: number[] = [];
-  readonly #advice = new Set<string>();
-
-  add(row: number, message: string, advice: readonly (string | undefined)[]): undefined {
-    const rows = this.#rowsByMessage.get(message);
-    if (rows) rows.push(row);
-    else if (this.#rowsByMessage.size < MAX_JOBS_EXPLAINED) this.#rowsByMessage.set(message, [row]);
-    else this.#otherRows.push(row);
-    for (const text of advice) if (text) this.#advice.add(text);
-  }
-
-  throwIfAny(fileName: string): void {
-    if (this.#rowsByMessage.size === 0) return;
-    const faults = [...this.#rowsByMessage].map(([message, rows]) => `${nameRows(rows)}: ${message}`);
-    if (this.#otherRows.length > 0) faults.push(`more faults in ${nameRows(this.#otherRows)}`);
-    throw new InputError(`${fileName}, ${faults.join("; ")}`, [...this.#advice].join(" "));
-  }
 }

@@ -7,7 +7,8 @@ import { InputError, isJobqError, UsageError } from "../../util/errors.js";
 import { type CsvFile, textOf } from "./csv.js";
 import type { AddressFields } from "./mail.js";
 import type { Row, Sheet } from "./sheet.js";
-import { compile, makeEngine, OPERATORS } from "./template.js";
+import { OPERATORS } from "./strict-values.js";
+import { compile, makeEngine } from "./template.js";
 
 const RANGE = /^(\d+)(?:\s*[-–]\s*(\d*))?$/;
 const SEPARATORS = /[\s,;|<>"()[\]:]+/;

@@ -1,9 +1,10 @@
 import { domainOf, isAscii, type Mailbox } from "../../codec/address/mailbox.js";
 import type { JobRecord } from "../../model/job.js";
 import { sha256 } from "../../util/hash.js";
+import type { Attachment } from "./attachments.js";
 import { type Body, bodyOf } from "./body.js";
 import { encodeHeader, encodeOwnHeader, encodeWords, headerAddress } from "./headers.js";
-import type { Attachment, Mail } from "./mail.js";
+import type { Mail } from "./mail.js";
 import { contentId, filePart, multipart, type Part, textPart } from "./mime.js";
 
 /** The headers by which a mail client recognises a duplicate. */

@@ -4,7 +4,7 @@ import { encodeWord, foldLines } from "nodemailer/lib/mime-funcs";
 import MimeNode, { type MimeNodeAddress } from "nodemailer/lib/mime-node";
 import { isAscii, type Mailbox, needsUtf8, readMailboxes } from "../../codec/address/mailbox.js";
 import { unlessThrows } from "../../util/errors.js";
-import { asciiJson, type Header, holdsLink, MAX_LINE_LENGTH } from "./mail.js";
+import { asciiJson, type Header, holdsLink, MAX_LINE_LENGTH } from "./user-headers.js";
 
 export const FOLD_AT = 76;
 const ADDRESS_HEADER =

@@ -9,7 +9,7 @@ import MimeNode from "nodemailer/lib/mime-node";
 import * as quotedPrintable from "nodemailer/lib/qp";
 import { MEGABYTE } from "../../model/limits.js";
 import { byLines, markedEncoding } from "../../util/text.js";
-import type { Attachment } from "./mail.js";
+import type { Attachment } from "./attachments.js";
 
 const LINE_LENGTH = 76;
 

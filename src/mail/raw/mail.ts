@@ -4,7 +4,7 @@ import { type ListedAddress, splitAddressList } from "../../codec/address/list.j
 import { distinct, type Mailbox } from "../../codec/address/mailbox.js";
 import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../util/errors.js";
-import { isBase64 } from "../message/mail.js";
+import { isBase64 } from "../message/attachments.js";
 import { type Aliases, addressesIn, isLocalSender, mailboxOf, requireMailbox } from "./addresses.js";
 import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
 

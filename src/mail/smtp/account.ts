@@ -16,13 +16,13 @@ import { LoopError, type LoopQuestion } from "./loop.js";
 import { type RelaySettings, relayName } from "./settings.js";
 
 /** How long a step may take, and what to say when it takes longer. */
-type Limit = readonly [milliseconds: number, complaint: string];
+type Limit = readonly [milliseconds: number, timeoutMessage: string];
 type Limits = Record<"open" | "greet", Limit>;
 
-const A_MINUTE: Limit = [MINUTE, "no answer within a minute"];
+const ONE_MINUTE_LIMIT: Limit = [MINUTE, "no answer within a minute"];
 /** RFC 5321, 4.5.3.2.1: a busy relay may take 5 minutes to greet. */
-const IN_RUN: Limits = { open: A_MINUTE, greet: [5 * MINUTE, "no greeting within 5 minutes"] };
-const IN_CHECK: Limits = {
+const RUN_LIMITS: Limits = { open: ONE_MINUTE_LIMIT, greet: [5 * MINUTE, "no greeting within 5 minutes"] };
+const CHECK_LIMITS: Limits = {
   open: [MAX_CHECK_MS, `no answer within ${MAX_CHECK_MS / SECOND} seconds`],
   greet: [MAX_CHECK_MS, `no greeting within ${MAX_CHECK_MS / SECOND} seconds; a run waits 5 minutes`],
 };
@@ -73,12 +73,12 @@ export class SmtpAccount {
 
   /** A connection that is ready for mail. */
   connect(cancel?: AbortSignal): Promise<SmtpConnection> {
-    return this.#connect(IN_RUN, cancel);
+    return this.#connect(RUN_LIMITS, cancel);
   }
 
   /** Connects, logs in and quits. Resolves to a description of the account that holds no secret. */
   async check(): Promise<string> {
-    const connection = await this.#connect(IN_CHECK).catch((error: unknown) => {
+    const connection = await this.#connect(CHECK_LIMITS).catch((error: unknown) => {
       const { reason, advice } = this.explain(error);
       throw new UnavailableError(reason, advice);
     });
@@ -157,9 +157,9 @@ export class SmtpAccount {
     // Each step has a deadline, since a relay that trickles bytes never trips a timeout on silence.
     const setUp = new AbortController();
     let deadline: NodeJS.Timeout | undefined;
-    const within = ([limit, complaint]: Limit): AbortSignal => {
+    const within = ([limit, timeoutMessage]: Limit): AbortSignal => {
       clearTimeout(deadline);
-      deadline = setTimeout(() => setUp.abort(new Error(complaint)), limit);
+      deadline = setTimeout(() => setUp.abort(new Error(timeoutMessage)), limit);
       return setUp.signal;
     };
     const abort = (): void => setUp.abort(cancel?.reason);
@@ -167,9 +167,9 @@ export class SmtpAccount {
     try {
       await connection.open(within(limits.open));
       await connection.greet(within(limits.greet));
-      await this.#logIn(connection, within(A_MINUTE));
+      await this.#logIn(connection, within(ONE_MINUTE_LIMIT));
       const sender = this.settings.from?.smtpAddress ?? "";
-      await this.#refuseLoop(connection, { marks: [], sender }, within(A_MINUTE));
+      await this.#refuseLoop(connection, { marks: [], sender }, within(ONE_MINUTE_LIMIT));
       return connection;
     } catch (error) {
       connection.destroy();

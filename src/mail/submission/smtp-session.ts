@@ -5,7 +5,7 @@ import { InputError, isJobqError } from "../../util/errors.js";
 import { printable, shorten } from "../../util/text.js";
 import { readEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
 import { LOOP_COMMAND, LOOP_STATUS, type LoopQuestion, readQuestion } from "../smtp/loop.js";
-import { type ByteChunks, InputReader } from "./submit.js";
+import { type ByteChunks, InputReader } from "./input-reader.js";
 
 export interface SmtpPeer {
   readonly input: ByteChunks;

@@ -2,14 +2,13 @@
 
 import type { ListedAddress } from "../../codec/address/list.js";
 import { distinct } from "../../codec/address/mailbox.js";
-import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
+import { MAX_JOB_BYTES } from "../../model/limits.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { decodeText, markedEncoding } from "../../util/text.js";
 import { type Aliases, addressesIn, requireMailbox } from "../raw/addresses.js";
 import { type Entity, splitEntity } from "../raw/entity.js";
 import { emlFields, listEnvelopeAddresses, readEnvelopeSender } from "../raw/mail.js";
-
-export type ByteChunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+import { type ByteChunks, InputReader } from "./input-reader.js";
 
 /** What sendmail's flags say about a message. */
 export interface Submission {
@@ -38,10 +37,6 @@ const LONE_DOT = /(?<=\n)\.\r?\n/;
 const MBOX_LINES = /^(?:>*From (?![ \t]*:)[^\n]*\n){1,100}(?=[!-9;-~]+:)/;
 const STARTS_WITH_HEADER = /^[!-9;-~]+:/;
 const RESENT = /^resent-(from|sender|date|message-id|to|cc|bcc)$/;
-/** More than the longest mark that ends a piece of input, since a mark may span two chunks. */
-const OVERLAP = 8;
-/** Stands before each piece, so that a mark on its first line follows a line end like any other. */
-const LINE_END = "\r\n";
 
 /** Reads one message. With `endsAtDot`, a line with only a dot ends it, as it does for sendmail without `-i`. */
 export async function readMessage(source: ByteChunks, endsAtDot: boolean): Promise<Uint8Array> {
@@ -108,45 +103,4 @@ function newestResentBlock({ fields }: Entity): Entity["fields"] {
     if (RESENT.test(field.name)) block.push(field);
   }
   return block;
-}
-
-/** Reads a source piece by piece, as Latin-1 text with one character for each byte. */
-export class InputReader {
-  readonly #chunks: Iterator<Uint8Array> | AsyncIterator<Uint8Array>;
-  #unread = "";
-
-  constructor(source: ByteChunks) {
-    this.#chunks = Symbol.asyncIterator in source ? source[Symbol.asyncIterator]() : source[Symbol.iterator]();
-  }
-
-  /**
-   * Reads up to `mark`, or else to the end of the input. More than `limit` bytes are an InputError: at once, or with
-   * `drain` when the mark has been reached, so that reading can go on after it.
-   */
-  async readUntil(
-    mark: RegExp | undefined,
-    limit: number,
-    drain = false,
-  ): Promise<{ text: string; isMarked: boolean }> {
-    const pieces: string[] = [];
-    let size = -LINE_END.length;
-    let window = LINE_END + this.#unread;
-    for (;;) {
-      const found = mark?.exec(window);
-      const chunk = found ? undefined : await this.#nextChunk();
-      const end = found?.index ?? (chunk === undefined ? window.length : Math.max(0, window.length - OVERLAP));
-      size += end;
-      if (size <= limit) pieces.push(window.slice(0, end));
-      window = window.slice(end + (found?.[0].length ?? 0)) + (chunk ?? "");
-      if (chunk !== undefined && (drain || size <= limit)) continue;
-      this.#unread = window;
-      if (size <= limit) return { text: pieces.join("").slice(LINE_END.length), isMarked: Boolean(found) };
-      throw new InputError(`the message is larger than the limit of ${megabytes(limit)}`, "Nothing was queued.");
-    }
-  }
-
-  async #nextChunk(): Promise<string | undefined> {
-    const { done, value } = await this.#chunks.next();
-    return done ? undefined : Buffer.from(value).toString("latin1");
-  }
 }

@@ -1,13 +1,7 @@
-import { randomUUID } from "node:crypto";
-import fs from "node:fs";
-import { dirname, join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { MINUTE, SECOND } from "../../util/duration.js";
-import { messageOf, systemCode, unlessCode } from "../../util/errors.js";
-import { using } from "../../util/files.js";
-import { sha256 } from "../../util/hash.js";
 import type { OAuthLogin } from "../settings/oauth.js";
 import { redactor } from "./redact.js";
+import { MAX_REFRESH_MS, RefreshToken } from "./refresh-token.js";
 import { causeOf, type Transport, type Unavailable } from "./transport.js";
 
 interface TokenResponse {
@@ -40,10 +34,6 @@ export class TokenError extends Error {
 
 /** OAuth's names for a temporary fault: RFC 6749, 4.1.2.1, and RFC 8628, 3.5. */
 const TEMPORARY_ERRORS: unknown[] = ["server_error", "temporarily_unavailable", "slow_down"];
-const MAX_REFRESH_MS = 30 * SECOND;
-/** A lock that is this old was left by a process that died. */
-const LOCK_STALE_MS = MAX_REFRESH_MS + 10 * SECOND;
-const LOCK_POLL_MS = 50;
 
 /** Gets access tokens (RFC 6749) and keeps each until shortly before it expires. */
 export class OAuthTokens {
@@ -107,124 +97,4 @@ export class OAuthTokens {
       throw new TokenError(causeOf(error), false);
     }
   }
-}
-
-/**
- * A token server may replace the refresh token each time it is used (RFC 6749, 6), and may end the grant if an old one
- * comes back. So the newest token is kept in a private file beside the settings, and processes take turns to use it.
- */
-class RefreshToken {
-  /** Why the file cannot be written. Mail still goes, since many servers never replace a token. */
-  saveError: string | undefined;
-  readonly #file: string;
-  readonly #configured: string;
-  #unsaved: string | undefined;
-
-  constructor({ tokenUrl, clientId, user }: OAuthLogin, configured: string, envFile: string) {
-    this.#file = `${envFile}.oauth-${sha256(JSON.stringify([tokenUrl, clientId, user])).slice(0, 12)}`;
-    this.#configured = configured;
-  }
-
-  /** Gives `refresh` the newest token while no other process has it, and keeps any replacement. */
-  async use<Result extends { replacement?: string }>(
-    signal: AbortSignal,
-    refresh: (token: string) => Promise<Result>,
-  ): Promise<Result> {
-    const unlock = await lock(`${this.#file}.lock`, signal).catch((error: unknown) => {
-      if (signal.aborted) throw signal.reason;
-      this.#noteError(error);
-    });
-    try {
-      const token = this.#unsaved ?? this.#read() ?? this.#configured;
-      const result = await refresh(token);
-      const newest = result.replacement || token;
-      if (newest !== token || this.#unsaved) this.#save(newest);
-      return result;
-    } finally {
-      unlock?.();
-    }
-  }
-
-  /** The file records which configured token it replaces, and is dropped when the user sets another. */
-  #read(): string | undefined {
-    try {
-      const { replaces, token } = JSON.parse(fs.readFileSync(this.#file, "utf8"));
-      if (replaces === sha256(this.#configured) && typeof token === "string") return token;
-      fs.rmSync(this.#file);
-    } catch (error) {
-      if (systemCode(error) === "EACCES") this.#noteError(error);
-    }
-    return undefined;
-  }
-
-  #noteError(error: unknown): void {
-    this.saveError = `${systemCode(error) ?? messageOf(error)} in ${dirname(this.#file)}`;
-  }
-
-  #save(token: string): void {
-    const draft = `${this.#file}.${randomUUID()}`;
-    try {
-      syncAfter(fs.openSync(draft, "wx", 0o600), (descriptor) => {
-        giveToFolderOwner(descriptor, draft);
-        fs.writeFileSync(descriptor, JSON.stringify({ format: 1, replaces: sha256(this.#configured), token }));
-      });
-      fs.renameSync(draft, this.#file);
-      syncAfter(fs.openSync(dirname(this.#file), "r"));
-      this.#unsaved = undefined;
-    } catch (error) {
-      this.#unsaved = token;
-      this.#noteError(error);
-      if (fs.existsSync(draft)) fs.rmSync(draft);
-    }
-  }
-}
-
-/**
- * The lock is a folder with one entry, named for its holder. A rename onto a folder succeeds only while that is empty,
- * and an abandoned entry is removed by name, so two waiters cannot both take over.
- */
-async function lock(path: string, signal: AbortSignal): Promise<() => void> {
-  for (; ; await sleep(LOCK_POLL_MS, undefined, { signal })) {
-    const holder = randomUUID();
-    const offer = `${path}.${holder}`;
-    fs.mkdirSync(offer, 0o700);
-    try {
-      fs.writeFileSync(join(offer, holder), "");
-      const folder = fs.openSync(offer, fs.constants.O_DIRECTORY | fs.constants.O_NOFOLLOW);
-      syncAfter(folder, () => giveToFolderOwner(folder, offer));
-      fs.renameSync(offer, path);
-      return () => release(path, holder);
-    } catch (error) {
-      release(offer, holder);
-      if (!["ENOTEMPTY", "EEXIST"].includes(systemCode(error) ?? "")) throw error;
-    }
-    for (const other of unlessGone(() => fs.readdirSync(path)) ?? []) {
-      const since = unlessGone(() => fs.lstatSync(join(path, other)).mtimeMs) ?? 0;
-      if (Math.abs(Date.now() - since) > LOCK_STALE_MS) release(path, other);
-    }
-  }
-}
-
-function release(path: string, holder: string): void {
-  unlessGone(() => fs.unlinkSync(join(path, holder)));
-  unlessGone(() => fs.rmdirSync(path));
-}
-
-/** Another process may release the lock, or take it, between any two steps. */
-function unlessGone<T>(step: () => T): T | undefined {
-  return unlessCode(["ENOENT", "ENOTEMPTY", "EEXIST"], step);
-}
-
-/** Otherwise one `sudo jobq doctor` would lock the home's own user out of the token. */
-function giveToFolderOwner(descriptor: number, path: string): void {
-  if (process.getuid?.() !== 0) return;
-  const { uid, gid } = fs.statSync(dirname(path));
-  fs.fchownSync(descriptor, uid, gid);
-}
-
-function syncAfter(descriptor: number, change?: (descriptor: number) => void): void {
-  using(descriptor, () => {
-    change?.(descriptor);
-    fs.fsyncSync(descriptor);
-  });
 }
