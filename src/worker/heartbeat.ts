@@ -4,6 +4,7 @@ import { LastRuns } from "../state/last-runs.js";
 import type { Notes } from "../state/notes.js";
 import { MINUTE } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
+import { Repeater, type Service } from "./service.js";
 
 /** A lease outlives two renewals that fail. */
 export const RENEWALS_PER_LEASE = 3;
@@ -15,11 +16,11 @@ export interface Leases {
 }
 
 /** Shows that the run is alive: renews the leases of its jobs, and keeps its "last run" note fresh. */
-export class Heartbeat {
+export class Heartbeat implements Service {
   readonly #plan: RunPlan;
   readonly #lastRuns: LastRuns;
   readonly #leases: Leases;
-  readonly #stops: (() => Promise<void>)[] = [];
+  #repeaters: Repeater[] = [];
 
   constructor(plan: RunPlan, notes: Notes, leases: Leases) {
     this.#plan = plan;
@@ -28,34 +29,21 @@ export class Heartbeat {
   }
 
   get hasStarted(): boolean {
-    return this.#stops.length > 0;
+    return this.#repeaters.length > 0;
   }
 
   async start(): Promise<void> {
     await this.#recordRun();
-    this.#every(this.#plan.leaseLength / RENEWALS_PER_LEASE, () => this.#renew());
-    this.#every(MINUTE, () => this.#recordRun());
+    const { clock, leaseLength } = this.#plan;
+    this.#repeaters = [
+      new Repeater(clock, leaseLength / RENEWALS_PER_LEASE, () => this.#renew()),
+      new Repeater(clock, MINUTE, () => this.#recordRun()),
+    ];
+    for (const repeater of this.#repeaters) repeater.start();
   }
 
   async stop(): Promise<void> {
-    await Promise.all(this.#stops.map((stop) => stop()));
-  }
-
-  /** A beat that fails is just missed: the run's own next call meets the same fault, and reports it. */
-  #every(interval: number, beat: () => Promise<void>): void {
-    let underWay: Promise<void> | undefined;
-    const ended = (): void => {
-      underWay = undefined;
-    };
-    const tick = (): void => {
-      underWay ??= beat().then(ended, ended);
-      cancel = this.#plan.clock.after(interval, tick);
-    };
-    let cancel = this.#plan.clock.after(interval, tick);
-    this.#stops.push(async () => {
-      cancel();
-      await underWay;
-    });
+    await Promise.all(this.#repeaters.map((repeater) => repeater.stop()));
   }
 
   async #renew(): Promise<void> {

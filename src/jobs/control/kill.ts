@@ -17,7 +17,7 @@ import type { InQueue } from "../find/find.js";
 import { hasEnded, type JobLocation } from "../find/lookup.js";
 import type { RunningAt } from "../find/running.js";
 import { type LocationWithRun, lookUpWithRun } from "../find/running.js";
-import { ANNOUNCE_AFTER } from "../run/supervisor.js";
+import { ANNOUNCE_AFTER } from "../run/announcer.js";
 
 export interface KillOptions extends InQueue {
   /** How long to wait for the job to stop. Default: 10 seconds. The request stands after that. */

@@ -1,23 +1,38 @@
 // On a server, the runs of one home lock each queue that they work on. A run that can take no more jobs releases its
 // queues and keeps only the tasks in flight locked, so that a long job holds up no other task, as on the file store.
 
-import type { RunGate } from "../../drivers/file/run-gate.js";
+import { RunGate } from "../../drivers/file/run-gate.js";
 import { type JobRecord, taskKey } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
 import { unlessThrows } from "../../util/errors.js";
+import { Repeater, type Service } from "../../worker/service.js";
+import type { RunContext } from "./context.js";
 
 /** A run with room for a job asks for its queues several times in this long. */
 const CHECK_INTERVAL_MS = SECOND;
 
-export class QueueLocks {
+export class QueueLocks implements Service {
   readonly #gate: RunGate;
   readonly #jobsInFlight: () => readonly JobRecord[];
+  readonly #releaseWhenFull: Repeater | undefined;
   #hasAsked = true;
-  #timer: NodeJS.Timeout | undefined;
 
-  constructor(gate: RunGate, jobsInFlight: () => readonly JobRecord[]) {
-    this.#gate = gate;
+  constructor(run: RunContext, jobsInFlight: () => readonly JobRecord[]) {
+    const { config, capabilities } = run.connection();
+    this.#gate = new RunGate(config.home, config.name);
     this.#jobsInFlight = jobsInFlight;
+    // A driver that cannot skip would have the next run claim and hand back the busy task's jobs without end.
+    if (!run.isWatching && capabilities.honoursSkip)
+      this.#releaseWhenFull = new Repeater(run.clock, CHECK_INTERVAL_MS, () => this.#releaseUnlessAsked());
+  }
+
+  start(): void {
+    this.#releaseWhenFull?.start();
+  }
+
+  stop(): void {
+    this.#releaseWhenFull?.pause();
+    this.#gate.leave();
   }
 
   /** Those of `queues` that this run has locked. */
@@ -32,22 +47,15 @@ export class QueueLocks {
     if (this.#gate.keepsTasks) unlessThrows(() => this.#gate.keepOnly(this.#busyTasks()));
   }
 
-  /** From now on, releases the queues whenever the run has stopped asking for jobs. */
-  releaseWhenFull(): void {
-    this.#timer = setInterval(() => {
-      if (!this.#hasAsked) this.release();
-      this.#hasAsked = false;
-    }, CHECK_INTERVAL_MS).unref();
-  }
-
   /** If this fails, the next run only waits for this one to end. */
   release(): void {
     unlessThrows(() => this.#gate.leave(this.#busyTasks()));
   }
 
-  end(): void {
-    clearInterval(this.#timer);
-    this.#gate.leave();
+  /** A run that has not asked for its queues since the last check can take no more jobs. */
+  #releaseUnlessAsked(): void {
+    if (!this.#hasAsked) this.release();
+    this.#hasAsked = false;
   }
 
   #busyTasks(): Set<string> {

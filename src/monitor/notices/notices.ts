@@ -10,8 +10,11 @@ import type { HealthCondition } from "../status/health/condition.js";
 import { changesIn, stillOpen } from "./problems.js";
 import { type Channel, channelsOf, isNews, NOTICE_INTERVAL, NOTICE_NOTE, type NoticeNote, withNews } from "./state.js";
 
-/** Reading the health costs more than the rest of an idle run. A problem that arises within this time is still seen before it is due. */
-const CALM_MS = 5 * MINUTE;
+/**
+ * A reading that found no problem is trusted for this long, because reading the health costs more than the rest of an
+ * idle run. A problem that begins meanwhile is still seen before its notice is due.
+ */
+const TRUST_HEALTH_MS = 5 * MINUTE;
 
 export interface NoticeRound {
   readonly setup: Setup;
@@ -45,10 +48,10 @@ export function noteNews(
 }
 
 /** Whether the health was read a short while ago, and had nothing for a notice. */
-export function isCalm({ settings }: Setup, notes: Notes): boolean {
+export function wasRecentlyHealthy({ settings }: Setup, notes: Notes): boolean {
   return channelsOf(settings).every((channel) => {
     const { open = [], checkedAt = 0 } = notes.named<NoticeNote>(NOTICE_NOTE + channel).value ?? {};
-    return open.length === 0 && isRecent(checkedAt, CALM_MS);
+    return open.length === 0 && isRecent(checkedAt, TRUST_HEALTH_MS);
   });
 }
 

@@ -42,6 +42,8 @@ const DIGEST = /^[0-9a-f]{64}$/;
 
 export class KeptMail {
   readonly folder: string;
+  /** How often expired mail is looked for, in milliseconds. */
+  readonly sweepPeriod: number;
   readonly #home: string;
   readonly #keep: number;
 
@@ -50,6 +52,7 @@ export class KeptMail {
     this.folder = join(home, "kept-mail");
     this.#home = home;
     this.#keep = keep;
+    this.sweepPeriod = Math.min(DAY, keep / 10);
   }
 
   /** A notice is not kept: it lists other people's addresses, where `forget` could not take them out. */
@@ -108,7 +111,7 @@ export class KeptMail {
     if (!existsSync(this.folder)) return;
     const marker = join(this.folder, SWEPT);
     const sweptAt = statSync(marker, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-    if (Math.abs(Date.now() - sweptAt) < Math.min(DAY, this.#keep / 10)) return;
+    if (Math.abs(Date.now() - sweptAt) < this.sweepPeriod) return;
     this.#place(marker, Buffer.alloc(0), Date.now());
     for (const subfolder of this.#subfolders()) {
       for (const name of await promises.readdir(join(this.folder, subfolder))) {

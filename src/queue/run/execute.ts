@@ -1,21 +1,29 @@
-import { RunGate } from "../../drivers/file/run-gate.js";
+import { stampOf } from "../../config/file-stamps.js";
 import type { Connection } from "../../jobs/connection/connection.js";
+import { AttemptAnnouncer } from "../../jobs/run/announcer.js";
 import { ClockWatch } from "../../jobs/run/clock-watch.js";
+import type { RunContext } from "../../jobs/run/context.js";
+import { KillWatch } from "../../jobs/run/kill-watch.js";
+import { LogService } from "../../jobs/run/log-service.js";
 import { QueueLocks } from "../../jobs/run/queue-locks.js";
-import { RunSupervisor } from "../../jobs/run/supervisor.js";
+import { Warnings } from "../../jobs/run/warnings.js";
+import { NoticeService } from "../../monitor/notices/service.js";
+import { readStatus } from "../../monitor/status/status.js";
 import { BlockList } from "../../outbox/blocks/block-list.js";
 import { MailboxPoller } from "../../outbox/bounces/poller.js";
+import { keptMailSweeper } from "../../outbox/kept/sweeper.js";
+import { ScheduleService } from "../../schedules/service.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { checkOptions } from "../../util/objects.js";
 import { SystemClock } from "../../worker/clock.js";
 import type { RunResult } from "../../worker/run.js";
+import { withServices } from "../../worker/service.js";
 import { Worker } from "../../worker/worker.js";
 import type { Tasks } from "../tasks.js";
 import { EventDispatcher, type Listeners } from "./events.js";
 import { LiveTasks } from "./live-tasks.js";
-import { Timekeeper } from "./timekeeper.js";
-import { watchForUpgrade } from "./upgrade.js";
+import { upgradeWatch } from "./upgrade.js";
 
 export interface RunOptions {
   /** Names in order of priority, as a list or separated by commas. */
@@ -49,47 +57,78 @@ export async function execute(
       throw new UsageError(`${name} must be a whole number, 1 or more`);
   }
   const deadline = maxTime === undefined ? Number.POSITIVE_INFINITY : Date.now() + parseDuration(maxTime, "maxTime");
-  const { config, tasks } = connection;
+  const { config, settings, tasks } = connection;
   const { driver, queues } = await connection.scope(options.queue);
   const listenerErrors: unknown[] = [];
   const abort = (): void => stop.abort();
   const observer = new EventDispatcher(listeners, {
-    settled: (verdict) => supervisor.settled(verdict),
+    settled: (verdict) => kills.settled(verdict),
     jobEnded: () => locks?.jobEnded(),
     listenerFailed(error) {
       listenerErrors.push(error);
       abort();
     },
   });
-  const needsLocks = !allowOverlap && !connection.capabilities.separatesRuns;
-  const locks = needsLocks
-    ? new QueueLocks(new RunGate(config.home, config.name), () => worker.jobsInFlight)
-    : undefined;
-  stop.signal.addEventListener("abort", () => {
-    locks?.release();
-    observer.stopping(worker.jobsInFlight);
-  });
   const liveTasks = watch ? new LiveTasks(connection, observer) : undefined;
-  const timekeeper = new Timekeeper(connection, { driver, queues }, observer, liveTasks);
-  const supervisor = new RunSupervisor(
+  const current = (): Connection<Tasks> => liveTasks?.current ?? connection;
+  const configStamp = stampOf([settings.configPath]);
+  const clock = new SystemClock();
+  const run: RunContext = {
+    clock,
     driver,
-    config,
-    () => worker.running,
-    () => (liveTasks?.current.tasks ?? tasks).keptMail,
-  );
+    queues,
+    isWatching: watch,
+    signal: stop.signal,
+    warnings: new Warnings(
+      () => current().settings,
+      (error) => observer.emit("warning", error),
+    ),
+    connection: current,
+    hasStaleSettings: () => !watch && stampOf([settings.configPath]) !== configStamp,
+    runningJobs: () => worker.running,
+  };
+
+  const logs = new LogService(run);
+  const announcer = new AttemptAnnouncer(run);
+  const kills = new KillWatch(run);
+  const schedules = new ScheduleService(run, (event) => observer.emit("scheduled", event));
+  const notices = new NoticeService(run, { schedules, readHealth: async () => (await readStatus(current())).health });
+  const needsLocks = !allowOverlap && !connection.capabilities.separatesRuns;
+  const locks = needsLocks ? new QueueLocks(run, () => worker.jobsInFlight) : undefined;
+  // They stop from the last to the first, so the next run has the queues before this one reads the bounce mailbox.
+  const services = [
+    liveTasks,
+    new MailboxPoller(run),
+    keptMailSweeper(clock, () => current().tasks.keptMail),
+    logs,
+    kills,
+    announcer,
+    new ClockWatch(run),
+    schedules,
+    notices,
+    watch ? upgradeWatch(clock, () => observer.emit("outdated", "upgrade")) : undefined,
+    locks,
+  ].filter((service) => service !== undefined);
+
   const worker: Worker = new Worker({
     driver,
     capabilities: connection.capabilities,
-    clock: new SystemClock(),
+    clock,
     tasks: liveTasks ?? tasks,
     queues,
     observer,
-    supervisor,
+    supervisor: {
+      jobStarted() {
+        kills.jobStarted();
+        announcer.jobStarted();
+      },
+      openLog: (attempt) => logs.openLog(attempt),
+    },
     blockList: driver.blockStore(config.queue) && new BlockList(connection),
     enter: locks?.enter,
     isBusyElsewhere: locks?.isBusyElsewhere,
-    beforeSettling: timekeeper.beforeSettling,
-    beforeEnding: timekeeper.beforeEnding,
+    beforeSettling: (verdicts) => notices.beforeSettling(verdicts),
+    beforeEnding: async () => [await notices.beforeEnding(), await schedules.beforeEnding()].includes(true),
     allowOverlap,
     concurrency,
     maxJobs: maxJobs ?? Number.POSITIVE_INFINITY,
@@ -99,29 +138,20 @@ export async function execute(
     signal: stop.signal,
   });
 
-  const clockWatch = new ClockWatch(driver, queues);
-  const poller = new MailboxPoller(connection, () => (liveTasks?.current ?? connection).settings, stop.signal);
-  const stopWatching = watch ? watchForUpgrade(() => observer.emit("outdated", "upgrade")) : undefined;
+  stop.signal.addEventListener("abort", () => {
+    locks?.release();
+    observer.stopping(worker.jobsInFlight);
+  });
   if (signal?.aborted) abort();
   signal?.addEventListener("abort", abort);
   try {
     for (const { error } of tasks.faults) observer.emit("warning", error);
-    await clockWatch.start(watch);
-    await timekeeper.start(stop.signal);
-    poller.start();
-    // A driver that cannot skip would have the next run claim and hand back the busy task's jobs without end.
-    if (!watch && connection.capabilities.honoursSkip) locks?.releaseWhenFull();
-    const result = await tasks.use(() => worker.run());
-    if (listenerErrors.length > 0) throw listenerErrors[0];
-    return result;
+    return await withServices(services, async () => {
+      const result = await tasks.use(() => worker.run());
+      if (listenerErrors.length > 0) throw listenerErrors[0];
+      return result;
+    });
   } finally {
-    locks?.end();
-    stopWatching?.();
-    await timekeeper.stop();
-    await clockWatch.stop();
-    await supervisor.stop();
-    await poller.finish();
     signal?.removeEventListener("abort", abort);
-    await liveTasks?.close();
   }
 }

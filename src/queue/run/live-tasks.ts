@@ -8,6 +8,7 @@ import type { Connection } from "../../jobs/connection/connection.js";
 import { checkMailSource, type MailSource } from "../../mail/index.js";
 import type { Task, TaskSource } from "../../model/task.js";
 import { isJobqError, type JobqError, SettingsError, unlessThrows } from "../../util/errors.js";
+import type { Service } from "../../worker/service.js";
 import type { Tasks } from "../tasks.js";
 import type { EventDispatcher } from "./events.js";
 
@@ -17,14 +18,13 @@ const QUIET_MS = 100;
 const MAX_QUIET_WAITS = 10;
 
 /** The tasks of a watching run. They are made afresh when their files change, unless a file has become unusable. */
-export class LiveTasks implements TaskSource {
+export class LiveTasks implements TaskSource, Service {
   version = 0;
   readonly #connection: Connection<Tasks>;
   readonly #events: EventDispatcher;
   readonly #superseded: Tasks[] = [];
   readonly #realHome: string | undefined;
-  #settings: Settings;
-  #tasks: Tasks;
+  #current: Connection<Tasks>;
   #stamp: string;
   #nonEmpty: string[];
   #mailFaults: Map<string, unknown>;
@@ -33,33 +33,37 @@ export class LiveTasks implements TaskSource {
   constructor(connection: Connection<Tasks>, events: EventDispatcher) {
     this.#connection = connection;
     this.#events = events;
-    this.#settings = connection.settings;
-    this.#tasks = connection.tasks;
-    this.#realHome = realHomeOf(this.#settings);
-    const files = settingsFiles(this.#settings);
+    this.#current = connection;
+    this.#realHome = realHomeOf(this.#current.settings);
+    const files = settingsFiles(this.#current.settings);
     // The files may have changed between the queue's construction and this run. An empty stamp forces a reload.
-    const isStale = files.some((path) => (statOf(path)?.ctimeMs ?? 0) > this.#settings.readAt + 1);
+    const isStale = files.some((path) => (statOf(path)?.ctimeMs ?? 0) > this.#current.settings.readAt + 1);
     this.#stamp = isStale ? "" : stampOf(files);
-    this.#nonEmpty = nonEmptyFiles(this.#settings);
-    this.#mailFaults = mailFaults(this.#settings);
-    this.#tasks.prepare();
+    this.#nonEmpty = nonEmptyFiles(this.#current.settings);
+    this.#mailFaults = mailFaults(this.#current.settings);
+    this.#current.tasks.prepare();
   }
 
-  get current(): { settings: Settings; tasks: Tasks } {
-    return { settings: this.#settings, tasks: this.#tasks };
+  /** The connection under the settings that were last loaded. */
+  get current(): Connection<Tasks> {
+    return this.#current;
+  }
+
+  start(): Promise<void> {
+    return this.refresh();
   }
 
   find(taskName: string): Task | undefined {
-    return this.#tasks.find(taskName);
+    return this.#current.tasks.find(taskName);
   }
 
   /** The settings that were left aside may have been meant to add the task, or to allow it. */
   whyUnknown(taskName: string): JobqError {
-    return this.#fault ?? this.#tasks.whyUnknown(taskName);
+    return this.#fault ?? this.#current.tasks.whyUnknown(taskName);
   }
 
   isForbidden(taskName: string): boolean {
-    return !this.#fault && this.#tasks.isForbidden(taskName);
+    return !this.#fault && this.#current.tasks.isForbidden(taskName);
   }
 
   async refresh(): Promise<void> {
@@ -83,14 +87,14 @@ export class LiveTasks implements TaskSource {
     await Promise.all(made.map((tasks) => tasks.close()));
   }
 
-  close(): Promise<void> {
-    this.#superseded.push(this.#tasks);
+  stop(): Promise<void> {
+    this.#superseded.push(this.#current.tasks);
     return this.closeSuperseded();
   }
 
   #hasChanged(): boolean {
     const before = this.#stamp;
-    this.#stamp = stampOf(settingsFiles(this.#settings));
+    this.#stamp = stampOf(settingsFiles(this.#current.settings));
     return this.#stamp !== before;
   }
 
@@ -98,9 +102,10 @@ export class LiveTasks implements TaskSource {
     const { config, settings: first } = this.#connection;
     checkNoneEmptied(this.#nonEmpty);
     const settings = loadSettings(first.overrides);
-    if (settings.untrustedConfigError && !this.#settings.untrustedConfigError) throw settings.untrustedConfigError;
+    if (settings.untrustedConfigError && !this.#current.settings.untrustedConfigError)
+      throw settings.untrustedConfigError;
     for (const { key, error } of settings.faults) {
-      const isNew = !this.#settings.faults.some((earlier) => earlier.error.message === error.message);
+      const isNew = !this.#current.settings.faults.some((earlier) => earlier.error.message === error.message);
       if (isNew && (key === EVERY_SETTING || key === VARIABLES)) throw error;
     }
     const faults = mailFaults(settings);
@@ -110,12 +115,11 @@ export class LiveTasks implements TaskSource {
     // A file queue follows the home's link by itself. SQLite keeps open the file that it has.
     const hasMoved = this.#connection.capabilities.file === undefined && realHomeOf(settings) !== this.#realHome;
     const isSameConnection = !hasMoved && isDeepStrictEqual(connectionConfig(settings, name), config);
-    const tasks = this.#tasks.under(settings);
+    const tasks = this.#current.tasks.under(settings);
 
-    const hasOtherFiles = !isDeepStrictEqual(settingsFiles(settings), settingsFiles(this.#settings));
-    this.#superseded.push(this.#tasks);
-    this.#settings = settings;
-    this.#tasks = tasks;
+    const hasOtherFiles = !isDeepStrictEqual(settingsFiles(settings), settingsFiles(this.#current.settings));
+    this.#superseded.push(this.#current.tasks);
+    this.#current = this.#connection.under(settings, tasks);
     this.#nonEmpty = nonEmptyFiles(settings);
     this.#mailFaults = faults;
     this.#fault = undefined;

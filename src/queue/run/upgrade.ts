@@ -1,15 +1,17 @@
 import { stampOf, statOf } from "../../config/file-stamps.js";
 import { stableLauncher } from "../../cron/launcher.js";
 import { SECOND } from "../../util/duration.js";
+import type { Clock } from "../../worker/clock.js";
+import { Repeater, type Service } from "../../worker/service.js";
 
 const UPGRADE_CHECK_MS = SECOND;
 
-/** Calls `upgraded` each time that jobq or Node has been replaced on disk. Returns the function that stops watching. */
-export function watchForUpgrade(upgraded: () => void): () => void {
+/** Calls `upgraded` each time that jobq or Node has been replaced on disk. */
+export function upgradeWatch(clock: Clock, upgraded: () => void): Service {
   const files = programFiles();
   let running = stampOf(files);
   let last = running;
-  const timer = setInterval(() => {
+  return new Repeater(clock, UPGRADE_CHECK_MS, () => {
     const stamp = stampOf(files);
     // An install deletes the files and then writes them, so wait until two checks in a row agree.
     if (stamp !== running && stamp === last && files.every(statOf)) {
@@ -17,8 +19,7 @@ export function watchForUpgrade(upgraded: () => void): () => void {
       upgraded();
     }
     last = stamp;
-  }, UPGRADE_CHECK_MS).unref();
-  return () => clearInterval(timer);
+  });
 }
 
 /** The running code, and the links that an upgrade may point elsewhere. */
