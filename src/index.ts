@@ -9,7 +9,6 @@ export type { CommandOptions } from "./jobs/add/command.js";
 export type { AddOptions, AddResult, Replacing, StoreResult } from "./jobs/add/draft.js";
 export type { EditOutcome } from "./jobs/change/edit.js";
 export type { EditResult, FlushResult, RemoveResult, RetryResult } from "./jobs/change/remove-retry.js";
-export { isHopeless } from "./jobs/change/remove-retry.js";
 export type { ConnectorFactory } from "./jobs/connection/connection.js";
 export type { KillOptions, KillResult } from "./jobs/control/kill.js";
 export type { AwaitedJob, WaitOptions, WaitResult } from "./jobs/control/wait.js";
@@ -20,9 +19,11 @@ export type { FoundEntry, HistoryQuery } from "./jobs/find/history.js";
 export type { RunningAt } from "./jobs/find/running.js";
 export type { FollowQuery, LogPage, LogPart, LogQuery } from "./jobs/logs/log.js";
 export type { Conditions, Pause, PauseResult } from "./jobs/state/conditions.js";
-export type { StoredJob } from "./jobs/view/forecast.js";
-export type { FoundJob, JobDetails } from "./jobs/view/found-job.js";
+export { isHopeless, type JobAction } from "./jobs/view/actions.js";
 export type { ForecastJob, RateWait } from "./jobs/view/rate-waits.js";
+export type { FoundJob, JobDetails, StoredJob } from "./jobs/view/shapes.js";
+export type { FinishedView, JobView, StoredView, Substate } from "./jobs/view/view.js";
+export type { JobWait } from "./jobs/view/wait.js";
 export type {
   AttachmentData,
   AttachmentView,

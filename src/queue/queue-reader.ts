@@ -3,6 +3,7 @@ import { settingsFiles, stampOf } from "../config/file-stamps.js";
 import { scheduleKey } from "../config/schedules.js";
 import { secretHider } from "../config/secrets.js";
 import type { Connection } from "../jobs/connection/connection.js";
+import { exactName } from "../jobs/connection/queues.js";
 import type { Scope } from "../jobs/connection/scope.js";
 import { type WaitOptions, type WaitResult, waitForJobs } from "../jobs/control/wait.js";
 import { type Chain, findChain } from "../jobs/find/chain.js";
@@ -13,10 +14,20 @@ import type { RunningAt } from "../jobs/find/running.js";
 import { whereRunning } from "../jobs/find/running.js";
 import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "../jobs/logs/log.js";
 import { type Conditions, readConditions } from "../jobs/state/conditions.js";
-import { type StoredJob, storedJob, withForecast } from "../jobs/view/forecast.js";
-import { type FoundJob, findJob } from "../jobs/view/found-job.js";
+import { withForecast } from "../jobs/view/forecast.js";
 import { holdsOn } from "../jobs/view/hold-finder.js";
 import type { ForecastJob } from "../jobs/view/rate-waits.js";
+import { type FoundJob, foundJob, type StoredJob, storedJob } from "../jobs/view/shapes.js";
+import {
+  type FinishedView,
+  finishedView,
+  type JobView,
+  type StoredView,
+  storedView,
+  type ViewOptions,
+  viewJob,
+} from "../jobs/view/view.js";
+import { type JobWait, waitOf } from "../jobs/view/wait.js";
 import type { MailView } from "../mail/index.js";
 import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
@@ -52,6 +63,7 @@ import type { Tasks } from "./tasks.js";
 
 export type QueueInfo = Pick<ConnectionConfig, "name" | "driver" | "queue" | "keepHistory"> & Capabilities;
 
+const VIEW_OPTIONS = ["queue", "skipForecast"];
 const LOG_OPTIONS = ["queue", "from", "maxBytes"];
 
 /** The calls of a `JobQueue` that change nothing. Code that needs a package is imported on use. */
@@ -145,9 +157,34 @@ export class QueueReader {
   }
 
   /** One job, whether it is stored or has finished. */
-  async findJob(id: string, options: Pick<JobQuery, "queue" | "skipForecast"> = {}): Promise<FoundJob | undefined> {
-    checkOptions(options, ["queue", "skipForecast"], "findJob");
-    return findJob(this.connection, id, options);
+  async findJob(id: string, options: ViewOptions = {}): Promise<FoundJob | undefined> {
+    checkOptions(options, VIEW_OPTIONS, "findJob");
+    const view = await viewJob(this.connection, id, options);
+    return view && foundJob(view);
+  }
+
+  /** One job as the command and the dashboard show it: its state, its deliveries, and the actions that would work. */
+  async viewJob(id: string, options: ViewOptions = {}): Promise<JobView | undefined> {
+    checkOptions(options, VIEW_OPTIONS, "viewJob");
+    return viewJob(this.connection, id, options);
+  }
+
+  /** The view of a job that `records` or `history` gave. It reads nothing from the queue. */
+  viewOf(found: ForecastJob): StoredView;
+  viewOf(found: FoundEntry): FinishedView;
+  viewOf(found: ForecastJob | FoundEntry): JobView {
+    return "job" in found ? storedView(this.connection.tasks, found) : finishedView(found);
+  }
+
+  /** Why the job has not started, and until when. Undefined unless it is waiting. */
+  async waitOf(view: JobView, options: InQueue = {}): Promise<JobWait | undefined> {
+    checkOptions(options, ["queue"], "waitOf");
+    return waitOf(this.connection, view, options);
+  }
+
+  /** What to give as `queue` to reach the queue that has this name. On a server, `urgent` is reached as `.urgent`. */
+  exactName(queue: string): string {
+    return exactName(queue, this.connection);
   }
 
   /** Every step of the chain that this job is in. A job that is in none is a chain of one step. */

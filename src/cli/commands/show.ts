@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Chain } from "../../jobs/find/chain.js";
 import type { RunningAt } from "../../jobs/find/running.js";
-import type { JobDetails } from "../../jobs/view/found-job.js";
+import type { JobDetails } from "../../jobs/view/shapes.js";
 import type { MailView } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";

@@ -1,11 +1,9 @@
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { type Pause, queueInWords } from "../../jobs/state/conditions.js";
-import { describeMove } from "../../jobs/state/move-note.js";
-import { EVERY_QUEUE } from "../../state/keys.js";
+import { pauseAdvice } from "../../jobs/view/pause-advice.js";
 import type { HoldNote } from "../../state/notes.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";
-import { shellWord } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { warn } from "./streams.js";
 
@@ -40,12 +38,10 @@ export function holdJson(hold: HoldNote): object {
   return { ...hold, since: isoTime(hold.since), until: hold.until === undefined ? null : isoTime(hold.until) };
 }
 
-export function explainPause({ queue, since, move }: Pause, { settings, config }: Connection): void {
-  const flag = queue === EVERY_QUEUE ? "" : ` --queue ${shellWord(queue)}`;
-  const resume = suggest(`resume${flag}`, chosenConnection(settings, config.name));
+export function explainPause(pause: Pause, connection: Connection): void {
   warn(
-    `${queueInWords(queue)} has been paused for ${age(since)}`,
-    `Its jobs are kept. ${move ? describeMove(move) : `To run them: ${resume}`}`,
+    `${queueInWords(pause.queue)} has been paused for ${age(pause.since)}`,
+    `Its jobs are kept. ${pauseAdvice(pause, connection)}`,
   );
 }
 

@@ -14,7 +14,7 @@ import { hasUnreadData, refuseUnreadData } from "../add/unread-data.js";
 import type { Connection } from "../connection/connection.js";
 import type { Scope } from "../connection/scope.js";
 import { latestEntry } from "../find/history.js";
-import { type StoredJob, storedJob } from "../view/forecast.js";
+import { type StoredJob, storedJob } from "../view/shapes.js";
 import { swapJob } from "./swap.js";
 
 /** Whatever is left out stays as it is. `queue` is where the job goes, and a further place to look for it. */

@@ -1,6 +1,6 @@
 import { isMailTask } from "../../model/built-in-tasks.js";
 import { isRecipient, type Receipt } from "../../model/history.js";
-import { hasExpired, isReturned, type JobRecord } from "../../model/job.js";
+import { isReturned, type JobRecord } from "../../model/job.js";
 import { Listing } from "../../model/listing.js";
 import { queueKeys } from "../../state/keys.js";
 import { Notes } from "../../state/notes.js";
@@ -16,6 +16,7 @@ import { isTo, wholeAddress } from "../find/filter.js";
 import { type JobQuery, listWithoutAttachments, type MatchedJob, picksJobs, statesOf } from "../find/find.js";
 import { JobLogFiles } from "../logs/folder.js";
 import { liftHolds } from "../state/conditions.js";
+import { isHopeless } from "../view/actions.js";
 
 export interface EditResult {
   /** The ids of the jobs that were removed or retried. */
@@ -205,11 +206,6 @@ export async function retryAll(
   }
   const result = await retry(scope, found, [], dryRun ? allBut([]) : undefined);
   return { ...result, ...(returned.length > 0 && { returned }), reachedWaiting };
-}
-
-/** Whether a retry would leave the job alone, because it has expired or could not be read. */
-export function isHopeless(job: JobRecord): boolean {
-  return job.taskName === "" || hasExpired(job, Date.now());
 }
 
 /** `found` says of each id whether its job is hopeless. It holds no job, so that their data need not fit in memory. */

@@ -1,10 +1,8 @@
 // Stored jobs, each with what is expected of it.
 
-import { type EntryFields, entryFields } from "../../codec/entry.js";
-import { parseData } from "../../codec/json/values.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { ListedJob } from "../../model/driver.js";
-import { dueAt, isReturned, type JobState, taskKey } from "../../model/job.js";
+import { dueAt, isReturned, taskKey } from "../../model/job.js";
 import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
 import type { TaskSource } from "../../model/task.js";
 import { Notes } from "../../state/notes.js";
@@ -12,14 +10,27 @@ import { giveUpTime } from "../../worker/holds.js";
 import type { Connection } from "../connection/connection.js";
 import type { KnownTasks } from "../connection/known-tasks.js";
 import type { Scope } from "../connection/scope.js";
-import { findJobs, type JobQuery, picksJobs } from "../find/find.js";
+import { findJobs, type JobQuery, type MatchedJob, picksJobs } from "../find/find.js";
 import { type ForecastJob, RateForecast, routeOf } from "./rate-waits.js";
 
-export async function* withForecast(connection: Connection, query: JobQuery): AsyncGenerator<ForecastJob> {
+type Found = AsyncIterable<MatchedJob> | Iterable<MatchedJob>;
+
+/** A caller that has already read the jobs of the query gives them as `found`. */
+export async function* withForecast(
+  connection: Connection,
+  query: JobQuery,
+  found?: Found,
+): AsyncGenerator<ForecastJob> {
   const { tasks } = connection;
   const scope = await connection.scope(query.queue);
   const notes = await Notes.read(scope.driver);
-  for await (const listed of withRateWaits(scope, query, tasks, notes)) {
+  for await (const listed of withRateWaits(
+    found ?? findJobs(scope, query, tasks).whole(),
+    scope,
+    query,
+    tasks,
+    notes,
+  )) {
     const givesUpAt = givesUpOn(listed, tasks, notes);
     // What became of a person is told by the history, and not by a copy that an edit brought back.
     if (isReturned(listed.job)) yield { job: listed.job, state: listed.state };
@@ -40,18 +51,18 @@ export function givesUpOn({ job, state }: ListedJob, tasks: TaskSource, notes: N
 }
 
 async function* withRateWaits(
+  jobs: Found,
   scope: Scope,
   query: JobQuery,
   tasks: KnownTasks,
   notes: Notes,
 ): AsyncGenerator<ForecastJob> {
   // A forecast would have to read every job that the offset or the search is there to pass over.
-  if (query.skipForecast || query.offset || query.search !== undefined)
-    return yield* findJobs(scope, query, tasks).whole();
+  if (query.skipForecast || query.offset || query.search !== undefined) return yield* jobs;
   const forecast = new RateForecast(tasks, notes);
   // Any other filter can hide jobs that are ahead of a listed job, in the line for the same rate limit.
   if (!picksJobs({ ...query, task: undefined })) {
-    for await (const listed of findJobs(scope, query, tasks).whole()) yield forecast.next(listed);
+    for await (const listed of jobs) yield forecast.next(listed);
     return;
   }
   let times: Map<string, number | undefined> | undefined;
@@ -65,7 +76,7 @@ async function* withRateWaits(
     }
     return found;
   };
-  for await (const listed of findJobs(scope, query, tasks).whole()) {
+  for await (const listed of jobs) {
     if (listed.state === "pending" && routeOf(tasks, listed.job)?.policy.rateLimit) {
       times ??= await readLine();
       yield { ...listed, rateLimitedUntil: times.get(listed.job.id) };
@@ -73,32 +84,4 @@ async function* withRateWaits(
       yield forecast.next(listed);
     }
   }
-}
-
-/** A job in a queue, in the shape that `jobq list --json` prints. */
-export interface StoredJob extends EntryFields {
-  id: string;
-  taskName: string;
-  /** An integer beyond 2^53 is a BigInt. */
-  taskData: unknown;
-  state: JobState;
-  /** Set while the job waits for a rate limit: the earliest that it can start, going by the jobs ahead of it. */
-  rateLimitedUntil?: string;
-  /** Set while a mail is deferred: from when one more refusal can fail it. */
-  givesUpAt?: string;
-}
-
-export function storedJob({ job, state, ...forecast }: ForecastJob): StoredJob {
-  const fields = {
-    id: job.id,
-    taskName: job.taskName,
-    taskData: parseData(job.data),
-    state,
-    ...entryFields(job, forecast),
-  };
-  const known = Object.entries(fields).filter(([, value]) => value !== undefined);
-  const extra = (job.extra ?? [])
-    .filter(([name]) => !known.some(([other]) => other === name))
-    .map(([name, json]) => [name, parseData(json)]);
-  return Object.fromEntries([...known, ...extra]);
 }

@@ -1,10 +1,10 @@
 import { dataAsJson } from "../../codec/data.js";
 import { draftJob } from "../../jobs/add/draft.js";
 import type { InQueue } from "../../jobs/find/find.js";
-import { findJob } from "../../jobs/view/found-job.js";
+import { viewJob } from "../../jobs/view/view.js";
 import { resentData } from "../../mail/index.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
-import { type Delivery, type DeliveryInfo, FORGOTTEN, type HistoryEntry, wentOut } from "../../model/history.js";
+import { type Delivery, FORGOTTEN, type HistoryEntry, wentOut } from "../../model/history.js";
 import { type JobRecord, withEvent } from "../../model/job.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import type { MailConnection } from "../connection.js";
@@ -21,10 +21,10 @@ export async function draftResend(
   id: string,
   { to, queue }: ResendOptions,
 ): Promise<JobRecord> {
-  const { stored, finished } = (await findJob(connection, id, { queue, skipForecast: true })) ?? {};
-  const job = stored?.job ?? finished;
-  if (!job) throw new InputError(`there is no job ${id}`, "Nothing was queued. jobq history shows the ids.");
-  const { deliveries, account }: DeliveryInfo = stored?.delivery ?? finished ?? {};
+  const view = await viewJob(connection, id, { queue, skipForecast: true });
+  if (!view) throw new InputError(`there is no job ${id}`, "Nothing was queued. jobq history shows the ids.");
+  const { job, delivery } = view;
+  const { deliveries, account } = delivery;
   if (!deliveries) throw new UsageError(`${id} is not a mail`, "Nothing was queued.");
   if (!deliveries.some(wentOut))
     throw new InputError(

@@ -1,10 +1,8 @@
 // Whether runs come, reach every queue and keep up, and whether someone has paused them.
 
-import { exactName } from "../../../jobs/connection/queues.js";
 import { type Pause, queueInWords, runsHaveStopped } from "../../../jobs/state/conditions.js";
-import { describeMove } from "../../../jobs/state/move-note.js";
+import { pauseAdvice } from "../../../jobs/view/pause-advice.js";
 import { EVERY_QUEUE } from "../../../state/keys.js";
-import { shellWord } from "../../../util/text.js";
 import { describeStranded, flagFor, type Stranded } from "../stranded.js";
 import { waitingSince } from "../waiting.js";
 import { command, type Draft, type HealthFacts, isOverdue, waited } from "./condition.js";
@@ -74,13 +72,13 @@ function aboutUnrun(count: Stranded, since: number, facts: HealthFacts): Draft {
 }
 
 /** Someone asked for a pause, so it is only a warning. */
-export function aboutPause({ queue, since, move }: Pause, facts: HealthFacts): Draft {
-  const flag = queue === EVERY_QUEUE ? "" : ` --queue ${shellWord(exactName(queue, facts.connection))}`;
+export function aboutPause(pause: Pause, facts: HealthFacts): Draft {
+  const { queue, since, move } = pause;
   return {
     code: "paused",
     severity: "warning",
     summary: `Work is paused in ${queueInWords(queue)}`,
-    cure: move ? describeMove(move) : `The jobs are kept. To run them: ${command(`resume${flag}`, facts)}`,
+    cure: `${move ? "" : "The jobs are kept. "}${pauseAdvice(pause, facts.connection)}`,
     failsCheck: facts.waiting.queues.some(
       (own) => [EVERY_QUEUE, own.count.queue].includes(queue) && isOverdue(own.since, facts),
     ),
