@@ -1,7 +1,7 @@
 // Everything that the dashboard can change. No action takes a task, a job's data or a command from the request.
 
 import { html } from "hono/html";
-import { type EditResult, InputError, isHopeless, isReturned } from "../index.js";
+import { type EditResult, InputError, isHopeless } from "../index.js";
 import { plural } from "../util/text.js";
 import { inQueue, link, NotFound, returnAddress, type Visit } from "./context.js";
 import { badge, type Html } from "./parts/html.js";
@@ -95,8 +95,8 @@ const readdress: Action = {
 
 const resend: Action = {
   async ask({ queue, params }) {
-    const found = await queue.findJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true });
-    const job = found?.stored?.job ?? found?.finished;
+    const view = await queue.viewJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true });
+    const job = view?.job;
     const recipients = (job && queue.resendRecipientsOf(job)) ?? [];
     if (recipients.length === 0)
       return { title: "This mail cannot be sent again", consequence: "It is no longer kept." };
@@ -242,14 +242,12 @@ async function askAbout(visit: Visit, verb: string, question: Omit<Question, "ti
   const { jobs } = await readJobs(visit.queue, { ids, skipForecast: true, ...inQueue(visit.params) });
   if (jobs.length === 0)
     return { title: "Nothing is left to do", consequence: "What you selected has finished, or was removed." };
-  const rows = jobs.flatMap((listed) =>
-    verb === "Retry" && isHopeless(listed.job) ? [] : rowOfStored(visit.queue, listed),
-  );
+  const rows = jobs.flatMap((view) => (verb === "Retry" && isHopeless(view.job) ? [] : rowOfStored(visit.queue, view)));
   const leftOut = rows.length < jobs.length ? hopeless(jobs.length - rows.length) : "";
   if (rows.length === 0) return { title: "Nothing can be retried", consequence: leftOut };
   // A job that was never tried can only be brought forward.
   const word = verb === "Retry" && jobs.every(({ job }) => job.errors === undefined) ? "Start" : verb;
-  const returned = verb === "Retry" ? jobs.filter(({ job }) => isReturned(job)).length : 0;
+  const returned = verb === "Retry" ? jobs.filter(({ substate }) => substate === "returned").length : 0;
   return {
     ...question,
     consequence: `${returned > 0 ? runsAgain(returned) : question.consequence} ${leftOut}`,

@@ -95,14 +95,13 @@ export async function explainSkipped(queue: JobQueue, { jobs, results, places }:
 
 async function describeHolder(queue: JobQueue, id: string, ownQueue: string): Promise<string> {
   try {
-    const { stored, finished } =
-      (await queue.findJob(id, queue.info.coversEveryQueue ? {} : { queue: ownQueue })) ?? {};
-    if (stored) return stored.state === "failed" ? "which has failed" : `which is ${stored.state}`;
-    if (!finished) return "which is done, removed, or in another queue";
-    if (finished.state === "failed") return "which has failed, and has since been retried or removed";
-    if (finished.state === "removed") return "which was removed";
-    const day = new Date(finished.finishedAt).toLocaleDateString("en-GB", { day: "numeric", month: "long" });
-    return `${finished.recipients ? "sent" : "done"} on ${day}`;
+    const view = await queue.viewJob(id, queue.info.coversEveryQueue ? {} : { queue: queue.exactName(ownQueue) });
+    if (!view) return "which is done, removed, or in another queue";
+    if (view.isStored) return view.state === "failed" ? "which has failed" : `which is ${view.state}`;
+    if (view.state === "failed") return "which has failed, and has since been retried or removed";
+    if (view.state === "removed") return "which was removed";
+    const day = new Date(view.job.finishedAt).toLocaleDateString("en-GB", { day: "numeric", month: "long" });
+    return `${view.delivery.recipients ? "sent" : "done"} on ${day}`;
   } catch (error) {
     // The add itself has succeeded, so a failed look-up must not make it seem to have failed.
     if (!isJobqError(error)) throw error;

@@ -3,10 +3,11 @@ import { formatEntry } from "../../codec/entry.js";
 import type { JobQuery } from "../../jobs/find/find.js";
 import { HoldFinder } from "../../jobs/view/hold-finder.js";
 import type { ForecastJob } from "../../jobs/view/rate-waits.js";
+import type { StoredView } from "../../jobs/view/view.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { stepNumberOf } from "../../model/chain.js";
 import type { Delivery } from "../../model/history.js";
-import { dueAt, JOB_STATES, type JobState, lastError } from "../../model/job.js";
+import { JOB_STATES, type JobState } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
@@ -77,7 +78,7 @@ export async function printJobs(queue: JobQueue, jobs: AsyncIterable<ForecastJob
   async function* rows(): AsyncGenerator<ListLine> {
     for await (const listed of jobs) {
       shown++;
-      yield rowOf(listed, queue);
+      yield rowOf(queue.viewOf(listed), queue);
     }
   }
   const columns = COLUMNS.map((column) => (column.title === "QUEUE" ? { ...column, usual: queue.info.queue } : column));
@@ -92,8 +93,8 @@ async function printTable(queue: JobQueue, jobs: AsyncIterable<ForecastJob>, fla
   print(`Total: ${plural(total, "job")}${shown < total ? ` (the first ${shown} shown)` : ""}`);
 }
 
-function dueInWords({ job, state, rateLimitedUntil }: ForecastJob): string {
-  const wait = formatDuration(Math.max(0, (rateLimitedUntil ?? dueAt(job)) - Date.now()));
+function dueInWords({ state, startsAt = 0, rateLimitedUntil }: StoredView): string {
+  const wait = formatDuration(Math.max(0, startsAt - Date.now()));
   if (rateLimitedUntil !== undefined) return `in ~${wait} (rate limit)`;
   return state === "delayed" ? `in ${wait}` : state === "pending" ? "now" : "-";
 }
@@ -104,20 +105,20 @@ function withFate({ address, state }: Delivery, recipients: readonly string[]): 
   return [state === "waiting" || others.length === 0 ? address : `${address} (${state})`, ...others].join(", ");
 }
 
-function rowOf(listed: ForecastJob, queue: JobQueue): ListLine {
-  const { job, state } = listed;
+function rowOf(view: StoredView, queue: JobQueue): ListLine {
+  const { job, state, matched, error, givesUpAt } = view;
   const command = queue.commandOf(job);
-  const { recipients = [], subject = "" } = queue.deliveryOf(job) ?? {};
+  const { recipients = [], subject = "" } = view.delivery;
   return {
     id: job.id,
     task: `${job.taskName || "-"}${job.chain ? ` (step ${stepNumberOf(job)})` : ""}`,
-    to: listed.matched ? withFate(listed.matched, recipients) : recipients.join(", "),
+    to: matched ? withFate(matched, recipients) : recipients.join(", "),
     subject,
     command: command ? commandLine(command) : "",
     queue: job.queue,
     state,
     attempts: String(job.attempts),
-    due: dueInWords(listed),
-    error: withOutlook(lastError(job) ?? "", { givesUpAt: listed.givesUpAt }),
+    due: dueInWords(view),
+    error: withOutlook(error?.message ?? "", { givesUpAt }),
   };
 }

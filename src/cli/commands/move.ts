@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import type { MoveResult, StayReason } from "../../admin/move/move.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { describeStranded, flagFor } from "../../monitor/status/stranded.js";
+import type { JobQueue } from "../../queue/job-queue.js";
 import type { QueueManager } from "../../queue/queue-manager.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, printable, shellWord } from "../../util/text.js";
@@ -48,7 +49,7 @@ async function move({ to, queue, json }: MoveFlags, command: Command): Promise<v
     const result = await manager.move(to, { queue, signal });
     if (json) printJson(result);
     else print(printable(`Moved ${plural(result.moved, "job")} from ${from} to ${to}`));
-    reportChanges(result, from, to);
+    reportChanges(result, from, manager.connection(to));
     reportStranded(result, source.connection, to);
     if (!result.stopped) return reportLeft(result, from, to);
     for (const pause of (await source.conditions({ queue })).pauses) explainPause(pause, source.connection);
@@ -66,10 +67,11 @@ async function abandon(manager: QueueManager, { json }: MoveFlags): Promise<void
   warn(`warning: ${jobs} may be on "${move.to}" as well, and may run twice`, move.inDoubt.join(" "));
 }
 
-function reportChanges({ renamed, paused, keysLeft, doubled }: MoveResult, from: string, to: string): void {
+function reportChanges({ renamed, paused, keysLeft, doubled }: MoveResult, from: string, target: JobQueue): void {
+  const to = target.info.name;
   if (renamed > 0) warn(`${plural(renamed, "job")} got a new id, because another job has the old one on "${to}"`);
   if (paused.length > 0) {
-    const resume = `jobq resume --connection ${shellWord(to)} --queue ${shellWord(paused.join())}`;
+    const resume = `jobq resume --connection ${shellWord(to)} --queue ${shellWord(paused.map((queue) => target.exactName(queue)).join())}`;
     warn(`jobs that were paused on "${from}" are paused on "${to}" too`, `To run them: ${resume}`);
   }
   if (keysLeft > 0) {

@@ -64,7 +64,7 @@ async function changeSchedule(queue: JobQueue, verb: "pause" | "resume", name: s
 
 /** Warns of a queue with no jobs, since a mistyped name would leave the real queue running. */
 async function warnOfEmpty(queue: JobQueue, names: readonly string[]): Promise<void> {
-  const counts = await queue.counts({ queue: names });
+  const counts = await queue.counts({ queue: names.map((name) => queue.exactName(name)) });
   for (const name of names.filter((name) => !counts.some((count) => count.queue === name)))
     warn(`warning: the queue "${name}" holds no jobs`, "jobq status shows the queues that do.");
 }

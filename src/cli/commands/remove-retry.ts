@@ -159,10 +159,10 @@ async function reportEdit(
 }
 
 async function explainUnknown(queue: JobQueue, id: string, flags: EditFlags): Promise<void> {
-  const { finished } = (await queue.findJob(id, { queue: flags.queue })) ?? {};
-  if (!finished) return warn(`there is no job ${id}`, "Nothing was changed. jobq list shows the ids.");
-  if (finished.state !== "done") return warn(`${id} has been removed`, "Nothing was changed.");
-  const when = timeAndAge(finished.finishedAt);
-  if (!finished.recipients) return warn(`${id} is already done, at ${when}`, "Nothing was changed.");
+  const view = await queue.viewJob(id, { queue: flags.queue });
+  if (!view || view.isStored) return warn(`there is no job ${id}`, "Nothing was changed. jobq list shows the ids.");
+  if (view.state !== "done") return warn(`${id} has been removed`, "Nothing was changed.");
+  const when = timeAndAge(view.job.finishedAt);
+  if (!view.delivery.recipients) return warn(`${id} is already done, at ${when}`, "Nothing was changed.");
   warn(`${id} was already sent, at ${when}`, `Nothing was changed. To send it again: jobq resend ${shellWord(id)}`);
 }

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { Chain } from "../../jobs/find/chain.js";
 import type { RunningAt } from "../../jobs/find/running.js";
-import type { JobDetails } from "../../jobs/view/shapes.js";
+import type { FinishedView, StoredView } from "../../jobs/view/view.js";
 import type { MailView } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
@@ -14,6 +14,7 @@ import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand } from "../command.js";
 import { actOnJob, type JobFlags, reportIfAbsent, reportUnknownJob } from "../lookup.js";
+import { explainPause } from "../output/conditions.js";
 import {
   COLOUR_OF,
   fieldLines,
@@ -49,14 +50,13 @@ async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise
   // A broker cannot look up a running job, so use what its run has recorded.
   const inBroker = flags.eml || queue.info.listsWaitingJobs ? undefined : await queue.whereRunning(id, where);
   if (inBroker) return reportRunningOnly(inBroker, flags);
-  const { stored, finished } = (await queue.findJob(id, where)) ?? {};
-  const running = stored?.state === "running" ? await queue.whereRunning(id, where) : undefined;
-  const showsChain = !flags.json && (stored?.job ?? finished)?.chain !== undefined;
-  const chain = showsChain ? await queue.findChain(id, where) : undefined;
-  if (stored) return flags.eml ? printEml(queue, stored.job) : reportStored(queue, stored, flags, { chain, running });
-  if (finished && flags.eml) return printEml(queue, finished).catch(reportIfAbsent);
-  if (finished) return reportFinished(queue, finished, flags, chain);
-  reportUnknownJob(queue, id, flags);
+  const view = await queue.viewJob(id, where);
+  if (!view) return reportUnknownJob(queue, id, flags);
+  if (flags.eml) return view.isStored ? printEml(queue, view.job) : printEml(queue, view.job).catch(reportIfAbsent);
+  if (!view.isStored) return reportFinished(queue, view, flags);
+  await reportStored(queue, view, flags, view.state === "running" ? await queue.whereRunning(id, where) : undefined);
+  const wait = flags.json ? undefined : await queue.waitOf(view, where);
+  if (wait?.reason === "pause") for (const pause of wait.pauses) explainPause(pause, queue.connection);
 }
 
 /** Undefined too for a mail that cannot be read, is not kept, or is kept by another user. */
@@ -71,11 +71,11 @@ async function printReport(fields: readonly LabelledValue[], mail: MailView | un
 
 async function reportStored(
   queue: JobQueue,
-  details: JobDetails,
+  view: StoredView,
   { json }: ShowFlags,
-  { chain, running }: { chain?: Chain; running?: RunningAt },
+  running: RunningAt | undefined,
 ): Promise<void> {
-  const { job, state, delivery, results, rateLimitedUntil, givesUpAt } = details;
+  const { job, state, delivery, chain, rateLimitedUntil, givesUpAt } = view;
   if (json) {
     const described = Object.entries({
       ...delivery,
@@ -109,7 +109,8 @@ async function reportStored(
     ["Expires", time(job.expiresAt)],
     ["Failed", time(job.failedAt)],
     ...outcome({ ...job, ...delivery }),
-    ["Progress", results ? undefined : JSON.stringify(job.progress)],
+    // The progress of a mail that has been tried is shown as its deliveries.
+    ["Progress", delivery.messageId === undefined ? JSON.stringify(job.progress) : undefined],
     ...labelOnce("Output", job.output?.trimEnd().split("\n")),
     ["Original", job.original],
     ["Data", mail || command ? undefined : data],
@@ -117,7 +118,11 @@ async function reportStored(
   await printReport(fields, mail);
 }
 
-async function reportFinished(queue: JobQueue, entry: HistoryEntry, { json }: ShowFlags, chain?: Chain): Promise<void> {
+async function reportFinished(
+  queue: JobQueue,
+  { job: entry, chain }: FinishedView,
+  { json }: ShowFlags,
+): Promise<void> {
   if (json) return printJson(historyJson(entry));
   const fields: LabelledValue[] = [
     ...identity(entry, entry.state),

@@ -1,11 +1,11 @@
 import { html } from "hono/html";
-import { type Chain, isHopeless, type JobDetails, type JobRecord, keyOf } from "../../index.js";
+import { type Chain, type JobRecord, type JobView, keyOf } from "../../index.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { printable, shorten } from "../../util/text.js";
 import { inQueue, link, NotFound, type Visit } from "../context.js";
 import { askButton } from "../parts/buttons.js";
 import { badge, type Content, card, facts, type Html, heading, whenExactly } from "../parts/html.js";
-import { labelOf, rowOfFinished, rowOfStored } from "../parts/job-list.js";
+import { labelOfStep, rowOfFinished, rowOfStored } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
 import { mailCard, recipientsCard } from "../parts/mail-cards.js";
 import { outputCard } from "../parts/output.js";
@@ -17,24 +17,22 @@ const SECRET_FIELD = /("[^"\\]{0,60}(?:password|passwd|secret|token|api_?key)"\s
 export async function jobPage(visit: Visit): Promise<Page> {
   const { queue, params } = visit;
   const id = params.get("id") ?? "";
-  const found = await queue.findJob(id, { ...inQueue(params), skipForecast: true });
-  if (!found)
+  const view = await queue.viewJob(id, { ...inQueue(params), skipForecast: true });
+  if (!view)
     throw new NotFound(
       "There is no such job",
       `It was removed, or it finished more than ${lengthOfTime(queue.info.keepHistory)} ago.`,
     );
-  const { stored, finished } = found;
-  const job = stored ? stored.job : finished;
-  const row = stored ? rowOfStored(queue, stored) : rowOfFinished(queue, finished);
-  const { recipients, from, account, messageId } = stored ? stored.delivery : finished;
+  const { job, isStored, chain } = view;
+  const row = isStored ? rowOfStored(queue, view) : rowOfFinished(queue, view);
+  const { recipients, from, account, messageId } = view.delivery;
   const isMail = recipients !== undefined;
-  const chain = job.chain && (await queue.findChain(id, inQueue(params)));
   const inThisQueue = { queue: params.get("queue") };
   const about = facts([
     [
       "Task",
       job.taskName &&
-        html`<a href="${link(stored ? "jobs" : "history", { task: job.taskName, ...inThisQueue })}">${job.taskName}</a>`,
+        html`<a href="${link(isStored ? "jobs" : "history", { task: job.taskName, ...inThisQueue })}">${job.taskName}</a>`,
     ],
     ["Queue", job.queue],
     ["From", from],
@@ -45,41 +43,35 @@ export async function jobPage(visit: Visit): Promise<Page> {
       job.mailing && html`<a href="${link("mailing", { name: job.mailing, ...inThisQueue })}">${job.mailing}</a>`,
     ],
     ["Schedule", job.scheduledBy && html`<a href="schedules">${job.scheduledBy}</a>`],
-    ["Expires", stored?.job.expiresAt !== undefined && whenExactly(stored.job.expiresAt)],
+    ["Expires", isStored && job.expiresAt !== undefined && whenExactly(job.expiresAt)],
     ["Key", keyOf(job) && html`<code>${keyOf(job)}</code>`],
     ["Id", html`<code>${id}</code>`],
     ["Message id", messageId && html`<code>${messageId}</code>`],
   ]);
   const main: Content[] = [
-    recipientsCard(visit, found),
-    isMail ? await mailCard(visit, job) : [await outputCard(visit, id), stored && dataCard(visit, stored.job)],
+    recipientsCard(visit, view),
+    isMail ? await mailCard(visit, job) : [await outputCard(visit, id), isStored && dataCard(visit, job)],
     chain && stepsCard(visit, chain),
   ]
     .flat()
     .filter(Boolean);
-  const events = await timelineCard(visit, found);
+  const events = await timelineCard(visit, view);
   // Where there is little else to show, the timeline takes the wide column.
   const side = [card("details", "Details", about)];
-  if ((stored || isMail) && main.length > 0) side.unshift(events);
+  if ((isStored || isMail) && main.length > 0) side.unshift(events);
   else main.push(events);
-  const body = html`${heading(isMail ? `Mail to ${row.title}` : row.title, html`${badge(row.label)} ${row.subtitle}`, buttons(visit, id, stored, chain))}
+  const body = html`${heading(isMail ? `Mail to ${row.title}` : row.title, html`${badge(row.label)} ${row.subtitle}`, buttons(visit, view))}
     <div class="columns" id="columns"><div class="stack">${main}</div><div class="stack">${side}</div></div>`;
-  return { title: row.title, section: stored ? "jobs" : "history", body };
+  return { title: row.title, section: isStored ? "jobs" : "history", body };
 }
 
-function buttons(visit: Visit, id: string, stored: JobDetails | undefined, chain: Chain | undefined): Content {
-  const query = { id, queue: visit.params.get("queue") };
-  const state = stored?.state;
-  const isChainUnderWay = chain !== undefined && !["done", "failed", "removed"].includes(chain.current.state);
-  const stop =
-    (state === "running" || isChainUnderWay) && askButton(visit, "Stop", { action: "stop", ...query }, "danger");
-  if (!stored || state === "running") return stop;
+function buttons(visit: Visit, { job, actions }: JobView): Content {
+  const query = { id: job.id, queue: visit.params.get("queue") };
   return [
-    stop,
-    state !== "pending" &&
-      !isHopeless(stored.job) &&
-      askButton(visit, state === "failed" ? "Retry" : "Run now", { action: "retry", ...query }),
-    askButton(visit, "Remove", { action: "remove", ...query }, "danger"),
+    actions.includes("stop") && askButton(visit, "Stop", { action: "stop", ...query }, "danger"),
+    actions.includes("retry") && askButton(visit, "Retry", { action: "retry", ...query }),
+    actions.includes("runNow") && askButton(visit, "Run now", { action: "retry", ...query }),
+    actions.includes("remove") && askButton(visit, "Remove", { action: "remove", ...query }, "danger"),
   ];
 }
 
@@ -93,7 +85,7 @@ function dataCard({ queue }: Visit, { data, original }: JobRecord): Content {
 function stepsCard({ params }: Visit, { steps }: Chain): Html {
   const lines = steps.map(
     ({ id, taskName, ...step }) =>
-      html`<li>${id ? html`<a href="${link("job", { id, queue: params.get("queue") })}">${taskName}</a>` : taskName}${badge(labelOf(step))}</li>`,
+      html`<li>${id ? html`<a href="${link("job", { id, queue: params.get("queue") })}">${taskName}</a>` : taskName}${badge(labelOfStep(step))}</li>`,
   );
   return card("steps", "Steps", html`<ol class="chosen inset">${lines}</ol>`);
 }

@@ -1,7 +1,7 @@
 // The two lists: Jobs, which are still stored, and History.
 
 import { html } from "hono/html";
-import type { ForecastJob, FoundEntry, JobState } from "../../index.js";
+import type { FinishedView, JobState, StoredView } from "../../index.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { linkWith, type Visit } from "../context.js";
 import { type Content, card, empty, type Html, heading, notice, PAGE_SIZE, pager, tabs } from "../parts/html.js";
@@ -28,7 +28,7 @@ export async function jobsPage(visit: Visit): Promise<Page> {
   const filter = filterOf(params);
   const state = STATES.find((name) => name === params.get("state"));
   const { jobs, isPartial } = await readJobs(queue, { ...filter, state });
-  const rows = jobs.map((listed) => rowOfStored(queue, listed));
+  const rows = jobs.map((view) => rowOfStored(queue, view));
   const counts = await queue.counts();
   const inScope = filter.queue ? await queue.counts({ queue: filter.queue }) : counts;
   // To count what a search or a task matches, every job would have to be read.
@@ -74,14 +74,14 @@ export async function historyPage(visit: Visit): Promise<Page> {
   // The queue is read before the history, so a job that finishes meanwhile is found in one or the other.
   const unfinished =
     filter.search && !state && filter.offset === 0 ? await unfinishedMatches(visit, filter) : undefined;
-  const entries: FoundEntry[] = [];
-  for await (const entry of queue.history({ ...filter, state })) entries.push(entry);
+  const entries: FinishedView[] = [];
+  for await (const entry of queue.history({ ...filter, state })) entries.push(queue.viewOf(entry));
   const stored = await stillStored(visit, entries, filter);
   const rows = entries.map((entry) =>
     rowOfFinished(
       queue,
       entry,
-      stored.find(({ job }) => job.id === entry.id && job.createdAt === entry.createdAt),
+      stored.find(({ job }) => job.id === entry.job.id && job.createdAt === entry.job.createdAt),
     ),
   );
   const queues = [queue.info.queue, ...(await queue.counts()).map((counted) => counted.queue)];
@@ -106,10 +106,10 @@ export async function historyPage(visit: Visit): Promise<Page> {
 /** The jobs of the failed entries. A search also wants those that were retried since, for the person's present fate. */
 async function stillStored(
   visit: Visit,
-  entries: readonly FoundEntry[],
+  entries: readonly FinishedView[],
   { queue, search }: ListFilter,
-): Promise<ForecastJob[]> {
-  const ids = entries.filter((entry) => entry.state === "failed").map(({ id }) => id);
+): Promise<StoredView[]> {
+  const ids = entries.filter((entry) => entry.state === "failed").map(({ job }) => job.id);
   if (ids.length === 0) return [];
   const { jobs: failed } = await readJobs(visit.queue, { ids, queue, search, state: "failed" });
   return search
@@ -123,7 +123,7 @@ async function unfinishedMatches(visit: Visit, filter: ListFilter): Promise<Cont
   if (isPartial)
     return html`<p class="quiet" id="partial">This kind of queue cannot search the jobs that are still waiting.</p>`;
   if (jobs.length === 0) return undefined;
-  const rows = jobs.map((listed) => rowOfStored(visit.queue, listed));
+  const rows = jobs.map((view) => rowOfStored(visit.queue, view));
   const more = jobs.length > PAGE_SIZE && html`<a href="${linkWith("jobs", visit.params, {})}">See them all</a>`;
   return card("unfinished", "Not finished yet", jobTable({ ...visit, canChange: false }, rows, "waiting"), more);
 }

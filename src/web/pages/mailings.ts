@@ -26,7 +26,7 @@ import {
 } from "../parts/html.js";
 import { readJobs, searchBox } from "../parts/job-list.js";
 import type { Page } from "../parts/layout.js";
-import { type Wait, waitOf } from "../parts/waiting.js";
+import { describeWait, type WaitInWords } from "../parts/waiting.js";
 import { count, percent, plainCause, sentence } from "../parts/words.js";
 
 const STATES: readonly MailingState[] = ["sent", "refused", "bounced", "complained", "stopped", "skipped", "waiting"];
@@ -123,13 +123,13 @@ function inTab(recipients: MailingRecipient[], tab: string): MailingRecipient[] 
 }
 
 /** Why the mailing's next mail waits. Undefined if none does, or one is being sent. */
-function nextWait(visit: Visit, { name, waiting }: Mailing): Promise<Wait | undefined> {
+function nextWait(visit: Visit, { name, waiting }: Mailing): Promise<WaitInWords | undefined> {
   const query = { mailing: name, limit: 1, skipForecast: true, ...inQueue(visit.params) };
   return visit.reuse(`wait ${JSON.stringify(query)}`, async () => {
     if (waiting === 0) return undefined;
     for (const state of ["running", "pending", "delayed"] as const) {
       const [next] = (await readJobs(visit.queue, { ...query, state })).jobs;
-      if (next) return state === "running" ? undefined : waitOf(visit, next);
+      if (next) return describeWait(visit, next);
     }
     return undefined;
   });
@@ -143,7 +143,7 @@ function labelOf({ waiting, stopped, sent, complained, refused, bounced }: Maili
   return refused + bounced > 0 ? { text: "Partly sent", tone: "warn" } : { text: "Finished", tone: "good" };
 }
 
-function progress(mailing: Mailing, wait: Wait | undefined): Html {
+function progress(mailing: Mailing, wait: WaitInWords | undefined): Html {
   const { copiesRefused } = mailing;
   let reached = 0;
   const parts = STATES.map((state) => {

@@ -103,7 +103,10 @@ function actionFor(visit: Visit, { code, severity, queue }: HealthCondition): Co
     return actButton(
       visit,
       "Resume",
-      { action: "resume", queue: queue === EVERY_QUEUE ? undefined : queue },
+      {
+        action: "resume",
+        queue: queue === undefined || queue === EVERY_QUEUE ? undefined : visit.queue.exactName(queue),
+      },
       "primary",
     );
   if (HOLDS.includes(code)) return actButton(visit, "Try again now", { action: "flush" });
@@ -114,11 +117,12 @@ function queuesCard(visit: Visit, { counts, pauses, health }: Status): Html {
   const isPaused = (name: string): boolean => pauses.some(({ queue }) => queue === name);
   const row = (counted: QueueCount): Html => {
     const { queue } = counted;
+    const named = { queue: visit.queue.exactName(queue) };
     const unseenName = html`<span class="unseen"> ${queue}</span>`;
     const button = isPaused(queue)
-      ? actButton(visit, html`Resume${unseenName}`, { action: "resume", queue }, "small")
-      : !isPaused(EVERY_QUEUE) && actButton(visit, html`Pause${unseenName}`, { action: "pause", queue }, "small");
-    return html`<tr id="queue-${new URLSearchParams({ queue })}"><th scope="row"><a href="${link("jobs", { queue })}">${queue}</a>
+      ? actButton(visit, html`Resume${unseenName}`, { action: "resume", ...named }, "small")
+      : !isPaused(EVERY_QUEUE) && actButton(visit, html`Pause${unseenName}`, { action: "pause", ...named }, "small");
+    return html`<tr id="queue-${new URLSearchParams({ queue })}"><th scope="row"><a href="${link("jobs", named)}">${queue}</a>
       ${(isPaused(queue) || isPaused(EVERY_QUEUE)) && badge({ text: "Paused", tone: "warn" })}
       ${health.some((other) => other.code === "queue-not-run" && other.queue === queue) && badge({ text: "No run takes it", tone: "bad" })}</th>
       ${STATES.map(
@@ -126,7 +130,7 @@ function queuesCard(visit: Visit, { counts, pauses, health }: Status): Html {
           html`<td class="number" data-name="${STATE_LABELS[state].text}">${
             counted[state] === 0
               ? html`<span class="quiet">0</span>`
-              : html`<a href="${link("jobs", { queue, state })}">${counted.approximate && state !== "failed" && "about "}${count(counted[state])}</a>`
+              : html`<a href="${link("jobs", { ...named, state })}">${counted.approximate && state !== "failed" && "about "}${count(counted[state])}</a>`
           }</td>`,
       )}<td class="end">${button}</td></tr>`;
   };

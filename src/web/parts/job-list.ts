@@ -1,15 +1,11 @@
-// Lists of jobs: stored and finished jobs brought to one shape, and the filters and the table that show them.
+// Lists of jobs: the row for each job, and the filters and the table that show them.
 
 import { html } from "hono/html";
-import type { ReasonCode } from "../../index.js";
+import type { FinishedView, ReasonCode, StoredView, Substate } from "../../index.js";
 import {
   type ChainStep,
   type Delivery,
-  dueAt,
-  type ForecastJob,
-  type FoundEntry,
   isJobqError,
-  isReturned,
   type JobQuery,
   reportedIn,
   wasKilled,
@@ -46,13 +42,21 @@ export const STATE_LABELS = {
   queued: { text: "In the queue", tone: "plain" },
 } satisfies Record<string, Label>;
 
-const WILL_RETRY: Label = { text: "Will retry", tone: "warn" };
-const BROUGHT_BACK: Label = { text: "Brought back", tone: "warn" };
+const SUBSTATE_LABELS: Record<Substate, Label> = {
+  held: { text: "On hold", tone: "warn" },
+  retrying: { text: "Will retry", tone: "warn" },
+  stopped: { text: "Stopped", tone: "plain" },
+  returned: { text: "Brought back", tone: "warn" },
+};
 
-/** A job that someone stopped is stored as failed, but nothing is wrong with it. */
-export function labelOf({ state, errorCode, retry }: Pick<ChainStep, "state" | "errorCode" | "retry">): Label {
-  if (state === "failed" && wasKilled(errorCode)) return { text: "Stopped", tone: "plain" };
-  return retry ? WILL_RETRY : STATE_LABELS[state];
+function labelOf({ state, substate }: StoredView | FinishedView): Label {
+  return substate ? SUBSTATE_LABELS[substate] : STATE_LABELS[state];
+}
+
+/** For a chain's step or a schedule's run, of which less is known than of a job. */
+export function labelOfStep({ state, errorCode, retry }: Pick<ChainStep, "state" | "errorCode" | "retry">): Label {
+  if (state === "failed" && wasKilled(errorCode)) return SUBSTATE_LABELS.stopped;
+  return retry ? SUBSTATE_LABELS.retrying : STATE_LABELS[state];
 }
 
 const MAX_TEXT_LENGTH = 160;
@@ -66,10 +70,10 @@ export interface ListFilter {
 }
 
 /** `isPartial` says that the backend could not list all that the query asked for. */
-export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: ForecastJob[]; isPartial: boolean }> {
-  const jobs: ForecastJob[] = [];
+export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: StoredView[]; isPartial: boolean }> {
+  const jobs: StoredView[] = [];
   try {
-    for await (const listed of queue.records({ ...query, skipAttachments: true })) jobs.push(listed);
+    for await (const listed of queue.records({ ...query, skipAttachments: true })) jobs.push(queue.viewOf(listed));
     return { jobs, isPartial: false };
   } catch (error) {
     if (!isJobqError(error, "UNSUPPORTED")) throw error;
@@ -77,16 +81,10 @@ export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: F
   }
 }
 
-export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil, matched }: ForecastJob): ListRow {
-  const { subject, recipients, deliveries = [] } = queue.deliveryOf(job) ?? {};
-  const error = job.errors?.at(-1);
-  let label = isReturned(job) ? BROUGHT_BACK : labelOf({ state, errorCode: error?.code });
-  if (state === "pending" || state === "delayed") {
-    const cause = job.postponed?.cause;
-    if (cause === "hold" || cause === "setting") label = { text: "On hold", tone: "warn" };
-    else if (error && (job.attempts > 0 || cause === "refusal")) label = WILL_RETRY;
-  }
-  const startsAt = rateLimitedUntil ?? (state === "delayed" ? dueAt(job) : undefined);
+export function rowOfStored(queue: Queue, view: StoredView): ListRow {
+  const { job, error, startsAt, matched } = view;
+  const { subject, recipients, deliveries = [] } = view.delivery;
+  const label = labelOf(view);
   let time = html`Added ${when(job.createdAt)}`;
   if (job.failedAt !== undefined) time = html`${label.text} ${when(job.failedAt)}`;
   else if (startsAt !== undefined) time = html`Due ${when(startsAt)}`;
@@ -100,17 +98,17 @@ export function rowOfStored(queue: Queue, { job, state, rateLimitedUntil, matche
     problem: label.tone === "bad" || label.tone === "warn" ? problemOf(queue, error, deliveries) : undefined,
     remark: alreadySentTo(deliveries),
     time,
-    isSelectable: state !== "running",
+    isSelectable: view.actions.includes("remove"),
   };
   return matched ? rowOfPerson(queue, row, matched, deliveries) : row;
 }
 
 /** `stored` is the same job, if it is still in the queue. It may have been corrected since this entry. */
-export function rowOfFinished(queue: Queue, entry: FoundEntry, stored?: ForecastJob): ListRow {
+export function rowOfFinished(queue: Queue, view: FinishedView, stored?: StoredView): ListRow {
+  const { job: entry, error, matched } = view;
   const { id, taskName, recipients, state, deliveries = [] } = entry;
   const [reported, sent] = [reportedIn(deliveries), deliveries.filter(wentOut)];
-  const error = entry.errors?.at(-1);
-  let label = labelOf({ state, errorCode: error?.code });
+  let label = labelOf(view);
   if (state === "done" && recipients)
     label = DELIVERY_LABELS[reported?.state ?? (sent.length === 0 ? "skipped" : "sent")];
   else if (sent.length > 0) label = { text: "Partly sent", tone: "warn" };
@@ -136,7 +134,7 @@ export function rowOfFinished(queue: Queue, entry: FoundEntry, stored?: Forecast
     isSelectable: stored?.state === "failed",
   };
   if (stored?.matched) return { ...rowOfStored(queue, stored), isSelectable: row.isSelectable };
-  return entry.matched ? rowOfPerson(queue, row, entry.matched, deliveries) : row;
+  return matched ? rowOfPerson(queue, row, matched, deliveries) : row;
 }
 
 /** A search for someone tells their own fate, whatever became of the mail's other recipients. */
@@ -224,7 +222,11 @@ export function filters(
   return html`<form class="filters" id="filters" action="${page}" role="search">
     <input type="hidden" name="state" value="${params.get("state")}">${searchBox(params.get("search") ?? "")}
     ${choice("task", "All tasks", [...queue.taskNames(), ...rows.map(({ taskName }) => taskName)])}
-    ${choice("queue", "All queues", [...queues, ...rows.map((row) => row.queue)])}
+    ${choice(
+      "queue",
+      "All queues",
+      [...queues, ...rows.map((row) => row.queue)].map((name) => queue.exactName(name)),
+    )}
     <button class="button">Search</button></form>`;
 }
 

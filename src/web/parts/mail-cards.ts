@@ -1,14 +1,6 @@
 // The two things that a job's page shows of a mail: what became of each recipient, and the mail itself.
 import { html } from "hono/html";
-import {
-  type Delivery,
-  type FoundJob,
-  type HistoryEntry,
-  isHopeless,
-  isJobqError,
-  type JobRecord,
-  wentOut,
-} from "../../index.js";
+import { type Delivery, type HistoryEntry, isJobqError, type JobRecord, type JobView, wentOut } from "../../index.js";
 import { printable } from "../../util/text.js";
 import { link, type Visit } from "../context.js";
 import { MAIL_SANDBOX } from "../downloads.js";
@@ -20,8 +12,8 @@ import { exactTime, fileSize, relativeTime } from "./words.js";
 
 const SHOWN_HEADERS = ["from", "to", "cc", "reply-to", "subject"];
 
-export function recipientsCard(visit: Visit, { stored, finished }: FoundJob): Content {
-  const { deliveries = [] } = stored?.delivery ?? finished ?? {};
+export function recipientsCard(visit: Visit, view: JobView): Content {
+  const { deliveries = [] } = view.delivery;
   const line = (delivery: Delivery): Html => {
     const { address, alias, state, at, reply } = delivery;
     const { tone, text } = fateOf(delivery, deliveries);
@@ -30,14 +22,13 @@ export function recipientsCard(visit: Visit, { stored, finished }: FoundJob): Co
     const sharesAlias = alias !== undefined && deliveries.some((other) => other !== delivery && other.alias === alias);
     const correction =
       !sharesAlias &&
-      stored &&
-      !isHopeless(stored.job) &&
+      view.actions.includes("readdress") &&
       (state === "waiting" || state === "refused") &&
       addressForm(
         visit,
         {
           action: "readdress",
-          id: stored.job.id,
+          id: view.job.id,
           address: alias ?? address,
           queue: visit.params.get("queue"),
         },
@@ -46,7 +37,7 @@ export function recipientsCard(visit: Visit, { stored, finished }: FoundJob): Co
           summary: "Correct this address",
           label: `The right address for ${address}`,
           value: address,
-          button: stored.state === "failed" ? "Correct and send again" : "Correct",
+          button: view.state === "failed" ? "Correct and send again" : "Correct",
         },
       );
     const about = [

@@ -2,20 +2,18 @@
 import { html } from "hono/html";
 import {
   type Delivery,
-  type FoundJob,
-  type HistoryEntry,
-  isHopeless,
-  isReturned,
-  type JobDetails,
+  type FinishedView,
+  type JobView,
+  type StoredView,
   type TimelineEvent,
   wasKilled,
   wentOut,
 } from "../../index.js";
 import { groupBy } from "../../util/group.js";
-import { link, type Visit } from "../context.js";
+import { inQueue, link, type Visit } from "../context.js";
 import { DELIVERY_LABELS } from "./deliveries.js";
 import { type Content, card, type Html, mark, type Tone, whenExactly } from "./html.js";
-import { waitOf } from "./waiting.js";
+import { describeWait } from "./waiting.js";
 
 interface TimelineEntry {
   readonly tone: Tone;
@@ -36,9 +34,9 @@ const EVENTS: Record<TimelineEvent["event"], string> = {
   returnedByEdit: "Brought back by an edit of the queue's file",
 };
 
-export async function timelineCard(visit: Visit, { stored, finished }: FoundJob): Promise<Html> {
-  const { createdAt, errors = [], timeline = [] } = stored ? stored.job : finished;
-  const { deliveries = [] } = stored ? stored.delivery : finished;
+export async function timelineCard(visit: Visit, view: JobView): Promise<Html> {
+  const { createdAt, errors = [], timeline = [] } = view.job;
+  const { deliveries = [] } = view.delivery;
   const attempts = errors.map(
     ({ at, message, code }): TimelineEntry => ({
       tone: "warn",
@@ -51,12 +49,12 @@ export async function timelineCard(visit: Visit, { stored, finished }: FoundJob)
     { tone: "plain", text: "Added to the queue", at: createdAt },
     ...deliveryEntries(deliveries),
     ...attempts,
-    ...(finished ? endEntries(finished) : []),
+    ...(view.isStored ? [] : endEntries(view)),
     // A kill is among the attempts already.
     ...timeline.flatMap((event) => (event.event === "killed" ? [] : eventEntry(visit, event))),
   ];
   entries.sort((a, b) => (a.at ?? 0) - (b.at ?? 0));
-  if (stored) entries.push(await currentEntry(visit, stored));
+  if (view.isStored) entries.push(await currentEntry(visit, view));
   return card("timeline", "Timeline", html`<ol class="timeline">${entries.map(timelineItem)}</ol>`);
 }
 
@@ -83,18 +81,19 @@ function eventEntry({ params }: Visit, { at, event, corrections = [], of }: Time
 }
 
 /** A sent mail's end is told by its deliveries, and a removal by its event. */
-function endEntries({ state, finishedAt: at, deliveries, errors, timeline }: HistoryEntry): TimelineEntry[] {
+function endEntries({ job, state, substate }: FinishedView): TimelineEntry[] {
+  const { finishedAt: at, deliveries, timeline } = job;
   if (state === "removed") return timeline ? [] : [{ tone: "plain", text: EVENTS.removed, at }];
   if (state === "done") return deliveries ? [] : [{ tone: "good", text: "Done", at }];
   const since = timeline?.at(-1)?.event === "removed" ? "" : ", and has since left the queue";
-  const isStopped = wasKilled(errors?.at(-1)?.code);
+  const isStopped = substate === "stopped";
   return [isStopped ? { tone: "plain", text: `Stopped${since}`, at } : { tone: "bad", text: `Failed${since}`, at }];
 }
 
-async function currentEntry(visit: Visit, stored: JobDetails): Promise<TimelineEntry> {
-  const { job, state } = stored;
+async function currentEntry(visit: Visit, view: StoredView): Promise<TimelineEntry> {
+  const { job, state, substate, expiredAt } = view;
   if (state === "running") {
-    const running = await visit.queue.whereRunning(job.id, { queue: [job.queue] });
+    const running = await visit.queue.whereRunning(job.id, inQueue(visit.params));
     return {
       tone: "busy",
       text: running ? `Started running on ${running.host}` : "Running now",
@@ -102,18 +101,17 @@ async function currentEntry(visit: Visit, stored: JobDetails): Promise<TimelineE
     };
   }
   const at = job.failedAt;
-  if (job.expiresAt !== undefined && isHopeless(job)) {
+  if (expiredAt !== undefined) {
     const detail = "For the admin: jobq edit --expires gives it more time.";
-    return { tone: "bad", text: "Expired, so it cannot be tried again", at: job.expiresAt, detail };
+    return { tone: "bad", text: "Expired, so it cannot be tried again", at: expiredAt, detail };
   }
-  if (isReturned(job))
+  if (substate === "returned")
     return { tone: "plain", text: "This is an old copy of the job. It will not run unless someone retries it", at };
-  if (state === "failed" && wasKilled(job.errors?.at(-1)?.code))
+  if (substate === "stopped")
     return { tone: "plain", text: "Stopped. It will not run again unless someone retries it", at };
-  if (state === "failed")
-    return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at };
-  const { label, ...wait } = await waitOf(visit, stored);
-  return { tone: label.tone, ...wait };
+  const wait = await describeWait(visit, view);
+  if (wait) return { ...wait, tone: wait.label.tone };
+  return { tone: "bad", text: "Failed. It will not be tried again unless someone retries it", at };
 }
 
 function timelineItem({ tone, text, at, detail }: TimelineEntry): Html {
