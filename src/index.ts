@@ -9,7 +9,7 @@ export type { CommandOptions } from "./jobs/add/command.js";
 export type { AddOptions, AddResult, Replacing, StoreResult } from "./jobs/add/draft.js";
 export type { EditOutcome } from "./jobs/change/edit.js";
 export type { EditResult, FlushResult, RemoveResult, RetryResult } from "./jobs/change/remove-retry.js";
-export type { ConnectorFactory } from "./jobs/connection/connection.js";
+export type { ConnectorFactory } from "./jobs/connection/open-driver.js";
 export type { KillOptions, KillResult } from "./jobs/control/kill.js";
 export type { AwaitedJob, WaitOptions, WaitResult } from "./jobs/control/wait.js";
 export type { Chain, ChainStep, StepState } from "./jobs/find/chain.js";

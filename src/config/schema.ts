@@ -1,5 +1,7 @@
 import * as v from "valibot";
 import { isName, isQueueName } from "../codec/fields.js";
+import type { SettingKind } from "../drivers/descriptor.js";
+import { descriptorOf } from "../drivers/registry.js";
 import { ACCOUNT_NAME_RULE, isAccountName } from "../model/account.js";
 import { taskKey } from "../model/job.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
@@ -121,17 +123,12 @@ const CONNECTION = {
   retryAfter: duration,
 };
 
-const AWS_ACCOUNT = { region: text, endpoint: text, key: text, secret: text, token: text };
-
-const DRIVER_OPTIONS = new Map<string, { options: Record<string, Schema<unknown>>; required?: string[] }>([
-  ["file", { options: { path: text } }],
-  ["sync", { options: {} }],
-  ["null", { options: {} }],
-  ["database", { options: { url: text, table: text, failedTable: text }, required: ["url"] }],
-  ["redis", { options: { url: text, prefix: anyText, cluster: boolean }, required: ["url"] }],
-  ["beanstalkd", { options: { host: text, port: count("a port number", 65_535), ledger: text } }],
-  ["sqs", { options: { prefix: text, suffix: anyText, ...AWS_ACCOUNT, ledger: text }, required: ["prefix"] }],
-]);
+const DRIVER_SETTING: Record<SettingKind, Schema<unknown>> = {
+  text,
+  textOrEmpty: anyText,
+  boolean,
+  port: count("a port number", 65_535),
+};
 
 /** A schema for any value that `read` can parse. `expected` follows "must be" in the error message. */
 export function parsedBy<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
@@ -241,22 +238,20 @@ export function checkConnection(
 ): { driver: string; queue?: string; retryAfter?: number } {
   const path = `connections.${name}`;
   const driver = checkValue(value.driver, text, `${path}.driver`);
-  const { options, required = [] } = DRIVER_OPTIONS.get(driver) ?? {};
-  const missing = required.find((key) => value[key] === undefined);
+  const descriptor = descriptorOf(driver);
+  const missing = descriptor?.requiredSettings?.find((key) => value[key] === undefined);
   if (missing) throw new InputError(`${path} needs "${missing}"`);
-  const passedThrough = Object.fromEntries(Object.keys(value).map((key) => [key, v.unknown()]));
-  return { ...checkFields(value, { ...(options ?? passedThrough), ...CONNECTION }, path), driver };
-}
-
-/** Whether the connection leaves it to the AWS client to find credentials, as it does in the environment. */
-export function usesAwsCredentials({ driver, key }: Record<string, unknown>): boolean {
-  return DRIVER_OPTIONS.get(String(driver))?.options.secret !== undefined && !key;
+  // A driver of the user's own checks its settings itself.
+  const ofDriver = descriptor
+    ? Object.entries(descriptor.settings).map(([key, kind]) => [key, DRIVER_SETTING[kind]] as const)
+    : Object.keys(value).map((key) => [key, v.unknown()] as const);
+  return { ...checkFields(value, { ...Object.fromEntries(ofDriver), ...CONNECTION }, path), driver };
 }
 
 function checkConnectionKeys(value: unknown, name: string): Record<string, unknown> {
   const connection = checkValue(value, object, `connections.${name}`);
-  const options = DRIVER_OPTIONS.get(checkValue(connection.driver, text, `connections.${name}.driver`))?.options;
-  if (options) checkKeys(connection, Object.keys({ ...CONNECTION, ...options }), `connections.${name}`);
+  const settings = descriptorOf(checkValue(connection.driver, text, `connections.${name}.driver`))?.settings;
+  if (settings) checkKeys(connection, Object.keys({ ...CONNECTION, ...settings }), `connections.${name}`);
   return connection;
 }
 

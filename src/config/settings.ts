@@ -2,6 +2,7 @@ import { accessSync, constants, fstatSync, openSync, readSync, type Stats } from
 import { join } from "node:path";
 import { repeatedKeys } from "../codec/json/scan.js";
 import { parseJson, withoutComments } from "../codec/json/syntax.js";
+import { BUILT_IN_CONNECTIONS, descriptorOf } from "../drivers/registry.js";
 import type { ConnectionConfig } from "../model/driver.js";
 import { DEFAULT_QUEUE } from "../model/job.js";
 import { MEGABYTE, megabytes } from "../model/limits.js";
@@ -68,8 +69,6 @@ const CONFIG_LEVELS = 3;
 const DEFAULT_HISTORY = 30 * DAY;
 /** While `keepHistory` or `keepMail` is wrong, nothing is old enough to be deleted. */
 const WHOLE_HISTORY = 50 * 365 * DAY;
-
-const BUILT_IN_CONNECTIONS = ["file", "sync", "null"];
 
 export function homeOf({ home }: Pick<Overrides, "home">): string {
   return userPath("", home || process.env.JOBQ_HOME || "~/.jobq");
@@ -265,8 +264,9 @@ export function connectionConfig(settings: Settings, name: string): ConnectionCo
     ? inSettings(configPath, () => checkConnection(withVariables(declared, settings, name), name))
     : { driver: name };
   const config = { queue: DEFAULT_QUEUE, retryAfter: MINUTE, ...options, name, home, keepHistory };
-  if (options.driver !== "file") return config;
-  return { ...config, path: (name === "file" && settings.file) || userPath(home, options.path ?? "jobs.json") };
+  const defaultPath = descriptorOf(options.driver)?.defaultPath;
+  if (defaultPath === undefined) return config;
+  return { ...config, path: (name === "file" && settings.file) || userPath(home, options.path ?? defaultPath) };
 }
 
 function withVariables(connection: Record<string, unknown>, settings: Settings, name: string): Record<string, unknown> {

@@ -1,10 +1,23 @@
 // The two drivers that store nothing.
+
+import type { Capabilities } from "../model/capabilities.js";
 import type { Driver } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
-import { NULL, SYNC } from "./capabilities.js";
+import type { DriverDescriptor } from "./descriptor.js";
+
+const SYNC: Partial<Capabilities> = { storesJobs: false, sharesWithLaravel: false };
+const NULL: Partial<Capabilities> = { ...SYNC, discardsJobs: true };
+
+export const syncDescriptor: DriverDescriptor = {
+  settings: {},
+  capabilities: () => SYNC,
+  connect: (_, host) => syncDriver(host.runAtOnce),
+};
+
+export const nullDescriptor: DriverDescriptor = { settings: {}, capabilities: () => NULL, connect: nullDriver };
 
 /** Runs each job as it is added. `execute` rejects if the job does not succeed, and that reaches the caller. */
-export function syncDriver(execute: (jobs: readonly JobRecord[]) => Promise<void>): Driver {
+function syncDriver(execute: (jobs: readonly JobRecord[]) => Promise<void>): Driver {
   const notes = new Map<string, string>();
   return {
     capabilities: SYNC,

@@ -1,7 +1,8 @@
 import type { MoveOptions, MoveResult } from "../admin/move/move.js";
 import { loadSettings } from "../config/settings.js";
 import type { AddOptions } from "../jobs/add/draft.js";
-import { Connection, type ConnectorFactory, type ManagerContext } from "../jobs/connection/connection.js";
+import { Connection, type ManagerContext } from "../jobs/connection/connection.js";
+import type { ConnectorFactory } from "../jobs/connection/open-driver.js";
 import type { Duration } from "../util/duration.js";
 import { checkOptions } from "../util/objects.js";
 import { type JobFor, JobQueue, type JobQueueOptions, type TaskData } from "./job-queue.js";

@@ -1,4 +1,5 @@
 // The rules of docs/internals/architecture.md for which folder may import which. Type imports count too.
+
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
@@ -15,7 +16,8 @@ const ROWS = [
   ["outbox", "schedules"],
   ["jobs"],
   ["cron", "contract"],
-  ["worker", "drivers", "mail", "tasks", "config"],
+  ["config"],
+  ["worker", "drivers", "mail", "tasks"],
   ["state"],
   ["codec"],
   ["model"],
@@ -51,6 +53,16 @@ test("jobs never imports mail, and the others import only its entry point", () =
 
 test("the dashboard imports only the public library", () => {
   expect(between((from, to) => topOf(from) === "web" && !["index.ts", "util"].includes(topOf(to)))).toEqual([]);
+});
+
+test("only the registry imports the folder of a server's driver", () => {
+  const folderOf = (path: string) => path.split("/").slice(0, 2).join("/");
+  const servers = files.filter((name) => /^drivers\/(?!file\/)\w+\/descriptor\.ts$/.test(name)).map(folderOf);
+  expect(servers).toContain("drivers/redis");
+  const entering = imports.filter(({ from, to }) => servers.includes(folderOf(to)) && folderOf(from) !== folderOf(to));
+  expect(named(entering).sort()).toEqual(
+    servers.map((name) => `drivers/registry.ts imports ${name}/descriptor.ts`).sort(),
+  );
 });
 
 test("no sibling folders import each other at any depth, not even through a third", () => {

@@ -11,8 +11,8 @@ import {
 } from "../../config/chosen-queue.js";
 import { faultOf } from "../../config/faults.js";
 import { scheduleKey } from "../../config/schedules.js";
-import { usesAwsCredentials } from "../../config/schema.js";
 import type { Settings } from "../../config/settings.js";
+import { descriptorOf } from "../../drivers/registry.js";
 import { MAIL_VARIABLES } from "../../mail/index.js";
 import { aboutSetting } from "../../monitor/status/health/jobs.js";
 import type { Status } from "../../monitor/status/status.js";
@@ -141,7 +141,7 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
     return { check, state: "failed", detail, cure: `Put the same in ${envPath}, or unset it here.` };
   }
   const credentials = AWS_CREDENTIALS.filter((name) => process.env[name]);
-  if (declared && usesAwsCredentials(declared) && credentials.length > 0) {
+  if (declared && descriptorOf(String(declared.driver))?.usesAwsCredentials?.(declared) && credentials.length > 0) {
     const cure = 'Give the connection a "key" and a "secret", or use ~/.aws/credentials or an instance role.';
     return { check, state: "warning", detail: `cron will not see this shell's ${credentials.join(", ")}`, cure };
   }

@@ -1,5 +1,6 @@
 import type { JackdClient } from "jackd";
 import { MAX_PHP_RUN_MS } from "../../codec/laravel.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ConnectionConfig, Driver, Risk } from "../../model/driver.js";
 import { MAX_TIMER_MS, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
@@ -33,7 +34,7 @@ const NO_LOG: Risk = {
 };
 
 /** The driver closes `ledgerDriver`. It connects when it is first used. */
-export function connectBeanstalkd(config: ConnectionConfig, ledgerDriver: Driver): Promise<Driver> {
+export function connectBeanstalkd(config: ConnectionConfig, ledgerDriver: CompleteDriver): Promise<Driver> {
   const address = { host: String(config.host ?? "127.0.0.1"), port: Number(config.port ?? 11300) };
   return brokerDriver(config, ledgerDriver, () => new Tubes(address, config.retryAfter));
 }

@@ -1,13 +1,14 @@
 // Waiting jobs are messages in the broker. The ledger holds failed jobs, jobs on their way to the broker, and the rare
 // job that its errors or progress have made too large to go back there.
+
 import type { BlockStore } from "../../model/blocks.js";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import type * as contract from "../../model/driver.js";
 import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { asFailed, JOB_STATES, type JobRecord, type JobState, lastError, type Rewrite } from "../../model/job.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { BROKER } from "../capabilities.js";
-import { completeDriver } from "../complete.js";
 import { redateDoneKeys } from "../done-keys.js";
 import type { Broker } from "./broker.js";
 import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";
@@ -19,11 +20,11 @@ type BrokerLease = MessageLease | LedgerClaim;
 /** Owns `ledgerDriver`, and closes it even if the driver cannot be made. */
 export async function brokerDriver(
   config: contract.ConnectionConfig,
-  ledgerDriver: contract.Driver,
+  ledgerDriver: CompleteDriver,
   makeBroker: () => Broker,
 ): Promise<contract.Driver> {
   try {
-    return new BrokerDriver(config, makeBroker(), new BrokerLedger(completeDriver(ledgerDriver), config.name));
+    return new BrokerDriver(config, makeBroker(), new BrokerLedger(ledgerDriver, config.name));
   } catch (error) {
     await ledgerDriver.close();
     throw error;

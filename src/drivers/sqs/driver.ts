@@ -1,13 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type * as sdk from "@aws-sdk/client-sqs";
+import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ConnectionConfig, Driver, Risk } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { DAY, formatDuration, HOUR, SECOND } from "../../util/duration.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
 import { brokerDriver } from "../broker/driver.js";
-import { isFifo, MAX_SQS_DELAY_MS, SQS } from "../capabilities.js";
+import { isFifo, MAX_SQS_DELAY_MS, SQS } from "./capabilities.js";
 import { SqsService } from "./service.js";
 
 interface Received extends Delivery {
@@ -32,7 +33,7 @@ const MAX_RETENTION_MS = 14 * DAY;
 const MIN_RECEIVES = 3;
 
 /** The driver closes `ledgerDriver`. It connects when it is first used. */
-export function connectSqs(config: ConnectionConfig, ledgerDriver: Driver): Promise<Driver> {
+export function connectSqs(config: ConnectionConfig, ledgerDriver: CompleteDriver): Promise<Driver> {
   return brokerDriver(config, ledgerDriver, () => new SqsQueues(new SqsService(config), config.retryAfter));
 }
 

@@ -4,8 +4,8 @@ import { SECOND } from "../../util/duration.js";
 import { type JobqError, SettingsError, UnavailableError, UsageError } from "../../util/errors.js";
 import { within } from "../../util/promises.js";
 import { printable, shorten } from "../../util/text.js";
-import { isFifo } from "../capabilities.js";
 import { loadClient } from "../client.js";
+import { isFifo } from "./capabilities.js";
 
 /** For one call, with the client's own retries and its search for credentials. */
 const CALL_TIMEOUT_MS = 8 * SECOND;
