@@ -23,11 +23,13 @@ export function readAccounts(home: string): AccountFile[] {
     .sort()
     .map((file) => file.slice(0, file.endsWith(".env") ? -".env".length : 0))
     .filter(isAccountName)
-    .map((name) => underSaveTo(readAccount(name.toLowerCase(), accountPath(home, name)), home));
+    .map((name) => withSaveToOverride(readAccount(name.toLowerCase(), accountPath(home, name)), home));
 }
 
-/** SMTP_SAVE_TO in the environment is for a trial, in which no account may send. Each keeps only its senders. */
-function underSaveTo(account: AccountFile, home: string): AccountFile {
+/**
+ * SMTP_SAVE_TO in the environment is meant for a trial, so no account may send. Each keeps only its sender settings.
+ */
+function withSaveToOverride(account: AccountFile, home: string): AccountFile {
   const folder = process.env.SMTP_SAVE_TO?.trim();
   if (!folder || !account.variables) return account;
   const { SMTP_FROM, SMTP_FORCE_FROM, SMTP_BOUNCE_TO } = account.variables;
@@ -61,7 +63,7 @@ function readAccount(name: string, envFile: string): AccountFile {
     if (!isJobqError(error)) throw error;
     const advice = error.code === "SETTINGS" ? error.advice : `Let the user who runs the queue read ${envFile}`;
     const fault = new SettingsError(error.message, advice?.replace("No job was touched. ", ""));
-    return { name, envFile, variables: error.code === "SETTINGS" ? senderAlone(envFile) : undefined, fault };
+    return { name, envFile, variables: error.code === "SETTINGS" ? readSenderOnly(envFile) : undefined, fault };
   }
 }
 
@@ -69,7 +71,7 @@ function readAccount(name: string, envFile: string): AccountFile {
  * The SMTP_FROM of a file that has an error on another line. Mail from that sender is then held, and not sent through
  * the default account. Undefined if that line cannot be read either.
  */
-function senderAlone(envFile: string): AccountFile["variables"] {
+function readSenderOnly(envFile: string): AccountFile["variables"] {
   return unlessThrows(() => {
     const lines = decodeText(readFileSync(envFile)).match(/^[^#\r\n]*SMTP_FROM.*$/gim) ?? [];
     return parseEnvFile(lines.join("\n"));

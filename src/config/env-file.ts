@@ -8,7 +8,7 @@ const ASSIGNMENT = /^(?:export\s+)?([A-Za-z_][\w.]*)\s*=(.*)$/s;
 const FIRST_WORD = /(?!export\s)\b\w+/;
 const QUOTED = /^(?:'([^']*)'|"((?:[^"\\]|\\.)*)")(\s+#.*)?$/s;
 const INNER_QUOTE_ADVICE = `Put a value that holds ' in double quotes, and write " as \\" there. A comment needs a space before its #.`;
-const SECRET = /PASS|SECRET|TOKEN|KEY|URL/;
+const MAY_HOLD_SECRET = /PASS|MAY_HOLD_SECRET|TOKEN|KEY|URL/;
 
 export function parseEnvFile(text: string, guard: Guard = throwFaults): Record<string, string> {
   const assignments = text.split(/\r\n?|\n/).flatMap((line, index) => {
@@ -38,7 +38,7 @@ export function formatEnvLine(name: string, value: string): string {
 
 function readValue(name: string, written: string, subject: string): string {
   const value = written.trim();
-  const quoteIt = `Quote all of it, as in ${name}='the value'.`;
+  const quotingAdvice = `Quote all of it, as in ${name}='the value'.`;
   const [, single, double, comment] = QUOTED.exec(value) ?? [];
   // In 'ab' #cd' the last quote may be the one that was meant to end the value.
   const quote = value.charAt(0);
@@ -51,12 +51,14 @@ function readValue(name: string, written: string, subject: string): string {
   if (/^["'].*["'].*>$/.test(value)) return value;
   if (/^(["']).*\1./.test(value))
     throw new InputError(`${subject} goes on after its closing quote`, INNER_QUOTE_ADVICE);
-  if (/^["']/.test(value)) throw new InputError(`${subject} starts with a quote, and does not end with it`, quoteIt);
+  if (/^["']/.test(value))
+    throw new InputError(`${subject} starts with a quote, and does not end with it`, quotingAdvice);
   if (/^[“‘].*[”’]$/.test(value)) throw new InputError(`${subject} is in curly quotes`, "Use straight ones: ' or \".");
   const hash = written.indexOf("#");
   if (hash === -1) return value;
-  // " # words" after a port is a comment. After a password it could be either, and a wrong guess locks the account.
-  if (!SECRET.test(name) && /^\s#(\s|$)/.test(written.slice(Math.max(0, hash - 1))))
+  // After a port, " # words" is a comment. It could be part of a password, though, and a wrong guess can lock the
+  // account.
+  if (!MAY_HOLD_SECRET.test(name) && /^\s#(\s|$)/.test(written.slice(Math.max(0, hash - 1))))
     return written.slice(0, hash).trim();
-  throw new InputError(`${subject} would be cut short at its #`, quoteIt);
+  throw new InputError(`${subject} would be cut short at its #`, quotingAdvice);
 }

@@ -1,5 +1,6 @@
-// A mistake in the settings stops only what it is about. So reading them goes on past a mistake, leaves that setting
-// out and records a fault. Whatever uses a setting asks `faultOf` first, and must not take it for one that is not set.
+// A mistake in one setting stops only what uses that setting. So the reader goes on past a mistake, leaves the setting
+// out, and records a fault. Code that uses a setting calls `faultOf` first, because a wrong setting must not be
+// mistaken for one that is not set.
 import { taskKey } from "../model/job.js";
 import { isJobqError, SettingsError } from "../util/errors.js";
 
@@ -11,12 +12,12 @@ export const VARIABLES = ".env";
 export interface SettingsFault {
   /** A key at the top level of config.json, or one of the two above. */
   readonly key: string;
-  /** The entries that are wrong, such as some tasks of `tasks`. Without it, all are in doubt. */
+  /** The entries that are wrong, such as some tasks of `tasks`. If this is absent, any entry may be wrong. */
   readonly names?: readonly string[];
   readonly error: SettingsError;
 }
 
-/** Gives what `read` gives. If `read` finds these settings wrong, it either throws or gives undefined. */
+/** Returns the result of `read`. If `read` finds these settings wrong, the guard either throws or returns undefined. */
 export type Guard = <Value>(about: Omit<SettingsFault, "error">, read: () => Value) => Value | undefined;
 
 export const throwFaults: Guard = (_, read) => read();
@@ -35,14 +36,14 @@ export function recordFaults(faults: SettingsFault[], path: string): Guard {
   };
 }
 
-/** Why the setting `key` cannot be used, or its entry with this name. */
+/** Why the setting `key` cannot be used. With `name`, it asks about that entry of the setting, such as one task. */
 export function faultOf(
   { faults }: { readonly faults: readonly SettingsFault[] },
   key: string,
   name?: string | RegExp,
 ): SettingsError | undefined {
-  const isMeant = (wrong: string): boolean =>
+  const isAskedAbout = (wrong: string): boolean =>
     typeof name === "string" ? taskKey(wrong) === taskKey(name) : name?.test(wrong) === true;
-  return faults.find((fault) => [key, EVERY_SETTING].includes(fault.key) && (fault.names?.some(isMeant) ?? true))
+  return faults.find((fault) => [key, EVERY_SETTING].includes(fault.key) && (fault.names?.some(isAskedAbout) ?? true))
     ?.error;
 }

@@ -1,4 +1,4 @@
-// The schedules of config.json. Each is checked by itself, and only when it is used, so a wrong one stops nothing else.
+// The schedules of config.json. Each is checked separately when it is used, so a wrong schedule stops nothing else.
 import * as v from "valibot";
 import { isName, isQueueName } from "../codec/fields.js";
 import { compact, membersOf } from "../codec/json/scan.js";
@@ -23,7 +23,7 @@ export interface ScheduleSettings extends Surroundings {
   readonly data: string;
   readonly then: readonly string[];
   readonly catchUp: boolean;
-  /** For every step, in place of its task's. */
+  /** Replaces the task's own number of attempts, for every step. */
   readonly attempts?: number;
   readonly timeout?: number;
   readonly backoff?: Backoff;
@@ -94,7 +94,7 @@ export function ownTaskOf(schedule: string): string {
   return `schedule:${schedule}`;
 }
 
-/** A task for each sound schedule that has a `command`. As in cron, it has one attempt and no time limit. */
+/** A task for each valid schedule that has a `command`. As in cron, it has one attempt and no time limit by default. */
 export function scheduleTasks(settings: Settings): [name: string, task: TaskSettings & { takesData: boolean }][] {
   return [...settings.schedules].flatMap(([name, given]) => {
     const schedule = isObject(given) && given.command ? unlessThrows(() => readSchedule(settings, name)) : undefined;
@@ -126,7 +126,7 @@ export function notifyWhen(settings: Settings, job: JobRecord): TaskSettings["no
   return undefined;
 }
 
-/** Who is mailed what this job printed, if anyone. `notify.to` hears of a failure in a notice, and so not here. */
+/** Who is mailed this job's output, if anyone. `notify.to` is left out for a failure, because a notice reports that. */
 export function outputRecipients(
   settings: Settings,
   job: JobRecord,

@@ -8,8 +8,8 @@ import { readEnvFile, type Settings } from "./settings.js";
 
 const SECRET_NAME = /PASS(WORD|WD|PHRASE)?$|SECRET|TOKEN$|(API|ACCESS|PRIVATE|APP)_?KEY$|^SMTP_\w+_KEY$/i;
 const PASSWORD_IN_URL = /(\b[a-z][a-z\d+.-]{0,20}:\/\/[^\s:/@]{0,200}:)([^\s/]{1,500})@/gi;
-/** A shorter secret could be part of an ordinary word, and to hide it there would tell what it is. */
-const SHORTEST = 6;
+/** A shorter secret could be part of an ordinary word, and hiding it there would give it away. */
+const MIN_SECRET_LENGTH = 6;
 const HIDDEN = "[hidden]";
 
 export function secretHider(settings: Settings): (text: string) => string {
@@ -22,7 +22,7 @@ export function secretHider(settings: Settings): (text: string) => string {
     ...[...settings.tasks.values(), ...settings.schedules.values()].map((given) => Object(given).env),
   ];
   const secrets = [...new Set(sources.flatMap((source) => secretsIn(source, "")))]
-    .filter((secret) => secret.length >= SHORTEST)
+    .filter((secret) => secret.length >= MIN_SECRET_LENGTH)
     .sort((a, b) => b.length - a.length);
   return (text) => {
     const hidden = secrets.reduce((rest, secret) => rest.replaceAll(secret, HIDDEN), text);
@@ -41,7 +41,7 @@ function secretsIn(value: unknown, name: string): string[] {
   return [password, decoded, ...[...searchParams].flatMap(([key, text]) => (SECRET_NAME.test(key) ? text : []))];
 }
 
-/** The variables, and under NAME what each NAME_FILE holds, if that may be a secret or a URL with one in it. */
+/** The variables, and the contents of each NAME_FILE that may hold a secret or a URL with a secret in it. */
 function withFilesRead(variables: Variables, folder: string): Variables[] {
   const names = Object.keys(variables).flatMap((name) => /^(.+)_FILE$/.exec(name)?.[1] ?? []);
   const read = (name: string): Variables => ({ [name]: unlessThrows(() => secretSetting(variables, name, folder)) });

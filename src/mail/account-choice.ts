@@ -3,7 +3,7 @@ import { ACCOUNT_NAME_RULE, type AccountFile, DEFAULT_ACCOUNT, isAccountName } f
 import { InputError, unlessThrows } from "../util/errors.js";
 import { senderIn } from "./data.js";
 
-/** A run asks about every job of a backlog, and most can be told apart without parsing them. */
+/** A run chooses an account for every job of a backlog. These two patterns spare it from parsing most of the jobs. */
 const MAY_NAME_ACCOUNT = /"smtpAccount"|\\u00[4-7]/;
 const MAY_NAME_SENDER = /"(?:from|eml)"|\\u00[4-7]/;
 
@@ -15,18 +15,18 @@ export function namedAccount(data: string): string | undefined {
   throw new InputError(`"smtpAccount" must be the name of an account: ${ACCOUNT_NAME_RULE}`);
 }
 
-/** Gives the name of the account for a job's data. Of two `accounts` with one sender, the first has it. */
+/** Makes a function that names the account for a job's data. If two accounts have the same sender, the first wins. */
 export function accountChooser(accounts: readonly AccountFile[]): (data: string) => string {
   const bySender = new Map(accounts.toReversed().map((account) => [senderOf(account), account.name]));
   const domains = [...bySender.keys()].flatMap((sender) => sender?.replace(/.*@/, "") ?? []);
-  // A sender that no other account has may be the sender of the one that cannot be read.
-  const unread = accounts.find(({ variables }) => variables === undefined)?.name;
+  // If an account cannot be read, an unknown sender may belong to it, so that sender's mail waits for it.
+  const unreadable = accounts.find(({ variables }) => variables === undefined)?.name;
   return (data) => {
     try {
       const named = namedAccount(data);
       if (named !== undefined) return named;
       const sender = MAY_NAME_SENDER.test(data) ? senderIn(data, domains) : undefined;
-      return (sender && (bySender.get(mailboxKey(sender)) ?? unread)) ?? DEFAULT_ACCOUNT;
+      return (sender && (bySender.get(mailboxKey(sender)) ?? unreadable)) ?? DEFAULT_ACCOUNT;
     } catch {
       // Running the job fails it, with the reason.
       return DEFAULT_ACCOUNT;

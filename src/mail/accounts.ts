@@ -24,10 +24,12 @@ export interface Account extends AccountFile {
   readonly task: Task;
 }
 
-/** Stands for every account when accounts/ cannot be listed. No job can name it. */
+/** A placeholder account that takes all mail when accounts/ cannot be listed. No job can name it. */
 const UNLISTED = "accounts/";
 
-/** The mail accounts of a home, each with a task of its own. accounts/ is read on first use, which `add` never makes. */
+/**
+ * The mail accounts of a home, each with a task of its own. accounts/ is read on first use, so `add` never reads it.
+ */
 export class MailAccounts {
   /** The `Send Email` task. It has `route` only in a home with named accounts. */
   readonly task: Task;
@@ -63,7 +65,7 @@ export class MailAccounts {
     );
   }
 
-  /** The default account, then the named ones, with those that config.json names and that have no file. */
+  /** The default account, then the named ones. An account that config.json names is included even if it has no file. */
   get all(): readonly Account[] {
     return this.#load().accounts;
   }
@@ -85,7 +87,7 @@ export class MailAccounts {
     return account?.leadsToLoop(question) ?? false;
   }
 
-  /** Undefined if the account exists, or if this user cannot tell. */
+  /** The error for an account that does not exist. Undefined if it exists, or if this user cannot list accounts/. */
   whyMissing(name: string): SettingsError | undefined {
     if (this.all.some((account) => account.name === name || account.name === UNLISTED)) return undefined;
     return this.#missing(name, this.all).fault;
@@ -145,7 +147,10 @@ export class MailAccounts {
     return { name, envFile, variables: {}, fault };
   }
 
-  /** In a home without accounts nothing is routed, so the default account meets the mail that names another. */
+  /**
+   * A home without named accounts does no routing, so mail that names an account reaches the default one, and must
+   * wait.
+   */
   #refuseOtherAccount({ job }: Attempt): Outcome | undefined {
     try {
       const name = namedAccount(job.data) ?? DEFAULT_ACCOUNT;

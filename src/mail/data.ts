@@ -25,7 +25,7 @@ export interface AttachmentData {
   encoding?: string;
 }
 
-/** A field that is null is as good as absent. */
+/** A field that is null counts as absent. */
 export interface MailFields {
   email?: Addresses | null;
   cc?: Addresses | null;
@@ -45,7 +45,9 @@ export interface MailFields {
 type Recipient = { email: Addresses } | { cc: Addresses } | { bcc: Addresses };
 type Composed = { subject: string } & ({ message: string } | { text: string });
 
-/** An application may keep fields of its own beside the mail's, but none that looks like a slip for one of them. */
+/**
+ * An application may keep fields of its own beside the mail's, unless they look like mistakes for the mail's fields.
+ */
 interface OwnFields extends Partial<Record<"to" | "html" | "body" | "attach" | "attachment" | "reply_to", never>> {
   // biome-ignore lint/suspicious/noExplicitAny: with `unknown`, data whose type is an interface would not compile
   [name: string]: any;

@@ -9,8 +9,8 @@ const COST = { N: 2 ** 15, maxmem: 64 * MEGABYTE };
 const BYTES = 3;
 
 /**
- * Tells a run that the settings have changed. Other users can read the digest and could use it to guess the password,
- * so it is slow to compute, and too short to confirm a guess.
+ * A digest by which a run notices that the settings have changed. Other users can read it, and could test guesses of
+ * the password against it. So it is slow to compute, and too short to confirm a guess.
  */
 export function settingsDigest(source: MailSource, { targets }: Aliases): Promise<string> {
   const { variables } = source;

@@ -16,7 +16,9 @@ const HEADERS = ["To", "Cc", "Bcc"];
 
 type RecipientFields = Record<(typeof FIELDS)[number], Mailbox[]>;
 
-/** By `mailboxKey`, who takes the place of a recipient. It may be nobody. */
+/**
+ * Maps a recipient's `mailboxKey` to the mailboxes that replace that recipient. An empty list removes the recipient.
+ */
 export type Replacements = ReadonlyMap<string, readonly ListedAddress[]>;
 
 /** Empty for data that is not an object. */

@@ -18,8 +18,8 @@ export interface SentMessage {
 }
 
 /**
- * A reader would take a mail with the first one's id for a duplicate, a signature covers the old headers, and the old
- * hops would count towards a loop.
+ * These headers are left out of a resent mail. A mail client would take the old Message-ID for a duplicate, a signature
+ * covers the old headers, and the old hops would count towards a loop.
  */
 const NOT_RESENT = ["message-id", "date", "cc", "dkim-signature", "received"];
 /** These would let someone else unsubscribe the first recipient. */

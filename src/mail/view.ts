@@ -52,7 +52,10 @@ export async function viewOf(eml: Uint8Array): Promise<MailView> {
   return { headers, text: text ?? htmlToText(html ?? ""), html, attachments, eml };
 }
 
-/** The same attachments, read with each calendar labelled as a plain file. Only those are exact: an attached mail is relabelled too. */
+/**
+ * The same attachments, parsed with each calendar labelled as a plain file. Use only the calendars from the result,
+ * because calendars inside an attached mail are relabelled too.
+ */
 async function calendarsAsFiles(bytes: string): Promise<Attachment[]> {
   const relabelled = bytes.replace(CALENDAR_HEADER, "Content-Type: application/octet-stream");
   return (await PostalMime.parse(Buffer.from(relabelled, "latin1"), PARSER_OPTIONS)).attachments;

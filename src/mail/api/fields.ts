@@ -1,5 +1,5 @@
-// Reads a rendered message back into the fields that most APIs take. So a composed mail and a raw one go the same way,
-// and whatever does not fit those fields is refused here, in one place.
+// Reads a rendered message back into the fields that most APIs take. Composed and raw mail both pass through here, so
+// this is the one place that refuses a message that does not fit those fields.
 import { randomUUID } from "node:crypto";
 import { detectExtension } from "nodemailer/lib/mime-funcs";
 import PostalMime, { type Email } from "postal-mime";
@@ -90,7 +90,7 @@ export async function fieldsOf(message: Entity, envelope: readonly string[]): Pr
   await readPart(message, content, []);
   // No API takes a mail without a body, and `mail -s Done ops < /dev/null` writes one.
   if (!content.text && !content.html) content.text = "\n";
-  // Most APIs need a To, and a sole recipient is hidden from nobody.
+  // Most APIs need a To. Moving a sole Bcc recipient there reveals the address to nobody else.
   const recipients = envelope.length === 1 && cc.length === 0 ? { to: [...to, ...bcc], cc, bcc: [] } : { to, cc, bcc };
   return {
     from,

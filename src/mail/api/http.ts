@@ -32,10 +32,10 @@ export async function fetchAnswer(
 
 /** The meaning of an answer that is not a receipt, and that may concern only this mail. */
 export function failureIn({ status, words }: Answer, recipients: number): Failure {
-  // A gateway can fail after it has passed the mail on, and a 200 with no id may not be the provider's at all.
+  // The mail may have gone: a gateway can fail after passing it on, and a 200 with no id may come from a proxy.
   if (status < 400 || status >= 500) return { stage: "broken", cause: words, bodySent: true };
   const code = status === 413 ? "552 5.3.4" : status === 408 || status === 409 ? "451" : "550";
-  // With any other status, a "mailbox" is the sender's. Of several recipients, nobody can tell which is meant.
+  // Only a 400 or 422 can be about a recipient, and with several recipients jobq cannot tell which one is meant.
   const mayBlameRecipient = (status === 400 || status === 422) && recipients === 1;
   return { stage: mayBlameRecipient ? "message" : "request", reply: `${code} ${words}` };
 }

@@ -90,7 +90,8 @@ function statusesIn(fields: string): RecipientStatus[] {
     .split(/\n[ \t]*\n/)
     .map((group) => ({
       addresses: fieldIn(group, "(?:Original|Final|X-Actual)-Recipient"),
-      // Where no blank line parts two recipients, this is no action that is known, and so blames neither.
+      // If two recipients have no blank line between them, their actions join into an unknown one, which blames
+      // neither.
       action: fieldIn(group, "Action").toLowerCase().replace(/ .*/g, ""),
       status: fieldIn(group, "Status"),
       diagnostic: fieldIn(group, "Diagnostic-Code").replace(/^[\w-]+ ?;\s*/, ""),

@@ -10,7 +10,9 @@ export interface Row {
   readonly cells: readonly string[];
   /** How many cells the line has, empty ones included. */
   readonly width: number;
-  /** The cells untrimmed, if one has both a line break and an `@`, and so may hold other rows. */
+  /**
+   * The untrimmed cells. Set only if a cell has both a line break and an `@`, because it may have swallowed other rows.
+   */
   readonly untrimmed?: readonly string[];
 }
 
@@ -25,7 +27,7 @@ export interface CsvFile {
 export const QUOTE_ADVICE = 'Put quotes around the whole cell, and double those inside it: "Robert ""Bob"" Smith".';
 
 const SAMPLE_ROWS = 200;
-/** Listed, because the parser would otherwise hold the whole file to the ending of its first line. */
+/** The line endings are listed, because the parser would otherwise accept only the ending of the file's first line. */
 const LINE_ENDINGS = ["\r\n", "\n", "\r"];
 /** How Excel's own formats begin: a zip archive, and the older compound file. */
 const WORKBOOK = /^(504b0304|d0cf11e0)$/;
@@ -55,7 +57,8 @@ export function readRows(text: Buffer, delimiter: string, fileName: string): Row
     return rowsOf(text, { delimiter });
   } catch (error) {
     if (!(error instanceof CsvError)) throw error;
-    // People type 27" screen without quoting it. But an unclosed quote, read as leniently, swallows the rows below.
+    // A stray quote, as in 27" screen, is accepted. An unclosed quote is not, because it would swallow the rows below
+    // it.
     const lenient = unlessMalformed(() => rowsOf(text, { delimiter, relax_quotes: true }));
     if (lenient?.every(({ cells }) => !cells.some((cell) => cell.startsWith('"') && cell.includes("\n")))) {
       return lenient;

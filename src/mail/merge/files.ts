@@ -9,7 +9,7 @@ import type { Row, Sheet } from "./sheet.js";
 import { asText, compile, makeEngine } from "./template.js";
 
 export interface RowFile {
-  /** With every link followed. */
+  /** The path after every symbolic link has been followed. */
   readonly path: string;
   readonly filename: string;
   readonly isInline: boolean;
@@ -38,7 +38,7 @@ export function fileTemplate(source: string, isInline: boolean, sheet: Sheet): (
     const outside = (): InputError =>
       refusal(`it is outside ${folder}`, "Nothing was queued. A cell can name only a file in the template's folder.");
 
-    // Before the disk is asked, so that the answer does not tell which files exist elsewhere.
+    // This is checked before the disk is read, so that the error does not reveal which files exist outside the folder.
     if (folder !== undefined && !isWithin(resolve(folder), resolve(named))) throw outside();
     let path: string;
     let stats: Stats;

@@ -40,7 +40,7 @@ export function isSameButForSpelling(first: string, second: string): boolean {
   return one === other;
 }
 
-/** Whether a job with these recipients reaches everyone in the To of this mail. */
+/** Whether a job with these recipients includes everyone in the To of this mail. */
 export function reaches(recipients: readonly string[], data: string): boolean {
   const reached = new Set(recipients.map(normalizeAddress));
   return readMailboxes(JSON.parse(data).email, '"email"').every((mailbox) => reached.has(mailboxKey(mailbox)));

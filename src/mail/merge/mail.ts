@@ -62,7 +62,7 @@ export function mailMaker(
 
 /** The data of a single mail. As in a mailing, the value `email` is the recipient, and the other way round. */
 export function filledMail(mail: Record<string, unknown>, values: Record<string, unknown>): Record<string, unknown> {
-  // Liquid would answer a missing `size` by itself.
+  // Liquid has a built-in `size`, which would hide that the value is missing.
   const scope: Record<string, unknown> = { size: undefined, ...values };
   const { addresses, content } = mailMaker(values.email ? { email: "{{email}}", ...mail } : mail, {
     scopeOf: () => scope,
@@ -77,7 +77,7 @@ export function filledMail(mail: Record<string, unknown>, values: Record<string,
   return { ...fields, ...content(EMPTY_ROW) };
 }
 
-/** What a trial puts over a row's own addresses, so that nobody else gets the mail. */
+/** The fields that replace a row's own addresses in a trial, so that nobody else gets the mail. */
 export function trialAddresses(testTo: string): AddressFields {
   if (!readMailbox(testTo, "--test-to")) throw new InputError("--test-to needs an address");
   return { email: testTo, cc: undefined, bcc: undefined };

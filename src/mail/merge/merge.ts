@@ -18,7 +18,7 @@ export { withTemplate } from "./template-folder.js";
 export interface MergeRequest extends CsvFile {
   /** The data of a mail, as templates. Without it, each row is its job's data. */
   mail?: Record<string, unknown>;
-  /** These three are templates. */
+  /** `key`, `attach` and `inline` are templates. */
   key?: string;
   attach?: readonly string[];
   inline?: readonly string[];
@@ -45,7 +45,10 @@ export interface MergedJob {
 
 interface Merge {
   readonly total: number;
-  /** Each is rendered as it is read, and they can be read once. After the last, one error names all the bad rows. */
+  /**
+   * Each job is rendered as it is read, and the jobs can be read only once. After the last, one error names all bad
+   * rows.
+   */
   readonly jobs: Iterable<MergedJob>;
   /** Complete once `jobs` has been read. */
   readonly leftOut: LeftOut;
@@ -70,11 +73,11 @@ export function mergeRows(request: MergeRequest): Merge {
   const wantsOne = request.testTo !== undefined && request.rows === undefined;
 
   function* jobs(): Generator<MergedJob> {
-    let isCounting = false;
+    let onlyCounts = false;
     for (const row of rows) {
-      const job = withErrorLocation(sheet.placeOf(row), () => jobOf(row, isCounting));
+      const job = withErrorLocation(sheet.placeOf(row), () => jobOf(row, onlyCounts));
       if (job) yield job;
-      if (job && wantsOne) isCounting = true;
+      if (job && wantsOne) onlyCounts = true;
     }
     faults.throwIfAny(fileName);
     if (leftOut.skipInvalid.length === rows.length)
@@ -84,15 +87,15 @@ export function mergeRows(request: MergeRequest): Merge {
 }
 
 /**
- * Gives a row's job. A row that gets none is noted in `leftOut` or in `faults`. After a trial's one row it `isCounting`:
- * it notes only whether the real run would leave the row out.
+ * Makes the function that gives a row's job. A row that gets no job is noted in `leftOut` or in `faults`. After a trial
+ * has sent its one row, `onlyCounts` is set, and the function only notes whether the real run would leave a row out.
  */
 function jobMaker(
   request: MergeRequest,
   sheet: Sheet,
   leftOut: LeftOut,
   faults: RowFaults,
-): (row: Row, isCounting: boolean) => MergedJob | undefined {
+): (row: Row, onlyCounts: boolean) => MergedJob | undefined {
   const { key, where = [], exclude, testTo, unsubscribeUrl, attach = [], inline = [] } = request;
   const { email, ...rest } = request.mail ?? {};
   const variables = unsubscribeUrl ? withVariables(sheet, { unsubscribe_url: () => unsubscribeUrl }) : sheet;
@@ -103,7 +106,7 @@ function jobMaker(
   const files = [...attach, ...inline].map((source, index) => fileTemplate(source, index >= attach.length, sheet));
   const trial = testTo === undefined ? undefined : trialAddresses(testTo);
 
-  return (row, isCounting) => {
+  return (row, onlyCounts) => {
     const leaveOut = (reason: keyof LeftOut): undefined => void leftOut[reason].push(row.number);
     if (!conditions.every((holds) => holds(row))) return leaveOut("where");
     let addresses: AddressFields | undefined;
@@ -112,11 +115,11 @@ function jobMaker(
     } catch (error) {
       const { message, advice } = faultOfCell(error);
       if (request.skipInvalid) return leaveOut("skipInvalid");
-      return isCounting ? undefined : faults.add(row.number, message, [BAD_ADDRESS_ADVICE, advice]);
+      return onlyCounts ? undefined : faults.add(row.number, message, [BAD_ADDRESS_ADVICE, advice]);
     }
     if (addresses && exclude) addresses = withoutExcluded(addresses, excluded);
     if (mail && !addresses) return leaveOut("exclude");
-    if (isCounting) return undefined;
+    if (onlyCounts) return undefined;
     const data = mail ? { ...addresses, ...trial, ...mail.content(row) } : sheet.valuesOf(row);
     const to = mail && readMailboxes(data.email, '"email"').map(mailboxKey);
     const job = { data, to, key: keyOf?.(row), row: row.number, place: sheet.placeOf(row) };

@@ -2,7 +2,7 @@ import { InputError } from "../../util/errors.js";
 import { nameRows } from "../../util/text.js";
 
 /** Past this many different faults, the rest of the rows are named by number alone. */
-const MAX_JOBS_EXPLAINED = 20;
+const MAX_FAULTS_EXPLAINED = 20;
 
 /** The faults of a spreadsheet's rows, gathered so that one error names them all and one edit can mend them. */
 export class RowFaults {
@@ -13,7 +13,7 @@ export class RowFaults {
   add(row: number, message: string, advice: readonly (string | undefined)[]): undefined {
     const rows = this.#rowsByMessage.get(message);
     if (rows) rows.push(row);
-    else if (this.#rowsByMessage.size < MAX_JOBS_EXPLAINED) this.#rowsByMessage.set(message, [row]);
+    else if (this.#rowsByMessage.size < MAX_FAULTS_EXPLAINED) this.#rowsByMessage.set(message, [row]);
     else this.#otherRows.push(row);
     for (const text of advice) if (text) this.#advice.add(text);
   }

@@ -37,7 +37,7 @@ export function conditionTemplate(condition: string): string {
 
 /** Whether a row meets a Liquid condition. */
 export function rowCondition(condition: string, sheet: Sheet): (row: Row) => boolean {
-  if (!isWhole(condition)) {
+  if (!isParsedToEnd(condition)) {
     throw new UsageError(
       `--where is not a condition: ${condition}`,
       `Nothing was queued. Write it as in --where 'paid == "no" and amount > 0', with == and straight quotes.`,
@@ -48,7 +48,7 @@ export function rowCondition(condition: string, sheet: Sheet): (row: Row) => boo
 }
 
 /** Liquid stops reading at what it does not understand, so it would take `paid = "no"` for `paid`, and pick everyone. */
-function isWhole(condition: string): boolean {
+function isParsedToEnd(condition: string): boolean {
   try {
     const tokenizer = new Tokenizer(condition, OPERATORS);
     let operands = 0;
@@ -103,7 +103,7 @@ function decode(file: CsvFile): string {
   } catch (error) {
     if (!isJobqError(error)) throw error;
     if (file.encoding !== undefined) return textOf(file).toString();
-    // To advise --encoding would have the spreadsheet misread, if that is in UTF-8.
+    // The error does not advise --encoding, because that flag would also change how the spreadsheet is read.
     throw new InputError(error.message, 'Nothing was queued. Save the list as "CSV UTF-8".');
   }
 }

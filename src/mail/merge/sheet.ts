@@ -17,7 +17,7 @@ const DELIMITERS = ["\t", ";", ",", "|"];
 /** How far down a header is looked for by the names in it. */
 const TOP_ROWS = 20;
 
-/** What the command tells of the header, by which it is told from a title. */
+/** What the command expects in the header. This tells the header from a title above it. */
 interface HeaderHints {
   /** Whether the header must have a column that `isRecipientColumn`. */
   readonly needsRecipient: boolean;
@@ -123,7 +123,10 @@ export class Sheet implements Variables {
   }
 }
 
-/** Two stray quotes make a valid cell of the lines between them. Each of those lines still has its own recipient. */
+/**
+ * Two stray quotes turn the lines between them into one valid cell. The sign is that each line has a recipient of its
+ * own.
+ */
 function holdsOtherRows(row: Row, header: Row, delimiter: string, { isMail }: HeaderHints): boolean {
   if (!row.untrimmed) return false;
   const lines = row.untrimmed

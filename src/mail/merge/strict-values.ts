@@ -22,8 +22,8 @@ export const OPERATORS: Operators = {
 };
 
 /**
- * Cells are text, and Liquid makes what it can of text: `1,234.50` is 1, and `03/04/2027` is in March. Here a cell is
- * read as a number or a date only where that has one meaning, and is otherwise an error.
+ * Cells are text, and Liquid guesses what text means: it reads `1,234.50` as 1, and `03/04/2027` as a day in March.
+ * Here a cell is read as a number or a date only if it has a single meaning. Otherwise it is an error.
  */
 export function readValuesStrictly(engine: Liquid): void {
   wrapFilters(engine, ARITHMETIC, (apply, args) =>

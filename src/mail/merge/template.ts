@@ -99,7 +99,7 @@ export function compile(engine: Liquid, source: string, label: string, variables
 
   const missing = (name: string, fault: string): InputError =>
     new TemplateError(`${label} uses {{${printable(shorten(name, 80))}}}, which ${fault}`, variables.adviceFor(name));
-  // Checked here and not left to Liquid, which answers `size` by itself and overlooks a branch that no row takes.
+  // Liquid cannot do this check, because it has a built-in `size` and overlooks a branch that no row takes.
   const unknown = variables.findUnknown(engine.globalVariablesSync(parsed, { partials: false }));
 
   return (row) => {

@@ -15,7 +15,10 @@ const TAGS = [
 /** `<ada@example.com>`, `usage: cp <a> <b>` and `a<b and c>d` are not markup. */
 const MARKUP = new RegExp(TAGS.map(({ source }) => source).join("|"), "i");
 const ENTITY = /&#?\w+;/;
-/** A `message` with more words, lines and tags than this goes in one version only. A second takes too much memory. */
+/**
+ * A `message` with more words, lines and tags than this gets no second version, because converting it takes too much
+ * memory.
+ */
 const MAX_WORDS_TO_CONVERT = 100_000;
 
 export function hasMarkup(message: string): boolean {

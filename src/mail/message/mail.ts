@@ -23,7 +23,7 @@ export interface Mail {
   readonly text?: string;
   readonly headers: readonly Header[];
   readonly attachments: readonly Attachment[];
-  /** The list that its one recipient can leave. */
+  /** The mailing list from which the mail's only recipient can unsubscribe. */
   readonly list?: string;
 }
 

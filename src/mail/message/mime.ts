@@ -84,7 +84,7 @@ function mediaTypeOf({ filename, contentType }: Attachment, bytes: Buffer): stri
   return [type.replace(/; *$/, ""), ...added.map(([name, value]) => `${name}=${value}`)].join("; ");
 }
 
-/** A legacy encoding cannot be told from the bytes, so it gets no label. */
+/** A legacy encoding cannot be recognised from its bytes, so such a file gets no charset. */
 function charsetOf(bytes: Buffer): string | undefined {
   if (markedEncoding(bytes)?.startsWith("utf-16")) return "utf-16";
   return isUtf8(bytes) ? "utf-8" : undefined;

@@ -7,8 +7,8 @@ import { shorten, showInvisible } from "../../util/text.js";
 export const ADDRESS_FIELDS = ["email", "cc", "bcc", "replyTo", "from", "bounceTo"];
 
 /**
- * Applications keep fields of their own in a job's data, so an unknown one is left alone. But one that was surely
- * meant as a known field is refused: to ignore `bbc` would be to send the mail without its copy.
+ * Applications keep fields of their own in a job's data, so an unknown field is left alone. But a field that was surely
+ * meant as a known one is refused. For example, ignoring `bbc` would send the mail without its copy.
  */
 export function refuseNearMisses(fields: Fields, known: readonly string[], otherNames: Record<string, string>): void {
   for (const [name, value] of Object.entries(fields)) {

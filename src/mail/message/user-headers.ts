@@ -29,7 +29,9 @@ export function holdsLink({ key, value }: Header): boolean {
   return /^list-/i.test(key) || value.search(LINK) !== -1;
 }
 
-/** Providers read JSON from headers such as X-Mailgun-Variables. Its own escapes make it ASCII. Undefined for other text. */
+/**
+ * Some providers read JSON from a header. Gives that JSON in ASCII, by JSON's own escapes, or undefined for other text.
+ */
 export function asciiJson(value: string): string | undefined {
   if (!/^[{[]/.test(value) || unlessThrows(() => JSON.parse(value)) === undefined) return undefined;
   return value.replace(/[^\t -~]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);

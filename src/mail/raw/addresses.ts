@@ -6,9 +6,11 @@ import { InputError } from "../../util/errors.js";
 import { bytesOf, type Entity, headerText } from "./entity.js";
 import { isFullHostName, isMachineUser, shortHostName } from "./machine.js";
 
-/** The roles of RFC 2142 and of a stock /etc/aliases that are nobody's name, in whatever case they are written. */
+/** The roles of RFC 2142 and of a stock /etc/aliases that cannot be a person's name, so their case does not matter. */
 const TECHNICAL_ROLE = /^(postmaster|mailer-daemon|hostmaster|webmaster|usenet|uucp|ftp)$/i;
-/** With a capital, one of the other roles may be a piece of a customer's name, as in `Sales, acme@example.com`. */
+/**
+ * These count as roles only in lower case. `Sales` may be part of a customer's name, as in `Sales, acme@example.com`.
+ */
 const OTHER_ROLE = /^(root|nobody|daemon|operator|abuse|noc|security|news|www|info|marketing|sales|support)$/;
 
 /** The addresses in every field that has one of these names. */
@@ -81,7 +83,9 @@ function isPlainlyLocal({ address }: Mailbox): boolean {
   return address.includes("@") || TECHNICAL_ROLE.test(address) || OTHER_ROLE.test(address) || isMachineUser(address);
 }
 
-/** Who gets the mail for this recipient. Undefined for a local one that no alias leads to good addresses from. */
+/**
+ * The mailboxes that get this recipient's mail. Undefined for a local recipient whose aliases lead to no valid address.
+ */
 export function resolveRecipient(
   to: Mailbox,
   aliases: MailAliases,

@@ -14,7 +14,7 @@ import {
 } from "./entity.js";
 import { encodeField, foldField, LONG_LINE } from "./fit-header.js";
 
-/** Past either of these, an entity that does not fit is encoded as a whole. */
+/** An entity that is nested deeper than this, or has more than MAX_PARTS parts, is encoded as a whole. */
 const MAX_PART_DEPTH = 50;
 const MAX_PARTS = 10_000;
 const LONE_CR_OR_NUL = /\r(?!\n)|\0/;
@@ -55,7 +55,10 @@ function fits(bytes: string, eightBit: boolean): boolean {
   return (eightBit || isAscii(bytes)) && !LONE_CR_OR_NUL.test(bytes) && !LONG_LINE.test(bytes);
 }
 
-/** MIME allows no encoding of an entity that holds others, so each of those is fitted. Undefined if it holds none. */
+/**
+ * MIME forbids encoding an entity that contains others, so each inner one is fitted instead. Undefined if there are
+ * none.
+ */
 function fitNested(body: string, type: string, eightBit: boolean, depth: number): string | undefined {
   const fitPart = (bytes: string, defaultType?: string): string => {
     const original = splitEntity(bytes);

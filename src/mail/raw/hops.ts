@@ -2,9 +2,12 @@
 // the loops that smtp/loop.ts cannot ask about, such as one through another mail server.
 import { bytesOf, type Entity, type Field, field, joinEntity, splitEntity } from "./entity.js";
 
-/** Only jobq's own headers count, so this can be far lower than the RFC's 100, and is reached before any server's limit. */
+/**
+ * Only jobq's own headers are counted, so this limit can be far below the RFC's 100, and is reached before any
+ * server's.
+ */
 const LOOP_HOPS = 5;
-/** It names no host, client or recipient, since everyone who gets the mail can read it. */
+/** The header names no host, client or recipient, because everyone who gets the mail can read it. */
 const TRACE = "by localhost (jobq listen) with ESMTP";
 
 export const LOOP_REASON = `mail loop: this mail has passed through "jobq listen" ${LOOP_HOPS} times, so it was not sent on`;

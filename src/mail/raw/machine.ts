@@ -21,7 +21,7 @@ export function isFullHostName(domain: string): boolean {
   return domain === own || lines.some((names) => names.includes(own) && names.includes(domain));
 }
 
-/** Of the users that a directory service keeps, only the one who runs this process is known. */
+/** Users from a directory service such as LDAP are not found, except the user who runs this process. */
 export function isMachineUser(name: string): boolean {
   return `\n${systemFile("/etc/passwd")}`.includes(`\n${name}:`) || name === unlessThrows(() => userInfo().username);
 }

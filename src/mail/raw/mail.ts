@@ -9,7 +9,7 @@ import { type Aliases, addressesIn, isLocalSender, mailboxOf, requireMailbox } f
 import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
 
 export interface RawMail {
-  /** The envelope's recipients, which the headers have no say in. Local names are not resolved yet. */
+  /** The envelope's recipients, who may differ from those in the headers. Local names are not resolved yet. */
   readonly to: readonly Mailbox[];
   /** Words that were read as a part of a recipient's name. Each is a recipient too if it turns out to be an alias. */
   readonly nameWords: readonly string[];

@@ -11,7 +11,7 @@ import { fitBody } from "./fit-body.js";
 import { ADDRESS_FIELD, addressField, fitHeaders } from "./fit-header.js";
 import { type RawMail, recipientsOf } from "./mail.js";
 
-/** The same as Postfix drops. */
+/** The headers that are never sent on. Postfix drops the same ones. */
 const DROPPED = ["bcc", "resent-bcc", "return-path", "content-length"];
 
 /** What is filled in where a message lacks it. */
@@ -42,7 +42,7 @@ export function renderRaw(mail: RawMail, defaults: Defaults, relay: RelayFeature
   add(addressField("From", [{ ...author, name: fromName || author.name }], relay.utf8));
   add(field("Date", identity.date));
   add(field("Message-ID", identity.messageId));
-  // Without these, a reader takes the body for ASCII.
+  // Without these headers, a mail client takes the body for ASCII.
   if (!isAscii(eml.body) && !headerOf(eml, "content-type")) {
     const charset = isUtf8(Buffer.from(eml.body, "latin1")) ? "utf-8" : "unknown-8bit";
     add(field("MIME-Version", "1.0"));
@@ -58,7 +58,7 @@ export function renderRaw(mail: RawMail, defaults: Defaults, relay: RelayFeature
   return Buffer.from(message.endsWith("\r\n") ? message : `${message}\r\n`, "latin1");
 }
 
-/** Relays refuse a header with an address such as `root`, and nobody could reply to it. They misread a sloppy one. */
+/** Rewrites an address header if needed. Relays refuse a local address such as `root`, and misread a malformed one. */
 function withUsableAddresses(own: Field, mail: RawMail, defaults: Defaults, utf8: boolean): Field {
   if (!ADDRESS_FIELD.test(own.name)) return own;
   const recipients = new Set(recipientsOf(mail, defaults.aliases).map(mailboxKey));

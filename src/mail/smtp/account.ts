@@ -94,7 +94,10 @@ export class SmtpAccount {
     return findings.filter(Boolean).join(", ");
   }
 
-  /** Passes on the question of a listener's client. It logs in only to another listener, and says no in doubt. */
+  /**
+   * Passes a client's loop question on to the relay. It logs in only if the relay is a jobq listener. In doubt, it
+   * answers false.
+   */
   async leadsToLoop(question: LoopQuestion): Promise<boolean> {
     const connection = new SmtpConnection(this.settings, this.#ca);
     const signal = AbortSignal.timeout(MAX_LOOP_SEARCH_MS);
@@ -219,7 +222,7 @@ async function logInWithToken(connection: SmtpConnection, tokens: OAuthTokens, s
   await connection.logIn({ bearer: tokens.xoauth2(await tokens.renew(signal)) }, signal);
 }
 
-/** Node takes any text as a list of authorities, and then trusts nobody. */
+/** Node accepts any text as a list of authorities, and then trusts no certificate, so the text is checked here. */
 function certificatesIn(pem: string): string {
   try {
     new X509Certificate(pem);

@@ -68,7 +68,7 @@ export class SmtpTransport extends SmtpAccount implements Transport {
     return true;
   }
 
-  /** Undefined if this relay can take the message for nobody. */
+  /** The message as this relay takes it. Undefined if the relay cannot take it for any remaining recipient. */
   async #renderFor(relay: SmtpConnection, transfer: Transfer): Promise<Buffer | undefined> {
     if (!relay.utf8) {
       const senderNeedsUtf8 = transfer.message.needsUtf8 || !isAscii(transfer.from);

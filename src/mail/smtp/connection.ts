@@ -71,7 +71,7 @@ export class SmtpConnection implements RelayFeatures {
       requireTLS: tls === "starttls",
       ignoreTLS: tls === "none",
       tls: { ca, rejectUnauthorized: true },
-      // The caller's signal sets the real limits on these two.
+      // The caller's signal sets the real limits for connecting and for the greeting.
       connectionTimeout: MAX_SILENCE_MS,
       greetingTimeout: MAX_SILENCE_MS,
       socketTimeout: MAX_SILENCE_MS,
@@ -83,7 +83,7 @@ export class SmtpConnection implements RelayFeatures {
     const interrupt = (error: unknown): void => this.#interrupt?.(error);
     this.#socket.on("error", interrupt);
     this.#smtp.on("error", interrupt);
-    // Deferred, as a callback with the relay's last words may follow, a few promises later.
+    // This is deferred because a callback with the relay's last reply may follow a few promises later.
     this.#smtp.on("end", () => setImmediate(() => interrupt(new Error("Connection closed unexpectedly"))));
   }
 
@@ -137,7 +137,7 @@ export class SmtpConnection implements RelayFeatures {
       this.#needsReset = true;
       const failure = failureOf(error, body.readableEnded);
       if (failure.stage === "broken" || body.readableDidRead !== body.readableEnded) this.destroy();
-      // After a refused sender, what the relay says to the recipients is only that they are out of turn.
+      // After it has refused the sender, a relay answers each recipient only with "bad sequence of commands".
       const failures = failure.stage === "sender" ? new Map<string, SmtpFailure>() : refusedRecipients(envelope);
       for (const recipient of to) if (!failures.has(recipient)) failures.set(recipient, failure);
       const stale = reused && !signal.aborted && (resetFailed || this.#looksStale(failure, envelope));
@@ -211,7 +211,9 @@ function streamOf(message: Buffer, onStart: () => void): Readable {
   });
 }
 
-/** nodemailer writes a message and its final dot apart, which costs a packet, and a wake-up of the relay, for each. */
+/**
+ * nodemailer writes a message and its final dot separately. Joining them saves a packet, and a wake-up of the relay.
+ */
 function gatherWrites(smtp: SMTPConnection): void {
   const socket = (smtp as unknown as { _socket: Socket | false })._socket;
   if (!socket) return;

@@ -35,8 +35,9 @@ export function readQuestion(line: string): LoopQuestion | undefined {
 }
 
 /**
- * Stands for one account of one queue, and gives away nothing about either. Two that share a mark would pass for a
- * loop, so it also tells apart clones of a machine, and containers with the same name and paths.
+ * Identifies one account of one queue, and reveals nothing about either. Two accounts with the same mark would be
+ * mistaken for a loop, so the mark also differs between clones of a machine, and between containers with the same name
+ * and paths.
  */
 export function markOf(envFile: string, queue = ""): string {
   const folder = unlessThrows(() => statSync(dirname(envFile)));

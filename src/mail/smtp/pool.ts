@@ -2,9 +2,12 @@ import { setTimeout as pause } from "node:timers/promises";
 import { MINUTE } from "../../util/duration.js";
 import type { SmtpConnection } from "./connection.js";
 
-/** Longer than a run waits for a rate slot: Gmail blocks an account that logs in for each message. */
+/**
+ * This is longer than a run waits for its rate limit, because some relays block an account that logs in for each
+ * message.
+ */
 const MAX_IDLE_MS = 2 * MINUTE;
-/** How long to believe that the relay allows no more connections. */
+/** How long the pool keeps a lowered limit on connections. */
 const LIMIT_TTL_MS = MINUTE;
 /** A relay may count a connection for a moment after it has closed. */
 const RECONNECT_PAUSE_MS = 500;
@@ -23,7 +26,7 @@ export class SmtpPool {
   readonly #connect: (signal: AbortSignal) => Promise<SmtpConnection>;
   readonly #worthRetrying: (error: unknown) => boolean;
   readonly #closing = new AbortController();
-  /** Idle, lent out or quitting. */
+  /** The number of connections, whether idle, lent out or quitting. */
   readonly #all = new Set<SmtpConnection>();
   readonly #idle: { connection: SmtpConnection; expiry: NodeJS.Timeout }[] = [];
   readonly #waiters = new Set<Waiter>();
@@ -77,7 +80,9 @@ export class SmtpPool {
     this.#serve();
   }
 
-  /** The relay says that there are too many connections: keep to one fewer than now. */
+  /**
+   * Lowers the limit to one less than the present number, after the relay has said that there are too many connections.
+   */
   shrink(): void {
     this.#limitTo(Math.max(1, Math.min(this.size + this.#openings.size, this.#allowed()) - 1));
   }
@@ -128,7 +133,7 @@ export class SmtpPool {
       this.#all.add(connection);
       this.giveBack(connection);
     } catch (error) {
-      // The connections that are still opening may yet be let in. Each that is not lowers the limit again.
+      // The relay may still accept the connections that are opening. Each one that it refuses lowers the limit again.
       if (others > 0 && !signal.aborted) return this.#limitTo(Math.max(others, this.size + this.#openings.size - 1));
       if (replacing && this.#worthRetrying(error)) return pause(RECONNECT_PAUSE_MS);
       for (const waiter of this.#waiters) waiter.reject(error);

@@ -12,12 +12,14 @@ export interface Transfer {
   /** Every connection goes to the same relay, so one rendering serves every group of recipients. */
   bytes?: Buffer;
   readonly results: Map<string, RecipientResult>;
-  /** Those who have no result yet. */
+  /** The recipients who have no result yet. */
   open: readonly string[];
   groupSize: number;
 }
 
-/** Records one transaction. Whoever was left out only because of a limit of the relay stays open for the next. */
+/**
+ * Records one transaction's results. A recipient whom only a limit of the relay kept out stays open for the next one.
+ */
 export function recordTransaction(
   transfer: Transfer,
   group: readonly string[],
@@ -39,7 +41,7 @@ export function recordTransaction(
     if (!goesAgain) transfer.results.set(address, failure ?? { stage: "accepted", reply: receipt ?? "" });
   }
   transfer.open = transfer.open.filter((address) => !transfer.results.has(address));
-  // The groups that were not asked yet would only draw the same refusal.
+  // The remaining recipients would get the same refusal, so they are not tried.
   if (messageFailure && !smaller && !blamesRecipient && !cutOff.has(messageFailure))
     conclude(transfer, transfer.open, messageFailure);
 }
@@ -49,7 +51,10 @@ export function conclude(transfer: Transfer, addresses: readonly string[], resul
   transfer.open = transfer.open.filter((address) => !transfer.results.has(address));
 }
 
-/** Some relays count or check the recipients only once they have the message. Undefined if fewer would not help. */
+/**
+ * Some relays count or check the recipients only after they have the message. Gives the number of recipients to try
+ * next, or undefined if a smaller group would not help.
+ */
 function smallerGroup(failure: SmtpFailure, size: number, blamesRecipient: boolean): number | undefined {
   if (failure.stage !== "message" || isHangUp(failure.reply)) return undefined;
   if (blamesRecipient) return size > 1 ? 1 : undefined;
@@ -58,8 +63,8 @@ function smallerGroup(failure: SmtpFailure, size: number, blamesRecipient: boole
 }
 
 /**
- * Relays hang up on a client after too many refused recipients. Those whom that cut off go on a new connection, without
- * the refused, so each round is shorter than the last.
+ * Relays hang up on a client after too many refused recipients. The recipients who were cut off are tried on a new
+ * connection. The refused ones are left out, so each round is shorter than the last.
  */
 function cutOffAfterRefusals(failures: SendResult["failures"]): Set<SmtpFailure> {
   const all = [...failures.values()];

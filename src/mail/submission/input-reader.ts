@@ -3,7 +3,10 @@ import { InputError } from "../../util/errors.js";
 
 export type ByteChunks = Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
 
-/** More than the longest mark that ends a piece of input, since a mark may span two chunks. */
+/**
+ * This is longer than any end mark, such as a lone dot. So many bytes are held back, because a mark may span two
+ * chunks.
+ */
 const OVERLAP = 8;
 /** Stands before each piece, so that a mark on its first line follows a line end like any other. */
 const LINE_END = "\r\n";

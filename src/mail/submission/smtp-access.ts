@@ -54,7 +54,10 @@ export class SmtpAccess {
     };
   }
 
-  /** Why nothing that this client could say would let it send. Told at once, it gives no password away. */
+  /**
+   * Why this client could never send, even with a login. It is told at once, so that it does not send its password in
+   * vain.
+   */
   whyBarred(address: string): string | undefined {
     const { needsLogin, isPassword } = this.rulesFor(address, this.certificate !== undefined);
     if (!needsLogin || isPassword) return undefined;

@@ -24,7 +24,7 @@ export interface SessionRules {
   /** `active` for the session that follows STARTTLS. It has no greeting, and knows nothing of the one before. */
   readonly tls?: "offered" | "active";
   readonly maxRecipients: number;
-  /** Absent where the question is not offered. */
+  /** Absent if the session does not offer the XLOOP command. */
   readonly leadsToLoop?: (question: LoopQuestion) => Promise<boolean>;
 }
 
@@ -198,7 +198,7 @@ function replyLine(text: string, index: number, all: readonly string[]): string 
   return `250${index === all.length - 1 ? " " : "-"}${text}`;
 }
 
-/** A fault of the queue, unlike one of the message, may pass. */
+/** A fault of the queue may be temporary, so the client should try again. A fault of the message is permanent. */
 function refusal(error: unknown, code: number): string {
   if (!isJobqError(error)) throw error;
   const isPermanent = (error.code === "BAD_INPUT" || error.code === "USAGE") && !error.transient;

@@ -74,12 +74,14 @@ export function submittedData(
   };
 }
 
-/** As byte text, less what a file may have before the first header. */
+/**
+ * The message as byte text, without the byte order mark or mbox "From " lines that a file may have before the headers.
+ */
 export function messageIn(given: Uint8Array | string): string {
   return withoutByteOrderMark(Buffer.from(given)).toString("latin1").replace(MBOX_LINES, "");
 }
 
-/** An editor's mark would hide the first header. A message with no headers keeps it, as a part of its body. */
+/** A byte order mark would hide the first header. A message with no headers keeps the mark as part of its body. */
 function withoutByteOrderMark(message: Buffer): Buffer {
   const encoding = markedEncoding(message);
   if (!encoding || !STARTS_WITH_HEADER.test(new TextDecoder(encoding).decode(message.subarray(0, 200)))) return message;

@@ -11,7 +11,7 @@ interface TokenResponse {
   readonly replacement?: string;
 }
 
-/** `refused` tells a fault of the account from one of the token server or the way to it. */
+/** `refused` is true if the account is at fault, and false if the token server or the network is. */
 export class TokenError extends Error {
   constructor(
     message: string,

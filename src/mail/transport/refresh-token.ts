@@ -119,7 +119,10 @@ function unlessGone<T>(step: () => T): T | undefined {
   return unlessCode(["ENOENT", "ENOTEMPTY", "EEXIST"], step);
 }
 
-/** Otherwise one `sudo jobq doctor` would lock the home's own user out of the token. */
+/**
+ * Under root, gives the file to the folder's owner. Otherwise one `sudo jobq doctor` would lock that user out of the
+ * token.
+ */
 function giveToFolderOwner(descriptor: number, path: string): void {
   if (process.getuid?.() !== 0) return;
   const { uid, gid } = fs.statSync(dirname(path));
