@@ -61,7 +61,7 @@ export function completeDriver(driver: Driver): CompleteDriver {
     },
     async amendHistory(filter, amend) {
       if (driver.amendHistory) return driver.amendHistory(filter, (entry) => amend(upgradeEntry(entry)));
-      throw new UnsupportedError("the driver that keeps the history cannot change it");
+      throw new UnsupportedError("this connection's driver cannot change its history");
     },
 
     // Without these, a driver has nothing to give or to keep.

@@ -1,3 +1,5 @@
+// What became of the mail to one address, from the stored jobs and the history.
+
 import type { Connection } from "../jobs/connection/connection.js";
 import { Filter } from "../jobs/find/filter.js";
 import { listWithoutAttachments } from "../jobs/find/find.js";

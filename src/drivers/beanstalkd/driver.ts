@@ -5,12 +5,12 @@ import type { ConnectionConfig, Driver, Risk } from "../../model/driver.js";
 import { MAX_TIMER_MS, SECOND } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { mutex } from "../../util/promises.js";
-import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
+import type { Broker, BrokerMessage, MessageCount, Outgoing } from "../broker/broker.js";
 import { brokerDriver } from "../broker/driver.js";
 import { loadClient } from "../client.js";
 import { type BeanstalkdAddress, BeanstalkdConnection, statOf } from "./connection.js";
 
-interface Reservation extends Delivery {
+interface Reservation extends BrokerMessage {
   readonly number: string;
   readonly priority: number;
   /** In seconds. The producer chose it, and it cannot be changed. */

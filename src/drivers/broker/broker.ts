@@ -3,7 +3,7 @@
 import type { Capabilities } from "../../model/capabilities.js";
 import type { QueueCount, Risk } from "../../model/driver.js";
 
-export interface Broker<Message extends Delivery = Delivery> {
+export interface Broker<Message extends BrokerMessage = BrokerMessage> {
   /** The broker's name in error messages. */
   readonly name: string;
   /** Where they differ from those of every broker. */
@@ -50,7 +50,7 @@ export interface Broker<Message extends Delivery = Delivery> {
 
 export type MessageCount = Omit<QueueCount, "queue" | "failed">;
 
-export interface Delivery {
+export interface BrokerMessage {
   /** Stands in for the job's id when the payload has none. */
   readonly id: string;
   readonly queue: string;
@@ -63,7 +63,7 @@ export interface Delivery {
   readonly dueAt?: number;
 }
 
-export interface Outgoing<Message extends Delivery = Delivery> {
+export interface Outgoing<Message extends BrokerMessage = BrokerMessage> {
   readonly body: string;
   /** In milliseconds. A broker may deliver sooner than a long one, and is then asked again. */
   readonly wait: number;

@@ -13,7 +13,7 @@ import { redateDoneKeys } from "../done-keys.js";
 import type { Broker } from "./broker.js";
 import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";
 import { type MessageLease, Messages } from "./messages.js";
-import { freedKey, Outbox } from "./outbox.js";
+import { freedKey, Sender } from "./sender.js";
 
 type BrokerLease = MessageLease | LedgerClaim;
 
@@ -36,7 +36,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   readonly #config: contract.ConnectionConfig;
   readonly #broker: Broker;
   readonly #ledger: BrokerLedger;
-  readonly #outbox: Outbox;
+  readonly #sender: Sender;
   readonly #messages: Messages;
 
   constructor(config: contract.ConnectionConfig, broker: Broker, ledger: BrokerLedger) {
@@ -44,17 +44,17 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     this.#config = config;
     this.#broker = broker;
     this.#ledger = ledger;
-    this.#outbox = new Outbox(broker, ledger);
-    this.#messages = new Messages(broker, ledger, this.#outbox);
+    this.#sender = new Sender(broker, ledger);
+    this.#messages = new Messages(broker, ledger, this.#sender);
   }
 
   push(jobs: readonly JobRecord[], options?: contract.PushOptions): Promise<contract.PushResult[]> {
-    return this.#outbox.push(jobs, options);
+    return this.#sender.push(jobs, options);
   }
 
   async claim({ queues, limit, skip }: contract.ClaimRequest): Promise<contract.Claim<BrokerLease>[]> {
     const wanted = this.#queuesOrDefault(queues).filter((queue) => !skip?.queues.has(queue));
-    const claims: contract.Claim<BrokerLease>[] = (await this.#outbox.flush(wanted, { take: limit })).map(
+    const claims: contract.Claim<BrokerLease>[] = (await this.#sender.flush(wanted, { take: limit })).map(
       claimFromLedger,
     );
     try {
@@ -120,7 +120,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     this.#refuseWaiting(ids, await this.#findInLedger(ids, named), "bring forward");
     for (const queue of named) await this.#broker.sizeLimit(queue);
     const found = await this.#ledger.change("requeue", ids, named);
-    await this.#outbox.flush(named);
+    await this.#sender.flush(named);
     return found;
   }
 
@@ -140,7 +140,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     const job = await this.#ledger.replaceJob(id, named, change);
     if (!job) return undefined;
     await this.#ledger.destinations.add([job]);
-    await this.#outbox.flush([job.queue]);
+    await this.#sender.flush([job.queue]);
     return job;
   }
 
@@ -204,7 +204,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   }
 
   async tidy(): Promise<void> {
-    await this.#outbox.sendLeftovers((await this.findQueues()).map(({ queue }) => queue));
+    await this.#sender.sendLeftovers((await this.findQueues()).map(({ queue }) => queue));
     await this.#ledger.driver.tidy();
   }
 

@@ -9,12 +9,12 @@ import type { Receipt } from "../../model/history.js";
 import { dueAt, type JobRecord, MAX_HOLD_WAIT_MS, withLostAttempt } from "../../model/job.js";
 import { DAY } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
-import type { Broker, Delivery, Outgoing } from "./broker.js";
+import type { Broker, BrokerMessage, Outgoing } from "./broker.js";
 import type { BrokerLedger } from "./ledger.js";
-import { freedKey, keptKey, type Outbox } from "./outbox.js";
+import { freedKey, keptKey, type Sender } from "./sender.js";
 
 export interface MessageLease {
-  readonly message: Delivery;
+  readonly message: BrokerMessage;
   /** How far settling has come, so that a second try after an error repeats nothing. */
   stage: "held" | "stored" | "recorded" | "deleted" | "over";
 }
@@ -25,16 +25,16 @@ type MessageSettlement = Settlement<MessageLease>;
 export class Messages {
   readonly #broker: Broker;
   readonly #ledger: BrokerLedger;
-  readonly #outbox: Outbox;
+  readonly #sender: Sender;
 
-  constructor(broker: Broker, ledger: BrokerLedger, outbox: Outbox) {
+  constructor(broker: Broker, ledger: BrokerLedger, sender: Sender) {
     this.#broker = broker;
     this.#ledger = ledger;
-    this.#outbox = outbox;
+    this.#sender = sender;
   }
 
   /** Claims those of the messages that are to run now, and puts the others back in the queue. */
-  async claimDue(messages: readonly Delivery[]): Promise<Claim<MessageLease>[]> {
+  async claimDue(messages: readonly BrokerMessage[]): Promise<Claim<MessageLease>[]> {
     const claims: Claim<MessageLease>[] = [];
     const resent: MessageSettlement[] = [];
     for (const message of messages) {
@@ -113,7 +113,7 @@ export class Messages {
           lease.stage = "stored";
         } else {
           if (action !== "fail") limit ??= await this.#broker.sizeLimit(queue);
-          const copy = action === "fail" ? undefined : this.#outbox.messageFor(job, limit ?? 0);
+          const copy = action === "fail" ? undefined : this.#sender.messageFor(job, limit ?? 0);
           if (copy) copies.push({ ...copy, replaces, lease });
           else {
             await this.#ledger.adopt(job);
@@ -138,18 +138,18 @@ function waitLeft(job: JobRecord, now: number): number {
   return (isMisdated ? (job.availableAt ?? 0) : dueAt(job)) - now;
 }
 
-function jobOf(message: Delivery): JobRecord {
+function jobOf(message: BrokerMessage): JobRecord {
   return decodeBytes(message.body, { id: message.id, queue: message.queue, createdAt: message.sentAt });
 }
 
-function claimOf(message: Delivery): Claim<MessageLease> {
+function claimOf(message: BrokerMessage): Claim<MessageLease> {
   const job = jobOf(message);
   const attempts = job.attempts + lostAttemptsOf(message, job) + 1;
   return { job: { ...job, attempts }, lease: { message, stage: "held" } };
 }
 
 /** Deliveries that began before the job was due only hid it again. */
-function lostAttemptsOf({ firstDeliveredAt, deliveries }: Delivery, job: JobRecord): number {
+function lostAttemptsOf({ firstDeliveredAt, deliveries }: BrokerMessage, job: JobRecord): number {
   return firstDeliveredAt !== undefined && firstDeliveredAt < dueAt(job) ? 0 : deliveries - 1;
 }
 

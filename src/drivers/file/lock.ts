@@ -4,37 +4,34 @@
 // A dead owner's lock is broken by unlinking that owner's file, which can never remove a newer owner's.
 // Libraries that take a lock with mkdir and break it by age let two processes in when several meet one stale lock,
 // and flock needs native code.
+
 import {
   closeSync,
-  constants,
   existsSync,
-  lstatSync,
   openSync,
   readdirSync,
-  readSync,
   renameSync,
   rmdirSync,
   rmSync,
   statSync,
   unlinkSync,
   utimesSync,
-  writeSync,
 } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { monotonic, SECOND } from "../../util/duration.js";
 import { StorageError, systemCode, unlessThrows } from "../../util/errors.js";
-import { using } from "../../util/files.js";
-import { type Access, grant, provideFolder } from "./access.js";
+import { type Access, provideFolder } from "./access.js";
 import { identityOf, isFromOtherFolder } from "./copies.js";
-import { isOnLocalFileSystem, unlessDiskFails, unlessMissing } from "./disk.js";
+import { unlessMissing } from "./disk.js";
 import { describeOwner, isOnThisKernel, type Liveness, liveness, newOwner, type Owner } from "./owner.js";
+import { askForLock } from "./parking-flags.js";
 
 /** How long a live holder may make no progress before a waiter gives up. */
 const STALL_TIMEOUT_MS = 30 * SECOND;
 /** How long an owner that cannot be checked may keep the lock with no progress. */
 const LEASE_MS = 20 * SECOND;
 /** Waiters back off to this long between tries, so that a crowd of them leaves the holder its CPU. */
-const MAX_BACKOFF_MS = 250;
+export const MAX_BACKOFF_MS = 250;
 const MARK_IN_NAME = /(?:_(\w*))?@/;
 
 interface LockOptions {
@@ -227,183 +224,4 @@ export class Lock {
       { transient: true },
     );
   }
-}
-
-// A worker whose commits take longer than its jobs has the lock most of the time, so waiters would seldom find it free.
-// Such a worker parks the lock between commits: it keeps its place, and any waiter can have the lock by asking. That is
-// also cheaper than two renames. Parking ends when the event loop turns, for the sake of waiters that cannot ask.
-//
-// Only a lock on a local file system is parked. NFS and FUSE keep a file that is unlinked while it is open under
-// another name in its folder, which would leave the lock taken.
-
-/** A holder that was asked stands aside for as long as its last commit took, and at least this long. */
-const MIN_YIELD_MS = 2;
-
-export class ParkingLock extends Lock {
-  /** Kept for as long as the holder has the same file. */
-  #flags: HolderFlags | undefined;
-  #canPark: boolean | undefined;
-  #isParked = false;
-  #endOfParking: NodeJS.Immediate | undefined;
-  #mustYield = false;
-  /** When the lock was last taken and last put down, and how long it was in use in between. */
-  #resumedAt = 0;
-  #pausedAt = Number.NEGATIVE_INFINITY;
-  #lastUse = 0;
-
-  override tryTake(): boolean {
-    const isTaken = this.#isParked ? this.#resume() : !this.#mustYield && super.tryTake();
-    this.#resumedAt = monotonic();
-    return isTaken;
-  }
-
-  override async take(): Promise<void> {
-    if (this.#isParked && this.tryTake()) return;
-    if (this.#mustYield) await this.wait(Math.min(Math.max(this.#lastUse, MIN_YIELD_MS), MAX_BACKOFF_MS));
-    this.#mustYield = false;
-    return super.take();
-  }
-
-  override release(soonAgain = false): void {
-    const lastPause = this.#resumedAt - this.#pausedAt;
-    this.#pausedAt = monotonic();
-    this.#lastUse = this.#pausedAt - this.#resumedAt;
-    const isMostlyInUse = soonAgain && this.#lastUse > lastPause;
-    if (!(isMostlyInUse && this.#park())) super.release(soonAgain);
-  }
-
-  /** Leaves nothing behind, whether the lock is parked or free. */
-  close(): void {
-    this.#endParking();
-    this.#closeFlags();
-    this.discardStandby();
-  }
-
-  protected override makeStandby(): void {
-    this.#closeFlags();
-    super.makeStandby();
-  }
-
-  #park(): boolean {
-    this.#canPark ??= isOnLocalFileSystem(this.fileOf(this.owner));
-    if (this.#canPark) this.#flags ??= HolderFlags.open(this.fileOf(this.owner), this.options.access);
-    this.#isParked = this.#flags?.park() ?? false;
-    if (this.#isParked) this.#endOfParking ??= setImmediate(this.#endParking);
-    return this.#isParked;
-  }
-
-  /** Returns whether the lock is held again. If not, it is given up. */
-  #resume(): boolean {
-    const isHeld = this.#flags?.resume() === true && this.isMine();
-    if (!isHeld) {
-      super.release(false);
-      this.owner = newOwner();
-      this.#mustYield = true;
-    }
-    this.#isParked = false;
-    return isHeld;
-  }
-
-  readonly #endParking = (): void => {
-    this.#endOfParking = undefined;
-    try {
-      if (this.#isParked && this.#resume()) super.release(true);
-    } catch {
-      // The next take meets the same fault, and reports it.
-    }
-  };
-
-  #closeFlags(): void {
-    this.#flags?.close();
-    this.#flags = undefined;
-  }
-}
-
-// How a parked lock changes hands. The holder's file in the lock has two flags: its first byte is the holder's, and its
-// second is the waiters'.
-//
-// - A holder that comes back writes BUSY, then looks for ASKED. If it is there, the holder gives up its name for good.
-// - A waiter writes ASKED, then looks for PARKED. If it is there, the waiter may unlink the holder's file.
-//
-// Each side writes before it reads, as in Dekker's algorithm, so they never both go ahead. And since the name is never
-// used again, a waiter's unlink does no harm however late it comes. Both sides must share one kernel's view of the file.
-
-const HOLDERS_FLAG = 0;
-const WAITERS_FLAG = 1;
-const PARKED = Buffer.from("p");
-const BUSY = Buffer.from("b");
-const ASKED = Buffer.from("a");
-
-const flag = Buffer.alloc(1);
-
-/** The holder's side. */
-class HolderFlags {
-  readonly #file: number;
-
-  /** Undefined if the holder's file cannot be opened. */
-  static open(path: string, access: () => Access): HolderFlags | undefined {
-    const flags = unlessDiskFails(() => new HolderFlags(openFlags(path)));
-    if (!flags) return undefined;
-    try {
-      // Whoever may write the queue must be able to ask for its lock.
-      grant(flags.#file, access());
-      return flags;
-    } catch {
-      flags.close();
-      return undefined;
-    }
-  }
-
-  private constructor(file: number) {
-    this.#file = file;
-  }
-
-  /** False if the flag cannot be written, and so the lock is not parked. */
-  park(): boolean {
-    return unlessDiskFails(() => writeFlag(this.#file, HOLDERS_FLAG, PARKED)) ?? false;
-  }
-
-  /** False if a waiter may have taken the lock, or may yet. */
-  resume(): boolean {
-    const file = this.#file;
-    return (
-      unlessDiskFails(() => writeFlag(file, HOLDERS_FLAG, BUSY) && readFlag(file, WAITERS_FLAG) === undefined) ?? false
-    );
-  }
-
-  /** Never throws: a descriptor is gone even if closing it fails, and must not be closed again. */
-  close(): void {
-    unlessDiskFails(() => closeSync(this.#file));
-  }
-}
-
-/**
- * - `parked`: the holder's file may be unlinked now.
- * - `next`: this waiter is the first to ask, and a holder that parks will make way for it when the commit ends.
- * - `wait`: there is nothing else to do.
- */
-type Answer = "parked" | "next" | "wait";
-
-/** The waiter's side. */
-export function askForLock(holdersFile: string): Answer {
-  const ask = (file: number): Answer => {
-    const isFirst = readFlag(file, WAITERS_FLAG) === undefined;
-    if (!writeFlag(file, WAITERS_FLAG, ASKED)) return "wait";
-    if (readFlag(file, HOLDERS_FLAG) === PARKED[0]) return "parked";
-    return isFirst ? "next" : "wait";
-  };
-  const hasEverParked = (): boolean => lstatSync(holdersFile).size > 0;
-  return unlessDiskFails(() => (hasEverParked() ? using(openFlags(holdersFile), ask) : "wait")) ?? "wait";
-}
-
-function openFlags(path: string): number {
-  return openSync(path, constants.O_RDWR | constants.O_NOFOLLOW);
-}
-
-function writeFlag(file: number, position: number, value: Buffer): boolean {
-  return writeSync(file, value, 0, 1, position) === 1;
-}
-
-function readFlag(file: number, position: number): number | undefined {
-  return readSync(file, flag, 0, 1, position) === 1 ? flag[0] : undefined;
 }

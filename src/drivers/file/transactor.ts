@@ -11,7 +11,7 @@ import { QueueFiles } from "./files.js";
 import { holderOf } from "./keys.js";
 import { markOf } from "./ledger/departures.js";
 import type { FileLedger } from "./ledger/ledger.js";
-import { ParkingLock } from "./lock.js";
+import { ParkingLock } from "./parking-lock.js";
 import type { Change } from "./records.js";
 import { Reserve } from "./reserve.js";
 import { ReadRetry, retryWhileUnreadable, UnreadableSnapshot } from "./snapshot/content.js";

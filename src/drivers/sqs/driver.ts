@@ -6,12 +6,12 @@ import type { ConnectionConfig, Driver, Risk } from "../../model/driver.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { DAY, formatDuration, HOUR, SECOND } from "../../util/duration.js";
 import { byQueue, inBatches } from "../../util/group.js";
-import type { Broker, Delivery, MessageCount, Outgoing } from "../broker/broker.js";
+import type { Broker, BrokerMessage, MessageCount, Outgoing } from "../broker/broker.js";
 import { brokerDriver } from "../broker/driver.js";
 import { isFifo, MAX_SQS_DELAY_MS, SQS } from "./capabilities.js";
 import { SqsService } from "./service.js";
 
-interface Received extends Delivery {
+interface Received extends BrokerMessage {
   readonly raw: sdk.Message;
   /** When the lease ends, by `performance.now`. SQS may go on accepting a receipt handle after it has given the message to another. */
   heldUntil: number;

@@ -1,3 +1,5 @@
+// Removing, retrying and flushing stored jobs.
+
 import { isMailTask } from "../../model/built-in-tasks.js";
 import { isRecipient, type Receipt } from "../../model/history.js";
 import { isReturned, type JobRecord } from "../../model/job.js";

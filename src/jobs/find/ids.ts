@@ -1,3 +1,5 @@
+// From what a user typed to the id of a job.
+
 import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import type { Scope } from "../connection/scope.js";

@@ -1,3 +1,5 @@
+// The one answer to "where is this job?".
+
 import type { ListedJob } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { isReturned, type JobState } from "../../model/job.js";

@@ -10,14 +10,14 @@ import { Pauses } from "../../state/pauses.js";
 import { MINUTE } from "../../util/duration.js";
 import { activeHolds, holdForUsers } from "../../worker/holds.js";
 import type { Scope } from "../connection/scope.js";
-import { moveNote, type Route } from "./move-note.js";
+import { type MoveRoute, moveNote } from "./move-note.js";
 
 export interface Pause {
   /** `*` is every queue. */
   queue: string;
   since: number;
   /** A move away from this queue that has not reached its end. */
-  move?: Route;
+  move?: MoveRoute;
 }
 
 /** Times are Unix milliseconds. */

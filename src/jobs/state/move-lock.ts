@@ -8,7 +8,7 @@ import { Notes } from "../../state/notes.js";
 import { Pauses } from "../../state/pauses.js";
 import { MINUTE } from "../../util/duration.js";
 import { UnavailableError, UsageError } from "../../util/errors.js";
-import { type MoveNote, moveNote, type Route, waysOut } from "./move-note.js";
+import { type MoveNote, type MoveRoute, moveNote, waysOut } from "./move-note.js";
 
 /** A move that has been silent for this long is taken for dead. */
 const STALE_AFTER_MS = 2 * MINUTE;
@@ -30,7 +30,7 @@ export class MoveLock {
   }
 
   /** Claims the source for one move, or for the rest of an interrupted one. */
-  static async acquire(source: CompleteDriver, route: Route): Promise<MoveLock> {
+  static async acquire(source: CompleteDriver, route: MoveRoute): Promise<MoveLock> {
     const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: [] };
     const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, moveNote(new Notes(source)));
     const { to, queues, isAdding } = lock.note;

@@ -5,14 +5,14 @@ import { EVERY_QUEUE } from "../../state/keys.js";
 import type { Notes } from "../../state/notes.js";
 import { shellWord } from "../../util/text.js";
 
-export interface Route {
+export interface MoveRoute {
   from: string;
   to: string;
   /** `*` is every queue. */
   queues: readonly string[];
 }
 
-export interface MoveNote extends Route {
+export interface MoveNote extends MoveRoute {
   /** Tells this move from any other. */
   token: string;
   since: number;
@@ -36,16 +36,16 @@ export function moveNote(notes: Notes): Note<MoveNote> {
   return notes.named("move");
 }
 
-export function finishCommand({ from, to, queues }: Route): string {
+export function finishCommand({ from, to, queues }: MoveRoute): string {
   const named = queues.includes(EVERY_QUEUE) ? "" : ` --queue ${shellWord(queues.join())}`;
   return `move --connection ${shellWord(from)} --to ${shellWord(to)}${named}`;
 }
 
-export function describeMove(move: Route): string {
+export function describeMove(move: MoveRoute): string {
   return `A move to "${move.to}" has not ended. If it was interrupted, finish it: jobq ${finishCommand(move)}`;
 }
 
-export function waysOut(route: Route): string {
+export function waysOut(route: MoveRoute): string {
   const abandon = `move --connection ${shellWord(route.from)} --abandon`;
   return `Finish the move with "jobq ${finishCommand(route)}", or give it up with "jobq ${abandon}".`;
 }

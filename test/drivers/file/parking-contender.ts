@@ -1,6 +1,7 @@
 // Adds one to a count in a file, again and again, under a lock that it parks in between.
+
 import { closeSync, openSync, readFileSync, writeSync } from "node:fs";
-import { ParkingLock } from "../../../src/drivers/file/lock.js";
+import { ParkingLock } from "../../../src/drivers/file/parking-lock.js";
 
 const [path, rounds] = process.argv.slice(2);
 const lock = new ParkingLock(path, { access: () => ({ mode: 0o600, uid: -1, gid: -1 }) });

@@ -20,7 +20,8 @@ const SENT_AT_ONCE = 10;
 /** jobq never hears of a message that expired, so its key must lapse. SQS keeps no message for longer. */
 const KEY_TTL_MS = 14 * DAY;
 
-export class Outbox {
+/** Sends jobs to the broker. */
+export class Sender {
   readonly #broker: Broker;
   readonly #ledger: BrokerLedger;
   readonly #oneAtATime = mutex();
