@@ -15,6 +15,8 @@ import { emptyDatabase, MARIADB, POSTGRES, query, SQLITE, useServer } from "./da
 const REDIS = { name: "Redis", missing: lacks("redis-server"), start: () => startRedis({ durable: false }) };
 const BOTH = { queue: "default,reports" };
 
+const codesOf = (items = []) => items.map(({ code }) => code);
+
 /** Moves every Unix time and ISO time, so that the dump is as if just made: servers use their own clock. */
 function madeNow(text, dumpedAt) {
   const shift = Math.floor((Date.now() - dumpedAt) / 1000);
@@ -84,6 +86,15 @@ for (const [format, { name, missing, start }, file, load] of [1, 2].flatMap((n) 
       expect(await queue.conditions(BOTH)).toMatchObject(conditions);
     });
 
+    test("gives each error a code", async () => {
+      const { queue } = await open();
+      const records = [
+        ...(await collect(queue.records(BOTH))).map(({ job }) => job),
+        ...(await collect(queue.history(BOTH))),
+      ];
+      expect(records.flatMap(({ errors }) => codesOf(errors))).toEqual(["other", "other", "other"]);
+    });
+
     test("still refuses the keys of pending, failed and done jobs", async () => {
       const { queue, idOf, history } = await open();
       const add = (key) => queue.addJob(new Job("Work", {}), { key });
@@ -119,12 +130,36 @@ for (const [format, { name, missing, start }, file, load] of [1, 2].flatMap((n) 
 const EVERY = { queue: "urgent,default,bulk,reports" };
 const SETTINGS = JSON.parse(readFileSync(fixture("format-3/config.json"), "utf8"));
 
+/** 0.3.0 stored no codes, so each comes from a text. */
+async function expectCodes(queue) {
+  const jobs = (await collect<any>(queue.records(EVERY))).map(({ job }) => job);
+  const job = (id) => jobs.find((one) => one.id === id);
+  expect(["lacks-sender", "partly", "deferred", "failed", "broken"].map((id) => codesOf(job(id).errors))).toEqual([
+    ["other"],
+    ["mailboxFull"],
+    ["refused"],
+    ["noMailbox", "noMailbox"],
+    ["other", "other"],
+  ]);
+  expect(codesOf(queue.deliveryOf(job("partly")).deliveries).sort()).toEqual(["accepted", "mailboxFull", "other"]);
+  const history = await collect<any>(queue.history(EVERY));
+  const entry = (id) => history.find((one) => one.id === id);
+  expect(codesOf(entry("corrected").errors)).toEqual(["noMailbox"]);
+  expect(["sent", "bounced", "failed", "skipped"].map((id) => codesOf(entry(id).deliveries))).toEqual([
+    ["accepted", "accepted"],
+    ["noMailbox"],
+    ["noMailbox"],
+    ["other"],
+  ]);
+}
+
 /** Checks the story that format-3/README.md tells, and gives the open queue. */
 async function expectFormat3(home, { records, history, conditions, blocks, unsubscribeToken }) {
   const queue = new JobQueue({ home: home.dir });
   onTestFinished(() => queue.close());
   expect(await collect(queue.records(EVERY))).toMatchObject(records);
   expect(await collect(queue.history(EVERY))).toMatchObject(history);
+  await expectCodes(queue);
   // Redis gives its notes in no fixed order.
   const byTask = (found) => ({ ...found, holds: found.holds.toSorted((a, b) => a.task.localeCompare(b.task)) });
   expect(byTask(await queue.conditions(EVERY))).toMatchObject(byTask(conditions));
