@@ -23,7 +23,7 @@ const STORED = { ...FAILED, partly: ["mailboxFull"] };
 
 const codesOf = (items) => items?.map(({ code }) => code);
 const errorCodes = (jobs) => Object.fromEntries(jobs.map(({ id, errors }) => [id, codesOf(errors)]));
-const jobsOf = async (queue, query = {}) => (await collect<any>(queue.records(query))).map(({ job }) => job);
+const jobsOf = async (queue, query = {}) => (await collect(queue.records(query))).map(({ job }) => job);
 
 function open(home, options = {}) {
   const queue = new JobQueue({ home: home.dir, ...options });
@@ -46,7 +46,7 @@ async function expectCodes(queue, expected) {
 }
 
 async function expectHistory(queue, failed) {
-  const history = await collect<any>(queue.history());
+  const history = await collect(queue.history());
   expect(errorCodes(history)).toEqual(failed);
   expect(history.flatMap(({ deliveries = [] }) => codesOf(deliveries))).toEqual(["saved", "unconfirmed"]);
 }
@@ -136,7 +136,7 @@ describe("format 4", () => {
         expect(await home.jobq("move", "--to", "server")).toMatchObject({ code: 0 });
         expect(await home.list()).toEqual([]);
         expect(errorCodes(await home.list("--connection", "server", "--state", "failed"))).toEqual(FAILED);
-        expect(await home.jobq("move", "--from", "server", "--to", "file")).toMatchObject({ code: 0 });
+        expect(await home.jobq("move", "--connection", "server", "--to", "file")).toMatchObject({ code: 0 });
         await expectCodes(open(home), STORED);
       });
     });
@@ -183,7 +183,7 @@ describe("an old record", () => {
   test("stays out of the history if 0.2.0 took its failure back, which is looked up only once", async () => {
     const driver = { readNotes: vi.fn(async () => new Map([["withdrawn:*", '[{"id":"mail","at":10}]']])) };
     const read = async (...ends: [state: string, finishedAt: number][]) => {
-      async function* entries(): AsyncGenerator<any> {
+      async function* entries() {
         for (const [state, finishedAt] of ends) yield { id: "mail", taskName: "Send Email", state, finishedAt };
       }
       return (await collect(upgradeHistory(entries(), driver))).map(({ finishedAt }) => finishedAt);

@@ -132,7 +132,7 @@ const SETTINGS = JSON.parse(readFileSync(fixture("format-3/config.json"), "utf8"
 
 /** 0.3.0 stored no codes, so each comes from a text. */
 async function expectCodes(queue) {
-  const jobs = (await collect<any>(queue.records(EVERY))).map(({ job }) => job);
+  const jobs = (await collect(queue.records(EVERY))).map(({ job }) => job);
   const job = (id) => jobs.find((one) => one.id === id);
   expect(["lacks-sender", "partly", "deferred", "failed", "broken"].map((id) => codesOf(job(id).errors))).toEqual([
     ["other"],
@@ -142,7 +142,7 @@ async function expectCodes(queue) {
     ["other", "other"],
   ]);
   expect(codesOf(queue.deliveryOf(job("partly")).deliveries).sort()).toEqual(["accepted", "mailboxFull", "other"]);
-  const history = await collect<any>(queue.history(EVERY));
+  const history = await collect(queue.history(EVERY));
   const entry = (id) => history.find((one) => one.id === id);
   expect(codesOf(entry("corrected").errors)).toEqual(["noMailbox"]);
   expect(["sent", "bounced", "failed", "skipped"].map((id) => codesOf(entry(id).deliveries))).toEqual([

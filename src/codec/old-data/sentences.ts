@@ -27,7 +27,10 @@ export function codeOfOldError(message: string, isMail: boolean): Pick<JobError,
   if (killRequest) return { code: hasSurvivors ? "killedButNotStopped" : "killed", killRequest };
   if (NOT_STOPPED.test(message)) return { code: "notStopped" };
   if (WORKER_LOST.test(message)) return { code: "workerLost" };
-  return { code: (isMail && MAIL_FAILURES.find(([, pattern]) => pattern.test(message))?.[0]) || "other" };
+  if (!isMail) return { code: "other" };
+  // A mail's error joins the reasons of all its recipients, and the first of them decided what became of the mail.
+  const [decisive = ""] = message.split(/(?<=\)); /);
+  return { code: MAIL_FAILURES.find(([, pattern]) => pattern.test(decisive))?.[0] ?? "other" };
 }
 
 /** `isSent` says that the reply is the one with which the mail was taken. */
