@@ -1,7 +1,7 @@
 import { scrypt } from "node:crypto";
 import { MEGABYTE } from "../model/limits.js";
 import { unlessThrows } from "../util/errors.js";
-import type { Aliases } from "./raw/addresses.js";
+import type { Aliases } from "./raw/aliases.js";
 import { type MailSource, mailSetting } from "./settings/source.js";
 import { MAIL_SETTINGS } from "./variables.js";
 

@@ -1,7 +1,7 @@
 import { withAttachmentsEncoded } from "../codec/data.js";
 import { withMembers } from "../codec/json/values.js";
 import type { EditedData, MailChanges } from "../model/task.js";
-import type { Aliases } from "./raw/addresses.js";
+import type { Aliases } from "./raw/aliases.js";
 import { correctionsBetween, readdressed, withAliasWordsListed, withHeadersCorrected } from "./recipients.js";
 
 /** `stored` is the mail's data before the edit, and `replaced` is its data before these changes are made to it. */

@@ -1,4 +1,5 @@
 // The one entry point of mail. Every `jobq add` loads it, so nodemailer, Liquid and csv-parse stay behind `import()`.
+// An export is marked as internal if its types need Node's, because the published types must compile without those.
 
 export { type Account, MailAccounts } from "./accounts.js";
 /** @internal */
@@ -22,15 +23,8 @@ export { checkMailSource, DESTINATIONS, destinationOf, saveFolderOf } from "./de
 export { editedMail } from "./edit.js";
 /** @internal */
 export type { MergedJob } from "./merge/merge.js";
-export { type Aliases, addressesOfLocal } from "./raw/addresses.js";
-export {
-  correctionsBetween,
-  mailboxesIn,
-  readdressed,
-  withAliasWordsListed,
-  withHeadersCorrected,
-  withRecipientsReplaced,
-} from "./recipients.js";
+export { addressesOfLocal } from "./raw/aliases.js";
+export { mailboxesIn, withRecipientsReplaced } from "./recipients.js";
 export { resentData, type SentMessage, withoutRecipient } from "./sent.js";
 export type { MailSetting, MailSource } from "./settings/source.js";
 export type { SmtpListenerOptions } from "./submission/smtp-listener.js";
@@ -48,5 +42,5 @@ export const loadSmtpListener = (): Promise<typeof import("./submission/smtp-lis
 /** @internal */
 export const loadBounces = (): Promise<typeof import("./bounces/index.js")> => import("./bounces/index.js");
 export const loadView = (): Promise<typeof import("./view.js")> => import("./view.js");
-/** @internal Its types reach Liquid's, which the published types must do without, since those need Node's. */
+/** @internal */
 export const loadMerge = (): Promise<typeof import("./merge/merge.js")> => import("./merge/merge.js");

@@ -7,7 +7,8 @@ import type { Fields } from "../codec/fields.js";
 import { withMembers } from "../codec/json/values.js";
 import type { Correction } from "../model/job.js";
 import { InputError, unlessThrows } from "../util/errors.js";
-import { type Aliases, addressesIn } from "./raw/addresses.js";
+import { addressesIn } from "./raw/addresses.js";
+import type { Aliases } from "./raw/aliases.js";
 import { decodeWords, type Entity, field, joinEntity, withField } from "./raw/entity.js";
 import { emlFields, isRaw, type RawMail, readEnvelopeAddresses, readRaw, recipientsOf } from "./raw/mail.js";
 

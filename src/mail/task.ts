@@ -7,7 +7,7 @@ import { MINUTE } from "../util/duration.js";
 import { readMail } from "./data.js";
 import { describeMail } from "./delivery/description.js";
 import type { Keep, Sender } from "./delivery/sender.js";
-import { type Aliases, refuseMistyped } from "./raw/addresses.js";
+import { type Aliases, refuseMistyped } from "./raw/aliases.js";
 import type { MailSource } from "./settings/source.js";
 
 const MAIL_POLICY: Policy = {

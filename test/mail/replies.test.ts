@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { categoryOf, recipientFaultOf } from "../../src/mail/transport/replies.js";
+import { recipientFaultOf } from "../../src/mail/transport/recipient-faults.js";
+import { categoryOf } from "../../src/mail/transport/replies.js";
 
 const at = (stage, reply) => categoryOf({ stage, reply }, "app@example.net");
 

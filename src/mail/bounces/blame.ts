@@ -2,7 +2,9 @@
 
 import { addressKey } from "../../codec/address/keys.js";
 import type { ReasonCode } from "../../model/reason.js";
-import { codeOfReport, oneLine, recipientFaultOf } from "../transport/replies.js";
+import { recipientFaultOf } from "../transport/recipient-faults.js";
+import { codeOfReport } from "../transport/replies.js";
+import { oneLine } from "../transport/reply-text.js";
 import type { Incoming, RecipientStatus } from "./incoming.js";
 
 export interface Blame {

@@ -7,7 +7,8 @@ import { type Deferred, type Hold, type NeedsSetting, type Outcome, settingsHold
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";
 import { missingSender, type SenderSettings } from "../settings/sender.js";
-import { categoryOf, codeOfRefusal, explainAccountFault, isPermanent, recipientFaultOf } from "../transport/replies.js";
+import { recipientFaultOf } from "../transport/recipient-faults.js";
+import { categoryOf, codeOfRefusal, explainAccountFault, isPermanent } from "../transport/replies.js";
 import type {
   Disconnection,
   Explanation,

@@ -5,7 +5,7 @@ import { printable } from "../../util/text.js";
 import { ApiTransport } from "../api/client.js";
 import { readMail } from "../data.js";
 import { readDestination } from "../destination.js";
-import type { Aliases } from "../raw/addresses.js";
+import type { Aliases } from "../raw/aliases.js";
 import { hasLooped } from "../raw/hops.js";
 import type { SentMessage } from "../sent.js";
 import { missingSender } from "../settings/sender.js";

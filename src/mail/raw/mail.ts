@@ -5,7 +5,8 @@ import { distinct, type Mailbox } from "../../codec/address/mailbox.js";
 import { type Fields, textField } from "../../codec/fields.js";
 import { InputError } from "../../util/errors.js";
 import { isBase64 } from "../message/attachments.js";
-import { type Aliases, addressesIn, isLocalSender, mailboxOf, requireMailbox } from "./addresses.js";
+import { addressesIn, isLocalSender, mailboxOf, requireMailbox } from "./addresses.js";
+import type { Aliases } from "./aliases.js";
 import { decodeWords, type Entity, headerOf, headerText, splitEntity } from "./entity.js";
 
 export interface RawMail {

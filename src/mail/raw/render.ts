@@ -5,7 +5,8 @@ import { type ListedAddress, splitAddressList } from "../../codec/address/list.j
 import { isAscii, type Mailbox, mailboxKey } from "../../codec/address/mailbox.js";
 import type { MessageIdentity } from "../message/compose.js";
 import type { RelayFeatures } from "../transport/transport.js";
-import { isLocalRecipient, isLocalSender, type MailAliases, mailboxOf, resolveRecipient } from "./addresses.js";
+import { isLocalRecipient, isLocalSender, mailboxOf } from "./addresses.js";
+import { type MailAliases, resolveRecipient } from "./aliases.js";
 import { bytesOf, type Field, field, headerOf, headerText, joinEntity, labelOf, withField } from "./entity.js";
 import { fitBody } from "./fit-body.js";
 import { ADDRESS_FIELD, addressField, fitHeaders } from "./fit-header.js";

@@ -26,7 +26,7 @@ export class SmtpPool {
   readonly #connect: (signal: AbortSignal) => Promise<SmtpConnection>;
   readonly #worthRetrying: (error: unknown) => boolean;
   readonly #closing = new AbortController();
-  /** The number of connections, whether idle, lent out or quitting. */
+  /** Every connection, whether idle, lent out or quitting. */
   readonly #all = new Set<SmtpConnection>();
   readonly #idle: { connection: SmtpConnection; expiry: NodeJS.Timeout }[] = [];
   readonly #waiters = new Set<Waiter>();

@@ -1,5 +1,5 @@
 import { printable, shorten } from "../../util/text.js";
-import { oneLine } from "./replies.js";
+import { oneLine } from "./reply-text.js";
 
 const MAX_QUOTE_LENGTH = 400;
 /** Text that shares this many characters in a row with a secret is quoting it. */

@@ -1,6 +1,8 @@
-// What can be read from a reply itself. No list of wordings is complete, so these only make things prompt: a dead address
-// fails at once, and a quota holds mail at once. A reply that is not known here makes its mail wait.
+// What a reply is about. No list of wordings is complete, so a match only makes jobq act sooner: a dead address fails
+// at once, and a quota holds mail at once. A reply that is not known here makes its mail wait.
 import type { ReasonCode } from "../../model/reason.js";
+import { recipientFaultOf, STOCK_550 } from "./recipient-faults.js";
+import { mentionsAddress, oneLine, withoutNames } from "./reply-text.js";
 import type { Explanation, SmtpRefusal, Transport } from "./transport.js";
 
 /** What a refusal is about. Without a category, it could be about anything. */
@@ -16,9 +18,6 @@ type ReplyCategory =
   | "helo"
   | "host"
   | "service";
-
-/** What is wrong with an address: there is no such mailbox or domain, it has been switched off, or it has no room. */
-export type RecipientFault = "dead" | "disabled" | "full";
 
 /** The first match wins. The providers' rows follow their documentation and their users' reports. */
 const KNOWN_REPLIES: readonly (readonly [ReplyCategory, RegExp])[] = [
@@ -46,9 +45,11 @@ const KNOWN_REPLIES: readonly (readonly [ReplyCategory, RegExp])[] = [
   ["sender", /domain (is )?not verified/i],
 ];
 
-/** Greylisting, and an Exchange group that takes mail only from insiders. Both borrow the words of an account's faults. */
+/**
+ * Greylisting, and an Exchange group that takes mail only from insiders. Both are worded like a fault of the account.
+ */
 const ONLY_THIS_MAIL = /^(?!421).*(gr[ae]y[ -]?list|RESOLVER\.RST\.)|^5\d\d 5\.7\.13[3-6]\b/i;
-/** Amazon SES. In its sandbox it says the same of recipients, so the list decides. */
+/** Amazon SES. Its sandbox says the same of recipients, so the addresses that the reply lists show who is meant. */
 const UNVERIFIED = /address is not verified(?:.*failed the check[^:]*:(.*))?/i;
 /** Amazon SES. Its policy may lack the sender, or in the sandbox a recipient. */
 const UNAUTHORIZED = /not authorized to perform .?ses:(?:.*identity\/(\S+@[\w.-]+))?/i;
@@ -66,7 +67,7 @@ export function categoryOf(refusal: SmtpRefusal, sender: string): ReplyCategory 
   const [unauthorized, identity = sender] = UNAUTHORIZED.exec(line) ?? [];
   if (unauthorized) return identity.toLowerCase() === sender.toLowerCase() ? "sender" : "relaying";
   const unverified = UNVERIFIED.exec(line);
-  if (unverified) return !unverified[1] || names(unverified[1], sender) ? "sender" : undefined;
+  if (unverified) return !unverified[1] || mentionsAddress(unverified[1], sender) ? "sender" : undefined;
   return stage === "sender" && isPermanent(reply) && !reply.startsWith("552") ? "sender" : undefined;
 }
 
@@ -106,63 +107,8 @@ const PLAIN_AFTER_DOT =
 function blamesRecipient({ stage, reply }: SmtpRefusal, sender: string): boolean {
   if (stage === "sender" || stage === "request" || isHangUp(reply) || !recipientFaultOf(reply)) return false;
   // A relay that checks the sender late says "<sender>... User unknown" in its reply to RCPT.
-  if (names(reply, sender) && !/recipient/i.test(reply)) return false;
+  if (mentionsAddress(reply, sender) && !/recipient/i.test(reply)) return false;
   return stage === "recipient" || (PLAIN_AFTER_DOT.test(reply) && !STOCK_550.test(oneLine(reply)));
-}
-
-/** With any of these in it, a reply may be about something other than the recipient, whatever else it says. */
-const NOT_THE_RECIPIENT = anyOf(
-  /sender|sending|mail from|from:? (address|header|domain)|return.path|originat|submission|outgoing|outbound/,
-  /\byour (\w+ )?(account|mailbox|address|domain|host|server|network|quota)|\byou(r| have| are)? (exceeded|reached|over)/,
-  /client|\bIP\b|\be?helo\b|\behlo\b|reverse|\b(rdns|ptr|spf|dkim|dmarc|tls|starttls)\b|authenticat|log ?in|relaying|relay access/,
-  /spam|\bu[bc]e\b|virus|abuse|reputation|polic(y|ies)|preferences|(black|block|gr[ae]y)[ -]?list|\b(rbl|dnsbl)\b|banned/,
-  /\brate\b|ratelimit|throttl|too (many|much|fast|quickly)|(send|relay|message|mail) (limit|quota)|daily|hourly|per (day|hour|minute)/,
-  /lookup fail|\b[45]\.1\.[78]\b/,
-);
-
-/** RFC 5321's own text for a 550. Outlook and GMX say it of a dead address, and add words when they mean anything else. */
-const STOCK_550 =
-  /^550 (5\.5\.0 )?(requested action not taken: )?mailbox (is )?(unavailable|not available)[\s.@]*($|[([])/i;
-
-/** The first match wins. Words come before codes (RFC 3463, RFC 7505), which servers use loosely. */
-const RECIPIENT_FAULTS: readonly (readonly [RecipientFault, RegExp])[] = [
-  [
-    "full",
-    anyOf(
-      /(mail ?box|inbox|mail ?folder|maildir)( @)?( is)? (full|over|exceed)|(mailbox|disk|storage|user) (size |space )?(quota|limit)/,
-      /over ?quota|over (the|its|their) (allowed )?quota|out of storage|^552 .*quota exceeded/,
-    ),
-  ],
-  [
-    "disabled",
-    anyOf(
-      /(account|mailbox|user|recipient|address)\b[^.:;]{0,40}\b(disabled|deactivated|inactive|suspended|locked|expired|discontinued|closed|frozen|no longer (active|in use))/,
-      /(disabled|deactivated|inactive|suspended) (account|mailbox|user|recipient)|recipient account is blocked/,
-    ),
-  ],
-  [
-    "dead",
-    anyOf(
-      /(no such|unknown|invalid|non-?existent|not a valid|bad destination)( or illegal)?( local| virtual| e-?mail)? (user|recipient|mailbox|alias|account|person)/,
-      /(user|recipient|mailbox|addressee)( name| address)?( @)?( is| was)? (unknown|invalid|not (found|known|listed))/,
-      /(user|recipient|mailbox|account|address|domain)\b[^.;]{0,40}\b(does ?n[o']t|not|no longer) exist/,
-      /no (such address|mailbox here|mailbox by that name)|user does ?n[o']t have an? .{0,30}account|unroute?able address/,
-      /not our (customer|user)|address (unknown|(not|couldn't be) found)|not listed in .{0,20}directory/,
-      /^(?!4).*(host unknown|(domain|host or domain name) not found|no such domain)/, // A 4xx may be DNS itself
-      /^550 5\.4\.1 (@:? )?recipient address rejected|^550 #5\.1\.0 address rejected/, // Microsoft 365, Cisco
-      STOCK_550,
-    ),
-  ],
-  ["full", /(?<![\d.])[45]\.2\.2(?!\.?\d)/],
-  ["disabled", /(?<![\d.])5\.2\.1(?!\.?\d)/],
-  ["dead", /(?<![\d.])[45]\.1\.([1-36]|10)(?!\.?\d)/],
-];
-
-/** What a reply, or the text of a bounce, plainly says is wrong with the recipient's address. Undefined in doubt. */
-export function recipientFaultOf(text: string): RecipientFault | undefined {
-  const words = withoutNames(oneLine(text));
-  if (NOT_THE_RECIPIENT.test(words)) return undefined;
-  return RECIPIENT_FAULTS.find(([, pattern]) => pattern.test(words))?.[0];
 }
 
 /** Three kinds of dead address, by their enhanced status codes. Any other dead address has no mailbox. */
@@ -187,20 +133,6 @@ export function codeOfReport(reply: string): ReasonCode {
   return codeOfRefusal(reply, isSize ? "size" : "recipient") ?? "other";
 }
 
-function anyOf(...patterns: RegExp[]): RegExp {
-  return new RegExp(patterns.map(({ source }) => source).join("|"), "i");
-}
-
-/** An address or a link can hold any word. Each becomes "@". */
-function withoutNames(line: string): string {
-  return line.replace(/[^\s:]+@\S+|https?:\/\/\S+/g, "@");
-}
-
-function names(text: string, address: string): boolean {
-  const words = text.toLowerCase().split(/[\s,;:<>()"']+/);
-  return words.some((word) => word.includes("@") && word.replace(/\.+$/, "") === address.toLowerCase());
-}
-
 export function isPermanent(reply: string): boolean {
   return reply.startsWith("5");
 }
@@ -214,16 +146,4 @@ export function isHangUp(reply: string): boolean {
 export function isTooManyRecipients({ stage, reply }: SmtpRefusal): boolean {
   if (stage === "recipient" && /^[45]52\b(?! [45]\.2\.2)/.test(reply)) return true;
   return /^\d+ [45]\.5\.3\b|too many recipients|recipients? (count|limit)|number of recipients/i.test(reply);
-}
-
-const MAX_REPLY_LENGTH = 2000;
-
-/** Joins the lines of a reply, without the codes that each of them repeats. */
-export function oneLine(reply: string): string {
-  return reply
-    .slice(0, MAX_REPLY_LENGTH)
-    .replace(/^(\d{3})-/, "$1 ")
-    .replace(/\r?\n\d{3}[ -](\d\.\d+\.\d+ )?/g, " ")
-    .replace(/\s+/g, " ")
-    .trim();
 }
