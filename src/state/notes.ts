@@ -108,8 +108,6 @@ export interface NoteKinds {
   /** By `TASK in QUEUE`. */
   noSlot: NoSlotNote;
 
-  /** By job: this step of a chain is done, and not yet finished. */
-  stepDone: { at: number };
   /** By job. The reason holds the time, so no two are alike. A job that was added after `at` only has the same id. */
   kill: { reason: string; at: number };
   /** By `stopKey`: the mailing's jobs that were added by `at` are stopped. With `ids`, all but those have been deleted. */

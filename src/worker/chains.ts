@@ -9,11 +9,10 @@
 import { hasNextStep, nextStepOf } from "../model/chain.js";
 import type { Claim } from "../model/driver.js";
 import { DONE_KEY_TTL_MS } from "../model/history.js";
-import { failedByKill, type JobRecord } from "../model/job.js";
-import { MAX_ID_IN_KEY } from "../state/keys.js";
+import { failedByKill } from "../model/job.js";
+import { DoneSteps, stepKey } from "../state/done-steps.js";
 import type { Notes } from "../state/notes.js";
 import { isJobqError } from "../util/errors.js";
-import { shortHash } from "../util/hash.js";
 import { killReason } from "./orders.js";
 import type { RunPlan } from "./run.js";
 import { judge, type Verdict } from "./verdict.js";
@@ -21,17 +20,19 @@ import { judge, type Verdict } from "./verdict.js";
 export class Chains {
   readonly #plan: RunPlan;
   readonly #notes: Notes;
+  readonly #doneSteps: DoneSteps;
 
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#notes = notes;
+    this.#doneSteps = new DoneSteps(notes);
   }
 
   /** The verdicts for those of the claimed steps that were done when their worker stopped. */
   async findDone(claims: readonly Claim[]): Promise<Verdict[]> {
     const now = this.#plan.clock.now();
     await this.#notes.refresh();
-    const done = claims.filter(({ job }) => hasNextStep(job) && this.#notes.get("stepDone", stepKey(job)));
+    const done = claims.filter(({ job }) => hasNextStep(job) && this.#doneSteps.has(job));
     return done.map((claim) => judge(claim, { kind: "done" }, this.#plan.tasks.find(claim.job.taskName), now));
   }
 
@@ -42,7 +43,7 @@ export class Chains {
     const next = nextStepOf(job, clock.now());
     // If the lease was lost, another worker may be running the step, and the chain is that worker's to take on.
     if (!next || !receipt?.history || !(await driver.extend([claim]))[0]) return verdict;
-    await this.#notes.update("stepDone", stepKey(job), () => ({ at: clock.now() }));
+    await this.#doneSteps.add(job, clock.now());
     // A kill that came too late for this step stops the chain at the next, from where a retry can take it up.
     const killed = killReason(await this.#notes.refresh(), job);
     const step = killed === undefined ? next : failedByKill(next, killed, clock.now());
@@ -58,11 +59,9 @@ export class Chains {
 
   /** Deletes the notes of steps that are now finished, and any that a crash left behind long ago. */
   async forget(finished: readonly Verdict[]): Promise<void> {
-    const isOld = (at: number): boolean => at < this.#plan.clock.now() - DONE_KEY_TTL_MS;
-    const leftOver = [...this.#notes.all("stepDone")].flatMap(([key, { at }]) => (isOld(at) ? key : []));
+    const steps = finished.map(({ job }) => job);
     try {
-      for (const key of [...finished.map(({ job }) => stepKey(job)), ...leftOver])
-        await this.#notes.update("stepDone", key, () => undefined);
+      await this.#doneSteps.forget(steps, this.#plan.clock.now() - DONE_KEY_TTL_MS);
     } catch {
       // A note that stays does no harm, and the run's next call meets the same fault.
     }
@@ -71,9 +70,4 @@ export class Chains {
 
 export function leadsToNextStep({ result, job }: Verdict): boolean {
   return result === "done" && hasNextStep(job);
-}
-
-/** A batch may give its jobs the same ids every night, so the id alone does not tell one chain from another. */
-function stepKey({ id, createdAt }: JobRecord): string {
-  return `${id.length > MAX_ID_IN_KEY ? shortHash(id) : id}:${createdAt}`;
 }
