@@ -18,6 +18,15 @@ export function isBulkQueue(queue: string): boolean {
   return queue === BULK_QUEUE || queue.endsWith(BULK_SUFFIX);
 }
 
+/** Even `default` has `default.urgent`, because other apps on a server often use `urgent`. */
+export function urgentQueueBeside(main: string): string {
+  return main + URGENT_SUFFIX;
+}
+
+export function bulkQueueBeside(main: string): string {
+  return main === DEFAULT_QUEUE ? BULK_QUEUE : main + BULK_SUFFIX;
+}
+
 /** A queue's priority where no order is given: lower goes first. */
 export function queueRank(queue: string): number {
   return isUrgentQueue(queue) ? 0 : isBulkQueue(queue) ? 2 : 1;

@@ -4,7 +4,7 @@ import type { FoundQueue, Risk } from "../../model/driver.js";
 import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { type JobRecord, type JobState, keyOf, type Rewrite } from "../../model/job.js";
 import { mutex } from "../../util/promises.js";
-import { AppRecord } from "../apps.js";
+import { AppRecord } from "../apps/record.js";
 import { SERVER } from "../capabilities.js";
 import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
@@ -23,7 +23,7 @@ import { sqlitePath, tableNames } from "./settings.js";
 import { extend, type RowLease, settle } from "./settle.js";
 import { sql } from "./sql.js";
 import type { SqlStore } from "./store.js";
-import { trim } from "./trim.js";
+import { sweep, trimFreedKeys } from "./trim.js";
 import { watchQueues } from "./watch.js";
 
 /** Only checks the settings. The database is first reached by the first call, so a worker can start while it is down. */
@@ -175,12 +175,13 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   async tidy(): Promise<void> {
-    await this.#app.tidy(async (owners, isSweepDue) => {
-      if (isSweepDue && !this.#hasRestoredBlocks) {
-        await this.#withStore(restoreBlocks);
+    await this.#app.tidy({
+      sweep: async (owners) => {
+        if (!this.#hasRestoredBlocks) await this.#withStore(restoreBlocks);
         this.#hasRestoredBlocks = true;
-      }
-      return this.#withStore((store) => trim(store, owners, isSweepDue));
+        return this.#withStore((store) => sweep(store, owners));
+      },
+      trimBetweenSweeps: (owners) => this.#withStore((store) => trimFreedKeys(store, owners)),
     });
   }
 

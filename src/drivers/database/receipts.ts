@@ -6,7 +6,7 @@ import type { Amend, HistoryFilter } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt, timedKeyOf } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
 import { isObject } from "../../util/objects.js";
-import type { Owners } from "../apps.js";
+import type { Owners } from "../apps/owners.js";
 import { runAll } from "./connection.js";
 import type { SqlSession } from "./dialects/dialect.js";
 import { pages, storedIds } from "./scan.js";

@@ -1,6 +1,7 @@
 // Deleting one app's old history, lapsed keys and expired blocks. It takes no write lock unless a row is due.
+
 import { groupBy } from "../../util/group.js";
-import type { Owners } from "../apps.js";
+import type { Owners } from "../apps/owners.js";
 import { trimBlocks } from "./blocks.js";
 import { trimKeys } from "./receipts.js";
 import { pages } from "./scan.js";
@@ -10,13 +11,12 @@ import type { SqlStore } from "./store.js";
 /** The tables are indexed only by time, so a sweep reads past each old row of another app. This many make it costly. */
 const MANY_ROWS = 1000;
 
-/** Returns whether the next sweep would be costly. */
-export async function trim(store: SqlStore, owners: Owners, isSweepDue: boolean): Promise<boolean> {
-  if (!isSweepDue) {
-    // `forget` gives a key the end 0, and relies on its being deleted at once.
-    await trimKeys(store, owners, 0);
-    return true;
-  }
+/** `forget` gives a key the end 0, and relies on its being deleted at once. */
+export function trimFreedKeys(store: SqlStore, owners: Owners): Promise<void> {
+  return trimKeys(store, owners, 0);
+}
+
+export async function sweep(store: SqlStore, owners: Owners): Promise<{ isCostly: boolean }> {
   const { config, database, dialect, tables } = store;
   const { rows } = await database.run<{ at: number }>(sql`SELECT ${dialect.clock} AS at`);
   // A key or a block that is deleted too soon lets a mail through, so it must have lapsed by both clocks.
@@ -28,7 +28,9 @@ export async function trim(store: SqlStore, owners: Owners, isSweepDue: boolean)
   const hasMany = async (table: Sql, test: Sql): Promise<boolean> =>
     (await database.run(sql`SELECT 1 FROM ${table} WHERE ${test} LIMIT 1 OFFSET ${verbatim(MANY_ROWS)}`)).rows.length >
     0;
-  return (await hasMany(tables.history, isOld)) || hasMany(tables.keys, sql`kept_until <= ${lapsedBy}`);
+  const isCostly =
+    (await hasMany(tables.history, isOld)) || (await hasMany(tables.keys, sql`kept_until <= ${lapsedBy}`));
+  return { isCostly };
 }
 
 async function trimHistory(store: SqlStore, owners: Owners): Promise<void> {

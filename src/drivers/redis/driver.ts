@@ -9,7 +9,8 @@ import type { HistoryEntry, KeptKey, Receipt } from "../../model/history.js";
 import { JOB_STATES, type JobRecord, type JobState, type Rewrite, revived } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";
 import { inBatches } from "../../util/group.js";
-import { AppRecord } from "../apps.js";
+import type { Owners } from "../apps/owners.js";
+import { AppRecord } from "../apps/record.js";
 import { SERVER } from "../capabilities.js";
 import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
@@ -176,14 +177,19 @@ class RedisDriver implements contract.Driver<Buffer> {
 
   async tidy(): Promise<void> {
     this.#tidiedAt = Date.now();
-    await this.#app.tidy(async (owners, isSweepDue) => {
-      // Only a scan of the server finds a queue that has no recorded owner.
-      const found = isSweepDue ? await findHistories(this.#server) : [];
-      for (const queue of new Set([...owners.ownQueues, ...found])) {
+    const trimQueues = async (owners: Owners, others: readonly string[] = []): Promise<void> => {
+      for (const queue of new Set([...owners.ownQueues, ...others])) {
         const keepHistory = owners.keepHistoryIn(queue);
         if (keepHistory < Infinity) await trim(this.#server, queue, keepHistory);
       }
-      return true;
+    };
+    await this.#app.tidy({
+      sweep: async (owners) => {
+        // Only a scan of the server finds a queue that has no recorded owner.
+        await trimQueues(owners, await findHistories(this.#server));
+        return { isCostly: true };
+      },
+      trimBetweenSweeps: trimQueues,
     });
   }
 

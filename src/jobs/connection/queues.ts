@@ -1,8 +1,17 @@
 // Which queues are a connection's own. On a server, each main queue has its own urgent and bulk queues, so that two
 // homes or applications whose main queues differ never take each other's jobs.
+
 import type { Capabilities } from "../../model/capabilities.js";
 import type { Queues } from "../../model/driver.js";
-import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue, isUrgentQueue, URGENT_QUEUE } from "../../model/job.js";
+import {
+  BULK_QUEUE,
+  bulkQueueBeside,
+  DEFAULT_QUEUE,
+  isBulkQueue,
+  isUrgentQueue,
+  URGENT_QUEUE,
+  urgentQueueBeside,
+} from "../../model/job.js";
 
 interface QueueOwner {
   readonly config?: { readonly queue: string };
@@ -19,14 +28,14 @@ const EXACT_URGENT = `.${URGENT_QUEUE}`;
 export function bulkQueueOf(owner: QueueOwner): string {
   const main = mainQueueOf(owner);
   if (owner.capabilities?.coversEveryQueue) return BULK_QUEUE;
-  return isBulkQueue(main) ? main : orMain(main === DEFAULT_QUEUE ? BULK_QUEUE : `${main}.${BULK_QUEUE}`, owner);
+  return isBulkQueue(main) ? main : orMain(bulkQueueBeside(main), owner);
 }
 
-/** Where a job goes ahead of all others. Even `default` has `default.urgent`, since other apps often use `urgent`. */
+/** Where a job goes ahead of all others. */
 export function urgentQueueOf(owner: QueueOwner): string {
   const main = mainQueueOf(owner);
   if (owner.capabilities?.coversEveryQueue) return URGENT_QUEUE;
-  return isUrgentQueue(main) ? main : orMain(`${main}.${URGENT_QUEUE}`, owner);
+  return isUrgentQueue(main) ? main : orMain(urgentQueueBeside(main), owner);
 }
 
 /** What a command covers when it names no queue, in order of priority. */

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { connectBeanstalkd } from "../../../src/drivers/beanstalkd/driver.js";
+import { completeDriver } from "../../../src/drivers/complete.js";
 import { FileDriver } from "../../../src/drivers/file/driver.js";
 import { connectSqs } from "../../../src/drivers/sqs/driver.js";
 import { newJobId } from "../../../src/model/job.js";
@@ -15,7 +16,7 @@ export const ledgerIn = (home: string, settings = {}) =>
 
 export function connectBroker(connection, home: string, settings = {}, ledger = ledgerIn(home, settings)) {
   const connect = connection.driver === "sqs" ? connectSqs : connectBeanstalkd;
-  return connect({ ...DEFAULTS, home, ...connection, ...settings }, ledger);
+  return connect({ ...DEFAULTS, home, ...connection, ...settings }, completeDriver(ledger));
 }
 
 /** A new queue and ledger on a server, for the current test. */
@@ -29,7 +30,7 @@ export async function useQueue(server, { suffix = "", attributes = undefined } =
     queues,
     home,
     async open(settings = {}, ledger = undefined) {
-      const driver = await connectBroker(server.connection, home, { queue, ...settings }, ledger);
+      const driver = await connectBroker(server.connection, home, { queue, ...settings }, completeDriver(ledger));
       onTestFinished(() => driver.close());
       return driver;
     },

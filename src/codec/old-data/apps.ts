@@ -1,0 +1,15 @@
+// Up to 0.3.0, an app stored no record of itself on a server. It can be found only by the note that each plain run left
+// about its urgent queue.
+
+import { URGENT_QUEUE } from "../../model/job.js";
+
+/** A broker's ledger adds a prefix to the note's name. */
+const URGENT_RUN_NOTE = new RegExp(`^([^/:]*/)?lastRun:(.+)\\.${URGENT_QUEUE}$`, "s");
+
+/** The apps that have run on a server, whichever release they used. `main` is an app's main queue. */
+export function appsThatRan(notes: ReadonlyMap<string, string>): { main: string; lastRunAt: number }[] {
+  return [...notes].flatMap(([name, text]) => {
+    const [, prefix = "", main] = URGENT_RUN_NOTE.exec(name) ?? [];
+    return main === undefined ? [] : { main: prefix + main, lastRunAt: JSON.parse(text).at };
+  });
+}
