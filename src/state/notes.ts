@@ -110,8 +110,6 @@ export interface NoteKinds {
 
   /** By job. The reason holds the time, so no two are alike. A job that was added after `at` only has the same id. */
   kill: { reason: string; at: number };
-  /** By `stopKey`: the mailing's jobs that were added by `at` are stopped. With `ids`, all but those have been deleted. */
-  stop: { at: number; ids?: string[] };
   /** By schedule. */
   schedulePause: { since: number };
   /** Under `EVERY_QUEUE`: the names of the lists that anyone has left. */

@@ -21,13 +21,14 @@ import { attemptsAllowed } from "../model/policy.js";
 import { type Deferred, heldTask, type NeedsSetting, type Outcome, type Task } from "../model/task.js";
 import type { HoldNote, Notes, StoredHold } from "../state/notes.js";
 import { Pauses } from "../state/pauses.js";
+import { Stops } from "../state/stops.js";
 import { MINUTE } from "../util/duration.js";
 import { groupBy } from "../util/group.js";
 import { isoTime } from "../util/time.js";
 import { Concurrency, type Route } from "./concurrency.js";
 import { deferral, Holds, holdForUsers, MAX_PROBE_WAIT_MS, wasAccepted } from "./holds.js";
 import { OpenQueues } from "./open-queues.js";
-import { isStopped, killReason } from "./orders.js";
+import { killReason } from "./orders.js";
 import { RateLimiter } from "./rate-limiter.js";
 import type { RunPlan } from "./run.js";
 import {
@@ -73,6 +74,7 @@ let lastSerial = 0;
 export class Admission {
   readonly #plan: RunPlan;
   readonly #notes: Notes;
+  readonly #stops: Stops;
   readonly #pauses: Pauses;
   readonly #queues: OpenQueues;
   readonly #concurrency: Concurrency;
@@ -92,6 +94,7 @@ export class Admission {
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#notes = notes;
+    this.#stops = new Stops(notes);
     this.#pauses = new Pauses(notes);
     this.#queues = new OpenQueues(plan, notes);
     this.#concurrency = new Concurrency(plan);
@@ -153,7 +156,7 @@ export class Admission {
 
     // It must never run.
     if (job.failedAt !== undefined) return failUnrun(claim, now);
-    if (isStopped(this.#notes, job)) return stopped(putBack(claim), task, now);
+    if (this.#stops.covers(job)) return stopped(putBack(claim), task, now);
     const killed = killReason(this.#notes, job);
     if (killed !== undefined) return killUnrun(claim, now, killed, task);
     if (hasExpired(job, now)) return failUnrun(claim, now, `expired at ${isoTime(job.expiresAt ?? 0)}`, task);

@@ -2,7 +2,7 @@
 // that has died.
 import type { JobRecord } from "../model/job.js";
 import type { Failed, Outcome } from "../model/task.js";
-import { EVERY_QUEUE, noteKey } from "../state/keys.js";
+import { noteKey } from "../state/keys.js";
 import type { Notes } from "../state/notes.js";
 
 /** Why the job must be killed or not started, if it must. A request that has failed the job once is spent. */
@@ -24,18 +24,4 @@ export function asKilled(outcome: Outcome, reason: string): Outcome | Killed {
   const detail = outcome.reason.replace(` (${reason})`, "");
   const fullReason = detail.startsWith(reason) ? detail : `${reason}: ${detail}`;
   return { kind: "failed", killRequest: reason, reason: fullReason, reasonCode, reply, progress, output, partlyDone };
-}
-
-/** Whether the job was part of a mailing when that was stopped. */
-export function isStopped(notes: Notes, { id, queue, mailing, createdAt }: JobRecord): boolean {
-  if (mailing === undefined || notes.all("stop").size === 0) return false;
-  return [queue, EVERY_QUEUE].some((where) => {
-    const stop = notes.get("stop", stopKey(where, mailing));
-    return stop !== undefined && createdAt <= stop.at && (stop.ids?.includes(id) ?? true);
-  });
-}
-
-/** A stop names its queue, since another app on the server may have a mailing of the same name. */
-export function stopKey(queue: string, mailing: string): string {
-  return noteKey(`${queue} ${mailing}`);
 }

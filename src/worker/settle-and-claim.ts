@@ -1,9 +1,9 @@
 import { hasNextStep } from "../model/chain.js";
 import type { Claim, ClaimRequest } from "../model/driver.js";
 import type { Notes } from "../state/notes.js";
+import { Stops } from "../state/stops.js";
 import { Chains, leadsToNextStep } from "./chains.js";
 import { RENEWALS_PER_LEASE } from "./heartbeat.js";
-import { isStopped } from "./orders.js";
 import type { RunCounts, RunPlan } from "./run.js";
 import { putBack, stopped, type Verdict } from "./verdict.js";
 
@@ -18,12 +18,14 @@ export class SettleAndClaim {
   readonly #plan: RunPlan;
   readonly #chains: Chains;
   readonly #notes: Notes;
+  readonly #stops: Stops;
   #settledAt = 0;
 
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#chains = new Chains(plan, notes);
     this.#notes = notes;
+    this.#stops = new Stops(notes);
   }
 
   get unsettled(): readonly Verdict[] {
@@ -89,7 +91,7 @@ export class SettleAndClaim {
     const { tasks, clock } = this.#plan;
     await this.#notes.refresh();
     for (const [index, verdict] of verdicts.entries())
-      if (keepsMailingJob(verdict) && isStopped(this.#notes, verdict.job))
+      if (keepsMailingJob(verdict) && this.#stops.covers(verdict.job))
         verdicts[index] = stopped(verdict, tasks.find(verdict.job.taskName), clock.now());
   }
 

@@ -4,12 +4,10 @@ import { isMailTask } from "../../model/built-in-tasks.js";
 import { isRecipient, type Receipt } from "../../model/history.js";
 import { isReturned, type JobRecord } from "../../model/job.js";
 import { Listing } from "../../model/listing.js";
-import { queueKeys } from "../../state/keys.js";
-import { Notes } from "../../state/notes.js";
+import { Stops } from "../../state/stops.js";
 import { isJobqError, UsageError } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";
 import { first } from "../../util/promises.js";
-import { stopKey } from "../../worker/orders.js";
 import { removalOf } from "../../worker/verdict.js";
 import { addedIdOf } from "../add/added-job.js";
 import type { Connection } from "../connection/connection.js";
@@ -81,14 +79,12 @@ export async function stopMailing(
   // A backend that cannot list waiting jobs refuses here, before anything is stored.
   if (!(await first(listWithoutAttachments(scope, { mailing }).whole())))
     return { changed: [], unknown: [], running: [] };
-  const notes = await Notes.read(scope.driver);
-  const keys = queueKeys(scope.queues).map((name) => stopKey(name, mailing));
-  for (const key of keys) await notes.update("stop", key, () => ({ at: Date.now() }));
+  const stops = await Stops.read(scope.driver);
+  await stops.add(mailing, scope.queues);
   const { changed } = await remove(connection, { mailing, queue });
   // A job that a run took or put back during the first reading may have escaped it.
   const { changed: escaped, running: ids } = await remove(connection, { mailing, queue });
-  for (const key of keys)
-    await notes.update("stop", key, (stop) => (ids.length > 0 ? { at: stop?.at ?? Date.now(), ids } : undefined));
+  await stops.narrow(mailing, scope.queues, ids);
   return { changed: [...changed, ...escaped], unknown: [], running: ids };
 }
 

@@ -1,0 +1,54 @@
+import type { Queues } from "../model/driver.js";
+import type { JobRecord } from "../model/job.js";
+import type { NoteKind, NoteStore, NotesOfKind } from "../model/note.js";
+import { EVERY_QUEUE, noteKey, queueKeys } from "./keys.js";
+import { Notes } from "./notes.js";
+
+/** Covers the mailing's jobs that were added by `at`. With `ids`, all of them but those have been deleted. */
+interface Stop {
+  at: number;
+  ids?: string[];
+}
+
+const STOP: NoteKind<Stop> = { prefix: "stop:", isShared: true };
+
+/** The mailings that were stopped. A stored stop reaches a worker on any host, and outlasts a crash. */
+export class Stops {
+  readonly #notes: NotesOfKind<Stop>;
+
+  constructor(notes: Notes) {
+    this.#notes = notes.of(STOP);
+  }
+
+  static async read(store: NoteStore): Promise<Stops> {
+    return new Stops(await Notes.read(store));
+  }
+
+  /** Whether the job was part of a mailing when that was stopped. */
+  covers({ id, queue, mailing, createdAt }: JobRecord): boolean {
+    if (mailing === undefined || this.#notes.all().size === 0) return false;
+    return [queue, EVERY_QUEUE].some((where) => {
+      const stop = this.#notes.get(stopKey(where, mailing));
+      return stop !== undefined && createdAt <= stop.at && (stop.ids?.includes(id) ?? true);
+    });
+  }
+
+  /** Stops every job that the mailing has now. */
+  async add(mailing: string, queues: Queues): Promise<void> {
+    for (const queue of queueKeys(queues))
+      await this.#notes.update(stopKey(queue, mailing), () => ({ at: Date.now() }));
+  }
+
+  /** Keeps the stop only for these jobs, once all the others are deleted. */
+  async narrow(mailing: string, queues: Queues, ids: string[]): Promise<void> {
+    for (const queue of queueKeys(queues))
+      await this.#notes.update(stopKey(queue, mailing), (stop) =>
+        ids.length > 0 ? { at: stop?.at ?? Date.now(), ids } : undefined,
+      );
+  }
+}
+
+/** A stop names its queue, because another app on the server may have a mailing of the same name. */
+function stopKey(queue: string, mailing: string): string {
+  return noteKey(`${queue} ${mailing}`);
+}
