@@ -48,17 +48,6 @@ export interface StoredHold extends OutageNote {
   retryAfter?: number;
 }
 
-/** What runs have seen of one task's refusals. */
-export interface RefusalsNote {
-  refusedAt?: number;
-  /** Only the first job to be accepted after `refusedAt` is recorded, so that the others cost no write. */
-  acceptedAt?: number;
-  /** By reply code: when a job that had drawn it was accepted after all. */
-  recoveredAt?: Record<number, number>;
-  /** By queue: the refusals since a job was last accepted or a rest began, and how many were a job's first. */
-  counts?: [queue: string, tries: number, newJobs: number][];
-}
-
 /** When jobs started, and how many: oldest first. */
 export type RateNote = [at: number, jobs: number][];
 
@@ -99,7 +88,6 @@ export interface NoteKinds {
   hold: StoredHold;
   /** By task. */
   outage: OutageNote;
-  refusals: RefusalsNote;
   rate: RateNote;
   /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */
   reservation: { queue: string; until: number };

@@ -7,8 +7,9 @@
 import { type JobRecord, MAX_HOLD_WAIT_MS, taskKey } from "../model/job.js";
 import { MAX_BACKOFF_MS } from "../model/policy.js";
 import type { Hold, Outcome, Refusal, Task } from "../model/task.js";
-import type { HoldNote, Notes, OutageNote, RefusalsNote, StoredHold } from "../state/notes.js";
-import { DAY, MINUTE, SECOND } from "../util/duration.js";
+import type { HoldNote, Notes, OutageNote, StoredHold } from "../state/notes.js";
+import { Refusals } from "../state/refusals.js";
+import { MINUTE, SECOND } from "../util/duration.js";
 import { shortHash } from "../util/hash.js";
 import type { RunPlan } from "./run.js";
 
@@ -17,7 +18,6 @@ const TRIES_BEFORE_HOLD = 50;
 /** Rounds double from this, up to `TRIES_BEFORE_HOLD`. */
 const FIRST_ROUND = 6;
 const FIRST_REST_MS = SECOND;
-const GIVE_UP_AFTER_MS = 5 * DAY;
 const FIRST_DEFERRAL_MS = { temporary: MINUTE, permanent: 5 * MINUTE };
 
 /** A run stays for a rest of up to this long. The rests of one hold then add up to 15 seconds. */
@@ -30,6 +30,7 @@ export class Holds {
   readonly #task: Task;
   readonly #key: string;
   readonly #notes: Notes;
+  readonly #refusals: Refusals;
   readonly #plan: RunPlan;
   /** The holds that have kept a job of this run waiting, by key. */
   readonly #met = new Set<string>();
@@ -42,6 +43,7 @@ export class Holds {
     this.#task = task;
     this.#key = taskKey(task.name);
     this.#notes = notes;
+    this.#refusals = new Refusals(notes);
     this.#plan = plan;
   }
 
@@ -93,9 +95,9 @@ export class Holds {
 
   /** Whether a job that has just been refused again must fail. While nothing is accepted, nothing does. */
   givesUp(job: JobRecord, code: number, now: number): boolean {
-    const note = this.#notes.get("refusals", this.#key);
     const lastTryAt = job.errors?.at(-1)?.at ?? now;
-    return (note?.acceptedAt ?? 0) > lastTryAt && now >= (giveUpTime(job, note, code) ?? Infinity);
+    const othersGetThrough = (this.#refusals.acceptedAt(this.#key) ?? 0) > lastTryAt;
+    return othersGetThrough && now >= (this.#refusals.giveUpTime(this.#key, job, code) ?? Infinity);
   }
 
   /** Learns from an attempt. */
@@ -109,7 +111,7 @@ export class Holds {
     const onTask = this.#notes.get("hold", this.#key);
     if (onTask && outcome.kind !== "needsSetting" && this.restUntil(onTask, now) <= now) this.#end(this.#key);
     this.#trackOutage(job, outcome, now);
-    if (outcome.kind === "deferred") this.#changeRefusals((note) => ({ ...note, refusedAt: now }));
+    if (outcome.kind === "deferred") this.#refusals.refused(this.#key, now);
     if (outcome.kind !== "done" && outcome.refusal) this.#refused(job, outcome.refusal, now);
   }
 
@@ -138,16 +140,7 @@ export class Holds {
 
   #accepted({ queue, postponed }: JobRecord, { kind }: Outcome, now: number): void {
     if (this.#notes.get("hold", this.#keyOf(queue))) this.#end(this.#keyOf(queue));
-    const note = this.#notes.get("refusals", this.#key);
-    const code = kind === "done" ? postponed?.code : undefined;
-    const isFirst = note?.refusedAt !== undefined && (note.acceptedAt ?? 0) <= note.refusedAt;
-    if (!isFirst && code === undefined && !countIn(note, queue)) return;
-    this.#changeRefusals(({ refusedAt, recoveredAt, counts }) => ({
-      refusedAt,
-      acceptedAt: now,
-      recoveredAt: code === undefined ? recoveredAt : { ...recoveredAt, [code]: now },
-      counts: counts?.filter(([name]) => name !== queue),
-    }));
+    this.#refusals.accepted(this.#key, queue, kind === "done" ? postponed?.code : undefined, now);
   }
 
   #refused({ queue, postponed }: JobRecord, { about, reason, advice }: Refusal, now: number): void {
@@ -155,17 +148,19 @@ export class Holds {
     // A job that was in flight when the rest began belongs to no round.
     if (hold && this.restUntil(hold, now) > now) return;
     const isNew = about === "unknown" && postponed?.cause !== "refusal";
-    const [, triesBefore = 0, newBefore = 0] = countIn(this.#notes.get("refusals", this.#key), queue) ?? [];
-    const [tries, newJobs] = [triesBefore + 1, newBefore + Number(isNew)];
+    const before = this.#refusals.countIn(this.#key, queue);
+    const tries = (before?.tries ?? 0) + 1;
+    const newJobs = (before?.newJobs ?? 0) + Number(isNew);
     const rounds = hold ? (hold.probes ?? 0) + 1 : 0;
     const roundSize = hold ? Math.min(FIRST_ROUND * 2 ** (rounds - 1), TRIES_BEFORE_HOLD) : TRIES_BEFORE_HOLD;
     const rests = about === "account" || tries >= roundSize || (!hold && newJobs >= NEW_JOBS_BEFORE_HOLD);
-    this.#changeRefusals((note) => {
-      const others = note.counts?.filter(([name]) => name !== queue) ?? [];
-      return { ...note, counts: rests ? others : [...others, [queue, tries, newJobs]] };
-    });
+    if (!rests) {
+      this.#refusals.setCount(this.#key, { queue, tries, newJobs });
+      return;
+    }
+    this.#refusals.resetCount(this.#key, queue);
     const fault = about === "account" ? about : "refusals";
-    if (rests) this.#rest({ scope: "queue", queue, cause: "unavailable", fault, reason, advice }, FIRST_REST_MS, now);
+    this.#rest({ scope: "queue", queue, cause: "unavailable", fault, reason, advice }, FIRST_REST_MS, now);
   }
 
   #holdTask({ cause, fault, reason, advice, firstRest, retryAfter, mayPassSoon = false }: Hold, now: number): void {
@@ -215,10 +210,6 @@ export class Holds {
     this.#met.delete(key);
   }
 
-  #changeRefusals(change: (note: RefusalsNote) => RefusalsNote): void {
-    this.#notes.change("refusals", this.#key, (note) => change(note ?? {}));
-  }
-
   #keyOf(queue: string | undefined): string {
     return queue === undefined ? this.#key : `${this.#key} in ${queue}`;
   }
@@ -237,16 +228,6 @@ export function deferral(
   const { since = now, tries = 0 } = postponed?.cause === "refusal" ? postponed : {};
   const wait = Math.min(FIRST_DEFERRAL_MS[code >= 500 ? "permanent" : "temporary"] * 2 ** tries, MAX_BACKOFF_MS);
   return { retryAt: now + wait, postponed: { cause: "refusal", since, tries: tries + 1, code } };
-}
-
-/** From when one more refusal fails a deferred job. A recovery from the same reply code starts the days again. */
-export function giveUpTime(
-  { postponed }: JobRecord,
-  note: RefusalsNote | undefined,
-  code = postponed?.code,
-): number | undefined {
-  if (postponed?.cause !== "refusal") return undefined;
-  return Math.max(postponed.since, note?.recoveredAt?.[code ?? 0] ?? 0) + GIVE_UP_AFTER_MS;
 }
 
 /** Holds with the scope `job` are never stored now. Those that 0.2.0 left hold nothing. */
@@ -269,8 +250,4 @@ export function holdsAndOutages(notes: Notes): Outage[] {
 
 export function holdForUsers({ task, reason, advice, cause, scope, queue, since, until }: StoredHold): HoldNote {
   return { task, reason, advice, cause, scope, queue, since, until };
-}
-
-function countIn(note: RefusalsNote | undefined, queue: string): [string, number, number] | undefined {
-  return note?.counts?.find(([name]) => name === queue);
 }

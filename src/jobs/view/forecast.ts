@@ -6,7 +6,7 @@ import { dueAt, isReturned, taskKey } from "../../model/job.js";
 import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
 import type { TaskSource } from "../../model/task.js";
 import { Notes } from "../../state/notes.js";
-import { giveUpTime } from "../../worker/holds.js";
+import { Refusals } from "../../state/refusals.js";
 import type { Connection } from "../connection/connection.js";
 import type { KnownTasks } from "../connection/known-tasks.js";
 import type { Scope } from "../connection/scope.js";
@@ -43,7 +43,7 @@ export function givesUpOn({ job, state }: ListedJob, tasks: TaskSource, notes: N
   const task = job.errors && job.retryAt && state !== "failed" && isMailTask(job.taskName) && routeOf(tasks, job);
   if (!task) return undefined;
   const { policy, name } = task;
-  let time = giveUpTime(job, notes.get("refusals", taskKey(name)));
+  let time = new Refusals(notes).giveUpTime(taskKey(name), job);
   if (job.attempts > 0)
     time ??= dueAt(job) + totalBackoff(job.attempts + 1, attemptsAllowed(job, policy), job.backoff ?? policy.backoff);
   const earliest = Math.min(time ?? Infinity, job.expiresAt ?? Infinity);

@@ -1,0 +1,83 @@
+import type { JobRecord } from "../model/job.js";
+import type { NoteKind, NotesOfKind } from "../model/note.js";
+import { DAY } from "../util/duration.js";
+import type { Notes } from "./notes.js";
+
+const GIVE_UP_AFTER_MS = 5 * DAY;
+
+/** The refusals in one queue since a job was last accepted or a rest began. */
+export interface RefusalCount {
+  queue: string;
+  tries: number;
+  /** How many of those tries were a job's first refusal. */
+  newJobs: number;
+}
+
+interface RefusalsNote<Count = RefusalCount> {
+  refusedAt?: number;
+  /** Only the first job to be accepted after `refusedAt` is recorded, so that the others cost no write. */
+  acceptedAt?: number;
+  /** By reply code: when a job that had drawn it was accepted after all. */
+  recoveredAt?: Record<number, number>;
+  counts?: Count[];
+}
+
+const REFUSALS: NoteKind<RefusalsNote, RefusalsNote<[queue: string, tries: number, newJobs: number]>> = {
+  prefix: "refusals:",
+  form: {
+    decode: (note) => ({ ...note, counts: note.counts?.map(([queue, tries, newJobs]) => ({ queue, tries, newJobs })) }),
+    encode: (note) => ({ ...note, counts: note.counts?.map(({ queue, tries, newJobs }) => [queue, tries, newJobs]) }),
+  },
+};
+
+/** What runs have seen of each task's refusals. `task` is a `taskKey`. Changes are stored when the notes are saved. */
+export class Refusals {
+  readonly #notes: NotesOfKind<RefusalsNote>;
+
+  constructor(notes: Notes) {
+    this.#notes = notes.of(REFUSALS);
+  }
+
+  acceptedAt(task: string): number | undefined {
+    return this.#notes.get(task)?.acceptedAt;
+  }
+
+  countIn(task: string, queue: string): RefusalCount | undefined {
+    return this.#notes.get(task)?.counts?.find((count) => count.queue === queue);
+  }
+
+  /** From when one more refusal fails a deferred job. A recovery from the same reply code starts the days again. */
+  giveUpTime(task: string, { postponed }: JobRecord, code = postponed?.code): number | undefined {
+    if (postponed?.cause !== "refusal") return undefined;
+    return Math.max(postponed.since, this.#notes.get(task)?.recoveredAt?.[code ?? 0] ?? 0) + GIVE_UP_AFTER_MS;
+  }
+
+  refused(task: string, now: number): void {
+    this.#notes.change(task, (note) => ({ ...note, refusedAt: now }));
+  }
+
+  /** `recoveredFrom` is the reply code with which the accepted job had been refused before. */
+  accepted(task: string, queue: string, recoveredFrom: number | undefined, now: number): void {
+    const note = this.#notes.get(task);
+    const isFirst = note?.refusedAt !== undefined && (note.acceptedAt ?? 0) <= note.refusedAt;
+    if (!isFirst && recoveredFrom === undefined && !this.countIn(task, queue)) return;
+    this.#notes.change(task, ({ refusedAt, recoveredAt, counts } = {}) => ({
+      refusedAt,
+      acceptedAt: now,
+      recoveredAt: recoveredFrom === undefined ? recoveredAt : { ...recoveredAt, [recoveredFrom]: now },
+      counts: counts && without(counts, queue),
+    }));
+  }
+
+  setCount(task: string, count: RefusalCount): void {
+    this.#notes.change(task, (note) => ({ ...note, counts: [...without(note?.counts ?? [], count.queue), count] }));
+  }
+
+  resetCount(task: string, queue: string): void {
+    this.#notes.change(task, (note) => ({ ...note, counts: without(note?.counts ?? [], queue) }));
+  }
+}
+
+function without(counts: readonly RefusalCount[], queue: string): RefusalCount[] {
+  return counts.filter((count) => count.queue !== queue);
+}
