@@ -83,7 +83,7 @@ export type { ScheduleEvent } from "./schedules/event.js";
 export type { CrontabImport, CrontabLine } from "./schedules/import.js";
 export type { Schedule } from "./schedules/overview.js";
 export type { ScheduleRun } from "./schedules/runs.js";
-export type { HoldNote } from "./state/notes.js";
+export type { HoldNote } from "./state/holds.js";
 export type { AdHocCommand } from "./tasks/command/ad-hoc.js";
 export type { Duration } from "./util/duration.js";
 export {

@@ -55,7 +55,7 @@ import { findMailTo, type RecipientMail } from "../outbox/recipient-mail.js";
 import type { CrontabImport } from "../schedules/import.js";
 import type { Schedule } from "../schedules/overview.js";
 import type { ScheduleRun } from "../schedules/runs.js";
-import type { HoldNote } from "../state/notes.js";
+import type { HoldNote } from "../state/holds.js";
 import { type AdHocCommand, adHocCommandOf } from "../tasks/command/ad-hoc.js";
 import { UsageError } from "../util/errors.js";
 import { checkOptions } from "../util/objects.js";

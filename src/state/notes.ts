@@ -14,39 +14,7 @@ import {
   noteOf,
 } from "../model/note.js";
 import type { RateLimit } from "../model/policy.js";
-import type { Hold } from "../model/task.js";
 import { EVERY_QUEUE } from "./keys.js";
-
-/** A hold, as users see it. */
-export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
-  /** As the user spelled it. */
-  task: string;
-  /** Whether all of the task's jobs wait, those in one `queue`, or only jobs that lack a setting of their own. */
-  scope: "task" | "queue" | "job";
-  queue?: string;
-  since: number;
-  /** The end of the rest. No run tries a held job before this, while the task's settings stay the same. */
-  until?: number;
-}
-
-/**
- * No job of the task has got through since `since`. Unlike a hold it keeps no job waiting, and no command lifts it:
- * it is only what health reports. With the scope `queue` and no queue, it is about refusals in any queue.
- */
-export interface OutageNote extends HoldNote {
-  /** Beyond those of a task's hold: a refusal of the account, a relay that does not answer, or any other refusals. */
-  fault?: Hold["fault"] | "account" | "silent" | "refusals";
-  /** Set while all that was refused was for these recipients, given as a hash. That is no outage yet. */
-  onlyTo?: string;
-}
-
-export interface StoredHold extends OutageNote {
-  settingsDigest?: string;
-  /** The rounds of tries that have failed since the hold began. */
-  probes?: number;
-  /** The length of the rest, if the far end asked for one. */
-  retryAfter?: number;
-}
 
 /** When jobs started, and how many: oldest first. */
 export type RateNote = [at: number, jobs: number][];
@@ -84,10 +52,6 @@ export interface RunningNote {
 
 /** What each kind of note holds. A task's key is its `taskKey`. */
 export interface NoteKinds {
-  /** By task, or `TASK in QUEUE`. */
-  hold: StoredHold;
-  /** By task. */
-  outage: OutageNote;
   rate: RateNote;
   /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */
   reservation: { queue: string; until: number };

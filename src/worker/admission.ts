@@ -19,18 +19,20 @@ import {
 } from "../model/job.js";
 import { attemptsAllowed } from "../model/policy.js";
 import { type Deferred, heldTask, type NeedsSetting, type Outcome, type Task } from "../model/task.js";
-import type { HoldNote, Notes, StoredHold } from "../state/notes.js";
+import type { HoldNote, StoredHold } from "../state/holds.js";
+import { holdForUsers } from "../state/holds.js";
+import type { Notes } from "../state/notes.js";
 import { Pauses } from "../state/pauses.js";
 import { Stops } from "../state/stops.js";
 import { MINUTE } from "../util/duration.js";
 import { groupBy } from "../util/group.js";
 import { isoTime } from "../util/time.js";
 import { Concurrency, type Route } from "./concurrency.js";
-import { deferral, Holds, holdForUsers, MAX_PROBE_WAIT_MS, wasAccepted } from "./holds.js";
 import { OpenQueues } from "./open-queues.js";
 import { killReason } from "./orders.js";
 import { RateLimiter } from "./rate-limiter.js";
 import type { RunPlan } from "./run.js";
+import { deferral, MAX_PROBE_WAIT_MS, TaskHolds, wasAccepted } from "./task-holds.js";
 import {
   backOff,
   deliveryOf,
@@ -49,7 +51,7 @@ const OUT_OF_ATTEMPTS = "out of attempts: the worker stopped during the last one
 
 /** What stands between one route's jobs and their start. */
 interface Gate extends Route {
-  readonly holds: Holds;
+  readonly holds: TaskHolds;
   readonly rateLimiter: RateLimiter | undefined;
 }
 
@@ -277,7 +279,7 @@ export class Admission {
   async #openGate(named: Task, job: JobRecord): Promise<Gate> {
     const task = named.route?.(job) ?? named;
     const key = taskKey(task.name);
-    const holds = new Holds(task, this.#notes, this.#plan);
+    const holds = new TaskHolds(task, this.#notes, this.#plan);
     await holds.liftOutdated();
     const rateLimiter = task.policy.rateLimit && new RateLimiter(this.#notes, this.#plan, key, task.policy.rateLimit);
     const gate = { task, key, isRouted: named.route !== undefined, holds, rateLimiter };

@@ -5,7 +5,7 @@
 // have their own limit. Each route of a task has that many to itself.
 import { isBulkQueue } from "../model/job.js";
 import type { Task } from "../model/task.js";
-import type { StoredHold } from "../state/notes.js";
+import type { StoredHold } from "../state/holds.js";
 import { SECOND } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
 

@@ -1,8 +1,10 @@
 import type { Queues } from "../model/driver.js";
-import { isBulkQueue, isUrgentQueue, type JobRecord, taskKey } from "../model/job.js";
+import { isBulkQueue, isUrgentQueue, type JobRecord } from "../model/job.js";
+import type { HoldNote } from "../state/holds.js";
 import { EVERY_QUEUE } from "../state/keys.js";
 import { LaravelQueues } from "../state/laravel-queues.js";
-import type { HoldNote, Notes } from "../state/notes.js";
+import type { Notes } from "../state/notes.js";
+import { Outages } from "../state/outages.js";
 import { Pauses } from "../state/pauses.js";
 import { DAY } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
@@ -18,7 +20,7 @@ const OWN_QUEUE = 'Give jobq a queue of its own, with "queue" in the connection\
 /** The queues that a run may take from now: not paused, not Laravel's, and not taken by another run on this host. */
 export class OpenQueues {
   readonly #plan: RunPlan;
-  readonly #notes: Notes;
+  readonly #outages: Outages;
   readonly #laravelQueues: LaravelQueues;
   readonly #pauses: Pauses;
   /** Queues in which a job was found that only Laravel can run. */
@@ -26,7 +28,7 @@ export class OpenQueues {
 
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
-    this.#notes = notes;
+    this.#outages = new Outages(notes);
     this.#laravelQueues = new LaravelQueues(notes);
     this.#pauses = new Pauses(notes);
   }
@@ -75,8 +77,7 @@ export class OpenQueues {
     };
     this.#leftToLaravel.set(queue, hold);
     // Only the absence of such a job can end this outage, and a broker cannot show that.
-    if (this.#plan.capabilities.listsWaitingJobs)
-      this.#notes.change("outage", taskKey(taskName), (note) => note ?? hold);
+    if (this.#plan.capabilities.listsWaitingJobs) this.#outages.begin(hold);
     this.#plan.observer.held(hold);
   }
 }

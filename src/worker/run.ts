@@ -4,7 +4,7 @@ import type { CompleteDriver } from "../model/complete-driver.js";
 import type { Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { TaskSource } from "../model/task.js";
-import type { HoldNote } from "../state/notes.js";
+import type { HoldNote } from "../state/holds.js";
 import type { Clock } from "./clock.js";
 import type { Supervisor } from "./running-job.js";
 import type { Verdict } from "./verdict.js";

@@ -1,6 +1,7 @@
 // Holds and refusals on real servers. test/mail/refusals.test.ts has the rules in full, on the file store.
 import { expect, test, vi } from "vitest";
 import { Job } from "../../src/index.js";
+import { Holds } from "../../src/state/holds.js";
 import { Notes } from "../../src/state/notes.js";
 import { addresses } from "../support/jobs.js";
 import { startScriptedRelay } from "../support/scripted-relay.js";
@@ -92,7 +93,9 @@ onBackends(["beanstalkd", "SQS"], (open) => {
     const waits = [await putBackFor()];
     for (const minutes of [10, 600]) {
       const notes = await Notes.read(driver);
-      await notes.update("hold", "send email", (hold) => ({ ...hold, since: Date.now() - minutes * MINUTE }));
+      const holds = new Holds(notes);
+      holds.set({ ...holds.get("send email"), since: Date.now() - minutes * MINUTE });
+      await notes.save();
       waits.push(await putBackFor());
     }
     expect(waits).toEqual([0.5, 5, 15]);

@@ -5,7 +5,7 @@ import type { Severity } from "../../monitor/status/health/condition.js";
 import type { CheckResult, Hour, Status } from "../../monitor/status/status.js";
 import { type AccountStatus, isNotable } from "../../outbox/accounts.js";
 import type { JobQueue } from "../../queue/job-queue.js";
-import type { HoldNote } from "../../state/notes.js";
+import type { HoldNote } from "../../state/holds.js";
 import { age, exactDuration } from "../../util/duration.js";
 import { printable } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";

@@ -2,7 +2,7 @@ import { chosenConnection, suggest } from "../../config/chosen-queue.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { type Pause, queueInWords } from "../../jobs/state/conditions.js";
 import { pauseAdvice } from "../../jobs/view/pause-advice.js";
-import type { HoldNote } from "../../state/notes.js";
+import type { HoldNote } from "../../state/holds.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { warn } from "./streams.js";

@@ -20,6 +20,19 @@ export function inheritServerWide<Stored>(prefix: string): Upgrade<Stored> {
   };
 }
 
+/** 0.2.0 also held jobs that were "similar" to a refused one, with the scope `job`. Such a hold now holds nothing. */
+export function upgradeHold<Hold extends { scope: string }>(prefix: string): Upgrade<Hold> {
+  const inherit = inheritServerWide<Hold>(prefix);
+  return (stored, key, notes) => ignoring(inherit(stored, key, notes), ({ scope }) => scope === "job");
+}
+
+function ignoring<Stored>(note: Note<Stored>, isObsolete: (stored: Stored) => boolean): Note<Stored> {
+  return noteOf(() => {
+    const { value } = note;
+    return value === undefined || isObsolete(value) ? undefined : value;
+  }, note.swap);
+}
+
 function serverWide<Stored>(notes: NoteView, name: string): Note<Stored> {
   return notes.of<Stored, Stored>({ prefix: "", isShared: true }).one(name);
 }

@@ -2,13 +2,14 @@
 
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Queues } from "../../model/driver.js";
+import type { HoldNote } from "../../state/holds.js";
+import { Holds, holdForUsers } from "../../state/holds.js";
 import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
 import { LaravelQueues } from "../../state/laravel-queues.js";
 import { LastRuns } from "../../state/last-runs.js";
-import { type HoldNote, Notes } from "../../state/notes.js";
+import { Notes } from "../../state/notes.js";
 import { Pauses } from "../../state/pauses.js";
 import { MINUTE } from "../../util/duration.js";
-import { activeHolds, holdForUsers } from "../../worker/holds.js";
 import type { Scope } from "../connection/scope.js";
 import { type MoveRoute, moveNote } from "./move-note.js";
 
@@ -45,7 +46,7 @@ export async function readConditions({ driver, queues }: Scope): Promise<Conditi
   const runs = new LastRuns(notes).all.filter(({ queue }) => applies(queue)).map(({ at }) => at);
   return {
     pauses: pauses.map((pause) => ({ ...pause, ...moveOf(pause.queue) })),
-    holds: activeHolds(notes).map(holdForUsers),
+    holds: new Holds(notes).all.map(holdForUsers),
     lastRunAt: runs.length > 0 ? Math.max(...runs) : undefined,
   };
 }
@@ -90,7 +91,7 @@ export async function resume(scope: Scope): Promise<PauseResult> {
 
 export async function liftHolds(driver: CompleteDriver): Promise<void> {
   const notes = await Notes.read(driver);
-  for (const key of notes.all("hold").keys()) await notes.update("hold", key, () => undefined);
+  await new Holds(notes).liftAll();
   await new LaravelQueues(notes).forgetAll();
 }
 

@@ -1,7 +1,8 @@
 import { type JobRecord, lastError, taskKey } from "../../model/job.js";
 import type { TaskSource } from "../../model/task.js";
-import { type HoldNote, Notes } from "../../state/notes.js";
-import { activeHolds, holdForUsers } from "../../worker/holds.js";
+import type { HoldNote } from "../../state/holds.js";
+import { Holds, holdForUsers } from "../../state/holds.js";
+import { Notes } from "../../state/notes.js";
 import type { Connection } from "../connection/connection.js";
 import { routeOf } from "./rate-waits.js";
 
@@ -20,7 +21,7 @@ export class HoldFinder {
 
   static async read(connection: Connection): Promise<HoldFinder> {
     const notes = await Notes.read(await connection.driver());
-    return new HoldFinder(connection.tasks, activeHolds(notes).map(holdForUsers));
+    return new HoldFinder(connection.tasks, new Holds(notes).all.map(holdForUsers));
   }
 
   holding(job: JobRecord): HoldNote[] {

@@ -2,7 +2,7 @@
 
 import { dueAt } from "../../model/job.js";
 import { Listing } from "../../model/listing.js";
-import type { HoldNote } from "../../state/notes.js";
+import type { HoldNote } from "../../state/holds.js";
 import type { Connection } from "../connection/connection.js";
 import type { InQueue } from "../find/find.js";
 import { type Pause, readConditions } from "../state/conditions.js";

@@ -10,8 +10,10 @@ import type { ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task } from "../../model/task.js";
 import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
+import { Holds } from "../../state/holds.js";
 import { type NoSlotNote, Notes } from "../../state/notes.js";
-import { holdsAndOutages, type Outage } from "../../worker/holds.js";
+import type { Outage } from "../../state/outages.js";
+import { Outages } from "../../state/outages.js";
 import { underLimit } from "../../worker/rate-limiter.js";
 
 /** Jobs that have been tried, and wait to be tried again. */
@@ -104,7 +106,7 @@ class WaitReader {
     readonly notes: Notes,
     readonly cutoff: number,
   ) {
-    this.#holds = new HoldFinder(tasks, holdsAndOutages(notes));
+    this.#holds = new HoldFinder(tasks, new Outages(notes).withHolds(new Holds(notes).all));
   }
 
   async fromJobs(driver: CompleteDriver, { queue, pending, delayed, oldestDueAt = 0 }: QueueCount): Promise<Waits> {

@@ -2,7 +2,7 @@ import { parseData } from "../../codec/json/values.js";
 import type { DeliveryInfo } from "../../model/history.js";
 import { type JobRecord, lastError } from "../../model/job.js";
 import type { ScheduleEvent } from "../../schedules/event.js";
-import type { HoldNote } from "../../state/notes.js";
+import type { HoldNote } from "../../state/holds.js";
 import type { Observer } from "../../worker/run.js";
 import type { Verdict } from "../../worker/verdict.js";
 

@@ -7,7 +7,10 @@
 import { type JobRecord, MAX_HOLD_WAIT_MS, taskKey } from "../model/job.js";
 import { MAX_BACKOFF_MS } from "../model/policy.js";
 import type { Hold, Outcome, Refusal, Task } from "../model/task.js";
-import type { HoldNote, Notes, OutageNote, StoredHold } from "../state/notes.js";
+import type { StoredHold } from "../state/holds.js";
+import { Holds, holdForUsers } from "../state/holds.js";
+import type { Notes } from "../state/notes.js";
+import { Outages } from "../state/outages.js";
 import { Refusals } from "../state/refusals.js";
 import { MINUTE, SECOND } from "../util/duration.js";
 import { shortHash } from "../util/hash.js";
@@ -25,15 +28,16 @@ export const MAX_PROBE_WAIT_MS = 8 * SECOND;
 /** Where any run may try at once, the run that has just tried leaves the task alone for up to this long. */
 const MAX_OWN_REST_MS = MINUTE;
 
-/** The holds on one task, as one run sees them. Other runs share them through notes. */
-export class Holds {
+/** The holds on one task, as one run sees them. It stores what other runs need in `Holds`, `Outages` and `Refusals`. */
+export class TaskHolds {
   readonly #task: Task;
   readonly #key: string;
-  readonly #notes: Notes;
+  readonly #holds: Holds;
+  readonly #outages: Outages;
   readonly #refusals: Refusals;
   readonly #plan: RunPlan;
-  /** The holds that have kept a job of this run waiting, by key. */
-  readonly #met = new Set<string>();
+  /** The holds that have kept a job of this run waiting, by their queue. A hold on the whole task has none. */
+  readonly #met = new Set<string | undefined>();
   #settingsDigest: string | undefined;
   /** This run's own rest from a hold on the whole task that sets none for other runs. */
   #ownRestUntil = 0;
@@ -42,22 +46,23 @@ export class Holds {
   constructor(task: Task, notes: Notes, plan: RunPlan) {
     this.#task = task;
     this.#key = taskKey(task.name);
-    this.#notes = notes;
+    this.#holds = new Holds(notes);
+    this.#outages = new Outages(notes);
     this.#refusals = new Refusals(notes);
     this.#plan = plan;
   }
 
   /** The holds that have kept a job of this run waiting, and still stand. */
   get met(): StoredHold[] {
-    return [...this.#met].flatMap((key) => this.#notes.get("hold", key) ?? []);
+    return [...this.#met].flatMap((queue) => this.#holds.get(this.#key, queue) ?? []);
   }
 
-  /** Lifts the holds that began under other settings, and those on "similar" jobs that 0.2.0 left. */
+  /** Lifts the holds that began under other settings. */
   async liftOutdated(): Promise<void> {
-    for (const [key, { task, scope, settingsDigest }] of this.#notes.all("hold")) {
+    for (const { task, queue, settingsDigest } of this.#holds.all) {
       if (taskKey(task) !== this.#key) continue;
       if (settingsDigest !== undefined) this.#settingsDigest ??= await this.#task.settingsDigest?.();
-      if (scope === "job" || (settingsDigest ?? this.#settingsDigest) !== this.#settingsDigest) this.#end(key);
+      if (settingsDigest !== undefined && settingsDigest !== this.#settingsDigest) this.#lift(queue);
     }
   }
 
@@ -68,8 +73,7 @@ export class Holds {
 
   /** The holds on the task's jobs in this queue. */
   on(queue: string): StoredHold[] {
-    const holds = this.#notes.all("hold");
-    return holds.size === 0 ? [] : [this.#key, this.#keyOf(queue)].flatMap((key) => holds.get(key) ?? []);
+    return this.#holds.on(this.#key, queue);
   }
 
   /** When the hold's rest ends. A time beyond the longest rest is ignored: the clock has moved back. */
@@ -86,11 +90,10 @@ export class Holds {
 
   /** The hold has kept a job waiting, so the run reports it. */
   meet(hold: StoredHold): void {
-    const key = this.#keyOf(hold.queue);
     // What an earlier run found may be mended by now, or be true of that run alone. This run's own try will tell.
     const isUntried = hold.scope === "task" && hold.until === undefined && this.#ownRestUntil === 0;
-    if (!this.#met.has(key) && !isUntried) this.#plan.observer.held(holdForUsers(hold));
-    this.#met.add(key);
+    if (!this.#met.has(hold.queue) && !isUntried) this.#plan.observer.held(holdForUsers(hold));
+    this.#met.add(hold.queue);
   }
 
   /** Whether a job that has just been refused again must fail. While nothing is accepted, nothing does. */
@@ -107,9 +110,9 @@ export class Holds {
       this.#holdTask(outcome, now);
       return;
     }
-    // Whatever became of the job, it got past the fault that stopped every job, unless it set out before that fault.
-    const onTask = this.#notes.get("hold", this.#key);
-    if (onTask && outcome.kind !== "needsSetting" && this.restUntil(onTask, now) <= now) this.#end(this.#key);
+    // This attempt was not held, so lift the task's hold, unless the attempt began before the hold did.
+    const onTask = this.#holds.get(this.#key);
+    if (onTask && outcome.kind !== "needsSetting" && this.restUntil(onTask, now) <= now) this.#lift(undefined);
     this.#trackOutage(job, outcome, now);
     if (outcome.kind === "deferred") this.#refusals.refused(this.#key, now);
     if (outcome.kind !== "done" && outcome.refusal) this.#refused(job, outcome.refusal, now);
@@ -120,10 +123,9 @@ export class Holds {
    * Mail that was turned away before does not count again, since other mail may have gone meanwhile.
    */
   #trackOutage(job: JobRecord, outcome: Exclude<Outcome, Hold>, now: number): void {
-    const outage = this.#notes.get("outage", this.#key);
-    const isPastFault = outcome.kind !== "needsSetting" && !this.#notes.get("hold", this.#key);
-    if (outage && (outage.scope === "task" ? isPastFault : wasAccepted(outcome)))
-      this.#notes.change("outage", this.#key, () => undefined);
+    const outage = this.#outages.get(this.#key);
+    const isPastFault = outcome.kind !== "needsSetting" && !this.#holds.get(this.#key);
+    if (outage && (outage.scope === "task" ? isPastFault : wasAccepted(outcome))) this.#outages.end(this.#key);
     if (outcome.kind === "done" || outcome.partlyDone || job.errors !== undefined) return;
     const { kind, refusal, reason } = outcome;
     const mayBeGeneral = refusal ? refusal.about === "unknown" : kind === "retry";
@@ -132,19 +134,16 @@ export class Holds {
     const onlyTo = shortHash(recipients.join().toLowerCase());
     const { advice = "A later run tries again." } = refusal ?? {};
     const why = { cause: "unavailable", fault: refusal ? "refusals" : "silent", reason, advice } as const;
-    this.#notes.change("outage", this.#key, (note) => {
-      if (!note) return { task: this.#task.name, scope: "queue", ...why, since: now, onlyTo };
-      return note.onlyTo === undefined || note.onlyTo === onlyTo ? note : { ...note, ...why, onlyTo: undefined };
-    });
+    this.#outages.suspect({ task: this.#task.name, scope: "queue", ...why, since: now, onlyTo });
   }
 
   #accepted({ queue, postponed }: JobRecord, { kind }: Outcome, now: number): void {
-    if (this.#notes.get("hold", this.#keyOf(queue))) this.#end(this.#keyOf(queue));
+    if (this.#holds.get(this.#key, queue)) this.#lift(queue);
     this.#refusals.accepted(this.#key, queue, kind === "done" ? postponed?.code : undefined, now);
   }
 
   #refused({ queue, postponed }: JobRecord, { about, reason, advice }: Refusal, now: number): void {
-    const hold = this.#notes.get("hold", this.#keyOf(queue));
+    const hold = this.#holds.get(this.#key, queue);
     // A job that was in flight when the rest began belongs to no round.
     if (hold && this.restUntil(hold, now) > now) return;
     const isNew = about === "unknown" && postponed?.cause !== "refusal";
@@ -164,16 +163,15 @@ export class Holds {
   }
 
   #holdTask({ cause, fault, reason, advice, firstRest, retryAfter, mayPassSoon = false }: Hold, now: number): void {
-    const earlier = this.#notes.get("hold", this.#key);
+    const earlier = this.#holds.get(this.#key);
     // Jobs that were in flight together count once, though each may ask for a longer rest.
     if (earlier && this.restUntil(earlier, now) > now) {
       const until = now + (retryAfter ?? 0);
-      if (until > this.restUntil(earlier, now))
-        this.#notes.change("hold", this.#key, () => ({ ...earlier, until, retryAfter }));
+      if (until > this.restUntil(earlier, now)) this.#holds.set({ ...earlier, until, retryAfter });
       return;
     }
     const wasUnreported = earlier?.until === undefined && this.#ownRestUntil === 0;
-    if (wasUnreported || earlier?.reason !== reason) this.#met.delete(this.#key);
+    if (wasUnreported || earlier?.reason !== reason) this.#met.delete(undefined);
     const probes = earlier ? (earlier.probes ?? 0) + 1 : 0;
     this.#staysForTask = mayPassSoon;
     const ownRest = this.#plan.watch ? FIRST_REST_MS * 2 ** probes : MAX_OWN_REST_MS;
@@ -183,35 +181,25 @@ export class Holds {
 
   /** Begins a hold, or its next rest. */
   #rest(
-    why: Omit<OutageNote, "task" | "since">,
+    why: Omit<StoredHold, "task" | "since">,
     firstRest: number | undefined,
     now: number,
     retryAfter?: number,
   ): void {
-    const key = this.#keyOf(why.queue);
-    const earlier = this.#notes.get("hold", key);
+    const earlier = this.#holds.get(this.#key, why.queue);
     const probes = earlier ? (earlier.probes ?? 0) + 1 : 0;
     const doubled = Math.min((firstRest ?? 0) * 2 ** probes, MAX_HOLD_WAIT_MS);
     const until = firstRest === undefined ? undefined : now + Math.max(doubled, retryAfter ?? 0);
     const since = Math.min(earlier?.since ?? now, now);
     const hold = { task: this.#task.name, ...why, since, until, probes, retryAfter };
-    this.#notes.change("hold", key, () => ({ ...hold, settingsDigest: this.#settingsDigest }));
-    this.#notes.change("outage", this.#key, (note) => ({
-      task: hold.task,
-      ...why,
-      queue: undefined,
-      since: note && !note.onlyTo ? Math.min(note.since, now) : now,
-    }));
+    this.#holds.set(hold, () => this.#settingsDigest);
+    this.#outages.beginOrUpdate({ task: hold.task, ...why, queue: undefined, since: now });
     this.meet(hold);
   }
 
-  #end(key: string): void {
-    this.#notes.change("hold", key, () => undefined);
-    this.#met.delete(key);
-  }
-
-  #keyOf(queue: string | undefined): string {
-    return queue === undefined ? this.#key : `${this.#key} in ${queue}`;
+  #lift(queue: string | undefined): void {
+    this.#holds.lift(this.#key, queue);
+    this.#met.delete(queue);
   }
 }
 
@@ -228,26 +216,4 @@ export function deferral(
   const { since = now, tries = 0 } = postponed?.cause === "refusal" ? postponed : {};
   const wait = Math.min(FIRST_DEFERRAL_MS[code >= 500 ? "permanent" : "temporary"] * 2 ** tries, MAX_BACKOFF_MS);
   return { retryAt: now + wait, postponed: { cause: "refusal", since, tries: tries + 1, code } };
-}
-
-/** Holds with the scope `job` are never stored now. Those that 0.2.0 left hold nothing. */
-export function activeHolds(notes: Notes): StoredHold[] {
-  return [...notes.all("hold").values()].filter(({ scope }) => scope !== "job");
-}
-
-export type Outage = OutageNote & { readonly holdsNothing?: boolean };
-
-/** The holds, each dated from the start of its outage, and the outages of tasks that have no hold. */
-export function holdsAndOutages(notes: Notes): Outage[] {
-  const holds = activeHolds(notes).map((hold) => {
-    const { since = hold.since } = notes.get("outage", taskKey(hold.task)) ?? {};
-    return { ...hold, since: Math.min(since, hold.since) };
-  });
-  const isHeld = (task: string): boolean => holds.some((hold) => taskKey(hold.task) === taskKey(task));
-  const outages = [...notes.all("outage").values()].filter(({ task, onlyTo }) => !onlyTo && !isHeld(task));
-  return [...holds, ...outages.map((outage) => ({ ...outage, holdsNothing: true }))];
-}
-
-export function holdForUsers({ task, reason, advice, cause, scope, queue, since, until }: StoredHold): HoldNote {
-  return { task, reason, advice, cause, scope, queue, since, until };
 }
