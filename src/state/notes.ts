@@ -16,9 +16,6 @@ import {
 import type { RateLimit } from "../model/policy.js";
 import { EVERY_QUEUE } from "./keys.js";
 
-/** When jobs started, and how many: oldest first. */
-export type RateNote = [at: number, jobs: number][];
-
 /** Jobs in this queue have found no rate slot. On a broker, nothing else tells `status` of them. */
 export interface NoSlotNote {
   /** As `taskKey` gives it. */
@@ -52,7 +49,6 @@ export interface RunningNote {
 
 /** What each kind of note holds. A task's key is its `taskKey`. */
 export interface NoteKinds {
-  rate: RateNote;
   /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */
   reservation: { queue: string; until: number };
   /** By `TASK in QUEUES`: this run waits for the next rate slot, so other runs need not. */

@@ -1,25 +1,27 @@
-// A rate limit is a sliding window over the times at which a task's jobs started. All processes share it as a note.
 import { dueAt, isBulkQueue, type JobRecord, MAX_HOLD_WAIT_MS, queueRank } from "../model/job.js";
 import type { RateLimit } from "../model/policy.js";
 import { queueKeys } from "../state/keys.js";
-import type { NoSlotNote, Notes, RateNote } from "../state/notes.js";
-import { HOUR, MINUTE, SECOND } from "../util/duration.js";
+import type { NoSlotNote, Notes } from "../state/notes.js";
+import {
+  freeSlots,
+  limitFor,
+  MAX_LEAD_MS,
+  nextSlotAt,
+  RateSlots,
+  type Starts,
+  startsInWindow,
+  withStarts,
+} from "../state/rate-slots.js";
+import { HOUR, MINUTE } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
 import { MIN_PUT_BACK_MS } from "./verdict.js";
 
 /** A start is dated a little late, since the far end counts a job when it arrives and not when it sets out. */
 const LEAD_MS = 25;
-/** The most that a start is ever dated ahead. Anything later means that the clock was set back. */
-const MAX_LEAD_MS = SECOND;
 /** Cron's next run comes sooner than a slot that is further off. */
 const MAX_SLOT_WAIT_MS = MINUTE + MAX_LEAD_MS;
 /** Servers keep due times in whole seconds, so a job that was put back can come due this late. */
 const SERVER_LAG_MS = 2500;
-/** A limit above this is counted in as many buckets, each dated by its last start, so that its note stays small. */
-const MAX_ENTRIES = 100;
-/** The part of a long window's slots that jobs in `bulk` may fill, so that a mailing leaves room for single jobs. */
-const BULK_SHARE = 0.9;
-
 /** The jobs of one queue that found no free slot. */
 interface WaitingLine {
   readonly ids: Set<string>;
@@ -30,13 +32,14 @@ interface WaitingLine {
 /** One task's rate limit, as one run sees it. */
 export class RateLimiter {
   readonly #notes: Notes;
+  readonly #slots: RateSlots;
   readonly #plan: RunPlan;
   readonly #task: string;
   readonly #limit: RateLimit;
   readonly #run = Math.random().toString(36).slice(2);
   readonly #lines = new Map<string, WaitingLine>();
   /** The starts as they stood when a job last found no slot. */
-  #fullAt: RateNote = [];
+  #fullAt: Starts = [];
   #stayUntil = 0;
   #hasStartedJobs = false;
   #inFlight = 0;
@@ -44,6 +47,7 @@ export class RateLimiter {
 
   constructor(notes: Notes, plan: RunPlan, task: string, limit: RateLimit) {
     this.#notes = notes;
+    this.#slots = new RateSlots(notes);
     this.#plan = plan;
     this.#task = task;
     this.#limit = limit;
@@ -62,10 +66,10 @@ export class RateLimiter {
   /** Takes slots for as many of these jobs as it can, from the first. `at` is the time of those slots. */
   async take(jobs: readonly JobRecord[]): Promise<{ granted: number; at: number }> {
     const { clock } = this.#plan;
-    let taken = { granted: 0, at: 0, starts: [] as RateNote };
-    await this.#notes.update("rate", this.#task, (note) => {
+    let taken = { granted: 0, at: 0, starts: [] as Starts };
+    await this.#slots.take(this.#task, (stored) => {
       const now = clock.now();
-      const starts = startsInWindow(note, this.#limit, now);
+      const starts = startsInWindow(stored, this.#limit, now);
       const hasSlot = ({ queue }: JobRecord, ahead: number): boolean =>
         ahead < freeSlots(starts, limitFor(queue, this.#limit)) && this.#reservedAgainst(queue, now) === 0;
       const firstWithout = jobs.findIndex((job, ahead) => !hasSlot(job, ahead));
@@ -122,11 +126,11 @@ export class RateLimiter {
   ended(at: number, didWork: boolean): void {
     this.#inFlight--;
     if (didWork) return;
-    this.#notes.change("rate", this.#task, (starts = []) => withoutStart(starts, at));
+    this.#slots.refund(this.#task, at);
     this.#fullAt = [];
     // The turns of the waiting jobs were worked out with that slot taken.
     const now = this.#plan.clock.now();
-    const starts = startsInWindow(this.#notes.get("rate", this.#task), this.#limit, now);
+    const starts = this.#slots.taken(this.#task, this.#limit, now);
     for (const [key, { task, queue, until }] of this.#notes.all("noSlot"))
       if (task === this.#task && until > now && freeSlots(starts, limitFor(queue, this.#limit)) > 0)
         this.#notes.change("noSlot", key, (note) => note && { ...note, slotAt: now, until: now });
@@ -194,50 +198,4 @@ export class RateLimiter {
 /** The note, unless its wait was worked out from another limit than this one. */
 export function underLimit(note: NoSlotNote | undefined, limit: RateLimit | undefined): NoSlotNote | undefined {
   return limit && note?.limit?.jobs === limit.jobs && note.limit.window === limit.window ? note : undefined;
-}
-
-/** The limit as it applies to jobs in this queue. */
-export function limitFor(queue: string, limit: RateLimit): RateLimit {
-  if (!isBulkQueue(queue) || limit.window <= MINUTE) return limit;
-  return { ...limit, jobs: Math.max(1, Math.floor(limit.jobs * BULK_SHARE)) };
-}
-
-/** The starts that still count. */
-export function startsInWindow(note: RateNote | undefined, { window }: RateLimit, now: number): RateNote {
-  return (note ?? []).filter(([at]) => at + window > now).map(([at, jobs]) => [Math.min(at, now + MAX_LEAD_MS), jobs]);
-}
-
-export function freeSlots(starts: RateNote, limit: RateLimit): number {
-  return Math.max(0, limit.jobs - total(starts));
-}
-
-/** When a slot is next free: in the past if one is now. */
-export function nextSlotAt(starts: RateNote, limit: RateLimit): number {
-  let excess = total(starts) - limit.jobs;
-  if (excess < 0) return 0;
-  for (const [at, jobs] of starts) {
-    excess -= jobs;
-    if (excess < 0) return at + limit.window;
-  }
-  return 0;
-}
-
-export function withStarts(starts: RateNote, limit: RateLimit, at: number, jobs: number): RateNote {
-  if (jobs === 0) return starts;
-  const grain = limit.jobs > MAX_ENTRIES ? limit.window / MAX_ENTRIES : 1;
-  const bucket = starts.find(([other]) => Math.floor(other / grain) === Math.floor(at / grain));
-  const merged: RateNote[number] = bucket ? [Math.max(bucket[0], at), bucket[1] + jobs] : [at, jobs];
-  return [...starts.filter((entry) => entry !== bucket), merged].sort(([a], [b]) => a - b);
-}
-
-/** Takes back one start that was dated `at`. */
-function withoutStart(starts: RateNote, at: number): RateNote {
-  const bucket = starts.find(([other]) => other >= at);
-  return starts.flatMap(
-    (entry): RateNote => (entry !== bucket ? [entry] : entry[1] > 1 ? [[entry[0], entry[1] - 1]] : []),
-  );
-}
-
-function total(starts: RateNote): number {
-  return starts.reduce((sum, [, jobs]) => sum + jobs, 0);
 }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { backoffAfter, doubling, readRateLimit } from "../../src/model/policy.js";
-import { freeSlots, nextSlotAt, startsInWindow, withStarts } from "../../src/worker/rate-limiter.js";
+import { freeSlots, nextSlotAt, startsInWindow, withStarts } from "../../src/state/rate-slots.js";
 
 test("a backoff doubles to four hours with a tenth of jitter, and a list repeats its last wait", () => {
   for (const [attempts, minutes] of [
@@ -54,5 +54,5 @@ test("no window ever holds more starts than the limit, and a slot is free when i
 
 test("a clock that is set back an hour does not stop a task for an hour", () => {
   const limit = { jobs: 1, window: 60_000 };
-  expect(nextSlotAt(startsInWindow([[3_600_000, 1]], limit, 0), limit)).toBeLessThan(62_000);
+  expect(nextSlotAt(startsInWindow([{ at: 3_600_000, jobs: 1 }], limit, 0), limit)).toBeLessThan(62_000);
 });

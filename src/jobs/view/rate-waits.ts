@@ -2,8 +2,8 @@
 import type { ListedJob } from "../../model/driver.js";
 import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.js";
 import type { Task, TaskSource } from "../../model/task.js";
-import type { Notes, RateNote } from "../../state/notes.js";
-import { limitFor, nextSlotAt, startsInWindow } from "../../worker/rate-limiter.js";
+import type { Notes } from "../../state/notes.js";
+import { limitFor, nextSlotAt, RateSlots } from "../../state/rate-slots.js";
 import type { MatchedJob } from "../find/find.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
@@ -25,13 +25,13 @@ export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {
 /** Hands out the coming slots of each rate limit to waiting jobs. */
 export class RateForecast {
   readonly #tasks: TaskSource;
-  readonly #starts: ReadonlyMap<string, RateNote>;
+  readonly #slots: RateSlots;
   readonly #now = Date.now();
   readonly #ahead = new Map<Task, number>();
 
   constructor(tasks: TaskSource, notes: Notes) {
     this.#tasks = tasks;
-    this.#starts = notes.all("rate");
+    this.#slots = new RateSlots(notes);
   }
 
   /** To be given every pending job, in the order in which they would run. */
@@ -54,7 +54,7 @@ export class RateForecast {
   nextSlotAt(task: Task, queue: string, ahead = 0): number {
     const { rateLimit } = task.policy;
     if (!rateLimit) return 0;
-    const starts = startsInWindow(this.#starts.get(taskKey(task.name)), rateLimit, this.#now);
+    const starts = this.#slots.taken(taskKey(task.name), rateLimit, this.#now);
     const { jobs, window } = limitFor(queue, rateLimit);
     const slotAt = nextSlotAt(starts, { jobs: jobs - (ahead % jobs), window });
     // Each slot is used again one window later.

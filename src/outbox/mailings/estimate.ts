@@ -2,7 +2,7 @@ import type { Connection } from "../../jobs/connection/connection.js";
 import { RateForecast, routeOf } from "../../jobs/view/rate-waits.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { Notes } from "../../state/notes.js";
-import { limitFor } from "../../worker/rate-limiter.js";
+import { limitFor } from "../../state/rate-slots.js";
 
 /** About when the last of these new jobs can start. Undefined unless a rate limit keeps some of them waiting. */
 export async function estimateLastStart(
