@@ -13,22 +13,7 @@ import {
   type NoteView,
   noteOf,
 } from "../model/note.js";
-import type { RateLimit } from "../model/policy.js";
 import { EVERY_QUEUE } from "./keys.js";
-
-/** Jobs in this queue have found no rate slot. On a broker, nothing else tells `status` of them. */
-export interface NoSlotNote {
-  /** As `taskKey` gives it. */
-  task: string;
-  queue: string;
-  /** The note counts only while this limit is in force. A note of 0.3.0 has none, and so never counts. */
-  limit?: RateLimit;
-  /** Since when the longest-waiting of them has been due, and when that job's turn comes. */
-  since: number;
-  slotAt: number;
-  /** When the turn of the last of them comes. */
-  until: number;
-}
 
 export interface RunningAttempt {
   readonly id: string;
@@ -49,13 +34,6 @@ export interface RunningNote {
 
 /** What each kind of note holds. A task's key is its `taskKey`. */
 export interface NoteKinds {
-  /** By task: a job in this queue waits for the next rate slot, so jobs in less urgent queues leave that slot alone. */
-  reservation: { queue: string; until: number };
-  /** By `TASK in QUEUES`: this run waits for the next rate slot, so other runs need not. */
-  waiter: { run: string; until: number };
-  /** By `TASK in QUEUE`. */
-  noSlot: NoSlotNote;
-
   /** By job. The reason holds the time, so no two are alike. A job that was added after `at` only has the same id. */
   kill: { reason: string; at: number };
   /** By schedule. */

@@ -1,7 +1,6 @@
 import { dueAt, isBulkQueue, type JobRecord, MAX_HOLD_WAIT_MS, queueRank } from "../model/job.js";
 import type { RateLimit } from "../model/policy.js";
-import { queueKeys } from "../state/keys.js";
-import type { NoSlotNote, Notes } from "../state/notes.js";
+import type { Notes } from "../state/notes.js";
 import {
   freeSlots,
   limitFor,
@@ -12,6 +11,9 @@ import {
   startsInWindow,
   withStarts,
 } from "../state/rate-slots.js";
+import { SlotReservations } from "../state/slot-reservations.js";
+import { SlotShortages } from "../state/slot-shortages.js";
+import { SlotWaiters } from "../state/slot-waiters.js";
 import { HOUR, MINUTE } from "../util/duration.js";
 import type { RunPlan } from "./run.js";
 import { MIN_PUT_BACK_MS } from "./verdict.js";
@@ -31,7 +33,9 @@ interface WaitingLine {
 
 /** One task's rate limit, as one run sees it. */
 export class RateLimiter {
-  readonly #notes: Notes;
+  readonly #reservations: SlotReservations;
+  readonly #waiters: SlotWaiters;
+  readonly #shortages: SlotShortages;
   readonly #slots: RateSlots;
   readonly #plan: RunPlan;
   readonly #task: string;
@@ -46,7 +50,9 @@ export class RateLimiter {
   #isWaiter = false;
 
   constructor(notes: Notes, plan: RunPlan, task: string, limit: RateLimit) {
-    this.#notes = notes;
+    this.#reservations = new SlotReservations(notes);
+    this.#waiters = new SlotWaiters(notes);
+    this.#shortages = new SlotShortages(notes);
     this.#slots = new RateSlots(notes);
     this.#plan = plan;
     this.#task = task;
@@ -104,19 +110,13 @@ export class RateLimiter {
     // A run that takes every queue in place gives the next slot to its most urgent job anyway.
     const needsReservation = !isBulkQueue(queue) && this.#plan.queues !== undefined;
     if (needsReservation && slotAt === this.#freeAt(queue, now))
-      this.#notes.change("reservation", this.#task, () => ({ queue, until: slotAt + SERVER_LAG_MS }));
+      this.#reservations.reserve(this.#task, { queue, until: slotAt + SERVER_LAG_MS });
     const place = line.places.get(id) ?? line.places.size;
     line.places.set(id, place);
     line.ids.add(id);
     const turnAt = slotAt + Math.min(Math.floor(place / limit.jobs) * limit.window, HOUR);
-    const own = { task: this.#task, queue, limit, since: job.postponed?.since ?? Math.max(job.createdAt, dueAt(job)) };
-    this.#notes.change("noSlot", `${this.#task} in ${queue}`, (stored) => {
-      const note = underLimit(stored, limit);
-      return {
-        ...(note && note.slotAt > now && note.since < own.since ? note : { ...own, slotAt: turnAt }),
-        until: Math.max(note?.until ?? 0, turnAt),
-      };
-    });
+    const since = job.postponed?.since ?? Math.max(job.createdAt, dueAt(job));
+    this.#shortages.add({ task: this.#task, queue, limit, since, slotAt: turnAt }, now);
     // A job that is in flight may yet be held, and give its slot back. And the limit may be changed, after which
     // nothing could call back a job that a broker has delayed.
     return Math.min(turnAt, now + (this.#inFlight > 0 ? MIN_PUT_BACK_MS : MAX_HOLD_WAIT_MS));
@@ -131,15 +131,16 @@ export class RateLimiter {
     // The turns of the waiting jobs were worked out with that slot taken.
     const now = this.#plan.clock.now();
     const starts = this.#slots.taken(this.#task, this.#limit, now);
-    for (const [key, { task, queue, until }] of this.#notes.all("noSlot"))
+    for (const shortage of this.#shortages.all) {
+      const { task, queue, until } = shortage;
       if (task === this.#task && until > now && freeSlots(starts, limitFor(queue, this.#limit)) > 0)
-        this.#notes.change("noSlot", key, (note) => note && { ...note, slotAt: now, until: now });
+        this.#shortages.end(shortage, now);
+    }
   }
 
   /** Lets the next run take over the wait. */
   leave(): void {
-    if (!this.#isWaiter) return;
-    this.#notes.change("waiter", this.#waiterKey, (waiter) => (waiter?.run === this.#run ? undefined : waiter));
+    if (this.#isWaiter) this.#waiters.leave(this.#task, this.#plan.queues, this.#run);
   }
 
   #nextSlotAt(queue: string, now: number): number {
@@ -152,21 +153,13 @@ export class RateLimiter {
     return nextSlotAt(startsInWindow(this.#fullAt, this.#limit, now), limitFor(queue, this.#limit));
   }
 
-  /** Runs that take the same queues share one waiter. */
-  get #waiterKey(): string {
-    return `${this.#task} in ${queueKeys(this.#plan.queues)}`;
-  }
-
   /** Only one run waits for a slot; the others leave, so that they do not pile up. */
   async #becomeWaiter(slotAt: number): Promise<boolean> {
-    const { clock, deadline } = this.#plan;
+    const { clock, deadline, queues } = this.#plan;
     if (slotAt > Math.min(clock.now() + MAX_SLOT_WAIT_MS, deadline)) return false;
-    await this.#notes.update("waiter", this.#waiterKey, (waiter) => {
-      // A run that waits for a later slot would let this one pass.
-      const isAwaited = waiter && waiter.until > clock.now() && waiter.until <= slotAt + MAX_LEAD_MS;
-      this.#isWaiter = !isAwaited || waiter.run === this.#run;
-      return this.#isWaiter ? { run: this.#run, until: slotAt } : waiter;
-    });
+    this.#isWaiter = await this.#waiters.enter(this.#task, queues, { run: this.#run, until: slotAt }, () =>
+      clock.now(),
+    );
     return this.#isWaiter;
   }
 
@@ -175,7 +168,7 @@ export class RateLimiter {
    * after the slot that it was made for, so it keeps no job from a slot that a refund or a new limit frees sooner.
    */
   #reservedAgainst(queue: string, at: number): number {
-    const reservation = this.#notes.get("reservation", this.#task);
+    const reservation = this.#reservations.get(this.#task);
     if (!reservation || reservation.queue === queue) return 0;
     const { queues = [] } = this.#plan;
     const rank = queues.indexOf(reservation.queue);
@@ -193,9 +186,4 @@ export class RateLimiter {
     this.#lines.set(queue, line);
     return line;
   }
-}
-
-/** The note, unless its wait was worked out from another limit than this one. */
-export function underLimit(note: NoSlotNote | undefined, limit: RateLimit | undefined): NoSlotNote | undefined {
-  return limit && note?.limit?.jobs === limit.jobs && note.limit.window === limit.window ? note : undefined;
 }

@@ -26,6 +26,11 @@ export function upgradeHold<Hold extends { scope: string }>(prefix: string): Upg
   return (stored, key, notes) => ignoring(inherit(stored, key, notes), ({ scope }) => scope === "job");
 }
 
+/** 0.3.0 did not record the limit for which jobs found no slot, so nothing tells whether such a note still holds. */
+export function upgradeSlotShortage<Shortage extends { limit: unknown }>(stored: Note<Shortage>): Note<Shortage> {
+  return ignoring(stored, ({ limit }) => limit === undefined);
+}
+
 function ignoring<Stored>(note: Note<Stored>, isObsolete: (stored: Stored) => boolean): Note<Stored> {
   return noteOf(() => {
     const { value } = note;

@@ -11,10 +11,10 @@ import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../.
 import type { Task } from "../../model/task.js";
 import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
 import { Holds } from "../../state/holds.js";
-import { type NoSlotNote, Notes } from "../../state/notes.js";
+import { Notes } from "../../state/notes.js";
 import type { Outage } from "../../state/outages.js";
 import { Outages } from "../../state/outages.js";
-import { underLimit } from "../../worker/rate-limiter.js";
+import { isUnderLimit, type SlotShortage, SlotShortages } from "../../state/slot-shortages.js";
 
 /** Jobs that have been tried, and wait to be tried again. */
 export interface Retrying {
@@ -192,10 +192,10 @@ class WaitReader {
   }
 
   /** A task that is unknown here is another program's handler, whose limit only the note can tell. */
-  #turnedAway(): NoSlotNote[] {
-    return [...this.notes.all("noSlot").values()].filter((note) => {
+  #turnedAway(): SlotShortage[] {
+    return new SlotShortages(this.notes).all.filter((note) => {
       const task = this.#routeWithKey(note.task);
-      return note.until >= this.cutoff && underLimit(note, task ? task.policy.rateLimit : note.limit);
+      return note.until >= this.cutoff && isUnderLimit(note, task ? task.policy.rateLimit : note.limit);
     });
   }
 
