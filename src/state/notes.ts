@@ -38,8 +38,6 @@ export interface NoteKinds {
   kill: { reason: string; at: number };
   /** By schedule. */
   schedulePause: { since: number };
-  /** Under `EVERY_QUEUE`: the names of the lists that anyone has left. */
-  lists: string[];
   /** By run. */
   running: RunningNote;
   /** Under `EVERY_QUEUE`: failures that 0.2.0 took back, which the history leaves out. Nothing writes this. */

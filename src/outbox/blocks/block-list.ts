@@ -13,13 +13,12 @@ import {
   type BlockStore,
   NEVER,
 } from "../../model/blocks.js";
-import { EVERY_QUEUE } from "../../state/keys.js";
-import { Notes } from "../../state/notes.js";
 import { DAY } from "../../util/duration.js";
 import { InputError, UnsupportedError, UsageError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 import { checkOptions } from "../../util/objects.js";
 import { printable, shorten } from "../../util/text.js";
+import { ListNames } from "./list-names.js";
 import { currentSecret, makeToken, readToken, SECRET, type Subscription } from "./tokens.js";
 
 export interface BlockOptions {
@@ -167,15 +166,12 @@ export class BlockList {
   async #put(rows: readonly BlockRow[]): Promise<void> {
     if (rows.length === 0) return;
     const lists = new Set(blocksIn(rows).flatMap(({ list }) => list ?? []));
-    if (lists.size > 0) {
-      const notes = await Notes.read(await this.#connection.driver());
-      await notes.update("lists", EVERY_QUEUE, (known = []) => [...new Set([...known, ...lists])]);
-    }
+    if (lists.size > 0) await (await ListNames.read(await this.#connection.driver())).add(lists);
     await (await this.#store()).put(rows);
   }
 
   async #lists(): Promise<string[]> {
-    return (await Notes.read(await this.#connection.driver())).get("lists", EVERY_QUEUE) ?? [];
+    return (await ListNames.read(await this.#connection.driver())).all;
   }
 
   async #storeIfAny(): Promise<BlockStore | undefined> {
