@@ -5,12 +5,15 @@ import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { PushOptions, PushResult } from "../../model/driver.js";
 import type { KeptKey } from "../../model/history.js";
 import { type JobRecord, keyToTake } from "../../model/job.js";
-import type { Note } from "../../model/note.js";
+import type { Note, NoteKind } from "../../model/note.js";
+import { EVERY_QUEUE } from "../../state/keys.js";
 import { Notes } from "../../state/notes.js";
 import { sha256 } from "../../util/hash.js";
 
 /** By `hiddenKey`. */
 type HiddenKeys = Record<string, Pick<KeptKey, "id" | "until">>;
+
+const HIDDEN_KEYS: NoteKind<HiddenKeys> = { prefix: "hiddenKeys:" };
 
 export function hiddenKey(key: string): string {
   return `sha256:${sha256(key)}`;
@@ -53,5 +56,5 @@ async function addHidden(driver: CompleteDriver, added: HiddenKeys): Promise<voi
 }
 
 async function noteIn(driver: CompleteDriver): Promise<Note<HiddenKeys>> {
-  return (await Notes.read(driver)).named<HiddenKeys>("hiddenKeys:*");
+  return (await Notes.read(driver)).of(HIDDEN_KEYS).one(EVERY_QUEUE);
 }
