@@ -118,7 +118,7 @@ export class BatchMover {
     const going = jobs.filter(({ tag }) => !this.#staying.has(tag)).map(({ item, tag }) => this.#plan(item, tag));
     if (going.length === 0) return [];
     const fresh = going.filter(({ wasOnTarget }) => !wasOnTarget);
-    await this.#lock.write({ inDoubt: [...this.inDoubt], isAdding: this.#lock.note.isAdding || fresh.length > 0 });
+    await this.#lock.write({ inDoubt: new Map(this.inDoubt), isAdding: this.#lock.note.isAdding || fresh.length > 0 });
     await this.#store(fresh);
     const arrived = going.filter(({ tag }) => !this.#staying.has(tag));
     const gone = new Set(arrived.length > 0 ? await removeFromSource(arrived.map(({ item }) => item)) : []);

@@ -89,7 +89,7 @@ export async function abandonMove(from: Connection): Promise<{ to: string; inDou
   if (!lock) return undefined;
   const { to, inDoubt } = lock.note;
   await lock.release();
-  return { to, inDoubt: inDoubt.map(([, id]) => id) };
+  return { to, inDoubt: [...inDoubt.values()] };
 }
 
 async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit<MoveResult, "stranded">> {
@@ -99,7 +99,7 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
   const route = { from: source.name, to: target.name, queues: queueKeys(source.queues) };
   const lock = await MoveLock.acquire(source.driver, route);
   const mover = new BatchMover(target, lock);
-  const leavePaused = (): Promise<void> => lock.write({ inDoubt: [...mover.inDoubt], owner: undefined });
+  const leavePaused = (): Promise<void> => lock.write({ inDoubt: new Map(mover.inDoubt), owner: undefined });
   try {
     await refuseSameStorage(source, target, lock);
     await lock.pause();

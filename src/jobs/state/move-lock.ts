@@ -31,7 +31,7 @@ export class MoveLock {
 
   /** Claims the source for one move, or for the rest of an interrupted one. */
   static async acquire(source: CompleteDriver, route: MoveRoute): Promise<MoveLock> {
-    const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: [] };
+    const fresh = { ...route, token: newJobId(), since: Date.now(), writtenAt: 0, paused: [], inDoubt: new Map() };
     const lock = (await MoveLock.find(source)) ?? new MoveLock(source, fresh, moveNote(new Notes(source)));
     const { to, queues, isAdding } = lock.note;
     if (to !== route.to || !queues.every((queue) => route.queues.includes(queue))) lock.refuseIfInDoubt();
@@ -53,7 +53,7 @@ export class MoveLock {
   }
 
   refuseIfInDoubt(): void {
-    if (this.#note.inDoubt.length === 0) return;
+    if (this.#note.inDoubt.size === 0) return;
     throw new UsageError(
       `a move to "${this.#note.to}" was interrupted, so some jobs may be on both connections`,
       `Nothing was changed. ${waysOut(this.#note)}`,
@@ -73,7 +73,7 @@ export class MoveLock {
   }
 
   async release(): Promise<void> {
-    await this.write({ inDoubt: [] });
+    await this.write({ inDoubt: new Map() });
     await (await Pauses.read(this.#source)).resume(this.#note.paused);
     await this.#stored.swap(undefined);
   }

@@ -1,6 +1,6 @@
 // What a move leaves in its source's notes, so that the next one can take up where a killed one stopped.
 
-import type { Note } from "../../model/note.js";
+import type { Note, NoteKind } from "../../model/note.js";
 import { EVERY_QUEUE } from "../../state/keys.js";
 import type { Notes } from "../../state/notes.js";
 import { shellWord } from "../../util/text.js";
@@ -28,12 +28,22 @@ export interface MoveNote extends MoveRoute {
    * the jobs that have a copy first, before `isAdding` is set.
    */
   targetHad?: string;
-  /** Jobs that may be on both connections: each one's tag on the source, and its id on the target. */
-  inDoubt: [tag: string, id: string][];
+  /** The jobs that may be on both connections: each one's id on the target, by its tag on the source. */
+  inDoubt: ReadonlyMap<string, string>;
 }
 
+const MOVE: NoteKind<MoveNote, Omit<MoveNote, "inDoubt"> & { inDoubt: [tag: string, id: string][] }> = {
+  prefix: "move",
+  isShared: true,
+  form: {
+    decode: (note) => ({ ...note, inDoubt: new Map(note.inDoubt) }),
+    encode: (note) => ({ ...note, inDoubt: [...note.inDoubt] }),
+  },
+};
+
+/** A store has one move at a time, so the note has no key. */
 export function moveNote(notes: Notes): Note<MoveNote> {
-  return notes.named("move");
+  return notes.of(MOVE).one("");
 }
 
 export function finishCommand({ from, to, queues }: MoveRoute): string {
