@@ -12,6 +12,7 @@ import { inSchedule, isLaravels, jobOf, jobQueueOf, type Setup } from "./definit
 import type { ScheduleEvent } from "./event.js";
 import { hasFixedHours, machineZone, type NextTime, sameTimeOfDay, timesOf } from "./expression.js";
 import { offerToKeep, takeOccurrence } from "./keeper.js";
+import { SchedulePauses } from "./pauses.js";
 import {
   type Definition,
   definitionOf,
@@ -31,6 +32,7 @@ export class Occurrences {
   readonly #schedule: ScheduleSettings;
   readonly #definition: Definition;
   readonly #notes: Notes;
+  readonly #pauses: SchedulePauses;
   readonly #note: Note<ScheduleNote>;
   readonly #setup: Setup;
   readonly #driver: CompleteDriver;
@@ -42,6 +44,7 @@ export class Occurrences {
     this.#schedule = schedule;
     this.#definition = definitionOf(schedule, setup.settings);
     this.#notes = notes;
+    this.#pauses = new SchedulePauses(notes);
     this.#note = scheduleNote(notes, name, jobQueueOf(schedule, setup));
     this.#setup = setup;
     this.#driver = driver;
@@ -115,7 +118,7 @@ export class Occurrences {
     const { name, catchUp } = this.#schedule;
     const now = Date.now();
     const planned = { ...note, plannedAt: now, nextAt: this.#next(now), skips: undefined };
-    if (this.#notes.get("schedulePause", name) || this.#hasRun(note, dueAt, now))
+    if (this.#pauses.since(name) !== undefined || this.#hasRun(note, dueAt, now))
       return void (await this.#note.swap(planned));
     const isMissed = !catchUp && (this.#next(now - MAX_LATENESS_MS) ?? Number.POSITIVE_INFINITY) > now;
     const [id] = isMissed ? [] : await this.#underWay(note.jobs ?? []);

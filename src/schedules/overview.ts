@@ -14,6 +14,7 @@ import { belongsHere, checkedSchedule, inSchedule, jobQueueOf, namedConnection }
 import { inWords, machineZone, timesOf } from "./expression.js";
 import { otherKeeper } from "./keeper.js";
 import { Occurrences } from "./occurrences.js";
+import { SchedulePauses } from "./pauses.js";
 import {
   type Definition,
   definitionOf,
@@ -99,7 +100,7 @@ async function readOne(
   // If no run has planned this version of the schedule, count from when it was saved, so that it can become overdue.
   const savedAt = statSync(settings.configPath, { throwIfNoEntry: false })?.mtimeMs ?? now;
   const nextAt = plan ? (plan.adding?.dueAt ?? plan.nextAt) : next(Math.min(savedAt, now));
-  const pausedAt = notes.get("schedulePause", name)?.since;
+  const pausedAt = new SchedulePauses(notes).since(name);
   const job = note?.jobs?.at(-1);
   const isSkipping = pausedAt === undefined && (note?.skippedAt ?? 0) > (job?.addedAt ?? 0);
   const chain =
@@ -127,7 +128,8 @@ export async function runSchedule(connection: Connection, name: string): Promise
 export async function setPaused(connection: Connection, name: string, isPaused: boolean): Promise<boolean> {
   checkName(connection, name, "Nothing was changed.");
   const notes = await Notes.read(await connection.driver());
-  if (isPaused === (notes.get("schedulePause", name) !== undefined)) return false;
+  const pauses = new SchedulePauses(notes);
+  if (isPaused === (pauses.since(name) !== undefined)) return false;
   const now = Date.now();
   if (isPaused) {
     const elsewhere = await servedElsewhere(connection, name);
@@ -137,7 +139,7 @@ export async function setPaused(connection: Connection, name: string, isPaused: 
     const note = scheduleNote(notes, name);
     if ((note.value?.nextAt ?? now) < now) await note.update((due) => due && withoutPast(due, now));
   }
-  await notes.update("schedulePause", name, () => (isPaused ? { since: now } : undefined));
+  await (isPaused ? pauses.pause(name, now) : pauses.resume(name));
   return true;
 }
 
