@@ -4,7 +4,7 @@
 import { hostname } from "node:os";
 import type { ScheduleSettings } from "../config/schedules.js";
 import type { Settings } from "../config/settings.js";
-import type { AddedJob } from "../jobs/add/added-job.js";
+import { type AddedJob, markIfRemoved } from "../jobs/add/added-job.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
 import { type Note, noteOf } from "../model/note.js";
 import { LastRuns } from "../state/last-runs.js";
@@ -151,4 +151,13 @@ export function signed(note: ScheduleNote, own: Definition, now: number): Schedu
 export function dissenters(note: ScheduleNote, own: Definition, now: number): Definition[] {
   const { homes = [] } = isOlder(note, own) ? signed(note, own, now) : note;
   return homes.filter(({ digest, seenAt }) => digest !== note.digest && Math.abs(now - seenAt) < GONE_AFTER_MS);
+}
+
+/** Records that these jobs were removed, so that no schedule waits for them to finish. */
+export async function markScheduledJobsRemoved(notes: Notes, ids: readonly string[]): Promise<void> {
+  for (const name of notes.keys(SCHEDULE_NOTE)) {
+    const stored = scheduleNote(notes, name);
+    if (stored.value?.jobs?.some(({ id }) => ids.includes(id)))
+      await stored.update((note) => note && { ...note, jobs: note.jobs?.map((job) => markIfRemoved(job, ids)) });
+  }
 }

@@ -40,3 +40,7 @@ export function newKey(purpose: string): string {
 export function addedIdOf(job: JobRecord): string | undefined {
   return job.scheduledBy !== undefined || isNotice(job) ? (job.chain?.before[0]?.id ?? job.id) : undefined;
 }
+
+export function markIfRemoved(job: AddedJob, removedIds: readonly string[]): AddedJob {
+  return removedIds.includes(job.id) ? { ...job, isRemoved: true } : job;
+}

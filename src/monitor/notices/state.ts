@@ -5,10 +5,11 @@
 import { addressKey, typedAddresses } from "../../codec/address/keys.js";
 import { notifyWhen } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
-import type { AddedJob } from "../../jobs/add/added-job.js";
+import { type AddedJob, markIfRemoved } from "../../jobs/add/added-job.js";
 import { failedAsLoop, hasRawHeader, mailboxesIn } from "../../mail/index.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import { isNotice, type JobRecord } from "../../model/job.js";
+import type { Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { Changes, OpenProblem } from "./problems.js";
@@ -98,4 +99,12 @@ export function withNews(news: News = {}, verdicts: readonly Verdict[], at: numb
     else moreDone++;
   }
   return { failed, done, moreFailed, moreDone };
+}
+
+/** Records that these jobs were removed, so that no notice waits for them to finish. */
+export async function markNoticesRemoved(notes: Notes, ids: readonly string[]): Promise<void> {
+  for (const channel of notes.keys(NOTICE_NOTE))
+    await notes
+      .named<NoticeNote>(NOTICE_NOTE + channel)
+      .update((note) => note && { ...note, last: note.last && markIfRemoved(note.last, ids) });
 }
