@@ -19,8 +19,8 @@ export function stableLauncher(): Launcher {
   return { node: stablePath(node, "node", process.argv0), jobq: stablePath(jobq, "jobq", process.argv[1]) };
 }
 
-/** Which of the two is not the one that is running now, if any. */
-export function otherThanThis(launcher: Launcher): keyof Launcher | undefined {
+/** Names the part of the launcher, jobq or Node, that differs from the one that is running now. */
+export function partThatDiffers(launcher: Launcher): keyof Launcher | undefined {
   const real = realLauncher();
   return (["jobq", "node"] as const).find((part) => !leadsTo(launcher[part], real[part]));
 }

@@ -14,7 +14,10 @@ const KEEP_WATCHING = ["--watch", "--unless-running"];
 const MINUTES = [2, 3, 4, 5, 6, 10, 12, 15, 20, 30];
 const HOURS = [2, 3, 4, 6, 8, 12];
 
-/** Cron schedules by interval. A step restarts each hour or day, so only a step that divides it runs evenly. */
+/**
+ * The cron expression for each interval. A step restarts each hour or day, so only a step that divides that period runs
+ * evenly.
+ */
 const SCHEDULES = new Map<number, string>([
   [MINUTE, "* * * * *"],
   ...MINUTES.map((step): [number, string] => [step * MINUTE, `*/${step} * * * *`]),

@@ -46,7 +46,7 @@ export class WatchLock {
     }
   }
 
-  /** Shows that this process is alive, and calls `missing` at each check that finds the lock not to be its own. */
+  /** Shows that this process is alive. Calls `missing` at each check that finds that this process has lost the lock. */
   keep(missing: () => void): void {
     this.#timer = setInterval(() => {
       try {

@@ -23,7 +23,7 @@ export interface AccountStatus {
   waiting?: number;
 }
 
-/** The default account comes first. One that does not exist is here while mail waits for it. */
+/** The default account comes first. An account that does not exist is listed while mail waits for it. */
 export async function readAccountStatus({ tasks }: MailConnection, scope: Scope): Promise<AccountStatus[]> {
   const { accounts } = tasks;
   const rows = new Map(accounts.all.toReversed().map((account) => [account.name, accountStatusOf(account)]));
@@ -44,7 +44,7 @@ export async function readAccountStatus({ tasks }: MailConnection, scope: Scope)
     : statuses;
 }
 
-/** Whether a report should mention the account: a home that has only an ordinary default account needs no word of it. */
+/** Whether a report should mention the account. A home with only a working default account needs no mention of it. */
 export function isNotable({ name, saveTo, waiting }: AccountStatus, all: readonly AccountStatus[]): boolean {
   return saveTo !== undefined || (all.length > 1 && (name !== DEFAULT_ACCOUNT || waiting !== 0 || !all[0]?.fault));
 }

@@ -4,9 +4,9 @@ import { type Delivery, type DeliveryState, wentOut } from "../model/history.js"
 /** Someone who was put in the place of a corrected address. */
 export interface Successor {
   readonly address: string;
-  /** Undefined if `all` does not have them. */
+  /** Undefined if the mail has no delivery for this address. */
   readonly state?: DeliveryState;
-  /** They had the mail before the correction, so nothing went because of it. */
+  /** This person already had the mail before the correction, so the correction sent nothing. */
   readonly hadIt: boolean;
 }
 

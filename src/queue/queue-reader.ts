@@ -268,7 +268,7 @@ export class QueueReader {
     return holdsOn(this.connection, job);
   }
 
-  /** What is amiss, the gravest first. Empty when there is nothing to say. */
+  /** What needs attention, with the most severe first. */
   async health(query: StatusQuery = {}): Promise<HealthCondition[]> {
     return (await this.status(query)).health;
   }

@@ -63,7 +63,7 @@ export class Tasks implements TasksWithMail {
       variables,
     });
 
-    // Once keeping is turned off, what is still kept goes with its history.
+    // After `keepMail` is turned off, the mail that is still kept expires with its history.
     this.keptMail = new KeptMail(home, settings.keepMail ?? settings.keepHistory);
     this.accounts = new MailAccounts({
       ...setup(EMAIL_TASK),

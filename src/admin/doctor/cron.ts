@@ -5,7 +5,7 @@ import { constants, existsSync, lstatSync, readlinkSync, statSync } from "node:f
 import { dirname, resolve } from "node:path";
 import { type ChosenQueue, suggest } from "../../config/chosen-queue.js";
 import { readCrontab } from "../../cron/crontab.js";
-import { type Launcher, otherThanThis } from "../../cron/launcher.js";
+import { type Launcher, partThatDiffers } from "../../cron/launcher.js";
 import { intervalOf, isLineOf, isWatchLine, logOf, partsOf } from "../../cron/line.js";
 import { WatchLock } from "../../cron/watch-lock.js";
 import { notRunning } from "../../monitor/status/health/runs.js";
@@ -26,7 +26,7 @@ export interface Crontab {
   readonly finding: Finding;
   /** This queue's line. */
   readonly line?: string;
-  /** How long runs may stay away, going by that line. */
+  /** The longest gap between two runs that is normal for that line. */
   readonly silence: number;
 }
 
@@ -81,7 +81,7 @@ function checkLine(line: string, chosen: ChosenQueue): Finding {
   const cure = `Run: ${reinstall}`;
   if (!launcher)
     return { check, state: "warning", detail: "the line was changed, and may start another copy of jobq", cure };
-  const other = otherThanThis(launcher);
+  const other = partThatDiffers(launcher);
   if (other === "jobq")
     return { check, state: "failed", detail: `the line starts another copy of jobq, ${launcher.jobq}`, cure };
   if (other === "node")

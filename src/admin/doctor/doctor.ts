@@ -105,7 +105,10 @@ function checkSettings(
   return { check, state: "ok", detail: files.length > 0 ? `read ${files.join(" and ")}` : `the defaults, in ${home}` };
 }
 
-/** A variable that looks like a setting and is none does nothing. Only a warning, since a task may be given it. */
+/**
+ * Finds variables that look like misspelt settings. This is only a warning, because the variable may be meant for a
+ * task.
+ */
 function* checkNames({ settings, tasks }: MailConnection): Generator<Finding> {
   const [, ...named] = tasks.accounts.all;
   for (const { envFile, variables = {} } of [{ envFile: settings.envPath, variables: settings.saved }, ...named]) {
@@ -148,7 +151,7 @@ export function checkEnvironment({ saved, variables, envPath, connections }: Set
   return { check, state: "ok", detail: "no setting is in this shell alone" };
 }
 
-/** Health has named the schedules that are amiss. */
+/** Schedules with a problem are left out, because the queue's health has reported them. */
 async function* checkSchedules(connection: MailConnection, { health }: Status): AsyncGenerator<Finding> {
   if (connection.settings.schedules.size === 0) return;
   for (const schedule of await readSchedules(connection))

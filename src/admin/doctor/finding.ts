@@ -27,7 +27,7 @@ export function failure(check: string, error: unknown): Finding {
 
 const STATES = { problem: "failed", warning: "warning", info: "ok" } as const;
 
-/** A conflict fails the doctor too, since nobody can intend one and it never passes by itself. */
+/** A file conflict fails the doctor too, because nobody can intend a conflict and it never ends by itself. */
 export function findingOf(condition: Draft): Finding {
   const { code, severity, schedule, cure } = condition;
   const detail = inOneLine(condition);

@@ -11,8 +11,8 @@ import { hasRights } from "../../util/files.js";
 import { plural, shellWord } from "../../util/text.js";
 import { type Finding, failure, findingOf, isOpenToAll } from "./finding.js";
 
-/** The conditions that other checks present, since those also work when the queue cannot be read or know more. */
-const CHECKED_APART: readonly HealthCode[] = ["setting-wrong", "not-running", "mail-saved", "bounces-unread"];
+/** Other checks report these conditions, because those checks know more, or also work when the queue cannot be read. */
+const CHECKED_ELSEWHERE: readonly HealthCode[] = ["setting-wrong", "not-running", "mail-saved", "bounces-unread"];
 
 const { R_OK, W_OK, X_OK } = constants;
 
@@ -29,7 +29,7 @@ export async function checkQueue(
     const status = await readStatus(connection, {}, silence);
     const jobs = status.counts.flatMap((count) => JOB_STATES.map((state) => count[state])).reduce((a, b) => a + b);
     const detail = `${plural(jobs, "job")} in ${file ?? `the connection "${name}" (${driver})`}`;
-    const health = status.health.filter(({ code }) => !CHECKED_APART.includes(code));
+    const health = status.health.filter(({ code }) => !CHECKED_ELSEWHERE.includes(code));
     const findings = [...permissions, ...health.map(findingOf), ...(await checkLedger(connection, status, chosen))];
     return { status, findings: [{ check: "queue", state: "ok", detail }, ...findings] };
   } catch (error) {
@@ -37,7 +37,7 @@ export async function checkQueue(
   }
 }
 
-/** Running a queue takes more rights than reading it, so these are checked even when the read succeeded. */
+/** Running a queue needs more permissions than reading it, so these are checked even when the read succeeded. */
 function checkPermissions(named: string): Finding {
   const check = "permissions";
   const path = existsSync(named) ? realpathSync(named) : named;

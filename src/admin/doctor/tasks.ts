@@ -43,7 +43,7 @@ async function* checkMail(connection: MailConnection, status: Status | undefined
   if (status) yield* checkLoops(connection);
 }
 
-/** A loop through another mail server cannot be asked about, so its evidence is the mail that it has failed. */
+/** jobq cannot test for a loop through another mail server, so it looks for mail that has failed as a loop. */
 async function* checkLoops(connection: MailConnection): AsyncGenerator<Finding> {
   const looped: string[] = [];
   const query = { task: EMAIL_TASK, state: "failed", skipAttachments: true } as const;

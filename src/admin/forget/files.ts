@@ -42,7 +42,7 @@ export function forgetKeptMail(
       : file.pieces.some((piece) => (typeof piece === "string" ? isInText(piece) : isInPart(piece.sha256)));
     if (isMentioned || person.isIn(file.bounceTo)) result.mentioning.push(path);
   }
-  // The parts go first, since only their mails say whose they are.
+  // Delete the parts first, because only a mail's file says which parts belong to it.
   const parts = [...theirParts].filter((digest) => !otherParts.has(digest)).map((digest) => kept.partPath(digest));
   if (!dryRun) for (const path of [...parts, ...theirs]) rmSync(path, { force: true });
   return { ...result, deleted: theirs.length };
@@ -58,7 +58,9 @@ function partsOf(file: KeptFile | undefined): string[] {
   return file?.pieces.flatMap((piece) => (typeof piece === "string" ? [] : piece.sha256)) ?? [];
 }
 
-/** Writes over the address in place, so that a running job and a reader keep their offsets. Returns in how many files. */
+/**
+ * Overwrites the address in place, so that a running job and a reader keep their offsets. Returns the number of files.
+ */
 export function forgetInLogs(home: string, person: Person, dryRun: boolean): number {
   const folder = logFolderOf(home);
   const entries = unlessMissing(() => readdirSync(folder, { recursive: true, withFileTypes: true })) ?? [];

@@ -17,7 +17,7 @@ import { UsageError, unlessThrows } from "../../util/errors.js";
 import { forgetInLogs, forgetKeptMail } from "./files.js";
 import { Person } from "./person.js";
 import { forgetRemovedCopies } from "./removed-copies.js";
-import { isTheirs, mentions, without } from "./stored-job.js";
+import { isOnlyFor, mentions, withoutPerson } from "./stored-job.js";
 
 export type ForgetOptions = InQueue & DryRun;
 
@@ -81,7 +81,7 @@ export async function forget(connection: MailConnection, typed: string, options:
     forgetKeptMail(connection.tasks.keptMail, person, dryRun),
   );
   const logFiles = withStorageErrors(home, () => forgetInLogs(home, person, dryRun));
-  // Last, since it may need room on the disk that is not there.
+  // Purge last, because it may need more room than the disk has.
   if (!dryRun) await driver.purge();
   const unreached = [
     ...(reachedWaiting ? [] : [`the jobs that wait in ${connection.config.driver}, which will still run`]),
@@ -114,11 +114,11 @@ async function forgetInQueue(
     if (!own && !isInKey && !mentions(job, person)) continue;
     const leave = (why: string): void => void result.left.push({ id, why });
     if (state === "running") leave(RUNNING);
-    else if (isTheirs(job, deliveries, person)) alone.push({ id, key, queue: job.queue });
-    // Only the job's record keeps such a person from getting the mail twice.
+    else if (isOnlyFor(job, deliveries, person)) alone.push({ id, key, queue: job.queue });
+    // The alias still includes this person, so only the job's record keeps them from getting the mail twice.
     else if (own?.alias && isRecipient(own)) leave(`it is for others too, by the alias ${own.alias}`);
     else {
-      const edited = without(job, person);
+      const edited = withoutPerson(job, person);
       if (JSON.stringify(edited) !== JSON.stringify(job)) shared.push(id);
       if (isInKey || mentions(edited, person)) leave(SHARED);
     }
@@ -136,7 +136,7 @@ async function forgetInQueue(
     ids = unknown.length > 0 ? ids.filter((id) => !unknown.includes(id)) : [];
   }
   for (const id of shared) {
-    const swapped = dryRun || (await swapJob(scope, id, (job) => without(job, person)));
+    const swapped = dryRun || (await swapJob(scope, id, (job) => withoutPerson(job, person)));
     if (swapped === "running") result.left.push({ id, why: RUNNING });
     else if (swapped !== "gone") result.edited.push(id);
   }

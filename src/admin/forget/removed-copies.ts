@@ -11,9 +11,9 @@ import type { InQueue } from "../../jobs/find/find.js";
 import { type JobRecord, keyOf } from "../../model/job.js";
 import { isJobqError, messageOf, unlessThrows } from "../../util/errors.js";
 import type { Person } from "./person.js";
-import { isTheirs, mentions, without } from "./stored-job.js";
+import { isOnlyFor, mentions, withoutPerson } from "./stored-job.js";
 
-/** Gives how many copies were deleted or lost the address, and the places that could not be cleaned. */
+/** Returns how many copies were deleted or edited, and the places that could not be cleaned. */
 export async function forgetRemovedCopies(
   connection: Connection,
   person: Person,
@@ -36,7 +36,7 @@ export async function forgetRemovedCopies(
   return { changed, unreached };
 }
 
-/** These jobs are out of the queue already, so one that cannot do without the address is deleted. */
+/** These jobs have already left the queue, so a job that is useless without the address is deleted. */
 async function forgetIn(connection: Connection, person: Person, { queue, dryRun }: InQueue & DryRun): Promise<number> {
   const { driver, queues } = await connection.scope(queue);
   const amend = (job: JobRecord): JobRecord | undefined => {
@@ -44,8 +44,8 @@ async function forgetIn(connection: Connection, person: Person, { queue, dryRun 
     const own = deliveries.find((delivery) => person.is(delivery));
     const isInKey = (own !== undefined || deliveries.length === 0) && person.isInKey(keyOf(job));
     if (queues?.includes(job.queue) === false || !(own || isInKey || mentions(job, person))) return job;
-    if (isInKey || own?.alias || isTheirs(job, deliveries, person)) return undefined;
-    const edited = without(job, person);
+    if (isInKey || own?.alias || isOnlyFor(job, deliveries, person)) return undefined;
+    const edited = withoutPerson(job, person);
     return mentions(edited, person) ? undefined : edited;
   };
   const changed = (await driver.removedJobs()).filter((job) => amend(job) !== job);

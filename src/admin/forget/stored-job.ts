@@ -1,4 +1,4 @@
-// Where a person stands in one job, and the job without them.
+// Whether a job is for one person alone or only mentions them, and the job without that person.
 import { mailboxesIn, withRecipientsReplaced } from "../../mail/index.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import { type Delivery, wentOut } from "../../model/history.js";
@@ -6,8 +6,11 @@ import { type JobRecord, withEvent } from "../../model/job.js";
 import { unlessThrows } from "../../util/errors.js";
 import type { Person } from "./person.js";
 
-/** A mailing's mail belongs to its To, so its cc and bcc go with it, unless someone has it already. */
-export function isTheirs(job: JobRecord, deliveries: readonly Delivery[], person: Person): boolean {
+/**
+ * Whether the whole job can be removed. A mailing's mail that nobody has yet is removed with its To, despite any cc and
+ * bcc.
+ */
+export function isOnlyFor(job: JobRecord, deliveries: readonly Delivery[], person: Person): boolean {
   const isUnsentMailing = job.mailing !== undefined && !deliveries.some(wentOut);
   const addressees = deliveries.filter(({ copy }) => !copy);
   return (
@@ -15,7 +18,10 @@ export function isTheirs(job: JobRecord, deliveries: readonly Delivery[], person
   );
 }
 
-/** Those who had the mail before an edit took them off it are on record, and are no longer sent anything. */
+/**
+ * Whether only this person is still addressed. Recipients whom an edit removed stay on record, but are sent nothing
+ * more.
+ */
 function isLastAddressee({ taskName, data }: JobRecord, person: Person): boolean {
   const [first, second] = isMailTask(taskName) ? mailboxesIn(data) : [];
   return first !== undefined && !second && person.is(first);
@@ -26,7 +32,7 @@ export function mentions({ data, ...job }: JobRecord, person: Person): boolean {
 }
 
 /** A mail's body and a task's data are left as they are: changing them would change what the job does. */
-export function without(job: JobRecord, person: Person): JobRecord {
+export function withoutPerson(job: JobRecord, person: Person): JobRecord {
   const { errors, timeline, output, postponed, progress } = job;
   const record = person.takenOutOf({ errors, timeline, output, postponed });
   if (!isMailTask(job.taskName)) return { ...job, ...record };

@@ -1,5 +1,5 @@
-// Waits are stored as times, so those that jobq set while the clock was fast would outlast the correction by the whole
-// error. A last run that is dated in the future shows the correction, and the next run ends those waits.
+// Repairs waits after the clock was set back. Waits are stored as times, so a wait that began while the clock was fast
+// would last too long. A last run that is dated in the future shows that the clock was corrected.
 
 import { CLOCK_TOLERANCE, hasMisdatedBackoff } from "../../model/clock.js";
 import { LastRuns } from "../../state/last-runs.js";
@@ -48,14 +48,16 @@ export class ClockWatch implements Service {
     this.#checkedAt = now;
   }
 
-  /** Ends backoffs that began in the future, and waits for a hold or a rate limit. A job's own time stands. */
+  /**
+   * Ends the backoffs that began in the future, and the waits for a hold or a rate limit. A job's own delay is kept.
+   */
   async #endWaits(now: number): Promise<void> {
     const { driver, queues } = this.#run;
     const due: string[] = [];
     const notYetDue: string[] = [];
     for await (const { job } of driver.list({ queues, states: ["delayed"], skipAttachments: true })) {
       const { availableAt = 0, retryAt = 0 } = job;
-      // A put-back does not record when it was set. If it ends too soon, the job is only put back again.
+      // A job that was put back does not record when. If its wait ends too soon, the job is simply put back again.
       const wasPutBack = job.postponed !== undefined || job.attempts === 0;
       if (retryAt > Math.max(availableAt, now) && (wasPutBack || hasMisdatedBackoff(job, now)))
         (availableAt > now ? notYetDue : due).push(job.id);

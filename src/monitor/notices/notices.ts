@@ -1,4 +1,4 @@
-// A run's part in the notices. While there is nothing to tell, it loads no code to tell it with.
+// Records news, and decides whether a notice is due. The code that writes a notice is loaded only when one is due.
 
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Setup } from "../../schedules/definition.js";
@@ -28,7 +28,10 @@ export interface NoticeRound {
   readonly health?: readonly HealthCondition[];
 }
 
-/** Call this before the verdicts are stored, so that no crash leaves a failure untold. Undefined if there is no news. */
+/**
+ * Call this before the verdicts are stored, so that a crash cannot leave a failure unreported. Undefined if there is no
+ * news.
+ */
 export function noteNews(
   { settings }: Setup,
   driver: CompleteDriver,

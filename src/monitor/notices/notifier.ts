@@ -19,7 +19,10 @@ import { changesIn } from "./problems.js";
 import { DETAILS, mailData, noticeText, type Report, reportOf } from "./report.js";
 import { type Channel, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from "./state.js";
 
-/** A failure is noted before it is stored. A job that is not failed after this long was retried or removed. */
+/**
+ * A failure is recorded as news before the job is stored as failed. If the job is not failed after this long, someone
+ * retried or removed it.
+ */
 const TIME_TO_STORE = 2 * MINUTE;
 
 export interface NotifierPlan {
@@ -33,12 +36,14 @@ export interface NotifierPlan {
   readonly health?: readonly HealthCondition[];
 }
 
-/** Returns whether it added a job. If another run gets in between, the news is left to that run or the next. */
+/**
+ * Returns whether it added a job. If another run changes the news meanwhile, that run or the next one adds the notice.
+ */
 export async function addNotice(plan: NotifierPlan): Promise<boolean> {
-  if (!plan.note.value?.adding) await announce(plan);
+  if (!plan.note.value?.adding) await planNotice(plan);
   const adding = plan.note.value?.adding;
   if (!adding) return false;
-  const result = await store(plan, adding);
+  const result = await pushNotice(plan, adding);
   const last = result && { id: result.id, queue: plan.queue, addedAt: Date.now() };
   await plan.note.update((note) =>
     note?.adding?.key === adding.key ? { ...note, adding: undefined, last: last ?? note.last } : note,
@@ -47,7 +52,10 @@ export async function addNotice(plan: NotifierPlan): Promise<boolean> {
 }
 
 /** Undefined if nothing is left to tell. */
-async function store(plan: NotifierPlan, adding: NonNullable<NoticeNote["adding"]>): Promise<PushResult | undefined> {
+async function pushNotice(
+  plan: NotifierPlan,
+  adding: NonNullable<NoticeNote["adding"]>,
+): Promise<PushResult | undefined> {
   const failed = await storedAsFailed(plan.driver, adding.failed);
   let refusal: unknown;
   for (const detail of DETAILS) {
@@ -63,12 +71,12 @@ async function store(plan: NotifierPlan, adding: NonNullable<NoticeNote["adding"
   throw refusal;
 }
 
-async function announce(plan: NotifierPlan): Promise<void> {
+async function planNotice(plan: NotifierPlan): Promise<void> {
   const { note, driver, health } = plan;
   const before = note.value ?? {};
   const { begun = [], ended = [], open = before.open } = health ? changesIn(before.open, health) : {};
   const changes = begun.length + ended.length;
-  // A problem has had to last already, so it does not wait for the interval.
+  // A problem is reported only once it has lasted, so its notice does not also wait for the interval.
   if (await isTooSoon(plan, changes > 0 ? 0 : NOTICE_INTERVAL)) return;
   const { failed: noted = [], ...others } = before.news ?? {};
   const stored = new Set((await storedAsFailed(driver, noted)).map(({ id }) => id));

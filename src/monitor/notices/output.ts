@@ -17,7 +17,9 @@ import { printable, TerminalText } from "../../util/text.js";
 import type { Verdict } from "../../worker/verdict.js";
 import { mailData } from "./report.js";
 
-/** How much of the output's start a mail holds. A broker may take only a smaller one. */
+/**
+ * How many bytes from the start of the output a mail holds. The smaller size is for a broker that refuses the larger.
+ */
 const SIZES_IN_BYTES = [1_000_000, 20_000];
 
 /** Call this before the verdict is stored. The mail's key keeps a second call from adding it again. */

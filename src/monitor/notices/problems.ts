@@ -4,10 +4,10 @@ import type { HealthCode, HealthCondition } from "../status/health/condition.js"
 
 const PROBLEM_LASTS_MS = 15 * MINUTE;
 const REFUSAL_LASTS_MS = HOUR;
-/** Every run reads the notes often, so further conditions wait for a place. */
+/** At most this many problems are tracked, because every run reads the list often. */
 const MAX_OPEN = 50;
 /** There can be many of these about one task, and only the reason tells them apart. */
-const TOLD_BY_REASON: readonly HealthCode[] = ["setting-wrong", "mail-needs-setting"];
+const IDENTIFIED_BY_REASON: readonly HealthCode[] = ["setting-wrong", "mail-needs-setting"];
 
 /** A condition that will be reported if it lasts, or that has been. */
 export interface OpenProblem extends Pick<HealthCondition, "code" | "summary"> {
@@ -24,7 +24,10 @@ export interface Changes {
   readonly ended?: readonly OpenProblem[];
 }
 
-/** Takes in the present health. A problem that has been reported stays open until its end has been too. */
+/**
+ * The open problems, updated from the present health. A reported problem stays open until its end has been reported
+ * too.
+ */
 export function stillOpen(open: readonly OpenProblem[] = [], health: readonly HealthCondition[]): OpenProblem[] {
   const problems = new Map(open.filter(({ isTold }) => isTold).map((problem) => [problem.id, problem]));
   for (const [id, { code, summary, since = Infinity }] of reportable(health)) {
@@ -34,7 +37,7 @@ export function stillOpen(open: readonly OpenProblem[] = [], health: readonly He
   return [...problems.values()].slice(0, MAX_OPEN);
 }
 
-/** What there is to report, and what is open once it has been. */
+/** The problems whose beginning or end is due to be reported, and those that are still open afterwards. */
 export function changesIn(
   open: readonly OpenProblem[] = [],
   health: readonly HealthCondition[],
@@ -57,15 +60,17 @@ export function changesIn(
   return { begun, ended, open: left };
 }
 
-/** By an id that stays the same while a condition lasts, however its words change. */
+/** The conditions that a notice can report, by an id that stays the same even when the wording changes. */
 function reportable(health: readonly HealthCondition[]): Map<string, HealthCondition> {
   const idOf = ({ code, task, schedule, queue, reason }: HealthCondition): string =>
-    `${code} ${TOLD_BY_REASON.includes(code) ? reason : (task ?? schedule ?? queue ?? "")}`;
+    `${code} ${IDENTIFIED_BY_REASON.includes(code) ? reason : (task ?? schedule ?? queue ?? "")}`;
   const conditions = health.filter((condition) => reportedAfter(condition) !== undefined);
   return new Map(conditions.map((condition) => [idOf(condition), condition]));
 }
 
-/** Only a run adds notices, so none can say that nothing is running the queue. */
+/**
+ * How long a condition must last to be reported. Only a run adds notices, so no notice can say that runs have stopped.
+ */
 function reportedAfter({ code, severity }: HealthCondition): number | undefined {
   if (code === "mail-refused") return REFUSAL_LASTS_MS;
   return severity === "problem" && code !== "not-running" ? PROBLEM_LASTS_MS : undefined;

@@ -27,7 +27,7 @@ const MAX_JOBS_NAMED = 100;
 const MAX_JOBS_WITH_OUTPUT = 5;
 const MAX_NOTED_OUTPUT_LENGTH = 1000;
 
-/** `at` is when it was noted. Of a failed job no more is kept here, since the job itself is still stored. */
+/** `at` is when the job became news. Nothing more is kept of a failed job, because the job itself is still stored. */
 export interface NotedJob {
   readonly id: string;
   readonly queue: string;
@@ -63,7 +63,10 @@ export function channelsOf({ notify }: Settings): Channel[] {
   return [...(notify?.to ? (["mail"] as const) : []), ...(notify?.command ? (["command"] as const) : [])];
 }
 
-/** The command hears that a notice could not be mailed. Any other word of a notice could cause notices without end. */
+/**
+ * A notice's own job is not news, or notices would never end. The exception: the command is told that a mailed notice
+ * failed.
+ */
 export function isNews(verdict: Verdict, channel: Channel, settings: Settings): boolean {
   const { result, job } = verdict;
   if (!isWorthTelling(verdict, channel, settings)) return false;
@@ -71,7 +74,9 @@ export function isNews(verdict: Verdict, channel: Channel, settings: Settings): 
   return result === "failed" && channel === "command" && isMailTask(job.taskName);
 }
 
-/** Whether the listener took this notice, and a notice about it would meet the same fate. Another home's is news. */
+/**
+ * Whether this is one of this home's own notices that came back through the listener. Another home's notice is news.
+ */
 function isCopyOfNotice(job: JobRecord, { notify }: Settings): boolean {
   if (!isMailTask(job.taskName) || !hasRawHeader(job.data, NOTICE_HEADER)) return false;
   const own = notify?.to?.flatMap(typedAddresses) ?? [];

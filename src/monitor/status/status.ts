@@ -27,9 +27,13 @@ import { findStranded, type Stranded } from "./stranded.js";
 import { firstTryAt, readWaiting } from "./waiting.js";
 
 const DEFAULT_MAX_AGE = "15m";
-/** Unless `maxAge` is given, health says after this long that runs have stopped. It allows for a run every five minutes. */
+/**
+ * Without `maxAge`, runs count as stopped after this long. It leaves room for a cron line that runs every five minutes.
+ */
 const USUAL_SILENCE_MS = 6 * MINUTE;
-/** A job that has run this long did start. A relay that has taken no mail in this time does not answer. */
+/**
+ * A job that has run this long counts as started, and a relay that has accepted no mail in this time counts as silent.
+ */
 const LONG_ATTEMPT_MS = 30 * SECOND;
 
 export interface StatusQuery {
@@ -46,7 +50,7 @@ export interface Status extends Conditions {
   rateWaits: RateWait[];
   /** Whether any mail account has a relay to send through. */
   sendsMail: boolean;
-  /** What is amiss, the gravest first. */
+  /** What needs attention, with the most severe first. */
   health: HealthCondition[];
   /** One line for each condition that fails the check. */
   problems: string[];
@@ -74,7 +78,7 @@ export interface Retries {
 
 type Finished = Pick<HistoryEntry, "id" | "finishedAt" | "errors"> & { state: "done" | "failed" };
 
-/** `silence` is how long runs may stay away, for a caller that knows how often they come. */
+/** `silence` is the longest gap between two runs that is still normal. A caller that has read the crontab knows it. */
 export async function readStatus(
   connection: MailConnection,
   query: StatusQuery = {},

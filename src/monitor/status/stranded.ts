@@ -9,13 +9,16 @@ import { MINUTE } from "../../util/duration.js";
 import { isJobqError } from "../../util/errors.js";
 import { plural, shellWord } from "../../util/text.js";
 
-/** This home's waiting jobs in a queue that no run takes. Jobs of other programs are left out where they can be told apart. */
+/**
+ * This home's waiting jobs in a queue that no run takes. Other programs' jobs are left out where jobq can recognise
+ * them.
+ */
 export interface Stranded extends QueueCount {
   /** When a run last took the queue, if one ever did. */
   lastRunAt?: number;
 }
 
-/** A queue that was run within this time is taken to have a run. */
+/** A queue that was run within this time is not stranded. */
 const USUAL_SILENCE = 15 * MINUTE;
 /** An application's own queue can be very long, so only its front is searched. */
 const MAX_JOBS_READ = 1000;
@@ -57,7 +60,7 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
   const driver = await connection.driver();
   const isOwn = (task: string): boolean => connection.tasks.find(task) !== undefined;
   const countAll = async (): Promise<QueueCount | undefined> => (await driver.count([queue]))[0];
-  // A broker lists only the jobs in its ledger. Those are stranded whoever is to run them, since only jobq can send them.
+  // A broker lists only the jobs in its ledger. Only jobq can send those on, so other programs' jobs count too.
   const listsLedger = !connection.capabilities.listsWaitingJobs;
   const whole = tasks?.some(isOwn) && (await countAll().catch(ignoreUnusable));
   if (whole) return whole;
@@ -76,7 +79,7 @@ async function countOwnJobs(connection: Connection, { queue, tasks }: FoundQueue
   return count;
 }
 
-/** A queue may have been deleted since it was noted, and a key may only look like a queue's. */
+/** A queue may have been deleted since it was recorded, and a Redis key may only look like the key of a queue. */
 function ignoreUnusable(error: unknown): undefined {
   if (!isJobqError(error, "SETTINGS") && !isJobqError(error, "USAGE")) throw error;
 }

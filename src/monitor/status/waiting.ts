@@ -26,10 +26,10 @@ export interface Retrying {
 
 export interface Waiting {
   readonly queues: QueueWait[];
-  /** Only those that keep a job waiting, since a note can outlive its jobs. */
+  /** Only the holds that keep a job waiting, because a hold can stay stored after its jobs are gone. */
   readonly holds: Map<Outage, HeldJobs>;
   readonly rateWaits: Map<RateWait, number>;
-  /** Mail that an outage does not explain, and the jobs of other tasks. */
+  /** The jobs that wait to be tried again. Mail that waits for an outage is left out. */
   readonly retrying: Map<"mail" | "other", Retrying>;
   /** By address: how many of the mails at the front of a long queue are for that recipient alone. */
   readonly soleRecipients: Map<string, number>;
@@ -44,23 +44,23 @@ export interface QueueWait extends Conditions {
 }
 
 export interface HeldJobs {
-  /** Since when the longest-waiting has been due. */
+  /** Since when the longest-waiting of these jobs has been due. */
   readonly since: number;
-  /** When the oldest could first have run. Unlike `since`, no `retry` or `flush` moves this. */
+  /** When the oldest job could first have run. Unlike `since`, this is not changed by `retry` or `flush`. */
   readonly availableAt: number;
 }
 
 /** The longest waits are at the front of a queue, so this many due jobs are enough to find them. */
-const FRONT = 500;
-/** So many mails for one person are more likely a script in a loop than something that they want. */
-export const FLOOD = 200;
+const MAX_JOBS_READ = 500;
+/** This many waiting mails for one person suggest a script that is stuck in a loop. */
+export const FLOOD_THRESHOLD = 200;
 
-/** A wait counts as long, and a rate limit as having been in the way, by `maxAge`. */
+/** A wait is long once it exceeds `maxAge`. A rate limit explains a wait if the limit was reached within `maxAge`. */
 export async function readWaiting(connection: MailConnection, counts: QueueCount[], maxAge: number): Promise<Waiting> {
   const driver = await connection.driver();
   const { listsWaitingJobs } = connection.capabilities;
   const reader = new WaitReader(connection.tasks, await Notes.read(driver), Date.now() - maxAge);
-  // Only a broker notes when it first sent to a queue, and on Redis asking would cost a scan.
+  // Only a broker records when it first sent a job to a queue. On Redis, finding the queues would cost a scan.
   const found = listsWaitingJobs ? [] : await driver.findQueues();
   for (const count of counts) {
     const conditions = await readConditions({ driver, queues: [count.queue] });
@@ -68,7 +68,7 @@ export async function readWaiting(connection: MailConnection, counts: QueueCount
     const unrunSince = runsHaveStopped(conditions, maxAge) ? (conditions.lastRunAt ?? firstSentAt ?? 0) : Infinity;
     const idleSince = Math.min(unrunSince, ...conditions.pauses.map(({ since }) => since));
     const waits = listsWaitingJobs ? await reader.fromJobs(driver, count) : reader.fromNotes(count);
-    // The count knows the oldest job of all, but not which obstacle is that job's.
+    // The count has the age of the oldest job, but does not say what that job waits for.
     const oldest = waitingSince(count, idleSince);
     const isExplained = [...waits].some(([cause, since]) => cause && (since < reader.cutoff || isPaced(cause)));
     const unexplainedSince = Math.min(waits.get(undefined) ?? Infinity, isExplained ? Infinity : oldest);
@@ -87,7 +87,10 @@ export function isPaced(cause: Outage | RateWait): boolean {
   return !("reason" in cause) && isBulkQueue(cause.queue);
 }
 
-/** For each obstacle in one queue, since when a job has waited for it. Undefined stands for none. */
+/**
+ * For each hold and rate limit in one queue, since when a job has waited for it. Undefined is for jobs that wait for
+ * neither.
+ */
 type Waits = Map<Outage | RateWait | undefined, number>;
 
 class WaitReader {
@@ -117,7 +120,7 @@ class WaitReader {
     let read = 0;
     for await (const { job, state } of this.#jobs(driver, queue)) {
       const isMail = isMailTask(job.taskName);
-      if (isMail && pending + delayed >= FLOOD && read++ < FRONT) this.#countRecipient(job);
+      if (isMail && pending + delayed >= FLOOD_THRESHOLD && read++ < MAX_JOBS_READ) this.#countRecipient(job);
       // A mail that was refused, and then given a later time, waits for that time.
       const triedSince = (job.availableAt ?? 0) > Date.now() ? undefined : firstTryAt(job, state);
       // A job's own delay is not waiting, and neither is a backoff. Another producer's delay shows only in `oldestDueAt`.
@@ -130,7 +133,8 @@ class WaitReader {
 
       const dueSince = Math.max(job.createdAt, dueAt(job), state === "pending" ? oldestDueAt : 0);
       const availableAt = Math.max(job.createdAt, job.availableAt ?? 0);
-      for (const hold of holds) this.#held(waits, hold, job.postponed?.since ?? refusedSince ?? dueSince, availableAt);
+      for (const hold of holds)
+        this.#addHold(waits, hold, job.postponed?.since ?? refusedSince ?? dueSince, availableAt);
       if (holds.length > 0 || !isDue || state === "running") continue;
 
       const task = routeOf(this.tasks, job);
@@ -140,25 +144,28 @@ class WaitReader {
         rateWaits.set(key, until > Date.now() || wasFull.has(key) ? { task: task.name, queue, until } : undefined);
       }
       const putBackAt = job.postponed?.cause === "refusal" ? undefined : job.postponed?.since;
-      this.#waits(waits, rateWaits.get(key), putBackAt ?? dueSince);
+      this.#addWait(waits, rateWaits.get(key), putBackAt ?? dueSince);
     }
     return waits;
   }
 
-  /** A broker cannot list its jobs. Nor can they be removed from it, so those that a note speaks of are still there. */
+  /**
+   * A broker cannot list its jobs. Nobody can remove them either, so the jobs that met a hold or a rate limit are still
+   * there.
+   */
   fromNotes({ queue, pending, delayed, running }: QueueCount): Waits {
     const waits: Waits = new Map();
     if (pending + delayed + running === 0) return waits;
-    for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) this.#held(waits, hold, hold.since, 0);
+    for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) this.#addHold(waits, hold, hold.since, 0);
     if (pending + delayed === 0) return waits;
     for (const { task, since, slotAt, until } of this.#turnedAway().filter((note) => note.queue === queue)) {
       const wait = { task: this.#routeWithKey(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until };
-      this.#waits(waits, wait, until > Date.now() ? since : Infinity);
+      this.#addWait(waits, wait, until > Date.now() ? since : Infinity);
     }
     return waits;
   }
 
-  #held(waits: Waits, hold: Outage, since: number, availableAt: number): void {
+  #addHold(waits: Waits, hold: Outage, since: number, availableAt: number): void {
     const others = this.waiting.holds.get(hold) ?? { since, availableAt };
     waits.set(hold, Math.min(waits.get(hold) ?? since, since));
     this.waiting.holds.set(hold, {
@@ -167,7 +174,7 @@ class WaitReader {
     });
   }
 
-  #waits(waits: Waits, rateWait: RateWait | undefined, since: number): void {
+  #addWait(waits: Waits, rateWait: RateWait | undefined, since: number): void {
     const longest = Math.min(waits.get(rateWait) ?? since, since);
     waits.set(rateWait, longest);
     if (!rateWait) return;
@@ -191,7 +198,7 @@ class WaitReader {
     if (address && others.length === 0) soleRecipients.set(address, (soleRecipients.get(address) ?? 0) + 1);
   }
 
-  /** A task that is unknown here is another program's handler, whose limit only the note can tell. */
+  /** The stored waits for a rate limit. An unknown task is another program's handler, so its stored limit is used. */
   #turnedAway(): SlotShortage[] {
     return new SlotShortages(this.notes).all.filter((note) => {
       const task = this.#routeWithKey(note.task);
@@ -214,7 +221,7 @@ class WaitReader {
       skipAttachments: true,
     })) {
       yield listed;
-      if (++read >= FRONT && this.#holds.all.every(isAccountedFor)) return;
+      if (++read >= MAX_JOBS_READ && this.#holds.all.every(isAccountedFor)) return;
     }
   }
 }

@@ -147,10 +147,12 @@ export class BlockList {
     await store.remove(entries.map((entry) => nameOf({ hash: sha256(entry), reason: "dead" })));
   }
 
-  /** @internal For a move. The list stays here too, for the mail that does. What the target has already stands. */
+  /**
+   * @internal For a move. The list also stays here, for the mail that is not moved. The target's own blocks are kept.
+   */
   async copyTo(target: BlockList): Promise<void> {
     const rows = ((await (await this.#storeIfAny())?.all()) ?? []).filter(isInForce);
-    // A target that keeps no list can do without the dead, but nobody who asked not to be mailed may be dropped.
+    // Blocks on dead addresses may be lost on a target that keeps no list, but an opt-out must never be lost.
     if (!(await target.isSupported()) && blocksIn(rows).every(({ reason }) => reason === "dead")) return;
     const theirs = await (await target.#store()).find(rows.map(({ name }) => name));
     const untils = new Map(theirs.map(({ name, until }) => [name, until]));
@@ -162,7 +164,7 @@ export class BlockList {
     return blocksIn(await (await this.#store()).find(entries.flatMap((entry) => namesOn(entry, lists))));
   }
 
-  /** The names of the lists are noted first, since the rows of one address are found through them. */
+  /** The names of the lists are stored first, because they are needed to find the rows of an address. */
   async #put(rows: readonly BlockRow[]): Promise<void> {
     if (rows.length === 0) return;
     const lists = new Set(blocksIn(rows).flatMap(({ list }) => list ?? []));
@@ -228,7 +230,7 @@ function blocksIn(rows: readonly BlockRow[]): Block[] {
   return rows.filter((row) => isInForce(row) && !row.name.startsWith(SECRET)).map(({ text }) => JSON.parse(text));
 }
 
-/** For a text in which `typedEntries` finds nothing. A bare `example.com` is a domain, but may be a mistyped address. */
+/** Says why `typedEntries` found nothing. A bare `example.com` is refused, because it may be a mistyped address. */
 export function whyNoEntry(text: string): string {
   return `${JSON.stringify(shorten(text, 100))} ${text.includes("@") ? "is not an address or a domain" : "has no @"}`;
 }

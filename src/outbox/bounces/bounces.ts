@@ -16,7 +16,7 @@ import type { RawMessage } from "./sources.js";
 
 export interface BounceOptions extends InQueue, DryRun {}
 
-/** What one message was taken for, and what it changed. */
+/** What kind of message this was, and what it changed. */
 export interface BounceResult {
   /** Its file, or its place in the input. */
   source: string;
@@ -55,7 +55,7 @@ export class BounceReader {
   readonly #scope: Scope;
   readonly #blockList: BlockList;
   readonly #isDryRun: boolean;
-  /** By `markKey`. A dry run stores none, and still has to know a repeat. */
+  /** By `markKey`. A dry run stores no marks, but must still recognise a repeated report. */
   readonly #marks = new Map<string, Mark>();
 
   private constructor(scope: Scope, blockList: BlockList, isDryRun: boolean) {
@@ -84,7 +84,9 @@ export class BounceReader {
     return [...results, ...(await this.#takeBatch(batch))];
   }
 
-  /** Blocks come before records, so that a crash between the two leaves a report that still counts. */
+  /**
+   * Blocks are stored before records, so that after a crash between the two the report counts when it is read again.
+   */
   async #takeBatch(batch: readonly Message[]): Promise<BounceResult[]> {
     const ids = batch.filter(isReport).flatMap(({ about }) => about);
     const mails = await findMails(this.#scope, ids);

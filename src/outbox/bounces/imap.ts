@@ -11,7 +11,7 @@ import { printable, shorten } from "../../util/text.js";
 import type { Cursor } from "./note.js";
 import { HEAD_BYTES, type RawMessage } from "./sources.js";
 
-export interface Mailbox {
+export interface ImapMailbox {
   /** For messages, such as `INBOX of ada@example.com on imap.example.com`. */
   readonly name: string;
   /** The messages after the cursor, in batches, each with the cursor that follows it. */
@@ -28,7 +28,7 @@ const MAX_REASON_LENGTH = 300;
 /** Aborting `signal` closes the connection, and so fails whatever `use` is waiting for. */
 export async function withMailbox<Result>(
   settings: Settings,
-  use: (mailbox: Mailbox) => Promise<Result>,
+  use: (mailbox: ImapMailbox) => Promise<Result>,
   signal?: AbortSignal,
 ): Promise<Result> {
   const { folder, ...options } = readAccount(settings);
@@ -47,7 +47,7 @@ export async function withMailbox<Result>(
     );
   };
 
-  async function* after(cursor: Cursor | undefined): ReturnType<Mailbox["after"]> {
+  async function* after(cursor: Cursor | undefined): ReturnType<ImapMailbox["after"]> {
     const lastUid = cursor?.uidValidity === uidValidity ? cursor.lastUid : 0;
     const range = lastUid > 0 ? { uid: `${lastUid + 1}:*` } : { since: new Date(Date.now() - FIRST_READING_MS) };
     const found = (await client.search(range, { uid: true }).catch(unreadable)) || unreadable("the search failed");
@@ -77,10 +77,10 @@ export async function withMailbox<Result>(
   }
 }
 
-type Account = ImapFlowOptions & { folder: string; auth: { user: string; pass: string } };
+type ImapAccount = ImapFlowOptions & { folder: string; auth: { user: string; pass: string } };
 
-/** No message quotes the URL, which may have a password in it by mistake. */
-function readAccount(settings: Settings): Account {
+/** No error message quotes the URL, because it may contain a password by mistake. */
+function readAccount(settings: Settings): ImapAccount {
   const fault = faultOf(settings, VARIABLES, /^BOUNCE_IMAP_URL$/i);
   if (fault) throw fault;
   const wrong = (what: string): SettingsError =>
@@ -108,7 +108,7 @@ function readAccount(settings: Settings): Account {
     port: Number(url.port) || (secure ? 993 : 143),
     secure,
     doSTARTTLS: secure ? undefined : true,
-    tls: { rejectUnauthorized: true, ca: readAuthority(settings.home, url.searchParams.get("sslrootcert")) },
+    tls: { rejectUnauthorized: true, ca: readCaCertificate(settings.home, url.searchParams.get("sslrootcert")) },
     auth: { user, pass },
     logger: false,
     disableAutoIdle: true,
@@ -118,7 +118,7 @@ function readAccount(settings: Settings): Account {
   };
 }
 
-function readAuthority(home: string, path: string | null): Buffer | undefined {
+function readCaCertificate(home: string, path: string | null): Buffer | undefined {
   try {
     return path === null ? undefined : readFileSync(userPath(home, path));
   } catch (error) {

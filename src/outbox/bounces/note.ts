@@ -22,7 +22,7 @@ export function hasMailbox({ variables }: Settings): boolean {
   return Boolean(variables.BOUNCE_IMAP_URL);
 }
 
-/** Each mailbox has its own, so one that was just named is read at once, and from its beginning. */
+/** Each mailbox has its own record, so a newly configured mailbox is read at once, and from its beginning. */
 export function mailboxNote(notes: Notes, { variables }: Settings): Note<MailboxNote> {
   return notes.named(`mailbox:${shortHash(variables.BOUNCE_IMAP_URL ?? "")}`);
 }

@@ -1,5 +1,5 @@
-// Has the bounce mailbox read every 10 minutes, by whichever run comes to it first. No job waits for that: a run that
-// goes on reads beside its worker, and a short one only when its jobs are done and it has let go of its queues.
+// Reads the bounce mailbox every 10 minutes, in whichever run comes first. No job waits for the reading: a long run
+// reads beside its worker, and a short run reads after it has finished its jobs and released its queues.
 import { isBackup } from "../../config/backup.js";
 import type { Settings } from "../../config/settings.js";
 import type { RunContext } from "../../jobs/run/context.js";

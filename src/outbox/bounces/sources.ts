@@ -12,7 +12,7 @@ export interface RawMessage {
   readonly eml: Uint8Array;
 }
 
-/** Only this much of a message is read. A report has said all by then, and the rest is the mail that it returns. */
+/** Only this much of a message is read. The report comes first, and the rest is the returned mail. */
 export const HEAD_BYTES = MEGABYTE / 2;
 export const MAX_MBOX_BYTES = 256 * MEGABYTE;
 

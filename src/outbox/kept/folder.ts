@@ -132,7 +132,7 @@ export class KeptMail {
     return join(this.folder, digest.slice(0, 2), `${digest}.json`);
   }
 
-  /** By a rename, so that neither a reader nor a backup meets half a file. */
+  /** Writes by a rename, so that neither a reader nor a backup sees half a file. */
   #place(path: string, bytes: Buffer, time: number): void {
     const access = logAccess(this.#home);
     for (const folder of new Set([this.folder, dirname(path)])) provideFolder(folder, access);

@@ -15,7 +15,9 @@ export interface ResendOptions extends InQueue {
   to?: string;
 }
 
-/** The job that sends a kept mail again. It is a single mail, with no key, whatever the first was part of. */
+/**
+ * The job that sends a kept mail again. It has no key, and belongs to no mailing or chain, even if the first mail did.
+ */
 export async function draftResend(
   connection: MailConnection,
   id: string,
@@ -45,7 +47,7 @@ export function resendRecipientsOf({ tasks }: MailConnection, job: JobRecord | H
   return deliveries.some(wentOut) && tasks.keptMail.find(job) ? addresseesIn(deliveries) : undefined;
 }
 
-/** Not those who still wait for the first mail, since they would get two. */
+/** Recipients who still wait for the first mail are left out, because they would get it twice. */
 function addresseesIn(deliveries: readonly Delivery[]): string[] {
   const addressees = deliveries.filter((own) => !own.copy && (wentOut(own) || own.state === "refused"));
   return addressees.map(({ address }) => address).filter((address) => address !== FORGOTTEN);

@@ -73,7 +73,7 @@ export async function readMailing(tasks: KnownTasks, scope: Scope, name: string)
   return { ...mailing, recipients: [...byJob.keys()].sort().flatMap((id) => byJob.get(id) ?? []) };
 }
 
-/** Those whom a search finds, by a part of their address or by all of it in any form. */
+/** The recipients that match a search, by a part of their address or by the whole address in any spelling. */
 export function recipientsMatching({ recipients }: MailingReport, search: string): MailingRecipient[] {
   const filter = new Filter({ search });
   return recipients.filter((own) => filter.match({ id: "", taskName: "" }, () => ({ deliveries: [own] })));
@@ -97,7 +97,7 @@ export function mailingCsv({ recipients }: MailingReport): string {
 function linesOf(deliveries: readonly Delivery[] = [], whole: Omit<MailingRecipient, "address">): MailingRecipient[] {
   const lines = deliveries.filter(isRecipient).map((delivery) => {
     const isWaiting = delivery.state === "waiting";
-    // One who waits has no time yet, and may wait for a reason that is the whole job's, such as a hold.
+    // A recipient who still waits has no time yet. The reason may be one that applies to the whole job, such as a hold.
     const { reply, code } = delivery.reply === undefined ? whole : delivery;
     return { ...delivery, id: whole.id, ...(isWaiting && { at: undefined, reply, code }) };
   });

@@ -84,7 +84,10 @@ export async function listMailings(tasks: KnownTasks, scope: Scope): Promise<Mai
   return [...mailings.values()].filter(({ total }) => total > 0).sort((a, b) => b.createdAt - a.createdAt);
 }
 
-/** Whether a later job has taken over the key of one that was not sent. Ask newest first: it adds to `laterKeys`. */
+/**
+ * Whether a later job has taken over the key of an unsent job. Call this for the newest job first, because it adds to
+ * `laterKeys`.
+ */
 export function wasAddedAgain(
   { key, state }: Pick<Ended, "key" | "state">,
   laterKeys: Set<string | undefined>,

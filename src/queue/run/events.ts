@@ -40,7 +40,7 @@ export interface QueueEvents {
   reloaded: undefined;
   /** The changed settings are wrong, so a watching run keeps those that it had. Sent once for each fault. */
   reloadFailed: Error;
-  /** A watching run goes on as it was, and a new process would not. */
+  /** A watching run cannot take up this change. It carries on as before until it is restarted. */
   outdated: Outdated;
   scheduled: ScheduleEvent;
   /** A schedule or a notice could not be served. The run goes on. Sent once for each fault. */
@@ -74,7 +74,7 @@ interface RunHooks {
   settled(verdict: Verdict): void;
   /** Called when a job is no longer in flight. */
   jobEnded(): void;
-  /** Takes what a listener throws, which must not unwind through a run that has jobs in flight. */
+  /** Receives a listener's error, which must not be thrown through a run that has jobs in flight. */
   listenerFailed(error: unknown): void;
 }
 

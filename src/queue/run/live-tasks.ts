@@ -57,7 +57,10 @@ export class LiveTasks implements TaskSource, Service {
     return this.#current.tasks.find(taskName);
   }
 
-  /** The settings that were left aside may have been meant to add the task, or to allow it. */
+  /**
+   * While the new settings are wrong, that error is the answer, because they may have been meant to add or allow the
+   * task.
+   */
   whyUnknown(taskName: string): JobqError {
     return this.#fault ?? this.#current.tasks.whyUnknown(taskName);
   }

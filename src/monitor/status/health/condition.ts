@@ -12,7 +12,7 @@ import { lengthOfTime } from "../../../util/duration.js";
 import type { Stranded } from "../stranded.js";
 import type { Waiting } from "../waiting.js";
 
-/** Work is not being done; something wants a look; or neither. */
+/** A `problem` means that work is not being done, a `warning` needs attention, and `info` needs nothing. */
 export const SEVERITIES = ["problem", "warning", "info"] as const;
 export type Severity = (typeof SEVERITIES)[number];
 
@@ -67,7 +67,7 @@ export interface HealthCondition {
 export interface HealthFacts {
   readonly connection: MailConnection;
   readonly maxAge: number;
-  /** How long runs may stay away before they have stopped. */
+  /** Runs count as stopped when none has come for this long. */
   readonly silence: number;
   readonly conditions: Conditions;
   readonly waiting: Waiting;
@@ -83,12 +83,12 @@ export interface HealthFacts {
   readonly failures: { readonly stored: number; readonly recent: number; readonly reason?: string };
   /** The jobs that have been running for a while. */
   readonly longAttempts: readonly RunningAttempt[];
-  /** The start of a mail that has been on its way for long, with none sent since. */
+  /** When the oldest mail that is still being sent began, if that was long ago and no mail has finished lately. */
   readonly unansweredSince?: number;
   readonly mailboxFailure?: MailboxNote["failure"];
 }
 
-/** A condition that does not say whether it fails the check does not. */
+/** A condition in which `failsCheck` may be left out. It is then false. */
 export type Draft = Omit<HealthCondition, "failsCheck"> & { failsCheck?: boolean };
 
 /** A condition in one line, for a log or a monitor. */
@@ -100,7 +100,7 @@ export function isOverdue(since: number, { maxAge }: HealthFacts): boolean {
   return since < Date.now() - maxAge;
 }
 
-export function waited(since: number): string {
+export function timeSince(since: number): string {
   return lengthOfTime(Math.max(0, Date.now() - since));
 }
 

@@ -1,5 +1,5 @@
-// The one list of what is amiss with a queue. `status`, its check, Prometheus, the doctor, notices and the dashboard
-// only present it.
+// The one list of what needs attention in a queue. `status`, its check, Prometheus, the doctor, notices and the
+// dashboard all present this list.
 
 import { aboutRemoval } from "../removals.js";
 import { command, type HealthCondition, type HealthFacts, SEVERITIES } from "./condition.js";
@@ -8,7 +8,7 @@ import { aboutHold, aboutMail, aboutMailbox, aboutRateWait, hasStartedSince } fr
 import { aboutPause, aboutRuns } from "./runs.js";
 import { aboutSchedule } from "./schedules.js";
 
-/** The gravest first. Each is worked out alone, so none hides another. */
+/** The most severe condition comes first. Each is worked out separately, so one condition never hides another. */
 export function healthOf(facts: HealthFacts): HealthCondition[] {
   const { conditions, waiting, schedules } = facts;
   const drafts = [

@@ -8,7 +8,7 @@ import type { RunningAttempt } from "../../../state/notes.js";
 import type { OutageNote } from "../../../state/outages.js";
 import { lengthOfTime } from "../../../util/duration.js";
 import { plural, shellWord } from "../../../util/text.js";
-import { FLOOD, type HeldJobs, isPaced } from "../waiting.js";
+import { FLOOD_THRESHOLD, type HeldJobs, isPaced } from "../waiting.js";
 import { command, type Draft, type HealthFacts, isOverdue } from "./condition.js";
 
 const FAULTS: Record<NonNullable<OutageNote["fault"]>, string> = {
@@ -27,7 +27,7 @@ function isMailRoute(task: string): boolean {
   return taskKey(task).replace(/ \(.*\)$/, "") === taskKey(EMAIL_TASK);
 }
 
-/** A hold is lifted only when a job ends, but a task that could not start is mended once one of its jobs is at work. */
+/** A hold is lifted only when a job ends. But once a job of the task is running, the task can evidently start again. */
 export function hasStartedSince({ task, since }: OutageNote, { longAttempts }: HealthFacts): boolean {
   const isOwn = ({ taskName, startedAt }: RunningAttempt): boolean =>
     taskKey(taskName) === taskKey(task) && startedAt > since;
@@ -36,7 +36,7 @@ export function hasStartedSince({ task, since }: OutageNote, { longAttempts }: H
 
 export function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts): Draft {
   const { task, queue, scope, cause, fault = scope === "queue" ? "refusals" : undefined, reason, until = 0 } = hold;
-  // A note that outlived its jobs says nothing of the time in which none waited.
+  // A hold can be older than the jobs that now wait for it, and the time in which no job waited does not count.
   const since = Math.max(hold.since, jobs.availableAt);
   const isResting = until > Date.now();
   const advice = hold.advice.replace(/[^.!]$/, "$&.");
@@ -44,7 +44,7 @@ export function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts):
     severity: "problem",
     reason,
     cure: isResting || scope === "queue" ? `${advice} To try again at once: ${command("flush", facts)}` : hold.advice,
-    // A loop never passes by itself.
+    // A mail loop never ends by itself, so it fails the check at once.
     failsCheck: fault === "loop" || isOverdue(Math.min(since, jobs.since), facts),
     since,
     until: isResting ? until : undefined,
@@ -86,14 +86,14 @@ export function* aboutMail(facts: HealthFacts): Generator<Draft> {
     };
   for (const account of facts.connection.tasks.accounts.all) yield* aboutSaving(account);
   for (const [address, mails] of waiting.soleRecipients) {
-    if (mails < FLOOD) continue;
+    if (mails < FLOOD_THRESHOLD) continue;
     const summary = `At least ${plural(mails, "mail")} are waiting for one recipient, ${address}`;
     const cure = `If a script has run away, stop it, and then remove them: ${command(`remove --to ${shellWord(address)}`, facts)}`;
     yield { code: "mail-flood", severity: "warning", summary, cure };
   }
 }
 
-/** One failed reading may be chance, so it is only a warning until it has lasted. */
+/** A single failed reading may be a passing fault, so this is only a warning until it has lasted. */
 export function* aboutMailbox(facts: HealthFacts): Generator<Draft> {
   if (!facts.mailboxFailure) return;
   const { since, reason, advice = "" } = facts.mailboxFailure;

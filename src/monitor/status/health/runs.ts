@@ -5,10 +5,10 @@ import { pauseAdvice } from "../../../jobs/view/pause-advice.js";
 import { EVERY_QUEUE } from "../../../state/keys.js";
 import { describeStranded, flagFor, type Stranded } from "../stranded.js";
 import { waitingSince } from "../waiting.js";
-import { command, type Draft, type HealthFacts, isOverdue, waited } from "./condition.js";
+import { command, type Draft, type HealthFacts, isOverdue, timeSince } from "./condition.js";
 
 export function notRunning(lastRunAt: number | undefined): string {
-  const last = lastRunAt === undefined ? "it has not been run yet" : `the last run was ${waited(lastRunAt)} ago`;
+  const last = lastRunAt === undefined ? "it has not been run yet" : `the last run was ${timeSince(lastRunAt)} ago`;
   return `Nothing is running the queue: ${last}`;
 }
 
@@ -44,24 +44,25 @@ export function* aboutRuns(facts: HealthFacts): Generator<Draft> {
       since: lastRunAt,
     };
   }
-  for (const count of facts.stranded) yield aboutUnrun(count, waitingSince(count, count.lastRunAt ?? 0), facts);
+  for (const count of facts.stranded) yield aboutQueueNotRun(count, waitingSince(count, count.lastRunAt ?? 0), facts);
   for (const own of hasStopped ? [] : waiting.queues) {
     const { count, unexplainedSince: since } = own;
     if (runsHaveStopped(own, maxAge)) {
-      if (count.pending + count.delayed > 0) yield aboutUnrun({ ...count, lastRunAt: own.lastRunAt }, own.since, facts);
+      if (count.pending + count.delayed > 0)
+        yield aboutQueueNotRun({ ...count, lastRunAt: own.lastRunAt }, own.since, facts);
     } else if (own.pauses.length === 0 && isOverdue(since, facts)) {
-      const summary = `Runs are behind: a job in "${count.queue}" has waited ${waited(since)} for its turn`;
+      const summary = `Runs are behind: a job in "${count.queue}" has waited ${timeSince(since)} for its turn`;
       const cure = `They catch up by themselves. If this lasts, see what keeps them busy: ${command("list --state running", facts)}`;
       yield { code: "behind", severity: "warning", summary, cure, failsCheck: true, since, queue: count.queue };
     }
   }
 }
 
-function aboutUnrun(count: Stranded, since: number, facts: HealthFacts): Draft {
+function aboutQueueNotRun(count: Stranded, since: number, facts: HealthFacts): Draft {
   const failsCheck = isOverdue(since, facts);
   return {
     code: "queue-not-run",
-    // A queue that has been run before may just be run seldom.
+    // A queue that has been run before may only be run rarely.
     severity: failsCheck || count.lastRunAt === undefined ? "problem" : "warning",
     summary: describeStranded(count),
     cure: `Run them, and from cron too if more will come: ${command(`run ${flagFor([count], facts.connection)}`, facts)}`,

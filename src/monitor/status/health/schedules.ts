@@ -3,7 +3,7 @@
 import { isUnderWay } from "../../../jobs/find/chain.js";
 import type { Schedule } from "../../../schedules/overview.js";
 import { shellWord } from "../../../util/text.js";
-import { command, type Draft, type HealthFacts, isOverdue, waited } from "./condition.js";
+import { command, type Draft, type HealthFacts, isOverdue, timeSince } from "./condition.js";
 
 export function* aboutSchedule(schedule: Schedule, facts: HealthFacts): Generator<Draft> {
   const { name, error, nextAt = Infinity, skips, last, disagreement, pausedAt } = schedule;
@@ -15,7 +15,7 @@ export function* aboutSchedule(schedule: Schedule, facts: HealthFacts): Generato
     yield { ...problem, code: "schedule-wrong", summary, reason: error.message, cure, failsCheck: true };
   }
   if (nextAt < Date.now() - Math.min(facts.silence, facts.maxAge)) {
-    const summary = `${subject} is overdue by ${waited(nextAt)}: no run has added its job`;
+    const summary = `${subject} is overdue by ${timeSince(nextAt)}: no run has added its job`;
     const cure = `See that cron starts a run: ${command("cron --install", facts)}`;
     yield { ...problem, code: "schedule-overdue", summary, cure, failsCheck: isOverdue(nextAt, facts), since: nextAt };
   }
