@@ -6,7 +6,7 @@ const NAMES = ["to", "subject", "task", "state", "key", "mailing", "schedule", "
 
 type FilterName = (typeof NAMES)[number];
 
-/** `event` is what `--since` and `--until` go by. */
+/** `event` tells the help which time `--since` and `--until` compare, such as "were added". */
 export function withFilterFlags(command: Command, states: readonly string[], event: string): Command {
   return command
     .optionsGroup("Which jobs:")

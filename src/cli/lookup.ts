@@ -36,7 +36,7 @@ export function actOnJob<Flags extends JobFlags>(
     );
 }
 
-/** Undefined, with the user told, if no job has the key. `finished` says whether the command has a use for a finished job. */
+/** Warns and gives undefined if no job has the key. Set `finished` if the command also works on a finished job. */
 export async function chooseJob(
   jobs: JobQueue,
   id: string | undefined,

@@ -67,7 +67,7 @@ export function buildProgram(args: readonly string[] = []): Command {
   return program;
 }
 
-/** Scripts and cron start three commands all day, so the others are not defined beside those. */
+/** Scripts and cron start three commands all day. When one of those is named, no other is defined, to save time. */
 function commandsFor(word: string | undefined): ((program: Command) => void)[] {
   if (word === "add") return [addCommand];
   if (word === "run") return [runCommand];

@@ -1,4 +1,4 @@
-// commander keeps only the last value of a flag that is given twice. So a flag that does not add up is refused then.
+// commander keeps only the last value of a repeated flag, so jobq refuses to repeat a flag unless it collects its values.
 import type { Command, Option } from "commander";
 import { UsageError } from "../util/errors.js";
 import { commaListFlag, repeatedFlag, splitListFlag } from "./command.js";

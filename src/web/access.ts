@@ -39,7 +39,7 @@ export function privatePath(token: string): string {
 }
 
 export function guard(site: Site): MiddlewareHandler<Env> {
-  // The cookie holds a digest, so a lasting token is in no browser's store and may have any characters.
+  // The cookie holds a digest, so that no browser stores a lasting token, and the token may have any characters.
   const cookieValue = derivedFrom(site.token, "cookie");
   return async (c, next) => {
     for (const [name, value] of Object.entries(HEADERS)) c.header(name, value);

@@ -5,7 +5,8 @@ import { type EditResult, InputError, isHopeless } from "../index.js";
 import { plural } from "../util/text.js";
 import { inQueue, link, NotFound, returnAddress, type Visit } from "./context.js";
 import { badge, type Html } from "./parts/html.js";
-import { chosenIds, readJobs, rowOfStored } from "./parts/job-list.js";
+import { chosenIds, readJobs } from "./parts/job-list.js";
+import { rowOfStored } from "./parts/job-row.js";
 import type { ActionResult } from "./parts/layout.js";
 
 interface Question {

@@ -50,7 +50,7 @@ export async function readText(source: string): Promise<string> {
   return withErrorLocation(nameOf(source), () => decodeText(bytes));
 }
 
-/** The value of a flag that takes `JSON`, `@FILE` or `-`, and what to call it in a complaint. */
+/** The value of a flag that takes `JSON`, `@FILE` or `-`, and what to call it in an error. */
 export async function readJsonFlag(flag: string, value: string): Promise<{ text: string; place: string }> {
   const source = value === "-" ? value : /^@(.+)/s.exec(value)?.[1];
   // A shell's "$(cat file)" brings the file's byte-order mark along.

@@ -77,7 +77,7 @@ export function warnIfUnfilled({ taskName, data }: JobRecord, flags: AddFlags): 
     warn(`warning: {{${name}}} is sent as it is`, "Values are filled in only with --template, a .md file or --csv.");
 }
 
-/** Says, of the jobs that were left out, which job has the key and what has become of it. */
+/** For each skipped job, says which other job has its key, and what has become of that job. */
 export async function explainSkipped(queue: JobQueue, { jobs, results, places }: AddResult): Promise<void> {
   const skipped = results.flatMap(({ id, added }, index) => (added ? [] : { holder: id, index }));
   for (const { holder, index } of skipped.slice(0, MAX_EXPLAINED)) {

@@ -54,7 +54,7 @@ export function blocklistCommand(program: Command): void {
     });
 }
 
-/** A word that is no address is never blocked, and to say so would pass for an answer. */
+/** Refuses a word that is not an address, because "not blocked" would be a misleading answer for it. */
 function refuseStrayWords([word, ...rest]: readonly string[]): void {
   if (word === undefined) return;
   if (["add", "remove", "import"].includes(word)) {

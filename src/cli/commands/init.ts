@@ -174,7 +174,7 @@ async function relayFromFlags(flags: RelayFlags): Promise<RelayVariables> {
   const secret = secretOf(values);
   if (secret) values[secret] = await readSecret(secret, values[secret]);
   const relay = withoutEmpty(values);
-  // Flags that are all empty come from unset shell variables, and must not pass for a choice of no mail.
+  // Flags that are all empty come from unset shell variables, and do not mean that the user wants no mail.
   const problem = given.length > 0 ? problemWith(relay) : undefined;
   if (problem === undefined) return relay;
   throw new UsageError(problem.replace(/SMTP_[A-Z_]+/g, flagFor), "Nothing was created.");

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
 import type { JobQuery } from "../../jobs/find/find.js";
+import { readConditions, withPausedQueues } from "../../jobs/state/conditions.js";
 import { HoldFinder } from "../../jobs/view/hold-finder.js";
 import type { ForecastJob } from "../../jobs/view/rate-waits.js";
 import type { StoredView } from "../../jobs/view/view.js";
@@ -67,7 +68,8 @@ export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
   if (flags.json) await printJsonArray(jobs(), (listed) => formatEntry(listed.job, listed.state, listed));
   else await printTable(queue, jobs(), flags);
 
-  const { pauses } = await queue.conditions({ queue: flags.queue });
+  const scope = await queue.connection.scope(flags.queue);
+  const { pauses } = await readConditions(scope.isAll ? { ...scope, queues: await withPausedQueues(scope) } : scope);
   for (const hold of holds.met) explainHold(hold, queue.connection);
   for (const pause of pauses) explainPause(pause, queue.connection);
 }

@@ -62,7 +62,7 @@ async function listen({ smtp, http, allow, tlsCert, tlsKey, account }: ListenFla
       const onRefusal = (client: string, reply: string): void => warn(`told ${client}: ${reply}`);
       const access = { allow, tlsCert, tlsKey };
       announce("SMTP", await listenSmtp({ ...choice, ...smtp, ...access, smtpAccount: account, onRefusal }));
-      // Unlike sendmail, a listener has someone to warn, and may well start before the queue's first run.
+      // Unlike sendmail, a listener can show a warning, and it often starts before the queue's first run.
       await withQueue(command, ({ connection }) => requireAttendedQueue(connection, () => chosenQueue(choice))).catch(
         (error) => warn(messageOf(error), "Mail will be queued there. If you meant another queue, check --home."),
       );

@@ -115,7 +115,7 @@ export function flushCommand(program: Command): void {
     );
 }
 
-/** Reports on a `remove` or a `retry`. A job that was left alone is a failure only where the user named it. */
+/** Reports on a `remove` or a `retry`. The command fails for a job that it left alone only if the user named that job. */
 async function reportEdit(
   queue: JobQueue,
   verb: "removed" | "retried",

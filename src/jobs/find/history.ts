@@ -8,7 +8,7 @@ export const HISTORY_OPTIONS = ["queue", "id", "state", ...FILTERS, "offset", "l
 export const FINISHED_STATES = ["done", "failed", "removed"] satisfies HistoryEntry["state"][];
 
 export interface HistoryQuery extends Filters, Pick<JobQuery, "offset" | "limit"> {
-  /** Without it, a removed mail is given only if someone got it or an edit of jobs.json removed it, or to a search. */
+  /** Without a state, a removed mail is left out, unless someone got it, an edit of jobs.json removed it, or this is a search. */
   state?: HistoryEntry["state"] | readonly HistoryEntry["state"][];
   id?: string;
 }
@@ -45,7 +45,7 @@ export async function* readHistory({ driver, queues }: Scope, query: HistoryQuer
   }
 }
 
-/** A removed mail that had failed is listed by the entry of its failure. What an edit removed may be news to everyone. */
+/** A removed mail that had failed already has an entry for its failure. A removal by an edit is listed, as it may be a mistake. */
 function isListed({ state, failedAt, delivered, timeline }: HistoryEntry): boolean {
   if (timeline?.at(-1)?.event === "removedByEdit") return true;
   return state !== "removed" || (delivered !== undefined && failedAt === undefined);

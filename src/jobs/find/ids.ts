@@ -11,8 +11,8 @@ const MIN_ID_END_LENGTH = 4;
 const MAX_JOBS_NAMED = 5;
 
 /**
- * Gives each of `typed` as a whole id. One that ends no job's id stays as it is, for the caller to report.
- * Finished jobs count only if no stored one matches, unless the caller is `forFinishedToo`.
+ * Turns each of `typed` into a whole id. Text that is not the end of any id stays as it is, for the caller to report.
+ * Finished jobs count only if no stored job matches, unless `forFinishedToo` is set.
  */
 export async function resolveIds(scope: Scope, typed: readonly string[], forFinishedToo = false): Promise<string[]> {
   const { driver, queues } = scope;

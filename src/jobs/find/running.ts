@@ -45,7 +45,7 @@ export function hasDied(owner: string, { until }: RunningNote): boolean {
   return state === "unknown" ? until < Date.now() : state === "dead";
 }
 
-/** The latest attempt at the job that a run has told of, and has not yet ended. */
+/** The job's latest attempt that a run has recorded as started, and not yet as ended. */
 async function findRunning(driver: CompleteDriver, id: string): Promise<RunningAt | undefined> {
   const notes = (await Notes.read(driver)).all("running");
   const found = [...notes].flatMap(([owner, note]) =>

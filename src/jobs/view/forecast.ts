@@ -1,4 +1,4 @@
-// Stored jobs, each with what is expected of it.
+// Lists stored jobs with a forecast: when a rate limit lets each start, and when a deferred mail is given up.
 
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { ListedJob } from "../../model/driver.js";
@@ -32,7 +32,7 @@ export async function* withForecast(
     notes,
   )) {
     const givesUpAt = givesUpOn(listed, tasks, notes);
-    // What became of a person is told by the history, and not by a copy that an edit brought back.
+    // An old copy that an edit brought back gets no `matched`, because only the history knows what became of a person.
     if (isReturned(listed.job)) yield { job: listed.job, state: listed.state };
     else yield givesUpAt === undefined ? listed : { ...listed, givesUpAt };
   }

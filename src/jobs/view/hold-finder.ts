@@ -6,7 +6,7 @@ import { Notes } from "../../state/notes.js";
 import type { Connection } from "../connection/connection.js";
 import { routeOf } from "./rate-waits.js";
 
-/** Matches waiting jobs to holds. A hold's note can outlive its jobs, so a hold is shown only once a job has met it. */
+/** Matches waiting jobs to holds. A hold can outlive its jobs, so `met` has only the holds that matched a job. */
 export class HoldFinder {
   readonly all: readonly HoldNote[];
   readonly met = new Set<HoldNote>();

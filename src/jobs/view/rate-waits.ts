@@ -22,7 +22,7 @@ export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {
   return task?.route?.(job) ?? task;
 }
 
-/** Hands out the coming slots of each rate limit to waiting jobs. */
+/** Predicts when each waiting job gets a slot under its rate limit. */
 export class RateForecast {
   readonly #tasks: TaskSource;
   readonly #slots: RateSlots;
@@ -34,7 +34,7 @@ export class RateForecast {
     this.#slots = new RateSlots(notes);
   }
 
-  /** To be given every pending job, in the order in which they would run. */
+  /** Call this for every pending job, in the order in which they would run. */
   next(listed: ListedJob): ForecastJob {
     const { job, state } = listed;
     if (state === "delayed" && job.postponed?.cause === "rateLimit") {

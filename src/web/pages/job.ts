@@ -5,7 +5,7 @@ import { printable, shorten } from "../../util/text.js";
 import { inQueue, link, NotFound, type Visit } from "../context.js";
 import { askButton } from "../parts/buttons.js";
 import { badge, type Content, card, facts, type Html, heading, whenExactly } from "../parts/html.js";
-import { labelOfStep, rowOfFinished, rowOfStored } from "../parts/job-list.js";
+import { labelOfStep, rowOfFinished, rowOfStored } from "../parts/job-row.js";
 import type { Page } from "../parts/layout.js";
 import { mailCard, recipientsCard } from "../parts/mail-cards.js";
 import { outputCard } from "../parts/output.js";

@@ -5,16 +5,8 @@ import type { FinishedView, JobState, StoredView } from "../../index.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { linkWith, type Visit } from "../context.js";
 import { type Content, card, empty, type Html, heading, notice, PAGE_SIZE, pager, tabs } from "../parts/html.js";
-import {
-  filterOf,
-  filters,
-  jobTable,
-  type ListFilter,
-  readJobs,
-  rowOfFinished,
-  rowOfStored,
-  STATE_LABELS,
-} from "../parts/job-list.js";
+import { filterOf, filters, jobTable, type ListFilter, readJobs } from "../parts/job-list.js";
+import { rowOfFinished, rowOfStored, STATE_LABELS } from "../parts/job-row.js";
 import type { Page } from "../parts/layout.js";
 import { blocksOnSearched } from "./blocklist.js";
 

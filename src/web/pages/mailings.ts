@@ -112,7 +112,7 @@ export async function mailingPage(visit: Visit): Promise<Page> {
   return { title: mailing.name, section: "mailings", body };
 }
 
-/** Those that a mailing's page lists under this address, on all of its pages. */
+/** The recipients that a mailing's page lists for this URL's tab and search, across all of its pages. */
 export function recipientsIn(mailing: MailingReport, params: URLSearchParams): MailingRecipient[] {
   return inTab(recipientsMatching(mailing, params.get("search") ?? ""), params.get("state") ?? "");
 }

@@ -3,7 +3,8 @@ import type { HealthCode, HealthCondition, Hour, JobState, QueueCount, Severity,
 import { link, type Visit } from "../context.js";
 import { actButton } from "../parts/buttons.js";
 import { badge, type Content, card, type Html, mark, notice, type Tone, tabs, when } from "../parts/html.js";
-import { STATE_LABELS, searchBox } from "../parts/job-list.js";
+import { searchBox } from "../parts/job-list.js";
+import { STATE_LABELS } from "../parts/job-row.js";
 import type { Page } from "../parts/layout.js";
 import { count, percent, sentence } from "../parts/words.js";
 
@@ -19,7 +20,7 @@ const EVERY_QUEUE = "*";
 const TONES: Record<Severity, Tone> = { problem: "bad", warning: "warn", info: "plain" };
 /** The conditions whose jobs a flush makes due. */
 const HOLDS: readonly HealthCode[] = ["mail-stopped", "mail-refused", "task-held"];
-/** The conditions that bear on whether mail is going out, the most telling first. */
+/** The conditions that affect whether mail is going out, the most important first. */
 const MAIL_ANSWERS: Partial<Record<HealthCode, string>> = {
   "mail-stopped": "Mail is not going out",
   "setting-wrong": "A setting is wrong",
@@ -65,7 +66,7 @@ export async function overviewPage(visit: Visit): Promise<Page> {
   return { title, section: "overview", body };
 }
 
-/** Answers two questions: is mail going out, and is anything running the queue? An answer that is amiss is the title. */
+/** Answers two questions: is mail going out, and is anything running the queue? A bad answer becomes the title. */
 function verdict({ health, lastRunAt, sendsMail }: Status): { tone: Tone; title: string; answers: Content } {
   const amiss = health.filter(({ severity }) => severity !== "info");
   const [gravest] = amiss;

@@ -4,7 +4,7 @@ import { lengthOfTime, SECOND } from "../../util/duration.js";
 import { link, type Visit } from "../context.js";
 import { actButton, askButton } from "../parts/buttons.js";
 import { badge, type Content, empty, facts, type Html, heading, notice, when, whenExactly } from "../parts/html.js";
-import { labelOfStep } from "../parts/job-list.js";
+import { labelOfStep } from "../parts/job-row.js";
 import { explainFault, type Page } from "../parts/layout.js";
 import { exactTime } from "../parts/words.js";
 

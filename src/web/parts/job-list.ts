@@ -1,65 +1,11 @@
-// Lists of jobs: the row for each job, and the filters and the table that show them.
+// Lists of jobs: reading them, their filters, and their table.
 
 import { html } from "hono/html";
-import type { FinishedView, ReasonCode, StoredView, Substate } from "../../index.js";
-import {
-  type ChainStep,
-  type Delivery,
-  isJobqError,
-  type JobQuery,
-  reportedIn,
-  wasKilled,
-  wentOut,
-} from "../../index.js";
-import { printable, shellWord, shorten } from "../../util/text.js";
+import type { StoredView } from "../../index.js";
+import { isJobqError, type JobQuery } from "../../index.js";
 import { link, type Queue, type Visit } from "../context.js";
-import { DELIVERY_LABELS, fateOf, withRole } from "./deliveries.js";
-import { badge, type Html, icon, type Label, offsetOf, PAGE_SIZE, when } from "./html.js";
-import { plainCause, sentence } from "./words.js";
-
-interface ListRow {
-  readonly id: string;
-  readonly taskName: string;
-  readonly queue: string;
-  /** Whom a mail is for, or else the task. */
-  readonly title: string;
-  readonly subtitle: string | undefined;
-  readonly label: Label;
-  readonly problem: string | undefined;
-  readonly remark: string | undefined;
-  readonly time: Html;
-  readonly isSelectable: boolean;
-}
-
-export const STATE_LABELS = {
-  running: { text: "Running", tone: "busy" },
-  pending: { text: "Waiting", tone: "plain" },
-  delayed: { text: "Later", tone: "plain" },
-  failed: { text: "Failed", tone: "bad" },
-  done: { text: "Done", tone: "good" },
-  removed: { text: "Removed", tone: "plain" },
-  planned: { text: "Not started", tone: "plain" },
-  queued: { text: "In the queue", tone: "plain" },
-} satisfies Record<string, Label>;
-
-const SUBSTATE_LABELS: Record<Substate, Label> = {
-  held: { text: "On hold", tone: "warn" },
-  retrying: { text: "Will retry", tone: "warn" },
-  stopped: { text: "Stopped", tone: "plain" },
-  returned: { text: "Brought back", tone: "warn" },
-};
-
-function labelOf({ state, substate }: StoredView | FinishedView): Label {
-  return substate ? SUBSTATE_LABELS[substate] : STATE_LABELS[state];
-}
-
-/** For a chain's step or a schedule's run, of which less is known than of a job. */
-export function labelOfStep({ state, errorCode, retry }: Pick<ChainStep, "state" | "errorCode" | "retry">): Label {
-  if (state === "failed" && wasKilled(errorCode)) return SUBSTATE_LABELS.stopped;
-  return retry ? SUBSTATE_LABELS.retrying : STATE_LABELS[state];
-}
-
-const MAX_TEXT_LENGTH = 160;
+import { badge, type Html, icon, offsetOf, PAGE_SIZE } from "./html.js";
+import type { ListRow } from "./job-row.js";
 
 export interface ListFilter {
   readonly queue?: string[];
@@ -81,106 +27,6 @@ export async function readJobs(queue: Queue, query: JobQuery): Promise<{ jobs: S
   }
 }
 
-export function rowOfStored(queue: Queue, view: StoredView): ListRow {
-  const { job, error, startsAt, matched } = view;
-  const { subject, recipients, deliveries = [] } = view.delivery;
-  const label = labelOf(view);
-  let time = html`Added ${when(job.createdAt)}`;
-  if (job.failedAt !== undefined) time = html`${label.text} ${when(job.failedAt)}`;
-  else if (startsAt !== undefined) time = html`Due ${when(startsAt)}`;
-  const row = {
-    id: job.id,
-    taskName: job.taskName,
-    queue: job.queue,
-    title: titleOf(job.taskName, recipients),
-    subtitle: brief(queue, subject ?? queue.commandOf(job)?.command.map(shellWord).join(" ") ?? job.key),
-    label,
-    problem: label.tone === "bad" || label.tone === "warn" ? problemOf(queue, error, deliveries) : undefined,
-    remark: alreadySentTo(deliveries),
-    time,
-    isSelectable: view.actions.includes("remove"),
-  };
-  return matched ? rowOfPerson(queue, row, matched, deliveries) : row;
-}
-
-/** `stored` is the same job, if it is still in the queue. It may have been corrected since this entry. */
-export function rowOfFinished(queue: Queue, view: FinishedView, stored?: StoredView): ListRow {
-  const { job: entry, error, matched } = view;
-  const { id, taskName, recipients, state, deliveries = [] } = entry;
-  const [reported, sent] = [reportedIn(deliveries), deliveries.filter(wentOut)];
-  let label = labelOf(view);
-  if (state === "done" && recipients)
-    label = DELIVERY_LABELS[reported?.state ?? (sent.length === 0 ? "skipped" : "sent")];
-  else if (sent.length > 0) label = { text: "Partly sent", tone: "warn" };
-  // A mail can end without being sent again, when its last address was corrected to someone who had it.
-  const sentTimes = state === "done" ? sent.flatMap(({ at }) => at ?? []) : [];
-  const row = {
-    id,
-    taskName,
-    queue: entry.queue,
-    title: titleOf(taskName, recipients),
-    subtitle: brief(queue, entry.subject ?? entry.command ?? entry.mailing ?? entry.key ?? entry.scheduledBy),
-    label,
-    problem:
-      state === "failed" || reported
-        ? problemOf(
-            queue,
-            reported?.reply === undefined ? error : { message: reported.reply, code: reported.code },
-            deliveries,
-          )
-        : undefined,
-    remark: state === "done" ? undefined : alreadySentTo(deliveries),
-    time: when(sentTimes.length > 0 ? Math.max(...sentTimes) : entry.finishedAt),
-    isSelectable: stored?.state === "failed",
-  };
-  if (stored?.matched) return { ...rowOfStored(queue, stored), isSelectable: row.isSelectable };
-  return matched ? rowOfPerson(queue, row, matched, deliveries) : row;
-}
-
-/** A search for someone tells their own fate, whatever became of the mail's other recipients. */
-function rowOfPerson(queue: Queue, row: ListRow, person: Delivery, all: readonly Delivery[]): ListRow {
-  const { state, at, reply, code } = person;
-  if (all.length === 1 && state === "waiting") return { ...row, title: printable(withRole(person)) };
-  const cause = ["refused", "bounced", "waiting"].includes(state) ? plainCause(code) : undefined;
-  const own = {
-    title: printable(withRole(person)),
-    problem: cause && sentence(cause),
-    remark: brief(queue, state === "corrected" ? `This address ${fateOf(person, all).text}` : reply),
-  };
-  // Someone who waits does so for the job's reason, and until the job's time.
-  if (state === "waiting") return { ...row, ...own };
-  return { ...row, ...own, label: DELIVERY_LABELS[state], time: at === undefined ? row.time : when(at) };
-}
-
-function titleOf(taskName: string, [first, ...others]: readonly string[] = []): string {
-  if (first === undefined) return printable(taskName) || "Unreadable job";
-  return printable(others.length > 0 ? `${first} and ${others.length} more` : first);
-}
-
-function alreadySentTo(deliveries: readonly Delivery[]): string | undefined {
-  const addresses = deliveries.filter(wentOut).map(({ address }) => address);
-  return addresses.length > 0 ? `Already sent to ${titleOf("", addresses)}.` : undefined;
-}
-
-/** Where a mail has several recipients, it names the first who has a problem. */
-function problemOf(
-  queue: Queue,
-  error: { message: string; code?: ReasonCode } | undefined,
-  deliveries: readonly Delivery[],
-): string | undefined {
-  const troubled = deliveries.find(({ state, reply }) => reply && state !== "sent" && state !== "skipped");
-  const person = deliveries.length > 1 ? troubled : undefined;
-  const reason = person?.reply ?? error?.message;
-  const cause = deliveries.length > 0 ? plainCause((person ?? error)?.code) : undefined;
-  const problem = cause ? sentence(cause) : reason;
-  return brief(queue, person ? `${withRole(person)}: ${problem}` : problem);
-}
-
-/** Secrets are hidden first, since one that was cut in two would no longer be known. */
-function brief(queue: Queue, text: string | undefined): string | undefined {
-  return text && printable(shorten(queue.hideSecrets(text), MAX_TEXT_LENGTH));
-}
-
 /** One more than a page is asked for, to learn whether there is a next page. */
 export function filterOf(params: URLSearchParams): ListFilter {
   const queue = params.get("queue");
@@ -193,7 +39,7 @@ export function filterOf(params: URLSearchParams): ListFilter {
   };
 }
 
-/** The jobs that an action is for. A tick holds its id encoded, since a form would rewrite a line break in it. */
+/** The jobs that an action is for. A checkbox holds its id encoded, because a form would rewrite a line break in the id. */
 export function chosenIds(params: URLSearchParams): string[] {
   return [params, ...params.getAll("ticked").map((text) => new URLSearchParams(text))].flatMap((part) =>
     part.getAll("id"),

@@ -80,7 +80,7 @@ function eventEntry({ params }: Visit, { at, event, corrections = [], of }: Time
   return { tone: "plain", text: [EVENTS[event], original], at, detail: changes.join("\n") };
 }
 
-/** A sent mail's end is told by its deliveries, and a removal by its event. */
+/** A sent mail or a removed job needs no entry here, because its deliveries or its event already have one. */
 function endEntries({ job, state, substate }: FinishedView): TimelineEntry[] {
   const { finishedAt: at, deliveries, timeline } = job;
   if (state === "removed") return timeline ? [] : [{ tone: "plain", text: EVENTS.removed, at }];
