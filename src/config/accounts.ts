@@ -6,7 +6,7 @@ import { isJobqError, SettingsError, systemCode, unlessThrows } from "../util/er
 import { userPath } from "../util/setting.js";
 import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
-import { readEnvFile } from "./settings.js";
+import { readEnvFile } from "./settings-file.js";
 
 export function accountsFolder(home: string): string {
   return join(home, "accounts");

@@ -8,7 +8,8 @@ import type { Backoff } from "../model/policy.js";
 import type { Command, Surroundings } from "../model/task.js";
 import { InputError, unlessThrows } from "../util/errors.js";
 import { isObject } from "../util/objects.js";
-import { ADDRESSES, checkFields, parsedBy, refuseRepeat, TASK, type TaskSettings, text } from "./schema.js";
+import { checkFields, parsedBy, text } from "./checks.js";
+import { ADDRESSES, refuseRepeat, TASK, type TaskSettings } from "./schema.js";
 import type { Settings } from "./settings.js";
 
 export interface ScheduleSettings extends Surroundings {

@@ -1,15 +1,15 @@
 import * as v from "valibot";
-import { isName, isQueueName } from "../codec/fields.js";
-import type { SettingKind } from "../drivers/descriptor.js";
-import { descriptorOf } from "../drivers/registry.js";
+import { isName } from "../codec/fields.js";
 import { ACCOUNT_NAME_RULE, isAccountName } from "../model/account.js";
 import { taskKey } from "../model/job.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
 import type { Command, Surroundings } from "../model/task.js";
 import { readDuration } from "../util/duration.js";
 import { InputError } from "../util/errors.js";
-import { nearestOrAll, probablyMeant } from "../util/nearest.js";
+import { probablyMeant } from "../util/nearest.js";
 import { isObject } from "../util/objects.js";
+import { boolean, checkFields, checkValue, count, duration, object, parsedBy, text } from "./checks.js";
+import { checkConnectionKeys } from "./connection-schema.js";
 import { EVERY_SETTING, type Guard } from "./faults.js";
 
 export interface TaskSettings extends Surroundings {
@@ -29,7 +29,7 @@ interface NotifySettings {
 export interface Config {
   readonly default?: string;
   readonly keepHistory?: number;
-  /** How long sent messages are kept. Without it, they are not. */
+  /** How long sent messages are kept. If this is not set, none is kept. */
   readonly keepMail?: number;
   /** Whether a job may name a program of its own. */
   readonly allowCommands: boolean;
@@ -49,25 +49,13 @@ export interface Config {
   readonly repeated: readonly (readonly string[])[];
 }
 
-type Schema<Output> = v.GenericSchema<unknown, Output>;
-
-export const text = v.pipe(v.string("text"), v.nonEmpty("text that is not empty"));
-const duration = parsedBy("a duration such as 90s, 10m or 7d", (value) => readDuration(value) || undefined);
-const boolean = v.boolean("true or false");
-const anyText = v.string("text");
-const object = v.custom<Record<string, unknown>>(isObject, "an object");
-const count = (expected: string, most: number): Schema<number> =>
-  parsedBy(expected, (value) =>
-    typeof value !== "object" && /^[1-9]\d*$/.test(String(value)) && Number(value) <= most ? Number(value) : undefined,
-  );
-
 const webAddress = parsedBy('an address such as "https://example.com/unsubscribe", with no login and no #', (value) => {
   const url = typeof value === "string" && URL.canParse(value) ? new URL(value) : undefined;
   const isPlain = url && /^https?:$/.test(url.protocol) && !url.username && !url.password && !/[#{}]/.test(url.href);
   return isPlain ? url.href : undefined;
 });
 
-const TOP = {
+const TOP_LEVEL = {
   default: text,
   keepHistory: duration,
   keepMail: duration,
@@ -117,31 +105,12 @@ export const TASK = {
   ),
 };
 
-const CONNECTION = {
-  driver: text,
-  queue: parsedBy("a name with no spaces, commas or asterisks", (value) => (isQueueName(value) ? value : undefined)),
-  retryAfter: duration,
-};
-
-const DRIVER_SETTING: Record<SettingKind, Schema<unknown>> = {
-  text,
-  textOrEmpty: anyText,
-  boolean,
-  port: count("a port number", 65_535),
-};
-
-/** A schema for any value that `read` can parse. `expected` follows "must be" in the error message. */
-export function parsedBy<Output>(expected: string, read: (value: unknown) => Output | undefined): Schema<Output> {
-  return v.pipe(
-    v.custom<unknown>((value) => read(value) !== undefined, expected),
-    v.transform((value) => read(value) as Output),
-  );
-}
-
-/** Each key, and each entry of a key such as `tasks`, is checked by itself. One that `guard` lets pass is left out. */
+/**
+ * Checks each key separately, and each entry of a key such as `tasks`. A wrong one is left out, unless `guard` throws.
+ */
 export function checkConfig(value: unknown, guard: Guard, repeated: Config["repeated"] = []): Config {
   const file = guard({ key: EVERY_SETTING }, () => checkValue(value, object, "the whole file")) ?? {};
-  const top: ReturnType<typeof checkFields<typeof TOP>> = {};
+  const top: ReturnType<typeof checkFields<typeof TOP_LEVEL>> = {};
   const wrongAliases: string[] = [];
   const guarded: Guard = (about, read) => {
     const result = guard(about, read);
@@ -151,12 +120,15 @@ export function checkConfig(value: unknown, guard: Guard, repeated: Config["repe
   for (const [key, field] of Object.entries(file))
     Object.assign(
       top,
-      guarded(meaningOf(key, file), () => {
+      guarded(settingsMeantBy(key, file), () => {
         refuseRepeat(repeated.find((path) => path[0] === key && (path.length === 1 || key === "notify")));
-        return checkFields({ [key]: field }, TOP, "");
+        return checkFields({ [key]: field }, TOP_LEVEL, "");
       }),
     );
-  const each = <Item>(key: keyof typeof TOP, check: (item: unknown, name: string) => Item): Map<string, Item> =>
+  const checkEntries = <Item>(
+    key: keyof typeof TOP_LEVEL,
+    check: (item: unknown, name: string) => Item,
+  ): Map<string, Item> =>
     new Map(
       Object.entries(top[key] ?? {}).flatMap(
         ([name, item]) =>
@@ -167,13 +139,13 @@ export function checkConfig(value: unknown, guard: Guard, repeated: Config["repe
       ),
     );
   const taskKeys = new Set<string>();
-  const tasks = each("tasks", (task, name) => {
+  const tasks = checkEntries("tasks", (task, name) => {
     if (taskKeys.has(taskKey(name)))
       throw new InputError(`tasks.${name} is there twice; task names match whatever their letter case`);
     taskKeys.add(taskKey(name));
     return checkTask(task, name);
   });
-  const aliases = each("aliases", (to, name) => checkValue(to, ADDRESSES, `aliases.${name}`));
+  const aliases = checkEntries("aliases", (to, name) => checkValue(to, ADDRESSES, `aliases.${name}`));
   for (const name of wrongAliases) aliases.set(name, []);
   return {
     default: top.default,
@@ -181,26 +153,26 @@ export function checkConfig(value: unknown, guard: Guard, repeated: Config["repe
     keepMail: top.keepMail,
     allowCommands: top.allowCommands ?? false,
     unsubscribeUrl: top.unsubscribeUrl,
-    connections: each("connections", checkConnectionKeys),
-    connectors: each("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
+    connections: checkEntries("connections", checkConnectionKeys),
+    connectors: checkEntries("connectors", (path, name) => checkValue(path, text, `connectors.${name}`)),
     tasks,
     schedules: new Map(Object.entries(top.schedules ?? {})),
     notify: top.notify && guard({ key: "notify" }, () => checkNotify(top.notify)),
-    accounts: inLowerCase(each("accounts", checkAccount)),
+    accounts: inLowerCase(checkEntries("accounts", checkAccount)),
     aliases: inLowerCase(aliases),
     repeated,
   };
 }
 
-/** JSON keeps a key's last value alone, so a block that is pasted in would otherwise undo an earlier one in silence. */
+/** JSON keeps only the last value of a repeated key, so a pasted block would silently replace an earlier one. */
 export function refuseRepeat(path: readonly string[] | undefined): void {
   if (path) throw new InputError(`${path.join(".")} is there twice; join the two, or remove one`);
 }
 
 /** The settings that a key of the file stands for. A misspelt key stands for those that were probably meant. */
-function meaningOf(key: string, file: Record<string, unknown>): Parameters<Guard>[0] {
-  if (Object.hasOwn(TOP, key)) return { key };
-  const [meant, value] = [probablyMeant(key, Object.keys(TOP)), file[key]];
+function settingsMeantBy(key: string, file: Record<string, unknown>): Parameters<Guard>[0] {
+  if (Object.hasOwn(TOP_LEVEL, key)) return { key };
+  const [meant, value] = [probablyMeant(key, Object.keys(TOP_LEVEL)), file[key]];
   if (meant === undefined) return { key, names: [] };
   return { key: meant, names: isObject(value) ? Object.keys(value) : meant in file ? [] : undefined };
 }
@@ -229,57 +201,4 @@ function checkAccount(value: unknown, name: string): Partial<Policy> {
   const path = `accounts.${name}`;
   if (!isAccountName(name)) throw new InputError(`${path} must be named with ${ACCOUNT_NAME_RULE}`);
   return checkFields(value, { rateLimit: TASK.rateLimit, concurrency: TASK.concurrency }, path);
-}
-
-/** A custom driver's own options pass through unchecked. */
-export function checkConnection(
-  value: Record<string, unknown>,
-  name: string,
-): { driver: string; queue?: string; retryAfter?: number } {
-  const path = `connections.${name}`;
-  const driver = checkValue(value.driver, text, `${path}.driver`);
-  const descriptor = descriptorOf(driver);
-  const missing = descriptor?.requiredSettings?.find((key) => value[key] === undefined);
-  if (missing) throw new InputError(`${path} needs "${missing}"`);
-  // A driver of the user's own checks its settings itself.
-  const ofDriver = descriptor
-    ? Object.entries(descriptor.settings).map(([key, kind]) => [key, DRIVER_SETTING[kind]] as const)
-    : Object.keys(value).map((key) => [key, v.unknown()] as const);
-  return { ...checkFields(value, { ...Object.fromEntries(ofDriver), ...CONNECTION }, path), driver };
-}
-
-function checkConnectionKeys(value: unknown, name: string): Record<string, unknown> {
-  const connection = checkValue(value, object, `connections.${name}`);
-  const settings = descriptorOf(checkValue(connection.driver, text, `connections.${name}.driver`))?.settings;
-  if (settings) checkKeys(connection, Object.keys({ ...CONNECTION, ...settings }), `connections.${name}`);
-  return connection;
-}
-
-/** Every field is optional, and one that is absent is left out of the result. */
-export function checkFields<Shape extends Record<string, Schema<unknown>>>(
-  value: unknown,
-  shape: Shape,
-  path: string,
-): { [Key in keyof Shape]?: v.InferOutput<Shape[Key]> } {
-  const fields = checkValue(value, object, path);
-  checkKeys(fields, Object.keys(shape), path);
-  const given = Object.entries(fields).filter(([, field]) => field !== undefined);
-  return Object.fromEntries(
-    given.map(([key, field]) => [key, checkValue(field, shape[key] as Schema<unknown>, path ? `${path}.${key}` : key)]),
-  ) as { [Key in keyof Shape]?: v.InferOutput<Shape[Key]> };
-}
-
-function checkKeys(fields: object, known: string[], path: string): void {
-  const unknown = Object.keys(fields).find((key) => !known.includes(key));
-  if (unknown === undefined) return;
-  throw new InputError(
-    `unknown key "${unknown}"${path && ` in ${path}`}; ${nearestOrAll(unknown, known, "known key")}`,
-  );
-}
-
-/** The value is never quoted, since it may be a password. */
-function checkValue<Output>(value: unknown, schema: Schema<Output>, path: string): Output {
-  const result = v.safeParse(schema, value);
-  if (result.success) return result.output;
-  throw new InputError(`${path} must be ${result.issues[0].message}`);
 }

@@ -4,7 +4,8 @@ import type { Variables } from "../model/task.js";
 import { unlessThrows } from "../util/errors.js";
 import { secretSetting } from "../util/setting.js";
 import { settingsFiles, statOf } from "./file-stamps.js";
-import { readEnvFile, type Settings } from "./settings.js";
+import type { Settings } from "./settings.js";
+import { readEnvFile } from "./settings-file.js";
 
 const SECRET_NAME = /PASS(WORD|WD|PHRASE)?$|SECRET|TOKEN$|(API|ACCESS|PRIVATE|APP)_?KEY$|^SMTP_\w+_KEY$/i;
 const PASSWORD_IN_URL = /(\b[a-z][a-z\d+.-]{0,20}:\/\/[^\s:/@]{0,200}:)([^\s/]{1,500})@/gi;

@@ -1,29 +1,14 @@
-import { accessSync, constants, fstatSync, openSync, readSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { repeatedKeys } from "../codec/json/scan.js";
 import { parseJson, withoutComments } from "../codec/json/syntax.js";
-import { BUILT_IN_CONNECTIONS, descriptorOf } from "../drivers/registry.js";
-import type { ConnectionConfig } from "../model/driver.js";
-import { DEFAULT_QUEUE } from "../model/job.js";
-import { MEGABYTE, megabytes } from "../model/limits.js";
 import type { Variables } from "../model/task.js";
-import { DAY, MINUTE } from "../util/duration.js";
-import { InputError, isJobqError, SettingsError, StorageError, systemCode, UsageError } from "../util/errors.js";
-import { onPossiblePipe, using } from "../util/files.js";
-import { nearestOrAll } from "../util/nearest.js";
+import { DAY } from "../util/duration.js";
+import { type SettingsError, UsageError } from "../util/errors.js";
 import { secretSetting, userPath } from "../util/setting.js";
-import { decodeText } from "../util/text.js";
 import { parseEnvFile } from "./env-file.js";
-import {
-  EVERY_SETTING,
-  faultOf,
-  type Guard,
-  recordFaults,
-  type SettingsFault,
-  throwFaults,
-  VARIABLES,
-} from "./faults.js";
-import { type Config, checkConfig, checkConnection } from "./schema.js";
+import { EVERY_SETTING, faultOf, recordFaults, type SettingsFault, throwFaults, VARIABLES } from "./faults.js";
+import { type Config, checkConfig } from "./schema.js";
+import { checkTrust, inSettings, isUnreadable, readSettingsFile } from "./settings-file.js";
 
 /** The command's flags or the library's options. They take precedence over the environment. */
 export interface Overrides {
@@ -45,7 +30,10 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   /** As plain JSON, for the parts that must be read digit for digit. */
   readonly configText: string;
   readonly envPath: string;
-  /** `.env` overlaid with the environment. They also name the chosen queue, so a task that adds jobs uses it too. */
+  /**
+   * `.env` overlaid with the environment. The variables also name the chosen queue, so a task that adds jobs uses that
+   * queue.
+   */
   readonly variables: Variables;
   /** Only what `.env` says, which is all that cron will see. */
   readonly saved: Variables;
@@ -63,8 +51,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly untrustedConfigError: SettingsError | undefined;
 }
 
-const MAX_SETTINGS_BYTES = 4 * MEGABYTE;
-/** As in `schedules.NAME.cron`. What lies deeper is data for a job. */
+/** How deep config.json is searched for repeated keys, as in `schedules.NAME.cron`. Anything deeper is a job's data. */
 const CONFIG_LEVELS = 3;
 const DEFAULT_HISTORY = 30 * DAY;
 /** While `keepHistory` or `keepMail` is wrong, nothing is old enough to be deleted. */
@@ -89,7 +76,7 @@ export function loadSettings(overrides: Overrides): Settings {
   const home = homeOf(overrides);
   const configPath = join(home, "config.json");
   const envPath = join(home, ".env");
-  const skipped = overrides.skipPrivateSettings ? [envPath, configPath].filter(isPrivate) : [];
+  const skipped = overrides.skipPrivateSettings ? [envPath, configPath].filter(isUnreadable) : [];
   const faults: SettingsFault[] = [];
   const [inEnv, inConfig] = [recordFaults(faults, envPath), recordFaults(faults, configPath)];
   const envFile = skipped.includes(envPath)
@@ -113,9 +100,9 @@ export function loadSettings(overrides: Overrides): Settings {
   ];
   const { chosen, file } = choiceAmong(sources);
   const usual = choiceAmong(sources.slice(1));
-  // After a file that cannot be parsed, a recent run may still show which queue is meant. See `Connection`.
-  const inEntries = { faults: faults.filter(({ key }) => key !== EVERY_SETTING) };
-  const wrongChoice = faultOf(inEntries, VARIABLES, /^JOBQ_(FILE|CONNECTION)$/) ?? faultOf(inEntries, "default");
+  // A file that cannot be parsed is no error here, because `Connection` may learn the intended queue from a recent run.
+  const entryFaults = { faults: faults.filter(({ key }) => key !== EVERY_SETTING) };
+  const wrongChoice = faultOf(entryFaults, VARIABLES, /^JOBQ_(FILE|CONNECTION)$/) ?? faultOf(entryFaults, "default");
   if (wrongChoice && !chosen) throw wrongChoice;
   return {
     ...config,
@@ -168,118 +155,4 @@ export function secretOf(settings: Settings, name: string): string | undefined {
   const fault = value === undefined && faultOf(settings, VARIABLES, new RegExp(`^${name}(_FILE)?$`, "i"));
   if (fault) throw fault;
   return value;
-}
-
-export function readEnvFile(path: string): Variables {
-  return inSettings(path, () => readSettingsFile(path, throwFaults, parseEnvFile))?.content ?? {};
-}
-
-/** Runs `read`, and reports what it finds wrong as a fault in the settings at `place`. */
-export function inSettings<T>(place: string, read: () => T): T {
-  try {
-    return read();
-  } catch (error) {
-    if (!isJobqError(error, "BAD_INPUT")) throw error;
-    throw new SettingsError(
-      `${place}: ${error.message}`,
-      `No job was touched. ${error.advice ?? "Correct it, then try again."}`,
-    );
-  }
-}
-
-function isPrivate(path: string): boolean {
-  try {
-    accessSync(path, constants.R_OK);
-    return false;
-  } catch (error) {
-    return systemCode(error) === "EACCES";
-  }
-}
-
-function readSettingsFile<T>(
-  path: string,
-  guard: Guard,
-  parse: (text: string) => T,
-): { content?: T; stats: Stats } | undefined {
-  try {
-    // Secret managers serve settings through a pipe.
-    const { bytes, stats } = onPossiblePipe(() => using(openSync(path, "r"), (file) => readWithStats(file, path)));
-    return { content: guard({ key: EVERY_SETTING }, () => parse(decodeText(bytes))), stats };
-  } catch (error) {
-    const code = systemCode(error);
-    if (code === "ENOENT") return undefined;
-    if (code === undefined) throw error;
-    throw new StorageError(
-      `cannot read ${path}: ${code === "EACCES" ? "permission denied" : code}`,
-      "No job was touched. Check that the home is a folder of this user's.",
-    );
-  }
-}
-
-/** Both come from one descriptor, so the owner and mode are those of the file that was read. */
-function readWithStats(file: number, path: string): { bytes: Buffer; stats: Stats } {
-  const chunks: Buffer[] = [];
-  // The bytes are counted as they are read, since a pipe or a device has no size to ask for.
-  for (let size = 0; size <= MAX_SETTINGS_BYTES; ) {
-    const chunk = Buffer.allocUnsafe(64 * 1024);
-    const length = readSync(file, chunk);
-    if (length === 0) return { bytes: Buffer.concat(chunks), stats: fstatSync(file) };
-    chunks.push(chunk.subarray(0, length));
-    size += length;
-  }
-  throw new SettingsError(
-    `${path} is larger than the limit of ${megabytes(MAX_SETTINGS_BYTES)}`,
-    "No job was touched. Check that nothing else was saved under that name.",
-  );
-}
-
-function checkTrust(path: string, { uid, mode }: Stats): SettingsError | undefined {
-  if (uid !== 0 && uid !== (process.getuid?.() ?? uid)) {
-    return new SettingsError(
-      `${path} belongs to another user, so the programs that it names are not run`,
-      "Run jobq as that user.",
-    );
-  }
-  if ((mode & 0o002) === 0) return undefined;
-  return new SettingsError(
-    `any user can write to ${path}, so the programs that it names are not run`,
-    `Run: chmod o-w ${path}`,
-  );
-}
-
-/** A connection's settings, with variables and defaults filled in. A file connection gets an absolute `path`. */
-export function connectionConfig(settings: Settings, name: string): ConnectionConfig {
-  const { home, keepHistory, configPath } = settings;
-  const declared = settings.connections.get(name);
-  const fault = declared ? undefined : faultOf(settings, "connections", name);
-  // A queue file that is named needs no settings, and `Connection` judges one that they may not have meant.
-  if (fault && !(name === "file" && (settings.file || faultOf(settings, EVERY_SETTING)))) throw fault;
-  if (declared === undefined && !BUILT_IN_CONNECTIONS.includes(name)) {
-    throw new SettingsError(
-      `there is no connection "${name}"; ${nearestOrAll(name, [...new Set([...settings.connections.keys(), ...BUILT_IN_CONNECTIONS])])}`,
-      `No job was touched. Connections are declared in ${configPath}`,
-    );
-  }
-  const options: { driver: string; queue?: string; retryAfter?: number; path?: string } = declared
-    ? inSettings(configPath, () => checkConnection(withVariables(declared, settings, name), name))
-    : { driver: name };
-  const config = { queue: DEFAULT_QUEUE, retryAfter: MINUTE, ...options, name, home, keepHistory };
-  const defaultPath = descriptorOf(options.driver)?.defaultPath;
-  if (defaultPath === undefined) return config;
-  return { ...config, path: (name === "file" && settings.file) || userPath(home, options.path ?? defaultPath) };
-}
-
-function withVariables(connection: Record<string, unknown>, settings: Settings, name: string): Record<string, unknown> {
-  const fill = (text: string): string =>
-    text.replace(/\$\{(\w+)\}/g, (_, variable: string) => {
-      const value = secretOf(settings, variable);
-      if (typeof value === "string") return value;
-      throw new InputError(
-        `connections.${name} uses \${${variable}}, which is not set`,
-        "Set it in the home's .env, where cron finds it too.",
-      );
-    });
-  return Object.fromEntries(
-    Object.entries(connection).map(([key, value]) => [key, typeof value === "string" ? fill(value) : value]),
-  );
 }

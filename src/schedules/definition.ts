@@ -2,8 +2,9 @@
 
 import { checkedJson } from "../codec/data.js";
 import { namesPhpClass } from "../codec/laravel.js";
+import { connectionConfig } from "../config/connection.js";
 import { readSchedule, type ScheduleSettings, scheduleKey } from "../config/schedules.js";
-import { connectionConfig, type Settings } from "../config/settings.js";
+import type { Settings } from "../config/settings.js";
 import { draftJob } from "../jobs/add/draft.js";
 import type { Connection } from "../jobs/connection/connection.js";
 import { queueNamed } from "../jobs/connection/queues.js";

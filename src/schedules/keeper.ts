@@ -2,7 +2,7 @@
 // them plans it, and a note in the home names the one, its keeper, that adds the jobs.
 
 import { join, resolve } from "node:path";
-import { connectionConfig } from "../config/settings.js";
+import { connectionConfig } from "../config/connection.js";
 import { FileDriver } from "../drivers/file/driver.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
 import type { ConnectionConfig } from "../model/driver.js";

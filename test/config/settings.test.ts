@@ -1,8 +1,9 @@
 import { chmodSync, existsSync } from "node:fs";
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { connectionConfig } from "../../src/config/connection.js";
 import { formatEnvLine, parseEnvFile } from "../../src/config/env-file.js";
-import { connectionConfig, loadSettings } from "../../src/config/settings.js";
+import { loadSettings } from "../../src/config/settings.js";
 import { makeHome, temporaryFolder } from "../support/home.js";
 
 function setEnv(name, value) {

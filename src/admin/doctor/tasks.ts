@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { readEnvFile } from "../../config/settings.js";
+import { readEnvFile } from "../../config/settings-file.js";
 import { findJobs } from "../../jobs/find/find.js";
 import { type Account, emailTask, failedAsLoop, MAIL_VARIABLES, missingAliases } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";

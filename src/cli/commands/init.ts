@@ -4,7 +4,7 @@ import { type Command, Option } from "commander";
 import { accountPath, accountsFolder, readAccounts } from "../../config/accounts.js";
 import { type ChosenQueue, chosenQueue, suggest } from "../../config/chosen-queue.js";
 import { formatEnvLine } from "../../config/env-file.js";
-import { readEnvFile } from "../../config/settings.js";
+import { readEnvFile } from "../../config/settings-file.js";
 import { accessOf, grant, provideFolder } from "../../drivers/file/access.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
 import {

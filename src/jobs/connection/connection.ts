@@ -1,6 +1,6 @@
 import { isQueueName } from "../../codec/fields.js";
+import { connectionConfig } from "../../config/connection.js";
 import type { Settings } from "../../config/settings.js";
-import { connectionConfig } from "../../config/settings.js";
 import { declaredCapabilities, descriptorOf } from "../../drivers/registry.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";

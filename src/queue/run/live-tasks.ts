@@ -1,9 +1,11 @@
 import { realpathSync } from "node:fs";
 import { setTimeout as pause } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import { connectionConfig } from "../../config/connection.js";
 import { EVERY_SETTING, VARIABLES } from "../../config/faults.js";
 import { accountFiles, settingsFiles, stampOf, statOf } from "../../config/file-stamps.js";
-import { connectionConfig, loadSettings, readEnvFile, type Settings } from "../../config/settings.js";
+import { loadSettings, type Settings } from "../../config/settings.js";
+import { readEnvFile } from "../../config/settings-file.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { checkMailSource, type MailSource } from "../../mail/index.js";
 import type { Task, TaskSource } from "../../model/task.js";
