@@ -126,11 +126,8 @@ export class MailAccounts {
     // A rate limit and a concurrency describe one relay, so those of the default account are not handed down.
     const { rateLimit: _rateLimit, concurrency: _concurrency, ...shared } = this.#setup.policy;
     const policy = { ...shared, ...this.#setup.policies.get(name) };
-    const task = emailTask(
-      { ...this.#setup, name: `${this.#setup.name} (${name})`, policy },
-      { variables, envFile },
-      name,
-    );
+    const setup = { ...this.#setup, name: `${this.#setup.name} (${name})`, policy };
+    const task = { ...emailTask(setup, { variables, envFile }, name), account: name };
     return fault ? heldTask(task, fault) : task;
   }
 

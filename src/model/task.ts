@@ -13,6 +13,9 @@ export interface Task {
   readonly name: string;
   readonly policy: Policy;
 
+  /** Set for the route of a named mail account. */
+  readonly account?: string;
+
   /** Set when `run` may go on after an abort. The worker then stops waiting for it, where otherwise it waits. */
   readonly mayIgnoreAbort?: boolean;
 

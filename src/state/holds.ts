@@ -1,13 +1,11 @@
 import { upgradeHold } from "../codec/old-data/notes.js";
-import { taskKey } from "../model/job.js";
 import type { NoteKind, NoteStore, NotesOfKind } from "../model/note.js";
+import { type RouteName, routeKey } from "../model/route.js";
 import type { Hold } from "../model/task.js";
 import { Notes } from "./notes.js";
 
 /** A hold, as users see it. */
-export interface HoldNote extends Pick<Hold, "reason" | "advice" | "cause"> {
-  /** As the user spelled it. */
-  task: string;
+export interface HoldNote extends RouteName, Pick<Hold, "reason" | "advice" | "cause"> {
   /** Whether all of the task's jobs wait, those in one `queue`, or only jobs that lack a setting of their own. */
   scope: "task" | "queue" | "job";
   queue?: string;
@@ -30,7 +28,7 @@ export interface StoredHold extends HoldNote {
 
 const HOLD: NoteKind<StoredHold> = { prefix: "hold:", upgrade: upgradeHold("hold:") };
 
-/** The holds on tasks, and on a task's jobs in one queue. `task` is a `taskKey`. worker/task-holds.ts has the rules. */
+/** The holds on tasks, and on a task's jobs in one queue. `task` is a `routeKey`. worker/task-holds.ts has the rules. */
 export class Holds {
   readonly #notes: NotesOfKind<StoredHold>;
 
@@ -60,7 +58,7 @@ export class Holds {
   /** Takes effect in the store when the notes are next saved. So does `lift`. */
   set(hold: StoredHold, settingsDigest = (): string | undefined => hold.settingsDigest): void {
     // The digest is asked for only when the hold is saved, because it may not be known before.
-    this.#notes.change(holdKey(taskKey(hold.task), hold.queue), () => ({ ...hold, settingsDigest: settingsDigest() }));
+    this.#notes.change(holdKey(routeKey(hold), hold.queue), () => ({ ...hold, settingsDigest: settingsDigest() }));
   }
 
   lift(task: string, queue?: string): void {
@@ -72,8 +70,8 @@ export class Holds {
   }
 }
 
-export function holdForUsers({ task, reason, advice, cause, scope, queue, since, until }: HoldNote): HoldNote {
-  return { task, reason, advice, cause, scope, queue, since, until };
+export function holdForUsers({ task, account, reason, advice, cause, scope, queue, since, until }: HoldNote): HoldNote {
+  return { task, ...(account !== undefined && { account }), reason, advice, cause, scope, queue, since, until };
 }
 
 function holdKey(task: string, queue: string | undefined): string {

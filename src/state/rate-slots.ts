@@ -26,7 +26,7 @@ const RATE: NoteKind<Starts, [at: number, jobs: number][]> = {
   upgrade: inheritServerWide("rate:"),
 };
 
-/** The slots of each task's rate limit that jobs have taken. `task` is a `taskKey`. */
+/** The slots of each task's rate limit that jobs have taken. `task` is a `routeKey`. */
 export class RateSlots {
   readonly #notes: NotesOfKind<Starts>;
 

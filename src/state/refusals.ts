@@ -30,7 +30,7 @@ const REFUSALS: NoteKind<RefusalsNote, RefusalsNote<[queue: string, tries: numbe
   },
 };
 
-/** What runs have seen of each task's refusals. `task` is a `taskKey`. Changes are stored when the notes are saved. */
+/** What runs have seen of each task's refusals. `task` is a `routeKey`. Changes are stored when the notes are saved. */
 export class Refusals {
   readonly #notes: NotesOfKind<RefusalsNote>;
 

@@ -8,7 +8,7 @@ interface Reservation {
 
 const RESERVATION: NoteKind<Reservation> = { prefix: "reservation:" };
 
-/** By `taskKey`: the queue whose job waits for the next rate slot, so that less urgent queues leave that slot alone. */
+/** By `routeKey`: the queue whose job waits for the next rate slot, so that less urgent queues leave that slot alone. */
 export class SlotReservations {
   readonly #notes: NotesOfKind<Reservation>;
 

@@ -4,7 +4,7 @@ import type { RateLimit } from "../model/policy.js";
 import type { Notes } from "./notes.js";
 
 export interface SlotShortage {
-  /** As `taskKey` gives it. */
+  /** As `routeKey` gives it. */
   task: string;
   queue: string;
   /** The shortage counts only while this limit is in force. */

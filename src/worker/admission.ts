@@ -18,6 +18,7 @@ import {
   withError,
 } from "../model/job.js";
 import { attemptsAllowed } from "../model/policy.js";
+import { routeKeyOf, routeNameOf } from "../model/route.js";
 import { type Deferred, heldTask, type NeedsSetting, type Outcome, type Task } from "../model/task.js";
 import type { HoldNote, StoredHold } from "../state/holds.js";
 import { holdForUsers } from "../state/holds.js";
@@ -278,7 +279,7 @@ export class Admission {
 
   async #openGate(named: Task, job: JobRecord): Promise<Gate> {
     const task = named.route?.(job) ?? named;
-    const key = taskKey(task.name);
+    const key = routeKeyOf(task);
     const holds = new TaskHolds(task, this.#notes, this.#plan);
     await holds.liftOutdated();
     const rateLimiter = task.policy.rateLimit && new RateLimiter(this.#notes, this.#plan, key, task.policy.rateLimit);
@@ -288,7 +289,9 @@ export class Admission {
   }
 
   #freeSlots(gate: Gate, queue: string, holds: readonly StoredHold[], now: number): number {
-    return this.#plan.isBusyElsewhere?.(gate.key) ? 0 : this.#concurrency.free(gate, queue, holds, now);
+    // Other runs are known only by the task names in their jobs, and no job has an account's name.
+    const isBusy = gate.task.account === undefined && this.#plan.isBusyElsewhere?.(taskKey(gate.task.name));
+    return isBusy ? 0 : this.#concurrency.free(gate, queue, holds, now);
   }
 
   /** The last part of `#decide`, for a job that is not claimed yet: how many such jobs would start. */
@@ -309,7 +312,7 @@ export class Admission {
         const holds = met.filter((hold) => !hold.queue || (isBulkQueue(queue) && isBulkQueue(hold.queue)));
         if (this.#mayStart(gate, queue, holds, now) > 0) continue;
         if (gate.isRouted) reasons.add(laneOf(gate, queue));
-        else (isBulkQueue(queue) ? bulkTasks : tasks).add(gate.key);
+        else (isBulkQueue(queue) ? bulkTasks : tasks).add(taskKey(gate.task.name));
       }
       for (const hold of met)
         if (hold.queue && !this.#mayStart(gate, hold.queue, [hold], now)) reasons.add(heldIn(gate, hold.queue));
@@ -356,7 +359,7 @@ export class Admission {
     const { job } = claim;
     const { reason, advice } = outcome;
     const since = job.postponed?.cause === "setting" ? job.postponed.since : now;
-    const hold: HoldNote = { task: gate.task.name, reason, advice, cause: "settings", scope: "job", since };
+    const hold: HoldNote = { ...routeNameOf(gate.task), reason, advice, cause: "settings", scope: "job", since };
     if (!this.#missingSettings.has(reason)) this.#plan.observer.held(hold);
     this.#missingSettings.set(reason, hold);
     // A plain run leaves such a job to the next run. A watching run has none, and tries again itself.

@@ -4,8 +4,10 @@
 // order. A job that gets through ends the hold; a round in which none does doubles the rest.
 // - A task that cannot work at all, as when its relay is down, is held as a whole. Its jobs keep their places.
 // - A job that is refused steps aside, so the next try is always another job. Many refusals hold their queue.
-import { type JobRecord, MAX_HOLD_WAIT_MS, taskKey } from "../model/job.js";
+
+import { type JobRecord, MAX_HOLD_WAIT_MS } from "../model/job.js";
 import { MAX_BACKOFF_MS } from "../model/policy.js";
+import { routeKey, routeKeyOf, routeNameOf } from "../model/route.js";
 import type { Hold, Outcome, Refusal, Task } from "../model/task.js";
 import type { StoredHold } from "../state/holds.js";
 import { Holds, holdForUsers } from "../state/holds.js";
@@ -45,7 +47,7 @@ export class TaskHolds {
 
   constructor(task: Task, notes: Notes, plan: RunPlan) {
     this.#task = task;
-    this.#key = taskKey(task.name);
+    this.#key = routeKeyOf(task);
     this.#holds = new Holds(notes);
     this.#outages = new Outages(notes);
     this.#refusals = new Refusals(notes);
@@ -59,8 +61,8 @@ export class TaskHolds {
 
   /** Lifts the holds that began under other settings. */
   async liftOutdated(): Promise<void> {
-    for (const { task, queue, settingsDigest } of this.#holds.all) {
-      if (taskKey(task) !== this.#key) continue;
+    for (const { task, account, queue, settingsDigest } of this.#holds.all) {
+      if (routeKey({ task, account }) !== this.#key) continue;
       if (settingsDigest !== undefined) this.#settingsDigest ??= await this.#task.settingsDigest?.();
       if (settingsDigest !== undefined && settingsDigest !== this.#settingsDigest) this.#lift(queue);
     }
@@ -134,7 +136,7 @@ export class TaskHolds {
     const onlyTo = shortHash(recipients.join().toLowerCase());
     const { advice = "A later run tries again." } = refusal ?? {};
     const why = { cause: "unavailable", fault: refusal ? "refusals" : "silent", reason, advice } as const;
-    this.#outages.suspect({ task: this.#task.name, scope: "queue", ...why, since: now, onlyTo });
+    this.#outages.suspect({ ...routeNameOf(this.#task), scope: "queue", ...why, since: now, onlyTo });
   }
 
   #accepted({ queue, postponed }: JobRecord, { kind }: Outcome, now: number): void {
@@ -191,9 +193,9 @@ export class TaskHolds {
     const doubled = Math.min((firstRest ?? 0) * 2 ** probes, MAX_HOLD_WAIT_MS);
     const until = firstRest === undefined ? undefined : now + Math.max(doubled, retryAfter ?? 0);
     const since = Math.min(earlier?.since ?? now, now);
-    const hold = { task: this.#task.name, ...why, since, until, probes, retryAfter };
+    const hold = { ...routeNameOf(this.#task), ...why, since, until, probes, retryAfter };
     this.#holds.set(hold, () => this.#settingsDigest);
-    this.#outages.beginOrUpdate({ task: hold.task, ...why, queue: undefined, since: now });
+    this.#outages.beginOrUpdate({ ...routeNameOf(this.#task), ...why, queue: undefined, since: now });
     this.meet(hold);
   }
 

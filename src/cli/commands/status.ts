@@ -1,6 +1,8 @@
 import { type Command, Option } from "commander";
+import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES } from "../../model/job.js";
+import { isMailRoute } from "../../model/route.js";
 import type { Severity } from "../../monitor/status/health/condition.js";
 import type { CheckResult, Hour, Status } from "../../monitor/status/status.js";
 import { type AccountStatus, isNotable } from "../../outbox/accounts.js";
@@ -158,8 +160,8 @@ function chartLines(hours: Hour[], paint: Paint): string[] {
 function accountFields(accounts: readonly AccountStatus[], holds: readonly HoldNote[]): LabelledValue[] {
   return accounts
     .filter((account) => isNotable(account, accounts))
-    .map(({ name, task, relay, saveTo, fault, rateLimit, concurrency, waiting }): LabelledValue => {
-      const isHeld = holds.some((hold) => hold.task === task);
+    .map(({ name, relay, saveTo, fault, rateLimit, concurrency, waiting }): LabelledValue => {
+      const isHeld = holds.some((hold) => isMailRoute(hold) && (hold.account ?? DEFAULT_ACCOUNT) === name);
       const facts = [
         saveTo === undefined ? (relay ?? fault) : `mail is saved in ${saveTo}, and not sent (SMTP_SAVE_TO)`,
         waiting !== undefined && `${waiting} waiting`,

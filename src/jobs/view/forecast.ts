@@ -2,8 +2,9 @@
 
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { ListedJob } from "../../model/driver.js";
-import { dueAt, isReturned, taskKey } from "../../model/job.js";
+import { dueAt, isReturned } from "../../model/job.js";
 import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
+import { routeKeyOf } from "../../model/route.js";
 import type { TaskSource } from "../../model/task.js";
 import { Notes } from "../../state/notes.js";
 import { Refusals } from "../../state/refusals.js";
@@ -42,8 +43,8 @@ export async function* withForecast(
 export function givesUpOn({ job, state }: ListedJob, tasks: TaskSource, notes: Notes): number | undefined {
   const task = job.errors && job.retryAt && state !== "failed" && isMailTask(job.taskName) && routeOf(tasks, job);
   if (!task) return undefined;
-  const { policy, name } = task;
-  let time = new Refusals(notes).giveUpTime(taskKey(name), job);
+  const { policy } = task;
+  let time = new Refusals(notes).giveUpTime(routeKeyOf(task), job);
   if (job.attempts > 0)
     time ??= dueAt(job) + totalBackoff(job.attempts + 1, attemptsAllowed(job, policy), job.backoff ?? policy.backoff);
   const earliest = Math.min(time ?? Infinity, job.expiresAt ?? Infinity);

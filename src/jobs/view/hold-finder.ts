@@ -1,4 +1,5 @@
-import { type JobRecord, lastError, taskKey } from "../../model/job.js";
+import { type JobRecord, lastError } from "../../model/job.js";
+import { routeKey, routeNameOf } from "../../model/route.js";
 import type { TaskSource } from "../../model/task.js";
 import type { HoldNote } from "../../state/holds.js";
 import { Holds, holdForUsers } from "../../state/holds.js";
@@ -27,14 +28,15 @@ export class HoldFinder {
   holding(job: JobRecord): HoldNote[] {
     const { postponed } = job;
     if (this.all.length === 0 && postponed?.cause !== "setting") return [];
-    const task = routeOf(this.#tasks, job)?.name ?? job.taskName;
+    const task = routeOf(this.#tasks, job);
+    const route = task ? routeNameOf(task) : { task: job.taskName };
     const holds = this.all.filter(
-      (hold) => taskKey(hold.task) === taskKey(task) && (hold.queue ?? job.queue) === job.queue,
+      (hold) => routeKey(hold) === routeKey(route) && (hold.queue ?? job.queue) === job.queue,
     );
     if (postponed?.cause === "setting") {
       const [{ since, advice = "" }, reason = ""] = [postponed, lastError(job)];
       const hold = this.#missingSettings.get(reason) ?? {
-        task,
+        ...route,
         reason,
         advice,
         cause: "settings",

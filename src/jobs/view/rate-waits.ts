@@ -1,14 +1,15 @@
 // Which jobs wait for a rate limit, and until when. Times are Unix milliseconds.
+
 import type { ListedJob } from "../../model/driver.js";
-import { dueAt, type Forecast, type JobRecord, taskKey } from "../../model/job.js";
+import { dueAt, type Forecast, type JobRecord } from "../../model/job.js";
+import { type RouteName, routeKeyOf } from "../../model/route.js";
 import type { Task, TaskSource } from "../../model/task.js";
 import type { Notes } from "../../state/notes.js";
 import { limitFor, nextSlotAt, RateSlots } from "../../state/rate-slots.js";
 import type { MatchedJob } from "../find/find.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
-export interface RateWait {
-  task: string;
+export interface RateWait extends RouteName {
   queue: string;
   /** When the limit lets the next of them start. */
   until: number;
@@ -54,7 +55,7 @@ export class RateForecast {
   nextSlotAt(task: Task, queue: string, ahead = 0): number {
     const { rateLimit } = task.policy;
     if (!rateLimit) return 0;
-    const starts = this.#slots.taken(taskKey(task.name), rateLimit, this.#now);
+    const starts = this.#slots.taken(routeKeyOf(task), rateLimit, this.#now);
     const { jobs, window } = limitFor(queue, rateLimit);
     const slotAt = nextSlotAt(starts, { jobs: jobs - (ahead % jobs), window });
     // Each slot is used again one window later.

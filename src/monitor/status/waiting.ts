@@ -8,6 +8,7 @@ import { isMailTask } from "../../model/built-in-tasks.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
+import { routeKey, routeKeyOf, routeNameOf } from "../../model/route.js";
 import type { Task } from "../../model/task.js";
 import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
 import { Holds } from "../../state/holds.js";
@@ -138,10 +139,10 @@ class WaitReader {
       if (holds.length > 0 || !isDue || state === "running") continue;
 
       const task = routeOf(this.tasks, job);
-      const key = taskKey(task?.name ?? job.taskName);
+      const key = task ? routeKeyOf(task) : routeKey({ task: job.taskName });
       if (task?.policy.rateLimit && !rateWaits.has(key)) {
         const until = forecast.nextSlotAt(task, queue);
-        rateWaits.set(key, until > Date.now() || wasFull.has(key) ? { task: task.name, queue, until } : undefined);
+        rateWaits.set(key, until > Date.now() || wasFull.has(key) ? { ...routeNameOf(task), queue, until } : undefined);
       }
       const putBackAt = job.postponed?.cause === "refusal" ? undefined : job.postponed?.since;
       this.#addWait(waits, rateWaits.get(key), putBackAt ?? dueSince);
@@ -159,7 +160,12 @@ class WaitReader {
     for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) this.#addHold(waits, hold, hold.since, 0);
     if (pending + delayed === 0) return waits;
     for (const { task, since, slotAt, until } of this.#turnedAway().filter((note) => note.queue === queue)) {
-      const wait = { task: this.#routeWithKey(task)?.name ?? task, queue, until: slotAt > Date.now() ? slotAt : until };
+      const route = this.#routeWithKey(task);
+      const wait = {
+        ...(route ? routeNameOf(route) : { task: taskKey(task) }),
+        queue,
+        until: slotAt > Date.now() ? slotAt : until,
+      };
       this.#addWait(waits, wait, until > Date.now() ? since : Infinity);
     }
     return waits;
@@ -179,8 +185,8 @@ class WaitReader {
     waits.set(rateWait, longest);
     if (!rateWait) return;
     // A task's queues all wait for the same slot, so that is one wait. Only bulk queues get theirs later.
-    const isSame = ({ task, queue }: RateWait): boolean =>
-      task === rateWait.task && isBulkQueue(queue) === isBulkQueue(rateWait.queue);
+    const isSame = (other: RateWait): boolean =>
+      routeKey(other) === routeKey(rateWait) && isBulkQueue(other.queue) === isBulkQueue(rateWait.queue);
     const [first, others] = [...this.waiting.rateWaits].find(([known]) => isSame(known)) ?? [rateWait, longest];
     this.waiting.rateWaits.set(first, Math.min(others, longest));
   }
@@ -207,7 +213,9 @@ class WaitReader {
   }
 
   #routeWithKey(key: string): Task | undefined {
-    return this.tasks.find(key) ?? this.tasks.accounts.all.find(({ task }) => taskKey(task.name) === key)?.task;
+    return [this.tasks.find(key), ...this.tasks.accounts.all.map(({ task }) => task)].find(
+      (task) => task && routeKeyOf(task) === key,
+    );
   }
 
   async *#jobs(driver: CompleteDriver, queue: string): AsyncGenerator<ListedJob> {

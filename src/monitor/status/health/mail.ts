@@ -4,6 +4,7 @@ import type { RateWait } from "../../../jobs/view/rate-waits.js";
 import { type Account, saveFolderOf } from "../../../mail/index.js";
 import { EMAIL_TASK } from "../../../model/built-in-tasks.js";
 import { isBulkQueue, taskKey } from "../../../model/job.js";
+import { isMailRoute, type RouteName } from "../../../model/route.js";
 import type { RunningAttempt } from "../../../state/notes.js";
 import type { OutageNote } from "../../../state/outages.js";
 import { lengthOfTime } from "../../../util/duration.js";
@@ -22,16 +23,11 @@ const FAULTS: Record<NonNullable<OutageNote["fault"]>, string> = {
   refusals: "the mail server refuses one mail after another",
 };
 
-/** Whether this is the mail task, or one of its accounts. */
-function isMailRoute(task: string): boolean {
-  return taskKey(task).replace(/ \(.*\)$/, "") === taskKey(EMAIL_TASK);
-}
-
 /** A hold is lifted only when a job ends. But once a job of the task is running, the task can evidently start again. */
-export function hasStartedSince({ task, since }: OutageNote, { longAttempts }: HealthFacts): boolean {
+export function hasStartedSince(hold: OutageNote, { longAttempts }: HealthFacts): boolean {
   const isOwn = ({ taskName, startedAt }: RunningAttempt): boolean =>
-    taskKey(taskName) === taskKey(task) && startedAt > since;
-  return !isMailRoute(task) && longAttempts.some(isOwn);
+    taskKey(taskName) === taskKey(hold.task) && startedAt > hold.since;
+  return !isMailRoute(hold) && longAttempts.some(isOwn);
 }
 
 export function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts): Draft {
@@ -51,19 +47,19 @@ export function aboutHold(hold: OutageNote, jobs: HeldJobs, facts: HealthFacts):
     task,
     queue,
   } as const;
-  if (!isMailRoute(task))
+  if (!isMailRoute(hold))
     return { ...condition, code: "task-held", summary: `"${task}" jobs are not being done: the task cannot start` };
   if (scope === "job")
     return { ...condition, code: "mail-needs-setting", summary: "Some mail is not going out: it lacks a setting" };
   const why = cause === "settings" ? "a mail setting is missing or wrong" : FAULTS[fault ?? "temporary"];
-  return { ...condition, code: "mail-stopped", summary: `${mailInWords(task, queue)} is not going out: ${why}` };
+  return { ...condition, code: "mail-stopped", summary: `${mailInWords(hold, queue)} is not going out: ${why}` };
 }
 
 export function* aboutMail(facts: HealthFacts): Generator<Draft> {
   const { waiting, unansweredSince } = facts;
   if (
     unansweredSince !== undefined &&
-    ![...waiting.holds.keys()].some(({ task, scope }) => isMailRoute(task) && scope !== "job")
+    ![...waiting.holds.keys()].some((hold) => isMailRoute(hold) && hold.scope !== "job")
   )
     yield {
       code: "mail-stopped",
@@ -116,7 +112,7 @@ export function* aboutSaving({ task, envFile, variables = {} }: Account): Genera
   yield {
     code: "mail-saved",
     severity: "warning",
-    summary: `${mailInWords(task.name)} is not sent: it is only saved to a folder`,
+    summary: `${mailInWords(task)} is not sent: it is only saved to a folder`,
     reason: `SMTP_SAVE_TO is ${saveTo}`,
     cure: `To send it, replace SMTP_SAVE_TO with SMTP_HOST in ${envFile}`,
     task: task.name,
@@ -128,11 +124,11 @@ export function aboutRateWait(wait: RateWait, since: number, facts: HealthFacts)
   const failsCheck = !isPaced(wait) && isOverdue(since, facts);
   const isFull = until > Date.now();
   if (!isFull && !failsCheck) return undefined;
-  const who = isMailRoute(task) ? `${mailInWords(task, queue)} is` : `"${task}" jobs are`;
+  const who = isMailRoute(wait) ? `${mailInWords(wait, queue)} is` : `"${task}" jobs are`;
   const time = new Date(until).toTimeString().slice(0, 5);
   const end = isFull ? `until ${time}, in ${lengthOfTime(until - Date.now())}` : "for the next run";
   return {
-    code: isMailRoute(task) ? "mail-rate-limited" : "rate-limited",
+    code: isMailRoute(wait) ? "mail-rate-limited" : "rate-limited",
     severity: isPaced(wait) ? "info" : "warning",
     summary: `${who} waiting ${end}: the rate limit has been reached`,
     cure: `Work goes on by itself. To go faster, raise "rateLimit" in ${facts.connection.settings.configPath}`,
@@ -144,7 +140,6 @@ export function aboutRateWait(wait: RateWait, since: number, facts: HealthFacts)
 }
 
 /** Such as `Mail`, or `Bulk mail of the account "news"`. */
-function mailInWords(task: string, queue = ""): string {
-  const account = /\((.*)\)$/.exec(task)?.[1];
+function mailInWords({ account }: Pick<RouteName, "account">, queue = ""): string {
   return `${isBulkQueue(queue) ? "Bulk mail" : "Mail"}${account === undefined ? "" : ` of the account "${account}"`}`;
 }
