@@ -53,8 +53,9 @@ export {
 } from "./model/job.js";
 export { type ReasonCode, wasKilled } from "./model/reason.js";
 export type { Handler, TaskContext } from "./model/task.js";
+export type { ActivityQuery, Hour } from "./monitor/status/activity.js";
 export type { HealthCode, HealthCondition, Severity } from "./monitor/status/health/condition.js";
-export type { ActivityQuery, CheckResult, Hour, Retries, Status, StatusQuery } from "./monitor/status/status.js";
+export type { CheckResult, Retries, Status, StatusQuery } from "./monitor/status/status.js";
 export type { Stranded } from "./monitor/status/stranded.js";
 export type { AccountStatus } from "./outbox/accounts.js";
 export type { BlockList, BlockOptions, BlockResult } from "./outbox/blocks/block-list.js";

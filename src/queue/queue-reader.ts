@@ -33,14 +33,12 @@ import type { Capabilities } from "../model/capabilities.js";
 import type { ConnectionConfig, QueueCount } from "../model/driver.js";
 import type { DeliveryInfo, HistoryEntry } from "../model/history.js";
 import type { JobRecord } from "../model/job.js";
+import { type ActivityQuery, type Hour, readActivity } from "../monitor/status/activity.js";
 import type { HealthCondition } from "../monitor/status/health/condition.js";
 import {
-  type ActivityQuery,
   type CheckResult,
   checkAlive,
-  type Hour,
   type Retries,
-  readActivity,
   readRetries,
   readStatus,
   type Status,

@@ -77,8 +77,8 @@ export class Person {
   amend = (stored: HistoryEntry): HistoryEntry | undefined => {
     const { id, queue, key, ...entry } = stored;
     const { deliveries } = entry;
-    const isOnlyFor = deliveries?.some((delivery) => this.is(delivery)) ?? this.isInKey(key);
-    if (!isOnlyFor && !this.isIn({ key, entry })) return undefined;
+    const isAboutPerson = deliveries?.some((delivery) => this.is(delivery)) ?? this.isInKey(key);
+    if (!isAboutPerson && !this.isIn({ key, entry })) return undefined;
     const kept = { id, queue, key: this.isInKey(key) ? hiddenKey(key) : key };
     if (!deliveries || !this.isAloneIn(deliveries)) return { ...kept, ...this.takenOutOf(entry) };
     const { subject, messageId, reply, errors, timeline, ...rest } = entry;

@@ -1,5 +1,6 @@
 import { JOB_STATES } from "../../model/job.js";
-import type { Hour, Status } from "../../monitor/status/status.js";
+import type { Hour } from "../../monitor/status/activity.js";
+import type { Status } from "../../monitor/status/status.js";
 import { EVERY_QUEUE } from "../../state/keys.js";
 import { SECOND } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";

@@ -1,5 +1,4 @@
-// Jobs that an edit of jobs.json removed. They may have been deleted on purpose, so this condition never fails the
-// check.
+// Jobs that an edit of jobs.json removed. The edit may have been deliberate, so this never fails the check.
 import type { ReportedRemoval } from "../../drivers/file/edits/removal.js";
 import { REMOVALS_KEPT_MS } from "../../drivers/file/edits/removals.js";
 import { DAY, lengthOfTime } from "../../util/duration.js";

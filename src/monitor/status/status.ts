@@ -11,16 +11,15 @@ import { type Conditions, readConditions, runsHaveStopped, withPausedQueues } fr
 import type { RateWait } from "../../jobs/view/rate-waits.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { QueueCount } from "../../model/driver.js";
-import type { HistoryEntry } from "../../model/history.js";
-import { type JobError, lastError } from "../../model/job.js";
+import type { JobError } from "../../model/job.js";
 import { accountStatusOf } from "../../outbox/accounts.js";
 import { hasMailbox, mailboxNote } from "../../outbox/bounces/note.js";
 import type { MailConnection } from "../../outbox/connection.js";
 import { holdForUsers } from "../../state/holds.js";
 import { Notes, type RunningAttempt } from "../../state/notes.js";
-import { type Duration, HOUR, MINUTE, parseDuration, SECOND } from "../../util/duration.js";
-import { UsageError } from "../../util/errors.js";
-import { type HealthCondition, type HealthFacts, inOneLine } from "./health/condition.js";
+import { type Duration, MINUTE, parseDuration, SECOND } from "../../util/duration.js";
+import { readFailures } from "./activity.js";
+import { type HealthCondition, inOneLine } from "./health/condition.js";
 import { healthOf } from "./health/health.js";
 import { notRunning } from "./health/runs.js";
 import { findStranded, type Stranded } from "./stranded.js";
@@ -60,23 +59,10 @@ export interface CheckResult extends Pick<Status, "problems"> {
   ok: boolean;
 }
 
-export interface ActivityQuery extends Pick<StatusQuery, "queue"> {
-  /** `24h`, the default, is counted by the hour. `7d` is counted by the local calendar's day, today included. */
-  readonly period?: "24h" | "7d";
-}
-
-export interface Hour {
-  startsAt: number;
-  done: number;
-  failed: number;
-}
-
 export interface Retries {
   jobs: number;
   lastError: string;
 }
-
-type Finished = Pick<HistoryEntry, "id" | "finishedAt" | "errors"> & { state: "done" | "failed" };
 
 /** `silence` is the longest gap between two runs that is still normal. A caller that has read the crontab knows it. */
 export async function readStatus(
@@ -139,23 +125,6 @@ export async function checkAlive(connection: MailConnection, query: StatusQuery)
   return { ok, problems: ok ? [] : [notRunning(conditions.lastRunAt)] };
 }
 
-export async function readActivity(scope: Scope, period: ActivityQuery["period"] = "24h"): Promise<Hour[]> {
-  if (period !== "24h" && period !== "7d") throw new UsageError('the period must be "24h" or "7d"');
-  const now = new Date();
-  const starts =
-    period === "24h"
-      ? Array.from({ length: 24 }, (_, hour) => now.getTime() + (hour - 24) * HOUR)
-      : Array.from({ length: 7 }, (_, day) =>
-          new Date(now.getFullYear(), now.getMonth(), now.getDate() + day - 6).getTime(),
-        );
-  const spans = starts.map((startsAt) => ({ startsAt, done: 0, failed: 0 }));
-  for await (const { state, finishedAt } of finishedSince(scope, starts[0] as number)) {
-    const span = spans.findLast(({ startsAt }) => startsAt <= finishedAt);
-    if (span) span[state]++;
-  }
-  return spans;
-}
-
 export async function readRetries({ driver, queues }: Scope): Promise<Retries | undefined> {
   let jobs = 0;
   let latest: JobError | undefined;
@@ -171,32 +140,6 @@ export async function readRetries({ driver, queues }: Scope): Promise<Retries | 
     if (!latest || error.at > latest.at) latest = error;
   }
   return latest && { jobs, lastError: latest.message };
-}
-
-async function* finishedSince({ driver, queues }: Scope, since: number, storesFailed = true): AsyncGenerator<Finished> {
-  const failed = new Set<string>();
-  for await (const entry of driver.history({ queues, since })) {
-    if (entry.state === "failed") failed.add(entry.id);
-    if (entry.state !== "removed") yield entry as Finished;
-  }
-  if (!storesFailed) return;
-  // A job that could not be read, or that was restored as failed, has no entry in the history.
-  for await (const { job } of driver.list({ queues, states: ["failed"], skipAttachments: true }).whole()) {
-    const { id, failedAt = 0, errors } = job;
-    if (failedAt >= since && !failed.has(id)) yield { id, state: "failed", finishedAt: failedAt, errors };
-  }
-}
-
-async function readFailures(scope: Scope, maxAge: number, counts: QueueCount[]): Promise<HealthFacts["failures"]> {
-  const stored = counts.reduce((sum, { failed }) => sum + failed, 0);
-  const ids = new Set<string>();
-  let latest: Finished | undefined;
-  for await (const job of finishedSince(scope, Date.now() - maxAge, stored > 0)) {
-    if (job.state !== "failed") continue;
-    ids.add(job.id);
-    if (!latest || job.finishedAt > latest.finishedAt) latest = job;
-  }
-  return { stored, recent: ids.size, reason: latest && `${latest.id}: ${lastError(latest) ?? "no reason was kept"}` };
 }
 
 async function readLongAttempts({ driver, queues }: Scope): Promise<RunningAttempt[]> {
