@@ -34,8 +34,6 @@ export interface RunningNote {
 
 /** What each kind of note holds. A task's key is its `taskKey`. */
 export interface NoteKinds {
-  /** By job. The reason holds the time, so no two are alike. A job that was added after `at` only has the same id. */
-  kill: { reason: string; at: number };
   /** By run. */
   running: RunningNote;
   /** Under `EVERY_QUEUE`: failures that 0.2.0 took back, which the history leaves out. Nothing writes this. */

@@ -22,6 +22,7 @@ import { routeKeyOf, routeNameOf } from "../model/route.js";
 import { type Deferred, heldTask, type NeedsSetting, type Outcome, type Task } from "../model/task.js";
 import type { HoldNote, StoredHold } from "../state/holds.js";
 import { holdForUsers } from "../state/holds.js";
+import { Kills } from "../state/kills.js";
 import type { Notes } from "../state/notes.js";
 import { Pauses } from "../state/pauses.js";
 import { Stops } from "../state/stops.js";
@@ -30,7 +31,6 @@ import { groupBy } from "../util/group.js";
 import { isoTime } from "../util/time.js";
 import { Concurrency, type Route } from "./concurrency.js";
 import { OpenQueues } from "./open-queues.js";
-import { killReason } from "./orders.js";
 import { RateLimiter } from "./rate-limiter.js";
 import type { RunPlan } from "./run.js";
 import { deferral, MAX_PROBE_WAIT_MS, TaskHolds, wasAccepted } from "./task-holds.js";
@@ -77,6 +77,7 @@ let lastSerial = 0;
 export class Admission {
   readonly #plan: RunPlan;
   readonly #notes: Notes;
+  readonly #kills: Kills;
   readonly #stops: Stops;
   readonly #pauses: Pauses;
   readonly #queues: OpenQueues;
@@ -97,6 +98,7 @@ export class Admission {
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#notes = notes;
+    this.#kills = new Kills(notes);
     this.#stops = new Stops(notes);
     this.#pauses = new Pauses(notes);
     this.#queues = new OpenQueues(plan, notes);
@@ -160,7 +162,7 @@ export class Admission {
     // It must never run.
     if (job.failedAt !== undefined) return failUnrun(claim, now);
     if (this.#stops.covers(job)) return stopped(putBack(claim), task, now);
-    const killed = killReason(this.#notes, job);
+    const killed = this.#kills.reasonFor(job);
     if (killed !== undefined) return killUnrun(claim, now, killed, task);
     if (hasExpired(job, now)) return failUnrun(claim, now, `expired at ${isoTime(job.expiresAt ?? 0)}`, task);
     if (!gate) return failUnrun(claim, now, tasks.whyUnknown(job.taskName).message);

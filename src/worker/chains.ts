@@ -11,20 +11,22 @@ import type { Claim } from "../model/driver.js";
 import { DONE_KEY_TTL_MS } from "../model/history.js";
 import { failedByKill } from "../model/job.js";
 import { DoneSteps, stepKey } from "../state/done-steps.js";
+import { Kills } from "../state/kills.js";
 import type { Notes } from "../state/notes.js";
 import { isJobqError } from "../util/errors.js";
-import { killReason } from "./orders.js";
 import type { RunPlan } from "./run.js";
 import { judge, type Verdict } from "./verdict.js";
 
 export class Chains {
   readonly #plan: RunPlan;
   readonly #notes: Notes;
+  readonly #kills: Kills;
   readonly #doneSteps: DoneSteps;
 
   constructor(plan: RunPlan, notes: Notes) {
     this.#plan = plan;
     this.#notes = notes;
+    this.#kills = new Kills(notes);
     this.#doneSteps = new DoneSteps(notes);
   }
 
@@ -45,7 +47,8 @@ export class Chains {
     if (!next || !receipt?.history || !(await driver.extend([claim]))[0]) return verdict;
     await this.#doneSteps.add(job, clock.now());
     // A kill that came too late for this step stops the chain at the next, from where a retry can take it up.
-    const killed = killReason(await this.#notes.refresh(), job);
+    await this.#notes.refresh();
+    const killed = this.#kills.reasonFor(job);
     const step = killed === undefined ? next : failedByKill(next, killed, clock.now());
     try {
       const [added] = await driver.push([{ ...step, key: `jobq:after:${stepKey(job)}` }]);

@@ -5,7 +5,7 @@ import type { Bytes } from "../util/bytes.js";
 import { formatDuration } from "../util/duration.js";
 import { JobFailedError, messageOf, SettingsError, UnavailableError } from "../util/errors.js";
 import { type Clock, SystemClock } from "./clock.js";
-import { asKilled } from "./orders.js";
+import { asKilled } from "./verdict.js";
 
 /** Keeps what one attempt prints. No method throws for a fault of the disk. */
 export interface AttemptLog {

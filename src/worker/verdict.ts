@@ -7,7 +7,6 @@ import { asFailed, failedByKill, type JobRecord, keyOf, withError, withEvent } f
 import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
 import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
 import { SECOND } from "../util/duration.js";
-import type { Killed } from "./orders.js";
 
 /** Where a waiting job cannot keep its place, it is put back for this long at first: cron's next run finds it due. */
 export const MIN_PUT_BACK_MS = 30 * SECOND;
@@ -157,4 +156,18 @@ function historyOf(
 function failed(claim: Claim, job: JobRecord, now: number, delivery?: DeliveryInfo, startedAt?: number): Verdict {
   const receipt = { history: historyOf(job, "failed", now, delivery, startedAt) };
   return { claim, action: "fail", result: "failed", job, delivery, receipt };
+}
+
+export interface Killed extends Failed {
+  /** The reason that the request gave. */
+  readonly killRequest: string;
+}
+
+/** Work that was completed in spite of a kill stays done: a mail that the relay has taken cannot be called back. */
+export function asKilled(outcome: Outcome, reason: string): Outcome | Killed {
+  if (outcome.kind === "done") return outcome;
+  const { reasonCode, reply, progress, output, partlyDone } = outcome;
+  const detail = outcome.reason.replace(` (${reason})`, "");
+  const fullReason = detail.startsWith(reason) ? detail : `${reason}: ${detail}`;
+  return { kind: "failed", killRequest: reason, reason: fullReason, reasonCode, reply, progress, output, partlyDone };
 }

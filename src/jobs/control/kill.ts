@@ -6,8 +6,7 @@ import { SKIP_NOTHING } from "../../model/driver.js";
 import type { JobError } from "../../model/job.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
 import { wasKilled } from "../../model/reason.js";
-import { noteKey } from "../../state/keys.js";
-import { Notes } from "../../state/notes.js";
+import { Kills } from "../../state/kills.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { killUnrun, putBack } from "../../worker/verdict.js";
@@ -71,12 +70,12 @@ async function killStep(
   const isUnderWay = isInChain ? !hasEnded(before) : before.state === "running" || before.running;
   if (!isUnderWay) return { outcome: "notRunning", state: before.state };
 
-  const notes = await Notes.read(scope.driver);
+  const kills = await Kills.read(scope.driver);
   const now = Date.now();
   // The clocks of other hosts may be ahead of this one.
   const at = Math.max(now, before.stored?.job.createdAt ?? 0, before.running?.startedAt ?? 0);
   const request = { reason: `killed by ${userName()} on ${hostname()} at ${isoTime(now)}`, at };
-  await notes.update("kill", noteKey(id), () => request);
+  await kills.request(id, request);
 
   for (const deadline = performance.now() + patience; ; await pause(POLL)) {
     let location = await lookUpWithRun(scope, id);
@@ -87,7 +86,7 @@ async function killStep(
     }
     const result = { state: location.state, running: location.running ?? before.running };
     if (hasEnded(location)) {
-      await notes.update("kill", noteKey(id), (note) => (note?.reason === request.reason ? undefined : note));
+      await kills.forget(id, request.reason);
       const error =
         location.state === "failed" ? (location.stored?.job ?? location.finished)?.errors?.at(-1) : undefined;
       if (error?.code === "notStopped" || error?.code === "killedButNotStopped")

@@ -1,7 +1,6 @@
-import { noteKey } from "../../state/keys.js";
+import { Kills } from "../../state/kills.js";
 import { Notes } from "../../state/notes.js";
 import { DAY } from "../../util/duration.js";
-import { killReason } from "../../worker/orders.js";
 import { Repeater, type Service } from "../../worker/service.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { RunContext } from "./context.js";
@@ -16,6 +15,7 @@ const KEEP_KILL_MS = 7 * DAY;
 export class KillWatch implements Service {
   readonly #run: RunContext;
   readonly #notes: Notes;
+  readonly #kills: Kills;
   readonly #repeater: Repeater;
   /** The kill requests that have been carried out, and so can be deleted, by the id of their job. */
   readonly #killed = new Map<string, string>();
@@ -24,6 +24,7 @@ export class KillWatch implements Service {
   constructor(run: RunContext) {
     this.#run = run;
     this.#notes = new Notes(run.driver);
+    this.#kills = new Kills(this.#notes);
     this.#repeater = new Repeater(run.clock, TICK_MS, () => this.#tick());
   }
 
@@ -62,19 +63,16 @@ export class KillWatch implements Service {
     this.#polledAt = now;
     await this.#notes.refresh();
     for (const attempt of this.#run.runningJobs()) {
-      const reason = killReason(this.#notes, attempt.job);
+      const reason = this.#kills.reasonFor(attempt.job);
       if (reason !== undefined) attempt.kill(reason);
     }
-    for (const [key, { at }] of this.#notes.all("kill")) {
-      if (at < now - KEEP_KILL_MS)
-        await this.#notes.update("kill", key, (kill) => (kill?.at === at ? undefined : kill));
-    }
+    await this.#kills.forgetBefore(now - KEEP_KILL_MS);
   }
 
   async #deleteObeyed(): Promise<void> {
     await this.#notes.refresh();
     for (const [id, request] of this.#killed) {
-      await this.#notes.update("kill", noteKey(id), (note) => (note?.reason === request ? undefined : note));
+      await this.#kills.forget(id, request);
       this.#killed.delete(id);
     }
   }
