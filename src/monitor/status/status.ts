@@ -70,6 +70,21 @@ export async function readStatus(
   query: StatusQuery = {},
   silence?: number,
 ): Promise<Status> {
+  const { health, problems, ...state } = await readQueueState(connection, query, silence);
+  const sendsMail = connection.tasks.accounts.all.some((account) => accountStatusOf(account).relay !== undefined);
+  return { ...state, sendsMail, health, problems };
+}
+
+/** An idle run reads this for its notices. Unlike the whole status, it does not need to load the mail providers. */
+export async function readHealth(connection: MailConnection): Promise<HealthCondition[]> {
+  return (await readQueueState(connection, {})).health;
+}
+
+async function readQueueState(
+  connection: MailConnection,
+  query: StatusQuery,
+  silence?: number,
+): Promise<Omit<Status, "sendsMail">> {
   const maxAge = parseDuration(query.maxAge ?? DEFAULT_MAX_AGE, "maxAge");
   const isWhole = query.queue === undefined;
   const scope = await connection.scope(query.queue);
@@ -111,7 +126,6 @@ export async function readStatus(
     rateWaits: [...waiting.rateWaits.keys()].filter(({ until }) => until > Date.now()),
     counts: [...empty, ...counts, ...elsewhere],
     stranded,
-    sendsMail: connection.tasks.accounts.all.some((account) => accountStatusOf(account).relay !== undefined),
     health,
     problems: health.filter(({ failsCheck }) => failsCheck).map(inOneLine),
   };

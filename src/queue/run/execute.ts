@@ -8,7 +8,7 @@ import { LogService } from "../../jobs/run/log-service.js";
 import { QueueLocks } from "../../jobs/run/queue-locks.js";
 import { Warnings } from "../../jobs/run/warnings.js";
 import { NoticeService } from "../../monitor/notices/service.js";
-import { readStatus } from "../../monitor/status/status.js";
+import { readHealth } from "../../monitor/status/status.js";
 import { BlockList } from "../../outbox/blocks/block-list.js";
 import { MailboxPoller } from "../../outbox/bounces/poller.js";
 import { keptMailSweeper } from "../../outbox/kept/sweeper.js";
@@ -92,7 +92,7 @@ export async function execute(
   const announcer = new AttemptAnnouncer(run);
   const kills = new KillWatch(run);
   const schedules = new ScheduleService(run, (event) => observer.emit("scheduled", event));
-  const notices = new NoticeService(run, { schedules, readHealth: async () => (await readStatus(current())).health });
+  const notices = new NoticeService(run, { schedules, readHealth: () => readHealth(current()) });
   const needsLocks = !allowOverlap && !connection.capabilities.separatesRuns;
   const locks = needsLocks ? new QueueLocks(run, () => worker.jobsInFlight) : undefined;
   // They stop from the last to the first, so the next run has the queues before this one reads the bounce mailbox.
