@@ -1,4 +1,5 @@
 // Keys of done jobs, where --replace, remove and move meet.
+
 import "./no-claim-wait.js";
 import { describe, expect, test } from "vitest";
 import { Job } from "../../../src/index.js";
@@ -84,7 +85,7 @@ test("a key that 0.2.0 kept in a database, by its digest alone, moves too", asyn
 
 test("a move counts the keys that its target cannot take", async () => {
   const { add, done, away, to } = await withDoneJob("file", "sqlite");
-  to.driver.record = undefined;
+  to.driver.features.keepsReceipts = false;
   expect(await away()).toMatchObject({ keysLeft: 1 });
   expect(await add("from")).toBe(done);
 });

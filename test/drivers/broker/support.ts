@@ -30,7 +30,7 @@ export async function useQueue(server, { suffix = "", attributes = undefined } =
     queues,
     home,
     async open(settings = {}, ledger = undefined) {
-      const driver = await connectBroker(server.connection, home, { queue, ...settings }, completeDriver(ledger));
+      const driver = await connectBroker(server.connection, home, { queue, ...settings }, ledger);
       onTestFinished(() => driver.close());
       return driver;
     },

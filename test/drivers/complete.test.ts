@@ -1,0 +1,61 @@
+import { expect, test } from "vitest";
+import { completeDriver } from "../../src/drivers/complete.js";
+import { nullDriver } from "../../src/drivers/unstored.js";
+import { UnavailableError, UnsupportedError } from "../../src/util/errors.js";
+
+const failed = { job: { id: "a", queue: "default", mailing: "news", createdAt: 1 }, state: "failed" };
+const everything = { queues: ["default"] };
+
+/** A driver with only the required methods. It lists one failed job, and then throws `error` if there is one. */
+function listing(error = undefined) {
+  async function* list() {
+    yield failed;
+    if (error) throw error;
+  }
+  return completeDriver({ ...nullDriver(), list });
+}
+
+async function collect(items) {
+  const found = [];
+  for await (const item of items) found.push(item);
+  return found;
+}
+
+test.each([
+  [undefined, true],
+  [new UnsupportedError("cannot list waiting jobs"), false],
+])("a listing that ends with %s gives the jobs that it can, and isComplete is %s", async (error, isComplete) => {
+  const jobs = listing(error).list(everything);
+  expect(await collect(jobs)).toEqual([failed]);
+  expect([jobs.isComplete, jobs.gap]).toEqual([isComplete, error]);
+});
+
+test("a caller that needs every job gets the driver's own refusal", async () => {
+  const refusal = new UnsupportedError("cannot list waiting jobs");
+  await expect(collect(listing(refusal).list(everything).whole())).rejects.toBe(refusal);
+});
+
+test("a server that goes down is an error, and not a gap in the listing", async () => {
+  const outage = new UnavailableError("the server is down");
+  await expect(collect(listing(outage).list(everything))).rejects.toBe(outage);
+});
+
+test("a driver that cannot change a job or its history refuses to", async () => {
+  const driver = listing();
+  await expect(driver.replaceJob("a", ["default"], (job) => job)).rejects.toThrow(UnsupportedError);
+  await expect(driver.amendHistory(everything, () => undefined)).rejects.toThrow(UnsupportedError);
+});
+
+test("a driver is credited only with what its methods can do", () => {
+  const none = { amendsHistory: false, keepsReceipts: false, drainsJobs: false, inspectsServer: false };
+  expect(listing().features).toEqual(none);
+  expect(completeDriver({ ...nullDriver(), record: async () => {} }).features).toEqual({
+    ...none,
+    keepsReceipts: true,
+  });
+});
+
+test("a driver that cannot count its mailings has them counted from its jobs", async () => {
+  const { counts } = await listing().storedMailings(["default"]);
+  expect(counts).toEqual([{ mailing: "news", createdAt: 1, pending: 0, delayed: 0, running: 0, failed: 1 }]);
+});
