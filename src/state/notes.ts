@@ -15,27 +15,8 @@ import {
 } from "../model/note.js";
 import { EVERY_QUEUE } from "./keys.js";
 
-export interface RunningAttempt {
-  readonly id: string;
-  readonly taskName: string;
-  readonly queue: string;
-  readonly attempt: number;
-  readonly pid: number;
-  readonly startedAt: number;
-}
-
-/** The jobs that one run has been working on for a while. The run renews the note before `until`. */
-export interface RunningNote {
-  host: string;
-  pid: number;
-  until: number;
-  attempts: RunningAttempt[];
-}
-
 /** What each kind of note holds. A task's key is its `taskKey`. */
 export interface NoteKinds {
-  /** By run. */
-  running: RunningNote;
   /** Under `EVERY_QUEUE`: failures that 0.2.0 took back, which the history leaves out. Nothing writes this. */
   withdrawn: { id: string; at: number }[];
 }

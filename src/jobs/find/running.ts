@@ -4,7 +4,8 @@ import { setTimeout as pause } from "node:timers/promises";
 import { liveness } from "../../drivers/file/owner.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ListedJob } from "../../model/driver.js";
-import { Notes, type RunningAttempt, type RunningNote } from "../../state/notes.js";
+import type { RunningAttempt, RunRecord } from "../../state/runs.js";
+import { Runs } from "../../state/runs.js";
 import type { Scope } from "../connection/scope.js";
 import { type JobLocation, lookUp } from "./lookup.js";
 
@@ -40,14 +41,14 @@ export interface RunningAt extends RunningAttempt {
 }
 
 /** The key of a `running` note is the run's owner, which tells this host whether the process still exists. */
-export function hasDied(owner: string, { until }: RunningNote): boolean {
+export function hasDied(owner: string, { until }: RunRecord): boolean {
   const state = liveness(owner);
   return state === "unknown" ? until < Date.now() : state === "dead";
 }
 
 /** The job's latest attempt that a run has recorded as started, and not yet as ended. */
 async function findRunning(driver: CompleteDriver, id: string): Promise<RunningAt | undefined> {
-  const notes = (await Notes.read(driver)).all("running");
+  const notes = (await Runs.read(driver)).byOwner;
   const found = [...notes].flatMap(([owner, note]) =>
     note.attempts
       .filter((attempt) => attempt.id === id)

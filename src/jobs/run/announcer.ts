@@ -1,6 +1,8 @@
 import { hostname } from "node:os";
 import { newOwner } from "../../drivers/file/owner.js";
-import { Notes, type RunningAttempt } from "../../state/notes.js";
+import { Notes } from "../../state/notes.js";
+import type { RunningAttempt } from "../../state/runs.js";
+import { Runs } from "../../state/runs.js";
 import { HOUR, SECOND } from "../../util/duration.js";
 import { RENEWALS_PER_LEASE } from "../../worker/heartbeat.js";
 import type { RunningJob } from "../../worker/running-job.js";
@@ -22,6 +24,7 @@ const NO_ATTEMPTS = "[]";
 export class AttemptAnnouncer implements Service {
   readonly #run: RunContext;
   readonly #notes: Notes;
+  readonly #runs: Runs;
   readonly #repeater: Repeater;
   #owner: string | undefined;
   #announced = { text: NO_ATTEMPTS, at: 0 };
@@ -29,6 +32,7 @@ export class AttemptAnnouncer implements Service {
   constructor(run: RunContext) {
     this.#run = run;
     this.#notes = new Notes(run.driver);
+    this.#runs = new Runs(this.#notes);
     this.#repeater = new Repeater(run.clock, TICK_MS, async () => {
       await this.#announce();
       if (run.runningJobs().length === 0 && this.#announced.text === NO_ATTEMPTS) this.#repeater.pause();
@@ -57,18 +61,17 @@ export class AttemptAnnouncer implements Service {
     const text = JSON.stringify(attempts);
     const isFresh = attempts.length === 0 || Math.abs(now - this.#announced.at) < retryAfter / RENEWALS_PER_LEASE;
     if (text === this.#announced.text && isFresh) return;
-    const note = { host: hostname(), pid: process.pid, until: now + retryAfter, attempts };
+    const run = { host: hostname(), pid: process.pid, until: now + retryAfter, attempts };
     this.#owner ??= newOwner();
-    await this.#notes.update("running", this.#owner, () => (attempts.length > 0 ? note : undefined));
+    await this.#runs.announce(this.#owner, run);
     this.#announced = { text, at: now };
     if (attempts.length > 0) await this.#deleteDeadRuns(now);
   }
 
   async #deleteDeadRuns(now: number): Promise<void> {
     await this.#notes.refresh();
-    for (const [owner, other] of this.#notes.all("running")) {
-      if (other.until < now - KEEP_DEAD_RUN_MS && hasDied(owner, other))
-        await this.#notes.update("running", owner, () => undefined);
+    for (const [owner, other] of this.#runs.byOwner) {
+      if (other.until < now - KEEP_DEAD_RUN_MS && hasDied(owner, other)) await this.#runs.forget(owner);
     }
   }
 }

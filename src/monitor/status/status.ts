@@ -16,7 +16,9 @@ import { accountStatusOf } from "../../outbox/accounts.js";
 import { hasMailbox, mailboxNote } from "../../outbox/bounces/note.js";
 import type { MailConnection } from "../../outbox/connection.js";
 import { holdForUsers } from "../../state/holds.js";
-import { Notes, type RunningAttempt } from "../../state/notes.js";
+import { Notes } from "../../state/notes.js";
+import type { RunningAttempt } from "../../state/runs.js";
+import { Runs } from "../../state/runs.js";
 import { type Duration, MINUTE, parseDuration, SECOND } from "../../util/duration.js";
 import { readFailures } from "./activity.js";
 import { type HealthCondition, inOneLine } from "./health/condition.js";
@@ -157,7 +159,7 @@ export async function readRetries({ driver, queues }: Scope): Promise<Retries | 
 }
 
 async function readLongAttempts({ driver, queues }: Scope): Promise<RunningAttempt[]> {
-  const runs = [...(await Notes.read(driver)).all("running")].filter(([owner, note]) => !hasDied(owner, note));
+  const runs = [...(await Runs.read(driver)).byOwner].filter(([owner, note]) => !hasDied(owner, note));
   return runs
     .flatMap(([, { attempts }]) => attempts)
     .filter(({ queue, startedAt }) => (queues?.includes(queue) ?? true) && startedAt < Date.now() - LONG_ATTEMPT_MS);

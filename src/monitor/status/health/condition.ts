@@ -7,7 +7,7 @@ import type { Conditions } from "../../../jobs/state/conditions.js";
 import type { MailboxNote } from "../../../outbox/bounces/note.js";
 import type { MailConnection } from "../../../outbox/connection.js";
 import type { Schedule } from "../../../schedules/overview.js";
-import type { RunningAttempt } from "../../../state/notes.js";
+import type { RunningAttempt } from "../../../state/runs.js";
 import { lengthOfTime } from "../../../util/duration.js";
 import type { Stranded } from "../stranded.js";
 import type { Waiting } from "../waiting.js";
