@@ -1,5 +1,4 @@
 import { upgradeRouteName } from "../codec/old-data/notes.js";
-import { taskKey } from "../model/job.js";
 import type { NoteKind, NotesOfKind } from "../model/note.js";
 import { routeKey } from "../model/route.js";
 import type { HoldFault, HoldNote, StoredHold } from "./holds.js";
@@ -67,6 +66,6 @@ export class Outages {
   }
 
   end(task: string): void {
-    this.#notes.change(taskKey(task), () => undefined);
+    this.#notes.change(task, () => undefined);
   }
 }
