@@ -17,7 +17,7 @@ import { MAIL_VARIABLES } from "../../mail/index.js";
 import { aboutSetting } from "../../monitor/status/health/jobs.js";
 import type { Status } from "../../monitor/status/status.js";
 import { withMailbox } from "../../outbox/bounces/imap.js";
-import { hasMailbox } from "../../outbox/bounces/note.js";
+import { hasMailbox } from "../../outbox/bounces/mailbox-progress.js";
 import type { MailConnection } from "../../outbox/connection.js";
 import { readSchedules, type Schedule } from "../../schedules/overview.js";
 import { isJobqError } from "../../util/errors.js";

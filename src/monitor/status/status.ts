@@ -13,7 +13,7 @@ import { isMailTask } from "../../model/built-in-tasks.js";
 import type { QueueCount } from "../../model/driver.js";
 import type { JobError } from "../../model/job.js";
 import { accountStatusOf } from "../../outbox/accounts.js";
-import { hasMailbox, mailboxNote } from "../../outbox/bounces/note.js";
+import { hasMailbox, mailboxProgress } from "../../outbox/bounces/mailbox-progress.js";
 import type { MailConnection } from "../../outbox/connection.js";
 import { holdForUsers } from "../../state/holds.js";
 import { Notes } from "../../state/notes.js";
@@ -112,7 +112,7 @@ async function readQueueState(
     conflicts: file === undefined ? [] : conflictsOf(file),
     removals: file === undefined ? [] : removalsOf(file, await scope.driver.readNotes()),
     mailboxFailure: hasMailbox(connection.settings)
-      ? mailboxNote(await Notes.read(scope.driver), connection.settings).value?.failure
+      ? mailboxProgress(await Notes.read(scope.driver), connection.settings).value?.failure
       : undefined,
     failures: await readFailures(scope, maxAge, counts),
     longAttempts,

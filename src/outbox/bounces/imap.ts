@@ -8,7 +8,7 @@ import { DAY, SECOND } from "../../util/duration.js";
 import { messageOf, SettingsError, UnavailableError, unlessThrows, whyUnreadable } from "../../util/errors.js";
 import { userPath } from "../../util/setting.js";
 import { printable, shorten } from "../../util/text.js";
-import type { Cursor } from "./note.js";
+import type { Cursor } from "./mailbox-progress.js";
 import { HEAD_BYTES, type RawMessage } from "./sources.js";
 
 export interface ImapMailbox {

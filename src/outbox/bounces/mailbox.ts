@@ -6,7 +6,7 @@ import { Notes } from "../../state/notes.js";
 import { isJobqError, messageOf, UsageError } from "../../util/errors.js";
 import { type BounceOptions, BounceReader, type BounceResult } from "./bounces.js";
 import { withMailbox } from "./imap.js";
-import { mailboxNote } from "./note.js";
+import { mailboxProgress } from "./mailbox-progress.js";
 
 export async function readMailbox(
   connection: Connection,
@@ -16,7 +16,7 @@ export async function readMailbox(
 ): Promise<BounceResult[]> {
   if (isBackup(settings.home))
     throw new UsageError("this home is a backup, and reads no mailbox", 'To put it to use, run "jobq resume".');
-  const note = mailboxNote(await Notes.read(await connection.driver()), settings);
+  const note = mailboxProgress(await Notes.read(await connection.driver()), settings);
   const results: BounceResult[] = [];
   const update: typeof note.update = async (change) => (options.dryRun ? undefined : note.update(change));
   try {

@@ -7,7 +7,7 @@ import { Notes } from "../../state/notes.js";
 import { MINUTE, SECOND } from "../../util/duration.js";
 import { isRecent } from "../../util/time.js";
 import { Repeater, type Service } from "../../worker/service.js";
-import { hasMailbox, mailboxNote } from "./note.js";
+import { hasMailbox, mailboxProgress } from "./mailbox-progress.js";
 
 /** A little under 10 minutes, so that a cron line for every 10 minutes never comes just too early. */
 const READ_INTERVAL_MS = 10 * MINUTE - 10 * SECOND;
@@ -42,7 +42,7 @@ export class MailboxPoller implements Service {
     if (!hasMailbox(settings) || signal.aborted || !capabilities.storesJobs) return;
     if ((this.#last?.settings === settings && isRecent(this.#last.at, READ_INTERVAL_MS)) || isBackup(settings.home))
       return;
-    const note = mailboxNote(await Notes.read(driver), settings);
+    const note = mailboxProgress(await Notes.read(driver), settings);
     const isDue = !isRecent(note.value?.triedAt ?? 0, READ_INTERVAL_MS);
     const isOurTurn = isDue && (await note.swap({ ...note.value, triedAt: clock.now() }));
     this.#last = { at: note.value?.triedAt ?? 0, settings };

@@ -4,7 +4,7 @@
 import { chosenConnection, suggest } from "../../../config/chosen-queue.js";
 import type { ReportedRemoval } from "../../../drivers/file/edits/removal.js";
 import type { Conditions } from "../../../jobs/state/conditions.js";
-import type { MailboxNote } from "../../../outbox/bounces/note.js";
+import type { MailboxProgress } from "../../../outbox/bounces/mailbox-progress.js";
 import type { MailConnection } from "../../../outbox/connection.js";
 import type { Schedule } from "../../../schedules/overview.js";
 import type { RunningAttempt } from "../../../state/runs.js";
@@ -85,7 +85,7 @@ export interface HealthFacts {
   readonly longAttempts: readonly RunningAttempt[];
   /** When the oldest mail that is still being sent began, if that was long ago and no mail has finished lately. */
   readonly unansweredSince?: number;
-  readonly mailboxFailure?: MailboxNote["failure"];
+  readonly mailboxFailure?: MailboxProgress["failure"];
 }
 
 /** A condition in which `failsCheck` may be left out. It is then false. */

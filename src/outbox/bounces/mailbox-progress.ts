@@ -1,6 +1,6 @@
 // What runs remember of the bounce mailbox. Health reads it too.
 import type { Settings } from "../../config/settings.js";
-import type { Note } from "../../model/note.js";
+import type { Note, NoteKind } from "../../model/note.js";
 import type { Notes } from "../../state/notes.js";
 import { shortHash } from "../../util/hash.js";
 
@@ -10,7 +10,7 @@ export interface Cursor {
   readonly lastUid: number;
 }
 
-export interface MailboxNote {
+export interface MailboxProgress {
   /** When a run last began to read. */
   readonly triedAt?: number;
   readonly cursor?: Cursor;
@@ -18,11 +18,13 @@ export interface MailboxNote {
   readonly failure?: { readonly since: number; readonly reason: string; readonly advice?: string };
 }
 
+const MAILBOX: NoteKind<MailboxProgress> = { prefix: "mailbox:" };
+
 export function hasMailbox({ variables }: Settings): boolean {
   return Boolean(variables.BOUNCE_IMAP_URL);
 }
 
 /** Each mailbox has its own record, so a newly configured mailbox is read at once, and from its beginning. */
-export function mailboxNote(notes: Notes, { variables }: Settings): Note<MailboxNote> {
-  return notes.named(`mailbox:${shortHash(variables.BOUNCE_IMAP_URL ?? "")}`);
+export function mailboxProgress(notes: Notes, { variables }: Settings): Note<MailboxProgress> {
+  return notes.of(MAILBOX).one(shortHash(variables.BOUNCE_IMAP_URL ?? ""));
 }
