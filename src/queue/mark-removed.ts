@@ -1,6 +1,6 @@
 import type { CompleteDriver } from "../model/complete-driver.js";
 import { markNoticesRemoved } from "../monitor/notices/state.js";
-import { markScheduledJobsRemoved } from "../schedules/state.js";
+import { SchedulePlans } from "../schedules/state.js";
 import { Notes } from "../state/notes.js";
 
 /**
@@ -10,6 +10,6 @@ import { Notes } from "../state/notes.js";
 export async function markRemoved(driver: CompleteDriver, addedIds: readonly string[]): Promise<void> {
   if (addedIds.length === 0 || driver.capabilities.listsWaitingJobs) return;
   const notes = await Notes.read(driver);
-  await markScheduledJobsRemoved(notes, addedIds);
+  await new SchedulePlans(notes).markRemoved(addedIds);
   await markNoticesRemoved(notes, addedIds);
 }

@@ -2,11 +2,12 @@
 // them plans it, and a note in the home names the one, its keeper, that adds the jobs.
 
 import { join, resolve } from "node:path";
+import { upgradeKeeper } from "../codec/old-data/notes.js";
 import { connectionConfig } from "../config/connection.js";
 import { FileDriver } from "../drivers/file/driver.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
 import type { ConnectionConfig } from "../model/driver.js";
-import type { Note } from "../model/note.js";
+import type { Note, NoteKind } from "../model/note.js";
 import { Notes } from "../state/notes.js";
 import { SECOND } from "../util/duration.js";
 import { isJobqError } from "../util/errors.js";
@@ -21,6 +22,9 @@ interface KeeperNote {
   /** When the latest occurrence was taken. */
   readonly takenAt?: number;
 }
+
+/** The store holds no other kind, so a note's name is just that of its schedule. */
+const KEEPER: NoteKind<KeeperNote> = { prefix: "" };
 
 /** Who adds an occurrence. With `takenAt`, another queue has added every occurrence up to that time. */
 type Claim = "ours" | "wait" | { readonly takenAt: number };
@@ -38,8 +42,8 @@ export async function takeOccurrence(setup: Setup, name: string, dueAt: number):
     for (;;) {
       const { keeper = self, takenAt = 0 } = note.value ?? {};
       const now = Date.now();
-      if (!isSelf(setup, keeper) && takenAt >= dueAt && takenAt <= now + CLOCK_TOLERANCE) return { takenAt };
-      if (!isSelf(setup, keeper) && now < dueAt + HEAD_START_MS && !isDefaultQueue(setup)) return "wait";
+      if (keeper !== self && takenAt >= dueAt && takenAt <= now + CLOCK_TOLERANCE) return { takenAt };
+      if (keeper !== self && now < dueAt + HEAD_START_MS && !isDefaultQueue(setup)) return "wait";
       if (await note.swap({ keeper: self, takenAt: now })) return "ours";
     }
   });
@@ -49,7 +53,7 @@ export async function takeOccurrence(setup: Setup, name: string, dueAt: number):
 /** The connection or the queue file that serves the schedule, unless that is this one. */
 export async function otherKeeper(setup: Setup, name: string): Promise<string | undefined> {
   const keeper = await withNote(setup, name, async (note) => note.value?.keeper);
-  return keeper === undefined || isSelf(setup, keeper) ? undefined : keeper;
+  return keeper === labelOf(setup) ? undefined : keeper;
 }
 
 /** Undefined where no note decides: the schedule names its connection, or the default queue cannot write to the home. */
@@ -62,7 +66,8 @@ async function withNote<Result>(
   if (namedConnection(settings, name) !== undefined) return undefined;
   const store = new FileDriver(join(settings.home, "schedule-keepers.json"), config);
   try {
-    return await use((await Notes.read(store)).named(name));
+    const upgrade = upgradeKeeper<KeeperNote>(placeOf(config), labelOf(setup));
+    return await use((await Notes.read(store)).of({ ...KEEPER, upgrade }).one(name));
   } catch (error) {
     if (isJobqError(error, "STORAGE") && isDefaultQueue(setup)) return undefined;
     throw error;
@@ -82,11 +87,6 @@ function labelOf({ settings, config }: Setup): string {
   const { JOBQ_FILE } = settings.saved;
   const own = connectionConfig({ ...settings, file: JOBQ_FILE && resolve(settings.home, JOBQ_FILE) }, "file");
   return config.path === own.path ? config.name : placeOf(config);
-}
-
-/** 0.2.0 stored the path of every queue file. */
-function isSelf(setup: Setup, keeper: string): boolean {
-  return keeper === labelOf(setup) || keeper === placeOf(setup.config);
 }
 
 function placeOf({ name, path }: ConnectionConfig): string {

@@ -19,8 +19,7 @@ import {
   isOlder,
   nextStep,
   type ScheduleNote,
-  scheduleNote,
-  sharedPlan,
+  SchedulePlans,
   signed,
   timingIn,
 } from "./state.js";
@@ -31,7 +30,6 @@ const MAX_LATENESS_MS = 5 * MINUTE;
 export class Occurrences {
   readonly #schedule: ScheduleSettings;
   readonly #definition: Definition;
-  readonly #notes: Notes;
   readonly #pauses: SchedulePauses;
   readonly #note: Note<ScheduleNote>;
   readonly #setup: Setup;
@@ -43,9 +41,8 @@ export class Occurrences {
     const { name, cron, timezone } = schedule;
     this.#schedule = schedule;
     this.#definition = definitionOf(schedule, setup.settings);
-    this.#notes = notes;
     this.#pauses = new SchedulePauses(notes);
-    this.#note = scheduleNote(notes, name, jobQueueOf(schedule, setup));
+    this.#note = new SchedulePlans(notes).of(name, jobQueueOf(schedule, setup));
     this.#setup = setup;
     this.#driver = driver;
     this.#next = inSchedule(setup.settings, name, () => timesOf(cron, timezone));
@@ -91,11 +88,10 @@ export class Occurrences {
     const { home, timing, digest } = this.#definition;
     await offerToKeep(this.#setup, name);
     const now = Date.now();
-    const before = note ?? sharedPlan(this.#notes, name, jobQueueOf(this.#schedule, this.#setup));
     const isAbandoned = note !== undefined && isOlder(note, this.#definition);
     // An abandoned definition is forgotten, so that it appears anew if its home comes back.
     const homes = note?.homes?.filter((other) => !isAbandoned || other.digest !== note.digest);
-    let nextAt = this.#next(isAbandoned ? (note.nextAt ?? now) - 1 : this.#planFrom(before, now));
+    let nextAt = this.#next(isAbandoned ? (note.nextAt ?? now) - 1 : this.#planFrom(note, now));
     // A clock that moved back would come again to the occurrence that has just run.
     if (nextAt !== undefined && nextAt === note?.jobs?.at(-1)?.dueAt && nextAt - now < HOUR)
       nextAt = this.#next(nextAt);

@@ -22,7 +22,7 @@ import {
   isOlder,
   isPlanned,
   type ScheduleNote,
-  scheduleNote,
+  SchedulePlans,
   timingIn,
 } from "./state.js";
 
@@ -83,7 +83,7 @@ async function readOne(
   const next = inSchedule(settings, name, () => timesOf(schedule.cron, schedule.timezone));
   const queue = jobQueueOf(schedule, connection);
   const elsewhere = await servedElsewhere(connection, name);
-  const note = elsewhere === undefined ? scheduleNote(notes, name, queue).value : undefined;
+  const note = elsewhere === undefined ? new SchedulePlans(notes).of(name, queue).value : undefined;
   const [own, now] = [definitionOf(schedule, settings), Date.now()];
   const plan = note && (isOlder(note, own) || isPlanned(note, own, now)) ? note : undefined;
   const { cron, zone } = plan ? timingIn(plan) : { cron: schedule.cron, zone: schedule.timezone ?? machineZone() };
@@ -136,7 +136,7 @@ export async function setPaused(connection: Connection, name: string, isPaused: 
     if (elsewhere !== undefined)
       throw new UsageError(`the schedule "${name}" runs on "${elsewhere}"`, "Nothing was changed. Pause it there.");
   } else {
-    const note = scheduleNote(notes, name);
+    const note = new SchedulePlans(notes).of(name);
     if ((note.value?.nextAt ?? now) < now) await note.update((due) => due && withoutPast(due, now));
   }
   await (isPaused ? pauses.pause(name, now) : pauses.resume(name));

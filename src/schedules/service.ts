@@ -5,7 +5,7 @@ import { Notes } from "../state/notes.js";
 import type { Service } from "../worker/service.js";
 import { belongsHere, checkedSchedule, jobQueueOf, type Setup } from "./definition.js";
 import type { ScheduleEvent } from "./event.js";
-import { definitionOf, homeName, nextStep, SCHEDULE_NOTE, scheduleNote } from "./state.js";
+import { definitionOf, homeName, nextStep, SchedulePlans } from "./state.js";
 
 /** Adds the job of each schedule when it falls due. */
 export class ScheduleService implements Service {
@@ -54,7 +54,7 @@ export class ScheduleService implements Service {
     const setup = this.#run.connection();
     for (const name of setup.settings.schedules.keys())
       await this.#serve(setup, notes, name).catch(this.#run.warnings.report);
-    await forgetRemoved(setup, notes);
+    await forgetRemoved(setup, new SchedulePlans(notes));
   }
 
   /** While the schedule is not due, this only compares times. */
@@ -62,7 +62,7 @@ export class ScheduleService implements Service {
     const { driver, clock } = this.#run;
     const schedule = checkedSchedule(setup, name);
     if (!belongsHere(setup, name)) return;
-    const note = scheduleNote(notes, name, jobQueueOf(schedule, setup));
+    const note = new SchedulePlans(notes).of(name, jobQueueOf(schedule, setup));
     const own = definitionOf(schedule, setup.settings);
     if (nextStep(note.value, own, clock.now())) {
       const { Occurrences } = await import("./occurrences.js");
@@ -76,11 +76,11 @@ export class ScheduleService implements Service {
 }
 
 /** A schedule that is put back later is new, and does not catch up. Other homes on this queue may have other schedules. */
-async function forgetRemoved({ settings }: Setup, notes: Notes): Promise<void> {
+async function forgetRemoved({ settings }: Setup, plans: SchedulePlans): Promise<void> {
   if (settings.skipped.length > 0) return;
-  for (const name of notes.keys(SCHEDULE_NOTE)) {
+  for (const name of plans.names) {
     if (settings.schedules.has(name) || faultOf(settings, "schedules", name)) continue;
-    const note = scheduleNote(notes, name);
+    const note = plans.of(name);
     if (note.value?.owner === homeName(settings)) await note.swap(undefined);
   }
 }

@@ -2,17 +2,17 @@
 // Times are Unix milliseconds.
 
 import { hostname } from "node:os";
+import { upgradeSchedule } from "../codec/old-data/notes.js";
 import type { ScheduleSettings } from "../config/schedules.js";
 import type { Settings } from "../config/settings.js";
 import { type AddedJob, markIfRemoved } from "../jobs/add/added-job.js";
 import { CLOCK_TOLERANCE } from "../model/clock.js";
-import { type Note, noteOf } from "../model/note.js";
+import type { Note, NoteKind, Upgrade } from "../model/note.js";
+import { EVERY_QUEUE } from "../state/keys.js";
 import { LastRuns } from "../state/last-runs.js";
 import type { Notes } from "../state/notes.js";
 import { DAY, HOUR, MINUTE } from "../util/duration.js";
 import { shortHash } from "../util/hash.js";
-
-export const SCHEDULE_NOTE = "schedule:";
 
 /** A home with an older definition says so this often, and counts as gone once it has been silent for much longer. */
 const RENEW_AFTER_MS = 15 * MINUTE;
@@ -33,7 +33,7 @@ export interface Definition {
 }
 
 export interface ScheduleNote {
-  /** Of the definition in force. Absent in a note that only 0.2.0 has planned. */
+  /** Of the definition in force. Absent until a home has put its definition in force. */
   readonly digest?: string;
   /** The home that brought that definition, and the zone of its machine. */
   readonly owner: string;
@@ -52,42 +52,42 @@ export interface ScheduleNote {
   /** The latest occurrence that added no job, and how many in a row have added none. */
   readonly skippedAt?: number;
   readonly skips?: { readonly since: number; readonly count: number; readonly isMissed?: boolean };
-  /** The app that has taken over a note of 0.2.0. */
-  readonly mainQueue?: string;
 }
 
-/**
- * 0.2.0 kept one note of each name for a whole server. The app whose job it names goes on with that very note, so that
- * no occurrence is doubled while machines are upgraded one by one. `jobQueue` is where the schedule's jobs go.
- */
-export function scheduleNote(notes: Notes, name: string, jobQueue?: string): Note<ScheduleNote> {
-  const { mainQueue } = notes;
-  const own = notes.named<ScheduleNote>(SCHEDULE_NOTE + name);
-  if (mainQueue === undefined) return own;
-  const old = notes.serverWide<ScheduleNote>(SCHEDULE_NOTE + name);
-  const isOldInUse = (): boolean => {
-    const note = own.value ? undefined : old.value;
-    if (note?.mainQueue !== undefined) return note.mainQueue === mainQueue;
-    return note !== undefined && (jobQueue === undefined || (note.jobs?.at(-1)?.queue ?? jobQueue) === jobQueue);
-  };
-  return noteOf(
-    () => (isOldInUse() ? old : own).value,
-    (next) => (isOldInUse() ? old.swap(next && { ...next, mainQueue }) : own.swap(next)),
-  );
-}
+const SCHEDULE: NoteKind<ScheduleNote> = { prefix: "schedule:" };
 
-/**
- * For an app that shared 0.2.0's note with the app that now has it: the plan as it stands for this one.
- * An occurrence that the other has served since this one last ran is still due here.
- */
-export function sharedPlan(notes: Notes, name: string, jobQueue: string): ScheduleNote | undefined {
-  const shared = notes.serverWide<ScheduleNote>(SCHEDULE_NOTE + name).value;
-  const lastRuns = new LastRuns(notes);
-  const lastRun = lastRuns.at(jobQueue) ?? lastRuns.at(notes.mainQueue ?? jobQueue);
-  if (!shared || !lastRun) return undefined;
-  const { owner, ownerZone, timing, plannedAt, nextAt, adding, jobs = [], skippedAt = 0 } = shared;
-  const servedAt = Math.max(adding?.dueAt ?? 0, jobs.at(-1)?.dueAt ?? 0, skippedAt);
-  return { owner, ownerZone, timing, plannedAt, nextAt: servedAt > lastRun ? servedAt : nextAt };
+/** Where each schedule stands: its next time, its latest job, and the definition in force. */
+export class SchedulePlans {
+  readonly #notes: Notes;
+
+  constructor(notes: Notes) {
+    this.#notes = notes;
+  }
+
+  /** The names that may have a plan, including those of schedules that are no longer in the settings. */
+  get names(): string[] {
+    return this.#notes.of(SCHEDULE).keys();
+  }
+
+  /** `jobQueue` is where the schedule's jobs go. */
+  of(name: string, jobQueue?: string): Note<ScheduleNote> {
+    const notes = this.#notes;
+    const lastRunAt = (): number | undefined => {
+      const lastRuns = new LastRuns(notes);
+      return lastRuns.at(jobQueue ?? EVERY_QUEUE) ?? lastRuns.at(notes.mainQueue ?? EVERY_QUEUE);
+    };
+    const upgrade = upgradeSchedule(SCHEDULE.prefix, { jobQueue, lastRunAt }) as Upgrade<ScheduleNote>;
+    return notes.of({ ...SCHEDULE, upgrade }).one(name);
+  }
+
+  /** Records that these jobs were removed, so that no schedule waits for them to finish. */
+  async markRemoved(ids: readonly string[]): Promise<void> {
+    for (const name of this.names) {
+      const plan = this.of(name);
+      if (plan.value?.jobs?.some(({ id }) => ids.includes(id)))
+        await plan.update((note) => note && { ...note, jobs: note.jobs?.map((job) => markIfRemoved(job, ids)) });
+    }
+  }
 }
 
 export function definitionOf(schedule: ScheduleSettings, settings: Settings): Definition {
@@ -151,13 +151,4 @@ export function signed(note: ScheduleNote, own: Definition, now: number): Schedu
 export function dissenters(note: ScheduleNote, own: Definition, now: number): Definition[] {
   const { homes = [] } = isOlder(note, own) ? signed(note, own, now) : note;
   return homes.filter(({ digest, seenAt }) => digest !== note.digest && Math.abs(now - seenAt) < GONE_AFTER_MS);
-}
-
-/** Records that these jobs were removed, so that no schedule waits for them to finish. */
-export async function markScheduledJobsRemoved(notes: Notes, ids: readonly string[]): Promise<void> {
-  for (const name of notes.keys(SCHEDULE_NOTE)) {
-    const stored = scheduleNote(notes, name);
-    if (stored.value?.jobs?.some(({ id }) => ids.includes(id)))
-      await stored.update((note) => note && { ...note, jobs: note.jobs?.map((job) => markIfRemoved(job, ids)) });
-  }
 }

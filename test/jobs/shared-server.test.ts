@@ -131,9 +131,48 @@ onBackends(["SQLite", "PostgreSQL", "Redis"], (open, backend) => {
     const [first, second, wiki] = [...apps, "wiki"].map((app) => homeOf(app, { schedules: { nightly: NIGHTLY } }));
     await expectRuns([first, "02T02:00:05", "added"], [second, "02T02:03", "added"], [wiki, "02T02:04", ""]);
     await expectRuns([first, "02T02:05", ""], [second, "02T02:05", ""]);
-    // A machine that still has 0.2.0 goes by this note.
-    expect(await read("schedule:nightly")).toMatchObject({ timing: plan.timing, nextAt: timeOf("03T02:00") });
+    for (const app of apps) {
+      const own = await read(`for ${named(app)} schedule:nightly`);
+      expect(own).toMatchObject({ timing: plan.timing, nextAt: timeOf("03T02:00") });
+    }
     await expectRuns([second, "03T02:00", "added"], [first, "03T02:00", "added"], [wiki, "03T02:00", "added"]);
+  });
+
+  /** A server on which the shop's schedule is due on the 2nd, in a note from 0.2.0 that 0.3.0 may have gone on with. */
+  async function serverWithOldSchedule(release) {
+    const server = await openServer();
+    const queue = server.named("shop");
+    await server.store("schedule:nightly", {
+      owner: "web1:/home/shop/.jobq",
+      ownerZone: "UTC",
+      timing: "0 2 * * * in UTC",
+      plannedAt: timeOf("01T02:00:01"),
+      nextAt: timeOf("02T02:00"),
+      jobs: [{ id: "job_1", queue, addedAt: timeOf("01T02:00:01"), dueAt: timeOf("01T02:00") }],
+      mainQueue: release === "0.3.0" ? queue : undefined,
+    });
+    return { ...server, shop: server.homeOf("shop", { schedules: { nightly: NIGHTLY } }) };
+  }
+
+  test.each(["0.2.0", "0.3.0"])(
+    "an occurrence that %s planned runs once, even if it is removed and put back",
+    async (release) => {
+      const { shop } = await serverWithOldSchedule(release);
+      expect(await shop.schedule()).toMatchObject({ nextAt: timeOf("02T02:00"), last: { id: "job_1" } });
+      await expectRuns([shop, "02T05:00", "added"], [shop, "02T05:01", ""]);
+      shop.configure({});
+      await expectRuns([shop, "02T06:00", ""]);
+      shop.configure({ schedules: { nightly: NIGHTLY } });
+      await expectRuns([shop, "02T07:00", ""], [shop, "03T02:00", "added"]);
+    },
+  );
+
+  test("an app that later adds a schedule with the name of an old one does not catch up", async () => {
+    const { shop, homeOf } = await serverWithOldSchedule("0.2.0");
+    const blog = homeOf("blog");
+    await expectRuns([shop, "02T02:00", "added"], [blog, "09T12:00", ""]);
+    blog.configure({ schedules: { nightly: NIGHTLY } });
+    await expectRuns([blog, "09T12:01", ""], [blog, "10T02:00", "added"]);
   });
 
   test("what 0.2.0 had counted and had yet to tell carries over, to the app that it is about", async () => {

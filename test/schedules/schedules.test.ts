@@ -1,6 +1,7 @@
 import { utimesSync } from "node:fs";
 import { afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "../../src/index.js";
+import { SchedulePlans } from "../../src/schedules/state.js";
 import { Notes } from "../../src/state/notes.js";
 import { exampleHome } from "../support/examples.js";
 import { makeHome, relayForTest } from "../support/home.js";
@@ -125,7 +126,7 @@ describe("a schedule", () => {
       const { at, runAt, runsAt } = scheduled({ timezone: undefined });
       expect(await runsAt("2027-01-01T12:00Z", "2027-01-02T01:00Z")).toEqual(["", "added"]);
       await at("2027-01-02T01:30Z", async ({ connection }) => {
-        const note = (await Notes.read(await connection.driver())).named("schedule:nightly");
+        const note = new SchedulePlans(await Notes.read(await connection.driver())).of("nightly");
         const home = "old-name:/home";
         await note.update((old) => ({ ...old, owner: home, homes: [{ ...old.homes[0], home }] }));
       });
@@ -217,7 +218,9 @@ onBackends(["the file store", "SQLite", "Redis", "beanstalkd"], (open) => {
     const { queue, driver } = await open({ tasks: { Backup }, config: { schedules: { nightly: NIGHTLY } } });
     const runs = () => Promise.all([1, 2, 3].map(() => queue.executeJobs({ allowOverlap: true })));
     const makeDue = async () => {
-      await (await Notes.read(driver)).named("schedule:nightly").update((note) => ({ ...note, nextAt: Date.now() }));
+      await new SchedulePlans(await Notes.read(driver))
+        .of("nightly")
+        .update((note) => ({ ...note, nextAt: Date.now() }));
     };
     await runs();
     await makeDue();

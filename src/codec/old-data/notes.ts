@@ -44,6 +44,74 @@ export function upgradeSlotShortage<Shortage extends { limit: unknown }>(stored:
   return ignoring(stored, ({ limit }) => limit === undefined);
 }
 
+interface OldSchedule {
+  readonly owner: string;
+  readonly ownerZone?: string;
+  readonly timing: string;
+  readonly plannedAt: number;
+  readonly nextAt?: number;
+  readonly adding?: { readonly dueAt: number };
+  readonly jobs?: readonly { readonly queue: string; readonly dueAt?: number }[];
+  readonly skippedAt?: number;
+  /** The app that has taken the note over. 0.3.0 went on writing that app's plan to this note. */
+  readonly mainQueue?: string;
+}
+
+/** Says which app asks for a schedule's note. */
+interface ScheduleHeir {
+  /** Where the app's schedule puts its jobs. Absent if the app no longer has the schedule, or need not plan it. */
+  readonly jobQueue: string | undefined;
+  /** When the app last ran. */
+  lastRunAt(): number | undefined;
+}
+
+/**
+ * Apps with a schedule of the same name shared one note. The app whose job it names inherits all of it, and marks it
+ * as taken before writing a note of its own. Every other app inherits only the plan.
+ */
+export function upgradeSchedule(prefix: string, { jobQueue, lastRunAt }: ScheduleHeir): Upgrade<OldSchedule> {
+  return (own, name, notes) => {
+    const { mainQueue } = notes;
+    if (mainQueue === undefined) return own;
+    const old = serverWide<OldSchedule>(notes, prefix + name);
+    const isThisApps = ({ mainQueue: takenBy, jobs }: OldSchedule): boolean => {
+      if (takenBy !== undefined) return takenBy === mainQueue;
+      return own.value === undefined && (jobQueue === undefined || (jobs?.at(-1)?.queue ?? jobQueue) === jobQueue);
+    };
+    const inherited = (note: OldSchedule | undefined): OldSchedule | undefined => {
+      if (note && isThisApps(note)) return { ...note, mainQueue: undefined };
+      return note && jobQueue !== undefined ? planIn(note, lastRunAt()) : undefined;
+    };
+    return noteOf(
+      () => own.value ?? inherited(old.value),
+      async (next) => {
+        const note = old.value;
+        // Deleting only the app's own note would uncover the old one, whose occurrence may have run since.
+        const mustChangeOld = note && isThisApps(note) && (next === undefined || note.mainQueue === undefined);
+        if (mustChangeOld && !(await old.swap(next && { ...note, mainQueue }))) return false;
+        return own.swap(next);
+      },
+    );
+  };
+}
+
+/** The plan in another app's note. An occurrence that the other app has served since this one last ran is still due. */
+function planIn(note: OldSchedule, lastRunAt: number | undefined): OldSchedule | undefined {
+  if (lastRunAt === undefined) return undefined;
+  const { owner, ownerZone, timing, plannedAt, adding, jobs, skippedAt = 0 } = note;
+  const servedAt = Math.max(adding?.dueAt ?? 0, jobs?.at(-1)?.dueAt ?? 0, skippedAt);
+  const nextAt = servedAt > lastRunAt ? servedAt : note.nextAt;
+  // A note that was taken over stands still. An app that has run since it came due did not have the schedule then.
+  const isOutdated = note.mainQueue !== undefined && (nextAt ?? 0) <= lastRunAt;
+  return isOutdated ? undefined : { owner, ownerZone, timing, plannedAt, nextAt };
+}
+
+/** 0.2.0 named a schedule's keeper by the path of its queue file, even where the label is now just "file". */
+export function upgradeKeeper<Keeper extends { keeper: string }>(path: string, label: string): Upgrade<Keeper> {
+  return (stored) =>
+    noteOf(() => (stored.value?.keeper === path ? { ...stored.value, keeper: label } : stored.value), stored.swap);
+}
+
 function ignoring<Stored>(note: Note<Stored>, isObsolete: (stored: Stored) => boolean): Note<Stored> {
   return noteOf(() => {
     const { value } = note;
