@@ -1,5 +1,5 @@
 import type { CompleteDriver } from "../model/complete-driver.js";
-import { markNoticesRemoved } from "../monitor/notices/state.js";
+import { Notices } from "../monitor/notices/state.js";
 import { SchedulePlans } from "../schedules/state.js";
 import { Notes } from "../state/notes.js";
 
@@ -11,5 +11,5 @@ export async function markRemoved(driver: CompleteDriver, addedIds: readonly str
   if (addedIds.length === 0 || driver.capabilities.listsWaitingJobs) return;
   const notes = await Notes.read(driver);
   await new SchedulePlans(notes).markRemoved(addedIds);
-  await markNoticesRemoved(notes, addedIds);
+  await new Notices(notes).markRemoved(addedIds);
 }

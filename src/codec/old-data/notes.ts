@@ -3,6 +3,7 @@
 // Up to 0.2.0 a server had one note of each name, for all of its apps together. Today each app has notes of its own,
 // and starts from the server-wide note until it has written one.
 
+import type { Queues } from "../../model/driver.js";
 import { type Note, type NoteView, noteOf, type Upgrade } from "../../model/note.js";
 import { type RouteName, routeKey } from "../../model/route.js";
 
@@ -110,6 +111,43 @@ function planIn(note: OldSchedule, lastRunAt: number | undefined): OldSchedule |
 export function upgradeKeeper<Keeper extends { keeper: string }>(path: string, label: string): Upgrade<Keeper> {
   return (stored) =>
     noteOf(() => (stored.value?.keeper === path ? { ...stored.value, keeper: label } : stored.value), stored.swap);
+}
+
+interface OldNews {
+  readonly failed?: readonly { readonly queue: string }[];
+  readonly done?: readonly { readonly queue: string }[];
+}
+
+interface OldNotice {
+  readonly news?: OldNews;
+  readonly adding?: OldNews;
+  readonly last?: unknown;
+}
+
+/**
+ * The untold news of every app was in one note for each channel. This moves the jobs of these queues to the app's
+ * own note, so that no app is told of another's jobs.
+ */
+export async function takeOverNews(notes: NoteView, name: string, own: Note<OldNotice>, queues: Queues): Promise<void> {
+  if (notes.mainQueue === undefined) return;
+  const old = serverWide<OldNotice>(notes, name);
+  const isOwn = ({ queue }: { queue: string }): boolean => queues?.includes(queue) ?? true;
+  const isLeft = (job: { queue: string }): boolean => !isOwn(job);
+  const { news, adding, last } = old.value ?? {};
+  const failed = [...(adding?.failed ?? []), ...(news?.failed ?? [])];
+  const done = [...(adding?.done ?? []), ...(news?.done ?? [])];
+  if (![...failed, ...done].some(isOwn)) return;
+  const left = { failed: failed.filter(isLeft), done: done.filter(isLeft) };
+  if (!(await old.swap({ last, news: left }))) return takeOverNews(notes, name, own, queues);
+  await own.update((note) => ({
+    ...note,
+    news: {
+      ...news,
+      ...note?.news,
+      failed: [...failed.filter(isOwn), ...(note?.news?.failed ?? [])],
+      done: [...done.filter(isOwn), ...(note?.news?.done ?? [])],
+    },
+  }));
 }
 
 function ignoring<Stored>(note: Note<Stored>, isObsolete: (stored: Stored) => boolean): Note<Stored> {

@@ -8,7 +8,7 @@ import { isRecent } from "../../util/time.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { HealthCondition } from "../status/health/condition.js";
 import { changesIn, stillOpen } from "./problems.js";
-import { type Channel, channelsOf, isNews, NOTICE_INTERVAL, NOTICE_NOTE, type NoticeNote, withNews } from "./state.js";
+import { type Channel, channelsOf, isNews, NOTICE_INTERVAL, Notices, withNews } from "./state.js";
 
 /**
  * A reading that found no problem is trusted for this long, because reading the health costs more than the rest of an
@@ -44,7 +44,7 @@ export function noteNews(
   if (byChannel.length === 0) return undefined;
   return Notes.read(driver).then(async (notes) => {
     for (const { channel, own } of byChannel) {
-      const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
+      const note = new Notices(notes).of(channel);
       await note.update((value) => ({ ...value, news: withNews(value?.news, own, Date.now()) }));
     }
   });
@@ -53,7 +53,7 @@ export function noteNews(
 /** Whether the health was read a short while ago, and had nothing for a notice. */
 export function wasRecentlyHealthy({ settings }: Setup, notes: Notes): boolean {
   return channelsOf(settings).every((channel) => {
-    const { open = [], checkedAt = 0 } = notes.named<NoticeNote>(NOTICE_NOTE + channel).value ?? {};
+    const { open = [], checkedAt = 0 } = new Notices(notes).of(channel).value ?? {};
     return open.length === 0 && isRecent(checkedAt, TRUST_HEALTH_MS);
   });
 }
@@ -61,7 +61,7 @@ export function wasRecentlyHealthy({ settings }: Setup, notes: Notes): boolean {
 /** Adds a notice for this channel if one is due. Returns whether it did. */
 export async function serveChannel(channel: Channel, round: NoticeRound): Promise<boolean> {
   const { notes, gatherFor, health } = round;
-  const note = notes.named<NoticeNote>(NOTICE_NOTE + channel);
+  const note = new Notices(notes).of(channel);
   if (health) await note.update((value) => ({ ...value, open: stillOpen(value?.open, health), checkedAt: Date.now() }));
   const { news, adding, last, open } = note.value ?? {};
   const { begun = [], ended = [] } = health ? changesIn(open, health) : {};

@@ -14,9 +14,8 @@ import { isRecent } from "../../util/time.js";
 import type { Service } from "../../worker/service.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { HealthCondition } from "../status/health/condition.js";
-import { inheritNews } from "./inherited.js";
 import { noteNews, serveChannel, wasRecentlyHealthy } from "./notices.js";
-import { channelsOf } from "./state.js";
+import { channelsOf, Notices } from "./state.js";
 
 /** How often a long run reads the queue's health. A plain run also reads it when it ends. */
 const HEALTH_INTERVAL_MS = 30 * SECOND;
@@ -37,6 +36,7 @@ export class NoticeService implements Service {
   readonly #oneAtATime = mutex();
   #healthReadAt: number;
   #hasAdded = false;
+  #hasUpgraded = false;
 
   constructor(run: RunContext, sources: NoticeSources) {
     this.#run = run;
@@ -96,7 +96,8 @@ export class NoticeService implements Service {
       const setup = this.#run.connection();
       if (!setup.settings.notify) return;
       const notes = await Notes.read(driver);
-      await inheritNews(notes, queues);
+      if (!this.#hasUpgraded) await new Notices(notes).upgrade(queues);
+      this.#hasUpgraded = true;
       // A wrong schedule or setting has no date of its own. Its age counts from the first reading of the health that has it.
       const mayBeUnhealthy = warnings.hasAny || setup.tasks.faults.length > 0 || !wasRecentlyHealthy(setup, notes);
       const health = mayReadHealth && mayBeUnhealthy ? await this.#readHealth() : undefined;

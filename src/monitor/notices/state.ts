@@ -3,20 +3,23 @@
 // be told. Times are Unix milliseconds.
 
 import { addressKey, typedAddresses } from "../../codec/address/keys.js";
+import { takeOverNews } from "../../codec/old-data/notes.js";
 import { notifyWhen } from "../../config/schedules.js";
 import type { Settings } from "../../config/settings.js";
 import { type AddedJob, markIfRemoved } from "../../jobs/add/added-job.js";
 import { failedAsLoop, hasRawHeader, mailboxesIn } from "../../mail/index.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
+import type { Queues } from "../../model/driver.js";
 import { isNotice, type JobRecord } from "../../model/job.js";
+import type { Note, NoteKind } from "../../model/note.js";
 import type { Notes } from "../../state/notes.js";
 import { MINUTE } from "../../util/duration.js";
 import type { Verdict } from "../../worker/verdict.js";
 import type { Changes, OpenProblem } from "./problems.js";
 
-export type Channel = "mail" | "command";
+const CHANNELS = ["mail", "command"] as const;
+export type Channel = (typeof CHANNELS)[number];
 
-export const NOTICE_NOTE = "notice:";
 /** A mailed notice has this header. A copy that comes back through the listener is a new job, with no key to know it by. */
 export const NOTICE_HEADER = "X-Jobq-Notice";
 /** The least time between two notices of jobs. */
@@ -57,6 +60,34 @@ export interface NoticeNote {
   readonly open?: readonly OpenProblem[];
   /** When a run last read the queue's health. */
   readonly checkedAt?: number;
+}
+
+const NOTICE: NoteKind<NoticeNote> = { prefix: "notice:" };
+
+/** What each channel has yet to tell, and its latest notice. */
+export class Notices {
+  readonly #notes: Notes;
+
+  constructor(notes: Notes) {
+    this.#notes = notes;
+  }
+
+  of(channel: Channel): Note<NoticeNote> {
+    return this.#notes.of(NOTICE).one(channel);
+  }
+
+  /** Records that these jobs were removed, so that the next notice does not wait for them. */
+  async markRemoved(ids: readonly string[]): Promise<void> {
+    for (const stored of CHANNELS.map((channel) => this.of(channel))) {
+      if (stored.value?.last)
+        await stored.update((note) => note && { ...note, last: note.last && markIfRemoved(note.last, ids) });
+    }
+  }
+
+  /** Takes over what an earlier release had yet to tell about jobs in these queues. */
+  async upgrade(queues: Queues): Promise<void> {
+    for (const channel of CHANNELS) await takeOverNews(this.#notes, NOTICE.prefix + channel, this.of(channel), queues);
+  }
 }
 
 export function channelsOf({ notify }: Settings): Channel[] {
@@ -104,12 +135,4 @@ export function withNews(news: News = {}, verdicts: readonly Verdict[], at: numb
     else moreDone++;
   }
   return { failed, done, moreFailed, moreDone };
-}
-
-/** Records that these jobs were removed, so that no notice waits for them to finish. */
-export async function markNoticesRemoved(notes: Notes, ids: readonly string[]): Promise<void> {
-  for (const channel of notes.keys(NOTICE_NOTE))
-    await notes
-      .named<NoticeNote>(NOTICE_NOTE + channel)
-      .update((note) => note && { ...note, last: note.last && markIfRemoved(note.last, ids) });
 }
