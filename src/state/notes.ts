@@ -1,9 +1,3 @@
-// The state that runs and commands share is stored as notes named `KIND:KEY`. Each kind has a module of its own, and
-// docs/internals/journal.md lists them. This file knows no kind. Times in notes are Unix milliseconds.
-//
-// Several apps can use one server, each with a main queue of its own. A note belongs to one app, and is stored as
-// `for MAIN-QUEUE KIND:KEY`, unless its kind is shared.
-import { inheritServerWide } from "../codec/old-data/notes.js";
 import {
   type Change,
   type Note,
@@ -14,18 +8,6 @@ import {
   noteOf,
 } from "../model/note.js";
 import { EVERY_QUEUE } from "./keys.js";
-
-/** What each kind of note holds. A task's key is its `taskKey`. */
-export interface NoteKinds {
-  /** Under `EVERY_QUEUE`: failures that 0.2.0 took back, which the history leaves out. Nothing writes this. */
-  withdrawn: { id: string; at: number }[];
-}
-
-function kindNamed<Value>(name: string): NoteKind<Value> {
-  const prefix = `${name}:`;
-  const isShared = /^(pause|lastRun|leftToLaravel|stepDone|kill|stop|running)$/.test(name);
-  return { prefix, isShared, upgrade: /^(hold|rate|withdrawn)$/.test(name) ? inheritServerWide(prefix) : undefined };
-}
 
 const mainQueues = new WeakMap<NoteStore, string>();
 
@@ -89,34 +71,6 @@ export class Notes implements NoteView {
       change: (key, change) => this.#change(kind, key, change),
     };
     return notes as NotesOfKind<Value>;
-  }
-
-  get<Kind extends keyof NoteKinds>(kind: Kind, key: string): NoteKinds[Kind] | undefined {
-    return this.all(kind).get(key);
-  }
-
-  all<Kind extends keyof NoteKinds>(kind: Kind): ReadonlyMap<string, NoteKinds[Kind]> {
-    return this.of(kindNamed<NoteKinds[Kind]>(kind)).all();
-  }
-
-  change<Kind extends keyof NoteKinds>(kind: Kind, key: string, change: Change<NoteKinds[Kind]>): void {
-    this.of(kindNamed<NoteKinds[Kind]>(kind)).change(key, change);
-  }
-
-  update<Kind extends keyof NoteKinds>(kind: Kind, key: string, change: Change<NoteKinds[Kind]>): Promise<void> {
-    return this.of(kindNamed<NoteKinds[Kind]>(kind)).update(key, change);
-  }
-
-  keys(prefix: string): string[] {
-    return this.#keys({ prefix });
-  }
-
-  named<Value>(name: string): Note<Value> {
-    return this.of<Value, Value>({ prefix: "", isShared: name === "move" }).one(name);
-  }
-
-  serverWide<Value>(name: string): Note<Value> {
-    return this.of<Value, Value>({ prefix: "", isShared: true }).one(name);
   }
 
   #all(kind: AnyKind): ReadonlyMap<string, unknown> {

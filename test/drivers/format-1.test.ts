@@ -6,7 +6,10 @@ import { simpleParser } from "mailparser";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "#dist/index";
 import { collect } from "../../src/contract/trial.js";
+import { Notices } from "../../src/monitor/notices/state.js";
+import { ListNames } from "../../src/outbox/blocks/list-names.js";
 import { Notes, setMainQueue } from "../../src/state/notes.js";
+import { Outages } from "../../src/state/outages.js";
 import { fixture, makeHome } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startRedis } from "../support/servers/redis.js";
@@ -182,11 +185,12 @@ async function expectFormat3(home, { records, history, conditions, blocks, unsub
   // The build has told only its own copy of `Notes`.
   if (!queue.connection.capabilities.coversEveryQueue) setMainQueue(driver, "default");
   const notes = await Notes.read(driver);
-  expect([...notes.all("stop").values()]).toContainEqual({ at: expect.any(Number), ids: ["in-flight"] });
-  expect(notes.get("lists", "*")).toEqual(["newsletter"]);
-  expect(notes.get("outage", "missing")).toMatchObject({ task: "Missing", cause: "settings" });
-  expect(notes.named("notice:mail").value.news.failed).toMatchObject([{ id: "failed" }, { id: "broken" }]);
-  expect(notes.keys("mailbox:").map((key) => notes.named(`mailbox:${key}`).value.cursor.lastUid)).toEqual([1]);
+  const stored = (prefix, isShared = false) => notes.of({ prefix, isShared }).all();
+  expect([...stored("stop:", true).values()]).toContainEqual({ at: expect.any(Number), ids: ["in-flight"] });
+  expect(new ListNames(notes).all).toEqual(["newsletter"]);
+  expect(new Outages(notes).get("missing")).toMatchObject({ task: "Missing", cause: "settings" });
+  expect(new Notices(notes).of("mail").value.news.failed).toMatchObject([{ id: "failed" }, { id: "broken" }]);
+  expect([...stored("mailbox:").values()].map(({ cursor }) => cursor.lastUid)).toEqual([1]);
   return queue;
 }
 
