@@ -21,7 +21,6 @@ import { FileDriver } from "./file/driver.js";
 const NEVER_LISTENING: Watch = { isListening: false, stop: () => {} };
 
 export function completeDriver(driver: Driver): CompleteDriver {
-  const fileDriver = driver instanceof FileDriver ? driver : undefined;
   return {
     capabilities: capabilitiesOf(driver),
     features: {
@@ -64,7 +63,7 @@ export function completeDriver(driver: Driver): CompleteDriver {
       throw new UnsupportedError("this connection's driver cannot change its history");
     },
 
-    // Without these, a driver has nothing to give or to keep.
+    // Without these, a driver has nothing to give. Nor has it a place for receipts, which `features` tells the caller.
     record: async (receipts) => driver.record?.(receipts),
     keptKeys: (queues) => driver.keptKeys?.(queues) ?? nothing(),
     blockStore: (queue) => driver.blockStore?.(queue),
@@ -74,10 +73,10 @@ export function completeDriver(driver: Driver): CompleteDriver {
     findRisks: async (queues) => driver.findRisks?.(queues),
     findQueues: async () => driver.findQueues?.() ?? [],
     watchForJobs: (queues, wake) => driver.watchForJobs?.(queues, wake) ?? NEVER_LISTENING,
-    removedJobs: async () => fileDriver?.removedJobs() ?? [],
+    removedJobs: async () => (driver instanceof FileDriver ? driver.removedJobs() : []),
 
     // Without these, a driver has nothing to clean up.
-    amendRemoved: async (amend) => fileDriver?.amendRemoved(amend),
+    amendRemoved: async (amend) => (driver instanceof FileDriver ? driver.amendRemoved(amend) : undefined),
     purge: async () => driver.purge?.(),
     tidy: async () => driver.tidy?.(),
     clockWasSetBack: async (queues) => driver.clockWasSetBack?.(queues),
