@@ -15,23 +15,27 @@ import { InputError, isJobqError, SettingsError } from "../util/errors.js";
 export type Setup = Pick<Connection, "config" | "capabilities" | "settings" | "tasks">;
 
 /** Runs `read`, and reports what it finds wrong as a fault in this schedule's settings. */
-export function inSchedule<T>({ configPath }: Settings, name: string, read: () => T): T {
+export function inSchedule<T>(settings: Settings, name: string, read: () => T): T {
+  return withScheduleFault(settings, `schedules.${name}: `, read);
+}
+
+function withScheduleFault<T>({ configPath }: Settings, prefix: string, read: () => T): T {
   try {
     return read();
   } catch (error) {
     if (!isJobqError(error)) throw error;
-    const fault = error.message.includes(`schedules.${name}`) ? error.message : `schedules.${name}: ${error.message}`;
-    const advice = ["This schedule adds no job until that is corrected. Nothing else is affected."];
-    if (error.advice && !error.advice.startsWith("Nothing was queued")) advice.unshift(error.advice);
-    throw new SettingsError(`${configPath}: ${fault}`, advice.join(" "), { cause: error });
+    const effect = "This schedule adds no job until that is corrected. Nothing else is affected.";
+    const advice = error.advice ? `${error.advice} ${effect}` : effect;
+    throw new SettingsError(`${configPath}: ${prefix}${error.message}`, advice, { cause: error });
   }
 }
 
 /** Checks all but the expression and the zone, which are slow to read. Throws a SettingsError. */
 export function checkedSchedule(setup: Setup, name: string): ScheduleSettings {
   const { settings, tasks } = setup;
+  // The errors of `readSchedule` name the setting themselves.
+  const schedule = withScheduleFault(settings, "", () => readSchedule(settings, name));
   return inSchedule(settings, name, () => {
-    const schedule = readSchedule(settings, name);
     if (schedule.connection !== undefined) connectionConfig(settings, schedule.connection);
     if (!belongsHere(setup, name)) return schedule;
     const unknown = [schedule.task, ...schedule.then].find((task) => !tasks.find(task) && !isLaravels(setup, task));

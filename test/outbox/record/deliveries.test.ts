@@ -46,8 +46,15 @@ describe("the record of a mail", () => {
     vi.setSystemTime(start + 2 * DAY);
     await run();
     expect((await history())[0].deliveries).toEqual([
-      { address: "erin@example.com", state: "sent", at: start, reply: "250 2.0.0 Queued as Q1Z" },
-      { address: "cc@example.com", copy: "cc", state: "sent", at: start + 2 * DAY, reply: "250 2.0.0 Queued as Q2Z" },
+      { address: "erin@example.com", state: "sent", at: start, reply: "250 2.0.0 Queued as Q1Z", code: "accepted" },
+      {
+        address: "cc@example.com",
+        copy: "cc",
+        state: "sent",
+        at: start + 2 * DAY,
+        reply: "250 2.0.0 Queued as Q2Z",
+        code: "accepted",
+      },
     ]);
     expect(await history({ to: "erin@example.com", until: "1d" })).toHaveLength(1);
     expect(await history({ to: "cc@example.com", until: "1d" })).toEqual([]);
