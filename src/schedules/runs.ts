@@ -11,7 +11,7 @@ import { readSchedules } from "./overview.js";
 export interface ScheduleRun extends Pick<HistoryEntry, "id" | "state" | "finishedAt"> {
   readonly error?: string;
   readonly errorCode?: ReasonCode;
-  /** In milliseconds: the last attempts of its steps together. Absent for what 0.2.0 ran. */
+  /** In milliseconds: the last attempts of its steps together. Absent if the history has no start time. */
   readonly took?: number;
 }
 

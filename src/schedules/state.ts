@@ -33,7 +33,7 @@ export interface Definition {
 }
 
 export interface ScheduleNote {
-  /** Of the definition in force. Absent until a home has put its definition in force. */
+  /** The digest of the definition in force, once a home has put one in force. */
   readonly digest?: string;
   /** The home that brought that definition, and the zone of its machine. */
   readonly owner: string;

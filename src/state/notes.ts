@@ -1,3 +1,9 @@
+// The state that runs and commands share is stored as notes named `KIND:KEY`. Each kind has a module of its own, and
+// docs/internals/journal.md lists them. This file knows no kind. Times in notes are Unix milliseconds.
+//
+// Several apps can use one server, each with a main queue of its own. A note belongs to one app, and is stored as
+// `for MAIN-QUEUE KIND:KEY`, unless its kind is shared.
+
 import {
   type Change,
   type Note,

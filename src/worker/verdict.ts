@@ -2,8 +2,7 @@
 
 import type { Claim, Settlement } from "../model/driver.js";
 import { type Delivery, type DeliveryInfo, DONE_KEY_TTL_MS, type HistoryEntry, wentOut } from "../model/history.js";
-import type { JobError } from "../model/job.js";
-import { asFailed, failedByKill, type JobRecord, keyOf, withError, withEvent } from "../model/job.js";
+import { asFailed, failedByKill, type JobError, type JobRecord, keyOf, withError, withEvent } from "../model/job.js";
 import { attemptsAllowed, backoffAfter, DEFAULT_POLICY } from "../model/policy.js";
 import type { Done, Failed, Outcome, Retry, Task } from "../model/task.js";
 import { SECOND } from "../util/duration.js";

@@ -2,8 +2,7 @@
 
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Queues } from "../../model/driver.js";
-import type { HoldNote } from "../../state/holds.js";
-import { Holds, holdForUsers } from "../../state/holds.js";
+import { type HoldNote, Holds, holdForUsers } from "../../state/holds.js";
 import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
 import { LaravelQueues } from "../../state/laravel-queues.js";
 import { LastRuns } from "../../state/last-runs.js";
