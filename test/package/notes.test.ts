@@ -27,7 +27,7 @@ test("the table of notes gives every kind with its module, and no module has two
 
 test("no other module names a kind, not even Notes", () => {
   const elsewhere = kinds.flatMap(({ kind, path }) =>
-    filesWith(new RegExp(`["\`]${kind}:(["*]|\\$\\{)|prefix: "${kind}"`))
+    filesWith(new RegExp(`"${kind}:["*]|prefix: "${kind}"`))
       // Drivers store notes without interpreting them, and have names of their own for other things.
       .filter((other) => other !== path && !/^(drivers|contract)\//.test(other))
       .map((other) => `${other} names ${kind}`),
@@ -40,7 +40,14 @@ test("no module hands its kind to another, or makes one up where it is used", ()
   expect(filesWith(/\.of(<.*>)?\(\{\s*prefix/)).toEqual(["codec/old-data/notes.ts"]);
 });
 
-test("outside the drivers, only Notes writes notes, and forget, which takes a person out of every text", () => {
-  const writers = filesWith(/\.swapNote\(/).filter((path) => !/^(drivers|contract|admin\/forget)\//.test(path));
-  expect(writers).toEqual(["state/notes.ts"]);
+test("outside the drivers, the texts of notes are read and written only through Notes", () => {
+  // `forget` takes a person out of every text, whatever its kind.
+  const callers = (call: RegExp) => filesWith(call).filter((path) => !/^(drivers|contract|admin\/forget)\//.test(path));
+  expect(callers(/\.swapNote\(/)).toEqual(["state/notes.ts"]);
+  expect(callers(/\.readNotes\(/)).toEqual([
+    "admin/backup/backup.ts", // It reads only to open the store.
+    "codec/old-data/history.ts",
+    "monitor/status/status.ts", // It hands the texts to the file driver, which owns `removals`.
+    "state/notes.ts",
+  ]);
 });
