@@ -3,7 +3,6 @@ export type { Finding } from "./admin/doctor/finding.js";
 export type { ForgetOptions, ForgetResult } from "./admin/forget/forget.js";
 export type { MoveOptions, MoveResult, StayReason } from "./admin/move/move.js";
 export type { ByteSource } from "./codec/json/source.js";
-export { decodePayload, encodePayload } from "./codec/payload.js";
 export type { BatchOptions } from "./jobs/add/batch.js";
 export type { CommandOptions } from "./jobs/add/command.js";
 export type { AddOptions, AddResult, Replacing, StoreResult } from "./jobs/add/draft.js";
@@ -36,20 +35,16 @@ export type {
 export { type Block, type BlockReason, type BlockRow, type BlockStore, whyBlocked } from "./model/blocks.js";
 export type { Capabilities } from "./model/capabilities.js";
 export type * from "./model/driver.js";
-export type { FoundQueue, Risk } from "./model/driver.js";
 export type { Delivery, DeliveryInfo, DeliveryState, HistoryEntry, KeptKey, Receipt } from "./model/history.js";
 export { type ReportedState, reportedIn, wentOut } from "./model/history.js";
 export type { ChainPlace, TimelineEvent } from "./model/job.js";
 export {
-  dueAt,
-  isBulkQueue,
   isReturned,
   type JobRecord,
   type JobState,
   keyOf,
   restingState,
   revived,
-  taskKey,
 } from "./model/job.js";
 export { type ReasonCode, wasKilled } from "./model/reason.js";
 export type { Handler, TaskContext } from "./model/task.js";
@@ -91,7 +86,6 @@ export {
   DamagedQueueError,
   type ErrorCode,
   InputError,
-  isJobqError,
   JobFailedError,
   JobqError,
   SettingsError,

@@ -6,7 +6,7 @@ import { UsageError } from "../util/errors.js";
 import { printable } from "../util/text.js";
 import { printToStderr } from "./output/streams.js";
 
-export interface AskOptions {
+interface AskOptions {
   /** The answer is not shown. */
   hidden?: boolean;
   /** The answer is every line up to Ctrl-D, so no question can follow it. */

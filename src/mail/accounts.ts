@@ -1,3 +1,6 @@
+// A mail goes through the account that it names, or else the one whose SMTP_FROM is its sender, or else the default.
+// Each account is a route of the mail task, with its own holds, rate limit and concurrency, so the worker needs no
+// notion of an account.
 import { join } from "node:path";
 import { type AccountFile, DEFAULT_ACCOUNT } from "../model/account.js";
 import type { DeliveryInfo } from "../model/history.js";
@@ -11,7 +14,7 @@ import { type LoopQuestion, markOf } from "./smtp/loop.js";
 import { readRelaySettings } from "./smtp/settings.js";
 import { emailTask, type MailSetup } from "./task.js";
 
-export type AccountsSetup = MailSetup & {
+type AccountsSetup = MailSetup & {
   /** What `"accounts"` in config.json says, by name in lower case. */
   readonly policies: ReadonlyMap<string, Partial<Policy>>;
   /** Throws a SettingsError if the folder cannot be listed. */

@@ -20,7 +20,7 @@ type RecipientFields = Record<(typeof FIELDS)[number], Mailbox[]>;
 /**
  * Maps a recipient's `mailboxKey` to the mailboxes that replace that recipient. An empty list removes the recipient.
  */
-export type Replacements = ReadonlyMap<string, readonly ListedAddress[]>;
+type Replacements = ReadonlyMap<string, readonly ListedAddress[]>;
 
 /** Empty for data that is not an object. */
 export function fieldsIn(data: string): Fields {

@@ -1,4 +1,6 @@
 // The block list: who gets no mail from a mailing.
+// It has a store of its own, because every run reads all notes, and a keyed `add` reads the index of keys. There is one
+// row for each address and reason, so no write reads first, and none can undo another.
 
 /**
  * - `dead`: the relay or a bounce said that the address does not exist, or is disabled.

@@ -29,7 +29,7 @@ export interface CompleteDriver extends Required<Omit<Driver, Redefined>> {
 }
 
 /** What a command has to know before it starts, or has to tell the user. These follow from the driver's methods. */
-export interface Features {
+interface Features {
   /** The history can be changed. Otherwise `amendHistory` refuses. */
   readonly amendsHistory: boolean;
   /** Receipts can be kept without a job. Otherwise `record` drops them. */

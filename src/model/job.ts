@@ -46,7 +46,7 @@ export interface JobError {
 }
 
 /** A plain text has the code `other`. */
-export type Reason = string | Omit<JobError, "at">;
+type Reason = string | Omit<JobError, "at">;
 
 /** The last two are what an edit of jobs.json did. */
 export const TIMELINE_EVENTS = [
@@ -212,7 +212,10 @@ export function withEvent(job: JobRecord, added: TimelineEvent): JobRecord {
   return { ...job, timeline: timeline.filter((event) => !surplus.includes(event)) };
 }
 
-/** The job with the error that a driver records for an attempt whose worker died, or lost its lease. */
+/**
+ * The job with the error that a driver records for an attempt whose worker died, or lost its lease.
+ * The worker backs off a job that has two such errors, by one rule on every backend.
+ */
 export function withLostAttempt(job: JobRecord, at: number, worker = "the worker"): JobRecord {
   if (job.failedAt !== undefined) return job;
   return withError(job, { message: `${worker} stopped while running this job`, code: "workerLost" }, at);

@@ -1,7 +1,7 @@
 // Every stored error and every reply in a delivery has a code beside its text. The text is for people, and may come
 // from a task or a relay, so jobq decides only by the code. The codes are stored: add to them, and never rename one.
 
-export const REASON_CODES = [
+const REASON_CODES = [
   /** The text is all that is known, as for an error that a task threw. */
   "other",
 

@@ -1,5 +1,7 @@
 // The note in which runs keep a schedule's state, and which definition is in force when their homes disagree.
 // Times are Unix milliseconds.
+// Each home records its own definition in the note. That tells a new definition from one that is out of date, so
+// machines that disagree do not keep replanning the schedule.
 
 import { hostname } from "node:os";
 import { upgradeSchedule } from "../codec/old-data/notes.js";

@@ -1,9 +1,11 @@
+// A kill is a note and not a signal. A note reaches any host, outlasts a dead worker, and cannot hit a process that has
+// been given the same pid.
 import type { JobRecord } from "../model/job.js";
 import type { NoteKind, NoteStore, NotesOfKind } from "../model/note.js";
 import { noteKey } from "./keys.js";
 import { Notes } from "./notes.js";
 
-export interface KillRequest {
+interface KillRequest {
   /** Includes the time, so no two requests have the same reason. */
   reason: string;
   /** A job that was added after this time is another job with the same id. */

@@ -6,7 +6,7 @@ import type { Notes } from "./notes.js";
 const GIVE_UP_AFTER_MS = 5 * DAY;
 
 /** The refusals in one queue since a job was last accepted or a rest began. */
-export interface RefusalCount {
+interface RefusalCount {
   queue: string;
   tries: number;
   /** How many of those tries were a job's first refusal. */

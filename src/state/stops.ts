@@ -1,3 +1,5 @@
+// A mailing's stop is a note, so it reaches any host, covers the jobs in flight, and outlasts a crash. Runs ask for it
+// before a job starts and before a job goes back.
 import type { Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { NoteKind, NoteStore, NotesOfKind } from "../model/note.js";

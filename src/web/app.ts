@@ -1,10 +1,11 @@
 // The routes. Every page is one level below the base, so links are relative, and names of any kind travel in the query.
+// So a name can be any text, even `..`, and a proxy's path prefix needs no rewriting.
 
 import { hash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { Hono } from "hono";
-import { isJobqError } from "../index.js";
+import { isJobqError } from "../util/errors.js";
 import { guard } from "./access.js";
 import { actionNamed } from "./actions.js";
 import { type Env, link, NotFound, returnAddress, type Site, type Visit, type WebContext } from "./context.js";

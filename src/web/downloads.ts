@@ -1,5 +1,6 @@
 // Answers that are not pages: a mail's body for its frame, and files.
-import { isJobqError, type MailView, mailingCsv } from "../index.js";
+import { type MailView, mailingCsv } from "../index.js";
+import { isJobqError } from "../util/errors.js";
 import { inQueue, NotFound, type Visit, type WebContext } from "./context.js";
 import { findMailing, recipientsIn } from "./pages/mailings.js";
 import { readOutput } from "./parts/output.js";

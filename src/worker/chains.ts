@@ -1,5 +1,7 @@
-// Takes a chain from one step to the next. No driver can finish one job and add another at once, so that takes four
-// writes, and a crash between any two of them is safe:
+// A chain is carried by its stored step, so it needs no blocked state, and nothing of a driver but keys and notes.
+//
+// This file takes a chain from one step to the next. No driver can finish one job and add another at once, so
+// that takes four writes, and a crash between any two of them is safe:
 //
 // 1. A note says that the step is done. Whoever claims the step again goes on from here, and does not run it.
 // 2. The next step is added under a key that is derived from this one. A key outlives its job, so a second try adds

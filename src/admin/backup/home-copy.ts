@@ -1,4 +1,5 @@
 // Copies a home while it is in use. It knows nothing of what a home holds, except that a queue is copied under its lock.
+// So a feature that adds files to the home needs no code for backups.
 import {
   constants,
   fstatSync,

@@ -22,7 +22,7 @@ const GRACE_MS = 2 * MINUTE;
 const CRON_PATH = "/usr/bin:/bin";
 const START_TIMEOUT_MS = 30 * SECOND;
 
-export interface Crontab {
+interface Crontab {
   readonly finding: Finding;
   /** This queue's line. */
   readonly line?: string;

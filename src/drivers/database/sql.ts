@@ -1,3 +1,5 @@
+// The driver uses no query builder, because its few statements differ by dialect anyway, and users then install one
+// package.
 import { inBatches } from "../../util/group.js";
 
 export type Value = string | number | null;

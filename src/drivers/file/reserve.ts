@@ -1,5 +1,7 @@
 // A file that holds nothing but room on the disk. A job starts, and one is added, only while it is whole. It is given
 // up for a commit that the disk refuses, so a result or a removal can be stored however full the disk has become.
+// Room inside the journal would not do, because the lock and a checkpoint need some too. Another program can take the
+// room that is given up, so a run also keeps its results until they are stored.
 import { constants, ftruncateSync, openSync, statfsSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { MEGABYTE } from "../../model/limits.js";

@@ -161,7 +161,7 @@ export class Transactor {
   readonly #files: QueueFiles;
   readonly #lock: ParkingLock;
   readonly #reserve: Reserve;
-  /** The view of the files for reads without the lock. No write ever rests on it. */
+  /** The view of the files for reads without the lock. It can show a commit that is then taken back, so no write rests on it. */
   readonly #followed: QueueFiles;
   readonly #lockFreeReads: boolean;
   /** The steps that are not on disk yet. */

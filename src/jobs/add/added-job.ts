@@ -31,6 +31,7 @@ export async function chainOfAdded(
 /**
  * A job that must be added exactly once is first announced in a note, with this key. Any run that finds the key there
  * adds the job under it and then takes the key out, so neither a crash nor a second run can lose or double the job.
+ * The key is random, because a wrong clock would use up a key that was made from the time.
  */
 export function newKey(purpose: string): string {
   return `jobq:${purpose}:${newJobId()}`;

@@ -1,6 +1,8 @@
 // Where the logs are. An attempt's log is one or more segments, each a file named `JOB.STARTED.ATTEMPT.OFFSET.log`.
 // JOB is a digest of the job's id, so no id can steer a name. Its first two digits name a subfolder, which keeps short
 // the listing that finds a job's files. OFFSET is where the segment begins in all that the attempt printed.
+// To drop the middle of a long log is then to delete a file, so a follower's offset stays good and a crash leaves both
+// ends.
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { unlessDiskFails, unlessMissing } from "../../drivers/file/disk.js";

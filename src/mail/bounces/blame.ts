@@ -1,4 +1,6 @@
 // Which of a mail's recipients a report is about, and whether it says that their address is dead. In doubt, it does not.
+// No mail server has a parser of its own. A report is tied to a mail by its Message-ID, and its words are judged as a
+// relay's are. So there is one list of wordings, and a stranger's report blocks nobody.
 
 import { addressKey } from "../../codec/address/keys.js";
 import type { ReasonCode } from "../../model/reason.js";

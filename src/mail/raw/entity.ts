@@ -1,4 +1,6 @@
 // A message, or one of its MIME parts, as "byte text": a Latin-1 string, with one character for each byte.
+// jobq splits a raw message with its own code, because the bytes must survive, and `sendmail` must start as fast as
+// `add`. `postal-mime` is used only to show a mail.
 import { isUtf8 } from "node:buffer";
 import { createRequire } from "node:module";
 import { MEGABYTE, megabytes } from "../../model/limits.js";

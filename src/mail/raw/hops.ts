@@ -1,5 +1,7 @@
 // Counts the jobq listeners that a message has passed, by their Received headers (RFC 5321, 4.4 and 6.3). This finds
 // the loops that smtp/loop.ts cannot ask about, such as one through another mail server.
+// The listener accepts a mail that has looped, and the run fails it, because a server that was refused would bounce the
+// mail into the same loop.
 import { bytesOf, type Entity, type Field, field, joinEntity, splitEntity } from "./entity.js";
 
 /**

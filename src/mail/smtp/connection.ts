@@ -1,3 +1,5 @@
+// package.json pins nodemailer, because this file relies on behaviour that nodemailer does not document: to tell "not
+// sent" from "may have been delivered", and to add SMTPUTF8 for a header. Tests hold that behaviour in place.
 import { isAscii } from "node:buffer";
 import { connect, type Socket } from "node:net";
 import { hostname } from "node:os";

@@ -1,4 +1,5 @@
 // The server's side of SMTP, for one client: on standard input under `sendmail -bs`, or on a socket of the listener.
+// Both then queue a mail alike. An SMTP server from a library would serve only sockets.
 
 import { MAX_JOB_BYTES, megabytes } from "../../model/limits.js";
 import { InputError, isJobqError } from "../../util/errors.js";

@@ -1,7 +1,7 @@
 import { oneLine, withoutNames } from "./reply-text.js";
 
 /** What is wrong with an address: there is no such mailbox or domain, it has been switched off, or it has no room. */
-export type RecipientFault = "dead" | "disabled" | "full";
+type RecipientFault = "dead" | "disabled" | "full";
 
 /** With any of these in it, a reply may be about something other than the recipient, whatever else it says. */
 const NOT_THE_RECIPIENT = anyOf(

@@ -51,7 +51,7 @@ export const ALL_FEATURES: RelayFeatures = { utf8: true, eightBit: true };
 /** What became of the message for one recipient. A `reply` or `cause` is a server's own words, not yet fit for a log. */
 export type RecipientResult = Acceptance | { readonly stage: "saved"; readonly path: string } | Failure;
 
-export interface Acceptance {
+interface Acceptance {
   readonly stage: "accepted";
   readonly reply: string;
   /** A provider's own id for the mail, where it gives that apart from its words. It holds no secret. */

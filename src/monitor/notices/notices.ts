@@ -16,7 +16,7 @@ import { type Channel, channelsOf, isNews, NOTICE_INTERVAL, Notices, withNews } 
  */
 const TRUST_HEALTH_MS = 5 * MINUTE;
 
-export interface NoticeRound {
+interface NoticeRound {
   readonly setup: Setup;
   readonly driver: CompleteDriver;
   readonly notes: Notes;

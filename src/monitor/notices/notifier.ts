@@ -25,7 +25,7 @@ import { type Channel, NOTICE_INTERVAL, type NotedJob, type NoticeNote } from ".
  */
 const TIME_TO_STORE = 2 * MINUTE;
 
-export interface NotifierPlan {
+interface NotifierPlan {
   readonly channel: Channel;
   readonly note: Note<NoticeNote>;
   readonly setup: Setup;

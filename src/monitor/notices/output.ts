@@ -1,4 +1,6 @@
 // `"notify": "output"`: what a job printed is mailed as cron would mail it, at once and in a mail of its own.
+// It is no part of a notice, because notices are gathered and shortened, and cron's users expect all of each run's
+// output.
 
 import { hostname } from "node:os";
 import { checkedJson } from "../../codec/data.js";

@@ -17,7 +17,7 @@ export interface OpenProblem extends Pick<HealthCondition, "code" | "summary"> {
   readonly isTold?: boolean;
 }
 
-export type LastingCondition = HealthCondition & { readonly since: number };
+type LastingCondition = HealthCondition & { readonly since: number };
 
 export interface Changes {
   readonly begun?: readonly LastingCondition[];

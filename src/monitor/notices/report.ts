@@ -16,7 +16,7 @@ const MAX_BRIEF_ERROR_LENGTH = 120;
 const MAIL_HOLDS: readonly HealthCode[] = ["mail-stopped", "mail-needs-setting"];
 
 /** How many jobs of each kind a notice gives with their output, and how many it names at all. */
-export interface Detail {
+interface Detail {
   readonly inFull: number;
   readonly named: number;
 }
@@ -28,7 +28,7 @@ export const DETAILS: readonly Detail[] = [
   { inFull: 0, named: 1 },
 ];
 
-export interface ReportedJob {
+interface ReportedJob {
   readonly id: string;
   readonly taskName: string;
   readonly queue: string;
@@ -136,7 +136,7 @@ function countOf(jobs: readonly ReportedJob[], more: number, verb: string): stri
 
 // A notice as a mail. It is plain text alone, so nothing that a job printed can become markup.
 
-export interface NoticeText {
+interface NoticeText {
   readonly subject: string;
   readonly text: string;
 }

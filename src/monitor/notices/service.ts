@@ -22,7 +22,7 @@ const HEALTH_INTERVAL_MS = 30 * SECOND;
 /** How long news waits, so that jobs that fail together share a notice. A plain run also adds a notice when it ends. */
 const GATHER_MS = { watching: 2 * SECOND, plain: MINUTE };
 
-export interface NoticeSources {
+interface NoticeSources {
   readonly schedules: ScheduleService;
   readHealth(): Promise<HealthCondition[]>;
 }

@@ -37,7 +37,7 @@ export interface NotedJob {
   readonly at: number;
 }
 
-export interface DoneJob extends NotedJob {
+interface DoneJob extends NotedJob {
   readonly taskName: string;
   readonly scheduledBy?: string;
   /** For the last step of a chain: the tasks of all its steps. */

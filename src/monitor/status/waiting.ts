@@ -36,7 +36,7 @@ export interface Waiting {
   readonly soleRecipients: Map<string, number>;
 }
 
-export interface QueueWait extends Conditions {
+interface QueueWait extends Conditions {
   readonly count: QueueCount;
   /** Since when the longest-waiting job has been due. 0 where the backend cannot tell, and nothing has ever run. */
   readonly since: number;

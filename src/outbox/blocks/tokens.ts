@@ -1,6 +1,7 @@
 // The token of an unsubscribe link holds the address and the list, encrypted and signed, so it needs no record of the
 // mail. It is the id of a secret, a MAC of the text, and the text under AES-CTR with that MAC as the IV (as in RFC 5297).
 // Secrets are rows of the block list, so every host has them, and a backup or a move takes them along.
+// A token is made as the mail is sent, so it is right for a corrected address too.
 import { createCipheriv, createHmac, randomBytes, timingSafeEqual } from "node:crypto";
 import { type BlockStore, NEVER } from "../../model/blocks.js";
 

@@ -11,7 +11,7 @@ import { printable, shorten } from "../../util/text.js";
 import type { Cursor } from "./mailbox-progress.js";
 import { HEAD_BYTES, type RawMessage } from "./sources.js";
 
-export interface ImapMailbox {
+interface ImapMailbox {
   /** For messages, such as `INBOX of ada@example.com on imap.example.com`. */
   readonly name: string;
   /** The messages after the cursor, in batches, each with the cursor that follows it. */

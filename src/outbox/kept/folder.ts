@@ -3,6 +3,8 @@
 //
 // Keeping a mail renews the time of its parts, so one rule ends both: a file goes once it is older than `keepMail`.
 // As with logs, nothing is synced, and no fault of the disk fails a job.
+// What is kept is the bytes that were sent, because settings, aliases and templates change, so rendering it again could
+// show another mail.
 import {
   existsSync,
   openSync,

@@ -1,4 +1,5 @@
 // Every page works without this script. It keeps pages current, and remembers what was ticked and typed.
+// It fetches the same page again and patches what differs, so there is only one way to draw each view.
 import { showTicks } from "./drafts.mjs";
 import { morph } from "./morph.mjs";
 

@@ -1,8 +1,8 @@
 // Lists of jobs: reading them, their filters, and their table.
 
 import { html } from "hono/html";
-import type { StoredView } from "../../index.js";
-import { isJobqError, type JobQuery } from "../../index.js";
+import type { JobQuery, StoredView } from "../../index.js";
+import { isJobqError } from "../../util/errors.js";
 import { link, type Queue, type Visit } from "../context.js";
 import { badge, type Html, icon, offsetOf, PAGE_SIZE } from "./html.js";
 import type { ListRow } from "./job-row.js";

@@ -1,6 +1,7 @@
 import { html, raw } from "hono/html";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { type ErrorCode, isJobqError, type JobqError } from "../../index.js";
+import type { ErrorCode, JobqError } from "../../index.js";
+import { isJobqError } from "../../util/errors.js";
 import { NotFound, type Queue, type Site } from "../context.js";
 import { type Content, type Html, icon, mark, type Tone } from "./html.js";
 import { sentence } from "./words.js";

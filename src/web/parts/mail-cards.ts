@@ -1,6 +1,7 @@
 // The two things that a job's page shows of a mail: what became of each recipient, and the mail itself.
 import { html } from "hono/html";
-import { type Delivery, type HistoryEntry, isJobqError, type JobRecord, type JobView, wentOut } from "../../index.js";
+import { type Delivery, type HistoryEntry, type JobRecord, type JobView, wentOut } from "../../index.js";
+import { isJobqError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { link, type Visit } from "../context.js";
 import { MAIL_SANDBOX } from "../downloads.js";

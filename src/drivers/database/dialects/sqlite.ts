@@ -1,3 +1,4 @@
+// SQLite goes through `libsql`, because that package needs no compiler.
 import { openSync } from "node:fs";
 import { setImmediate as nextTurn, setTimeout as pause } from "node:timers/promises";
 import type Libsql from "libsql";

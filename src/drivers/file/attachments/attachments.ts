@@ -1,4 +1,6 @@
 // Jobs are stored with their attachments taken out, and are made whole again as they leave the driver.
+// So backups, moves, edits and the mail task all see whole jobs. A reader with no use for the contents passes
+// `skipAttachments`.
 import {
   type AttachmentSource,
   attachedDigests,

@@ -1,4 +1,6 @@
 // The ledger's files: JSON Lines after a header, read a block at a time. A crash can leave a torn line anywhere.
+// The history has no index. A search passes over each block that lacks the text, which costs a small multiple of
+// `grep`, and leaves `forget` no second copy to clean.
 import { closeSync, constants, existsSync, fdatasyncSync, fstatSync, ftruncateSync, openSync } from "node:fs";
 import { dirname } from "node:path";
 import { DamagedQueueError, unlessThrows } from "../../../util/errors.js";
