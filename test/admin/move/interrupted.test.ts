@@ -78,7 +78,7 @@ describe.for([{ broker: "beanstalkd", skip: noBeanstalkd }, { broker: "sqs" }])(
 test("keeps the source paused while jobs are on both sides, and repeats none that the target has run", async () => {
   const { home, manager, from, to, ran } = await setUp("file", "sqlite");
   await from.add(3);
-  from.driver.remove = () => Promise.reject(new UnavailableError("gone"));
+  from.driver.removeLocated = () => Promise.reject(new UnavailableError("gone"));
   await expect(manager.move("to")).rejects.toMatchObject({ advice: expect.stringContaining("stays paused") });
   await home.jobq("run");
   expect(ran()).toEqual([]);
@@ -95,7 +95,7 @@ describe("after an interrupted move", () => {
   async function interrupted() {
     const site = await setUp("file", "sqlite");
     await site.from.add(3);
-    breakAt(site.from.driver, "remove", 1);
+    breakAt(site.from.driver, "removeLocated", 1);
     await expect(site.manager.move("to")).rejects.toThrow("gone");
     return site;
   }
