@@ -40,7 +40,7 @@ export interface Settings extends Omit<Config, "default" | "keepHistory"> {
   readonly defaultConnection: string;
   /** The queue file, when one was named. */
   readonly file: string | undefined;
-  /** The connection and queue file that are taken when no flag or option names one. */
+  /** The default connection and queue file, whatever a flag or an option chose. */
   readonly usual: { readonly connection: string; readonly file: string | undefined };
   readonly keepHistory: number;
   /** What is wrong in config.json and `.env`, and was left out. */

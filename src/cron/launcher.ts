@@ -13,7 +13,7 @@ export interface Launcher {
 const TRANSIENT = /\/(fnm_multishells|node_modules\/\.bin|yarn--[^/]*|xfs-[^/]*)\/|^\/(run\/user|proc|dev)\//;
 const VERSIONED = /\d+\.\d+\.\d+/;
 
-/** This Node and this jobq, each by a link that will follow an upgrade where there is one. */
+/** The paths of this Node and this jobq, preferring symlinks that survive an upgrade. */
 export function stableLauncher(): Launcher {
   const { node, jobq } = realLauncher();
   return { node: stablePath(node, "node", process.argv0), jobq: stablePath(jobq, "jobq", process.argv[1]) };

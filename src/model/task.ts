@@ -150,7 +150,7 @@ export function settingsHold({ message, advice = "" }: JobqError): Hold {
   return { kind: "hold", cause: "settings", reason: message, advice };
 }
 
-/** The task with every job held for this reason. Given only a name, it stands in for a task that there is not. */
+/** The task with every job held for this reason. Given only a name, it stands in for an unknown task. */
 export function heldTask(task: Task | Pick<Task, "name">, error: JobqError): Task {
   return {
     ...task,

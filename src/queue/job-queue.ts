@@ -235,7 +235,7 @@ export class JobQueue<Data = TaskData> extends QueueReader {
     return (await import("../outbox/bounces/mailbox.js")).readMailbox(this.connection, options);
   }
 
-  /** False, and no change, for an id that is unknown or a job that is running. */
+  /** Removes a job. Returns false, and changes nothing, if the job is unknown or running. */
   async removeJobById(id: string): Promise<boolean> {
     return (await this.removeJobs({ ids: [id] })).changed.length > 0;
   }

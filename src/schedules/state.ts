@@ -118,7 +118,7 @@ export function isPlanned(note: ScheduleNote | undefined, { timing }: Definition
   return note?.timing === timing && note.plannedAt <= now + CLOCK_TOLERANCE;
 }
 
-/** Whether the definition in force appeared after this one. A definition that a home changes to appears at that time. */
+/** Whether the definition in force appeared after this one. A definition dates from when a home first used it. */
 export function isOlder({ digest, homes = [] }: ScheduleNote, own: Definition): boolean {
   const before = homes.find(({ home }) => home === own.home) ?? homes.find((other) => other.digest === own.digest);
   return digest !== own.digest && before?.digest === own.digest;

@@ -17,7 +17,7 @@ interface RefusalsNote<Count = RefusalCount> {
   refusedAt?: number;
   /** Only the first job to be accepted after `refusedAt` is recorded, so that the others cost no write. */
   acceptedAt?: number;
-  /** By reply code: when a job that had drawn it was accepted after all. */
+  /** By reply code: when a job that had been refused with this code was later accepted. */
   recoveredAt?: Record<number, number>;
   counts?: Count[];
 }

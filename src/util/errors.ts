@@ -112,7 +112,7 @@ export function unlessThrows<Result>(work: () => Result): Result | undefined {
   }
 }
 
-/** For a step that is worth taking only where the backend can take it. */
+/** Ignores an `UnsupportedError`, for an optional step that some backends cannot take. */
 export async function unlessUnsupported(step: Promise<unknown>): Promise<void> {
   try {
     await step;

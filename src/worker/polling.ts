@@ -22,7 +22,7 @@ export class Polling {
   #lookSize = 1;
   #isWoken = false;
   #isBlocked = false;
-  /** The jobs that this run has put back for a while, and how many in a row it has since met again. */
+  /** The jobs that this run has put back for a while, and how many claims in a row returned one of them. */
   readonly #putBack = new Set<string>();
   #repeats = 0;
 

@@ -27,7 +27,7 @@ const ROWS = [
 const SRC = join(ROOT, "src");
 const files = readdirSync(SRC, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".ts"));
 const imports = files.flatMap((from) =>
-  [...readFileSync(join(SRC, from), "utf8").matchAll(/(?:from |import\()"(\.[^"]+)\.js"/g)].map(([, path]) => ({
+  [...readFileSync(join(SRC, from), "utf8").matchAll(/(?:from|import\(?)\s*"(\.[^"]+)\.js"/g)].map(([, path]) => ({
     from,
     to: `${join(dirname(from), path)}.ts`,
   })),
@@ -49,6 +49,11 @@ test("a folder imports only the rows below it", () => {
 
 test("jobs never imports mail, and the others import only its entry point", () => {
   expect(between((from, to) => topOf(to) === "mail" && (topOf(from) === "jobs" || to !== "mail/index.ts"))).toEqual([]);
+});
+
+test("queue has only the public classes and the wiring of a run, and so stays small", () => {
+  const lines = files.filter((name) => topOf(name) === "queue").map((name) => readFileSync(join(SRC, name), "utf8"));
+  expect(lines.join("").split("\n").length).toBeLessThan(2500);
 });
 
 test("the dashboard imports only the public library", () => {

@@ -27,7 +27,7 @@ test("the table of notes gives every kind with its module, and no module has two
 
 test("no other module names a kind, not even Notes", () => {
   const elsewhere = kinds.flatMap(({ kind, path }) =>
-    filesWith(new RegExp(`"${kind}:["*]|prefix: "${kind}"`))
+    filesWith(new RegExp(`["\`]${kind}:["*$]|prefix: "${kind}"`))
       // Drivers store notes without interpreting them, and have names of their own for other things.
       .filter((other) => other !== path && !/^(drivers|contract)\//.test(other))
       .map((other) => `${other} names ${kind}`),

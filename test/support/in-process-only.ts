@@ -1,5 +1,5 @@
 // Runs before each file of `npm run test:fast`. A test is skipped as soon as it starts a child process or a server,
-// so no list of such tests has to be kept.
+// so a file can mix such tests with others. The config lists the files for which that does not work.
 import childProcess from "node:child_process";
 import { syncBuiltinESMExports } from "node:module";
 import { Server } from "node:net";

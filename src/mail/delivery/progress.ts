@@ -24,7 +24,7 @@ const Progress = v.object({
   skipped: v.optional(v.array(v.string())),
   /** The last that was heard about each recipient. */
   replies: v.optional(v.array(Reply)),
-  /** A job on an earlier attempt than this has been through `jobq retry`, which asks the refused again. */
+  /** `jobq retry` resets the attempts. So on an attempt below this number, refused recipients are tried again. */
   nextAttempt: v.number(),
   /** The refusals failed the job, so any later attempt follows a `jobq retry`, however many a crash has used. */
   hasFailed: v.optional(v.boolean()),

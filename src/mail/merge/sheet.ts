@@ -109,8 +109,7 @@ export class Sheet implements Variables {
 
   /** Two columns may share a name, unless that name is used. */
   refuseRepeated(used: readonly string[]): void {
-    const [wanted, seen] = [new Set(used), new Set<string>()];
-    const repeated = this.columns.find((name) => wanted.has(name) && seen.size === seen.add(name).size);
+    const repeated = this.columns.find((name, index) => used.includes(name) && this.columns.indexOf(name) < index);
     if (repeated === undefined) return;
     throw new InputError(
       `${this.placeOf(this.header)}: two columns are named ${shorten(repeated, 80)}`,

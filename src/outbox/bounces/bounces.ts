@@ -48,7 +48,10 @@ interface Mark extends Required<Pick<Delivery, "at" | "reply" | "code">> {
 const BATCH_SIZE = 500;
 const ENTRIES_BETWEEN_YIELDS = 500;
 const MAX_REPLY_LENGTH = 500;
-/** A provider that replaces the Message-ID has the new one's first half in its reply. A short one could be guessed. */
+/**
+ * When a provider replaces the Message-ID, its reply holds the part of the new one before the @.
+ * Short ids are ignored, because a stranger could guess them.
+ */
 const PROVIDERS_ID = /[\w.+=-]{20,}/g;
 
 export class BounceReader {

@@ -37,7 +37,8 @@ export function* aboutJobs(facts: HealthFacts): Generator<Draft> {
   if (stored + recent === 0) return;
   const lately = `${plural(recent, "job")} failed in the last ${lengthOfTime(maxAge)}`;
   const undecided = `${plural(stored, "failed job")} ${stored === 1 ? "needs" : "need"} a decision`;
-  const rest = stored === 0 ? ", and none is left to decide on" : stored === recent ? "" : `, and ${undecided}`;
+  const rest =
+    stored === 0 ? ", and all have since been retried or removed" : stored === recent ? "" : `, and ${undecided}`;
   yield {
     code: "jobs-failed",
     severity: stored > 0 ? "warning" : "info",
