@@ -84,7 +84,8 @@ describe("a new record", () => {
 
   test.each([
     ["550 5.1.1 no such user", "noMailbox"],
-    ["550 Unrouteable address", "noMailbox"],
+    ["550 Unrouteable address", "refused"],
+    ["550 5.7.1 Account is suspended", "policy"],
     ["550 5.1.2 host unknown", "noDomain"],
     ["553 5.1.3 bad syntax", "badAddress"],
     ["452 4.2.2 over quota", "mailboxFull"],

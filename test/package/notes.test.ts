@@ -30,6 +30,8 @@ test("no other module names a kind, not even Notes", () => {
     filesWith(new RegExp(`["\`]${kind}:["*$]|prefix: "${kind}"`))
       // Drivers store notes without interpreting them, and have names of their own for other things.
       .filter((other) => other !== path && !/^(drivers|contract)\//.test(other))
+      // A schedule's own task is named `schedule:NAME` too.
+      .filter((other) => !(kind === "schedule" && other === "config/schedules.ts"))
       .map((other) => `${other} names ${kind}`),
   );
   expect(elsewhere).toEqual([]);

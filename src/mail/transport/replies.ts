@@ -111,20 +111,25 @@ function blamesRecipient({ stage, reply }: SmtpRefusal, sender: string): boolean
   return stage === "recipient" || (PLAIN_AFTER_DOT.test(reply) && !STOCK_550.test(oneLine(reply)));
 }
 
-/** Three kinds of dead address, by their enhanced status codes. Any other dead address has no mailbox. */
-const DEAD_DOMAIN = /(?<![\d.])[45]\.1\.(2|10)(?!\.?\d)/;
-const BAD_ADDRESS = /(?<![\d.])5\.1\.3(?!\.?\d)/;
+/**
+ * A code is stored for good, so a reply gets one of these only if it says so plainly, mostly by its enhanced status code.
+ * "Account is suspended" or "Unrouteable address" could as well be about the sender's account or the relay.
+ */
+const MAILBOX_CODES: readonly (readonly [ReasonCode, RegExp])[] = [
+  ["noMailbox", /(?<![\d.])5\.1\.[16](?!\.?\d)|no such user|user unknown|unknown user/i],
+  ["noDomain", /(?<![\d.])[45]\.1\.(2|10)(?!\.?\d)/],
+  ["badAddress", /(?<![\d.])5\.1\.3(?!\.?\d)/],
+  ["mailboxFull", /(?<![\d.])[45]\.2\.2(?!\.?\d)|mailbox (is )?full/i],
+  ["mailboxClosed", /(?<![\d.])5\.2\.1(?!\.?\d)/],
+];
 const BY_POLICY = /(?<![\d.])5\.7\.\d/;
 
 /** The code to store for a refusal in this category. Undefined if the reply says no more than that it refuses. */
 export function codeOfRefusal(reply: string, category: ReplyCategory | undefined): ReasonCode | undefined {
   if (category === "size") return "tooLarge";
-  const fault = category === "recipient" ? recipientFaultOf(reply) : undefined;
-  if (fault === "full") return "mailboxFull";
-  if (fault === "disabled") return "mailboxClosed";
-  if (fault === "dead")
-    return DEAD_DOMAIN.test(reply) ? "noDomain" : BAD_ADDRESS.test(reply) ? "badAddress" : "noMailbox";
-  return BY_POLICY.test(reply) ? "policy" : undefined;
+  const isAboutMailbox = category === "recipient" && recipientFaultOf(reply) !== undefined;
+  const [code] = (isAboutMailbox && MAILBOX_CODES.find(([, pattern]) => pattern.test(reply))) || [];
+  return code ?? (BY_POLICY.test(reply) ? "policy" : undefined);
 }
 
 /** The code to store for what a bounce or a block quotes, which is about one recipient already. */

@@ -322,6 +322,18 @@ describe("what happened to a job that is still stored", () => {
     expect(await home.list()).toMatchObject([{ state: "failed", lastError, taskData: { email: "right@example.com" } }]);
   });
 
+  test("a job that was edited and has failed also says that other data was saved for it", async () => {
+    const { home, openInEditor } = await editedHome();
+    home.configure({ tasks: { Charge: { command: ["false"], attempts: 1 } } });
+    const id = await home.add("--task", "Charge", "--data", "1");
+    const save = openInEditor();
+    await home.jobq("edit", id, "--data", "2");
+    await home.jobq("run");
+    save();
+    const [{ taskData, errors }] = await home.list();
+    expect([taskData, errors.length, errors[1].message]).toEqual([2, 2, expect.stringContaining("other data")]);
+  });
+
   test("undoing a deletion does not repeat a keyed job that was added again", async () => {
     const { home, path, note, ran, openInEditor } = await editedHome();
     await note(1, "--key", "k");

@@ -202,7 +202,7 @@ class Comparison {
     const differs = missed.length > 0 && contentOf(entry) !== contentOf(known);
     if (missed.includes("edited") || missed.includes("forgotten")) {
       // The entry is either the form that `jobq edit` corrected, or a later correction by hand, and only a person can tell.
-      const isInDoubt = differs && missed.includes("edited") && known.failedAt === undefined;
+      const isInDoubt = differs && missed.includes("edited");
       this.#putBack({ ...(isInDoubt ? asFailed(known, TWO_VERSIONS, Date.now()) : known), id: edited.id });
     } else if (missed.length === 0 || (differs && missed.every((what) => what === "error"))) {
       // An entry with other data has been mended by hand, whatever became of its errors.
