@@ -2,6 +2,7 @@
 // do, or refuses.
 
 import { upgradeEntry, upgradeHistory } from "../codec/old-data/history.js";
+import { upgradeJobIn, upgradeJobsIn } from "../codec/old-data/jobs.js";
 import { capabilitiesOf } from "../model/capabilities.js";
 import type { CompleteDriver, StoredMailings } from "../model/complete-driver.js";
 import {
@@ -32,11 +33,11 @@ export function completeDriver(driver: Driver): CompleteDriver {
 
     // Every driver has these.
     push: (...args) => driver.push(...args),
-    claim: (request) => driver.claim(request),
+    claim: async (request) => (await driver.claim(request)).map(upgradeJobIn),
     extend: (claims) => driver.extend(claims),
     settle: (settlements) => driver.settle(settlements),
     count: (queues) => driver.count(queues),
-    list: (filter) => new Listing(() => driver.list(filter)),
+    list: (filter) => new Listing(() => upgradeJobsIn(driver.list(filter))),
     requeue: (...args) => driver.requeue(...args),
     remove: (...args) => driver.remove(...args),
     history: (filter) => upgradeHistory(driver.history(filter), driver),
@@ -45,7 +46,7 @@ export function completeDriver(driver: Driver): CompleteDriver {
     close: () => driver.close(),
 
     // These can be done with the required methods.
-    locate: (filter) => new Listing(() => driver.locate?.(filter) ?? locateById(driver, filter)),
+    locate: (filter) => new Listing(() => upgradeJobsIn(driver.locate?.(filter) ?? locateById(driver, filter))),
     removeLocated: (jobs) => driver.removeLocated?.(jobs) ?? removeById(driver, jobs),
     storedMailings: async (queues) =>
       driver.countMailings ? { counts: await driver.countMailings(queues) } : countByReading(driver, queues),

@@ -1,5 +1,3 @@
-// A kill is a note and not a signal. A note reaches any host, outlasts a dead worker, and cannot hit a process that has
-// been given the same pid.
 import type { JobRecord } from "../model/job.js";
 import type { NoteKind, NoteStore, NotesOfKind } from "../model/note.js";
 import { noteKey } from "./keys.js";
@@ -14,7 +12,10 @@ interface KillRequest {
 
 const KILL: NoteKind<KillRequest> = { prefix: "kill:", isShared: true };
 
-/** The requests of `jobq kill`. A stored request reaches a worker on any host, and outlasts a worker that has died. */
+/**
+ * The requests of `jobq kill`. Unlike a signal, a stored request reaches a worker on any host, outlasts a worker that
+ * has died, and cannot hit another process that has been given the same pid.
+ */
 export class Kills {
   readonly #notes: NotesOfKind<KillRequest>;
 

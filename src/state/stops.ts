@@ -1,5 +1,3 @@
-// A mailing's stop is a note, so it reaches any host, covers the jobs in flight, and outlasts a crash. Runs ask for it
-// before a job starts and before a job goes back.
 import type { Queues } from "../model/driver.js";
 import type { JobRecord } from "../model/job.js";
 import type { NoteKind, NoteStore, NotesOfKind } from "../model/note.js";
@@ -14,7 +12,10 @@ interface Stop {
 
 const STOP: NoteKind<Stop> = { prefix: "stop:", isShared: true };
 
-/** The mailings that were stopped. A stored stop reaches a worker on any host, and outlasts a crash. */
+/**
+ * The mailings that were stopped. A stored stop reaches a worker on any host, and outlasts a crash. It also covers the
+ * jobs in flight, because a run asks for it before a job starts and before a job goes back.
+ */
 export class Stops {
   readonly #notes: NotesOfKind<Stop>;
 

@@ -74,3 +74,13 @@ test("a hold that 0.3.0 stored under that name is the account's", async () => {
     { code: "mail-stopped", summary: expect.stringContaining('of the account "digest"') },
   ]);
 });
+
+test("an outage that 0.3.0 stored for a task of that name is not blamed on the account", async () => {
+  const { queue, addMail, conditions } = await homeWith({ command: ["true"] });
+  await addMail();
+  const note = { task: NAME, scope: "task", cause: "settings", reason: "cannot start", advice: "", since: Date.now() };
+  const driver = await queue().connection.driver();
+  for (const kind of ["hold", "outage"])
+    await driver.swapNote(`${kind}:send email (digest)`, undefined, JSON.stringify(note));
+  expect(await conditions()).toEqual([]);
+});

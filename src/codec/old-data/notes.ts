@@ -24,18 +24,25 @@ export function inheritServerWide<Stored>(prefix: string): Upgrade<Stored> {
 }
 
 /** 0.2.0 also held jobs that were "similar" to a refused one, with the scope `job`. Such a hold now holds nothing. */
-export function upgradeHold<Hold extends RouteName & { scope: string }>(prefix: string): Upgrade<Hold> {
+export function upgradeHold<Hold extends RouteName & { scope: string; cause: string }>(prefix: string): Upgrade<Hold> {
   const inherit = inheritServerWide<Hold>(prefix);
   return (stored, key, notes) =>
     ignoring(upgradeRouteName(inherit(stored, key, notes), key), ({ scope }) => scope === "job");
 }
 
-/** Up to 0.3.0, a hold or an outage named its mail account only in its `task`, as in `Send Email (news)`. */
-export function upgradeRouteName<Named extends RouteName>(stored: Note<Named>, key: string): Note<Named> {
+/**
+ * Up to 0.3.0, a hold or an outage named its mail account only in its `task`, as in `Send Email (news)`. One about a
+ * setting could as well be of a task with that name, so it is left out. The next run finds such a fault again.
+ */
+export function upgradeRouteName<Named extends RouteName & { cause: string }>(
+  stored: Note<Named>,
+  key: string,
+): Note<Named> {
   return noteOf(() => {
     const { value } = stored;
     // A note that this release wrote is stored under the key of the route that it names.
     if (value === undefined || key.startsWith(routeKey(value))) return value;
+    if (value.cause === "settings") return undefined;
     return { ...value, account: /\((.*)\)$/.exec(value.task)?.[1] };
   }, stored.swap);
 }
