@@ -16,12 +16,14 @@ export type { Filters } from "./jobs/find/filter.js";
 export type { JobQuery } from "./jobs/find/find.js";
 export type { FoundEntry, HistoryQuery } from "./jobs/find/history.js";
 export type { RunningAt } from "./jobs/find/running.js";
+export type { Substate } from "./jobs/find/substate.js";
 export type { FollowQuery, LogPage, LogPart, LogQuery } from "./jobs/logs/log.js";
 export type { Conditions, Pause, PauseResult } from "./jobs/state/conditions.js";
-export { isHopeless, type JobAction } from "./jobs/view/actions.js";
-export type { ForecastJob, RateWait } from "./jobs/view/rate-waits.js";
+export type { JobAction } from "./jobs/view/actions.js";
+export type { ForecastJob } from "./jobs/view/forecast.js";
+export type { RateWait } from "./jobs/view/rate-waits.js";
 export type { FoundJob, JobDetails, StoredJob } from "./jobs/view/shapes.js";
-export type { FinishedView, JobView, StoredView, Substate } from "./jobs/view/view.js";
+export type { FinishedView, JobView, RecordedView, RunningView, StoredView } from "./jobs/view/view.js";
 export type { JobWait } from "./jobs/view/wait.js";
 export type {
   AttachmentData,

@@ -29,7 +29,7 @@ const CALENDAR = /^(?:text\/calendar|application\/ics)$/;
 const CALENDAR_HEADER = /^content-type\s*:\s*(?:text\/calendar|application\/ics)/gim;
 const PARSER_OPTIONS = { rfc822Attachments: true };
 
-export async function viewOf(eml: Uint8Array): Promise<MailView> {
+export async function decodeMail(eml: Uint8Array): Promise<MailView> {
   const bytes = Buffer.from(eml).toString("latin1");
   const entity = splitEntity(bytes);
   const headers = entity.fields.map((field) => ({

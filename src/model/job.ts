@@ -35,6 +35,10 @@ export function queueRank(queue: string): number {
 export const JOB_STATES = ["pending", "delayed", "running", "failed"] as const;
 export type JobState = (typeof JOB_STATES)[number];
 
+export function isWaiting(state: string): state is "pending" | "delayed" {
+  return state === "pending" || state === "delayed";
+}
+
 export type Json = string | number | boolean | null | Json[] | { [key: string]: Json };
 
 export interface JobError {

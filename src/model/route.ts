@@ -1,7 +1,7 @@
 // A route has holds, limits and counters of its own. Each task is a route, and so is each named mail account.
 import { EMAIL_TASK, isMailTask } from "./built-in-tasks.js";
-import { taskKey } from "./job.js";
-import type { Task } from "./task.js";
+import { type JobRecord, taskKey } from "./job.js";
+import type { Task, TaskSource } from "./task.js";
 
 export interface RouteName {
   /** As the user spelled it. A named mail account is shown as `Send Email (news)`. */
@@ -31,4 +31,10 @@ export function routeKeyOf(task: Task): string {
 
 export function isMailRoute({ task, account }: RouteName): boolean {
   return account !== undefined || isMailTask(task);
+}
+
+/** The task whose holds and rate limit apply to this job. */
+export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {
+  const task = tasks.find(job.taskName);
+  return task?.route?.(job) ?? task;
 }

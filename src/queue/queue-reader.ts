@@ -14,9 +14,9 @@ import type { RunningAt } from "../jobs/find/running.js";
 import { whereRunning } from "../jobs/find/running.js";
 import { type FollowQuery, followLog, type LogPage, type LogQuery, readLog } from "../jobs/logs/log.js";
 import { type Conditions, readConditions } from "../jobs/state/conditions.js";
+import type { ForecastJob } from "../jobs/view/forecast.js";
 import { withForecast } from "../jobs/view/forecast.js";
-import { holdsOn } from "../jobs/view/hold-finder.js";
-import type { ForecastJob } from "../jobs/view/rate-waits.js";
+import { HoldFinder, holdsOn } from "../jobs/view/hold-finder.js";
 import { type FoundJob, foundJob, type StoredJob, storedJob } from "../jobs/view/shapes.js";
 import {
   type FinishedView,
@@ -26,6 +26,7 @@ import {
   storedView,
   type ViewOptions,
   viewJob,
+  viewRecordedJob,
 } from "../jobs/view/view.js";
 import { type JobWait, waitOf } from "../jobs/view/wait.js";
 import type { MailView } from "../mail/index.js";
@@ -46,7 +47,7 @@ import {
 } from "../monitor/status/status.js";
 import { type AccountStatus, readAccountStatus } from "../outbox/accounts.js";
 import { emlOf, mailOf } from "../outbox/kept/message.js";
-import { resendRecipientsOf } from "../outbox/kept/resend.js";
+import { resendRecipientsOf, withResendActions } from "../outbox/kept/resend.js";
 import { type MailingReport, readMailing } from "../outbox/mailings/report.js";
 import { listMailings, type Mailing } from "../outbox/mailings/summary.js";
 import { findMailTo, type RecipientMail } from "../outbox/recipient-mail.js";
@@ -157,14 +158,15 @@ export class QueueReader {
   /** One job, whether it is stored or has finished. */
   async findJob(id: string, options: ViewOptions = {}): Promise<FoundJob | undefined> {
     checkOptions(options, VIEW_OPTIONS, "findJob");
-    const view = await viewJob(this.connection, id, options);
+    const view = await viewRecordedJob(this.connection, id, options);
     return view && foundJob(view);
   }
 
   /** One job as the command and the dashboard show it: its state, its deliveries, and the actions that would work. */
   async viewJob(id: string, options: ViewOptions = {}): Promise<JobView | undefined> {
     checkOptions(options, VIEW_OPTIONS, "viewJob");
-    return viewJob(this.connection, id, options);
+    const view = await viewJob(this.connection, id, options);
+    return view && withResendActions(this.connection, view);
   }
 
   /** The view of a job that `records` or `history` gave. It reads nothing from the queue. */
@@ -187,7 +189,7 @@ export class QueueReader {
 
   /** Every step of the chain that this job is in. A job that is in none is a chain of one step. */
   async findChain(id: string, options: InQueue = {}): Promise<Chain | undefined> {
-    return findChain(await this.scope(options, "findChain"), id);
+    return findChain(await this.scope(options, "findChain"), id, (await HoldFinder.read(this.connection)).isHeld);
   }
 
   /**

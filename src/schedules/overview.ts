@@ -6,6 +6,7 @@ import type { ScheduleSettings } from "../config/schedules.js";
 import { chainOfAdded } from "../jobs/add/added-job.js";
 import type { Connection } from "../jobs/connection/connection.js";
 import type { Chain } from "../jobs/find/chain.js";
+import { HoldFinder } from "../jobs/view/hold-finder.js";
 import { Notes } from "../state/notes.js";
 import { isJobqError, UsageError } from "../util/errors.js";
 import { nearestOrAll } from "../util/nearest.js";
@@ -105,7 +106,12 @@ async function readOne(
   const isSkipping = pausedAt === undefined && (note?.skippedAt ?? 0) > (job?.addedAt ?? 0);
   const chain =
     job && (isSkipping || !isBrief)
-      ? await chainOfAdded(await connection.driver(), job, config.keepHistory)
+      ? await chainOfAdded(
+          await connection.driver(),
+          job,
+          config.keepHistory,
+          (await HoldFinder.read(connection)).isHeld,
+        )
       : undefined;
   const others = note ? dissenters(note, own, now).map(({ home, timing }) => ({ home, timing })) : [];
   return {

@@ -1,6 +1,7 @@
 // The finished runs of the schedules, from one pass over the history.
 
 import type { Connection } from "../jobs/connection/connection.js";
+import { endedSubstateOf } from "../jobs/find/substate.js";
 import { hasNextStep } from "../model/chain.js";
 import type { HistoryEntry } from "../model/history.js";
 import { failureOf } from "../model/job.js";
@@ -9,6 +10,7 @@ import { readSchedules } from "./overview.js";
 
 /** One job that a schedule added, with the steps after it. `id` and `error` are those of the step that ended it. */
 export interface ScheduleRun extends Pick<HistoryEntry, "id" | "state" | "finishedAt"> {
+  readonly substate?: "stopped";
   readonly error?: string;
   readonly errorCode?: ReasonCode;
   /** In milliseconds: the last attempts of its steps together. Absent if the history has no start time. */
@@ -33,7 +35,11 @@ export async function readRuns(connection: Connection, count: number): Promise<M
     if (run && state === "done" && took !== undefined) own.set(firstId, { ...run, took: (run.took ?? 0) + took });
     if (own.has(firstId)) continue;
     const failure = state === "failed" ? failureOf(entry) : undefined;
-    own.set(firstId, state === "done" && hasNextStep(entry) ? undefined : { id, state, finishedAt, ...failure, took });
+    const substate = endedSubstateOf(state, entry);
+    own.set(
+      firstId,
+      state === "done" && hasNextStep(entry) ? undefined : { id, state, substate, finishedAt, ...failure, took },
+    );
     // One run more than is wanted shows that the steps of the others have all been seen. Another may be under way.
     if (own.size > count + 1 && incomplete.delete(scheduledBy) && incomplete.size === 0) break;
   }

@@ -1,7 +1,7 @@
 // Everything that the dashboard can change. No action takes a task, a job's data or a command from the request.
 
 import { html } from "hono/html";
-import { type EditResult, InputError, isHopeless } from "../index.js";
+import { type EditResult, InputError, type JobAction, type StoredView } from "../index.js";
 import { plural } from "../util/text.js";
 import { inQueue, link, NotFound, returnAddress, type Visit } from "./context.js";
 import { badge, type Html } from "./parts/html.js";
@@ -24,11 +24,24 @@ interface Action {
   run(visit: Visit, form: URLSearchParams): Promise<ActionResult>;
 }
 
+const RETRIES: readonly JobAction[] = ["retry", "runNow", "requeue"];
+
 const retry: Action = {
   ask: (visit) =>
-    askAbout(visit, "Retry", {
-      consequence:
-        "The next run will take it up, without waiting for any delay. Nobody who already has a mail gets it twice.",
+    askAboutSelected(visit, (selected) => {
+      const jobs = selected.filter(({ actions }) => actions.some((action) => RETRIES.includes(action)));
+      const running = selected.filter(({ state }) => state === "running").length;
+      const others = selected.length - jobs.length - running;
+      const leftOut = [running > 0 && hasStarted(running), others > 0 && hopeless(others)].filter(Boolean).join(" ");
+      if (jobs.length === 0) return { title: "Nothing can be retried", consequence: leftOut };
+      const returned = jobs.filter(({ substate }) => substate === "returned").length;
+      const consequence =
+        returned > 0
+          ? runsAgain(returned)
+          : "The next run will take it up, without waiting for any delay. Nobody who already has a mail gets it twice.";
+      // A job with nothing wrong can only be brought forward.
+      const isRetry = jobs.some(({ actions, hasProblem }) => hasProblem || actions.includes("retry"));
+      return { ...listed(visit, isRetry ? "Retry" : "Start", jobs), consequence: `${consequence} ${leftOut}` };
     }),
   async run({ queue, params }) {
     const result = await onThoseLeft(params, (ids) => queue.retryJobs(ids, inQueue(params)));
@@ -39,11 +52,12 @@ const retry: Action = {
 
 const remove: Action = {
   ask: (visit) =>
-    askAbout(visit, "Remove", {
+    askAboutSelected(visit, (jobs) => ({
+      ...listed(visit, "Remove", jobs),
       consequence:
         "A job that is removed never runs, and whoever still waits for its mail does not get it. This cannot be undone.",
       isDestructive: true,
-    }),
+    })),
   async run({ queue, params }) {
     const result = await onThoseLeft(params, (ids) => queue.removeJobs({ ids, ...inQueue(params) }));
     const hasLostItsPage = result.changed.length > 0 && returnAddress(params).startsWith("job?");
@@ -97,10 +111,9 @@ const readdress: Action = {
 const resend: Action = {
   async ask({ queue, params }) {
     const view = await queue.viewJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true });
-    const job = view?.job;
-    const recipients = (job && queue.resendRecipientsOf(job)) ?? [];
-    if (recipients.length === 0)
+    if (!view?.actions.includes("resend") || (!view.isStored && view.state === "running"))
       return { title: "This mail cannot be sent again", consequence: "It is no longer kept." };
+    const recipients = queue.resendRecipientsOf(view.job) ?? [];
     const consequence = `A new copy goes to ${recipients.join(", ")}, and to nobody in cc or bcc.`;
     return { title: "Send this mail again?", consequence, yes: "Send it again" };
   },
@@ -236,25 +249,23 @@ function typedAddress(form: URLSearchParams): string {
   throw new InputError("nothing was changed", "Type one address, such as name@example.com.");
 }
 
-async function askAbout(visit: Visit, verb: string, question: Omit<Question, "title">): Promise<Question> {
+async function askAboutSelected(visit: Visit, question: (jobs: StoredView[]) => Question): Promise<Question> {
   const ids = chosenIds(visit.params);
   if (ids.length === 0)
     return { title: "No job is selected", consequence: "Go back, and tick the jobs that you mean." };
   const { jobs } = await readJobs(visit.queue, { ids, skipForecast: true, ...inQueue(visit.params) });
   if (jobs.length === 0)
     return { title: "Nothing is left to do", consequence: "What you selected has finished, or was removed." };
-  const rows = jobs.flatMap((view) => (verb === "Retry" && isHopeless(view.job) ? [] : rowOfStored(visit.queue, view)));
-  const leftOut = rows.length < jobs.length ? hopeless(jobs.length - rows.length) : "";
-  if (rows.length === 0) return { title: "Nothing can be retried", consequence: leftOut };
-  // A job that was never tried can only be brought forward.
-  const word = verb === "Retry" && jobs.every(({ job }) => job.errors === undefined) ? "Start" : verb;
-  const returned = verb === "Retry" ? jobs.filter(({ substate }) => substate === "returned").length : 0;
+  return question(jobs);
+}
+
+/** The parts of a question that name its jobs. */
+function listed({ queue }: Visit, verb: string, jobs: readonly StoredView[]): Omit<Question, "consequence"> {
+  const rows = jobs.map((view) => rowOfStored(queue, view));
   return {
-    ...question,
-    consequence: `${returned > 0 ? runsAgain(returned) : question.consequence} ${leftOut}`,
-    title: `${word} ${rows.length === 1 ? "this job" : `these ${rows.length} jobs`}?`,
+    title: `${verb} ${rows.length === 1 ? "this job" : `these ${rows.length} jobs`}?`,
     details: html`<ul class="chosen">${rows.map(({ title, subtitle, remark, label }) => html`<li><span><b>${title}</b> <span class="quiet">${subtitle}</span>${remark && html`<br>${remark}`}</span>${badge(label)}</li>`)}</ul>`,
-    yes: `${word} ${plural(rows.length, "job")}`,
+    yes: `${verb} ${plural(rows.length, "job")}`,
   };
 }
 
@@ -275,13 +286,17 @@ function runsAgain(jobs: number): string {
   return `An edit of the queue's file brought back ${plural(jobs, "job")} that had already finished or been removed. A retry runs such a job again, so people may get its mail twice.`;
 }
 
+function hasStarted(jobs: number): string {
+  return `${plural(jobs, "job")} had started to run, and so stayed.`;
+}
+
 function hopeless(jobs: number): string {
   return `${plural(jobs, "job")} had expired or could not be read, and would only fail again.`;
 }
 
 function report({ changed, running, unknown }: EditResult, what: string, remark = ""): ActionResult {
   const remarks = [
-    running.length > 0 && `${plural(running.length, "job")} had started to run, and so stayed.`,
+    running.length > 0 && hasStarted(running.length),
     unknown.length > 0 && `${plural(unknown.length, "job")} had already left the queue.`,
     remark,
   ].filter(Boolean);

@@ -50,8 +50,8 @@ export async function mailingReport(c: WebContext, visit: Visit): Promise<Respon
 }
 
 async function findMail({ queue, params }: Visit): Promise<MailView> {
-  const view = await queue.viewJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true });
-  const job = view?.job;
+  const found = await queue.findJob(params.get("id") ?? "", { ...inQueue(params), skipForecast: true });
+  const job = found?.stored?.job ?? found?.finished;
   const mail =
     job &&
     (await queue.mailOf(job).catch((error) => (isJobqError(error, "BAD_INPUT") ? undefined : Promise.reject(error))));

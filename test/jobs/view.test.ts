@@ -13,7 +13,7 @@ onBackends(["the file store", "SQLite"], (open) => {
     };
     const [due, failing] = [await queue.addJob(new Job("Work", {})), await queue.addJob(new Job("Fail", {}))];
     const later = await queue.addJob(new Job("Work", {}), { delay: "1h" });
-    expect(await seen(due)).toEqual(["pending", "remove", "nextRun"]);
+    expect(await seen(due)).toEqual(["pending", "remove,requeue", "nextRun"]);
     expect(await seen(later)).toEqual(["delayed", "remove,runNow", "delay"]);
     await queue.pause();
     expect(await seen(later)).toEqual(["delayed", "remove,runNow", "pause"]);

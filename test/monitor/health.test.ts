@@ -228,7 +228,7 @@ const CAUSES = [
       severity: "warning",
       cure: expect.stringContaining("jobq remove --to ops@example.com"),
     },
-    headline: "Something wants a look",
+    headline: "Needs attention",
   },
   {
     name: "a scheduled command has lost its execute bit",

@@ -5,6 +5,7 @@ import type { AddResult } from "../../jobs/add/draft.js";
 import { hasUnreadData } from "../../jobs/add/unread-data.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { ownQueuesOf } from "../../jobs/connection/queues.js";
+import { viewRecordedJob } from "../../jobs/view/view.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import { type JobRecord, keyOf, restingState, splitTaskName } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
@@ -95,7 +96,11 @@ export async function explainSkipped(queue: JobQueue, { jobs, results, places }:
 
 async function describeHolder(queue: JobQueue, id: string, ownQueue: string): Promise<string> {
   try {
-    const view = await queue.viewJob(id, queue.info.coversEveryQueue ? {} : { queue: queue.exactName(ownQueue) });
+    const view = await viewRecordedJob(
+      queue.connection,
+      id,
+      queue.info.coversEveryQueue ? {} : { queue: queue.exactName(ownQueue) },
+    );
     if (!view) return "which is done, removed, or in another queue";
     if (view.isStored) return view.state === "failed" ? "which has failed" : `which is ${view.state}`;
     if (view.state === "failed") return "which has failed, and has since been retried or removed";

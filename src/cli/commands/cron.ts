@@ -57,7 +57,8 @@ function remove(choice: QueueFlags, { json }: CronFlags): void {
   try {
     loadSettings(choice);
   } catch (error) {
-    // Broken settings are no reason to keep the line, but flags that make no sense could pick the wrong one.
+    // The line is removed even if the settings are broken. Wrong flags still stop the command, because they could
+    // name another queue's line.
     if (!isJobqError(error) || error.code === "USAGE") throw error;
   }
   const changed = replaceLine(chosenQueue(choice), undefined);

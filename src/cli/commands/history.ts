@@ -1,8 +1,8 @@
 import type { Command } from "commander";
 import { FINISHED_STATES, type FoundEntry, type HistoryQuery } from "../../jobs/find/history.js";
+import { type FinishedView, finishedView } from "../../jobs/view/view.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { reportedIn } from "../../model/history.js";
-import { lastError } from "../../model/job.js";
 import type { RecipientMail } from "../../outbox/recipient-mail.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { formatDuration } from "../../util/duration.js";
@@ -21,35 +21,45 @@ interface HistoryFlags extends HistoryQuery {
 
 const SHOWN_ON_TERMINAL = 50;
 
-const COLUMNS: Column<FoundEntry>[] = [
-  { title: "FINISHED", cell: (entry) => localTime(entry.matched?.at ?? entry.finishedAt).slice(0, -3), whole: true },
-  { title: "STATE", cell: stateOf, colour: (entry) => COLOUR_OF[stateOf(entry)], whole: true },
-  { title: "TOOK", cell: tookOf, whole: true },
-  { title: "RECIPIENT", cell: (entry) => entry.matched?.address ?? entry.recipients?.join(", ") ?? "" },
-  { title: "TASK", cell: (entry) => entry.taskName || "-", obvious: EMAIL_TASK },
-  { title: "SUBJECT", cell: (entry) => entry.subject ?? "" },
-  { title: "ID", cell: (entry) => entry.id, below: true },
+const COLUMNS: Column<FinishedView>[] = [
+  { title: "FINISHED", cell: ({ job, matched }) => localTime(matched?.at ?? job.finishedAt).slice(0, -3), whole: true },
+  { title: "STATE", cell: stateInWords, colour: (view) => COLOUR_OF[stateInWords(view)], whole: true },
+  { title: "TOOK", cell: ({ job }) => tookOf(job), whole: true },
+  { title: "RECIPIENT", cell: ({ delivery, matched }) => matched?.address ?? delivery.recipients?.join(", ") ?? "" },
+  { title: "TASK", cell: ({ job }) => job.taskName || "-", obvious: EMAIL_TASK },
+  { title: "SUBJECT", cell: ({ delivery }) => delivery.subject ?? "" },
+  { title: "ID", cell: ({ job }) => job.id, below: true },
   { title: "RESULT", cell: resultOf, below: true },
-  { title: "COMMAND", cell: (entry) => entry.command ?? "", below: true },
-  { title: "MESSAGE-ID", cell: (entry) => entry.messageId ?? "", below: true },
+  { title: "COMMAND", cell: ({ delivery }) => delivery.command ?? "", below: true },
+  { title: "MESSAGE-ID", cell: ({ delivery }) => delivery.messageId ?? "", below: true },
 ];
 
-/** In a search for a person, the row is about that person. */
-function stateOf({ state, matched, deliveries }: FoundEntry): string {
-  if (!matched && state === "done") return reportedIn(deliveries)?.state ?? state;
-  if (matched?.state === "sent") return state === "done" ? state : "delivered";
-  return matched?.state === "refused" ? "failed" : (matched?.state ?? state);
+/** The column keeps to the names of the states where it can, because those are what `--state` takes. */
+function stateInWords({ state, outcome, matched }: FinishedView): string {
+  switch (outcome) {
+    case undefined:
+    case "partlySent":
+      return state;
+    case "sent":
+      return state === "done" ? state : "delivered";
+    case "skipped":
+      return matched ? outcome : state;
+    case "refused":
+      return "failed";
+    default:
+      return outcome;
+  }
 }
 
 function tookOf({ startedAt, finishedAt }: FoundEntry): string {
   return startedAt === undefined ? "" : formatDuration(Math.max(0, finishedAt - startedAt));
 }
 
-function resultOf(entry: FoundEntry): string {
-  if (entry.matched) return replyOf(entry.matched, entry.deliveries);
-  if (entry.state !== "done") return lastError(entry) ?? "";
-  const reported = reportedIn(entry.deliveries);
-  return (reported ? `${reported.address}: ${reported.reply ?? reported.state}` : entry.reply) ?? "";
+function resultOf({ state, error, delivery, matched }: FinishedView): string {
+  if (matched) return replyOf(matched, delivery.deliveries);
+  if (state !== "done") return error?.message ?? "";
+  const reported = reportedIn(delivery.deliveries);
+  return (reported ? `${reported.address}: ${reported.reply ?? reported.state}` : delivery.reply) ?? "";
 }
 
 export function historyCommand(program: Command): void {
@@ -78,8 +88,8 @@ async function reportHistory(queue: JobQueue, flags: HistoryFlags): Promise<void
 
 async function printTable(history: AsyncIterable<FoundEntry>, flags: HistoryFlags, limit: number): Promise<void> {
   let found = 0;
-  async function* shown(): AsyncGenerator<FoundEntry> {
-    for await (const entry of history) if (++found <= limit) yield entry;
+  async function* shown(): AsyncGenerator<FinishedView> {
+    for await (const entry of history) if (++found <= limit) yield finishedView(entry);
   }
   await printLines(tablePages(COLUMNS, shown(), await painter(), terminalWidth("stdout")));
   if (found === 0) print(hasFilter(flags) ? "No finished jobs match" : "No finished jobs");

@@ -2,20 +2,20 @@ import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
 import type { JobQuery } from "../../jobs/find/find.js";
 import { readConditions, withPausedQueues } from "../../jobs/state/conditions.js";
-import { HoldFinder } from "../../jobs/view/hold-finder.js";
-import type { ForecastJob } from "../../jobs/view/rate-waits.js";
+import type { ForecastJob } from "../../jobs/view/forecast.js";
 import type { StoredView } from "../../jobs/view/view.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { stepNumberOf } from "../../model/chain.js";
 import type { Delivery } from "../../model/history.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
 import type { JobQueue } from "../../queue/job-queue.js";
+import type { HoldNote } from "../../state/holds.js";
 import { commandLine } from "../../tasks/command/ad-hoc.js";
 import { formatDuration } from "../../util/duration.js";
 import { plural } from "../../util/text.js";
 import { countFlag, defineCommand, withQueue } from "../command.js";
 import { filtersIn, hasFilter, withFilterFlags } from "../filter-flags.js";
-import { explainHold, explainPause, withOutlook } from "../output/conditions.js";
+import { explainConditions, withOutlook } from "../output/conditions.js";
 import { COLOUR_OF, painter } from "../output/format.js";
 import { print, printJsonArray, printLines, terminalWidth } from "../output/streams.js";
 import { type Column, tablePages } from "../output/table.js";
@@ -58,20 +58,20 @@ export function listCommand(program: Command): void {
 }
 
 export async function list(queue: JobQueue, flags: ListFlags): Promise<void> {
-  const holds = await HoldFinder.read(queue.connection);
+  const holds = new Set<HoldNote>();
   async function* jobs(): AsyncGenerator<ForecastJob> {
     for await (const listed of queue.records({ ...flags, skipAttachments: !flags.json })) {
-      if (listed.state !== "failed") holds.holding(listed.job);
+      for (const hold of listed.holds ?? []) holds.add(hold);
       yield listed;
     }
   }
   if (flags.json) await printJsonArray(jobs(), (listed) => formatEntry(listed.job, listed.state, listed));
   else await printTable(queue, jobs(), flags);
 
+  // A pause is worth telling even if its queue has no job to list.
   const scope = await queue.connection.scope(flags.queue);
   const { pauses } = await readConditions(scope.isAll ? { ...scope, queues: await withPausedQueues(scope) } : scope);
-  for (const hold of holds.met) explainHold(hold, queue.connection);
-  for (const pause of pauses) explainPause(pause, queue.connection);
+  explainConditions({ holds, pauses }, queue.connection);
 }
 
 /** Returns how many there were. */

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { type Command, Option } from "commander";
-import { wasKilled } from "../../model/reason.js";
+import type { Substate } from "../../jobs/find/substate.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import type { CrontabLine } from "../../schedules/import.js";
 import type { Schedule } from "../../schedules/overview.js";
@@ -125,14 +125,21 @@ function fieldsOf(schedule: Schedule): LabelledValue[] {
   ];
 }
 
+const SUBSTATE_WORDS: Record<Substate, string> = {
+  held: "on hold",
+  retrying: "will retry",
+  stopped: "stopped",
+  returned: "brought back",
+};
+
 function lastResult({ last, timezone }: Schedule): LabelledValue[] {
   if (!last) return [["Last", "never"]];
-  const { state = "no longer known", id = last.id, taskName, error, errorCode, retry } = last.chain?.current ?? {};
+  const { state = "no longer known", id = last.id, taskName, error, substate, retry } = last.chain?.current ?? {};
   const step = state !== "done" && (last.chain?.steps.length ?? 0) > 1 ? ` at ${taskName}` : "";
   return [
     [
       "Last",
-      `${timeAndAge(last.addedAt, timezone)}: ${retry ? "will retry" : wasKilled(errorCode) ? "stopped" : state}${step} (${id})`,
+      `${timeAndAge(last.addedAt, timezone)}: ${substate ? SUBSTATE_WORDS[substate] : state}${step} (${id})`,
       COLOUR_OF[state],
     ],
     ["", error ?? retry?.error],
@@ -141,7 +148,7 @@ function lastResult({ last, timezone }: Schedule): LabelledValue[] {
 
 function scheduleJson({ error, nextAt, skippedAt, skips, pausedAt, last, ...schedule }: Schedule): object {
   if (error) return { ...schedule, error: error.message };
-  const steps = last?.chain?.steps.map(({ finishedAt, retry, ...step }) => ({
+  const steps = last?.chain?.steps.map(({ finishedAt, retry, substate: _, ...step }) => ({
     ...step,
     finishedAt: isoOrNull(finishedAt),
     retry: retry && { ...retry, at: isoTime(retry.at) },

@@ -1,7 +1,8 @@
 import { type Command, Option } from "commander";
 import type { Chain } from "../../jobs/find/chain.js";
 import type { RunningAt } from "../../jobs/find/running.js";
-import type { FinishedView, StoredView } from "../../jobs/view/view.js";
+import { type FinishedView, type StoredView, viewRecordedJob } from "../../jobs/view/view.js";
+import type { JobWait } from "../../jobs/view/wait.js";
 import type { MailView } from "../../mail/index.js";
 import { DEFAULT_ACCOUNT } from "../../model/account.js";
 import type { DeliveryInfo, HistoryEntry } from "../../model/history.js";
@@ -14,7 +15,7 @@ import { shorten } from "../../util/text.js";
 import { isoTime } from "../../util/time.js";
 import { defineCommand } from "../command.js";
 import { actOnJob, type JobFlags, reportIfAbsent, reportUnknownJob } from "../lookup.js";
-import { explainPause } from "../output/conditions.js";
+import { explainConditions } from "../output/conditions.js";
 import {
   COLOUR_OF,
   fieldLines,
@@ -26,7 +27,7 @@ import {
 } from "../output/format.js";
 import { mailLines, printEml, printEntry } from "../output/job.js";
 import { deliveryFields, eventLine, withIsoTime } from "../output/record.js";
-import { isTerminal, printJson, printLines } from "../output/streams.js";
+import { isTerminal, printJson, printLines, warn } from "../output/streams.js";
 import { historyJson } from "./history.js";
 
 interface ShowFlags extends JobFlags {
@@ -47,16 +48,19 @@ export function showCommand(program: Command): void {
 
 async function reportJob(queue: JobQueue, id: string, flags: ShowFlags): Promise<void> {
   const where = { queue: flags.queue };
-  // A broker cannot look up a running job, so use what its run has recorded.
-  const inBroker = flags.eml || queue.info.listsWaitingJobs ? undefined : await queue.whereRunning(id, where);
-  if (inBroker) return reportRunningOnly(inBroker, flags);
-  const view = await queue.viewJob(id, where);
+  const view = await (flags.eml ? viewRecordedJob(queue.connection, id, where) : queue.viewJob(id, where));
   if (!view) return reportUnknownJob(queue, id, flags);
+  if (!view.isStored && view.state === "running") return reportRunningOnly(view.running, flags);
   if (flags.eml) return view.isStored ? printEml(queue, view.job) : printEml(queue, view.job).catch(reportIfAbsent);
   if (!view.isStored) return reportFinished(queue, view, flags);
   await reportStored(queue, view, flags, view.state === "running" ? await queue.whereRunning(id, where) : undefined);
-  const wait = flags.json ? undefined : await queue.waitOf(view, where);
-  if (wait?.reason === "pause") for (const pause of wait.pauses) explainPause(pause, queue.connection);
+  if (!flags.json) explainWait(queue, view, await queue.waitOf(view, where));
+}
+
+/** Says what the report does not. The report has the end of a delay, a backoff or a wait for the rate limit. */
+function explainWait({ connection }: JobQueue, { holds }: StoredView, wait: JobWait | undefined): void {
+  explainConditions({ holds, pauses: wait?.reason === "pause" ? wait.pauses : [] }, connection);
+  if (wait?.reason === "backlog") warn(`this job waits behind at least ${wait.ahead} other jobs of its task`);
 }
 
 /** Undefined too for a mail that cannot be read, is not kept, or is kept by another user. */

@@ -7,6 +7,15 @@ import { age, formatDuration, SECOND } from "../../util/duration.js";
 import { isoTime } from "../../util/time.js";
 import { warn } from "./streams.js";
 
+/** Why the jobs that were just shown do not run. */
+export function explainConditions(
+  { holds, pauses }: { holds: Iterable<HoldNote>; pauses: readonly Pause[] },
+  connection: Connection,
+): void {
+  for (const hold of holds) explainHold(hold, connection);
+  for (const pause of pauses) explainPause(pause, connection);
+}
+
 export function explainHold(hold: HoldNote, { settings, config }: Connection): void {
   const { task, scope, reason, advice, until } = hold;
   const wait = Math.ceil(((until ?? 0) - Date.now()) / SECOND) * SECOND;

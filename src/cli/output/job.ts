@@ -1,5 +1,5 @@
 import { formatEntry } from "../../codec/entry.js";
-import type { ForecastJob } from "../../jobs/view/rate-waits.js";
+import type { ForecastJob } from "../../jobs/view/forecast.js";
 import type { MailView } from "../../mail/index.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";

@@ -1,7 +1,7 @@
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { isNotice, type JobRecord, newJobId } from "../../model/job.js";
-import { type Chain, findChain } from "../find/chain.js";
+import { type Chain, findChain, type IsHeld } from "../find/chain.js";
 
 /** A job that jobq added by itself, for a schedule or as a notice. */
 export interface AddedJob {
@@ -19,10 +19,11 @@ export async function chainOfAdded(
   driver: CompleteDriver,
   { id, queue, addedAt, isRemoved }: AddedJob,
   keepHistory: number,
+  isHeld?: IsHeld,
 ): Promise<Chain | undefined> {
   const age = Date.now() - addedAt;
   const scope = { driver, queues: driver.capabilities.coversEveryQueue ? undefined : [queue] };
-  const chain = await findChain(scope, id);
+  const chain = await findChain(scope, id, isHeld);
   // On a broker, a job that was purged, or whose history has lapsed, looks queued for as long as any other job is.
   const isGone = isRemoved || Math.abs(age) > Math.min(keepHistory, DONE_KEY_TTL_MS);
   return chain?.current.state === "queued" && isGone ? undefined : chain;

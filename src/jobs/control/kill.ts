@@ -48,10 +48,10 @@ export async function killJob(scope: Scope, id: string, timeout: Duration = "10s
   let result: KillResult | undefined;
   for (;;) {
     const chain = await findChain(scope, id);
-    const { id: stepId = id, state, errorCode } = chain?.current ?? {};
+    const { id: stepId = id, state, substate } = chain?.current ?? {};
     if (result?.id === stepId) return result;
     // The step was done in spite of the request, so its worker has failed the next.
-    if (result?.outcome === "ended" && state === "failed" && wasKilled(errorCode))
+    if (result?.outcome === "ended" && state === "failed" && substate === "stopped")
       return { outcome: "killed", id: stepId, state };
     result = { id: stepId, ...(await killStep(scope, stepId, patience, (chain?.steps.length ?? 0) > 1)) };
     if (result.outcome !== "ended" && result.outcome !== "notRunning") return result;

@@ -6,6 +6,7 @@ import type { ReasonCode } from "../../model/reason.js";
 import type { Scope } from "../connection/scope.js";
 import { asEnded } from "./history.js";
 import { lookUp } from "./lookup.js";
+import { endedSubstateOf, type Substate, substateOf } from "./substate.js";
 
 /**
  * Beside a stored job's states and `done`:
@@ -21,10 +22,11 @@ export interface ChainStep {
   readonly id?: string;
   readonly taskName: string;
   readonly state: StepState;
+  readonly substate?: Substate;
   /** Why it failed. */
   readonly error?: string;
   readonly errorCode?: ReasonCode;
-  /** Set while it waits for another attempt: why the last did not succeed, and when the next is due. */
+  /** Set while the step is retrying or held: why its last attempt did not succeed, and when the next is due. */
   readonly retry?: { readonly error: string; readonly at: number };
   /** When it was done or failed, in Unix milliseconds, where that is known. */
   readonly finishedAt?: number;
@@ -42,25 +44,27 @@ interface FoundStep {
   readonly nextId?: string;
 }
 
+export type IsHeld = (listed: ListedJob) => boolean;
+
 /** Whether a step in this state may yet run with no help from a user. */
 export function isUnderWay({ state }: Pick<ChainStep, "state">): boolean {
   return state !== "done" && state !== "failed" && state !== "removed";
 }
 
-/** `id` may be that of any step. */
-export async function findChain(scope: Scope, id: string): Promise<Chain | undefined> {
-  let found = await findStep(scope, id);
+/** `id` may be that of any step. A caller that shows the steps gives `isHeld`, because no step is `held` without it. */
+export async function findChain(scope: Scope, id: string, isHeld: IsHeld = () => false): Promise<Chain | undefined> {
+  let found = await findStep(scope, id, isHeld);
   if (found.step.state === "removed") {
     // A chain can outlast the history of its first steps.
     const later = await findLaterStep(scope, id);
     if (!later) return undefined;
-    found = storedStep(later);
+    found = storedStep(later, isHeld);
   }
   for (let left = found.place?.next.length ?? 0; left > 0 && found.nextId !== undefined; left--) {
     const { step, place } = found;
     const [taskName = "", ...next] = place?.next ?? [];
     const before = [...(place?.before ?? []), { id: step.id, taskName: step.taskName }];
-    const following = await findStep(scope, found.nextId);
+    const following = await findStep(scope, found.nextId, isHeld);
     const named = { ...following.step, taskName: following.step.taskName || taskName };
     found = { place: { before, next }, ...following, step: named };
   }
@@ -73,15 +77,19 @@ export async function findChain(scope: Scope, id: string): Promise<Chain | undef
   return { steps, current: found.step };
 }
 
-async function findStep(scope: Scope, id: string): Promise<FoundStep> {
+async function findStep(scope: Scope, id: string, isHeld: IsHeld): Promise<FoundStep> {
   const { state: location, stored, finished } = await lookUp(scope, id, { skipReturned: true });
-  if (stored) return storedStep(stored);
+  if (stored) return storedStep(stored, isHeld);
   if (location === "hidden")
     return { step: { id, taskName: finished?.taskName ?? "", state: "queued" }, place: finished?.chain };
   if (!finished) return { step: { id, taskName: "", state: "removed" } };
   const { taskName, state, finishedAt, chain: place, nextId } = asEnded(finished);
   const failure = state === "failed" ? failureOf(finished) : undefined;
-  return { step: { id, taskName, state, ...failure, finishedAt }, place, nextId };
+  return {
+    step: { id, taskName, state, substate: endedSubstateOf(state, finished), ...failure, finishedAt },
+    place,
+    nextId,
+  };
 }
 
 async function findLaterStep({ driver, queues }: Scope, id: string): Promise<ListedJob | undefined> {
@@ -90,11 +98,21 @@ async function findLaterStep({ driver, queues }: Scope, id: string): Promise<Lis
   return undefined;
 }
 
-function storedStep({ job, state }: ListedJob): FoundStep {
+function storedStep(listed: ListedJob, isHeld: IsHeld): FoundStep {
+  const { job, state } = listed;
   const { id, taskName, failedAt, chain } = job;
   const error = lastError(job);
-  const isWaiting = state === "pending" || state === "delayed";
-  const retry = isWaiting && error !== undefined ? { error, at: dueAt(job) } : undefined;
-  const step = { id, taskName, state, ...(state === "failed" && failureOf(job)), retry, finishedAt: failedAt };
+  const substate = substateOf(listed, isHeld(listed));
+  const waitsForRetry = substate === "retrying" || substate === "held";
+  const retry = waitsForRetry && error !== undefined ? { error, at: dueAt(job) } : undefined;
+  const step = {
+    id,
+    taskName,
+    state,
+    substate,
+    ...(state === "failed" && failureOf(job)),
+    retry,
+    finishedAt: failedAt,
+  };
   return { step, place: chain };
 }

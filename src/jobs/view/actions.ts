@@ -1,21 +1,28 @@
-// What a person can do with a stored job.
+// What a person can do with a job.
 import type { ListedJob } from "../../model/driver.js";
 import { hasExpired, type JobRecord } from "../../model/job.js";
 
-/** `runNow` is a retry of a job that is not due yet. `readdress` is an edit of a mail's recipients. */
-export type JobAction = "stop" | "retry" | "runNow" | "remove" | "readdress";
+/**
+ * - `retry`, `runNow` and `requeue` are all a call of `retryJobs`: for a job that has failed, a job that is not due
+ *   yet, and a job that is due already.
+ * - `readdress` is an edit of a mail's recipients.
+ * - `resend` sends a kept mail again to the people in its To, and `resendTo` sends it to an address that the caller
+ *   gives. The outbox adds these two.
+ */
+export type JobAction = "stop" | "retry" | "runNow" | "requeue" | "remove" | "readdress" | "resend" | "resendTo";
 
 export function actionsFor({ job, state }: ListedJob, isMail: boolean): JobAction[] {
   const actions: JobAction[] = [state === "running" ? "stop" : "remove"];
   if (isHopeless(job)) return actions;
   if (state === "failed") actions.push("retry");
   if (state === "delayed") actions.push("runNow");
+  if (state === "pending") actions.push("requeue");
   // An attempt to send is brief, so a running mail keeps this action, and a half-typed correction is not taken away.
   if (isMail) actions.push("readdress");
   return actions;
 }
 
-/** Whether a retry would leave the job alone, because it has expired or could not be read. */
+/** A job that has expired, or that could not be read, would only fail again. It cannot be retried. */
 export function isHopeless(job: JobRecord): boolean {
   return job.taskName === "" || hasExpired(job, Date.now());
 }

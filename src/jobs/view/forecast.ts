@@ -1,18 +1,25 @@
-// Lists stored jobs with a forecast: when a rate limit lets each start, and when a deferred mail is given up.
+// Lists stored jobs with a forecast: what holds each, when a rate limit lets it start, and when a deferred mail is given up.
 
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { ListedJob } from "../../model/driver.js";
-import { dueAt, isReturned } from "../../model/job.js";
+import { dueAt, type Forecast, isReturned } from "../../model/job.js";
 import { attemptsAllowed, totalBackoff } from "../../model/policy.js";
-import { routeKeyOf } from "../../model/route.js";
+import { routeKeyOf, routeOf } from "../../model/route.js";
 import type { TaskSource } from "../../model/task.js";
+import type { HoldNote } from "../../state/holds.js";
 import { Notes } from "../../state/notes.js";
 import { Refusals } from "../../state/refusals.js";
 import type { Connection } from "../connection/connection.js";
 import type { KnownTasks } from "../connection/known-tasks.js";
 import type { Scope } from "../connection/scope.js";
 import { findJobs, type JobQuery, type MatchedJob, picksJobs } from "../find/find.js";
-import { type ForecastJob, RateForecast, routeOf } from "./rate-waits.js";
+import { HoldFinder } from "./hold-finder.js";
+import { RateForecast } from "./rate-waits.js";
+
+export interface ForecastJob extends MatchedJob, Forecast {
+  /** Set while the job waits and is held. */
+  readonly holds?: readonly HoldNote[];
+}
 
 type Found = AsyncIterable<MatchedJob> | Iterable<MatchedJob>;
 
@@ -25,6 +32,7 @@ export async function* withForecast(
   const { tasks } = connection;
   const scope = await connection.scope(query.queue);
   const notes = await Notes.read(scope.driver);
+  const holdFinder = HoldFinder.from(tasks, notes);
   for await (const listed of withRateWaits(
     found ?? findJobs(scope, query, tasks).whole(),
     scope,
@@ -33,9 +41,10 @@ export async function* withForecast(
     notes,
   )) {
     const givesUpAt = givesUpOn(listed, tasks, notes);
+    const holds = holdFinder.keeping(listed);
     // An old copy that an edit brought back gets no `matched`, because only the history knows what became of a person.
     if (isReturned(listed.job)) yield { job: listed.job, state: listed.state };
-    else yield givesUpAt === undefined ? listed : { ...listed, givesUpAt };
+    else yield { ...listed, ...(givesUpAt !== undefined && { givesUpAt }), ...(holds.length > 0 && { holds }) };
   }
 }
 

@@ -1,11 +1,11 @@
-import { type JobRecord, lastError } from "../../model/job.js";
-import { routeKey, routeNameOf } from "../../model/route.js";
+import type { ListedJob } from "../../model/driver.js";
+import { isWaiting, type JobRecord, lastError } from "../../model/job.js";
+import { routeKey, routeNameOf, routeOf } from "../../model/route.js";
 import type { TaskSource } from "../../model/task.js";
 import type { HoldNote } from "../../state/holds.js";
 import { Holds, holdForUsers } from "../../state/holds.js";
 import { Notes } from "../../state/notes.js";
 import type { Connection } from "../connection/connection.js";
-import { routeOf } from "./rate-waits.js";
 
 /** Matches waiting jobs to holds. A hold can outlive its jobs, so `met` has only the holds that matched a job. */
 export class HoldFinder {
@@ -20,10 +20,23 @@ export class HoldFinder {
     this.#tasks = tasks;
   }
 
-  static async read(connection: Connection): Promise<HoldFinder> {
-    const notes = await Notes.read(await connection.driver());
-    return new HoldFinder(connection.tasks, new Holds(notes).all.map(holdForUsers));
+  static from(tasks: TaskSource, notes: Notes): HoldFinder {
+    return new HoldFinder(tasks, new Holds(notes).all.map(holdForUsers));
   }
+
+  static async read(connection: Connection): Promise<HoldFinder> {
+    return HoldFinder.from(connection.tasks, await Notes.read(await connection.driver()));
+  }
+
+  /**
+   * The one rule for "held": the job waits, and a hold applies to it. The job's own record cannot tell, because a store
+   * that skips held jobs does not write to them, and a job that was put back keeps its mark after the hold is lifted.
+   */
+  keeping({ job, state }: ListedJob): HoldNote[] {
+    return isWaiting(state) ? this.holding(job) : [];
+  }
+
+  readonly isHeld = (listed: ListedJob): boolean => this.keeping(listed).length > 0;
 
   holding(job: JobRecord): HoldNote[] {
     const { postponed } = job;

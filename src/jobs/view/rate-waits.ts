@@ -1,26 +1,17 @@
 // Which jobs wait for a rate limit, and until when. Times are Unix milliseconds.
 
 import type { ListedJob } from "../../model/driver.js";
-import { dueAt, type Forecast, type JobRecord } from "../../model/job.js";
-import { type RouteName, routeKeyOf } from "../../model/route.js";
+import { dueAt, type Forecast } from "../../model/job.js";
+import { type RouteName, routeKeyOf, routeOf } from "../../model/route.js";
 import type { Task, TaskSource } from "../../model/task.js";
 import type { Notes } from "../../state/notes.js";
 import { limitFor, nextSlotAt, RateSlots } from "../../state/rate-slots.js";
-import type { MatchedJob } from "../find/find.js";
 
 /** Jobs of one task, or of one of its routes, wait in this queue for a rate limit. */
 export interface RateWait extends RouteName {
   queue: string;
   /** When the limit lets the next of them start. */
   until: number;
-}
-
-export interface ForecastJob extends MatchedJob, Forecast {}
-
-/** The task whose holds and rate limit apply to this job. */
-export function routeOf(tasks: TaskSource, job: JobRecord): Task | undefined {
-  const task = tasks.find(job.taskName);
-  return task?.route?.(job) ?? task;
 }
 
 /** Predicts when each waiting job gets a slot under its rate limit. */
@@ -36,7 +27,7 @@ export class RateForecast {
   }
 
   /** Call this for every pending job, in the order in which they would run. */
-  next(listed: ListedJob): ForecastJob {
+  next(listed: ListedJob): ListedJob & Forecast {
     const { job, state } = listed;
     if (state === "delayed" && job.postponed?.cause === "rateLimit") {
       // Such a job comes back from time to time before its turn, in case the limit has changed.

@@ -3,10 +3,10 @@ import { type EntryFields, entryFields } from "../../codec/entry.js";
 import { parseData } from "../../codec/json/values.js";
 import { type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
 import type { JobState } from "../../model/job.js";
-import type { ForecastJob } from "./rate-waits.js";
-import type { JobView } from "./view.js";
+import type { ForecastJob } from "./forecast.js";
+import type { RecordedView } from "./view.js";
 
-export interface JobDetails extends ForecastJob {
+export interface JobDetails extends Omit<ForecastJob, "holds"> {
   readonly delivery: DeliveryInfo;
   /** `delivery.deliveries` in short. Undefined unless the job is a mail that has been tried. */
   readonly results: { delivered: string[]; refused: { address: string; reason: string }[] } | undefined;
@@ -15,7 +15,7 @@ export interface JobDetails extends ForecastJob {
 /** A failed job is stored until it is removed, and only then is it found as `finished`. */
 export type FoundJob = { stored: JobDetails; finished?: undefined } | { stored?: undefined; finished: HistoryEntry };
 
-export function foundJob(view: JobView): FoundJob {
+export function foundJob(view: RecordedView): FoundJob {
   if (!view.isStored) return { finished: view.job };
   const { job, state, rateLimitedUntil, givesUpAt, delivery } = view;
   return { stored: { job, state, rateLimitedUntil, givesUpAt, delivery, results: resultsOf(delivery) } };

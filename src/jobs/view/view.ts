@@ -1,7 +1,14 @@
 // One view of a job, which the command, the dashboard and the library all present. Times are Unix milliseconds.
-import { type Delivery, type DeliveryInfo, type HistoryEntry, wentOut } from "../../model/history.js";
+import {
+  type Delivery,
+  type DeliveryInfo,
+  type DeliveryState,
+  type HistoryEntry,
+  reportedIn,
+  wentOut,
+} from "../../model/history.js";
 import { dueAt, type Forecast, isReturned, type JobError, type JobRecord, type JobState } from "../../model/job.js";
-import { wasKilled } from "../../model/reason.js";
+import type { HoldNote } from "../../state/holds.js";
 import { first } from "../../util/promises.js";
 import type { Connection } from "../connection/connection.js";
 import type { KnownTasks } from "../connection/known-tasks.js";
@@ -9,23 +16,19 @@ import { type Chain, findChain, isUnderWay } from "../find/chain.js";
 import type { JobQuery } from "../find/find.js";
 import { asEnded, type FoundEntry, latestEntry } from "../find/history.js";
 import { lookUp } from "../find/lookup.js";
+import { type RunningAt, whereRunning } from "../find/running.js";
+import { endedSubstateOf, type Substate, substateOf } from "../find/substate.js";
 import { actionsFor, isHopeless, type JobAction } from "./actions.js";
+import type { ForecastJob } from "./forecast.js";
 import { withForecast } from "./forecast.js";
-import type { ForecastJob } from "./rate-waits.js";
-
-/**
- * What the state alone does not tell:
- * - `held`: a run put the job back, because of a hold or a missing setting.
- * - `retrying`: an attempt did not succeed, and there will be another.
- * - `stopped`: the job is failed only because someone killed it.
- * - `returned`: this is an old copy, which an edit of the queue's file brought back.
- */
-export type Substate = "held" | "retrying" | "stopped" | "returned";
+import { HoldFinder } from "./hold-finder.js";
 
 interface SharedView {
   readonly substate: Substate | undefined;
-  /** That of the last attempt that did not succeed. */
+  /** The latest error on the job's record. It stays there after a retry. */
   readonly error: JobError | undefined;
+  /** Whether the job is in trouble that its error, or a reply in its deliveries, can explain. */
+  readonly hasProblem: boolean;
   /** A mail's subject and recipients, with what became of each. Another job has none of these fields. */
   readonly delivery: DeliveryInfo;
   /** The recipient whom a search found. */
@@ -39,6 +42,8 @@ export interface StoredView extends SharedView, Forecast {
   readonly isStored: true;
   readonly job: JobRecord;
   readonly state: JobState;
+  /** The holds that keep the job waiting. */
+  readonly holds: readonly HoldNote[];
   /** The earliest that the job can start, if that is later than now. `waitOf` says why. */
   readonly startsAt: number | undefined;
   /** Set if the job has an expiry, and a retry could no longer help it. */
@@ -49,21 +54,48 @@ export interface FinishedView extends SharedView {
   readonly isStored: false;
   readonly job: HistoryEntry;
   readonly state: HistoryEntry["state"];
+  /**
+   * What became of a mail, where the job's state does not tell. After a search for a person, it is what became of
+   * that person. `partlySent` is a mail that failed or was removed after some of its recipients had it.
+   */
+  readonly outcome: DeliveryState | "partlySent" | undefined;
+}
+
+/** A job that is running from a broker. The broker cannot look it up, so only what its run has recorded is known. */
+export interface RunningView extends SharedView {
+  readonly isStored: false;
+  readonly job: Pick<JobRecord, "id" | "taskName" | "queue" | "attempts">;
+  readonly state: "running";
+  readonly running: RunningAt;
 }
 
 /** A failed job is stored until someone removes it, and only then is it finished. */
-export type JobView = StoredView | FinishedView;
+export type RecordedView = StoredView | FinishedView;
+export type JobView = RecordedView | RunningView;
 
 export type ViewOptions = Pick<JobQuery, "queue" | "skipForecast">;
 
 /** Throws on a broker that has no record of the job, because "there is no such job" could be wrong there. */
 export async function viewJob(connection: Connection, id: string, options: ViewOptions): Promise<JobView | undefined> {
+  if (!connection.capabilities.listsWaitingJobs) {
+    const running = await whereRunning(await connection.scope(options.queue), id);
+    if (running) return runningView(running);
+  }
+  return viewRecordedJob(connection, id, options);
+}
+
+/** As `viewJob`, for a caller that needs the job's own record. It also throws for a job that is running from a broker. */
+export async function viewRecordedJob(
+  connection: Connection,
+  id: string,
+  options: ViewOptions,
+): Promise<RecordedView | undefined> {
   const scope = await connection.scope(options.queue);
   let location = await lookUp(scope, id, { withAttachments: true });
   // A server's queue is read in pages, so one reading can miss a job that moves meanwhile.
   if (location.state === "unknown") location = await lookUp(scope, id, { withAttachments: true });
   const { stored, finished, gap } = location;
-  let view: JobView;
+  let view: RecordedView;
   if (stored) {
     const listed = (await first(withForecast(connection, { ...options, ids: [id] }, [stored]))) ?? stored;
     const entry = stored.state === "failed" ? await latestEntry(scope, id) : undefined;
@@ -72,7 +104,7 @@ export async function viewJob(connection: Connection, id: string, options: ViewO
   else if (gap) throw gap;
   else return undefined;
 
-  const chain = view.job.chain && (await findChain(scope, id));
+  const chain = view.job.chain && (await findChain(scope, id, (await HoldFinder.read(connection)).isHeld));
   if (!chain) return view;
   // A chain can be stopped through any of its steps, and also while its present step waits.
   const mayStop = isUnderWay(chain.current) && !view.actions.includes("stop");
@@ -81,13 +113,16 @@ export async function viewJob(connection: Connection, id: string, options: ViewO
 
 /** Reads nothing from the queue, so a list can afford it for every job. */
 export function storedView(tasks: KnownTasks, listed: ForecastJob): StoredView {
-  const { job, state, matched, rateLimitedUntil, givesUpAt } = listed;
+  const { job, state, matched, rateLimitedUntil, givesUpAt, holds = [] } = listed;
+  const substate = substateOf(listed, holds.length > 0);
   const mail = tasks.describeMail(job);
   return {
     isStored: true,
     job,
     state,
-    substate: substateOf(listed),
+    substate,
+    hasProblem: substate ? substate !== "stopped" : state === "failed",
+    holds,
     error: job.errors?.at(-1),
     delivery: mail ?? {},
     matched,
@@ -101,20 +136,41 @@ export function storedView(tasks: KnownTasks, listed: ForecastJob): StoredView {
 
 export function finishedView(entry: FoundEntry): FinishedView {
   const { state, matched } = entry;
-  const error = entry.errors?.at(-1);
-  const substate = state === "failed" && wasKilled(error?.code) ? "stopped" : undefined;
-  return { isStored: false, job: entry, state, substate, error, delivery: entry, matched, actions: [] };
+  return {
+    isStored: false,
+    job: entry,
+    state,
+    substate: endedSubstateOf(state, entry),
+    outcome: outcomeOf(entry),
+    error: entry.errors?.at(-1),
+    hasProblem: state === "failed" || reportedIn(entry.deliveries) !== undefined,
+    delivery: entry,
+    matched,
+    actions: [],
+  };
 }
 
-function substateOf({ job, state }: ForecastJob): Substate | undefined {
-  const cause = job.postponed?.cause;
-  const error = job.errors?.at(-1);
-  if (state === "pending" || state === "delayed") {
-    if (cause === "hold" || cause === "setting") return "held";
-    if (error && (job.attempts > 0 || cause === "refusal")) return "retrying";
-  }
-  if (isReturned(job)) return "returned";
-  return state === "failed" && wasKilled(error?.code) ? "stopped" : undefined;
+function outcomeOf({ state, matched, recipients, deliveries = [] }: FoundEntry): FinishedView["outcome"] {
+  if (matched) return matched.state;
+  const wasSent = deliveries.some(wentOut);
+  if (state !== "done") return wasSent ? "partlySent" : undefined;
+  return recipients && (reportedIn(deliveries)?.state ?? (wasSent ? "sent" : "skipped"));
+}
+
+function runningView(running: RunningAt): RunningView {
+  const { id, taskName, queue, attempt: attempts } = running;
+  return {
+    isStored: false,
+    job: { id, taskName, queue, attempts },
+    state: "running",
+    running,
+    substate: undefined,
+    error: undefined,
+    hasProblem: false,
+    delivery: {},
+    matched: undefined,
+    actions: ["stop"],
+  };
 }
 
 /** Adds what only the history knows of a failed job: the relay's last reply, and the real fate of an old copy's mail. */

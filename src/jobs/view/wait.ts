@@ -7,7 +7,6 @@ import type { Connection } from "../connection/connection.js";
 import type { InQueue } from "../find/find.js";
 import { type Pause, readConditions } from "../state/conditions.js";
 import { withForecast } from "./forecast.js";
-import { holdsOn } from "./hold-finder.js";
 import { pauseAdvice } from "./pause-advice.js";
 import type { JobView } from "./view.js";
 
@@ -30,9 +29,9 @@ export async function waitOf(connection: Connection, view: JobView, { queue }: I
   const { pauses, lastRunAt } = await readConditions({ driver: await connection.driver(), queues: [job.queue] });
   if (pauses.length > 0)
     return { reason: "pause", pauses: pauses.map((pause) => ({ ...pause, advice: pauseAdvice(pause, connection) })) };
-  const [hold] = await holdsOn(connection, job);
+  const [hold] = view.holds;
   if (hold) return { reason: "hold", hold };
-  if (state === "delayed") return { reason: job.errors ? "backoff" : "delay", until: dueAt(job) };
+  if (state === "delayed") return { reason: view.substate === "retrying" ? "backoff" : "delay", until: dueAt(job) };
 
   const front = { state, task: job.taskName, queue, limit: FRONT, skipAttachments: true };
   let ahead = 0;

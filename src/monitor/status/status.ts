@@ -7,6 +7,7 @@ import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { hasDied } from "../../jobs/find/running.js";
+import { retryingSince } from "../../jobs/find/substate.js";
 import { type Conditions, readConditions, runsHaveStopped, withPausedQueues } from "../../jobs/state/conditions.js";
 import type { RateWait } from "../../jobs/view/rate-waits.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
@@ -25,7 +26,7 @@ import { type HealthCondition, inOneLine } from "./health/condition.js";
 import { healthOf } from "./health/health.js";
 import { notRunning } from "./health/runs.js";
 import { findStranded, type Stranded } from "./stranded.js";
-import { firstTryAt, readWaiting } from "./waiting.js";
+import { readWaiting } from "./waiting.js";
 
 const DEFAULT_MAX_AGE = "15m";
 /**
@@ -151,7 +152,7 @@ export async function readRetries({ driver, queues }: Scope): Promise<Retries | 
     skipAttachments: true,
   })) {
     const error = job.errors?.at(-1);
-    if (!error || firstTryAt(job, "delayed") === undefined) continue;
+    if (!error || retryingSince({ job, state: "delayed" }) === undefined) continue;
     jobs++;
     if (!latest || error.at > latest.at) latest = error;
   }

@@ -1,14 +1,15 @@
 // What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
 
+import { retryingSince } from "../../jobs/find/substate.js";
 import { type Conditions, readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
 import { HoldFinder } from "../../jobs/view/hold-finder.js";
-import { RateForecast, type RateWait, routeOf } from "../../jobs/view/rate-waits.js";
+import { RateForecast, type RateWait } from "../../jobs/view/rate-waits.js";
 import { mailboxesIn } from "../../mail/index.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ListedJob, QueueCount } from "../../model/driver.js";
 import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
-import { routeKey, routeKeyOf, routeNameOf } from "../../model/route.js";
+import { routeKey, routeKeyOf, routeNameOf, routeOf } from "../../model/route.js";
 import type { Task } from "../../model/task.js";
 import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
 import { Holds } from "../../state/holds.js";
@@ -122,8 +123,7 @@ class WaitReader {
     for await (const { job, state } of this.#jobs(driver, queue)) {
       const isMail = isMailTask(job.taskName);
       if (isMail && pending + delayed >= FLOOD_THRESHOLD && read++ < MAX_JOBS_READ) this.#countRecipient(job);
-      // A mail that was refused, and then given a later time, waits for that time.
-      const triedSince = (job.availableAt ?? 0) > Date.now() ? undefined : firstTryAt(job, state);
+      const triedSince = retryingSince({ job, state });
       // A job's own delay is not waiting, and neither is a backoff. Another producer's delay shows only in `oldestDueAt`.
       const isDue = state !== "delayed" || (job.postponed !== undefined && job.postponed.cause !== "refusal");
       // But mail that was refused waits for an outage, if there is one.
@@ -232,11 +232,4 @@ class WaitReader {
       if (++read >= MAX_JOBS_READ && this.#holds.all.every(isAccountedFor)) return;
     }
   }
-}
-
-/** For a job that was refused or has used an attempt: the earliest try on its record. */
-export function firstTryAt({ postponed, attempts, errors }: JobRecord, state: ListedJob["state"]): number | undefined {
-  if (!errors?.length) return undefined;
-  if (postponed?.cause === "refusal") return postponed.since;
-  return attempts > Number(state === "running") ? errors[0]?.at : undefined;
 }

@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { loadView, type MailView, type SentMessage } from "../../mail/index.js";
 import type { HistoryEntry } from "../../model/history.js";
 import type { JobRecord } from "../../model/job.js";
+import { routeOf } from "../../model/route.js";
 import { exactDuration } from "../../util/duration.js";
 import { InputError } from "../../util/errors.js";
 import type { MailConnection } from "../connection.js";
@@ -12,13 +13,12 @@ export async function emlOf(
   job: JobRecord | HistoryEntry,
 ): Promise<Uint8Array | undefined> {
   if (!("data" in job)) return job.recipients && keptMessage(connection, job).eml;
-  const task = connection.tasks.find(job.taskName);
-  return (task?.route?.(job) ?? task)?.message?.(job);
+  return routeOf(connection.tasks, job)?.message?.(job);
 }
 
 export async function mailOf(connection: MailConnection, job: JobRecord | HistoryEntry): Promise<MailView | undefined> {
   const eml = await emlOf(connection, job);
-  return eml && (await loadView()).viewOf(eml);
+  return eml && (await loadView()).decodeMail(eml);
 }
 
 /** Throws an InputError that says why, if the message is not kept. */

@@ -1,12 +1,13 @@
 import { dataAsJson } from "../../codec/data.js";
 import { draftJob } from "../../jobs/add/draft.js";
 import type { InQueue } from "../../jobs/find/find.js";
-import { viewJob } from "../../jobs/view/view.js";
+import type { JobAction } from "../../jobs/view/actions.js";
+import { type JobView, viewRecordedJob } from "../../jobs/view/view.js";
 import { resentData } from "../../mail/index.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";
 import { type Delivery, FORGOTTEN, type HistoryEntry, wentOut } from "../../model/history.js";
 import { type JobRecord, withEvent } from "../../model/job.js";
-import { InputError, UsageError } from "../../util/errors.js";
+import { InputError, isJobqError, UsageError } from "../../util/errors.js";
 import type { MailConnection } from "../connection.js";
 import { keptMessage } from "./message.js";
 
@@ -23,7 +24,7 @@ export async function draftResend(
   id: string,
   { to, queue }: ResendOptions,
 ): Promise<JobRecord> {
-  const view = await viewJob(connection, id, { queue, skipForecast: true });
+  const view = await viewRecordedJob(connection, id, { queue, skipForecast: true });
   if (!view) throw new InputError(`there is no job ${id}`, "Nothing was queued. jobq history shows the ids.");
   const { job, delivery } = view;
   const { deliveries, account } = delivery;
@@ -45,6 +46,21 @@ export async function draftResend(
 export function resendRecipientsOf({ tasks }: MailConnection, job: JobRecord | HistoryEntry): string[] | undefined {
   const { deliveries = [] } = ("data" in job ? tasks.describeMail(job) : job) ?? {};
   return deliveries.some(wentOut) && tasks.keptMail.find(job) ? addresseesIn(deliveries) : undefined;
+}
+
+/** Adds the ways in which the job's mail can be sent again. It reads the kept mail, so a list cannot afford it. */
+export function withResendActions(connection: MailConnection, view: JobView): JobView {
+  if (!view.isStored && view.state === "running") return view;
+  try {
+    const recipients = resendRecipientsOf(connection, view.job);
+    if (!recipients) return view;
+    const added: JobAction[] = recipients.length > 0 ? ["resend", "resendTo"] : ["resendTo"];
+    return { ...view, actions: [...view.actions, ...added] };
+  } catch (error) {
+    // A mail that another user keeps cannot be read, and so cannot be resent. The job can still be shown.
+    if (isJobqError(error)) return view;
+    throw error;
+  }
 }
 
 /** Recipients who still wait for the first mail are left out, because they would get it twice. */

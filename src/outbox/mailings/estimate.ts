@@ -1,6 +1,7 @@
 import type { Connection } from "../../jobs/connection/connection.js";
-import { RateForecast, routeOf } from "../../jobs/view/rate-waits.js";
+import { RateForecast } from "../../jobs/view/rate-waits.js";
 import { dueAt, type JobRecord } from "../../model/job.js";
+import { routeOf } from "../../model/route.js";
 import { Notes } from "../../state/notes.js";
 import { limitFor } from "../../state/rate-slots.js";
 

@@ -1,11 +1,11 @@
 import { html } from "hono/html";
-import { type Chain, type JobRecord, type JobView, keyOf } from "../../index.js";
+import { type Chain, type JobRecord, type JobView, keyOf, type RunningView } from "../../index.js";
 import { lengthOfTime } from "../../util/duration.js";
 import { printable, shorten } from "../../util/text.js";
 import { inQueue, link, NotFound, type Visit } from "../context.js";
 import { askButton } from "../parts/buttons.js";
 import { badge, type Content, card, facts, type Html, heading, whenExactly } from "../parts/html.js";
-import { labelOfStep, rowOfFinished, rowOfStored } from "../parts/job-row.js";
+import { labelOf, rowOfFinished, rowOfStored } from "../parts/job-row.js";
 import type { Page } from "../parts/layout.js";
 import { mailCard, recipientsCard } from "../parts/mail-cards.js";
 import { outputCard } from "../parts/output.js";
@@ -23,6 +23,7 @@ export async function jobPage(visit: Visit): Promise<Page> {
       "There is no such job",
       `It was removed, or it finished more than ${lengthOfTime(queue.info.keepHistory)} ago.`,
     );
+  if (!view.isStored && view.state === "running") return runningPage(visit, view);
   const { job, isStored, chain } = view;
   const row = isStored ? rowOfStored(queue, view) : rowOfFinished(queue, view);
   const { recipients, from, account, messageId } = view.delivery;
@@ -50,7 +51,7 @@ export async function jobPage(visit: Visit): Promise<Page> {
   ]);
   const main: Content[] = [
     recipientsCard(visit, view),
-    isMail ? await mailCard(visit, job) : [await outputCard(visit, id), isStored && dataCard(visit, job)],
+    isMail ? await mailCard(visit, view) : [await outputCard(visit, id), isStored && dataCard(visit, job)],
     chain && stepsCard(visit, chain),
   ]
     .flat()
@@ -63,6 +64,23 @@ export async function jobPage(visit: Visit): Promise<Page> {
   const body = html`${heading(isMail ? `Mail to ${row.title}` : row.title, html`${badge(row.label)} ${row.subtitle}`, buttons(visit, view))}
     <div class="columns" id="columns"><div class="stack">${main}</div><div class="stack">${side}</div></div>`;
   return { title: row.title, section: isStored ? "jobs" : "history", body };
+}
+
+/** All that is known of a job that is running from a broker. */
+async function runningPage(visit: Visit, view: RunningView): Promise<Page> {
+  const { job, running } = view;
+  const title = printable(job.taskName);
+  const about = facts([
+    ["Queue", job.queue],
+    ["Running on", running.host],
+    ["Started", whenExactly(running.startedAt)],
+    ["Worker", running.workerHasDied && "Has died or lost touch, so a later run takes the job over"],
+    ["Attempts", String(job.attempts)],
+    ["Id", html`<code>${job.id}</code>`],
+  ]);
+  const body = html`${heading(title, badge(labelOf(view)), buttons(visit, view))}
+    <div class="stack">${card("details", "Details", about)}${await outputCard(visit, job.id)}</div>`;
+  return { title, section: "jobs", body };
 }
 
 function buttons(visit: Visit, { job, actions }: JobView): Content {
@@ -85,7 +103,7 @@ function dataCard({ queue }: Visit, { data, original }: JobRecord): Content {
 function stepsCard({ params }: Visit, { steps }: Chain): Html {
   const lines = steps.map(
     ({ id, taskName, ...step }) =>
-      html`<li>${id ? html`<a href="${link("job", { id, queue: params.get("queue") })}">${taskName}</a>` : taskName}${badge(labelOfStep(step))}</li>`,
+      html`<li>${id ? html`<a href="${link("job", { id, queue: params.get("queue") })}">${taskName}</a>` : taskName}${badge(labelOf(step))}</li>`,
   );
   return card("steps", "Steps", html`<ol class="chosen inset">${lines}</ol>`);
 }

@@ -80,7 +80,7 @@ function verdict({ health, lastRunAt, sendsMail }: Status): { tone: Tone; title:
   const mail = aboutMail ? MAIL_ANSWERS[aboutMail.code] : sendsMail ? usual : "No mail server is set up";
   const isMailGravest = aboutMail !== undefined && aboutMail.severity === gravest?.severity;
   const headlines = [isStopped && "Nothing is running the queue", isMailGravest && mail].filter(Boolean);
-  const otherwise = gravest?.severity === "problem" ? "Some work is not being done" : "Something wants a look";
+  const otherwise = gravest?.severity === "problem" ? "Some work is not being done" : "Needs attention";
   const title = headlines.join(". ") || (gravest ? otherwise : "All is well");
   return {
     tone: gravest ? TONES[gravest.severity] : "good",

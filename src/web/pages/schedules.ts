@@ -4,7 +4,7 @@ import { lengthOfTime, SECOND } from "../../util/duration.js";
 import { link, type Visit } from "../context.js";
 import { actButton, askButton } from "../parts/buttons.js";
 import { badge, type Content, empty, facts, type Html, heading, notice, when, whenExactly } from "../parts/html.js";
-import { labelOfStep } from "../parts/job-row.js";
+import { labelOf } from "../parts/job-row.js";
 import { explainFault, type Page } from "../parts/layout.js";
 import { exactTime } from "../parts/words.js";
 
@@ -65,7 +65,7 @@ function lastTime({ queue: jobs }: Visit, { last, queue, timezone }: Schedule): 
   const step = last.chain?.current;
   const error = step?.error ?? step?.retry?.error;
   const which = (last.chain?.steps.length ?? 0) > 1 && `${step?.taskName}: `;
-  return html`${step && html`<a href="${link("job", { id: step.id ?? last.id, queue })}">${badge(labelOfStep(step))}</a> `}${whenExactly(last.addedAt, timezone)}
+  return html`${step && html`<a href="${link("job", { id: step.id ?? last.id, queue })}">${badge(labelOf(step))}</a> `}${whenExactly(last.addedAt, timezone)}
     ${error && html`<p class="reply">${which}${jobs.hideSecrets(error)}</p>`}
     ${step?.retry && html`<p class="quiet">It will retry ${step.retry.at > Date.now() ? when(step.retry.at) : "with the next run"}.</p>`}`;
 }
@@ -73,7 +73,7 @@ function lastTime({ queue: jobs }: Visit, { last, queue, timezone }: Schedule): 
 function lastRuns({ queue, timezone }: Schedule, runs: readonly ScheduleRun[]): Content {
   const items = runs.map(
     ({ id, finishedAt, took, ...run }) =>
-      html`<li><a href="${link("job", { id, queue })}">${badge(labelOfStep(run))}</a><time>${exactTime(finishedAt, timezone)}</time>${took !== undefined && html`<span class="quiet">took ${took < SECOND ? "under a second" : lengthOfTime(took)}</span>`}</li>`,
+      html`<li><a href="${link("job", { id, queue })}">${badge(labelOf(run))}</a><time>${exactTime(finishedAt, timezone)}</time>${took !== undefined && html`<span class="quiet">took ${took < SECOND ? "under a second" : lengthOfTime(took)}</span>`}</li>`,
   );
   return items.length > 0 && html`<div class="runs"><h3>Last runs</h3><ol>${items}</ol></div>`;
 }

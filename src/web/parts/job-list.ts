@@ -76,17 +76,22 @@ export function filters(
     <button class="button">Search</button></form>`;
 }
 
+/** Any job that can be retried can also be removed. */
+function isSelectable({ actions }: ListRow): boolean {
+  return actions.includes("remove");
+}
+
 export function jobTable({ params, here, canChange }: Visit, found: readonly ListRow[], id = "list"): Html {
   const rows = found.slice(0, PAGE_SIZE);
   const queue = params.get("queue");
-  const canSelect = canChange && rows.some(({ isSelectable }) => isSelectable);
+  const canSelect = canChange && rows.some(isSelectable);
   const seen = new Map<string, number>();
   const line = (row: ListRow): Html => {
     // History has a row for each time that a job ended.
     const repeat = seen.get(row.id) ?? 0;
     seen.set(row.id, repeat + 1);
     return html`<tr id="${id}-${repeat}-${new URLSearchParams({ job: row.id })}">
-      <td class="pick">${canSelect && row.isSelectable && repeat === 0 && html`<input type="checkbox" name="ticked" value="${new URLSearchParams({ id: row.id })}" aria-label="Select ${row.title}">`}</td>
+      <td class="pick">${canSelect && isSelectable(row) && repeat === 0 && html`<input type="checkbox" name="ticked" value="${new URLSearchParams({ id: row.id })}" aria-label="Select ${row.title}">`}</td>
       <td class="what"><a href="${link("job", { id: row.id, queue })}">${row.title}</a>
         ${row.subtitle && html`<span class="quiet">${row.subtitle}</span>`}${row.problem && html`<span class="problem">${row.problem}</span>`}
         ${row.remark && html`<span class="quiet">${row.remark}</span>`}</td>

@@ -1,8 +1,8 @@
 // The dashboard's words for a job in a list: its title, its label, its problem and its time.
 
 import { html } from "hono/html";
-import type { FinishedView, ReasonCode, StoredView, Substate } from "../../index.js";
-import { type ChainStep, type Delivery, reportedIn, wasKilled, wentOut } from "../../index.js";
+import type { FinishedView, JobAction, ReasonCode, StoredView, Substate } from "../../index.js";
+import { type ChainStep, type Delivery, reportedIn, wentOut } from "../../index.js";
 import { printable, shellWord, shorten } from "../../util/text.js";
 import type { Queue } from "../context.js";
 import { DELIVERY_LABELS, fateOf, withRole } from "./deliveries.js";
@@ -20,7 +20,7 @@ export interface ListRow {
   readonly problem: string | undefined;
   readonly remark: string | undefined;
   readonly time: Html;
-  readonly isSelectable: boolean;
+  readonly actions: readonly JobAction[];
 }
 
 export const STATE_LABELS = {
@@ -41,14 +41,14 @@ const SUBSTATE_LABELS: Record<Substate, Label> = {
   returned: { text: "Brought back", tone: "warn" },
 };
 
-function labelOf({ state, substate }: StoredView | FinishedView): Label {
-  return substate ? SUBSTATE_LABELS[substate] : STATE_LABELS[state];
-}
+const OUTCOME_LABELS = { ...DELIVERY_LABELS, partlySent: { text: "Partly sent", tone: "warn" } } satisfies Record<
+  string,
+  Label
+>;
 
-/** For a chain's step or a schedule's run, of which less is known than of a job. */
-export function labelOfStep({ state, errorCode, retry }: Pick<ChainStep, "state" | "errorCode" | "retry">): Label {
-  if (state === "failed" && wasKilled(errorCode)) return SUBSTATE_LABELS.stopped;
-  return retry ? SUBSTATE_LABELS.retrying : STATE_LABELS[state];
+/** For a job, a chain's step or a schedule's run. */
+export function labelOf({ state, substate }: Pick<ChainStep, "state" | "substate">): Label {
+  return substate ? SUBSTATE_LABELS[substate] : STATE_LABELS[state];
 }
 
 const MAX_TEXT_LENGTH = 160;
@@ -67,23 +67,20 @@ export function rowOfStored(queue: Queue, view: StoredView): ListRow {
     title: titleOf(job.taskName, recipients),
     subtitle: brief(queue, subject ?? queue.commandOf(job)?.command.map(shellWord).join(" ") ?? job.key),
     label,
-    problem: label.tone === "bad" || label.tone === "warn" ? problemOf(queue, error, deliveries) : undefined,
+    problem: view.hasProblem ? problemOf(queue, error, deliveries) : undefined,
     remark: alreadySentTo(deliveries),
     time,
-    isSelectable: view.actions.includes("remove"),
+    actions: view.actions,
   };
   return matched ? rowOfPerson(queue, row, matched, deliveries) : row;
 }
 
 /** `stored` is the same job, if it is still in the queue. It may have been corrected since this entry. */
 export function rowOfFinished(queue: Queue, view: FinishedView, stored?: StoredView): ListRow {
-  const { job: entry, error, matched } = view;
+  const { job: entry, error, matched, outcome } = view;
   const { id, taskName, recipients, state, deliveries = [] } = entry;
   const [reported, sent] = [reportedIn(deliveries), deliveries.filter(wentOut)];
-  let label = labelOf(view);
-  if (state === "done" && recipients)
-    label = DELIVERY_LABELS[reported?.state ?? (sent.length === 0 ? "skipped" : "sent")];
-  else if (sent.length > 0) label = { text: "Partly sent", tone: "warn" };
+  const label = outcome ? OUTCOME_LABELS[outcome] : labelOf(view);
   // A mail can end without being sent again, when its last address was corrected to someone who had it.
   const sentTimes = state === "done" ? sent.flatMap(({ at }) => at ?? []) : [];
   const row = {
@@ -93,19 +90,18 @@ export function rowOfFinished(queue: Queue, view: FinishedView, stored?: StoredV
     title: titleOf(taskName, recipients),
     subtitle: brief(queue, entry.subject ?? entry.command ?? entry.mailing ?? entry.key ?? entry.scheduledBy),
     label,
-    problem:
-      state === "failed" || reported
-        ? problemOf(
-            queue,
-            reported?.reply === undefined ? error : { message: reported.reply, code: reported.code },
-            deliveries,
-          )
-        : undefined,
+    problem: view.hasProblem
+      ? problemOf(
+          queue,
+          reported?.reply === undefined ? error : { message: reported.reply, code: reported.code },
+          deliveries,
+        )
+      : undefined,
     remark: state === "done" ? undefined : alreadySentTo(deliveries),
     time: when(sentTimes.length > 0 ? Math.max(...sentTimes) : entry.finishedAt),
-    isSelectable: stored?.state === "failed",
+    actions: stored?.actions ?? view.actions,
   };
-  if (stored?.matched) return { ...rowOfStored(queue, stored), isSelectable: row.isSelectable };
+  if (stored?.matched) return rowOfStored(queue, stored);
   return matched ? rowOfPerson(queue, row, matched, deliveries) : row;
 }
 

@@ -1,6 +1,6 @@
 // The two things that a job's page shows of a mail: what became of each recipient, and the mail itself.
 import { html } from "hono/html";
-import { type Delivery, type HistoryEntry, type JobRecord, type JobView, wentOut } from "../../index.js";
+import { type Delivery, type RecordedView, wentOut } from "../../index.js";
 import { isJobqError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";
 import { link, type Visit } from "../context.js";
@@ -13,7 +13,7 @@ import { exactTime, fileSize, relativeTime } from "./words.js";
 
 const SHOWN_HEADERS = ["from", "to", "cc", "reply-to", "subject"];
 
-export function recipientsCard(visit: Visit, view: JobView): Content {
+export function recipientsCard(visit: Visit, view: RecordedView): Content {
   const { deliveries = [] } = view.delivery;
   const line = (delivery: Delivery): Html => {
     const { address, alias, state, at, reply } = delivery;
@@ -54,10 +54,11 @@ export function recipientsCard(visit: Visit, view: JobView): Content {
   );
 }
 
-export async function mailCard(visit: Visit, job: JobRecord | HistoryEntry): Promise<Content> {
+export async function mailCard(visit: Visit, view: RecordedView): Promise<Content> {
+  const { job } = view;
   const { queue, params } = visit;
-  const isFinished = !("data" in job);
-  if (isFinished && !job.deliveries?.some(wentOut)) return undefined;
+  const isFinished = !view.isStored;
+  if (isFinished && !view.delivery.deliveries?.some(wentOut)) return undefined;
   const mail = await queue.mailOf(job).catch((error: unknown) => (isJobqError(error) ? error : Promise.reject(error)));
   if (mail === undefined) return undefined;
   if (mail instanceof Error) {
@@ -82,14 +83,13 @@ export async function mailCard(visit: Visit, job: JobRecord | HistoryEntry): Pro
           : html`<iframe title="The mail as its reader will see it" sandbox="${MAIL_SANDBOX}" referrerpolicy="no-referrer" src="${link("mail", query)}"></iframe>
             <details class="inset" id="plain-text"><summary>Show the plain-text version</summary><pre class="letter">${mail.text}</pre></details>`
       }
-      ${files.length > 0 && html`<p class="files">${files}</p>`}${resendButtons(visit, job)}`,
+      ${files.length > 0 && html`<p class="files">${files}</p>`}${resendButtons(visit, view)}`,
     mail.html !== undefined && html`<span class="quiet">Pictures from the web are not loaded</span>`,
   );
 }
 
-function resendButtons(visit: Visit, job: JobRecord | HistoryEntry): Content {
-  const recipients = visit.canChange ? visit.queue.resendRecipientsOf(job) : undefined;
-  if (!recipients) return undefined;
+function resendButtons(visit: Visit, { job, actions }: RecordedView): Content {
+  if (!visit.canChange || !actions.includes("resendTo")) return undefined;
   const query = { action: "resend", id: job.id, queue: visit.params.get("queue") } as const;
   const toOne = {
     id: "resend-to",
@@ -97,5 +97,5 @@ function resendButtons(visit: Visit, job: JobRecord | HistoryEntry): Content {
     label: "The address to send it to",
     button: "Send",
   };
-  return html`<div class="files resend" id="resend">${recipients.length > 0 && askButton(visit, "Send again", query)}${addressForm(visit, query, toOne)}</div>`;
+  return html`<div class="files resend" id="resend">${actions.includes("resend") && askButton(visit, "Send again", query)}${addressForm(visit, query, toOne)}</div>`;
 }

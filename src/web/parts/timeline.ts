@@ -3,7 +3,7 @@ import { html } from "hono/html";
 import {
   type Delivery,
   type FinishedView,
-  type JobView,
+  type RecordedView,
   type StoredView,
   type TimelineEvent,
   wasKilled,
@@ -34,7 +34,7 @@ const EVENTS: Record<TimelineEvent["event"], string> = {
   returnedByEdit: "Brought back by an edit of the queue's file",
 };
 
-export async function timelineCard(visit: Visit, view: JobView): Promise<Html> {
+export async function timelineCard(visit: Visit, view: RecordedView): Promise<Html> {
   const { createdAt, errors = [], timeline = [] } = view.job;
   const { deliveries = [] } = view.delivery;
   const attempts = errors.map(
