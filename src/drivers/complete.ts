@@ -4,7 +4,7 @@
 import { upgradeEntry, upgradeHistory } from "../codec/old-data/history.js";
 import { upgradeJobIn, upgradeJobsIn } from "../codec/old-data/jobs.js";
 import { capabilitiesOf } from "../model/capabilities.js";
-import type { CompleteDriver, StoredMailings } from "../model/complete-driver.js";
+import type { CompleteDriver, RemovedCopies, StoredMailings } from "../model/complete-driver.js";
 import {
   countInMailing,
   type Driver,
@@ -17,19 +17,12 @@ import {
 import { isReturned } from "../model/job.js";
 import { Listing } from "../model/listing.js";
 import { UnsupportedError } from "../util/errors.js";
-import { FileDriver } from "./file/driver.js";
 
 const NEVER_LISTENING: Watch = { isListening: false, stop: () => {} };
 
-export function completeDriver(driver: Driver): CompleteDriver {
+export function completeDriver(driver: Driver & Partial<RemovedCopies>): CompleteDriver {
   return {
     capabilities: capabilitiesOf(driver),
-    features: {
-      amendsHistory: driver.amendHistory !== undefined,
-      keepsReceipts: driver.record !== undefined,
-      drainsJobs: driver.drain !== undefined,
-      inspectsServer: driver.findRisks !== undefined,
-    },
 
     // Every driver has these.
     push: (...args) => driver.push(...args),
@@ -60,24 +53,30 @@ export function completeDriver(driver: Driver): CompleteDriver {
       );
     },
     async amendHistory(filter, amend) {
-      if (driver.amendHistory) return driver.amendHistory(filter, (entry) => amend(upgradeEntry(entry)));
-      throw new UnsupportedError("this connection's driver cannot change its history");
+      if (!driver.amendHistory) throw new UnsupportedError("this connection's driver cannot change its history");
+      if (filter.queues?.length !== 0) await driver.amendHistory(filter, (entry) => amend(upgradeEntry(entry)));
+    },
+    async record(receipts) {
+      if (!driver.record) throw new UnsupportedError("this connection's driver cannot keep a receipt without its job");
+      if (receipts.length > 0) await driver.record(receipts);
+    },
+    async drain(queue, limit) {
+      if (!driver.drain) throw new UnsupportedError("this connection's driver cannot hand out jobs for a move");
+      return limit > 0 ? driver.drain(queue, limit) : [];
     },
 
-    // Without these, a driver has nothing to give. Nor has it a place for receipts, which `features` tells the caller.
-    record: async (receipts) => driver.record?.(receipts),
+    // Without these, a driver has nothing to give.
     keptKeys: (queues) => driver.keptKeys?.(queues) ?? nothing(),
     blockStore: (queue) => driver.blockStore?.(queue),
-    drain: async (queue, limit) => driver.drain?.(queue, limit) ?? [],
     identifyQueues: async (queues) =>
       (await Promise.all(queues.map((queue) => driver.identify?.(queue)))).filter((name) => name !== undefined),
-    findRisks: async (queues) => driver.findRisks?.(queues),
+    findRisks: async (queues) => (driver.findRisks ? driver.findRisks(queues) : "noServer"),
     findQueues: async () => driver.findQueues?.() ?? [],
     watchForJobs: (queues, wake) => driver.watchForJobs?.(queues, wake) ?? NEVER_LISTENING,
-    removedJobs: async () => (driver instanceof FileDriver ? driver.removedJobs() : []),
+    removedJobs: async () => driver.removedJobs?.() ?? [],
 
     // Without these, a driver has nothing to clean up.
-    amendRemoved: async (amend) => (driver instanceof FileDriver ? driver.amendRemoved(amend) : undefined),
+    amendRemoved: async (amend) => driver.amendRemoved?.(amend),
     purge: async () => driver.purge?.(),
     tidy: async () => driver.tidy?.(),
     clockWasSetBack: async (queues) => driver.clockWasSetBack?.(queues),

@@ -112,12 +112,14 @@ export function unlessThrows<Result>(work: () => Result): Result | undefined {
   }
 }
 
-/** Ignores an `UnsupportedError`, for an optional step that some backends cannot take. */
-export async function unlessUnsupported(step: Promise<unknown>): Promise<void> {
+/** Ignores an `UnsupportedError`, for an optional step that some backends cannot take. Returns whether it was taken. */
+export async function unlessUnsupported(step: Promise<unknown>): Promise<boolean> {
   try {
     await step;
+    return true;
   } catch (error) {
     if (!isJobqError(error, "UNSUPPORTED")) throw error;
+    return false;
   }
 }
 

@@ -46,13 +46,19 @@ test("a driver that cannot change a job or its history refuses to", async () => 
   await expect(driver.amendHistory(everything, () => undefined)).rejects.toThrow(UnsupportedError);
 });
 
-test("a driver is credited only with what its methods can do", () => {
-  const none = { amendsHistory: false, keepsReceipts: false, drainsJobs: false, inspectsServer: false };
-  expect(listing().features).toEqual(none);
-  expect(completeDriver({ ...nullDriver(), record: async () => {} }).features).toEqual({
-    ...none,
-    keepsReceipts: true,
-  });
+test("a driver without record refuses a receipt, and does not drop it", async () => {
+  await expect(listing().record([{ key: { name: "k", id: "a", until: 1 } }])).rejects.toThrow(UnsupportedError);
+});
+
+test.each([
+  ["record", (driver) => driver.record([])],
+  ["amendHistory", (driver) => driver.amendHistory({ queues: [] }, () => undefined)],
+  ["drain", (driver) => driver.drain("default", 0)],
+])("%s with nothing to do meets the refusal, and never reaches a store", async (method, call) => {
+  await expect(call(listing())).rejects.toThrow(UnsupportedError);
+  const reached = [];
+  await call(completeDriver({ ...nullDriver(), [method]: async () => reached.push(method) }));
+  expect(reached).toEqual([]);
 });
 
 test("a driver that cannot count its mailings has them counted from its jobs", async () => {

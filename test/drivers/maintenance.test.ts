@@ -118,6 +118,10 @@ function keepsOwnHistory(newApp, store) {
     ];
     await app.run();
     expect(await left()).toEqual([0, 2, 1]);
+    // However long it takes until the neighbour's first upgraded run.
+    setClock(20 * DAY);
+    await app.run();
+    expect(await left()).toEqual([0, 2, 1]);
     await neighbour.run();
     expect(await left()).toEqual([0, 1, 1]);
   });
@@ -202,13 +206,16 @@ for (const { name, missing, start } of [REDIS, ...DATABASES]) {
       await expectBlocks("dead", "unsubscribed");
     });
 
-    test.each([0, 8])("rows that 0.3.0 cut still count on day %i, and an idle run restores them", async (day) => {
-      const { app, expectBlocks, rows, cut } = await withBlocks();
+    test.each([0, 8])("rows that 0.3.0 cut still count on day %i, and are restored, not deleted", async (day) => {
+      const { app, neighbour, expectBlocks, rows, cut } = await withBlocks();
       const before = await rows();
       await cut();
       setClock(day * DAY);
       await expectBlocks("dead", "unsubscribed");
       await app.run();
+      await expectBlocks("dead", "unsubscribed");
+      setClock(8 * DAY);
+      for (const each of [app, neighbour]) await each.run();
       expect(await rows()).toEqual(before);
     });
 

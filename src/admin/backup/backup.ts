@@ -45,7 +45,7 @@ export interface BackupResult {
 /** The content of a backup's mark. */
 interface Mark {
   readonly madeAt: string;
-  /** The home that it is a backup of. Absent if jobq 0.3.0 made the backup, or if the home's id could not be recorded. */
+  /** The home that it is a backup of. Absent if that home had no id, as on a read-only disk. */
   readonly homeId?: string;
   /** The queue files that the backup paused, and that `resumeBackup` resumes. Their paths are relative. */
   readonly paused: readonly string[];

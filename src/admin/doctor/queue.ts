@@ -81,9 +81,9 @@ async function checkLedger(connection: MailConnection, { stranded }: Status, cho
 export async function checkServer(connection: MailConnection): Promise<Finding[]> {
   const check = "server";
   const { driver, queues = [] } = await connection.scope();
-  if (!driver.features.inspectsServer) return [];
   try {
     const risks = await driver.findRisks(queues);
+    if (risks === "noServer") return [];
     if (!risks) return [{ check, state: "skipped", detail: "it does not let this account ask how it keeps its data" }];
     if (risks.length === 0)
       return [{ check, state: "ok", detail: "none of the settings that it shows can lose a job" }];

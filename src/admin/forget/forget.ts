@@ -1,6 +1,7 @@
 // `jobq forget`. Every step can be repeated, so a forget that was cut short is finished by running it again.
 import { existsSync } from "node:fs";
 import { typedAddresses } from "../../codec/address/keys.js";
+import { mayBelongTo } from "../../codec/old-data/keys.js";
 import { withStorageErrors } from "../../drivers/file/disk.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
 import { type DryRun, removeJobs } from "../../jobs/change/remove-retry.js";
@@ -13,7 +14,7 @@ import { DONE_KEY_TTL_MS, isRecipient, type KeptKey } from "../../model/history.
 import { type JobRecord, keyOf } from "../../model/job.js";
 import { BlockList } from "../../outbox/blocks/block-list.js";
 import type { MailConnection } from "../../outbox/connection.js";
-import { UsageError, unlessThrows } from "../../util/errors.js";
+import { UsageError, unlessThrows, unlessUnsupported } from "../../util/errors.js";
 import { forgetInLogs, forgetKeptMail } from "./files.js";
 import { Person } from "./person.js";
 import { forgetRemovedCopies } from "./removed-copies.js";
@@ -60,23 +61,26 @@ export async function forget(connection: MailConnection, typed: string, options:
   const keys: KeptKey[] = [];
   for await (const key of driver.keptKeys(queues)) {
     // A server's apps share one table of keys, and another app would not see that its key was hidden.
-    const isInScope = key.queue === undefined || (queues?.includes(key.queue) ?? true);
-    if (isInScope && person.isInKey(key.name)) keys.push(key);
+    if (mayBelongTo(key, queues) && person.isInKey(key.name)) keys.push(key);
   }
+  const hasDoneKeys = keys.length > 0;
   const { keys: ofRemoved, reachedWaiting, ...stored } = await forgetInQueue(connection, scope, person, options);
   keys.push(...ofRemoved.filter(({ name }) => person.isInKey(name)));
 
   const copies = await forgetRemovedCopies(connection, person, options);
 
+  // The keys of removed mail stay taken, so that a mailing which is added again leaves this person out.
+  // A dry run gives this step and the history's nothing to change, and so learns only whether the driver refuses them.
+  const reachedKeys = await unlessUnsupported(driver.record(dryRun ? [] : ofRemoved.map((key) => ({ key }))));
   if (!dryRun) {
-    // The keys of removed mail stay taken, so that a mailing which is added again leaves this person out.
-    await driver.record(ofRemoved.map((key) => ({ key })));
-    await hideKeys(driver, keys);
+    await unlessUnsupported(hideKeys(driver, keys));
     await forgetInNotes(driver, person);
     await new BlockList(connection).forget(address);
-    if (driver.features.amendsHistory) await driver.amendHistory(inHistory, person.amend);
-    await driver.tidy();
   }
+  const reachedHistory = await unlessUnsupported(
+    driver.amendHistory(dryRun ? { queues: [] } : inHistory, person.amend),
+  );
+  if (!dryRun) await driver.tidy();
   const { mentioning, ...keptMail } = withStorageErrors(home, () =>
     forgetKeptMail(connection.tasks.keptMail, person, dryRun),
   );
@@ -85,12 +89,13 @@ export async function forget(connection: MailConnection, typed: string, options:
   if (!dryRun) await driver.purge();
   const unreached = [
     ...(reachedWaiting ? [] : [`the jobs that wait in ${connection.config.driver}, which will still run`]),
-    ...(driver.features.amendsHistory ? [] : ["the history, which this driver cannot change"]),
+    ...(reachedHistory ? [] : ["the history, which this driver cannot change"]),
+    ...(hasDoneKeys && !reachedKeys ? ["the keys of done jobs, which this driver cannot change"] : []),
     ...mentioning.map((path) => `${path}, which is someone else's mail and mentions the address`),
     ...copies.unreached,
     ...placesBeyond(connection, scope, person),
   ];
-  if (!driver.features.amendsHistory) historyEntries = 0;
+  if (!reachedHistory) historyEntries = 0;
   const removedCopies = copies.changed;
   return { address, ...stored, removedCopies, historyEntries, keys: keys.length, logFiles, keptMail, unreached };
 }

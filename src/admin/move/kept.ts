@@ -1,7 +1,9 @@
-// What is kept with a queue besides its jobs. It follows them, and a move that was killed carries it again.
+// Moves the keys of done jobs, after the jobs themselves. If a move is killed here, the next move repeats this step.
 
+import { mayBelongTo } from "../../codec/old-data/keys.js";
 import { copyHiddenKeys } from "../../jobs/state/hidden-keys.js";
 import type { KeptKey } from "../../model/history.js";
+import { unlessUnsupported } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";
 import type { BatchMover, MoveTarget } from "./batch-mover.js";
 import type { MoveSource } from "./sources.js";
@@ -9,21 +11,21 @@ import type { MoveSource } from "./sources.js";
 const KEYS_PER_WRITE = 1000;
 
 /**
- * Moves the keys of done jobs, and returns how many the target cannot take. A key leaves the source, as a job does:
- * one that stayed would still be taken there after the target had freed it, or given it to another job.
+ * Moves the keys of done jobs, and returns how many the target cannot take. Each key is freed on the source,
+ * because it would otherwise still be taken there after the target had freed it, or given it to another job.
  */
 export async function moveKept({ driver, queues }: MoveSource, target: MoveTarget, mover: BatchMover): Promise<number> {
   const isOwn = ({ queue }: KeptKey): boolean => queues === undefined || queues.some((own) => own === queue);
-  // Up to 0.2.0 a key did not name its queue. It may be another application's, so it is only copied.
   const keys: KeptKey[] = [];
-  for await (const key of driver.keptKeys(queues)) if (isOwn(key) || key.queue === undefined) keys.push(key);
+  for await (const key of driver.keptKeys(queues)) if (mayBelongTo(key, queues)) keys.push(key);
   await copyHiddenKeys(driver, target.driver);
-  if (!target.driver.features.keepsReceipts) return keys.length;
+  if (!(await unlessUnsupported(target.driver.record([])))) return keys.length;
   for (const batch of inBatches(keys, KEYS_PER_WRITE)) {
     await target.driver.record(
       batch.map((key) => ({ key: { ...key, queue: mover.queueFor(key.queue ?? target.queue) } })),
     );
-    await driver.record(batch.filter(isOwn).map((key) => ({ key: { ...key, until: 0 } })));
+    // A key that may be another app's is only copied. So is every key of a source that cannot free keys.
+    await unlessUnsupported(driver.record(batch.filter(isOwn).map((key) => ({ key: { ...key, until: 0 } }))));
   }
   return 0;
 }

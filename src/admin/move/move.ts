@@ -13,7 +13,7 @@ import { findStranded, type Stranded } from "../../monitor/status/stranded.js";
 import { BlockList } from "../../outbox/blocks/block-list.js";
 import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
 import { SECOND } from "../../util/duration.js";
-import { isJobqError, UsageError } from "../../util/errors.js";
+import { isJobqError, UsageError, unlessUnsupported } from "../../util/errors.js";
 import { BatchMover, type MoveTarget, type StayReason } from "./batch-mover.js";
 import { moveKept } from "./kept.js";
 import { type MoveSource, moveDrained, moveListed } from "./sources.js";
@@ -106,9 +106,11 @@ async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit
     const paused = [...new Set((await pausedByUser(source, lock, nonEmpty)).map((queue) => mover.queueFor(queue)))];
     await pause({ driver: target.driver, queues: paused });
     await wait(LAST_CLAIM_MS);
-    await mover.readTarget(nonEmpty, source.driver.features.drainsJobs);
+    // Only a broker hands out its waiting jobs. Any other source refuses to, even if it is asked for none.
+    const isFromBroker = await unlessUnsupported(source.driver.drain(target.queue, 0));
+    await mover.readTarget(nonEmpty, isFromBroker);
     await moveListed(source, target, mover);
-    const blockedUntil = await moveDrained(source, mover, lock.interruptedAt);
+    const blockedUntil = isFromBroker ? await moveDrained(source, mover, lock.interruptedAt) : undefined;
     const left = total(await source.driver.count(source.queues));
     const stopped = source.signal?.aborted === true;
     const keysLeft = stopped ? 0 : await moveKept(source, target, mover);

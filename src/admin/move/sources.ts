@@ -53,7 +53,6 @@ export async function moveDrained(
   mover: BatchMover,
   interruptedAt = 0,
 ): Promise<number | undefined> {
-  if (!driver.features.drainsJobs) return undefined;
   const held = new Set<Drained>();
   const finish = async (claims: readonly Drained[]): Promise<Drained[]> => {
     const ended = await driver.settle(claims.map((claim) => ({ claim, action: "finish", job: claim.job })));

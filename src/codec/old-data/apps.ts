@@ -6,10 +6,10 @@ import { URGENT_QUEUE } from "../../model/job.js";
 /** A broker's ledger adds a prefix to the note's name. */
 const URGENT_RUN_NOTE = new RegExp(`^([^/:]*/)?lastRun:(.+)\\.${URGENT_QUEUE}$`, "s");
 
-/** The apps that have run on a server, whichever release they used. `main` is an app's main queue. */
-export function appsThatRan(notes: ReadonlyMap<string, string>): { main: string; lastRunAt: number }[] {
-  return [...notes].flatMap(([name, text]) => {
+/** The main queues of the apps that have run on a server, whichever release they used. */
+export function appsThatRan(notes: ReadonlyMap<string, string>): string[] {
+  return [...notes.keys()].flatMap((name) => {
     const [, prefix = "", main] = URGENT_RUN_NOTE.exec(name) ?? [];
-    return main === undefined ? [] : { main: prefix + main, lastRunAt: JSON.parse(text).at };
+    return main === undefined ? [] : prefix + main;
   });
 }

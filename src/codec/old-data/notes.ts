@@ -109,7 +109,8 @@ function planIn(note: OldSchedule, lastRunAt: number | undefined): OldSchedule |
   const { owner, ownerZone, timing, plannedAt, adding, jobs, skippedAt = 0 } = note;
   const servedAt = Math.max(adding?.dueAt ?? 0, jobs?.at(-1)?.dueAt ?? 0, skippedAt);
   const nextAt = servedAt > lastRunAt ? servedAt : note.nextAt;
-  // A note that was taken over stands still. An app that has run since it came due did not have the schedule then.
+  // Nobody updates a note that another app has taken over. If this app has run since the note's `nextAt`, it did not
+  // have the schedule at that time, so the plan is not its own.
   const isOutdated = note.mainQueue !== undefined && (nextAt ?? 0) <= lastRunAt;
   return isOutdated ? undefined : { owner, ownerZone, timing, plannedAt, nextAt };
 }

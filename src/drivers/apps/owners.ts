@@ -1,9 +1,5 @@
 import { appsThatRan } from "../../codec/old-data/apps.js";
-import { DAY } from "../../util/duration.js";
 import { type AppSettings, type QueueUse, standardQueuesOf, storedApps } from "./app.js";
-
-/** An app with no record that has not run for this long is no longer expected to say which queues are its own. */
-const RETIRED_AFTER_MS = 7 * DAY;
 
 /** Which app owns which queue, and so what this app may trim. */
 export class Owners {
@@ -29,10 +25,12 @@ export class Owners {
         this.#keepHistory.set(queue, Math.max(keepHistory, this.#keepHistory.get(queue) ?? 0));
     }
 
-    const unrecorded = appsThatRan(notes).filter(({ main }) => !apps.has(main));
-    this.#ofUnrecordedApps = new Set(unrecorded.flatMap(({ main }) => standardQueuesOf(main)));
-    const mayYetRecord = unrecorded.some(({ lastRunAt }) => lastRunAt > now - RETIRED_AFTER_MS);
-    this.#keepUnowned = mayYetRecord ? Infinity : Math.max(...[...apps.values()].map(({ keepHistory }) => keepHistory));
+    // An app stores its record in its first run after an upgrade. Until then, any queue without an owner may hold that
+    // app's history, and nothing says how long the app keeps it.
+    const unrecorded = appsThatRan(notes).filter((main) => !apps.has(main));
+    this.#ofUnrecordedApps = new Set(unrecorded.flatMap(standardQueuesOf));
+    this.#keepUnowned =
+      unrecorded.length > 0 ? Infinity : Math.max(...[...apps.values()].map(({ keepHistory }) => keepHistory));
   }
 
   /** Whether other apps use this queue, and this app does not. */

@@ -1,10 +1,8 @@
-import type { Driver } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
+import type { NoteStore } from "../../model/note.js";
 import { DAY, HOUR } from "../../util/duration.js";
 import { APP_NOTE, type AppSettings, type QueueUse, type StoredApp, standardQueuesOf } from "./app.js";
 import { Owners } from "./owners.js";
-
-type NoteStore = Pick<Driver, "readNotes" | "swapNote">;
 
 /** How a driver deletes old records. */
 interface Trimmer {

@@ -12,7 +12,7 @@ import { SKIP_NOTHING } from "../../model/driver.js";
 import { DONE_KEY_TTL_MS, type HistoryEntry, type KeptKey, type Receipt } from "../../model/history.js";
 import { type JobRecord, newJobId, type Rewrite, revived, taskKey } from "../../model/job.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
-import { DamagedQueueError, UnsupportedError } from "../../util/errors.js";
+import { DamagedQueueError } from "../../util/errors.js";
 import { byQueue, inBatches } from "../../util/group.js";
 import { sha256 } from "../../util/hash.js";
 import { isObject } from "../../util/objects.js";
@@ -194,8 +194,6 @@ export class BrokerLedger {
   }
 
   async amendHistory(queues: readonly string[], filter: contract.HistoryFilter, amend: contract.Amend): Promise<void> {
-    if (!this.driver.features.amendsHistory)
-      throw new UnsupportedError("the ledger's driver cannot change its history");
     const unprefixed = new Map(queues.map((queue) => [this.#name(queue), queue]));
     await this.driver.amendHistory({ ...filter, queues: [...unprefixed.keys()] }, (entry) => {
       const amended = amend({ ...entry, queue: unprefixed.get(entry.queue) ?? entry.queue });
@@ -224,7 +222,8 @@ export class BrokerLedger {
   }
 
   async findRisks(queues: readonly string[]): Promise<Risk[]> {
-    const risks = (await this.driver.findRisks(this.#names(queues))) ?? [];
+    const risks = await this.driver.findRisks(this.#names(queues));
+    if (!Array.isArray(risks)) return [];
     return risks.map((risk) => ({ ...risk, detail: `in the ledger, ${risk.detail}` }));
   }
 

@@ -1,14 +1,11 @@
 // The block list shares the table of keys, so an account that may not create tables needs no new right.
-// A row's end is in its JSON. `kept_until` is a copy for the index, and is never trusted: after a fast clock, 0.3.0
-// cut that column to 7 days in every row of the table, and another app in the database may still run that version.
+// A row's end is in its JSON. `kept_until` is only a copy for the index, so no row is deleted on its word alone.
 import { upgradeBlockRow } from "../../codec/old-data/blocks.js";
 import type { BlockRow, BlockStore } from "../../model/blocks.js";
-import { CLOCK_TOLERANCE } from "../../model/clock.js";
-import { DONE_KEY_TTL_MS } from "../../model/history.js";
-import { groupBy } from "../../util/group.js";
+import { repairBlockEnds } from "./old-data.js";
 import { BLOCK_ROW, type KeyRow, upsert } from "./receipts.js";
 import { pages } from "./scan.js";
-import { batches, joined, type Sql, sql } from "./sql.js";
+import { batches, joined, sql } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
 
 type WithStore = <Result>(work: (store: SqlStore) => Promise<Result>) => Promise<Result>;
@@ -61,36 +58,22 @@ function prefixOf(mainQueue: string): string {
   return BLOCK_ROW + digest(mainQueue).slice(0, 15);
 }
 
-/** Deletes this app's blocks that had expired by this time. A row that only seems to have, because it was cut, is restored. */
-export function trimBlocks(store: SqlStore, lapsedBy: number): Promise<void> {
-  return checkRowsEndingBy(store, lapsedBy, lapsedBy);
-}
-
-/** Restores every app's cut rows, before an older version can delete them. */
-export function restoreBlocks(store: SqlStore): Promise<void> {
-  return checkRowsEndingBy(store, Date.now() + DONE_KEY_TTL_MS + CLOCK_TOLERANCE, 0);
-}
-
-async function checkRowsEndingBy(store: SqlStore, time: number, lapsedBy: number): Promise<void> {
-  const { database, dialect, tables } = store;
+/** Deletes this app's blocks that had expired by this time. */
+export async function trimBlocks(store: SqlStore, lapsedBy: number): Promise<void> {
+  const { config, database, dialect, tables } = store;
   // The writes repeat this test, so they spare a block that has been renewed since it was read.
-  const endsBy = sql`kept_until <= ${time}`;
+  const looksExpired = sql`kept_until <= ${lapsedBy}`;
   const { rows } = await database.run<KeyRow>(
-    sql`SELECT * FROM ${tables.keys} WHERE ${endsBy} AND name LIKE ${`${BLOCK_ROW}%`}`,
+    sql`SELECT * FROM ${tables.keys} WHERE ${looksExpired} AND name LIKE ${`${prefixOf(config.queue)}%`}`,
   );
-  const prefix = prefixOf(store.config.queue);
-  const statements: Sql[] = [];
-  for (const [until, group] of groupBy(rows, (row) => rowOf(row).until)) {
-    const hasExpired = until <= lapsedBy;
-    const change = hasExpired
-      ? dialect.deleteFrom(tables.keys)
-      : sql`UPDATE ${store.byKey("keys")} SET kept_until = ${until}`;
-    const names = group
-      .filter(({ name, kept_until }) => (hasExpired ? name.startsWith(prefix) : kept_until !== until))
-      .map(({ name }) => name);
-    for (const batch of batches(names)) statements.push(sql`${change} WHERE name IN (${joined(batch)}) AND ${endsBy}`);
-  }
-  for (const batch of batches(statements)) await database.write(batch);
+  const ends = rows.map((row) => ({ name: row.name, until: rowOf(row).until }));
+  const expired = ends.filter(({ until }) => until <= lapsedBy).map(({ name }) => name);
+  const standing = ends.filter(({ until }) => until > lapsedBy);
+  const deletions = batches(expired).map(
+    (names) => sql`${dialect.deleteFrom(tables.keys)} WHERE name IN (${joined(names)}) AND ${looksExpired}`,
+  );
+  for (const batch of batches([...deletions, ...repairBlockEnds(store, standing, looksExpired)]))
+    await database.write(batch);
 }
 
 function rowOf({ job_id }: KeyRow): BlockRow {

@@ -8,20 +8,22 @@ import { AppRecord } from "../apps/record.js";
 import { SERVER } from "../capabilities.js";
 import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
-import { restoreBlocks, sqlBlocks } from "./blocks.js";
+import { sqlBlocks } from "./blocks.js";
 import { chooseDialect } from "./choose-dialect.js";
 import type { RowPlace } from "./claim.js";
 import { claim } from "./claim.js";
 import { Database } from "./connection.js";
 import type { Dialect, TableNames } from "./dialects/dialect.js";
 import { push, redate, remove, removeRows, replace, requeue } from "./edit.js";
-import { readNotes, SqliteNotes, swapNote } from "./notes.js";
+import { laravelRisks } from "./laravel.js";
+import { readNotes, swapNote } from "./notes.js";
+import { migrateFailedJobs, openStore } from "./old-data.js";
 import { amendHistory, keepReceipts, readHistory, readKeptKeys } from "./receipts.js";
 import { countQueue, type FoundRow, listQueue, scan } from "./scan.js";
-import { laravelRisks, migrateFailedJobs, openStore } from "./schema.js";
 import { sqlitePath, tableNames } from "./settings.js";
 import { extend, type RowLease, settle } from "./settle.js";
 import { sql } from "./sql.js";
+import { SqliteNotes } from "./sqlite-notes.js";
 import type { SqlStore } from "./store.js";
 import { sweep, trimFreedKeys } from "./trim.js";
 import { watchQueues } from "./watch.js";
@@ -42,7 +44,6 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   readonly #sqliteNotes: SqliteNotes | undefined;
   #store: Promise<SqlStore> | undefined;
   #migration: Promise<void> | undefined;
-  #hasRestoredBlocks = false;
   /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
   readonly #oneAtATime = mutex();
 
@@ -176,11 +177,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
 
   async tidy(): Promise<void> {
     await this.#app.tidy({
-      sweep: async (owners) => {
-        if (!this.#hasRestoredBlocks) await this.#withStore(restoreBlocks);
-        this.#hasRestoredBlocks = true;
-        return this.#withStore((store) => sweep(store, owners));
-      },
+      sweep: (owners) => this.#withStore((store) => sweep(store, owners)),
       trimBetweenSweeps: (owners) => this.#withStore((store) => trimFreedKeys(store, owners)),
     });
   }

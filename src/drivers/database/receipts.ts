@@ -9,6 +9,7 @@ import { isObject } from "../../util/objects.js";
 import type { Owners } from "../apps/owners.js";
 import { runAll } from "./connection.js";
 import type { SqlSession } from "./dialects/dialect.js";
+import { nameKeysFromHistory } from "./old-data.js";
 import { pages, storedIds } from "./scan.js";
 import { batches, joined, type Sql, sql, verbatim } from "./sql.js";
 import { digest, type SqlStore } from "./store.js";
@@ -95,7 +96,6 @@ export function freeKeys(store: SqlStore, jobs: readonly JobRecord[]): Sql[] {
   );
 }
 
-/** Up to 0.2.0 a row had only the digest of its key. The history of these queues names those. */
 export async function* readKeptKeys(store: SqlStore, queues: readonly string[]): AsyncGenerator<KeptKey> {
   const now = Date.now();
   const rows = pages<KeyRow>(
@@ -104,18 +104,13 @@ export async function* readKeptKeys(store: SqlStore, queues: readonly string[]):
       sql`SELECT * FROM ${store.tables.keys} WHERE kept_until > ${now} AND ${IS_KEY} AND ${range} ORDER BY name`,
     (last) => [sql`name > ${last.name}`],
   );
-  const unnamed = new Map<string, KeyRow>();
+  const unnamed = new Map<string, Pick<KeptKey, "id" | "until">>();
   for await (const row of rows) {
     const { name, id, queue } = holderIn(row);
-    if (name === undefined) unnamed.set(row.name, row);
+    if (name === undefined) unnamed.set(row.name, { id, until: row.kept_until });
     else yield { name, id, queue, until: row.kept_until };
   }
-  if (unnamed.size === 0) return;
-  for await (const { key, id, queue, state } of readHistory(store, queues, { queues, since: now - DONE_KEY_TTL_MS })) {
-    if (state !== "done" || key === undefined) continue;
-    const row = unnamed.get(digest(key));
-    if (row && holderIn(row).id === id) yield { name: key, id, queue, until: row.kept_until };
-  }
+  yield* nameKeysFromHistory(unnamed, readHistory(store, queues, { queues, since: now - DONE_KEY_TTL_MS }));
 }
 
 /** Deletes the keys that had lapsed by this time, except another app's. One whose job is still stored gets more time. */

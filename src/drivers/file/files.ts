@@ -7,7 +7,7 @@
 // - A jobs.json that held jobs is never taken for empty because it is blank or missing.
 // - An edit of jobs.json is taken in, by one commit, before anything else is done with the queue.
 // - An index only repeats what another file holds, and may be deleted at any time.
-import { accessSync, constants, existsSync } from "node:fs";
+import { accessSync, constants } from "node:fs";
 import { dirname } from "node:path";
 import type { JobRecord } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
@@ -19,6 +19,7 @@ import { isOutOfRoom, syncFolder, unlessDiskFails, unlessMissing } from "./disk.
 import { type DescribeRemoval, Edits, isEdited } from "./edits/edits.js";
 import { Journal } from "./journal.js";
 import { FileLedger } from "./ledger/ledger.js";
+import { hasHeldJobs } from "./old-data.js";
 import type { Change } from "./records.js";
 import { beingRewritten, UnreadableSnapshot } from "./snapshot/content.js";
 import { LARGE_SNAPSHOT, SnapshotFile } from "./snapshot/file.js";
@@ -309,18 +310,4 @@ function checkForLoss(path: string, state: QueueState, journal: Journal): void {
   }
   const isFresh = Math.abs(Date.now() - (modifiedAt ?? 0)) < QUIET_TIME_MS;
   if (isFresh && snapshot.jobs < (recordedJobs ?? 0)) throw beingRewritten(path);
-}
-
-/**
- * Version 0.1.0 recorded no count, and also kept a journal beside a jobs.json that was never written. So this looks
- * for signs that the file was written, and has been emptied since.
- */
-function hasHeldJobs(path: string, state: QueueState, journal: Journal): boolean {
-  const { snapshot, namesMissingJobs, hasJobChanges, notes } = state;
-  if (namesMissingJobs) return true;
-  if (snapshot.stats) return snapshot.stats.mtimeMs >= (journal.modifiedAt ?? Number.POSITIVE_INFINITY);
-  // With no history to move, only a checkpoint of jobs leaves a bare journal.
-  if (!existsSync(`${path}.ledger`)) return journal.isBare;
-  // A broker's ledger has a history and no jobs.json, but no run takes all of its queues.
-  return notes.has("lastRun:*") && !hasJobChanges;
 }

@@ -7,8 +7,9 @@ import { SECOND } from "../../util/duration.js";
 import { InputError, UnsupportedError } from "../../util/errors.js";
 import { byQueue } from "../../util/group.js";
 import { applyChanges, argumentsFor, type ScriptStep, storeStep } from "./changes.js";
+import { checkTimeFromId, queuesOfHolders } from "./old-data.js";
 import { type LocatedMember, locateMembers } from "./read.js";
-import { findQueues, type RedisServer } from "./server.js";
+import type { RedisServer } from "./server.js";
 
 /** A batch is one command, which has to fit in a string here and in the server's query buffer. */
 const MAX_BATCH_BYTES = 400 * MEGABYTE;
@@ -116,7 +117,7 @@ async function swap(server: RedisServer, stored: LocatedMember, job: JobRecord):
   return made === 1 ? job : undefined;
 }
 
-/** A held or kept key, as the scripts return it. Earlier versions may have stored neither the queue nor the time. */
+/** A held or kept key, as the scripts return it. For one without a queue or a time, see old-data.ts. */
 type HeldKey = [key: Buffer, id: Buffer, queue: Buffer | null, time: Buffer | null];
 
 interface Holder {
@@ -161,8 +162,7 @@ export async function trim(server: RedisServer, queue: string, keepHistory: numb
 }
 
 function isOverdue([, id, , checkAt]: HeldKey): boolean {
-  const addedAt = Number.parseInt(/job_([\da-f]{8})/.exec(String(id))?.[1] ?? "0", 16) * SECOND;
-  return (checkAt ? Number(checkAt) * SECOND : addedAt + DONE_KEY_TTL_MS) <= Date.now();
+  return (checkAt ? Number(checkAt) * SECOND : checkTimeFromId(String(id))) <= Date.now();
 }
 
 /** Frees each key whose job is gone, and gives the others more time. */
@@ -171,9 +171,7 @@ async function checkHolders(server: RedisServer, queue: string, held: readonly H
   const holders = held.map(
     ([key, id, home]): Holder => ({ key: String(key), id: String(id), queue: home?.toString() }),
   );
-  const mayBeAnywhere = !server.isCluster && holders.some((holder) => holder.queue === undefined);
-  const places = [...holders, ...(mayBeAnywhere ? await findQueues(server) : [])];
-  const queues = [...new Set(places.map((place) => place.queue ?? queue))];
+  const queues = await queuesOfHolders(server, queue, holders);
   const gone = new Set(holders.map(({ id }) => id));
   // Twice, because a job that a worker takes during one reading can be missed by it.
   for (let reading = 0; reading < 2 && gone.size > 0; reading++) {

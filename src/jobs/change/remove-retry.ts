@@ -131,6 +131,8 @@ async function recordRemovals({ driver }: Scope, entries: readonly Buffer[]): Pr
     for (const batch of inBatches(entries, RECEIPTS_PER_WRITE))
       await driver.record(batch.map((entry): Receipt => ({ history: JSON.parse(entry.toString()) })));
   } catch (error) {
+    // Such a driver keeps no removed job in its history, as docs/driver-interface.md says.
+    if (isJobqError(error, "UNSUPPORTED")) return;
     if (!isJobqError(error, "STORAGE")) throw error;
     process.emitWarning(
       `the jobs were removed, but the history and a mailing's report may lack them: ${error.message}`,

@@ -6,7 +6,7 @@ import type { PushOptions, PushResult } from "../../model/driver.js";
 import type { HistoryEntry } from "../../model/history.js";
 import { type JobRecord, withEvent } from "../../model/job.js";
 import { SECOND } from "../../util/duration.js";
-import { UnsupportedError } from "../../util/errors.js";
+import { UnsupportedError, unlessUnsupported } from "../../util/errors.js";
 import { removalOf } from "../../worker/verdict.js";
 import type { StoreResult } from "../add/draft.js";
 import type { Connection } from "../connection/connection.js";
@@ -55,7 +55,8 @@ async function replaceHolder(
     });
     if (typeof swapped === "object") {
       // The new job starts afresh, so those who have the old mail would drop off the record.
-      if (history?.delivered) await driver.record([{ history }]);
+      // A driver that cannot keep that entry still replaces the job.
+      if (history?.delivered) await unlessUnsupported(driver.record([{ history }]));
       return { id: holder, added: true, replaced: true };
     }
     if (swapped === "running") {

@@ -15,7 +15,7 @@ import { nextStepOf } from "../../model/chain.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ConnectionConfig, Connector, Driver } from "../../model/driver.js";
 import type { JobRecord } from "../../model/job.js";
-import { messageOf, SettingsError } from "../../util/errors.js";
+import { messageOf, SettingsError, unlessUnsupported } from "../../util/errors.js";
 import { isWithin } from "../../util/files.js";
 import { nearestOrAll } from "../../util/nearest.js";
 import { isObject } from "../../util/objects.js";
@@ -124,7 +124,7 @@ async function openLedger(broker: ConnectionConfig, context: DriverContext): Pro
   if (descriptor?.canKeepLedger?.(config) ?? true) {
     const { mainQueueInLedger } = await import("../../drivers/broker/ledger.js");
     const driver = completeDriver(await connect({ ...config, queue: mainQueueInLedger(broker) }, context));
-    if (driver.features.keepsReceipts) return driver;
+    if (await unlessUnsupported(driver.record([]))) return driver;
     await driver.close();
   }
   throw new SettingsError(

@@ -70,7 +70,9 @@ export class BounceReader {
   static async open(connection: Connection, { queue, dryRun = false }: BounceOptions = {}): Promise<BounceReader> {
     const [scope, blockList] = [await connection.scope(queue), new BlockList(connection)];
     await blockList.requireSupport();
-    if (scope.driver.features.amendsHistory) return new BounceReader(scope, blockList, dryRun);
+    // Amending no queue meets the refusal now, before any address is blocked.
+    if (await unlessUnsupported(scope.driver.amendHistory({ queues: [] }, () => undefined)))
+      return new BounceReader(scope, blockList, dryRun);
     const advice = "Nothing was changed. A driver of your own needs amendHistory().";
     throw new UnsupportedError(`the connection "${connection.config.name}" cannot record a bounce`, advice);
   }

@@ -32,7 +32,7 @@ describe.for([
     const { manager, from, to } = await setUp(route.from, route.to);
     // Some twins differ in their data, and some in nothing.
     const twin = (n) => ({ id: `order-${n % 3}`, data: `${n % 2}` });
-    const jobs = from.driver.features.drainsJobs ? [] : await from.add(route.count, twin);
+    const jobs = from.driver.capabilities.listsWaitingJobs ? await from.add(route.count, twin) : [];
     while (jobs.length < route.count) jobs.push(...(await from.add(1, () => twin(jobs.length))));
     sabotage(from.driver, to.driver);
     if (name !== "uninterrupted") await expect(manager.move("to")).rejects.toThrow("gone");

@@ -33,7 +33,9 @@ describe.for([
     await manager.move("to");
     const arrived = essence(await to.jobs());
     expect([...new Set(arrived)].sort()).toEqual(essence(jobs).sort());
-    expect(arrived.length - jobs.length).toBeLessThanOrEqual(to.driver.features.drainsJobs ? 10 * delays.length : 0);
+    expect(arrived.length - jobs.length).toBeLessThanOrEqual(
+      to.driver.capabilities.listsWaitingJobs ? 0 : 10 * delays.length,
+    );
     expect(await from.jobs()).toEqual([]);
     expect(await from.driver.readNotes()).toEqual(new Map());
   });

@@ -2,6 +2,8 @@
 
 import "./no-claim-wait.js";
 import { describe, expect, test } from "vitest";
+import { completeDriver } from "../../../src/drivers/complete.js";
+import { nullDriver } from "../../../src/drivers/unstored.js";
 import { Job } from "../../../src/index.js";
 import { breakAt, noBeanstalkd, noRedis, setUp } from "./support.js";
 
@@ -85,7 +87,7 @@ test("a key that 0.2.0 kept in a database, by its digest alone, moves too", asyn
 
 test("a move counts the keys that its target cannot take", async () => {
   const { add, done, away, to } = await withDoneJob("file", "sqlite");
-  to.driver.features.keepsReceipts = false;
+  to.driver.record = completeDriver(nullDriver()).record;
   expect(await away()).toMatchObject({ keysLeft: 1 });
   expect(await add("from")).toBe(done);
 });

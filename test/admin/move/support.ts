@@ -54,8 +54,11 @@ export async function setUp(fromKind: string, toKind: string) {
       size: async () => (await driver.count(queues)).reduce((sum, c) => sum + c.pending + c.delayed + c.failed, 0),
       /** Empties a broker, as that is the only way to see into it. */
       async jobs() {
-        const jobs = await listed(driver, { queues, states: driver.features.drainsJobs ? ["failed"] : undefined });
-        for (const name of driver.features.drainsJobs ? queues : []) {
+        const jobs = await listed(driver, {
+          queues,
+          states: !driver.capabilities.listsWaitingJobs ? ["failed"] : undefined,
+        });
+        for (const name of !driver.capabilities.listsWaitingJobs ? queues : []) {
           for (let claims = await driver.drain(name, 10); claims.length > 0; claims = await driver.drain(name, 10)) {
             jobs.push(...claims.map(({ job }) => job));
             await driver.settle(claims.map((claim) => ({ claim, action: "finish", job: claim.job })));

@@ -72,7 +72,7 @@ export class Attachments {
       const content = this.#recent.get(digest) ?? this.#folder.read(digest);
       if (typeof content === "string") contents.set(digest, content);
       else if (!("fault" in content)) contents.set(digest, content.toString("base64"));
-      // Own data that was written by hand, or by 0.2.0, is not escaped.
+      // Unescaped data, such as a hand edit's, can look like a reference. Only a missing attachment is a fault.
       else if (attachedDigests(stored).includes(digest)) fault ??= content.fault;
       return contents.get(digest);
     });
