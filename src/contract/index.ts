@@ -1,13 +1,13 @@
 // The promises of the Driver interface, as checks that any test framework can run.
 
+import { CaseContext, type ContractCase, type ContractSubject } from "./case-context.js";
 import { claimCases } from "./cases/claiming.js";
 import { ledgerCases } from "./cases/ledger.js";
 import { maintenanceCases } from "./cases/maintenance.js";
 import { settleCases } from "./cases/settling.js";
 import { storedCases } from "./cases/stored.js";
-import { type ContractCase, type ContractSubject, Trial } from "./trial.js";
 
-export type { Ability, ContractCase, ContractSettings, ContractSubject, OptionalMethod } from "./trial.js";
+export type { Ability, ContractCase, ContractSettings, ContractSubject, OptionalMethod } from "./case-context.js";
 
 const CASES = [...claimCases, ...settleCases, ...storedCases, ...ledgerCases, ...maintenanceCases];
 
@@ -24,13 +24,13 @@ export function driverContract(subject: ContractSubject): ContractCase[] {
     name,
     method,
     // The default keeps `run.length` at 0. Otherwise Jest and Mocha would wait for a callback.
-    async run(context: { skip?(reason: string): void } = {}): Promise<void> {
-      const trial = new Trial(subject);
+    async run(testContext: { skip?(reason: string): void } = {}): Promise<void> {
+      const context = new CaseContext(subject);
       try {
-        if (method && !(await trial.open())[method]) context.skip?.(`the driver has no ${method}()`);
-        else await check(trial);
+        if (method && !(await context.open())[method]) testContext.skip?.(`the driver has no ${method}()`);
+        else await check(context);
       } finally {
-        await trial.closeAll();
+        await context.closeAll();
       }
     },
   }));

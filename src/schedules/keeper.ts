@@ -27,7 +27,7 @@ interface KeeperNote {
 const KEEPER: NoteKind<KeeperNote> = { prefix: "" };
 
 /** Who adds an occurrence. With `takenAt`, another queue has added every occurrence up to that time. */
-type Claim = "ours" | "wait" | { readonly takenAt: number };
+type OccurrenceOwner = "ours" | "wait" | { readonly takenAt: number };
 
 /** For a schedule that is new or changed. The default queue keeps it, or else the first queue that sees it. */
 export async function offerToKeep(setup: Setup, name: string): Promise<void> {
@@ -36,9 +36,9 @@ export async function offerToKeep(setup: Setup, name: string): Promise<void> {
   );
 }
 
-export async function takeOccurrence(setup: Setup, name: string, dueAt: number): Promise<Claim> {
+export async function takeOccurrence(setup: Setup, name: string, dueAt: number): Promise<OccurrenceOwner> {
   const self = labelOf(setup);
-  const claim = await withNote(setup, name, async (note): Promise<Claim> => {
+  const claim = await withNote(setup, name, async (note): Promise<OccurrenceOwner> => {
     for (;;) {
       const { keeper = self, takenAt = 0 } = note.value ?? {};
       const now = Date.now();

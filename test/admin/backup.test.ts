@@ -17,7 +17,7 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { collect } from "../../src/contract/trial.js";
+import { collect } from "../../src/contract/case-context.js";
 import { newOwner } from "../../src/drivers/file/owner.js";
 import { Job, JobQueue } from "../../src/index.js";
 import { BIN } from "../support/command.js";

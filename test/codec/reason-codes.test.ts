@@ -5,7 +5,7 @@ import { Job, JobQueue, wasKilled } from "#dist/index";
 import { upgradeHistory } from "../../src/codec/old-data/history.js";
 import { codeOfOldError } from "../../src/codec/old-data/sentences.js";
 import { decodePayload, encodePayload } from "../../src/codec/payload.js";
-import { collect } from "../../src/contract/trial.js";
+import { collect } from "../../src/contract/case-context.js";
 import { encodeRecord, HEADER } from "../../src/drivers/file/records.js";
 import { DATABASES, useServer } from "../drivers/database/databases.js";
 import { fixture, makeHome } from "../support/home.js";

@@ -5,7 +5,7 @@ import Sqlite from "libsql";
 import { simpleParser } from "mailparser";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Job, JobQueue } from "#dist/index";
-import { collect } from "../../src/contract/trial.js";
+import { collect } from "../../src/contract/case-context.js";
 import { Notices } from "../../src/monitor/notices/state.js";
 import { ListNames } from "../../src/outbox/blocks/list-names.js";
 import { Notes, setMainQueue } from "../../src/state/notes.js";

@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { JobQueue } from "#dist/index";
+import { collect } from "../../src/contract/case-context.js";
 import type { Ability } from "../../src/contract/index.js";
-import { collect } from "../../src/contract/trial.js";
 import { ROOT, start } from "../support/command.js";
 import { makeHome } from "../support/home.js";
 import { freePort } from "../support/ports.js";

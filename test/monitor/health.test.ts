@@ -2,7 +2,7 @@
 import { chmodSync, existsSync } from "node:fs";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { metricLines } from "../../src/cli/output/prometheus.js";
-import { collect } from "../../src/contract/trial.js";
+import { collect } from "../../src/contract/case-context.js";
 import { Job, JobQueue } from "../../src/index.js";
 import { overviewPage } from "../../src/web/pages/overview.js";
 import { makeHome } from "../support/home.js";

@@ -1,7 +1,7 @@
 // Which of a server's queues a home takes, and what it says about its jobs in the others.
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Job, JobQueue, QueueManager } from "#dist/index";
-import { collect } from "../../src/contract/trial.js";
+import { collect } from "../../src/contract/case-context.js";
 import { makeHome, relayForTest } from "../support/home.js";
 import { lacks } from "../support/programs.js";
 import { startBeanstalkd } from "../support/servers/beanstalkd.js";

@@ -1,4 +1,5 @@
-// A backup is a second home. It is made beside its place, and renamed into that only once it is whole and paused.
+// A backup is a second home. It is written to a work folder beside the destination, and is renamed to the destination
+// only once it is complete and paused.
 import { randomUUID } from "node:crypto";
 import {
   existsSync,
@@ -56,7 +57,7 @@ const PARTIAL = ".partial.";
 export async function backUp(connection: Connection, dir: string): Promise<BackupResult> {
   if (typeof dir !== "string" || dir === "") throw new UsageError("a backup needs the path of a folder");
   const { settings } = connection;
-  // Such a file may name queues anywhere.
+  // A settings file that cannot be read may name queues anywhere, and the backup would miss them.
   const fault = faultOf(settings, EVERY_SETTING);
   if (fault) throw fault;
   if (!existsSync(settings.home))
@@ -64,37 +65,37 @@ export async function backUp(connection: Connection, dir: string): Promise<Backu
   const home = realpathSync.native(settings.home);
   const named = homeOf({ home: dir });
   try {
-    const place = realPlaceOf(named);
-    checkPlace(home, place);
-    const work = place + PARTIAL + newOwner();
+    const destination = realPathOf(named);
+    checkDestination(home, destination);
+    const work = destination + PARTIAL + newOwner();
     mkdirSync(work, { recursive: true, mode: 0o700 });
     try {
-      const leftOver = abandonedBeside(place).map((abandoned) => clearUp(abandoned, place));
-      // A backup that was killed may just have had its predecessor put back.
-      checkPlace(home, place);
+      const leftOver = abandonedBeside(destination).map((abandoned) => clearUp(abandoned, destination));
+      // Check again, because clearing up after a killed backup may have put the previous backup back.
+      checkDestination(home, destination);
       if (!isBackup(home)) recordHomeId(home, homeIdOf(home) ?? randomUUID());
       const result = await write(connection, home, join(work, "new"));
-      checkPlace(home, place);
-      unlessMissing(() => renameSync(place, join(work, "old")));
-      renameSync(join(work, "new"), place);
-      syncFolder(dirname(place));
-      const setAside = clearUp(work, place) ?? leftOver.find(Boolean);
+      checkDestination(home, destination);
+      unlessMissing(() => renameSync(destination, join(work, "old")));
+      renameSync(join(work, "new"), destination);
+      syncFolder(dirname(destination));
+      const setAside = clearUp(work, destination) ?? leftOver.find(Boolean);
       return { home: named, ...result, ...(setAside && { setAside }) };
     } finally {
-      clearUp(work, place);
+      clearUp(work, destination);
     }
   } catch (error) {
     throw asStorageError(error, named);
   }
 }
 
-/** Makes a backup a home like any other. A pause on a server is the live queue's, and stands. */
+/** Makes a backup a home like any other. A pause on a server belongs to the live queue, so it is not lifted. */
 export async function resumeBackup(connection: Connection): Promise<PauseResult> {
   const { home } = connection.settings;
   const own = connection.capabilities.file === undefined ? undefined : await connection.scope();
   const { paused } = readMark(home);
   inheritHomeId(realpathSync.native(home));
-  // Before any queue is resumed, so that the next backup can never replace a home that has begun to work.
+  // Delete the mark before resuming any queue, so that the next backup can never replace a home that has begun to work.
   unlinkSync(backupMarkOf(home));
   syncFolder(home);
   const result = own && (await resume(own));
@@ -110,7 +111,8 @@ export async function resumeBackup(connection: Connection): Promise<PauseResult>
 }
 
 async function write(connection: Connection, home: string, folder: string): Promise<Omit<BackupResult, "home">> {
-  // The copy would take in an edit of jobs.json too, but without the tasks that say whom a removed mail was for.
+  // Take in any edit of jobs.json now. The copy could do that too, but lacks the tasks that say whom a removed mail was
+  // for.
   if (connection.capabilities.file !== undefined) await (await connection.driver()).readNotes();
   const copy = new HomeCopy(home, folder);
   copy.skipped.add(join(folder, "runs"));
@@ -153,54 +155,54 @@ function ownerOf(folder: string): string | undefined {
   return isBackup(folder) ? unlessThrows(() => readMark(folder).homeId) : homeIdOf(folder);
 }
 
-/** With every link followed, as far as the path exists. */
-function realPlaceOf(path: string): string {
-  return unlessMissing(() => realpathSync.native(path)) ?? join(realPlaceOf(dirname(path)), basename(path));
+/** The path with every link followed, as far as the path exists. */
+function realPathOf(path: string): string {
+  return unlessMissing(() => realpathSync.native(path)) ?? join(realPathOf(dirname(path)), basename(path));
 }
 
-function checkPlace(home: string, place: string): void {
+function checkDestination(home: string, destination: string): void {
   const advice = "Nothing was changed. Name a new folder outside the home.";
-  if (isWithin(home, place) || isWithin(place, home))
-    throw new UsageError(`${place} is in the home, or holds it`, advice);
-  if (existsSync(place) && !isBackup(place))
-    throw new UsageError(`${place} exists, and is not a backup, or is one that has been resumed`, advice);
-  const owner = ownerOf(place);
+  if (isWithin(home, destination) || isWithin(destination, home))
+    throw new UsageError(`${destination} is in the home, or holds it`, advice);
+  if (existsSync(destination) && !isBackup(destination))
+    throw new UsageError(`${destination} exists, and is not a backup, or is one that has been resumed`, advice);
+  const owner = ownerOf(destination);
   if (owner !== undefined && owner !== ownerOf(home))
     throw new UsageError(
-      `${place} is a backup of another home, or of one that was deleted from ${home}`,
+      `${destination} is a backup of another home, or of one that was deleted from ${home}`,
       "Nothing was changed. If that home was lost, restore it from this backup, as docs/backup.md shows. " +
         "Otherwise name a new folder, or move the backup away.",
     );
 }
 
 /** The folders in which backups were being made when they were killed. */
-function abandonedBeside(place: string): string[] {
-  const start = basename(place) + PARTIAL;
-  return readdirSync(dirname(place))
+function abandonedBeside(destination: string): string[] {
+  const start = basename(destination) + PARTIAL;
+  return readdirSync(dirname(destination))
     .filter((name) => name.startsWith(start) && liveness(name.slice(start.length)) === "dead")
-    .map((name) => join(dirname(place), name));
+    .map((name) => join(dirname(destination), name));
 }
 
 /**
  * Deletes a work folder. The earlier backup in it is put back if no new one came, and is deleted only if the new one is
  * known to be of the same home. Otherwise it gets a name of its own, which is returned.
  */
-function clearUp(work: string, place: string): string | undefined {
+function clearUp(work: string, destination: string): string | undefined {
   const old = join(work, "old");
-  if (!existsSync(place)) unlessMissing(() => renameSync(old, place));
+  if (!existsSync(destination)) unlessMissing(() => renameSync(old, destination));
   const owner = ownerOf(old);
-  const isSuperseded = owner !== undefined && owner === ownerOf(place);
-  const aside = isBackup(old) && !isSuperseded ? freeNameBeside(place) : undefined;
+  const isSuperseded = owner !== undefined && owner === ownerOf(destination);
+  const aside = isBackup(old) && !isSuperseded ? freeNameBeside(destination) : undefined;
   if (aside !== undefined) {
     renameSync(old, aside);
-    syncFolder(dirname(place));
+    syncFolder(dirname(destination));
   }
   rmSync(work, { recursive: true, force: true });
   return aside;
 }
 
-function freeNameBeside(place: string): string {
-  let name = `${place}.old`;
-  for (let number = 2; existsSync(name); number++) name = `${place}.old-${number}`;
+function freeNameBeside(destination: string): string {
+  let name = `${destination}.old`;
+  for (let number = 2; existsSync(name); number++) name = `${destination}.old-${number}`;
   return name;
 }

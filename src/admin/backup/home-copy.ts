@@ -35,7 +35,7 @@ const SCRATCH = /\.(baseline|index|lock|lock\..*|replaced|reserve|tmp)$/;
 export class HomeCopy {
   /** What was not copied, and why. */
   readonly leftOut = new Set<string>();
-  /** By its path in the copy, where each queue file really is. Those that are met in the home join these. */
+  /** The real path of each queue file, by its path in the copy. Queue files that are found in the home are added. */
   readonly queues = new Map<string, string>();
   /** Paths in the copy to which nothing is copied. */
   readonly skipped = new Set<string>();
@@ -55,7 +55,7 @@ export class HomeCopy {
   async run(): Promise<void> {
     this.#folder(this.#home, this.#copy, []);
     for (const [to, from] of this.queues) await this.#queue(from, to);
-    // Again, for the files that the queues have come to refer to meanwhile, such as logs.
+    // Copy the home again, because jobs may now refer to new files, such as logs.
     this.#folder(this.#home, this.#copy, []);
   }
 
@@ -96,7 +96,7 @@ export class HomeCopy {
     }
   }
 
-  /** `above` has the folders that the walk is in. */
+  /** `above` lists the folders that contain this one, so that a link back to one of them is not followed. */
   #folder(from: string, to: string, above: readonly string[]): void {
     this.#provideFolder(to, statSync(from));
     const names = readdirSync(from);
@@ -163,7 +163,9 @@ export class HomeCopy {
     this.#copied.set(to, version);
   }
 
-  /** Its owner may always change it, or the next backup could not delete it. The copy's top is private. */
+  /**
+   * A copied folder is always writable by its owner, so that the next backup can delete it. The top folder is private.
+   */
   #provideFolder(to: string, like: Stats): void {
     if (this.#folders.has(to)) return;
     mkdirSync(to, { recursive: true, mode: 0o700 });

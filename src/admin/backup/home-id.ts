@@ -1,4 +1,4 @@
-// Tells one home from another. A path cannot, because a home that was deleted is made again by the next `add`.
+// An id tells one home from another. A path cannot, because the next `add` makes a deleted home again.
 // A home gets its id from its first backup, so no other command pays for it.
 import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";

@@ -1,5 +1,5 @@
 // Where each connection keeps its jobs. A queue file comes into the backup wherever it lies, and so does a database
-// file in the home; the backup's settings then name the copy. Of a server, a backup can only say what to save.
+// file in the home; the backup's settings then name the copy. For a server, a backup only says what to save.
 
 import { existsSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
@@ -91,7 +91,7 @@ export class Stores {
     return name;
   }
 
-  /** Makes the connection's setting name the copy, unless it leads there already. */
+  /** Makes the connection's setting name the copy, unless the setting already does. */
   #pointToCopy({ config: { name: connection }, name, database }: LocalStore): void {
     const { file, saved, connections } = this.#settings;
     if (connection === "file" && !database && file !== undefined) {

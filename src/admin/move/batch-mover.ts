@@ -80,7 +80,8 @@ export class BatchMover {
       await this.#lock.write({ targetHad: isFromBroker && this.expectsCopies ? String(earlier) : undefined });
     for (const id of this.inDoubt.values()) this.#copies.delete(id);
     // A worker on the target may have run an interrupted batch by now. Then only history knows that it arrived.
-    // On a broker that proves nothing: what ran may be another job with the same id, unseen while it waited.
+    // A broker's history proves nothing, because the job that ran may be another with the same id that could not be
+    // listed.
     if (isAdding && capabilities.listsWaitingJobs)
       for await (const { id } of driver.history({ queues, since })) this.#taken.add(id);
   }
@@ -187,7 +188,7 @@ export class BatchMover {
     this.#forget(tag);
   }
 
-  /** For a job that turned out not to be on the target. */
+  /** Frees the id that was chosen for a job which turned out not to be on the target. */
   #forget(tag: string): void {
     this.#taken.delete(this.inDoubt.get(tag) ?? "");
     this.inDoubt.delete(tag);

@@ -1,5 +1,6 @@
 // A job leaves the source only after the target has it, so a move that is killed loses nothing. For that moment the job
-// is on both: it is written down first, and the source stays paused until some move has dealt with every such job.
+// is on both connections. The move records its id first, and the source stays paused until every such job is dealt
+// with.
 
 import { setTimeout as wait } from "node:timers/promises";
 import type { Connection } from "../../jobs/connection/connection.js";
@@ -25,7 +26,7 @@ export interface MoveOptions {
   from?: string;
   /** The queues to move from, as a list or separated by commas. */
   queue?: string | readonly string[];
-  /** Ends the move after the batch in hand. The source stays paused. */
+  /** Ends the move after the current batch. The source stays paused. */
   signal?: AbortSignal;
 }
 
@@ -40,13 +41,13 @@ export interface MoveResult {
   readonly refused: Partial<Record<StayReason, number>>;
   /** Keys of done jobs that the target has no way to take. Adding such a job there would repeat it. */
   readonly keysLeft: number;
-  /** The target's reasons for the first few that it rejected. */
+  /** The target's reasons for the first few jobs that it rejected. */
   readonly rejections: readonly string[];
   /** Until this time, in Unix milliseconds, a refused job keeps beanstalkd's later delayed jobs from moving. */
   readonly blockedUntil?: number;
   /** Ids of jobs that the source ran or removed just as they were moved, and that the target could not give back. */
   readonly doubled: readonly string[];
-  /** The target's queues that were paused, because the jobs for them were. */
+  /** The target's queues that the move paused, because their jobs came from paused queues. */
   readonly paused: readonly string[];
   /** Unless queues were named: the source's other queues that hold this home's jobs, and that no run takes. */
   readonly stranded: readonly Stranded[];
@@ -73,7 +74,8 @@ export async function moveJobs(from: Connection, to: Connection, { queue, signal
     throw new UsageError(`the connection "${config.name}" stores no jobs`, "Nothing was moved. Name one that does.");
   }
   const stranded = queue === undefined ? await findStranded(from, source.queues) : [];
-  // The list goes first, so that no mail arrives ahead of it, and again for what was blocked meanwhile.
+  // Copy the block list before the jobs, so that it applies to every moved mail. Copy it again afterwards, for the
+  // addresses that were blocked meanwhile.
   const copyBlocks = (): Promise<void> => new BlockList(from).copyTo(new BlockList(to));
   await copyBlocks();
   const result = { ...(await moveBetween(source, target)), stranded };
@@ -93,7 +95,7 @@ export async function abandonMove(from: Connection): Promise<{ to: string; inDou
 }
 
 async function moveBetween(source: MoveSource, target: MoveTarget): Promise<Omit<MoveResult, "stranded">> {
-  // Either may be down, and that should be known before anything is paused.
+  // Reach both connections first, so that nothing is paused if one of them is down.
   await target.driver.count([target.queue]);
   const nonEmpty = (await source.driver.count(source.queues)).map(({ queue }) => queue);
   const route = { from: source.name, to: target.name, queues: queueKeys(source.queues) };
@@ -145,9 +147,9 @@ async function pausedByUser(source: MoveSource, lock: MoveLock, queues: readonly
   return queues.filter((name) => pauses.some(({ queue }) => queue === name || queue === EVERY_QUEUE));
 }
 
-/** When every job has come back, none is on both connections any more. */
+/** Ends an interrupted move in the other direction. Its jobs have all come back, so none is on both connections. */
 async function endOppositeMove(source: MoveSource, target: MoveTarget): Promise<void> {
-  // A move that is at work there, or a target that has just gone down, is left as it is.
+  // Do nothing if a move from the target is still running, or if the target has just gone down.
   const lock = await MoveLock.find(target.driver).catch(() => undefined);
   if (lock?.note.to === source.name) await lock.release();
 }

@@ -1,4 +1,4 @@
-// The two ways to get jobs out of a source: from its list, and as a broker hands them out.
+// The two ways to get jobs out of a source: by listing them, or by having a broker hand them out.
 import { setTimeout as wait } from "node:timers/promises";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Drained, Located, Queues } from "../../model/driver.js";
@@ -10,18 +10,20 @@ export interface MoveSource {
   readonly name: string;
   readonly driver: CompleteDriver;
   readonly queues: Queues;
-  /** The length of a lease there, in milliseconds. */
+  /** The length of a lease on the source, in milliseconds. */
   readonly retryAfter: number;
   readonly signal?: AbortSignal;
 }
 
 const BATCH_JOBS = 500;
-/** A broker cannot tell that it has a job already, so this is how many a killed move can duplicate there. */
+/** A broker cannot tell that it already has a job, so a killed move can duplicate one batch on a broker. */
 const BROKER_BATCH_JOBS = 10;
 const BATCH_BYTES = 8 * MEGABYTE;
 /** A batch's ids have to fit in a note. */
 const BATCH_ID_LENGTH = 16_000;
-/** A broker shows the jobs behind a refused one only while that one is held. */
+/**
+ * A job that the target refused stays leased, so that the broker hands out the jobs behind it. This limits such leases.
+ */
 const MAX_HELD = 100;
 
 export async function moveListed(source: MoveSource, target: MoveTarget, mover: BatchMover): Promise<void> {
@@ -38,7 +40,8 @@ export async function moveListed(source: MoveSource, target: MoveTarget, mover: 
   };
   if (mover.inDoubt.size > 0 && driver.capabilities.listsWaitingJobs)
     await mover.forgetDoubtsExcept(driver.locate({ queues }).whole());
-  // These go first, because a move that is killed later cannot tell an earlier copy from a duplicate id that it moved.
+  // Move first the jobs that the target already has. After a kill, the next move could not tell such an earlier copy
+  // from a job with the same id that this move had added.
   if (mover.expectsCopies) await onePass((job) => mover.matchCopy(job));
   // Jobs are added, come due and come back from workers meanwhile, so repeat until a pass moves nothing.
   for (let before = -1; mover.moved > before; ) {
@@ -47,7 +50,10 @@ export async function moveListed(source: MoveSource, target: MoveTarget, mover: 
   }
 }
 
-/** Moves what a broker cannot list. Returns until when a job that stays hides other delayed ones, if one does. */
+/**
+ * Moves a broker's waiting jobs, which cannot be listed. beanstalkd shows only its first delayed job, so if that job is
+ * refused, the later delayed jobs cannot move. In that case this returns the time at which the refused job comes due.
+ */
 export async function moveDrained(
   { driver, queues = [], retryAfter, signal }: MoveSource,
   mover: BatchMover,
@@ -59,7 +65,7 @@ export async function moveDrained(
     for (const claim of claims) held.delete(claim);
     return claims.filter((_, index) => ended[index]);
   };
-  // The jobs that a killed move had in hand can stay out of sight for the rest of their lease.
+  // The broker can hide the jobs that a killed move had leased until their leases run out.
   const mayReturn = async (): Promise<boolean> =>
     Date.now() < interruptedAt + retryAfter + 5 * SECOND &&
     (await driver.count(queues)).reduce((sum, { running }) => sum + running, 0) > held.size;

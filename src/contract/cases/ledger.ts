@@ -11,151 +11,153 @@ import {
   assertSame,
   assertTaken,
   type Case,
+  type CaseContext,
   collect,
   historyOf,
   idsOf,
   KEEP_HISTORY,
   settle,
-  type Trial,
   test,
-} from "../trial.js";
+} from "../case-context.js";
 
 export const ledgerCases: Case[] = [
-  test("stores one job for a key, within a batch and across queues", async (trial) => {
-    const driver = await trial.open();
-    const key = trial.name("key");
-    const [first, other] = [trial.job({ key }), trial.job({ key: key.toUpperCase() })];
-    const elsewhere = trial.job({ key, queue: await trial.createQueue("other") });
-    assertSame(await driver.push([first, trial.job({ key }), other]), [
+  test("stores one job for a key, within a batch and across queues", async (context) => {
+    const driver = await context.open();
+    const key = context.name("key");
+    const [first, other] = [context.job({ key }), context.job({ key: key.toUpperCase() })];
+    const elsewhere = context.job({ key, queue: await context.createQueue("other") });
+    assertSame(await driver.push([first, context.job({ key }), other]), [
       { id: first.id, added: true },
       { id: first.id, added: false },
       { id: other.id, added: true },
     ]);
     assertSame(await driver.push([elsewhere]), [{ id: first.id, added: false }]);
-    await trial.assertCounts(driver, { pending: 2 });
+    await context.assertCounts(driver, { pending: 2 });
   }),
-  test("lets one of many racing pushes take a key", async (trial) => {
-    const [first, second] = [await trial.open(), await trial.open()];
-    const racers = trial.jobs(10, { key: trial.name("key") });
+  test("lets one of many racing pushes take a key", async (context) => {
+    const [first, second] = [await context.open(), await context.open()];
+    const racers = context.jobs(10, { key: context.name("key") });
     const results = (await Promise.all(racers.map((job, at) => (at % 2 ? first : second).push([job])))).flat();
     assert.equal(results.filter(({ added }) => added).length, 1);
-    assert.deepEqual([...new Set(idsOf(results))], [(await trial.takeOne(first)).job.id]);
-    await trial.assertNoneDue(first);
+    assert.deepEqual([...new Set(idsOf(results))], [(await context.takeOne(first)).job.id]);
+    await context.assertNoneDue(first);
   }),
-  test("holds a key while its job runs or is failed, and frees it with the job", async (trial) => {
-    const driver = await trial.open();
-    const key = trial.name("key");
-    const claim = await trial.start(driver, { key });
-    await assertTaken(trial, driver, key, claim.job.id);
+  test("holds a key while its job runs or is failed, and frees it with the job", async (context) => {
+    const driver = await context.open();
+    const key = context.name("key");
+    const claim = await context.start(driver, { key });
+    await assertTaken(context, driver, key, claim.job.id);
     await settle(driver, claim, "fail", asFailed(claim.job, "it broke", Date.now()));
     await driver.tidy?.();
-    await assertTaken(trial, driver, key, claim.job.id);
-    await driver.remove([claim.job.id], trial.queues);
-    await assertFree(trial, driver, key);
-    await settle(driver, await trial.takeOne(driver), "finish");
-    await assertFree(trial, driver, key);
+    await assertTaken(context, driver, key, claim.job.id);
+    await driver.remove([claim.job.id], context.queues);
+    await assertFree(context, driver, key);
+    await settle(driver, await context.takeOne(driver), "finish");
+    await assertFree(context, driver, key);
   }),
-  test("holds a finished job's key for as long as its receipt says", async (trial) => {
-    const driver = await trial.open();
+  test("holds a finished job's key for as long as its receipt says", async (context) => {
+    const driver = await context.open();
     const finish = async (name: string, until: number): Promise<string> => {
-      const claim = await trial.start(driver, { key: name });
+      const claim = await context.start(driver, { key: name });
       await settle(driver, claim, "finish", claim.job, { key: { name, id: claim.job.id, until } });
       return claim.job.id;
     };
-    const [kept, lapsed] = [trial.name("kept"), trial.name("lapsed")];
+    const [kept, lapsed] = [context.name("kept"), context.name("lapsed")];
     const id = await finish(kept, Date.now() + HOUR);
     await finish(lapsed, Date.now() - MINUTE);
-    await assertFree(trial, driver, lapsed);
+    await assertFree(context, driver, lapsed);
     await driver.tidy?.();
-    await assertTaken(trial, await trial.open(), kept, id);
+    await assertTaken(context, await context.open(), kept, id);
   }),
 
-  test("keeps history newest first, and filters it by queue, time and id", async (trial) => {
-    const driver = await trial.open();
+  test("keeps history newest first, and filters it by queue, time and id", async (context) => {
+    const driver = await context.open();
     const delivery = { recipients: ["ada@example.com"], messageId: "<1@example.com>", reply: "250 OK" };
-    const oldest = await finish(trial, driver, { finishedAt: Date.now() - 2 * MINUTE, ...delivery });
-    const middle = await finish(trial, driver, { finishedAt: Date.now() - MINUTE });
-    const claim = await trial.start(driver);
+    const oldest = await finish(context, driver, { finishedAt: Date.now() - 2 * MINUTE, ...delivery });
+    const middle = await finish(context, driver, { finishedAt: Date.now() - MINUTE });
+    const claim = await context.start(driver);
     const failed = asFailed(claim.job, "it broke", Date.now());
     const newest = historyOf(failed, { state: "failed", errors: failed.errors });
     await settle(driver, claim, "fail", failed, { history: newest });
 
-    const reader = await trial.open();
-    assertSame(await history(trial, reader), [newest, middle, oldest]);
-    assertSame(await history(trial, reader, { since: middle.finishedAt }), [newest, middle]);
-    assertSame(await history(trial, reader, { id: oldest.id }), [oldest]);
-    assertSame(await history(trial, reader, { queues: [await trial.createQueue("other")] }), []);
+    const reader = await context.open();
+    assertSame(await history(context, reader), [newest, middle, oldest]);
+    assertSame(await history(context, reader, { since: middle.finishedAt }), [newest, middle]);
+    assertSame(await history(context, reader, { id: oldest.id }), [oldest]);
+    assertSame(await history(context, reader, { queues: [await context.createQueue("other")] }), []);
   }),
-  test("forgets history that is older than keepHistory", async (trial) => {
-    const driver = await trial.open();
-    await finish(trial, driver, { finishedAt: Date.now() - 10 * KEEP_HISTORY });
-    const recent = await finish(trial, driver, { finishedAt: Date.now() - KEEP_HISTORY / 2 });
+  test("forgets history that is older than keepHistory", async (context) => {
+    const driver = await context.open();
+    await finish(context, driver, { finishedAt: Date.now() - 10 * KEEP_HISTORY });
+    const recent = await finish(context, driver, { finishedAt: Date.now() - KEEP_HISTORY / 2 });
     await driver.tidy?.();
-    assertSame(await history(trial, driver), [recent]);
+    assertSame(await history(context, driver), [recent]);
   }),
-  test("tidies away no stored job, and no key that is still taken", { method: "tidy" }, async (trial) => {
-    const driver = await trial.open();
-    const key = trial.name("key");
-    const old = trial.failedJob({ key, createdAt: Date.now() - 10 * KEEP_HISTORY });
-    await driver.push([old, trial.job()]);
+  test("tidies away no stored job, and no key that is still taken", { method: "tidy" }, async (context) => {
+    const driver = await context.open();
+    const key = context.name("key");
+    const old = context.failedJob({ key, createdAt: Date.now() - 10 * KEEP_HISTORY });
+    await driver.push([old, context.job()]);
     await driver.tidy?.();
-    await trial.assertCounts(driver, { pending: 1, failed: 1 });
-    await assertTaken(trial, driver, key, old.id);
+    await context.assertCounts(driver, { pending: 1, failed: 1 });
+    await assertTaken(context, driver, key, old.id);
   }),
-  test("amends an entry in its place, and loses no amendment to another", { method: "amendHistory" }, async (trial) => {
-    const [first, second] = [await trial.open(), await trial.open()];
-    const earlier = await finish(trial, first, { finishedAt: Date.now() - MINUTE });
-    const later = await finish(trial, first, {});
+  test("amends an entry in its place, and loses no amendment to another", {
+    method: "amendHistory",
+  }, async (context) => {
+    const [first, second] = [await context.open(), await context.open()];
+    const earlier = await finish(context, first, { finishedAt: Date.now() - MINUTE });
+    const later = await finish(context, first, {});
     const amend = (driver: Driver, fields: Partial<HistoryEntry>): Promise<void> | undefined =>
-      driver.amendHistory?.({ queues: trial.queues }, (entry) =>
+      driver.amendHistory?.({ queues: context.queues }, (entry) =>
         entry.id === earlier.id ? { ...entry, ...fields } : undefined,
       );
     await Promise.all([amend(first, { reply: "bounced" }), amend(second, { subject: "Grüße" })]);
-    assertSame(await history(trial, second), [later, { ...earlier, reply: "bounced", subject: "Grüße" }]);
+    assertSame(await history(context, second), [later, { ...earlier, reply: "bounced", subject: "Grüße" }]);
   }),
-  test("loses no job, key or history to a purge", { method: "purge" }, async (trial) => {
-    const driver = await trial.open();
-    const name = trial.name("key");
-    const done = await trial.start(driver, { key: name });
+  test("loses no job, key or history to a purge", { method: "purge" }, async (context) => {
+    const driver = await context.open();
+    const name = context.name("key");
+    const done = await context.start(driver, { key: name });
     const entry = historyOf(done.job, {});
     const key = { name, id: done.job.id, until: Date.now() + HOUR };
     await settle(driver, done, "finish", done.job, { history: entry, key });
-    await driver.push([trial.job()]);
+    await driver.push([context.job()]);
     await driver.purge?.();
-    await trial.assertCounts(driver, { pending: 1 });
-    assertSame(await history(trial, driver), [entry]);
-    await assertTaken(trial, driver, name, done.job.id);
+    await context.assertCounts(driver, { pending: 1 });
+    assertSame(await history(context, driver), [entry]);
+    await assertTaken(context, driver, name, done.job.id);
   }),
-  test("keeps receipts for jobs stored elsewhere, as a broker's ledger", { method: "record" }, async (trial) => {
-    const driver = await trial.open();
-    const name = trial.name("key");
-    const [done, successor] = [trial.job(), trial.job({ key: name })];
+  test("keeps receipts for jobs stored elsewhere, as a broker's ledger", { method: "record" }, async (context) => {
+    const driver = await context.open();
+    const name = context.name("key");
+    const [done, successor] = [context.job(), context.job({ key: name })];
     const entry = historyOf(done);
     await driver.record?.([{ history: entry, key: { name, id: done.id, until: Date.now() + HOUR } }]);
-    assertSame(await history(trial, driver), [entry]);
-    await assertTaken(trial, driver, name, done.id);
+    assertSame(await history(context, driver), [entry]);
+    await assertTaken(context, driver, name, done.id);
     await driver.record?.([{ key: { name, id: successor.id, until: Date.now() + HOUR } }]);
-    await assertTaken(trial, driver, name, successor.id);
+    await assertTaken(context, driver, name, successor.id);
     assertSame(await driver.push([successor]), [{ id: successor.id, added: true }]);
   }),
-  test("lists the keys that are kept, with their queues and times", { method: "keptKeys" }, async (trial) => {
-    const driver = await trial.open();
+  test("lists the keys that are kept, with their queues and times", { method: "keptKeys" }, async (context) => {
+    const driver = await context.open();
     const finish = async (name: string, until: number): Promise<KeptKey> => {
-      const claim = await trial.start(driver, { key: name });
+      const claim = await context.start(driver, { key: name });
       const key = { name, id: claim.job.id, queue: claim.job.queue, until };
       await settle(driver, claim, "finish", claim.job, { key });
       return key;
     };
-    const kept = await finish(trial.name("kept é"), Date.now() + HOUR);
-    const lapsed = await finish(trial.name("lapsed"), Date.now() - MINUTE);
+    const kept = await finish(context.name("kept é"), Date.now() + HOUR);
+    const lapsed = await finish(context.name("lapsed"), Date.now() - MINUTE);
     const listed: KeptKey[] = [];
-    for await (const key of (await trial.open()).keptKeys?.(trial.queues) ?? [])
+    for await (const key of (await context.open()).keptKeys?.(context.queues) ?? [])
       if (key.name === kept.name || key.name === lapsed.name) listed.push(key);
     assertSame(listed, [kept]);
   }),
-  test("swaps a note only when it is as expected", async (trial) => {
-    const [writer, reader] = [await trial.open(), await trial.open()];
-    const name = trial.name("hold:acme\\send émail");
+  test("swaps a note only when it is as expected", async (context) => {
+    const [writer, reader] = [await context.open(), await context.open()];
+    const name = context.name("hold:acme\\send émail");
     const text = '{"reason":"é 🙂"}';
     const steps: [expected: string | undefined, next: string | undefined, swapped: boolean, after?: string][] = [
       [undefined, undefined, true],
@@ -173,9 +175,9 @@ export const ledgerCases: Case[] = [
       assert.equal((await reader.readNotes()).get(name), after);
     }
   }),
-  test("loses no update to a contended note, which is how a rate limit holds", async (trial) => {
-    const [first, second] = [await trial.open(), await trial.open()];
-    const name = trial.name("counter");
+  test("loses no update to a contended note, which is how a rate limit holds", async (context) => {
+    const [first, second] = [await context.open(), await context.open()];
+    const name = context.name("counter");
     const takeSlots = async (driver: Driver): Promise<void> => {
       for (let taken = 0; taken < 10; ) {
         const seen = (await driver.readNotes()).get(name);
@@ -186,22 +188,22 @@ export const ledgerCases: Case[] = [
     assert.equal((await first.readNotes()).get(name), "40");
   }),
 
-  test("counts the stored jobs of each mailing by state", { method: "countMailings" }, async (trial) => {
-    const driver = await trial.open();
-    const mailing = trial.name("mailing");
+  test("counts the stored jobs of each mailing by state", { method: "countMailings" }, async (context) => {
+    const driver = await context.open();
+    const mailing = context.name("mailing");
     const createdAt = Date.now() - HOUR;
-    await trial.start(driver, { mailing, createdAt });
-    await driver.push([...trial.jobs(2, { mailing }), trial.failedJob({ mailing }), trial.job()]);
-    await driver.push([trial.job({ mailing, queue: await trial.createQueue("other") })]);
-    assertSame(await driver.countMailings?.(trial.queues), [
+    await context.start(driver, { mailing, createdAt });
+    await driver.push([...context.jobs(2, { mailing }), context.failedJob({ mailing }), context.job()]);
+    await driver.push([context.job({ mailing, queue: await context.createQueue("other") })]);
+    assertSame(await driver.countMailings?.(context.queues), [
       { mailing, createdAt, pending: 2, delayed: 0, running: 1, failed: 1 },
     ]);
   }),
-  test("keeps the rows of a block list, for every process", { method: "blockStore" }, async (trial) => {
-    const queue = trial.name("blocks");
-    const [writer, reader] = [(await trial.open()).blockStore?.(queue), (await trial.open()).blockStore?.(queue)];
+  test("keeps the rows of a block list, for every process", { method: "blockStore" }, async (context) => {
+    const queue = context.name("blocks");
+    const [writer, reader] = [(await context.open()).blockStore?.(queue), (await context.open()).blockStore?.(queue)];
     const row = (name: string, text: string): BlockRow => ({
-      name: trial.name(name),
+      name: context.name(name),
       text,
       until: 253_402_300_799_000,
     });
@@ -218,47 +220,47 @@ export const ledgerCases: Case[] = [
       [kept],
     );
   }),
-  test("finds a queue that another process added to, even a delayed job", { method: "findQueues" }, async (trial) => {
-    const [due, delayed] = [await trial.createQueue("due"), await trial.createQueue("delayed")];
-    const producer = await trial.open();
-    await producer.push([trial.job({ queue: due })]);
-    await producer.push([trial.job({ queue: delayed, availableAt: Date.now() + HOUR })]);
-    const found = ((await (await trial.open()).findQueues?.()) ?? []).map(({ queue }) => queue);
+  test("finds a queue that another process added to, even a delayed job", { method: "findQueues" }, async (context) => {
+    const [due, delayed] = [await context.createQueue("due"), await context.createQueue("delayed")];
+    const producer = await context.open();
+    await producer.push([context.job({ queue: due })]);
+    await producer.push([context.job({ queue: delayed, availableAt: Date.now() + HOUR })]);
+    const found = ((await (await context.open()).findQueues?.()) ?? []).map(({ queue }) => queue);
     assert.deepEqual(found.filter((queue) => queue === due || queue === delayed).sort(), [delayed, due]);
   }),
-  test("gives each risk a state, a detail and a cure, and changes no job", { method: "findRisks" }, async (trial) => {
-    const driver = await trial.open();
-    await driver.push([trial.job()]);
-    for (const { state, detail, cure } of (await driver.findRisks?.(trial.queues)) ?? [])
+  test("gives each risk a state, a detail and a cure, and changes no job", { method: "findRisks" }, async (context) => {
+    const driver = await context.open();
+    await driver.push([context.job()]);
+    for (const { state, detail, cure } of (await driver.findRisks?.(context.queues)) ?? [])
       assert.ok(["warning", "failed"].includes(state) && detail && cure, `an incomplete risk: ${detail}`);
-    await trial.assertCounts(driver, { pending: 1 });
-    assert.equal((await trial.takeOne(driver)).job.attempts, 1);
+    await context.assertCounts(driver, { pending: 1 });
+    assert.equal((await context.takeOne(driver)).job.attempts, 1);
   }),
   test("keeps leases, delays and keys that were dated rightly, when the clock was set back", {
     method: "clockWasSetBack",
-  }, async (trial) => {
-    const driver = await trial.open();
-    const name = trial.name("key");
-    const done = await trial.start(driver, { key: name });
+  }, async (context) => {
+    const driver = await context.open();
+    const name = context.name("key");
+    const done = await context.start(driver, { key: name });
     await settle(driver, done, "finish", done.job, {
       key: { name, id: done.job.id, until: Date.now() + DONE_KEY_TTL_MS },
     });
-    const running = await trial.start(driver);
-    await driver.push([trial.job({ availableAt: Date.now() + HOUR })]);
-    await (await trial.open()).clockWasSetBack?.(trial.queues);
-    await trial.assertCounts(driver, { running: 1, delayed: 1 });
+    const running = await context.start(driver);
+    await driver.push([context.job({ availableAt: Date.now() + HOUR })]);
+    await (await context.open()).clockWasSetBack?.(context.queues);
+    await context.assertCounts(driver, { running: 1, delayed: 1 });
     assert.deepEqual(await driver.extend([running]), [true]);
-    await assertTaken(trial, driver, name, done.job.id);
+    await assertTaken(context, driver, name, done.job.id);
   }),
 ];
 
-async function finish(trial: Trial, driver: Driver, fields: Partial<HistoryEntry>): Promise<HistoryEntry> {
-  const claim = await trial.start(driver);
+async function finish(context: CaseContext, driver: Driver, fields: Partial<HistoryEntry>): Promise<HistoryEntry> {
+  const claim = await context.start(driver);
   const entry = historyOf(claim.job, fields);
   await settle(driver, claim, "finish", claim.job, { history: entry });
   return entry;
 }
 
-function history(trial: Trial, driver: Driver, filter: Partial<HistoryFilter> = {}): Promise<HistoryEntry[]> {
-  return collect(driver.history({ queues: trial.queues, ...filter }));
+function history(context: CaseContext, driver: Driver, filter: Partial<HistoryFilter> = {}): Promise<HistoryEntry[]> {
+  return collect(driver.history({ queues: context.queues, ...filter }));
 }

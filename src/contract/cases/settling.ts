@@ -16,32 +16,32 @@ import {
   SHORT_WAIT,
   settle,
   test,
-} from "../trial.js";
+} from "../case-context.js";
 
-/** How far a backend that counts in whole seconds may be off. */
+/** The error in timing that is allowed to a backend that counts in whole seconds. */
 const ROUNDING_MS = SECOND;
 
 export const settleCases: Case[] = [
-  test("deletes a finished job", async (trial) => {
-    const driver = await trial.open();
-    assert.equal(await settle(driver, await trial.start(driver), "finish"), true);
-    await trial.assertCounts(driver, {});
-    await trial.assertNoneDue(driver);
+  test("deletes a finished job", async (context) => {
+    const driver = await context.open();
+    assert.equal(await settle(driver, await context.start(driver), "finish"), true);
+    await context.assertCounts(driver, {});
+    await context.assertNoneDue(driver);
   }),
-  test("brings a retried job back after its backoff, with its error and its progress", async (trial) => {
-    const driver = await trial.open();
-    const claim = await trial.start(driver);
+  test("brings a retried job back after its backoff, with its error and its progress", async (context) => {
+    const driver = await context.open();
+    const claim = await context.start(driver);
     const retryAt = Date.now() + SHORT_WAIT;
     const retried = { ...withError(claim.job, "try later", Date.now()), retryAt, progress: { served: [1] } };
     assert.equal(await settle(driver, claim, "retry", retried), true);
-    const { job } = await trial.takeOne(driver);
+    const { job } = await context.takeOne(driver);
     assertReached(retryAt);
     assertSame({ ...job, retryAt }, { ...retried, attempts: 2 });
   }),
-  test("keeps a held job in its place, with its progress, or else brings it back when it is due", async (trial) => {
-    const driver = await trial.open();
-    const claim = await trial.start(driver);
-    const other = trial.job();
+  test("keeps a held job in its place, with its progress, or else brings it back when it is due", async (context) => {
+    const driver = await context.open();
+    const claim = await context.start(driver);
+    const other = context.job();
     await driver.push([other]);
     const postponed = { cause: "hold", since: Date.now() } as const;
     const held = { ...claim.job, attempts: 0, progress: "half", postponed };
@@ -50,105 +50,105 @@ export const settleCases: Case[] = [
     assert.equal(await settle(driver, claim, honoursSkip ? "hold" : "retry", honoursSkip ? held : putBack), true);
     const reasonFor = ({ id }: JobRecord): string | undefined => (id === held.id ? "held" : undefined);
     const skip = { ...SKIP_NOTHING, reasons: new Set(["held"]), reasonFor };
-    const claims = await driver.claim({ queues: trial.queues, limit: 1, skip: honoursSkip ? skip : undefined });
+    const claims = await driver.claim({ queues: context.queues, limit: 1, skip: honoursSkip ? skip : undefined });
     assert.deepEqual(idsOf(claims), [other.id]);
-    const { job } = await trial.takeOne(driver);
+    const { job } = await context.takeOne(driver);
     assert.deepEqual([job.id, job.attempts, job.progress, job.postponed], [held.id, 1, "half", postponed]);
   }),
-  test("makes a returned job due at once, as it was before the claim", async (trial) => {
-    const driver = await trial.open();
-    const claim = await trial.start(driver, { attempts: 1 });
+  test("makes a returned job due at once, as it was before the claim", async (context) => {
+    const driver = await context.open();
+    const claim = await context.start(driver, { attempts: 1 });
     assert.equal(await settle(driver, claim, "return", { ...claim.job, attempts: 1 }), true);
-    const [again] = await driver.claim({ queues: trial.queues, limit: 1 });
+    const [again] = await driver.claim({ queues: context.queues, limit: 1 });
     assertSame(again?.job, claim.job);
   }),
-  test("puts returned jobs back at the front, in their order", { needs: "placeJobs" }, async (trial) => {
-    const driver = await trial.open();
-    const jobs = trial.jobs(5);
+  test("puts returned jobs back at the front, in their order", { needs: "placeJobs" }, async (context) => {
+    const driver = await context.open();
+    const jobs = context.jobs(5);
     await driver.push(jobs);
-    const claims = await trial.take(driver, 3);
+    const claims = await context.take(driver, 3);
     await driver.settle(claims.map((claim) => ({ claim, action: "return", job: { ...claim.job, attempts: 0 } })));
-    assert.deepEqual(idsOf(await trial.take(driver, 5)), idsOf(jobs));
+    assert.deepEqual(idsOf(await context.take(driver, 5)), idsOf(jobs));
   }),
-  test("keeps a failed job with its reason, and does not hand it out", async (trial) => {
-    const driver = await trial.open();
-    const claim = await trial.start(driver);
+  test("keeps a failed job with its reason, and does not hand it out", async (context) => {
+    const driver = await context.open();
+    const claim = await context.start(driver);
     const failedAt = Date.now();
     const failed = asFailed({ ...claim.job, output: "last words" }, "it broke", failedAt);
     assert.equal(await settle(driver, claim, "fail", failed), true);
-    const listed = await trial.list(await trial.open(), { states: ["failed"] });
+    const listed = await context.list(await context.open(), { states: ["failed"] });
     assertSame(
       listed.map(({ job, state }) => ({ job: { ...job, failedAt }, state })),
       [{ job: failed, state: "failed" }],
     );
     assert.ok(Math.abs((listed[0]?.job.failedAt ?? 0) - failedAt) <= 5 * SECOND, "failedAt was not kept");
-    await trial.assertNoneDue(driver);
+    await context.assertNoneDue(driver);
   }),
-  test("stores a job that is pushed as failed, even one that is only unreadable text", async (trial) => {
-    const driver = await trial.open();
-    const unreadable = trial.failedJob({ taskName: "", data: "null", attempts: 0, original: '{"job": oops' });
+  test("stores a job that is pushed as failed, even one that is only unreadable text", async (context) => {
+    const driver = await context.open();
+    const unreadable = context.failedJob({ taskName: "", data: "null", attempts: 0, original: '{"job": oops' });
     await driver.push([unreadable]);
-    const listed = await trial.list(driver, { states: ["failed"] });
+    const listed = await context.list(driver, { states: ["failed"] });
     assert.deepEqual(
       listed.map(({ job }) => [job.id, job.original, lastError(job)]),
       [[unreadable.id, unreadable.original, "it broke"]],
     );
-    await trial.assertNoneDue(driver);
+    await context.assertNoneDue(driver);
   }),
-  test("settles a batch of different outcomes while a claim is under way", async (trial) => {
-    const driver = await trial.open();
-    await driver.push(trial.jobs(4));
-    const [done, retried, failed] = (await trial.take(driver, 3)) as [Claim, Claim, Claim];
+  test("settles a batch of different outcomes while a claim is under way", async (context) => {
+    const driver = await context.open();
+    await driver.push(context.jobs(4));
+    const [done, retried, failed] = (await context.take(driver, 3)) as [Claim, Claim, Claim];
     const [held] = await Promise.all([
       driver.settle([
         { claim: done, action: "finish", job: done.job },
         { claim: retried, action: "retry", job: { ...retried.job, retryAt: Date.now() + HOUR } },
         { claim: failed, action: "fail", job: asFailed(failed.job, "it broke", Date.now()) },
       ]),
-      trial.takeOne(driver),
+      context.takeOne(driver),
     ]);
     assert.deepEqual(held, [true, true, true]);
-    await trial.assertCounts(driver, { delayed: 1, running: 1, failed: 1 });
+    await context.assertCounts(driver, { delayed: 1, running: 1, failed: 1 });
   }),
 
-  test("leaves a job with its worker for as long as the lease is renewed", async (trial) => {
-    const [owner, rival] = [await trial.open(SHORT_LEASE), await trial.open(SHORT_LEASE)];
-    const claim = await trial.start(owner);
+  test("leaves a job with its worker for as long as the lease is renewed", async (context) => {
+    const [owner, rival] = [await context.open(SHORT_LEASE), await context.open(SHORT_LEASE)];
+    const claim = await context.start(owner);
     const end = Date.now() + SHORT_LEASE + 2 * ROUNDING_MS;
     const renew = async (): Promise<void> => {
       for (; Date.now() < end; await pause(SHORT_LEASE / 10)) assert.deepEqual(await owner.extend([claim]), [true]);
     };
     const compete = async (): Promise<void> => {
-      for (; Date.now() < end; await pause(SHORT_LEASE / 10)) await trial.assertNoneDue(rival);
+      for (; Date.now() < end; await pause(SHORT_LEASE / 10)) await context.assertNoneDue(rival);
     };
     await Promise.all([renew(), compete()]);
     assert.equal(await settle(owner, claim, "finish"), true);
   }),
-  test("hands out an abandoned job again, and counts each lost attempt", async (trial) => {
-    const job = trial.job();
-    await (await trial.open(SHORT_LEASE)).push([job]);
+  test("hands out an abandoned job again, and counts each lost attempt", async (context) => {
+    const job = context.job();
+    await (await context.open(SHORT_LEASE)).push([job]);
     for (const attempts of [1, 2, 3]) {
-      const driver = await trial.open(SHORT_LEASE);
-      const claim = await trial.takeOne(driver);
+      const driver = await context.open(SHORT_LEASE);
+      const claim = await context.takeOne(driver);
       assert.deepEqual([claim.job.id, claim.job.attempts], [job.id, attempts]);
-      await trial.abandon(driver);
+      await context.abandon(driver);
     }
   }),
-  test("puts a recovered job behind those already due", { needs: "placeJobs" }, async (trial) => {
-    const [owner, heir] = [await trial.open(SHORT_LEASE), await trial.open(SHORT_LEASE)];
-    const { job } = await trial.start(owner);
-    const waiting = trial.jobs(2);
+  test("puts a recovered job behind those already due", { needs: "placeJobs" }, async (context) => {
+    const [owner, heir] = [await context.open(SHORT_LEASE), await context.open(SHORT_LEASE)];
+    const { job } = await context.start(owner);
+    const waiting = context.jobs(2);
     await heir.push(waiting);
-    await trial.abandon(owner);
-    // Asking whether the lease has run out would take the waiting jobs.
+    await context.abandon(owner);
+    // Only a claim can show that the lease has run out, and a claim would also take the waiting jobs.
     await pause(SHORT_LEASE + 2 * ROUNDING_MS);
-    assert.deepEqual(idsOf(await trial.take(heir, 3)), idsOf([...waiting, job]));
+    assert.deepEqual(idsOf(await context.take(heir, 3)), idsOf([...waiting, job]));
   }),
-  test("lets a worker that lost its lease change nothing", { needs: "expireLiveLeases" }, async (trial) => {
-    const [loser, heir] = [await trial.open(SHORT_LEASE), await trial.open(SHORT_LEASE)];
+  test("lets a worker that lost its lease change nothing", { needs: "expireLiveLeases" }, async (context) => {
+    const [loser, heir] = [await context.open(SHORT_LEASE), await context.open(SHORT_LEASE)];
     const began = Date.now();
-    const lost = await trial.start(loser);
-    const current = await trial.takeOne(heir);
+    const lost = await context.start(loser);
+    const current = await context.takeOne(heir);
     assertReached(began + SHORT_LEASE - ROUNDING_MS);
     assert.deepEqual(await loser.extend([lost]), [false]);
     const receipt = { history: historyOf(lost.job) };
@@ -158,18 +158,18 @@ export const settleCases: Case[] = [
       assert.deepEqual(await heir.extend([current]), [true]);
     }
     assert.equal(await settle(heir, current, "finish"), true);
-    await trial.assertCounts(heir, {});
-    assert.deepEqual(await collect(heir.history({ queues: trial.queues })), []);
+    await context.assertCounts(heir, {});
+    assert.deepEqual(await collect(heir.history({ queues: context.queues })), []);
   }),
-  test("ignores a claim that is already settled, and says which of a batch it was", async (trial) => {
-    const driver = await trial.open();
-    const old = await trial.start(driver);
+  test("ignores a claim that is already settled, and says which of a batch it was", async (context) => {
+    const driver = await context.open();
+    const old = await context.start(driver);
     const retry = { claim: old, action: "retry", job: { ...old.job, retryAt: Date.now() - SECOND } } as const;
     assert.deepEqual(await driver.settle([retry]), [true]);
-    const current = await trial.takeOne(driver);
+    const current = await context.takeOne(driver);
     assert.deepEqual(await driver.extend([old, current]), [false, true]);
     const finish = { claim: current, action: "finish", job: current.job } as const;
     assert.deepEqual(await driver.settle([retry, finish]), [false, true]);
-    await trial.assertCounts(driver, {});
+    await context.assertCounts(driver, {});
   }),
 ];

@@ -72,7 +72,7 @@ class Tubes implements Broker<Reservation> {
   async send<Tag>(queue: string, all: (Outgoing<Reservation> & Tag)[], onSent?: (sent: Tag) => void): Promise<void> {
     for (const message of all) {
       const { body, wait, replaces, inPlace, mayRunInPhp } = message;
-      // A long time to run strands no job: the server takes it back as soon as its worker's connection ends.
+      // A long time-to-run (TTR) is safe: the server takes it back as soon as its worker's connection ends.
       const lease = mayRunInPhp ? Math.max(this.#lease, MAX_PHP_RUN_MS) : this.#lease;
       const options = {
         priority: Math.max(0, (replaces?.priority ?? PRIORITY) - (inPlace ? 1 : 0)),

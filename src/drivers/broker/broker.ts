@@ -6,7 +6,7 @@ import type { QueueCount, Risk } from "../../model/driver.js";
 export interface Broker<Message extends BrokerMessage = BrokerMessage> {
   /** The broker's name in error messages. */
   readonly name: string;
-  /** Where they differ from those of every broker. */
+  /** The driver's capabilities, if they differ from those that all brokers have. */
   readonly capabilities?: Partial<Capabilities>;
   /** What a user can do to have larger jobs accepted. */
   readonly sizeAdvice: string;
@@ -56,7 +56,7 @@ export interface BrokerMessage {
   readonly queue: string;
   readonly body: Buffer;
   readonly sentAt: number;
-  /** This one included. Any earlier delivery ended without being settled. */
+  /** How often the message was delivered, this time included. Any earlier delivery ended without being settled. */
   readonly deliveries: number;
   readonly firstDeliveredAt?: number;
   /** Set only by `peekDelayed`. */
@@ -69,7 +69,7 @@ export interface Outgoing<Message extends BrokerMessage = BrokerMessage> {
   readonly wait: number;
   /** The job names a PHP class, so Laravel may run it, and Laravel's worker never renews a lease. */
   readonly mayRunInPhp?: boolean;
-  /** The message that this is a copy of, whose priority or group it keeps. */
+  /** The message of which this is a copy, and whose priority or group it keeps. */
   readonly replaces?: Message;
   /** Set when the copy is to take the very place of that message, as far as the broker can. */
   readonly inPlace?: boolean;

@@ -13,7 +13,7 @@ import { redateDoneKeys } from "../done-keys.js";
 import type { Broker } from "./broker.js";
 import { BrokerLedger, type LedgerClaim, type LocatedInLedger } from "./ledger.js";
 import { type MessageLease, Messages } from "./messages.js";
-import { freedKey, Sender } from "./sender.js";
+import { BrokerSender, freedKey } from "./sender.js";
 
 type BrokerLease = MessageLease | LedgerClaim;
 
@@ -36,7 +36,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
   readonly #config: contract.ConnectionConfig;
   readonly #broker: Broker;
   readonly #ledger: BrokerLedger;
-  readonly #sender: Sender;
+  readonly #sender: BrokerSender;
   readonly #messages: Messages;
 
   constructor(config: contract.ConnectionConfig, broker: Broker, ledger: BrokerLedger) {
@@ -44,7 +44,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     this.#config = config;
     this.#broker = broker;
     this.#ledger = ledger;
-    this.#sender = new Sender(broker, ledger);
+    this.#sender = new BrokerSender(broker, ledger);
     this.#messages = new Messages(broker, ledger, this.#sender);
   }
 
@@ -61,7 +61,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
       await this.#receiveInto(claims, wanted, limit, false);
       if (claims.length === 0) await this.#receiveInto(claims, wanted, limit, true);
     } catch (error) {
-      // Dropping the claims in hand would cost each an attempt. The next call meets the error again.
+      // Dropping the claims made so far would cost each job an attempt. The next call meets the error again.
       if (claims.length === 0) throw error;
     }
     return claims;
@@ -230,7 +230,7 @@ class BrokerDriver implements contract.Driver<BrokerLease> {
     limit: number,
     thorough: boolean,
   ): Promise<void> {
-    // Nobody renews the claims in hand until they are returned.
+    // Nobody renews the claims made so far until they reach the worker.
     const deadline = performance.now() + this.#config.retryAfter / 3;
     for (const queue of queues) {
       while (claims.length === 0 || (claims.length < limit && performance.now() < deadline)) {

@@ -11,7 +11,7 @@ import { DAY } from "../../util/duration.js";
 import { groupBy } from "../../util/group.js";
 import type { Broker, BrokerMessage, Outgoing } from "./broker.js";
 import type { BrokerLedger } from "./ledger.js";
-import { freedKey, keptKey, type Sender } from "./sender.js";
+import { type BrokerSender, freedKey, keptKey } from "./sender.js";
 
 export interface MessageLease {
   readonly message: BrokerMessage;
@@ -25,9 +25,9 @@ type MessageSettlement = Settlement<MessageLease>;
 export class Messages {
   readonly #broker: Broker;
   readonly #ledger: BrokerLedger;
-  readonly #sender: Sender;
+  readonly #sender: BrokerSender;
 
-  constructor(broker: Broker, ledger: BrokerLedger, sender: Sender) {
+  constructor(broker: Broker, ledger: BrokerLedger, sender: BrokerSender) {
     this.#broker = broker;
     this.#ledger = ledger;
     this.#sender = sender;
@@ -56,7 +56,7 @@ export class Messages {
     if (messages.length === 0) messages = await this.#broker.receive(queue, limit, true);
     if (messages.length === 0) messages = (await this.#broker.peekDelayed?.(queue)) ?? [];
     return messages.map((message) => {
-      // An earlier delivery may have been to a move that was killed, which is no attempt at the job.
+      // An earlier delivery may have been to a move that was killed, which does not count as an attempt at the job.
       const job = jobOf(message);
       const availableAt = dueAt(job) === 0 ? message.dueAt : job.availableAt;
       return {

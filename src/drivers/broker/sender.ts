@@ -21,7 +21,7 @@ const SENT_AT_ONCE = 10;
 const KEY_TTL_MS = 14 * DAY;
 
 /** Sends jobs to the broker. */
-export class Sender {
+export class BrokerSender {
   readonly #broker: Broker;
   readonly #ledger: BrokerLedger;
   readonly #oneAtATime = mutex();
@@ -85,7 +85,7 @@ export class Sender {
       // Once part of a batch is out, the rest is safe in the ledger, and an error would invite a second copy.
       const added = fresh.filter((_, index) => results[index]?.added);
       if (!added.some((job) => sent.has(job.id))) {
-        // The lists go first: without their jobs, they would make the next restore leave those out.
+        // Delete the lists of ids first. If a list outlasted its jobs, the next restore would leave those jobs out.
         await restores.delete(newLists);
         if (await this.#withdraw(added)) throw error;
       }

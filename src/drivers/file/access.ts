@@ -7,7 +7,7 @@ import { hasRights, using } from "../../util/files.js";
 
 export interface Access {
   readonly mode: number;
-  /** -1 leaves it as it comes. */
+  /** -1 leaves it unchanged. */
   readonly uid: number;
   readonly gid: number;
 }
@@ -23,7 +23,10 @@ export function accessOf(file: string): Access {
   return { mode: PRIVATE, uid, gid };
 }
 
-/** For a copy of jobs that only those need who can change the queue. An editor may leave jobs.json open to all. */
+/**
+ * For a copy of jobs, which only the users who can change the queue need to read. It does not take the mode of
+ * jobs.json, because an editor may leave that file open to all.
+ */
 export function writersAccessOf(file: string): Access {
   const access = accessOf(file);
   const writers = access.mode & 0o022;

@@ -82,7 +82,7 @@ export class Claims {
       const stored = state.jobAt(row);
       const runState = runStateOf(action === "hold" ? { ...job, retryAt: stored.retryAt } : job);
       const isSame = action === "return" || JSON.stringify(runState) === JSON.stringify(runStateOf(stored));
-      // A job that was failed as the file was read has yet to be written so.
+      // An unusable entry was marked as failed when the file was read, and that failure is not stored yet.
       if (!isSame || action === "fail") change(["update", job.id, runState]);
       // Jobs that keep coming due again must not starve those that were never tried.
       if (action === "retry") change(["toBack", job.id]);
@@ -92,7 +92,7 @@ export class Claims {
     return true;
   }
 
-  /** From now on these count as abandoned. */
+  /** From now on, these claims count as abandoned. */
   giveUp(claims?: readonly Claim<number>[]): void {
     if (claims === undefined) this.#held.clear();
     for (const { lease } of claims ?? []) this.#held.delete(lease);

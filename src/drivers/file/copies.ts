@@ -30,7 +30,8 @@ export function isFromOtherFolder(mark: string | undefined, here: FolderIdentity
 
 /**
  * A copy that took jobs.json before a checkpoint, and the journal after it, lacks what the checkpoint moved. A file
- * beside the queue says so until the user deletes it. An edit by hand is told apart by being newer, and new.
+ * beside the queue says so until the user deletes it. A hand edit is told apart because it is newer, and is no known
+ * version.
  */
 export function reportIfTorn(queue: string, state: QueueState, here: FolderIdentity): void {
   const { snapshot, recordedVersion: followed } = state;

@@ -113,7 +113,7 @@ export class FileDriver implements Driver<number> {
   }
 
   async claim(request: ClaimRequest): Promise<Claim<number>[]> {
-    // With a job in hand there is a lease to look at, so checking the files first would be wasted.
+    // While this driver has a claim, there is a lease to check, so looking at the files first would save nothing.
     if (this.#claims.size === 0 && this.#isIdle(request)) return [];
     let taken: Claim<number>[] = [];
     const take = (transaction: Transaction): void => {
@@ -320,7 +320,7 @@ export class FileDriver implements Driver<number> {
     return { store, attachments: new Attachments(store) };
   }
 
-  /** The queue that the path leads to now, so that a process which runs for long goes where a link is pointed. */
+  /** The queue that the path leads to now, so that a long-running process follows a link that has been changed. */
   #follow(): OpenQueue {
     const { store } = this.#opened;
     if (withStorageErrors(this.#path, () => store.isRelinked)) {

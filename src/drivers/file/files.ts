@@ -109,7 +109,10 @@ export class QueueFiles {
     return state;
   }
 
-  /** The queue as it is now, without the lock. It may hold a commit that its writer then takes back, so never write on it. */
+  /**
+   * The queue as it is now, without the lock. It may hold a commit that its writer then takes back, so never base a
+   * write on it.
+   */
   follow(): QueueState {
     try {
       if (this.#replayNewCommits(this.journal.check())) return this.state as QueueState;
@@ -124,7 +127,9 @@ export class QueueFiles {
     this.journal.append(changes, this.access, moreToCome);
   }
 
-  /** Notes in the journal what jobs.json holds, when it is new, rewritten or copied. A failure only leaves it unsaid. */
+  /**
+   * Notes in the journal what jobs.json holds, when it is new, rewritten or copied. A failure to write it is ignored.
+   */
   recordSnapshot({ mayCreateJournal }: { mayCreateJournal: boolean }): void {
     const { state } = this;
     if (state === undefined) return;
@@ -253,14 +258,16 @@ export class QueueFiles {
 
   #checkpoint(old: QueueState): void {
     this.#lock.confirm();
-    // First, since on a disk that is nearly full the rest may need the space.
+    // Do this first, because on a nearly full disk the other steps may need the space.
     this.journal.dropPreallocation();
     if (old.differsFromSnapshot || old.snapshot.facts.hasDerivedIds) this.#writeSnapshot();
     // The changes cancel out only over this jobs.json, and whoever renamed it into place may have failed to sync that.
     else if (old.hasJobChanges) syncFolder(dirname(this.snapshot.path));
-    // After jobs.json, or each checkpoint that found no room for that would append the same lines again.
+    // Append only after jobs.json is written. Otherwise each checkpoint that found no room for jobs.json would append
+    // the same lines again.
     this.ledger.append(old.history, [...old.keptKeys.values()]);
-    // Without these, a job that an edit brings back runs again. That is no reason to keep a full disk full.
+    // Without its departure, a job that an edit brings back runs again. Even so, a full disk must not stop the
+    // checkpoint that frees it.
     unlessCode(["ENOSPC", "EDQUOT"], () => this.ledger.appendDepartures(old.departures));
     const state = this.state as QueueState;
     this.#record(state, (record) =>

@@ -150,7 +150,7 @@ export interface FileLease {
 export interface SnapshotVersion {
   readonly checksum: number;
   readonly modifiedAt: number;
-  /** That of the version before. */
+  /** The checksum of the previous version. */
   readonly earlierChecksum?: number;
   readonly folderInode: number;
 }

@@ -72,7 +72,7 @@ export class Reserve {
     return this.#size < size;
   }
 
-  /** As much as is left of it, before another program takes that. */
+  /** Takes back as much of the given-up space as is left, before another program takes it. */
   takeBack(): void {
     if (this.#givenUp > 0) unlessDiskFails(() => this.#resize(this.#size, this.#givenUp));
     this.#givenUp = 0;

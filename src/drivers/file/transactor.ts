@@ -68,7 +68,7 @@ interface Addition {
 
 interface StepOptions {
   readonly addition?: Addition;
-  /** The step is refused unless the reserve is whole. Any other may use the reserve. */
+  /** The step is refused unless the disk reserve is whole. A step without this option may use the reserve. */
   readonly needsRoom?: boolean;
 }
 
@@ -155,13 +155,16 @@ export class Transactor {
   busy = false;
   /** How long the last checkpoint took and when it ended, by `process.uptime`. */
   lastCheckpoint = { seconds: 0, endedAt: 0 };
-  /** With every link followed. */
+  /** The queue file's path, with every link followed. */
   readonly path: string;
   readonly #named: string;
   readonly #files: QueueFiles;
   readonly #lock: ParkingLock;
   readonly #reserve: Reserve;
-  /** The view of the files for reads without the lock. It can show a commit that is then taken back, so no write rests on it. */
+  /**
+   * The view of the files for reads without the lock. It can show a commit that is then taken back, so no write may
+   * rely on it.
+   */
   readonly #followed: QueueFiles;
   readonly #lockFreeReads: boolean;
   /** The steps that are not on disk yet. */

@@ -18,13 +18,13 @@ type IsLive = (lease: FileLease) => boolean;
 type RowsByState = Record<JobState, number[]>;
 
 /** The jobs as they were when the listing was made. Each is read from disk only when its turn comes. */
-interface Listing {
+interface JobListing {
   readonly jobs: Iterable<ListedJob>;
   release(): void;
 }
 
 /** In the order in which they would run. */
-export function listJobs(state: QueueState, { offset = 0, ...filter }: JobFilter, isLive: IsLive): Listing {
+export function listJobs(state: QueueState, { offset = 0, ...filter }: JobFilter, isLive: IsLive): JobListing {
   const { table } = state;
   const rowsIn = matchingRows(state, filter, isLive);
   const priority = (row: number): number => priorityOf(table.laneOf(row).queue, filter.queues);

@@ -70,7 +70,7 @@ function asClaims(members: readonly Buffer[], queue: string): Claim<Buffer>[] {
   const now = Date.now();
   return members.map((lease) => {
     let job = decodeMember(lease, queue, now);
-    // Settling a claim takes it off the mark, so every earlier claim on the mark was lost.
+    // Settling removes a claim from the member's mark, so each claim that the mark still counts was never settled.
     for (let claims = readMark(lease).mark?.claims ?? 1; claims > 1; claims--) job = withLostAttempt(job, now);
     return { job, lease };
   });

@@ -81,7 +81,8 @@ async function* pagesOf(
     const [now, members, positions, bookmark = ""] = await server.onQueues<PageReply>("page", [queue], args);
     // One page behind, so that a caller who removes what it is given never removes the bookmark.
     if (previous.length > 0) yield previous;
-    // In a list, only a page that starts over repeats jobs. On any other, a known spot is a second job with one id.
+    // In a list, only a page that starts over repeats jobs. On any other page, a spot that was seen before is a second
+    // job with the same id.
     const mayRepeat = place !== "ready" || Number(positions[0]) === 0;
     previous = members
       .map((member, at) => toLocated({ queue, place, member }, Math.round(Number(positions[at]) * SECOND), now))

@@ -28,10 +28,10 @@ interface Addressed {
   /** As the data names them. */
   readonly written: readonly Mailbox[];
   /** Who gets the mail, by `mailboxKey`. */
-  readonly people: ReadonlyMap<string, Person>;
+  readonly people: ReadonlyMap<string, Addressee>;
 }
 
-type Person = Pick<Delivery, "address" | "copy" | "alias">;
+type Addressee = Pick<Delivery, "address" | "copy" | "alias">;
 
 const MAX_SUBJECT_LENGTH = 250;
 
@@ -76,7 +76,7 @@ function addressedIn(fields: Fields, aliases: Aliases, publicDomains: readonly s
   const hasCopies = !raw || written.some((to) => inTo.has(mailboxKey(to)));
 
   const applied = raw && { ...aliases, publicDomains };
-  const people = new Map<string, Person>();
+  const people = new Map<string, Addressee>();
   for (const to of written) {
     const key = mailboxKey(to);
     const copy = !hasCopies || inTo.has(key) ? undefined : inCc.has(key) ? "cc" : "bcc";
@@ -123,7 +123,7 @@ function fates(
 }
 
 /** The addresses that edits have taken off the mail. */
-function takenOff({ timeline = [] }: JobRecord, present: ReadonlyMap<string, Person>): Delivery[] {
+function takenOff({ timeline = [] }: JobRecord, present: ReadonlyMap<string, Addressee>): Delivery[] {
   const gone = new Map<string, Delivery>();
   for (const { at, corrections = [] } of timeline) {
     for (const { address, to } of corrections) {

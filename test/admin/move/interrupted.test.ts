@@ -1,7 +1,7 @@
 import "./no-claim-wait.js";
 import { setTimeout as pause } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { collect } from "../../../src/contract/trial.js";
+import { collect } from "../../../src/contract/case-context.js";
 import { UnavailableError } from "../../../src/util/errors.js";
 import { ROOT } from "../../support/command.js";
 import { until } from "../../support/wait.js";

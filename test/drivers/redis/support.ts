@@ -4,7 +4,7 @@ import { newJobId } from "../../../src/model/job.js";
 import { DAY, MINUTE } from "../../../src/util/duration.js";
 import { type RedisOptions, startRedis } from "../../support/servers/redis.js";
 
-export { collect, idsOf, settle } from "../../../src/contract/trial.js";
+export { collect, idsOf, settle } from "../../../src/contract/case-context.js";
 
 export const queues = ["default"];
 

@@ -86,7 +86,7 @@ export class Attachments {
     return fault === undefined ? job : asFailed(job, fault, Date.now());
   }
 
-  /** Sweeps happen when a run is idle, so one that never is has to ask. */
+  /** Sweeps happen when a run is idle. A run that is never idle sweeps when this is true. */
   get isSweepOverdue(): boolean {
     return Math.abs(Date.now() - this.#lastSweep.at) > MINUTE;
   }

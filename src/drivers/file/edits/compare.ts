@@ -29,7 +29,7 @@ const TWO_VERSIONS =
 interface Sources {
   /** The edited file, with the journal replayed over it. */
   readonly state: QueueState;
-  /** Without it, only the number of jobs that the file held is known. */
+  /** Without a baseline, only the number of jobs that the file held is known. */
   readonly baseline: Baseline | undefined;
   replayJournal(apply: (change: Change) => void): void;
   /** Those of the marks whose jobs jobq finished or removed, as `markText` gives them. */
@@ -42,7 +42,7 @@ export interface EditEffect {
   /** The jobs that the edit removed, as far as the baseline has them, and how many it removed in all. */
   readonly removed: readonly JobRecord[];
   readonly removedCount: number;
-  /** These put right what an edit must not do. */
+  /** The changes that undo what an edit is not allowed to do. */
   readonly changes: readonly Change[];
   /** The entries of the baseline whose jobs the journal drops. It can no longer show that over the edited file. */
   readonly departed: readonly JobMark[];
@@ -132,7 +132,7 @@ class Comparison {
     return isSameJob(old, entry) || (stored !== undefined && isSameJob(stored, entry));
   }
 
-  /** An entry with no id gets another with each edit, so it is known by its task and data. Returns the other jobs. */
+  /** An entry with no id gets a new id with each edit, so it is known by its task and data. Returns the other jobs. */
   #matchByContent(missing: readonly JobRecord[], newRows: readonly number[]): readonly JobRecord[] {
     if (missing.length === 0) return missing;
     const unnamed = newRows.filter((row) => this.#file.table.has(row, DERIVED_ID));

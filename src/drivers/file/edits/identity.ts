@@ -1,4 +1,5 @@
-// When two entries are the same job. Programs reuse ids such as "1", and a key passes from job to job, so neither tells.
+// Decides whether two entries are the same job. Neither the id nor the key proves that, because programs reuse ids such
+// as "1", and a key passes from job to job.
 import { parseData, stringifyData } from "../../../codec/json/values.js";
 import type { JobRecord } from "../../../model/job.js";
 import { unlessThrows } from "../../../util/errors.js";

@@ -1,4 +1,4 @@
-// Apart from removals.ts, because the public types reach these and must not need those of Node.
+// These types are not in removals.ts, because the public types use them and must not depend on Node's types.
 
 /** The jobs that one edit removed, and that have not come back. */
 export interface Removal {

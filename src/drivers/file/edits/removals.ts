@@ -17,7 +17,7 @@ import type { Removal, ReportedRemoval } from "./removal.js";
 
 export const REMOVALS_KEPT_MS = 7 * DAY;
 const NOTE = "removals:*";
-/** With what a kill leaves of one, and the copies that editors make beside it. */
+/** Also matches the temporary file that a kill leaves, and the copies that editors make. */
 const OWN_FILE = /\dZ\.json(\.tmp|~)?$/;
 
 interface RemovalsNote {

@@ -23,7 +23,9 @@ interface Coverage {
 
 interface OpenKeys<Key> {
   readonly lines: LineFile<Key> | undefined;
-  /** Where the last line starts that may have this name, and that `matches`. */
+  /**
+   * The offset of the last line for this name. The index has only hashes of names, so `matches` must check the line.
+   */
   lastOffsetOf(name: string, matches: (offset: number) => boolean): number | undefined;
 }
 
@@ -73,7 +75,7 @@ export class KeyFile<Key extends Pick<KeptKey, "name" | "until"> = StoredKey> {
   append(keys: readonly Key[]): void {
     this.close();
     appendLines(this.#path, keys, this.#access());
-    // The run that kept them pays for indexing them, and not the next `add`.
+    // Index a large batch now, so that the next `add` does not have to.
     if (keys.length >= MANY_KEYS) this.updateIndex();
   }
 

@@ -65,7 +65,7 @@ export class FileLedger {
   departedAmong(marks: readonly JobMark[]): Set<string> {
     const [hashes, departed] = [new Set(marks.map(([idHash]) => idHash)), new Set<string>()];
     if (marks.length === 0) return departed;
-    // No job leaves before it is made, so a program that appends new jobs has only the latest days read.
+    // A job cannot leave before it was created, so for newly appended jobs only the latest days are read.
     const since = marks.reduce((first, [, createdAt]) => Math.min(first, createdAt), Date.now()) - DAY;
     for (const { path } of this.#days("departed").filter(({ endsAt }) => endsAt > since)) {
       for (const mark of departuresIn(path)) if (hashes.has(mark[0])) departed.add(markText(mark));

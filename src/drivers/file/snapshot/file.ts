@@ -117,7 +117,7 @@ export class SnapshotFile {
     return size > LARGE_SNAPSHOT || this.isInBurst;
   }
 
-  /** A blank file gets none, since only the journal can tell whether it has lost jobs. */
+  /** A blank file gets no index, because only the journal can tell whether it has lost jobs. */
   #updateIndex({ stats, table, facts, isBlank }: Snapshot): void {
     if (stats && this.#usesIndex(stats) && !isBlank)
       this.#index.save(stampOf(stats), table.toIndex(facts), accessOf(this.path));
@@ -125,7 +125,7 @@ export class SnapshotFile {
   }
 }
 
-/** With the change time, which no program can set back as `cp -p` does the modification time. */
+/** Includes the change time, because no program can set that back. `cp -p` does set back the modification time. */
 function stampOf({ ino, size, mtimeMs, ctimeMs }: Stats): string {
   return `${ino} ${size} ${mtimeMs} ${ctimeMs}`;
 }

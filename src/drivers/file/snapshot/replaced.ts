@@ -83,7 +83,7 @@ export class ReplacedFiles {
     if (links.every(({ isExpired }) => isExpired)) unlessDiskFails(() => rmdirSync(this.#folder));
   }
 
-  /** On a full disk, their room is worth more than the chance of a late write. */
+  /** On a full disk, the space of the replaced files is worth more than the chance of catching a late write. */
   deleteUnchanged(): void {
     for (const { path, isChanged } of this.#links()) if (!isChanged) unlessDiskFails(() => unlinkSync(path));
   }
@@ -161,7 +161,9 @@ function keepAside(path: string, queue: string): void {
   process.emitWarning(describeConflict(conflict));
 }
 
-/** One sentence for each file that was kept aside, and for a copy that caught two moments. */
+/**
+ * One sentence for each file that was kept aside, and for a copy of the queue whose files are from different moments.
+ */
 export function conflictsOf(named: string): string[] {
   const queue = locateQueue(named);
   const names = unlessDiskFails(() => readdirSync(dirname(queue))) ?? [];

@@ -46,7 +46,7 @@ interface Requirements {
   readonly method?: OptionalMethod;
 }
 
-type Check = (trial: Trial) => Promise<void>;
+type Check = (context: CaseContext) => Promise<void>;
 export type Case = Requirements & { readonly name: string; readonly check: Check };
 
 export function test(name: string, ...rest: [Check] | [Requirements, Check]): Case {
@@ -61,7 +61,7 @@ const LONG_LEASE = 5 * MINUTE;
 const EVENTUALLY_TIMEOUT_MS = 30 * SECOND;
 
 /** One run of one case: its names, its drivers, and the steps that cases have in common. */
-export class Trial {
+export class CaseContext {
   readonly #subject: ContractSubject;
   readonly #tag = `contract-${randomUUID().slice(0, 8)}`;
   readonly #drivers = new Set<Driver>();
@@ -77,7 +77,7 @@ export class Trial {
     return !this.#subject.cannot?.includes(ability);
   }
 
-  /** A name that no other trial uses. */
+  /** A name that no other case uses. */
   name(label: string): string {
     return `${this.#tag}-${label}`;
   }
@@ -101,7 +101,7 @@ export class Trial {
     return driver;
   }
 
-  /** Leaves a driver's claims as a worker that died would. */
+  /** Abandons a driver's claims, as if its worker had died. */
   async abandon(driver: Driver): Promise<void> {
     if (this.can("expireLiveLeases")) return;
     this.#drivers.delete(driver);
@@ -217,16 +217,16 @@ export async function eventually(check: () => Promise<void>): Promise<void> {
 }
 
 export async function assertTaken(
-  trial: Trial,
+  context: CaseContext,
   driver: Driver,
   key: string,
   id: string,
-  queue = trial.queue,
+  queue = context.queue,
 ): Promise<void> {
-  assertSame(await driver.push([trial.job({ key, queue })]), [{ id, added: false }]);
+  assertSame(await driver.push([context.job({ key, queue })]), [{ id, added: false }]);
 }
 
-export async function assertFree(trial: Trial, driver: Driver, key: string): Promise<void> {
-  const job = trial.job({ key });
+export async function assertFree(context: CaseContext, driver: Driver, key: string): Promise<void> {
+  const job = context.job({ key });
   assertSame(await driver.push([job]), [{ id: job.id, added: true }]);
 }
