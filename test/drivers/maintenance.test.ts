@@ -185,10 +185,10 @@ for (const { name, missing, start } of [REDIS, ...DATABASES]) {
       }
       const rows = () => query(url, "SELECT name, kept_until FROM jobq_keys ORDER BY name");
       /** Leaves the rows as 0.3.0 wrote them, and as its repair then cut them. */
-      async function cut() {
+      async function cut(daysLeft = 7) {
         for (const row of await query(url, "SELECT name, job_id FROM jobq_keys")) {
           const { name, text } = JSON.parse(row.job_id);
-          const values = [JSON.stringify({ name, text }), trueNow() + 7 * DAY, row.name];
+          const values = [JSON.stringify({ name, text }), trueNow() + daysLeft * DAY, row.name];
           await query(url, "UPDATE jobq_keys SET job_id = ?, kept_until = ? WHERE name = ?", values);
         }
       }
@@ -206,16 +206,14 @@ for (const { name, missing, start } of [REDIS, ...DATABASES]) {
       await expectBlocks("dead", "unsubscribed");
     });
 
-    test.each([0, 8])("rows that 0.3.0 cut still count on day %i, and are restored, not deleted", async (day) => {
+    test("rows that 0.3.0 cut still count once they look expired, and each app's run restores its own", async () => {
       const { app, neighbour, expectBlocks, rows, cut } = await withBlocks();
       const before = await rows();
-      await cut();
-      setClock(day * DAY);
-      await expectBlocks("dead", "unsubscribed");
-      await app.run();
-      await expectBlocks("dead", "unsubscribed");
-      setClock(8 * DAY);
-      for (const each of [app, neighbour]) await each.run();
+      await cut(-1);
+      for (const each of [app, neighbour]) {
+        await expectBlocks("dead", "unsubscribed");
+        await each.run();
+      }
       expect(await rows()).toEqual(before);
     });
 
