@@ -29,7 +29,8 @@ test("a mail that has reached someone can be replaced", async () => {
   const queue = open();
   const id = await queue.addJob(mail("First"), { key: "news" });
   const driver = await queue.connection.driver();
-  await driver.replaceJob(id, undefined, (job) => ({ ...job, progress: { delivered: [ADA], refused: [] } }));
+  const progress = { format: 1, messageId: "<1@example.com>", date: "", nextAttempt: 1, delivered: [ADA], refused: [] };
+  await driver.replaceJob(id, undefined, (job) => ({ ...job, progress }));
   await queue.addJob(mail("Second"), { key: "news", replace: true });
   const jobs = await queue.getJobs();
   expect(jobs).toMatchObject([{ id }]);
