@@ -1,6 +1,6 @@
 // What `remove` and `retry` share: how they are told which jobs, and how they report.
 
-import type { RemoveResult } from "../jobs/change/remove-retry.js";
+import type { RemoveResult } from "../jobs/change/remove.js";
 import type { JobQuery } from "../jobs/find/find.js";
 import { viewRecordedJob } from "../jobs/view/view.js";
 import type { JobQueue } from "../queue/job-queue.js";

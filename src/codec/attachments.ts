@@ -3,7 +3,8 @@
 // as it is, so putting the contents back gives the very same data. Where the mail's own data looks like a reference,
 // one letter of it is stored as a JSON escape.
 
-import { type JobRecord, taskKey } from "../model/job.js";
+import type { JobRecord } from "../model/job.js";
+import { taskKey } from "../model/task-name.js";
 import type { Bytes } from "../util/bytes.js";
 
 /** The bytes of an attachment, which need not be in memory until they are read. */

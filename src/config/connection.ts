@@ -1,6 +1,6 @@
 import { BUILT_IN_CONNECTIONS, descriptorOf } from "../drivers/registry.js";
 import type { ConnectionConfig } from "../model/driver.js";
-import { DEFAULT_QUEUE } from "../model/job.js";
+import { DEFAULT_QUEUE } from "../model/queues.js";
 import { MINUTE } from "../util/duration.js";
 import { InputError, SettingsError } from "../util/errors.js";
 import { nearestOrAll } from "../util/nearest.js";

@@ -1,7 +1,7 @@
 // A mistake in one setting stops only what uses that setting. So the reader goes on past a mistake, leaves the setting
 // out, and records a fault. Code that uses a setting calls `faultOf` first, because a wrong setting must not be
 // mistaken for one that is not set. Nothing is thrown, because `sendmail` must go on taking mail.
-import { taskKey } from "../model/job.js";
+import { taskKey } from "../model/task-name.js";
 import { isJobqError, SettingsError } from "../util/errors.js";
 
 /** The key of a fault in a file that cannot be parsed, and so may have set anything. */

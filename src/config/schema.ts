@@ -1,9 +1,9 @@
 import * as v from "valibot";
 import { isName } from "../codec/fields.js";
 import { ACCOUNT_NAME_RULE, isAccountName } from "../model/account.js";
-import { taskKey } from "../model/job.js";
 import { doubling, type Policy, readRateLimit } from "../model/policy.js";
 import type { Command, Surroundings } from "../model/task.js";
+import { taskKey } from "../model/task-name.js";
 import { readDuration } from "../util/duration.js";
 import { InputError } from "../util/errors.js";
 import { probablyMeant } from "../util/nearest.js";

@@ -3,7 +3,8 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as pause } from "node:timers/promises";
 import type { Claim, ConnectionConfig, Driver, JobFilter, ListedJob, SettleAction } from "../model/driver.js";
 import type { HistoryEntry, Receipt } from "../model/history.js";
-import { asFailed, type JobRecord, type JobState, newJobId } from "../model/job.js";
+import { asFailed, type JobRecord, type JobState } from "../model/job.js";
+import { newJobId } from "../model/job-id.js";
 import { DAY, MINUTE, SECOND } from "../util/duration.js";
 
 /** The driver under test. */

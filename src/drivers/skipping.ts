@@ -1,6 +1,8 @@
 // How a server's driver honours a `Skip`: it reads past the skipped jobs, writes none of them, and claims the others.
 import type { Claim, ClaimRequest, Settlement, Skip } from "../model/driver.js";
-import { isBulkQueue, type JobRecord, taskKey } from "../model/job.js";
+import type { JobRecord } from "../model/job.js";
+import { isBulkQueue } from "../model/queues.js";
+import { taskKey } from "../model/task-name.js";
 import { MINUTE, SECOND } from "../util/duration.js";
 
 /** The due jobs of one queue. A `Handle` names a job to the server, and a `Place` is where reading can go on. */

@@ -1,5 +1,5 @@
 // The tasks that jobq brings along, by the names under which their jobs are stored.
-import { taskKey } from "./job.js";
+import { taskKey } from "./task-name.js";
 
 export const EMAIL_TASK = "Send Email";
 

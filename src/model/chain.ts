@@ -1,5 +1,6 @@
 // A chain is carried by whichever of its steps is stored, so it needs no blocked state and works on every driver.
-import { type JobRecord, newJobId } from "./job.js";
+import type { JobRecord } from "./job.js";
+import { newJobId } from "./job-id.js";
 
 /** Each step names all the others, so a chain's size grows with the square of this. */
 export const MAX_CHAIN_STEPS = 100;

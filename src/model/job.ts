@@ -2,36 +2,6 @@ import { MINUTE, SECOND } from "../util/duration.js";
 import { shorten } from "../util/text.js";
 import type { ReasonCode } from "./reason.js";
 
-export const DEFAULT_QUEUE = "default";
-/** The queue that runs take first. Beside a server's queue, it is `NAME.urgent`. */
-export const URGENT_QUEUE = "urgent";
-const URGENT_SUFFIX = `.${URGENT_QUEUE}`;
-/** The queue for mailings, which runs take last. Beside a server's queue with any other name, it is `NAME.bulk`. */
-export const BULK_QUEUE = "bulk";
-const BULK_SUFFIX = `.${BULK_QUEUE}`;
-
-export function isUrgentQueue(queue: string): boolean {
-  return queue === URGENT_QUEUE || queue.endsWith(URGENT_SUFFIX);
-}
-
-export function isBulkQueue(queue: string): boolean {
-  return queue === BULK_QUEUE || queue.endsWith(BULK_SUFFIX);
-}
-
-/** Even `default` has `default.urgent`, because other apps on a server often use `urgent`. */
-export function urgentQueueBeside(main: string): string {
-  return main + URGENT_SUFFIX;
-}
-
-export function bulkQueueBeside(main: string): string {
-  return main === DEFAULT_QUEUE ? BULK_QUEUE : main + BULK_SUFFIX;
-}
-
-/** A queue's priority where no order is given: lower goes first. */
-export function queueRank(queue: string): number {
-  return isUrgentQueue(queue) ? 0 : isBulkQueue(queue) ? 2 : 1;
-}
-
 export const JOB_STATES = ["pending", "delayed", "running", "failed"] as const;
 export type JobState = (typeof JOB_STATES)[number];
 
@@ -273,40 +243,6 @@ export function revived(job: JobRecord): JobRecord {
   const availableAt = (job.availableAt ?? 0) > retryAt ? undefined : job.availableAt;
   const due = { ...job, attempts, availableAt, retryAt, failedAt: undefined };
   return withEvent(due, { at: Date.now(), event: "retried" });
-}
-
-/** Splits `Acme\FooJob@archive` into the task and the method to call on it. */
-export function splitTaskName(taskName: string): { task: string; method: string } {
-  const at = taskName.indexOf("@");
-  return at === -1
-    ? { task: taskName, method: "fire" }
-    : { task: taskName.slice(0, at), method: taskName.slice(at + 1) || "fire" };
-}
-
-/** Jobs mostly follow others of their task, so the last name's key is remembered. */
-let lastTask = { name: "", key: "" };
-
-/** A task name in its normal form: two names mean the same task if their keys are equal. */
-export function taskKey(taskName: string): string {
-  if (taskName === lastTask.name) return lastTask.key;
-  const key = splitTaskName(taskName).task.trim().toLowerCase();
-  // A pasted name may have a no-break space, or accents that are stored apart from their letters.
-  lastTask = { name: taskName, key: /[^ -~]/.test(key) ? key.normalize("NFKC") : key };
-  return lastTask.key;
-}
-
-let lastTick = 0;
-
-/** `job_`, 14 hex digits of time, a dot and 8 random digits. The ids of one process never repeat and sort by age. */
-export function newJobId(): string {
-  lastTick = Math.max(Date.now() * 1000, lastTick + 1);
-  return formatJobId(lastTick, Math.floor(Math.random() * 1e8));
-}
-
-export function formatJobId(microseconds: number, digits: number): string {
-  const seconds = Math.floor(microseconds / 1e6).toString(16);
-  const fraction = (microseconds % 1e6).toString(16);
-  return `job_${seconds.padStart(8, "0")}${fraction.padStart(6, "0")}.${String(digits % 1e8).padStart(8, "0")}`;
 }
 
 /** Whether jobq added the job itself, to tell its owner something. */

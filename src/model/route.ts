@@ -1,7 +1,8 @@
 // A route has holds, limits and counters of its own. Each task is a route, and so is each named mail account.
 import { EMAIL_TASK, isMailTask } from "./built-in-tasks.js";
-import { type JobRecord, taskKey } from "./job.js";
+import type { JobRecord } from "./job.js";
 import type { Task, TaskSource } from "./task.js";
+import { taskKey } from "./task-name.js";
 
 export interface RouteName {
   /** As the user spelled it. A named mail account is shown as `Send Email (news)`. */

@@ -17,26 +17,18 @@ import {
   type Replacing,
   type StoreResult,
 } from "../jobs/add/draft.js";
+import { pushUnlessHidden } from "../jobs/add/hidden-keys.js";
 import { type Changes, type EditOutcome, editJob } from "../jobs/change/edit.js";
-import {
-  type DryRun,
-  type EditResult,
-  type FlushResult,
-  flush,
-  type RemoveResult,
-  type RetryResult,
-  removeJobs,
-  retryAll,
-  retryJobs,
-  stopMailing,
-} from "../jobs/change/remove-retry.js";
+import { type FlushResult, flush } from "../jobs/change/flush.js";
+import type { DryRun, EditResult } from "../jobs/change/many-jobs.js";
+import { type RemoveResult, removeJobs, stopMailing } from "../jobs/change/remove.js";
 import { replaceHolders } from "../jobs/change/replace.js";
+import { type RetryResult, retryAll, retryJobs } from "../jobs/change/retry.js";
+import { type PauseResult, pause, resume } from "../jobs/conditions/pause.js";
 import { Connection } from "../jobs/connection/connection.js";
 import { type KillOptions, type KillResult, killJob } from "../jobs/control/kill.js";
 import { FILTERS, type Filters } from "../jobs/find/filter.js";
 import { type InQueue, type JobQuery, QUERY_OPTIONS } from "../jobs/find/find.js";
-import { type PauseResult, pause, resume } from "../jobs/state/conditions.js";
-import { pushUnlessHidden } from "../jobs/state/hidden-keys.js";
 import { loadMerge, type MailFields, type MailTemplate, type SmtpPeer } from "../mail/index.js";
 import { EMAIL_TASK } from "../model/built-in-tasks.js";
 import { checkTimedKeys } from "../model/capabilities.js";

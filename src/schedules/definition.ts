@@ -8,7 +8,8 @@ import type { Settings } from "../config/settings.js";
 import { draftJob } from "../jobs/add/draft.js";
 import type { Connection } from "../jobs/connection/connection.js";
 import { queueNamed } from "../jobs/connection/queues.js";
-import { type JobRecord, taskKey } from "../model/job.js";
+import type { JobRecord } from "../model/job.js";
+import { taskKey } from "../model/task-name.js";
 import { InputError, isJobqError, SettingsError } from "../util/errors.js";
 
 /** A connection, with the settings and tasks that a watching run may have reloaded since it was opened. */

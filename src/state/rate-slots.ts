@@ -1,9 +1,9 @@
 // A rate limit is a sliding window over the times at which a task's jobs started.
 
 import { inheritServerWide } from "../codec/old-data/notes.js";
-import { isBulkQueue } from "../model/job.js";
 import type { NoteKind, NotesOfKind } from "../model/note.js";
 import type { RateLimit } from "../model/policy.js";
+import { isBulkQueue } from "../model/queues.js";
 import { MINUTE, SECOND } from "../util/duration.js";
 import type { Notes } from "./notes.js";
 

@@ -1,8 +1,8 @@
 import { parseData } from "../codec/json/values.js";
 import { previousIdOf } from "../model/chain.js";
-import { splitTaskName } from "../model/job.js";
 import { DEFAULT_POLICY } from "../model/policy.js";
 import type { Attempt, Failed, Handler, Outcome, Retry, Task, TaskContext, TaskSetup } from "../model/task.js";
+import { splitTaskName } from "../model/task-name.js";
 import { type Duration, formatDuration, parseDuration } from "../util/duration.js";
 import { messageOf } from "../util/errors.js";
 

@@ -1,9 +1,10 @@
 // May this job start? `Admission.#decide` is the whole answer. Admission also learns from each job that ends.
 import { isSerializedPhp } from "../codec/laravel.js";
 import type { Claim, ClaimRequest, Skip } from "../model/driver.js";
-import { hasExpired, hasLostAttemptAgain, taskKey } from "../model/job.js";
+import { hasExpired, hasLostAttemptAgain } from "../model/job.js";
 import { attemptsAllowed } from "../model/policy.js";
 import type { Outcome } from "../model/task.js";
+import { taskKey } from "../model/task-name.js";
 import { type HoldNote, holdForUsers, type StoredHold } from "../state/holds.js";
 import { Kills } from "../state/kills.js";
 import type { Notes } from "../state/notes.js";

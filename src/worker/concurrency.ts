@@ -3,7 +3,7 @@
 // A task has a limit of its own. A watching run has no other, so that a slow task never holds up another. A plain run
 // leaves other tasks to cron's next run: it takes as many jobs as its concurrency says, or else one, beside those that
 // have their own limit. Each route of a task has that many to itself.
-import { isBulkQueue } from "../model/job.js";
+import { isBulkQueue } from "../model/queues.js";
 import type { Task } from "../model/task.js";
 import type { StoredHold } from "../state/holds.js";
 import { SECOND } from "../util/duration.js";

@@ -1,6 +1,7 @@
-import { type JobRecord, splitTaskName, taskKey } from "../model/job.js";
+import type { JobRecord } from "../model/job.js";
 import { routeKeyOf } from "../model/route.js";
 import { heldTask, type Task } from "../model/task.js";
+import { splitTaskName, taskKey } from "../model/task-name.js";
 import type { Notes } from "../state/notes.js";
 import type { Route } from "./concurrency.js";
 import { RateLimiter } from "./rate-limiter.js";

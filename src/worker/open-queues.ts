@@ -1,5 +1,6 @@
 import type { Queues } from "../model/driver.js";
-import { isBulkQueue, isUrgentQueue, type JobRecord } from "../model/job.js";
+import type { JobRecord } from "../model/job.js";
+import { isBulkQueue, isUrgentQueue } from "../model/queues.js";
 import type { HoldNote } from "../state/holds.js";
 import { EVERY_QUEUE } from "../state/keys.js";
 import { LaravelQueues } from "../state/laravel-queues.js";

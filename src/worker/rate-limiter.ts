@@ -1,6 +1,7 @@
 // A rate limit is a sliding window over the times at which a task's jobs started, in all processes.
-import { dueAt, isBulkQueue, type JobRecord, MAX_HOLD_WAIT_MS, queueRank } from "../model/job.js";
+import { dueAt, type JobRecord, MAX_HOLD_WAIT_MS } from "../model/job.js";
 import type { RateLimit } from "../model/policy.js";
+import { isBulkQueue, queueRank } from "../model/queues.js";
 import type { Notes } from "../state/notes.js";
 import {
   freeSlots,

@@ -1,6 +1,8 @@
 // Asks the questions of `Admission` ahead of a claim, so that a driver can skip the jobs that would only be put back.
 import type { Skip } from "../model/driver.js";
-import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue, type JobRecord, taskKey } from "../model/job.js";
+import type { JobRecord } from "../model/job.js";
+import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue } from "../model/queues.js";
+import { taskKey } from "../model/task-name.js";
 import type { StoredHold } from "../state/holds.js";
 import type { Gate, Gates } from "./gates.js";
 import type { PassedOver } from "./waits.js";

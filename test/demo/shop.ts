@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Job, JobQueue } from "../../src/index.js";
-import { newJobId } from "../../src/model/job.js";
+import { newJobId } from "../../src/model/job-id.js";
 import { DAY, HOUR, MINUTE } from "../../src/util/duration.js";
 
 const REFUSALS: [pattern: RegExp, code: number, reply: string][] = [

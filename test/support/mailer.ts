@@ -1,7 +1,7 @@
 import { onTestFinished, vi } from "vitest";
 import { emailTask } from "../../src/mail/task.js";
 import { EMAIL_TASK } from "../../src/model/built-in-tasks.js";
-import { newJobId } from "../../src/model/job.js";
+import { newJobId } from "../../src/model/job-id.js";
 import { deliveryOf, reportOf } from "../../src/worker/verdict.js";
 import { startRelay } from "./relay.js";
 

@@ -2,7 +2,7 @@
 
 import { domainToUnicode } from "node:url";
 import { addressKey } from "../../codec/address/keys.js";
-import { hiddenKey } from "../../jobs/state/hidden-keys.js";
+import { hiddenKey } from "../../jobs/add/hidden-keys.js";
 import { type Delivery, FORGOTTEN, type HistoryEntry, isRecipient } from "../../model/history.js";
 import { escapeRegExp } from "../../util/regexp.js";
 

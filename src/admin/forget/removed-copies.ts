@@ -5,7 +5,7 @@ import { isClosedFolder } from "../../drivers/file/access.js";
 import { locateQueue } from "../../drivers/file/disk.js";
 import { copyFoldersOf } from "../../drivers/file/edits/edits.js";
 import { removedFolderOf } from "../../drivers/file/edits/removals.js";
-import type { DryRun } from "../../jobs/change/remove-retry.js";
+import type { DryRun } from "../../jobs/change/many-jobs.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import type { InQueue } from "../../jobs/find/find.js";
 import { type JobRecord, keyOf } from "../../model/job.js";

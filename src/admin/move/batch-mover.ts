@@ -1,9 +1,11 @@
 import { isSerializedPhp } from "../../codec/laravel.js";
-import type { MoveLock } from "../../jobs/state/move-lock.js";
+import type { MoveLock } from "../../jobs/conditions/move-lock.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { PushResult } from "../../model/driver.js";
-import { isBulkQueue, isUrgentQueue, type JobRecord, newJobId } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
+import { newJobId } from "../../model/job-id.js";
+import { isBulkQueue, isUrgentQueue } from "../../model/queues.js";
 import { isJobqError } from "../../util/errors.js";
 import { sha256 } from "../../util/hash.js";
 

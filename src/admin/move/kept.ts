@@ -1,7 +1,7 @@
 // Moves the keys of done jobs, after the jobs themselves. If a move is killed here, the next move repeats this step.
 
 import { mayBelongTo } from "../../codec/old-data/keys.js";
-import { copyHiddenKeys } from "../../jobs/state/hidden-keys.js";
+import { copyHiddenKeys } from "../../jobs/add/hidden-keys.js";
 import type { KeptKey } from "../../model/history.js";
 import { unlessUnsupported } from "../../util/errors.js";
 import { inBatches } from "../../util/group.js";

@@ -3,11 +3,12 @@
 // with.
 
 import { setTimeout as wait } from "node:timers/promises";
+import { readConditions } from "../../jobs/conditions/conditions.js";
+import { MoveLock } from "../../jobs/conditions/move-lock.js";
+import { finishCommand } from "../../jobs/conditions/move-note.js";
+import { pause } from "../../jobs/conditions/pause.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { bulkQueueOf, urgentQueueOf } from "../../jobs/connection/queues.js";
-import { pause, readConditions } from "../../jobs/state/conditions.js";
-import { MoveLock } from "../../jobs/state/move-lock.js";
-import { finishCommand } from "../../jobs/state/move-note.js";
 import type { QueueCount } from "../../model/driver.js";
 import { JOB_STATES, type JobState } from "../../model/job.js";
 import { findStranded, type Stranded } from "../../monitor/status/stranded.js";

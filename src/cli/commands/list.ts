@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { formatEntry } from "../../codec/entry.js";
+import { readConditions, withPausedQueues } from "../../jobs/conditions/conditions.js";
 import type { JobQuery } from "../../jobs/find/find.js";
-import { readConditions, withPausedQueues } from "../../jobs/state/conditions.js";
 import type { ForecastJob } from "../../jobs/view/forecast.js";
 import type { StoredView } from "../../jobs/view/view.js";
 import { EMAIL_TASK } from "../../model/built-in-tasks.js";

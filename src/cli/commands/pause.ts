@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { queueInWords } from "../../jobs/state/conditions.js";
+import { queueInWords } from "../../jobs/conditions/conditions.js";
 import type { JobQueue } from "../../queue/job-queue.js";
 import { UnsupportedError } from "../../util/errors.js";
 import { printable } from "../../util/text.js";

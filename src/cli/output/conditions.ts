@@ -1,6 +1,6 @@
 import { chosenConnection, suggest } from "../../config/chosen-queue.js";
+import { type Pause, queueInWords } from "../../jobs/conditions/conditions.js";
 import type { Connection } from "../../jobs/connection/connection.js";
-import { type Pause, queueInWords } from "../../jobs/state/conditions.js";
 import { pauseAdvice } from "../../jobs/view/pause-advice.js";
 import type { HoldNote } from "../../state/holds.js";
 import { age, formatDuration, SECOND } from "../../util/duration.js";

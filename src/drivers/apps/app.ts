@@ -2,7 +2,7 @@
 // long it keeps their history, so that no app deletes what another still wants.
 
 import type { ConnectionConfig } from "../../model/driver.js";
-import { bulkQueueBeside, urgentQueueBeside } from "../../model/job.js";
+import { bulkQueueBeside, urgentQueueBeside } from "../../model/queues.js";
 
 export type AppSettings = Pick<ConnectionConfig, "queue" | "keepHistory">;
 

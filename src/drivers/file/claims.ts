@@ -1,6 +1,7 @@
 import type { Claim, ClaimRequest, Settlement } from "../../model/driver.js";
 import type { Receipt } from "../../model/history.js";
-import { isBulkQueue, type JobRecord, withLostAttempt } from "../../model/job.js";
+import { type JobRecord, withLostAttempt } from "../../model/job.js";
+import { isBulkQueue } from "../../model/queues.js";
 import { MINUTE } from "../../util/duration.js";
 import { type FolderIdentity, isFromOtherFolder } from "./copies.js";
 import { describeOwner, type Liveness, liveness, type Owner } from "./owner.js";

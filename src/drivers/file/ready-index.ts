@@ -1,5 +1,5 @@
 import type { Queues, Skip } from "../../model/driver.js";
-import { queueRank } from "../../model/job.js";
+import { queueRank } from "../../model/queues.js";
 import { MINUTE } from "../../util/duration.js";
 import { Heap } from "./heap.js";
 import { FAILED, GONE, type JobTable, type Lane, LEASED, UNREPORTED } from "./index/job-table.js";

@@ -1,5 +1,6 @@
 import { type Claim, type ClaimRequest, SKIP_NOTHING } from "../../model/driver.js";
-import { newJobId, withLostAttempt } from "../../model/job.js";
+import { withLostAttempt } from "../../model/job.js";
+import { newJobId } from "../../model/job-id.js";
 import { MEGABYTE } from "../../model/limits.js";
 import { type DueJob, type DueJobs, type Skipper, skipsJobsIn } from "../skipping.js";
 import { decodeMember, readMark } from "./member.js";

@@ -1,6 +1,7 @@
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import { DONE_KEY_TTL_MS } from "../../model/history.js";
-import { isNotice, type JobRecord, newJobId } from "../../model/job.js";
+import { isNotice, type JobRecord } from "../../model/job.js";
+import { newJobId } from "../../model/job-id.js";
 import { type Chain, findChain, type IsHeld } from "../find/chain.js";
 
 /** A job that jobq added by itself, for a schedule or as a notice. */

@@ -8,16 +8,10 @@ import { type JobDefaults, readPayload } from "../../codec/payload.js";
 import type { Capabilities } from "../../model/capabilities.js";
 import { MAX_CHAIN_STEPS } from "../../model/chain.js";
 import type { PushResult } from "../../model/driver.js";
-import {
-  BULK_QUEUE,
-  DEFAULT_QUEUE,
-  isBulkQueue,
-  isUrgentQueue,
-  type JobRecord,
-  newJobId,
-  URGENT_QUEUE,
-} from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
+import { newJobId } from "../../model/job-id.js";
 import { MAX_NAME_LENGTH } from "../../model/limits.js";
+import { BULK_QUEUE, DEFAULT_QUEUE, isBulkQueue, isUrgentQueue, URGENT_QUEUE } from "../../model/queues.js";
 import { type Duration, parseDuration, SECOND } from "../../util/duration.js";
 import { InputError, UsageError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";

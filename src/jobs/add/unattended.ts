@@ -5,9 +5,9 @@ import { statOf } from "../../config/file-stamps.js";
 import type { Settings } from "../../config/settings.js";
 import { age } from "../../util/duration.js";
 import { SettingsError } from "../../util/errors.js";
+import { readConditions } from "../conditions/conditions.js";
 import type { Connection } from "../connection/connection.js";
 import { hasRecentRun, RUN_EXPECTED_WITHIN_MS } from "../connection/recent-run.js";
-import { readConditions } from "../state/conditions.js";
 
 /** Refuses such a queue. For a caller such as sendmail, whose warnings nobody would see. */
 export async function requireAttendedQueue(connection: Connection, chosen: () => ChosenQueue): Promise<void> {

@@ -11,7 +11,7 @@ import {
   isUrgentQueue,
   URGENT_QUEUE,
   urgentQueueBeside,
-} from "../../model/job.js";
+} from "../../model/queues.js";
 
 interface QueueOwner {
   readonly config?: { readonly queue: string };

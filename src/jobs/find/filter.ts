@@ -1,7 +1,8 @@
 // The filters that stored and finished jobs share.
 import { addressKey, typedAddresses } from "../../codec/address/keys.js";
 import type { Delivery, DeliveryInfo } from "../../model/history.js";
-import { type JobRecord, keyOf, taskKey } from "../../model/job.js";
+import { type JobRecord, keyOf } from "../../model/job.js";
+import { taskKey } from "../../model/task-name.js";
 import { type Duration, readDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import { readTime } from "../../util/time.js";

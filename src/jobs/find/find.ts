@@ -2,8 +2,9 @@
 
 import type { ListedJob } from "../../model/driver.js";
 import type { Delivery } from "../../model/history.js";
-import { JOB_STATES, type JobState, taskKey } from "../../model/job.js";
+import { JOB_STATES, type JobState } from "../../model/job.js";
 import { Listing } from "../../model/listing.js";
+import { taskKey } from "../../model/task-name.js";
 import { type Duration, parseDuration } from "../../util/duration.js";
 import { UsageError } from "../../util/errors.js";
 import type { KnownTasks } from "../connection/known-tasks.js";

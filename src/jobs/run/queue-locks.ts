@@ -2,7 +2,8 @@
 // queues and keeps only the tasks in flight locked, so that a long job holds up no other task, as on the file store.
 
 import { RunGate } from "../../drivers/file/run-gate.js";
-import { type JobRecord, taskKey } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
+import { taskKey } from "../../model/task-name.js";
 import { SECOND } from "../../util/duration.js";
 import { unlessThrows } from "../../util/errors.js";
 import { Repeater, type Service } from "../../worker/service.js";

@@ -3,9 +3,9 @@
 import { dueAt } from "../../model/job.js";
 import { Listing } from "../../model/listing.js";
 import type { HoldNote } from "../../state/holds.js";
+import { type Pause, readConditions } from "../conditions/conditions.js";
 import type { Connection } from "../connection/connection.js";
 import type { InQueue } from "../find/find.js";
-import { type Pause, readConditions } from "../state/conditions.js";
 import { withForecast } from "./forecast.js";
 import { pauseAdvice } from "./pause-advice.js";
 import type { JobView } from "./view.js";

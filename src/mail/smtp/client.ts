@@ -1,5 +1,5 @@
 import { isAscii } from "../../codec/address/mailbox.js";
-import { isBulkQueue } from "../../model/job.js";
+import { isBulkQueue } from "../../model/queues.js";
 import type { Attempt } from "../../model/task.js";
 import { messageOf } from "../../util/errors.js";
 import { TokenError } from "../transport/oauth.js";

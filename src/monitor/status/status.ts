@@ -5,10 +5,15 @@ import { existsSync } from "node:fs";
 import { removalsOf } from "../../drivers/file/edits/removals.js";
 import { lacksRoom } from "../../drivers/file/reserve.js";
 import { conflictsOf } from "../../drivers/file/snapshot/replaced.js";
+import {
+  type Conditions,
+  readConditions,
+  runsHaveStopped,
+  withPausedQueues,
+} from "../../jobs/conditions/conditions.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import { hasDied } from "../../jobs/find/running.js";
 import { retryingSince } from "../../jobs/find/substate.js";
-import { type Conditions, readConditions, runsHaveStopped, withPausedQueues } from "../../jobs/state/conditions.js";
 import type { RateWait } from "../../jobs/view/rate-waits.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { QueueCount } from "../../model/driver.js";

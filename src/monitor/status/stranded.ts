@@ -1,8 +1,8 @@
 // On a server, commands and runs cover only the queues that they are given. This finds the jobs that lie elsewhere.
 import { isQueueName } from "../../codec/fields.js";
+import { readConditions, runsHaveStopped } from "../../jobs/conditions/conditions.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import { exactName } from "../../jobs/connection/queues.js";
-import { readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
 import type { FoundQueue, QueueCount, Queues } from "../../model/driver.js";
 import { dueAt } from "../../model/job.js";
 import { MINUTE } from "../../util/duration.js";

@@ -1,16 +1,18 @@
 // What waits in a queue, for what, and since when. Times are Unix milliseconds, and Infinity stands for "nothing waits".
 
+import { type Conditions, readConditions, runsHaveStopped } from "../../jobs/conditions/conditions.js";
 import { retryingSince } from "../../jobs/find/substate.js";
-import { type Conditions, readConditions, runsHaveStopped } from "../../jobs/state/conditions.js";
 import { HoldFinder } from "../../jobs/view/hold-finder.js";
 import { RateForecast, type RateWait } from "../../jobs/view/rate-waits.js";
 import { mailboxesIn } from "../../mail/index.js";
 import { isMailTask } from "../../model/built-in-tasks.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { ListedJob, QueueCount } from "../../model/driver.js";
-import { dueAt, isBulkQueue, type JobError, type JobRecord, taskKey } from "../../model/job.js";
+import { dueAt, type JobError, type JobRecord } from "../../model/job.js";
+import { isBulkQueue } from "../../model/queues.js";
 import { routeKey, routeKeyOf, routeNameOf, routeOf } from "../../model/route.js";
 import type { Task } from "../../model/task.js";
+import { taskKey } from "../../model/task-name.js";
 import type { MailConnection, TasksWithMail } from "../../outbox/connection.js";
 import { Holds } from "../../state/holds.js";
 import { Notes } from "../../state/notes.js";
@@ -93,7 +95,7 @@ export function isPaced(cause: Outage | RateWait): boolean {
  * For each hold and rate limit in one queue, since when a job has waited for it. Undefined is for jobs that wait for
  * neither.
  */
-type Waits = Map<Outage | RateWait | undefined, number>;
+type WaitsByCause = Map<Outage | RateWait | undefined, number>;
 
 class WaitReader {
   readonly waiting: Waiting = {
@@ -114,10 +116,13 @@ class WaitReader {
     this.#holds = new HoldFinder(tasks, new Outages(notes).withHolds(new Holds(notes).all));
   }
 
-  async fromJobs(driver: CompleteDriver, { queue, pending, delayed, oldestDueAt = 0 }: QueueCount): Promise<Waits> {
-    const waits: Waits = new Map();
+  async fromJobs(
+    driver: CompleteDriver,
+    { queue, pending, delayed, oldestDueAt = 0 }: QueueCount,
+  ): Promise<WaitsByCause> {
+    const waits: WaitsByCause = new Map();
     const forecast = new RateForecast(this.tasks, this.notes);
-    const wasFull = new Set(this.#turnedAway().map(({ task }) => task));
+    const wasFull = new Set(this.#slotShortages().map(({ task }) => task));
     const rateWaits = new Map<string, RateWait | undefined>();
     let read = 0;
     for await (const { job, state } of this.#jobs(driver, queue)) {
@@ -154,12 +159,12 @@ class WaitReader {
    * A broker cannot list its jobs. Nobody can remove them either, so the jobs that met a hold or a rate limit are still
    * there.
    */
-  fromNotes({ queue, pending, delayed, running }: QueueCount): Waits {
-    const waits: Waits = new Map();
+  fromNotes({ queue, pending, delayed, running }: QueueCount): WaitsByCause {
+    const waits: WaitsByCause = new Map();
     if (pending + delayed + running === 0) return waits;
     for (const hold of this.#holds.all) if ((hold.queue ?? queue) === queue) this.#addHold(waits, hold, hold.since, 0);
     if (pending + delayed === 0) return waits;
-    for (const { task, since, slotAt, until } of this.#turnedAway().filter((note) => note.queue === queue)) {
+    for (const { task, since, slotAt, until } of this.#slotShortages().filter((note) => note.queue === queue)) {
       const route = this.#routeWithKey(task);
       const wait = {
         ...(route ? routeNameOf(route) : { task: taskKey(task) }),
@@ -171,7 +176,7 @@ class WaitReader {
     return waits;
   }
 
-  #addHold(waits: Waits, hold: Outage, since: number, availableAt: number): void {
+  #addHold(waits: WaitsByCause, hold: Outage, since: number, availableAt: number): void {
     const others = this.waiting.holds.get(hold) ?? { since, availableAt };
     waits.set(hold, Math.min(waits.get(hold) ?? since, since));
     this.waiting.holds.set(hold, {
@@ -180,7 +185,7 @@ class WaitReader {
     });
   }
 
-  #addWait(waits: Waits, rateWait: RateWait | undefined, since: number): void {
+  #addWait(waits: WaitsByCause, rateWait: RateWait | undefined, since: number): void {
     const longest = Math.min(waits.get(rateWait) ?? since, since);
     waits.set(rateWait, longest);
     if (!rateWait) return;
@@ -205,7 +210,7 @@ class WaitReader {
   }
 
   /** The stored waits for a rate limit. An unknown task is another program's handler, so its stored limit is used. */
-  #turnedAway(): SlotShortage[] {
+  #slotShortages(): SlotShortage[] {
     return new SlotShortages(this.notes).all.filter((note) => {
       const task = this.#routeWithKey(note.task);
       return note.until >= this.cutoff && isUnderLimit(note, task ? task.policy.rateLimit : note.limit);

@@ -3,7 +3,7 @@
 
 import { setImmediate as yieldToJobs } from "node:timers/promises";
 import { addressKey, typedEntries } from "../../codec/address/keys.js";
-import type { DryRun } from "../../jobs/change/remove-retry.js";
+import type { DryRun } from "../../jobs/change/many-jobs.js";
 import type { Connection } from "../../jobs/connection/connection.js";
 import type { Scope } from "../../jobs/connection/scope.js";
 import type { InQueue } from "../../jobs/find/find.js";

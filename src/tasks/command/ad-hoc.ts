@@ -1,9 +1,10 @@
 // The built-in task of `jobq add -- PROGRAM ARGS...`, whose jobs name their own program.
 
 import { delimiter, isAbsolute } from "node:path";
-import { type JobRecord, taskKey } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import type { Attempt, Outcome, Task, TaskSetup } from "../../model/task.js";
+import { taskKey } from "../../model/task-name.js";
 import { InputError, isJobqError, messageOf, SettingsError } from "../../util/errors.js";
 import { isObject } from "../../util/objects.js";
 import { shellWord, shorten } from "../../util/text.js";

@@ -1,5 +1,5 @@
 import { previousIdOf } from "../../model/chain.js";
-import { type JobRecord, splitTaskName } from "../../model/job.js";
+import type { JobRecord } from "../../model/job.js";
 import { DEFAULT_POLICY } from "../../model/policy.js";
 import {
   type Attempt,
@@ -11,6 +11,7 @@ import {
   type TaskSetup,
   type Variables,
 } from "../../model/task.js";
+import { splitTaskName } from "../../model/task-name.js";
 import { isJobqError, messageOf } from "../../util/errors.js";
 import { unlessAborted, within } from "../../util/promises.js";
 import { taskEnvironment, workingFolder } from "../process/environment.js";

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { afterAll, onTestFinished } from "vitest";
-import { asFailed, newJobId, withError } from "../../../src/model/job.js";
+import { asFailed, withError } from "../../../src/model/job.js";
+import { newJobId } from "../../../src/model/job-id.js";
 import { QueueManager } from "../../../src/queue/queue-manager.js";
 import { HOUR } from "../../../src/util/duration.js";
 import { UnavailableError } from "../../../src/util/errors.js";

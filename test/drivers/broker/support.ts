@@ -5,7 +5,7 @@ import { connectBeanstalkd } from "../../../src/drivers/beanstalkd/driver.js";
 import { completeDriver } from "../../../src/drivers/complete.js";
 import { FileDriver } from "../../../src/drivers/file/driver.js";
 import { connectSqs } from "../../../src/drivers/sqs/driver.js";
-import { newJobId } from "../../../src/model/job.js";
+import { newJobId } from "../../../src/model/job-id.js";
 import { temporaryFolder } from "../../support/home.js";
 import { until } from "../../support/wait.js";
 

@@ -6,7 +6,7 @@ import { createConnection } from "mysql2/promise";
 import pg from "pg";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { connectDatabase } from "../../../src/drivers/database/driver.js";
-import { newJobId } from "../../../src/model/job.js";
+import { newJobId } from "../../../src/model/job-id.js";
 import { lacks } from "../../support/programs.js";
 import { startMariadb } from "../../support/servers/mariadb.js";
 import { startPostgres } from "../../support/servers/postgres.js";

@@ -1,5 +1,6 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { asFailed, formatJobId } from "../../../src/model/job.js";
+import { asFailed } from "../../../src/model/job.js";
+import { formatJobId } from "../../../src/model/job-id.js";
 import { DAY, HOUR } from "../../../src/util/duration.js";
 import { lacks } from "../../support/programs.js";
 import { collect, job, queues, setUp } from "./support.js";

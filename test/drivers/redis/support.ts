@@ -1,6 +1,6 @@
 import { onTestFinished } from "vitest";
 import { connectRedis } from "../../../src/drivers/redis/driver.js";
-import { newJobId } from "../../../src/model/job.js";
+import { newJobId } from "../../../src/model/job-id.js";
 import { DAY, MINUTE } from "../../../src/util/duration.js";
 import { type RedisOptions, startRedis } from "../../support/servers/redis.js";
 

@@ -8,9 +8,9 @@ import {
   isReturned,
   type JobRecord,
   keyOf,
-  newJobId,
   type TimelineEvent,
 } from "../../../model/job.js";
+import { newJobId } from "../../../model/job-id.js";
 import { groupBy } from "../../../util/group.js";
 import type { JobMark } from "../index/columns.js";
 import { HashLookup, hashOf } from "../index/columns.js";

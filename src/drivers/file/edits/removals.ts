@@ -4,7 +4,8 @@ import { existsSync, readdirSync, readFileSync, rmdirSync, unlinkSync } from "no
 import { dirname, join } from "node:path";
 import { digestsIn } from "../../../codec/attachments.js";
 import { formatEntry } from "../../../codec/entry.js";
-import { type JobRecord, keyToTake, newJobId } from "../../../model/job.js";
+import { type JobRecord, keyToTake } from "../../../model/job.js";
+import { newJobId } from "../../../model/job-id.js";
 import { DAY } from "../../../util/duration.js";
 import { isoTime } from "../../../util/time.js";
 import { isClosedFolder, provideFolder, writersAccessOf } from "../access.js";

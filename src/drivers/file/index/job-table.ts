@@ -1,5 +1,6 @@
 import { referencesOf } from "../../../codec/attachments.js";
-import { dueAt, type JobRecord, taskKey } from "../../../model/job.js";
+import { dueAt, type JobRecord } from "../../../model/job.js";
+import { taskKey } from "../../../model/task-name.js";
 import type { JobMark } from "./columns.js";
 import { HashLookup, hashOf, type Index, IndexFile, NO_HASH, withSpaceFor } from "./columns.js";
 

@@ -3,7 +3,7 @@
 
 import { chosenConnection, suggest } from "../../../config/chosen-queue.js";
 import type { ReportedRemoval } from "../../../drivers/file/edits/removal.js";
-import type { Conditions } from "../../../jobs/state/conditions.js";
+import type { Conditions } from "../../../jobs/conditions/conditions.js";
 import type { MailboxProgress } from "../../../outbox/bounces/mailbox-progress.js";
 import type { MailConnection } from "../../../outbox/connection.js";
 import type { Schedule } from "../../../schedules/overview.js";

@@ -3,8 +3,9 @@
 import type { RateWait } from "../../../jobs/view/rate-waits.js";
 import { type Account, saveFolderOf } from "../../../mail/index.js";
 import { EMAIL_TASK } from "../../../model/built-in-tasks.js";
-import { isBulkQueue, taskKey } from "../../../model/job.js";
+import { isBulkQueue } from "../../../model/queues.js";
 import { isMailRoute, type RouteName } from "../../../model/route.js";
+import { taskKey } from "../../../model/task-name.js";
 import type { OutageNote } from "../../../state/outages.js";
 import type { RunningAttempt } from "../../../state/runs.js";
 import { lengthOfTime } from "../../../util/duration.js";

@@ -1,6 +1,6 @@
 // Whether runs come, reach every queue and keep up, and whether someone has paused them.
 
-import { type Pause, queueInWords, runsHaveStopped } from "../../../jobs/state/conditions.js";
+import { type Pause, queueInWords, runsHaveStopped } from "../../../jobs/conditions/conditions.js";
 import { pauseAdvice } from "../../../jobs/view/pause-advice.js";
 import { EVERY_QUEUE } from "../../../state/keys.js";
 import { describeStranded, flagFor, type Stranded } from "../stranded.js";

@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import { pidExists } from "../../drivers/file/owner.js";
 import { CLOCK_TOLERANCE } from "../../model/clock.js";
 import type { CompleteDriver } from "../../model/complete-driver.js";
-import { newJobId } from "../../model/job.js";
+import { newJobId } from "../../model/job-id.js";
 import type { Note } from "../../model/note.js";
 import { Notes } from "../../state/notes.js";
 import { Pauses } from "../../state/pauses.js";

@@ -3,7 +3,7 @@
 import type { CompleteDriver } from "../../model/complete-driver.js";
 import type { Queues } from "../../model/driver.js";
 import { type HoldNote, Holds, holdForUsers } from "../../state/holds.js";
-import { EVERY_QUEUE, queueKeys } from "../../state/keys.js";
+import { EVERY_QUEUE } from "../../state/keys.js";
 import { LaravelQueues } from "../../state/laravel-queues.js";
 import { LastRuns } from "../../state/last-runs.js";
 import { Notes } from "../../state/notes.js";
@@ -26,13 +26,6 @@ export interface Conditions {
   /** As the last run that tried each task found it. */
   holds: HoldNote[];
   lastRunAt: number | undefined;
-}
-
-export interface PauseResult {
-  /** The queues that were paused, or that were resumed. `*` is every queue. */
-  queues: readonly string[];
-  /** The pauses that now apply to the queues that were named. Resuming one queue leaves a pause of `*`. */
-  pauses: Pause[];
 }
 
 export async function readConditions({ driver, queues }: Scope): Promise<Conditions> {
@@ -61,33 +54,6 @@ export async function withPausedQueues({ driver, queues }: Scope): Promise<Queue
   return queues && [...new Set([...queues, ...paused])];
 }
 
-/** With `isAll`, stops whatever this app's runs would take. */
-export async function pause({ driver, queues, isAll = queues === undefined }: Scope): Promise<PauseResult> {
-  await (await Pauses.read(driver)).pause(queues ?? [], isAll);
-  const { pauses } = await readConditions({ driver, queues });
-  return { queues: isAll ? [EVERY_QUEUE] : queueKeys(queues), pauses };
-}
-
-/**
- * With `isAll`, lifts every pause of this app. Refuses while a move is at work on these queues, or has left jobs on
- * both of its connections.
- */
-export async function resume(scope: Scope): Promise<PauseResult> {
-  const { driver, isAll } = scope;
-  const queues = isAll ? await withPausedQueues(scope) : scope.queues;
-  const before = (await readConditions({ driver, queues })).pauses.map(({ queue }) => queue);
-  const move = moveNote(await Notes.read(driver)).value;
-  if (move && overlap(move.queues, queueKeys(queues))) {
-    const lock = await (await import("./move-lock.js")).MoveLock.find(driver);
-    lock?.refuseIfInDoubt();
-    if (!queues || move.paused.every((queue) => queues.includes(queue))) await lock?.release();
-  }
-  const stored = await Pauses.read(driver);
-  await stored.resume([...(queues ?? stored.queues), ...(isAll ? [EVERY_QUEUE] : [])]);
-  const { pauses } = await readConditions({ driver, queues });
-  return { queues: before.filter((queue) => !pauses.some((pause) => pause.queue === queue)), pauses };
-}
-
 export async function liftHolds(driver: CompleteDriver): Promise<void> {
   const notes = await Notes.read(driver);
   await new Holds(notes).liftAll();
@@ -98,6 +64,7 @@ export function queueInWords(queue: string): string {
   return queue === EVERY_QUEUE ? "every queue" : `the queue "${queue}"`;
 }
 
-function overlap(some: readonly string[], others: readonly string[]): boolean {
+/** Whether two lists of queues share one. `*` is every queue. */
+export function overlap(some: readonly string[], others: readonly string[]): boolean {
   return [...some, ...others].includes(EVERY_QUEUE) || some.some((queue) => others.includes(queue));
 }

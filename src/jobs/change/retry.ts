@@ -1,0 +1,65 @@
+import { isReturned } from "../../model/job.js";
+import { UsageError } from "../../util/errors.js";
+import { liftHolds } from "../conditions/conditions.js";
+import type { Connection } from "../connection/connection.js";
+import type { Scope } from "../connection/scope.js";
+import { type JobQuery, listWithoutAttachments, statesOf } from "../find/find.js";
+import { isHopeless } from "../view/actions.js";
+import { allBut, type Change, changeAll, chosen, type DryRun, type EditResult } from "./many-jobs.js";
+
+export interface RetryResult extends EditResult {
+  /** Left alone, because they have expired or could not be read, and would only fail again. */
+  hopeless: string[];
+  /** Given if `retryAll` left any alone because an edit of jobs.json brought them back. Only `retryJobs` runs those. */
+  returned?: string[];
+}
+
+export async function retryJobs(scope: Scope, ids: readonly string[], { dryRun }: DryRun): Promise<RetryResult> {
+  const found = new Map<string, boolean>();
+  const running: string[] = [];
+  for await (const { job, state } of listWithoutAttachments(scope, { ids }).whole()) {
+    found.set(job.id, isHopeless(job));
+    if (state === "running") running.push(job.id);
+  }
+  const unknown = ids.filter((id) => !found.has(id));
+  return retry(scope, found, unknown, dryRun ? allBut(running) : undefined);
+}
+
+/** `reachedWaiting` is false on a backend that cannot list the jobs that are waiting out a backoff. */
+export async function retryAll(
+  connection: Connection,
+  { dryRun, ...query }: JobQuery & DryRun,
+): Promise<RetryResult & { reachedWaiting: boolean }> {
+  const scope = await connection.scope(query.queue);
+  const found = new Map<string, boolean>();
+  const returned: string[] = [];
+  let reachedWaiting = true;
+  const states = statesOf(query) ?? ["failed", "delayed"];
+  if (states.some((state) => state !== "failed" && state !== "delayed"))
+    throw new UsageError("only failed and delayed jobs can be retried", "Nothing was changed.");
+  for (const state of states) {
+    const listing = chosen(connection, scope, { ...query, state });
+    for await (const { job } of listing) {
+      const waitsForJobq = job.retryAt !== undefined && (job.availableAt ?? 0) <= Date.now();
+      if (isReturned(job)) returned.push(job.id);
+      else if (state === "failed" || waitsForJobq) found.set(job.id, isHopeless(job));
+    }
+    reachedWaiting &&= listing.isComplete;
+  }
+  const result = await retry(scope, found, [], dryRun ? allBut([]) : undefined);
+  return { ...result, ...(returned.length > 0 && { returned }), reachedWaiting };
+}
+
+/** `found` says of each id whether its job is hopeless. It holds no job, so that their data need not fit in memory. */
+async function retry(
+  { driver, queues }: Scope,
+  found: Map<string, boolean>,
+  unknown: string[],
+  trial?: Change,
+): Promise<RetryResult> {
+  const hopeless: string[] = [];
+  const retryable: string[] = [];
+  for (const [id, cannotRun] of found) (cannotRun ? hopeless : retryable).push(id);
+  if (unknown.length === 0 && !trial) await liftHolds(driver);
+  return { ...(await changeAll(retryable, unknown, trial ?? ((ids) => driver.requeue(ids, queues)))), hopeless };
+}
