@@ -23,7 +23,7 @@ export type { FoundEntry, HistoryQuery } from "./jobs/find/history.js";
 export type { RunningAt } from "./jobs/find/running.js";
 export type { Substate } from "./jobs/find/substate.js";
 export type { FollowQuery, LogPage, LogPart, LogQuery } from "./jobs/logs/log.js";
-export type { JobAction } from "./jobs/view/actions.js";
+export { isHopeless, type JobAction } from "./jobs/view/actions.js";
 export type { ForecastJob } from "./jobs/view/forecast.js";
 export type { RateWait } from "./jobs/view/rate-waits.js";
 export type { FoundJob, JobDetails, StoredJob } from "./jobs/view/shapes.js";
