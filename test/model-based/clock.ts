@@ -6,6 +6,7 @@ import { Sql } from "../../src/drivers/database/sql.js";
 import { SCRIPTS } from "../../src/drivers/redis/scripts.js";
 import { SystemClock } from "../../src/worker/clock.js";
 import { RunningJob } from "../../src/worker/running-job.js";
+import { Repeater } from "../../src/worker/service.js";
 import { fakeClock } from "../support/mailer.js";
 
 /** The longest that a worker sleeps at a time. Any longer timer is a timeout or a heartbeat. */
@@ -45,7 +46,17 @@ export async function simulateClock(connection: { driver?: string; url?: string 
       onEnd(outcome);
     });
   });
-  vi.spyOn(SystemClock.prototype, "after").mockImplementation((delay, callback) => {
+  // A service's timer is set while the worker is busy, so it runs in real time, and does not move the clock.
+  let isForService = false;
+  const { start: startRepeating } = Repeater.prototype;
+  vi.spyOn(Repeater.prototype, "start").mockImplementation(function () {
+    isForService = true;
+    startRepeating.call(this);
+    isForService = false;
+  });
+  const { after } = SystemClock.prototype;
+  vi.spyOn(SystemClock.prototype, "after").mockImplementation(function (delay, callback) {
+    if (isForService) return after.call(this, delay, callback);
     if (delay > LONGEST_SLEEP || inFlight > 0) return () => {};
     const jump = setImmediate(() => advance(delay).then(callback));
     return () => clearImmediate(jump);

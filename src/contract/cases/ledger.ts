@@ -72,7 +72,12 @@ export const ledgerCases: Case[] = [
 
   test("keeps history newest first, and filters it by queue, time and id", async (context) => {
     const driver = await context.open();
-    const delivery = { recipients: ["ada@example.com"], messageId: "<1@example.com>", reply: "250 OK" };
+    const delivery = {
+      recipients: ["ada@example.com"],
+      deliveries: [{ address: "ada@example.com", state: "sent" as const }],
+      messageId: "<1@example.com>",
+      reply: "250 OK",
+    };
     const oldest = await finish(context, driver, { finishedAt: Date.now() - 2 * MINUTE, ...delivery });
     const middle = await finish(context, driver, { finishedAt: Date.now() - MINUTE });
     const claim = await context.start(driver);
