@@ -2,7 +2,7 @@
 // do, or refuses.
 
 import { upgradeEntry, upgradeHistory } from "../codec/old-data/history.js";
-import { upgradeJobIn, upgradeJobsIn } from "../codec/old-data/jobs.js";
+import { upgradeListed } from "../codec/old-data/jobs.js";
 import { capabilitiesOf } from "../model/capabilities.js";
 import type { CompleteDriver, RemovedCopies, StoredMailings } from "../model/complete-driver.js";
 import {
@@ -26,11 +26,11 @@ export function completeDriver(driver: Driver & Partial<RemovedCopies>): Complet
 
     // Every driver has these.
     push: (...args) => driver.push(...args),
-    claim: async (request) => (await driver.claim(request)).map(upgradeJobIn),
+    claim: (request) => driver.claim(request),
     extend: (claims) => driver.extend(claims),
     settle: (settlements) => driver.settle(settlements),
     count: (queues) => driver.count(queues),
-    list: (filter) => new Listing(() => upgradeJobsIn(driver.list(filter))),
+    list: (filter) => new Listing(() => upgradeListed(driver.list(filter))),
     requeue: (...args) => driver.requeue(...args),
     remove: (...args) => driver.remove(...args),
     history: (filter) => upgradeHistory(driver.history(filter), driver),
@@ -39,7 +39,7 @@ export function completeDriver(driver: Driver & Partial<RemovedCopies>): Complet
     close: () => driver.close(),
 
     // These can be done with the required methods.
-    locate: (filter) => new Listing(() => upgradeJobsIn(driver.locate?.(filter) ?? locateById(driver, filter))),
+    locate: (filter) => new Listing(() => driver.locate?.(filter) ?? locateById(driver, filter)),
     removeLocated: (jobs) => driver.removeLocated?.(jobs) ?? removeById(driver, jobs),
     storedMailings: async (queues) =>
       driver.countMailings ? { counts: await driver.countMailings(queues) } : countByReading(driver, queues),

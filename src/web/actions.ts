@@ -29,10 +29,11 @@ const RETRIES: readonly JobAction[] = ["retry", "runNow", "requeue"];
 const retry: Action = {
   ask: (visit) =>
     askAboutSelected(visit, (selected) => {
-      const jobs = selected.filter(({ actions }) => actions.some((action) => RETRIES.includes(action)));
-      const running = selected.filter(({ state }) => state === "running").length;
-      const others = selected.length - jobs.length - running;
-      const leftOut = [running > 0 && hasStarted(running), others > 0 && hopeless(others)].filter(Boolean).join(" ");
+      // A running job is named too, because it may have ended by the time that the answer comes.
+      const jobs = selected.filter(
+        ({ state, actions }) => state === "running" || actions.some((one) => RETRIES.includes(one)),
+      );
+      const leftOut = jobs.length < selected.length ? hopeless(selected.length - jobs.length) : "";
       if (jobs.length === 0) return { title: "Nothing can be retried", consequence: leftOut };
       const returned = jobs.filter(({ substate }) => substate === "returned").length;
       const consequence =
@@ -286,17 +287,13 @@ function runsAgain(jobs: number): string {
   return `An edit of the queue's file brought back ${plural(jobs, "job")} that had already finished or been removed. A retry runs such a job again, so people may get its mail twice.`;
 }
 
-function hasStarted(jobs: number): string {
-  return `${plural(jobs, "job")} had started to run, and so stayed.`;
-}
-
 function hopeless(jobs: number): string {
   return `${plural(jobs, "job")} had expired or could not be read, and would only fail again.`;
 }
 
 function report({ changed, running, unknown }: EditResult, what: string, remark = ""): ActionResult {
   const remarks = [
-    running.length > 0 && hasStarted(running.length),
+    running.length > 0 && `${plural(running.length, "job")} had started to run, and so stayed.`,
     unknown.length > 0 && `${plural(unknown.length, "job")} had already left the queue.`,
     remark,
   ].filter(Boolean);

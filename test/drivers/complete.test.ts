@@ -73,6 +73,6 @@ test("a job that an earlier release stored through a custom driver gets its code
     yield old;
   }
   const driver = completeDriver({ ...nullDriver(), list, claim: async () => [old] });
-  const given = [driver.list(everything), driver.locate(everything), await driver.claim(everything)];
-  for (const items of given) expect(await collect(items)).toMatchObject([{ job: { errors: [{ code: "killed" }] } }]);
+  expect(await collect(driver.list(everything))).toMatchObject([{ job: { errors: [{ code: "killed" }] } }]);
+  expect((await driver.claim(everything))[0]).toBe(old);
 });

@@ -206,6 +206,14 @@ for (const { name, missing, start } of [REDIS, ...DATABASES]) {
       await expectBlocks("dead", "unsubscribed");
     });
 
+    test("one idle run restores the rows that 0.3.0 cut, for every app, before they look expired", async () => {
+      const { app, rows, cut } = await withBlocks();
+      const before = await rows();
+      await cut();
+      await app.run();
+      expect(await rows()).toEqual(before);
+    });
+
     test("rows that 0.3.0 cut still count once they look expired, and each app's run restores its own", async () => {
       const { app, neighbour, expectBlocks, rows, cut } = await withBlocks();
       const before = await rows();

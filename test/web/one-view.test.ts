@@ -37,6 +37,30 @@ test("list, show and the dashboard all tell of a hold", async () => {
   for (const path of ["jobs", `job?id=${id}`]) expect((await web.get(path)).text, path).toContain("On hold<");
 });
 
+test("a held job's row does not blame an error from before its retry", async () => {
+  const home = makeHome({ config: { tasks } });
+  const id = await home.add("--task", "Bad");
+  await home.jobq("run");
+  await home.jobq("retry", id);
+  home.configure({ tasks: { Bad: tasks.Gone } });
+  await home.jobq("run");
+  const { text } = await (await startWeb(home)).get("jobs");
+  expect(text).toContain("On hold<");
+  expect(text).not.toContain("exited with code");
+});
+
+test("the question before a retry names a running job too, since the answer would reach it", async () => {
+  const home = makeHome({ config: { tasks } });
+  const [failed, slow] = [await home.add("--task", "Bad"), await home.add("--task", "Slow")];
+  const [web, run] = [await startWeb(home), home.jobq("run")];
+  const queue = queueOf(home);
+  await expect.poll(() => queue.whereRunning(slow), { timeout: 30_000 }).toBeDefined();
+  const { text } = await web.get(`confirm?action=retry&id=${failed}&id=${slow}`);
+  await home.jobq("kill", slow);
+  await run;
+  expect(text).toContain("Retry 2 jobs");
+});
+
 describe.skipIf(lacks("beanstalkd"))("on a broker", () => {
   test("a running job has a page, from which it can be stopped", async () => {
     const server = await startBeanstalkd();

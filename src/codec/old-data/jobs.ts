@@ -1,6 +1,7 @@
 // Jobs as earlier releases stored them. Up to 0.3.0, errors and the replies in a mail's progress had no code.
 import { isMailTask } from "../../model/built-in-tasks.js";
-import type { JobError, JobRecord } from "../../model/job.js";
+import type { ListedJob } from "../../model/driver.js";
+import type { JobError } from "../../model/job.js";
 import { codeOfOldError, codeOfOldReply } from "./sentences.js";
 
 export type StoredError = JobError | Pick<JobError, "at" | "message">;
@@ -17,14 +18,15 @@ export function upgradeJob<Job extends { taskName: string; errors?: readonly Sto
   return { ...job, errors: upgradeErrors(job.errors, job.taskName) };
 }
 
-/** For a claim or a listed job. A custom driver may store jobs as plain JSON, and so give them back as they were. */
-export function upgradeJobIn<Item extends { job: JobRecord }>(item: Item): Item {
-  const job = upgradeJob(item.job);
-  return job === item.job ? item : { ...item, job };
-}
-
-export async function* upgradeJobsIn<Item extends { job: JobRecord }>(items: AsyncIterable<Item>): AsyncIterable<Item> {
-  for await (const item of items) yield upgradeJobIn(item);
+/**
+ * A custom driver may store jobs as plain JSON, and so list them as they were. Its claims are left as they are, because
+ * it may know a claim by the object.
+ */
+export async function* upgradeListed(items: AsyncIterable<ListedJob>): AsyncIterable<ListedJob> {
+  for await (const item of items) {
+    const job = upgradeJob(item.job);
+    yield job === item.job ? item : { ...item, job };
+  }
 }
 
 /** The part of a mail's progress that holds replies. */

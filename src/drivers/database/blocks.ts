@@ -2,6 +2,8 @@
 // A row's end is in its JSON. `kept_until` is only a copy for the index, so no row is deleted on its word alone.
 import { upgradeBlockRow } from "../../codec/old-data/blocks.js";
 import type { BlockRow, BlockStore } from "../../model/blocks.js";
+import { CLOCK_TOLERANCE } from "../../model/clock.js";
+import { DONE_KEY_TTL_MS } from "../../model/history.js";
 import { repairBlockEnds } from "./old-data.js";
 import { BLOCK_ROW, type KeyRow, upsert } from "./receipts.js";
 import { pages } from "./scan.js";
@@ -74,6 +76,19 @@ export async function trimBlocks(store: SqlStore, lapsedBy: number): Promise<voi
   );
   for (const batch of batches([...deletions, ...repairBlockEnds(store, standing, looksExpired)]))
     await database.write(batch);
+}
+
+/** Repairs every app's shortened rows while they still have time left, because any app may delete a row that looks expired. */
+export async function restoreBlocks(store: SqlStore): Promise<void> {
+  const endsSoon = sql`kept_until <= ${Date.now() + DONE_KEY_TTL_MS + CLOCK_TOLERANCE}`;
+  const { rows } = await store.database.run<KeyRow>(
+    sql`SELECT * FROM ${store.tables.keys} WHERE ${endsSoon} AND name LIKE ${`${BLOCK_ROW}%`}`,
+  );
+  const shortened = rows.flatMap((row) => {
+    const { until } = rowOf(row);
+    return until > row.kept_until ? { name: row.name, until } : [];
+  });
+  for (const batch of batches(repairBlockEnds(store, shortened, endsSoon))) await store.database.write(batch);
 }
 
 function rowOf({ job_id }: KeyRow): BlockRow {

@@ -8,7 +8,7 @@ import { AppRecord } from "../apps/record.js";
 import { SERVER } from "../capabilities.js";
 import { redateDoneKeys } from "../done-keys.js";
 import { Skipper } from "../skipping.js";
-import { sqlBlocks } from "./blocks.js";
+import { restoreBlocks, sqlBlocks } from "./blocks.js";
 import { chooseDialect } from "./choose-dialect.js";
 import type { RowPlace } from "./claim.js";
 import { claim } from "./claim.js";
@@ -43,6 +43,7 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   readonly #openStore: () => Promise<SqlStore>;
   readonly #sqliteNotes: SqliteNotes | undefined;
   #store: Promise<SqlStore> | undefined;
+  #hasRestoredBlocks = false;
   #migration: Promise<void> | undefined;
   /** A renewal changes the `reserved_at` by which a settlement recognises its row, so the two must never overlap. */
   readonly #oneAtATime = mutex();
@@ -176,6 +177,8 @@ class DatabaseDriver implements contract.Driver<RowLease> {
   }
 
   async tidy(): Promise<void> {
+    if (!this.#hasRestoredBlocks) await this.#withStore(restoreBlocks);
+    this.#hasRestoredBlocks = true;
     await this.#app.tidy({
       sweep: (owners) => this.#withStore((store) => sweep(store, owners)),
       trimBetweenSweeps: (owners) => this.#withStore((store) => trimFreedKeys(store, owners)),

@@ -6,7 +6,7 @@ import type { ReasonCode } from "../../model/reason.js";
 import type { Scope } from "../connection/scope.js";
 import { asEnded } from "./history.js";
 import { lookUp } from "./lookup.js";
-import { endedSubstateOf, type Substate, substateOf } from "./substate.js";
+import { endedSubstateOf, type Substate, substateOf, waitsAfterError } from "./substate.js";
 
 /**
  * Beside a stored job's states and `done`:
@@ -103,8 +103,7 @@ function storedStep(listed: ListedJob, isHeld: IsHeld): FoundStep {
   const { id, taskName, failedAt, chain } = job;
   const error = lastError(job);
   const substate = substateOf(listed, isHeld(listed));
-  const waitsForRetry = substate === "retrying" || substate === "held";
-  const retry = waitsForRetry && error !== undefined ? { error, at: dueAt(job) } : undefined;
+  const retry = waitsAfterError(listed, substate) && error !== undefined ? { error, at: dueAt(job) } : undefined;
   const step = {
     id,
     taskName,

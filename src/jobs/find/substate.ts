@@ -37,3 +37,9 @@ export function retryingSince({ job, state }: ListedJob): number | undefined {
   if (postponed?.cause === "refusal") return postponed.since;
   return attempts > Number(state === "running") ? errors[0]?.at : undefined;
 }
+
+/** Whether a waiting job's last error says why it waits. A held job may only have one from before a person's retry. */
+export function waitsAfterError(listed: ListedJob, substate: Substate | undefined): boolean {
+  if (substate !== "held") return substate === "retrying";
+  return listed.job.postponed?.cause === "setting" || retryingSince(listed) !== undefined;
+}

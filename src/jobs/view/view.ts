@@ -17,7 +17,7 @@ import type { JobQuery } from "../find/find.js";
 import { asEnded, type FoundEntry, latestEntry } from "../find/history.js";
 import { lookUp } from "../find/lookup.js";
 import { type RunningAt, whereRunning } from "../find/running.js";
-import { endedSubstateOf, type Substate, substateOf } from "../find/substate.js";
+import { endedSubstateOf, type Substate, substateOf, waitsAfterError } from "../find/substate.js";
 import { actionsFor, isHopeless, type JobAction } from "./actions.js";
 import type { ForecastJob } from "./forecast.js";
 import { withForecast } from "./forecast.js";
@@ -121,7 +121,7 @@ export function storedView(tasks: KnownTasks, listed: ForecastJob): StoredView {
     job,
     state,
     substate,
-    hasProblem: substate ? substate !== "stopped" : state === "failed",
+    hasProblem: state === "failed" ? substate !== "stopped" : waitsAfterError(listed, substate),
     holds,
     error: job.errors?.at(-1),
     delivery: mail ?? {},
