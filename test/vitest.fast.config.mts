@@ -2,14 +2,16 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
-/** These start a server or a process before any test, or need the build, or wait for a process that jobq starts. */
+/** These start a server or a process for every test or before any, or need the build, or wait for a process that jobq starts. */
 const NOT_IN_PROCESS = [
   "{laravel,model-based,torture,web}/**",
   "**/scenarios.test.ts",
   "admin/move/**",
   "cli/{large-*,operations/watch}.test.ts",
   "contract/**",
-  "drivers/{broker,sqs}/**",
+  "drivers/{beanstalkd,broker,sqs}/**",
+  "drivers/{failover,risks,tls}.test.ts",
+  "mail/api/**",
   "drivers/{format-*,file/{edits,full-disk,preallocation}}.test.ts",
   "mail/listen/command.test.ts",
   "monitor/{health,status}.test.ts",
@@ -24,7 +26,7 @@ const LONG = [
   "codec/documents",
   "drivers/file/{model,lock,other-writers}",
   "schedules/expressions",
-  "worker/long-refusals",
+  "worker/{changed-limit,long-refusals}",
 ];
 
 export default defineConfig({
