@@ -1,3 +1,4 @@
+import { upgradeJob } from "../codec/old-data/jobs.js";
 import type { JobRecord } from "../model/job.js";
 import type { NoteKind, NoteStore, NotesOfKind } from "../model/note.js";
 import { noteKey } from "./keys.js";
@@ -31,7 +32,9 @@ export class Kills {
   reasonFor(job: JobRecord): string | undefined {
     const request = this.#notes.get(noteKey(job.id));
     if (request === undefined || job.createdAt > request.at) return undefined;
-    return job.errors?.some(({ killRequest }) => killRequest === request.reason) ? undefined : request.reason;
+    return upgradeJob(job).errors?.some(({ killRequest }) => killRequest === request.reason)
+      ? undefined
+      : request.reason;
   }
 
   request(id: string, request: KillRequest): Promise<void> {

@@ -41,8 +41,12 @@ const retry: Action = {
           ? runsAgain(returned)
           : "The next run will take it up, without waiting for any delay. Nobody who already has a mail gets it twice.";
       // A job with nothing wrong can only be brought forward.
-      const isRetry = jobs.some(({ actions, hasProblem }) => hasProblem || actions.includes("retry"));
-      return { ...listed(visit, isRetry ? "Retry" : "Start", jobs), consequence: `${consequence} ${leftOut}` };
+      const hasRunning = jobs.some(({ state }) => state === "running");
+      const isRetry = hasRunning || jobs.some(({ actions, hasProblem }) => hasProblem || actions.includes("retry"));
+      const remarks = [consequence, hasRunning && "A job that is still running is left alone.", leftOut].filter(
+        Boolean,
+      );
+      return { ...listed(visit, isRetry ? "Retry" : "Start", jobs), consequence: remarks.join(" ") };
     }),
   async run({ queue, params }) {
     const result = await onThoseLeft(params, (ids) => queue.retryJobs(ids, inQueue(params)));

@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
 import { completeDriver } from "../../src/drivers/complete.js";
 import { nullDriver } from "../../src/drivers/unstored.js";
+import { Kills } from "../../src/state/kills.js";
+import { Notes } from "../../src/state/notes.js";
 import { UnavailableError, UnsupportedError } from "../../src/util/errors.js";
 
 const failed = { job: { id: "a", queue: "default", mailing: "news", createdAt: 1 }, state: "failed" };
@@ -75,4 +77,13 @@ test("a job that an earlier release stored through a custom driver gets its code
   const driver = completeDriver({ ...nullDriver(), list, claim: async () => [old] });
   expect(await collect(driver.list(everything))).toMatchObject([{ job: { errors: [{ code: "killed" }] } }]);
   expect((await driver.claim(everything))[0]).toBe(old);
+});
+
+test("a kill that such a job has already obeyed does not stop it again", async () => {
+  const reason = "killed by ada on shop at 2026-01-01T00:00:00Z";
+  const readNotes = async () => new Map([["kill:a", JSON.stringify({ reason, at: 2 })]]);
+  const kills = new Kills(await Notes.read({ ...nullDriver(), readNotes }));
+  const job = { ...failed.job, taskName: "Work" };
+  expect(kills.reasonFor(job)).toBe(reason);
+  expect(kills.reasonFor({ ...job, errors: [{ at: 3, message: reason }] })).toBeUndefined();
 });

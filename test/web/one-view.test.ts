@@ -59,6 +59,7 @@ test("the question before a retry names a running job too, since the answer woul
   await home.jobq("kill", slow);
   await run;
   expect(text).toContain("Retry 2 jobs");
+  expect(text).toContain("still running is left alone");
 });
 
 describe.skipIf(lacks("beanstalkd"))("on a broker", () => {

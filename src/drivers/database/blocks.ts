@@ -60,7 +60,7 @@ function prefixOf(mainQueue: string): string {
   return BLOCK_ROW + digest(mainQueue).slice(0, 15);
 }
 
-/** Deletes this app's blocks that had expired by this time. */
+/** Deletes this app's blocks that had expired by this time. A row that was shortened since `restoreBlocks` is repaired. */
 export async function trimBlocks(store: SqlStore, lapsedBy: number): Promise<void> {
   const { config, database, dialect, tables } = store;
   // The writes repeat this test, so they spare a block that has been renewed since it was read.

@@ -86,7 +86,7 @@ function connect(pg: typeof Pg, url: URL, ssl?: Pg.ClientConfig["ssl"]): SqlConn
   // Older versions of pg do not tell Node an IP address, so Node would check the certificate against "localhost".
   Object.assign(client.connection.stream, { _host: client.host });
   client.setTypeParser(pg.types.builtins.INT8, Number);
-  // With no password at all, older versions of pg throw where nothing can catch it. An empty one fails as a login does.
+  // With no password at all, older versions of pg throw where nothing can catch it. With an empty one, the connection only fails.
   client.connection.prependListener("authenticationSASLContinue", () => (client.password ??= ""));
   let isLoggingIn = false;
   client.connection.once("sslconnect", () => (isLoggingIn = true));
