@@ -32,9 +32,9 @@ export class Kills {
   reasonFor(job: JobRecord): string | undefined {
     const request = this.#notes.get(noteKey(job.id));
     if (request === undefined || job.createdAt > request.at) return undefined;
-    return upgradeJob(job).errors?.some(({ killRequest }) => killRequest === request.reason)
-      ? undefined
-      : request.reason;
+    // A custom driver's claim comes as it was stored, so its errors may be old ones that lack `killRequest`.
+    const isSpent = upgradeJob(job).errors?.some(({ killRequest }) => killRequest === request.reason);
+    return isSpent ? undefined : request.reason;
   }
 
   request(id: string, request: KillRequest): Promise<void> {
